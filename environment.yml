@@ -1,0 +1,29 @@
+# conda env create -f environment.yml && conda activate permlab && permlab
+name: permlab
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pytorch=2.13.0
+  - numpy>=2.0
+  - scipy>=1.13
+  - pandas>=2.2
+  - scikit-learn>=1.5
+  - networkx>=3.3
+  - safetensors>=0.5
+  - streamlit>=1.65
+  - plotly>=7.1
+  - pooch>=1.8
+  - tqdm>=4.66
+  - typer>=0.20
+  - rich>=13.7
+  - filelock>=3.15
+  - psutil>=6.0
+  - jupyterlab>=4.4
+  - ipywidgets>=8.1
+  - anywidget>=0.9
+  - rdkit>=2025.3
+  - pip
+  - pip:
+      - --editable .[notebooks,molecules]

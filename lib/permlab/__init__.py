@@ -1,0 +1,67 @@
+"""Learn, see and diagnose how neural networks depend on the order of their input.
+
+Two conventions hold everywhere. A set is a tensor of shape `(..., n, d)`: n elements, d features each.
+An order is a tensor of indices, and `x[order]` is the set in that order.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `import permlab` does not wait for torch.
+_HOMES = {
+    "PermlabError": "errors",
+    "Sets": "symmetry.batches",
+    "Graphs": "symmetry.batches",
+    "all_orders": "symmetry.orders",
+    "random_orders": "symmetry.orders",
+    "orbit_distance": "symmetry.distance",
+    "center_step": "symmetry.birkhoff",
+    "segment_step": "symmetry.birkhoff",
+    "tangent": "symmetry.birkhoff",
+    "permutohedron": "symmetry.permutohedron",
+    "sort_embedding": "sorting.embedding",
+    "lipschitz": "sorting.lipschitz",
+    "sample_ratios": "sorting.ratios",
+    "janossy": "pooling.janossy",
+    "orbit_variance": "diagnosis.variance",
+    "sensitivity": "diagnosis.sensitivity",
+    "Birkhoff": "training.penalty",
+    "Run": "training.run",
+    "load_run": "training.run",
+    "train": "training.loop",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from permlab.diagnosis.sensitivity import sensitivity as sensitivity
+    from permlab.diagnosis.variance import orbit_variance as orbit_variance
+    from permlab.errors import PermlabError as PermlabError
+    from permlab.pooling.janossy import janossy as janossy
+    from permlab.sorting.embedding import sort_embedding as sort_embedding
+    from permlab.sorting.lipschitz import lipschitz as lipschitz
+    from permlab.sorting.ratios import sample_ratios as sample_ratios
+    from permlab.symmetry.batches import Graphs as Graphs
+    from permlab.symmetry.batches import Sets as Sets
+    from permlab.symmetry.birkhoff import center_step as center_step
+    from permlab.symmetry.birkhoff import segment_step as segment_step
+    from permlab.symmetry.birkhoff import tangent as tangent
+    from permlab.symmetry.distance import orbit_distance as orbit_distance
+    from permlab.symmetry.orders import all_orders as all_orders
+    from permlab.symmetry.orders import random_orders as random_orders
+    from permlab.symmetry.permutohedron import permutohedron as permutohedron
+    from permlab.training.loop import train as train
+    from permlab.training.penalty import Birkhoff as Birkhoff
+    from permlab.training.run import Run as Run
+    from permlab.training.run import load_run as load_run
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'permlab' has no attribute {name!r}")
+    return getattr(import_module(f"permlab.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

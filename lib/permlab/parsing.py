@@ -1,0 +1,77 @@
+"""Reading the sets and keys that people type or paste."""
+
+import math
+import re
+
+from permlab.errors import PermlabError
+
+MAX_CHARACTERS = 200_000
+_DECIMAL_COMMA = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+_EXAMPLE = "separate numbers with spaces and write decimals with a point, as in 1 0.5 -2"
+
+
+def parse_numbers(text: str, name: str = "the input") -> list[float]:
+    """Read a flat list of numbers, on one line or on several.
+
+    >>> parse_numbers("3, 14, 15"), parse_numbers("1,5; 2,5"), parse_numbers("[1,2,3]")
+    ([3.0, 14.0, 15.0], [1.5, 2.5], [1.0, 2.0, 3.0])
+    """
+    return [value for row in _read(_lines(text, name), name) for value in row]
+
+
+def parse_matrix(text: str, name: str = "the key") -> list[list[float]]:
+    """Read a matrix with one row a line, as nested lists, or on one line with semicolons between rows.
+
+    >>> parse_matrix("1 0 1; 0 1 1") == parse_matrix("[[1,0,1],[0,1,1]]") == [[1, 0, 1], [0, 1, 1]]
+    True
+    """
+    lines = _lines(text, name)
+    if len(lines) == 1 and ";" in lines[0]:
+        lines = [part.strip() for part in lines[0].split(";") if part.strip()]
+        if all(_DECIMAL_COMMA.fullmatch(part) for part in lines):
+            raise PermlabError(f"in {name}, {lines[0]!r} could be one number or two; {_EXAMPLE}")
+    rows = _read(lines, name)
+    for index, row in enumerate(rows, 1):
+        if len(row) != len(rows[0]):
+            raise PermlabError(
+                f"row {index} of {name} has {len(row)} numbers but row 1 has {len(rows[0])}; "
+                "give every row the same length"
+            )
+    return rows
+
+
+def format_matrix(rows: list[list[float]]) -> str:
+    """Text that `parse_matrix` reads back, to six significant digits."""
+    return "\n".join(" ".join(f"{round(value, 12) + 0:.6g}" for value in row) for row in rows)
+
+
+def _lines(text: str, name: str) -> list[str]:
+    if len(text) > MAX_CHARACTERS:
+        raise PermlabError(f"{name} is over {MAX_CHARACTERS:,} characters long; pass it to the library instead")
+    text = re.sub(r"[\])]\s*,?\s*[\[(]", "\n", text.replace("−", "-"))
+    lines = [line.strip("[]() \t,;") for line in text.splitlines()]
+    if not any(lines):
+        raise PermlabError(f"{name} is empty; {_EXAMPLE}")
+    return [line for line in lines if line]
+
+
+def _read(lines: list[str], name: str) -> list[list[float]]:
+    rows = []
+    for index, line in enumerate(lines, 1):
+        # A comma inside a cell is a decimal mark only where something else separates the cells.
+        cells = re.split(r"\s*[;\t]\s*|\s*,\s+|\s+,?", line)
+        if len(cells) == 1:
+            cells = line.split(",")
+        rows.append([_number(cell, f"row {index} of {name}" if len(lines) > 1 else name) for cell in cells])
+    return rows
+
+
+def _number(cell: str, where: str) -> float:
+    try:
+        value = float(cell.replace(",", ".") if _DECIMAL_COMMA.fullmatch(cell) else cell)
+    except ValueError:
+        raise PermlabError(f"{where} holds {cell[:30]!r}, which is not a number; {_EXAMPLE}") from None
+    if not math.isfinite(value):
+        kind = "NaN" if math.isnan(value) else "an infinite value"
+        raise PermlabError(f"{where} holds {kind}; replace it with a finite number")
+    return value
