@@ -1,0 +1,1 @@
+"""Sets, graphs, and the geometry of their orders."""

@@ -1,0 +1,191 @@
+"""Batches of sets and of graphs, and how orders and doubly stochastic matrices act on them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from permlab.errors import PermlabError
+from permlab.tensors import as_mask, as_tensor
+
+Model = Callable[..., Tensor]
+
+
+class Batch:
+    """What `Sets` and `Graphs` share. The first axis counts examples and the second their elements."""
+
+    x: Tensor
+    mask: Tensor | None
+
+    def __post_init__(self) -> None:
+        x = as_tensor(self.x, "x")
+        if x.ndim < 2:
+            raise PermlabError(
+                f"x has shape {tuple(x.shape)} but a batch has shape (batch, n, ...); for one set pass x[None]"
+            )
+        object.__setattr__(self, "x", x)
+        if self.mask is not None:
+            object.__setattr__(self, "mask", as_mask(self.mask, x.shape[:2], x.device))
+
+    @property
+    def values(self) -> tuple[Tensor, ...]:
+        """The tensors that a model reads, less the mask."""
+        raise NotImplementedError
+
+    def _along_elements(self, act: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:
+        """Apply `act`, which works on axis 1, along every axis that is indexed by elements."""
+        raise NotImplementedError
+
+    def with_values(self, *values: Tensor) -> Self:
+        """The same mask around other values."""
+        return self._make(*values, self.mask)
+
+    @classmethod
+    def _make(cls, *fields: Tensor | None) -> Self:
+        return cls(*fields)
+
+    @property
+    def n(self) -> int:
+        """The number of elements in each example, padding included."""
+        return self.x.shape[1]
+
+    @property
+    def real(self) -> Tensor:
+        """The mask, or all True if there is none."""
+        if self.mask is None:
+            return torch.ones(self.x.shape[:2], dtype=torch.bool, device=self.x.device)
+        return self.mask
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, index: int | slice | Tensor | list[int]) -> Self:
+        """Select examples. The result is always a batch."""
+        rows = [index] if isinstance(index, int) else index
+        return self._make(*(v[rows] for v in self.values), None if self.mask is None else self.mask[rows])
+
+    def to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> Self:
+        """Move to `device`, casting floating-point values to `dtype` if one is given."""
+        return self.with_values(*(v.to(device, dtype if v.is_floating_point() else None) for v in self.values))
+
+    def feed(self, model: Model) -> Tensor:
+        """Call `model(x)` or `model(x, adj)`, with the mask as a last argument if there is one."""
+        return model(*self.values) if self.mask is None else model(*self.values, self.mask)
+
+    def permute(self, orders: Any) -> Self:
+        """`x[order]` for each example; `orders` is `(n,)` or `(batch, n)`.
+
+        A batch of one example may take many orders, which gives its orbit as a batch.
+        """
+        orders = as_tensor(orders, "orders").to(self.x.device)
+        if orders.ndim not in (1, 2) or orders.shape[-1] != self.n:
+            raise PermlabError(
+                f"orders has shape {tuple(orders.shape)} but each example has {self.n} elements; "
+                f"pass shape ({self.n},) or ({len(self)}, {self.n})"
+            )
+
+        def take(values: Tensor) -> Tensor:
+            return values[torch.arange(len(values), device=values.device)[:, None], orders]
+
+        return self._make(*self._along_elements(take), None if self.mask is None else take(self.mask))
+
+    def mix(self, matrix: Any) -> Self:
+        """Softly permute: `D x` for features and `D A Dᵀ` for adjacency; `D` is `(n, n)` or `(batch, n, n)`."""
+        if not self.x.is_floating_point():
+            raise PermlabError(
+                f"x holds {self.x.dtype} values, which cannot be mixed; convert quantities with x.float(), "
+                "and pass token ids through their embedding first"
+            )
+        matrix = as_tensor(matrix, "matrix").to(self.x.device, self.x.dtype)
+        if matrix.ndim not in (2, 3) or matrix.shape[-2:] != (self.n, self.n):
+            raise PermlabError(
+                f"matrix has shape {tuple(matrix.shape)} but each example has {self.n} elements; "
+                f"pass shape ({self.n}, {self.n}) or ({len(self)}, {self.n}, {self.n})"
+            )
+
+        def multiply(values: Tensor) -> Tensor:
+            product = matrix @ values.to(matrix.dtype).reshape(len(values), self.n, -1)
+            return product.reshape(-1, *values.shape[1:])
+
+        mixed = self.zeroed()._along_elements(multiply)
+        return self._make(*mixed, None if self.mask is None else self.mask.expand(len(mixed[0]), -1))
+
+    def zeroed(self) -> Self:
+        """The same batch with zeros in its padding, whatever was there."""
+        if self.mask is None:
+            return self
+        return self.with_values(*self._along_elements(lambda values: zero_padding(values, self.mask)))
+
+    def trimmed(self) -> Self:
+        """The same batch with padding moved to the end, and cut to the size of the largest example."""
+        if self.mask is None:
+            return self
+        packed, n = self.permute(real_first(self.mask)), int(self.mask.sum(1).max())
+        return self._make(*packed._along_elements(lambda values: values[:, :n]), packed.real[:, :n])
+
+
+@dataclass(frozen=True, eq=False)
+class Sets(Batch):
+    """A batch of sets: `x` is `(batch, n, ...)`, and `mask` is `(batch, n)`, True at real elements."""
+
+    x: Tensor
+    mask: Tensor | None = None
+
+    @property
+    def values(self) -> tuple[Tensor, ...]:
+        return (self.x,)
+
+    def _along_elements(self, act: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:
+        return (act(self.x),)
+
+
+@dataclass(frozen=True, eq=False)
+class Graphs(Batch):
+    """A batch of dense graphs: `adj` is `(batch, n, n)` or `(batch, n, n, edge features)`."""
+
+    x: Tensor
+    adj: Tensor
+    mask: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        adj, square = as_tensor(self.adj, "adj"), (len(self), self.n, self.n)
+        if adj.ndim > 4 or adj.shape[:3] != square:
+            raise PermlabError(
+                f"adj has shape {tuple(adj.shape)} but x holds {len(self)} graphs of {self.n} nodes; "
+                f"pass an adj of shape {square}, with edge features on a fourth axis if there are any"
+            )
+        object.__setattr__(self, "adj", adj.to(self.x.device))
+
+    @property
+    def values(self) -> tuple[Tensor, ...]:
+        return self.x, self.adj
+
+    def _along_elements(self, act: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:
+        return act(self.x), act(act(self.adj).transpose(1, 2)).transpose(1, 2)
+
+
+def as_batch(inputs: Any) -> Batch:
+    """Accept `Sets`, `Graphs`, or an array of shape `(batch, n, ...)`."""
+    return inputs if isinstance(inputs, Batch) else Sets(inputs)
+
+
+def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:
+    """Replace padding by zeros. Unlike a product with the mask, this also clears NaN."""
+    if mask is None:
+        return x
+    return x.masked_fill(~mask.reshape(*mask.shape, *[1] * (x.ndim - mask.ndim)), 0)
+
+
+def real_first(mask: Tensor) -> Tensor:
+    """The order that moves padding to the end and keeps the real elements in sequence."""
+    return (~mask).to(torch.uint8).argsort(dim=-1, stable=True)
+
+
+def pack(x: Tensor, mask: Tensor | None) -> Tensor:
+    """The real rows of `(..., n, d)` sets in their given order, followed by zeros."""
+    if mask is None:
+        return x
+    return zero_padding(x, mask).gather(-2, real_first(mask)[..., None].expand_as(x))

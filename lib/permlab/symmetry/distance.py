@@ -1,0 +1,76 @@
+"""The distance between two sets, whatever order each is listed in."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from permlab.errors import PermlabError
+from permlab.symmetry.orders import all_orders, permutation_matrix
+from permlab.tensors import as_float, require_finite
+
+MAX_ELEMENTS = 10_000
+_ENUMERATED = 6  # up to this n, trying every order in one product beats an assignment solver
+_CHUNK = 2**22  # the most costs held at once
+
+
+def orbit_distance(x: Any, y: Any) -> Tensor:
+    r"""The distance between the orbits of `x` and `y`, exactly and differentiably.
+
+    $$d(X, Y) = \min_P \lVert X - P Y \rVert_F$$
+
+    Args:
+        x, y: Sets of shape `(..., n, d)`. Leading axes broadcast.
+
+    Returns:
+        Distances of shape `(...)`.
+
+    >>> orbit_distance([[0.0], [1.0]], [[4.0], [0.0]]).item()
+    3.0
+    """
+    x, y = require_finite(as_float(x, "x"), "x"), require_finite(as_float(y, "y"), "y")
+    leading = zip(x.shape[-3::-1], y.shape[-3::-1], strict=False)
+    if x.ndim < 2 or x.shape[-2:] != y.shape[-2:] or any(a != b and 1 not in (a, b) for a, b in leading):
+        raise PermlabError(
+            f"x has shape {tuple(x.shape)} and y has shape {tuple(y.shape)}; pass sets of one shape "
+            "(..., n, d), with x[..., None] for sets of plain numbers"
+        )
+    if x.shape[-2] > MAX_ELEMENTS:
+        raise PermlabError(f"sets of {x.shape[-2]:,} elements pass the limit of {MAX_ELEMENTS:,}; subsample them")
+    dtype = torch.promote_types(x.dtype, y.dtype)
+    x, y = torch.broadcast_tensors(x.to(dtype), y.to(x.device, dtype))
+    return torch.linalg.vector_norm(x - align(x, y), dim=(-2, -1))
+
+
+def align(x: Tensor, y: Tensor) -> Tensor:
+    """The rows of `y` in the order that brings them closest to `x`; both are `(..., n, d)`."""
+    if x.numel() == 0:
+        return y
+    n, d = x.shape[-2:]
+    rows = max(1, _CHUNK // max(n * n, 720))
+    xs, ys = (points.detach().reshape(-1, n, d).split(rows) for points in (x, y))
+    orders = torch.cat([_best_orders(*chunk) for chunk in zip(xs, ys, strict=True)])
+    return y.gather(-2, orders.view(*y.shape[:-1], 1).expand_as(y))
+
+
+def _best_orders(x: Tensor, y: Tensor) -> Tensor:
+    # Differences, not inner products: the latter cancel catastrophically for sets that nearly agree.
+    cost = torch.cdist(x, y, compute_mode="donot_use_mm_for_euclid_dist").square()
+    n = cost.shape[-1]
+    if n <= _ENUMERATED:
+        orders, matrices = _enumeration(n)
+        totals = cost.flatten(1) @ matrices.to(cost.device, cost.dtype)
+        return orders.to(cost.device)[totals.min(-1).indices]
+
+    from scipy.optimize import linear_sum_assignment
+
+    solved = np.stack([linear_sum_assignment(matrix)[1] for matrix in cost.cpu().numpy()])
+    return torch.from_numpy(solved).to(cost.device)
+
+
+@cache
+def _enumeration(n: int) -> tuple[Tensor, Tensor]:
+    orders = all_orders(n)
+    return orders, permutation_matrix(orders).flatten(1).T.float().contiguous()

@@ -1,0 +1,62 @@
+"""Orders: tensors of indices, applied as `x[order]`."""
+
+import math
+from itertools import chain, permutations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from permlab.errors import PermlabError, whole_number
+from permlab.symmetry.batches import real_first
+from permlab.tensors import Seed, as_generator
+
+MAX_ORDERS = 1_000_000
+"""The most orders that are listed or sampled at once. All orders of nine elements fit."""
+
+
+def all_orders(n: int, k: int | None = None) -> Tensor:
+    """Every order of `n` elements, or every ordered choice of `k` of them. The identity comes first.
+
+    >>> all_orders(3).tolist()
+    [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]]
+    """
+    n = whole_number("n", n, 1, MAX_ORDERS)
+    k = n if k is None else whole_number("k", k, 1, n)
+    if k > 9 or math.perm(n, k) > MAX_ORDERS:
+        raise PermlabError(
+            f"{n} elements have more than {MAX_ORDERS:,} orders of length {k}, too many to visit; "
+            "sample them instead, for example with samples=1000"
+        )
+    return torch.from_numpy(np.fromiter(chain.from_iterable(permutations(range(n), k)), np.int64)).view(-1, k)
+
+
+def random_orders(n: int, count: int, *, seed: Seed = 0) -> Tensor:
+    """`count` independent, uniformly drawn orders of `n` elements, as `(count, n)`."""
+    shape = whole_number("samples", count, 1, MAX_ORDERS), whole_number("n", n, 1, MAX_ORDERS)
+    return torch.rand(shape, generator=as_generator(seed), dtype=torch.float64).argsort(-1)
+
+
+def shuffling_orders(mask: Tensor, *, seed: Seed = 0) -> Tensor:
+    """A uniformly drawn order for each row of a `(batch, n)` mask, which leaves padding in place."""
+    noise = torch.rand(mask.shape, generator=as_generator(seed)).to(mask.device)
+    shuffled = noise.masked_fill(~mask, 2).argsort(dim=-1, stable=True)
+    return shuffled.scatter(-1, real_first(mask), shuffled)
+
+
+def reversing_orders(mask: Tensor) -> Tensor:
+    """The order that reverses each row's real elements, and leaves padding in place."""
+    position = torch.arange(mask.shape[-1], device=mask.device)
+    backward = torch.where(mask, -position, 1).argsort(dim=-1, stable=True)
+    return backward.scatter(-1, real_first(mask), backward)
+
+
+def swap_orders(n: int) -> tuple[Tensor, Tensor]:
+    """Every pair of positions i < j as `(pairs, 2)`, and the orders that swap them as `(pairs, n)`."""
+    pairs = torch.triu_indices(n, n, 1).T
+    return pairs, torch.arange(n).repeat(len(pairs), 1).scatter(1, pairs, pairs.flip(1))
+
+
+def permutation_matrix(order: Tensor) -> Tensor:
+    """The float64 matrix P with `P @ x == x[order]`, for orders of shape `(..., n)`."""
+    return torch.eye(order.shape[-1], dtype=torch.float64, device=order.device)[order]
