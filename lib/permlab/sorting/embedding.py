@@ -1,0 +1,48 @@
+"""The sorting embedding."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from permlab.errors import PermlabError
+from permlab.sorting.keys import as_key
+from permlab.symmetry.batches import zero_padding
+from permlab.tensors import as_float, as_mask
+
+
+def sort_embedding(x: Any, key: Any, mask: Any = None) -> Tensor:
+    r"""Project a set onto the columns of a key, and sort each column in decreasing order.
+
+    $$\beta_A(X) = \downarrow (X A)$$
+
+    The result does not depend on the order of the rows, and is differentiable in `x` and `key`.
+
+    Args:
+        x: Sets of shape `(..., n, d)`.
+        key: The matrix A, of shape `(d, D)`.
+        mask: `(..., n)`, True at real elements. The real rows are sorted, and zeros follow them.
+
+    Returns:
+        `(..., n, D)`, with the type and device of `x`.
+
+    >>> sort_embedding([[1, 5], [2, 3]], [[1, 0, 1], [0, 1, 1]]).tolist()
+    [[2.0, 5.0, 6.0], [1.0, 3.0, 5.0]]
+    """
+    x, key = as_float(x, "x"), as_key(key)
+    if x.ndim < 2 or x.shape[-1] != len(key):
+        raise PermlabError(
+            f"x has shape {tuple(x.shape)} but the key has {len(key)} rows; "
+            f"pass sets of shape (..., n, {len(key)}), or a key with one row for each feature"
+        )
+    if mask is not None:
+        mask = as_mask(mask, x.shape[:-1], x.device)
+    return sort_columns(zero_padding(x, mask) @ key.to(x.device, x.dtype), mask)
+
+
+def sort_columns(values: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Sort the real rows of each column of `(..., n, D)` in decreasing order, then append zeros."""
+    if mask is None:
+        return values.sort(dim=-2, descending=True).values
+    ordered = values.masked_fill(~mask[..., None], -torch.inf).sort(dim=-2, descending=True).values
+    return zero_padding(ordered, torch.arange(mask.shape[-1], device=mask.device) < mask.sum(-1, keepdim=True))
