@@ -1,0 +1,1 @@
+"""Generators and readers of data, and the tasks declared on them."""

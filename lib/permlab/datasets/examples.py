@@ -1,0 +1,83 @@
+"""Labelled examples, and their split into training, validation and test parts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+from torch.nn.utils.rnn import pad_sequence
+
+from permlab.symmetry.batches import Batch, Graphs, Sets
+
+
+@dataclass(frozen=True, eq=False)
+class GraphList:
+    """Graphs of mixed sizes, which are padded only when some are taken as a batch."""
+
+    features: Sequence[Tensor]
+    adjacencies: Sequence[Tensor]
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __getitem__(self, rows: Tensor) -> Graphs:
+        features, adjacencies = ([part[i] for i in rows.tolist()] for part in (self.features, self.adjacencies))
+        sizes = torch.tensor([len(x) for x in features])
+        n = int(sizes.max())
+        adj = torch.stack([pad(a, (0, n - len(a), 0, n - len(a))) for a in adjacencies])
+        return Graphs(pad_sequence(features, batch_first=True), adj, torch.arange(n) < sizes[:, None])
+
+
+Inputs = Sets | Graphs | GraphList
+
+
+def sizes_of(inputs: Inputs) -> Tensor:
+    """The number of real elements in each example."""
+    if isinstance(inputs, GraphList):
+        return torch.tensor([len(x) for x in inputs.features])
+    return inputs.real.sum(1).cpu()
+
+
+def take(inputs: Inputs, rows: Tensor) -> Batch:
+    """Some examples, with no more padding than they need."""
+    return inputs[rows] if isinstance(inputs, GraphList) else inputs[rows].trimmed()
+
+
+def in_chunks(inputs: Inputs, rows: Tensor | None = None) -> Iterator[tuple[Tensor, Batch]]:
+    """Yield examples in batches of bounded memory and similar sizes, each with its places in `rows`."""
+    rows = torch.arange(len(inputs)) if rows is None else rows
+    sizes = sizes_of(inputs)[rows]
+    remaining = sizes.argsort(descending=True, stable=True)
+    while len(remaining):
+        count = max(1, min(2048, 2**19 // max(1, int(sizes[remaining[0]])) ** 2))
+        places, remaining = remaining[:count], remaining[count:]
+        yield places, take(inputs, rows[places])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Raw inputs, their targets, and the rows of each part of the split."""
+
+    inputs: Inputs
+    targets: Tensor
+    train: Tensor
+    validation: Tensor
+    test: Tensor
+
+    @classmethod
+    def generated(cls, inputs: Inputs, targets: Tensor, held_out: int) -> "Dataset":
+        """Split independent draws: `held_out` each for validation and test, and the rest for training."""
+        validation, test, train = torch.arange(len(targets)).tensor_split([held_out, 2 * held_out])
+        return cls(inputs, targets, train, validation, test)
+
+    @classmethod
+    def stratified(cls, inputs: Inputs, labels: Tensor, validation: int, test: int, seed: int) -> "Dataset":
+        """Split at random, with each class in the same proportion in every part."""
+        from sklearn.model_selection import train_test_split
+
+        classes = labels.numpy()
+        rest, tested = train_test_split(np.arange(len(classes)), test_size=test, stratify=classes, random_state=seed)
+        parts = train_test_split(rest, test_size=validation, stratify=classes[rest], random_state=seed)
+        return cls(inputs, labels, *(torch.from_numpy(rows) for rows in (*parts, tested)))

@@ -1,0 +1,78 @@
+"""Checking the raw inputs that a user hands to a trained model."""
+
+from numbers import Integral
+from typing import Any
+
+import torch
+
+from permlab.datasets.examples import GraphList, Inputs, sizes_of
+from permlab.errors import PermlabError
+from permlab.symmetry.batches import Graphs, Sets
+from permlab.tensors import as_tensor, require_finite
+
+MAX_NODES = 10_000
+
+
+def read_sets(inputs: Any, features: int) -> Inputs:
+    """Accept `Sets` or an array of shape `(batch, n, features)`; `(batch, n)` for plain numbers."""
+    if isinstance(inputs, Graphs):
+        raise PermlabError("this model reads sets, not graphs; pass Sets(x, mask)")
+    x, mask = (inputs.x, inputs.mask) if isinstance(inputs, Sets) else (as_tensor(inputs, "the input"), None)
+    if features == 1 and x.ndim == 2:
+        x = x[..., None]
+    if x.ndim != 3 or x.shape[-1] != features:
+        wanted = "(batch, n)" if features == 1 else f"(batch, n, {features})"
+        raise PermlabError(
+            f"the input has shape {tuple(x.shape)} but this task's sets have shape {wanted}; "
+            "pass that shape, with x[None] for a single set"
+        )
+    return _checked(Sets(x.float(), mask))
+
+
+def read_graphs(inputs: Any, features: int) -> Inputs:
+    """Accept `Graphs`, a networkx graph, or a list of them."""
+    import networkx as nx
+
+    graphs: Inputs
+    if isinstance(inputs, Graphs):
+        if inputs.x.ndim != 3 or inputs.x.shape[-1] != features or inputs.adj.ndim != 3:
+            raise PermlabError(
+                f"x has shape {tuple(inputs.x.shape)} and adj {tuple(inputs.adj.shape)}; "
+                f"this task needs (batch, n, {features}) and (batch, n, n)"
+            )
+        graphs = inputs.with_values(inputs.x.float(), inputs.adj.float())
+    else:
+        listed = [inputs] if isinstance(inputs, nx.Graph) else inputs
+        if not isinstance(listed, list | tuple) or not all(isinstance(graph, nx.Graph) for graph in listed):
+            raise PermlabError(f"this model reads graphs, not {type(inputs).__name__}; pass a list of networkx graphs")
+        dense = [_from_networkx(graph, f"graph {index}", features) for index, graph in enumerate(listed)]
+        graphs = GraphList([x for x, _ in dense], [adj for _, adj in dense])
+    return _checked(graphs)
+
+
+def _from_networkx(graph: Any, name: str, features: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Nodes labelled by integers are taken in the order of their labels, and others as they were added."""
+    import networkx as nx
+
+    if not 1 <= len(graph) <= MAX_NODES:
+        raise PermlabError(f"{name} has {len(graph):,} nodes; pass graphs of 1 to {MAX_NODES:,} nodes")
+    nodes = sorted(graph) if all(isinstance(node, Integral) for node in graph) else list(graph)
+    rows = [as_tensor(graph.nodes[node].get("x", 1.0), f"x of node {node!r}").flatten().float() for node in nodes]
+    for node, row in zip(nodes, rows, strict=True):
+        if len(row) != features:
+            held = f"{len(row)} features" if "x" in graph.nodes[node] else "no features"
+            raise PermlabError(
+                f"node {node!r} of {name} has {held} but this task has {features}; "
+                f'store {features} numbers for each node under graph.nodes[node]["x"]'
+            )
+    adjacency = torch.from_numpy(nx.to_numpy_array(graph, nodes, weight=None)).float()
+    return require_finite(torch.stack(rows), f"x of {name}"), adjacency
+
+
+def _checked(inputs: Inputs) -> Inputs:
+    if len(inputs) == 0 or not sizes_of(inputs).all():
+        raise PermlabError("the input is empty, or holds an empty example; pass at least one element in each")
+    if not isinstance(inputs, GraphList):
+        for values in inputs.zeroed().values:
+            require_finite(values, "the input")
+    return inputs

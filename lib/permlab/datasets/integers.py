@@ -1,0 +1,31 @@
+"""Sets of random integers (Murphy 2021, Sections 4.4.1 and 5.5.1)."""
+
+import torch
+from torch import Tensor
+
+from permlab.datasets.examples import Dataset
+from permlab.symmetry.batches import Sets
+from permlab.tensors import as_generator
+
+TRAINING_SETS = 100_000
+HELD_OUT_SETS = 2_000
+
+
+def maximum(seed: int, n: int) -> Dataset:
+    """Integers from 0 to 98, always ascending, so that the answer is also the last element."""
+    x = _draw(seed, n, below=99).sort(1).values
+    return _dataset(x, x[:, -1])
+
+
+def variance(seed: int, n: int) -> Dataset:
+    """Integers from 0 to 99, and their population variance."""
+    x = _draw(seed, n, below=100)
+    return _dataset(x, x.var(1, correction=0))
+
+
+def _draw(seed: int, n: int, below: int) -> Tensor:
+    return torch.randint(below, (TRAINING_SETS + 2 * HELD_OUT_SETS, n), generator=as_generator(seed)).float()
+
+
+def _dataset(x: Tensor, targets: Tensor) -> Dataset:
+    return Dataset.generated(Sets(x[..., None]), targets, HELD_OUT_SETS)

@@ -1,0 +1,52 @@
+"""Graph classification data in the TU format (Morris et al., TUDataset, 2020)."""
+
+import zipfile
+import zlib
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from permlab.datasets.examples import Dataset, GraphList
+from permlab.datasets.files import DataFile
+from permlab.errors import PermlabError
+
+PROTEINS = DataFile("tu/PROTEINS_full.zip", "https://www.chrsmrrs.com/graphkerneldatasets/PROTEINS_full.zip")
+
+
+@lru_cache(maxsize=2)
+def read_tu(path: Path) -> tuple[GraphList, Tensor]:
+    """Read the graphs of a zipped TU data set, with their node attributes, and each one's class index."""
+    with zipfile.ZipFile(path) as archive:
+
+        def table(ending: str, dtype: type) -> Tensor:
+            # Archives differ in their folders, so members are known by their ending.
+            names = [name for name in archive.namelist() if name.endswith(ending) and "/._" not in name]
+            if not names:
+                raise ValueError(f"it has no file ending in {ending}")
+            with archive.open(names[0]) as member:
+                return torch.from_numpy(np.loadtxt(member, dtype, delimiter=",", ndmin=2))
+
+        graph_of = table("_graph_indicator.txt", np.int64)[:, 0] - 1
+        edges = table("_A.txt", np.int64) - 1
+        features = table("_node_attributes.txt", np.float32)
+        labels = table("_graph_labels.txt", np.int64)[:, 0]
+
+    sizes = graph_of.bincount()
+    first_node, owner = sizes.cumsum(0) - sizes, graph_of[edges[:, 0]]
+    local = (edges - first_node[owner, None])[owner.argsort()]
+    adjacencies = []
+    for size, pairs in zip(sizes.tolist(), local.split(owner.bincount(minlength=len(sizes)).tolist()), strict=True):
+        adjacencies.append(torch.zeros(size, size).index_put_(tuple(pairs.T), torch.ones(())))
+    return GraphList(features.split(sizes.tolist()), adjacencies), labels.unique(return_inverse=True)[1]
+
+
+def proteins(seed: int) -> Dataset:
+    """1,113 proteins: 813 for training, 100 for validation and 200 for test."""
+    path = PROTEINS.fetch()
+    try:
+        return Dataset.stratified(*read_tu(path), 100, 200, seed)
+    except (zipfile.BadZipFile, zlib.error, OSError, ValueError, IndexError, RuntimeError) as error:
+        raise PermlabError(f"{path} is damaged ({error}), so remove it. {PROTEINS.remedy}") from error

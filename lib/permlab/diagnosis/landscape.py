@@ -1,0 +1,103 @@
+"""A model's output over the permutohedron of one input, and its slopes at a vertex."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from permlab.diagnosis.probing import as_rows, embed, one_example, outputs_when_mixed
+from permlab.errors import PermlabError, whole_number
+from permlab.symmetry.batches import Batch, Model
+from permlab.symmetry.birkhoff import direction
+from permlab.symmetry.orders import permutation_matrix, swap_orders
+from permlab.symmetry.permutohedron import Permutohedron, Surface, permutohedron
+
+_JUST_INSIDE = 1e-4  # slopes are taken this far along a tangent, so that a kink at the vertex gives the right side
+
+
+@dataclass(frozen=True, eq=False)
+class Landscape:
+    """One output of a model, as three or four positions of an input are permuted and mixed."""
+
+    polytope: Permutohedron
+    surface: Surface
+    positions: Tensor
+    at_vertices: Tensor
+    on_surface: Tensor
+
+    @property
+    def spread(self) -> float:
+        """The range of the output over the vertices. It is exact for these positions of this input."""
+        return float(self.at_vertices.max() - self.at_vertices.min())
+
+    def order_at(self, vertex: int, n: int) -> Tensor:
+        """The order of all `n` elements that a vertex stands for."""
+        return torch.arange(n).index_put((self.positions,), self.positions[self.polytope.orders[vertex]])
+
+
+@dataclass(frozen=True, eq=False)
+class Tangent:
+    """A direction in which to leave a vertex."""
+
+    swap: tuple[int, int] | None
+    """The two positions that trade places, or None for the direction of the centre."""
+    target: Tensor
+    """Where the direction ends, in the coordinates of the permutohedron."""
+    slope: float
+    """The derivative of the output with respect to ε, the Frobenius length of the step."""
+    change: float
+    """How much the output has changed on reaching the target."""
+
+
+def landscape(model: Model, inputs: Any, positions: Sequence[int] | None = None) -> Landscape:
+    """Evaluate a model with one output at the vertices of the permutohedron, and across its faces.
+
+    Args:
+        inputs: A batch of one.
+        positions: The three or four positions to permute, counted from 0. By default, the last four.
+    """
+    example = _mixable(model, inputs)
+    chosen = list(range(example.n)[-4:] if positions is None else positions)
+    if len(chosen) not in (3, 4) or len(set(chosen)) < len(chosen):
+        raise PermlabError(f"{len(set(chosen))} different positions cannot be drawn; choose three or four")
+    places = torch.tensor(sorted(whole_number("a position", place, 0, example.n - 1) for place in chosen))
+    polytope = permutohedron(len(places))
+    surface = polytope.surface(14 if polytope.n == 3 else 4)
+    matrices = torch.cat([permutation_matrix(polytope.orders), surface.matrices])
+    outputs = outputs_when_mixed(model, example, matrices, places)
+    if outputs.shape[1] != 1:
+        raise PermlabError(
+            f"the model returns {outputs.shape[1]} numbers but a colour shows one; "
+            "pass a function such as lambda x: model(x)[:, 0]"
+        )
+    at_vertices, on_surface = outputs[:, 0].tensor_split([len(polytope.orders)])
+    return Landscape(polytope, surface, places, at_vertices, on_surface)
+
+
+def tangents_at(model: Model, inputs: Any, view: Landscape, vertex: int) -> list[Tangent]:
+    """The directions from a vertex toward the centre and along each swap, with the model's slope on each."""
+    example, k = _mixable(model, inputs), view.polytope.n
+    vertex = whole_number("vertex", vertex, 0, len(view.at_vertices) - 1)
+    here = permutation_matrix(view.polytope.orders[vertex])
+    pairs, swaps = swap_orders(k)
+    targets = torch.cat([here.new_full((1, k, k), 1 / k), permutation_matrix(swaps)])
+
+    # cuDNN's recurrent kernels have no gradient in eval mode.
+    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        epsilon = here.new_full((len(targets), 1, 1), _JUST_INSIDE, requires_grad=True)
+        steps = (here + epsilon * direction(targets) @ here).to(example.x.dtype)
+        outputs = as_rows(example.mix(embed(steps, view.positions, example.n)).feed(model), len(targets))
+        (slopes,) = torch.autograd.grad(outputs.sum(), epsilon)
+
+    changes = outputs_when_mixed(model, example, targets @ here, view.positions) - view.at_vertices[vertex]
+    names = [None, *((i, j) for i, j in view.positions[pairs].tolist())]
+    rows = zip(names, view.polytope.project(targets @ here), slopes, changes, strict=True)
+    return [Tangent(swap, target, float(slope), float(change)) for swap, target, slope, change in rows]
+
+
+def _mixable(model: Model, inputs: Any) -> Batch:
+    """Integers are read as quantities here, since points between the vertices are not whole."""
+    example = one_example(model, inputs)
+    return example.with_values(*(v if v.is_floating_point() else v.float() for v in example.values))

@@ -1,0 +1,65 @@
+"""Running a model on many rearrangements of one input."""
+
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from permlab.errors import PermlabError
+from permlab.symmetry.batches import Batch, Model, as_batch
+
+
+def on_model_device(model: Model, inputs: Any) -> Batch:
+    """The inputs as a batch, on the device of a module's weights and in their precision."""
+    batch = as_batch(inputs)
+    weights = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
+    weight = next((tensor for tensor in weights if tensor.is_floating_point()), None)
+    return batch if weight is None else batch.to(weight.device, weight.dtype)
+
+
+def one_example(model: Model, inputs: Any) -> Batch:
+    """A batch of exactly one example, without its padding, ready for `model`."""
+    batch = on_model_device(model, inputs)
+    if len(batch) != 1:
+        raise PermlabError(
+            f"the input holds {len(batch)} examples but an orbit belongs to one; "
+            "pass inputs[:1], or x[None] for a single set"
+        )
+    return batch.trimmed()
+
+
+@torch.no_grad()
+def outputs_in_orders(model: Model, example: Batch, orders: Tensor) -> Tensor:
+    """The model's output for one example in each of `(m, n)` orders, as `(m, outputs)` on the CPU."""
+    return _outputs(model, example, example.permute, orders)
+
+
+@torch.no_grad()
+def outputs_when_mixed(model: Model, example: Batch, matrices: Tensor, positions: Tensor) -> Tensor:
+    """The same for `(m, k, k)` doubly stochastic matrices, which act on the k `positions` only."""
+    return _outputs(model, example, lambda part: example.mix(embed(part, positions, example.n)), matrices)
+
+
+def embed(matrices: Tensor, positions: Tensor, n: int) -> Tensor:
+    """`(m, n, n)` matrices that act as `matrices` on `positions` and leave all others alone."""
+    whole = torch.eye(n, dtype=matrices.dtype, device=matrices.device).repeat(len(matrices), 1, 1)
+    whole[:, positions[:, None], positions] = matrices
+    return whole
+
+
+def as_rows(outputs: Tensor, count: int) -> Tensor:
+    """One flat row for each of `count` examples."""
+    if not isinstance(outputs, Tensor) or outputs.shape[:1] != (count,):
+        found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
+        raise PermlabError(
+            f"the model returned {found} for {count} examples; "
+            "wrap it in a function that returns one tensor, with the examples on its first axis"
+        )
+    return outputs.reshape(count, -1)
+
+
+def _outputs(model: Model, example: Batch, rearrange: Callable[[Tensor], Batch], items: Tensor) -> Tensor:
+    chunks = items.split(max(1, min(2048, 2**20 // example.n**2)))
+    return torch.cat([as_rows(rearrange(chunk).feed(model), len(chunk)).cpu() for chunk in chunks])

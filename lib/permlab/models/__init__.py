@@ -1,0 +1,1 @@
+"""Networks. Set networks are called as `(x, mask=None)` and graph networks as `(x, adj, mask=None)`."""

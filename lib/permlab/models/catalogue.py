@@ -1,0 +1,74 @@
+"""Every model, declared once. The command line, the dashboard's menus and the docs derive from this."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from torch import nn
+
+from permlab.models import gcn
+from permlab.models.deepsets import DeepSets
+from permlab.models.flat import MLP, SortNetwork
+from permlab.models.recurrent import GRU
+from permlab.models.transformers import SetTransformer, Transformer
+
+
+@dataclass(frozen=True)
+class Architecture:
+    summary: str
+    build: Callable[..., nn.Module]
+    """Takes a `Shape`, and then the model's options by name."""
+    options: Mapping[str, Any]
+    kind: Literal["sets", "graphs"] = "sets"
+    invariant: bool = True
+    """Whether it is invariant for all weights, by construction."""
+    any_size: bool = True
+    """False if it has weights for each position, and so reads only the sizes it was built for."""
+
+
+MODELS = {
+    "mlp": Architecture(
+        "A perceptron on the elements in the order given.",
+        MLP,
+        {"width": 128},
+        invariant=False,
+        any_size=False,
+    ),
+    "deepsets": Architecture("A network on each element, a sum, and a network on the sum.", DeepSets, {"width": 64}),
+    "gru": Architecture(
+        "A recurrent network, trained on shuffled inputs (π-SGD).",
+        GRU,
+        {"width": 80, "pi_sgd": True},
+        invariant=False,
+    ),
+    "set-transformer": Architecture("Attention with no positional encoding.", SetTransformer, {"width": 32}),
+    "transformer": Architecture(
+        "Attention with a learned positional encoding.",
+        Transformer,
+        {"width": 32},
+        invariant=False,
+        any_size=False,
+    ),
+    "sort": Architecture(
+        "A perceptron on the sorting embedding, with a learned key.",
+        SortNetwork,
+        {"width": 64, "columns": 8, "key": None, "learn_key": True},
+        any_size=False,
+    ),
+    "ordering": Architecture(
+        "A GCN, pooled by the sorting embedding with the key [I 1].",
+        gcn.with_ordering,
+        {"width": 10, "learn_key": False},
+        "graphs",
+        any_size=False,
+    ),
+    "identity": Architecture(
+        "A GCN whose nodes are read in the order given.",
+        gcn.with_identity,
+        {"width": 10},
+        "graphs",
+        invariant=False,
+        any_size=False,
+    ),
+    "sum-pooling": Architecture("A GCN, pooled by a sum over its nodes.", gcn.with_sum, {"width": 50}, "graphs"),
+}

@@ -1,0 +1,45 @@
+"""Networks that lay a set out as one vector: as it comes, or sorted."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from permlab.errors import PermlabError
+from permlab.models.layers import PaddedLinear, Shape, mlp
+from permlab.pooling.identity import IdentityPooling
+from permlab.pooling.ordering import OrderingPooling
+
+
+class MLP(nn.Module):
+    """A perceptron on the elements in the order given. Nothing makes it invariant."""
+
+    def __init__(self, shape: Shape, width: int) -> None:
+        super().__init__()
+        self.pool = IdentityPooling()
+        self.hidden = nn.Sequential(PaddedLinear(shape.largest * shape.features, width), nn.ReLU())
+        self.readout = mlp(width, width, shape.outputs)
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.readout(self.hidden(self.pool(x, mask)))
+
+
+class SortNetwork(nn.Module):
+    """A perceptron on the sorting embedding. The key starts as `key`, or else as random unit columns."""
+
+    def __init__(self, shape: Shape, width: int, columns: int, key: Any, learn_key: bool) -> None:
+        super().__init__()
+        if key is None:
+            key = nn.functional.normalize(torch.randn(shape.features, columns), dim=0)
+        self.pool = OrderingPooling(key, learn_key)
+        rows, columns = self.pool.key.shape
+        if rows != shape.features:
+            raise PermlabError(
+                f"the key has {rows} rows but this task's elements have {shape.features} features; "
+                f"pass a key of shape ({shape.features}, D)"
+            )
+        self.hidden = nn.Sequential(PaddedLinear(shape.largest * columns, width), nn.SiLU())
+        self.readout = mlp(width, width, shape.outputs, activation=nn.SiLU)
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.readout(self.hidden(self.pool(x, mask)))

@@ -1,0 +1,65 @@
+"""The graph network of Balan's talk: three graph convolutions, a pooling, and three dense layers."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from permlab.models.layers import PaddedLinear, Shape
+from permlab.pooling.identity import IdentityPooling
+from permlab.pooling.ordering import OrderingPooling
+from permlab.pooling.sum import SumPooling
+from permlab.sorting.keys import identity_and_ones
+from permlab.symmetry.batches import zero_padding
+
+HIDDEN, DENSE = 50, 150
+
+
+class GCN(nn.Module):
+    r"""$H \mapsto \hat A H W + b$ three times, with ReLU between (Kipf and Welling, ICLR 2017). Equivariant.
+
+    $\hat A$ is A + I, scaled on both sides by the inverse square root of its degrees.
+    """
+
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise((features, HIDDEN, HIDDEN, width)))
+
+    def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None) -> Tensor:
+        if mask is not None:
+            adj = adj.masked_fill(~(mask[:, :, None] & mask[:, None, :]), 0)
+        scale = (adj.sum(-1, keepdim=True) + 1).rsqrt()
+        h = zero_padding(x, mask)
+        for depth, layer in enumerate(self.layers):
+            h = scale * (h.relu() if depth else h)
+            h = layer(scale * torch.baddbmm(h, adj, h))
+        return h
+
+
+class PooledGCN(nn.Module):
+    """A `GCN` of output width `width`, then `pool`, which gives at most `pooled` numbers, then the readout."""
+
+    def __init__(self, shape: Shape, width: int, pool: nn.Module, pooled: int) -> None:
+        super().__init__()
+        self.gcn = GCN(shape.features, width)
+        self.pool = pool
+        self.readout = nn.Sequential(
+            *(PaddedLinear(pooled, DENSE), nn.BatchNorm1d(DENSE), nn.ReLU()),
+            *(nn.Linear(DENSE, DENSE), nn.BatchNorm1d(DENSE), nn.ReLU()),
+            nn.Linear(DENSE, shape.outputs),
+        )
+
+    def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.readout(self.pool(self.gcn(x, adj, mask), mask))
+
+
+def with_ordering(shape: Shape, width: int, learn_key: bool) -> PooledGCN:
+    return PooledGCN(shape, width, OrderingPooling(identity_and_ones(width), learn_key), shape.largest * (width + 1))
+
+
+def with_identity(shape: Shape, width: int) -> PooledGCN:
+    return PooledGCN(shape, width, IdentityPooling(), shape.largest * width)
+
+
+def with_sum(shape: Shape, width: int) -> PooledGCN:
+    return PooledGCN(shape, width, SumPooling(), width)

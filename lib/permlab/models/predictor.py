@@ -1,0 +1,53 @@
+"""A network together with the units of its task."""
+
+import torch
+from torch import Tensor, nn
+
+from permlab.models.layers import Shape
+from permlab.symmetry.batches import Batch
+
+
+class Predictor(nn.Module):
+    """Takes raw inputs, standardises them for `network`, and returns scores in the task's own units.
+
+    Scores are `(batch,)` for regression, and logits of shape `(batch, classes)` for classification.
+    """
+
+    input_mean: Tensor
+    input_scale: Tensor
+    target_mean: Tensor
+    target_scale: Tensor
+
+    def __init__(self, network: nn.Module, shape: Shape) -> None:
+        super().__init__()
+        self.network = network
+        for name, size in (("input", shape.features), ("target", 1)):
+            self.register_buffer(f"{name}_mean", torch.zeros(size))
+            self.register_buffer(f"{name}_scale", torch.ones(size))
+
+    def fit_units(self, elements: Tensor, targets: Tensor) -> None:
+        """Take the means and deviations from `(count, features)` training elements, and from their targets."""
+        deviation, self.input_mean = torch.std_mean(elements, dim=0)
+        self.input_scale = deviation.where(deviation > 0, 1)
+        if targets.is_floating_point():
+            self.target_scale, self.target_mean = torch.std_mean(targets[:, None], dim=0)
+
+    def standardize(self, batch: Batch) -> Batch:
+        x, *rest = batch.values
+        return batch.with_values((x - self.input_mean) / self.input_scale, *rest)
+
+    def forward(self, x: Tensor, *rest: Tensor | None) -> Tensor:
+        x = x[..., None] if x.ndim == 2 else x
+        outputs = self.network((x.to(self.input_mean.dtype) - self.input_mean) / self.input_scale, *rest)
+        return (outputs * self.target_scale + self.target_mean).squeeze(-1)
+
+
+class ClassProbability(nn.Module):
+    """One number to plot for a classifier: the probability that it gives to class `label`."""
+
+    def __init__(self, classifier: nn.Module, label: int) -> None:
+        super().__init__()
+        self.classifier, self.label = classifier, label
+
+    def forward(self, *inputs: Tensor | None) -> Tensor:
+        return self.classifier(*inputs).softmax(-1)[:, self.label]

@@ -1,0 +1,48 @@
+"""The small Set Transformer of Lee et al. (ICML 2019), without and with a positional encoding."""
+
+import torch
+from torch import Tensor, nn
+
+from permlab.errors import PermlabError
+from permlab.models.layers import Shape
+from permlab.pooling.attention import HEADS, AttentionBlock, AttentionPooling
+from permlab.symmetry.batches import zero_padding
+
+
+class SetTransformer(nn.Module):
+    """Self-attention, which is equivariant, and then attention pooling, which is invariant."""
+
+    def __init__(self, shape: Shape, width: int) -> None:
+        super().__init__()
+        if width % HEADS:
+            raise PermlabError(f"a width of {width} does not divide among {HEADS} heads; pass a multiple of {HEADS}")
+        self.lift = nn.Linear(shape.features, width)
+        self.attend = AttentionBlock(width)
+        self.pool = AttentionPooling(width)
+        self.readout = nn.Linear(width, shape.outputs)
+
+    def embed(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        return self.lift(zero_padding(x, mask))
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        h = self.embed(x, mask)
+        return self.readout(self.pool(self.attend(h, h, mask), mask))
+
+
+class Transformer(SetTransformer):
+    """The same, with a learned vector added at each position. It is invariant if those are all equal."""
+
+    positional_encoding = "encoding"
+    """Names the parameter that `Birkhoff()` acts on."""
+
+    def __init__(self, shape: Shape, width: int) -> None:
+        super().__init__(shape, width)
+        self.encoding = nn.Parameter(0.02 * torch.randn(shape.largest, width))
+
+    def embed(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        # The penalty passes a separate encoding for each example, hence the leading axes.
+        h = super().embed(x, mask)
+        if mask is None:
+            return h + self.encoding[..., : x.shape[-2], :]
+        position = (mask.cumsum(-1) - 1).clamp_min(0)
+        return h + self.encoding.expand(len(x), -1, -1).gather(1, position[..., None].expand_as(h))

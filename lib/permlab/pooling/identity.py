@@ -1,0 +1,12 @@
+"""No pooling at all: the control that shows what the others buy."""
+
+from torch import Tensor, nn
+
+from permlab.symmetry.batches import pack
+
+
+class IdentityPooling(nn.Module):
+    r"""$\alpha(X) = X$, flattened from `(..., n, d)` to `(..., n·d)` with zeros last. Depends on order."""
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        return pack(x, mask).flatten(-2)

@@ -1,0 +1,1 @@
+"""Training, stored runs and background jobs."""

@@ -1,0 +1,143 @@
+"""The training loop."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, l1_loss
+
+from permlab.datasets.examples import in_chunks, take
+from permlab.devices import Device, choose_device, describe_device
+from permlab.errors import PermlabError
+from permlab.symmetry.orders import shuffling_orders
+from permlab.tensors import as_generator
+from permlab.training.evaluation import curve_point, final_metrics
+from permlab.training.penalty import Birkhoff
+from permlab.training.run import Run
+from permlab.training.settings import Settings
+
+EVALUATIONS = 50
+
+
+def train(
+    task: str,
+    model: str,
+    *,
+    seed: int = 0,
+    penalty: Birkhoff | None = None,
+    device: Device = "auto",
+    progress: Callable[[Run], object] | None = None,
+    **options: Any,
+) -> Run:
+    """Train a model on a task. docs/training.md lists both, and the options of each.
+
+    Args:
+        seed: Fixes the data or its split, the initial weights and the batches.
+        progress: Called with the run so far, each time its curves gain a point.
+        options: Overrides of the tuned defaults, such as `steps`, `learning_rate` or `width`.
+    """
+    return Trainer(Settings.of(task, model, seed=seed, penalty=penalty, **options), device).complete(progress)
+
+
+def one_cycle(fraction: float) -> float:
+    """The learning rate as a share of its peak: up in a line for 15% of training, then down a cosine."""
+    return min(0.04 + fraction / 0.15 * 0.96, 0.5 + 0.5 * math.cos(math.pi * max(0, fraction - 0.15) / 0.85))
+
+
+class Trainer:
+    """Training one step at a time, so that a caller can pause between any two."""
+
+    def __init__(self, settings: Settings, device: Device = "auto") -> None:
+        target = choose_device(device)
+        self.settings, self.total = settings, settings.options["steps"]
+        self.generator = as_generator(settings.seed)
+        model = settings.build_model()
+        self.data = settings.load_data()
+
+        sample = self.data.train[:5000]
+        elements = torch.cat([batch.x[batch.real] for _, batch in in_chunks(self.data.inputs, sample)])
+        model.fit_units(elements, self.data.targets[sample])
+        hardware = describe_device(target) + (f", {torch.get_num_threads()} threads" if target.type == "cpu" else "")
+        self.run = Run(settings, model.to(target).eval(), hardware)
+        self.optimizer = torch.optim.AdamW(
+            model.parameters(),
+            weight_decay=settings.options["weight_decay"],
+            fused=target.type in ("cpu", "cuda"),
+        )
+        self._batches = self._draw_batches()
+        self._losses: list[Tensor] = []
+
+    @property
+    def done(self) -> bool:
+        return self.run.steps >= self.total
+
+    @property
+    def record_is_due(self) -> bool:
+        return self.run.steps == 1 or self.done or self.run.steps % math.ceil(self.total / EVALUATIONS) == 0
+
+    def complete(self, progress: Callable[[Run], object] | None = None) -> Run:
+        """Train to the end."""
+        while not self.done:
+            self.step()
+            if self.record_is_due:
+                self.record()
+                if progress:
+                    progress(self.run)
+        return self.finish()
+
+    def step(self) -> None:
+        """Take one optimiser step."""
+        started, run, options = time.perf_counter(), self.run, self.settings.options
+        rows = next(self._batches)
+        batch = run.model.standardize(take(self.data.inputs, rows).to(run.device))
+        targets = self.data.targets[rows].to(run.device)
+        if options["pi_sgd"]:
+            batch = batch.permute(shuffling_orders(batch.real, seed=self.generator))
+
+        network = run.model.network.train()
+        outputs = batch.feed(network)
+        if run.task.classes:
+            loss = cross_entropy(outputs, targets)
+        else:
+            loss = l1_loss(outputs[:, 0], (targets - run.model.target_mean) / run.model.target_scale)
+        self._losses.append(loss.detach())
+        if self.settings.penalty:
+            loss = loss + self.settings.penalty(network, batch, outputs, seed=self.generator)
+
+        self.optimizer.param_groups[0]["lr"] = options["learning_rate"] * one_cycle(run.steps / self.total)
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        network.eval()
+        run.steps += 1
+        run.seconds += time.perf_counter() - started
+
+    def record(self) -> None:
+        """Add a point to the curves, unless no step was taken since the last."""
+        if not self._losses:
+            return
+        started, loss = time.perf_counter(), float(torch.stack(self._losses).mean())
+        point = {"step": self.run.steps, "loss": loss, **curve_point(self.run, self.data)}
+        if not all(math.isfinite(value) for value in point.values()):
+            raise PermlabError(f"training diverged by step {self.run.steps}; lower the learning_rate")
+        self.run.history.append(point)
+        self._losses.clear()
+        self.run.seconds += time.perf_counter() - started
+
+    def finish(self) -> Run:
+        """Score the model as it stands on the held-out data."""
+        self.record()
+        started = time.perf_counter()
+        self.run.metrics = final_metrics(self.run, self.data)
+        self.run.seconds += time.perf_counter() - started
+        return self.run
+
+    def _draw_batches(self) -> Iterator[Tensor]:
+        """Shuffled epochs without end, each without its last, incomplete batch."""
+        rows = self.data.train
+        size = min(self.settings.options["batch_size"], len(rows))
+        while True:
+            yield from rows[torch.randperm(len(rows), generator=self.generator)].split(size)[: len(rows) // size]

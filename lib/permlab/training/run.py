@@ -1,0 +1,149 @@
+"""A trained model, with its settings and its history."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from permlab import __version__
+from permlab.datasets.examples import Inputs, in_chunks, sizes_of
+from permlab.datasets.tasks import TASKS, Task
+from permlab.devices import Device, choose_device
+from permlab.diagnosis.variance import shuffled_outputs
+from permlab.errors import PermlabError, whole_number
+from permlab.models.catalogue import MODELS
+from permlab.models.predictor import ClassProbability, Predictor
+from permlab.pooling.ordering import OrderingPooling
+from permlab.symmetry.batches import Batch
+from permlab.symmetry.orders import MAX_ORDERS
+from permlab.tensors import Seed, as_generator
+from permlab.training import storage
+from permlab.training.settings import Settings
+
+PI_SGD_ORDERS = 20
+CURVES = ("step", "loss", "validation", "validation_permuted", "orbit_variance")
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    """What `train` returns and `load_run` reads. Results come back on the CPU, wherever the model is."""
+
+    settings: Settings
+    model: Predictor
+    """Maps raw inputs to scores. Pass it to `orbit_variance` and the other diagnoses."""
+    hardware: str
+    steps: int = 0
+    """Optimiser steps taken."""
+    seconds: float = 0.0
+    metrics: dict[str, float] = field(default_factory=dict)
+    """Final figures in the task's metric; empty until training ends."""
+    history: list[dict[str, float]] = field(default_factory=list)
+    """The learning curves: one row for each evaluation, with at least the columns in `CURVES`."""
+
+    def __repr__(self) -> str:
+        figures = "".join(f", {name}={value:.4g}" for name, value in self.metrics.items())
+        return f"<Run: {self.settings.title}, {self.steps} steps{figures}>"
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.settings.task]
+
+    @property
+    def device(self) -> torch.device:
+        return self.model.input_mean.device
+
+    @property
+    def key(self) -> Tensor | None:
+        """The key of the model's sorting embedding, if it has one."""
+        keys = (layer.key for layer in self.model.modules() if isinstance(layer, OrderingPooling))
+        return next((key.detach().cpu().clone() for key in keys), None)
+
+    @property
+    def inference_orders(self) -> int:
+        """How many orders `predict` averages."""
+        return PI_SGD_ORDERS if self.settings.options["pi_sgd"] else 1
+
+    def output(self, label: int = 0) -> nn.Module:
+        """The model as one number: its prediction or, for a classifier, the probability of class `label`."""
+        if not self.task.classes:
+            return self.model
+        return ClassProbability(self.model, whole_number("label", label, 0, len(self.task.classes) - 1))
+
+    def read(self, inputs: Any) -> Inputs:
+        """Check raw inputs against the task, and against the sizes that this model can read."""
+        checked = self.task.read(inputs)
+        if not MODELS[self.settings.model].any_size:
+            sizes, largest = sizes_of(checked), self.settings.shape.largest
+            wrong = sizes[sizes > largest if self.task.largest else sizes != largest]
+            if len(wrong):
+                raise PermlabError(
+                    f"the input has {int(wrong[0])} elements but this {self.settings.model} has weights for each of "
+                    f"{largest} positions; pass {'at most' if self.task.largest else 'exactly'} {largest} elements"
+                    + ("" if self.task.largest else f", or train it with n={int(wrong[0])}")
+                )
+        return checked
+
+    def scores(self, inputs: Any, orders: int = 1, *, seed: Seed = 0) -> Tensor:
+        """The outputs before any decision: `(batch,)` for regression, `(batch, classes)` logits otherwise.
+
+        One order is the order given. More than one is the mean over that many random orders.
+        """
+        orders, generator = whole_number("orders", orders, 1, MAX_ORDERS), as_generator(seed)
+        places, chunks = zip(
+            *((rows, self.batch_scores(batch, orders, generator)) for rows, batch in in_chunks(self.read(inputs))),
+            strict=True,
+        )
+        return torch.cat(chunks)[torch.cat(places).argsort()]
+
+    def predict(self, inputs: Any, *, seed: Seed = 0) -> Tensor:
+        """A number or a class for each raw input. A model trained by π-SGD averages 20 sampled orders."""
+        return self.decide(self.scores(inputs, self.inference_orders, seed=seed))
+
+    def decide(self, scores: Tensor) -> Tensor:
+        return scores.argmax(-1) if self.task.classes else scores
+
+    @torch.no_grad()
+    def batch_scores(self, batch: Batch, orders: int, seed: Seed) -> Tensor:
+        """`scores` for one batch that is known to be valid."""
+        batch = batch.to(self.device)
+        if orders == 1:
+            return batch.feed(self.model).cpu()
+        return shuffled_outputs(self.model, batch, orders, seed).mean(0).squeeze(-1)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the run to `folder`, atomically, in place of any run that is there."""
+        record = {
+            "permlab": __version__,
+            "settings": self.settings.to_json(),
+            **{name: getattr(self, name) for name in ("hardware", "steps", "seconds", "metrics", "history")},
+        }
+        weights = {name: tensor.cpu().contiguous() for name, tensor in self.model.state_dict().items()}
+        storage.write_run(Path(folder), record, safetensors.torch.save(weights))
+
+
+def load_run(folder: str | os.PathLike[str], *, device: Device = "auto") -> Run:
+    """Read a saved run, or the last checkpoint of an unfinished one. Nothing is unpickled or executed."""
+    folder, target = Path(folder), choose_device(device)
+    record, weights = storage.read_run(folder)
+    try:
+        settings = Settings.from_json(record["settings"])
+        run = Run(settings, settings.build_model(), str(record["hardware"]), int(record["steps"]))
+        run.seconds, run.metrics = float(record["seconds"]), _figures(record["metrics"])
+        run.history = [{name: row[name] for name in CURVES} | _figures(row) for row in record["history"]]
+        run.model.load_state_dict(safetensors.torch.load(weights))
+    except KeyError as error:
+        raise storage.damaged(folder, f"{storage.RECORD} has no entry {error}") from error
+    except RuntimeError as error:
+        raise storage.damaged(folder, "its weights do not fit its settings") from error
+    except (TypeError, ValueError, AttributeError, safetensors.SafetensorError) as error:
+        raise storage.damaged(folder, f"it holds a wrong value ({error})") from error
+    run.model.to(target).eval()
+    return run
+
+
+def _figures(stored: dict[str, Any]) -> dict[str, float]:
+    return {name: value if isinstance(value, int) else float(value) for name, value in stored.items()}

@@ -1,0 +1,97 @@
+"""A run's folder: `run.json`, and the safetensors files that it names. docs/runs.md has the format.
+
+Weights are named after their checksum and written first. Replacing `run.json` is then the single, atomic
+step that switches to them, so a process killed at any moment leaves a whole checkpoint behind.
+"""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from permlab.errors import PermlabError
+
+FORMAT = 1
+RECORD = "run.json"
+_WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    write_atomically(path, (json.dumps(content, indent=1) + "\n").encode())
+
+
+def weights_name(weights: bytes) -> str:
+    return f"weights-{hashlib.sha256(weights).hexdigest()[:16]}.safetensors"
+
+
+def write_run(folder: Path, record: Mapping[str, Any], weights: bytes) -> None:
+    name = weights_name(weights)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / name, weights)
+        write_json(folder / RECORD, {"format": FORMAT, **record, "weights": name})
+        for old in folder.iterdir():
+            if _WEIGHTS.fullmatch(old.name) and old.name != name:
+                old.unlink()
+    except OSError as error:
+        raise PermlabError(f"cannot save the run in {folder} ({error.strerror}); choose another folder") from error
+
+
+def damaged(folder: Path, cause: str) -> PermlabError:
+    return PermlabError(f"the run in {folder} is damaged: {cause}; restore it from a copy, or train it again")
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    if not (folder / RECORD).is_file():
+        raise PermlabError(f"{folder} holds no run, since {RECORD} is missing; pass a folder that run.save() wrote")
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+    except (OSError, ValueError) as error:
+        raise damaged(folder, f"{RECORD} cannot be read ({error})") from error
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        raise damaged(folder, f"{RECORD} states no format version")
+    if record["format"] > FORMAT:
+        raise PermlabError(
+            f"the run in {folder} has format {record['format']}, and this permlab reads formats up to {FORMAT}; "
+            "upgrade permlab"
+        )
+    return record
+
+
+def read_weights(folder: Path, name: object) -> bytes:
+    if not isinstance(name, str) or not _WEIGHTS.fullmatch(name):
+        raise damaged(folder, f"{RECORD} names no weights file")
+    try:
+        weights = (folder / name).read_bytes()
+    except OSError as error:
+        raise damaged(folder, f"{name} cannot be read ({error.strerror})") from error
+    if weights_name(weights) != name:
+        raise damaged(folder, f"{name} does not match its checksum")
+    return weights
+
+
+def read_run(folder: Path) -> tuple[dict[str, Any], bytes]:
+    """The latest checkpoint, even while another process is writing the next."""
+    record = read_record(folder)
+    while True:
+        try:
+            return record, read_weights(folder, record.get("weights"))
+        except PermlabError:
+            failed, record = record.get("weights"), read_record(folder)
+            if record.get("weights") == failed:
+                raise
