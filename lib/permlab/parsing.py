@@ -1,7 +1,10 @@
-"""Reading the sets and keys that people type or paste."""
+"""Reading the sets, keys and options that people type or paste."""
 
+import json
 import math
 import re
+from collections.abc import Iterable
+from typing import Any
 
 from permlab.errors import PermlabError
 
@@ -43,6 +46,27 @@ def parse_matrix(text: str, name: str = "the key") -> list[list[float]]:
 def format_matrix(rows: list[list[float]]) -> str:
     """Text that `parse_matrix` reads back, to six significant digits."""
     return "\n".join(" ".join(f"{round(value, 12) + 0:.6g}" for value in row) for row in rows)
+
+
+def parse_options(settings: Iterable[str]) -> dict[str, Any]:
+    """Read settings of the form `name=value`. A value is a number, true or false, a list, or a word.
+
+    >>> parse_options(["width=64", "learn_key=False", "rate=0,5", "scheme=center"])
+    {'width': 64, 'learn_key': False, 'rate': 0.5, 'scheme': 'center'}
+    """
+    options = {}
+    for setting in settings:
+        name, equals, text = (part.strip() for part in setting.partition("="))
+        if not (name and equals and text):
+            raise PermlabError(f"{setting[:40]!r} is no setting; write name=value, as in width=64")
+        try:
+            options[name] = json.loads(text.lower())
+        except ValueError:
+            try:
+                options[name] = _number(text, name)
+            except PermlabError:
+                options[name] = text
+    return options
 
 
 def _lines(text: str, name: str) -> list[str]:

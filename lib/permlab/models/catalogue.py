@@ -53,7 +53,6 @@ MODELS = {
         "A perceptron on the sorting embedding, with a learned key.",
         SortNetwork,
         {"width": 64, "columns": 8, "key": None, "learn_key": True},
-        any_size=False,
     ),
     "ordering": Architecture(
         "A GCN, pooled by the sorting embedding with the key [I 1].",

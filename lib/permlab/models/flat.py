@@ -10,6 +10,8 @@ from permlab.models.layers import PaddedLinear, Shape, mlp
 from permlab.pooling.identity import IdentityPooling
 from permlab.pooling.ordering import OrderingPooling
 
+MAX_RANKS = 20
+
 
 class MLP(nn.Module):
     """A perceptron on the elements in the order given. Nothing makes it invariant."""
@@ -25,7 +27,11 @@ class MLP(nn.Module):
 
 
 class SortNetwork(nn.Module):
-    """A perceptron on the sorting embedding. The key starts as `key`, or else as random unit columns."""
+    """A perceptron on the sorting embedding. The key starts as `key`, or else as random unit columns.
+
+    Each sorted column is read at evenly spaced ranks, so that a weight meets the same quantile in sets
+    of every size. For sets of one size, up to `MAX_RANKS`, those are simply all its entries.
+    """
 
     def __init__(self, shape: Shape, width: int, columns: int, key: Any, learn_key: bool) -> None:
         super().__init__()
@@ -38,8 +44,13 @@ class SortNetwork(nn.Module):
                 f"the key has {rows} rows but this task's elements have {shape.features} features; "
                 f"pass a key of shape ({shape.features}, D)"
             )
-        self.hidden = nn.Sequential(PaddedLinear(shape.largest * columns, width), nn.SiLU())
-        self.readout = mlp(width, width, shape.outputs, activation=nn.SiLU)
+        self.ranks, self.largest = min(shape.largest, MAX_RANKS), shape.largest
+        self.readout = mlp(self.ranks * columns + 1, width, width, shape.outputs, activation=nn.SiLU)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        return self.readout(self.hidden(self.pool(x, mask)))
+        n = x.shape[1]
+        sizes = x.new_full((len(x), 1), n) if mask is None else mask.sum(1, keepdim=True).to(x.dtype)
+        places = (sizes - 1) * torch.arange(self.ranks, device=x.device) / (self.ranks - 1)
+        interpolation = (1 - (places[..., None] - torch.arange(n, device=x.device)).abs()).relu()
+        quantiles = interpolation @ self.pool(x, mask).unflatten(1, (n, -1))
+        return self.readout(torch.cat([quantiles.flatten(1), sizes / self.largest], 1))

@@ -20,6 +20,7 @@ from permlab.training.run import Run
 from permlab.training.settings import Settings
 
 EVALUATIONS = 50
+SNAPSHOTS, SNAPSHOT_BYTES = 12, 2**24
 
 
 def train(
@@ -69,6 +70,9 @@ class Trainer:
         )
         self._batches = self._draw_batches()
         self._losses: list[Tensor] = []
+        # Snapshots crowd toward the start, where a model changes fastest. A large model gets fewer.
+        count = min(SNAPSHOTS, SNAPSHOT_BYTES // len(self.run.weights()))
+        self._snapshot_steps = [self.total * (index / count) ** 2 for index in range(count)]
 
     @property
     def done(self) -> bool:
@@ -96,6 +100,9 @@ class Trainer:
         targets = self.data.targets[rows].to(run.device)
         if options["pi_sgd"]:
             batch = batch.permute(shuffling_orders(batch.real, seed=self.generator))
+        if options["jitter"]:
+            noise = options["jitter"] * torch.randn(batch.x.shape, generator=self.generator)
+            batch = batch.with_values(batch.x + noise.to(run.device), *batch.values[1:])
 
         network = run.model.network.train()
         outputs = batch.feed(network)
@@ -125,6 +132,9 @@ class Trainer:
             raise PermlabError(f"training diverged by step {self.run.steps}; lower the learning_rate")
         self.run.history.append(point)
         self._losses.clear()
+        if self._snapshot_steps and self._snapshot_steps[0] <= self.run.steps < self.total:
+            self.run.snapshots[self.run.steps] = self.run.weights()
+            del self._snapshot_steps[0]
         self.run.seconds += time.perf_counter() - started
 
     def finish(self) -> Run:

@@ -1,12 +1,14 @@
 """Birkhoff regularization (Murphy 2021, Chapter 5)."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, fields
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from permlab.errors import number
+from permlab.errors import number, one_of
+from permlab.parsing import parse_options
 from permlab.symmetry.batches import as_batch
 from permlab.symmetry.birkhoff import random_swaps, step_toward
 from permlab.tensors import Seed
@@ -44,3 +46,14 @@ class Birkhoff:
             encoding = model.get_parameter(name)[: batch.n]
             moved = batch.feed(lambda *args: torch.func.functional_call(model, {name: steps @ encoding}, args))
         return self.strength * (moved - outputs).reshape(len(batch), -1).norm(dim=1).mean() / self.epsilon
+
+
+def parse_penalty(text: str) -> Birkhoff | None:
+    """Read `none`, `birkhoff`, or the penalty's settings, as in `strength=4 epsilon=0.1`."""
+    if "=" not in text:
+        return Birkhoff() if one_of("penalty", text, ("none", "birkhoff")) == "birkhoff" else None
+    words = re.split(r"[\s,;]+(?=[\w-]+=)", re.sub(r"\s*=\s*", "=", text.strip()))
+    names = [field.name for field in fields(Birkhoff)]
+    return Birkhoff(
+        **{one_of("setting of the penalty", name, names): value for name, value in parse_options(words).items()}
+    )

@@ -5,11 +5,22 @@ from typing import Any
 _BY_TASK: dict[str, dict[str, Any]] = {
     "max": {"steps": 1500, "batch_size": 64, "learning_rate": 0.005},
     "variance": {"steps": 2500, "batch_size": 128, "learning_rate": 0.005},
-    "digits": {"steps": 1500, "batch_size": 64, "learning_rate": 0.01},
-    "proteins": {"steps": 500, "batch_size": 32, "learning_rate": 0.002},
+    "digits": {"steps": 1500, "batch_size": 64, "learning_rate": 0.01, "jitter": 0.1},
+    "proteins": {"steps": 150, "batch_size": 32, "learning_rate": 0.002},
 }
 
-_BY_PAIR: dict[tuple[str, str], dict[str, Any]] = {}
+_BY_PAIR: dict[tuple[str, str], dict[str, Any]] = {
+    ("max", "deepsets"): {"steps": 4000},
+    ("max", "gru"): {"steps": 1200},
+    ("variance", "gru"): {"steps": 4000},
+    ("digits", "deepsets"): {"steps": 2000},
+    ("digits", "gru"): {"steps": 400},
+    ("digits", "set-transformer"): {"steps": 900},
+    ("digits", "transformer"): {"steps": 900},
+    ("digits", "sort"): {"steps": 1500, "learning_rate": 0.006, "columns": 24, "width": 128},
+    ("proteins", "ordering"): {"width": 50},
+    ("proteins", "identity"): {"width": 50},
+}
 
 
 def recipe(task: str, model: str) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """A trained model, with its settings and its history."""
 
+import copy
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,8 @@ class Run:
     """Final figures in the task's metric; empty until training ends."""
     history: list[dict[str, float]] = field(default_factory=list)
     """The learning curves: one row for each evaluation, with at least the columns in `CURVES`."""
+    snapshots: dict[int, bytes] = field(default_factory=dict)
+    """The weights at some earlier steps, as safetensors. `at` makes a run of one."""
 
     def __repr__(self) -> str:
         figures = "".join(f", {name}={value:.4g}" for name, value in self.metrics.items())
@@ -114,6 +117,22 @@ class Run:
             return batch.feed(self.model).cpu()
         return shuffled_outputs(self.model, batch, orders, seed).mean(0).squeeze(-1)
 
+    def weights(self) -> bytes:
+        """The model's weights in the safetensors format."""
+        tensors = self.model.state_dict()
+        return safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
+
+    def at(self, step: int) -> "Run":
+        """The run as it stood at `step`, or at the last snapshot before it. Its `steps` says which."""
+        if step >= self.steps or not self.snapshots:
+            return self
+        kept = max((earlier for earlier in self.snapshots if earlier <= step), default=min(self.snapshots))
+        model = copy.deepcopy(self.model)
+        model.load_state_dict(safetensors.torch.load(self.snapshots[kept]))
+        history = [row for row in self.history if row["step"] <= kept]
+        snapshots = {earlier: weights for earlier, weights in self.snapshots.items() if earlier < kept}
+        return replace(self, model=model, steps=kept, metrics={}, history=history, snapshots=snapshots)
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the run to `folder`, atomically, in place of any run that is there."""
         record = {
@@ -121,19 +140,19 @@ class Run:
             "settings": self.settings.to_json(),
             **{name: getattr(self, name) for name in ("hardware", "steps", "seconds", "metrics", "history")},
         }
-        weights = {name: tensor.cpu().contiguous() for name, tensor in self.model.state_dict().items()}
-        storage.write_run(Path(folder), record, safetensors.torch.save(weights))
+        storage.write_run(Path(folder), record, self.weights(), self.snapshots)
 
 
 def load_run(folder: str | os.PathLike[str], *, device: Device = "auto") -> Run:
     """Read a saved run, or the last checkpoint of an unfinished one. Nothing is unpickled or executed."""
     folder, target = Path(folder), choose_device(device)
-    record, weights = storage.read_run(folder)
+    record, weights, snapshots = storage.read_run(folder)
     try:
         settings = Settings.from_json(record["settings"])
         run = Run(settings, settings.build_model(), str(record["hardware"]), int(record["steps"]))
         run.seconds, run.metrics = float(record["seconds"]), _figures(record["metrics"])
         run.history = [{name: row[name] for name in CURVES} | _figures(row) for row in record["history"]]
+        run.snapshots = {int(step): content for step, content in snapshots.items()}
         run.model.load_state_dict(safetensors.torch.load(weights))
     except KeyError as error:
         raise storage.damaged(folder, f"{storage.RECORD} has no entry {error}") from error

@@ -1,6 +1,6 @@
 """Everything that determines a run, checked and with defaults filled in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,36 +8,14 @@ import torch
 
 from permlab.datasets.examples import Dataset
 from permlab.datasets.tasks import TASKS
-from permlab.errors import PermlabError, number, one_of, whole_number
+from permlab.errors import PermlabError, one_of, whole_number
 from permlab.models.catalogue import MODELS
 from permlab.models.layers import Shape
 from permlab.models.predictor import Predictor
-from permlab.sorting.keys import as_key
 from permlab.tensors import MAX_SEED
+from permlab.training.options import OPTIONS
 from permlab.training.penalty import Birkhoff
 from permlab.training.recipes import recipe
-
-MAX_STEPS = 10_000_000
-
-
-def _flag(name: str, value: object) -> bool:
-    if not isinstance(value, bool):
-        raise PermlabError(f"{name} is {value!r}; pass True or False")
-    return value
-
-
-_CHECKS: dict[str, Callable[[str, Any], Any]] = {
-    "steps": lambda name, value: whole_number(name, value, 1, MAX_STEPS),
-    "batch_size": lambda name, value: whole_number(name, value, 2, 65_536),
-    "learning_rate": lambda name, value: number(name, value, positive=True),
-    "weight_decay": number,
-    "pi_sgd": _flag,
-    "n": lambda name, value: whole_number(name, value, 2, 1000),
-    "width": lambda name, value: whole_number(name, value, 1, 1000),
-    "columns": lambda name, value: whole_number(name, value, 1, 1000),
-    "key": lambda _, value: None if value is None else as_key(value).tolist(),
-    "learn_key": _flag,
-}
 
 
 def models_for(task: str) -> list[str]:
@@ -46,13 +24,15 @@ def models_for(task: str) -> list[str]:
 
 
 def default_options(task: str, model: str) -> dict[str, Any]:
-    return {
+    defaults = {
         "weight_decay": 0.0,
+        "jitter": 0.0,
         "pi_sgd": False,
         **TASKS[task].options,
         **MODELS[model].options,
         **recipe(task, model),
     }
+    return {name: defaults[name] for name in OPTIONS if name in defaults}
 
 
 @dataclass(frozen=True)
@@ -67,6 +47,13 @@ class Settings:
 
     @classmethod
     def of(cls, task: str, model: str, *, seed: int = 0, penalty: Birkhoff | None = None, **options: Any) -> "Settings":
+        return cls.checked(task, model, seed, penalty, options)
+
+    @classmethod
+    def checked(
+        cls, task: str, model: str, seed: int, penalty: Birkhoff | None, options: Mapping[str, Any]
+    ) -> "Settings":
+        """Like `of`, for options whose names come from outside the program."""
         task, model = one_of("task", task, TASKS), one_of("model", model, MODELS)
         if model not in models_for(task):
             raise PermlabError(
@@ -78,7 +65,7 @@ class Settings:
         chosen = default_options(task, model)
         for spelling, value in options.items():
             name = one_of(f"option of {model} on {task}:", spelling, chosen)
-            chosen[name] = _CHECKS[name](name, value)
+            chosen[name] = OPTIONS[name].check(name, value)
         return cls(task, model, whole_number("seed", seed, 0, MAX_SEED), penalty, chosen)
 
     def to_json(self) -> dict[str, Any]:
@@ -87,7 +74,7 @@ class Settings:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Settings":
         penalty = None if stored["penalty"] is None else Birkhoff(**stored["penalty"])
-        return cls.of(stored["task"], stored["model"], seed=stored["seed"], penalty=penalty, **stored["options"])
+        return cls.checked(stored["task"], stored["model"], stored["seed"], penalty, dict(stored["options"]))
 
     @property
     def title(self) -> str:

@@ -39,14 +39,17 @@ def weights_name(weights: bytes) -> str:
     return f"weights-{hashlib.sha256(weights).hexdigest()[:16]}.safetensors"
 
 
-def write_run(folder: Path, record: Mapping[str, Any], weights: bytes) -> None:
-    name = weights_name(weights)
+def write_run(folder: Path, record: Mapping[str, Any], weights: bytes, snapshots: Mapping[int, bytes]) -> None:
+    names = {content: weights_name(content) for content in (weights, *snapshots.values())}
+    files = {"weights": names[weights], "snapshots": {step: names[content] for step, content in snapshots.items()}}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        write_atomically(folder / name, weights)
-        write_json(folder / RECORD, {"format": FORMAT, **record, "weights": name})
+        for content, name in names.items():
+            if not (folder / name).is_file() or (folder / name).read_bytes() != content:
+                write_atomically(folder / name, content)
+        write_json(folder / RECORD, {"format": FORMAT, **record, **files})
         for old in folder.iterdir():
-            if _WEIGHTS.fullmatch(old.name) and old.name != name:
+            if _WEIGHTS.fullmatch(old.name) and old.name not in names.values():
                 old.unlink()
     except OSError as error:
         raise PermlabError(f"cannot save the run in {folder} ({error.strerror}); choose another folder") from error
@@ -70,6 +73,8 @@ def read_record(folder: Path) -> dict[str, Any]:
             f"the run in {folder} has format {record['format']}, and this permlab reads formats up to {FORMAT}; "
             "upgrade permlab"
         )
+    if not isinstance(record.get("snapshots"), dict):
+        raise damaged(folder, f"{RECORD} has no list of snapshots")
     return record
 
 
@@ -85,12 +90,13 @@ def read_weights(folder: Path, name: object) -> bytes:
     return weights
 
 
-def read_run(folder: Path) -> tuple[dict[str, Any], bytes]:
-    """The latest checkpoint, even while another process is writing the next."""
+def read_run(folder: Path) -> tuple[dict[str, Any], bytes, dict[str, bytes]]:
+    """The latest record, weights and snapshots, even while another process is writing the next."""
     record = read_record(folder)
     while True:
         try:
-            return record, read_weights(folder, record.get("weights"))
+            weights = read_weights(folder, record.get("weights"))
+            return record, weights, {step: read_weights(folder, name) for step, name in record["snapshots"].items()}
         except PermlabError:
             failed, record = record.get("weights"), read_record(folder)
             if record.get("weights") == failed:

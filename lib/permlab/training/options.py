@@ -1,0 +1,45 @@
+"""Every option of `train`, declared once. Tasks, models and recipes say which they take, and give defaults."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from permlab.errors import PermlabError, number, whole_number
+from permlab.sorting.keys import as_key, parse_key
+
+
+@dataclass(frozen=True)
+class Option:
+    meaning: str
+    check: Callable[[str, Any], Any]
+    """Takes the option's name and a value, and returns the value as it is stored."""
+
+
+def _between(least: int, most: int) -> Callable[[str, Any], int]:
+    return partial(whole_number, least=least, most=most)
+
+
+def _flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise PermlabError(f"{name} is {value!r}; pass True or False")
+    return value
+
+
+def _key(name: str, value: Any) -> list[list[float]] | None:
+    return None if value is None else as_key(parse_key(value) if isinstance(value, str) else value).tolist()
+
+
+OPTIONS = {
+    "steps": Option("Optimiser steps.", _between(1, 10_000_000)),
+    "batch_size": Option("Examples in each step.", _between(2, 65_536)),
+    "learning_rate": Option("The peak of AdamW's one-cycle schedule.", partial(number, positive=True)),
+    "weight_decay": Option("AdamW's weight decay.", number),
+    "jitter": Option("The deviation of Gaussian noise on the standardised training features.", number),
+    "pi_sgd": Option("Shuffle every training example, and average 20 orders in a prediction.", _flag),
+    "n": Option("Elements in each example.", _between(2, 1000)),
+    "width": Option("The width of the hidden layers; for a GCN, of its output.", _between(1, 1000)),
+    "columns": Option("Columns of the random key that training starts from.", _between(1, 1000)),
+    "key": Option("A key to start from, in place of a random one.", _key),
+    "learn_key": Option("Whether the key is trained.", _flag),
+}
