@@ -1,0 +1,162 @@
+"""The `permlab` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import json
+import sys
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+from rich.table import Table
+from rich.text import Text
+
+from permlab import __version__
+from permlab.errors import PermlabError
+from permlab.launcher import LOOPBACK, choose_port, serve
+from permlab.parsing import format_matrix, parse_options
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Seed = Annotated[int, typer.Option(help="Fixes everything that is random.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Port = Annotated[int | None, typer.Option(help="By default, the first free port from 8501 on.")]
+
+
+@app.callback(invoke_without_command=True)
+def permlab(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False
+) -> None:
+    """See how neural networks depend on the order of their input. With no command, open the dashboard."""
+    if version:
+        print(f"permlab {__version__}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        dashboard()
+
+
+@app.command()
+def dashboard(
+    port: Port = None,
+    browser: Annotated[bool, typer.Option(help="Open the dashboard in a browser.")] = True,
+    host: Annotated[str, typer.Option(help="Anyone who can reach this address can start runs.")] = LOOPBACK,
+) -> None:
+    """Serve the dashboard."""
+    port = choose_port(port, host)
+    print(f"Starting the dashboard at http://{host}:{port}  (Ctrl+C stops it)", flush=True)
+    serve(host, port, browser)
+
+
+@app.command()
+def train(
+    task: Annotated[str, typer.Argument(help="Such as max, digits or proteins.")],
+    model: Annotated[str, typer.Argument(help="Such as transformer, deepsets or ordering.")],
+    seed: Seed = 0,
+    penalty: Annotated[str, typer.Option(help="none, birkhoff, or its settings: 'strength=4 epsilon=0.1'.")] = "none",
+    steps: Annotated[int | None, typer.Option(help="Optimiser steps, in place of the tuned default.")] = None,
+    option: Annotated[list[str] | None, typer.Option("--option", "-o", help="Another option, as width=64.")] = None,
+    device: Device = "auto",
+    out: Annotated[Path | None, typer.Option(help="Save here, and not among the dashboard's runs.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Train a model on a task, and save the run."""
+    from permlab.training.jobs import new_folder
+    from permlab.training.loop import Trainer
+    from permlab.training.penalty import parse_penalty
+    from permlab.training.settings import Settings
+
+    options = parse_options(option or []) | ({} if steps is None else {"steps": steps})
+    trainer = Trainer(Settings.checked(task, model, seed, parse_penalty(penalty), options), device)
+    folder = out or new_folder(trainer.settings)
+    with _progress() as bar:
+        job = bar.add_task(trainer.settings.title, total=trainer.total)
+
+        def checkpoint(run: Any) -> None:
+            run.save(folder)
+            bar.update(job, completed=run.steps)
+
+        run = trainer.complete(checkpoint)
+    run.save(folder)
+
+    about = {"steps": run.steps, "seconds": round(run.seconds, 1), "hardware": run.hardware, "folder": str(folder)}
+    if as_json:
+        return _print_json({**run.settings.to_json(), "metric": run.task.metric.name, "metrics": run.metrics, **about})
+    figures = [(name.replace("_", ", "), f"{value:.4g}") for name, value in run.metrics.items()]
+    return _print_table(f"{run.settings.title}, seed {seed}: {run.task.metric.name}", [*figures, *about.items()])
+
+
+@app.command(context_settings={"ignore_unknown_options": True})  # a key may begin with a minus sign
+def lipschitz(
+    key: Annotated[str, typer.Argument(help="I1, a fan such as fan5, or rows such as '1 0 1; 0 1 1'.")] = "I1",
+    n: Annotated[int, typer.Option("--n", "-n", help="The number of points in a set.")] = 3,
+    run: Annotated[str | None, typer.Option(help="Take the key of this run: its name or its folder.")] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Bracket the Lipschitz constants of a sorting embedding."""
+    from permlab.sorting.keys import parse_key
+    from permlab.sorting.lipschitz import lipschitz
+    from permlab.sorting.ratios import sample_ratios
+    from permlab.training.run import load_run
+    from permlab.training.shelf import run_folders
+
+    matrix = parse_key(key) if run is None else load_run(run_folders().get(run, run)).key
+    if matrix is None:
+        raise PermlabError(f"the run {run} has no key; choose a run of the model sort or ordering")
+    result = lipschitz(matrix, n, seed=seed, device=device)
+    sampled = sample_ratios(matrix, n, seed=seed, device=device)
+    x, y = (points.tolist() for points in result.witness)
+    if as_json:
+        found = asdict(result) | {"witness": [x, y], "collides": result.collides, "least_sampled": sampled.least}
+        return _print_json({"key": matrix.tolist(), "n": n, "seed": seed, **found})
+    rows = [
+        ("upper constant σ₁, proven", f"{result.upper:.6g}"),
+        ("lower constant, proven at least", f"{result.lower_proven:.6g}  ({result.proof})"),
+        ("lower constant, witnessed at most", f"{result.lower_witnessed:.6g}{'  (a collision)' * result.collides}"),
+        (f"least ratio of {len(sampled.ratios):,} sampled pairs", f"{sampled.least:.6g}"),
+        ("witness X", format_matrix(x)),
+        ("witness Y", format_matrix(y)),
+    ]
+    return _print_table(f"A key of shape {tuple(matrix.shape)} on sets of {n} points", rows)
+
+
+@app.command()
+def doctor(device: Device = "auto", port: Port = None, as_json: Json = False) -> None:
+    """Check versions, device, data and port. Exits with 1 if the dashboard could not run."""
+    from permlab.doctor import preflight
+
+    checks = preflight(device, port)
+    passed = all(check.status != "problem" for check in checks)
+    if as_json:
+        _print_json({"passed": passed, "checks": [asdict(check) for check in checks]})
+    else:
+        _print_table("Ready" if passed else "Not ready", [(c.status, c.name, c.detail) for c in checks])
+    raise typer.Exit(0 if passed else 1)
+
+
+def _progress() -> Progress:
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, disable=not console.is_terminal)
+
+
+def _print_json(result: dict[str, Any]) -> None:
+    print(json.dumps(result, indent=2))
+
+
+def _print_table(title: str, rows: Iterable[tuple[object, ...]]) -> None:
+    table = Table(box=None, show_header=False)
+    for row in rows:
+        table.add_row(*(Text(str(cell), overflow="fold") for cell in row))
+    Console().print(Text(title, style="bold"), table, sep="\n")
+
+
+def main() -> None:
+    try:
+        app(prog_name="permlab")
+    except PermlabError as error:
+        print(f"permlab: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,53 @@
+"""Learning curves of one or more runs."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any
+
+import plotly.graph_objects as go
+
+from permlab.figures.theme import PALETTE, figure, literal
+from permlab.training.run import Run
+
+FLOOR = 1e-14
+"""Zero has no place on a logarithmic axis, so smaller values are drawn here."""
+
+
+def curve_figure(runs: Mapping[str, Run], column: str, title: str, height: int = 340) -> go.Figure:
+    """One column of each run's history on a logarithmic axis, such as `loss` or `orbit_variance`."""
+    traces = [
+        _curve(run, column, literal(name), colour)
+        for (name, run), colour in zip(runs.items(), cycle(PALETTE), strict=False)
+        if run.history and column in run.history[0]
+    ]
+    return figure(traces, height, title=title, showlegend=False, **_axes(runs, logarithmic=True))
+
+
+def metric_figure(runs: Mapping[str, Run], height: int = 340) -> go.Figure:
+    """The task's metric on validation data: solid in the given order, and dotted in shuffled order."""
+    traces = []
+    for (name, run), colour in zip(runs.items(), cycle(PALETTE), strict=False):
+        traces.append(_curve(run, "validation", f"{literal(name)}, given order", colour))
+        traces.append(_curve(run, "validation_permuted", f"{literal(name)}, shuffled", colour, "dot"))
+    metric = next(iter(runs.values())).task.metric
+    title = f"{metric.name.capitalize()}: given order (solid) and shuffled (dotted)"
+    return figure(traces, height, title=title, showlegend=False, **_axes(runs, not metric.higher_is_better))
+
+
+def _curve(run: Run, column: str, name: str, colour: str, dash: str = "solid") -> dict[str, Any]:
+    return {
+        "type": "scatter",
+        "name": name,
+        "x": [row["step"] for row in run.history],
+        "y": [max(row[column], FLOOR) for row in run.history],
+        "mode": "lines" if len(run.history) > 5 else "lines+markers",
+        "line": {"color": colour, "dash": dash, "width": 2.5},
+        "hovertemplate": "step %{x}: %{y:.4g}<br>%{fullData.name}<extra></extra>",
+    }
+
+
+def _axes(runs: Mapping[str, Run], logarithmic: bool) -> dict[str, Any]:
+    # The axis spans the whole run from the start, so that a live curve is seen to grow.
+    last = max(run.settings.options["steps"] for run in runs.values())
+    log = {"type": "log", "minorloglabels": "complete"}
+    return {"xaxis": {"title": "step", "range": [0, last]}, "yaxis": log if logarithmic else {"range": [0, 1.02]}}

@@ -1,0 +1,49 @@
+"""Drawings of one input: numbers as bars, points in the plane, or a graph."""
+
+from typing import Any
+
+import plotly.graph_objects as go
+import torch
+from torch import Tensor
+
+from permlab.figures.theme import BLUE, GREY, SEQUENTIAL, bare_axes, coordinates, figure, plain, segments
+from permlab.symmetry.batches import Batch, Graphs
+
+
+def example_figure(example: Batch, title: str = "", height: int = 300) -> go.Figure:
+    """Draw a batch of one, in a way that shows its order."""
+    example = example.trimmed()
+    x, positions = example.x[0].reshape(example.n, -1), torch.arange(1, example.n + 1)
+    if isinstance(example, Graphs):
+        places = graph_layout(example.adj[0])
+        starts, ends = places[example.adj[0].triu().nonzero().T]
+        edges = {"type": "scatter", "mode": "lines", "line": {"color": GREY}, **segments(starts, ends)}
+        return figure([edges, numbered(places)], height, title=title, showlegend=False, **bare_axes())
+    if x.shape[1] > 1:
+        return figure([numbered(x[:, :2])], height, title=title, showlegend=False, **bare_axes())
+    shades = {"color": plain(x[:, 0]), "colorscale": SEQUENTIAL}
+    bars = {"type": "bar", "x": positions, "y": x[:, 0], "marker": shades, "texttemplate": "%{y:.4~g}"}
+    bars |= {"textposition": "outside", "cliponaxis": False, "hoverinfo": "skip"}
+    axes = {"xaxis": {"title": "position", "dtick": 1 + example.n // 20}, "yaxis": {"visible": False}}
+    return figure([bars], height, title=title, **axes)
+
+
+def graph_layout(adjacency: Tensor) -> Tensor:
+    """`(n, 2)` places for a graph's nodes."""
+    import networkx as nx
+
+    places = nx.kamada_kawai_layout(nx.from_numpy_array(plain(adjacency)), weight=None)
+    return torch.tensor([places[node].tolist() for node in range(len(adjacency))])
+
+
+def numbered(points: Tensor) -> dict[str, Any]:
+    """A trace of discs, each with its position in the input."""
+    return {
+        "type": "scatter",
+        "mode": "markers+text",
+        "text": [str(position + 1) for position in range(len(points))],
+        "textfont": {"color": "white", "size": 11},
+        "marker": {"size": 21, "color": BLUE},
+        "hoverinfo": "skip",
+        **coordinates(points),
+    }

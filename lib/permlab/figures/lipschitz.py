@@ -1,0 +1,70 @@
+"""What a sorting embedding does to distances."""
+
+from typing import Any
+
+import plotly.graph_objects as go
+import torch
+from torch import Tensor
+
+from permlab.figures.theme import BLUE, FAINT, GREEN, GREY, INK, ORANGE, SKY, coordinates, figure, segments
+from permlab.sorting.lipschitz import Lipschitz
+from permlab.sorting.ratios import SampledRatios
+from permlab.symmetry.distance import align
+
+
+def distances_figure(sampled: SampledRatios, result: Lipschitz, height: int = 460) -> go.Figure:
+    """Output distance against orbit distance. Every pair lies between the lines of the two constants."""
+    far = 1.05 * float(sampled.orbit_distances.max())
+
+    def ray(slope: float, name: str, colour: str, dash: str) -> dict[str, Any]:
+        line = {"color": colour, "dash": dash, "width": 2.5}
+        return {"type": "scatter", "mode": "lines", "x": [0, far], "y": [0, far * slope], "name": name, "line": line}
+
+    cloud = {
+        "type": "scattergl",
+        "mode": "markers",
+        **coordinates(torch.stack([sampled.orbit_distances, sampled.output_distances], 1)),
+        "marker": {"size": 4, "color": SKY, "opacity": 0.4},
+        "name": f"{len(sampled.ratios):,} random pairs",
+        "hoverinfo": "skip",
+    }
+    # A pair keeps its ratio when it is scaled, so the witness is drawn among the random pairs.
+    middle = float(sampled.orbit_distances.median())
+    star = {"type": "scatter", "mode": "markers", "x": [middle], "y": [middle * result.lower_witnessed]}
+    star |= {"marker": {"symbol": "star", "size": 19, "color": ORANGE}, "name": "worst pair found", "cliponaxis": False}
+    traces = [
+        cloud,
+        ray(result.upper, "σ₁", INK, "solid"),
+        ray(sampled.least, "least sampled ratio", BLUE, "dot"),
+        ray(result.lower_proven, "proven lower bound", GREEN, "dash"),
+        ray(result.lower_witnessed, "witnessed ratio", ORANGE, "solid") | {"showlegend": False},
+        star,
+    ]
+    top = far * (result.upper or 1)
+    axes = {
+        "xaxis": {"title": "orbit distance d(X, Y)", "range": [0, far]},
+        "yaxis": {"title": "output distance ‖β(X) − β(Y)‖", "range": [-0.03 * top, top]},
+    }
+    return figure(traces, height, title="Distances before and after the embedding", **axes)
+
+
+def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair found", height: int = 460) -> go.Figure:
+    """Two `(n, d)` sets, their best matching, and the key's directions. For d > 2, in the pair's principal plane."""
+    y, d = align(x, y), x.shape[1]
+    points = torch.cat([x, y])
+    plane = torch.eye(d, 2, dtype=x.dtype)
+    if d > 2:
+        plane, title = torch.linalg.svd(points - points.mean(0)).Vh[:2].T, f"{title}, in its principal plane"
+    x, y = x @ plane, y @ plane
+    reach = 1.3 * float((points @ plane).abs().max())
+    directions = 3 * reach * torch.nn.functional.normalize(key.T.to(plane) @ plane, dim=1)
+    lines = {"type": "scatter", "mode": "lines", "hoverinfo": "skip"}
+    dots = {"type": "scatter", "mode": "markers"}
+    traces = [
+        lines | segments(-directions, directions) | {"name": "key", "line": {"color": FAINT, "width": 2}},
+        lines | segments(x, y) | {"name": "best matching", "line": {"color": GREY, "dash": "dot"}},
+        dots | coordinates(x) | {"name": "X", "marker": {"size": 17, "color": BLUE}},
+        dots | coordinates(y) | {"name": "Y", "marker": {"size": 14, "color": ORANGE, "symbol": "diamond"}},
+    ]
+    axis = {"range": [-reach, reach], "showgrid": False, "constrain": "domain"}
+    return figure(traces, height, title=title, xaxis=axis, yaxis=axis | {"scaleanchor": "x"})

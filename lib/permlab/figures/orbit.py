@@ -1,0 +1,73 @@
+"""A model's output over the orders of one input."""
+
+from collections.abc import Mapping
+
+import plotly.graph_objects as go
+import torch
+from torch import Tensor
+
+from permlab.diagnosis.sensitivity import Sensitivity
+from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, PALETTE, figure, literal, span
+
+BINS = 61
+
+
+def shuffles_figure(answers: Mapping[str, Tensor], truth: float, height: int = 300) -> go.Figure:
+    """Each model's answer as one input is shuffled again and again. The first answer is for the given order."""
+    traces = [
+        {"type": "scatter", "y": values, "name": literal(name), "mode": "lines+markers", "marker": {"size": 11}}
+        | {"line": {"color": colour, "width": 2.5}}
+        for (name, values), colour in zip(answers.items(), PALETTE[1::-1], strict=True)
+    ]
+    last = max(10, *(len(values) - 1 for values in answers.values()))
+    truth_line = {"type": "scatter", "x": [-1, last + 1], "y": [truth] * 2, "name": "true answer", "mode": "lines"}
+    return figure(
+        [truth_line | {"line": {"color": GREY, "dash": "dash"}}, *traces],
+        height,
+        title="The answers, shuffle by shuffle",
+        xaxis={"title": "shuffle", "range": [-0.4, last + 0.4]},
+        yaxis={"rangemode": "tozero"},
+    )
+
+
+def orbit_figure(result: Sensitivity, *others: Sensitivity, label: str = "output", colour: str = BLUE) -> go.Figure:
+    """A histogram of the first output over the orbit, on an axis that also holds the `others`."""
+    low, high = span(*(part for r in (result, *others) for part in (r.outputs, r.given, r.worst_output)))
+    width = (high - low) / (BINS - 1)
+    bins = ((result.outputs[:, 0].double() - low) / width).round().long().clamp(0, BINS - 1)
+    shares = bins.bincount(minlength=BINS) / len(bins)
+    bars = {"type": "bar", "x": torch.linspace(low, high, BINS, dtype=torch.float64), "y": shares, "name": "orders"}
+    marks = [
+        {"type": "scatter", "x": value[:1], "y": [-0.07 * float(shares.max())], "name": name, "mode": "markers"}
+        | {"marker": {"symbol": symbol, "size": 13, "color": INK}}
+        for name, value, symbol in (
+            ("given order", result.given, "triangle-up"),
+            ("worst", result.worst_output, "x-thin-open"),
+        )
+    ]
+    count = f"all {len(bins):,} orders" if result.exact else f"{len(bins):,} sampled orders"
+    return figure(
+        [bars | {"marker": {"color": colour}, "showlegend": False}, *marks],
+        290,
+        title=f"Output over {count}",
+        bargap=0.05,
+        legend={"x": 1, "xanchor": "right", "y": 1, "yanchor": "top"},
+        xaxis={"title": literal(label), "range": [low - 2 * width, high + 2 * width]},
+        yaxis={"title": "share of orders", "tickformat": ".0%"},
+    )
+
+
+def swap_figure(result: Sensitivity, *others: Sensitivity) -> go.Figure:
+    """The change in output when two positions trade places, on a colour scale shared with the `others`."""
+    low, high = span(result.given)
+    largest = max((high - low) / 2, *(float(r.swap_effects.abs().max()) for r in (result, *others)))
+    heatmap = {
+        "type": "heatmap",
+        "z": result.swap_effects,
+        **{"x0": 1, "y0": 1, "xgap": 1, "ygap": 1, "zmin": -largest, "zmax": largest, "colorscale": DIVERGING},
+        "colorbar": {"title": "change", "thickness": 12, "exponentformat": "e"},
+        "hovertemplate": "swap %{y} and %{x}: %{z:+.3g}<extra></extra>",
+    }
+    axis = {"title": "position", "showgrid": False, "constrain": "domain", "dtick": 1 + len(result.swap_effects) // 13}
+    yaxis = axis | {"autorange": "reversed", "scaleanchor": "x"}
+    return figure([heatmap], 360, title="The effect of each swap", xaxis=axis, yaxis=yaxis)

@@ -1,0 +1,159 @@
+"""The permutohedron, coloured by a model's output: a hexagon for three positions, and a solid for four."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+import torch
+from scipy.interpolate import griddata
+from torch import Tensor
+
+from permlab.diagnosis.landscape import Landscape, Tangent
+from permlab.figures.theme import INK, ORANGE, PINK, SEQUENTIAL, coordinates, figure, literal, plain, segments, span
+
+CAMERA = {"eye": {"x": 1.05, "y": 0.62, "z": 0.78}}
+_LIFT = 1.012  # lines are drawn just above the faces, which would otherwise hide half of each
+_PIXELS = 160
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """One polytope in the figure, and what is drawn on it."""
+
+    title: str
+    view: Landscape
+    tangents: Sequence[Tangent] = ()
+    """Arrows from the chosen vertex."""
+    point: Tensor | None = None
+    """A place to mark, in the polytope's coordinates."""
+    field: tuple[Tensor, Tensor] | None = None
+    """Places, and a vector to draw at each."""
+
+
+def permutohedron_figure(
+    panels: Sequence[Panel], vertex: int | None = None, label: str = "output", height: int = 520
+) -> go.Figure:
+    """Draw the panels side by side, on one colour scale. Each vertex's `customdata` is its index."""
+    low, high = span(*(values for panel in panels for values in (panel.view.at_vertices, panel.view.on_surface)))
+    longest = max((float(panel.field[1].norm(dim=1).max()) for panel in panels if panel.field), default=0.0)
+    bar = {"title": {"text": literal(label), "side": "right"}, "thickness": 14, "len": 0.8}
+    layout: dict[str, Any] = {"coloraxis": {"colorscale": SEQUENTIAL, "cmin": low, "cmax": high, "colorbar": bar}}
+    traces, titles = [], []
+    for index, panel in enumerate(panels):
+        suffix, domain = str(index + 1) if index else "", [index / len(panels), (index + 1) / len(panels)]
+        drawn = _traces(panel, vertex, 0.32 / max(longest, (high - low) / 50))
+        if panel.view.polytope.n == 3:
+            traces += [{"type": "scatter", "xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} | trace for trace in drawn]
+            axis = {"visible": False, "fixedrange": True, "range": [-1.85, 1.85]}
+            layout[f"xaxis{suffix}"] = axis | {"domain": domain}
+            layout[f"yaxis{suffix}"] = axis | {"scaleanchor": f"x{suffix}"}
+        else:
+            traces += [{"type": "scatter3d", "scene": f"scene{suffix}"} | trace for trace in drawn]
+            axes = {f"{name}axis": {"visible": False, "range": [-2.7, 2.7], "showspikes": False} for name in "xyz"}
+            zoom = 1.0 if len(panels) == 1 else 1.2
+            camera = {"eye": {name: zoom * value for name, value in CAMERA["eye"].items()}}
+            scene = {"domain": {"x": domain}, "aspectmode": "cube", "camera": camera, "dragmode": "orbit"}
+            layout[f"scene{suffix}"] = axes | scene
+        place = {
+            "x": sum(domain) / 2,
+            "y": 1,
+            "xref": "paper",
+            "yref": "paper",
+            "xanchor": "center",
+            "yanchor": "bottom",
+        }
+        titles.append({"text": literal(panel.title), "showarrow": False, "font": {"size": 16}, **place})
+    return figure(traces, height, showlegend=False, annotations=titles, **layout)
+
+
+def vertex_names(view: Landscape) -> list[str]:
+    """For each vertex, which elements stand at the chosen positions."""
+    return [" ".join(map(str, order)) for order in (view.positions[view.polytope.orders] + 1).tolist()]
+
+
+def tangent_name(tangent: Tangent) -> str:
+    return "centre" if tangent.swap is None else f"swap {tangent.swap[0] + 1}↔{tangent.swap[1] + 1}"
+
+
+def _traces(panel: Panel, vertex: int | None, field_scale: float) -> list[dict[str, Any]]:
+    view, flat = panel.view, panel.view.polytope.n == 3
+    corners, lift = view.polytope.vertices, 1.0 if flat else _LIFT
+    quiet = {"mode": "lines", "hoverinfo": "skip"}
+    edges = segments(*(lift * corners[view.polytope.edges.T]))
+    traces = [
+        _painted_hexagon(view) if flat else _painted_solid(view),
+        quiet | edges | {"line": {"color": INK, "width": 2}},
+    ]
+    if panel.field:
+        places, vectors = panel.field
+        traces.append(
+            quiet
+            | _arrows(1.02 * places, field_scale * vectors)
+            | {"line": {"color": "white", "width": 2 if flat else 3}}
+        )
+    if vertex is not None:
+        traces += _tangent_traces(panel.tangents, corners[vertex])
+    if panel.point is not None:
+        diamond = {"symbol": "diamond", "size": 17 if flat else 9, "color": "white", "line": {"color": INK, "width": 2}}
+        traces.append(quiet | coordinates(lift * panel.point[None]) | {"mode": "markers", "marker": diamond})
+
+    names, chosen = vertex_names(view), torch.arange(len(corners)) == (-1 if vertex is None else vertex)
+    marker = {
+        "color": plain(view.at_vertices),
+        "coloraxis": "coloraxis",
+        "size": plain(torch.where(chosen, 30, 21)),
+        "opacity": 1,
+        "line": {"color": INK, "width": 2},
+    }
+    hover = [f"order {name}<br>output {value:.5g}" for name, value in zip(names, view.at_vertices, strict=True)]
+    vertices = {"name": "vertices", "mode": "markers", "marker": marker, "customdata": list(range(len(corners)))}
+    labels = {"mode": "text", "text": names, "textposition": "middle center", "textfont": {"size": 14 if flat else 12}}
+    return [
+        *traces,
+        quiet | labels | coordinates((1.2 if flat else 1.17) * corners),
+        vertices | coordinates(lift * corners) | {"hovertext": hover, "hoverinfo": "text"},
+    ]
+
+
+def _tangent_traces(tangents: Sequence[Tangent], start: Tensor) -> list[dict[str, Any]]:
+    """Most tangents run through the inside of the solid, so its faces are slightly transparent."""
+    traces = []
+    for tangent in tangents:
+        colour = PINK if tangent.swap is None else ORANGE
+        vector = 0.95 * torch.nn.functional.normalize(tangent.target - start, dim=0)
+        line = {"line": {"color": colour, "width": 4 if len(start) == 2 else 8}, "mode": "lines", "hoverinfo": "skip"}
+        traces.append(line | _arrows(start[None], vector[None]) | {"name": tangent_name(tangent)})
+    return traces
+
+
+def _arrows(starts: Tensor, vectors: Tensor) -> dict[str, Tensor]:
+    """Shafts with two barbs each. In space, the barbs lie flat against the solid."""
+    tips = starts + vectors
+    if starts.shape[1] == 2:
+        across = vectors.flip(1) * torch.tensor([1, -1])
+    else:
+        across = torch.linalg.cross(vectors, starts + torch.tensor([0.0, 0.0, 1e-3]).to(starts))
+        across = torch.nn.functional.normalize(across, dim=1) * vectors.norm(dim=1, keepdim=True)
+    barbs = [tips - 0.22 * vectors + side * across for side in (0.1, -0.1)]
+    return segments(torch.cat([starts, *barbs]), tips.repeat(3, 1))
+
+
+def _painted_solid(view: Landscape) -> dict[str, Any]:
+    return {
+        "type": "mesh3d",
+        **coordinates(view.surface.points),
+        **dict(zip("ijk", view.surface.triangles.int().T, strict=True)),
+        "intensity": view.on_surface,
+        "coloraxis": "coloraxis",
+        "lighting": {"ambient": 1, "diffuse": 0, "specular": 0, "fresnel": 0},  # shading would falsify the colours
+        "hoverinfo": "skip",
+    }
+
+
+def _painted_hexagon(view: Landscape) -> dict[str, Any]:
+    grid = np.linspace(-1.42, 1.42, _PIXELS, dtype=np.float32)
+    pixels = griddata(plain(view.surface.points), plain(view.on_surface), tuple(np.meshgrid(grid, grid)))
+    image = {"x": grid, "y": grid, "z": pixels.astype(np.float32), "coloraxis": "coloraxis"}
+    return {"type": "heatmap", "hoverinfo": "skip", **image}

@@ -1,0 +1,77 @@
+"""The one look of every figure. Its colours are Okabe and Ito's, which colour-blind readers can tell apart."""
+
+from collections.abc import Iterable
+from html import escape
+from typing import Any
+
+import plotly.graph_objects as go
+import torch
+from torch import Tensor
+
+from permlab.diagnosis.sensitivity import rounding_level
+
+BLUE, ORANGE, GREEN, PINK, YELLOW, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
+INK, GREY, FAINT = "#222831", "#8A919C", "#E8EBEF"
+PALETTE = (BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, INK)
+SEQUENTIAL = "Viridis"
+DIVERGING = [[0, BLUE], [0.5, "#F4F4F4"], [1, ORANGE]]
+SHADES = [[0, "#F4F4F4"], [1, BLUE]]
+
+CONFIG = {"displaylogo": False, "showSendToCloud": False, "modeBarButtonsToRemove": ["select2d", "lasso2d"]}
+"""Pass this wherever a figure is shown. It removes the button that uploads a chart."""
+
+_AXIS = {"gridcolor": FAINT, "zeroline": False, "linecolor": GREY, "automargin": True, "title": {"standoff": 8}}
+TEMPLATE = {
+    "layout": {
+        "font": {"family": '"Source Sans", "Helvetica Neue", Arial, sans-serif', "size": 14, "color": INK},
+        "colorway": PALETTE,
+        "paper_bgcolor": "white",
+        "plot_bgcolor": "white",
+        "title": {"x": 0, "xref": "paper", "font": {"size": 16}},
+        "margin": {"l": 10, "r": 10, "t": 40, "b": 10},
+        "legend": {"orientation": "h", "x": 0, "y": 0, "yref": "container", "yanchor": "bottom"},
+        "xaxis": _AXIS | {"exponentformat": "e"},
+        "yaxis": _AXIS | {"exponentformat": "e"},
+        "hovermode": "closest",
+    }
+}
+
+
+def figure(traces: Iterable[dict[str, Any]], height: int = 340, **layout: Any) -> go.Figure:
+    """A themed figure. Tensors among the traces' values become arrays."""
+    data = [{name: plain(value) for name, value in trace.items()} for trace in traces]
+    return go.Figure(data, {"template": TEMPLATE, "height": height, **layout})
+
+
+def plain(value: Any) -> Any:
+    return value.detach().cpu().numpy() if isinstance(value, Tensor) else value
+
+
+def literal(text: str) -> str:
+    """Plotly reads some HTML in its labels, so a name that a user chose passes through this."""
+    return escape(text, quote=False)
+
+
+def span(*values: Tensor) -> tuple[float, float]:
+    """A range that holds all values, and is wide enough that mere rounding looks like no change at all."""
+    joined = torch.cat([part.detach().flatten() for part in values])
+    low, high = float(joined.min()), float(joined.max())
+    missing = max(0.0, 100 * rounding_level(joined) - (high - low)) / 2
+    return low - missing, high + missing
+
+
+def segments(starts: Tensor, ends: Tensor) -> dict[str, Tensor]:
+    """The coordinates of one trace that draws a separate line from each start to its end."""
+    points = torch.stack([starts, ends, torch.full_like(starts, torch.nan)], 1).flatten(0, 1)
+    return coordinates(points)
+
+
+def coordinates(points: Tensor) -> dict[str, Tensor]:
+    """`(count, 2)` or `(count, 3)` points as a trace's x, y and z."""
+    return dict(zip("xyz", points.float().T, strict=False))
+
+
+def bare_axes() -> dict[str, Any]:
+    """The layout of a drawing: no axes, and one scale in both directions."""
+    hidden = {"visible": False, "fixedrange": True}
+    return {"xaxis": hidden, "yaxis": hidden | {"scaleanchor": "x"}}
