@@ -1,0 +1,28 @@
+"""Train the runs that ship with permlab, so that every page opens on a picture: `make recorded`."""
+
+import shutil
+from typing import Any
+
+from permlab import Birkhoff, train
+from permlab.locations import bundled
+
+RUNS: dict[str, dict[str, Any]] = {
+    "max-mlp": {"task": "max", "model": "mlp", "width": 32},
+    "max-deepsets": {"task": "max", "model": "deepsets", "width": 32},
+    "max-transformer": {"task": "max", "model": "transformer"},
+    "max-transformer-birkhoff": {"task": "max", "model": "transformer", "penalty": Birkhoff()},
+    "digits-sort": {"task": "digits", "model": "sort", "columns": 8, "width": 32, "learning_rate": 0.01},
+}
+
+
+def main() -> None:
+    folder = bundled("data") / "runs"
+    runs = {name: train(**settings, seed=0, device="cpu") for name, settings in RUNS.items()}
+    shutil.rmtree(folder, ignore_errors=True)
+    for name, run in runs.items():
+        run.save(folder / name)
+        print(run)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+"""The dashboard: one page for each module of `views`. Start it with the `permlab` command."""
+
+from collections.abc import Callable
+
+import streamlit as st
+
+from parts import chart, frame
+from views import home, lipschitz, permutohedron, sensitivity, train
+
+
+def page(title: str, show: Callable[[], None]) -> st.Page:
+    def run() -> None:
+        with frame.messages():
+            show()
+
+    return st.Page(run, title=title, url_path=title.lower(), default=title == "Home")
+
+
+st.set_page_config(page_title="permlab", page_icon=frame.ICON, layout="wide")
+pages = {
+    "Home": home.show,
+    "Train": train.show,
+    "Sensitivity": sensitivity.show,
+    "Permutohedron": permutohedron.show,
+    "Lipschitz": lipschitz.show,
+}
+st.session_state["pages"] = {title: page(title, show) for title, show in pages.items()}
+current = st.navigation(list(st.session_state["pages"].values()), position="top")
+frame.apply_style()
+chart.load_plotly()
+current.run()

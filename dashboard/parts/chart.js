@@ -1,0 +1,83 @@
+// Draws a figure with Plotly.react. Unlike st.plotly_chart, it keeps the 3D camera and reports 3D clicks.
+const scenes = (layout) => Object.keys(layout ?? {}).filter((name) => /^scene\d*$/.test(name));
+
+export default function ({ data, parentElement, setTriggerValue }) {
+  const plot = parentElement.querySelector(".permlab-chart");
+  plot.dataset.name = data.name;
+  plot.style.height = `${data.height}px`;
+  plot.report = setTriggerValue;
+  plot.waiting = data;
+  draw(plot);
+}
+
+async function draw(plot) {
+  if (!plot.waiting || plot.drawing || !plot.isConnected) return;
+  // A redraw in the middle of a gesture would break it off, so the newest figure waits for its end.
+  if (!window.Plotly || plot.pressed || performance.now() < plot.quietUntil) {
+    clearTimeout(plot.retry);
+    plot.retry = setTimeout(() => draw(plot), 50);
+    return;
+  }
+  const { figure, config } = plot.waiting;
+  plot.waiting = null;
+  if (figure === plot.shown) return;
+  plot.shown = figure;
+  const { data, layout } = JSON.parse(figure);
+  if (plot.camera) for (const name of scenes(layout)) layout[name].camera = structuredClone(plot.camera);
+  plot.drawing = true;
+  try {
+    await Plotly.react(plot, data, layout, config);
+    if (!plot.listening) listen(plot);
+  } finally {
+    plot.drawing = false;
+  }
+  draw(plot);
+}
+
+function listen(plot) {
+  plot.listening = true;
+  const capture = { capture: true, passive: true };
+  plot.addEventListener("wheel", () => (plot.quietUntil = performance.now() + 400), capture);
+  plot.on("plotly_hover", ({ points }) => (plot.hovered = points[0].customdata));
+  plot.on("plotly_unhover", () => (plot.hovered = undefined));
+
+  // Plotly reports a 3D click on every frame in which a button is down, even at the start of a rotation.
+  // So a click here is a press and a release in one place, over a point that carries customdata.
+  plot.addEventListener("pointerdown", (down) => {
+    plot.pressed = true;
+    const over = new AbortController();
+    const release = (up) => {
+      over.abort();
+      plot.pressed = false;
+      plot.quietUntil = performance.now() + 150;
+      const still = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 5;
+      if (still && plot.hovered !== undefined) plot.report("clicked", { value: plot.hovered });
+    };
+    for (const type of ["pointerup", "pointercancel"]) {
+      window.addEventListener(type, release, { ...capture, signal: over.signal });
+    }
+  }, capture);
+
+  // Solids that stand side by side turn together.
+  plot.on("plotly_relayout", (change) => {
+    const moved = Object.keys(change).filter((name) => /^scene\d*\.camera$/.test(name));
+    if (moved.length === 0 || plot.following) return;
+    plot.camera = structuredClone(change[moved[0]]);
+    const others = scenes(plot.layout).map((name) => `${name}.camera`).filter((name) => !moved.includes(name));
+    if (others.length === 0) return;
+    plot.following = true;
+    const update = Object.fromEntries(others.map((name) => [name, structuredClone(plot.camera)]));
+    Plotly.relayout(plot, update).finally(() => (plot.following = false));
+  });
+
+  // A browser allows few WebGL contexts, so a chart that has left the page gives up its own.
+  const observer = new ResizeObserver(() => {
+    if (!plot.isConnected) {
+      observer.disconnect();
+      Plotly.purge(plot);
+    } else if (plot.offsetWidth && Math.abs(plot.offsetWidth - plot._fullLayout.width) > 1) {
+      Plotly.Plots.resize(plot);
+    }
+  });
+  observer.observe(plot);
+}

@@ -1,0 +1,53 @@
+"""What surrounds every page's content: style, headings, messages and links between pages."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from html import escape
+from itertools import cycle
+from pathlib import Path
+
+import streamlit as st
+
+from permlab.errors import PermlabError
+from permlab.figures.theme import BLUE, PALETTE
+
+# An emoji or a named icon here would be fetched from another site.
+ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32">'
+    f'<path d="M16 1 29 8.5v15L16 31 3 23.5v-15z" fill="{BLUE}"/></svg>'
+)
+
+
+def apply_style() -> None:
+    st.html(Path(__file__).with_name("style.css"))
+
+
+def heading(title: str, try_this: str) -> None:
+    st.title(title, anchor=False)
+    st.caption(f"**Try this.** {try_this}")
+
+
+def notice(text: str, problem: bool = False) -> None:
+    """Show text exactly as it is. Streamlit's own alerts would read users' text as Markdown."""
+    kind, role = ("problem", "alert") if problem else ("info", "status")
+    st.html(f'<div class="notice {kind}" role="{role}">{escape(text[:1].upper() + text[1:])}</div>')
+
+
+@contextmanager
+def messages() -> Iterator[None]:
+    """Turn bad input into a message in place of the rest of the block."""
+    try:
+        yield
+    except PermlabError as error:
+        notice(f"{error}.", problem=True)
+
+
+def legend(names: Iterable[str]) -> None:
+    """One key to the colours of several figures."""
+    swatches = zip(names, cycle(PALETTE), strict=False)
+    items = (f'<span><i style="background: {colour}"></i>{escape(name)}</span> ' for name, colour in swatches)
+    st.html(f'<div class="swatches">{"".join(items)}</div>')
+
+
+def page_link(title: str, label: str, **settings: str) -> None:
+    st.page_link(st.session_state["pages"][title], label=f":blue[{label} →]", query_params=settings)

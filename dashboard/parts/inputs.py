@@ -1,0 +1,44 @@
+"""Choosing and editing the one input that a page examines."""
+
+from dataclasses import dataclass
+
+import streamlit as st
+
+from parts import link
+from permlab.datasets.tasks import TASKS
+from permlab.datasets.typed import format_example, parse_example
+from permlab.errors import PermlabError
+from permlab.symmetry.batches import Batch
+from permlab.training.settings import Settings
+from permlab.training.shelf import StoredRun
+from permlab.training.specimens import Specimen, specimens
+
+
+@dataclass(frozen=True, eq=False)
+class Chosen:
+    example: Batch
+    label: int
+    """For a classifier, the class whose probability is shown: that of the example before any edit."""
+    quantity: str
+    """What the plotted number is."""
+    key: object
+    """Identifies all of this in a cache."""
+
+
+def choose(stored: StoredRun) -> Chosen:
+    if stored.settings is None:
+        raise PermlabError(stored.message)
+    task, offered = TASKS[stored.settings.task], _specimens(repr(stored.settings), stored.settings)
+    specimen = offered[link.integer("Validation example", "example", 1, 1, len(offered), resets=["input"]) - 1]
+    what = "edges" if task.kind == "graphs" else "points, one a line" if task.features > 1 else "numbers"
+    text = link.text(f"Its {what}", "input", format_example(specimen.inputs), height=68 if what == "numbers" else 140)
+    label = int(specimen.target) if task.classes else 0
+    quantity = f"probability of {task.classes[label]}" if task.classes else "prediction"
+    return Chosen(
+        parse_example(text, specimen.inputs), label, quantity, (stored.name, st.query_params.get("example"), text)
+    )
+
+
+@st.cache_resource(max_entries=8, show_spinner="Reading the task's data")
+def _specimens(identity: str, _settings: Settings) -> list[Specimen]:
+    return specimens(_settings)

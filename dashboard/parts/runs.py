@@ -1,0 +1,93 @@
+"""Choosing runs, loading them, and following them while they train."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import streamlit as st
+
+from parts import frame, link
+from permlab.devices import available_devices, choose_device, describe_device
+from permlab.errors import PermlabError
+from permlab.training.run import Run, load_run
+from permlab.training.shelf import RECORDED, StoredRun, find_run, stored_runs
+
+SECONDS_BETWEEN_UPDATES = 0.5
+NONE = "none"
+
+
+def device_choice() -> str:
+    """The device on which this page computes, and a line that names it."""
+    offered = list(dict.fromkeys(["auto", *available_devices(), "cuda"]))
+    device = link.choice("Device", "device", offered, "auto")
+    st.caption(f"In use: {describe_device(choose_device(device))}")
+    return device
+
+
+def choose(default: str, suits: Callable[[StoredRun], bool] = lambda _: True, resets: Sequence[str] = ()) -> StoredRun:
+    """The run that a page shows: the link's, or else the one last chosen on any page, or else a recorded one."""
+    offered = {run.name: run for run in stored_runs() if run.settings is None or suits(run)}
+    if st.session_state.get("followed") in offered and "run" not in st.query_params:
+        link.write(run=st.session_state["followed"])
+    name = link.choice("Run", "run", list(offered), RECORDED + default, format_func=_label, resets=resets)
+    if "run" in st.query_params:
+        st.session_state["followed"] = name
+    return offered[name]
+
+
+def choose_other(first: StoredRun, default: str) -> list[StoredRun]:
+    """`first`, and another run of the same task if the user wants one beside it."""
+    offered = companions(first)
+    default = RECORDED + default if RECORDED + default in offered else NONE
+    name = link.choice("Beside it", "other", [NONE, *offered], default, format_func=_label)
+    return [first] if name == NONE else [first, offered[name]]
+
+
+def companions(first: StoredRun) -> dict[str, StoredRun]:
+    return {run.name: run for run in stored_runs() if run.task == first.task and run.name != first.name}
+
+
+def follow(chosen: Sequence[StoredRun], draw: Callable[[list[StoredRun]], None]) -> None:
+    """Call `draw` with the runs as they stand, and again twice a second for as long as one of them is live."""
+    live = any(run.live for run in chosen)
+
+    @st.fragment(run_every=SECONDS_BETWEEN_UPDATES if live else None)
+    def update() -> None:
+        with frame.messages():
+            current = [find_run(run.name) for run in chosen]
+            if live and not any(run.live for run in current):
+                st.rerun()  # the whole page, which ends the updates
+            draw(current)
+
+    update()
+
+
+def load(stored: StoredRun, device: str) -> Run | None:
+    """The run's last checkpoint, or None if it has none yet."""
+    if stored.state == "damaged":
+        raise PermlabError(stored.message)
+    return _load(stored.folder, stored.version, device) if stored.version else None
+
+
+def load_all(chosen: Sequence[StoredRun], device: str) -> list[Run]:
+    """Every run's last checkpoint. If one has none yet, a message says so and the list is empty."""
+    loaded = [load(stored, device) for stored in chosen]
+    for stored, run in zip(chosen, loaded, strict=True):
+        if run is None:
+            frame.notice(f"Run {stored.name} has no checkpoint to show: it is {status(stored)}.")
+            return []
+    return [run for run in loaded if run]
+
+
+def status(stored: StoredRun) -> str:
+    """Such as `running, step 300 of 1,500`."""
+    total = stored.settings.options["steps"] if stored.settings else 0
+    return f"{stored.state}, step {stored.steps:,} of {total:,}" + (f" ({stored.message})" if stored.message else "")
+
+
+@st.cache_resource(max_entries=16, show_spinner=False)
+def _load(folder: Path, version: str, device: str) -> Run:
+    return load_run(folder, device=device)
+
+
+def _label(name: str) -> str:
+    return f"{name.removeprefix(RECORDED)} (recorded)" if name.startswith(RECORDED) else name

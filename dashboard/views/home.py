@@ -1,0 +1,57 @@
+"""Home: one set, two models, and a Shuffle button."""
+
+import streamlit as st
+import torch
+
+from parts import chart, frame, link, runs
+from permlab.datasets.typed import parse_example
+from permlab.devices import describe_device
+from permlab.errors import whole_number
+from permlab.figures.examples import example_figure
+from permlab.figures.orbit import shuffles_figure
+from permlab.symmetry.batches import Sets
+from permlab.symmetry.orders import random_orders
+from permlab.training.shelf import RECORDED, find_run
+
+MODELS = {"A perceptron": "max-mlp", "DeepSets": "max-deepsets"}
+NUMBERS = "7 12 23 35 41 48 56 69 74 88"
+MAX_SHUFFLES = 200
+
+
+def show() -> None:
+    frame.heading(
+        "Does the order matter?",
+        "Two networks learned to find the largest of ten numbers, from sets that were always in ascending order. "
+        "Both get this one right. Now press **Shuffle**.",
+    )
+    count = link.read("shuffles", 0, lambda text: whole_number("shuffles", link.value_of(text), 0, MAX_SHUFFLES))
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.button("Shuffle", type="primary", width=160, on_click=lambda: link.write(shuffles=count % MAX_SHUFFLES + 1))
+        st.button("Start again", on_click=lambda: link.write(shuffles=None, input=None))
+        text = link.text("The set", "input", NUMBERS, st.text_input, width=420)
+
+    example = parse_example(text, Sets(torch.zeros(1, 1, 1)))
+    orders = torch.cat([torch.arange(example.n)[None], random_orders(example.n, MAX_SHUFFLES)[:count]])
+    loaded = runs.load_all([find_run(RECORDED + name) for name in MODELS.values()], "auto")
+    answers = {name: run.scores(example.permute(orders)) for name, run in zip(MODELS, loaded, strict=True)}
+
+    left, right = st.columns(2, gap="large")
+    with left:
+        chart.show("set", example_figure(example.permute(orders[-1]), "What the networks are given"))
+    with right:
+        chart.show("answers", shuffles_figure(answers, float(example.x.max())))
+    reasons = (
+        "It has its own weights for each position, and learned to lean on the last.",
+        "It sums over the elements, so no order can change its answer.",
+    )
+    for column, (name, values), reason in zip(st.columns(2, gap="large"), answers.items(), reasons, strict=True):
+        with column.container(border=True):
+            st.metric(f"{name} answers", f"{values[-1]:.1f}")
+            st.caption(reason)
+
+    with st.container(horizontal=True, gap="medium"):
+        frame.page_link("Train", "Train a network and watch")
+        frame.page_link("Sensitivity", "See every order at once")
+        frame.page_link("Permutohedron", "Walk between the orders")
+        frame.page_link("Lipschitz", "Make it invariant by sorting")
+    st.caption(f"Both are recorded runs that ship with permlab. In use: {describe_device(loaded[0].device)}")

@@ -1,0 +1,116 @@
+"""Train: start, steer and compare runs. Training happens in another process, and this page only reads."""
+
+import streamlit as st
+
+from parts import chart, frame, link, runs, settings_form
+from permlab.figures.curves import curve_figure, metric_figure
+from permlab.training import jobs
+from permlab.training.run import Run
+from permlab.training.settings import Settings
+from permlab.training.shelf import StoredRun, find_run
+
+
+def show() -> None:
+    frame.heading(
+        "Train",
+        "Press **Play**. The error on ascending sets falls, while the error on shuffled ones stays high. "
+        "Then choose the **Birkhoff** penalty, start another run, and watch the two curves meet.",
+    )
+    settings, device = None, "auto"
+    with st.sidebar, frame.messages():
+        start_button = st.container()
+        settings, device = settings_form.new_run(), runs.device_choice()
+        if start_button.button("Start a new run", type="primary", width="stretch"):
+            _start(settings, device, "play")
+
+    left, right = st.columns([2, 3])
+    with left:
+        shown = runs.choose("max-transformer", resets=["overlay"])
+    with right:
+        offered = runs.companions(shown)
+        overlay = link.choices("Overlay", "overlay", list(offered), placeholder="Other runs of this task")
+
+    def draw(current: list[StoredRun]) -> None:
+        _controls(current[0], settings, device)
+        loaded = {stored.name: run for stored in current[: 1 + len(overlay)] if (run := runs.load(stored, device))}
+        if loaded:
+            _curves(loaded)
+        _details(current[0], loaded.get(current[0].name))
+        _queue([stored for stored in current if stored.live and stored.name != shown.name])
+
+    names = dict.fromkeys([shown.name, *overlay, *(folder.name for folder in jobs.live_jobs())])
+    runs.follow([find_run(name) for name in names], draw)
+
+
+def _start(settings: Settings, device: str, wish: jobs.Wish) -> None:
+    """Start a run and show it. Runs that were on show stay there, for comparison."""
+    before = [st.query_params.get("run"), *st.query_params.get("overlay", "").split("/")]
+    stored = find_run(jobs.start(settings, device, wish).name)
+    offered = runs.companions(stored)
+    link.write(run=stored.name, overlay=[name for name in before if name in offered][:3] or None)
+    st.rerun()
+
+
+def _controls(stored: StoredRun, settings: Settings | None, device: str) -> None:
+    """Play and Step begin a new run, unless the one on show is live."""
+    paused, idle = stored.state == "paused", not stored.live
+    possible: dict[jobs.Wish, bool] = {
+        "play": paused or (idle and settings is not None),
+        "pause": not (paused or idle),
+        "step": not idle or settings is not None,
+        "stop": not idle,
+    }
+    icons = {"play": "play_arrow", "pause": "pause", "step": "skip_next", "stop": "stop"}
+    pressed = None
+    with st.container(horizontal=True, vertical_alignment="center"):
+        for wish, enabled in possible.items():
+            if st.button(wish.capitalize(), icon=f":material/{icons[wish]}:", disabled=not enabled):
+                pressed = wish
+        total = stored.settings.options["steps"] if stored.settings else 1
+        st.progress(
+            min(stored.steps / total, 1.0), f"**{stored.state.capitalize()}** · step {stored.steps:,} of {total:,}"
+        )
+    with st.container(), frame.messages():
+        if pressed and stored.live:
+            jobs.tell(stored.folder, pressed)
+        elif pressed in ("play", "step") and settings:
+            _start(settings, device, pressed)
+        if stored.state == "failed":
+            kept = f" Its last checkpoint, from step {stored.steps:,}, is intact." if stored.version else ""
+            frame.notice(f"This run failed: {stored.message}.{kept}", problem=True)
+
+
+def _curves(loaded: dict[str, Run]) -> None:
+    frame.legend(loaded)
+    left, right = st.columns([3, 2], gap="medium")
+    with left:
+        chart.show("metric", metric_figure(loaded, 456))
+    with right:
+        chart.show("loss", curve_figure(loaded, "loss", "Training loss, without any penalty", 220))
+        chart.show("variance", curve_figure(loaded, "orbit_variance", "Orbit variance, sampled", 220))
+
+
+def _details(stored: StoredRun, run: Run | None) -> None:
+    if run is None:
+        if stored.live:
+            frame.notice("The curves begin with the first step. One run trains at a time, and the others wait.")
+        return
+    if run.metrics:
+        orders = {"test": "given order", "test_permuted": "shuffled", "test_reversed": "reversed"}
+        for column, (name, order) in zip(st.columns(3), orders.items(), strict=True):
+            column.metric(f"Test {run.task.metric.name}, {order}", f"{run.metrics[name]:.3g}")
+    st.text(f"{run.settings.title} · seed {run.settings.seed} · {run.seconds:.0f} s on {run.hardware}")
+    with st.container(horizontal=True, gap="medium"):
+        frame.page_link("Sensitivity", "Its sensitivity", run=stored.name)
+        frame.page_link("Permutohedron", "Its permutohedron", run=stored.name)
+        if run.key is not None:
+            frame.page_link("Lipschitz", "Its key", run=stored.name)
+
+
+def _queue(others: list[StoredRun]) -> None:
+    if others:
+        st.subheader("Other live runs", anchor=False)
+    for stored in others:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.button("Cancel", key=f"cancel-{stored.name}", on_click=jobs.tell, args=(stored.folder, "stop"))
+            st.text(f"{stored.name}: {runs.status(stored)}")
