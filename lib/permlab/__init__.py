@@ -31,13 +31,24 @@ _HOMES = {
     "Run": "training.run",
     "load_run": "training.run",
     "train": "training.loop",
+    "soft_permutations": "symmetry.schemes",
+    "decompose": "symmetry.decomposition",
+    "projected_gradient": "diagnosis.gradient",
+    "encoding_variance": "diagnosis.variance",
+    "landscape": "diagnosis.landscape",
+    "noisy_latent": "training.latent",
+    "sweep_strength": "experiments.strength",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
+    from permlab.diagnosis.gradient import projected_gradient as projected_gradient
+    from permlab.diagnosis.landscape import landscape as landscape
     from permlab.diagnosis.sensitivity import sensitivity as sensitivity
+    from permlab.diagnosis.variance import encoding_variance as encoding_variance
     from permlab.diagnosis.variance import orbit_variance as orbit_variance
     from permlab.errors import PermlabError as PermlabError
+    from permlab.experiments.strength import sweep_strength as sweep_strength
     from permlab.pooling.janossy import janossy as janossy
     from permlab.sorting.embedding import sort_embedding as sort_embedding
     from permlab.sorting.lipschitz import lipschitz as lipschitz
@@ -47,10 +58,13 @@ if TYPE_CHECKING:
     from permlab.symmetry.birkhoff import center_step as center_step
     from permlab.symmetry.birkhoff import segment_step as segment_step
     from permlab.symmetry.birkhoff import tangent as tangent
+    from permlab.symmetry.decomposition import decompose as decompose
     from permlab.symmetry.distance import orbit_distance as orbit_distance
     from permlab.symmetry.orders import all_orders as all_orders
     from permlab.symmetry.orders import random_orders as random_orders
     from permlab.symmetry.permutohedron import permutohedron as permutohedron
+    from permlab.symmetry.schemes import soft_permutations as soft_permutations
+    from permlab.training.latent import noisy_latent as noisy_latent
     from permlab.training.loop import train as train
     from permlab.training.penalty import Birkhoff as Birkhoff
     from permlab.training.run import Run as Run

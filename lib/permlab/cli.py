@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
@@ -16,13 +16,18 @@ from rich.text import Text
 from permlab import __version__
 from permlab.errors import PermlabError
 from permlab.launcher import LOOPBACK, choose_port, serve
-from permlab.parsing import format_matrix, parse_options
+from permlab.parsing import format_matrix, parse_numbers, parse_options
+
+if TYPE_CHECKING:
+    from permlab.training.run import Run
+    from permlab.training.settings import Settings
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(help="Fixes everything that is random.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Options = Annotated[list[str] | None, typer.Option("--option", "-o", help="An option of training, as width=64.")]
 Port = Annotated[int | None, typer.Option(help="By default, the first free port from 8501 on.")]
 
 
@@ -57,35 +62,56 @@ def train(
     seed: Seed = 0,
     penalty: Annotated[str, typer.Option(help="none, birkhoff, or its settings: 'strength=4 epsilon=0.1'.")] = "none",
     steps: Annotated[int | None, typer.Option(help="Optimiser steps, in place of the tuned default.")] = None,
-    option: Annotated[list[str] | None, typer.Option("--option", "-o", help="Another option, as width=64.")] = None,
+    option: Options = None,
     device: Device = "auto",
     out: Annotated[Path | None, typer.Option(help="Save here, and not among the dashboard's runs.")] = None,
     as_json: Json = False,
 ) -> None:
     """Train a model on a task, and save the run."""
-    from permlab.training.jobs import new_folder
-    from permlab.training.loop import Trainer
     from permlab.training.penalty import parse_penalty
     from permlab.training.settings import Settings
 
     options = parse_options(option or []) | ({} if steps is None else {"steps": steps})
-    trainer = Trainer(Settings.checked(task, model, seed, parse_penalty(penalty), options), device)
-    folder = out or new_folder(trainer.settings)
-    with _progress() as bar:
-        job = bar.add_task(trainer.settings.title, total=trainer.total)
-
-        def checkpoint(run: Any) -> None:
-            run.save(folder)
-            bar.update(job, completed=run.steps)
-
-        run = trainer.complete(checkpoint)
-    run.save(folder)
-
+    run, folder = _train_and_save(Settings.checked(task, model, seed, parse_penalty(penalty), options), device, out)
     about = {"steps": run.steps, "seconds": round(run.seconds, 1), "hardware": run.hardware, "folder": str(folder)}
     if as_json:
         return _print_json({**run.settings.to_json(), "metric": run.task.metric.name, "metrics": run.metrics, **about})
     figures = [(name.replace("_", ", "), f"{value:.4g}") for name, value in run.metrics.items()]
     return _print_table(f"{run.settings.title}, seed {seed}: {run.task.metric.name}", [*figures, *about.items()])
+
+
+@app.command()
+def strength(
+    task: Annotated[str, typer.Argument(help="Such as max or first-large.")],
+    model: Annotated[str, typer.Argument(help="A model that depends on order.")] = "transformer",
+    strengths: Annotated[str | None, typer.Option(help="The values of λ to try, as '0 0.25 1 4'.")] = None,
+    penalty: Annotated[str, typer.Option(help="The variant to sweep, as 'style=tangent-prop'.")] = "birkhoff",
+    option: Options = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Sweep the Birkhoff penalty's strength, and say whether order carries information in a task."""
+    from permlab.experiments.stored_sweeps import store_sweep
+    from permlab.experiments.strength import STRENGTHS, StrengthSweep, sweep_settings
+    from permlab.training.penalty import parse_penalty
+    from permlab.training.settings import Settings
+
+    base = Settings.checked(task, model, seed, parse_penalty(penalty), parse_options(option or []))
+    plan = sweep_settings(base, STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths"))
+    runs, folders = zip(*(_train_and_save(settings, device) for settings in plan), strict=True)
+    store_sweep(base, folders)
+    sweep = StrengthSweep(runs)
+    columns = ("validation", "validation_permuted", "validation_reversed", "orbit_variance")
+    if as_json:
+        found = {name: getattr(sweep, name) for name in ("strengths", "chosen", "order_matters", "verdict")}
+        return _print_json(found | {name: sweep.figures(name) for name in columns})
+    rows = [
+        [f"{value:.4g}" for value in row] for row in zip(sweep.strengths, *map(sweep.figures, columns), strict=True)
+    ]
+    header = ["λ", "given order", "shuffled", "reversed", "orbit variance, sampled"]
+    _print_table(f"Validation {runs[0].task.metric.name}; the chosen λ is {sweep.chosen:g}", [header, *rows])
+    return print(sweep.verdict)
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # a key may begin with a minus sign
@@ -138,16 +164,31 @@ def doctor(device: Device = "auto", port: Port = None, as_json: Json = False) ->
     raise typer.Exit(0 if passed else 1)
 
 
-def _progress() -> Progress:
-    console = Console(stderr=True)
-    return Progress(console=console, transient=True, disable=not console.is_terminal)
+def _train_and_save(settings: "Settings", device: str, out: Path | None = None) -> tuple["Run", Path]:
+    """Save at every checkpoint, so that the dashboard can show the run and an interruption loses little."""
+    from permlab.training.jobs import new_folder
+    from permlab.training.loop import Trainer
+
+    trainer = Trainer(settings, device)
+    trainer.step()  # settings that cannot work fail here, before a folder is made
+    folder, console = out or new_folder(settings), Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        job = bar.add_task(settings.title, total=trainer.total)
+
+        def checkpoint(run: "Run") -> None:
+            run.save(folder)
+            bar.update(job, completed=run.steps)
+
+        trainer.record()
+        trainer.complete(checkpoint).save(folder)
+    return trainer.run, folder
 
 
 def _print_json(result: dict[str, Any]) -> None:
     print(json.dumps(result, indent=2))
 
 
-def _print_table(title: str, rows: Iterable[tuple[object, ...]]) -> None:
+def _print_table(title: str, rows: Iterable[Iterable[object]]) -> None:
     table = Table(box=None, show_header=False)
     for row in rows:
         table.add_row(*(Text(str(cell), overflow="fold") for cell in row))

@@ -17,6 +17,12 @@ def maximum(seed: int, n: int) -> Dataset:
     return _dataset(x, x[:, -1])
 
 
+def first_large(seed: int, n: int) -> Dataset:
+    """Integers from 0 to 98 in random order, and whether the first is above 49."""
+    x = _draw(seed, n, below=99)
+    return _dataset(x, (x[:, 0] > 49).long())
+
+
 def variance(seed: int, n: int) -> Dataset:
     """Integers from 0 to 99, and their population variance."""
     x = _draw(seed, n, below=100)

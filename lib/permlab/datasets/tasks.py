@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from permlab.datasets import digits, integers, tu
+from permlab.datasets import cycles, digits, integers, tu
 from permlab.datasets.examples import Dataset, Inputs
 from permlab.datasets.files import DataFile
 from permlab.datasets.inputs import read_graphs, read_sets
@@ -46,6 +46,13 @@ TASKS = {
         RMSE,
         options={"n": 10},
     ),
+    "first-large": Task(
+        "Whether the first of n integers from 0 to 98 is above 49. Here order does matter.",
+        integers.first_large,
+        ACCURACY,
+        classes=("a small first element", "a large first element"),
+        options={"n": 10},
+    ),
     "digits": Task(
         "Which handwritten digit a set of (x, y, ink) points shows. Points come in reading order.",
         digits.digits,
@@ -53,6 +60,14 @@ TASKS = {
         features=3,
         classes=tuple(f"digit {digit}" for digit in range(10)),
         largest=64,
+    ),
+    "cycles": Task(
+        "Whether a sparse graph of 24 to 32 nodes holds a cycle of length 8.",
+        cycles.cycles,
+        ACCURACY,
+        kind="graphs",
+        classes=("no 8-cycle", "an 8-cycle"),
+        largest=cycles.LARGEST,
     ),
     "proteins": Task(
         "Whether a protein, a graph with 29 attributes at each node, is an enzyme.",

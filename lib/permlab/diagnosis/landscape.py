@@ -1,4 +1,4 @@
-"""A model's output over the permutohedron of one input, and its slopes at a vertex."""
+"""A model's output over the permutohedron of one input: its values, its slopes, and walks from a vertex."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from permlab.diagnosis.layers import plain_kernels
 from permlab.diagnosis.probing import as_rows, embed, one_example, outputs_when_mixed
-from permlab.errors import PermlabError, whole_number
+from permlab.errors import PermlabError, number, whole_number
 from permlab.symmetry.batches import Batch, Model
-from permlab.symmetry.birkhoff import direction
+from permlab.symmetry.birkhoff import direction, distance_from_identity, step_toward
 from permlab.symmetry.orders import permutation_matrix, swap_orders
 from permlab.symmetry.permutohedron import Permutohedron, Surface, permutohedron
 
@@ -43,12 +44,25 @@ class Tangent:
 
     swap: tuple[int, int] | None
     """The two positions that trade places, or None for the direction of the centre."""
+    matrix: Tensor
+    """The doubly stochastic matrix at its end, which acts after the vertex's own order."""
     target: Tensor
     """Where the direction ends, in the coordinates of the permutohedron."""
     slope: float
     """The derivative of the output with respect to ε, the Frobenius length of the step."""
     change: float
     """How much the output has changed on reaching the target."""
+
+
+@dataclass(frozen=True, eq=False)
+class Walk:
+    """A point on the way from a vertex."""
+
+    step: Tensor
+    """The soft permutation D that leads there."""
+    point: Tensor
+    """In the coordinates of the permutohedron."""
+    output: float
 
 
 def landscape(model: Model, inputs: Any, positions: Sequence[int] | None = None) -> Landscape:
@@ -84,8 +98,7 @@ def tangents_at(model: Model, inputs: Any, view: Landscape, vertex: int) -> list
     pairs, swaps = swap_orders(k)
     targets = torch.cat([here.new_full((1, k, k), 1 / k), permutation_matrix(swaps)])
 
-    # cuDNN's recurrent kernels have no gradient in eval mode.
-    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+    with torch.enable_grad(), plain_kernels():
         epsilon = here.new_full((len(targets), 1, 1), _JUST_INSIDE, requires_grad=True)
         steps = (here + epsilon * direction(targets) @ here).to(example.x.dtype)
         outputs = as_rows(example.mix(embed(steps, view.positions, example.n)).feed(model), len(targets))
@@ -93,8 +106,40 @@ def tangents_at(model: Model, inputs: Any, view: Landscape, vertex: int) -> list
 
     changes = outputs_when_mixed(model, example, targets @ here, view.positions) - view.at_vertices[vertex]
     names = [None, *((i, j) for i, j in view.positions[pairs].tolist())]
-    rows = zip(names, view.polytope.project(targets @ here), slopes, changes, strict=True)
-    return [Tangent(swap, target, float(slope), float(change)) for swap, target, slope, change in rows]
+    rows = zip(
+        names,
+        targets,
+        view.polytope.project(targets @ here),
+        slopes.flatten().tolist(),
+        changes[:, 0].tolist(),
+        strict=True,
+    )
+    return [Tangent(*row) for row in rows]
+
+
+def walk(model: Model, inputs: Any, view: Landscape, vertex: int, target: Tensor, distance: float) -> Walk:
+    """Go the distance ε from a vertex toward a `(k, k)` doubly stochastic target, which acts after its order."""
+    here, reach = permutation_matrix(view.polytope.orders[vertex]), float(distance_from_identity(target))
+    step = step_toward(target, number("the distance ε", distance, most=reach + 1e-9))
+    output = outputs_when_mixed(model, _mixable(model, inputs), (step @ here)[None], view.positions)
+    return Walk(step, view.polytope.project(step @ here), float(output))
+
+
+def gradient_field(model: Model, inputs: Any, view: Landscape) -> tuple[Tensor, Tensor]:
+    """Places across the faces, and the model's gradient at each, projected onto its face.
+
+    The vectors are in the polytope's coordinates, so each points the way in which the colour rises fastest.
+    """
+    example, mesh = _mixable(model, inputs), view.polytope.surface(4 if view.polytope.n == 3 else 1)
+    corners = mesh.matrices[mesh.triangles]
+    with torch.enable_grad(), plain_kernels():
+        centres = corners.mean(1).requires_grad_()
+        outputs = example.mix(embed(centres, view.positions, example.n)).feed(model)
+        (gradients,) = torch.autograd.grad(outputs.sum(), centres)
+    sides = corners[:, 1:] - corners[:, :1]
+    rises = (sides * gradients[:, None]).sum((2, 3))
+    vectors = torch.linalg.pinv(view.polytope.project(sides)) @ rises[..., None]
+    return view.polytope.project(centres.detach()), vectors[..., 0]
 
 
 def _mixable(model: Model, inputs: Any) -> Batch:

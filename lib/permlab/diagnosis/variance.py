@@ -10,7 +10,7 @@ from permlab.diagnosis.probing import as_rows, on_model_device, outputs_in_order
 from permlab.errors import one_of, whole_number
 from permlab.symmetry.batches import Batch, Model
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, shuffling_orders
-from permlab.tensors import Seed, as_generator
+from permlab.tensors import Seed, as_float, as_generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,3 +70,15 @@ def shuffled_outputs(model: Model, batch: Batch, samples: int, seed: Seed) -> Te
     generator = as_generator(seed)
     shuffles = (batch.permute(shuffling_orders(batch.real, seed=generator)) for _ in range(samples))
     return torch.stack([as_rows(shuffled.feed(model), len(batch)).cpu() for shuffled in shuffles])
+
+
+def encoding_variance(encoding: Any) -> float:
+    """The positional encoding variance of an `(n, d)` encoding: each column's variance over positions, summed.
+
+    Zero makes a transformer invariant. The converse fails, since a network may ignore its encoding, so read this
+    beside the variance of the output.
+
+    >>> encoding_variance([[0.0, 5.0], [2.0, 5.0]])
+    1.0
+    """
+    return float(as_float(encoding, "the encoding").detach().var(0, correction=0).sum().cpu())

@@ -6,7 +6,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from permlab.figures.theme import PALETTE, figure, literal
+from permlab.figures.theme import LOGARITHMIC, PALETTE, figure, literal
 from permlab.training.run import Run
 
 FLOOR = 1e-14
@@ -49,5 +49,7 @@ def _curve(run: Run, column: str, name: str, colour: str, dash: str = "solid") -
 def _axes(runs: Mapping[str, Run], logarithmic: bool) -> dict[str, Any]:
     # The axis spans the whole run from the start, so that a live curve is seen to grow.
     last = max(run.settings.options["steps"] for run in runs.values())
-    log = {"type": "log", "minorloglabels": "complete"}
-    return {"xaxis": {"title": "step", "range": [0, last]}, "yaxis": log if logarithmic else {"range": [0, 1.02]}}
+    return {
+        "xaxis": {"title": "step", "range": [0, last]},
+        "yaxis": LOGARITHMIC if logarithmic else {"range": [0, 1.02]},
+    }

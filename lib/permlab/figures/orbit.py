@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from permlab.diagnosis.sensitivity import Sensitivity
-from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, PALETTE, figure, literal, span
+from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, PALETTE, figure, literal, matrix_axes, span
 
 BINS = 61
 
@@ -15,9 +15,9 @@ BINS = 61
 def shuffles_figure(answers: Mapping[str, Tensor], truth: float, height: int = 300) -> go.Figure:
     """Each model's answer as one input is shuffled again and again. The first answer is for the given order."""
     traces = [
-        {"type": "scatter", "y": values, "name": literal(name), "mode": "lines+markers", "marker": {"size": 11}}
+        {"type": "scatter", "y": values, "name": literal(name), "mode": "lines+markers", "marker": {"size": size}}
         | {"line": {"color": colour, "width": 2.5}}
-        for (name, values), colour in zip(answers.items(), PALETTE[1::-1], strict=True)
+        for (name, values), colour, size in zip(answers.items(), PALETTE[1::-1], (17, 10), strict=True)
     ]
     last = max(10, *(len(values) - 1 for values in answers.values()))
     truth_line = {"type": "scatter", "x": [-1, last + 1], "y": [truth] * 2, "name": "true answer", "mode": "lines"}
@@ -48,10 +48,9 @@ def orbit_figure(result: Sensitivity, *others: Sensitivity, label: str = "output
     count = f"all {len(bins):,} orders" if result.exact else f"{len(bins):,} sampled orders"
     return figure(
         [bars | {"marker": {"color": colour}, "showlegend": False}, *marks],
-        290,
+        320,
         title=f"Output over {count}",
         bargap=0.05,
-        legend={"x": 1, "xanchor": "right", "y": 1, "yanchor": "top"},
         xaxis={"title": literal(label), "range": [low - 2 * width, high + 2 * width]},
         yaxis={"title": "share of orders", "tickformat": ".0%"},
     )
@@ -68,6 +67,4 @@ def swap_figure(result: Sensitivity, *others: Sensitivity) -> go.Figure:
         "colorbar": {"title": "change", "thickness": 12, "exponentformat": "e"},
         "hovertemplate": "swap %{y} and %{x}: %{z:+.3g}<extra></extra>",
     }
-    axis = {"title": "position", "showgrid": False, "constrain": "domain", "dtick": 1 + len(result.swap_effects) // 13}
-    yaxis = axis | {"autorange": "reversed", "scaleanchor": "x"}
-    return figure([heatmap], 360, title="The effect of each swap", xaxis=axis, yaxis=yaxis)
+    return figure([heatmap], 360, title="The effect of each swap", **matrix_axes(len(result.swap_effects), "position"))

@@ -9,11 +9,12 @@ import plotly.graph_objects as go
 import torch
 from scipy.interpolate import griddata
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from permlab.diagnosis.landscape import Landscape, Tangent
 from permlab.figures.theme import INK, ORANGE, PINK, SEQUENTIAL, coordinates, figure, literal, plain, segments, span
 
-CAMERA = {"eye": {"x": 1.05, "y": 0.62, "z": 0.78}}
+_EYE = {"x": -0.75, "y": -1.0, "z": -0.5}  # a little to one side of the given order's vertex
 _LIFT = 1.012  # lines are drawn just above the faces, which would otherwise hide half of each
 _PIXELS = 160
 
@@ -52,10 +53,8 @@ def permutohedron_figure(
         else:
             traces += [{"type": "scatter3d", "scene": f"scene{suffix}"} | trace for trace in drawn]
             axes = {f"{name}axis": {"visible": False, "range": [-2.7, 2.7], "showspikes": False} for name in "xyz"}
-            zoom = 1.0 if len(panels) == 1 else 1.2
-            camera = {"eye": {name: zoom * value for name, value in CAMERA["eye"].items()}}
-            scene = {"domain": {"x": domain}, "aspectmode": "cube", "camera": camera, "dragmode": "orbit"}
-            layout[f"scene{suffix}"] = axes | scene
+            scene = {"domain": {"x": domain}, "aspectmode": "cube", "camera": {"eye": _EYE}, "dragmode": "orbit"}
+            layout[f"scene{suffix}"] = axes | scene | {"annotations": _seen_through(panel, vertex)}
         place = {
             "x": sum(domain) / 2,
             "y": 1,
@@ -69,8 +68,8 @@ def permutohedron_figure(
 
 
 def vertex_names(view: Landscape) -> list[str]:
-    """For each vertex, which elements stand at the chosen positions."""
-    return [" ".join(map(str, order)) for order in (view.positions[view.polytope.orders] + 1).tolist()]
+    """Each vertex's order, with letters for the elements that stand at the chosen positions in the given order."""
+    return ["".join("abcd"[element] for element in order) for order in view.polytope.orders.tolist()]
 
 
 def tangent_name(tangent: Tangent) -> str:
@@ -94,38 +93,59 @@ def _traces(panel: Panel, vertex: int | None, field_scale: float) -> list[dict[s
             | {"line": {"color": "white", "width": 2 if flat else 3}}
         )
     if vertex is not None:
-        traces += _tangent_traces(panel.tangents, corners[vertex])
-    if panel.point is not None:
-        diamond = {"symbol": "diamond", "size": 17 if flat else 9, "color": "white", "line": {"color": INK, "width": 2}}
+        for tangent in reversed(panel.tangents):
+            line = {"color": _colour(tangent), "width": 4 if flat else 8}
+            arrow = _arrows(lift * corners[vertex, None], lift * _vector(tangent, corners[vertex])[None])
+            traces.append(quiet | arrow | {"line": line, "name": tangent_name(tangent)})
+    if panel.point is not None and flat:
+        diamond = {"symbol": "diamond", "size": 17, "color": "white", "line": {"color": INK, "width": 2}}
         traces.append(quiet | coordinates(lift * panel.point[None]) | {"mode": "markers", "marker": diamond})
 
     names, chosen = vertex_names(view), torch.arange(len(corners)) == (-1 if vertex is None else vertex)
     marker = {
         "color": plain(view.at_vertices),
         "coloraxis": "coloraxis",
-        "size": plain(torch.where(chosen, 30, 21)),
+        "size": plain(torch.where(chosen, 32, 20)),
         "opacity": 1,
         "line": {"color": INK, "width": 2},
     }
     hover = [f"order {name}<br>output {value:.5g}" for name, value in zip(names, view.at_vertices, strict=True)]
     vertices = {"name": "vertices", "mode": "markers", "marker": marker, "customdata": list(range(len(corners)))}
-    labels = {"mode": "text", "text": names, "textposition": "middle center", "textfont": {"size": 14 if flat else 12}}
+    labels = {
+        "mode": "text",
+        "text": names,
+        "textposition": "middle center" if flat else "top center",
+        "textfont": {"size": 15},
+    }
     return [
         *traces,
-        quiet | labels | coordinates((1.2 if flat else 1.17) * corners),
+        quiet | labels | coordinates((1.22 if flat else 1.13) * corners),
         vertices | coordinates(lift * corners) | {"hovertext": hover, "hoverinfo": "text"},
     ]
 
 
-def _tangent_traces(tangents: Sequence[Tangent], start: Tensor) -> list[dict[str, Any]]:
-    """Most tangents run through the inside of the solid, so its faces are slightly transparent."""
-    traces = []
-    for tangent in tangents:
-        colour = PINK if tangent.swap is None else ORANGE
-        vector = 0.95 * torch.nn.functional.normalize(tangent.target - start, dim=0)
-        line = {"line": {"color": colour, "width": 4 if len(start) == 2 else 8}, "mode": "lines", "hoverinfo": "skip"}
-        traces.append(line | _arrows(start[None], vector[None]) | {"name": tangent_name(tangent)})
-    return traces
+def _colour(tangent: Tangent) -> str:
+    return PINK if tangent.swap is None else ORANGE
+
+
+def _vector(tangent: Tangent, start: Tensor) -> Tensor:
+    return (0.6 if tangent.swap is None and len(start) == 2 else 0.95) * normalize(tangent.target - start, dim=0)
+
+
+def _seen_through(panel: Panel, vertex: int | None) -> list[dict[str, Any]]:
+    """What lies inside the solid, as annotations, which its faces do not hide: two tangents, dotted, and the point."""
+    polytope, marks = panel.view.polytope, []
+    for tangent in panel.tangents if vertex is not None else ():
+        start, end = polytope.vertices[vertex], int((polytope.vertices - tangent.target).norm(dim=1).argmin())
+        if tangent.swap is None or not any(vertex in face and end in face for face in polytope.faces):
+            dots = (start + share * _vector(tangent, start) for share in (0.4, 0.7, 1.0, 1.3))
+            marks += [(dot, "●", 13, _colour(tangent)) for dot in dots]
+    if panel.point is not None:
+        marks += [(panel.point, "◆", 30, INK), (panel.point, "◆", 21, "white")]
+    return [
+        dict(zip("xyz", place.tolist(), strict=True), text=text, showarrow=False, font={"size": size, "color": colour})
+        for place, text, size, colour in marks
+    ]
 
 
 def _arrows(starts: Tensor, vectors: Tensor) -> dict[str, Tensor]:
@@ -135,7 +155,7 @@ def _arrows(starts: Tensor, vectors: Tensor) -> dict[str, Tensor]:
         across = vectors.flip(1) * torch.tensor([1, -1])
     else:
         across = torch.linalg.cross(vectors, starts + torch.tensor([0.0, 0.0, 1e-3]).to(starts))
-        across = torch.nn.functional.normalize(across, dim=1) * vectors.norm(dim=1, keepdim=True)
+        across = normalize(across, dim=1) * vectors.norm(dim=1, keepdim=True)
     barbs = [tips - 0.22 * vectors + side * across for side in (0.1, -0.1)]
     return segments(torch.cat([starts, *barbs]), tips.repeat(3, 1))
 

@@ -16,11 +16,18 @@ PALETTE = (BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, INK)
 SEQUENTIAL = "Viridis"
 DIVERGING = [[0, BLUE], [0.5, "#F4F4F4"], [1, ORANGE]]
 SHADES = [[0, "#F4F4F4"], [1, BLUE]]
+LOGARITHMIC = {"type": "log", "minorloglabels": "complete", "nticks": 7}
 
 CONFIG = {"displaylogo": False, "showSendToCloud": False, "modeBarButtonsToRemove": ["select2d", "lasso2d"]}
 """Pass this wherever a figure is shown. It removes the button that uploads a chart."""
 
-_AXIS = {"gridcolor": FAINT, "zeroline": False, "linecolor": GREY, "automargin": True, "title": {"standoff": 8}}
+_AXIS = {
+    "gridcolor": FAINT,
+    "zeroline": False,
+    "linecolor": GREY,
+    "automargin": True,
+    "title": {"standoff": 6, "font": {"size": 14}},
+}
 TEMPLATE = {
     "layout": {
         "font": {"family": '"Source Sans", "Helvetica Neue", Arial, sans-serif', "size": 14, "color": INK},
@@ -69,6 +76,12 @@ def segments(starts: Tensor, ends: Tensor) -> dict[str, Tensor]:
 def coordinates(points: Tensor) -> dict[str, Tensor]:
     """`(count, 2)` or `(count, 3)` points as a trace's x, y and z."""
     return dict(zip("xyz", points.float().T, strict=False))
+
+
+def matrix_axes(size: int, title: str = "") -> dict[str, Any]:
+    """The layout of a square heat map whose first row is at the top."""
+    axis = {"title": title, "showgrid": False, "constrain": "domain", "dtick": 1 + size // 13, "fixedrange": True}
+    return {"xaxis": axis, "yaxis": axis | {"autorange": "reversed", "scaleanchor": "x"}}
 
 
 def bare_axes() -> dict[str, Any]:

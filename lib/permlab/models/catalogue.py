@@ -9,6 +9,7 @@ from torch import nn
 from permlab.models import gcn
 from permlab.models.deepsets import DeepSets
 from permlab.models.flat import MLP, SortNetwork
+from permlab.models.gin import GIN
 from permlab.models.recurrent import GRU
 from permlab.models.transformers import SetTransformer, Transformer
 
@@ -53,6 +54,16 @@ MODELS = {
         "A perceptron on the sorting embedding, with a learned key.",
         SortNetwork,
         {"width": 64, "columns": 8, "key": None, "learn_key": True},
+    ),
+    "gin": Architecture(
+        "Message passing with sums, as strong as colour refinement.", GIN, {"width": 32, "layers": 5}, "graphs"
+    ),
+    "rp-gin": Architecture(
+        "A GIN whose nodes carry their position as an id, trained on shuffled graphs (π-SGD).",
+        GIN,
+        {"width": 32, "layers": 5, "ids": 32, "pi_sgd": True},
+        "graphs",
+        invariant=False,
     ),
     "ordering": Architecture(
         "A GCN, pooled by the sorting embedding with the key [I 1].",

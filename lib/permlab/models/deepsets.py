@@ -10,6 +10,8 @@ from permlab.symmetry.batches import zero_padding
 class DeepSets(nn.Module):
     r"""$f(X) = \rho(\sum_i \phi(x_i))$, invariant because a sum is."""
 
+    latent_layer = "rho.1"
+
     def __init__(self, shape: Shape, width: int) -> None:
         super().__init__()
         self.phi = mlp(shape.features, width, width, width)

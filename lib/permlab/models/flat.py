@@ -16,6 +16,8 @@ MAX_RANKS = 20
 class MLP(nn.Module):
     """A perceptron on the elements in the order given. Nothing makes it invariant."""
 
+    latent_layer = "readout.1"
+
     def __init__(self, shape: Shape, width: int) -> None:
         super().__init__()
         self.pool = IdentityPooling()
@@ -32,6 +34,8 @@ class SortNetwork(nn.Module):
     Each sorted column is read at evenly spaced ranks, so that a weight meets the same quantile in sets
     of every size. For sets of one size, up to `MAX_RANKS`, those are simply all its entries.
     """
+
+    latent_layer = "readout.3"
 
     def __init__(self, shape: Shape, width: int, columns: int, key: Any, learn_key: bool) -> None:
         super().__init__()

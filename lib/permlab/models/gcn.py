@@ -39,6 +39,8 @@ class GCN(nn.Module):
 class PooledGCN(nn.Module):
     """A `GCN` of output width `width`, then `pool`, which gives at most `pooled` numbers, then the readout."""
 
+    latent_layer = "readout.5"
+
     def __init__(self, shape: Shape, width: int, pool: nn.Module, pooled: int) -> None:
         super().__init__()
         self.gcn = GCN(shape.features, width)

@@ -1,9 +1,14 @@
 """Small parts that several networks use."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
+
+from permlab.symmetry.batches import zero_padding
 
 
 @dataclass(frozen=True)
@@ -14,6 +19,14 @@ class Shape:
     outputs: int
     largest: int
     """The most elements in one example."""
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """torch's layers draw their weights from the global generator, so borrow it and put it back."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
@@ -28,3 +41,22 @@ class PaddedLinear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         x = x[..., : self.in_features]
         return nn.functional.linear(x, self.weight[:, : x.shape[-1]], self.bias)
+
+
+class MaskedBatchNorm(nn.BatchNorm1d):
+    """Batch norm over the real elements of `(batch, n, features)`. Padding never reaches its statistics."""
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        if mask is None or not self.training:
+            return super().forward(x.flatten(0, 1)).view_as(x)
+        weights, rows = mask.flatten().to(x.dtype), zero_padding(x, mask).flatten(0, 1)
+        count = weights.sum()
+        centred = rows - weights @ rows / count
+        variance = weights @ centred.square() / count
+        with torch.no_grad():
+            self.running_mean.lerp_(weights @ rows / count, 0.1)
+            self.running_var.lerp_(variance * count / (count - 1).clamp_min(1), 0.1)
+        return torch.addcmul(self.bias, centred, self.weight * (variance + self.eps).rsqrt()).view_as(x)

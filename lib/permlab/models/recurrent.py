@@ -10,6 +10,8 @@ from permlab.symmetry.batches import pack
 class GRU(nn.Module):
     """A GRU's state after the last real element, read out by a perceptron. It depends on order."""
 
+    latent_layer = "readout.1"
+
     def __init__(self, shape: Shape, width: int) -> None:
         super().__init__()
         self.lift = nn.Sequential(nn.Linear(shape.features, width // 2 + 1), nn.Tanh())

@@ -12,6 +12,8 @@ from permlab.symmetry.batches import zero_padding
 class SetTransformer(nn.Module):
     """Self-attention, which is equivariant, and then attention pooling, which is invariant."""
 
+    latent_layer = "pool"
+
     def __init__(self, shape: Shape, width: int) -> None:
         super().__init__()
         if width % HEADS:
@@ -34,13 +36,14 @@ class Transformer(SetTransformer):
 
     positional_encoding = "encoding"
     """Names the parameter that `Birkhoff()` acts on."""
+    encoding_per_example = True
+    """Says that the encoding may be replaced by one for each example, stacked on a leading axis."""
 
     def __init__(self, shape: Shape, width: int) -> None:
         super().__init__(shape, width)
         self.encoding = nn.Parameter(0.02 * torch.randn(shape.largest, width))
 
     def embed(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        # The penalty passes a separate encoding for each example, hence the leading axes.
         h = super().embed(x, mask)
         if mask is None:
             return h + self.encoding[..., : x.shape[-2], :]

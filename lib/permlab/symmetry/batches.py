@@ -93,11 +93,7 @@ class Batch:
 
     def mix(self, matrix: Any) -> Self:
         """Softly permute: `D x` for features and `D A Dᵀ` for adjacency; `D` is `(n, n)` or `(batch, n, n)`."""
-        if not self.x.is_floating_point():
-            raise PermlabError(
-                f"x holds {self.x.dtype} values, which cannot be mixed; convert quantities with x.float(), "
-                "and pass token ids through their embedding first"
-            )
+        self.require_mixable()
         matrix = as_tensor(matrix, "matrix").to(self.x.device, self.x.dtype)
         if matrix.ndim not in (2, 3) or matrix.shape[-2:] != (self.n, self.n):
             raise PermlabError(
@@ -111,6 +107,13 @@ class Batch:
 
         mixed = self.zeroed()._along_elements(multiply)
         return self._make(*mixed, None if self.mask is None else self.mask.expand(len(mixed[0]), -1))
+
+    def require_mixable(self) -> None:
+        if not self.x.is_floating_point():
+            raise PermlabError(
+                f"x holds {self.x.dtype} values, which cannot be mixed; convert quantities with x.float(), and mix "
+                "token ids after their embedding, as Birkhoff(on='embedding') does for a layer of that name"
+            )
 
     def zeroed(self) -> Self:
         """The same batch with zeros in its padding, whatever was there."""

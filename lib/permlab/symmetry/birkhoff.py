@@ -15,9 +15,16 @@ from torch import Tensor
 from permlab.errors import PermlabError, number, whole_number
 from permlab.symmetry.batches import Batch, as_batch
 from permlab.symmetry.orders import shuffling_orders
-from permlab.tensors import Seed, as_tensor
+from permlab.tensors import Seed, as_float
 
 MAX_SIZE = 10_000
+
+
+def distance_from_identity(matrices: Tensor) -> Tensor:
+    """ε, for `(..., n, n)` matrices."""
+    return torch.linalg.matrix_norm(
+        matrices - torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
+    )
 
 
 def direction(target: Tensor) -> Tensor:
@@ -94,9 +101,7 @@ def tangent(inputs: Any, step: Any) -> Any:
     """
     batch = as_batch(inputs).zeroed()
     moved = batch.mix(step)
-    step = as_tensor(step, "step")
-    offset = step - torch.eye(batch.n, dtype=step.dtype, device=step.device)
-    length = torch.linalg.matrix_norm(offset).clamp_min(1e-12).to(batch.x.device, batch.x.dtype)
+    length = distance_from_identity(as_float(step, "step")).clamp_min(1e-12).to(batch.x.device, batch.x.dtype)
     pairs = zip(moved.values, batch.values, strict=True)
     result = moved.with_values(*((new - old) / length.view(-1, *[1] * (old.ndim - 1)) for new, old in pairs))
     return result if isinstance(inputs, Batch) else result.x

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from permlab.datasets.examples import Dataset, in_chunks
-from permlab.diagnosis.variance import orbit_variance
+from permlab.diagnosis.variance import encoding_variance, shuffled_outputs
 from permlab.symmetry.orders import reversing_orders, shuffling_orders
 from permlab.tensors import as_generator
 from permlab.training.run import Run
@@ -28,28 +28,45 @@ def score(run: Run, data: Dataset, rows: Tensor, ordering: str = "given", orders
     return float(run.task.metric.score(torch.cat(answers), torch.cat(targets)))
 
 
-def curve_point(run: Run, data: Dataset) -> dict[str, float]:
-    """Quick figures on a fixed part of the validation data, each from a single order."""
-    rows = data.validation[:_CURVE_EXAMPLES]
-    variances = [
-        orbit_variance(run.model, batch, samples=_VARIANCE_ORDERS, seed=run.settings.seed).values
-        for _, batch in in_chunks(data.inputs, rows[:_VARIANCE_EXAMPLES])
-    ]
+def variances(run: Run, data: Dataset, rows: Tensor, orders: int) -> dict[str, float]:
+    """Sampled over `orders` shuffles of each row: the mean orbit variance of the scores, and the largest variance
+    of a prediction, which for a classifier is its vector of probabilities."""
+    with torch.no_grad():
+        chunks = (batch.to(run.device) for _, batch in in_chunks(data.inputs, rows))
+        scores = torch.cat(
+            [shuffled_outputs(run.model, batch, orders, run.settings.seed) for batch in chunks], 1
+        ).double()
+    predictions = scores.softmax(-1) if run.task.classes else scores
     return {
-        "validation": score(run, data, rows),
-        "validation_permuted": score(run, data, rows, "permuted"),
-        "orbit_variance": float(torch.cat(variances).mean()),
+        "orbit_variance": float(scores.var(0).sum(-1).mean()),
+        "max_prediction_variance": float(predictions.var(0).sum(-1).max()),
     }
 
 
+def curve_point(run: Run, data: Dataset) -> dict[str, float]:
+    """Quick figures on a fixed part of the validation data. The metrics are each from a single order."""
+    rows, network = data.validation[:_CURVE_EXAMPLES], run.model.network
+    point = {
+        "validation": score(run, data, rows),
+        "validation_permuted": score(run, data, rows, "permuted"),
+        **variances(run, data, rows[:_VARIANCE_EXAMPLES], _VARIANCE_ORDERS),
+    }
+    if name := getattr(network, "positional_encoding", None):
+        point["encoding_variance"] = encoding_variance(network.get_parameter(name))
+    return point
+
+
 def final_metrics(run: Run, data: Dataset) -> dict[str, float]:
-    """The figures of `run.predict`. The training figure is taken on at most 2,000 examples."""
+    """The figures of `run.predict`, and of the best constant. At most 2,000 training examples are scored."""
     parts = {
         "train": (data.train[:2000], "given"),
         "validation": (data.validation, "given"),
         "validation_permuted": (data.validation, "permuted"),
+        "validation_reversed": (data.validation, "reversed"),
         "test": (data.test, "given"),
         "test_permuted": (data.test, "permuted"),
         "test_reversed": (data.test, "reversed"),
     }
-    return {name: score(run, data, *part, run.inference_orders) for name, part in parts.items()}
+    metrics = {name: score(run, data, *part, run.inference_orders) for name, part in parts.items()}
+    constant = run.task.metric.best_constant(data.targets[data.train])
+    return metrics | {"validation_constant": float(run.task.metric.score(constant, data.targets[data.validation]))}

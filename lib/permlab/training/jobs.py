@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 JOB, CONTROL, LOG = "job.json", "control.json", "log.txt"
 LIVE = ("queued", "starting", "running", "paused")
-MAX_LIVE = 20
+MAX_LIVE = 32
 
 Wish = Literal["play", "pause", "step", "stop"]
 
@@ -58,8 +58,7 @@ def start(settings: "Settings", device: str = "auto", wish: Wish = "play") -> Pa
 
     choose_device(device)
     settings.build_model()  # so that impossible settings are refused here, and leave no failed run behind
-    if len(live_jobs()) >= MAX_LIVE:
-        raise PermlabError(f"{MAX_LIVE} runs are already waiting or paused; stop some, or let them finish")
+    require_room(1)
     folder = new_folder(settings)
     tell(folder, wish)
     with (folder / LOG).open("wb") as log:
@@ -70,6 +69,14 @@ def start(settings: "Settings", device: str = "auto", wish: Wish = "play") -> Pa
     # The worker begins once its input closes. Waiting for it also clears it from the table of processes.
     threading.Thread(target=process.communicate, daemon=True).start()
     return folder
+
+
+def require_room(wanted: int) -> None:
+    if (live := len(live_jobs())) + wanted > MAX_LIVE:
+        raise PermlabError(
+            f"the queue holds {MAX_LIVE} runs, and {live} are live, so {wanted} more do not fit; "
+            "start fewer, stop some, or let them finish"
+        )
 
 
 def tell(folder: Path, wish: Wish) -> None:

@@ -15,6 +15,7 @@ from permlab.errors import PermlabError
 from permlab.symmetry.orders import shuffling_orders
 from permlab.tensors import as_generator
 from permlab.training.evaluation import curve_point, final_metrics
+from permlab.training.latent import noisy_latent
 from permlab.training.penalty import Birkhoff
 from permlab.training.run import Run
 from permlab.training.settings import Settings
@@ -104,15 +105,23 @@ class Trainer:
             noise = options["jitter"] * torch.randn(batch.x.shape, generator=self.generator)
             batch = batch.with_values(batch.x + noise.to(run.device), *batch.values[1:])
 
-        network = run.model.network.train()
-        outputs = batch.feed(network)
+        network, penalty = run.model.network.train(), self.settings.penalty
+        with noisy_latent(network, "latent", options["latent_noise"], seed=self.generator) as latent:
+            if penalty:
+                outputs, extra = penalty.with_outputs(
+                    network, batch, progress=run.steps / self.total, seed=self.generator
+                )
+            else:
+                outputs = batch.feed(network)
         if run.task.classes:
             loss = cross_entropy(outputs, targets)
         else:
             loss = l1_loss(outputs[:, 0], (targets - run.model.target_mean) / run.model.target_scale)
         self._losses.append(loss.detach())
-        if self.settings.penalty:
-            loss = loss + self.settings.penalty(network, batch, outputs, seed=self.generator)
+        if penalty:
+            loss = loss + extra
+        if options["latent_norm"]:
+            loss = loss + options["latent_norm"] * latent.norm
 
         self.optimizer.param_groups[0]["lr"] = options["learning_rate"] * one_cycle(run.steps / self.total)
         self.optimizer.zero_grad()

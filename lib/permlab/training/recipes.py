@@ -5,6 +5,8 @@ from typing import Any
 _BY_TASK: dict[str, dict[str, Any]] = {
     "max": {"steps": 1500, "batch_size": 64, "learning_rate": 0.005},
     "variance": {"steps": 2500, "batch_size": 128, "learning_rate": 0.005},
+    "first-large": {"steps": 600, "batch_size": 64, "learning_rate": 0.005},
+    "cycles": {"steps": 1000, "batch_size": 32, "learning_rate": 0.005},
     "digits": {"steps": 1500, "batch_size": 64, "learning_rate": 0.01, "jitter": 0.1},
     "proteins": {"steps": 150, "batch_size": 32, "learning_rate": 0.002},
 }

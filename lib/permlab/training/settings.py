@@ -4,13 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import torch
-
 from permlab.datasets.examples import Dataset
 from permlab.datasets.tasks import TASKS
 from permlab.errors import PermlabError, one_of, whole_number
 from permlab.models.catalogue import MODELS
-from permlab.models.layers import Shape
+from permlab.models.layers import Shape, seeded
 from permlab.models.predictor import Predictor
 from permlab.tensors import MAX_SEED
 from permlab.training.options import OPTIONS
@@ -27,6 +25,8 @@ def default_options(task: str, model: str) -> dict[str, Any]:
     defaults = {
         "weight_decay": 0.0,
         "jitter": 0.0,
+        "latent_noise": 0.0,
+        "latent_norm": 0.0,
         "pi_sgd": False,
         **TASKS[task].options,
         **MODELS[model].options,
@@ -78,8 +78,9 @@ class Settings:
 
     @property
     def title(self) -> str:
-        """A short description, such as `transformer + Birkhoff on max`."""
-        return f"{self.model}{' + Birkhoff' if self.penalty else ''} on {self.task}"
+        """A short description, such as `transformer + Birkhoff(λ=16) on max`."""
+        penalty = f" + Birkhoff(λ={self.penalty.strength:g})" if self.penalty else ""
+        return f"{self.model}{penalty} on {self.task}"
 
     @property
     def shape(self) -> Shape:
@@ -94,7 +95,5 @@ class Settings:
         """The untrained model, on the CPU."""
         model = MODELS[self.model]
         options = {name: self.options[name] for name in model.options if name != "pi_sgd"}
-        # torch's layers draw their weights from the global generator, so borrow it and put it back.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.seed)
+        with seeded(self.seed):
             return Predictor(model.build(self.shape, **options), self.shape)

@@ -48,17 +48,17 @@ def run_folders() -> dict[str, Path]:
 
 
 def stored_runs() -> list[StoredRun]:
-    return [_describe(name, folder) for name, folder in run_folders().items()]
+    return [describe_run(name, folder) for name, folder in run_folders().items()]
 
 
 def find_run(name: str) -> StoredRun:
     folders = run_folders()
     if name not in folders:
         raise PermlabError(f"there is no run named {name!r} in {jobs.runs_folder()}; choose another")
-    return _describe(name, folders[name])
+    return describe_run(name, folders[name])
 
 
-def _describe(name: str, folder: Path) -> StoredRun:
+def describe_run(name: str, folder: Path) -> StoredRun:
     try:
         # The job is read first, so that a finished state never comes with an older checkpoint.
         job = jobs.read_job(folder) if (folder / jobs.JOB).exists() else {}

@@ -1,0 +1,1 @@
+"""Experiments that take many runs: sweeps, and the published figures and tables."""

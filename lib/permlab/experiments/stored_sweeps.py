@@ -1,0 +1,47 @@
+"""Sweeps over λ that run in the background. A stored sweep is a small file that lists the names of its runs."""
+
+import json
+from collections.abc import Iterable, Sequence
+from itertools import count
+from pathlib import Path
+
+from permlab.errors import PermlabError
+from permlab.experiments.strength import STRENGTHS, sweep_settings
+from permlab.locations import bundled, home
+from permlab.training import jobs
+from permlab.training.settings import Settings
+from permlab.training.shelf import RECORDED, StoredRun, describe_run, find_run
+from permlab.training.storage import write_json
+
+
+def start_sweep(base: Settings, strengths: Iterable[float] = STRENGTHS, device: str = "auto") -> str:
+    """Queue one run for each strength, and return the sweep's name."""
+    plan = sweep_settings(base, strengths)
+    jobs.require_room(len(plan))
+    return store_sweep(base, [jobs.start(settings, device) for settings in plan])
+
+
+def store_sweep(base: Settings, runs: Sequence[Path]) -> str:
+    folder = home() / "sweeps"
+    folder.mkdir(exist_ok=True)
+    files = (folder / f"{base.task}-{base.model}-{number}.json" for number in count(1))
+    file = next(file for file in files if not file.exists())
+    write_json(file, {"format": 1, "runs": [run.name for run in runs]})
+    return file.stem
+
+
+def stored_sweeps() -> dict[str, Path]:
+    """The user's sweeps, newest first, and then the recorded ones, which are folders of runs."""
+    own = sorted((home() / "sweeps").glob("*.json"), key=lambda file: file.stat().st_mtime, reverse=True)
+    recorded = sorted((bundled("data") / "sweeps").glob("*/"))
+    return {file.stem: file for file in own} | {RECORDED + folder.name: folder for folder in recorded}
+
+
+def sweep_runs(sweep: Path) -> list[StoredRun]:
+    if sweep.is_dir():
+        return [describe_run(folder.name, folder) for folder in sorted(sweep.glob("*/"))]
+    try:
+        names = [str(name) for name in json.loads(sweep.read_bytes())["runs"]]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise PermlabError(f"the sweep in {sweep} is damaged ({error}); remove that file. Its runs are kept") from error
+    return [find_run(name) for name in names]

@@ -1,0 +1,126 @@
+"""Letting the data say how invariant a model should be (Murphy 2021, Section 5.3)."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from permlab.devices import Device
+from permlab.errors import PermlabError
+from permlab.models.catalogue import MODELS
+from permlab.training.loop import Trainer
+from permlab.training.penalty import Birkhoff
+from permlab.training.run import Run
+from permlab.training.settings import Settings
+
+STRENGTHS = (0.0, 2**-6, 2**-4, 2**-2, 1.0, 4.0, 16.0)
+MAX_STRENGTHS = 100
+TOLERANCE = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class StrengthSweep:
+    """Finished runs that differ only in λ, weakest first. Every decision here reads validation figures alone."""
+
+    runs: Sequence[Run]
+
+    @classmethod
+    def of(cls, runs: Iterable[Run]) -> "StrengthSweep":
+        return cls(sorted(runs, key=_strength))
+
+    @property
+    def strengths(self) -> list[float]:
+        return [_strength(run) for run in self.runs]
+
+    def figures(self, name: str) -> list[float]:
+        """One entry of `run.metrics`, or else of the last row of `run.history`, for each strength."""
+        return [(run.history[-1] | run.metrics)[name] for run in self.runs]
+
+    @property
+    def threshold(self) -> float:
+        """The worst acceptable figure: five points below the best accuracy, or 5% of the way to a constant's error."""
+        if self.runs[0].task.metric.higher_is_better:
+            return max(self.figures("validation")) - TOLERANCE
+        best = min(self.figures("validation"))
+        return best + TOLERANCE * max(0.0, self.runs[0].metrics["validation_constant"] - best)
+
+    def accepts(self, figure: float) -> bool:
+        sign = 1 if self.runs[0].task.metric.higher_is_better else -1
+        return sign * (figure - self.threshold) >= -1e-12
+
+    @property
+    def run(self) -> Run:
+        """The run with the maximum acceptable strength."""
+        return [run for run in self.runs if self.accepts(run.metrics["validation"])][-1]
+
+    @property
+    def chosen(self) -> float:
+        """The maximum acceptable strength."""
+        return _strength(self.run)
+
+    @property
+    def order_matters(self) -> bool | None:
+        """Whether the task needs order, or None if this sweep cannot tell. It is evidence, not a proof."""
+        return self._finding()[0]
+
+    @property
+    def verdict(self) -> str:
+        """The same, in one sentence."""
+        return self._finding()[1]
+
+    def _finding(self) -> tuple[bool | None, str]:
+        run, strongest = self.run, self.runs[-1]
+        metric, given, shuffled = run.task.metric.name, run.metrics["validation"], run.metrics["validation_permuted"]
+        if MODELS[run.settings.model].invariant or run.settings.options["pi_sgd"]:
+            return (
+                None,
+                "This sweep cannot tell whether order matters, since the model never learns from the given order.",
+            )
+        if self.accepts(run.metrics["validation_constant"]):
+            return None, "This sweep cannot tell whether order matters, since no run clearly beats a constant answer."
+        if self.accepts(shuffled):
+            return False, (
+                f"Order carries no information that this task needs: at λ = {self.chosen:g} the validation {metric} "
+                f"is {given:.3g} in the given order and {shuffled:.3g} shuffled."
+            )
+        if run is strongest:
+            return None, (
+                f"This sweep cannot tell whether order matters, since at its strongest λ = {self.chosen:g} "
+                "the model still fits and still depends on order."
+            )
+        return True, (
+            f"Order carries information in this task: the validation {metric} is {given:.3g} at λ = {self.chosen:g}, "
+            f"but {shuffled:.3g} shuffled and {strongest.metrics['validation']:.3g} at λ = {_strength(strongest):g}."
+        )
+
+
+def sweep_settings(base: Settings, strengths: Iterable[float] = STRENGTHS) -> list[Settings]:
+    """`base` at each strength, weakest first. Its penalty says which variant is swept."""
+    penalties = {replace(base.penalty or Birkhoff(), strength=strength) for strength in strengths}
+    if not 2 <= len(penalties) <= MAX_STRENGTHS:
+        raise PermlabError(f"a sweep over {len(penalties)} strengths is refused; pass from 2 to {MAX_STRENGTHS}")
+    return [replace(base, penalty=penalty) for penalty in sorted(penalties, key=lambda penalty: penalty.strength)]
+
+
+def sweep_strength(
+    task: str,
+    model: str,
+    *,
+    strengths: Iterable[float] = STRENGTHS,
+    penalty: Birkhoff | None = None,
+    seed: int = 0,
+    device: Device = "auto",
+    progress: Callable[[Run], object] | None = None,
+    **options: Any,
+) -> StrengthSweep:
+    """Train at each strength λ, and pick the largest whose validation figure is still acceptable.
+
+    Args:
+        penalty: The variant to sweep; its own strength is ignored.
+        progress, options: As for `train`.
+    """
+    plan = sweep_settings(Settings.checked(task, model, seed, penalty, options), strengths)
+    return StrengthSweep([Trainer(settings, device).complete(progress) for settings in plan])
+
+
+def _strength(run: Run) -> float:
+    return run.settings.penalty.strength if run.settings.penalty else 0.0

@@ -1,0 +1,42 @@
+"""Soft permutations: a doubly stochastic matrix, its decomposition, and what it does to a graph."""
+
+from collections.abc import Sequence
+
+import plotly.graph_objects as go
+import torch
+from torch import Tensor
+
+from permlab.figures.examples import numbered
+from permlab.figures.theme import BLUE, INK, SHADES, bare_axes, figure, matrix_axes, segments
+from permlab.symmetry.decomposition import Decomposition
+
+_HEIGHT = 260
+
+
+def matrix_figure(matrix: Tensor, title: str) -> go.Figure:
+    """A heat map of a small matrix with entries from 0 to 1."""
+    heatmap = {"type": "heatmap", "z": matrix, "x0": 1, "y0": 1, "zmin": 0, "zmax": 1, "xgap": 2, "ygap": 2}
+    heatmap |= {"colorscale": SHADES, "showscale": False, "texttemplate": "%{z:.2~f}", "hoverinfo": "skip"}
+    return figure([heatmap], _HEIGHT, title=title, **matrix_axes(len(matrix)))
+
+
+def decomposition_figure(parts: Decomposition, elements: Sequence[str]) -> go.Figure:
+    """The weight of each permutation, named by what it makes of `elements`."""
+    names = ["".join(elements[index] for index in order) for order in parts.orders.tolist()]
+    bars = {"type": "bar", "orientation": "h", "x": parts.weights, "y": names, "marker": {"color": BLUE}}
+    bars |= {"texttemplate": "%{x:.2f}", "hoverinfo": "skip"}
+    yaxis = {"type": "category", "range": [max(len(names), 4) - 0.5, -0.5], "dtick": 1}
+    return figure([bars], _HEIGHT, title="D as a mixture of orders", xaxis={"range": [0, 1]}, yaxis=yaxis)
+
+
+def soft_graph_figure(mixed: Tensor) -> go.Figure:
+    """A weighted adjacency matrix, with its nodes on a circle. A ring around a node is a loop."""
+    angles = torch.pi * (1 + 2 * torch.arange(len(mixed))) / len(mixed)
+    places, traces = -torch.stack([angles.sin(), angles.cos()], 1), []
+    for i, j in (mixed.triu(1) > 0.004).nonzero().tolist():
+        line = {"color": INK, "width": 1 + 4 * float(mixed[i, j])}
+        style = {"type": "scatter", "mode": "lines", "line": line, "opacity": min(1.0, float(mixed[i, j])) ** 0.7}
+        traces.append(style | segments(places[i, None], places[j, None]) | {"hoverinfo": "skip"})
+    nodes = numbered(places)
+    nodes["marker"] |= {"size": 26, "line": {"color": INK, "width": (10 * mixed.diag()).tolist()}}
+    return figure([*traces, nodes], _HEIGHT, title="A graph under D", showlegend=False, **bare_axes())

@@ -1,0 +1,71 @@
+"""A sweep over the strength of the Birkhoff penalty."""
+
+from fractions import Fraction
+from typing import Any
+
+import plotly.graph_objects as go
+
+from permlab.experiments.strength import StrengthSweep
+from permlab.figures.curves import FLOOR
+from permlab.figures.theme import BLUE, GREEN, GREY, INK, LOGARITHMIC, ORANGE, PINK, figure
+
+
+def strength_figure(sweep: StrengthSweep, planned: list[float] | None = None) -> go.Figure:
+    """The validation metric in each ordering against λ. `planned` reserves room for runs still to come."""
+    metric = sweep.runs[0].task.metric
+    curves = {
+        "validation": ("given order", BLUE, "solid"),
+        "validation_permuted": ("shuffled", ORANGE, "dot"),
+        "validation_reversed": ("reversed", GREEN, "dash"),
+    }
+    yaxis = {"range": [0, 1.02]} if metric.higher_is_better else LOGARITHMIC
+    drawn = _against_strength(sweep, planned, curves, f"Validation {metric.name}", yaxis)
+    line = {"color": GREY, "dash": "dot", "width": 1.5}
+    ends = list(drawn.layout.xaxis.range)
+    return drawn.add_scatter(x=ends, y=[sweep.threshold] * 2, mode="lines", line=line, name="limit of acceptable")
+
+
+def strength_sensitivity_figure(sweep: StrengthSweep, planned: list[float] | None = None) -> go.Figure:
+    """The sampled orbit variance, and the positional encoding's variance if there is one, against λ."""
+    curves = {"orbit_variance": ("orbit variance, sampled", BLUE, "solid")}
+    if "encoding_variance" in sweep.runs[0].history[-1]:
+        curves["encoding_variance"] = ("positional encoding variance", PINK, "dash")
+    return _against_strength(sweep, planned, curves, "Sensitivity to order", LOGARITHMIC)
+
+
+def _against_strength(
+    sweep: StrengthSweep,
+    planned: list[float] | None,
+    curves: dict[str, tuple[str, str, str]],
+    title: str,
+    yaxis: dict[str, Any],
+) -> go.Figure:
+    # Strengths are evenly spaced, since a logarithmic axis has no place for 0.
+    strengths = sorted({*sweep.strengths, *(planned or [])})
+    traces = [
+        {
+            "type": "scatter",
+            "mode": "lines+markers",
+            "name": name,
+            "x": [strengths.index(strength) for strength in sweep.strengths],
+            "y": [max(value, FLOOR) for value in sweep.figures(column)],
+            "line": {"color": colour, "dash": dash, "width": 2.5},
+        }
+        for column, (name, colour, dash) in curves.items()
+    ]
+    xaxis = {"title": "strength λ", "range": [-0.4, len(strengths) - 0.6], "tickvals": list(range(len(strengths)))}
+    xaxis["ticktext"] = [str(Fraction(value)) if (value * 1024).is_integer() else f"{value:g}" for value in strengths]
+    at = strengths.index(sweep.chosen)
+    band = {"type": "rect", "x0": at - 0.25, "x1": at + 0.25, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
+    label = "chosen" if len(strengths) == len(sweep.runs) else "chosen so far"
+    band |= {"fillcolor": "#FBF0C8", "line": {"width": 0}}
+    note = {
+        "x": at,
+        "y": 0,
+        "yref": "paper",
+        "yanchor": "bottom",
+        "text": label,
+        "showarrow": False,
+        "font": {"color": INK},
+    }
+    return figure(traces, 420, title=title, xaxis=xaxis, yaxis=yaxis, shapes=[band], annotations=[note])

@@ -1,0 +1,52 @@
+"""The graph isomorphism network (Xu et al., ICLR 2019) on dense graphs, and its relational form."""
+
+import torch
+from torch import Tensor, nn
+
+from permlab.models.layers import MaskedBatchNorm, Shape, mlp
+from permlab.pooling.sum import SumPooling
+from permlab.symmetry.batches import zero_padding
+
+
+class GINLayer(nn.Module):
+    r"""$h_i \mapsto \mathrm{MLP}((1 + \epsilon) h_i + \sum_j A_{ij} h_j)$, then batch norm and ReLU. Equivariant."""
+
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.epsilon = nn.Parameter(torch.zeros(()))
+        self.update = mlp(features, width, width)
+        self.norm = MaskedBatchNorm(width)
+
+    def forward(self, h: Tensor, adj: Tensor, mask: Tensor | None = None) -> Tensor:
+        return self.norm(self.update(torch.baddbmm((1 + self.epsilon) * h, adj, h)), mask).relu()
+
+
+class GIN(nn.Module):
+    """Sums the nodes of every layer, and reads that out with one affine map.
+
+    Without `ids` it is invariant, and no better than colour refinement at telling graphs apart. With them it is
+    RP-GIN (Murphy 2021, Section 4.3): node i also gets i modulo `ids`, one-hot. That makes it more expressive and
+    dependent on order, so it is trained on shuffled graphs and averaged over orders.
+    """
+
+    latent_layer = "pool"
+
+    def __init__(self, shape: Shape, width: int, layers: int, ids: int = 0) -> None:
+        super().__init__()
+        self.ids, self.scale = ids, 1 / shape.largest
+        self.layers = nn.ModuleList(
+            GINLayer(width if depth else shape.features + ids, width) for depth in range(layers)
+        )
+        self.pool = SumPooling()
+        self.readout = nn.Linear(layers * width, shape.outputs)
+
+    def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None) -> Tensor:
+        if mask is not None:
+            adj = adj.masked_fill(~(mask[:, :, None] & mask[:, None, :]), 0)
+        if self.ids:
+            position = (torch.ones_like(adj[:, 0], dtype=torch.bool) if mask is None else mask).cumsum(1) - 1
+            x = torch.cat([x, (position[..., None] % self.ids == torch.arange(self.ids, device=x.device)).to(x)], -1)
+        states = [zero_padding(x, mask)]
+        for layer in self.layers:
+            states.append(layer(states[-1], adj, mask))
+        return self.readout(self.pool(self.scale * torch.cat(states[1:], -1), mask))

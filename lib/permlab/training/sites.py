@@ -1,0 +1,140 @@
+"""Where a soft permutation acts: on the input, on a parameter, or on the output of a layer.
+
+Wherever it acts, it moves a value v along the line v + t (T_D(v) − v). The model's output at t = 1 gives a finite
+difference, and its derivative at t = 0 gives TangentProp.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from permlab.diagnosis.layers import layer_name, layer_output, plain_kernels, tapped
+from permlab.diagnosis.probing import as_rows
+from permlab.errors import PermlabError
+from permlab.symmetry.batches import Batch, Sets, real_first, zero_padding
+
+
+class Site:
+    """A model and a batch, ready to be run with the soft permutations at one place."""
+
+    def __init__(self, model: Any, batch: Batch, on: str, measure: str) -> None:
+        self.model, self.batch, self.mask = model, batch.zeroed(), batch.real
+        self.layer = None if measure == "prediction" else layer_name(model, measure)
+        self.on = getattr(model, "positional_encoding", "input") if on == "auto" else on
+        named = chain(model.named_parameters(), model.named_buffers()) if isinstance(model, nn.Module) else ()
+        self.tensors: dict[str, Tensor] = dict(named)
+        if self.on == "input":
+            batch.require_mixable()
+        else:
+            self.on = layer_name(model, self.on, ("input", *self.tensors))
+        self.at_once = self.on not in self.tensors or getattr(model, "encoding_per_example", False)
+        """Whether one pass can give every example its own matrix. Otherwise each example is run alone."""
+        if self.on in self.tensors and self.at_once:
+            self.mask = self.mask.gather(1, real_first(self.mask))  # such a model gives padding no position
+
+    @property
+    def couples_examples(self) -> bool:
+        return any(layer.training for layer in self._norms())
+
+    def unmoved(self, keep_statistics: bool) -> tuple[Tensor, Tensor]:
+        """The model's outputs and the measured values, from an ordinary pass."""
+        return self.observe(self.batch, None if keep_statistics else {})
+
+    def moved(self, steps: Tensor, t: Tensor) -> Tensor:
+        """The measured values, `(batch, count)`, with each example moved by its own `steps` and `t`."""
+
+        def move(batch: Batch) -> Batch:
+            ends = zip(batch.values, batch.mix(steps).values, strict=True)
+            return batch.with_values(*(v + t.view(-1, *[1] * (v.ndim - 1)).to(v.dtype) * (end - v) for v, end in ends))
+
+        if self.on == "input":
+            return self.observe(move(self.batch), {})[1]
+        if self.on in self.tensors:
+            return self._with_parameter(lambda rows: move(Sets(rows.expand(len(steps), *rows.shape))).x)
+
+        def move_output(output: Tensor) -> Tensor:
+            if output.shape[:2] != self.mask.shape:
+                raise PermlabError(
+                    f"the layer {self.on!r} gives shape {tuple(output.shape)}; name one that gives a row for each "
+                    f"element, in a shape that begins {tuple(self.mask.shape)}"
+                )
+            return move(Sets(output)).x
+
+        with tapped(self.model, self.on, move_output):
+            return self.observe(self.batch, {})[1]
+
+    def observe(self, batch: Batch, replaced: dict[str, Tensor] | None) -> tuple[Tensor, Tensor]:
+        """Run the model. Unless `replaced` is None, those tensors stand in, and running statistics stay as they are."""
+        model = self.model
+        if replaced is not None and isinstance(model, nn.Module):
+            if self.couples_examples:
+                replaced = {name: buffer.clone() for name, buffer in model.named_buffers()} | replaced
+            if stand_ins := replaced:
+
+                def model(*args: Tensor) -> Tensor:
+                    return torch.func.functional_call(self.model, stand_ins, args)
+
+        if self.layer is None:
+            outputs = measured = batch.feed(model)
+        else:
+            outputs, measured = layer_output(self.model, self.layer, lambda: batch.feed(model))
+        as_rows(measured, len(batch))
+        if measured.ndim > 2 and measured.shape[1] == batch.n:
+            measured = zero_padding(measured, batch.mask)
+        return outputs, as_rows(measured, len(batch))
+
+    def _with_parameter(self, move: Callable[[Tensor], Tensor]) -> Tensor:
+        """Positions run along the parameter's first axis that is longer than 1."""
+        parameter, n = self.tensors[self.on], self.batch.n
+        axis = next((axis for axis, size in enumerate(parameter.shape) if size > 1), 0)
+        if parameter.ndim == 0 or parameter.shape[axis] < n:
+            raise PermlabError(
+                f"{self.on!r} has shape {tuple(parameter.shape)} but the input has {n} positions; "
+                "name a parameter with a row for each position, or pass on='input'"
+            )
+        rows = parameter.movedim(axis, 0)
+        moved = move(rows[:n])
+        values = torch.cat([moved, rows[n:].expand(len(moved), *rows[n:].shape)], 1).movedim(1, axis + 1)
+        if self.at_once:
+            return self.observe(self.batch, {self.on: values})[1]
+
+        fields = [*self.batch.values, *([] if self.batch.mask is None else [self.batch.mask])]
+
+        def alone(value: Tensor, *example: Tensor) -> Tensor:
+            return self.observe(type(self.batch)(*(field[None] for field in example)), {self.on: value})[1][0]
+
+        with self._stored_statistics(), plain_kernels():
+            try:
+                return torch.func.vmap(alone, randomness="different")(values, *fields)
+            except RuntimeError:  # vmap cannot follow recurrent kernels, or branches on data
+                return torch.stack([alone(*example) for example in zip(values, *fields, strict=True)])
+
+    def _norms(self) -> list[nn.Module]:
+        layers = self.model.modules() if isinstance(self.model, nn.Module) else ()
+        return [layer for layer in layers if isinstance(layer, _BatchNorm)]
+
+    @contextmanager
+    def _stored_statistics(self) -> Iterator[None]:
+        """One example has no batch statistics."""
+        training = [layer for layer in self._norms() if layer.training]
+        try:
+            for layer in training:
+                layer.eval()
+            yield
+        finally:
+            for layer in training:
+                layer.train()
+
+    def same_dropout(self) -> Any:
+        """A context that puts the global generator back, so that the next pass drops the same units."""
+        device = self.batch.x.device
+        if device.type not in ("cpu", "cuda", "mps"):
+            return nullcontext()
+        if device.type == "cpu":
+            return torch.random.fork_rng(devices=[])
+        return torch.random.fork_rng(devices=[device], device_type=device.type)
