@@ -3,7 +3,7 @@
 import shutil
 from typing import Any
 
-from permlab import Birkhoff, train
+from permlab import Birkhoff, sweep_strength, train
 from permlab.locations import bundled
 
 RUNS: dict[str, dict[str, Any]] = {
@@ -16,11 +16,14 @@ RUNS: dict[str, dict[str, Any]] = {
 
 
 def main() -> None:
-    folder = bundled("data") / "runs"
-    runs = {name: train(**settings, seed=0, device="cpu") for name, settings in RUNS.items()}
-    shutil.rmtree(folder, ignore_errors=True)
+    runs = {f"runs/{name}": train(**settings, device="cpu") for name, settings in RUNS.items()}
+    for index, run in enumerate(sweep_strength("first-large", "transformer", device="cpu").runs):
+        run.snapshots.clear()
+        runs[f"sweeps/first-large/{index}"] = run
+    for folder in ("runs", "sweeps"):
+        shutil.rmtree(bundled("data") / folder, ignore_errors=True)
     for name, run in runs.items():
-        run.save(folder / name)
+        run.save(bundled("data") / name)
         print(run)
 
 

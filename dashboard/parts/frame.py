@@ -33,6 +33,11 @@ def notice(text: str, problem: bool = False) -> None:
     st.html(f'<div class="notice {kind}" role="{role}">{escape(text[:1].upper() + text[1:])}</div>')
 
 
+def small(text: str) -> None:
+    """A caption that is not read as Markdown."""
+    st.html(f'<div class="small">{escape(text)}</div>')
+
+
 @contextmanager
 def messages() -> Iterator[None]:
     """Turn bad input into a message in place of the rest of the block."""

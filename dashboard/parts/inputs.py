@@ -29,7 +29,9 @@ def choose(stored: StoredRun) -> Chosen:
     if stored.settings is None:
         raise PermlabError(stored.message)
     task, offered = TASKS[stored.settings.task], _specimens(repr(stored.settings), stored.settings)
-    specimen = offered[link.integer("Validation example", "example", 1, 1, len(offered), resets=["input"]) - 1]
+    specimen = offered[
+        link.integer("Validation example", "example", 1, 1, len(offered), resets=["input", "positions"]) - 1
+    ]
     what = "edges" if task.kind == "graphs" else "points, one a line" if task.features > 1 else "numbers"
     text = link.text(f"Its {what}", "input", format_example(specimen.inputs), height=68 if what == "numbers" else 140)
     label = int(specimen.target) if task.classes else 0

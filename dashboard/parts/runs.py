@@ -9,10 +9,11 @@ from parts import frame, link
 from permlab.devices import available_devices, choose_device, describe_device
 from permlab.errors import PermlabError
 from permlab.training.run import Run, load_run
-from permlab.training.shelf import RECORDED, StoredRun, find_run, stored_runs
+from permlab.training.shelf import RECORDED, StoredRun, describe_run, stored_runs
 
 SECONDS_BETWEEN_UPDATES = 0.5
 NONE = "none"
+LEGEND = "A ◦ marks a recorded run, which ships with permlab."
 
 
 def device_choice() -> str:
@@ -28,7 +29,7 @@ def choose(default: str, suits: Callable[[StoredRun], bool] = lambda _: True, re
     offered = {run.name: run for run in stored_runs() if run.settings is None or suits(run)}
     if st.session_state.get("followed") in offered and "run" not in st.query_params:
         link.write(run=st.session_state["followed"])
-    name = link.choice("Run", "run", list(offered), RECORDED + default, format_func=_label, resets=resets)
+    name = link.choice("Run", "run", list(offered), RECORDED + default, format_func=label, resets=resets, help=LEGEND)
     if "run" in st.query_params:
         st.session_state["followed"] = name
     return offered[name]
@@ -38,7 +39,7 @@ def choose_other(first: StoredRun, default: str) -> list[StoredRun]:
     """`first`, and another run of the same task if the user wants one beside it."""
     offered = companions(first)
     default = RECORDED + default if RECORDED + default in offered else NONE
-    name = link.choice("Beside it", "other", [NONE, *offered], default, format_func=_label)
+    name = link.choice("Beside it", "other", [NONE, *offered], default, format_func=label)
     return [first] if name == NONE else [first, offered[name]]
 
 
@@ -53,7 +54,7 @@ def follow(chosen: Sequence[StoredRun], draw: Callable[[list[StoredRun]], None])
     @st.fragment(run_every=SECONDS_BETWEEN_UPDATES if live else None)
     def update() -> None:
         with frame.messages():
-            current = [find_run(run.name) for run in chosen]
+            current = [describe_run(run.name, run.folder) for run in chosen]
             if live and not any(run.live for run in current):
                 st.rerun()  # the whole page, which ends the updates
             draw(current)
@@ -78,16 +79,20 @@ def load_all(chosen: Sequence[StoredRun], device: str) -> list[Run]:
     return [run for run in loaded if run]
 
 
+def caption(stored: StoredRun) -> None:
+    frame.small(f"{stored.name.removeprefix(RECORDED)}: {status(stored)}")
+
+
 def status(stored: StoredRun) -> str:
     """Such as `running, step 300 of 1,500`."""
     total = stored.settings.options["steps"] if stored.settings else 0
     return f"{stored.state}, step {stored.steps:,} of {total:,}" + (f" ({stored.message})" if stored.message else "")
 
 
-@st.cache_resource(max_entries=16, show_spinner=False)
+@st.cache_resource(max_entries=48, show_spinner=False)
 def _load(folder: Path, version: str, device: str) -> Run:
     return load_run(folder, device=device)
 
 
-def _label(name: str) -> str:
-    return f"{name.removeprefix(RECORDED)} (recorded)" if name.startswith(RECORDED) else name
+def label(name: str) -> str:
+    return f"◦ {name.removeprefix(RECORDED)}" if name.startswith(RECORDED) else name

@@ -37,7 +37,7 @@ def show() -> None:
 
     def draw_learned(current: list[StoredRun]) -> None:
         for run in runs.load_all(current, device):
-            st.text(f"{current[0].name}: {runs.status(current[0])}")
+            runs.caption(current[0])
             assert run.key is not None
             _draw(run.key.double(), n, seed, device)
 

@@ -48,7 +48,7 @@ def _measure(identity: object, _run: Run, _chosen: inputs.Chosen, samples: int, 
 def _panel(index: int, stored: StoredRun, run: Run, results: list[Sensitivity], chosen: inputs.Chosen) -> None:
     result = results[index]
     st.subheader(run.settings.title, anchor=False)
-    st.text(f"{stored.name}: {runs.status(stored)}")
+    runs.caption(stored)
     given, variance, worst = st.columns(3)
     given.metric("In the given order", f"{result.given[0]:.4g}")
     variance.metric(f"Orbit variance, {'exact' if result.exact else 'sampled'}", f"{result.variance:.3g}")

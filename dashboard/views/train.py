@@ -8,9 +8,23 @@ from permlab.training import jobs
 from permlab.training.run import Run
 from permlab.training.settings import Settings
 from permlab.training.shelf import StoredRun, find_run
+from views import sweep
+
+SWEEP = "Sweep λ"
 
 
 def show() -> None:
+    with st.sidebar:
+        mode = link.buttons(
+            "Mode", "mode", ["One run", SWEEP], "One run", label_visibility="collapsed", width="stretch"
+        )
+    if mode == SWEEP:
+        sweep.show()
+    else:
+        _one_run()
+
+
+def _one_run() -> None:
     frame.heading(
         "Train",
         "Press **Play**. The error on ascending sets falls, while the error on shuffled ones stays high. "
@@ -28,15 +42,21 @@ def show() -> None:
         shown = runs.choose("max-transformer", resets=["overlay"])
     with right:
         offered = runs.companions(shown)
-        overlay = link.choices("Overlay", "overlay", list(offered), placeholder="Other runs of this task")
+        overlay = link.choices(
+            "Overlay", "overlay", list(offered), format_func=runs.label, placeholder="Other runs of this task"
+        )
 
     def draw(current: list[StoredRun]) -> None:
         _controls(current[0], settings, device)
         loaded = {stored.name: run for stored in current[: 1 + len(overlay)] if (run := runs.load(stored, device))}
         if loaded:
             _curves(loaded)
-        _details(current[0], loaded.get(current[0].name))
-        _queue([stored for stored in current if stored.live and stored.name != shown.name])
+        with st.container():
+            _details(current[0], loaded.get(current[0].name))
+        with st.container():
+            _queue([stored for stored in current if stored.live and stored.name != shown.name])
+        if loaded:
+            _more_curves(loaded)
 
     names = dict.fromkeys([shown.name, *overlay, *(folder.name for folder in jobs.live_jobs())])
     runs.follow([find_run(name) for name in names], draw)
@@ -90,6 +110,15 @@ def _curves(loaded: dict[str, Run]) -> None:
         chart.show("variance", curve_figure(loaded, "orbit_variance", "Orbit variance, sampled", 220))
 
 
+def _more_curves(loaded: dict[str, Run]) -> None:
+    titles = {"max_prediction_variance": "Maximum prediction variance, sampled"}
+    if any("encoding_variance" in row for run in loaded.values() for row in run.history[:1]):
+        titles["encoding_variance"] = "Positional encoding variance"
+    for column, (name, title) in zip(st.columns(2, gap="medium"), titles.items(), strict=False):
+        with column:
+            chart.show(name, curve_figure(loaded, name, title, 240))
+
+
 def _details(stored: StoredRun, run: Run | None) -> None:
     if run is None:
         if stored.live:
@@ -99,7 +128,7 @@ def _details(stored: StoredRun, run: Run | None) -> None:
         orders = {"test": "given order", "test_permuted": "shuffled", "test_reversed": "reversed"}
         for column, (name, order) in zip(st.columns(3), orders.items(), strict=True):
             column.metric(f"Test {run.task.metric.name}, {order}", f"{run.metrics[name]:.3g}")
-    st.text(f"{run.settings.title} · seed {run.settings.seed} · {run.seconds:.0f} s on {run.hardware}")
+    frame.small(f"{run.settings.title} · seed {run.settings.seed} · {run.seconds:.0f} s on {run.hardware}")
     with st.container(horizontal=True, gap="medium"):
         frame.page_link("Sensitivity", "Its sensitivity", run=stored.name)
         frame.page_link("Permutohedron", "Its permutohedron", run=stored.name)

@@ -1,0 +1,67 @@
+"""The Train page's other mode: a sweep over the strength of the Birkhoff penalty."""
+
+import streamlit as st
+
+from parts import chart, frame, link, runs, settings_form
+from permlab.experiments.stored_sweeps import start_sweep, stored_sweeps, sweep_runs
+from permlab.experiments.strength import STRENGTHS, StrengthSweep
+from permlab.figures.strength import strength_figure, strength_sensitivity_figure
+from permlab.parsing import format_matrix, parse_numbers
+from permlab.training import jobs
+from permlab.training.shelf import RECORDED, StoredRun
+
+
+def show() -> None:
+    frame.heading(
+        "Let the data decide",
+        "On **first-large**, a strong penalty ruins the accuracy, so order must carry information. "
+        "Start a sweep on **max**, and see how much more it tolerates.",
+    )
+    device = "auto"
+    with st.sidebar, frame.messages():
+        start_button = st.container()
+        strengths = link.text("Strengths λ", "strengths", format_matrix([list(STRENGTHS)]), st.text_input)
+        settings, device = settings_form.new_run(swept=True), runs.device_choice()
+        if start_button.button("Start the sweep", type="primary", width="stretch"):
+            link.write(sweep=start_sweep(settings, parse_numbers(strengths, "the list of strengths"), device))
+
+    offered = stored_sweeps()
+    name = link.choice("Sweep", "sweep", list(offered), f"{RECORDED}first-large", format_func=runs.label, width=420)
+    runs.follow(sweep_runs(offered[name]), lambda current: _draw(current, device))
+
+
+def _draw(current: list[StoredRun], device: str) -> None:
+    done = [
+        run for stored in current if stored.state in ("finished", "recorded") and (run := runs.load(stored, device))
+    ]
+    live = [stored for stored in current if stored.live]
+    with st.container():
+        if live:
+            with st.container(horizontal=True, vertical_alignment="center"):
+                if st.button("Stop the sweep", icon=":material/stop:"):
+                    for stored in live:
+                        jobs.tell(stored.folder, "stop")
+                total = sum(stored.settings.options["steps"] for stored in current if stored.settings)
+                st.progress(
+                    sum(stored.steps for stored in current) / total, f"{len(done)} of {len(current)} runs are done"
+                )
+        for stored in current:
+            if stored.state in ("failed", "damaged"):
+                frame.notice(f"{stored.name} is left out: {stored.message}.", problem=True)
+        if not done:
+            frame.notice(
+                "The first point appears when a run has finished." if live else "No run of this sweep finished."
+            )
+            return
+        sweep = StrengthSweep.of(done)
+        if not live:
+            frame.notice(f"The maximum acceptable strength is λ = {sweep.chosen:g}. {sweep.verdict}")
+
+    planned = [stored.settings.penalty.strength for stored in current if stored.settings and stored.settings.penalty]
+    left, right = st.columns(2, gap="large")
+    with left:
+        chart.show("strength", strength_figure(sweep, planned))
+    with right:
+        chart.show("strength-sensitivity", strength_sensitivity_figure(sweep, planned))
+    plan, hardware = done[0].settings, done[0].hardware
+    frame.small(f"{plan.model} on {plan.task} · seed {plan.seed} · {done[0].steps:,} steps a run on {hardware}")
