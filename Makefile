@@ -1,0 +1,53 @@
+# make run     open the dashboard
+# make test    run the tests
+# make setup   install everything, and do nothing else
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: run test setup lint recorded measured notebooks screenshot constraints
+
+run: .venv/.installed
+	$(BIN)/permlab dashboard $(ARGS)
+
+test: setup
+	$(BIN)/pytest $(ARGS)
+
+setup: .venv/.installed-all
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The runs in data/ that every page opens on.
+recorded: .venv/.installed
+	$(BIN)/python benchmarks/record.py
+
+# The tables in docs/measured.md. ARGS may name some of them.
+measured: .venv/.installed
+	$(BIN)/python benchmarks/measure.py $(ARGS)
+
+# Runs the notebooks, and stores their outputs with a PNG of each figure.
+notebooks: setup
+	$(BIN)/python benchmarks/run_notebooks.py
+
+screenshot: setup
+	$(BIN)/python benchmarks/screenshot.py
+
+# Pins the direct dependencies to the versions in .venv.
+constraints:
+	$(BIN)/python benchmarks/pin.py
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "permlab needs Python 3.11 or newer; name one, as in: make run PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[notebooks,molecules]'
+	@touch $@
+
+.venv/.installed-all: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[notebooks,molecules,cluster,dev]'
+	@touch .venv/.installed $@

@@ -1,0 +1,109 @@
+import pytest
+from playwright.sync_api import expect
+from reading import changed, chart, metric, press, settled, trace
+
+from permlab import train
+from support import wait_until
+
+
+def test_shuffling_moves_one_answer_and_not_the_other_and_the_link_remembers(page):
+    page.goto("/")
+    steady, moved = metric(page, "DeepSets answers"), changed(lambda: metric(page, "perceptron answers"))
+    press(page, "Shuffle")
+    answer = moved()
+    assert metric(page, "DeepSets answers") == steady == pytest.approx(88, abs=1)
+    page.reload()
+    assert metric(page, "perceptron answers") == answer
+
+
+def test_sensitivity_follows_an_edited_input_and_names_a_wrong_one(page):
+    page.goto("/sensitivity")
+    assert metric(page, "Orbit variance", 1) < 1e-6 < 1 < metric(page, "Orbit variance", 0)
+    assert len(trace(page, "swaps-0", 0, "z")) == 10
+    moved, numbers = changed(lambda: metric(page, "In the given order")), page.get_by_label("Its numbers")
+    numbers.fill("1, 2, 3, 4, 5, 6, 7, 8, 9, 70")
+    numbers.blur()
+    assert moved() == pytest.approx(70, abs=5)
+    numbers.fill("1 2 3")
+    numbers.blur()
+    expect(page.get_by_role("alert")).to_contain_text("pass exactly 10 elements")
+
+
+def click_vertex(page, name):
+    """Move the mouse to where the vertex is drawn, and click once plotly has noticed."""
+    plot = chart(page, "permutohedron")
+    script = """(plot, name) => {
+        const trace = plot._fullData.find((trace) => trace.name === "vertices");
+        const index = trace.hovertext.findIndex((text) => text.includes(name));
+        const {xaxis, yaxis, scene} = plot._fullLayout;
+        let box = plot.getBoundingClientRect();
+        const pixel = (axis, values) => axis._offset + axis.l2p(values[index]);
+        if (!scene) return [index, box.x + pixel(xaxis, trace.x), box.y + pixel(yaxis, trace.y)];
+        const times = (m, v) => v.map((_, i) => v.reduce((sum, entry, j) => sum + m[4 * j + i] * entry, 0));
+        const {model, view, projection} = scene._scene.glplot.cameraParams;
+        const place = ["x", "y", "z"].map((axis, i) => trace[axis][index] * scene._scene.dataScale[i]);
+        const [x, y, , w] = times(projection, times(view, times(model, [...place, 1])));
+        box = scene._scene.container.getBoundingClientRect();
+        return [index, box.x + box.width * (1 + x / w) / 2, box.y + box.height * (1 - y / w) / 2];
+    }"""
+
+    def hovering():
+        index, x, y = plot.evaluate(script, name)
+        page.mouse.move(x + 1, y)
+        page.mouse.move(x, y)
+        return plot.evaluate("plot => plot.hovered") == index
+
+    wait_until(hovering)
+    page.mouse.down()
+    page.mouse.up()
+
+
+@pytest.mark.parametrize(("positions", "name", "swaps"), [("7/8/9/10", "abdc", 6), ("8/9/10", "cab", 3)])
+def test_clicking_a_vertex_shows_its_order_and_its_tangents(page, positions, name, swaps):
+    page.goto(f"/permutohedron?other=none&positions={positions}&input=1 2 3 4 5 6 10 20 30 40")
+    click_vertex(page, name)
+    reads = {"abdc": "1 2 3 4 5 6 10 20 40 30", "cab": "1 2 3 4 5 6 10 40 20 30"}[name]
+    expect(page.get_by_text(f"Vertex {name}")).to_contain_text(reads)
+    expect(page.get_by_test_id("stTable").get_by_text("swap")).to_have_count(swaps)
+    assert "vertex=" in page.url
+
+
+def test_the_sliders_walk_to_an_exact_swap_and_back_through_training(page):
+    page.goto("/permutohedron?positions=8/9/10&toward=swap 8↔10&epsilon=1.99&gradient=true")
+    assert metric(page, "Range over", 1) < metric(page, "Range over", 0) / 20
+    assert len(trace(page, "decomposition", 0, "y")) == 2
+    settled(page)
+    page.get_by_role("slider", name="Distance ε").press("ArrowRight")
+    wait_until(lambda: trace(page, "decomposition", 0, "y") == ["cba"])
+    assert trace(page, "step", 0, "z.map((row) => Array.from(row))") == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
+    earlier = changed(lambda: metric(page, "Range over"))
+    page.get_by_role("slider", name="Training time").press("Home")
+    assert earlier() < 0.1
+
+
+def test_random_pairs_miss_the_collision_that_the_search_finds(page):
+    page.goto("/lipschitz")
+    learned = changed(lambda: metric(page, "Upper constant"))
+    page.get_by_test_id("stRadio").get_by_text("[I 1]").click()
+    assert learned() == 1.732
+    settled(page)
+    assert 0.4 < metric(page, "Least of 10,000") < 0.8
+    assert metric(page, "Worst pair") < 1e-6
+    wait_until(lambda: len(trace(page, "distances", 0, "x")) == 10_000 and len(trace(page, "pair", "X", "x")) == 3)
+
+
+@pytest.mark.parametrize(
+    ("link", "message"),
+    [
+        ("/train?task=sorting", "unknown task 'sorting'"),
+        ("/train?device=cuda:7", "unknown device"),
+        ("/lipschitz?key=1 nan; 0 1", "holds NaN"),
+        ("/sensitivity?input=<b>1</b>", "'<b>1</b>', which is not a number"),
+        ("/permutohedron?run=broken", "is damaged"),
+    ],
+)
+def test_a_bad_link_gets_a_message(page, home, link, message):
+    train("max", "mlp", steps=1, width=2).save(home / "runs" / "broken")
+    (home / "runs" / "broken" / "run.json").write_text("{")
+    page.goto(link)
+    expect(page.get_by_role("alert").first).to_contain_text(message)

@@ -1,0 +1,98 @@
+"""Training and every diagnosis on a second device: a fake one everywhere, and CUDA where there is a card."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import elsewhere
+import permlab
+from permlab import Birkhoff, Sets
+from permlab.devices import choose_device
+from permlab.diagnosis.landscape import gradient_field, tangents_at
+from permlab.models.catalogue import MODELS
+from permlab.symmetry.schemes import SCHEMES
+from permlab.training.penalty import STYLES
+from permlab.training.specimens import specimens
+from support import randn, refused
+
+NO_CARD = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
+
+
+@pytest.fixture(params=["fake", pytest.param("cuda", marks=NO_CARD)])
+def device(request, monkeypatch):
+    monkeypatch.setattr("permlab.training.evaluation.FINAL_EXAMPLES", 8)
+    if request.param == "cuda":
+        yield torch.device("cuda")
+    else:
+        with elsewhere.Elsewhere():
+            yield elsewhere.DEVICE
+
+
+def test_a_tensor_left_on_the_cpu_is_caught(device):
+    with pytest.raises(RuntimeError, match=r"left on the CPU|same device"):
+        torch.ones(3, device=device) + torch.ones(3)
+
+
+@pytest.mark.parametrize(("present", "chosen"), [({"cuda", "mps"}, "cuda"), ({"mps"}, "mps"), (set(), "cpu")])
+def test_auto_prefers_cuda_then_mps(present, chosen, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: "cuda" in present)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: "mps" in present)
+    assert choose_device().type == chosen
+    if "cuda" not in present:
+        with refused("finds no CUDA GPU here; choose the device auto or cpu"):
+            choose_device("cuda")
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_training_and_diagnoses_agree_with_the_cpu(model, device, tmp_path):
+    task = "digits" if MODELS[model].kind == "sets" else "cycles"
+    settings = {"steps": 2, "batch_size": 4, "width": 4, "penalty": Birkhoff(epsilon=0.5), "latent_noise": 0.1}
+    run = permlab.train(task, model, device=device, **settings)
+    run.save(tmp_path)
+    local = permlab.load_run(tmp_path, device="cpu")
+    assert run.device.type == permlab.load_run(tmp_path, device=device).device.type == device.type
+
+    whole = specimens(run.settings)[0].inputs
+    example = type(whole)(*whole._along_elements(lambda values: values[:, :5]))
+
+    def diagnose(run):
+        output = run.output()
+        view = permlab.landscape(output, example, [0, 1, 2])
+        return (
+            run.scores(example, orders=2),
+            permlab.orbit_variance(output, example).values,
+            permlab.sensitivity(output, example).outputs,
+            view.on_surface,
+            torch.tensor([tangent.change for tangent in tangents_at(output, example, view, 1)]),
+            gradient_field(output, example, view)[0],
+        )
+
+    assert_close(diagnose(run), diagnose(local), atol=2e-3, rtol=2e-3)
+
+
+@pytest.mark.parametrize(("scheme", "style"), list(zip(SCHEMES, STYLES * 2, strict=False)))
+def test_every_scheme_and_style_agrees_with_the_cpu(scheme, style, device):
+    penalty = Birkhoff(1, 0.3, scheme=scheme, style=style)
+    runs = [
+        permlab.train("digits", "transformer", penalty=penalty, steps=2, batch_size=4, device=d)
+        for d in (device, "cpu")
+    ]
+    assert runs[0].history[-1]["loss"] == pytest.approx(runs[1].history[-1]["loss"], rel=1e-2)
+
+
+def test_the_mathematics_agrees_with_the_cpu(device):
+    def compute(device):
+        sets, key = Sets(x, torch.ones(3, 7)).to(device), [[1, 0, 1], [0, 1, 1]]
+        results = (
+            permlab.sort_embedding(sets.x, key, sets.mask),
+            permlab.orbit_distance(sets.x, sets.x.flip(0)),
+            permlab.orbit_distance(sets.x[:, :3], sets.x[:, 4:]),
+            permlab.janossy(lambda pairs: pairs.prod(1), sets.x, sets.mask, k=2),
+            permlab.tangent(sets, permlab.center_step(7, 0.1)).x,
+            permlab.sample_ratios(key, 3, pairs=50, device=device).ratios,
+            torch.tensor(permlab.lipschitz(key, 2, starts=16, steps=10, device=device).lower_witnessed),
+        )
+        return [result.cpu() for result in results]
+
+    x = randn(3, 7, 2)
+    assert_close(compute(device), compute("cpu"))

@@ -1,0 +1,75 @@
+import ast
+import os
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import permlab
+
+ROOT = Path(__file__).parents[1]
+ROWS = [
+    ["symmetry"],
+    ["sorting"],
+    ["pooling", "datasets"],
+    ["models", "diagnosis"],
+    ["training"],
+    ["experiments"],
+    ["figures"],
+]
+
+
+def python(code, **more):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, **more).stdout
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module
+
+
+def test_a_row_of_the_library_imports_only_from_rows_below_it():
+    for height, row in enumerate(ROWS):
+        above = [f"permlab.{name}" for higher in ROWS[height + 1 :] for name in higher]
+        forbidden = (*above, "streamlit", "ipywidgets", *([] if row == ["figures"] else ["plotly"]))
+        for file in (file for name in row for file in (ROOT / "lib" / "permlab" / name).glob("*.py")):
+            assert not [name for name in imports(file) if name.startswith(forbidden)], file
+
+
+def test_importing_the_package_or_its_command_does_not_load_torch():
+    assert python("import sys, permlab.cli, permlab.training.worker; print('torch' in sys.modules)") == "False\n"
+
+
+def test_every_public_name_loads_and_is_documented():
+    assert all(getattr(permlab, name).__doc__ for name in permlab.__all__)
+
+
+def test_conda_asks_for_what_pip_does():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    wanted = project["dependencies"] + project["optional-dependencies"]["notebooks"]
+    conda = (ROOT / "environment.yml").read_text()
+    assert [line for line in wanted if f"- {line}\n" not in conda] == ["torch>=2.11"]
+
+
+def test_the_wheel_is_one_package_that_finds_its_own_files(tmp_path):
+    from hatchling.builders.wheel import WheelBuilder
+
+    (wheel,) = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name.split("/")[0] for name in archive.namelist()} == {
+            "permlab",
+            f"permlab-{permlab.__version__}.dist-info",
+        }
+        archive.extractall(tmp_path / "site")
+    code = """
+from streamlit.testing.v1 import AppTest
+from permlab.locations import bundled
+app = AppTest.from_file(str(bundled("dashboard") / "app.py"), default_timeout=120).run()
+print(bundled("data"), len(app.exception), len(app.metric), len(list(bundled("notebooks").glob("*.ipynb"))) > 0)
+"""
+    found = python(code, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
+    assert found == f"{tmp_path / 'site' / 'permlab' / '_bundled' / 'data'} 0 2 True\n"

@@ -1,0 +1,108 @@
+"""The tuned defaults reach their targets. docs/measured.md has the same figures over more seeds."""
+
+import networkx as nx
+import pytest
+import torch
+from torch.testing import assert_close
+
+from permlab import Birkhoff, Sets, train
+from permlab.datasets.examples import take
+from permlab.training.loop import Trainer
+from permlab.training.settings import Settings
+from support import PAIRS, refused
+
+
+def test_a_transformer_learns_the_order_and_the_penalty_takes_it_away():
+    sets = torch.randint(99, (1000, 10))
+    plain, penalised = (train("max", "transformer", penalty=penalty) for penalty in (None, Birkhoff()))
+
+    def error(run, x):
+        return (run.predict(x) - x.amax(1)).abs().mean()
+
+    others = sets, sets.sort(descending=True).values
+    assert error(plain, sets.sort().values) < 0.5
+    assert max(error(penalised, x) for x in others) <= 0.289
+    assert max(error(plain, x) for x in others) >= 5 * max(error(penalised, x) for x in others)
+    assert penalised.steps <= 3000
+    assert plain.metrics["test_permuted"] == pytest.approx(error(plain, sets), rel=0.2)
+    for name in ("encoding_variance", "max_prediction_variance", "orbit_variance"):
+        assert penalised.history[-1][name] < plain.history[-1][name] / 100
+
+
+@pytest.mark.parametrize("model", ["deepsets", "sort"])
+def test_invariant_models_read_held_out_digits(model):
+    run = train("digits", model)
+    data = run.settings.load_data()
+    accuracy = (run.predict(data.inputs[data.test]) == data.targets[data.test]).double().mean()
+    assert accuracy >= 0.9
+    assert run.metrics["test"] == run.metrics["test_permuted"] == pytest.approx(accuracy)
+
+
+def as_networkx(data, row, labels=None):
+    example = take(data.inputs, row[None])
+    graph = nx.from_numpy_array(example.adj[0].numpy())
+    nx.set_node_attributes(graph, dict(enumerate(example.x[0].numpy())), "x")
+    return nx.relabel_nodes(graph, dict(enumerate(torch.randperm(len(graph)).tolist()))) if labels else graph
+
+
+def test_ordering_classifies_proteins_whatever_their_labelling_and_identity_does_not(proteins, monkeypatch):
+    monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
+    runs = [train("proteins", "ordering", seed=seed) for seed in range(3)]
+    assert sum(run.metrics["test"] for run in runs) / 3 >= 0.7
+
+    data, control = runs[0].settings.load_data(), train("proteins", "identity")
+    given, relabelled = ([as_networkx(data, row, labels) for row in data.test] for labels in (False, True))
+    assert (runs[0].predict(given) == data.targets[data.test]).double().mean() == runs[0].metrics["test"]
+    assert torch.equal(runs[0].predict(given), runs[0].predict(relabelled))
+    assert_close(runs[0].scores(given), runs[0].scores(relabelled), atol=1e-3, rtol=1e-3)
+    assert not torch.equal(control.predict(given), control.predict(relabelled))
+
+
+@pytest.mark.parametrize(("task", "model"), PAIRS)
+def test_a_step_of_every_pair_lowers_the_loss_on_its_batch(task, model, request):
+    if task == "proteins":
+        request.getfixturevalue("proteins")
+    trainer = Trainer(Settings.of(task, model, batch_size=8, learning_rate=1e-3, jitter=0.0))
+    state, before = trainer.generator.get_state(), []
+    for _ in range(2):
+        trainer.generator.set_state(state)
+        trainer._batches = trainer._draw_batches()
+        trainer.step()
+        before.append(trainer._losses[-1].item())
+    assert before[1] < before[0]
+
+
+def test_a_seed_fixes_the_run_and_the_global_generator_is_left_alone():
+    state = torch.get_rng_state()
+    first, again, other = (train("max", "mlp", steps=5, seed=s, penalty=Birkhoff(), device="cpu") for s in (1, 1, 2))
+    assert first.history == again.history != other.history
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_pi_sgd_predicts_with_the_mean_over_sampled_orders():
+    run, x = train("variance", "gru", steps=20, n=3, width=8), torch.tensor([[1, 50, 99]])
+    every_order = run.scores(x[0, torch.tensor([[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]])])
+    assert_close(run.predict(x), run.scores(x, orders=20))
+    assert_close(run.scores(x), every_order[:1])
+    assert (run.scores(x, orders=2000) - every_order.mean()).abs() < 0.1 * every_order.std()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: train("maxx", "mlp"), "unknown task 'maxx' .did you mean 'max'"),
+        (lambda: train("max", "ordering"), "reads graphs but max is a task on sets"),
+        (lambda: train("max", "mlp", stepz=3), "did you mean 'steps'"),
+        (lambda: train("max", "mlp", steps=0), "whole number from 1"),
+        (lambda: train("max", "mlp", penalty="yes"), r"Birkhoff\(\) or None"),
+        (lambda: train("max", "mlp", device="cuda:99"), "GPU"),
+        (lambda: train("max", "sort", key=[[float("nan")]]), "NaN"),
+        (lambda: train("max", "mlp", steps=20, learning_rate=1e30), "lower the learning_rate"),
+        (lambda: train("max", "mlp", steps=1).predict(torch.ones(2, 7)), "pass exactly 10 elements"),
+        (lambda: train("max", "mlp", steps=1).predict(torch.ones(10)), r"shape \(batch, n\)"),
+        (lambda: train("digits", "sort", steps=1).predict(Sets(torch.ones(1, 5, 2))), r"\(batch, n, 3\)"),
+    ],
+)
+def test_bad_input_is_named(call, message):
+    with refused(message):
+        call()
