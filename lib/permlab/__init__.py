@@ -38,21 +38,43 @@ _HOMES = {
     "landscape": "diagnosis.landscape",
     "noisy_latent": "training.latent",
     "sweep_strength": "experiments.strength",
+    "universality": "sorting.universality",
+    "fan": "sorting.keys",
+    "identity_and_ones": "sorting.keys",
+    "random_key": "sorting.keys",
+    "full_spark": "sorting.keys",
+    "decode": "sorting.decoding",
+    "admissibility": "sorting.decoding",
+    "search_ratio": "sorting.any_embedding",
+    "random_reduction": "sorting.reduction",
+    "design_key": "sorting.design",
+    "LayerOutput": "diagnosis.layers",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from permlab.diagnosis.gradient import projected_gradient as projected_gradient
     from permlab.diagnosis.landscape import landscape as landscape
+    from permlab.diagnosis.layers import LayerOutput as LayerOutput
     from permlab.diagnosis.sensitivity import sensitivity as sensitivity
     from permlab.diagnosis.variance import encoding_variance as encoding_variance
     from permlab.diagnosis.variance import orbit_variance as orbit_variance
     from permlab.errors import PermlabError as PermlabError
     from permlab.experiments.strength import sweep_strength as sweep_strength
     from permlab.pooling.janossy import janossy as janossy
+    from permlab.sorting.any_embedding import search_ratio as search_ratio
+    from permlab.sorting.decoding import admissibility as admissibility
+    from permlab.sorting.decoding import decode as decode
+    from permlab.sorting.design import design_key as design_key
     from permlab.sorting.embedding import sort_embedding as sort_embedding
+    from permlab.sorting.keys import fan as fan
+    from permlab.sorting.keys import full_spark as full_spark
+    from permlab.sorting.keys import identity_and_ones as identity_and_ones
+    from permlab.sorting.keys import random_key as random_key
     from permlab.sorting.lipschitz import lipschitz as lipschitz
     from permlab.sorting.ratios import sample_ratios as sample_ratios
+    from permlab.sorting.reduction import random_reduction as random_reduction
+    from permlab.sorting.universality import universality as universality
     from permlab.symmetry.batches import Graphs as Graphs
     from permlab.symmetry.batches import Sets as Sets
     from permlab.symmetry.birkhoff import center_step as center_step

@@ -64,3 +64,14 @@ def plain_kernels() -> Iterator[None]:
     finally:
         for backend, enabled in zip(backends, before, strict=True):
             backend.enabled = enabled
+
+
+class LayerOutput(nn.Module):
+    """A model cut off at one of its layers, such as `LayerOutput(run.model.network, "latent")`."""
+
+    def __init__(self, model: nn.Module, layer: str = "latent") -> None:
+        super().__init__()
+        self.model, self.layer = model, layer_name(model, layer)
+
+    def forward(self, *inputs: Tensor | None) -> Tensor:
+        return layer_output(self.model, self.layer, lambda: self.model(*inputs))[1]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import combinations
 from typing import Any
 
 import torch
@@ -9,9 +10,11 @@ from torch import Tensor
 
 from permlab.errors import PermlabError, whole_number
 from permlab.parsing import parse_matrix
-from permlab.tensors import as_tensor, require_finite
+from permlab.tensors import Seed, as_generator, as_tensor, require_finite
 
 MAX_COLUMNS = 1024
+MAX_SUBSETS = 2_000_000
+"""The limit on C(D, d)·d, the size of a list of every d columns."""
 
 
 def as_key(key: Any) -> Tensor:
@@ -42,13 +45,43 @@ def fan(columns: int) -> Tensor:
     return torch.stack([angles.cos(), angles.sin()])
 
 
+def random_key(d: int, columns: int, *, seed: Seed = 0) -> Tensor:
+    """D directions drawn uniformly. Almost surely they have full spark."""
+    shape = whole_number("d", d, 1, MAX_COLUMNS), whole_number("the number of columns", columns, 1, MAX_COLUMNS)
+    return torch.nn.functional.normalize(torch.randn(shape, generator=as_generator(seed), dtype=torch.float64), dim=0)
+
+
+def column_subsets(key: Tensor) -> Tensor:
+    """Every choice of d columns, as `(C(D, d), d, d)`."""
+    d, columns = key.shape
+    if math.comb(columns, d) * d > MAX_SUBSETS:
+        raise PermlabError(f"{columns} columns have too many subsets of {d} to visit; pass a key with fewer columns")
+    return key[:, torch.tensor(list(combinations(range(columns), d)))].transpose(0, 1)
+
+
+def full_spark(key: Any) -> bool:
+    """Whether every d columns are independent, by more than the rounding of the key's entries.
+
+    >>> full_spark([[1, 0, 1], [0, 1, 1]]), full_spark([[1, 0, 2], [0, 1, 0]])
+    (True, False)
+    """
+    matrix = as_key(key).detach().cpu()
+    if matrix.shape[1] < len(matrix):
+        return False
+    rounding = 8 * len(matrix) * torch.finfo(matrix.dtype if matrix.is_floating_point() else torch.float64).eps
+    units = torch.nn.functional.normalize(matrix.double(), dim=0, eps=1e-300)
+    return bool(torch.linalg.svdvals(column_subsets(units))[:, -1].min() > rounding)
+
+
 def parse_key(text: str) -> Tensor:
-    """Read a key from its name, `[I 1]` or `Fan D`, or from its entries."""
+    """Read a key from its name, `[I 1]`, `Fan D` or `Random dxD`, or from its entries."""
     name = re.sub(r"[\s\[\]_-]", "", text).lower()
     if name == "i1":
         return identity_and_ones(2)
     if match := re.fullmatch(r"fan(\d{1,9})", name):
         return fan(int(match[1]))
+    if match := re.fullmatch(r"random(\d{1,9})[x×](\d{1,9})", name):
+        return random_key(int(match[1]), int(match[2]))
     if re.fullmatch(r"(?!nan|inf)[a-z]\w*", name):
-        raise PermlabError(f"unknown key {text[:30]!r}; write I1, a fan such as fan5, or rows such as '1 0 1; 0 1 1'")
+        raise PermlabError(f"unknown key {text[:30]!r}; write I1, fan5, random2x6, or rows such as '1 0 1; 0 1 1'")
     return torch.tensor(parse_matrix(text), dtype=torch.float64)

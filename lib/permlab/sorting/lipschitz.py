@@ -1,5 +1,6 @@
 """The Lipschitz constants of a sorting embedding."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ from permlab.devices import Device, choose_device
 from permlab.errors import whole_number
 from permlab.sorting.bounds import proven_lower_bound
 from permlab.sorting.ratios import checked_key, pair_distances
-from permlab.sorting.search import worst_pair
+from permlab.sorting.search import Progress, worst_pair
 from permlab.tensors import Seed, as_generator
 
 
@@ -30,13 +31,25 @@ class Lipschitz:
     """The argument behind `lower_proven`."""
 
     @property
+    def distortion(self) -> float:
+        """The upper constant over the witnessed lower one. The true ratio b/a is at least this."""
+        return math.inf if self.collides else self.upper / self.lower_witnessed
+
+    @property
     def collides(self) -> bool:
         """Whether the witness's two sets have the same embedding, up to rounding."""
         return self.lower_witnessed <= 1e-9 * self.upper
 
 
 def lipschitz(
-    key: Any, n: int, *, seed: Seed = 0, starts: int = 256, steps: int = 200, device: Device = "auto"
+    key: Any,
+    n: int,
+    *,
+    seed: Seed = 0,
+    starts: int = 256,
+    steps: int = 120,
+    device: Device = "auto",
+    progress: Progress = None,
 ) -> Lipschitz:
     r"""Bound the constants a and b of the embedding $\beta_A$ on sets of `n` points:
 
@@ -44,7 +57,9 @@ def lipschitz(
 
     Args:
         key: The `(d, D)` matrix A.
-        starts, steps: The search's budget: this many pairs each take this many gradient steps.
+        starts, steps: The search's budget: at three points, this many pairs each take this many gradient steps.
+            Every other part of the search grows in proportion.
+        progress: Called with a `SearchStep` as the search goes on.
 
     >>> result = lipschitz([[1, 0, 1], [0, 1, 1]], n=2)
     >>> round(result.lower_proven, 6), round(result.lower_witnessed, 6), round(result.upper, 6)
@@ -52,8 +67,11 @@ def lipschitz(
     """
     matrix = checked_key(key, n)
     starts, steps = whole_number("starts", starts, 1, 100_000), whole_number("steps", steps, 1, 100_000)
-    x, y = worst_pair(matrix, n, starts, steps, as_generator(seed), choose_device(device))
+    x, y = worst_pair(matrix, n, starts, steps, as_generator(seed), choose_device(device), progress)
     before, after = pair_distances(x, y, matrix)
     proven, proof = proven_lower_bound(matrix, n)
     upper = float(torch.linalg.matrix_norm(matrix, 2))
-    return Lipschitz(upper, proven, min(float(after / before), upper), (x, y), proof)
+    # Where two of these are equal in theory, rounding could put them out of order.
+    witnessed = min(float(after / before), upper)
+    proven = witnessed if witnessed < proven < witnessed + 1e-12 * upper else proven
+    return Lipschitz(upper, proven, witnessed, (x, y), proof)

@@ -1,106 +1,140 @@
 """Adversarial search for the pair of sets that a sorting embedding squeezes most.
 
-Pairs are held as one tensor of shape `(..., 2, n, d)`.
+Pairs are held as one tensor of shape `(..., 2, n, d)`. The worst pair of n points is often a smaller pair with common
+points added, so the search works up through the sizes and carries its best pairs along.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from permlab.devices import with_float64
-from permlab.sorting.ratios import pair_distances
+from permlab.sorting import starts
+from permlab.sorting.beam import beam_starts
+from permlab.sorting.polish import pair_ratios
+from permlab.sorting.population import Population, ranked
+from permlab.sorting.starts import normalized
 from permlab.symmetry.distance import align
 
-_POLISHED = 12
-_POLISH_ROUNDS = 8
+_CARRIED = 8
+_EVERY_SIZE_UP_TO = 6
+_COLLISION = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class SearchStep:
+    """A report from a search that is under way."""
+
+    done: float
+    """The share of its budget that is spent."""
+    ratio: float
+    """The least ratio so far."""
+    pair: Tensor
+    """`(2, m, d)`: two sets with that ratio, of n points or fewer."""
+
+
+Progress = Callable[[SearchStep], object] | None
 
 
 def worst_pair(
-    key: Tensor, n: int, starts: int, steps: int, generator: torch.Generator, device: torch.device
-) -> tuple[Tensor, Tensor]:
+    key: Tensor, n: int, count: int, steps: int, generator: torch.Generator, device: torch.device, progress: Progress
+) -> Tensor:
     """The pair of least ratio found, in float64 on the CPU, centred, aligned and at orbit distance 1."""
-    key = key / (torch.linalg.matrix_norm(key, 2) or 1)
-    pairs = _starting_pairs(n, len(key), starts, generator)
-    pairs, ratios = _descend(pairs.to(device), key.to(device, torch.float32), steps)
+    collision = starts.exact_collision(key, n) if len(key) > 1 else None
+    scale = float(torch.linalg.matrix_norm(key, 2)) or 1.0
+    key = key / scale
+    sizes = sorted({*range(3, min(n, _EVERY_SIZE_UP_TO) + 1), n} - {1, 2}) if len(key) > 1 else []
 
-    # Translating a set along the key's weakest direction gives σ_d, so the result is never worse than that.
-    weakest = torch.linalg.eigh(key @ key.T).eigenvectors[:, 0]
-    translation = _starting_pairs(n, len(key), 1, generator)[0, 0].double() + torch.stack([weakest, -weakest])[:, None]
-    best = torch.cat([pairs[ratios.argsort()[:_POLISHED]].cpu().double(), translation[None]])
+    found = [starts.translation(key), *([starts.two_points(key, generator)] if n > 1 else [])]
+    found += [] if collision is None else [collision]
+    best = ranked(torch.cat([starts.grown(pairs, n, key, generator) for pairs in found]), key)
+    for index, size in enumerate(sizes):
+        solved = bool(pair_ratios(normalized(best[:1]), key) < _COLLISION)
+        if solved and progress is None:  # someone who is watching still gets to see the descent
+            break
 
-    best, key = best.to(with_float64(device)), key.to(with_float64(device))
-    for _ in range(_POLISH_ROUNDS):
-        best = _polish(best, key)
-    x, y = _normalized(best[_ratios(best, key).argmin()]).cpu()
+        def report(share: float, ratio: float, pair: Tensor, index: int = index) -> None:
+            if progress:
+                progress(SearchStep((index + share) / len(sizes), scale * ratio, pair))
+
+        smaller = [starts.grown(pairs, size, key, generator) for pairs in found if pairs.shape[2] <= size]
+        fresh = _explore(key, torch.cat(smaller), count, steps, generator, device, report if progress else None)
+        found.append(fresh[:_CARRIED])
+        best = best if solved else ranked(torch.cat([best[:1], starts.grown(fresh[:1], n, key, generator)]), key)
+
+    x, y = normalized(best[0])
     y = align(x, y)
-    return x / (x - y).norm(), y / (x - y).norm()
+    pair = torch.stack([x, y]) / (x - y).norm()
+    if progress:
+        progress(SearchStep(1.0, scale * float(pair_ratios(pair, key)), pair))
+    return pair
 
 
-def _starting_pairs(n: int, d: int, starts: int, generator: torch.Generator) -> Tensor:
-    """Gaussian pairs; half of them start at Y = −X, near which the symmetric collisions lie."""
-    pairs = torch.randn(starts, 2, n, d, generator=generator, dtype=torch.float32)
-    pairs[1::2, 1] = -pairs[1::2, 0]
-    return pairs
+def _explore(
+    key: Tensor,
+    smaller: Tensor,
+    count: int,
+    steps: int,
+    generator: torch.Generator,
+    device: torch.device,
+    report: Callable[[float, float, Tensor], None] | None,
+) -> Tensor:
+    """Descend from new starts, add the beam's pairs, and breed the best. Returns pairs of this size, best first."""
+    n, d = smaller.shape[2:]
+    effort = 1 if n > _EVERY_SIZE_UP_TO else min(n - 2, 3)  # the valleys multiply with n, but so does the cost
+    count *= effort
+    # Under a skewed key the worst sets are long and thin. So starts and steps are stretched along its weak
+    # directions: not at all for some starts, and in full for others.
+    left, values, _ = torch.linalg.svd(key)
+    values = torch.nn.functional.pad(values, (0, d - len(values))).clamp_min(1e-3)
+    stretch = ((left * values ** -torch.tensor([0.0, 0.5, 1.0])[:, None, None]) @ left.T)[torch.arange(count) % 3, None]
 
+    def watch(done: float, ratio: float, pair: Tensor) -> None:
+        if report:
+            report(0.4 * done, ratio, pair)
 
-def _normalized(pairs: Tensor) -> Tensor:
-    """Centre each pair and scale it to norm 1. Neither changes its ratio."""
-    pairs = pairs - pairs.mean((-3, -2), keepdim=True)
-    return pairs / torch.linalg.vector_norm(pairs, dim=(-3, -2, -1), keepdim=True).clamp_min(1e-30)
-
-
-def _ratios(pairs: Tensor, key: Tensor) -> Tensor:
-    """Ratios of normalised pairs; infinite where the sets are so close that rounding would decide."""
-    before, after = pair_distances(pairs[..., 0, :, :], pairs[..., 1, :, :], key)
-    return (after / before.clamp_min(1e-4)).masked_fill(before < 1e-4, torch.inf)
+    new = starts.scattered(key, n, count, generator) @ stretch
+    new, rough_key, stretch = (tensor.to(device, torch.float32) for tensor in (new, key, stretch))
+    population = Population(smaller, key.to(with_float64(device)))
+    population.climb_from(descend(new, rough_key, stretch, steps, 0.3, watch if report else None).cpu(), 4, count)
+    population.climb_from(beam_starts(population.key, n, 2 * count, population.least, generator), 6, 2 * count)
+    generations = math.ceil(effort * steps / 30)
+    for generation in range(generations):
+        if generation % 4 == 2:  # a long jump: shake the pairs themselves, and descend again
+            noise = normalized(torch.randn(new.shape, generator=generator).to(device) @ stretch)
+            parents = population.pairs[torch.arange(count) % len(population.pairs)].to(new)
+            shaken = parents + torch.linspace(0.15, 0.9, count, device=device).view(-1, 1, 1, 1) * noise
+            population.climb_from(descend(shaken, rough_key, stretch, steps // 2 + 1, 0.2).cpu(), 4, count // 2 + 1)
+        population.breed(count // 2 + 1, 1 + generation % 4, generator)
+        if report:
+            report(0.5 + 0.5 * generation / generations, population.least, population.pairs[0].cpu())
+    population.finish()
+    return population.pairs.cpu()
 
 
 @torch.enable_grad()
-def _descend(pairs: Tensor, key: Tensor, steps: int) -> tuple[Tensor, Tensor]:
+def descend(
+    pairs: Tensor,
+    key: Tensor,
+    stretch: Tensor,
+    steps: int,
+    rate: float,
+    watch: Callable[[float, float, Tensor], None] | None = None,
+) -> Tensor:
     """Normalised gradient descent with momentum on all starts at once, keeping the best point of each."""
-    best, least = _normalized(pairs), pairs.new_full((len(pairs),), torch.inf)
+    best, least = normalized(pairs), pairs.new_full((len(pairs),), torch.inf)
     velocity = torch.zeros_like(pairs)
     for step in range(steps):
-        pairs = _normalized(pairs).requires_grad_()
-        ratios = _ratios(pairs, key)
+        pairs = normalized(pairs).requires_grad_()
+        ratios = pair_ratios(pairs, key)
         (gradient,) = torch.autograd.grad(ratios.sum(), pairs)
         pairs, ratios = pairs.detach(), ratios.detach()
         best, least = pairs.where((ratios < least).view(-1, 1, 1, 1), best), ratios.minimum(least)
-        velocity = 0.8 * velocity + 0.2 * _normalized(gradient)
-        pairs = pairs - 0.3 * math.exp(-4.5 * (step / steps) ** 2) * velocity
-    return best, least
-
-
-def _polish(pairs: Tensor, key: Tensor) -> Tensor:
-    """Improve each pair with its sortings and matching held fixed.
-
-    The squared ratio is then a quotient zᵀQz / zᵀRz of quadratic forms. With ρ its present value, the
-    flow exp(−t(Q − ρR))z lowers it, and exp(−tQ)z ends on an exact collision if the sortings admit one.
-    Both flows are tried at many times t, and the true ratio picks the winner.
-    """
-    x, y = _normalized(pairs).unbind(1)
-    pairs = torch.stack([x, align(x, y)], 1)
-    numerator, denominator = _quadratic_forms(pairs, key)
-    rho = _ratios(pairs, key).clamp_max(1).square().view(-1, 1, 1)
-    values, vectors = torch.linalg.eigh(torch.stack([numerator - rho * denominator, numerator], 1))
-
-    times = torch.logspace(-1, 10, 23, dtype=key.dtype, device=key.device)[:, None]
-    decay = (-times * (values - values[..., :1])[:, :, None]).exp()
-    flowed = (pairs.flatten(1)[:, None, None] @ vectors * decay) @ vectors.mT
-    candidates = _normalized(torch.cat([pairs[:, None], flowed.view(len(pairs), -1, *pairs.shape[1:])], 1))
-    return candidates[torch.arange(len(pairs), device=key.device), _ratios(candidates, key).argmin(1)]
-
-
-def _quadratic_forms(pairs: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
-    """Q and R, the squared output and orbit distances of aligned pairs, as forms on flattened pairs."""
-    count, _, n, d = pairs.shape
-    eye = torch.eye(n * d, dtype=key.dtype, device=key.device)
-    signs = torch.tensor([[1.0, -1.0], [-1.0, 1.0]]).to(key)
-    ranks = (pairs @ key).argsort(-2).argsort(-2)
-    # Column k compares x_i with y_j where their ranks in that column agree.
-    meets = (ranks[:, 0, :, None] == ranks[:, 1, None, :]).to(key.dtype)
-    cross = torch.einsum("sijk,abk->siajb", meets, key[:, None] * key[None]).reshape(count, n * d, n * d)
-    square = torch.kron(eye[:n, :n].contiguous(), key @ key.T).expand_as(cross)
-    numerator = torch.cat([torch.cat([square, -cross], 2), torch.cat([-cross.mT, square], 2)], 1)
-    return numerator, torch.kron(signs, eye)
+        if watch and (step < 8 or step % 10 == 0):
+            watch(step / steps, float(least.min()), best[least.argmin()].cpu().double())
+        velocity = 0.8 * velocity + 0.2 * normalized(normalized(gradient @ stretch) @ stretch)
+        pairs = pairs - rate * math.exp(-4.5 * (step / steps) ** 2) * velocity
+    return best

@@ -48,11 +48,15 @@ def align(x: Tensor, y: Tensor) -> Tensor:
     """The rows of `y` in the order that brings them closest to `x`; both are `(..., n, d)`."""
     if x.numel() == 0:
         return y
+    return y.gather(-2, matching(x, y)[..., None].expand_as(y))
+
+
+def matching(x: Tensor, y: Tensor) -> Tensor:
+    """That order itself, as `(..., n)`."""
     n, d = x.shape[-2:]
     rows = max(1, _CHUNK // max(n * n, 720))
     xs, ys = (points.detach().reshape(-1, n, d).split(rows) for points in (x, y))
-    orders = torch.cat([_best_orders(*chunk) for chunk in zip(xs, ys, strict=True)])
-    return y.gather(-2, orders.view(*y.shape[:-1], 1).expand_as(y))
+    return torch.cat([_best_orders(*chunk) for chunk in zip(xs, ys, strict=True)]).view(y.shape[:-1])
 
 
 def _best_orders(x: Tensor, y: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from permlab.tensors import Seed, as_generator, as_tensor
 
 MAX_STICKS = 200
 """Stick-breaking fills a matrix one entry at a time, so it takes sets of at most this size."""
-_SINKHORN_ROUNDS = 30
+_COOLING_ROUNDS, _SINKHORN_ROUNDS = 40, 50
 
 
 @dataclass(frozen=True)
@@ -124,10 +124,12 @@ def _sinkhorn(mask: Tensor, temperature: float, generator: torch.Generator) -> T
     down any row that is too heavy, and spread the missing mass as a matrix of rank one.
     """
     mask = mask.cpu()
+    warm = max(temperature, 1)  # a cold matrix converges slowly, so it is cooled as it is balanced
     noise = -torch.empty(_pairs(mask).shape, dtype=torch.float64).exponential_(generator=generator).log()
-    logits = (noise / temperature).masked_fill(~(_pairs(mask) | torch.eye(mask.shape[1], dtype=torch.bool)), -math.inf)
-    for _ in range(_SINKHORN_ROUNDS):
-        logits = logits.log_softmax(2).log_softmax(1)
+    logits = (noise / warm).masked_fill(~(_pairs(mask) | torch.eye(mask.shape[1], dtype=torch.bool)), -math.inf)
+    for step in range(_SINKHORN_ROUNDS):
+        sharper = (warm / temperature) ** (1 / _COOLING_ROUNDS) if step < _COOLING_ROUNDS else 1
+        logits = (sharper * logits).log_softmax(2).log_softmax(1)
     matrices = logits.exp() / logits.exp().sum(2, keepdim=True).clamp_min(1)
     rows, columns = ((1 - matrices.sum(axis, keepdim=True)).clamp_min(0) for axis in (2, 1))
     return (matrices + rows * columns / rows.sum(1, keepdim=True).clamp_min(1e-15)) * _pairs(mask)

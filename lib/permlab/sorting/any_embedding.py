@@ -1,0 +1,123 @@
+"""The search for extreme pairs, on any differentiable embedding. Every point stays within the unit ball."""
+
+import copy
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from permlab.devices import Device, choose_device, with_float64
+from permlab.errors import PermlabError, whole_number
+from permlab.sorting.ratios import MAX_COORDINATES, MAX_POINTS
+from permlab.sorting.search import Progress, SearchStep
+from permlab.sorting.smooth import Embedding
+from permlab.symmetry.distance import align
+from permlab.tensors import Seed, as_generator
+
+CLOSEST = 1e-5
+"""Pairs closer than this are passed over, since rounding would decide their ratio."""
+
+
+@dataclass(frozen=True, eq=False)
+class WitnessedRatio:
+    ratio: float
+    """‖f(X) − f(Y)‖ / d(X, Y) for the witness, in float64. A longer search might find a more extreme one."""
+    witness: tuple[Tensor, Tensor]
+
+
+def search_ratio(
+    embedding: Embedding,
+    n: int,
+    d: int,
+    *,
+    largest: bool = False,
+    seed: Seed = 0,
+    starts: int = 128,
+    steps: int = 300,
+    device: Device = "auto",
+    progress: Progress = None,
+) -> WitnessedRatio:
+    """The least ratio found among sets of `n` points in the unit ball, which bounds the lower constant from above.
+
+    Args:
+        embedding: Maps float64 sets `(batch, n, d)` to `(batch, ...)`. A module is copied to float64, in eval mode.
+        largest: Look for the largest ratio, which bounds the upper constant from below.
+    """
+    n = whole_number("n", n, 1, MAX_POINTS)
+    shape = whole_number("starts", starts, 1, 100_000), 2, n, whole_number("d", d, 1, MAX_COORDINATES // n)
+    steps, target, sign = (
+        whole_number("steps", steps, 1, 100_000),
+        with_float64(choose_device(device)),
+        -1 if largest else 1,
+    )
+    embedding = _in_float64(embedding, target)
+
+    pairs = 0.5 * torch.randn(shape, generator=as_generator(seed), dtype=torch.float64) / math.sqrt(d)
+    pairs[1::4, 1] = -pairs[1::4, 0]
+    pairs[2::4] = _near_a_repeat(pairs[2::4, 0], torch.logspace(-4, -1, len(pairs[2::4]), dtype=torch.float64))
+    pairs[3::4, 1] = pairs[3::4, 0] + 0.1 * pairs[3::4, 1]
+    pairs = _in_ball(pairs.to(target))
+    best, least, velocity = pairs, pairs.new_full(shape[:1], torch.inf), torch.zeros_like(pairs)
+    for step in range(steps):
+        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+            ratios, distances = _ratios(embedding, pairs.requires_grad_())
+            (gradient,) = torch.autograd.grad(ratios.sum(), pairs)
+        pairs, distances = pairs.detach(), distances.detach()
+        scores = (sign * ratios.detach()).masked_fill(distances < CLOSEST, torch.inf).nan_to_num(torch.inf, torch.inf)
+        best, least = pairs.where((scores < least).view(-1, 1, 1, 1), best.detach()), scores.minimum(least)
+        if progress and (step % 10 == 0 or step == steps - 1):
+            progress(SearchStep((step + 1) / steps, sign * float(least.min()), best[least.argmin()].cpu()))
+        # Steps are in proportion to the pair's distance, so that a close pair is searched as finely as a far one.
+        velocity = 0.8 * velocity + 0.2 * sign * normalize(gradient.nan_to_num().flatten(1), eps=1e-300).view_as(pairs)
+        rate = 0.3 * math.exp(-6 * (step / steps) ** 2) * distances.clamp_min(CLOSEST)
+        pairs = _in_ball(pairs - rate.view(-1, 1, 1, 1) * velocity)
+    if not least.min().isfinite():
+        raise PermlabError("the embedding gave no finite value; make sure that it is defined on the whole unit ball")
+    x, y = best[least.argmin()].cpu()
+    return WitnessedRatio(sign * float(least.min()), (x, y))
+
+
+@torch.no_grad()
+def ratios_near_a_repeat(embedding: Embedding, n: int, d: int, gaps: Tensor, *, seed: Seed = 0) -> Tensor:
+    """For each gap t, the ratio of one pair: a set that holds a point c twice, against the same with c ± t·u.
+
+    The first-order changes of the two points cancel in a smooth embedding, so its ratio falls in proportion to t.
+    """
+    shape = 1, whole_number("n", n, 2, MAX_POINTS), whole_number("d", d, 1, MAX_COORDINATES)
+    points = 0.5 * _in_ball(torch.randn(shape, generator=as_generator(seed), dtype=torch.float64))
+    pairs = _near_a_repeat(points.expand(len(gaps), -1, -1), gaps.double())
+    return _ratios(_in_float64(embedding, torch.device("cpu")), pairs)[0]
+
+
+def _near_a_repeat(points: Tensor, gaps: Tensor) -> Tensor:
+    pairs = torch.stack([points, points], 1)
+    if points.shape[1] > 1:
+        offset = gaps[:, None] * normalize(points[:, 1], dim=-1)
+        pairs[:, 0, 1], pairs[:, 1, 0], pairs[:, 1, 1] = points[:, 0], points[:, 0] + offset, points[:, 0] - offset
+    return pairs
+
+
+def _in_ball(points: Tensor) -> Tensor:
+    return points / points.norm(dim=-1, keepdim=True).clamp_min(1)
+
+
+def _in_float64(embedding: Embedding, device: torch.device) -> Embedding:
+    if isinstance(embedding, nn.Module):
+        return copy.deepcopy(embedding).to(device, torch.float64).eval().requires_grad_(False)
+    return embedding
+
+
+def _ratios(embedding: Embedding, pairs: Tensor) -> tuple[Tensor, Tensor]:
+    x, y = pairs.unbind(1)
+    outputs = embedding(torch.cat([x, y]))
+    if not isinstance(outputs, Tensor) or outputs.shape[:1] != (2 * len(x),):
+        raise PermlabError(
+            "the embedding must return one tensor, with the sets on its first axis; wrap it in a function"
+        )
+    if not outputs.requires_grad and pairs.requires_grad:
+        raise PermlabError("the embedding has no gradient; write it with torch operations")
+    first, second = outputs.reshape(2, len(x), -1)
+    distances = (x - align(x, y)).flatten(1).norm(dim=1)
+    return (first - second).norm(dim=1) / distances.clamp_min(1e-300), distances

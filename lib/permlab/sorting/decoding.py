@@ -1,0 +1,131 @@
+"""Recovering a set from its sorting embedding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from permlab.errors import PermlabError, number, whole_number
+from permlab.sorting.embedding import sort_embedding
+from permlab.sorting.keys import as_key
+from permlab.symmetry.distance import orbit_distance
+from permlab.tensors import as_float, require_finite
+
+MAX_POINTS = 500
+MAX_GRID = 2_000_000
+"""The limit on n^d, the number of places where a point might be."""
+MAX_NODES = 200_000
+
+
+@dataclass(frozen=True, eq=False)
+class Admissibility:
+    admissible: bool
+    """Whether X is the only set with its embedding. Every candidate is tried, with a tolerance for rounding."""
+    other: Tensor | None
+    """If it is not, another such set."""
+
+
+def decode(embedding: Any, key: Any, *, most: int = 1000, tolerance: float | None = None) -> Tensor:
+    """Every set whose sorting embedding is `embedding`. For a universal key there is at most one.
+
+    Args:
+        embedding: β_A(X), of shape `(n, D)`.
+        most: More candidates than this are refused.
+        tolerance: How far a projection may be off, as a share of the largest. By default, by rounding.
+
+    Returns:
+        `(candidates, n, d)` in float64.
+
+    >>> key = [[1, 0, 1], [0, 1, 1]]
+    >>> decode(sort_embedding([[1, 5], [2, 3]], key), key).round().tolist()
+    [[[1.0, 5.0], [2.0, 3.0]]]
+    """
+    values, matrix = require_finite(as_float(embedding, "the embedding"), "the embedding"), as_key(key)
+    found = list(islice(_candidates(values, matrix, tolerance), whole_number("most", most, 1, 10**6) + 1))
+    if len(found) > most:
+        raise PermlabError(f"more than {most:,} sets have this embedding; raise most, or add columns to the key")
+    return torch.stack(found) if found else torch.zeros(0, len(values), len(matrix), dtype=torch.float64)
+
+
+def admissibility(key: Any, x: Any, *, tolerance: float | None = None) -> Admissibility:
+    """Whether a key separates one `(n, d)` set from all others.
+
+    Balan shows that almost every key with D > d does so for a given X, and that [I b] does so for almost every X
+    if b has no zero entry.
+    """
+    points, matrix = require_finite(as_float(x, "x"), "x").detach().cpu().double(), as_key(key).detach().cpu().double()
+    embedding = sort_embedding(points, matrix)
+    if torch.linalg.matrix_rank(matrix) < len(matrix):
+        return Admissibility(False, points + torch.linalg.svd(matrix).U[:, -1])
+    found = list(islice(_candidates(embedding, matrix, tolerance), 2))
+    return Admissibility(
+        len(found) < 2, max(found, key=lambda y: float(orbit_distance(points, y))) if found[1:] else None
+    )
+
+
+def _candidates(embedding: Tensor, key: Tensor, tolerance: float | None) -> Iterator[Tensor]:
+    """A point is fixed by its values in d independent columns, so it lies on a grid. Keep the grid points that fit
+    the other columns too, and choose n of them that use every value exactly as often as it occurs."""
+    from scipy.linalg import qr
+
+    d, columns = key.shape
+    if embedding.ndim != 2 or embedding.shape[1] != columns or not 1 <= len(embedding) <= MAX_POINTS:
+        raise PermlabError(
+            f"the embedding has shape {tuple(embedding.shape)}; pass that of one set, (n, {columns}), "
+            f"with n from 1 to {MAX_POINTS}"
+        )
+    matrix, values = (tensor.detach().cpu().double().numpy() for tensor in (key, embedding))
+    lengths = np.linalg.norm(matrix, axis=0)
+    matrix, values = (array[:, lengths > 0] / lengths[lengths > 0] for array in (matrix, values))
+    if matrix.shape[1] < d or np.linalg.matrix_rank(matrix) < d:
+        raise PermlabError(f"the key's columns do not span all {d} dimensions, so no set can be recovered; add columns")
+    basis = qr(matrix, mode="r", pivoting=True)[1][:d]
+    rounding = 8 * torch.finfo(embedding.dtype).eps * np.linalg.cond(matrix[:, basis])
+    slack = np.abs(values).max() * (rounding if tolerance is None else number("the tolerance", tolerance))
+
+    levels, counts = zip(*(_levels(column, slack) for column in values.T), strict=True)
+    if np.prod([float(len(levels[k])) for k in basis]) > MAX_GRID:
+        raise PermlabError(
+            f"{len(values)} points in {d} dimensions pass the limit n^d ≤ {MAX_GRID:,}; decode a smaller set"
+        )
+    grid = np.stack(np.meshgrid(*(levels[k] for k in basis), indexing="ij"), -1).reshape(-1, d)
+    grid, uses = grid @ np.linalg.inv(matrix[:, basis]), np.zeros((len(grid), 0), int)
+    for k, level in enumerate(levels):
+        nearest = np.searchsorted((level[1:] + level[:-1]) / 2, grid @ matrix[:, k])
+        fits = np.abs(grid @ matrix[:, k] - level[nearest]) <= 4 * d * slack
+        grid, uses = grid[fits], np.column_stack([uses, nearest + sum(map(len, levels[:k]))])[fits]
+    for chosen in _covers(uses, np.concatenate(counts)):
+        yield torch.from_numpy(grid[sorted(chosen)])
+
+
+def _levels(column: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values of a column, ascending, and how often each occurs."""
+    column = np.sort(column)
+    groups = np.split(column, np.flatnonzero(np.diff(column) > slack) + 1)
+    return np.array([group.mean() for group in groups]), np.array([len(group) for group in groups])
+
+
+def _covers(uses: np.ndarray, needed: np.ndarray) -> Iterator[list[int]]:
+    """Each multiset of rows of `uses` that names every value as often as `needed` says, once."""
+    waiting: list[tuple[list[int], np.ndarray, np.ndarray]] = [([], np.arange(len(uses)), needed)]
+    nodes = 0
+    while waiting:
+        chosen, allowed, left = waiting.pop()
+        if not left.any():
+            yield chosen
+            continue
+        if (nodes := nodes + 1 + len(allowed) // 200) > MAX_NODES:
+            raise PermlabError(
+                f"decoding passed its limit of {MAX_NODES:,} search nodes; use fewer points or more columns"
+            )
+        allowed = allowed[(left[uses[allowed]] > 0).all(1)]
+        choices = np.bincount(uses[allowed].ravel(), minlength=len(left))
+        scarcest = np.where(left > 0, choices, len(uses) + 1).argmin()
+        # Either the first row that names this value is taken once more, or it is never taken again.
+        for row in allowed[(uses[allowed] == scarcest).any(1)][:1]:
+            waiting.append((chosen, allowed[allowed != row], left))
+            waiting.append(([*chosen, row], allowed, left - np.bincount(uses[row], minlength=len(left))))

@@ -1,0 +1,87 @@
+"""Where the search for the worst pair begins. Pairs are held as one tensor of shape `(..., 2, n, d)`.
+
+Random starts miss the narrow valleys in which the worst pairs lie, so these are joined by structured ones.
+"""
+
+import math
+from fractions import Fraction
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from permlab.sorting.collisions import Points, find_collision
+
+_EXACT_BUDGET = 20_000
+_TWO_POINT_COLUMNS, _TWO_POINT_PAIRS = 12, 8
+
+
+def as_pair(collision: tuple[Points, Points]) -> Tensor:
+    """Whole numbers as float64, scaled down if they are too long to be held exactly."""
+    largest = max(abs(entry) for points in collision for point in points for entry in point)
+    scale = 1 if largest < 2**53 else largest
+    return torch.tensor([[[entry / scale for entry in p] for p in points] for points in collision], dtype=torch.float64)
+
+
+def normalized(pairs: Tensor) -> Tensor:
+    """Centre each pair and scale it to norm 1. Neither changes its ratio."""
+    pairs = pairs - pairs.mean((-3, -2), keepdim=True)
+    return pairs / torch.linalg.vector_norm(pairs, dim=(-3, -2, -1), keepdim=True).clamp_min(1e-30)
+
+
+def grown(pairs: Tensor, n: int, key: Tensor, generator: torch.Generator) -> Tensor:
+    """Fill pairs up to `n` points with copies of one common point, far off, which leaves their ratios as they are."""
+    pairs = normalized(pairs)
+    candidates = normalize(torch.randn(64, len(key), generator=generator, dtype=torch.float64), dim=1)
+    clearance = (candidates @ normalize(key, dim=0)).abs().masked_fill(~key.any(0), 1).amin(1)
+    far = candidates[clearance.argmax()] * 3 / clearance.max().clamp_min(0.01)
+    return torch.cat([pairs, far.expand(len(pairs), 2, n - pairs.shape[2], -1)], 2)
+
+
+def exact_collision(key: Tensor, n: int) -> Tensor | None:
+    """A collision from a short exact search. An entry within rounding of a simple fraction is read as that."""
+
+    def meant(entry: float) -> Fraction:
+        simple = Fraction(entry).limit_denominator(10_000)
+        return simple if abs(simple - entry) <= 1e-15 * abs(entry) else Fraction(entry)
+
+    found = find_collision([[meant(entry) for entry in column] for column in key.T.tolist()], n, _EXACT_BUDGET)
+    return None if found.collision is None else as_pair(found.collision)[None]
+
+
+def translation(key: Tensor) -> Tensor:
+    """The worst pair of single points: a step along the key's weakest direction."""
+    weakest = torch.linalg.svd(key).U[:, -1]
+    return torch.stack([weakest, -weakest])[None, :, None]
+
+
+def two_points(key: Tensor, generator: torch.Generator) -> Tensor:
+    """Pairs {x, −x} and {y, −y}, where x − y is least seen by some columns and x + y by the others.
+
+    Over all ways to split the columns, the best of these is the worst pair of two points.
+    """
+    d, columns = key.shape
+    if columns <= _TWO_POINT_COLUMNS and d <= 16:
+        members = (torch.arange(2 ** (columns - 1))[:, None] >> torch.arange(columns)) & 1 > 0
+    else:
+        u, v = (torch.randn(2, max(8, 4096 // d**2), d, generator=generator, dtype=torch.float64) @ key).abs()
+        members = u < v
+    for _ in range(4):  # each column joins the side that sees it less, which can only improve a split
+        values, vectors = torch.linalg.eigh((key * torch.stack([members, ~members])[:, :, None]) @ key.T)
+        u, v = vectors[..., 0]
+        members = (u @ key).abs() < (v @ key).abs()
+    best = values[..., 0].sum(0).argsort()[:_TWO_POINT_PAIRS]
+    points = torch.stack([u + v, v - u], 1)[best]
+    return torch.stack([points, -points], 2)
+
+
+def scattered(key: Tensor, n: int, count: int, generator: torch.Generator) -> Tensor:
+    """Gaussian pairs, pairs with Y = −X, and the alternate vertices of regular 2n-gons, on which fans collide."""
+    d = len(key)
+    pairs = torch.randn(count, 2, n, d, generator=generator, dtype=torch.float64)
+    pairs[1::2, 1] = -pairs[1::2, 0]
+    if d > 1:
+        angles = math.pi / n * torch.arange(2 * n, dtype=torch.float64).view(n, 2).T
+        planes = torch.linalg.qr(pairs[2::8, 0, :2].mT).Q.mT
+        pairs[2::8] = torch.stack([angles.cos(), angles.sin()], -1) @ planes[:, None]
+    return pairs

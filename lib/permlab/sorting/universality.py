@@ -1,0 +1,92 @@
+"""Whether a key tells every two different sets apart."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from permlab.errors import whole_number
+from permlab.sorting.collisions import Points, find_collision
+from permlab.sorting.keys import as_key
+from permlab.sorting.lipschitz import lipschitz
+from permlab.sorting.ratios import checked_key
+from permlab.sorting.starts import as_pair
+
+BUDGET = 500_000
+
+
+@dataclass(frozen=True, eq=False)
+class Universality:
+    """A proven verdict on the key exactly as it is stored, with each float read as the fraction that it is."""
+
+    universal: bool | None
+    """None if the budget ran out."""
+    n: int
+    cleared: int
+    """The key is proven universal for sets of up to this many points."""
+    nodes: int
+    exact_collision: tuple[Points, Points] | None = None
+    """Two `(n, d)` sets of whole numbers with the same embedding."""
+    near_collision: tuple[Tensor, Tensor] | None = None
+    """For a key that is not whole: two sets whose embeddings agree to its precision, if the search finds any."""
+
+    @property
+    def collision(self) -> tuple[Tensor, Tensor] | None:
+        """`exact_collision` in float64. Numbers too long for that are scaled down and rounded."""
+        if self.exact_collision is None:
+            return None
+        x, y = as_pair(self.exact_collision)
+        return x, y
+
+    @property
+    def only_by_rounding(self) -> bool:
+        """Whether the key is universal only because its entries were rounded."""
+        return self.universal is True and self.near_collision is not None
+
+    @property
+    def verdict(self) -> str:
+        if self.universal is False:
+            return f"Not universal for n = {self.n}, proven: two different sets of {self.cleared + 1} collide exactly."
+        if self.only_by_rounding:
+            return (
+                f"Universal for n = {self.n} only through rounding: the stored numbers have no exact collision, "
+                "but two different sets have embeddings that agree to the last digits. Treat it as not universal."
+            )
+        if self.universal:
+            return f"Universal for n = {self.n}, proven in exact arithmetic."
+        near = " The numerical search found two sets that collide up to rounding." if self.near_collision else ""
+        return f"Undecided for n = {self.n} after {self.nodes:,} nodes; proven universal to n = {self.cleared}.{near}"
+
+
+def universality(key: Any, n: int, *, budget: int = BUDGET, seed: int = 0) -> Universality:
+    """Decide whether the sorting embedding is injective on sets of `n` points.
+
+    Args:
+        budget: The most search nodes to visit. The default runs out in some 15 seconds.
+        seed: For the numerical search that checks a key of fractions for a collision hidden by rounding.
+
+    >>> [universality([[1, 0, 1], [0, 1, 1]], n).universal for n in (2, 3)]
+    [True, False]
+    """
+    matrix, stored = checked_key(key, n), as_key(key).detach().cpu()
+    columns = [[Fraction(entry) for entry in column] for column in stored.T.tolist()]
+    found = find_collision(columns, n, whole_number("budget", budget, 1, 10**12))
+    if found.collision:
+        x, y = (points + [[0] * len(matrix)] * (n - len(points)) for points in found.collision)
+        return Universality(False, n, found.cleared, found.nodes, (x, y))
+
+    near = None
+    if stored.is_floating_point() and not torch.equal(matrix, matrix.round()):
+        # Scaling a column changes no collision, and neither does a change of basis. So balance the key first, lest a
+        # merely skewed one pass for a collision.
+        units = torch.nn.functional.normalize(matrix[:, matrix.any(0)], dim=0, eps=1e-300)
+        left, values, balanced = torch.linalg.svd(units, full_matrices=False)
+        precision = 64 * torch.finfo(stored.dtype).eps
+        result = lipschitz(balanced, n, seed=seed, device="cpu")
+        if values[-1] < precision * values[0]:
+            near = torch.zeros(n, len(matrix)).double(), left[:, -1].expand(n, -1)
+        elif result.lower_witnessed < max(1e-11, precision):
+            near = result.witness[0] / values @ left.T, result.witness[1] / values @ left.T
+    return Universality(True if found.cleared == n else None, n, found.cleared, found.nodes, None, near)
