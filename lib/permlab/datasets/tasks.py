@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from permlab.datasets import cycles, digits, integers, tu
+from permlab.datasets import cycles, digits, integers, qm9, tu
 from permlab.datasets.examples import Dataset, Inputs
 from permlab.datasets.files import DataFile
 from permlab.datasets.inputs import read_graphs, read_sets
@@ -78,5 +78,14 @@ TASKS = {
         classes=("enzyme", "non-enzyme"),
         largest=620,
         file=tu.PROTEINS,
+    ),
+    "qm9": Task(
+        "The gap between a small molecule's highest occupied and lowest empty orbital, in eV.",
+        qm9.qm9,
+        MAE,
+        kind="graphs",
+        features=qm9.FEATURES,
+        largest=qm9.LARGEST,
+        options={"molecules": 12_000},
     ),
 }

@@ -10,6 +10,7 @@ from permlab.models import gcn
 from permlab.models.deepsets import DeepSets
 from permlab.models.flat import MLP, SortNetwork
 from permlab.models.gin import GIN
+from permlab.models.layers import Shape
 from permlab.models.recurrent import GRU
 from permlab.models.transformers import SetTransformer, Transformer
 
@@ -22,9 +23,13 @@ class Architecture:
     options: Mapping[str, Any]
     kind: Literal["sets", "graphs"] = "sets"
     invariant: bool = True
-    """Whether it is invariant for all weights, by construction."""
+    """Whether it is invariant for all weights, by construction; for `sort-pooling`, except at ties."""
     any_size: bool = True
     """False if it has weights for each position, and so reads only the sizes it was built for."""
+
+    def network(self, shape: Shape, options: Mapping[str, Any]) -> nn.Module:
+        """The untrained network. Of `options`, it takes its own, less those that concern only its training."""
+        return self.build(shape, **{name: options[name] for name in self.options if name not in ("pi_sgd", "copies")})
 
 
 MODELS = {
@@ -68,17 +73,38 @@ MODELS = {
     "ordering": Architecture(
         "A GCN, pooled by the sorting embedding with the key [I 1].",
         gcn.with_ordering,
-        {"width": 10, "learn_key": False},
+        {"width": 50, "learn_key": False},
         "graphs",
         any_size=False,
+    ),
+    "kernels": Architecture(
+        "A GCN, pooled by sums of Gaussian kernels.", gcn.with_kernels, {"width": 50, "centres": 512}, "graphs"
     ),
     "identity": Architecture(
         "A GCN whose nodes are read in the order given.",
         gcn.with_identity,
-        {"width": 10},
+        {"width": 50},
+        "graphs",
+        invariant=False,
+        any_size=False,
+    ),
+    "augmented": Architecture(
+        "The same, trained on each graph and on four relabelled copies of it.",
+        gcn.with_identity,
+        {"width": 50, "copies": 4},
         "graphs",
         invariant=False,
         any_size=False,
     ),
     "sum-pooling": Architecture("A GCN, pooled by a sum over its nodes.", gcn.with_sum, {"width": 50}, "graphs"),
+    "sort-pooling": Architecture(
+        "A GCN whose nodes are sorted by their last feature. Ties there are left in the order given.",
+        gcn.with_last_column,
+        {"width": 50},
+        "graphs",
+        any_size=False,
+    ),
+    "set2set": Architecture(
+        "A GCN, pooled by an LSTM that attends to its nodes.", gcn.with_set2set, {"width": 50}, "graphs"
+    ),
 }

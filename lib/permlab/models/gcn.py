@@ -7,7 +7,10 @@ from torch import Tensor, nn
 
 from permlab.models.layers import PaddedLinear, Shape
 from permlab.pooling.identity import IdentityPooling
+from permlab.pooling.kernels import KernelPooling
+from permlab.pooling.last_column import LastColumnPooling
 from permlab.pooling.ordering import OrderingPooling
+from permlab.pooling.set2set import Set2SetPooling
 from permlab.pooling.sum import SumPooling
 from permlab.sorting.keys import identity_and_ones
 from permlab.symmetry.batches import zero_padding
@@ -65,3 +68,17 @@ def with_identity(shape: Shape, width: int) -> PooledGCN:
 
 def with_sum(shape: Shape, width: int) -> PooledGCN:
     return PooledGCN(shape, width, SumPooling(), width)
+
+
+def with_kernels(shape: Shape, width: int, centres: int) -> PooledGCN:
+    """With no count of centres it takes the talk's 5nd. They are drawn at about unit length."""
+    count = centres or 5 * shape.largest * width
+    return PooledGCN(shape, width, KernelPooling(torch.randn(count, width) / width**0.5), count)
+
+
+def with_last_column(shape: Shape, width: int) -> PooledGCN:
+    return PooledGCN(shape, width, LastColumnPooling(), shape.largest * width)
+
+
+def with_set2set(shape: Shape, width: int) -> PooledGCN:
+    return PooledGCN(shape, width, Set2SetPooling(width), 2 * width)

@@ -12,6 +12,8 @@ from permlab.symmetry.orders import reversing_orders, shuffling_orders
 from permlab.tensors import as_generator
 from permlab.training.run import Run
 
+FINAL_EXAMPLES = 2000
+"""The most examples behind a final figure. No validation or test part is larger."""
 _CURVE_EXAMPLES, _VARIANCE_EXAMPLES, _VARIANCE_ORDERS = 200, 24, 6
 
 
@@ -57,9 +59,9 @@ def curve_point(run: Run, data: Dataset) -> dict[str, float]:
 
 
 def final_metrics(run: Run, data: Dataset) -> dict[str, float]:
-    """The figures of `run.predict`, and of the best constant. At most 2,000 training examples are scored."""
+    """The figures of `run.predict`, and of the best constant answer."""
     parts = {
-        "train": (data.train[:2000], "given"),
+        "train": (data.train, "given"),
         "validation": (data.validation, "given"),
         "validation_permuted": (data.validation, "permuted"),
         "validation_reversed": (data.validation, "reversed"),
@@ -67,6 +69,9 @@ def final_metrics(run: Run, data: Dataset) -> dict[str, float]:
         "test_permuted": (data.test, "permuted"),
         "test_reversed": (data.test, "reversed"),
     }
-    metrics = {name: score(run, data, *part, run.inference_orders) for name, part in parts.items()}
+    metrics = {
+        name: score(run, data, rows[:FINAL_EXAMPLES], ordering, run.inference_orders)
+        for name, (rows, ordering) in parts.items()
+    }
     constant = run.task.metric.best_constant(data.targets[data.train])
     return metrics | {"validation_constant": float(run.task.metric.score(constant, data.targets[data.validation]))}

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, l1_loss
 
+from permlab.datasets.augmentation import as_copies
 from permlab.datasets.examples import in_chunks, take
 from permlab.devices import Device, choose_device, describe_device
 from permlab.errors import PermlabError
@@ -99,6 +100,10 @@ class Trainer:
         rows = next(self._batches)
         batch = run.model.standardize(take(self.data.inputs, rows).to(run.device))
         targets = self.data.targets[rows].to(run.device)
+        if copies := options.get("copies"):
+            batch = as_copies(
+                batch, rows, torch.randint(copies + 1, rows.shape, generator=self.generator), self.settings.seed
+            )
         if options["pi_sgd"]:
             batch = batch.permute(shuffling_orders(batch.real, seed=self.generator))
         if options["jitter"]:

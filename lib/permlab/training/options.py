@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from permlab.datasets.qm9 import MOLECULES
 from permlab.errors import PermlabError, number, whole_number
 from permlab.sorting.keys import as_key, parse_key
 
@@ -40,9 +41,12 @@ OPTIONS = {
     "latent_norm": Option("γ, the weight of the latent layer's norm in the loss.", number),
     "pi_sgd": Option("Shuffle every training example, and average 20 orders in a prediction.", _flag),
     "n": Option("Elements in each example.", _between(2, 1000)),
+    "molecules": Option("The size of the random subset; 130831 takes all.", _between(100, MOLECULES)),
     "width": Option("The width of the hidden layers; for a GCN, of its output.", _between(1, 1000)),
     "layers": Option("Rounds of message passing.", _between(1, 100)),
     "ids": Option("Node i gets the one-hot id i modulo this.", _between(1, 1000)),
+    "centres": Option("Gaussian kernels; 0 takes the talk's 5nd.", _between(0, 1_000_000)),
+    "copies": Option("Relabelled copies of each training graph.", _between(0, 1000)),
     "columns": Option("Columns of the random key that training starts from.", _between(1, 1000)),
     "key": Option("A key to start from, in place of a random one.", _key),
     "learn_key": Option("Whether the key is trained.", _flag),

@@ -8,6 +8,7 @@ _BY_TASK: dict[str, dict[str, Any]] = {
     "first-large": {"steps": 600, "batch_size": 64, "learning_rate": 0.005},
     "cycles": {"steps": 1000, "batch_size": 32, "learning_rate": 0.005},
     "digits": {"steps": 1500, "batch_size": 64, "learning_rate": 0.01, "jitter": 0.1},
+    "qm9": {"steps": 1200, "batch_size": 64, "learning_rate": 0.005},
     "proteins": {"steps": 150, "batch_size": 32, "learning_rate": 0.002},
 }
 
@@ -20,8 +21,6 @@ _BY_PAIR: dict[tuple[str, str], dict[str, Any]] = {
     ("digits", "set-transformer"): {"steps": 900},
     ("digits", "transformer"): {"steps": 900},
     ("digits", "sort"): {"steps": 1500, "learning_rate": 0.006, "columns": 24, "width": 128},
-    ("proteins", "ordering"): {"width": 50},
-    ("proteins", "identity"): {"width": 50},
 }
 
 

@@ -93,7 +93,5 @@ class Settings:
 
     def build_model(self) -> Predictor:
         """The untrained model, on the CPU."""
-        model = MODELS[self.model]
-        options = {name: self.options[name] for name in model.options if name != "pi_sgd"}
         with seeded(self.seed):
-            return Predictor(model.build(self.shape, **options), self.shape)
+            return Predictor(MODELS[self.model].network(self.shape, self.options), self.shape)

@@ -1,0 +1,20 @@
+"""A training set enlarged by a fixed number of relabelled copies of each example."""
+
+import torch
+from torch import Tensor
+
+from permlab.symmetry.batches import Batch
+
+
+def as_copies(batch: Batch, rows: Tensor, copies: Tensor, seed: int) -> Batch:
+    """Each example as its copy of that number. Copy 0 is the original, and every other has one order for good.
+
+    That is what sets augmentation apart from π-SGD, which draws a new order every time. Padding must come last.
+    """
+    orders = torch.arange(batch.n).repeat(len(batch), 1)
+    for order, row, copy, size in zip(orders, rows.tolist(), copies.tolist(), batch.real.sum(1).tolist(), strict=True):
+        if copy:
+            order[:size] = torch.randperm(
+                size, generator=torch.Generator().manual_seed(hash((seed, row, copy)) % 2**32)
+            )
+    return batch.permute(orders)
