@@ -51,7 +51,7 @@ function listen(plot) {
       plot.pressed = false;
       plot.quietUntil = performance.now() + 150;
       const still = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 5;
-      if (still && plot.hovered !== undefined) plot.report("clicked", { value: plot.hovered });
+      if (still && plot.hovered !== undefined) plot.report("event", { value: plot.hovered });
     };
     for (const type of ["pointerup", "pointercancel"]) {
       window.addEventListener(type, release, { ...capture, signal: over.signal });

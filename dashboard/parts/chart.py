@@ -28,11 +28,18 @@ def load_plotly() -> None:
 
 def show(name: str, figure: go.Figure, on_click: Callable[[Any], None] | None = None) -> None:
     """Draw a figure in place of the last one of that name. `on_click` gets the clicked point's `customdata`."""
-    key = f"chart-{name}"
-
-    def clicked() -> None:
-        if on_click and (event := st.session_state[key].get("clicked")):
-            on_click(event["value"])
-
     data = {"name": name, "figure": figure.to_json(), "height": figure.layout.height, "config": CONFIG}
-    _component("chart")(key=key, data=data, on_clicked_change=clicked)
+    _mount("chart", f"chart-{name}", data, lambda event: on_click and on_click(event["value"]))
+
+
+def board(data: dict[str, Any], on_move: Callable[[dict[str, Any]], None]) -> None:
+    """The plane of `board.js`, on which points are dragged."""
+    _mount("board", "board", data, on_move)
+
+
+def _mount(component: str, key: str, data: dict[str, Any], listener: Callable[[Any], object]) -> None:
+    def heard() -> None:
+        if event := st.session_state[key].get("event"):
+            listener(event)
+
+    _component(component)(key=key, data=data, on_event_change=heard)

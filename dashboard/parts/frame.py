@@ -24,6 +24,10 @@ def apply_style() -> None:
 
 def heading(title: str, try_this: str) -> None:
     st.title(title, anchor=False)
+    hint(try_this)
+
+
+def hint(try_this: str) -> None:
     st.caption(f"**Try this.** {try_this}")
 
 

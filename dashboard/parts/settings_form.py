@@ -19,7 +19,7 @@ def new_run(swept: bool = False) -> Settings:
     task = link.choice("Task", "task", list(TASKS), "first-large" if swept else "max", resets=["model", "on", *OPTIONS])
     st.caption(TASKS[task].summary)
     offered = models_for(task)
-    default = next(name for name in ("transformer", "ordering" if task == "proteins" else "rp-gin") if name in offered)
+    default = next(name for name in ("transformer", "rp-gin" if task == "cycles" else "ordering") if name in offered)
     model = link.choice("Model", "model", offered, default, resets=["on", *OPTIONS])
     st.caption(MODELS[model].summary)
     penalised = swept or link.buttons("Penalty", "penalty", ["none", "Birkhoff"], "none") != "none"

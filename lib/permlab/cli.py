@@ -1,22 +1,18 @@
 """The `permlab` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
-import json
 import sys
-from collections.abc import Iterable
+import textwrap
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
-from rich.table import Table
-from rich.text import Text
 
 from permlab import __version__
-from permlab.errors import PermlabError
+from permlab.errors import PermlabError, one_of
 from permlab.launcher import LOOPBACK, choose_port, serve
 from permlab.parsing import format_matrix, parse_numbers, parse_options
+from permlab.reports.terminal import print_json, print_table, progress_bar
 
 if TYPE_CHECKING:
     from permlab.training.run import Run
@@ -75,9 +71,9 @@ def train(
     run, folder = _train_and_save(Settings.checked(task, model, seed, parse_penalty(penalty), options), device, out)
     about = {"steps": run.steps, "seconds": round(run.seconds, 1), "hardware": run.hardware, "folder": str(folder)}
     if as_json:
-        return _print_json({**run.settings.to_json(), "metric": run.task.metric.name, "metrics": run.metrics, **about})
+        return print_json({**run.settings.to_json(), "metric": run.task.metric.name, "metrics": run.metrics, **about})
     figures = [(name.replace("_", ", "), f"{value:.4g}") for name, value in run.metrics.items()]
-    return _print_table(f"{run.settings.title}, seed {seed}: {run.task.metric.name}", [*figures, *about.items()])
+    return print_table(f"{run.settings.title}, seed {seed}: {run.task.metric.name}", [*figures, *about.items()])
 
 
 @app.command()
@@ -105,40 +101,43 @@ def strength(
     columns = ("validation", "validation_permuted", "validation_reversed", "orbit_variance")
     if as_json:
         found = {name: getattr(sweep, name) for name in ("strengths", "chosen", "order_matters", "verdict")}
-        return _print_json(found | {name: sweep.figures(name) for name in columns})
+        return print_json(found | {name: sweep.figures(name) for name in columns})
     rows = [
         [f"{value:.4g}" for value in row] for row in zip(sweep.strengths, *map(sweep.figures, columns), strict=True)
     ]
     header = ["λ", "given order", "shuffled", "reversed", "orbit variance, sampled"]
-    _print_table(f"Validation {runs[0].task.metric.name}; the chosen λ is {sweep.chosen:g}", [header, *rows])
+    print_table(f"Validation {runs[0].task.metric.name}; the chosen λ is {sweep.chosen:g}", [header, *rows])
     return print(sweep.verdict)
 
 
 @app.command(context_settings={"ignore_unknown_options": True})  # a key may begin with a minus sign
 def lipschitz(
-    key: Annotated[str, typer.Argument(help="I1, a fan such as fan5, or rows such as '1 0 1; 0 1 1'.")] = "I1",
+    key: Annotated[str, typer.Argument(help="I1, fan5, random2x6, or rows such as '1 0 1; 0 1 1'.")] = "I1",
     n: Annotated[int, typer.Option("--n", "-n", help="The number of points in a set.")] = 3,
     run: Annotated[str | None, typer.Option(help="Take the key of this run: its name or its folder.")] = None,
     seed: Seed = 0,
     device: Device = "auto",
     as_json: Json = False,
 ) -> None:
-    """Bracket the Lipschitz constants of a sorting embedding."""
+    """Bracket the Lipschitz constants of a sorting embedding, and decide whether its key is universal."""
     from permlab.sorting.keys import parse_key
     from permlab.sorting.lipschitz import lipschitz
     from permlab.sorting.ratios import sample_ratios
+    from permlab.sorting.universality import universality
     from permlab.training.run import load_run
     from permlab.training.shelf import run_folders
 
     matrix = parse_key(key) if run is None else load_run(run_folders().get(run, run)).key
     if matrix is None:
         raise PermlabError(f"the run {run} has no key; choose a run of the model sort or ordering")
-    result = lipschitz(matrix, n, seed=seed, device=device)
-    sampled = sample_ratios(matrix, n, seed=seed, device=device)
+    with progress_bar("Searching for the worst pair") as advance:
+        result = lipschitz(matrix, n, seed=seed, device=device, progress=lambda step: advance(step.done))
+    sampled, decided = sample_ratios(matrix, n, seed=seed, device=device), universality(matrix, n, seed=seed)
     x, y = (points.tolist() for points in result.witness)
     if as_json:
         found = asdict(result) | {"witness": [x, y], "collides": result.collides, "least_sampled": sampled.least}
-        return _print_json({"key": matrix.tolist(), "n": n, "seed": seed, **found})
+        found |= {name: getattr(decided, name) for name in ("universal", "only_by_rounding", "cleared", "verdict")}
+        return print_json({"collision": decided.exact_collision, "key": matrix.tolist(), "n": n, "seed": seed, **found})
     rows = [
         ("upper constant σ₁, proven", f"{result.upper:.6g}"),
         ("lower constant, proven at least", f"{result.lower_proven:.6g}  ({result.proof})"),
@@ -146,8 +145,22 @@ def lipschitz(
         (f"least ratio of {len(sampled.ratios):,} sampled pairs", f"{sampled.least:.6g}"),
         ("witness X", format_matrix(x)),
         ("witness Y", format_matrix(y)),
+        ("verdict", decided.verdict),
     ]
-    return _print_table(f"A key of shape {tuple(matrix.shape)} on sets of {n} points", rows)
+    return print_table(f"A key of shape {tuple(matrix.shape)} on sets of {n} points", rows)
+
+
+@app.command()
+def reproduce(name: Annotated[str, typer.Argument(help="universal-keys")], as_json: Json = False) -> None:
+    """Recompute a published table, and say which entries are proved here and which are cited."""
+    from permlab.experiments.catalogue import ENTRIES
+
+    entry = ENTRIES[one_of("table", name, ENTRIES)]
+    rows = entry.compute()
+    if as_json:
+        return print_json({"title": entry.title, "rows": rows, "notes": entry.notes})
+    print_table(entry.title, [rows[0], *(row.values() for row in rows)])
+    return print(textwrap.fill(entry.notes))
 
 
 @app.command()
@@ -158,9 +171,9 @@ def doctor(device: Device = "auto", port: Port = None, as_json: Json = False) ->
     checks = preflight(device, port)
     passed = all(check.status != "problem" for check in checks)
     if as_json:
-        _print_json({"passed": passed, "checks": [asdict(check) for check in checks]})
+        print_json({"passed": passed, "checks": [asdict(check) for check in checks]})
     else:
-        _print_table("Ready" if passed else "Not ready", [(c.status, c.name, c.detail) for c in checks])
+        print_table("Ready" if passed else "Not ready", [(c.status, c.name, c.detail) for c in checks])
     raise typer.Exit(0 if passed else 1)
 
 
@@ -171,28 +184,16 @@ def _train_and_save(settings: "Settings", device: str, out: Path | None = None) 
 
     trainer = Trainer(settings, device)
     trainer.step()  # settings that cannot work fail here, before a folder is made
-    folder, console = out or new_folder(settings), Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        job = bar.add_task(settings.title, total=trainer.total)
+    folder = out or new_folder(settings)
+    with progress_bar(settings.title) as advance:
 
         def checkpoint(run: "Run") -> None:
             run.save(folder)
-            bar.update(job, completed=run.steps)
+            advance(run.steps / trainer.total)
 
         trainer.record()
         trainer.complete(checkpoint).save(folder)
     return trainer.run, folder
-
-
-def _print_json(result: dict[str, Any]) -> None:
-    print(json.dumps(result, indent=2))
-
-
-def _print_table(title: str, rows: Iterable[Iterable[object]]) -> None:
-    table = Table(box=None, show_header=False)
-    for row in rows:
-        table.add_row(*(Text(str(cell), overflow="fold") for cell in row))
-    Console().print(Text(title, style="bold"), table, sep="\n")
 
 
 def main() -> None:

@@ -32,7 +32,7 @@ def cycle_detection(
     variant: str,
     *,
     measure: str = "prediction",
-    strength: float = 0.25,
+    strength: float = 1 / 64,
     seed: int = 0,
     device: Device = "auto",
     **options: Any,

@@ -12,7 +12,7 @@ from permlab.training.penalty import Birkhoff
 from permlab.training.run import Run
 from permlab.training.settings import Settings
 
-STRENGTHS = (0.0, 2**-6, 2**-4, 2**-2, 1.0, 4.0, 16.0)
+STRENGTHS = (0.0, 1 / 16, 1 / 4, 1.0, 4.0, 16.0, 64.0, 256.0)
 MAX_STRENGTHS = 100
 TOLERANCE = 0.05
 

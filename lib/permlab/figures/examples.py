@@ -22,7 +22,7 @@ def example_figure(example: Batch, title: str = "", height: int = 300) -> go.Fig
     if x.shape[1] > 1:
         return figure([numbered(x[:, :2])], height, title=title, showlegend=False, **bare_axes())
     shades = {"color": plain(x[:, 0]), "colorscale": SEQUENTIAL}
-    bars = {"type": "bar", "x": positions, "y": x[:, 0], "marker": shades, "texttemplate": "%{y:.4~g}"}
+    bars: dict[str, Any] = {"type": "bar", "x": positions, "y": x[:, 0], "marker": shades, "texttemplate": "%{y:.4~g}"}
     bars |= {"textposition": "outside", "cliponaxis": False, "hoverinfo": "skip"}
     axes = {"xaxis": {"title": "position", "dtick": 1 + example.n // 20}, "yaxis": {"visible": False}}
     return figure([bars], height, title=title, **axes)

@@ -1,12 +1,13 @@
 """What a sorting embedding does to distances."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab.figures.theme import BLUE, FAINT, GREEN, GREY, INK, ORANGE, SKY, coordinates, figure, segments
+from permlab.figures.theme import BLUE, FAINT, GREEN, GREY, INK, LOGARITHMIC, ORANGE, SKY, coordinates, figure, segments
 from permlab.sorting.lipschitz import Lipschitz
 from permlab.sorting.ratios import SampledRatios
 from permlab.symmetry.distance import align
@@ -30,7 +31,7 @@ def distances_figure(sampled: SampledRatios, result: Lipschitz, height: int = 46
     }
     # A pair keeps its ratio when it is scaled, so the witness is drawn among the random pairs.
     middle = float(sampled.orbit_distances.median())
-    star = {"type": "scatter", "mode": "markers", "x": [middle], "y": [middle * result.lower_witnessed]}
+    star: dict[str, Any] = {"type": "scatter", "mode": "markers", "x": [middle], "y": [middle * result.lower_witnessed]}
     star |= {"marker": {"symbol": "star", "size": 19, "color": ORANGE}, "name": "worst pair found", "cliponaxis": False}
     traces = [
         cloud,
@@ -68,3 +69,40 @@ def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair 
     ]
     axis = {"range": [-reach, reach], "showgrid": False, "constrain": "domain"}
     return figure(traces, height, title=title, xaxis=axis, yaxis=axis | {"scaleanchor": "x"})
+
+
+def repeat_figure(gaps: Tensor, ratios: Mapping[str, Tensor], height: int = 460) -> go.Figure:
+    """Each embedding's ratio for a repeated point that is pulled apart by each gap."""
+    traces = [
+        {"type": "scatter", "mode": "lines", "name": name, "x": gaps, "y": values, "line": {"width": 3}}
+        for name, values in ratios.items()
+    ]
+    axes = {"xaxis": LOGARITHMIC | {"title": "gap"}, "yaxis": LOGARITHMIC | {"title": "ratio, witnessed"}}
+    return figure(traces, height, title="Near a repeated point", **axes)
+
+
+def bracket_figure(brackets: Mapping[int, Lipschitz], last_step: int, height: int = 480) -> go.Figure:
+    """A key's constants at some steps of training. The lower constant lies in the shaded band."""
+
+    def curve(field: str, name: str, colour: str) -> dict[str, Any]:
+        values = [getattr(result, field) for result in brackets.values()]
+        return {
+            "type": "scatter",
+            "mode": "lines+markers",
+            "x": list(brackets),
+            "y": values,
+            "name": name,
+            "line": {"color": colour},
+        }
+
+    traces = [
+        curve("lower_proven", "lower bound, proven", GREEN),
+        curve("lower_witnessed", "worst pair, witnessed", ORANGE)
+        | {"fill": "tonexty", "fillcolor": "rgba(213, 94, 0, 0.15)"},
+        curve("upper", "upper constant σ₁, proven", INK),
+    ]
+    axes = {
+        "xaxis": {"title": "step", "range": [-0.01 * last_step, 1.01 * last_step]},
+        "yaxis": {"rangemode": "tozero"},
+    }
+    return figure(traces, height, title="The key's constants through training", **axes)

@@ -1,0 +1,52 @@
+"""Choosing a key, and what several views compute from one."""
+
+from collections.abc import Sequence
+
+import streamlit as st
+from torch import Tensor
+
+from parts import link, runs
+from permlab.parsing import format_matrix
+from permlab.sorting.keys import parse_key
+from permlab.sorting.lipschitz import Lipschitz, lipschitz
+from permlab.sorting.universality import Universality, universality
+from permlab.training.shelf import StoredRun
+
+LEARNED, OWN = "A run's key", "My own"
+PRESETS = ("[I 1]", "Fan 4", "Fan 5", "Fan 8", "Random 2x6")
+MAX_POINTS = 12
+
+
+def choose(or_learned: bool = False) -> Tensor | None:
+    """A named key or a typed one. With `or_learned`, None stands for the key of a run."""
+    offered = [*([LEARNED] if or_learned else []), *PRESETS, OWN]
+    if st.query_params.get("source") == LEARNED and not or_learned:
+        link.write(source=None)
+    source = link.choice(
+        "Key", "source", offered, OWN if "key" in st.query_params else offered[0], st.radio, resets=["key"]
+    )
+    if source == LEARNED:
+        return None
+    named = "1 0 1 1; 0 1 1 -1" if source == OWN else source
+    link.text(
+        "Its rows: one column for each direction", "key", format_matrix(parse_key(named).tolist()), resets=["source"]
+    )
+    return parse_key(st.query_params.get("key", named))  # a name keeps every digit of its key
+
+
+def choose_run() -> StoredRun:
+    return runs.choose("digits-sort", lambda run: bool(run.settings and "learn_key" in run.settings.options))
+
+
+def points(least: int = 1) -> int:
+    return link.integer("Points in a set, n", "n", 3, least, MAX_POINTS, resets=["x", "y"])
+
+
+@st.cache_resource(max_entries=128, show_spinner=False)
+def bracket(key: list[list[float]], n: int, seed: int, device: str) -> Lipschitz:
+    return lipschitz(key, n, seed=seed, device=device)
+
+
+@st.cache_resource(max_entries=32, show_spinner="Searching in exact arithmetic")
+def decide(key: Sequence[Sequence[float]], n: int) -> Universality:
+    return universality(key, n)

@@ -1,0 +1,48 @@
+"""Sorting beside the smooth embeddings."""
+
+from functools import partial
+
+import streamlit as st
+import torch
+
+from parts import chart, frame, keys, runs
+from permlab.figures.lipschitz import repeat_figure
+from permlab.sorting.any_embedding import CLOSEST, ratios_near_a_repeat, search_ratio
+from permlab.sorting.embedding import sort_embedding
+from permlab.sorting.ratios import checked_key
+from permlab.sorting.smooth import Embedding, smooth_embeddings
+
+GAPS = torch.logspace(-5, -0.5, 28, dtype=torch.float64)
+
+
+def show() -> None:
+    frame.hint(
+        "Pull a repeated point apart by a small gap. Every smooth embedding barely notices, and the smaller the gap, "
+        "the worse. Sorting has a kink there, and keeps its ratio. Choose **Fan 8** to make it safe everywhere."
+    )
+    with st.sidebar:
+        key, n, device = keys.choose(), keys.points(least=2), runs.device_choice()
+    assert key is not None
+    embeddings: dict[str, Embedding] = {"sorting": partial(sort_embedding, key=checked_key(key, n))}
+    embeddings |= smooth_embeddings(n, len(key))
+
+    left, right = st.columns([3, 2], gap="large")
+    with left:
+        chart.show(
+            "repeat",
+            repeat_figure(GAPS, {name: ratios_near_a_repeat(f, n, len(key), GAPS) for name, f in embeddings.items()}),
+        )
+    with right:
+        least = [keys.bracket(key.tolist(), n, 0, device).lower_witnessed, *_search(n, len(key), device)]
+        st.table(
+            {"Embedding": list(embeddings), "Least ratio, witnessed": [f"{r:.3g}" for r in least]}, hide_index=True
+        )
+        frame.small(
+            f"Smooth embeddings are searched within the unit ball, among pairs at least {CLOSEST:g} apart. "
+            "Their lower constant is 0, as Cahill, Iverson and Mixon proved."
+        )
+
+
+@st.cache_resource(max_entries=16, show_spinner="Searching")
+def _search(n: int, d: int, device: str) -> list[float]:
+    return [search_ratio(f, n, d, starts=32, steps=80, device=device).ratio for f in smooth_embeddings(n, d).values()]

@@ -1,0 +1,38 @@
+"""Where keys become universal, beside the published bounds."""
+
+import json
+
+import streamlit as st
+import torch
+
+from parts import chart, frame, keys, link
+from permlab.errors import whole_number
+from permlab.experiments.universal_keys import COLUMNS, key_of
+from permlab.figures.lipschitz import pair_figure
+from permlab.figures.universality import universality_figure
+from permlab.locations import bundled
+
+
+def show() -> None:
+    frame.hint(
+        "Click a cell to decide it again, and to see its collision. Between the two published bounds, only a search "
+        "can tell. Six columns are enough for seven points in the plane, where the bound asks for eight."
+    )
+    with st.sidebar:
+        d = int(link.buttons("Dimension d", "d", [str(d) for d in COLUMNS], "2", resets=["cell"]))
+    cells = json.loads((bundled("data") / "universality.json").read_bytes())[str(d)]
+    first = next(index for index, cell in enumerate(cells) if (cell["n"], cell["columns"]) == (5, 4) or d > 2)
+    index = link.read("cell", first, lambda text: whole_number("cell", link.value_of(text), 0, len(cells) - 1))
+
+    left, right = st.columns([3, 2], gap="large")
+    with left:
+        chart.show("map", universality_figure(cells, d, index), on_click=lambda clicked: link.write(cell=clicked))
+    with right:
+        key = key_of(d, cells[index]["columns"])
+        result = keys.decide(key, cells[index]["n"])
+        frame.notice(result.verdict)
+        frame.small("The key's columns: " + " ".join(str(column) for column in zip(*key, strict=True)))
+        if result.collision:
+            pair = torch.stack(result.collision)[:, : result.cleared + 1]
+            x, y = pair - pair.mean((0, 1))
+            chart.show("collision", pair_figure(x, y, torch.tensor(key), "The collision", 380))

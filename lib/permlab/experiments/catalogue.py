@@ -1,0 +1,40 @@
+"""Every published table that `permlab reproduce` recomputes, declared once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from permlab.experiments import universal_keys
+
+
+@dataclass(frozen=True)
+class Entry:
+    title: str
+    compute: Callable[[], list[dict[str, Any]]]
+    notes: str
+
+
+def _universal_keys() -> list[dict[str, Any]]:
+    return [
+        {
+            "n": row.n,
+            "least D": str(row.enough) if row.needed == row.enough else f"{row.needed} to {row.enough}",
+            "enough": f"{row.enough}, proved",
+            "needed": f"{row.needed}, {'proved' if row.needed_is_proven else 'cited'}",
+            "the talk": universal_keys.TALK.get(row.n, "none"),
+        }
+        for row in universal_keys.least_columns()
+    ]
+
+
+ENTRIES = {
+    "universal-keys": Entry(
+        "The least number D of columns of a universal key for n points in the plane (Balan 2022)",
+        _universal_keys,
+        "Proved means decided here in exact arithmetic, for the first D of the columns "
+        + " ".join(f"({a}, {b})" for a, b in universal_keys.COLUMNS[2][:6])
+        + ". A collision rules out all keys of its size only up to three columns, which are alike in every basis. "
+        "That five are needed from n = 5 on is cited from Lester and Sørensen (2026). "
+        'The talk\'s "at least 6" for n = 6 has no published proof.',
+    ),
+}
