@@ -23,7 +23,7 @@ async function draw(plot) {
   if (figure === plot.shown) return;
   plot.shown = figure;
   const { data, layout } = JSON.parse(figure);
-  if (plot.camera) for (const name of scenes(layout)) layout[name].camera = structuredClone(plot.camera);
+  for (const name of scenes(layout)) Object.assign(layout[name], structuredClone(plot.pose));
   plot.drawing = true;
   try {
     await Plotly.react(plot, data, layout, config);
@@ -58,16 +58,17 @@ function listen(plot) {
     }
   }, capture);
 
-  // Solids that stand side by side turn together.
+  // The pose is where the user left the camera, and how far they zoomed. Solids that stand side by side share it.
   plot.on("plotly_relayout", (change) => {
-    const moved = Object.keys(change).filter((name) => /^scene\d*\.camera$/.test(name));
-    if (moved.length === 0 || plot.following) return;
-    plot.camera = structuredClone(change[moved[0]]);
-    const others = scenes(plot.layout).map((name) => `${name}.camera`).filter((name) => !moved.includes(name));
+    const moved = scenes(plot.layout).find((name) => `${name}.camera` in change);
+    if (!moved || plot.following) return;
+    const aspectratio = change[`${moved}.aspectratio`] ?? plot.layout[moved].aspectratio;
+    plot.pose = structuredClone({ camera: change[`${moved}.camera`], aspectratio });
+    const others = scenes(plot.layout).filter((name) => name !== moved);
     if (others.length === 0) return;
     plot.following = true;
-    const update = Object.fromEntries(others.map((name) => [name, structuredClone(plot.camera)]));
-    Plotly.relayout(plot, update).finally(() => (plot.following = false));
+    const update = others.flatMap((name) => Object.entries(structuredClone(plot.pose)).map(([part, value]) => [`${name}.${part}`, value]));
+    Plotly.relayout(plot, Object.fromEntries(update)).finally(() => (plot.following = false));
   });
 
   // A browser allows few WebGL contexts, so a chart that has left the page gives up its own.

@@ -17,13 +17,13 @@ PRESETS = ("[I 1]", "Fan 4", "Fan 5", "Fan 8", "Random 2x6")
 MAX_POINTS = 12
 
 
-def choose(or_learned: bool = False) -> Tensor | None:
-    """A named key or a typed one. With `or_learned`, None stands for the key of a run."""
-    offered = [*([LEARNED] if or_learned else []), *PRESETS, OWN]
-    if st.query_params.get("source") == LEARNED and not or_learned:
+def choose(default: str) -> Tensor | None:
+    """A named key or a typed one. If the default is `LEARNED`, None stands for the key of a run."""
+    offered = [*([LEARNED] if default == LEARNED else []), *PRESETS, OWN]
+    if st.query_params.get("source") == LEARNED != default:
         link.write(source=None)
     source = link.choice(
-        "Key", "source", offered, OWN if "key" in st.query_params else offered[0], st.radio, resets=["key"]
+        "Key", "source", offered, OWN if "key" in st.query_params else default, st.radio, resets=["key"]
     )
     if source == LEARNED:
         return None

@@ -16,7 +16,7 @@ def show() -> None:
         "different sets with the same embedding. Then drag the points yourself in the **Laboratory**."
     )
     with st.sidebar:
-        key = keys.choose(or_learned=True)
+        key = keys.choose(keys.LEARNED)
         followed = [keys.choose_run()] if key is None else []
         n, seed, device = keys.points(), link.integer("Seed", "seed", 0, 0, MAX_SEED), runs.device_choice()
 

@@ -25,7 +25,7 @@ def show() -> None:
         "turn the key, or click it to see its projections. Then let the search try."
     )
     with st.sidebar:
-        key, n, device = keys.choose(), keys.points(), runs.device_choice()
+        key, n, device = keys.choose("[I 1]"), keys.points(), runs.device_choice()
     assert key is not None
     if len(checked_key(key, n)) != 2 or key.shape[1] > MAX_COLUMNS:
         raise PermlabError(

@@ -12,16 +12,16 @@ from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.ratios import checked_key
 from permlab.sorting.smooth import Embedding, smooth_embeddings
 
-GAPS = torch.logspace(-5, -0.5, 28, dtype=torch.float64)
+GAPS = torch.logspace(-4, -0.5, 22, dtype=torch.float64)
 
 
 def show() -> None:
     frame.hint(
         "Pull a repeated point apart by a small gap. Every smooth embedding barely notices, and the smaller the gap, "
-        "the worse. Sorting has a kink there, and keeps its ratio. Choose **Fan 8** to make it safe everywhere."
+        "the worse. Sorting has a kink there, and keeps its ratio. Choose **[I 1]** to see a key that fails elsewhere."
     )
     with st.sidebar:
-        key, n, device = keys.choose(), keys.points(least=2), runs.device_choice()
+        key, n, device = keys.choose("Fan 5"), keys.points(least=2), runs.device_choice()
     assert key is not None
     embeddings: dict[str, Embedding] = {"sorting": partial(sort_embedding, key=checked_key(key, n))}
     embeddings |= smooth_embeddings(n, len(key))

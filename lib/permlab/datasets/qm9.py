@@ -20,7 +20,7 @@ FEATURES = 4 + len(ELEMENTS)
 """For each atom: x, y and z in ångström, its Mulliken charge, and its element, one-hot."""
 EV_PER_HARTREE = 27.211386
 _COVALENT_RADII = torch.tensor([0.31, 0.76, 0.71, 0.66, 0.57])  # ångström; Cordero et al. (2008)
-_BOND_SLACK = 1.22
+_BOND_SLACK = 1.15
 _BRACKETS = str.maketrans("[],", "   ")
 
 

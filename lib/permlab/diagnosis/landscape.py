@@ -78,7 +78,7 @@ def landscape(model: Model, inputs: Any, positions: Sequence[int] | None = None)
         raise PermlabError(f"{len(set(chosen))} different positions cannot be drawn; choose three or four")
     places = torch.tensor(sorted(whole_number("a position", place, 0, example.n - 1) for place in chosen))
     polytope = permutohedron(len(places))
-    surface = polytope.surface(14 if polytope.n == 3 else 4)
+    surface = polytope.surface(14 if polytope.n == 3 else 6)
     matrices = torch.cat([permutation_matrix(polytope.orders), surface.matrices])
     outputs = outputs_when_mixed(model, example, matrices, places)
     if outputs.shape[1] != 1:
@@ -130,7 +130,7 @@ def gradient_field(model: Model, inputs: Any, view: Landscape) -> tuple[Tensor, 
 
     The vectors are in the polytope's coordinates, so each points the way in which the colour rises fastest.
     """
-    example, mesh = _mixable(model, inputs), view.polytope.surface(4 if view.polytope.n == 3 else 1)
+    example, mesh = _mixable(model, inputs), view.polytope.surface(4 if view.polytope.n == 3 else 2)
     corners = mesh.matrices[mesh.triangles]
     with torch.enable_grad(), plain_kernels():
         centres = corners.mean(1).requires_grad_()

@@ -77,7 +77,7 @@ def repeat_figure(gaps: Tensor, ratios: Mapping[str, Tensor], height: int = 460)
         {"type": "scatter", "mode": "lines", "name": name, "x": gaps, "y": values, "line": {"width": 3}}
         for name, values in ratios.items()
     ]
-    axes = {"xaxis": LOGARITHMIC | {"title": "gap"}, "yaxis": LOGARITHMIC | {"title": "ratio, witnessed"}}
+    axes = {"xaxis": LOGARITHMIC | {"title": "gap", "dtick": 1}, "yaxis": LOGARITHMIC | {"title": "ratio, witnessed"}}
     return figure(traces, height, title="Near a repeated point", **axes)
 
 

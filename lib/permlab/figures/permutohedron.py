@@ -14,7 +14,8 @@ from torch.nn.functional import normalize
 from permlab.diagnosis.landscape import Landscape, Tangent
 from permlab.figures.theme import INK, ORANGE, PINK, SEQUENTIAL, coordinates, figure, literal, plain, segments, span
 
-_EYE = {"x": -0.75, "y": -1.0, "z": -0.5}  # a little to one side of the given order's vertex
+# A little to one side of the given order's vertex.
+_CAMERA = {"eye": {"x": -1.65, "y": -1.75, "z": -1.0}, "projection": {"type": "orthographic"}}
 _LIFT = 1.012  # lines are drawn just above the faces, which would otherwise hide half of each
 _PIXELS = 160
 
@@ -47,13 +48,19 @@ def permutohedron_figure(
         drawn = _traces(panel, vertex, 0.32 / max(longest, (high - low) / 50))
         if panel.view.polytope.n == 3:
             traces += [{"type": "scatter", "xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} | trace for trace in drawn]
-            axis = {"visible": False, "fixedrange": True, "range": [-1.85, 1.85]}
+            axis = {"visible": False, "fixedrange": True, "range": [-2, 2]}
             layout[f"xaxis{suffix}"] = axis | {"domain": domain}
             layout[f"yaxis{suffix}"] = axis | {"scaleanchor": f"x{suffix}"}
         else:
             traces += [{"type": "scatter3d", "scene": f"scene{suffix}"} | trace for trace in drawn]
             axes = {f"{name}axis": {"visible": False, "range": [-2.7, 2.7], "showspikes": False} for name in "xyz"}
-            scene = {"domain": {"x": domain}, "aspectmode": "cube", "camera": {"eye": _EYE}, "dragmode": "orbit"}
+            scene = {
+                "domain": {"x": domain},
+                "aspectmode": "manual",
+                "aspectratio": dict.fromkeys("xyz", 1.85),
+                "camera": _CAMERA,
+                "dragmode": "orbit",
+            }
             layout[f"scene{suffix}"] = axes | scene | {"annotations": _seen_through(panel, vertex)}
         place = {
             "x": sum(domain) / 2,
@@ -114,12 +121,12 @@ def _traces(panel: Panel, vertex: int | None, field_scale: float) -> list[dict[s
     labels = {
         "mode": "text",
         "text": names,
-        "textposition": "middle center" if flat else "top center",
+        "textposition": "middle center",
         "textfont": {"size": 15},
     }
     return [
         *traces,
-        quiet | labels | coordinates((1.22 if flat else 1.13) * corners),
+        quiet | labels | coordinates((1.22 if flat else 1.19) * corners),
         vertices | coordinates(lift * corners) | {"hovertext": hover, "hoverinfo": "text"},
     ]
 

@@ -56,7 +56,7 @@ def search_ratio(
 
     pairs = 0.5 * torch.randn(shape, generator=as_generator(seed), dtype=torch.float64) / math.sqrt(d)
     pairs[1::4, 1] = -pairs[1::4, 0]
-    pairs[2::4] = _near_a_repeat(pairs[2::4, 0], torch.logspace(-4, -1, len(pairs[2::4]), dtype=torch.float64))
+    pairs[2::4] = _near_a_repeat(pairs[2::4, 0], torch.logspace(-5, -1, len(pairs[2::4]), dtype=torch.float64))
     pairs[3::4, 1] = pairs[3::4, 0] + 0.1 * pairs[3::4, 1]
     pairs = _in_ball(pairs.to(target))
     best, least, velocity = pairs, pairs.new_full(shape[:1], torch.inf), torch.zeros_like(pairs)

@@ -12,6 +12,8 @@ from permlab.sorting.starts import normalized
 from permlab.symmetry.distance import align, matching
 
 _ROUNDS, _STEPS_PER_SORTING = 3, 6
+_RATES = (1.5, 0.4, 0.1)
+"""Successive pairs begin with these step lengths."""
 _MOST_ENTRIES = 2**21
 """The forms of large sets are costly, so only as many pairs are improved as have this many entries in all."""
 
@@ -38,20 +40,31 @@ def affordable(pairs: Tensor, key: Tensor) -> int:
     return max(1, _MOST_ENTRIES // max(pairs.shape[1:].numel() ** 2, pairs.shape[2] ** 2 * key.shape[1]))
 
 
-def climb(pairs: Tensor, key: Tensor, sortings: int, ranks: Tensor | None = None) -> Tensor:
+def climb(
+    pairs: Tensor, key: Tensor, sortings: int, ranks: Tensor | None = None, kicks: Tensor | None = None
+) -> Tensor:
     """Climb the orbit distance on the sphere Q = 1, and take new sortings now and then. The first may be given.
 
     In the metric of Q, a narrow valley is round. The best pairs lie on ridges where several matchings tie, so the steps
     shrink steadily and carry momentum. Each pair returns as the best point that it visited.
+
+    Args:
+        kicks: A vector for each pair, added first, in units in which the pair has length 1 on a round sphere.
     """
     pairs = normalized(pairs)
     best, least, velocity = pairs, pair_ratios(pairs, key), torch.zeros_like(pairs.flatten(1))
     floor = (0.01 * least.clamp_max(1).square() + 1e-13).view(-1, 1, 1) * _identity(velocity.shape[1], key)
+    boldness = torch.tensor(_RATES)[torch.arange(len(pairs)) % len(_RATES), None].to(key)
     if ranks is not None:
         least = torch.full_like(least, torch.inf)  # the caller wants to leave this point
     for sorting in range(sortings):
         form = _output_form(ranks_of(pairs, key) if sorting or ranks is None else ranks, key) + floor
         inverse = torch.linalg.inv(form)
+        if kicks is not None and sorting == 0:
+            z, root = pairs.flatten(1)[..., None], torch.linalg.cholesky_ex(form).L
+            pairs = normalized(
+                (z + (root.mT @ z).norm(dim=1, keepdim=True) * inverse @ root @ kicks[..., None]).view_as(pairs)
+            )
         for step in range(_STEPS_PER_SORTING):
             x, y = pairs.unbind(1)
             order = matching(x, y)[..., None].expand_as(y)
@@ -60,7 +73,7 @@ def climb(pairs: Tensor, key: Tensor, sortings: int, ranks: Tensor | None = None
             uphill, pushed = (inverse * slope[:, None]).sum(2), (form * z[:, None]).sum(2)
             length = ((pushed * z).sum(1).clamp_min(0) / (uphill * slope).sum(1).clamp_min(1e-300)).sqrt()
             velocity = 0.5 * velocity + 0.5 * length[:, None] * uphill
-            rate = 2 * 0.005 ** ((sorting + step / _STEPS_PER_SORTING) / sortings)
+            rate = boldness * 0.01 ** ((sorting + step / _STEPS_PER_SORTING) / sortings)
             pairs = normalized((z + rate * velocity).view_as(pairs))
         ratios = pair_ratios(pairs, key)
         best, least = pairs.where((ratios < least).view(-1, 1, 1, 1), best), ratios.minimum(least)

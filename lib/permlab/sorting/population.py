@@ -34,19 +34,21 @@ class Population:
             self.admit(climb(pairs, self.key, sortings))
 
     def breed(self, count: int, changes: int, generator: torch.Generator) -> None:
-        """In each of `count` children, exchange the partners of two points in a few columns, and climb from there."""
+        """In each of `count` children, exchange the partners of two points in a few columns, kick it, and climb."""
         count = min(count, affordable(self.pairs, self.key))
-        parents = self.pairs[torch.arange(count) % len(self.pairs)]
+        parents = self.pairs[torch.arange(count) // 3 % len(self.pairs)]
         ranks, rows = ranks_of(parents, self.key).cpu(), torch.arange(count)
         for _ in range(changes):
             column = torch.randint(ranks.shape[3], (count,), generator=generator)
             lower = torch.randint(ranks.shape[2] - 1, (count, 1), generator=generator)
             old = ranks[rows, 1, :, column]
             ranks[rows, 1, :, column] = old + (old == lower).long() - (old == lower + 1).long()
-        self.admit(climb(parents, self.key, 4, ranks.to(self.key.device)))
+        kicks = torch.randn(parents.flatten(1).shape, generator=generator, dtype=parents.dtype)
+        kicks *= 3 * torch.rand(count, 1, generator=generator).square() / kicks.norm(dim=1, keepdim=True)
+        self.admit(climb(parents, self.key, 4, ranks.to(self.key.device), kicks.to(self.key.device)))
 
     def finish(self) -> None:
-        self.climb_from(self.pairs, 20, 16)
+        self.climb_from(self.pairs[:12].repeat_interleave(3, 0), 20, 36)
         self.admit(polish(self.pairs[: min(4, affordable(self.pairs, self.key))], self.key))
 
 

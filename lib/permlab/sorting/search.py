@@ -100,6 +100,9 @@ def _explore(
     new, rough_key, stretch = (tensor.to(device, torch.float32) for tensor in (new, key, stretch))
     population = Population(smaller, key.to(with_float64(device)))
     population.climb_from(descend(new, rough_key, stretch, steps, 0.3, watch if report else None).cpu(), 4, count)
+    if effort == 3:  # from five points on, the narrowest valleys yield only to a slow descent at full stretch
+        patient = torch.randn(3 * count, 2, n, d, generator=generator).to(new) @ stretch[2]
+        population.climb_from(descend(patient, rough_key, stretch[2], 3 * steps, 0.3).cpu(), 4, count // 2 + 1)
     population.climb_from(beam_starts(population.key, n, 2 * count, population.least, generator), 6, 2 * count)
     generations = math.ceil(effort * steps / 30)
     for generation in range(generations):

@@ -22,7 +22,7 @@ def polynomial_embedding(d: int, degree: int) -> Embedding:
     """Every monomial of degree 1 to `degree`. With degree n, these determine a set of n points.
 
     >>> polynomial_embedding(1, 2)(torch.tensor([[1.0], [3.0]])).tolist()
-    [2.0, 5.0]
+    [5.0, 2.0]
     """
     d, degree = whole_number("d", d, 1, 512), whole_number("the degree", degree, 1, 64)
     if math.comb(d + degree, d) > MAX_FEATURES:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from permlab.errors import whole_number
 from permlab.sorting.collisions import Points, find_collision
@@ -77,16 +78,22 @@ def universality(key: Any, n: int, *, budget: int = BUDGET, seed: int = 0) -> Un
         x, y = (points + [[0] * len(matrix)] * (n - len(points)) for points in found.collision)
         return Universality(False, n, found.cleared, found.nodes, (x, y))
 
-    near = None
-    if stored.is_floating_point() and not torch.equal(matrix, matrix.round()):
-        # Scaling a column changes no collision, and neither does a change of basis. So balance the key first, lest a
-        # merely skewed one pass for a collision.
-        units = torch.nn.functional.normalize(matrix[:, matrix.any(0)], dim=0, eps=1e-300)
-        left, values, balanced = torch.linalg.svd(units, full_matrices=False)
-        precision = 64 * torch.finfo(stored.dtype).eps
-        result = lipschitz(balanced, n, seed=seed, device="cpu")
-        if values[-1] < precision * values[0]:
-            near = torch.zeros(n, len(matrix)).double(), left[:, -1].expand(n, -1)
-        elif result.lower_witnessed < max(1e-11, precision):
-            near = result.witness[0] / values @ left.T, result.witness[1] / values @ left.T
+    fractional = stored.is_floating_point() and not torch.equal(matrix, matrix.round())
+    near = _near_collision(matrix, n, 64 * torch.finfo(stored.dtype).eps, seed) if fractional else None
     return Universality(True if found.cleared == n else None, n, found.cleared, found.nodes, None, near)
+
+
+def _near_collision(key: Tensor, n: int, precision: float, seed: int) -> tuple[Tensor, Tensor] | None:
+    """Scaling a column changes no collision, and neither does a change of basis.
+
+    So the key is balanced before the search, lest one that is merely skewed pass for one that collides.
+    """
+    key = key[:, key.any(0)]
+    basis = torch.diag(1 / key.norm(dim=1))
+    left, values, _ = torch.linalg.svd(normalize(basis @ key, dim=0, eps=1e-300), full_matrices=False)
+    if values[-1] < precision * values[0]:
+        return key.new_zeros(n, len(key)), normalize(left[:, -1] @ basis, dim=0).repeat(n, 1)
+    basis = (left / values).T @ basis
+    result = lipschitz(normalize(basis @ key, dim=0, eps=1e-300), n, seed=seed, device="cpu")
+    x, y = result.witness
+    return (x @ basis, y @ basis) if result.lower_witnessed < max(1e-11, precision) else None

@@ -63,7 +63,7 @@ class Trainer:
         sample = self.data.train[:5000]
         elements = torch.cat([batch.x[batch.real] for _, batch in in_chunks(self.data.inputs, sample)])
         model.fit_units(elements, self.data.targets[sample])
-        hardware = describe_device(target) + (f", {torch.get_num_threads()} threads" if target.type == "cpu" else "")
+        hardware = describe_device(target) + (f", {torch.get_num_threads()} thread(s)" if target.type == "cpu" else "")
         self.run = Run(settings, model.to(target).eval(), hardware)
         self.optimizer = torch.optim.AdamW(
             model.parameters(),
