@@ -63,7 +63,7 @@ def random_batch(kind, features, sizes, n):
     return Graphs(x, (upper + upper.mT).masked_fill(~(mask[:, None] & mask[..., None]), torch.nan), mask)
 
 
-def wait_until(condition, seconds=40):
+def wait_until(condition, seconds=120):
     """The limit only ends a test that is stuck. No test asserts how long something takes."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):

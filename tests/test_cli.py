@@ -46,7 +46,15 @@ def test_strength_stores_its_sweep(command):
 def test_lipschitz_says_what_kind_each_number_is(command):
     code, out, _ = command("lipschitz", "-1 0 -1; 0 1 1", "-n", 2)
     assert code == 0
-    assert all(word in out for word in ("proven", "witnessed", "sampled", "0.618034"))
+    assert all(word in out for word in ("proven", "witnessed", "sampled", "0.618034", "Universal for n = 2"))
+    report = json.loads(command("lipschitz", "fan4", "-n", 4, "--json")[1])
+    assert (report["collides"], report["universal"], report["only_by_rounding"]) == (True, True, True)
+
+
+def test_reproduce_proves_the_table_of_universal_keys_up_to_seven_points(command):
+    rows = json.loads(command("reproduce", "universal-keys", "--json")[1])["rows"]
+    assert [row["enough"] for row in rows] == [f"{columns}, proved" for columns in (3, 4, 4, 5, 6, 6)]
+    assert [row["needed"] for row in rows] == ["3, proved", "4, proved", "4, proved", *["5, cited"] * 3]
 
 
 def test_doctor_passes_here_and_fails_on_a_busy_port(command, busy_port):

@@ -10,11 +10,13 @@ from permlab import Birkhoff, Sets
 from permlab.devices import choose_device
 from permlab.diagnosis.landscape import gradient_field, tangents_at
 from permlab.models.catalogue import MODELS
+from permlab.sorting.smooth import gaussian_embedding
 from permlab.symmetry.schemes import SCHEMES
 from permlab.training.penalty import STYLES
 from permlab.training.specimens import specimens
 from support import randn, refused
 
+SMOOTH = gaussian_embedding(2, 5)
 NO_CARD = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
 
 
@@ -91,6 +93,10 @@ def test_the_mathematics_agrees_with_the_cpu(device):
             permlab.tangent(sets, permlab.center_step(7, 0.1)).x,
             permlab.sample_ratios(key, 3, pairs=50, device=device).ratios,
             torch.tensor(permlab.lipschitz(key, 2, starts=16, steps=10, device=device).lower_witnessed),
+            torch.tensor(
+                permlab.lipschitz(permlab.fan(5), 3, starts=16, steps=30, device=device).lower_witnessed > 0.7
+            ),
+            torch.tensor(permlab.search_ratio(SMOOTH, 3, 2, largest=True, starts=8, steps=5, device=device).ratio),
         )
         return [result.cpu() for result in results]
 

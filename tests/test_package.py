@@ -1,5 +1,6 @@
 import ast
 import os
+import runpy
 import subprocess
 import sys
 import tomllib
@@ -73,3 +74,8 @@ print(bundled("data"), len(app.exception), len(app.metric), len(list(bundled("no
 """
     found = python(code, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")})
     assert found == f"{tmp_path / 'site' / 'permlab' / '_bundled' / 'data'} 0 2 True\n"
+
+
+def test_the_manual_lists_what_is_declared():
+    page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
+    assert runpy.run_path(str(ROOT / "benchmarks" / "declared.py"))["updated"](page) == page, "run make docs"

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from permlab import Birkhoff, load_run, train
+from permlab import Birkhoff, Graphs, Sets, load_run, train
 from permlab.training import storage
 from permlab.training.shelf import find_run, stored_runs
 from support import refused
@@ -46,8 +46,6 @@ def test_a_snapshot_is_the_model_as_it_stood():
 @pytest.mark.parametrize("folder", sorted(FORMAT_1.glob("*/")), ids=lambda folder: folder.name)
 def test_runs_stored_in_format_1_keep_their_answers(folder):
     """These folders are never rewritten. Each holds a run, an input, and the scores that it gave when it was saved."""
-    from permlab import Graphs, Sets
-
     probe, run = json.loads((folder / "probe.json").read_text()), load_run(folder, device="cpu")
     inputs = (Graphs if len(probe["inputs"]) == 2 else Sets)(*probe["inputs"])
     assert_close(run.scores(inputs), torch.tensor(probe["scores"]), rtol=1e-4, atol=1e-4)

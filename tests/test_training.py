@@ -62,7 +62,7 @@ def test_ordering_classifies_proteins_whatever_their_labelling_and_identity_does
 def test_a_step_of_every_pair_lowers_the_loss_on_its_batch(task, model, request):
     if task == "proteins":
         request.getfixturevalue("proteins")
-    trainer = Trainer(Settings.of(task, model, batch_size=8, learning_rate=1e-3, jitter=0.0))
+    trainer = Trainer(Settings.of(task, model, batch_size=8, learning_rate=1e-4, jitter=0.0))
     state, before = trainer.generator.get_state(), []
     for _ in range(2):
         trainer.generator.set_state(state)

@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from support import kill_jobs, wait_until
 
-PATIENCE = 40_000  # milliseconds; software WebGL on a busy machine is slow
+PATIENCE = 120_000  # milliseconds; software WebGL on a busy machine is slow
 
 
 @pytest.fixture(scope="module")

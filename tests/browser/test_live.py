@@ -35,7 +35,7 @@ def test_a_run_grows_survives_a_reload_obeys_its_buttons_and_fails_visibly_when_
     press(page, "Pause")
     expect(page.get_by_text("Paused")).to_be_visible()
     steps = load_run(folder).steps
-    press(page, "skip_next")
+    page.get_by_role("button", name="Step").filter(has_not_text="Steps").click()
     expect(page.get_by_text(f"step {steps + 1:,} of")).to_be_visible()
 
     psutil.Process(jobs.read_job(folder)["pid"]).kill()
@@ -58,7 +58,7 @@ def test_the_colours_change_during_training_while_the_camera_stays(page):
     page.mouse.down()
     page.mouse.move(x + 120, y + 40, steps=4)
     page.mouse.up()
-    turned = [round(value, 4) for value in wait_until(lambda: plot.evaluate("plot => plot.camera?.eye")).values()]
+    turned = [round(value, 4) for value in wait_until(lambda: plot.evaluate("plot => plot.pose?.camera.eye")).values()]
     for _ in range(2):
         changed(lambda: trace(page, "permutohedron", 0, "intensity"))()
         assert eye() == turned != start
