@@ -6,13 +6,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: run test setup lint recorded measured notebooks screenshot constraints
+.PHONY: run test setup lint recorded measured docs notebooks screenshot constraints
 
 run: .venv/.installed
 	$(BIN)/permlab dashboard $(ARGS)
 
+# Two processes of one thread each are quicker than one of two.
 test: setup
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 setup: .venv/.installed-all
 
@@ -28,6 +29,10 @@ recorded: .venv/.installed
 # The tables in docs/measured.md. ARGS may name some of them.
 measured: .venv/.installed
 	$(BIN)/python benchmarks/measure.py $(ARGS)
+
+# The tables of tasks, models and options in docs/training.md.
+docs: .venv/.installed
+	$(BIN)/python benchmarks/declared.py
 
 # Runs the notebooks, and stores their outputs with a PNG of each figure.
 notebooks: setup

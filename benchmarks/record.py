@@ -1,9 +1,11 @@
 """Train the runs that ship with permlab, so that every page opens on a picture: `make recorded`."""
 
+import json
 import shutil
 from typing import Any
 
 from permlab import Birkhoff, sweep_strength, train
+from permlab.experiments.universal_keys import COLUMNS, universality_map
 from permlab.locations import bundled
 
 RUNS: dict[str, dict[str, Any]] = {
@@ -16,6 +18,9 @@ RUNS: dict[str, dict[str, Any]] = {
 
 
 def main() -> None:
+    maps = {d: universality_map(d) for d in COLUMNS}
+    (bundled("data") / "universality.json").write_text(json.dumps(maps) + "\n")
+
     runs = {f"runs/{name}": train(**settings, device="cpu") for name, settings in RUNS.items()}
     for index, run in enumerate(sweep_strength("first-large", "transformer", device="cpu").runs):
         run.snapshots.clear()

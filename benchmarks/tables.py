@@ -1,0 +1,206 @@
+"""The measurements behind docs/measured.md. Each function's docstring is its table's method."""
+
+import time
+from collections.abc import Iterator, Sequence
+from statistics import mean, stdev
+from typing import Any
+
+import torch
+
+from permlab import Birkhoff, Run, design_key, fan, lipschitz, sample_ratios, sweep_strength, train
+from permlab.experiments.cycles import VARIANTS, cycle_detection
+from permlab.experiments.latent_noise import latent_noise_toy
+from permlab.sorting.keys import parse_key
+from permlab.training.settings import models_for
+
+Rows = Iterator[dict[str, Any]]
+
+
+def spread(values: Sequence[float]) -> str:
+    return f"{mean(values):.3g} ± {stdev(values):.2g}" if len(values) > 1 else f"{values[0]:.3g}"
+
+
+def figures(runs: Sequence[Run], **columns: str) -> dict[str, str]:
+    return {title: spread([run.metrics[name] for run in runs]) for title, name in columns.items()}
+
+
+def defaults() -> Rows:
+    """Default runs on sets
+
+    Test figures of `train(task, model)` at seed 0, in the task's metric. Seconds include all evaluation.
+    """
+    for task in ("max", "digits", "variance", "first-large"):
+        for model in models_for(task):
+            run = train(task, model)
+            scores = figures([run], given="test", shuffled="test_permuted")
+            yield {"task": task, "model": model, "steps": run.steps, **scores, "seconds": round(run.seconds)}
+
+
+def birkhoff_max() -> Rows:
+    """The penalty on max
+
+    Mean absolute error of `transformer` on 2,000 test sets, after 1,500 steps on ascending sets only. The defaults
+    were tuned on the validation data of seed 100. The thesis's Table 5.2 has 31.5 descending without the penalty and
+    0.289 with it; its unpenalised model, trained for far longer, leans on the order much more than ours.
+    """
+    for seed in range(5):
+        for penalty in (None, Birkhoff()):
+            run = train("max", "transformer", seed=seed, penalty=penalty)
+            errors = figures([run], ascending="test", descending="test_reversed", shuffled="test_permuted")
+            variance = f"{run.history[-1]['encoding_variance']:.2g}"
+            yield {
+                "seed": seed,
+                "penalty": "`Birkhoff()`" if penalty else "none",
+                **errors,
+                "encoding variance": variance,
+            }
+
+
+def birkhoff_variants() -> Rows:
+    """Variants of the penalty on max
+
+    The same task and model at seed 0 and λ = 16, with one setting changed at a time and none tuned.
+    """
+    changes: list[dict[str, Any]] = [
+        *({"scheme": scheme} for scheme in ("center", "permutation", "sinkhorn", "stick-breaking")),
+        *({"style": "tangent-prop"}, {"epsilon": 2}, {"measure": "latent"}, {"on": "input"}),
+    ]
+    for change in changes:
+        run = train("max", "transformer", penalty=Birkhoff(**change))
+        ((name, value),) = change.items()
+        errors = figures([run], ascending="test", descending="test_reversed", shuffled="test_permuted")
+        yield {"setting": f"`{name}={value!r}`", **errors}
+
+
+def strength() -> Rows:
+    """Sweeps over the strength
+
+    `sweep_strength(task, "transformer")` at seed 0, with the default budgets. Bold marks the chosen λ. The thesis
+    chose 0.25 and 16, with TangentProp and other units; only the ratio between the two tasks is comparable.
+    """
+    for task in ("first-large", "max"):
+        sweep = sweep_strength(task, "transformer")
+        for value, run in zip(sweep.strengths, sweep.runs, strict=True):
+            scores = figures([run], validation="validation", test="test", shuffled="test_permuted")
+            yield {"task": task, "λ": f"**{value:g}**" if run is sweep.run else f"{value:g}", **scores}
+
+
+def cycles() -> Rows:
+    """Detecting cycles of length 8
+
+    The five RP-GIN models of the thesis's Section 5.5.2, with λ = 1/64, noise 0.1, γ = 0.001 and 1,000 steps: mean ±
+    standard deviation over seeds 0 and 1. Accuracy is on 1,000 test graphs, so its standard error is 0.016 in each
+    run. The variance is the largest over 1,000 validation graphs, each sampled in 20 orders.
+    """
+    for variant, extras in VARIANTS.items():
+        for measure in ("prediction",) if extras is None else ("prediction", "latent"):
+            results = [cycle_detection(variant, measure=measure, seed=seed) for seed in range(2)]
+            yield {
+                "model": variant,
+                "measured in": "" if extras is None else measure,
+                **figures([result.run for result in results], accuracy="test"),
+                "maximum prediction variance": spread([result.max_prediction_variance for result in results]),
+            }
+
+
+def latent_noise() -> Rows:
+    """Noise on a latent layer
+
+    The toy of the thesis's Figure 5.9, `latent_noise_toy()` at seed 0: the hidden layer's mean norm through training.
+    """
+    for name, norms in latent_noise_toy().items():
+        yield {"training": name, **{f"step {step:,}": f"{norms[step - 1]:.1f}" for step in (1, 300, 1000, 3000)}}
+
+
+def poolings() -> Rows:
+    """The seven poolings
+
+    Default runs at width 50. PROTEINS is accuracy after 150 steps, as mean ± standard deviation over the splits of
+    seeds 0 to 2; one split of 200 graphs has a standard error near 0.03. QM9 is mean absolute error in eV after 1,200
+    steps on 9,600 molecules, at seed 0. The talk's holdout figures come from 300 epochs, on all of QM9 at width 100,
+    which is why its errors are far lower.
+    """
+    talk = {
+        "proteins": ("0.715", "0.765", "0.725 / 0.695", "0.71 / 0.72", "0.77", "0.71", "0.76"),
+        "qm9": ("0.187", "0.267", "0.227 / 1.086", "0.206 / 0.213", "0.201", "0.239", "0.201"),
+    }
+    models = ("ordering", "kernels", "identity", "augmented", "sum-pooling", "sort-pooling", "set2set")
+    for task, seeds in (("proteins", 3), ("qm9", 1)):
+        for model, published in zip(models, talk[task], strict=True):
+            runs = [train(task, model, seed=seed) for seed in range(seeds)]
+            scores = figures(runs, training="train", holdout="test", permuted="test_permuted")
+            yield {"task": task, "model": model, **scores, "the talk, holdout / permuted": published}
+
+
+def constants() -> Rows:
+    """Lipschitz constants of named keys
+
+    `lipschitz(key, n)` and the least of `sample_ratios(key, n)`, both at seed 0 with their default budgets.
+    """
+    cases = {"[I 1]": (2, 3), "Fan 3": (2,), "Fan 4": (3, 4), "Fan 5": (3, 5), "Fan 8": (4,), "Fan 12": (5,)}
+    for name, n in ((name, n) for name, sizes in cases.items() for n in sizes):
+        started, result = time.perf_counter(), lipschitz(parse_key(name), n)
+        yield {
+            "key": name,
+            "n": n,
+            "seconds": f"{time.perf_counter() - started:.1f}",
+            "σ₁": f"{result.upper:.4f}",
+            "least of 10,000, sampled": f"{sample_ratios(parse_key(name), n).least:.2f}",
+            "witnessed": f"{result.lower_witnessed:.6g}",
+            "proven": f"{result.lower_proven:.6g}",
+        }
+
+
+def search() -> Rows:
+    """The search against a longer one
+
+    The default search's ratio, over the best of it and of one with five times the starts and another seed. Keys are
+    Gaussian, from seed 2026, and are not those on which the search was tuned. Skewed rows, or uneven columns, shrink
+    evenly to a fiftieth. The sizes include those where keys are barely universal, which are the hardest.
+    """
+    generator = torch.Generator().manual_seed(2026)
+    for n, d, columns in ((3, 2, 5), (4, 2, 5), (5, 2, 6), (3, 3, 7), (4, 3, 8), (5, 3, 11)):
+        row: dict[str, Any] = {"n": n, "d": d, "D": columns}
+        for kind in ("plain", "skewed", "uneven", "a zero and a parallel column"):
+            key = torch.randn(d, columns, generator=generator, dtype=torch.float64)
+            if kind == "skewed":
+                key *= torch.logspace(0, -1.7, d)[:, None]
+            elif kind == "uneven":
+                key *= torch.logspace(0, -1.7, columns)
+            elif kind != "plain":
+                key = torch.cat([key, 0 * key[:, :1], -2 * key[:, :1]], 1)
+            usual, longer = lipschitz(key, n), lipschitz(key, n, starts=1280, seed=1)
+            row[kind] = f"{usual.lower_witnessed / min(usual.lower_witnessed, longer.lower_witnessed):.3f}"
+        yield row
+
+
+def design() -> Rows:
+    """Designed keys
+
+    The witnessed distortion b/a of `design_key(n, d, D)` at seed 0, of its random start, and of the fan.
+    """
+    for n, d, columns in ((3, 2, 5), (4, 2, 4), (5, 2, 5), (3, 3, 7)):
+        result = design_key(n, d, columns)
+        keys = {"start": result.start_constants, "designed": result.constants}
+        row = {name: f"{constants.distortion:.3g}" for name, constants in keys.items()}
+        yield {
+            "n": n,
+            "d": d,
+            "D": columns,
+            **row,
+            "fan": f"{lipschitz(fan(columns), n).distortion:.3g}" if d == 2 else "",
+        }
+
+
+TABLES = [
+    defaults,
+    birkhoff_max,
+    birkhoff_variants,
+    strength,
+    cycles,
+    latent_noise,
+    poolings,
+    constants,
+    search,
+    design,
+]
