@@ -20,7 +20,7 @@ def as_tensor(value: Any, name: str) -> Tensor:
         return torch.from_numpy(np.array(value, order="C"))
     except (TypeError, ValueError):
         raise PermlabError(
-            f"{name} is not a rectangular array of numbers; "
+            f"{name} is not a rectangular array of numbers that fit in 64 bits; "
             "pass a tensor, a NumPy array, or nested lists whose rows have equal length"
         ) from None
 

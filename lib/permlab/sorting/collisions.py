@@ -36,7 +36,7 @@ def find_collision(columns: list[list[Fraction]], n: int, budget: int) -> Outcom
     d, key = len(columns[0]), directions(columns)
     search = _Search(key, d, budget)
     try:
-        search.spend(d**5 // 5000)
+        search.spend(d**5 // 2500)
         if unseen := orthogonal_to(key, d):
             return Outcome(_tidy([0] * d + unseen[0], 1, d), 0, search.nodes)
         search.limit = most_in_a_hyperplane(key, d)
@@ -97,7 +97,7 @@ class _Search:
         met, own = [matching[i] for matching in chosen], self.projection(space, column, i)
         free = [j for j in range(self.m) if j not in begun and met.count(j) < self.limit]
         gaps = [[a - b for a, b in zip(own, self.projection(space, column, self.m + j), strict=True)] for j in free]
-        self.spend(1)
+        self.spend(1 + len(free) * len(own) // 16)
         for j, gap in zip(free, gaps, strict=True):
             if not any(gap):  # equal on all solutions, so matching these two loses none
                 yield from self.matchings(space, chosen, (*begun, j))
@@ -124,7 +124,7 @@ class _Search:
         if len(gap) == 1 and gap[0]:
             return None
         # A large system, or one of long numbers, counts as several nodes, so that the budget bounds the time.
-        self.spend(1 + len(gap) * len(space.basis[0]) * (1 + space.pivot.bit_length() // 500) ** 2 // 200)
+        self.spend(1 + len(gap) * len(space.basis[0]) * (1 + max(gap).bit_length() // 500) ** 2 // 200)
         smaller = space.where_zero(gap)
         return smaller if _disjoint(list(zip(*smaller.basis, strict=True)), self.m, self.d) else None
 

@@ -30,11 +30,6 @@ def ranks_of(pairs: Tensor, key: Tensor) -> Tensor:
     return (pairs @ key).argsort(-2).argsort(-2)
 
 
-def meetings(ranks: Tensor) -> Tensor:
-    """`(count, n, n, D)`: whether column k compares x_i with y_j."""
-    return ranks[:, 0, :, None] == ranks[:, 1, None, :]
-
-
 def affordable(pairs: Tensor, key: Tensor) -> int:
     """How many pairs of this size can be improved at once."""
     return max(1, _MOST_ENTRIES // max(pairs.shape[1:].numel() ** 2, pairs.shape[2] ** 2 * key.shape[1]))
@@ -51,7 +46,7 @@ def climb(
     Args:
         kicks: A vector for each pair, added first, in units in which the pair has length 1 on a round sphere.
     """
-    pairs = normalized(pairs)
+    pairs, sortings = normalized(pairs), max(1, min(sortings, 2**29 // pairs[0].numel() ** 3))  # each is an inverse
     best, least, velocity = pairs, pair_ratios(pairs, key), torch.zeros_like(pairs.flatten(1))
     floor = (0.01 * least.clamp_max(1).square() + 1e-13).view(-1, 1, 1) * _identity(velocity.shape[1], key)
     boldness = torch.tensor(_RATES)[torch.arange(len(pairs)) % len(_RATES), None].to(key)
@@ -103,7 +98,8 @@ def polish(pairs: Tensor, key: Tensor) -> Tensor:
 def _output_form(ranks: Tensor, key: Tensor) -> Tensor:
     """Q, on flattened pairs."""
     (count, _, n, _), d = ranks.shape, len(key)
-    cross = torch.einsum("sijk,abk->siajb", meetings(ranks).to(key.dtype), key[:, None] * key[None])
+    meets = (ranks[:, 0, :, None] == ranks[:, 1, None, :]).to(key.dtype)  # whether column k compares x_i with y_j
+    cross = torch.einsum("sijk,abk->siajb", meets, key[:, None] * key[None])
     cross = cross.reshape(count, n * d, n * d)
     square = torch.kron(_identity(n, key), key @ key.T).expand_as(cross)
     return torch.cat([torch.cat([square, -cross], 2), torch.cat([-cross.mT, square], 2)], 1)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from permlab.sorting.polish import affordable, climb, meetings, pair_ratios, polish, ranks_of
+from permlab.sorting.polish import affordable, climb, pair_ratios, polish, ranks_of
 from permlab.sorting.starts import normalized
 
 _NICHES = 32
@@ -23,9 +23,11 @@ class Population:
     def admit(self, pairs: Tensor) -> None:
         """A fine kind is a set of sortings, up to relabelling. A coarse kind says only how often points meet."""
         pairs = ranked(torch.cat([self.pairs, normalized(pairs)]), self.key)
-        met = meetings(ranks_of(pairs, self.key)).double()
-        weights = 2 + torch.arange(met.shape[-1], device=met.device).double().square().sin()
-        kinds = ((met @ weights).pow(1.5).sum((1, 2)), met.sum(3).pow(1.5).sum((1, 2)))
+        order, n = (pairs @ self.key).argsort(-2), pairs.shape[2]
+        met = (order[:, 0] * n + order[:, 1]).flatten(1)  # who meets whom, in each column
+        fine = 2 + torch.arange(self.key.shape[1]).to(self.key).square().sin().repeat(n)
+        tallies = (pairs.new_zeros(len(met), n * n).scatter_add(1, met, w.expand_as(met)) for w in (fine, fine**0))
+        kinds = (tally.pow(1.5).sum(1) for tally in tallies)
         self.pairs = pairs[torch.cat([_first_of_each(kind)[:_NICHES] for kind in kinds]).unique()]
 
     def climb_from(self, pairs: Tensor, sortings: int, most: int) -> None:

@@ -21,6 +21,8 @@ from permlab.symmetry.distance import align
 
 _CARRIED = 8
 _EVERY_SIZE_UP_TO = 6
+_FULL_COST = 200
+"""A pair that costs more than this, roughly in projections, gets fewer starts."""
 _COLLISION = 1e-13
 
 
@@ -49,6 +51,7 @@ def worst_pair(
     sizes = sorted({*range(3, min(n, _EVERY_SIZE_UP_TO) + 1), n} - {1, 2}) if len(key) > 1 else []
 
     found = [starts.translation(key), *([starts.two_points(key, generator)] if n > 1 else [])]
+    found += starts.polygon(key, n)
     found += [] if collision is None else [collision]
     best = ranked(torch.cat([starts.grown(pairs, n, key, generator) for pairs in found]), key)
     for index, size in enumerate(sizes):
@@ -61,7 +64,15 @@ def worst_pair(
                 progress(SearchStep((index + share) / len(sizes), scale * ratio, pair))
 
         smaller = [starts.grown(pairs, size, key, generator) for pairs in found if pairs.shape[2] <= size]
-        fresh = _explore(key, torch.cat(smaller), count, steps, generator, device, report if progress else None)
+        fresh = _explore(
+            key,
+            torch.cat(smaller),
+            *_budget(key, size, n, count),
+            steps,
+            generator,
+            device,
+            report if progress else None,
+        )
         found.append(fresh[:_CARRIED])
         best = best if solved else ranked(torch.cat([best[:1], starts.grown(fresh[:1], n, key, generator)]), key)
 
@@ -73,10 +84,18 @@ def worst_pair(
     return pair
 
 
+def _budget(key: Tensor, size: int, n: int, count: int) -> tuple[int, int]:
+    """The starts and the effort for one size. The valleys multiply with n, but past five points so does the cost."""
+    effort = min(size - 2, 3) if n < _EVERY_SIZE_UP_TO else 1 + (size == n == _EVERY_SIZE_UP_TO)
+    cost = size * (key.shape[1] + size**2 / 4) + (size * len(key)) ** 2 / 8
+    return max(3, round(count * effort * min(1.0, _FULL_COST / cost))), effort
+
+
 def _explore(
     key: Tensor,
     smaller: Tensor,
     count: int,
+    effort: int,
     steps: int,
     generator: torch.Generator,
     device: torch.device,
@@ -84,8 +103,6 @@ def _explore(
 ) -> Tensor:
     """Descend from new starts, add the beam's pairs, and breed the best. Returns pairs of this size, best first."""
     n, d = smaller.shape[2:]
-    effort = 1 if n > _EVERY_SIZE_UP_TO else min(n - 2, 3)  # the valleys multiply with n, but so does the cost
-    count *= effort
     # Under a skewed key the worst sets are long and thin. So starts and steps are stretched along its weak
     # directions: not at all for some starts, and in full for others.
     left, values, _ = torch.linalg.svd(key)

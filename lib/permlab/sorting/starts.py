@@ -75,6 +75,18 @@ def two_points(key: Tensor, generator: torch.Generator) -> Tensor:
     return torch.stack([points, -points], 2)
 
 
+def polygon(key: Tensor, n: int) -> list[Tensor]:
+    """The alternate vertices of a regular 2D-gon, on which a fan of D columns collides, in the key's own basis."""
+    units = normalize(key[:, key.any(0)], dim=0)
+    if len(key) != 2 or not 3 <= units.shape[1] <= n:
+        return []
+    left, values, _ = torch.linalg.svd(key)
+    basis = (left / values.clamp_min(1e-12)) @ left.T
+    first, count = basis @ units[:, 0], units.shape[1]
+    angles = first[1].atan2(first[0]) + math.pi / count * (0.5 + torch.arange(2 * count).double().view(count, 2).T)
+    return [(torch.stack([angles.cos(), angles.sin()], -1) @ basis)[None]]
+
+
 def scattered(key: Tensor, n: int, count: int, generator: torch.Generator) -> Tensor:
     """Gaussian pairs, pairs with Y = −X, and the alternate vertices of regular 2n-gons, on which fans collide."""
     d = len(key)

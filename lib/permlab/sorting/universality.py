@@ -15,7 +15,7 @@ from permlab.sorting.lipschitz import lipschitz
 from permlab.sorting.ratios import checked_key
 from permlab.sorting.starts import as_pair
 
-BUDGET = 500_000
+BUDGET = 300_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Universality:
     @property
     def verdict(self) -> str:
         if self.universal is False:
-            return f"Not universal for n = {self.n}, proven: two different sets of {self.cleared + 1} collide exactly."
+            return f"Not universal for n = {self.n}, proven: two sets of size {self.cleared + 1} collide exactly."
         if self.only_by_rounding:
             return (
                 f"Universal for n = {self.n} only through rounding: the stored numbers have no exact collision, "
@@ -65,7 +65,7 @@ def universality(key: Any, n: int, *, budget: int = BUDGET, seed: int = 0) -> Un
     """Decide whether the sorting embedding is injective on sets of `n` points.
 
     Args:
-        budget: The most search nodes to visit. The default runs out in some 15 seconds.
+        budget: The most search nodes to visit. The default runs out in 10 to 30 seconds.
         seed: For the numerical search that checks a key of fractions for a collision hidden by rounding.
 
     >>> [universality([[1, 0, 1], [0, 1, 1]], n).universal for n in (2, 3)]
@@ -94,6 +94,6 @@ def _near_collision(key: Tensor, n: int, precision: float, seed: int) -> tuple[T
     if values[-1] < precision * values[0]:
         return key.new_zeros(n, len(key)), normalize(left[:, -1] @ basis, dim=0).repeat(n, 1)
     basis = (left / values).T @ basis
-    result = lipschitz(normalize(basis @ key, dim=0, eps=1e-300), n, seed=seed, device="cpu")
+    result = lipschitz(normalize(basis @ key, dim=0, eps=1e-300), n, seed=seed, starts=64, steps=60, device="cpu")
     x, y = result.witness
     return (x @ basis, y @ basis) if result.lower_witnessed < max(1e-11, precision) else None

@@ -94,6 +94,7 @@ class Trainer:
                     progress(self.run)
         return self.finish()
 
+    @torch.enable_grad()
     def step(self) -> None:
         """Take one optimiser step."""
         started, run, options = time.perf_counter(), self.run, self.settings.options
