@@ -13,6 +13,7 @@ from permlab.errors import PermlabError, one_of
 from permlab.launcher import LOOPBACK, choose_port, serve
 from permlab.parsing import format_matrix, parse_numbers, parse_options
 from permlab.reports.terminal import print_json, print_table, progress_bar
+from permlab.training.storage import RECORD
 
 if TYPE_CHECKING:
     from permlab.training.run import Run
@@ -67,6 +68,8 @@ def train(
     from permlab.training.penalty import parse_penalty
     from permlab.training.settings import Settings
 
+    if out and (out / RECORD).exists():
+        raise PermlabError(f"{out} already holds a run; choose another folder, or remove that one")
     options = parse_options(option or []) | ({} if steps is None else {"steps": steps})
     run, folder = _train_and_save(Settings.checked(task, model, seed, parse_penalty(penalty), options), device, out)
     about = {"steps": run.steps, "seconds": round(run.seconds, 1), "hardware": run.hardware, "folder": str(folder)}
@@ -96,7 +99,7 @@ def strength(
     base = Settings.checked(task, model, seed, parse_penalty(penalty), parse_options(option or []))
     plan = sweep_settings(base, STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths"))
     runs, folders = zip(*(_train_and_save(settings, device) for settings in plan), strict=True)
-    store_sweep(base, folders)
+    store_sweep(plan, folders)
     sweep = StrengthSweep(runs)
     columns = ("validation", "validation_permuted", "validation_reversed", "orbit_variance")
     if as_json:

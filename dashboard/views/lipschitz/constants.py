@@ -1,5 +1,7 @@
 """Random pairs beside the worst pair that a search finds."""
 
+from contextlib import nullcontext
+
 import streamlit as st
 from torch import Tensor
 
@@ -38,7 +40,8 @@ def _sample(key: list[list[float]], n: int, seed: int, device: str) -> SampledRa
 
 
 def _draw(key: Tensor, n: int, seed: int, device: str) -> None:
-    result, sampled = keys.bracket(key.tolist(), n, seed, device), _sample(key.tolist(), n, seed, device)
+    with st.spinner("Searching") if n > 3 else nullcontext():  # smaller searches are quick
+        result, sampled = keys.bracket(key.tolist(), n, seed, device), _sample(key.tolist(), n, seed, device)
     upper, least, witnessed, proven = st.columns(4)
     upper.metric("Upper constant σ₁, proven", f"{result.upper:.4g}")
     least.metric(f"Least of {len(sampled.ratios):,} pairs, sampled", f"{sampled.least:.4g}")

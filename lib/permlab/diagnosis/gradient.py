@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from permlab.diagnosis.layers import plain_kernels
-from permlab.diagnosis.probing import as_rows, on_model_device
+from permlab.diagnosis.probing import as_rows
 from permlab.errors import PermlabError
-from permlab.symmetry.batches import Graphs, Model, zero_padding
+from permlab.symmetry.batches import Graphs, Model, on_model_device, zero_padding
 
 MAX_OUTPUTS = 256
 

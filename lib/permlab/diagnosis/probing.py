@@ -1,22 +1,13 @@
 """Running a model on many rearrangements of one input."""
 
 from collections.abc import Callable
-from itertools import chain
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from permlab.errors import PermlabError
-from permlab.symmetry.batches import Batch, Model, as_batch
-
-
-def on_model_device(model: Model, inputs: Any) -> Batch:
-    """The inputs as a batch, on the device of a module's weights and in their precision."""
-    batch = as_batch(inputs)
-    weights = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
-    weight = next((tensor for tensor in weights if tensor.is_floating_point()), None)
-    return batch if weight is None else batch.to(weight.device, weight.dtype)
+from permlab.symmetry.batches import Batch, Model, on_model_device
 
 
 def one_example(model: Model, inputs: Any) -> Batch:
@@ -62,4 +53,7 @@ def as_rows(outputs: Tensor, count: int) -> Tensor:
 
 def _outputs(model: Model, example: Batch, rearrange: Callable[[Tensor], Batch], items: Tensor) -> Tensor:
     chunks = items.split(max(1, min(2048, 2**20 // example.n**2)))
-    return torch.cat([as_rows(rearrange(chunk).feed(model), len(chunk)).cpu() for chunk in chunks])
+    outputs = torch.cat([as_rows(rearrange(chunk).feed(model), len(chunk)).cpu() for chunk in chunks])
+    if not outputs.isfinite().all():
+        raise PermlabError("the model returned NaN or infinity for this input; try less extreme values")
+    return outputs

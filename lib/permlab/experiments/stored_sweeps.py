@@ -1,4 +1,4 @@
-"""Sweeps over λ that run in the background. A stored sweep is a small file that lists the names of its runs."""
+"""Sweeps over λ that run in the background. A stored sweep is a small file that lists its runs."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -10,7 +10,7 @@ from permlab.experiments.strength import STRENGTHS, sweep_settings
 from permlab.locations import bundled, home
 from permlab.training import jobs
 from permlab.training.settings import Settings
-from permlab.training.shelf import RECORDED, StoredRun, describe_run, find_run
+from permlab.training.shelf import RECORDED, StoredRun, describe_run, run_folders
 from permlab.training.storage import write_json
 
 
@@ -18,15 +18,17 @@ def start_sweep(base: Settings, strengths: Iterable[float] = STRENGTHS, device: 
     """Queue one run for each strength, and return the sweep's name."""
     plan = sweep_settings(base, strengths)
     jobs.require_room(len(plan))
-    return store_sweep(base, [jobs.start(settings, device) for settings in plan])
+    return store_sweep(plan, [jobs.start(settings, device) for settings in plan])
 
 
-def store_sweep(base: Settings, runs: Sequence[Path]) -> str:
+def store_sweep(plan: Sequence[Settings], runs: Sequence[Path]) -> str:
     folder = home() / "sweeps"
     folder.mkdir(exist_ok=True)
-    files = (folder / f"{base.task}-{base.model}-{number}.json" for number in count(1))
+    files = (folder / f"{plan[0].task}-{plan[0].model}-{number}.json" for number in count(1))
     file = next(file for file in files if not file.exists())
-    write_json(file, {"format": 1, "runs": [run.name for run in runs]})
+    write_json(
+        file, {"format": 1, "runs": {run.name: settings.to_json() for run, settings in zip(runs, plan, strict=True)}}
+    )
     return file.stem
 
 
@@ -41,7 +43,9 @@ def sweep_runs(sweep: Path) -> list[StoredRun]:
     if sweep.is_dir():
         return [describe_run(folder.name, folder) for folder in sorted(sweep.glob("*/"))]
     try:
-        names = [str(name) for name in json.loads(sweep.read_bytes())["runs"]]
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        planned = {name: Settings.from_json(stored) for name, stored in json.loads(sweep.read_bytes())["runs"].items()}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise PermlabError(f"the sweep in {sweep} is damaged ({error}); remove that file. Its runs are kept") from error
-    return [find_run(name) for name in names]
+    # A run may have been deleted since, and its name taken by another.
+    present = (describe_run(name, folder) for name, folder in run_folders().items() if name in planned)
+    return [run for run in present if run.settings in (None, planned[run.name])]

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from permlab.errors import PermlabError
 from permlab.models.layers import Shape
 from permlab.symmetry.batches import Batch
 
@@ -18,9 +19,9 @@ class Predictor(nn.Module):
     target_mean: Tensor
     target_scale: Tensor
 
-    def __init__(self, network: nn.Module, shape: Shape) -> None:
+    def __init__(self, network: nn.Module, shape: Shape, any_size: bool = True) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.largest = network, None if any_size else shape.largest
         for name, size in (("input", shape.features), ("target", 1)):
             self.register_buffer(f"{name}_mean", torch.zeros(size))
             self.register_buffer(f"{name}_scale", torch.ones(size))
@@ -38,6 +39,9 @@ class Predictor(nn.Module):
 
     def forward(self, x: Tensor, *rest: Tensor | None) -> Tensor:
         x = x[..., None] if x.ndim == 2 else x
+        masked = bool(rest) and rest[-1] is not None and rest[-1].ndim == 2
+        if self.largest and not masked and x.shape[1] > self.largest:
+            raise PermlabError(f"this model has weights for {self.largest} positions; pass no more, not {x.shape[1]}")
         outputs = self.network((x.to(self.input_mean.dtype) - self.input_mean) / self.input_scale, *rest)
         return (outputs * self.target_scale + self.target_mean).squeeze(-1)
 

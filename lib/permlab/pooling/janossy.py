@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from permlab.errors import PermlabError, whole_number
-from permlab.symmetry.batches import Sets
+from permlab.symmetry.batches import Sets, on_model_device
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders
 from permlab.tensors import Seed, as_generator
 
@@ -42,7 +42,7 @@ def janossy(
     >>> janossy(lambda pair: pair.prod(1), torch.tensor([[[1.0], [2.0], [4.0]]]), k=2)  # (2 + 4 + 8) / 3
     tensor([[4.6667]])
     """
-    sets = Sets(x, mask).trimmed()
+    sets = on_model_device(f, Sets(x, mask)).trimmed()
     if sets.x.ndim != 3 or len(sets) == 0:
         raise PermlabError(
             f"x has shape {tuple(sets.x.shape)}; pass at least one set in shape (batch, n, d), "

@@ -13,7 +13,7 @@ from permlab.errors import PermlabError, number, whole_number
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.keys import as_key
 from permlab.symmetry.distance import orbit_distance
-from permlab.tensors import as_float, require_finite
+from permlab.tensors import as_tensor, require_finite
 
 MAX_POINTS = 500
 MAX_GRID = 2_000_000
@@ -35,7 +35,8 @@ def decode(embedding: Any, key: Any, *, most: int = 1000, tolerance: float | Non
     Args:
         embedding: β_A(X), of shape `(n, D)`.
         most: More candidates than this are refused.
-        tolerance: How far a projection may be off, as a share of the largest. By default, by rounding.
+        tolerance: How far a projection may be off, as a share of the largest. By default it is rounding,
+            and sets that agree to within it count as one.
 
     Returns:
         `(candidates, n, d)` in float64.
@@ -44,7 +45,7 @@ def decode(embedding: Any, key: Any, *, most: int = 1000, tolerance: float | Non
     >>> decode(sort_embedding([[1, 5], [2, 3]], key), key).round().tolist()
     [[[1.0, 5.0], [2.0, 3.0]]]
     """
-    values, matrix = require_finite(as_float(embedding, "the embedding"), "the embedding"), as_key(key)
+    values, matrix = require_finite(as_tensor(embedding, "the embedding"), "the embedding"), as_key(key)
     found = list(islice(_candidates(values, matrix, tolerance), whole_number("most", most, 1, 10**6) + 1))
     if len(found) > most:
         raise PermlabError(f"more than {most:,} sets have this embedding; raise most, or add columns to the key")
@@ -57,7 +58,7 @@ def admissibility(key: Any, x: Any, *, tolerance: float | None = None) -> Admiss
     Balan shows that almost every key with D > d does so for a given X, and that [I b] does so for almost every X
     if b has no zero entry.
     """
-    points, matrix = require_finite(as_float(x, "x"), "x").detach().cpu().double(), as_key(key).detach().cpu().double()
+    points, matrix = require_finite(as_tensor(x, "x"), "x").detach().cpu().double(), as_key(key).detach().cpu().double()
     embedding = sort_embedding(points, matrix)
     if torch.linalg.matrix_rank(matrix) < len(matrix):
         return Admissibility(False, points + torch.linalg.svd(matrix).U[:, -1])
@@ -68,6 +69,19 @@ def admissibility(key: Any, x: Any, *, tolerance: float | None = None) -> Admiss
 
 
 def _candidates(embedding: Tensor, key: Tensor, tolerance: float | None) -> Iterator[Tensor]:
+    """Those of the tightest plausible tolerance that gives any. Whole numbers may be exact, whatever their type."""
+    values = embedding.detach().cpu().double()
+    unit = torch.finfo(torch.float32 if torch.equal(values, values.float().double()) else torch.float64).eps
+    units = [2.0**-52] * torch.equal(values, values.round()) + [unit, 4 * unit, 16 * unit]
+    for rounding in units if tolerance is None else [number("the tolerance", tolerance)]:
+        found = _fitting(values, key, rounding, tolerance is None)
+        if (first := next(found, None)) is not None:
+            yield first
+            yield from found
+            return
+
+
+def _fitting(embedding: Tensor, key: Tensor, tolerance: float, amplified: bool) -> Iterator[Tensor]:
     """A point is fixed by its values in d independent columns, so it lies on a grid. Keep the grid points that fit
     the other columns too, and choose n of them that use every value exactly as often as it occurs."""
     from scipy.linalg import qr
@@ -84,8 +98,7 @@ def _candidates(embedding: Tensor, key: Tensor, tolerance: float | None) -> Iter
     if matrix.shape[1] < d or np.linalg.matrix_rank(matrix) < d:
         raise PermlabError(f"the key's columns do not span all {d} dimensions, so no set can be recovered; add columns")
     basis = qr(matrix, mode="r", pivoting=True)[1][:d]
-    rounding = 8 * torch.finfo(embedding.dtype).eps * np.linalg.cond(matrix[:, basis])
-    slack = np.abs(values).max() * (rounding if tolerance is None else number("the tolerance", tolerance))
+    slack = np.abs(values).max() * tolerance * (4 * np.linalg.cond(matrix[:, basis]) if amplified else 1)
 
     levels, counts = zip(*(_levels(column, slack) for column in values.T), strict=True)
     if np.prod([float(len(levels[k])) for k in basis]) > MAX_GRID:
@@ -98,8 +111,13 @@ def _candidates(embedding: Tensor, key: Tensor, tolerance: float | None) -> Iter
         nearest = np.searchsorted((level[1:] + level[:-1]) / 2, grid @ matrix[:, k])
         fits = np.abs(grid @ matrix[:, k] - level[nearest]) <= 4 * d * slack
         grid, uses = grid[fits], np.column_stack([uses, nearest + sum(map(len, levels[:k]))])[fits]
+    crowded = any((np.diff(level) < 16 * d * slack).any() for level in levels)
+    earlier: list[Tensor] = []
     for chosen in _covers(uses, np.concatenate(counts)):
-        yield torch.from_numpy(grid[sorted(chosen)])
+        points = torch.from_numpy(grid[sorted(chosen)])
+        if not (crowded and earlier and orbit_distance(torch.stack(earlier), points).min() < 64 * d * slack):
+            earlier.append(points)
+            yield points
 
 
 def _levels(column: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:

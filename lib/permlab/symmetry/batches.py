@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from permlab.errors import PermlabError
 from permlab.tensors import as_mask, as_tensor
@@ -63,7 +64,7 @@ class Batch:
 
     def __getitem__(self, index: int | slice | Tensor | list[int]) -> Self:
         """Select examples. The result is always a batch."""
-        rows = [index] if isinstance(index, int) else index
+        rows = torch.tensor([index]) if isinstance(index, int) else index
         return self._make(*(v[rows] for v in self.values), None if self.mask is None else self.mask[rows])
 
     def to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> Self:
@@ -173,6 +174,14 @@ class Graphs(Batch):
 def as_batch(inputs: Any) -> Batch:
     """Accept `Sets`, `Graphs`, or an array of shape `(batch, n, ...)`."""
     return inputs if isinstance(inputs, Batch) else Sets(inputs)
+
+
+def on_model_device(model: Model, inputs: Any) -> Batch:
+    """The inputs as a batch, on the device of a module's weights and in their precision."""
+    batch = as_batch(inputs)
+    weights = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
+    weight = next((tensor for tensor in weights if tensor.is_floating_point()), None)
+    return batch if weight is None else batch.to(weight.device, weight.dtype)
 
 
 def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:

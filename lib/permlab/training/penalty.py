@@ -12,7 +12,7 @@ from permlab.diagnosis.gradient import projected_gradient
 from permlab.diagnosis.layers import plain_kernels
 from permlab.errors import PermlabError, number, one_of, whole_number
 from permlab.parsing import parse_options
-from permlab.symmetry.batches import Model, as_batch
+from permlab.symmetry.batches import Model, on_model_device
 from permlab.symmetry.birkhoff import distance_from_identity
 from permlab.symmetry.schemes import SCHEMES, soft_permutations
 from permlab.tensors import Seed, as_generator
@@ -42,8 +42,8 @@ class Birkhoff:
         epsilon: ε, the Frobenius distance of D from the identity. At 2, a segment is an exact swap. With None,
             D is the scheme's target itself.
         scheme: How D is drawn: `segment`, `center`, `permutation`, `sinkhorn` or `stick-breaking`.
-        on: What D acts on: `input`, or the name of a parameter or of a layer. `auto` takes the parameter named by
-            the model's attribute `positional_encoding` if it has one, and otherwise the input.
+        on: What D acts on: `input`, or the name of a parameter or of a layer. `auto` takes the model's attribute
+            `positional_encoding`, which may be the encoding or its name, and otherwise the input.
         measure: What f is: `prediction`, or the name of a layer. `latent` takes the model's `latent_layer`.
         tangents: The penalty is summed over this many matrices for each example.
         temperature: For `sinkhorn` and `stick-breaking`.
@@ -109,7 +109,12 @@ class Birkhoff:
     def _evaluate(
         self, model: Model, inputs: Any, progress: float, seed: Seed | None, for_training: bool
     ) -> tuple[Tensor, Tensor]:
-        site = Site(model, as_batch(inputs), "input" if self.style == "projected-gradient" else self.on, self.measure)
+        site = Site(
+            model,
+            on_model_device(model, inputs),
+            "input" if self.style == "projected-gradient" else self.on,
+            self.measure,
+        )
         generator, strength = self._stream if seed is None else as_generator(seed), self.strength_at(progress)
         dtype = (
             torch.float64

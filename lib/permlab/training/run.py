@@ -140,12 +140,12 @@ class Run:
             "settings": self.settings.to_json(),
             **{name: getattr(self, name) for name in ("hardware", "steps", "seconds", "metrics", "history")},
         }
-        storage.write_run(Path(folder), record, self.weights(), self.snapshots)
+        storage.write_run(Path(folder).expanduser(), record, self.weights(), self.snapshots)
 
 
 def load_run(folder: str | os.PathLike[str], *, device: Device = "auto") -> Run:
     """Read a saved run, or the last checkpoint of an unfinished one. Nothing is unpickled or executed."""
-    folder, target = Path(folder), choose_device(device)
+    folder, target = Path(folder).expanduser(), choose_device(device)
     record, weights, snapshots = storage.read_run(folder)
     try:
         settings = Settings.from_json(record["settings"])

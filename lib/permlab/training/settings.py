@@ -94,4 +94,5 @@ class Settings:
     def build_model(self) -> Predictor:
         """The untrained model, on the CPU."""
         with seeded(self.seed):
-            return Predictor(MODELS[self.model].network(self.shape, self.options), self.shape)
+            model = MODELS[self.model]
+            return Predictor(model.network(self.shape, self.options), self.shape, model.any_size)

@@ -18,7 +18,7 @@ class StoredRun:
     name: str
     folder: Path
     state: str
-    """recorded, finished, stopped, failed, damaged, or one of `jobs.LIVE`."""
+    """recorded, finished, stopped, failed, damaged, one of `jobs.LIVE`, or unfinished if a script saved it early."""
     settings: Settings | None = None
     """None if the folder is damaged."""
     steps: int = 0
@@ -66,6 +66,7 @@ def describe_run(name: str, folder: Path) -> StoredRun:
         if job and state != "finished" and not (folder / storage.RECORD).exists():
             return StoredRun(name, folder, state, Settings.from_json(job["settings"]), message=job["message"])
         record = storage.read_record(folder)
+        state = state if job or record["metrics"] else "unfinished"
         version = f"{record['weights']} {len(record['metrics'])}"
         settings = Settings.from_json(record["settings"])
         return StoredRun(name, folder, state, settings, int(record["steps"]), version, job.get("message", ""))

@@ -6,6 +6,7 @@ difference, and its derivative at t = 0 gives TangentProp.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -25,11 +26,12 @@ class Site:
     def __init__(self, model: Any, batch: Batch, on: str, measure: str) -> None:
         self.model, self.batch, self.mask = model, batch.zeroed(), batch.real
         self.layer = None if measure == "prediction" else layer_name(model, measure)
-        self.on = getattr(model, "positional_encoding", "input") if on == "auto" else on
+        self.on = _declared_encoding(model) if on == "auto" else on
         named = chain(model.named_parameters(), model.named_buffers()) if isinstance(model, nn.Module) else ()
         self.tensors: dict[str, Tensor] = dict(named)
         if self.on == "input":
             batch.require_mixable()
+            self.batch = self.batch.with_values(*(value.to(batch.x.dtype) for value in self.batch.values))
         else:
             self.on = layer_name(model, self.on, ("input", *self.tensors))
         self.at_once = self.on not in self.tensors or getattr(model, "encoding_per_example", False)
@@ -69,11 +71,10 @@ class Site:
             return self.observe(self.batch, {})[1]
 
     def observe(self, batch: Batch, replaced: dict[str, Tensor] | None) -> tuple[Tensor, Tensor]:
-        """Run the model. Unless `replaced` is None, those tensors stand in, and running statistics stay as they are."""
+        """Run the model. Unless `replaced` is None, those tensors stand in, and buffers stay as they are."""
         model = self.model
         if replaced is not None and isinstance(model, nn.Module):
-            if self.couples_examples:
-                replaced = {name: buffer.clone() for name, buffer in model.named_buffers()} | replaced
+            replaced = {name: buffer.clone() for name, buffer in model.named_buffers()} | replaced
             if stand_ins := replaced:
 
                 def model(*args: Tensor) -> Tensor:
@@ -83,20 +84,38 @@ class Site:
             outputs = measured = batch.feed(model)
         else:
             outputs, measured = layer_output(self.model, self.layer, lambda: batch.feed(model))
+        if len(batch) == 1 and isinstance(measured, Tensor) and measured.shape[:1] != (1,):
+            measured = measured[None]  # the model squeezed its batch axis away
         as_rows(measured, len(batch))
         if measured.ndim > 2 and measured.shape[1] == batch.n:
             measured = zero_padding(measured, batch.mask)
         return outputs, as_rows(measured, len(batch))
 
-    def _with_parameter(self, move: Callable[[Tensor], Tensor]) -> Tensor:
-        """Positions run along the parameter's first axis that is longer than 1."""
+    @cached_property
+    def _position_axis(self) -> int:
+        """The first axis that is long enough. If a later one has just n entries, the model's own use decides:
+        rows past the last position are never read."""
         parameter, n = self.tensors[self.on], self.batch.n
-        axis = next((axis for axis, size in enumerate(parameter.shape) if size > 1), 0)
-        if parameter.ndim == 0 or parameter.shape[axis] < n:
+        axes = [axis for axis, size in enumerate(parameter.shape) if size > 1 or n == 1]
+        exact = [axis for axis in axes if parameter.shape[axis] == n]
+        if exact and (exact[0] == axes[0] or parameter.shape[axes[0]] < n):
+            return exact[0]
+        if not axes or parameter.shape[axes[0]] < n:
             raise PermlabError(
                 f"{self.on!r} has shape {tuple(parameter.shape)} but the input has {n} positions; "
                 "name a parameter with a row for each position, or pass on='input'"
             )
+        if exact and not self.at_once:
+            altered, outputs = parameter.detach().clone(), []
+            altered.movedim(axes[0], 0)[n:] += 1
+            for value in (parameter, altered):
+                with self.same_dropout(), torch.no_grad():
+                    outputs.append(self.observe(self.batch, {self.on: value})[1])
+            return axes[0] if torch.allclose(outputs[0], outputs[1]) else exact[0]
+        return axes[0]
+
+    def _with_parameter(self, move: Callable[[Tensor], Tensor]) -> Tensor:
+        parameter, n, axis = self.tensors[self.on], self.batch.n, self._position_axis
         rows = parameter.movedim(axis, 0)
         moved = move(rows[:n])
         values = torch.cat([moved, rows[n:].expand(len(moved), *rows[n:].shape)], 1).movedim(1, axis + 1)
@@ -138,3 +157,13 @@ class Site:
         if device.type == "cpu":
             return torch.random.fork_rng(devices=[])
         return torch.random.fork_rng(devices=[device], device_type=device.type)
+
+
+def _declared_encoding(model: Any) -> str:
+    """`positional_encoding` may be a name, a parameter or buffer, or a module that holds exactly one."""
+    declared = getattr(model, "positional_encoding", None)
+    if isinstance(declared, str) or not isinstance(model, nn.Module):
+        return declared if isinstance(declared, str) else "input"
+    named = chain(model.named_parameters(), model.named_buffers())
+    held = [name for name, _ in named if name.partition(".")[0] == "positional_encoding"]
+    return held[0] if len(held) == 1 else "input"

@@ -57,9 +57,15 @@ class Worker:
                 self.report("queued")
                 time.sleep(0.25)
 
+        if self.deleted:
+            return
         if self.trainer and self.trainer.run.steps:
             self.trainer.finish().save(self.folder)
         self.report("finished" if self.trainer and self.trainer.done else "stopped")
+
+    @property
+    def deleted(self) -> bool:
+        return not (self.folder / jobs.JOB).exists()
 
     def has_turn(self) -> bool:
         if not self.turn.is_locked:
@@ -83,7 +89,7 @@ class Worker:
         return self.trainer
 
     def checkpoint(self) -> None:
-        if self.trainer and self.trainer.run.steps:
+        if self.trainer and self.trainer.run.steps and not self.deleted:
             self.trainer.record()
             self.trainer.run.save(self.folder)
 
