@@ -32,7 +32,9 @@ def tables() -> dict[str, list[tuple[str, ...]]]:
 def updated(page: str) -> str:
     for name, (header, *rows) in tables().items():
         lines = "".join(f"| {' | '.join(row)} |\n" for row in (header, ("---",) * len(header), *rows))
-        page = re.sub(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{lines}\n", page)
+        page, found = re.subn(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{lines}\n", page, count=1)
+        if not found:
+            raise SystemExit(f"{PAGE.name} has lost its marker <!-- {name} -->")
     return page
 
 

@@ -90,7 +90,8 @@ def cycles() -> Rows:
 
     The five RP-GIN models of the thesis's Section 5.5.2, with λ = 1/64, noise 0.1, γ = 0.001 and 1,000 steps: mean ±
     standard deviation over seeds 0 and 1. Accuracy is on 1,000 test graphs, so its standard error is 0.016 in each
-    run. The variance is the largest over 1,000 validation graphs, each sampled in 20 orders.
+    run. The variance is the largest over 1,000 validation graphs, each sampled in 20 orders. Every model stays near
+    chance, as in the thesis, where none passes about 0.6. A lower variance may only mean an answer nearer a constant.
     """
     for variant, extras in VARIANTS.items():
         for measure in ("prediction",) if extras is None else ("prediction", "latent"):
@@ -118,7 +119,7 @@ def poolings() -> Rows:
     Default runs at width 50. PROTEINS is accuracy after 150 steps, as mean ± standard deviation over the splits of
     seeds 0 to 2; one split of 200 graphs has a standard error near 0.03. QM9 is mean absolute error in eV after 1,200
     steps on 9,600 molecules, at seed 0. The talk's holdout figures come from 300 epochs, on all of QM9 at width 100,
-    which is why its errors are far lower.
+    and its errors there are far lower. `kernels` has 512 centres here, where the talk has 5nd.
     """
     talk = {
         "proteins": ("0.715", "0.765", "0.725 / 0.695", "0.71 / 0.72", "0.77", "0.71", "0.76"),

@@ -38,6 +38,7 @@ class Elsewhere(TorchDispatchMode):
 
 def dispatch(func, args, kwargs):
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    assert all(isinstance(t, Remote) or not t.is_meta for t in tensors), "torch made this tensor behind the mode's back"
     remote = any(isinstance(tensor, Remote) for tensor in tensors)
     if func.overloadpacket in INDEXING and isinstance(args[0], Remote):
         tensors = [args[0], *args[2:3]]  # indices may stay on the CPU

@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 
 import pytest
@@ -33,6 +34,7 @@ def test_train_stores_the_run_that_it_reports(command):
     assert (code, run.steps, run.settings.options["width"], run.settings.penalty.strength) == (0, 4, 8, 2)
     assert report["metrics"] == run.metrics
     assert find_run("max-sort-birkhoff-1").state == "finished"
+    assert "already holds a run" in command("train", "max", "mlp", "--out", report["folder"])[2]
     _, out, _ = command("lipschitz", "--run", "max-sort-birkhoff-1", "--json")
     assert json.loads(out)["upper"] == pytest.approx(run.key.norm().item())
 
@@ -41,6 +43,9 @@ def test_strength_stores_its_sweep(command):
     _, out, _ = command("strength", "first-large", "mlp", "--strengths", "0, 0.01, 100", "-o", "steps=100")
     assert "Order carries information" in out
     assert len(sweep_runs(stored_sweeps()["first-large-mlp-1"])) == 3
+    shutil.rmtree(find_run("first-large-mlp-birkhoff-2").folder)
+    command("train", "first-large", "mlp", "--steps", 1, "--penalty", "birkhoff")  # it takes the freed name
+    assert len(sweep_runs(stored_sweeps()["first-large-mlp-1"])) == 2
 
 
 def test_lipschitz_says_what_kind_each_number_is(command):

@@ -1,3 +1,5 @@
+import shutil
+
 import psutil
 
 from permlab import load_run, train
@@ -45,6 +47,15 @@ def test_jobs_wait_their_turn_and_a_killed_one_is_failed_with_its_checkpoint_int
     jobs.tell(second, "stop")
     reaches(second, "stopped")
     assert "test" in load_run(second).metrics
+
+
+def test_deleting_a_live_run_ends_it():
+    folder = jobs.start(LONG, "cpu", "step")
+    reaches(folder, "paused", 1)
+    pid = jobs.read_job(folder)["pid"]
+    shutil.rmtree(folder)
+    wait_until(lambda: not psutil.pid_exists(pid))
+    assert not folder.exists()
 
 
 def test_an_error_in_training_reaches_the_reader():

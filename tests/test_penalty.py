@@ -192,7 +192,10 @@ def test_every_variant_trains_and_ends_with_less_of_its_own_penalty(variant, sch
     monkeypatch.setattr("permlab.training.loop.final_metrics", lambda run, data: {})
     task, model, style, on, measure = variant
     penalty = Birkhoff(1e6, 0.1, style=style, on=on, measure=measure, scheme=scheme)
-    runs = [train(task, model, penalty=p, steps=20, batch_size=16, width=8, device="cpu") for p in (None, penalty)]
+    runs = [
+        train(task, model, penalty=p, steps=50 if task == "cycles" else 20, batch_size=16, width=8, device="cpu")
+        for p in (None, penalty)
+    ]
     batch = runs[0].model.standardize(Settings.of(task, model).load_data().inputs[:16].trimmed())
     without, with_it = (penalty(run.model.network.train(), batch, seed=0) for run in runs)
     assert with_it < 0.8 * without
@@ -202,6 +205,36 @@ def test_noise_inflates_the_latent_and_the_norm_penalty_holds_it():
     plain, noisy, held = (norms[-1] for norms in latent_noise_toy(steps=1500).values())
     assert noisy > 3 * plain
     assert plain < held < 0.8 * noisy
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.bool])
+@pytest.mark.parametrize("style", STYLES[:2])
+def test_a_whole_adjacency_matrix_is_mixed_like_any_other(style, dtype):
+    graphs, w = random_batch("graphs", 2, [N, N], N), randn(N)
+    values = [
+        Birkhoff(style=style)(lambda x, adj: adj @ w, Graphs(graphs.x, adj))
+        for adj in (graphs.adj, graphs.adj.to(dtype))
+    ]
+    assert values[0] == values[1] > 0
+
+
+class Convolutional(nn.Module):
+    """Channels come first, the output is squeezed, and a layer changes its buffers in every pass."""
+
+    def __init__(self):
+        super().__init__()
+        self.lift, self.out = nn.Conv1d(2, 6, 1), nn.utils.parametrizations.spectral_norm(nn.Linear(6, 3))
+        self.positional_encoding = nn.Parameter(torch.randn(1, 6, 1).repeat(1, 1, N))
+
+    def forward(self, x):
+        return self.out((self.lift(x.mT) + self.positional_encoding).tanh().mean(2)).squeeze()
+
+
+def test_an_encoding_is_found_by_its_attribute_and_mixed_along_its_positions():
+    model, x = Convolutional().double(), torch.randn(5, N, 2).numpy()
+    assert Birkhoff()(model, x) < 1e-9  # every position has the same encoding
+    nn.init.normal_(model.positional_encoding)
+    assert Birkhoff()(model, x) > 1e-2
 
 
 def test_token_ids_are_refused_and_the_remedy_works():

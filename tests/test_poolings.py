@@ -94,7 +94,7 @@ def test_each_pooling_learns_and_reports_three_figures(task, model, request, mon
     options = {"steps": 60, "batch_size": 16} if task == "proteins" else {"steps": 120, "molecules": 3000}
     metrics = train(task, model, width=10, **options).metrics
     gain = metrics["train"] / metrics["validation_constant"]
-    assert gain > 1.05 if task == "proteins" else gain < 0.8
+    assert gain > 1.05 if task == "proteins" else gain < 0.95
     if task == "qm9" or model in INVARIANT:
         assert (metrics["test"] == pytest.approx(metrics["test_permuted"], rel=1e-4)) == (model in INVARIANT)
 

@@ -54,7 +54,8 @@ def test_the_data_says_that_order_matters_in_first_large_and_not_in_max(monkeypa
     assert (invariant.chosen, invariant.order_matters) == (64, False)
 
 
-def test_the_five_cycle_models_run_and_differ():
+def test_the_five_cycle_models_run_and_differ(monkeypatch):
+    monkeypatch.setattr("permlab.training.evaluation.FINAL_EXAMPLES", 100)
     results = [cycle_detection(variant, measure="latent", steps=3, width=8, layers=2) for variant in VARIANTS]
     assert len({result.max_prediction_variance for result in results}) == 5
     assert all(0.4 < result.run.metrics["test"] < 0.6 for result in results)

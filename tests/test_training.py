@@ -1,5 +1,7 @@
 """The tuned defaults reach their targets. docs/measured.md has the same figures over more seeds."""
 
+import itertools
+
 import networkx as nx
 import pytest
 import torch
@@ -17,7 +19,7 @@ def test_a_transformer_learns_the_order_and_the_penalty_takes_it_away():
     plain, penalised = (train("max", "transformer", penalty=penalty) for penalty in (None, Birkhoff()))
 
     def error(run, x):
-        return (run.predict(x) - x.amax(1)).abs().mean()
+        return (run.predict(x) - x.amax(1)).abs().mean().item()
 
     others = sets, sets.sort(descending=True).values
     assert error(plain, sets.sort().values) < 0.5
@@ -59,17 +61,14 @@ def test_ordering_classifies_proteins_whatever_their_labelling_and_identity_does
 
 
 @pytest.mark.parametrize(("task", "model"), PAIRS)
-def test_a_step_of_every_pair_lowers_the_loss_on_its_batch(task, model, request):
+def test_every_pair_learns_a_batch_by_heart(task, model, request):
     if task == "proteins":
         request.getfixturevalue("proteins")
-    trainer = Trainer(Settings.of(task, model, batch_size=8, learning_rate=1e-4, jitter=0.0))
-    state, before = trainer.generator.get_state(), []
-    for _ in range(2):
-        trainer.generator.set_state(state)
-        trainer._batches = trainer._draw_batches()
+    trainer = Trainer(Settings.of(task, model, steps=8, width=8, learning_rate=3e-3, jitter=0.0, pi_sgd=False))
+    trainer._batches = itertools.repeat(trainer.data.train[:4])
+    for _ in range(8):
         trainer.step()
-        before.append(trainer._losses[-1].item())
-    assert before[1] < before[0]
+    assert trainer._losses[-1] < trainer._losses[0]
 
 
 def test_a_seed_fixes_the_run_and_the_global_generator_is_left_alone():
@@ -100,6 +99,7 @@ def test_pi_sgd_predicts_with_the_mean_over_sampled_orders():
         (lambda: train("max", "mlp", steps=20, learning_rate=1e30), "lower the learning_rate"),
         (lambda: train("max", "mlp", steps=1).predict(torch.ones(2, 7)), "pass exactly 10 elements"),
         (lambda: train("max", "mlp", steps=1).predict(torch.ones(10)), r"shape \(batch, n\)"),
+        (lambda: train("max", "mlp", steps=1).model(torch.ones(2, 12)), "weights for 10 positions"),
         (lambda: train("digits", "sort", steps=1).predict(Sets(torch.ones(1, 5, 2))), r"\(batch, n, 3\)"),
     ],
 )

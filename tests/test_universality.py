@@ -139,6 +139,17 @@ def test_decoding_inverts_encoding_for_universal_keys(columns, n):
         assert orbit_distance(decoded, x.double()) < (1e-9 if x.dtype == torch.float64 else 1e-4)
 
 
+def test_decoding_tells_rounding_from_difference():
+    for x in (torch.randn(3, 2) + 1e4 for _ in range(20)):
+        assert len(decode(sort_embedding(x, fan(7)), fan(7))) == 1
+    for x in torch.randn(20, 3, 2):
+        x[1] = x[0] + 1e-5 * torch.randn(2)
+        (decoded,) = decode(sort_embedding(x, fan(7)).tolist(), fan(7))
+        assert orbit_distance(decoded, x) < 1e-3
+    x, key = 10**6 + torch.tensor([[0, 0], [1, 3], [4, 2]]), [[1, 0, 1, 1], [0, 1, 1, -1]]
+    assert orbit_distance(decode(sort_embedding(x, key), key), x) < 1e-6
+
+
 def test_decoding_returns_every_candidate_once():
     x = randn(4, 2)
     candidates = decode(sort_embedding(x, torch.eye(2)), torch.eye(2))
