@@ -12,7 +12,6 @@ dependencies:
   - scikit-learn>=1.5
   - networkx>=3.3
   - safetensors>=0.5
-  - streamlit>=1.65
   - plotly>=7.1
   - pooch>=1.8
   - tqdm>=4.66
@@ -26,4 +25,6 @@ dependencies:
   - rdkit>=2025.3
   - pip
   - pip:
+      # conda-forge's Streamlit needs a pydeck that rules out ipywidgets 8.
+      - streamlit>=1.69
       - --editable .[notebooks,molecules]
