@@ -160,7 +160,7 @@ def search() -> Rows:
     evenly to a fiftieth. The sizes include those where keys are barely universal, which are the hardest.
     """
     generator = torch.Generator().manual_seed(2026)
-    for n, d, columns in ((3, 2, 5), (4, 2, 5), (5, 2, 6), (3, 3, 7), (4, 3, 8), (5, 3, 11)):
+    for n, d, columns in ((3, 2, 5), (4, 2, 5), (5, 2, 6), (3, 3, 7), (4, 3, 8), (5, 3, 11), (5, 3, 9)):
         row: dict[str, Any] = {"n": n, "d": d, "D": columns}
         for kind in ("plain", "skewed", "uneven", "a zero and a parallel column"):
             key = torch.randn(d, columns, generator=generator, dtype=torch.float64)

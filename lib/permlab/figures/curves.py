@@ -6,7 +6,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from permlab.figures.theme import LOGARITHMIC, PALETTE, figure, literal
+from permlab.figures.theme import PALETTE, figure, literal, logarithmic
 from permlab.training.run import Run
 
 FLOOR = 1e-14
@@ -20,7 +20,7 @@ def curve_figure(runs: Mapping[str, Run], column: str, title: str, height: int =
         for (name, run), colour in zip(runs.items(), cycle(PALETTE), strict=False)
         if run.history and column in run.history[0]
     ]
-    return figure(traces, height, title=title, showlegend=False, **_axes(runs, logarithmic=True))
+    return figure(traces, height, title=title, showlegend=False, **_axes(runs, logarithmic(traces)))
 
 
 def metric_figure(runs: Mapping[str, Run], height: int = 340) -> go.Figure:
@@ -31,7 +31,8 @@ def metric_figure(runs: Mapping[str, Run], height: int = 340) -> go.Figure:
         traces.append(_curve(run, "validation_permuted", f"{literal(name)}, shuffled", colour, "dot"))
     metric = next(iter(runs.values())).task.metric
     title = f"{metric.name.capitalize()}: given order (solid) and shuffled (dotted)"
-    return figure(traces, height, title=title, showlegend=False, **_axes(runs, not metric.higher_is_better))
+    yaxis = {"range": [0, 1.02]} if metric.higher_is_better else logarithmic(traces)
+    return figure(traces, height, title=title, showlegend=False, **_axes(runs, yaxis))
 
 
 def _curve(run: Run, column: str, name: str, colour: str, dash: str = "solid") -> dict[str, Any]:
@@ -46,10 +47,10 @@ def _curve(run: Run, column: str, name: str, colour: str, dash: str = "solid") -
     }
 
 
-def _axes(runs: Mapping[str, Run], logarithmic: bool) -> dict[str, Any]:
+def _axes(runs: Mapping[str, Run], yaxis: dict[str, Any]) -> dict[str, Any]:
     # The axis spans the whole run from the start, so that a live curve is seen to grow.
     last = max(run.settings.options["steps"] for run in runs.values())
     return {
         "xaxis": {"title": "step", "range": [0, last]},
-        "yaxis": LOGARITHMIC if logarithmic else {"range": [0, 1.02]},
+        "yaxis": yaxis,
     }

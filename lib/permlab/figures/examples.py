@@ -18,7 +18,8 @@ def example_figure(example: Batch, title: str = "", height: int = 300) -> go.Fig
         places = graph_layout(example.adj[0])
         starts, ends = places[example.adj[0].triu().nonzero().T]
         edges = {"type": "scatter", "mode": "lines", "line": {"color": GREY}, **segments(starts, ends)}
-        return figure([edges, numbered(places)], height, title=title, showlegend=False, **bare_axes())
+        hidden = {"visible": False}  # a graph has no true shape, so it may fill the width
+        return figure([edges, numbered(places)], height + 80, title=title, showlegend=False, xaxis=hidden, yaxis=hidden)
     if x.shape[1] > 1:
         return figure([numbered(x[:, :2])], height, title=title, showlegend=False, **bare_axes())
     shades = {"color": plain(x[:, 0]), "colorscale": SEQUENTIAL}
@@ -29,11 +30,12 @@ def example_figure(example: Batch, title: str = "", height: int = 300) -> go.Fig
 
 
 def graph_layout(adjacency: Tensor) -> Tensor:
-    """`(n, 2)` places for a graph's nodes."""
+    """`(n, 2)` places for a graph's nodes, with its longest extent from left to right."""
     import networkx as nx
 
     places = nx.kamada_kawai_layout(nx.from_numpy_array(plain(adjacency)), weight=None)
-    return torch.tensor([places[node].tolist() for node in range(len(adjacency))])
+    points = torch.tensor([places[node].tolist() for node in range(len(adjacency))])
+    return points @ torch.linalg.svd(points - points.mean(0)).Vh.T
 
 
 def numbered(points: Tensor) -> dict[str, Any]:

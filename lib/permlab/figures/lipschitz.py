@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab.figures.theme import BLUE, FAINT, GREEN, GREY, INK, LOGARITHMIC, ORANGE, SKY, coordinates, figure, segments
+from permlab.figures.theme import BLUE, FAINT, GREEN, GREY, INK, ORANGE, SKY, coordinates, figure, logarithmic, segments
 from permlab.sorting.lipschitz import Lipschitz
 from permlab.sorting.ratios import SampledRatios
 from permlab.symmetry.distance import align
@@ -77,7 +77,10 @@ def repeat_figure(gaps: Tensor, ratios: Mapping[str, Tensor], height: int = 460)
         {"type": "scatter", "mode": "lines", "name": name, "x": gaps, "y": values, "line": {"width": 3}}
         for name, values in ratios.items()
     ]
-    axes = {"xaxis": LOGARITHMIC | {"title": "gap", "dtick": 1}, "yaxis": LOGARITHMIC | {"title": "ratio, witnessed"}}
+    axes = {
+        "xaxis": logarithmic(traces, "x") | {"title": "gap"},
+        "yaxis": logarithmic(traces) | {"title": "ratio, witnessed"},
+    }
     return figure(traces, height, title="Near a repeated point", **axes)
 
 

@@ -7,7 +7,7 @@ import plotly.graph_objects as go
 
 from permlab.experiments.strength import StrengthSweep
 from permlab.figures.curves import FLOOR
-from permlab.figures.theme import BLUE, GREEN, GREY, INK, LOGARITHMIC, ORANGE, PINK, figure
+from permlab.figures.theme import BLUE, GREEN, GREY, INK, ORANGE, PINK, figure, logarithmic
 
 
 def strength_figure(sweep: StrengthSweep, planned: list[float] | None = None) -> go.Figure:
@@ -18,7 +18,7 @@ def strength_figure(sweep: StrengthSweep, planned: list[float] | None = None) ->
         "validation_permuted": ("shuffled", ORANGE, "dot"),
         "validation_reversed": ("reversed", GREEN, "dash"),
     }
-    yaxis = {"range": [0, 1.02]} if metric.higher_is_better else LOGARITHMIC
+    yaxis = {"range": [0, 1.02]} if metric.higher_is_better else None
     drawn = _against_strength(sweep, planned, curves, f"Validation {metric.name}", yaxis)
     line = {"color": GREY, "dash": "dot", "width": 1.5}
     ends = list(drawn.layout.xaxis.range)
@@ -30,7 +30,7 @@ def strength_sensitivity_figure(sweep: StrengthSweep, planned: list[float] | Non
     curves = {"orbit_variance": ("orbit variance, sampled", BLUE, "solid")}
     if "encoding_variance" in sweep.runs[0].history[-1]:
         curves["encoding_variance"] = ("positional encoding variance", PINK, "dash")
-    return _against_strength(sweep, planned, curves, "Sensitivity to order", LOGARITHMIC)
+    return _against_strength(sweep, planned, curves, "Sensitivity to order", None)
 
 
 def _against_strength(
@@ -38,7 +38,7 @@ def _against_strength(
     planned: list[float] | None,
     curves: dict[str, tuple[str, str, str]],
     title: str,
-    yaxis: dict[str, Any],
+    yaxis: dict[str, Any] | None,
 ) -> go.Figure:
     # Strengths are evenly spaced, since a logarithmic axis has no place for 0.
     strengths = sorted({*sweep.strengths, *(planned or [])})
@@ -68,4 +68,6 @@ def _against_strength(
         "showarrow": False,
         "font": {"color": INK},
     }
-    return figure(traces, 420, title=title, xaxis=xaxis, yaxis=yaxis, shapes=[band], annotations=[note])
+    return figure(
+        traces, 420, title=title, xaxis=xaxis, yaxis=yaxis or logarithmic(traces), shapes=[band], annotations=[note]
+    )

@@ -1,5 +1,6 @@
 """The one look of every figure. Its colours are Okabe and Ito's, which colour-blind readers can tell apart."""
 
+import math
 from collections.abc import Iterable
 from html import escape
 from typing import Any
@@ -16,7 +17,6 @@ PALETTE = (BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, INK)
 SEQUENTIAL = "Viridis"
 DIVERGING = [[0, BLUE], [0.5, "#F4F4F4"], [1, ORANGE]]
 SHADES = [[0, "#F4F4F4"], [1, BLUE]]
-LOGARITHMIC = {"type": "log", "minorloglabels": "complete", "nticks": 7}
 
 CONFIG = {"displaylogo": False, "showSendToCloud": False, "modeBarButtonsToRemove": ["select2d", "lasso2d"]}
 """Pass this wherever a figure is shown. It removes the button that uploads a chart."""
@@ -76,6 +76,14 @@ def segments(starts: Tensor, ends: Tensor) -> dict[str, Tensor]:
 def coordinates(points: Tensor) -> dict[str, Tensor]:
     """`(count, 2)` or `(count, 3)` points as a trace's x, y and z."""
     return dict(zip("xyz", points.float().T, strict=False))
+
+
+def logarithmic(traces: Iterable[dict[str, Any]], axis: str = "y") -> dict[str, Any]:
+    """A logarithmic axis whose labels are as dense as these traces leave room for."""
+    values = [float(value) for trace in traces for value in trace[axis] if value > 0] or [1.0]
+    decades = math.log10(max(values) / min(values))
+    ticks = {} if decades < 0.7 else {"dtick": "D2" if decades < 2 else math.ceil(decades / 6)}
+    return {"type": "log", "minorloglabels": "complete", **ticks}
 
 
 def matrix_axes(size: int, title: str = "") -> dict[str, Any]:
