@@ -141,5 +141,7 @@ def test_examples_survive_being_typed():
         typed = parse_example(format_example(example), example)
         torch.testing.assert_close(typed.values, example.trimmed().values, rtol=1e-5, atol=1e-6)
     assert parse_numbers("3\n1\n2") == [3, 1, 2]
+    with refused("'1,5' could be one number or two"):
+        parse_numbers("1,5\n2")
     with refused("two nodes from 1 to 5"):
         parse_example("0 1", example)

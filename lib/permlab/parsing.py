@@ -19,7 +19,11 @@ def parse_numbers(text: str, name: str = "the input") -> list[float]:
     >>> parse_numbers("3, 14, 15"), parse_numbers("1,5; 2,5"), parse_numbers("[1,2,3]")
     ([3.0, 14.0, 15.0], [1.5, 2.5], [1.0, 2.0, 3.0])
     """
-    return [value for row in _read(_lines(text, name), name) for value in row]
+    lines = _lines(text, name)
+    doubtful = [line for line in lines if _DECIMAL_COMMA.fullmatch(line)]
+    if len(lines) > 1 and doubtful and all(line in doubtful or line.lstrip("+-").isdecimal() for line in lines):
+        raise PermlabError(f"in {name}, {doubtful[0]!r} could be one number or two; {_EXAMPLE}")
+    return [value for row in _read(lines, name) for value in row]
 
 
 def parse_matrix(text: str, name: str = "the key") -> list[list[float]]:
@@ -72,7 +76,7 @@ def parse_options(settings: Iterable[str]) -> dict[str, Any]:
 def _lines(text: str, name: str) -> list[str]:
     if len(text) > MAX_CHARACTERS:
         raise PermlabError(f"{name} is over {MAX_CHARACTERS:,} characters long; pass it to the library instead")
-    text = re.sub(r"[\])]\s*,?\s*[\[(]", "\n", text.replace("−", "-"))
+    text = re.sub(r"[\])]\s*,?\s*[\[(]", "\n", text.replace("−", "-").replace('"', ""))
     lines = [line.strip("[]() \t,;") for line in text.splitlines()]
     if not any(lines):
         raise PermlabError(f"{name} is empty; {_EXAMPLE}")

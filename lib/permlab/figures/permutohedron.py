@@ -48,7 +48,7 @@ def permutohedron_figure(
         drawn = _traces(panel, vertex, 0.32 / max(longest, (high - low) / 50))
         if panel.view.polytope.n == 3:
             traces += [{"type": "scatter", "xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} | trace for trace in drawn]
-            axis = {"visible": False, "fixedrange": True, "range": [-2, 2]}
+            axis = {"visible": False, "fixedrange": True, "range": [-2.1, 2.1]}
             layout[f"xaxis{suffix}"] = axis | {"domain": domain}
             layout[f"yaxis{suffix}"] = axis | {"scaleanchor": f"x{suffix}"}
         else:
@@ -126,7 +126,7 @@ def _traces(panel: Panel, vertex: int | None, field_scale: float) -> list[dict[s
     }
     return [
         *traces,
-        quiet | labels | coordinates((1.22 if flat else 1.19) * corners),
+        quiet | labels | coordinates((1.28 if flat else 1.19) * corners),
         vertices | coordinates(lift * corners) | {"hovertext": hover, "hoverinfo": "text"},
     ]
 
