@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from permlab import Birkhoff, Run, design_key, fan, lipschitz, sample_ratios, sweep_strength, train
+from permlab import Birkhoff, Run, design_key, fan, lipschitz, random_key, sample_ratios, sweep_strength, train
 from permlab.experiments.cycles import VARIANTS, cycle_detection
 from permlab.experiments.latent_noise import latent_noise_toy
 from permlab.sorting.keys import parse_key
@@ -157,7 +157,7 @@ def search() -> Rows:
 
     The default search's ratio, over the best of it and of one with five times the starts and another seed. Keys are
     Gaussian, from seed 2026, and are not those on which the search was tuned. Skewed rows, or uneven columns, shrink
-    evenly to a fiftieth. The sizes include those where keys are barely universal, which are the hardest.
+    evenly to a fiftieth. Keys with few columns are the hardest.
     """
     generator = torch.Generator().manual_seed(2026)
     for n, d, columns in ((3, 2, 5), (4, 2, 5), (5, 2, 6), (3, 3, 7), (4, 3, 8), (5, 3, 11), (5, 3, 9)):
@@ -173,6 +173,17 @@ def search() -> Rows:
             usual, longer = lipschitz(key, n), lipschitz(key, n, starts=1280, seed=1)
             row[kind] = f"{usual.lower_witnessed / min(usual.lower_witnessed, longer.lower_witnessed):.3f}"
         yield row
+
+
+def search_spread() -> Rows:
+    """Where the search is a lottery
+
+    The witnessed ratio over σ₁ for `random_key(3, D)` and five points, at four seeds of the search. With so few
+    columns, a great many choices of matchings nearly collide. The search finds some, but not reliably the best.
+    """
+    for columns in (7, 8):
+        results = {f"seed {seed}": lipschitz(random_key(3, columns), 5, seed=seed) for seed in range(4)}
+        yield {"D": columns, **{name: f"{r.lower_witnessed / r.upper:.2e}" for name, r in results.items()}}
 
 
 def design() -> Rows:
@@ -203,5 +214,6 @@ TABLES = [
     poolings,
     constants,
     search,
+    search_spread,
     design,
 ]
