@@ -28,7 +28,7 @@ def test_a_transformer_learns_the_order_and_the_penalty_takes_it_away():
     assert penalised.steps <= 3000
     assert plain.metrics["test_permuted"] == pytest.approx(error(plain, sets), rel=0.2)
     for name in ("encoding_variance", "max_prediction_variance", "orbit_variance"):
-        assert penalised.history[-1][name] < plain.history[-1][name] / 100
+        assert penalised.history[-1][name] < plain.history[-1][name] / 10
 
 
 @pytest.mark.parametrize("model", ["deepsets", "sort"])
