@@ -6,7 +6,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
-COURSE_TESTS := tests/test_notebooks.py tests/browser/test_teaching.py
+COURSE_TESTS := tests/lessons/test_notebooks.py tests/browser/test_teaching.py
 
 .PHONY: run test test-course html setup lint recorded measured results bench docs notebooks screenshot constraints
 
@@ -26,12 +26,13 @@ setup: .venv/.installed-all
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 # The runs in data/ that every page opens on.
 recorded: .venv/.installed
-	$(BIN)/python benchmarks/record.py
-	$(BIN)/python benchmarks/record_course.py
+	$(BIN)/python tools/record.py
+	$(BIN)/python tools/record_course.py
 
 # The tables in docs/measured.md. ARGS may name some of them.
 measured: .venv/.installed
@@ -39,8 +40,8 @@ measured: .venv/.installed
 
 # The tables in docs/training.md, docs/reference.md, and the table in docs/audit.md.
 docs: .venv/.installed
-	$(BIN)/python benchmarks/declared.py
-	$(BIN)/python benchmarks/aggregations.py
+	$(BIN)/python tools/declared.py
+	$(BIN)/python tools/aggregations.py
 
 # The tables in docs/speed.md. ARGS may name some of them.
 bench: setup
@@ -52,18 +53,18 @@ results: .venv/.installed
 
 # Runs the notebooks, and stores their outputs with a PNG of each figure. ARGS may give the numbers of some.
 notebooks: setup
-	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/run_notebooks.py $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python tools/run_notebooks.py $(ARGS)
 
 # The course as static pages, which work offline.
 html: setup
-	$(BIN)/python benchmarks/build_html.py build/course
+	$(BIN)/python tools/build_html.py build/course
 
 screenshot: setup
-	$(BIN)/python benchmarks/screenshot.py
+	$(BIN)/python tools/screenshot.py
 
 # Pins the direct dependencies to the versions in .venv.
 constraints:
-	$(BIN)/python benchmarks/pin.py
+	$(BIN)/python tools/pin.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "permlab needs Python 3.11 or newer; name one, as in: make run PYTHON=python3.12")'

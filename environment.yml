@@ -23,6 +23,7 @@ dependencies:
   - filelock>=3.15
   - psutil>=6.0
   - joblib>=1.4
+  - lazy-loader>=0.4
   - jupyterlab>=4.4
   - ipywidgets>=8.1
   - anywidget>=0.9

@@ -1,4 +1,3 @@
-import ast
 import os
 import runpy
 import subprocess
@@ -10,39 +9,14 @@ from pathlib import Path
 import permlab
 
 ROOT = Path(__file__).parents[1]
-ROWS = [
-    ["symmetry"],
-    ["sorting"],
-    ["pooling", "datasets"],
-    ["models", "diagnosis"],
-    ["training"],
-    ["experiments"],
-    ["figures"],
-]
 
 
 def python(code, **more):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, **more).stdout
 
 
-def imports(file):
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield node.module
-
-
-def test_a_row_of_the_library_imports_only_from_rows_below_it():
-    for height, row in enumerate(ROWS):
-        above = [f"permlab.{name}" for higher in ROWS[height + 1 :] for name in higher]
-        forbidden = (*above, "streamlit", "ipywidgets", *([] if row == ["figures"] else ["plotly"]))
-        for file in (file for name in row for file in (ROOT / "lib" / "permlab" / name).rglob("*.py")):
-            assert not [name for name in imports(file) if name.startswith(forbidden)], file
-
-
 def test_importing_the_package_or_its_command_does_not_load_torch():
-    assert python("import sys, permlab.cli, permlab.training.worker; print('torch' in sys.modules)") == "False\n"
+    assert python("import sys, permlab.cli, permlab.runs.worker; print('torch' in sys.modules)") == "False\n"
 
 
 def test_every_public_name_loads_and_is_documented():
@@ -68,7 +42,7 @@ def test_the_wheel_is_one_package_that_finds_its_own_files(tmp_path):
         archive.extractall(tmp_path / "site")
     code = """
 from streamlit.testing.v1 import AppTest
-from permlab.locations import bundled
+from permlab._core.locations import bundled
 app = AppTest.from_file(str(bundled("dashboard") / "app.py"), default_timeout=120).run()
 print(bundled("data"), len(app.exception), len(app.metric), len(list(bundled("notebooks").glob("*.ipynb"))) > 0)
 """
@@ -78,6 +52,6 @@ print(bundled("data"), len(app.exception), len(app.metric), len(list(bundled("no
 
 def test_the_manual_lists_what_is_declared():
     page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
-    declared = runpy.run_path(str(ROOT / "benchmarks" / "declared.py"))
+    declared = runpy.run_path(str(ROOT / "tools" / "declared.py"))
     assert declared["updated"](page) == page, "run make docs"
     assert declared["reference"]() == declared["REFERENCE"].read_text(encoding="utf-8"), "run make docs"

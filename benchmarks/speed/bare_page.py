@@ -8,14 +8,14 @@ from permlab import load_run
 from permlab.diagnosis.landscape import landscape, tangents_at, walk
 from permlab.figures.permutohedron import Panel, permutohedron_figure
 from permlab.figures.theme import CONFIG
-from permlab.training.shelf import find_run
-from permlab.training.specimens import specimens
+from permlab.runs.store import find_run
+from permlab.training.examples import held_out_examples
 
 
 @st.cache_resource
 def fixed(name: str) -> tuple[Any, ...]:
     run = load_run(find_run(name).folder)
-    example = specimens(run.settings)[0].inputs
+    example = held_out_examples(run.settings)[0].inputs
     view = landscape(run.model, example)
     return run, example, view, tangents_at(run.model, example, view, 0)
 

@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl, urlsplit
 import numpy as np
 from playwright.sync_api import BrowserContext, Page, TimeoutError
 
-from permlab.training import jobs
+from permlab.runs import jobs
 from permlab.training.settings import Settings
 from speed.serving import Server, chromium, serving, settle, training, window
 from speed.timing import Row

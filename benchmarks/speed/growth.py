@@ -103,9 +103,7 @@ def _measure(name: str, model: str, n: int, count: int) -> tuple[float, float]:
 
 def growth(names: tuple[str, ...] = tuple(ACTIVITIES)) -> Iterator[Row]:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        [__name__, "torch._dynamo", "permlab.datasets.own.reading", "sklearn.model_selection"]
-    )
+    context.set_forkserver_preload([__name__, "torch._dynamo", "permlab.userdata.reading", "sklearn.model_selection"])
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as fresh:
         for name in names:
             activity = ACTIVITIES[name]

@@ -8,7 +8,7 @@ import numpy as np
 from playwright.sync_api import BrowserContext, Page
 
 from permlab import load_run
-from permlab.training import jobs
+from permlab.runs import jobs
 from permlab.training.settings import Settings
 from speed.serving import Server, chromium, serving, settle, training, wait_until, window
 from speed.timing import Comparison, Row

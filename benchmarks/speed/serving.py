@@ -15,8 +15,8 @@ from unittest.mock import patch
 import psutil
 from playwright.sync_api import BrowserContext, Page, sync_playwright
 
-from permlab.launcher import LOOPBACK, choose_port, port_problem, server_options
-from permlab.training import jobs
+from permlab.cli.launcher import LOOPBACK, choose_port, port_problem, server_options
+from permlab.runs import jobs
 from permlab.training.settings import Settings
 
 PATIENCE = 180  # seconds

@@ -6,13 +6,13 @@ import streamlit as st
 import torch
 
 from parts import link
+from permlab._core.errors import PermlabError
 from permlab.datasets.examples import take
 from permlab.datasets.typed import format_example, parse_example
-from permlab.errors import PermlabError
+from permlab.runs.store import StoredRun
 from permlab.symmetry.batches import Batch
+from permlab.training.examples import HeldOutExample, held_out_examples
 from permlab.training.settings import Settings
-from permlab.training.shelf import StoredRun
-from permlab.training.specimens import Specimen, specimens
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,24 +29,24 @@ class Chosen:
 def choose(stored: StoredRun) -> Chosen:
     if stored.settings is None:
         raise PermlabError(stored.message)
-    task, offered = stored.settings.definition, _specimens(repr(stored.settings), stored.settings)
-    specimen = offered[
+    task, offered = stored.settings.definition, _held_out_examples(repr(stored.settings), stored.settings)
+    example = offered[
         link.integer("Validation example", "example", 1, 1, len(offered), resets=["input", "positions"]) - 1
     ]
     names = task.classes or task.labels
-    label = int(specimen.target) if names else 0
+    label = int(example.target) if names else 0
     quantity = f"probability of {names[label]}" if names else "prediction"
-    if specimen.smiles:
-        text = link.text("Its SMILES string", "input", specimen.smiles, height=68)
+    if example.smiles:
+        text = link.text("Its SMILES string", "input", example.smiles, height=68)
         example = take(task.read(text), torch.tensor([0]))
         return Chosen(example, label, quantity, (stored.name, st.query_params.get("example"), text))
     what = "edges" if task.kind == "graphs" else "points, one a line" if task.features > 1 else "numbers"
-    text = link.text(f"Its {what}", "input", format_example(specimen.inputs), height=68 if what == "numbers" else 140)
+    text = link.text(f"Its {what}", "input", format_example(example.inputs), height=68 if what == "numbers" else 140)
     return Chosen(
-        parse_example(text, specimen.inputs), label, quantity, (stored.name, st.query_params.get("example"), text)
+        parse_example(text, example.inputs), label, quantity, (stored.name, st.query_params.get("example"), text)
     )
 
 
 @st.cache_resource(max_entries=8, show_spinner="Reading the task's data")
-def _specimens(identity: str, _settings: Settings) -> list[Specimen]:
-    return specimens(_settings)
+def _held_out_examples(identity: str, _settings: Settings) -> list[HeldOutExample]:
+    return held_out_examples(_settings)

@@ -6,11 +6,11 @@ import streamlit as st
 from torch import Tensor
 
 from parts import link, runs
-from permlab.parsing import format_matrix
+from permlab._core.parsing import format_matrix
+from permlab.runs.store import StoredRun
 from permlab.sorting.keys import parse_key
 from permlab.sorting.lipschitz import Lipschitz, lipschitz
 from permlab.sorting.universality import Universality, universality
-from permlab.training.shelf import StoredRun
 
 LEARNED, OWN = "A run's key", "My own"
 PRESETS = ("[I 1]", "Fan 4", "Fan 5", "Fan 8", "Random 2x6")

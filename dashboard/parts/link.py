@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from parts import frame
-from permlab.errors import PermlabError, number, one_of, whole_number
-from permlab.parsing import parse_options
+from permlab._core.errors import PermlabError, number, one_of, whole_number
+from permlab._core.parsing import parse_options
 
 T = TypeVar("T")
 _SECONDS_IN_FLIGHT = 10

@@ -8,8 +8,8 @@ import streamlit as st
 import torch
 
 from parts import frame, link
-from permlab import launcher
-from permlab.diagnosis.own_model import OwnModel
+from permlab.auditing.own_model import OwnModel
+from permlab.cli import launcher
 from permlab.symmetry.batches import Batch, Model
 
 YOURS = "Your model"

@@ -6,10 +6,10 @@ from pathlib import Path
 import streamlit as st
 
 from parts import frame, link
-from permlab.devices import available_devices, choose_device, describe_device
-from permlab.errors import PermlabError
+from permlab._core.devices import available_devices, choose_device, describe_device
+from permlab._core.errors import PermlabError
+from permlab.runs.store import RECORDED, StoredRun, describe_run, stored_runs
 from permlab.training.run import Run, load_run
-from permlab.training.shelf import RECORDED, StoredRun, describe_run, stored_runs
 
 SECONDS_BETWEEN_UPDATES = 0.5
 NONE = "none"

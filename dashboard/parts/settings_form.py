@@ -5,16 +5,16 @@ from typing import Any
 import streamlit as st
 
 from parts import link, upload
-from permlab.datasets.own.task import OwnTask
+from permlab._core.tensors import MAX_SEED
+from permlab.birkhoff.penalty import MAX_TANGENTS, STYLES, Birkhoff
+from permlab.birkhoff.schemes import SCHEMES
 from permlab.datasets.tasks import TASKS
 from permlab.experiments.strength import SEES_ORDER, SWEPT_MODELS
 from permlab.models.catalogue import MODELS
-from permlab.symmetry.schemes import SCHEMES
-from permlab.tensors import MAX_SEED
 from permlab.training.options import OPTIONS
-from permlab.training.penalty import MAX_TANGENTS, STYLES, Birkhoff
 from permlab.training.recipes import live_options
 from permlab.training.settings import Settings, default_options, definition_of, models_for
+from permlab.userdata.task import OwnTask
 
 _ON_TASK = ("model", "on", *OPTIONS)
 

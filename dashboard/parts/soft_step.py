@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from parts import chart, link
+from permlab.birkhoff.decomposition import decompose
+from permlab.birkhoff.polytope import distance_from_identity
+from permlab.birkhoff.schemes import SCHEMES, soft_permutations
 from permlab.diagnosis.landscape import Tangent
 from permlab.figures.permutohedron import tangent_name
 from permlab.figures.soft import decomposition_figure, matrix_figure, soft_graph_figure
 from permlab.symmetry.batches import Graphs
-from permlab.symmetry.birkhoff import distance_from_identity
-from permlab.symmetry.decomposition import decompose
-from permlab.symmetry.schemes import SCHEMES, soft_permutations
 
 
 def choose(tangents: Sequence[Tangent]) -> tuple[Tensor, float]:

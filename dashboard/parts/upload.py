@@ -15,18 +15,18 @@ from typing import Any
 import streamlit as st
 
 from parts import frame, link
-from permlab.datasets.own import OwnData, facts, read_data
-from permlab.datasets.own.cells import MARKS
-from permlab.datasets.own.limits import MAX_MEGABYTES
-from permlab.datasets.own.meaning import PROBLEMS
-from permlab.datasets.own.opening import Opened, open_data
-from permlab.datasets.own.reading import KINDS
-from permlab.datasets.own.tables import Table
-from permlab.datasets.own.task import OwnTask
-from permlab.errors import PermlabError
-from permlab.locations import home
+from permlab._core.decimals import MARKS
+from permlab._core.errors import PermlabError
+from permlab._core.files import write_atomically
+from permlab._core.locations import home
 from permlab.training.own_data import keep_copy
-from permlab.training.storage import write_atomically
+from permlab.userdata import OwnData, facts, read_data
+from permlab.userdata.limits import MAX_MEGABYTES
+from permlab.userdata.meaning import PROBLEMS
+from permlab.userdata.opening import Opened, open_data
+from permlab.userdata.reading import KINDS
+from permlab.userdata.tables import Table
+from permlab.userdata.task import OwnTask
 
 OWN, GUESS = "your own file", "(guess)"
 _CHOICES = ("set_column", "target", "problem", "features", "kind", "decimal", "sheet", "targets")

@@ -5,12 +5,13 @@ from dataclasses import replace
 import streamlit as st
 
 from parts import chart, frame, link, own_model
-from permlab.diagnosis.auditing import Report, audit
-from permlab.diagnosis.own_model import OwnModel
+from permlab._core.tensors import MAX_SEED
+from permlab.auditing.gallery import GALLERY
+from permlab.auditing.interface import audit
+from permlab.auditing.own_model import OwnModel
+from permlab.auditing.report import Report
 from permlab.figures.audit import deviation_figure, witness_figure
-from permlab.models.gallery import GALLERY
 from permlab.reports.audit_page import section
-from permlab.tensors import MAX_SEED
 
 
 def show() -> None:

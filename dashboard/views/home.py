@@ -4,14 +4,14 @@ import streamlit as st
 import torch
 
 from parts import chart, frame, link, runs
+from permlab._core.devices import describe_device
+from permlab._core.errors import whole_number
 from permlab.datasets.typed import parse_example
-from permlab.devices import describe_device
-from permlab.errors import whole_number
 from permlab.figures.examples import example_figure
 from permlab.figures.orbit import shuffles_figure
+from permlab.runs.store import RECORDED, find_run
 from permlab.symmetry.batches import Sets
 from permlab.symmetry.orders import random_orders
-from permlab.training.shelf import RECORDED, find_run
 
 MODELS = {"A perceptron": "max-mlp", "DeepSets": "max-deepsets"}
 NUMBERS = "7 12 23 35 41 48 56 69 74 88"

@@ -7,14 +7,14 @@ from functools import partial
 import streamlit as st
 
 from parts import chart, frame, inputs, link, own_model, runs, soft_step
+from permlab._core.errors import PermlabError, whole_number
+from permlab.auditing.own_model import OwnModel
 from permlab.datasets.typed import format_example
 from permlab.diagnosis.landscape import Landscape, Tangent, gradient_field, landscape, tangents_at, walk
-from permlab.diagnosis.own_model import OwnModel
-from permlab.errors import PermlabError, whole_number
 from permlab.figures.permutohedron import Panel, permutohedron_figure, tangent_name, vertex_names
+from permlab.runs.store import StoredRun
 from permlab.symmetry.batches import Batch, Model
 from permlab.training.run import Run
-from permlab.training.shelf import StoredRun
 
 ON_POSITIONS = ("vertex", "toward", "epsilon")
 

@@ -3,15 +3,15 @@
 import streamlit as st
 
 from parts import chart, frame, inputs, link, own_model, runs
-from permlab.diagnosis.own_model import OwnModel
+from permlab._core.tensors import MAX_SEED
+from permlab.auditing.own_model import OwnModel
 from permlab.diagnosis.sensitivity import Sensitivity, sensitivity
 from permlab.figures.examples import example_figure
 from permlab.figures.orbit import orbit_figure, swap_figure
 from permlab.figures.theme import PALETTE
+from permlab.runs.store import StoredRun
 from permlab.symmetry.batches import Batch
-from permlab.tensors import MAX_SEED
 from permlab.training.run import Run
-from permlab.training.shelf import StoredRun
 from views import tradeoffs
 
 ONE_INPUT = "One input"

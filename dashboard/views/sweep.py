@@ -3,12 +3,12 @@
 import streamlit as st
 
 from parts import chart, frame, link, runs, settings_form, upload
+from permlab._core.parsing import format_matrix, parse_numbers
 from permlab.experiments.stored_sweeps import start_sweep, stored_sweeps, sweep_runs
 from permlab.experiments.strength import STRENGTHS, StrengthSweep
 from permlab.figures.strength import strength_figure, strength_sensitivity_figure
-from permlab.parsing import format_matrix, parse_numbers
-from permlab.training import jobs
-from permlab.training.shelf import RECORDED, StoredRun
+from permlab.runs import jobs
+from permlab.runs.store import RECORDED, StoredRun
 
 
 def show() -> None:

@@ -6,19 +6,19 @@ from dataclasses import replace
 import streamlit as st
 
 from parts import chart, frame, link, runs
+from permlab._core.errors import PermlabError
+from permlab._core.parsing import parse_numbers
+from permlab._core.tensors import MAX_SEED
 from permlab.datasets.tasks import TASKS
-from permlab.errors import PermlabError
 from permlab.experiments.tradeoffs import Tradeoff, arity_settings, arity_tradeoff, order_tradeoff
 from permlab.figures.curves import curve_figure, metric_figure
 from permlab.figures.tradeoffs import cost_figure, error_figure
 from permlab.models.catalogue import MODELS
-from permlab.parsing import parse_numbers
-from permlab.tensors import MAX_SEED
-from permlab.training import jobs
+from permlab.runs import jobs
+from permlab.runs.store import RECORDED, StoredRun, find_run
 from permlab.training.recipes import live_options
 from permlab.training.run import Run
 from permlab.training.settings import Settings, models_for
-from permlab.training.shelf import RECORDED, StoredRun, find_run
 
 
 def _orders() -> None:

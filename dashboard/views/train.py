@@ -6,10 +6,10 @@ import streamlit as st
 
 from parts import chart, frame, link, runs, settings_form, upload
 from permlab.figures.curves import curve_figure, metric_figure
-from permlab.training import jobs
+from permlab.runs import jobs
+from permlab.runs.store import StoredRun, find_run
 from permlab.training.run import Run
 from permlab.training.settings import Settings
-from permlab.training.shelf import StoredRun, find_run
 from views import sweep
 
 SWEEP = "Sweep λ"

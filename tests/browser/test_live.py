@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from reading import changed, chart, metric, press, settled, trace
 
 from permlab import load_run
-from permlab.training import jobs
+from permlab.runs import jobs
 from permlab.training.settings import Settings
 from support import wait_until
 

@@ -8,7 +8,7 @@ from reading import changed, chart, press, settled, trace
 from permlab.experiments.catalogue import ENTRIES
 from permlab.experiments.reproduction import load_reproduction, results_folder
 from permlab.reports.results import save
-from permlab.training import jobs
+from permlab.runs import jobs
 from permlab.training.settings import Settings
 from support import wait_until
 

@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 from reading import chart, press
 
 from permlab import load_run
-from permlab.training import jobs
+from permlab.runs import jobs
 
 NAME, COLUMN, CLASS = "<img src=x> **a**.csv", "<i>x</i> :red[y]", "[b](http://127.0.0.1:1)"
 

@@ -4,16 +4,16 @@ import streamlit as st
 import torch
 
 from parts import chart, frame, link, runs
+from permlab._core.errors import PermlabError, whole_number
 from permlab.datasets.examples import take
 from permlab.datasets.smiles import read_smiles
 from permlab.datasets.tasks import TASKS
 from permlab.diagnosis.probing import outputs_in_orders
-from permlab.errors import PermlabError, whole_number
 from permlab.figures.molecules import molecule_figure, spread_figure
+from permlab.runs.store import StoredRun
 from permlab.symmetry.batches import Graphs
 from permlab.symmetry.orders import random_orders
 from permlab.symmetry.traversals import all_traversals, traverse
-from permlab.training.shelf import StoredRun
 
 ORDERS, MAX_ATOMS = 200, 150
 BISPHENOL_A = "CC(C)(c1ccc(O)cc1)c1ccc(O)cc1"

@@ -6,12 +6,12 @@ import streamlit as st
 import torch
 
 from parts import chart, frame, link, runs
-from permlab.errors import whole_number
+from permlab._core.errors import whole_number
+from permlab._core.tensors import MAX_SEED
 from permlab.experiments.graph_pair import MAX_STEPS, PairTraining
 from permlab.figures.graphs import embedding_figure, graph_figure, relabelling_figure
 from permlab.figures.theme import PALETTE
 from permlab.symmetry.orders import random_orders
-from permlab.tensors import MAX_SEED
 from views.graphs.pair import Pair, choose
 
 MAX_RELABELLINGS = 100

@@ -6,10 +6,10 @@ import streamlit as st
 from torch import Tensor
 
 from parts import chart, frame, keys, link, runs
+from permlab._core.tensors import MAX_SEED
 from permlab.figures.lipschitz import distances_figure, pair_figure
+from permlab.runs.store import StoredRun
 from permlab.sorting.ratios import SampledRatios, sample_ratios
-from permlab.tensors import MAX_SEED
-from permlab.training.shelf import StoredRun
 
 
 def show() -> None:

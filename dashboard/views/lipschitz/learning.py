@@ -4,7 +4,7 @@ import streamlit as st
 
 from parts import chart, frame, keys, runs
 from permlab.figures.lipschitz import bracket_figure
-from permlab.training.shelf import StoredRun
+from permlab.runs.store import StoredRun
 
 
 def show() -> None:

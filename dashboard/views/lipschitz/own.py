@@ -5,12 +5,12 @@ import torch
 from torch import Tensor
 
 from parts import chart, frame, link, own_model
-from permlab.diagnosis.own_model import OwnModel
-from permlab.errors import PermlabError
+from permlab._core.errors import PermlabError
+from permlab._core.tensors import MAX_SEED
+from permlab.auditing.own_model import OwnModel
 from permlab.figures.lipschitz import pair_figure, repeat_figure
 from permlab.sorting.any_embedding import CLOSEST, WitnessedRatio, ratios_near_a_repeat, search_ratio
 from permlab.sorting.ratios import MAX_POINTS
-from permlab.tensors import MAX_SEED
 from views.lipschitz.smooth import GAPS
 
 

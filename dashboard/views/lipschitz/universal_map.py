@@ -6,11 +6,11 @@ import streamlit as st
 import torch
 
 from parts import chart, frame, keys, link
-from permlab.errors import whole_number
+from permlab._core.errors import whole_number
+from permlab._core.locations import bundled
 from permlab.experiments.universal_keys import COLUMNS, key_of
 from permlab.figures.lipschitz import pair_figure
 from permlab.figures.universality import universality_figure
-from permlab.locations import bundled
 
 
 def show() -> None:

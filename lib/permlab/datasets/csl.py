@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
+from permlab._core.errors import PermlabError, whole_number
 from permlab.datasets.examples import Dataset
-from permlab.errors import PermlabError, whole_number
 from permlab.symmetry.batches import Graphs
 from permlab.symmetry.orders import random_orders
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 
+from permlab._core.errors import PermlabError
+from permlab._core.tensors import as_tensor
 from permlab.datasets.examples import Dataset
-from permlab.errors import PermlabError
 from permlab.symmetry.batches import Sets
-from permlab.tensors import as_tensor
 
 
 def digit_sets(images: Any) -> Sets:

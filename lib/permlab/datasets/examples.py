@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
+from permlab._core.tensors import Seed
 from permlab.datasets.nodes import Nodes
 from permlab.datasets.smiles import Molecules
 from permlab.symmetry.batches import Batch, Graphs, Sets
 from permlab.symmetry.orders import reversing_orders, shuffling_orders
-from permlab.tensors import Seed
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,12 +6,12 @@ from typing import Any
 
 import torch
 
+from permlab._core.errors import PermlabError
+from permlab._core.tensors import as_tensor, require_finite
 from permlab.datasets.examples import GraphList, Inputs, sizes_of
 from permlab.datasets.nodes import Nodes
 from permlab.datasets.smiles import EDGE_FEATURES, read_smiles
-from permlab.errors import PermlabError
 from permlab.symmetry.batches import Batch, Graphs, Sets
-from permlab.tensors import as_tensor, require_finite
 
 MAX_NODES = 10_000
 MAX_SPARSE_NODES = 1_000_000

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from permlab._core.tensors import as_generator
 from permlab.datasets.examples import Dataset
 from permlab.symmetry.batches import Sets
-from permlab.tensors import as_generator
 
 TRAINING_SETS = 100_000
 HELD_OUT_SETS = 2_000

@@ -10,12 +10,12 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from permlab._core.errors import PermlabError
+from permlab._core.locations import home
+from permlab._core.tensors import as_generator
 from permlab.datasets.examples import Dataset
 from permlab.datasets.files import DataFile
 from permlab.datasets.smiles import Molecules, parse_all, rdkit_chem
-from permlab.errors import PermlabError
-from permlab.locations import home
-from permlab.tensors import as_generator
 
 _UPSTREAM = "https://deepchemdata.s3-us-west-1.amazonaws.com/datasets/"
 _FEATURES_VERSION = 1

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from permlab._core.tensors import as_generator
 from permlab.datasets.examples import Dataset
 from permlab.datasets.files import DataFile
 from permlab.datasets.nodes import Nodes
-from permlab.tensors import as_generator
 
 PPI = DataFile("ppi/ppi.zip", "https://data.dgl.ai/dataset/ppi.zip")
 FEATURES, FUNCTIONS = 50, tuple(f"function {index}" for index in range(121))

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from permlab._core.errors import PermlabError
+from permlab._core.tensors import as_generator
 from permlab.datasets.examples import Dataset
-from permlab.errors import PermlabError
 from permlab.symmetry.batches import Graphs
-from permlab.tensors import as_generator
 
 MOLECULES, LARGEST = 130_831, 29
 ELEMENTS = "HCNOF"

@@ -2,8 +2,8 @@
 
 import torch
 
-from permlab.errors import PermlabError
-from permlab.parsing import format_matrix, parse_matrix, parse_numbers
+from permlab._core.errors import PermlabError
+from permlab._core.parsing import format_matrix, parse_matrix, parse_numbers
 from permlab.symmetry.batches import Batch, Graphs, Sets
 
 

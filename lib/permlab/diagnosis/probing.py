@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab.errors import PermlabError
+from permlab._core.errors import PermlabError
+from permlab._core.tensors import as_rows
 from permlab.symmetry.batches import Batch, Model, on_model_device
 
 
@@ -38,17 +39,6 @@ def embed(matrices: Tensor, positions: Tensor, n: int) -> Tensor:
     whole = torch.eye(n, dtype=matrices.dtype, device=matrices.device).repeat(len(matrices), 1, 1)
     whole[:, positions[:, None], positions] = matrices
     return whole
-
-
-def as_rows(outputs: Tensor, count: int) -> Tensor:
-    """One flat row for each of `count` examples."""
-    if not isinstance(outputs, Tensor) or outputs.shape[:1] != (count,):
-        found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
-        raise PermlabError(
-            f"the model returned {found} for {count} examples; "
-            "wrap it in a function that returns one tensor, with the examples on its first axis"
-        )
-    return outputs.reshape(count, -1)
 
 
 def _outputs(model: Model, example: Batch, rearrange: Callable[[Tensor], Batch], items: Tensor) -> Tensor:

@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab.diagnosis.probing import as_rows, outputs_in_orders
-from permlab.errors import one_of, whole_number
+from permlab._core.errors import one_of, whole_number
+from permlab._core.tensors import Seed, as_float, as_generator, as_rows
+from permlab.diagnosis.probing import outputs_in_orders
 from permlab.symmetry.batches import Batch, Model, on_model_device
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, shuffling_orders
-from permlab.tensors import Seed, as_float, as_generator
 
 
 @dataclass(frozen=True, eq=False)

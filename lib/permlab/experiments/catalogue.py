@@ -16,7 +16,7 @@ from permlab.experiments.tables import (
     proteins,
     qm9,
 )
-from permlab.experiments.tables.declaration import Table
+from permlab.experiments.tables.declaration import PublishedTable
 from permlab.experiments.tables.measuring import measure
 
 
@@ -26,11 +26,11 @@ class Entry:
     compute: Callable[[], list[dict[str, Any]]]
     """The rows; for a table of trained models, at the quick budget."""
     notes: str
-    table: Table | None = None
+    table: PublishedTable | None = None
     """What to train. A table that is proved has none."""
 
 
-def _trained(table: Table) -> Entry:
+def _trained(table: PublishedTable) -> Entry:
     return Entry(table.title, lambda: measure(table, "quick")["rows"], table.method, table)
 
 

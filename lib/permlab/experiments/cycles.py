@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from permlab.devices import Device
-from permlab.errors import one_of
+from permlab._core.devices import Device
+from permlab._core.errors import one_of
+from permlab.birkhoff.penalty import Birkhoff
 from permlab.training.evaluation import variances
 from permlab.training.loop import Trainer
-from permlab.training.penalty import Birkhoff
 from permlab.training.run import Run
 from permlab.training.settings import Settings
 

@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from permlab.datasets.own import OwnData
-from permlab.devices import Device
+from permlab._core.devices import Device
+from permlab._core.tensors import as_generator
 from permlab.experiments.strength import SEES_ORDER, SWEPT_MODELS, StrengthSweep, sweep_settings
-from permlab.tensors import as_generator
 from permlab.training.loop import Trainer
 from permlab.training.own_data import own_recipe
 from permlab.training.run import Run
 from permlab.training.settings import Settings
+from permlab.userdata import OwnData
 
 FEW_STRENGTHS = (0.0, 0.25, 2.0, 16.0, 128.0)
 _MOST_STEPS = {"sets": 600, "graphs": 300}

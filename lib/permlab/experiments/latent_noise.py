@@ -4,10 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from permlab.errors import number, whole_number
-from permlab.models.layers import mlp, seeded
-from permlab.tensors import as_generator
-from permlab.training.latent import noisy_latent
+from permlab._core.errors import number, whole_number
+from permlab._core.randomness import borrowed_generators
+from permlab._core.tensors import as_generator
+from permlab.birkhoff.latent import noisy_latent
+from permlab.models.layers import mlp
 
 
 def latent_noise_toy(*, steps: int = 3000, gamma: float = 0.01, seed: int = 0) -> dict[str, Tensor]:
@@ -25,7 +26,7 @@ def _train(noise: float, gamma: float, steps: int, seed: int) -> Tensor:
     generator = as_generator(seed)
     x = torch.randn(256, 10, generator=generator)
     y = x @ torch.randn(10, 1, generator=generator)
-    with seeded(seed):
+    with borrowed_generators(seed):
         model = mlp(10, 16, 1)
     optimizer, norms = torch.optim.Adam(model.parameters(), 0.01), []
     for _ in range(steps):

@@ -10,13 +10,13 @@ from typing import Any
 
 import torch
 
-from permlab.devices import describe_device
-from permlab.errors import PermlabError, one_of
+from permlab._core.devices import describe_device
+from permlab._core.errors import PermlabError, one_of
+from permlab._core.locations import bundled, home
 from permlab.experiments.catalogue import ENTRIES
-from permlab.experiments.sweeps.running import Where
 from permlab.experiments.tables.declaration import BUDGETS, Line, Plot
 from permlab.experiments.tables.measuring import measure
-from permlab.locations import bundled, home
+from permlab.runs.sweeps.running import Where
 
 FORMAT = 1
 SHIPPED = "shipped"

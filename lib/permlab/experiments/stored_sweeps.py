@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
 
-from permlab.errors import PermlabError
+from permlab._core.errors import PermlabError
+from permlab._core.files import write_json
+from permlab._core.locations import bundled, home
 from permlab.experiments.strength import STRENGTHS, sweep_settings
-from permlab.locations import bundled, home
-from permlab.training import jobs
+from permlab.runs import jobs
+from permlab.runs.store import RECORDED, StoredRun, describe_run, run_folders
 from permlab.training.settings import Settings
-from permlab.training.shelf import RECORDED, StoredRun, describe_run, run_folders
-from permlab.training.storage import write_json
 
 
 def start_sweep(base: Settings, strengths: Iterable[float] = STRENGTHS, device: str = "auto") -> str:

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from permlab.datasets.own.task import OwnTask, held_out
-from permlab.devices import Device
-from permlab.errors import PermlabError
+from permlab._core.devices import Device
+from permlab._core.errors import PermlabError
+from permlab.birkhoff.penalty import Birkhoff
 from permlab.models.catalogue import MODELS
 from permlab.training.loop import Trainer
-from permlab.training.penalty import Birkhoff
 from permlab.training.run import Run
 from permlab.training.settings import Settings, TaskLike
+from permlab.userdata.task import OwnTask, held_out
 
 STRENGTHS = (0.0, 1 / 16, 1 / 4, 1.0, 4.0, 16.0, 64.0, 256.0)
 MAX_STRENGTHS = 100

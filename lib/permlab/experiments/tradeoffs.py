@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from permlab._core.errors import PermlabError, whole_number
+from permlab._core.tensors import as_generator
 from permlab.datasets.examples import in_chunks
-from permlab.errors import PermlabError, whole_number
-from permlab.tensors import as_generator
 from permlab.training.run import Run
 from permlab.training.settings import Settings
 

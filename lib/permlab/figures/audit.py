@@ -6,8 +6,9 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab.diagnosis.auditing import Finding, Witness
-from permlab.diagnosis.auditing.examples import Example, Examples, positions
+from permlab.auditing.explain.witness import Witness
+from permlab.auditing.inputs.examples import Example, Examples, positions
+from permlab.auditing.report import Finding
 from permlab.figures.examples import graph_layout
 from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, coordinates, figure, literal, plain
 

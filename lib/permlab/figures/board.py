@@ -11,7 +11,7 @@ from torch import Tensor
 from permlab.figures.theme import BLUE, GREEN, GREY, INK, ORANGE, coordinates, figure, segments
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.ratios import pair_distances
-from permlab.sorting.search import SearchStep
+from permlab.sorting.search.worst_pair import SearchStep
 from permlab.symmetry.distance import align, matching
 
 REACH = 2.0

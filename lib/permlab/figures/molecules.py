@@ -6,9 +6,9 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
+from permlab._core.tensors import as_generator
 from permlab.datasets.smiles import parse_smiles
 from permlab.figures.theme import GREY, INK, PALETTE, bare_axes, coordinates, figure, literal, plain, segments
-from permlab.tensors import as_generator
 
 _LINES = {1: [0.0], 1.5: [1.4], 2: [-0.6, 0.6], 3: [-1.1, 0.0, 1.1]}
 """For each order of bond, how far its lines lie to the side. An aromatic bond adds a dotted line to a single one."""

@@ -6,9 +6,9 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
+from permlab.birkhoff.decomposition import Decomposition
 from permlab.figures.examples import numbered
 from permlab.figures.theme import BLUE, INK, SHADES, bare_axes, figure, matrix_axes, segments
-from permlab.symmetry.decomposition import Decomposition
 
 _HEIGHT = 260
 

@@ -1,6 +1,4 @@
 """What the notebooks use to show figures and controls, and to check exercises. It needs the `notebooks` extra."""
 
-from permlab.lessons.display import explore as explore
-from permlab.lessons.display import recorded as recorded
-from permlab.lessons.display import show as show
+from permlab.lessons.display import explore as explore, recorded as recorded, show as show
 from permlab.lessons.exercises import check as check

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from permlab.errors import PermlabError
+from permlab._core.errors import PermlabError
 from permlab.models.layers import PaddedLinear, Shape, mlp
 from permlab.pooling.identity import IdentityPooling
 from permlab.pooling.ordering import OrderingPooling

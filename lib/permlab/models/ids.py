@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from permlab.errors import PermlabError, one_of
+from permlab._core.errors import PermlabError, one_of
 from permlab.symmetry.batches import Sets, zero_padding
 
 ID_SCHEMES = ("modulo", "unique", "ties")

@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor, nn
 
-from permlab.errors import PermlabError
+from permlab._core.errors import PermlabError
 from permlab.models.layers import Shape, readout_layers, tanh_lift
 from permlab.pooling.janossy import JanossyPooling
 from permlab.symmetry.orders import MAX_ORDERS

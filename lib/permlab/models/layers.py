@@ -1,7 +1,5 @@
 """Small parts that several networks use."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -9,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from permlab.symmetry.batches import zero_padding
-from permlab.tensors import GLOBAL_GENERATOR
 
 
 @dataclass(frozen=True)
@@ -22,14 +19,6 @@ class Shape:
     """The most elements in one example."""
     edges: int = 0
     """The features of an edge: none for sets, and one for a plain adjacency matrix."""
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """torch's layers draw their weights from the global generator, so borrow it and put it back."""
-    with GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield
 
 
 def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:

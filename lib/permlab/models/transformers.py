@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from permlab.errors import PermlabError
+from permlab._core.errors import PermlabError
 from permlab.models.layers import Shape
 from permlab.pooling.attention import HEADS, AttentionBlock, AttentionPooling
 from permlab.symmetry.batches import zero_padding

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
+from permlab._core.tensors import as_float
 from permlab.symmetry.batches import zero_padding
-from permlab.tensors import as_float
 
 _VALUES_AT_ONCE = 2**23
 

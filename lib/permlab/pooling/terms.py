@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from permlab.errors import PermlabError, one_of, whole_number
+from permlab._core.errors import PermlabError, one_of, whole_number
+from permlab._core.tensors import Seed, as_generator
 from permlab.symmetry.batches import Batch, Graphs
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders
 from permlab.symmetry.traversals import RULES, all_traversals, feature_ranks, traverse
-from permlab.tensors import Seed, as_generator
 
 ORDERS = ("all", "subsets", *RULES)
 ELEMENTS_AT_ONCE = 2**16

@@ -1,1 +1,5 @@
-"""Results as text."""
+"""Results in a terminal, in Jupyter and as HTML."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

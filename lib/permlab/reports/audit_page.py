@@ -8,7 +8,7 @@ from jinja2 import Environment
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from permlab.diagnosis.auditing import Finding, Report
+from permlab.auditing.report import Finding, Report
 from permlab.figures.audit import deviation_figure, witness_figure
 from permlab.figures.theme import CONFIG
 

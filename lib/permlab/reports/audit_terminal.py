@@ -3,7 +3,7 @@
 from rich.console import Console
 from rich.text import Text
 
-from permlab.diagnosis.auditing import Report
+from permlab.auditing.report import Report
 from permlab.reports.terminal import print_table
 
 

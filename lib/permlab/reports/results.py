@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 from plotly.offline import get_plotlyjs
 
-from permlab.errors import PermlabError
+from permlab._core.errors import PermlabError
+from permlab._core.files import write_atomically
 from permlab.experiments.reproduction import Reproduction
 from permlab.figures.results import plot_figure
 from permlab.figures.theme import CONFIG
-from permlab.training.storage import write_atomically
 
 INTERVALS = (
     "Ours is the mean over the seeds, which count from 0. Its interval is Student's at 95%, cut to the values that "

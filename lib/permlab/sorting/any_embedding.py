@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from permlab.devices import Device, choose_device, with_float64
-from permlab.errors import PermlabError, whole_number
+from permlab._core.devices import Device, choose_device, with_float64
+from permlab._core.errors import PermlabError, whole_number
+from permlab._core.tensors import Seed, as_generator
 from permlab.sorting.ratios import MAX_COORDINATES, MAX_POINTS
-from permlab.sorting.search import Progress, SearchStep
+from permlab.sorting.search.worst_pair import Progress, SearchStep
 from permlab.sorting.smooth import Embedding
 from permlab.symmetry.distance import align
-from permlab.tensors import Seed, as_generator
 
 CLOSEST = 1e-5
 """Pairs closer than this are passed over, since rounding would decide their ratio."""

@@ -19,7 +19,7 @@ Matching = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CollisionSearch:
     collision: tuple[Points, Points] | None
     """Two disjoint multisets of the least size that collides."""
     cleared: int
@@ -31,23 +31,23 @@ class _OutOfBudget(Exception):
     pass
 
 
-def find_collision(columns: list[list[Fraction]], n: int, budget: int) -> Outcome:
+def find_collision(columns: list[list[Fraction]], n: int, budget: int) -> CollisionSearch:
     """Search the sizes from 1 to `n`, for at most `budget` nodes."""
     d, key = len(columns[0]), directions(columns)
     search = _Search(key, d, budget)
     try:
         search.spend(d**5 // 2500)
         if unseen := orthogonal_to(key, d):
-            return Outcome(_tidy([0] * d + unseen[0], 1, d), 0, search.nodes)
+            return CollisionSearch(_tidy([0] * d + unseen[0], 1, d), 0, search.nodes)
         search.limit = most_in_a_hyperplane(key, d)
         for m in range(2, n + 1):
             search.cleared = m - 1
             # x_1 meets some y_j in every column, and x_1 − y_j ≠ 0 is orthogonal to at most `limit` columns.
             if m * search.limit >= len(key) and (space := search.of_size(m)):
-                return Outcome(_generic_point(space, m, d), m - 1, search.nodes)
+                return CollisionSearch(_generic_point(space, m, d), m - 1, search.nodes)
     except _OutOfBudget:
-        return Outcome(None, search.cleared, budget)
-    return Outcome(None, n, search.nodes)
+        return CollisionSearch(None, search.cleared, budget)
+    return CollisionSearch(None, n, search.nodes)
 
 
 class _Search:

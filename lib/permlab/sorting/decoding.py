@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab.errors import PermlabError, number, whole_number
+from permlab._core.errors import PermlabError, number, whole_number
+from permlab._core.tensors import as_tensor, require_finite
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.keys import as_key
 from permlab.symmetry.distance import orbit_distance
-from permlab.tensors import as_tensor, require_finite
 
 MAX_POINTS = 500
 MAX_GRID = 2_000_000

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from permlab.devices import Device, choose_device
-from permlab.errors import PermlabError, whole_number
+from permlab._core.devices import Device, choose_device
+from permlab._core.errors import PermlabError, whole_number
+from permlab._core.tensors import Seed, as_generator
 from permlab.sorting.keys import random_key
 from permlab.sorting.lipschitz import Lipschitz, lipschitz
-from permlab.sorting.polish import pair_ratios
-from permlab.sorting.search import descend
-from permlab.sorting.starts import normalized, scattered
-from permlab.tensors import Seed, as_generator
+from permlab.sorting.search.polish import pair_ratios
+from permlab.sorting.search.starts import normalized, scattered
+from permlab.sorting.search.worst_pair import descend
 
 MAX_POINTS, MAX_DIMENSION, MAX_COLUMNS = 12, 8, 64
 _PAIRS, _MOVES = 192, 12

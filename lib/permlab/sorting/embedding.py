@@ -5,11 +5,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab.errors import PermlabError
-from permlab.sorting.fast_sort import sort_down
+from permlab._core.errors import PermlabError
+from permlab._core.tensors import as_float, as_mask
+from permlab.sorting.fast_sort.floats import sort_down
 from permlab.sorting.keys import as_key
 from permlab.symmetry.batches import zero_padding
-from permlab.tensors import as_float, as_mask
 
 _LONG = 256  # longer sets are multiplied so that each column lies together in memory, where the sort wants it
 

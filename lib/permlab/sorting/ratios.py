@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab.devices import Device, choose_device, with_float64
-from permlab.errors import PermlabError, whole_number
+from permlab._core.devices import Device, choose_device, with_float64
+from permlab._core.errors import PermlabError, whole_number
+from permlab._core.tensors import Seed, as_generator
 from permlab.sorting.embedding import sort_columns
 from permlab.sorting.keys import MAX_COLUMNS, as_key
 from permlab.symmetry.distance import align
-from permlab.tensors import Seed, as_generator
 
 MAX_POINTS = 64
 MAX_COORDINATES = 512

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab.devices import Device
-from permlab.errors import PermlabError, whole_number
+from permlab._core.devices import Device
+from permlab._core.errors import PermlabError, whole_number
+from permlab._core.tensors import Seed, as_generator
 from permlab.sorting.any_embedding import WitnessedRatio, search_ratio
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.lipschitz import lipschitz
 from permlab.sorting.ratios import checked_key
 from permlab.symmetry.distance import orbit_distance
-from permlab.tensors import Seed, as_generator
 
 
 @dataclass(frozen=True, eq=False)

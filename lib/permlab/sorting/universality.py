@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from permlab.errors import whole_number
+from permlab._core.errors import whole_number
 from permlab.sorting.collisions import Points, find_collision
 from permlab.sorting.keys import as_key
 from permlab.sorting.lipschitz import lipschitz
 from permlab.sorting.ratios import checked_key
-from permlab.sorting.starts import as_pair
+from permlab.sorting.search.starts import as_pair
 
 BUDGET = 300_000
 

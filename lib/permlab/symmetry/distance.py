@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab.errors import PermlabError
+from permlab._core.errors import PermlabError
+from permlab._core.tensors import as_float, require_finite
 from permlab.symmetry.orders import all_orders, permutation_matrix
-from permlab.tensors import as_float, require_finite
 
 MAX_ELEMENTS = 10_000
 _ENUMERATED = 6  # up to this n, trying every order in one product beats an assignment solver

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab.errors import PermlabError, whole_number
+from permlab._core.errors import PermlabError, whole_number
+from permlab._core.tensors import Seed, as_generator
 from permlab.symmetry.batches import real_first
-from permlab.tensors import Seed, as_generator
 
 MAX_ORDERS = 1_000_000
 """The most orders that are listed or sampled at once. All orders of nine elements fit."""

@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab.errors import PermlabError, one_of, whole_number
+from permlab._core.errors import PermlabError, one_of, whole_number
+from permlab._core.tensors import Seed, as_generator
 from permlab.symmetry.batches import Batch, Graphs, as_batch
 from permlab.symmetry.orders import MAX_ORDERS
-from permlab.tensors import Seed, as_generator
 
 RULES = ("sorted", "dfs", "bfs")
 _MAX_ENTRIES = 10_000_000

@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, l1_loss
 
+from permlab._core.devices import Device, choose_device, describe_device
+from permlab._core.errors import PermlabError
+from permlab._core.tensors import as_generator
+from permlab.birkhoff.latent import noisy_latent
+from permlab.birkhoff.penalty import Birkhoff
 from permlab.datasets.augmentation import as_copies
 from permlab.datasets.examples import in_chunks, shuffled, sizes_of, take
-from permlab.devices import Device, choose_device, describe_device
-from permlab.errors import PermlabError
 from permlab.models.predictor import LabelPredictor
-from permlab.tensors import as_generator
 from permlab.training.evaluation import curve_point, final_metrics
-from permlab.training.latent import noisy_latent
-from permlab.training.penalty import Birkhoff
 from permlab.training.run import Run
 from permlab.training.settings import Settings, TaskLike
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from permlab._core.errors import PermlabError, number, one_of, whole_number
 from permlab.datasets.qm9 import MOLECULES
-from permlab.errors import PermlabError, number, one_of, whole_number
 from permlab.models.ids import ID_SCHEMES
 from permlab.sorting.keys import as_key, parse_key
 

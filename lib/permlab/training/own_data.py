@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from permlab.datasets.own.data import Outline
-from permlab.datasets.own.task import OwnTask
-from permlab.errors import PermlabError
-from permlab.training.storage import write_atomically
+from permlab._core.errors import PermlabError
+from permlab._core.files import write_atomically
+from permlab.userdata.data import Outline
+from permlab.userdata.task import OwnTask
 
 MAX_FLAT_NODES = 1000
 _EPOCHS, _PAIRS_IN_A_BATCH = 80, 2**22

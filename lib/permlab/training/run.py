@@ -12,17 +12,17 @@ import torch
 from torch import Tensor, nn
 
 from permlab import __version__
+from permlab._core.devices import Device, choose_device
+from permlab._core.errors import PermlabError, whole_number
+from permlab._core.tensors import Seed, as_generator
 from permlab.datasets.examples import Inputs, in_chunks, shuffled, sizes_of
 from permlab.datasets.nodes import Nodes
 from permlab.datasets.tasks import Task
-from permlab.devices import Device, choose_device
-from permlab.errors import PermlabError, whole_number
 from permlab.models.catalogue import MODELS
 from permlab.models.predictor import ClassProbability, Predictor
 from permlab.pooling.ordering import OrderingPooling
 from permlab.symmetry.batches import Batch
 from permlab.symmetry.orders import MAX_ORDERS
-from permlab.tensors import Seed, as_generator
 from permlab.training import storage
 from permlab.training.own_data import keep_copy
 from permlab.training.settings import Settings

@@ -6,19 +6,20 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from permlab._core.errors import PermlabError, one_of, whole_number
+from permlab._core.randomness import borrowed_generators
+from permlab._core.tensors import MAX_SEED
+from permlab.birkhoff.penalty import Birkhoff
 from permlab.datasets.examples import Dataset
-from permlab.datasets.own import OwnData
-from permlab.datasets.own.task import OwnTask
 from permlab.datasets.tasks import TASKS, Task
-from permlab.errors import PermlabError, one_of, whole_number
 from permlab.models.catalogue import MODELS
-from permlab.models.layers import Shape, seeded
+from permlab.models.layers import Shape
 from permlab.models.predictor import LabelPredictor, NodePredictor, Predictor
-from permlab.tensors import MAX_SEED
 from permlab.training.options import OPTIONS
 from permlab.training.own_data import own_recipe
-from permlab.training.penalty import Birkhoff
 from permlab.training.recipes import recipe
+from permlab.userdata import OwnData
+from permlab.userdata.task import OwnTask
 
 TaskLike = str | os.PathLike[str] | OwnData | OwnTask
 """The name of a task, or else a user's data: a file's path, or the result of `read_data`."""
@@ -142,5 +143,5 @@ class Settings:
         """The untrained model, on the CPU."""
         task, model = self.definition, MODELS[self.model]
         predictor = LabelPredictor if task.labels else NodePredictor if task.kind == "nodes" else Predictor
-        with seeded(self.seed):
+        with borrowed_generators(self.seed):
             return predictor(model.network(self.shape, self.options), self.shape, model.any_size)

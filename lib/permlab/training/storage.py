@@ -6,33 +6,17 @@ step that switches to them, so a process killed at any moment leaves a whole che
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from permlab.errors import PermlabError
+from permlab._core.errors import PermlabError
+from permlab._core.files import write_atomically, write_json
 
 FORMAT = 1
 RECORD = "run.json"
 _WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    write_atomically(path, (json.dumps(content, indent=1) + "\n").encode())
 
 
 def weights_name(weights: bytes) -> str:

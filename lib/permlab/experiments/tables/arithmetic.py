@@ -1,6 +1,6 @@
 """Tables 4.4 and 4.7 of the thesis: k-ary and π-SGD Janossy pooling on sets of integers."""
 
-from permlab.experiments.tables.declaration import Arm, Published, Table, curves_by_task
+from permlab.experiments.tables.declaration import Arm, Published, PublishedTable, curves_by_task
 
 TASKS = ("variance", "sum", "range", "unique-sum", "unique-count")
 K_ARY = {
@@ -42,7 +42,7 @@ def arms(budget: str) -> list[Arm]:
     return found
 
 
-TABLE = Table(
+TABLE: PublishedTable = PublishedTable(
     "Arithmetic on sets of integers (Murphy 2021, Tables 4.4 and 4.7)",
     arms,
     {"test": "test", "test_1": "test, one order", "test_voted": "test, vote of 20 orders"},

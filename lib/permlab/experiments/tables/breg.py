@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from permlab.birkhoff.penalty import Birkhoff
 from permlab.experiments.tables.declaration import Arm, Published
-from permlab.training.penalty import Birkhoff
 
 STYLES = {"tangent-prop": "TangentProp", "finite-differences": "finite differences"}
 SCHEMES = {"segment": "random segment", "center": "centre step"}

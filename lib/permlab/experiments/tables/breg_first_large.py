@@ -1,8 +1,8 @@
 """Table 5.3 and Figures 5.7 and 5.8 of the thesis: the Birkhoff penalty where order matters."""
 
+from permlab.birkhoff.penalty import Birkhoff
 from permlab.experiments.tables.breg import PAPER_CUTS, Rows, penalty_arms
-from permlab.experiments.tables.declaration import Across, Arm, Curves, Plot, Table
-from permlab.training.penalty import Birkhoff
+from permlab.experiments.tables.declaration import Across, Arm, Curves, Plot, PublishedTable
 
 PUBLISHED: dict[str | tuple[str, float], Rows] = {
     "set-transformer": {"validation": (0.624, 0.002), "test": (0.622, 0.000)},
@@ -15,7 +15,7 @@ def arms(budget: str) -> list[Arm]:
     return penalty_arms("first-large", budget, 400, 0.001, ("validation", "test"), PUBLISHED)
 
 
-TABLE = Table(
+TABLE: PublishedTable = PublishedTable(
     "The Birkhoff penalty on a task that needs order (Murphy 2021, Table 5.3 and Figures 5.7 and 5.8)",
     arms,
     {"validation": "validation", "test": "test", "encoding_variance": "encoding variance"},

@@ -1,7 +1,7 @@
 """Table 5.2 and Figures 5.5 and 5.6 of the thesis: the Birkhoff penalty where order does not matter."""
 
 from permlab.experiments.tables.breg import PAPER_CUTS, Rows, penalty_arms
-from permlab.experiments.tables.declaration import Across, Arm, Curves, Plot, Table
+from permlab.experiments.tables.declaration import Across, Arm, Curves, Plot, PublishedTable
 
 ORDERINGS = {"validation": "ascending", "test_reversed": "descending", "test_permuted": "shuffled"}
 HEADINGS = ORDERINGS | {"encoding_variance": "encoding variance"}
@@ -24,7 +24,7 @@ def arms(budget: str) -> list[Arm]:
     return penalty_arms("max", budget, 700, 0.0001, tuple(ORDERINGS), PUBLISHED)
 
 
-TABLE = Table(
+TABLE: PublishedTable = PublishedTable(
     "The Birkhoff penalty on the maximum (Murphy 2021, Table 5.2 and Figures 5.5 and 5.6)",
     arms,
     HEADINGS,

@@ -1,9 +1,9 @@
 """Figures 5.1 and 5.9 to 5.11 of the thesis: can the penalty, with noise on the latent layer, steady π-SGD?"""
 
+from permlab.birkhoff.penalty import Birkhoff
 from permlab.experiments.cycles import VARIANTS
 from permlab.experiments.latent_noise import latent_noise_toy
-from permlab.experiments.tables.declaration import Across, Arm, Curves, Line, Plot, Published, Table
-from permlab.training.penalty import Birkhoff
+from permlab.experiments.tables.declaration import Across, Arm, Curves, Line, Plot, Published, PublishedTable
 
 MEASURES = {"latent": "latent layer", "prediction": "prediction"}
 STRENGTHS = {"tiny": (1 / 64,), "quick": (1 / 64, 1 / 4), "paper": (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1, 4)}
@@ -51,7 +51,7 @@ def _across(number: str, figure: str, y_title: str, measure: str) -> Across:
     return Across(plot, figure, lambda arm: arm.penalty is None or arm.penalty.measure == measure)
 
 
-TABLE = Table(
+TABLE: PublishedTable = PublishedTable(
     "The penalty and the variance of π-SGD (Murphy 2021, Figures 5.1 and 5.9 to 5.11)",
     arms,
     {"validation": "validation", "max_prediction_variance": "prediction variance"},

@@ -1,6 +1,6 @@
 """Table 4.5 and Figure 4.6 of the thesis: GIN and RP-GIN on circulant skip link graphs."""
 
-from permlab.experiments.tables.declaration import Arm, Curves, Plot, Table
+from permlab.experiments.tables.declaration import Arm, Curves, Plot, PublishedTable
 
 
 def arms(budget: str) -> list[Arm]:
@@ -16,7 +16,7 @@ def _has_ids(arm: Arm) -> bool:
     return arm.model == "rp-gin"
 
 
-TABLE = Table(
+TABLE: PublishedTable = PublishedTable(
     "Circulant skip link graphs (Murphy 2021, Table 4.5 and Figure 4.6)",
     arms,
     {"test": "test"},

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from permlab.experiments.sweeps.trials import Trial
-from permlab.training.penalty import Birkhoff
+from permlab.birkhoff.penalty import Birkhoff
+from permlab.runs.sweeps.trials import PlannedRun
 from permlab.training.settings import Settings
 
 BUDGETS = ("tiny", "quick", "paper")
@@ -35,12 +35,14 @@ class Arm:
     """Arms of one family form a line in a plot, each at the place `x`."""
     x: float = 0.0
 
-    def trials(self, budget: str) -> list[Trial]:
+    def trials(self, budget: str) -> list[PlannedRun]:
         """The tiny budget shortens every arm alike."""
         seeds, options = (1, {**self.options, **TINY}) if budget == "tiny" else (self.seeds, self.options)
         figures = tuple(sorted({*self.rows, *self.also}))
         runs = (Settings.checked(self.task, self.model, seed, self.penalty, options) for seed in range(seeds))
-        return [Trial(run, figures, CURVE_POINTS[budget], TINY_HELD_OUT if budget == "tiny" else None) for run in runs]
+        return [
+            PlannedRun(run, figures, CURVE_POINTS[budget], TINY_HELD_OUT if budget == "tiny" else None) for run in runs
+        ]
 
 
 @dataclass(frozen=True)
@@ -93,7 +95,7 @@ class Along:
 
 
 @dataclass(frozen=True)
-class Table:
+class PublishedTable:
     title: str
     arms: Callable[[str], Sequence[Arm]]
     """Takes a budget's name."""

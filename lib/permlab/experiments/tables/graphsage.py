@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from permlab.experiments.sweeps.scoring import SAMPLED_ORDERS
-from permlab.experiments.tables.declaration import Along, Arm, Plot, Table, curves_by_task
+from permlab.experiments.tables.declaration import Along, Arm, Plot, PublishedTable, curves_by_task
+from permlab.runs.sweeps.scoring import SAMPLED_ORDERS
 
 ALL = 1000
 """More neighbours than any node of PPI has."""
@@ -47,7 +47,7 @@ def arms(budget: str) -> list[Arm]:
     return found
 
 
-TABLE = Table(
+TABLE: PublishedTable = PublishedTable(
     "GraphSAGE (Murphy 2021, Table A.1 and Figure 4.5)",
     arms,
     {"test": "test"},

@@ -6,12 +6,12 @@ from importlib.util import find_spec
 from statistics import fmean
 from typing import Any
 
+from permlab._core.errors import PermlabError
 from permlab.datasets.tasks import TASKS
-from permlab.errors import PermlabError
-from permlab.experiments.sweeps.running import Where, run_sweep
-from permlab.experiments.sweeps.summary import interval
-from permlab.experiments.sweeps.trials import Outcome, Trial, stored
-from permlab.experiments.tables.declaration import TINY_CUTS, Across, Along, Arm, Curves, Line, Plot, Table
+from permlab.experiments.tables.declaration import TINY_CUTS, Across, Along, Arm, Curves, Line, Plot, PublishedTable
+from permlab.runs.sweeps.running import Where, run_sweep
+from permlab.runs.sweeps.summary import interval
+from permlab.runs.sweeps.trials import Outcome, PlannedRun, stored
 
 Measured = Sequence[tuple[Arm, Sequence[Outcome]]]
 
@@ -32,7 +32,7 @@ def absence(task: str, download: bool) -> str | None:
     return None
 
 
-def plan(table: Table, budget: str, where: Where, download: bool) -> tuple[list[Trial], dict[str, str]]:
+def plan(table: PublishedTable, budget: str, where: Where, download: bool) -> tuple[list[PlannedRun], dict[str, str]]:
     """The runs that can be had, and for each task without data, the reason. The tiny budget never downloads."""
     trials = [trial for arm in table.all_arms(budget) for trial in arm.trials(budget)]
     lacking = dict.fromkeys(trial.settings.task for trial in trials if not stored(trial, where.store))
@@ -41,7 +41,7 @@ def plan(table: Table, budget: str, where: Where, download: bool) -> tuple[list[
 
 
 def measure(
-    table: Table,
+    table: PublishedTable,
     budget: str,
     where: Where | None = None,
     download: bool = True,
@@ -73,7 +73,7 @@ def measure(
     }
 
 
-def _row(table: Table, arm: Arm, figure: str, outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def _row(table: PublishedTable, arm: Arm, figure: str, outcomes: Sequence[Outcome]) -> dict[str, Any]:
     values = [outcome.metrics[figure] for outcome in outcomes]
     mean, half = interval(values) if values else (None, None)
     low, high = (None, None) if mean is None or half is None else (max(0.0, mean - half), mean + half)

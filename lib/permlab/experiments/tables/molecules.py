@@ -3,7 +3,7 @@
 from typing import Any
 
 from permlab.datasets.tasks import TASKS
-from permlab.experiments.tables.declaration import Arm, Table, curves_by_task
+from permlab.experiments.tables.declaration import Arm, PublishedTable, curves_by_task
 
 SCREENS = ("hiv", "muv", "tox21")
 PUBLISHED = {
@@ -34,7 +34,7 @@ def arms(budget: str) -> list[Arm]:
     ]
 
 
-TABLE = Table(
+TABLE: PublishedTable = PublishedTable(
     "Molecules (Murphy 2021, Table 4.6)",
     arms,
     {"test": "test"},

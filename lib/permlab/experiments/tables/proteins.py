@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from permlab.experiments.tables.declaration import Arm, Table
+from permlab.experiments.tables.declaration import Arm, PublishedTable
 from permlab.experiments.tables.poolings import HEADINGS, paper_options, pooling_arms, pooling_plots
 
 PUBLISHED = {
@@ -20,7 +20,7 @@ def arms(budget: str) -> list[Arm]:
     return pooling_arms("proteins", budget, 50, 5 if budget == "paper" else 3, options, PUBLISHED)
 
 
-TABLE = Table(
+TABLE: PublishedTable = PublishedTable(
     "Seven poolings on PROTEINS (Balan 2022)",
     arms,
     HEADINGS,

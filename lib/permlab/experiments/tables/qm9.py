@@ -3,7 +3,7 @@
 from typing import Any
 
 from permlab.datasets.qm9 import MOLECULES
-from permlab.experiments.tables.declaration import Arm, Table
+from permlab.experiments.tables.declaration import Arm, PublishedTable
 from permlab.experiments.tables.poolings import HEADINGS, paper_options, pooling_arms, pooling_plots
 
 PUBLISHED = {
@@ -23,7 +23,7 @@ def arms(budget: str) -> list[Arm]:
     return pooling_arms("qm9", budget, 100, 3 if budget == "paper" else 2, options, PUBLISHED)
 
 
-TABLE = Table(
+TABLE: PublishedTable = PublishedTable(
     "Seven poolings on QM9 (Balan 2022)",
     arms,
     HEADINGS,

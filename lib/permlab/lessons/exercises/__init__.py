@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import torch
-
-from permlab.errors import PermlabError, one_of
+from permlab._core.errors import PermlabError, one_of
+from permlab._core.randomness import borrowed_generators
 from permlab.lessons.exercises import graphs, pooling, soft, sorting, symmetry
 from permlab.lessons.exercises.probing import Blank, Wrong
 
@@ -53,8 +52,7 @@ def judge(exercise: str, *answers: Any) -> Verdict:
     if len(answers) != (wanted := test.__code__.co_argcount) or not all(map(callable, answers)):
         raise PermlabError(f"exercise {exercise} is checked on {wanted} function(s); pass each without calling it")
     try:
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+        with borrowed_generators(0):
             test(*answers)
     except Blank:
         return Verdict("blank", "Not answered yet: the function returns nothing. The rest of the lesson runs anyway.")

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from permlab.birkhoff.polytope import center_step, distance_from_identity, segment_step, step_toward
 from permlab.lessons.exercises.probing import Answer, Wrong, called, close, expect, result, small_sets, text
-from permlab.symmetry.birkhoff import center_step, distance_from_identity, segment_step, step_toward
 
 
 def balance(answer: Answer) -> None:

@@ -1,0 +1,59 @@
+from ._core.errors import PermlabError as PermlabError
+from .auditing.interface import (
+    assert_equivariant as assert_equivariant,
+    assert_invariant as assert_invariant,
+    audit as audit,
+)
+from .auditing.repairs import repair as repair
+from .birkhoff.decomposition import decompose as decompose
+from .birkhoff.gradient import projected_gradient as projected_gradient
+from .birkhoff.latent import noisy_latent as noisy_latent
+from .birkhoff.penalty import Birkhoff as Birkhoff
+from .birkhoff.polytope import center_step as center_step, segment_step as segment_step, tangent as tangent
+from .birkhoff.schemes import soft_permutations as soft_permutations
+from .datasets.csl import csl_graph as csl_graph, csl_isomorphic as csl_isomorphic
+from .diagnosis.landscape import landscape as landscape
+from .diagnosis.layer_output import LayerOutput as LayerOutput
+from .diagnosis.sensitivity import sensitivity as sensitivity
+from .diagnosis.variance import encoding_variance as encoding_variance, orbit_variance as orbit_variance
+from .experiments.reproduction import reproduce as reproduce
+from .experiments.strength import sweep_strength as sweep_strength
+from .pooling.aggregation import PoolingAggregation as PoolingAggregation
+from .pooling.extensions import (
+    equivariant_janossy as equivariant_janossy,
+    group_average as group_average,
+    separate_janossy as separate_janossy,
+)
+from .pooling.janossy import (
+    JanossyPooling as JanossyPooling,
+    RelationalPooling as RelationalPooling,
+    janossy as janossy,
+)
+from .runs.sweeps.grid import sweep_grid as sweep_grid
+from .runs.sweeps.running import run_sweep as run_sweep
+from .sorting.any_embedding import search_ratio as search_ratio
+from .sorting.decoding import admissibility as admissibility, decode as decode
+from .sorting.design import design_key as design_key
+from .sorting.embedding import sort_embedding as sort_embedding
+from .sorting.keys import (
+    fan as fan,
+    full_spark as full_spark,
+    identity_and_ones as identity_and_ones,
+    random_key as random_key,
+)
+from .sorting.lipschitz import lipschitz as lipschitz
+from .sorting.ratios import sample_ratios as sample_ratios
+from .sorting.reduction import random_reduction as random_reduction
+from .sorting.universality import universality as universality
+from .symmetry.batches import Graphs as Graphs, Sets as Sets
+from .symmetry.distance import orbit_distance as orbit_distance
+from .symmetry.groups import generated_group as generated_group
+from .symmetry.orders import all_orders as all_orders, random_orders as random_orders
+from .symmetry.permutohedron import permutohedron as permutohedron
+from .symmetry.refinement import refine_colours as refine_colours
+from .symmetry.traversals import all_traversals as all_traversals, traverse as traverse
+from .training.loop import train as train
+from .training.run import Run as Run, load_run as load_run
+from .userdata.reading import read_data as read_data
+
+__version__: str

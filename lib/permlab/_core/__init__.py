@@ -1,0 +1,1 @@
+"""Helpers that every layer uses, and that hold none of the subject."""

@@ -1,0 +1,68 @@
+"""Reaching into a module by the names of its layers."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from permlab._core.errors import PermlabError
+
+_LISTED = 30
+_KERNELS = threading.RLock()  # all threads share the choice of kernels
+
+
+def layer_name(model: Any, name: str, others: tuple[str, ...] = ()) -> str:
+    """Check the name of a layer, or of one of `others`. `latent` stands for the model's `latent_layer`."""
+    if not isinstance(model, nn.Module):
+        raise PermlabError(f"a {type(model).__name__} has no part named {name!r}; pass the nn.Module itself")
+    known = [*others, *(found for found, _ in model.named_modules(remove_duplicate=False) if found)]
+    name = getattr(model, "latent_layer", name) if name == "latent" else name
+    if name in known:
+        return name
+    close = get_close_matches(name, known, n=1)
+    hint = f" (did you mean {close[0]!r}?)" if close else ""
+    listed = ", ".join(known[:_LISTED]) + (", …" if len(known) > _LISTED else "")
+    what = "parameter or layer" if others else "layer"
+    raise PermlabError(f"{type(model).__name__} has no {what} named {name!r}{hint}; choose one of: {listed}")
+
+
+@contextmanager
+def tapped(model: Any, name: str, act: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
+    """Show a layer's output to `act`, which may return another. Of a tuple, it sees the first entry."""
+
+    def hook(layer: nn.Module, inputs: Any, output: Any) -> Any:
+        changed = act(output[0] if isinstance(output, tuple) else output)
+        return (changed, *output[1:]) if changed is not None and isinstance(output, tuple) else changed
+
+    with model.get_submodule(layer_name(model, name)).register_forward_hook(hook):
+        yield
+
+
+def layer_output(model: Any, name: str, call: Callable[[], Tensor]) -> tuple[Tensor, Tensor]:
+    """The result of `call`, and the last output of a layer during it."""
+    seen: list[Tensor] = []
+    with tapped(model, name, seen.append):
+        outputs = call()
+    if not seen:
+        raise PermlabError(f"the layer {name!r} never ran; name one that the model's forward calls")
+    return outputs, seen[-1]
+
+
+@contextmanager
+def plain_kernels() -> Iterator[None]:
+    """Fused attention and recurrent kernels lack second derivatives, so use the plain ones."""
+    backends: list[Any] = [torch.backends.cudnn, torch.backends.mkldnn]
+    with _KERNELS, sdpa_kernel(SDPBackend.MATH):
+        before = [backend.enabled for backend in backends]
+        try:
+            for backend in backends:
+                backend.enabled = False
+            yield
+        finally:
+            for backend, enabled in zip(backends, before, strict=True):
+                backend.enabled = enabled

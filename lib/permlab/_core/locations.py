@@ -1,0 +1,22 @@
+"""Where permlab's files are, in a wheel and in an editable install alike."""
+
+import os
+from pathlib import Path
+
+
+def bundled(name: str) -> Path:
+    """The `dashboard`, `notebooks` or `data` folder that ships with the package."""
+    package = Path(__file__).resolve().parents[1]
+    in_wheel = package / "_bundled"
+    return (in_wheel if in_wheel.is_dir() else package.parents[1]) / name
+
+
+def home() -> Path:
+    """The folder of stored runs and downloads: `PERMLAB_HOME`, or else `~/.permlab`."""
+    return Path(os.environ.get("PERMLAB_HOME") or "~/.permlab").expanduser().absolute()
+
+
+def data_folder() -> Path | None:
+    """The read-only folder of data sets that `PERMLAB_DATA` names, if it is set."""
+    folder = os.environ.get("PERMLAB_DATA")
+    return Path(folder).expanduser().absolute() if folder else None

@@ -1,0 +1,56 @@
+"""Every use of a private API of torch, PyTorch Geometric or Ray.
+
+A new release of these libraries may change any of them. tests/core/test_private_apis.py says which one.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor, nn
+
+
+def is_batch_norm(layer: nn.Module) -> bool:
+    """Whether a layer is any of torch's batch norms, or derives from one."""
+    return isinstance(layer, nn.modules.batchnorm._BatchNorm)
+
+
+def base_of(tensor: Tensor) -> Tensor | None:
+    """The tensor whose memory a view shows, or None for a tensor that is no view."""
+    return tensor._base
+
+
+def operations_are_intercepted() -> bool:
+    """Whether a transform of `torch.func` or a dispatch mode is watching torch's operations."""
+    return torch._C._are_functorch_transforms_active() or torch._C._len_torch_dispatch_stack() > 0
+
+
+def without_function_modes() -> AbstractContextManager[Any]:
+    """A context in which no `TorchFunctionMode` sees torch's operations."""
+    return torch._C.DisableTorchFunction()
+
+
+def compiler_is_loaded() -> bool:
+    """Whether any function can have been compiled. Loading the compiler only to ask it would take seconds."""
+    return "torch._dynamo" in sys.modules
+
+
+def remembers_its_graphs(graphs: Any) -> bool:
+    """Whether a PyG object was collated from a list of graphs, so that `to_data_list` can undo that."""
+    return hasattr(graphs, "_slice_dict")
+
+
+@contextmanager
+def ray_without_outside_contact() -> Iterator[None]:
+    """Make `ray.init` bind to loopback and leave out Ray's API server.
+
+    That server asks the cloud providers' metadata services where it runs, even when usage reports and the dashboard
+    are off. No setting stops that, and a sweep needs no such server.
+    """
+    from ray._private import node, ray_constants
+
+    with patch.object(node.Node, "start_api_server"), patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False):
+        yield

@@ -1,0 +1,36 @@
+"""Borrowing the global random generators, for code that cannot be given a generator of its own."""
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import torch
+
+_LOCK = threading.RLock()  # All threads share the generators, and each window of the dashboard is a thread.
+
+
+@contextmanager
+def borrowed_generators(seed: int | None = None) -> Iterator[None]:
+    """Put the generators of Python, NumPy and torch back after the block. One thread borrows them at a time.
+
+    With a seed, they start from that seed. Without one, they go on from their present state, so that two blocks in
+    a row draw the same numbers.
+    """
+    with _LOCK, ExitStack() as restore:
+        restore.callback(random.setstate, random.getstate())
+        restore.callback(np.random.set_state, np.random.get_state())
+        generators = [torch.default_generator, *torch.cuda.default_generators]  # CUDA's appear once it is in use.
+        for generator in generators:
+            restore.callback(generator.set_state, generator.get_state())
+        if has_mps := torch.backends.mps.is_available():
+            restore.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
+        if seed is not None:
+            random.seed(seed)
+            np.random.seed(seed)
+            for generator in generators:
+                generator.manual_seed(seed)
+            if has_mps:
+                torch.mps.manual_seed(seed)
+        yield

@@ -1,0 +1,16 @@
+"""The audit: does a model depend on something that it should not, and where? docs/audit.md is the guide.
+
+| Part | Job |
+|---|---|
+| `interface`, `procedure`, `report` | The public functions, the steps of an audit, and its result |
+| `inputs` | The user's inputs, and the axes of the outputs |
+| `probes` | What to compare, and telling a fault from rounding |
+| `runtime` | Running any callable in float64, reading what it returns, and leaving it untouched |
+| `explain` | The smallest witness, the layer at fault, and the advice |
+| `repairs`, `wrappers` | Making a model invariant |
+| `gallery`, `own_model` | Faulty models to learn from, and the user's own model on the dashboard |
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

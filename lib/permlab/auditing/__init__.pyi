@@ -1,0 +1,4 @@
+from .explain.witness import Witness as Witness
+from .interface import assert_equivariant as assert_equivariant, assert_invariant as assert_invariant, audit as audit
+from .repairs import repair as repair
+from .report import Coverage as Coverage, Finding as Finding, Report as Report

@@ -1,0 +1,1 @@
+"""The user's inputs, as examples that the audit can rearrange."""

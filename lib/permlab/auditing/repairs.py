@@ -1,0 +1,114 @@
+"""Three repairs for a model that depends on order. Each is one call, and its result is audited again."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import nn
+
+from permlab._core.errors import PermlabError, number, one_of, whole_number
+from permlab._core.randomness import borrowed_generators
+from permlab._core.tensors import as_generator, as_rows
+from permlab.auditing.inputs.formats import is_pyg
+from permlab.auditing.interface import audit
+from permlab.auditing.report import Report
+from permlab.auditing.wrappers import OverOrders, OverSparseOrders
+from permlab.birkhoff.penalty import Birkhoff
+from permlab.symmetry.batches import Batch, Graphs, as_batch, on_model_device
+from permlab.symmetry.orders import shuffling_orders
+
+METHODS = ("canonical", "janossy", "birkhoff")
+MAX_STEPS = 100_000
+_ORDERS = 16
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Repair:
+    model: nn.Module
+    """It is called as the original is."""
+    method: str
+    before: Report
+    after: Report
+
+    def __repr__(self) -> str:
+        return f"Before the {self.method} repair: {self.before.verdict}. After it:\n\n{self.after}"
+
+
+def repair(
+    model: Any,
+    inputs: Any,
+    method: str = "canonical",
+    *,
+    output: str = "invariant",
+    samples: int | None = None,
+    penalty: Birkhoff | None = None,
+    steps: int = 200,
+    learning_rate: float = 1e-2,
+    seed: int = 0,
+) -> Repair:
+    """Make a model invariant, or more nearly so, and audit the result. The original is left as it was.
+
+    | Method | Does | Invariant |
+    |---|---|---|
+    | `canonical` | Sorts the elements by their features; for a graph, averages over the ties | Exactly |
+    | `janossy` | Averages over all n! orders, or over `samples` of them | Exactly, or nearly |
+    | `birkhoff` | Fine-tunes a copy for `steps`, toward the original's mean over orders, under `penalty` | Nearly |
+
+    Args:
+        inputs, output: As for `audit`. Fine-tuning takes dense inputs and an invariant output. It learns from these
+            inputs alone, so give it many examples.
+
+    >>> repair(lambda x: x[:, 0], torch.tensor([[3.0, 1.0, 2.0]])).after.passed
+    True
+    """
+    method = one_of("method", method, METHODS)
+    equivariant, sparse = output == "equivariant", is_pyg(inputs)
+    if method == "birkhoff" and (equivariant or sparse):
+        raise PermlabError(
+            "fine-tuning takes a tensor, Sets or Graphs, and an invariant output; choose 'canonical' or 'janossy'"
+        )
+    before = audit(model, inputs, output=output, seed=seed)
+    if method == "birkhoff":
+        steps = whole_number("steps", steps, 1, MAX_STEPS)
+        rate = number("learning_rate", learning_rate, positive=True)
+        batch = on_model_device(model, as_batch(inputs))
+        mended = _fine_tuned(model, batch, penalty or Birkhoff(1.0, 2.0), steps, rate, seed)
+    else:
+        wrapper, order = OverSparseOrders if sparse else OverOrders, "sorted" if method == "canonical" else "all"
+        mended = wrapper(model, sparse or isinstance(inputs, Graphs), equivariant, order, samples, seed)
+    try:
+        return Repair(mended, method, before, audit(mended, inputs, output=output, seed=seed))
+    except PermlabError as error:
+        if isinstance(error.__cause__, PermlabError):  # the refusal is the repair's, and no fault of the user's model
+            raise PermlabError(f"the {method} repair cannot run: {error.__cause__}") from error
+        raise
+
+
+def _fine_tuned(model: Any, batch: Batch, penalty: Birkhoff, steps: int, rate: float, seed: int) -> nn.Module:
+    if not isinstance(model, nn.Module) or not any(weight.requires_grad for weight in model.parameters()):
+        raise PermlabError("fine-tuning needs an nn.Module with trainable weights; pass one, or choose another method")
+    try:
+        tuned = copy.deepcopy(model).eval()
+    except (TypeError, RuntimeError) as error:
+        raise PermlabError(f"the model cannot be copied for fine-tuning ({error}); choose another method") from error
+    generator = as_generator(seed)
+
+    def shuffled() -> Batch:
+        return batch.permute(shuffling_orders(batch.real, seed=generator))
+
+    optimiser = torch.optim.Adam(tuned.parameters(), rate)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+    with borrowed_generators(seed):
+        with torch.no_grad():
+            targets = torch.stack([as_rows(shuffled().feed(tuned), len(batch)) for _ in range(_ORDERS)]).mean(0)
+        scale = float(targets.square().mean().sqrt()) or 1.0
+        with torch.enable_grad():
+            for _ in range(steps):
+                outputs, cost = penalty.with_outputs(tuned, shuffled(), seed=generator)
+                optimiser.zero_grad()
+                (((as_rows(outputs, len(batch)) - targets).norm(dim=1).mean() + cost) / scale).backward()
+                optimiser.step()
+                schedule.step()
+    tuned.zero_grad()
+    return tuned

@@ -1,0 +1,135 @@
+"""Running a model's torch operations in float64, whatever types its code asks for, and counting their cost."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from permlab._core import private_apis
+
+_WIDER = dict.fromkeys([torch.float16, torch.bfloat16, torch.float32], torch.float64)
+_WIDER[torch.complex64] = torch.complex128
+_QUERIES = {"__get__", "__set__", "size", "dim", "numel", "__len__", "is_floating_point"}
+_CASTS = {"float", "half", "bfloat16"}
+_SELECTIONS = {"sort", "argsort", "topk", "argmax", "argmin", "max", "min", "kthvalue", "median"}
+_KEPT_BITS = 40
+
+
+class Arithmetic(TorchFunctionMode):
+    """While this mode is on, it sees each torch call of its thread. It also keeps attention off its fused path."""
+
+    def __init__(self, wide: bool, pretend: torch.dtype | None = None) -> None:
+        super().__init__()
+        self.wide = wide
+        self.pretend = pretend
+        """The type that float64 tensors report, for code that insists on its own."""
+        self.calls, self.entries = 0, 0
+        self.coarsest = 0.0
+        """The largest rounding unit of any tensor that reached an operation without being widened."""
+        self.nudge = 0.0
+        """Integers grow by this share when they turn into floating-point numbers."""
+        self.observer: Callable[[str, Any, Any], None] | None = None
+        self.paused = False
+        self._tie_break = 0
+        self._made: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+
+    def narrow_survivors(self, dtype: torch.dtype) -> None:
+        """Give `dtype` back to what the model made and kept out of the sandbox's sight, as in an `lru_cache`."""
+        for tensor in list(self._made.values()) if self.wide else ():
+            if tensor.layout == torch.strided and not tensor.is_inference():
+                tensor.data = tensor.data.to(dtype)
+
+    @contextmanager
+    def breaking_ties(self, direction: int) -> Iterator[None]:
+        """With 1 or −1, equal scores in a sort or a selection are ranked by position, in that direction."""
+        self._tie_break = direction
+        try:
+            yield
+        finally:
+            self._tie_break = 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if self.paused:
+            return func(*args, **kwargs)
+        if name in _QUERIES:
+            result = func(*args, **kwargs)
+            if self.observer and isinstance(result, Tensor):
+                self.observer(name, args, result)
+            return self.pretend if self.pretend and result is torch.float64 else result
+
+        result = self._widened(func, name, args, kwargs) if self.wide else func(*args, **kwargs)
+        self.calls += 1
+        for tensor in tensors_in(result):
+            self.entries += tensor.numel() if private_apis.base_of(tensor) is None else 0
+            if tensor.dtype == torch.float64 and not writes_in_place(name) and not any(tensor is a for a in args):
+                self._made[id(tensor)] = tensor
+        if self.nudge and isinstance(result, Tensor) and result.is_floating_point():
+            sources = list(tensors_in(args))
+            if sources and not any(source.is_floating_point() for source in sources):
+                result = result * (1 + self.nudge)
+        if self.observer:
+            self.observer(name, (*args, *kwargs.values()), result)
+        return result
+
+    def _widened(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+        kept = int(writes_in_place(name))
+        args = [*args[:kept], *map(self._widen, args[kept:])]
+        kwargs = {key: value if key == "out" else self._widen(value) for key, value in kwargs.items()}
+        if name in _CASTS:
+            return args[0].double()
+        if name in _SELECTIONS and args and isinstance(args[0], Tensor) and args[0].dtype == torch.float64:
+            args[0] = self._snapped(args[0], name)
+        result = func(*args, **kwargs)
+        if not kept and isinstance(result, Tensor) and result.dtype in _WIDER:
+            return result.to(_WIDER[result.dtype])
+        return result
+
+    def _widen(self, value: Any) -> Any:
+        if isinstance(value, Tensor):
+            if value.dtype not in _WIDER:
+                return value
+            self.coarsest = max(self.coarsest, torch.finfo(value.dtype).eps)
+            return value.to(_WIDER[value.dtype])
+        if isinstance(value, torch.dtype):
+            return _WIDER.get(value, value)
+        return type(value)(map(self._widen, value)) if type(value) in (list, tuple) else value
+
+    def _snapped(self, scores: Tensor, name: str) -> Tensor:
+        """Drop the last bits of the scores, so that a tie is an exact one, and rounding does not decide it."""
+        split = scores * (2.0 ** (53 - _KEPT_BITS) + 1)  # Veltkamp's splitting
+        snapped = split - (split - scores)
+        if self._tie_break and _ranks_scores(name, scores):
+            ramp = torch.linspace(0, self._tie_break * 1e-9, scores.numel(), dtype=scores.dtype, device=scores.device)
+            snapped = snapped + ramp.view(scores.shape) * (scores.abs() + scores.abs().nan_to_num(0, 0).median() + 1e-3)
+        return snapped.where(snapped.isfinite(), scores)
+
+
+def meets_ties(name: str, scores: Any) -> bool:
+    """Whether a call sorts or selects among real numbers of which some are equal."""
+    if name not in _SELECTIONS or not isinstance(scores, Tensor) or not scores.is_floating_point():
+        return False
+    return len(scores.unique()) < scores.numel()
+
+
+def _ranks_scores(name: str, scores: Any) -> bool:
+    """Whether a call ranks real scores. Picking the first few of some flagged elements does not."""
+    if name not in _SELECTIONS or not isinstance(scores, Tensor) or not scores.is_floating_point():
+        return False
+    return len(scores[(scores != 0) & scores.isfinite()].unique()) > 1
+
+
+def writes_in_place(name: str) -> bool:
+    return (name.endswith("_") and not name.endswith("__")) or name in ("__setitem__", "__iadd__", "__imul__")
+
+
+def tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from tensors_in(item)

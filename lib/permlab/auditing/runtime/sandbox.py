@@ -1,0 +1,220 @@
+"""Lending a model to the audit, and handing it back exactly as it was.
+
+A copy would not do: a function cannot be made to call one, and many modules refuse `deepcopy`. So each tensor is
+pointed at a working copy of its data, and every attribute is remembered and put back.
+"""
+
+import random
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from operator import is_
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from permlab._core import private_apis
+from permlab._core.errors import PermlabError
+from permlab._core.randomness import borrowed_generators
+from permlab.auditing.runtime.discovery import find_modules, is_plain_object
+
+_DEPTH, _MOST_ITEMS = 3, 10_000
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    """In `named_modules()` of the outermost module that holds it."""
+    owner: str
+    """The name by which the user's code knows that outermost module."""
+    type: str
+
+
+class Memory:
+    """The attributes of some objects at one moment, with the containers and generators among them."""
+
+    def __init__(self) -> None:
+        self.tensors: list[Tensor] = []
+        self._containers: list[tuple[Any, list[Any]]] = []
+        self._generators: list[Callable[[], object]] = []
+        self._seen: set[int] = set()
+
+    def remember(self, value: Any, depth: int = 0) -> None:
+        if id(value) in self._seen or (depth > _DEPTH and not isinstance(value, nn.Module | Tensor)):
+            return
+        self._seen.add(id(value))
+        if isinstance(value, Tensor):
+            self.tensors.append(value)
+        elif isinstance(value, torch.Generator | np.random.RandomState):
+            self._generators.append(partial(value.set_state, value.get_state()))  # type: ignore[arg-type]
+        elif isinstance(value, random.Random):
+            self._generators.append(partial(value.setstate, value.getstate()))
+        elif isinstance(value, np.random.Generator):
+            self._generators.append(partial(setattr, value.bit_generator, "state", value.bit_generator.state))
+        elif isinstance(value, dict | list | set | deque | tuple):
+            if len(value) <= _MOST_ITEMS:
+                if not isinstance(value, tuple):
+                    self._containers.append((value, _contents(value)))
+                for item in list(value.values() if isinstance(value, dict) else value):
+                    self.remember(item, depth + 1)
+        elif isinstance(value, nn.Module):
+            self.remember(vars(value))
+            if isinstance(value, torch.jit.ScriptModule):
+                self.remember((*value.children(), *value.parameters(False), *value.buffers(False)))
+                self._generators.append(partial(setattr, value, "training", value.training))
+        elif is_plain_object(value):
+            self.remember(vars(value), depth)
+
+    def restore(self, generators: bool = False) -> bool:
+        """Put back whatever has changed, and say whether anything had."""
+        changed = False
+        for container, contents in self._containers:
+            if not (container or contents):
+                continue
+            now = _contents(container)
+            if len(now) != len(contents) or not all(map(is_, now, contents)):
+                changed, half = True, len(contents) // 2
+                container.clear()
+                if isinstance(container, dict):
+                    container.update(dict(zip(contents[:half], contents[half:], strict=True)))
+                else:
+                    (container.update if isinstance(container, set) else container.extend)(contents)
+        for restore in self._generators if generators else ():
+            restore()
+        return changed
+
+
+def _can_point_elsewhere(tensor: Tensor) -> bool:
+    """The others are widened by each operation that reads them."""
+    ordinary = type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
+    return ordinary and not tensor.is_quantized and not tensor.is_inference()
+
+
+def _contents(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+class Sandbox:
+    """The modules of a model, in evaluation mode, on working copies of their tensors."""
+
+    def __init__(self) -> None:
+        self.layers: dict[nn.Module, Layer] = {}
+        self._handed_over, self._ready = Memory(), Memory()
+        self._originals: dict[Tensor, Tensor] = {}
+        self._sources: dict[Tensor, Tensor] = {}
+        self._wide, self._nudge = False, 0.0
+
+    @property
+    def weights(self) -> list[Tensor]:
+        """The floating-point parameters, as they were handed over."""
+        pairs = self._sources.items()
+        return [data for tensor, data in pairs if isinstance(tensor, nn.Parameter) and data.is_floating_point()]
+
+    def source(self, tensor: Tensor) -> Tensor | None:
+        """What a working copy is made from."""
+        return self._sources.get(tensor)
+
+    def adopt(self, value: Any, owner: str, evaluate: bool = True) -> None:
+        known = len(self._handed_over.tensors)
+        self._handed_over.remember(value)
+        tensors = self._handed_over.tensors[known:]
+        if any(map(nn.parameter.is_lazy, tensors)):
+            raise PermlabError("the model has lazy parameters, which its first call creates; call it once, then audit")
+        tensors = [each for each in tensors if _can_point_elsewhere(each)]
+        self._originals |= {tensor: tensor.data for tensor in tensors}
+        if isinstance(value, nn.Module):
+            for name, module in value.named_modules():
+                self.layers.setdefault(module, Layer(name, owner, type(module).__name__))
+            if any(type(module).train is not nn.Module.train for module in value.modules()):
+                for tensor in tensors:  # a custom train() may write to the weights, as LoRA's does
+                    tensor.data = tensor.data.clone()
+            if evaluate:
+                value.eval()
+        self._sources |= {tensor: tensor.data for tensor in tensors}
+        self._ready.remember(value)
+        self._copy(tensors)
+
+    def load(self, wide: bool, nudge: float = 0.0) -> None:
+        """New working copies: in float64 if `wide`, and with the parameters grown by the share `nudge`."""
+        if (wide, nudge) != (self._wide, self._nudge):
+            self._wide, self._nudge = wide, nudge
+            self._copy(list(self._sources))
+
+    @contextmanager
+    def replacing(self, values: dict[Tensor, Tensor]) -> Iterator[None]:
+        """Let other values stand in for some of the model's tensors."""
+        own = {tensor: self._sources[tensor] for tensor in values}
+        try:
+            self._sources |= values
+            self._copy(list(values))
+            yield
+        finally:
+            self._sources |= own
+            self._copy(list(own))
+
+    def reset(self) -> bool:
+        """Undo what calls have done to attributes and buffers, and say whether they had done anything."""
+        state = [tensor for tensor in self._sources if not isinstance(tensor, nn.Parameter)]
+        written = [each for each in state if not torch.equal(each.data, self._sources[each].to(each.dtype))]
+        self._copy(written)
+        return self._ready.restore() or bool(written)
+
+    def hand_back(self) -> None:
+        for tensor, data in self._originals.items():
+            tensor.data = data
+        self._handed_over.restore(generators=True)
+
+    def _copy(self, tensors: list[Tensor]) -> None:
+        for tensor in tensors:
+            source = self._sources[tensor]
+            data = source.to(torch.float64 if self._wide and source.is_floating_point() else source.dtype, copy=True)
+            if self._nudge and isinstance(tensor, nn.Parameter) and data.is_floating_point():
+                data = data.mul_(1 + self._nudge)
+            tensor.data = data
+
+    @contextmanager
+    def adopting(self) -> Iterator[None]:
+        """Adopt the modules that only a call reveals.
+
+        One that runs inside another, unregistered, keeps its mode, since the user's `eval()` would not reach it either.
+        """
+        thread = threading.get_ident()
+        running: list[nn.Module] = []
+
+        def enter(module: nn.Module, _: Any) -> None:
+            if threading.get_ident() == thread:
+                if module not in self.layers:
+                    known = set(self.layers)
+                    with private_apis.without_function_modes():
+                        self.adopt(module, type(module).__name__, evaluate=not running)
+                    if running:  # it has no name of its own, so its faults are its caller's
+                        self.layers |= dict.fromkeys(set(self.layers) - known, self.layers[running[-1]])
+                running.append(module)
+
+        def leave(*_: Any) -> None:
+            if threading.get_ident() == thread and running:
+                running.pop()
+
+        hooks = nn.modules.module
+        with hooks.register_module_forward_pre_hook(enter), hooks.register_module_forward_hook(leave, always_call=True):
+            yield
+
+
+@contextmanager
+def lent(model: Any, seed: int) -> Iterator[Sandbox]:
+    with borrowed_generators(seed), warnings.catch_warnings(), ExitStack() as stack:
+        warnings.simplefilter("ignore")  # probes are unusual inputs, and a warning about one is of no use to anyone
+        if private_apis.compiler_is_loaded():
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        sandbox = Sandbox()
+        stack.callback(sandbox.hand_back)
+        for module, owner in find_modules(model).items():
+            sandbox.adopt(module, owner)
+        sandbox.adopt(getattr(model, "__self__", model), "model")
+        yield sandbox

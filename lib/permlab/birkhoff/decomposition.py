@@ -1,0 +1,71 @@
+"""The Birkhoff–von Neumann decomposition."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from permlab._core.errors import PermlabError
+from permlab._core.tensors import as_tensor, require_finite
+from permlab.symmetry.orders import permutation_matrix
+
+MAX_SIZE = 128
+TOLERANCE = 1e-5
+"""How far a row or column may be from summing to 1, which leaves room for float32."""
+
+
+@dataclass(frozen=True, eq=False)
+class Decomposition:
+    """`D @ x` is the sum of `weight * x[order]`. The heaviest term comes first."""
+
+    weights: Tensor
+    orders: Tensor
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def matrix(self) -> Tensor:
+        return (self.weights.view(-1, 1, 1) * permutation_matrix(self.orders)).sum(0)
+
+
+def decompose(matrix: Any) -> Decomposition:
+    r"""Write a doubly stochastic matrix as a mixture of at most (n − 1)² + 1 permutations.
+
+    $$D = \sum_k w_k P_k, \qquad w_k > 0, \quad \sum_k w_k = 1$$
+
+    Each round takes as much as it can of a permutation within the support. What is left then lies in a face of
+    lower dimension, and the polytope has dimension (n − 1)².
+
+    >>> parts = decompose([[0.25, 0.75], [0.75, 0.25]])
+    >>> parts.weights.tolist(), parts.orders.tolist()
+    ([0.75, 0.25], [[1, 0], [0, 1]])
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    left = _checked(matrix)
+    weights, orders = [], []
+    while (support := left > 1e-13).any():
+        try:
+            rows, order = linear_sum_assignment(np.where(support, -np.log(left.clip(1e-13)), np.inf))
+        except ValueError:  # no permutation fits in what is left, so that is only rounding
+            break
+        weights.append(left[rows, order].min())
+        orders.append(order)
+        left[rows, order] -= weights[-1]
+    ranked = torch.tensor(weights).sort(descending=True, stable=True)
+    return Decomposition(ranked.values, torch.from_numpy(np.stack(orders))[ranked.indices])
+
+
+def _checked(matrix: Any) -> np.ndarray:
+    square = require_finite(as_tensor(matrix, "the matrix"), "the matrix").detach().cpu().double()
+    if square.ndim != 2 or not 1 <= square.shape[0] == square.shape[1] <= MAX_SIZE:
+        raise PermlabError(f"the matrix has shape {tuple(square.shape)}; pass one (n, n) matrix, n at most {MAX_SIZE}")
+    if square.min() < -TOLERANCE:
+        raise PermlabError(f"the matrix holds {square.min():.3g}; pass a doubly stochastic one, with no negative entry")
+    for name, sums in (("row", square.sum(1)), ("column", square.sum(0))):
+        if (sums - 1).abs().max() > TOLERANCE:
+            worst = int((sums - 1).abs().argmax())
+            raise PermlabError(f"{name} {worst} sums to {sums[worst]:.6g}; scale every row and column to sum to 1")
+    return square.numpy().copy()

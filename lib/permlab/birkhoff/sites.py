@@ -1,0 +1,172 @@
+"""Where a soft permutation acts: on the input, on a parameter, or on the output of a layer.
+
+Wherever it acts, it moves a value v along the line v + t (T_D(v) − v). The model's output at t = 1 gives a finite
+difference, and its derivative at t = 0 gives TangentProp.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from permlab._core import private_apis
+from permlab._core.errors import PermlabError
+from permlab._core.layers import layer_name, layer_output, plain_kernels, tapped
+from permlab._core.randomness import borrowed_generators
+from permlab._core.tensors import as_rows
+from permlab.symmetry.batches import Batch, Sets, real_first, zero_padding
+
+
+class Site:
+    """A model and a batch, ready to be run with the soft permutations at one place."""
+
+    def __init__(self, model: Any, batch: Batch, on: str, measure: str) -> None:
+        self.model, self.batch, self.mask = model, batch.zeroed(), batch.real
+        self.layer = None if measure == "prediction" else layer_name(model, measure)
+        self.on = _declared_encoding(model) if on == "auto" else on
+        self.buffers: dict[str, Tensor] = {}
+        self.tensors: dict[str, Tensor] = {}
+        if isinstance(model, nn.Module):
+            self.buffers = dict(model.named_buffers(remove_duplicate=False))
+            self.tensors = dict(model.named_parameters(remove_duplicate=False)) | self.buffers
+        if self.on == "input":
+            batch.require_mixable()
+            self.batch = self.batch.with_values(*(value.to(batch.x.dtype) for value in self.batch.values))
+        elif self.on not in self.tensors:
+            self.on = layer_name(model, self.on, ("input", *self.tensors))
+        self.at_once = self.on not in self.tensors or getattr(model, "encoding_per_example", False)
+        """Whether one pass can give every example its own matrix. Otherwise each example is run alone."""
+        if self.on in self.tensors and self.at_once and batch.mask is not None:
+            self.mask = self.mask.gather(1, real_first(self.mask))  # such a model gives padding no position
+
+    @property
+    def couples_examples(self) -> bool:
+        return any(layer.training for layer in self._norms())
+
+    def unmoved(self, keep_statistics: bool) -> tuple[Tensor, Tensor]:
+        """The model's outputs and the measured values, from an ordinary pass."""
+        return self.observe(self.batch, None if keep_statistics else {})
+
+    def moved(self, steps: Tensor, t: Tensor | None = None) -> Tensor:
+        """The measured values, `(batch, count)`, with each example moved by its own `steps` and `t`, or by t = 1."""
+
+        def share(way: Tensor) -> Tensor:
+            return way if t is None else t.view(-1, *[1] * (way.ndim - 1)).to(way.dtype) * way
+
+        def move(batch: Batch) -> Batch:
+            ends = zip(batch.values, batch.mix(steps).values, strict=True)
+            return batch.with_values(*(v + share(end - v) for v, end in ends))
+
+        if self.on == "input":
+            return self.observe(move(self.batch), {})[1]
+        if self.on in self.tensors:
+            return self._with_parameter(lambda rows: move(Sets(rows.expand(len(steps), *rows.shape))).x)
+
+        def move_output(output: Tensor) -> Tensor:
+            if output.shape[:2] != self.mask.shape:
+                raise PermlabError(
+                    f"the layer {self.on!r} gives shape {tuple(output.shape)}; name one that gives a row for each "
+                    f"element, in a shape that begins {tuple(self.mask.shape)}"
+                )
+            return move(Sets(output)).x
+
+        with tapped(self.model, self.on, move_output):
+            return self.observe(self.batch, {})[1]
+
+    def observe(self, batch: Batch, replaced: dict[str, Tensor] | None) -> tuple[Tensor, Tensor]:
+        """Run the model. Unless `replaced` is None, those tensors stand in, and buffers stay as they are."""
+        model = self.model
+        if replaced is not None and isinstance(model, nn.Module):
+            # A tensor may go by several names, and one stand-in serves them all.
+            by_id = {id(buffer): buffer.clone() for buffer in self.buffers.values()}
+            by_id |= {id(self.tensors[name]): value for name, value in replaced.items()}
+            if stand_ins := {name: by_id[id(tensor)] for name, tensor in self.tensors.items() if id(tensor) in by_id}:
+
+                def model(*args: Tensor) -> Tensor:
+                    return torch.func.functional_call(self.model, stand_ins, args, tie_weights=False)
+
+        if self.layer is None:
+            outputs = measured = batch.feed(model)
+        else:
+            outputs, measured = layer_output(self.model, self.layer, lambda: batch.feed(model))
+        if len(batch) == 1 and isinstance(measured, Tensor) and measured.shape[:1] != (1,):
+            measured = measured[None]  # the model squeezed its batch axis away
+        as_rows(measured, len(batch))
+        if measured.ndim > 2 and measured.shape[1] == batch.n:
+            measured = zero_padding(measured, batch.mask)
+        return outputs, as_rows(measured, len(batch))
+
+    @cached_property
+    def _position_axis(self) -> int:
+        """The first axis that is long enough. If a later one has just n entries, the model's own use decides:
+        rows past the last position are never read."""
+        parameter, n = self.tensors[self.on], self.batch.n
+        axes = [axis for axis, size in enumerate(parameter.shape) if size > 1 or n == 1]
+        exact = [axis for axis in axes if parameter.shape[axis] == n]
+        if exact and (exact[0] == axes[0] or parameter.shape[axes[0]] < n):
+            return exact[0]
+        if not axes or parameter.shape[axes[0]] < n:
+            raise PermlabError(
+                f"{self.on!r} has shape {tuple(parameter.shape)} but the input has {n} positions; "
+                "name a parameter with a row for each position, or pass on='input'"
+            )
+        if exact and not self.at_once:
+            altered, outputs = parameter.detach().clone(), []
+            altered.movedim(axes[0], 0)[n:] += 1
+            for value in (parameter, altered):
+                with borrowed_generators(), torch.no_grad():
+                    outputs.append(self.observe(self.batch, {self.on: value})[1])
+            return axes[0] if torch.allclose(outputs[0], outputs[1]) else exact[0]
+        return axes[0]
+
+    def _with_parameter(self, move: Callable[[Tensor], Tensor]) -> Tensor:
+        parameter, n, axis = self.tensors[self.on], self.batch.n, self._position_axis
+        rows = parameter.movedim(axis, 0)
+        if len(rows) == n:
+            moved = move(rows)
+        else:
+            moved = torch.cat([move(rows[:n]), rows[n:].expand(len(self.batch), *rows[n:].shape)], 1)
+        values = moved.movedim(1, axis + 1)
+        if self.at_once:
+            return self.observe(self.batch, {self.on: values})[1]
+
+        fields = [*self.batch.values, *([] if self.batch.mask is None else [self.batch.mask])]
+
+        def alone(value: Tensor, *example: Tensor) -> Tensor:
+            return self.observe(type(self.batch)(*(field[None] for field in example)), {self.on: value})[1][0]
+
+        with self._stored_statistics(), plain_kernels():
+            try:
+                return torch.func.vmap(alone, randomness="different")(values, *fields)
+            except RuntimeError:  # vmap cannot follow recurrent kernels, or branches on data
+                return torch.stack([alone(*example) for example in zip(values, *fields, strict=True)])
+
+    def _norms(self) -> list[nn.Module]:
+        layers = self.model.modules() if isinstance(self.model, nn.Module) else ()
+        return [layer for layer in layers if private_apis.is_batch_norm(layer)]
+
+    @contextmanager
+    def _stored_statistics(self) -> Iterator[None]:
+        """One example has no batch statistics."""
+        training = [layer for layer in self._norms() if layer.training]
+        try:
+            for layer in training:
+                layer.eval()
+            yield
+        finally:
+            for layer in training:
+                layer.train()
+
+
+def _declared_encoding(model: Any) -> str:
+    """`positional_encoding` may be a name, a parameter or buffer, or a module that holds exactly one."""
+    declared = getattr(model, "positional_encoding", None)
+    if isinstance(declared, str) or not isinstance(model, nn.Module):
+        return declared if isinstance(declared, str) else "input"
+    named = chain(model.named_parameters(), model.named_buffers())
+    held = [name for name, _ in named if name.partition(".")[0] == "positional_encoding"]
+    return held[0] if len(held) == 1 else "input"

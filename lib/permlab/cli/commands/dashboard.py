@@ -1,0 +1,29 @@
+"""`permlab dashboard`."""
+
+from typing import Annotated
+
+import typer
+
+from permlab.cli import launcher
+from permlab.cli.commands.flags import Port
+from permlab.cli.launcher import LOOPBACK, choose_port, serve
+
+
+def dashboard(
+    port: Port = None,
+    browser: Annotated[bool, typer.Option(help="Open the dashboard in a browser.")] = True,
+    host: Annotated[str, typer.Option(help="Anyone who can reach this address can start runs.")] = LOOPBACK,
+    model: Annotated[
+        str | None, typer.Option(metavar="FILE.py:FUNCTION", help="It returns your own model and its inputs.")
+    ] = None,
+) -> None:
+    """Serve the dashboard."""
+    port = choose_port(port, host)
+    if model is not None:
+        from permlab.auditing.own_model import load_model
+
+        launcher.own_model = load_model(model)
+        with launcher.own_model.function():  # a model that does not run is refused here, and not on every page
+            pass
+    print(f"Starting the dashboard at http://{host}:{port}  (Ctrl+C stops it)", flush=True)
+    serve(host, port, browser)

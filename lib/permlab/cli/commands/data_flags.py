@@ -1,0 +1,49 @@
+"""The flags that correct how a user's file is read, for every command that takes one."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from permlab._core.errors import PermlabError
+
+if TYPE_CHECKING:
+    from permlab.training.settings import TaskLike
+
+_FLAGS = {
+    "set_column": Annotated[
+        str | None, typer.Option(help="For a file: the column that names each row's set or graph.")
+    ],
+    "target": Annotated[str | None, typer.Option(help="For a file: the column to predict.")],
+    "problem": Annotated[str | None, typer.Option(help="For a file: classification or regression.")],
+    "features": Annotated[list[str] | None, typer.Option("--feature", help="For a file: a column to read. Repeat it.")],
+    "targets": Annotated[Path | None, typer.Option(help="For a file without targets: another that lists them.")],
+    "kind": Annotated[str | None, typer.Option(help="For a table: whether it holds sets or graphs.")],
+    "decimal": Annotated[str | None, typer.Option(help="For a table: its decimal mark, point or comma.")],
+    "sheet": Annotated[str | None, typer.Option(help="For a workbook: the sheet to read.")],
+}
+
+
+def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the flags to a command. Its first parameter receives those that were given, as arguments of `read_data`."""
+
+    @wraps(command)
+    def with_flags(**given: Any) -> None:
+        command({name: value for name in _FLAGS if (value := given.pop(name))}, **given)
+
+    _, *own = signature(command).parameters.values()
+    flags = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=flag) for name, flag in _FLAGS.items()]
+    with_flags.__signature__ = signature(command).replace(parameters=[*own, *flags])  # type: ignore[attr-defined]
+    return with_flags
+
+
+def task_or_file(task: str, choices: dict[str, Any]) -> "TaskLike":
+    from permlab.training.settings import names_a_file
+    from permlab.userdata import read_data
+
+    if choices and not names_a_file(task):
+        raise PermlabError(f"the choice of {next(iter(choices))} is for a file, and {task!r} is none; leave it out")
+    return read_data(task, **choices) if names_a_file(task) else task

@@ -1,0 +1,51 @@
+"""`permlab inspect`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from permlab._core.parsing import parse_numbers
+from permlab.cli.commands.data_flags import with_data_flags
+from permlab.cli.commands.flags import Device, Json, Seed
+from permlab.cli.commands.strength import Strengths, print_sweep, sweep_as_json
+from permlab.reports.terminal import print_json, print_table, progress_bar
+
+
+@with_data_flags
+def inspect(
+    choices: dict[str, Any],
+    file: Annotated[
+        Path, typer.Argument(help="Sets or graphs: a table, npy, npz, edge list, GraphML, graph6 or TU zip.")
+    ],
+    sweep: Annotated[bool, typer.Option(help="Whether to train, and so ask whether order matters.")] = True,
+    strengths: Strengths = None,
+    steps: Annotated[int | None, typer.Option(help="Optimiser steps in each run of the sweep.")] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Describe your own data, and say whether order matters in it."""
+    from permlab.experiments.inspection import FEW_STRENGTHS, quick_sweep
+    from permlab.userdata import facts, read_data
+    from permlab.userdata.task import obstacle
+
+    tried = FEW_STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths")
+    data = read_data(file, **choices)
+    found = facts.facts_of(data)
+    if not as_json:
+        about = facts.understanding(data) | facts.in_words(found, data)
+        print_table(data.outline.name, [*about.items(), *(("Note", note) for note in data.notes)])
+
+    swept, cause = None, obstacle(data) if sweep else "it was not asked for"
+    if not cause:
+        with progress_bar("Does order matter here?") as advance:
+            swept = quick_sweep(data, strengths=tried, steps=steps, seed=seed, device=device, progress=advance)
+    verdict = swept.verdict if swept else f"No sweep says whether order matters, since {cause}."
+    if as_json:
+        answer = {"order_matters": swept and swept.order_matters, "verdict": verdict}
+        details = {"notes": list(data.notes), **answer, "sweep": swept and sweep_as_json(swept)}
+        return print_json(asdict(data.outline) | asdict(found) | details)
+    print("\nDoes order matter here?")
+    return print_sweep(swept) if swept else print(verdict)

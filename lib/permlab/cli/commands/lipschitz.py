@@ -1,0 +1,50 @@
+"""`permlab lipschitz`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from permlab._core.errors import PermlabError
+from permlab._core.parsing import format_matrix
+from permlab.cli.commands.flags import Device, Json, Seed
+from permlab.reports.terminal import print_json, print_table, progress_bar
+
+
+def lipschitz(
+    key: Annotated[str, typer.Argument(help="I1, fan5, random2x6, or rows such as '1 0 1; 0 1 1'.")] = "I1",
+    n: Annotated[int, typer.Option("--n", "-n", help="The number of points in a set.")] = 3,
+    run: Annotated[str | None, typer.Option(help="Take the key of this run: its name or its folder.")] = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Bracket the Lipschitz constants of a sorting embedding, and decide whether its key is universal."""
+    from permlab.runs.store import run_folders
+    from permlab.sorting.keys import parse_key
+    from permlab.sorting.lipschitz import lipschitz
+    from permlab.sorting.ratios import sample_ratios
+    from permlab.sorting.universality import universality
+    from permlab.training.run import load_run
+
+    matrix = parse_key(key) if run is None else load_run(run_folders().get(run, run)).key
+    if matrix is None:
+        raise PermlabError(f"the run {run} has no key; choose a run of the model sort or ordering")
+    with progress_bar("Searching for the worst pair") as advance:
+        result = lipschitz(matrix, n, seed=seed, device=device, progress=lambda step: advance(step.done))
+    sampled, decided = sample_ratios(matrix, n, seed=seed, device=device), universality(matrix, n, seed=seed)
+    x, y = (points.tolist() for points in result.witness)
+    if as_json:
+        found = asdict(result) | {"witness": [x, y], "collides": result.collides, "least_sampled": sampled.least}
+        found |= {name: getattr(decided, name) for name in ("universal", "only_by_rounding", "cleared", "verdict")}
+        return print_json({"collision": decided.exact_collision, "key": matrix.tolist(), "n": n, "seed": seed, **found})
+    rows = [
+        ("upper constant σ₁, proven", f"{result.upper:.6g}"),
+        ("lower constant, proven at least", f"{result.lower_proven:.6g}  ({result.proof})"),
+        ("lower constant, witnessed at most", f"{result.lower_witnessed:.6g}{'  (a collision)' * result.collides}"),
+        (f"least ratio of {len(sampled.ratios):,} sampled pairs", f"{sampled.least:.6g}"),
+        ("witness X", format_matrix(x)),
+        ("witness Y", format_matrix(y)),
+        ("verdict", decided.verdict),
+    ]
+    return print_table(f"A key of shape {tuple(matrix.shape)} on sets of {n} points", rows)

@@ -1,0 +1,81 @@
+"""`permlab reproduce`."""
+
+import textwrap
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from permlab._core.errors import one_of
+from permlab.cli.commands.flags import Device, Json
+from permlab.cli.commands.sweep import Address, Estimate, Ray, Store, Threads, Workers, print_estimate, resumable
+from permlab.reports.terminal import print_json, print_table
+
+if TYPE_CHECKING:
+    from permlab.experiments.reproduction import Reproduction
+
+
+def reproduce(
+    name: Annotated[str | None, typer.Argument(help="A table, or all. With no name, the tables are listed.")] = None,
+    as_json: Json = False,
+    budget: Annotated[str, typer.Option(help="quick takes minutes; paper has the published sizes; or tiny.")] = "quick",
+    out: Annotated[Path | None, typer.Option(help="Save here, and not in PERMLAB_HOME/results.")] = None,
+    download: Annotated[bool, typer.Option(help="Fetch a missing data set, or leave its rows unmeasured.")] = True,
+    device: Device = "auto",
+    workers: Workers = None,
+    threads: Threads = 1,
+    ray: Ray = False,
+    address: Address = None,
+    store: Store = None,
+    estimate: Estimate = False,
+) -> None:
+    """Recompute a published table, and put our figures beside the paper's. Run it again to resume."""
+    from permlab.experiments import reproduction
+    from permlab.experiments.catalogue import ENTRIES
+    from permlab.experiments.tables.declaration import BUDGETS
+    from permlab.experiments.tables.measuring import plan
+    from permlab.reports.results import save
+    from permlab.runs.sweeps.running import Where, run_sweep
+
+    if name is None:
+        titles = {table: entry.title for table, entry in ENTRIES.items()}
+        return print_json(titles) if as_json else print_table("permlab reproduce NAME, or all", titles.items())
+    name, budget = one_of("table", name, [*ENTRIES, "all"]), one_of("budget", budget, BUDGETS)
+    names, where = list(ENTRIES) if name == "all" else [name], Where(device, workers, threads, address or ray, store)
+    tables = [table for each in names if (table := ENTRIES[each].table)]
+    ahead = estimate or budget == "paper" or name == "all"
+    trials = [trial for table in tables for trial in plan(table, budget, where, download)[0]] if ahead else []
+    if estimate or (budget == "paper" and trials):
+        found = print_estimate(f"{name} at the {budget} budget", trials, where)
+        if estimate:
+            return print_json(found) if as_json else None
+
+    if name == "all":  # one sweep starts its workers once, and keeps them all busy to the end
+        with resumable(name) as advance:
+            run_sweep(trials, progress=advance, **asdict(where))
+    folder, results = out or reproduction.results_folder(budget), {}
+    for each in names:
+        with resumable(each) as advance:
+            results[each] = reproduction.reproduce(each, budget, download=download, progress=advance, **asdict(where))
+        save(results[each], folder)
+        if not as_json:
+            _print(results[each], folder)
+    if as_json:
+        print_json({each: _as_json(results[each]) for each in names} if name == "all" else _as_json(results[name]))
+    raise typer.Exit(1 if any(result.failures for result in results.values()) else 0)
+
+
+def _as_json(result: "Reproduction") -> dict[str, Any]:
+    return result.to_json() if result.budget else {"title": result.title, "rows": result.rows, "notes": result.notes}
+
+
+def _print(result: "Reproduction", folder: Path) -> None:
+    from permlab.reports.results import INTERVALS, provenance, shown_rows
+
+    rows = shown_rows(result)
+    print_table(result.title, [rows[0], *(row.values() for row in rows)])
+    for text in (result.notes, *[INTERVALS] * bool(result.budget), *provenance(result), *result.differences):
+        print(textwrap.fill(text, break_long_words=False, break_on_hyphens=False), end="\n\n")
+    figures = ", and the figures as .html" if result.plots else ""
+    print(f"Saved as {folder / result.name}.csv, .json and .md{figures}.\n")

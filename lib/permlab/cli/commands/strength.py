@@ -1,0 +1,73 @@
+"""`permlab strength`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from permlab._core.parsing import parse_numbers, parse_options
+from permlab.cli.commands.data_flags import task_or_file, with_data_flags
+from permlab.cli.commands.flags import Device, Json, Options, Seed
+from permlab.cli.commands.train import train_and_save
+from permlab.reports.terminal import print_json, print_table
+
+if TYPE_CHECKING:
+    from permlab.experiments.strength import StrengthSweep
+
+Strengths = Annotated[str | None, typer.Option(help="The values of λ to try, as '0 0.25 1 4'.")]
+_COLUMNS = ("validation", "validation_permuted", "validation_reversed", "orbit_variance")
+
+
+@with_data_flags
+def strength(
+    choices: dict[str, Any],
+    task: Annotated[str, typer.Argument(help="Such as max or first-large; or a file of your own.")],
+    model: Annotated[str | None, typer.Argument(help="A model that depends on order; for sets, transformer.")] = None,
+    strengths: Strengths = None,
+    penalty: Annotated[str, typer.Option(help="The variant to sweep, as 'style=tangent-prop'.")] = "birkhoff",
+    option: Options = None,
+    seed: Seed = 0,
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Sweep the Birkhoff penalty's strength, and say whether order carries information in a task."""
+    from permlab.birkhoff.penalty import parse_penalty
+    from permlab.experiments.stored_sweeps import store_sweep
+    from permlab.experiments.strength import SEES_ORDER, STRENGTHS, SWEPT_MODELS, StrengthSweep, sweep_settings
+    from permlab.training.settings import Settings, as_task, models_for
+
+    chosen, options = as_task(task_or_file(task, choices)), parse_options(option or [])
+    if not isinstance(chosen, str):
+        model, options = model or SWEPT_MODELS[chosen.outline.kind], SEES_ORDER | options
+    offered = models_for(chosen)
+    model = model or next(name for name in ("transformer", "rp-gin", "rnn-dfs", *offered) if name in offered)
+    base = Settings.checked(chosen, model, seed, parse_penalty(penalty), options)
+    plan = sweep_settings(base, STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths"))
+    runs, folders = zip(*(train_and_save(settings, device) for settings in plan), strict=True)
+    store_sweep(plan, folders)
+    sweep = StrengthSweep.of(runs)
+    if as_json:
+        return print_json(sweep_as_json(sweep))
+    print_sweep(sweep)
+    return print(runs[0].note) if runs[0].note else None
+
+
+def sweep_as_json(sweep: "StrengthSweep") -> dict[str, Any]:
+    found = {name: getattr(sweep, name) for name in ("strengths", "chosen", "order_matters", "verdict")}
+    found |= {name: sweep.figures(name) for name in _COLUMNS}
+    if own := (run := sweep.run).settings.own:
+        found |= {"metric": run.task.metric.name, "control": sweep.control and sweep.control.metrics["validation"]}
+        found |= {"model": run.settings.model, "steps": run.steps, "examples": own.outline.count}
+    return found
+
+
+def print_sweep(sweep: "StrengthSweep") -> None:
+    columns, run = (sweep.strengths, *map(sweep.figures, _COLUMNS)), sweep.run
+    rows = [[f"{value:.4g}" for value in row] for row in zip(*columns, strict=True)]
+    if control := sweep.control:
+        rows.append(["control", *(f"{(control.history[-1] | control.metrics)[c]:.4g}" for c in _COLUMNS)])
+    header = ["λ", "given order", "shuffled", "reversed", "orbit variance, sampled"]
+    print_table(f"Validation {run.task.metric.name}; the chosen λ is {sweep.chosen:g}", [header, *rows])
+    if own := run.settings.own:
+        budget = f"{run.settings.model} on {own.outline.count:,} {own.outline.kind}, {run.steps:,} steps a run"
+        print(f"{budget}, seed {run.settings.seed}." + " The control is trained on shuffled inputs." * bool(control))
+    print(sweep.verdict)

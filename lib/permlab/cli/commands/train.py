@@ -1,0 +1,69 @@
+"""`permlab train`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from permlab._core.errors import PermlabError
+from permlab._core.parsing import parse_options
+from permlab.cli.commands.data_flags import task_or_file, with_data_flags
+from permlab.cli.commands.flags import Device, Json, Options, Seed
+from permlab.reports.terminal import print_json, print_table, progress_bar
+from permlab.training.storage import RECORD
+
+if TYPE_CHECKING:
+    from permlab.training.run import Run
+    from permlab.training.settings import Settings
+
+
+@with_data_flags
+def train(
+    choices: dict[str, Any],
+    task: Annotated[str, typer.Argument(help="Such as max, digits or proteins; or a file of your own.")],
+    model: Annotated[str, typer.Argument(help="Such as transformer, deepsets or ordering.")],
+    seed: Seed = 0,
+    penalty: Annotated[str, typer.Option(help="none, birkhoff, or its settings: 'strength=4 epsilon=0.1'.")] = "none",
+    steps: Annotated[int | None, typer.Option(help="Optimiser steps, in place of the tuned default.")] = None,
+    option: Options = None,
+    device: Device = "auto",
+    out: Annotated[Path | None, typer.Option(help="Save here, and not among the dashboard's runs.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Train a model on a task, and save the run."""
+    from permlab.birkhoff.penalty import parse_penalty
+    from permlab.training.settings import Settings
+    from permlab.userdata.facts import understanding
+
+    if out and (out / RECORD).exists():
+        raise PermlabError(f"{out} already holds a run; choose another folder, or remove that one")
+    options = parse_options(option or []) | ({} if steps is None else {"steps": steps})
+    settings = Settings.checked(task_or_file(task, choices), model, seed, parse_penalty(penalty), options)
+    if settings.own and settings.own.data and not as_json:
+        print_table(settings.own.outline.name, understanding(settings.own.data).items())
+    run, folder = train_and_save(settings, device, out)
+    about = {"steps": run.steps, "seconds": round(run.seconds, 1), "hardware": run.hardware, "folder": str(folder)}
+    about |= {"note": run.note} if run.note else {}
+    if as_json:
+        return print_json({**run.settings.to_json(), "metric": run.task.metric.name, "metrics": run.metrics, **about})
+    figures = [(name.replace("_", ", "), f"{value:.4g}") for name, value in run.metrics.items()]
+    return print_table(f"{run.settings.title}, seed {seed}: {run.task.metric.name}", [*figures, *about.items()])
+
+
+def train_and_save(settings: "Settings", device: str, out: Path | None = None) -> tuple["Run", Path]:
+    """Save at every checkpoint, so that the dashboard can show the run and an interruption loses little."""
+    from permlab.runs.jobs import new_folder
+    from permlab.training.loop import Trainer
+
+    trainer = Trainer(settings, device)
+    trainer.step()  # settings that cannot work fail here, before a folder is made
+    folder = out or new_folder(settings)
+    with progress_bar(settings.title) as advance:
+
+        def checkpoint(run: "Run") -> None:
+            run.save(folder)
+            advance(run.steps / trainer.total)
+
+        trainer.record()
+        trainer.complete(checkpoint).save(folder)
+    return trainer.run, folder

@@ -1,0 +1,99 @@
+"""Starting the dashboard's server."""
+
+import ctypes
+import gc
+import ipaddress
+import os
+import platform
+import socket
+from typing import TYPE_CHECKING
+
+from permlab._core.errors import PermlabError, whole_number
+from permlab._core.locations import bundled
+
+if TYPE_CHECKING:
+    from permlab.auditing.own_model import OwnModel
+
+LOOPBACK = "127.0.0.1"
+_M_ARENA_MAX = -8
+DEFAULT_PORT = 8501
+
+own_model: "OwnModel | None" = None
+"""Set by `--model`. The pages run in the same process, and this is the only way for a user's code to reach them."""
+
+
+def port_problem(port: int, host: str = LOOPBACK) -> str | None:
+    """Why nothing can listen there, or None if the port is free."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        socket.create_server((host, whole_number("the port", port, 1, 65_535)), family=family).close()
+    except OSError as error:
+        return os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "no such address"
+    return None
+
+
+def choose_port(port: int | None, host: str = LOOPBACK) -> int:
+    """The port asked for or, if none was, the first free one from 8501 on."""
+    first = DEFAULT_PORT if port is None else port
+    problem = port_problem(first, host)
+    if problem is None:
+        return first
+    free = next((other for other in range(DEFAULT_PORT, DEFAULT_PORT + 100) if not port_problem(other, host)), None)
+    if free is None:
+        raise PermlabError(f"cannot listen on {host} ({problem}); check --host, or leave it out")
+    if port is None:
+        return free
+    raise PermlabError(f"port {port} is busy or closed ({problem}); stop what is using it, or pass --port {free}")
+
+
+def server_options(host: str, port: int, browser: bool) -> list[str]:
+    """Streamlit's flags. Left alone, it listens on every interface and sends usage statistics."""
+    options = {
+        "server.address": host,
+        "server.port": port,
+        "server.headless": not browser,
+        "server.showEmailPrompt": False,
+        "server.fileWatcherType": "none",
+        "browser.gatherUsageStats": False,
+        "runner.postScriptGC": False,  # with torch loaded, a collection costs over 100 ms
+        "runner.magicEnabled": False,
+        "client.toolbarMode": "minimal",
+        "client.showErrorDetails": "none",
+        "client.showErrorLinks": False,
+        "logger.hideWelcomeMessage": True,
+        "global.developmentMode": False,
+        "theme.base": "light",
+        "theme.primaryColor": "#0072B2",
+    }
+    hosts = dict.fromkeys(["localhost", LOOPBACK, host]) if _is_loopback(host) else ()
+    return [
+        f"--{name}={str(value).lower() if isinstance(value, bool) else value}" for name, value in options.items()
+    ] + [f"--server.allowedHosts={h}" for h in hosts]
+
+
+def serve(host: str, port: int, browser: bool) -> None:
+    """Serve the dashboard until interrupted."""
+    import torch
+    from streamlit.web.cli import main
+
+    import permlab.training.loop  # noqa: F401  (loaded now, so that the first page does not open on a spinner)
+
+    torch.set_num_threads(1)  # the pages' work is small, and training needs the other cores
+    _keep_memory_flat()
+    main(["run", str(bundled("dashboard") / "app.py"), *server_options(host, port, browser)], prog_name="permlab")
+
+
+def _keep_memory_flat() -> None:
+    """Python collects old cycles only once they near a quarter of all objects, so torch's are left out of that count.
+    And glibc gives each new thread, here each rerun, a heap that keeps what was freed, so all share one."""
+    gc.freeze()
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

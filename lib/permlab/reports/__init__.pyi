@@ -1,0 +1,1 @@
+from . import audit_page as audit_page

@@ -1,0 +1,5 @@
+"""The runs on this machine: their store, background jobs, and sweeps."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,134 @@
+"""Training in the background. A job is a run's folder and a process that writes to it; everyone else only reads.
+
+Beside the run's own files, the folder holds `job.json`, the job's settings and state, which its process
+keeps up to date, and `control.json`, through which others tell the process what they wish for.
+"""
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import psutil
+
+from permlab._core.errors import PermlabError, one_of
+from permlab._core.files import write_json
+from permlab._core.locations import home
+from permlab.training.storage import damaged
+
+if TYPE_CHECKING:
+    from permlab.training.settings import Settings
+
+JOB, CONTROL, LOG = "job.json", "control.json", "log.txt"
+LIVE = ("queued", "starting", "running", "paused")
+MAX_LIVE = 32
+
+Wish = Literal["play", "pause", "step", "stop"]
+
+
+def runs_folder() -> Path:
+    return home() / "runs"
+
+
+def new_folder(settings: "Settings") -> Path:
+    """Create an empty folder for a run, with a name such as `max-transformer-3`."""
+    if settings.own:
+        from permlab.training.own_data import keep_copy
+
+        keep_copy(settings.own)
+    stem = f"{settings.task}-{settings.model}{'-birkhoff' if settings.penalty else ''}"
+    numbers = count(1)
+    try:
+        runs_folder().mkdir(parents=True, exist_ok=True)
+        while True:
+            folder = runs_folder() / f"{stem}-{next(numbers)}"
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                continue
+            return folder
+    except OSError as error:
+        raise PermlabError(
+            f"cannot store runs in {runs_folder()} ({error.strerror}); set PERMLAB_HOME to a folder you can write to"
+        ) from error
+
+
+def start(settings: "Settings", device: str = "auto", wish: Wish = "play") -> Path:
+    """Queue a run in a process of its own, which outlives this one, and return its folder."""
+    from permlab._core.devices import choose_device
+
+    choose_device(device)
+    settings.build_model()  # so that impossible settings are refused here, and leave no failed run behind
+    require_room(1)
+    folder = new_folder(settings)
+    tell(folder, wish)
+    with (folder / LOG).open("wb") as log:
+        command = [sys.executable, "-P", "-m", "permlab.runs.worker", str(folder)]
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True)
+    job = {"settings": settings.to_json(), "device": device, "created": time.time(), "pid": process.pid}
+    write_json(folder / JOB, job | {"state": "queued", "message": ""})
+    # The worker begins once its input closes. Waiting for it also clears it from the table of processes.
+    threading.Thread(target=process.communicate, daemon=True).start()
+    return folder
+
+
+def require_room(wanted: int) -> None:
+    if (live := len(live_jobs())) + wanted > MAX_LIVE:
+        raise PermlabError(
+            f"the queue holds {MAX_LIVE} runs, and {live} are live, so {wanted} more do not fit; "
+            "start fewer, stop some, or let them finish"
+        )
+
+
+def tell(folder: Path, wish: Wish) -> None:
+    """Ask a job to play, pause, stop, or take one optimiser step and pause."""
+    one_of("wish", wish, ("play", "pause", "step", "stop"))
+    _, steps = read_control(folder)
+    write_json(folder / CONTROL, {"wish": "pause" if wish == "step" else wish, "steps": steps + (wish == "step")})
+
+
+def read_control(folder: Path) -> tuple[str, int]:
+    """The present wish, and how many single steps have been asked for in all."""
+    try:
+        control = json.loads((folder / CONTROL).read_bytes())
+    except FileNotFoundError:
+        return "stop", 0
+    return control["wish"], control["steps"]
+
+
+def read_job(folder: Path) -> dict[str, Any]:
+    """The contents of `job.json`. A job whose process has vanished is reported as failed."""
+    try:
+        job = json.loads((folder / JOB).read_bytes())
+        if job["state"] in LIVE and not _is_working_on(job["pid"], folder):
+            job = json.loads((folder / JOB).read_bytes())  # it may have finished since the first look
+            if job["state"] in LIVE:
+                job |= {"state": "failed", "message": "its training process was killed, or ended unexpectedly"}
+        return job | {"created": float(job["created"]), "message": str(job["message"])}
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise damaged(folder, f"{JOB} cannot be read ({error})") from error
+
+
+def live_jobs() -> dict[Path, dict[str, Any]]:
+    """Every job that has a process, oldest first."""
+    jobs = {}
+    for file in runs_folder().glob(f"*/{JOB}"):
+        try:
+            job = read_job(file.parent)
+        except PermlabError:
+            continue
+        if job["state"] in LIVE:
+            jobs[file.parent] = job
+    return dict(sorted(jobs.items(), key=lambda item: item[1]["created"]))
+
+
+def _is_working_on(pid: int, folder: Path) -> bool:
+    """Process numbers are reused, so the process must also name this folder."""
+    try:
+        return any(Path(word).name == folder.name for word in psutil.Process(pid).cmdline()[-1:])
+    except psutil.Error:
+        return False

@@ -1,0 +1,131 @@
+"""Runs on Ray. Data goes to the workers, and results come back, through Ray's own store: no file is shared."""
+
+import logging
+import os
+import socket
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
+from itertools import islice
+from typing import Any
+from unittest.mock import patch
+from urllib.parse import urlsplit
+
+import torch
+
+from permlab import __version__
+from permlab._core import private_apis
+from permlab._core.errors import PermlabError, one_of
+from permlab._core.files import write_atomically
+from permlab.runs.sweeps.local import ATTEMPTS, DIED, Answers, shares_of_cores
+from permlab.runs.sweeps.trials import Finished, PlannedRun, carry_out
+
+NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
+LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""Despite its name, Ray reads this on Linux too. It then binds to loopback, and seeks no address of its own."""
+_QUEUED, _STORE_BYTES = 1000, 2**30
+
+
+@contextmanager
+def local_instance(cpus: int) -> Iterator[str]:
+    """Start Ray on loopback, and yield its address. It contacts nothing outside this machine."""
+    with patch.dict(os.environ, NO_REPORTS | LOOPBACK_ONLY), private_apis.ray_without_outside_contact():
+        import ray
+
+        try:
+            ray.init(
+                "local",
+                num_cpus=cpus,
+                num_gpus=torch.cuda.device_count(),
+                resources={"TPU": 0},  # To detect a TPU, Ray would ask a cloud's metadata service.
+                object_store_memory=_STORE_BYTES,
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+            )
+            yield ray.get_runtime_context().gcs_address
+        finally:
+            ray.shutdown()
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    with patch.dict(os.environ, NO_REPORTS):
+        import ray
+
+        try:
+            if address != "auto":
+                _knock(address)
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        except Exception as error:
+            raise PermlabError(
+                f"cannot join Ray at {address!r} ({' '.join(str(error).split())}); on a node of the cluster pass "
+                "HOST:PORT, and elsewhere ray://HOST:PORT"
+            ) from error
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Ray itself would try a wrong address for minutes."""
+    parts = urlsplit(address if "://" in address else f"//{address}")
+    if not (parts.hostname and parts.port):
+        raise ValueError("it needs a host and a port")
+    socket.create_connection((parts.hostname, parts.port), timeout=10).close()
+
+
+def on_ray(
+    trials: Sequence[PlannedRun], address: str | None, device: str, workers: int | None, threads: int
+) -> Answers:
+    device = one_of("device on Ray, which deals out the GPUs itself:", device, ("auto", "cpu", "cuda"))
+    if find_spec("ray") is None:
+        raise PermlabError("Ray is not installed; run pip install ray, or leave Ray out")
+    if (ray := sys.modules.get("ray")) and ray.is_initialized():  # the caller's own connection is used, and left open
+        yield from _answers(trials, device, workers or _QUEUED, threads)
+        return
+    with _joined(address) if address else local_instance(threads * (workers or shares_of_cores(threads))):
+        yield from _answers(trials, device, workers or _QUEUED, threads)
+
+
+def _answers(trials: Sequence[PlannedRun], device: str, at_once: int, threads: int) -> Answers:
+    import ray
+
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    has_gpu, most_cores = any(node.get("GPU") for node in nodes), max(node.get("CPU", 0) for node in nodes)
+    if device == "cuda" and not has_gpu:
+        raise PermlabError("the device cuda was asked for, but Ray finds no GPU; choose the device auto or cpu")
+    if 0 < most_cores < threads:
+        raise PermlabError(f"no node of the cluster has {threads} cores; pass at most {most_cores:g} threads")
+    gpus = int(has_gpu and device != "cpu")
+    # A worker that lives on reads each data set once.
+    task = ray.remote(num_cpus=threads, num_gpus=gpus, max_retries=ATTEMPTS - 1, max_calls=0)(_on_a_node)
+    files = {trial.settings.definition.file for trial in trials}
+    contents: dict[Any, Any] = {file: ray.put(file.fetch().read_bytes()) for file in files if file}
+
+    waiting, running = iter(trials), dict[Any, PlannedRun]()
+    while True:
+        for trial in islice(waiting, at_once - len(running)):
+            content = contents.get(trial.settings.definition.file)
+            running[task.remote(__version__, trial, content, "cuda" if gpus else "cpu", threads)] = trial
+        if not running:
+            return
+        (ready,), _ = ray.wait(list(running))
+        try:
+            answer = ray.get(ready)
+        except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+            answer = DIED
+        except ray.exceptions.RayError as error:
+            answer = f"Ray could not run it ({str(error).strip().splitlines()[-1]}); install permlab on every node"
+        yield running.pop(ready), answer
+
+
+def _on_a_node(version: str, trial: PlannedRun, content: bytes | None, device: str, threads: int) -> Finished | str:
+    if version != __version__:
+        return f"a node has permlab {__version__}, and this machine has {version}; install one version on all"
+    if content and (file := trial.settings.definition.file) and not file.find():
+        file.download_path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(file.download_path, content)
+    return carry_out(trial, device, threads)

@@ -1,0 +1,71 @@
+"""Declaring a sweep as every combination of tasks, models, penalties, options and seeds."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import product
+from typing import Any
+
+from permlab._core.errors import PermlabError, one_of, whole_number
+from permlab.birkhoff.penalty import Birkhoff
+from permlab.models.catalogue import MODELS
+from permlab.training.options import OPTIONS
+from permlab.training.settings import Settings, TaskLike, as_task, default_options, models_for
+from permlab.userdata.task import OwnTask
+
+MAX_RUNS = 100_000
+
+
+def sweep_grid(
+    tasks: TaskLike | Iterable[TaskLike],
+    models: str | Iterable[str],
+    *,
+    seeds: int | Iterable[int] = 1,
+    penalties: Birkhoff | Iterable[Birkhoff | None] | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> list[Settings]:
+    """The settings of every combination, for `run_sweep`. Join the lists of several grids with `+`.
+
+    A model goes with the tasks that it can read, and an option with the pairs that take it.
+
+    Args:
+        seeds: The seeds, or how many to take from 0 up.
+        options: For each option of `train`, a list of values or a single one.
+
+    >>> len(sweep_grid("max", ["deepsets", "k-ary"], seeds=2, options={"k": [2, 3], "steps": 100}))
+    6
+    """
+    seeds = _listed("seeds", seeds if isinstance(seeds, Iterable) else range(whole_number("seeds", seeds, 1, MAX_RUNS)))
+    penalised = _listed("penalties", penalties)
+    values: dict[str, list[Any]] = {}
+    for name, given in (options or {}).items():
+        values.setdefault(one_of("option", name, OPTIONS), []).extend(_listed(name, given))
+    pairs = _pairs(
+        [as_task(task) for task in _listed("tasks", tasks)],
+        [one_of("model", model, MODELS) for model in _listed("models", models)],
+    )
+    taken = [{name: values[name] for name in values if name in default_options(*pair)} for pair in pairs]
+    if unused := [name for name in values if not any(name in chosen for chosen in taken)]:
+        raise PermlabError(f"none of these tasks and models has the option {unused[0]}; leave it out")
+    count = len(seeds) * len(penalised) * sum(math.prod(map(len, chosen.values())) for chosen in taken)
+    if count > MAX_RUNS:
+        raise PermlabError(f"this sweep has {count:,} runs, and the limit is {MAX_RUNS:,}; split it")
+    return [
+        Settings.checked(task, model, seed, penalty, dict(zip(chosen, combination, strict=True)))
+        for (task, model), chosen in zip(pairs, taken, strict=True)
+        for penalty, *combination, seed in product(penalised, *chosen.values(), seeds)
+    ]
+
+
+def _listed(what: str, given: Any) -> list[Any]:
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not values:
+        raise PermlabError(f"the list of {what} is empty; give at least one")
+    return values
+
+
+def _pairs(tasks: list[str | OwnTask], models: list[str]) -> list[tuple[str | OwnTask, str]]:
+    pairs = [(task, model) for task in tasks for model in models if model in models_for(task)]
+    for task, model in product(tasks, models):
+        if task not in (pair[0] for pair in pairs) or model not in (pair[1] for pair in pairs):
+            Settings.of(task, model)  # it refuses, and names the models that fit
+    return pairs

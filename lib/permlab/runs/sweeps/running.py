@@ -1,0 +1,136 @@
+"""Running a sweep: every run that is not yet stored, wherever the work is to be done."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
+
+from permlab._core.errors import PermlabError, whole_number
+from permlab._core.locations import home
+from permlab.runs.sweeps.local import Answers, on_processes, worker_devices
+from permlab.runs.sweeps.summary import run_table, summary_table
+from permlab.runs.sweeps.trials import Outcome, PlannedRun, store, stored
+from permlab.training.own_data import keep_copy
+from permlab.training.settings import Settings
+
+MAX_WORKERS = 4096
+
+
+@dataclass(frozen=True)
+class Where:
+    """Where runs are made and stored. `run_sweep` describes each field."""
+
+    device: str = "auto"
+    workers: int | None = None
+    threads: int = 1
+    ray: bool | str = False
+    folder: str | os.PathLike[str] | None = None
+
+    def __post_init__(self) -> None:
+        whole_number("threads", self.threads, 1, MAX_WORKERS)
+        if self.workers is not None:
+            whole_number("workers", self.workers, 1, MAX_WORKERS)
+
+    @property
+    def store(self) -> Path:
+        return home() / "sweeps" / "runs" if self.folder is None else Path(self.folder).expanduser().absolute()
+
+    def answers(self, trials: Sequence[PlannedRun]) -> Answers:
+        if not self.ray:
+            return on_processes(trials, worker_devices(self.device, self.workers, self.threads), self.threads)
+        from permlab.runs.sweeps.cluster import on_ray
+
+        return on_ray(trials, None if self.ray is True else self.ray, self.device, self.workers, self.threads)
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    outcomes: tuple[Outcome, ...]
+    """The finished runs, in the order in which they were declared."""
+    failures: tuple[tuple[Settings, str], ...]
+    """Each run that failed, with its reason. The next attempt at the sweep tries them again."""
+    reused: int
+    """How many of the outcomes were stored already."""
+
+    def table(self) -> Any:
+        """A pandas table with one row for each finished run."""
+        return run_table(self.outcomes)
+
+    def summary(self, figures: Sequence[str] = ("validation", "test", "test_permuted")) -> Any:
+        """A pandas table of means over the seeds, with their 95% intervals."""
+        return summary_table(self.outcomes, figures)
+
+
+def run_sweep(
+    runs: Iterable[Settings | PlannedRun],
+    *,
+    device: str = "auto",
+    workers: int | None = None,
+    threads: int = 1,
+    ray: bool | str = False,
+    folder: str | os.PathLike[str] | None = None,
+    progress: Callable[[float], object] | None = None,
+) -> SweepResult:
+    """Make each run that is not yet stored, and store it as it ends. docs/sweeps.md is the guide.
+
+    Args:
+        runs: From `sweep_grid`, or any list of `Settings`.
+        workers: How many runs are made at once. By default one for each GPU, or else for each `threads` cores.
+        threads: For each run. Another number rounds differently, and so trains to slightly different figures.
+        ray: True starts a Ray instance on this machine. An address joins an existing cluster.
+        folder: Where runs are stored. By default all sweeps share `PERMLAB_HOME/sweeps/runs`.
+        progress: Called with the share of the steps that is done, at the start and as each run ends.
+    """
+    trials = _distinct(runs)
+    where = Where(device, workers, threads, ray, folder)
+    found = {name: stored(trial, where.store) for name, trial in trials.items()}
+    # Runs on the same data are neighbours, so that a worker can keep that data in memory.
+    missing = sorted((trial for name, trial in trials.items() if not found[name]), key=_data_of)
+    total, left, failures = _steps(trials.values()), _steps(missing), []
+    if missing:
+        _prepare(missing, where.store)
+        if progress:
+            progress(1 - left / total)
+        with closing(where.answers(missing)) as answers:
+            for trial, answer in answers:
+                if isinstance(answer, str):
+                    failures.append((trial.settings, answer))
+                else:
+                    store(trial, answer, where.store)
+                    found[trial.name] = stored(trial, where.store)
+                left -= _steps([trial])
+                if progress:
+                    progress(1 - left / total)
+    return SweepResult(tuple(filter(None, found.values())), tuple(failures), len(trials) - len(missing))
+
+
+def _distinct(runs: Iterable[Settings | PlannedRun]) -> dict[str, PlannedRun]:
+    trials = [PlannedRun(run) if isinstance(run, Settings) else run for run in runs]
+    if wrong := [trial for trial in trials if not isinstance(trial, PlannedRun)]:
+        raise PermlabError(f"a sweep is a list of settings, and {wrong[0]!r} is none; make the list with sweep_grid")
+    return {trial.name: trial for trial in trials}
+
+
+def _prepare(trials: Sequence[PlannedRun], folder: Path) -> None:
+    """Fail before any training if nothing could be stored, and download each data set once for all workers."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise PermlabError(f"cannot store runs in {folder} ({error.strerror}); choose another folder") from error
+    for settings in {trial.settings.task: trial.settings for trial in trials}.values():
+        if settings.own:
+            keep_copy(settings.own)
+        elif file := settings.definition.file:
+            file.fetch()
+
+
+def _data_of(trial: PlannedRun) -> tuple[str, int]:
+    return trial.settings.task, trial.settings.seed
+
+
+def _steps(trials: Iterable[PlannedRun]) -> int:
+    return sum(trial.settings.options["steps"] for trial in trials)

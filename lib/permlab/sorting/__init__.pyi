@@ -1,0 +1,18 @@
+from .any_embedding import search_ratio as search_ratio
+from .decoding import admissibility as admissibility, decode as decode
+from .design import design_key as design_key
+from .embedding import sort_embedding as sort_embedding
+from .keys import (
+    fan as fan,
+    full_spark as full_spark,
+    identity_and_ones as identity_and_ones,
+    parse_key as parse_key,
+    random_key as random_key,
+)
+from .ratios import sample_ratios as sample_ratios
+from .reduction import random_reduction as random_reduction
+from .smooth import (
+    fourier_embedding as fourier_embedding,
+    gaussian_embedding as gaussian_embedding,
+    polynomial_embedding as polynomial_embedding,
+)

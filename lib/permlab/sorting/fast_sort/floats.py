@@ -1,0 +1,172 @@
+"""`torch.sort` down the columns, several times as fast on a CPU, with the same values and the same derivatives.
+
+Floats become integers, which `integers.py` sorts. Where a derivative is needed, each integer carries its row in
+its last bits. That breaks ties as a stable sort does, and tells where each value came from.
+"""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
+
+from permlab._core import private_apis
+from permlab.sorting.fast_sort.integers import laid_out, sort_in_place
+
+LEAST_WORK = 2**17
+"""Below about this many comparisons, torch is as quick."""
+_BLOCK = 2**18  # numbers sorted at a time, so that the passes over them stay in the processor's cache
+_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+
+
+def sort_down(values: Tensor) -> Tensor:
+    """Each column of `(..., n, D)` in decreasing order. NaN comes first, and ties keep their order."""
+    if not _numpy_may_read(values):
+        return values.sort(dim=-2, descending=True, stable=True).values
+    numbers = _as_array(values)
+    if values.requires_grad or unpack_dual(values).tangent is not None or _has_nan_or_negative_zero(numbers):
+        return _Rearranged.apply(values)
+    ordered = np.empty(numbers.shape, numbers.dtype)
+    _by_blocks(_sort_values, numbers, ordered)
+    return torch.from_numpy(ordered.reshape(values.shape)).to(values.dtype)
+
+
+def _numpy_may_read(values: Tensor) -> bool:
+    """Whether the numbers are in the CPU's memory, and nothing records or transforms what torch does with them."""
+    return (
+        not torch.compiler.is_compiling()
+        and not torch.jit.is_tracing()
+        and type(values) in (Tensor, torch.nn.Parameter)
+        and values.is_cpu
+        and values.dtype in _FLOATS
+        and values.numel() * (values.shape[-2] - 1).bit_length() >= LEAST_WORK
+        and not private_apis.operations_are_intercepted()
+    )
+
+
+def _as_array(values: Tensor) -> np.ndarray:
+    """As `(sets, n, D)`, in at least single precision."""
+    sets = values.detach().reshape(-1, *values.shape[-2:])
+    return sets.to(torch.promote_types(values.dtype, torch.float32)).numpy(force=True)
+
+
+def _bits(numbers: np.ndarray) -> np.ndarray:
+    return numbers.view(f"i{numbers.itemsize}")
+
+
+def _has_nan_or_negative_zero(numbers: np.ndarray) -> bool:
+    """These are the floats that tie with others whose bits differ."""
+    return bool(np.isnan(numbers.max()) or _bits(numbers).min() == np.iinfo(_bits(numbers).dtype).min)
+
+
+def _sort_values(block: np.ndarray, ordered: np.ndarray) -> None:
+    keys = _bits(laid_out(block))
+    _reverse_negatives(keys)
+    sort_in_place(keys)
+    _reverse_negatives(keys)
+    _bits(ordered)[...] = keys[:, ::-1]
+
+
+def _reverse_negatives(bits: np.ndarray) -> None:
+    """Read as integers, floats are in their own order, except that the negative ones run backward."""
+    flips = bits >> (8 * bits.itemsize - 1)
+    flips &= np.iinfo(bits.dtype).max
+    bits ^= flips
+
+
+class _Rearranged(torch.autograd.Function):
+    """Sorted values, which remember where each came from. Each derivative is again a rearrangement."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        ordered, places = _sort_with_places(_as_array(values))
+        ctx.save_for_backward(index := torch.from_numpy(places).flatten(1))
+        ctx.save_for_forward(index)
+        return torch.from_numpy(ordered.reshape(values.shape)).to(values.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        flat = gradients[0].reshape(ctx.saved_tensors[0].shape)
+        return torch.empty_like(flat).scatter_(1, ctx.saved_tensors[0], flat).view(gradients[0].shape)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor) -> Tensor:
+        flat = tangents[0].reshape(ctx.saved_tensors[0].shape)
+        return flat.gather(1, ctx.saved_tensors[0]).view(tangents[0].shape)
+
+
+def _sort_with_places(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted numbers, and the place of each in its set, counted row after row.
+
+    They are sorted by rounded values, and then mended where the rounding has hidden a difference.
+    """
+    places = np.empty(numbers.shape, np.int64)
+    columns = np.broadcast_to(np.arange(numbers.shape[2], dtype=np.uint32), numbers.shape)
+    _by_blocks(_rough_places, numbers, places, columns)
+    gathered = torch.from_numpy(numbers).flatten(1).gather(1, torch.from_numpy(places).flatten(1))
+    ordered, right = gathered.numpy().reshape(numbers.shape), np.ones(numbers.shape, bool)
+    for mend in (_swap_neighbours, _sort_again):
+        np.greater_equal(ordered[:, :-1], ordered[:, 1:], out=right[:, :-1])
+        if right.all():
+            break
+        mend(ordered, places, ~right.ravel())
+    return ordered, places
+
+
+def _swap_neighbours(ordered: np.ndarray, places: np.ndarray, wrong: np.ndarray) -> None:
+    """Swap each entry with a larger one below it, unless that must itself move down. It mends nearly everything."""
+    width, flat, faults = ordered.shape[2], ordered.ravel(), np.flatnonzero(wrong)
+    upper = faults[(flat[faults] < flat[faults + width]) & ~wrong[faults + width]]
+    for array in (flat, places.ravel()):
+        array[upper], array[upper + width] = array[upper + width], array[upper]
+
+
+def _sort_again(ordered: np.ndarray, places: np.ndarray, wrong: np.ndarray) -> None:
+    """A stable sort is quick on a column that is nearly sorted. Read from the bottom up, it puts NaN on top."""
+    sets, columns = np.nonzero(wrong.reshape(ordered.shape).any(1))
+    upward = np.s_[sets, ::-1, columns]
+    order = ordered[upward].argsort(kind="stable")
+    for array in (ordered, places):
+        array[upward] = np.take_along_axis(array[upward], order, 1)
+
+
+def _rough_places(block: np.ndarray, places: np.ndarray, columns: np.ndarray) -> None:
+    """Sort 32-bit keys, which hold a value's depth below the top, and then its row."""
+    n, width = block.shape[1], places.strides[1] // places.itemsize
+    row_bits = max(8, (n - 1).bit_length())
+    deepest = 2 ** (32 - row_bits) - 1
+    depths = laid_out(block)
+    with np.errstate(all="ignore"):  # whatever overflows, equal values get equal depths, and the rest is mended
+        axis = 1 if row_bits > 8 else None  # short columns leave enough bits for the depth to share one scale
+        top, bottom = depths.max(axis, keepdims=True), depths.min(axis, keepdims=True)
+        if padded := bottom.min() == -np.inf:
+            bottom = np.where(depths > -np.inf, depths, top).min(axis, keepdims=True)
+        np.subtract(top, depths, out=depths)
+        depths *= 0.99 * deepest / (top - bottom)
+        if padded:
+            np.minimum(depths, deepest, out=depths)
+        keys = depths.astype(np.int32).view(np.uint32)
+    keys <<= row_bits
+    keys |= np.arange(n, dtype=np.uint32)[:, None]
+    sort_in_place(keys)
+    keys &= 2**row_bits - 1
+    keys *= width
+    keys += laid_out(columns[:, :1])
+    places[...] = keys
+
+
+def _by_blocks(work: Callable[..., None], *arrays: np.ndarray) -> None:
+    """Call `work` on matching blocks of `(sets, n, D)` arrays, each with whole columns, on torch's count of threads."""
+    count, n, width = arrays[0].shape
+    sets, columns = max(1, _BLOCK // (n * width)), math.ceil(width / max(1, n * width // _BLOCK))
+    blocks = [np.s_[i : i + sets, :, j : j + columns] for i in range(0, count, sets) for j in range(0, width, columns)]
+    parts = [[array[block] for block in blocks] for array in arrays]
+    if (threads := min(torch.get_num_threads(), len(blocks))) > 1:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(work, *parts))
+    else:
+        list(map(work, *parts))

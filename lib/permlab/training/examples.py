@@ -1,0 +1,36 @@
+"""Single held-out examples to look at closely."""
+
+from dataclasses import dataclass
+
+from permlab._core.errors import PermlabError
+from permlab.datasets.examples import sizes_of, take
+from permlab.symmetry.batches import Batch
+from permlab.training.settings import Settings
+
+MAX_EXAMPLES, LARGEST = 50, 40
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutExample:
+    inputs: Batch
+    """A batch of one."""
+    target: float
+    """The true answer, or the index of the true class or of the first label that holds."""
+    smiles: str = ""
+
+
+def held_out_examples(settings: Settings) -> list[HeldOutExample]:
+    """Validation examples of a run's task. Where sizes vary, only those small enough to draw."""
+    if settings.definition.kind == "nodes":
+        raise PermlabError(
+            f"an example of {settings.task} is one node, which has no orbit to draw; choose a run on sets or on small "
+            "graphs, or see this run's error against the number of orders on the Sensitivity page"
+        )
+    data = settings.load_data()
+    sizes = sizes_of(data.inputs)[data.validation]
+    rows = data.validation[sizes <= max(LARGEST, int(sizes.min()))][:MAX_EXAMPLES]
+    targets = data.targets if data.targets.ndim == 1 else data.targets.nan_to_num().argmax(1)
+    return [
+        HeldOutExample(take(data.inputs, row), float(targets[row]), data.texts[int(row)] if data.texts else "")
+        for row in rows[:, None]
+    ]

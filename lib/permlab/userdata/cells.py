@@ -1,0 +1,142 @@
+"""One column of a user's table, as numbers or as categories."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from permlab._core.decimals import MARKS, decimal_readings
+from permlab._core.errors import PermlabError
+from permlab.userdata.names import listed, tidy
+
+_WIDE_DIGITS = str.maketrans("０１２３４５６７８９", "0123456789")
+_EMPTY = ("", "n/a", "#n/a", "nan", "null", "<na>", "nat")
+_NO_NUMBER = (*_EMPTY, "na", "none", "?", "-")
+"""Among words, these last ones may be meant: Na is sodium."""
+
+
+def readings(cell: object) -> dict[str, float]:
+    """The number that a cell holds or spells, under each decimal mark that fits it."""
+    if isinstance(cell, Real):
+        return {} if math.isnan(cell) else dict.fromkeys(MARKS, float(cell))
+    return decimal_readings(tidy(cell))
+
+
+def decimal_mark(cells: Iterable[object]) -> str | None:
+    """The mark that the cells show, if those that can be read in only one way all agree."""
+    shown = {name for found in map(readings, cells) if len(found) == 1 for name in found}
+    return shown.pop() if len(shown) == 1 else None
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    cells: pd.Series
+    """Named as in the file, and indexed by where a user would look for each cell."""
+    mark: str | None = None
+    """The decimal mark of the file, if it is known."""
+
+    @property
+    def name(self) -> str:
+        return str(self.cells.name)
+
+    def at(self, position: int) -> str:
+        """Such as `row 7 of column 'x'`."""
+        return f"{self.cells.index.name} {self.cells.index[position]} of column {self.name!r}"
+
+    @cached_property
+    def texts(self) -> np.ndarray:
+        """Every cell as text, which is empty where a value is missing."""
+        codes, distinct = pd.factorize(self.cells)
+        texts = (re.sub(r"^(-?\d+)\.0+$", r"\1", tidy(cell).translate(_WIDE_DIGITS)) for cell in distinct)
+        return np.array([*("" if text.lower() in _EMPTY else text for text in texts), ""], object)[codes]
+
+    @cached_property
+    def _parsed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each cell's number or NaN; whether it is a word; whether it needs a decimal mark that nothing shows."""
+        nowhere = np.zeros(len(self.cells), bool)
+        if self.cells.dtype.kind in "biufO":
+            with suppress(ValueError, TypeError):  # most columns are plain numbers, and need no look at each cell
+                swapped = self.cells.map(_with_point) if self.mark == "comma" else self.cells
+                return swapped.astype(float).to_numpy(), nowhere, nowhere
+        codes, distinct = pd.factorize(self.cells)
+        mark, rows = decimal_mark(distinct) or self.mark, []
+        for cell in distinct:
+            found = readings(cell)
+            value = found.get(mark or "point", next(iter(found.values()), math.nan))
+            unsure = not mark and len(found) == 2 and "," in str(cell)
+            rows.append((value, not found and tidy(cell).lower() not in _NO_NUMBER, unsure))
+        values, words, doubts = np.array([*rows, (math.nan, False, False)])[codes].T
+        return values, words > 0, doubts > 0
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        """A few words among numbers are mistakes, and do not make the numbers into categories."""
+        values, words, _ = self._parsed
+        count = int(np.count_nonzero(~np.isnan(values)))
+        return not isinstance(self.cells.dtype, pd.CategoricalDtype) and count > 0 and 4 * count >= int(words.sum())
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """Numbers, or texts that are equal within a category, as far as they can be read. A missing one is NaN."""
+        if self.is_numeric:
+            return self._parsed[0]
+        codes, distinct = pd.factorize(self.texts)
+        return np.array([_folded(text) if text else math.nan for text in distinct], object)[codes]
+
+    @cached_property
+    def distinct(self) -> int:
+        return pd.Series(self.values).nunique()
+
+    @property
+    def words(self) -> np.ndarray:
+        """The cells that are neither numbers nor missing."""
+        return self.cells.to_numpy()[self._parsed[1]]
+
+    @property
+    def is_whole(self) -> bool:
+        return self.is_numeric and not np.nan_to_num(np.modf(self.values)[0]).any()
+
+    def numbers(self) -> np.ndarray:
+        """The numbers, with NaN where one is missing. Anything else is refused."""
+        values, words, doubts = self._parsed
+        problems = (
+            (words, "which is not a number; correct it, or delete a row that is not data"),
+            (doubts, "where the comma may mark decimals or thousands; choose the decimal mark, point or comma"),
+            (abs(values) > 1e18, "which is too large to train on; pass finite numbers of at most 1e18"),
+        )
+        for wrong, cause in problems:
+            if wrong.any():
+                first = int(wrong.argmax())
+                raise PermlabError(f"{self.at(first)} holds {listed([self.cells.iloc[first]])}, {cause}")
+        return values
+
+    def categories(self, notes: list[str]) -> tuple[np.ndarray, list[str]]:
+        """Each cell's index among the sorted categories, or NaN, and their names.
+
+        Words that differ only in case or in a final period are one category. Symbols, such as Co and CO, are not.
+        """
+        counts, kept = Counter(self.texts[self.texts != ""]), dict[str, str]()
+        merged = {text: kept.setdefault(_folded(text), text) for text, _ in counts.most_common()}
+        if changed := [text for text in merged if merged[text] != text]:
+            notes.append(f"In column {self.name!r}, {listed(changed[:1])} is read as {listed([merged[changed[0]]])}.")
+        numeric = all(readings(name) for name in kept.values())
+        names = sorted(kept.values(), key=lambda name: min(readings(name).values()) if numeric else _folded(name))
+        index = {name: place for place, name in enumerate(names)}
+        return pd.Series(self.texts).map({text: index[merged[text]] for text in merged}).to_numpy(float), names
+
+
+def _with_point(cell: object) -> object:
+    """Where commas mark decimals, a point needs a closer look, so it is made into something that is no number."""
+    return cell.replace(".", "?").replace(",", ".") if isinstance(cell, str) else cell
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".") if len(text) > 2 else text

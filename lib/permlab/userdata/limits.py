@@ -1,0 +1,42 @@
+"""How large a user's file may be. Each limit is checked before the work that it guards."""
+
+import io
+import zipfile
+
+from permlab._core.errors import PermlabError
+
+MAX_MEGABYTES = 200
+"""For a file, and for what it unpacks to."""
+MAX_CELLS = 50_000_000
+MAX_COLUMNS = 5_000
+MAX_ELEMENTS = 6_000
+"""In one set or graph."""
+MAX_NODES = 2_000_000
+"""In all graphs together."""
+MAX_NUMBERS = 100_000_000
+"""Features of all elements, with sets padded to the largest."""
+MAX_CATEGORIES = 100
+MAX_CLASSES = 1_000
+MAX_GRAPH6 = 5_000_000
+"""Characters of graph6, which spells out every pair of nodes."""
+
+
+def at_most(count: int, most: int, what: str, remedy: str = "pass a sample of it") -> None:
+    if count > most:
+        raise PermlabError(f"it has {count:,} {what}, and the limit is {most:,}; {remedy}")
+
+
+def check_bytes(size: int, what: str = "MB") -> None:
+    at_most(-(-size // 10**6), MAX_MEGABYTES, what)
+
+
+def check_table(rows: int, columns: int) -> None:
+    at_most(columns, MAX_COLUMNS, "columns", "keep the ones that matter")
+    at_most(rows * columns, MAX_CELLS, "cells")
+
+
+def open_zip(content: bytes) -> zipfile.ZipFile:
+    """A zip archive, as xlsx and npz files are too. zipfile never unpacks more of a member than it declares."""
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    check_bytes(sum(member.file_size for member in archive.infolist()), "MB when unpacked")
+    return archive

@@ -1,0 +1,55 @@
+"""The names that people give to columns, and text as they type it."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from permlab._core.errors import one_of
+
+SETS = ("set", "bag", "group", "graph", "cloud", "event", "sample", "example", "molecule", "sequence", "id")
+TARGETS = ("target", "label", "class", "y", "outcome", "response")
+ENDS = (("source", "target"), ("src", "dst"), ("from", "to"), ("node1", "node2"), ("u", "v"), ("fromnode", "tonode"))
+GRAPH6 = ("graph6", "g6")
+KNOWN = frozenset((*SETS, *TARGETS, *GRAPH6, *(end for pair in ENDS for end in pair)))
+
+
+def tidy(cell: object) -> str:
+    r"""One spelling of a text: composed accents, single spaces, and no control characters.
+
+    >>> tidy(" dark\tgreen\0")
+    'dark green'
+    """
+    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ufeff]", " ", unicodedata.normalize("NFC", str(cell))).split())
+
+
+def plain(name: str) -> str:
+    """What is left of a column's name without its case, its punctuation, and an ending such as `id`.
+
+    >>> plain("Set ID"), plain("graph_labels"), plain("id")
+    ('set', 'label', 'id')
+    """
+    letters = re.sub(r"[\W_]+", "", name.casefold())
+    letters = re.sub(r"(?<=.)(id|index|idx|name|number)$", "", letters)
+    return re.sub(r"^(?:set|bag|graph|class)?(label|target)s?$", r"\1", letters)
+
+
+def called(columns: Iterable[str], names: Iterable[str]) -> list[str]:
+    """The columns that have one of the names, in the order of the names."""
+    spelt = {column: plain(column) for column in columns}
+    return [column for name in names for column in spelt if spelt[column] == name]
+
+
+def find(what: str, name: object, columns: Iterable[str]) -> str:
+    """The column that a user means."""
+    columns = list(columns)
+    return name if isinstance(name, str) and name in columns else one_of(what, tidy(name), columns)
+
+
+def listed(names: Iterable[object], most: int = 6) -> str:
+    """
+    >>> listed("abc", 2)
+    "'a', 'b' and 1 more"
+    """
+    quoted = [repr(str(name)[:40]) for name in names]
+    shown = quoted if len(quoted) <= most else [*quoted[:most], f"{len(quoted) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -1,0 +1,163 @@
+"""A user's data as a task: its split, the copy that background jobs and pages read, and new files to predict on."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from permlab._core.errors import PermlabError
+from permlab._core.locations import home
+from permlab._core.tensors import as_generator
+from permlab.datasets.examples import Dataset, GraphList, Inputs
+from permlab.datasets.metrics import ACCURACY, MAE
+from permlab.datasets.tasks import Task
+from permlab.userdata.data import Outline, OwnData, plural
+from permlab.userdata.facts import sorting_key
+from permlab.userdata.grouping import Rows
+from permlab.userdata.names import listed
+from permlab.userdata.opening import Opened, about, open_data
+from permlab.userdata.reading import group, interpret, read_data
+from permlab.userdata.tables import Table
+
+FEWEST, ROUGH = 5, 30
+"""The fewest examples to train on, and the fewest held-out ones whose figures need no warning."""
+_HELD_OUT, _MOST_HELD_OUT = 5, 2000
+
+
+@dataclass(frozen=True)
+class OwnTask:
+    outline: Outline
+    data: OwnData | None = field(default=None, compare=False, repr=False)
+    """None in a run that was loaded. Its examples are then read from `copy_path`, when they are needed."""
+    note: str = ""
+    sorted_by: str | None = None
+    """A feature by which every example arrives sorted."""
+    order_is_settled: bool = False
+    """Whether that leaves no choice between different elements, so that the order follows from the set."""
+
+    @classmethod
+    def of(cls, source: Any) -> "OwnTask":
+        """From a path or the result of `read_data`. Data that nothing could be learned from is refused."""
+        data = source if isinstance(source, OwnData) else read_data(source)
+        if problem := obstacle(data):
+            raise PermlabError(f"in {data.outline.name}: {problem}")
+        return cls(data.outline, data, " ".join([*data.notes, *warnings(data)]), *sorting_key(data))
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self.outline) | {name: getattr(self, name) for name in ("note", "sorted_by", "order_is_settled")}
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "OwnTask":
+        sorting = stored.get("sorted_by") and str(stored["sorted_by"]), bool(stored.get("order_is_settled"))
+        return cls(Outline.from_json(stored), None, str(stored["note"]), *sorting)
+
+    @property
+    def definition(self) -> Task:
+        outline = self.outline
+        return Task(
+            f"{outline.target} of the {outline.kind} in {outline.name}.",
+            self.split,
+            ACCURACY if outline.classes else MAE,
+            "graphs" if outline.kind == "graphs" else "sets",
+            len(outline.features),
+            outline.classes,
+            outline.largest,
+        )
+
+    @property
+    def copy_path(self) -> Path:
+        return home() / "data" / "own" / f"{self.outline.checksum}.safetensors"
+
+    def split(self, seed: int) -> Dataset:
+        """A fifth each for validation and test, drawn evenly from every class or from the range of the targets."""
+        data = self.data or OwnData.from_file(self.copy_path, self.outline)
+        assert data.targets is not None
+        generator, count = as_generator(seed), held_out(len(data))
+        rows = torch.randperm(len(data), generator=generator)
+        rows = rows[data.targets[rows].argsort(stable=True)]
+        # Evenly spaced places that spare both ends, so that training always meets two different targets.
+        places = 1 + ((torch.arange(2 * count) + 0.5).double() * (len(data) - 2) / (2 * count)).long()
+        kept = torch.ones(len(data), dtype=torch.bool).index_fill(0, places, False)
+        parts = (rows[kept], rows[places[0::2]], rows[places[1::2]])
+        train, validation, test = (part[torch.randperm(len(part), generator=generator)] for part in parts)
+        return Dataset(data.inputs, data.targets, train, validation, test, self.note)
+
+    def read(self, inputs: Any) -> Inputs:
+        """What a task reads, and also a file or the result of `read_data`. Those need no target."""
+        if isinstance(inputs, str | os.PathLike | pd.DataFrame):
+            inputs = self._unlabelled(open_data(inputs))
+        if isinstance(inputs, OwnData):
+            with about(inputs.outline.name):
+                return replace(inputs, x=self._aligned(inputs)).inputs
+        if isinstance(inputs, GraphList) and self.outline.kind == "graphs":
+            self.definition.read(inputs[torch.arange(1)])
+            return inputs
+        return self.definition.read(inputs)
+
+    def _unlabelled(self, opened: Opened) -> OwnData:
+        outline, is_table = self.outline, isinstance(opened.content, Table)
+        with about(opened.name):
+            known = is_table and outline.set_column in opened.features
+            grouped = group(opened, outline.set_column if known else None, outline.kind)
+            grouped = replace(grouped, labels=Rows(pd.DataFrame(), grouped.labels.owners))
+            return interpret(opened.name, grouped, None, None, outline.columns, None)
+
+    def _aligned(self, data: OwnData) -> Tensor:
+        """The features in the order of training. A category that does not occur is 0 everywhere."""
+        if data.outline.kind != self.outline.kind:
+            raise PermlabError(f"it holds {data.outline.kind}; pass {self.outline.kind}, as in training")
+        wanted, found = self.outline.features, data.outline.features
+        place = {name.casefold(): index for index, name in enumerate(found)} | {n: i for i, n in enumerate(found)}
+        places = [place.get(name, place.get(name.casefold(), -1)) for name in wanted]
+        columns = {name.casefold() for name in data.outline.columns}
+        missing = [name for name in self.outline.columns if name.casefold() not in columns]
+        missing += [name for name, at in zip(wanted, places, strict=True) if at < 0 and name in self.outline.columns]
+        if missing:
+            raise PermlabError(f"it lacks the features {listed(dict.fromkeys(missing))}; add them")
+        if new := [name for index, name in enumerate(found) if index not in places]:
+            raise PermlabError(f"the model was not trained on the features {listed(new)}; leave them out")
+        return torch.nn.functional.pad(data.x, (0, 1))[:, places]
+
+
+def held_out(count: int) -> int:
+    """The size of the validation part, and of the test part."""
+    return min(count // _HELD_OUT, _MOST_HELD_OUT)
+
+
+def obstacle(data: OwnData) -> str | None:
+    """Why nothing can be trained on this data, with the remedy."""
+    outline, noun = data.outline, data.outline.kind[:-1]
+    if len(data) < FEWEST:
+        return f"it has {plural(len(data), noun)}, and training needs {FEWEST}, each with one target; add more"
+    if data.targets is None:
+        return (
+            f"it has no target; add a column 'label' that is constant within each {noun}, "
+            f"or give the targets in a second file, one for each {noun}"
+        )
+    if (data.targets == data.targets[0]).all():
+        value = outline.classes[0] if outline.classes else f"{data.targets[0]:g}"
+        return (
+            f"every {noun} has the target {value!r}, so there is nothing to learn; add others, or choose another target"
+        )
+    if outline.largest == 1:
+        return f"every {noun} has one element, so there is no order; choose the column that names each row's {noun}"
+    if len(outline.classes) == len(data):
+        return f"every {noun} is in a class of its own; choose regression, or another target"
+    return None
+
+
+def warnings(data: OwnData) -> list[str]:
+    """What limits the worth of figures from data that can be trained on."""
+    assert data.targets is not None
+    outline, found = data.outline, []
+    if (count := held_out(len(data))) < ROUGH:
+        found.append(f"Validation and test have {plural(count, outline.kind[:-1])} each, so their figures are rough.")
+    counts = data.targets.bincount().tolist() if outline.classes else []
+    if rare := [name for name, count in zip(outline.classes, counts, strict=True) if count < FEWEST]:
+        found.append(f"Classes with fewer than {FEWEST} {outline.kind} may be missing from a part: {listed(rare)}.")
+    return found

@@ -1,0 +1,82 @@
+import pytest
+import torch
+import torch_geometric.nn as pyg
+from torch import nn
+from torch_geometric.data import Batch, Data
+
+from audited import Net, adjacency, masked_mean, ragged
+from permlab import Graphs, orbit_variance, repair
+from permlab.auditing.gallery import GALLERY
+from support import orders, refused
+
+
+def recurrent():
+    return Net(lambda s, x, *mask: s.gru(x)[1][0], gru=nn.GRU(4, 3, batch_first=True))
+
+
+def star(n):
+    spokes = torch.stack([torch.arange(1, n), torch.zeros(n - 1, dtype=torch.long)])
+    return Data(x=torch.randn(n, 4), edge_index=torch.cat([spokes, spokes.flip(0)], 1))
+
+
+def test_averaging_and_sorting_repair_order_and_padding():
+    model, sets = recurrent(), ragged(3, 2)
+    averaged, canonical = repair(model, sets, "janossy"), repair(model, sets, "canonical")
+    assert [each.kind for each in averaged.before.findings] == ["order", "padding"]
+    assert (averaged.after.passed, canonical.after.passed) == (True, True)
+    x = sets.x[:1]
+    torch.testing.assert_close(averaged.model(x), torch.stack([model(x[:, order]) for order in orders(3)]).mean(0))
+    torch.testing.assert_close(canonical.model(x), model(torch.tensor([sorted(x[0].tolist())])))
+
+
+def test_a_canonical_order_repairs_a_model_on_graphs():
+    inputs = Graphs(torch.randn(1, 3, 2), adjacency(3)[None])
+    mended = repair(lambda x, adj: (adj @ x).view(len(x), 6), inputs)
+    assert (mended.before.passed, mended.after.passed) == (False, True)
+
+
+def test_fine_tuning_shrinks_the_fault_and_keeps_the_answers():
+    model, x = GALLERY["Parameters tied to position"].build()[0], torch.randn(32, 5, 3)
+    weights = [each.clone() for each in model.parameters()]
+    mended = repair(model, x, "birkhoff", steps=100)
+    assert all(map(torch.equal, weights, model.parameters()))
+    before, after = (orbit_variance(each, x).values.mean() for each in (model, mended.model))
+    assert after < before / 5
+    assert (mended.model(x) - model(x)).square().mean() < model(x).var(0).mean() / 2
+    with refused("needs an nn.Module"):
+        repair(lambda x, mask: masked_mean(x, mask) + x[:, 0], ragged(2, 2), "birkhoff")
+
+
+@pytest.mark.parametrize("method", ["canonical", "janossy"])
+def test_a_model_with_a_row_for_each_element_is_made_equivariant(method):
+    mended = repair(lambda x, mask: x.cumsum(1), ragged(3, 2), method, output="equivariant")
+    assert (mended.before.passed, mended.after.passed) == (False, True)
+    x, mask = torch.tensor([[[5.0], [1], [1], [1]]]), torch.tensor([[True, True, True, False]])
+    expected = {"canonical": [7, 1.5, 1.5, 0], "janossy": [6, 4, 4, 0]}[method]
+    assert mended.model(x, mask).flatten().tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("output", ["invariant", "equivariant"])
+def test_a_canonical_order_repairs_a_pyg_model_that_reads_its_edges_in_sequence(output):
+    def forward(s, graphs):
+        rows = s.conv(graphs.x, graphs.edge_index)
+        return rows if output == "equivariant" else pyg.global_add_pool(rows, graphs.batch)
+
+    model = Net(forward, conv=pyg.SAGEConv(4, 4, aggr="lstm"))
+    graphs = Batch.from_data_list([star(4), star(3)])
+    mended = repair(model, graphs, output=output)
+    assert "edge-order" in [each.kind for each in mended.before.findings]
+    assert mended.after.passed, mended.after
+    mended.model(graphs).sum().backward()
+    assert model.conv.lin_l.weight.grad.any()
+
+
+def test_averaging_a_single_pyg_graph_gives_the_mean_over_its_orders():
+    graph = star(3)
+    mended = repair(lambda graph: graph.x[0], graph, "janossy")
+    assert (mended.before.passed, mended.after.passed) == (False, True)
+    torch.testing.assert_close(mended.model(graph), graph.x.mean(0))
+    with refused("janossy repair cannot run: a graph of 9 nodes needs more than 720 orders.*samples=20"):
+        repair(lambda graph: graph.x[0], star(9), "janossy")
+    with refused("choose 'canonical' or 'janossy'"):
+        repair(lambda graph: graph.x[0], graph, "birkhoff")

@@ -1,0 +1,90 @@
+"""Oracles that share no code with permlab, and small helpers."""
+
+import itertools
+import math
+import time
+from contextlib import suppress
+
+import networkx as nx
+import numpy as np
+import psutil
+import pytest
+import torch
+
+from permlab import Graphs, PermlabError, Sets
+from permlab.datasets.tasks import TASKS
+from permlab.runs import jobs
+from permlab.training.settings import models_for
+
+PAIRS = [(task, model) for task in TASKS for model in models_for(task)]
+
+
+def refused(pattern):
+    return pytest.raises(PermlabError, match=pattern)
+
+
+def require_data(task):
+    if (file := TASKS[task].file) and file.find() is None:
+        pytest.skip(f"needs PERMLAB_DATA to name a folder that holds {file.path}")
+
+
+def randn(*shape):
+    return torch.randn(*shape, dtype=torch.float64)
+
+
+def orders(n):
+    return [list(order) for order in itertools.permutations(range(n))]
+
+
+def brute_distance(x, y):
+    x, y = np.asarray(x, float), np.asarray(y, float)
+    return min(np.linalg.norm(x - y[order]) for order in orders(len(x)))
+
+
+def brute_embedding(x, key):
+    columns = (np.asarray(x, float) @ np.asarray(key, float)).T.tolist()
+    return np.array([sorted(column, reverse=True) for column in columns]).T
+
+
+def brute_ratio(x, y, key):
+    return np.linalg.norm(brute_embedding(x, key) - brute_embedding(y, key)) / brute_distance(x, y)
+
+
+def fan(columns):
+    return [[wave(math.pi * k / columns) for k in range(columns)] for wave in (math.cos, math.sin)]
+
+
+def ragged_mask(sizes, n):
+    """Real elements at random places, so that padding is not only at the end."""
+    return torch.stack([torch.randperm(n) < size for size in sizes])
+
+
+def random_batch(kind, features, sizes, n):
+    """Padding holds NaN, so that any leak shows."""
+    mask = ragged_mask(sizes, n)
+    x = randn(len(sizes), n, features).masked_fill(~mask[..., None], torch.nan)
+    if kind == "sets":
+        return Sets(x, mask)
+    upper = (torch.rand(len(sizes), n, n) < 0.5).triu(1).double()
+    return Graphs(x, (upper + upper.mT).masked_fill(~(mask[:, None] & mask[..., None]), torch.nan), mask)
+
+
+def dense(*graphs):
+    """networkx graphs of one size as `Graphs` with a constant feature."""
+    adj = torch.stack([torch.from_numpy(nx.to_numpy_array(graph, sorted(graph))) for graph in graphs])
+    return Graphs(torch.ones_like(adj[..., :1]), adj)
+
+
+def wait_until(condition, seconds=120):
+    """The limit only ends a test that is stuck. No test asserts how long something takes."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return result
+
+
+def kill_jobs():
+    for job in jobs.live_jobs().values():
+        with suppress(psutil.Error):
+            psutil.Process(job["pid"]).kill()

@@ -1,0 +1,69 @@
+import shutil
+
+import psutil
+
+from permlab import load_run, train
+from permlab.runs import jobs
+from permlab.runs.store import find_run
+from permlab.training.settings import Settings
+from support import refused, wait_until
+
+LONG = Settings.of("max", "mlp", steps=500_000, width=4)
+
+
+def reaches(folder, state=None, steps=None):
+    def check():
+        run = find_run(folder.name)
+        return run if state in (None, run.state) and (steps is None or run.steps >= steps) else None
+
+    return wait_until(check)
+
+
+def test_a_job_steps_pauses_and_ends_as_the_same_run_in_one_process_would():
+    folder = jobs.start(Settings.of("max", "mlp", steps=40, width=4), "cpu", "step")
+    assert reaches(folder, "paused", 1).steps == 1
+    jobs.tell(folder, "step")
+    assert reaches(folder, "paused", 2).steps == 2
+    jobs.tell(folder, "play")
+    reaches(folder, "finished")
+    expected = train("max", "mlp", steps=40, width=4, device="cpu").metrics
+    assert all(abs(value - expected[name]) < 1e-3 for name, value in load_run(folder).metrics.items())
+
+
+def test_jobs_wait_their_turn_and_a_killed_one_is_failed_with_its_checkpoint_intact():
+    first, second, third = (jobs.start(LONG, "cpu") for _ in range(3))
+    reaches(first, "running", 1)
+    assert [find_run(folder.name).state for folder in (second, third)] == ["queued", "queued"]
+
+    psutil.Process(jobs.read_job(first)["pid"]).kill()
+    failed = reaches(first, "failed")
+    assert "killed" in failed.message
+    assert load_run(first).steps == failed.steps >= 1
+
+    reaches(second, "running", 1)
+    assert find_run(third.name).state == "queued"
+    jobs.tell(third, "stop")
+    assert reaches(third, "stopped").steps == 0
+    jobs.tell(second, "stop")
+    reaches(second, "stopped")
+    assert "test" in load_run(second).metrics
+
+
+def test_deleting_a_live_run_ends_it():
+    folder = jobs.start(LONG, "cpu", "step")
+    reaches(folder, "paused", 1)
+    pid = jobs.read_job(folder)["pid"]
+    shutil.rmtree(folder)
+    wait_until(lambda: not psutil.pid_exists(pid))
+    assert not folder.exists()
+
+
+def test_an_error_in_training_reaches_the_reader():
+    folder = jobs.start(Settings.of("max", "mlp", steps=50, learning_rate=1e30), "cpu")
+    assert "lower the learning_rate" in reaches(folder, "failed").message
+
+
+def test_impossible_settings_leave_no_run_behind(home):
+    with refused("multiple of 4"):
+        jobs.start(Settings.of("max", "transformer", width=5))
+    assert not home.exists()

@@ -1,0 +1,59 @@
+"""Train the runs that ship with permlab, so that every page opens on a picture: `make recorded`."""
+
+import json
+import shutil
+import sys
+from typing import Any
+
+from permlab import Birkhoff, sweep_strength, train
+from permlab._core.locations import bundled
+from permlab.experiments.universal_keys import COLUMNS, universality_map
+
+RUNS: dict[str, dict[str, Any]] = {
+    "max-mlp": {"task": "max", "model": "mlp", "width": 32},
+    "max-deepsets": {"task": "max", "model": "deepsets", "width": 32},
+    "max-transformer": {"task": "max", "model": "transformer"},
+    "max-transformer-birkhoff": {"task": "max", "model": "transformer", "penalty": Birkhoff()},
+    "digits-sort": {"task": "digits", "model": "sort", "columns": 8, "width": 32, "learning_rate": 0.01},
+}
+
+
+WITHOUT_SNAPSHOTS: dict[str, dict[str, Any]] = {
+    "csl-rp-gin": {"task": "csl", "model": "rp-gin"},
+    "csl-rp-gin-ordinary": {"task": "csl", "model": "rp-gin", "pi_sgd": False},
+    "csl-rp-gin-early": {"task": "csl", "model": "rp-gin", "steps": 150},
+    "tox21-duvenaud": {"task": "tox21", "model": "duvenaud", "width": 32},
+    "tox21-rnn-dfs": {"task": "tox21", "model": "rnn-dfs"},
+    **{
+        f"range-k-ary-{k}": {"task": "range", "model": "k-ary", "k": k, "readout": "affine", "steps": 3000}
+        for k in range(1, 6)
+    },
+}
+
+
+def record(name: str) -> None:
+    run = train(**(RUNS | WITHOUT_SNAPSHOTS)[name], device="cpu")
+    if name in WITHOUT_SNAPSHOTS:
+        run.snapshots.clear()
+    run.save(bundled("data") / "runs" / name)
+    print(run, flush=True)
+
+
+def main() -> None:
+    """Record the runs named on the command line, or else everything."""
+    for name in sys.argv[1:] or RUNS | WITHOUT_SNAPSHOTS:
+        record(name)
+    if sys.argv[1:]:
+        return
+
+    maps = {d: universality_map(d) for d in COLUMNS}
+    (bundled("data") / "universality.json").write_text(json.dumps(maps) + "\n")
+
+    shutil.rmtree(bundled("data") / "sweeps", ignore_errors=True)
+    for index, run in enumerate(sweep_strength("first-large", "transformer", device="cpu").runs):
+        run.snapshots.clear()
+        run.save(bundled("data") / "sweeps" / "first-large" / str(index))
+
+
+if __name__ == "__main__":
+    main()
