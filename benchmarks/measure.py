@@ -10,7 +10,7 @@ import torch
 from janossy_tables import TABLES as JANOSSY_TABLES
 from tables import TABLES, Rows
 
-from permlab._core.devices import Device, choose_device, describe_device
+from permlab._core import Device, choose_device, describe_device
 
 PAGE = Path(__file__).parents[1] / "docs" / "measured.md"
 OPENING = """# Measured figures

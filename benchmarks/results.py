@@ -22,7 +22,7 @@ permlab reproduce all --budget paper --estimate
 
 The command prints our figures beside the published ones. It saves them as CSV, JSON and Markdown, with the paper's
 figures redrawn in HTML, in `PERMLAB_HOME/results/BUDGET` or in `--out`. The dashboard's Results page shows the tables
-below, and your own. In Python it is `reproduce(name, budget)`, from `permlab.experiments.reproduction`.
+below, and your own. In Python it is `permlab.reproduce(name, budget)`.
 
 | Budget | Is |
 |---|---|

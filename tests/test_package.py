@@ -42,7 +42,7 @@ def test_the_wheel_is_one_package_that_finds_its_own_files(tmp_path):
         archive.extractall(tmp_path / "site")
     code = """
 from streamlit.testing.v1 import AppTest
-from permlab._core.locations import bundled
+from permlab._core import bundled
 app = AppTest.from_file(str(bundled("dashboard") / "app.py"), default_timeout=120).run()
 print(bundled("data"), len(app.exception), len(app.metric), len(list(bundled("notebooks").glob("*.ipynb"))) > 0)
 """

@@ -12,7 +12,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import aggr
 
 from permlab import PermlabError, audit
-from permlab._core.randomness import borrowed_generators
+from permlab._core import borrowed_generators
 
 PAGE = Path(__file__).parents[1] / "docs" / "audit.md"
 SIZES, D = (5, 9, 7), 4

@@ -2,13 +2,15 @@
 
 import inspect
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import permlab
+from permlab._core import Option
 from permlab.datasets.tasks import TASKS
 from permlab.models.catalogue import MODELS
-from permlab.training.options import OPTIONS, Option
+from permlab.training.settings import declared_options, models_for
 
 PAGE = Path(__file__).parents[1] / "docs" / "training.md"
 REFERENCE = PAGE.with_name("reference.md")
@@ -24,7 +26,7 @@ TOPICS = {
     "symmetry": "Sets, graphs and orders",
     "runs": "Sweeps",
     "experiments": "Experiments",
-    "_core": "Errors",
+    "_core": "Errors and files",
 }
 OPENING = """# Reference
 
@@ -40,10 +42,14 @@ def tables() -> dict[str, list[tuple[str, ...]]]:
     def meaning(option: Option) -> str:
         return option.meaning + (f" One of {', '.join(f'`{c}`' for c in option.choices)}." if option.choices else "")
 
-    def owners(option: str) -> str:
-        names = [name for name, task in TASKS.items() if option in task.options]
-        names += [name for name, model in MODELS.items() if option in model.options and option != "pi_sgd"]
-        return ", ".join(f"`{name}`" for name in names) if 0 < len(names) < len(MODELS) else "all"
+    owners: dict[tuple[str, Option], dict[str, None]] = {}  # in order, and each once
+    for task in TASKS:
+        for model in models_for(task):
+            for name, option in declared_options(task, model).items():
+                owners.setdefault((name, option), {})[task if name in TASKS[task].options else model] = None
+
+    def listed(names: Collection[str]) -> str:
+        return "all" if len(names) == len(MODELS) else ", ".join(f"`{name}`" for name in names)
 
     return {
         "tasks": [("Task", "Question", "Metric"), *((f"`{n}`", t.summary, t.metric.name) for n, t in TASKS.items())],
@@ -51,7 +57,10 @@ def tables() -> dict[str, list[tuple[str, ...]]]:
             ("Model", "Reads", "What it is", "Invariant", "Any size"),
             *((f"`{n}`", ", ".join(m.kinds), m.summary, yes(m.invariant), yes(m.any_size)) for n, m in MODELS.items()),
         ],
-        "options": [("Option", "Meaning", "For"), *((f"`{n}`", meaning(o), owners(n)) for n, o in OPTIONS.items())],
+        "options": [
+            ("Option", "Meaning", "For"),
+            *((f"`{n}`", meaning(o), listed(names)) for (n, o), names in owners.items()),
+        ],
     }
 
 

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from permlab import Birkhoff, sweep_strength, train
-from permlab._core.locations import bundled
+from permlab._core import bundled
 from permlab.experiments.universal_keys import COLUMNS, universality_map
 
 RUNS: dict[str, dict[str, Any]] = {

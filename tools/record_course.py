@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from permlab import Run, train
-from permlab._core.locations import bundled
+from permlab._core import bundled
 
 POOLINGS = ("identity", "augmented", "sum-pooling", "kernels", "set2set", "sort-pooling", "ordering")
 SEEDS = {"proteins": (0, 1, 2), "qm9": (0,)}

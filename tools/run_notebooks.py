@@ -16,7 +16,7 @@ import nbformat
 from nbclient import NotebookClient
 from PIL import Image
 
-from permlab._core.locations import bundled
+from permlab._core import bundled
 from permlab.lessons.display import PLOTLY
 
 

@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from permlab._core.locations import bundled
+from permlab._core import bundled
 
 
 def shapes(random: np.random.Generator) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.testing import assert_close
 
 from permlab import Birkhoff, Graphs, all_orders, orbit_distance, orbit_variance, sort_embedding
-from permlab._core.tensors import as_generator
+from permlab._core import as_generator
 from permlab.datasets.examples import GraphList, take
 from permlab.training.loop import Trainer
 from permlab.training.settings import Settings

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.figures.theme import BLUE, PALETTE
 
 # An emoji or a named icon here would be fetched from another site.

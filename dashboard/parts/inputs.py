@@ -6,7 +6,7 @@ import streamlit as st
 import torch
 
 from parts import link
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.datasets.examples import take
 from permlab.datasets.typed import format_example, parse_example
 from permlab.runs.store import StoredRun
@@ -29,7 +29,7 @@ class Chosen:
 def choose(stored: StoredRun) -> Chosen:
     if stored.settings is None:
         raise PermlabError(stored.message)
-    task, offered = stored.settings.definition, _held_out_examples(repr(stored.settings), stored.settings)
+    task, offered = stored.settings.definition, _held_out_examples(repr(stored.settings.to_json()), stored.settings)
     example = offered[
         link.integer("Validation example", "example", 1, 1, len(offered), resets=["input", "positions"]) - 1
     ]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from parts import frame
-from permlab._core.errors import PermlabError, number, one_of, whole_number
+from permlab._core import PermlabError, number, one_of, whole_number
 from permlab._core.parsing import parse_options
 
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from pathlib import Path
 import streamlit as st
 
 from parts import frame, link
-from permlab._core.devices import available_devices, choose_device, describe_device
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError, choose_device, describe_device
+from permlab._core.devices import available_devices
 from permlab.runs.store import RECORDED, StoredRun, describe_run, stored_runs
 from permlab.training.run import Run, load_run
 

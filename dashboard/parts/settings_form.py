@@ -5,18 +5,25 @@ from typing import Any
 import streamlit as st
 
 from parts import link, upload
-from permlab._core.tensors import MAX_SEED
+from permlab._core import MAX_SEED, Option
+from permlab._core.aliases import OLD_OPTION_NAMES
 from permlab.birkhoff.penalty import MAX_TANGENTS, STYLES, Birkhoff
 from permlab.birkhoff.schemes import SCHEMES
 from permlab.datasets.tasks import TASKS
-from permlab.experiments.strength import SEES_ORDER, SWEPT_MODELS
+from permlab.experiments.strength import swept_model, swept_options
 from permlab.models.catalogue import MODELS
-from permlab.training.options import OPTIONS
-from permlab.training.recipes import live_options
-from permlab.training.settings import Settings, default_options, definition_of, models_for
-from permlab.userdata.task import OwnTask
+from permlab.training.settings import (
+    Settings,
+    as_task,
+    declared_options,
+    default_options,
+    live_options,
+    models_for,
+    option_names,
+)
 
-_ON_TASK = ("model", "on", *OPTIONS)
+_OPTIONS = (*option_names(), *OLD_OPTION_NAMES)
+_ON_TASK = ("model", "on", *_OPTIONS)
 
 
 def new_run(swept: bool = False, preview: Any = None) -> Settings | None:
@@ -28,36 +35,26 @@ def new_run(swept: bool = False, preview: Any = None) -> Settings | None:
     if name in TASKS:
         st.caption(TASKS[name].summary)
     upload.uploader(_ON_TASK)
-    task: str | OwnTask | None = name
+    task = as_task(name) if name in TASKS else None
     if name == upload.OWN:
         with preview or st.container():
             task = upload.preview(expanded=("sweep" if swept else "run") not in st.query_params)
     if task is None:
         return None
 
-    offered = models_for(task)
-    model = link.choice("Model", "model", offered, _default_model(task, offered, swept), resets=["on", *OPTIONS])
+    suggested = swept_model(task) if swept else task.suggested_model or task.input_kind.suggested_model
+    model = link.choice("Model", "model", models_for(task), suggested, resets=["on", *_OPTIONS])
     st.caption(MODELS[model].summary)
-    defaults = default_options(task, model)
-    if isinstance(task, OwnTask):
-        defaults |= SEES_ORDER if swept else {}
-    elif (live := live_options(task, model)) and _length() == "Live":
+    defaults = default_options(task, model) | (swept_options(task) if swept else {})
+    if (live := live_options(task, model)) and _length() == "Live":
         defaults |= live
-    possible = definition_of(task).kind != "nodes"
+    possible = task.input_kind.has_elements
     penalised = swept or (possible and link.buttons("Penalty", "penalty", ["none", "Birkhoff"], "none") != "none")
     penalty = _penalty(model, swept) if penalised else None
     seed = link.integer("Seed", "seed", 0, 0, MAX_SEED)
     with st.expander("Steps and other options"):
-        options = {name: _option(name, default) for name, default in defaults.items()}
+        options = {name: _option(name, each, defaults[name]) for name, each in declared_options(task, model).items()}
     return Settings.checked(task, model, seed, penalty, options)
-
-
-def _default_model(task: str | OwnTask, offered: list[str], swept: bool) -> str:
-    if isinstance(task, OwnTask):
-        return SWEPT_MODELS[task.outline.kind] if swept else {"sets": "deepsets", "graphs": "gin"}[task.outline.kind]
-    special = {"max": "transformer", "first-large": "transformer", "csl": "rp-gin", "cycles": "rp-gin"}
-    first = "transformer" if swept and "transformer" in offered else special.get(task)  # a sweep needs to see order
-    return next(name for name in (first, "gru", "ordering", "duvenaud", "graphsage") if name in offered)
 
 
 def _length() -> str:
@@ -84,10 +81,13 @@ def _penalty(model: str, swept: bool) -> Birkhoff:
     return Birkhoff(strength, epsilon, **more)
 
 
-def _option(name: str, default: Any) -> Any:
-    label, meaning = name.replace("_", " "), OPTIONS[name].meaning
-    if choices := OPTIONS[name].choices:
-        return link.choice(label, name, choices, default, help=meaning)
+def _option(name: str, option: Option, default: Any) -> Any:
+    label, meaning = name.replace("_", " "), option.meaning
+    for old_name, new_name in OLD_OPTION_NAMES.items():
+        if name == new_name:  # A link from an earlier release has the option under its old name.
+            default = link.read(old_name, default, lambda text: option.check(name, link.value_of(text)))
+    if option.choices:
+        return link.choice(label, name, option.choices, default, help=meaning)
     if isinstance(default, bool):
         return link.switch(label, name, default, help=meaning)
     if isinstance(default, int):

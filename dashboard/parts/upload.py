@@ -15,11 +15,9 @@ from typing import Any
 import streamlit as st
 
 from parts import frame, link
+from permlab._core import PermlabError, home
 from permlab._core.decimals import MARKS
-from permlab._core.errors import PermlabError
 from permlab._core.files import write_atomically
-from permlab._core.locations import home
-from permlab.training.own_data import keep_copy
 from permlab.userdata import OwnData, facts, read_data
 from permlab.userdata.limits import MAX_MEGABYTES
 from permlab.userdata.meaning import PROBLEMS
@@ -122,7 +120,8 @@ def _read(address: str, targets: str | None, choices: dict[str, Any], _opened: O
     try:
         data = read_data(_opened, targets=_kept(targets) if targets else None, **choices)
         about = facts.understanding(data) | facts.in_words(facts.facts_of(data), data)
-        keep_copy(task := OwnTask.of(data))  # a run on this file may have come from another machine
+        task = OwnTask.of(data)
+        task.keep_copy()  # a run on this file may have come from another machine
         return Reading(data, list(about.items()), task)
     except PermlabError as error:
         return Reading(data, list(about.items()), problem=str(error))

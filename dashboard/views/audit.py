@@ -5,7 +5,7 @@ from dataclasses import replace
 import streamlit as st
 
 from parts import chart, frame, link, own_model
-from permlab._core.tensors import MAX_SEED
+from permlab._core import MAX_SEED
 from permlab.auditing.gallery import GALLERY
 from permlab.auditing.interface import audit
 from permlab.auditing.own_model import OwnModel

@@ -4,8 +4,7 @@ import streamlit as st
 import torch
 
 from parts import chart, frame, link, runs
-from permlab._core.devices import describe_device
-from permlab._core.errors import whole_number
+from permlab._core import describe_device, whole_number
 from permlab.datasets.typed import parse_example
 from permlab.figures.examples import example_figure
 from permlab.figures.orbit import shuffles_figure

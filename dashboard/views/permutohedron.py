@@ -7,7 +7,7 @@ from functools import partial
 import streamlit as st
 
 from parts import chart, frame, inputs, link, own_model, runs, soft_step
-from permlab._core.errors import PermlabError, whole_number
+from permlab._core import PermlabError, whole_number
 from permlab.auditing.own_model import OwnModel
 from permlab.datasets.typed import format_example
 from permlab.diagnosis.landscape import Landscape, Tangent, gradient_field, landscape, tangents_at, walk

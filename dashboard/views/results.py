@@ -8,7 +8,7 @@ import pandas as pd
 import streamlit as st
 
 from parts import chart, frame, link
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.experiments.catalogue import ENTRIES
 from permlab.experiments.reproduction import SHIPPED, Reproduction, load_reproduction, sources_of
 from permlab.experiments.tables.declaration import Plot

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from parts import chart, frame, inputs, link, own_model, runs
-from permlab._core.tensors import MAX_SEED
+from permlab._core import MAX_SEED
 from permlab.auditing.own_model import OwnModel
 from permlab.diagnosis.sensitivity import Sensitivity, sensitivity
 from permlab.figures.examples import example_figure

@@ -4,11 +4,11 @@ import streamlit as st
 
 from parts import chart, frame, link, runs, settings_form, upload
 from permlab._core.parsing import format_matrix, parse_numbers
-from permlab.experiments.stored_sweeps import start_sweep, stored_sweeps, sweep_runs
-from permlab.experiments.strength import STRENGTHS, StrengthSweep
+from permlab.experiments.strength import STRENGTHS, StrengthSweep, sweep_settings
 from permlab.figures.strength import strength_figure, strength_sensitivity_figure
 from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun
+from permlab.runs.sweeps.store import start_sweep, stored_sweeps, sweep_runs
 
 
 def show() -> None:
@@ -26,7 +26,8 @@ def show() -> None:
         strengths = link.text("Strengths λ", "strengths", format_matrix([list(STRENGTHS)]), st.text_input)
         settings, device = settings_form.new_run(swept=True, preview=preview), runs.device_choice()
         if start_button.button("Start the sweep", type="primary", width="stretch", disabled=not settings) and settings:
-            link.write(sweep=start_sweep(settings, parse_numbers(strengths, "the list of strengths"), device))
+            plan = sweep_settings(settings, parse_numbers(strengths, "the list of strengths"))
+            link.write(sweep=start_sweep(plan, device))
 
     offered = stored_sweeps()
     name = link.choice("Sweep", "sweep", list(offered), f"{RECORDED}first-large", format_func=runs.label, width=420)

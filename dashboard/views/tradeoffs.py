@@ -1,14 +1,12 @@
 """Further views of the Sensitivity page: what the approximations of Janossy pooling cost, and what they gain."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import streamlit as st
 
 from parts import chart, frame, link, runs
-from permlab._core.errors import PermlabError
+from permlab._core import MAX_SEED, PermlabError
 from permlab._core.parsing import parse_numbers
-from permlab._core.tensors import MAX_SEED
 from permlab.datasets.tasks import TASKS
 from permlab.experiments.tradeoffs import Tradeoff, arity_settings, arity_tradeoff, order_tradeoff
 from permlab.figures.curves import curve_figure, metric_figure
@@ -16,9 +14,8 @@ from permlab.figures.tradeoffs import cost_figure, error_figure
 from permlab.models.catalogue import MODELS
 from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun, find_run
-from permlab.training.recipes import live_options
 from permlab.training.run import Run
-from permlab.training.settings import Settings, models_for
+from permlab.training.settings import Settings, live_options, models_for
 
 
 def _orders() -> None:
@@ -58,7 +55,7 @@ def _arity() -> None:
         base = _base("range", lambda model: "k" in MODELS[model].options, resets=["arities"])
         if "readout" in base.options:
             readout = link.buttons("Readout", "readout", ["affine", "mlp"], "affine")
-            base = replace(base, options={**base.options, "readout": readout})
+            base = base.with_options({"readout": readout})
         usual = {"k-ary": "1 2 3 4 5" if base.shape.largest <= 5 else "1 2", "graphsage": "1 3 10"}
         arities = link.text("Values of k", "arities", usual.get(base.model, "4 8 16"), st.text_input)
         device = runs.device_choice()
@@ -96,7 +93,7 @@ def _pi_sgd() -> None:
         base = _base("csl", lambda model: not MODELS[model].invariant, preferred="rp-gin")
         device = runs.device_choice()
         if start.button("Train both", type="primary", width="stretch"):
-            plan = [replace(base, options={**base.options, "pi_sgd": flag}) for flag in (True, False)]
+            plan = [base.with_options({"pi_sgd": flag}) for flag in (True, False)]
             _start("paired-runs", plan, device)
 
     def draw(current: list[StoredRun]) -> None:

@@ -1,4 +1,5 @@
 from ._core.errors import PermlabError as PermlabError
+from ._core.locations import bundled as bundled
 from .auditing.interface import (
     assert_equivariant as assert_equivariant,
     assert_invariant as assert_invariant,

@@ -10,7 +10,7 @@ from torch import nn
 
 from audited import Net, adjacency, graphs
 from permlab import Graphs, cli
-from permlab._core.locations import bundled
+from permlab._core import bundled
 from permlab.auditing.own_model import OwnModel
 from permlab.cli import launcher
 

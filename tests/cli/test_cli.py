@@ -6,8 +6,8 @@ import pytest
 
 from permlab import cli, load_run
 from permlab.cli.launcher import choose_port, server_options
-from permlab.experiments.stored_sweeps import stored_sweeps, sweep_runs
 from permlab.runs.store import find_run
+from permlab.runs.sweeps.store import stored_sweeps, sweep_runs
 
 
 @pytest.fixture

@@ -7,8 +7,7 @@ from torch.testing import assert_close
 import elsewhere
 import permlab
 from permlab import Birkhoff, Sets
-from permlab._core.devices import choose_device
-from permlab._core.randomness import borrowed_generators
+from permlab._core import borrowed_generators, choose_device
 from permlab.birkhoff.penalty import STYLES
 from permlab.birkhoff.schemes import SCHEMES
 from permlab.datasets.nodes import Nodes

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
+from permlab._core import borrowed_generators
 from permlab._core.layers import plain_kernels
-from permlab._core.randomness import borrowed_generators
 
 
 def overlapped(first, second, work):

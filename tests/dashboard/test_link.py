@@ -3,7 +3,7 @@
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from permlab._core.locations import bundled
+from permlab._core import bundled
 
 PAGE = """
 import streamlit as st

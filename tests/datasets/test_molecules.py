@@ -14,7 +14,6 @@ from permlab.datasets import moleculenet
 from permlab.datasets.metrics import MEAN_AUC
 from permlab.datasets.smiles import read_smiles
 from permlab.datasets.tasks import TASKS
-from permlab.training.loop import task_loss
 from permlab.training.settings import Settings, models_for
 from support import refused, require_data
 
@@ -64,7 +63,7 @@ def test_a_missing_label_reaches_neither_the_loss_nor_the_metric(small_screen):
     run, outputs = train("tox21", "duvenaud", steps=1, width=4), torch.randn(40, 12, requires_grad=True)
     targets = torch.randint(2, (40, 12)).float().masked_fill(torch.rand(40, 12) < 0.3, torch.nan)
     targets[:, 5] = torch.nan
-    task_loss(run, outputs, targets).backward()
+    run.task.objective.loss(outputs, targets, run.model.units).backward()
     assert torch.equal(outputs.grad == 0, targets.isnan())
     pairs = [(y[~y.isnan()], score[~y.isnan()]) for y, score in zip(targets.T, outputs.detach().T, strict=True)]
     expected = [roc_auc_score(*pair) for pair in pairs if len(pair[0])]

@@ -90,7 +90,7 @@ def test_the_paper_budget_prints_its_estimate_before_it_trains(capsys, monkeypat
     ],
 )
 def test_the_paper_budget_has_the_published_repeats_epochs_and_batches(name, label, expected):
-    trials = {arm.label: arm.trials("paper") for arm in reversed(TABLES[name].arms("paper"))}[label]
+    trials = {arm.label: arm.planned_runs("paper") for arm in reversed(TABLES[name].arms("paper"))}[label]
     assert (len(trials), *(trials[0].settings.options[option] for option in ("steps", "batch_size"))) == expected
 
 
@@ -114,12 +114,12 @@ def test_a_shipped_table_is_of_the_declared_quick_budget(name):
     declared = [(arm, figure) for arm in table.all_arms("quick") for figure in arm.rows]
     assert (result.notes, result.cuts, result.differences) == (table.method, table.cuts["quick"], [*table.differences])
     assert all(plot_figure(plot).data for plot in result.plots) and result.differences
-    assert all(arm.trials("paper") for arm in table.arms("paper"))
+    assert all(arm.planned_runs("paper") for arm in table.arms("paper"))
     for row, (arm, figure) in zip(result.rows, declared, strict=True):
         assert (row["published"], row["published_sd"]) == (arm.rows[figure] or (None, None))
         if arm.task == "ppi" and row["mean"] is None:
             continue
-        assert Settings.from_json(row["settings"]) == arm.trials("quick")[0].settings, "run make results"
+        assert Settings.from_json(row["settings"]) == arm.planned_runs("quick")[0].settings, "run make results"
         mean, error = stats.tmean(row["values"]), pd.Series(row["values"]).sem()
         assert len(row["values"]) == arm.seeds and row["mean"] == pytest.approx(mean)
         low = pytest.approx(max(0, mean - stats.t.ppf(0.975, arm.seeds - 1) * error))

@@ -1,7 +1,7 @@
 """Error against the number of sampled orders and against k, and Figure 4.6 of the thesis."""
 
 from permlab import load_run
-from permlab._core.locations import bundled
+from permlab._core import bundled
 from permlab.experiments.tradeoffs import arity_settings, arity_tradeoff, order_tradeoff
 from permlab.training.settings import Settings
 from support import refused

@@ -13,7 +13,7 @@ import openpyxl
 import pytest
 
 from permlab import all_orders
-from permlab._core.locations import bundled
+from permlab._core import bundled
 from permlab.cli import main
 from permlab.figures.export import figure_rows, workbook
 from permlab.figures.plots import bars, beside, heat, lines, network

@@ -6,7 +6,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_notebook
 
-from permlab._core.locations import bundled
+from permlab._core import bundled
 from permlab.lessons.display import PLOTLY
 
 NOTEBOOKS = sorted(bundled("notebooks").glob("*.ipynb"))

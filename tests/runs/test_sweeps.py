@@ -1,7 +1,10 @@
 import json
 import math
+import os
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import pandas as pd
 import psutil
@@ -13,8 +16,8 @@ from permlab import Birkhoff
 from permlab.reports.results import csv_text
 from permlab.runs.sweeps import estimate, local
 from permlab.runs.sweeps.grid import sweep_grid
+from permlab.runs.sweeps.planned import PlannedRun
 from permlab.runs.sweeps.running import run_sweep
-from permlab.runs.sweeps.trials import PlannedRun
 from support import refused, wait_until
 from sweeping import permlab_command, stamps, trained_here
 
@@ -67,14 +70,54 @@ def test_there_is_a_worker_for_each_gpu_or_share_of_the_cores(monkeypatch):
     assert local.worker_devices("cuda:1", None, 1) == ["cuda:1"]
 
 
-def test_a_worker_that_always_dies_is_given_up(monkeypatch, tmp_path):
-    program = tmp_path / "dies"
-    program.write_text(f"#!/bin/sh\necho >> {tmp_path / 'starts'}\n")
-    program.chmod(0o700)
-    monkeypatch.setattr(sys, "executable", str(program))
-    result = run_sweep(sweep_grid("max", "mlp"), workers=1)
-    assert (result.outcomes, result.failures[0][1]) == ((), local.DIED)
-    assert (tmp_path / "starts").read_text() == "\n" * local.ATTEMPTS
+def test_a_run_that_always_kills_its_worker_is_given_up_and_the_others_go_on(monkeypatch, tmp_path):
+    def dies_at_seed_0(planned, device, threads):
+        with (tmp_path / "attempts").open("a") as attempts:
+            attempts.write(str(planned.settings.seed))
+        return "another failure" if planned.settings.seed else os._exit(1)
+
+    monkeypatch.setattr(local, "carry_out", dies_at_seed_0)
+    result = run_sweep(sweep_grid("max", "mlp", seeds=2), workers=1)
+    assert [why for _, why in result.failures] == [local.DIED, "another failure"]
+    assert (tmp_path / "attempts").read_text() == "0" * local.ATTEMPTS + "1"
+
+
+def workers_of(command):
+    """loky also starts processes that only track its semaphores."""
+    found = []
+    for child in psutil.Process(command.pid).children():
+        with suppress(psutil.Error):
+            found += [child] if "LokyProcess" in " ".join(child.cmdline()) else []
+    return found
+
+
+def test_ctrl_c_ends_the_workers_and_says_how_to_go_on(home):
+    words = [
+        "sweep",
+        "-t",
+        "max",
+        "-m",
+        "mlp",
+        "-o",
+        "steps=2",
+        "-o",
+        "steps=999999",
+        "--seeds",
+        "1",
+        "--workers",
+        "1",
+    ]
+    pipes = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen([sys.executable, "-m", "permlab", *words, "--device", "cpu"], **pipes) as command:
+        try:
+            wait_until(lambda: stamps(home / "sweeps" / "runs"))
+            (worker,) = workers_of(command)
+            os.killpg(command.pid, signal.SIGINT)
+            errors = command.communicate(timeout=120)[1]
+        finally:
+            command.kill()
+    assert "the same command goes on" in errors and "Traceback" not in errors
+    assert not worker.is_running() and len(stamps(home / "sweeps" / "runs")) == 1
 
 
 def test_killing_a_worker_and_then_the_command_loses_no_finished_run(home, tmp_path, capsys):
@@ -83,9 +126,9 @@ def test_killing_a_worker_and_then_the_command_loses_no_finished_run(home, tmp_p
     with subprocess.Popen([sys.executable, "-m", "permlab", *map(str, words), "--device", "cpu"]) as command:
         try:
             wait_until(lambda: stamps(store))
-            (first,) = psutil.Process(command.pid).children()
+            (first,) = workers_of(command)
             first.kill()
-            (second,) = wait_until(lambda: [each for each in psutil.Process(command.pid).children() if each != first])
+            (second,) = wait_until(lambda: [each for each in workers_of(command) if each != first])
             early = stamps(store)
             wait_until(lambda: len(stamps(store)) > len(early) + 1)
         finally:

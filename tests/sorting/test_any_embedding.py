@@ -6,7 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from permlab import LayerOutput, load_run, random_reduction, search_ratio, sort_embedding
-from permlab._core.locations import bundled
+from permlab._core import bundled
 from permlab.sorting.any_embedding import ratios_near_a_repeat
 from permlab.sorting.smooth import polynomial_embedding, smooth_embeddings
 from support import brute_distance, brute_embedding, fan, randn, refused

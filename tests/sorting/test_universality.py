@@ -9,7 +9,7 @@ from scipy.linalg import null_space
 from scipy.optimize import linprog
 
 from permlab import admissibility, decode, full_spark, orbit_distance, random_key, sort_embedding, universality
-from permlab._core.locations import bundled
+from permlab._core import bundled
 from permlab.experiments.universal_keys import always_universal_from, key_of, never_universal_up_to
 from support import brute_distance, brute_embedding, brute_ratio, fan, orders, randn, refused
 

@@ -12,7 +12,7 @@ import torch
 from typer.testing import CliRunner
 
 from permlab import Birkhoff, Run, load_run, read_data, train
-from permlab._core.locations import bundled
+from permlab._core import bundled
 from permlab.cli import app
 from permlab.experiments.strength import StrengthSweep
 from permlab.runs import jobs
@@ -121,18 +121,18 @@ def test_data_that_nothing_can_be_learned_from_is_refused(frame, message):
 
 def test_the_split_is_a_partition_that_keeps_the_shares_of_the_classes():
     task = as_task(table([0] * 80 + [1] * 20))
-    data = task.split(0)
+    data = task.load(0)
     parts = (data.train, data.validation, data.test)
     assert sorted(torch.cat(parts).tolist()) == list(range(100))
     assert [data.targets[part].bincount().tolist() for part in parts] == [[48, 12], [16, 4], [16, 4]]
-    assert set(task.split(1).test.tolist()) != set(data.test.tolist())
+    assert set(task.load(1).test.tolist()) != set(data.test.tolist())
 
 
 def test_a_background_job_needs_no_file_and_gives_the_same_run():
     settings = Settings.of(table([0.5 * k for k in range(12)]), "deepsets", steps=3)
     folder = jobs.start(settings, "cpu")
     wait_until(lambda: not describe_run(folder.name, folder).live)
-    run, direct = load_run(folder), train(settings.own, "deepsets", steps=3, device="cpu")
+    run, direct = load_run(folder), train(settings.definition, "deepsets", steps=3, device="cpu")
     assert (run.metrics, run.note) == (pytest.approx(direct.metrics, rel=1e-4), direct.note)
 
 

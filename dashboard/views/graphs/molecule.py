@@ -4,7 +4,7 @@ import streamlit as st
 import torch
 
 from parts import chart, frame, link, runs
-from permlab._core.errors import PermlabError, whole_number
+from permlab._core import PermlabError, whole_number
 from permlab.datasets.examples import take
 from permlab.datasets.smiles import read_smiles
 from permlab.datasets.tasks import TASKS

@@ -6,8 +6,7 @@ import streamlit as st
 import torch
 
 from parts import chart, frame, link, runs
-from permlab._core.errors import whole_number
-from permlab._core.tensors import MAX_SEED
+from permlab._core import MAX_SEED, whole_number
 from permlab.experiments.graph_pair import MAX_STEPS, PairTraining
 from permlab.figures.graphs import embedding_figure, graph_figure, relabelling_figure
 from permlab.figures.theme import PALETTE

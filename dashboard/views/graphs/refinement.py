@@ -3,7 +3,7 @@
 import streamlit as st
 
 from parts import chart, frame, link
-from permlab._core.errors import whole_number
+from permlab._core import whole_number
 from permlab.figures.graphs import counts_figure, refinement_figure
 from permlab.symmetry.refinement import PooledRefinement, pooled_refinement
 from views.graphs.pair import Pair, choose

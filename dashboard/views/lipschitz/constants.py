@@ -6,7 +6,7 @@ import streamlit as st
 from torch import Tensor
 
 from parts import chart, frame, keys, link, runs
-from permlab._core.tensors import MAX_SEED
+from permlab._core import MAX_SEED
 from permlab.figures.lipschitz import distances_figure, pair_figure
 from permlab.runs.store import StoredRun
 from permlab.sorting.ratios import SampledRatios, sample_ratios

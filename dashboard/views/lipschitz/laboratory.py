@@ -8,9 +8,8 @@ import torch
 from torch import Tensor
 
 from parts import chart, frame, keys, link, runs
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError, as_generator
 from permlab._core.parsing import format_matrix, parse_matrix
-from permlab._core.tensors import as_generator
 from permlab.figures.board import board_data, columns_figure, fitted, search_film
 from permlab.sorting.lipschitz import lipschitz
 from permlab.sorting.ratios import checked_key, pair_distances

@@ -5,8 +5,7 @@ import torch
 from torch import Tensor
 
 from parts import chart, frame, link, own_model
-from permlab._core.errors import PermlabError
-from permlab._core.tensors import MAX_SEED
+from permlab._core import MAX_SEED, PermlabError
 from permlab.auditing.own_model import OwnModel
 from permlab.figures.lipschitz import pair_figure, repeat_figure
 from permlab.sorting.any_embedding import CLOSEST, WitnessedRatio, ratios_near_a_repeat, search_ratio

@@ -6,8 +6,7 @@ import streamlit as st
 import torch
 
 from parts import chart, frame, keys, link
-from permlab._core.errors import whole_number
-from permlab._core.locations import bundled
+from permlab._core import bundled, whole_number
 from permlab.experiments.universal_keys import COLUMNS, key_of
 from permlab.figures.lipschitz import pair_figure
 from permlab.figures.universality import universality_figure

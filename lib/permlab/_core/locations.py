@@ -5,7 +5,11 @@ from pathlib import Path
 
 
 def bundled(name: str) -> Path:
-    """The `dashboard`, `notebooks` or `data` folder that ships with the package."""
+    """The `dashboard`, `notebooks` or `data` folder that ships with the package.
+
+    >>> (bundled("data") / "samples" / "shapes.csv").is_file()
+    True
+    """
     package = Path(__file__).resolve().parents[1]
     in_wheel = package / "_bundled"
     return (in_wheel if in_wheel.is_dir() else package.parents[1]) / name

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
-from permlab._core.randomness import borrowed_generators
+from permlab._core import borrowed_generators
 from permlab.models.layers import mlp
 from permlab.symmetry.batches import Sets
 

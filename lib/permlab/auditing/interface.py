@@ -7,9 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from permlab._core.errors import PermlabError, number, one_of, whole_number
-from permlab._core.randomness import borrowed_generators
-from permlab._core.tensors import MAX_SEED, as_generator
+from permlab._core import MAX_SEED, PermlabError, as_generator, borrowed_generators, number, one_of, whole_number
 from permlab.auditing.explain.witness import counted
 from permlab.auditing.inputs.examples import Examples
 from permlab.auditing.inputs.formats import Format, arguments, split

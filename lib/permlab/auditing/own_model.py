@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, one_of
+from permlab._core import PermlabError, one_of
 from permlab.auditing.inputs.examples import Example, Examples
 from permlab.auditing.inputs.formats import Format, split
 from permlab.auditing.runtime.subject import NotRun, Subject, examined

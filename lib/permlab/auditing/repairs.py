@@ -7,9 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from permlab._core.errors import PermlabError, number, one_of, whole_number
-from permlab._core.randomness import borrowed_generators
-from permlab._core.tensors import as_generator, as_rows
+from permlab._core import PermlabError, as_generator, as_rows, borrowed_generators, number, one_of, whole_number
 from permlab.auditing.inputs.formats import is_pyg
 from permlab.auditing.interface import audit
 from permlab.auditing.report import Report

@@ -6,8 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from permlab._core import display
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError, display
 from permlab.auditing.explain.witness import Witness, counted
 
 KINDS = {

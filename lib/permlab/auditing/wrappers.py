@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.auditing.inputs.examples import Example
 from permlab.auditing.inputs.formats import Format, split
 from permlab.pooling.extensions import equivariant_janossy

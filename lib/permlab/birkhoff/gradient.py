@@ -5,9 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError, as_rows
 from permlab._core.layers import plain_kernels
-from permlab._core.tensors import as_rows
 from permlab.symmetry.batches import Graphs, Model, on_model_device, zero_padding
 
 MAX_OUTPUTS = 256

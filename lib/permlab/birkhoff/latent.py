@@ -11,9 +11,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from permlab._core.errors import PermlabError, number
+from permlab._core import PermlabError, Seed, as_generator, number
 from permlab._core.layers import tapped
-from permlab._core.tensors import Seed, as_generator
 
 
 @dataclass

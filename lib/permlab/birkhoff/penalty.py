@@ -9,11 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, number, one_of, whole_number
+from permlab._core import PermlabError, Seed, as_generator, borrowed_generators, number, one_of, whole_number
 from permlab._core.layers import plain_kernels
 from permlab._core.parsing import parse_options
-from permlab._core.randomness import borrowed_generators
-from permlab._core.tensors import Seed, as_generator
 from permlab.birkhoff.gradient import projected_gradient
 from permlab.birkhoff.polytope import distance_from_identity
 from permlab.birkhoff.schemes import SCHEMES, soft_permutations

@@ -12,8 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, number, whole_number
-from permlab._core.tensors import Seed, as_float
+from permlab._core import PermlabError, Seed, as_float, number, whole_number
 from permlab.symmetry.batches import Batch, as_batch
 from permlab.symmetry.orders import shuffling_orders
 

@@ -12,8 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, number, one_of
-from permlab._core.tensors import Seed, as_generator, as_tensor
+from permlab._core import PermlabError, Seed, as_generator, as_tensor, number, one_of
 from permlab.birkhoff.polytope import distance_from_identity, random_swaps, step_toward
 from permlab.symmetry.batches import real_first
 from permlab.symmetry.orders import shuffling_orders

@@ -13,11 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from permlab._core import private_apis
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError, as_rows, borrowed_generators, private_apis
 from permlab._core.layers import layer_name, layer_output, plain_kernels, tapped
-from permlab._core.randomness import borrowed_generators
-from permlab._core.tensors import as_rows
 from permlab.symmetry.batches import Batch, Sets, real_first, zero_padding
 
 

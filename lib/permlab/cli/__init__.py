@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from permlab import __version__
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.cli.commands.audit import audit
 from permlab.cli.commands.dashboard import dashboard
 from permlab.cli.commands.doctor import doctor

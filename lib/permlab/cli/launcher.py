@@ -8,8 +8,7 @@ import platform
 import socket
 from typing import TYPE_CHECKING
 
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.locations import bundled
+from permlab._core import PermlabError, bundled, whole_number
 
 if TYPE_CHECKING:
     from permlab.auditing.own_model import OwnModel

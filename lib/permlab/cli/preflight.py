@@ -8,8 +8,7 @@ from importlib import metadata
 from typing import Literal
 
 from permlab import __version__
-from permlab._core.errors import PermlabError
-from permlab._core.locations import home
+from permlab._core import PermlabError, home
 from permlab.cli.launcher import DEFAULT_PORT, choose_port
 
 _REQUIRED = ("torch", "numpy", "scipy", "scikit-learn", "networkx", "safetensors", "streamlit", "plotly")
@@ -53,7 +52,7 @@ def _packages(names: tuple[str, ...], extra: str | None = None) -> Check:
 def _device(name: str) -> str:
     import torch
 
-    from permlab._core.devices import choose_device, describe_device
+    from permlab._core import choose_device, describe_device
 
     device = choose_device(name)
     try:

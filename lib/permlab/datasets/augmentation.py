@@ -1,9 +1,15 @@
-"""A training set enlarged by a fixed number of relabelled copies of each example."""
+"""Data augmentation: noise on the features, and a fixed number of relabelled copies of each example."""
 
 import torch
 from torch import Tensor
 
 from permlab.symmetry.batches import Batch
+
+
+def jittered(batch: Batch, deviation: float, generator: torch.Generator) -> Batch:
+    """The batch with Gaussian noise on its features."""
+    noise = deviation * torch.randn(batch.x.shape, generator=generator)
+    return batch.with_values(batch.x + noise.to(batch.x.device), *batch.values[1:])
 
 
 def as_copies(batch: Batch, rows: Tensor, copies: Tensor, seed: int) -> Batch:

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.files import DataFile
+from permlab.datasets.metrics import MICRO_F1
 from permlab.datasets.nodes import Nodes
 
 _PARTS = ("y", "allx", "ally", "tx", "ty", "graph", "test.index")
@@ -85,3 +87,27 @@ def cora(seed: int) -> Dataset:
 def pubmed(seed: int) -> Dataset:
     """19,717 papers, of which 18,217 are for training. The split does not depend on the seed."""
     return PUBMED.read(read_planetoid)
+
+
+TASKS = {
+    "cora": Task(
+        "The topic of each paper in a citation graph of machine learning, from its words and its neighbours.",
+        cora,
+        MICRO_F1,
+        kind="nodes",
+        features=1433,
+        classes=CORA_TOPICS,
+        file=CORA,
+        recipe={"steps": 200, "batch_size": 256, "learning_rate": 0.02, "weight_decay": 3.0, "dropout": 0.7},
+    ),
+    "pubmed": Task(
+        "The topic of each paper in a citation graph on diabetes.",
+        pubmed,
+        MICRO_F1,
+        kind="nodes",
+        features=500,
+        classes=PUBMED_TOPICS,
+        file=PUBMED,
+        recipe={"steps": 200, "batch_size": 256, "learning_rate": 0.01, "dropout": 0.3},
+    ),
+}

@@ -4,8 +4,10 @@ from typing import Any
 
 import torch
 
-from permlab._core.errors import PermlabError, whole_number
+from permlab._core import PermlabError, whole_number
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
+from permlab.datasets.metrics import ACCURACY
 from permlab.symmetry.batches import Graphs
 from permlab.symmetry.orders import random_orders
 
@@ -52,3 +54,18 @@ def csl(seed: int) -> Dataset:
     graphs = Graphs(torch.ones(len(labels), NODES, 1), natural[labels])
     relabelled = graphs.permute(random_orders(NODES, len(labels), seed=seed))
     return Dataset.generated(relabelled, labels, HELD_OUT_COPIES * len(SKIPS))
+
+
+TASKS = {
+    "csl": Task(
+        "The skip length of a circulant skip link graph of 41 nodes. Colour refinement sees no difference.",
+        csl,
+        ACCURACY,
+        kind="graphs",
+        classes=tuple(f"skip {skip}" for skip in SKIPS),
+        largest=NODES,
+        recipe={"steps": 800, "batch_size": 30, "learning_rate": 0.01},
+        model_recipes={"gin": {"layers": 8, "steps": 200, "eps": 0.3}, "rp-gin": {"layers": 8, "ids": 41}},
+        suggested_model="rp-gin",
+    )
+}

@@ -5,7 +5,9 @@ from functools import lru_cache
 
 import torch
 
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
+from permlab.datasets.metrics import ACCURACY
 from permlab.symmetry.batches import Graphs
 
 LENGTH = 8
@@ -54,3 +56,17 @@ def _draw(n: int, extra: int, chance: random.Random) -> tuple[Edges, bool]:
     # Eight edges form one cycle, unless they are two shorter ones, and then those are sums too.
     candidates = (bits for bits in sums if bits.bit_count() == LENGTH)
     return edges, any(all(part in (0, bits) or part & ~bits for part in sums) for bits in candidates)
+
+
+TASKS = {
+    "cycles": Task(
+        "Whether a sparse graph of 24 to 32 nodes holds a cycle of length 8.",
+        cycles,
+        ACCURACY,
+        kind="graphs",
+        classes=("no 8-cycle", "an 8-cycle"),
+        largest=LARGEST,
+        recipe={"batch_size": 32},
+        suggested_model="rp-gin",
+    )
+}

@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 
-from permlab._core.errors import PermlabError
-from permlab._core.tensors import as_tensor
+from permlab._core import PermlabError, as_tensor
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
+from permlab.datasets.metrics import ACCURACY
 from permlab.symmetry.batches import Sets
 
 
@@ -28,3 +29,23 @@ def digits(seed: int) -> Dataset:
 
     images, labels = load_digits(return_X_y=True)
     return Dataset.stratified(digit_sets(images), torch.tensor(labels).long(), 180, 360, seed)
+
+
+TASKS = {
+    "digits": Task(
+        "Which handwritten digit a set of (x, y, ink) points shows. Points come in reading order.",
+        digits,
+        ACCURACY,
+        features=3,
+        classes=tuple(f"digit {digit}" for digit in range(10)),
+        largest=64,
+        recipe={"steps": 1500, "learning_rate": 0.01, "jitter": 0.1},
+        model_recipes={
+            "deepsets": {"steps": 2000},
+            "gru": {"steps": 400},
+            "set-transformer": {"steps": 900},
+            "transformer": {"steps": 900},
+            "sort": {"learning_rate": 0.006, "columns": 24, "width": 128},
+        },
+    )
+}

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
-from permlab._core.tensors import Seed
+from permlab._core import Seed
 from permlab.datasets.nodes import Nodes
 from permlab.datasets.smiles import Molecules
 from permlab.symmetry.batches import Batch, Graphs, Sets

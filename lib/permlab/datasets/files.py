@@ -10,8 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from permlab._core.errors import PermlabError
-from permlab._core.locations import data_folder, home
+from permlab._core import PermlabError, home
+from permlab._core.locations import data_folder
 
 T = TypeVar("T")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, OSError, LookupError, RuntimeError)

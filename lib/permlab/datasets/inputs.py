@@ -6,8 +6,7 @@ from typing import Any
 
 import torch
 
-from permlab._core.errors import PermlabError
-from permlab._core.tensors import as_tensor, require_finite
+from permlab._core import PermlabError, as_tensor, require_finite
 from permlab.datasets.examples import GraphList, Inputs, sizes_of
 from permlab.datasets.nodes import Nodes
 from permlab.datasets.smiles import EDGE_FEATURES, read_smiles

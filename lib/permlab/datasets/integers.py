@@ -1,53 +1,59 @@
 """Sets of random integers (Murphy 2021, Sections 4.4.1 and 5.5.1)."""
 
+from collections.abc import Callable
+from typing import Annotated
+
 import torch
 from torch import Tensor
 
-from permlab._core.tensors import as_generator
+from permlab._core import Option, as_generator
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
+from permlab.datasets.metrics import ACCURACY, MAE, RMSE, ROUNDED_ACCURACY
 from permlab.symmetry.batches import Sets
 
 TRAINING_SETS = 100_000
 HELD_OUT_SETS = 2_000
+SetSize = Annotated[int, Option("Elements in each example.", 2, 1000)]
 
 
-def maximum(seed: int, n: int) -> Dataset:
+def maximum(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 98, always ascending, so that the answer is also the last element."""
     x = _draw(seed, n, below=99).sort(1).values
     return _dataset(x, x[:, -1])
 
 
-def first_large(seed: int, n: int) -> Dataset:
+def first_large(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 98 in random order, and whether the first is above 49."""
     x = _draw(seed, n, below=99)
     return _dataset(x, (x[:, 0] > 49).long())
 
 
-def variance(seed: int, n: int) -> Dataset:
+def variance(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 99, and their population variance."""
     x = _draw(seed, n, below=100)
     return _dataset(x, x.var(1, correction=0))
 
 
-def total(seed: int, n: int) -> Dataset:
+def total(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 99, and their sum."""
     x = _draw(seed, n, below=100)
     return _dataset(x, x.sum(1))
 
 
-def spread(seed: int, n: int) -> Dataset:
+def spread(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 99, and the largest less the smallest."""
     x = _draw(seed, n, below=100)
     return _dataset(x, x.amax(1) - x.amin(1))
 
 
-def unique_sum(seed: int, n: int) -> Dataset:
+def unique_sum(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 9, and the sum of the different ones."""
     x = _draw(seed, n, below=10)
     return _dataset(x, _present(x) @ torch.arange(10.0))
 
 
-def unique_count(seed: int, n: int) -> Dataset:
+def unique_count(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 9, and how many different ones there are."""
     x = _draw(seed, n, below=10)
     return _dataset(x, _present(x).sum(1))
@@ -63,3 +69,54 @@ def _draw(seed: int, n: int, below: int) -> Tensor:
 
 def _dataset(x: Tensor, targets: Tensor) -> Dataset:
     return Dataset.generated(Sets(x[..., None]), targets, HELD_OUT_SETS)
+
+
+def _arithmetic(summary: str, load: Callable[..., Dataset], n: int, gru_steps: int, sharpness: float = 1.0) -> Task:
+    """A task whose rounded answer must be exact."""
+    return Task(
+        summary,
+        load,
+        ROUNDED_ACCURACY,
+        options={"n": n},
+        recipe={"steps": 3000, "batch_size": 128, "learning_rate": 0.01, "beta2": 0.99, "sharpness": sharpness},
+        model_recipes={"gru": {"steps": gru_steps}},
+        live={"steps": 3000},
+    )
+
+
+TASKS = {
+    "max": Task(
+        "The largest of n integers from 0 to 98. Every training set is in ascending order.",
+        maximum,
+        MAE,
+        options={"n": 10},
+        recipe={"steps": 1500},
+        model_recipes={"deepsets": {"steps": 4000}, "gru": {"steps": 1200}},
+        suggested_model="transformer",
+    ),
+    "variance": Task(
+        "The population variance of n integers from 0 to 99, in random order.",
+        variance,
+        RMSE,
+        options={"n": 10},
+        recipe={"steps": 2500, "batch_size": 128},
+        model_recipes={"gru": {"steps": 32_000, "learning_rate": 0.01, "beta2": 0.99}},
+        live={"steps": 2500},
+    ),
+    "sum": _arithmetic("The sum of n integers from 0 to 99.", total, 5, gru_steps=6000),
+    "range": _arithmetic("The largest less the smallest of n integers from 0 to 99.", spread, 5, gru_steps=24_000),
+    # Which digits occur is no smooth function of their values, so the first layer starts sharp.
+    "unique-sum": _arithmetic("The sum of the different values among n digits.", unique_sum, 10, 5000, sharpness=5.0),
+    "unique-count": _arithmetic(
+        "How many different values there are among n digits.", unique_count, 10, 3000, sharpness=5.0
+    ),
+    "first-large": Task(
+        "Whether the first of n integers from 0 to 98 is above 49. Here order does matter.",
+        first_large,
+        ACCURACY,
+        classes=("a small first element", "a large first element"),
+        options={"n": 10},
+        recipe={"steps": 600},
+        suggested_model="transformer",
+    ),
+}

@@ -1,7 +1,7 @@
 """How answers are scored."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -17,17 +17,28 @@ class Metric:
     higher_is_better: bool = False
 
 
-ACCURACY = Metric(
-    "accuracy",
-    lambda answers, targets: (answers == targets).double().mean(),
-    lambda targets: targets.mode().values,
-    higher_is_better=True,
-)
-MAE = Metric("mean absolute error", lambda answers, targets: (answers - targets).abs().mean(), Tensor.median)
-RMSE = Metric(
-    "root mean squared error", lambda answers, targets: (answers - targets).square().mean().sqrt(), Tensor.mean
-)
-ROUNDED_ACCURACY = replace(ACCURACY, score=lambda answers, targets: ACCURACY.score(answers.round(), targets))
+def _accuracy(answers: Tensor, targets: Tensor) -> Tensor:
+    return (answers == targets).double().mean()
+
+
+def _rounded_accuracy(answers: Tensor, targets: Tensor) -> Tensor:
+    return _accuracy(answers.round(), targets)
+
+
+def _mae(answers: Tensor, targets: Tensor) -> Tensor:
+    return (answers - targets).abs().mean()
+
+
+def _rmse(answers: Tensor, targets: Tensor) -> Tensor:
+    return (answers - targets).square().mean().sqrt()
+
+
+def _mode(targets: Tensor) -> Tensor:
+    return targets.mode().values
+
+
+def _shares(targets: Tensor) -> Tensor:
+    return targets.nanmean(0).nan_to_num()
 
 
 def _mean_auc(answers: Tensor, targets: Tensor) -> Tensor:
@@ -44,7 +55,7 @@ def _mean_auc(answers: Tensor, targets: Tensor) -> Tensor:
 def _micro_f1(answers: Tensor, targets: Tensor) -> Tensor:
     """With one class for each example, this is the accuracy."""
     if targets.ndim == 1:
-        return ACCURACY.score(answers, targets)
+        return _accuracy(answers, targets)
     answers = answers.expand_as(targets).double()
     return 2 * (answers * targets).sum() / (answers.sum() + targets.sum()).clamp_min(1)
 
@@ -52,11 +63,15 @@ def _micro_f1(answers: Tensor, targets: Tensor) -> Tensor:
 def _best_labels(targets: Tensor) -> Tensor:
     """The commonest class or, of several labels, as many of the commonest as gives the best F1."""
     if targets.ndim == 1:
-        return targets.mode().values
+        return _mode(targets)
     shares, order = targets.mean(0).sort(descending=True)
     count = (shares.cumsum(0) / (torch.arange(1, len(shares) + 1) + shares.sum())).argmax() + 1
     return torch.zeros_like(shares).index_fill(0, order[:count], 1)
 
 
-MEAN_AUC = Metric("mean AUC", _mean_auc, lambda targets: targets.nanmean(0).nan_to_num(), higher_is_better=True)
+ACCURACY = Metric("accuracy", _accuracy, _mode, higher_is_better=True)
+ROUNDED_ACCURACY = Metric("accuracy", _rounded_accuracy, _mode, higher_is_better=True)
+MAE = Metric("mean absolute error", _mae, Tensor.median)
+RMSE = Metric("root mean squared error", _rmse, Tensor.mean)
+MEAN_AUC = Metric("mean AUC", _mean_auc, _shares, higher_is_better=True)
 MICRO_F1 = Metric("micro-F1", _micro_f1, _best_labels, higher_is_better=True)

@@ -10,12 +10,13 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError
-from permlab._core.locations import home
-from permlab._core.tensors import as_generator
+from permlab._core import PermlabError, as_generator, home
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.files import DataFile
-from permlab.datasets.smiles import Molecules, parse_all, rdkit_chem
+from permlab.datasets.metrics import MEAN_AUC
+from permlab.datasets.qm9 import SubsetSize
+from permlab.datasets.smiles import FEATURES, Molecules, parse_all, rdkit_chem
 
 _UPSTREAM = "https://deepchemdata.s3-us-west-1.amazonaws.com/datasets/"
 _FEATURES_VERSION = 1
@@ -30,8 +31,24 @@ class Screen:
     targets: tuple[str, ...]
     rows: int
 
-    def load(self, seed: int, molecules: int) -> Dataset:
+    def load(self, seed: int, molecules: SubsetSize) -> Dataset:
         return _split(self, self.file.fetch(), seed, molecules)
+
+    def task(self, summary: str, largest: int, steps: int, **live: int) -> Task:
+        return Task(
+            summary,
+            self.load,
+            MEAN_AUC,
+            kind="molecules",
+            features=FEATURES,
+            largest=largest,
+            options={"molecules": self.rows},
+            file=self.file,
+            labels=self.targets,
+            recipe={"steps": steps, "batch_size": 96, "learning_rate": 0.003},
+            live={"steps": 400, **live},
+            package="rdkit",
+        )
 
 
 HIV = Screen(DataFile("moleculenet/HIV.csv.gz", _UPSTREAM + "HIV.csv"), ("HIV_active",), 41_127)
@@ -100,3 +117,12 @@ def _parsed(texts: list[str]) -> tuple[Molecules, Tensor]:
             cache.parent.mkdir(parents=True, exist_ok=True)
             cache.write_bytes(safetensors.torch.save(asdict(molecules) | {"parsed": parsed}))
     return molecules, parsed
+
+
+TASKS = {
+    "hiv": HIV.task("Whether a molecule inhibits the replication of HIV.", 222, steps=2000, molecules=4000),
+    "tox21": TOX21.task("Whether a molecule is active in each of 12 assays of toxicity.", 132, steps=1000),
+    "muv": MUV.task(
+        "Whether a molecule is active against each of 17 targets. Very few are.", 46, steps=3000, molecules=4000
+    ),
+}

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import Seed, as_generator
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import re
 from itertools import product
 from typing import Any
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 
 MAX_TYPED_NODES = 64
 _HOW = "write one edge a line, as in 'a b', or paste a graph6 string"

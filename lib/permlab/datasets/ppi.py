@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core.tensors import as_generator
+from permlab._core import as_generator
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.files import DataFile
+from permlab.datasets.metrics import MICRO_F1
 from permlab.datasets.nodes import Nodes
 
 PPI = DataFile("ppi/ppi.zip", "https://data.dgl.ai/dataset/ppi.zip")
@@ -45,3 +47,17 @@ def read_ppi(path: Path) -> Dataset:
 def ppi(seed: int) -> Dataset:
     """20 graphs for training, 2 for validation and 2 for test. The split does not depend on the seed."""
     return PPI.read(read_ppi)
+
+
+TASKS = {
+    "ppi": Task(
+        "Which of 121 functions each protein has, in graphs of interactions.",
+        ppi,
+        MICRO_F1,
+        kind="nodes",
+        features=FEATURES,
+        labels=FUNCTIONS,
+        file=PPI,
+        recipe={"steps": 880, "batch_size": 512, "learning_rate": 0.01},
+    )
+}

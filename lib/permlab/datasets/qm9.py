@@ -3,18 +3,22 @@
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError
-from permlab._core.tensors import as_generator
+from permlab._core import Option, PermlabError, as_generator
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
+from permlab.datasets.metrics import MAE
 from permlab.symmetry.batches import Graphs
 
 MOLECULES, LARGEST = 130_831, 29
+SubsetSize = Annotated[
+    int, Option("The size of the random subset; the size of the data set, or more, takes all.", 100, MOLECULES)
+]
 ELEMENTS = "HCNOF"
 FEATURES = 4 + len(ELEMENTS)
 """For each atom: x, y and z in ångström, its Mulliken charge, and its element, one-hot."""
@@ -55,7 +59,7 @@ def as_graphs(table: Any) -> Graphs:
 
 
 @lru_cache(maxsize=1)
-def qm9(seed: int, molecules: int) -> Dataset:
+def qm9(seed: int, molecules: SubsetSize) -> Dataset:
     """A random subset, with the gap between HOMO and LUMO in eV. Validation and test take a tenth each, up to 2,000."""
     rows = torch.randperm(len(read_table()), generator=as_generator(seed))[:molecules]
     table = read_table().iloc[rows.numpy()]
@@ -66,3 +70,18 @@ def qm9(seed: int, molecules: int) -> Dataset:
 def _numbers(texts: Any) -> Tensor:
     """The lists are Python's and not JSON: they hold numbers such as `0.`."""
     return torch.from_numpy(np.array(" ".join(texts).translate(_BRACKETS).split(), dtype=np.float32))
+
+
+TASKS = {
+    "qm9": Task(
+        "The gap between a small molecule's highest occupied and lowest empty orbital, in eV.",
+        qm9,
+        MAE,
+        kind="graphs",
+        features=FEATURES,
+        largest=LARGEST,
+        options={"molecules": 12_000},
+        recipe={"steps": 1200},
+        package="qm9pack",
+    )
+}

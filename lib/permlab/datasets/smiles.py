@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.symmetry.batches import Graphs
 
 ELEMENTS = ("C", "N", "O", "S", "F", "Cl", "Br", "I", "P", "B", "Si", "Na", "Se", "Sn", "Hg", "As", "Cu", "Zn", "Fe")

@@ -9,8 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset, GraphList
 from permlab.datasets.files import DataFile
+from permlab.datasets.metrics import ACCURACY
 
 PROTEINS = DataFile("tu/PROTEINS_full.zip", "https://www.chrsmrrs.com/graphkerneldatasets/PROTEINS_full.zip")
 
@@ -51,3 +53,19 @@ def read_tu(path: Path) -> tuple[GraphList, Tensor]:
 def proteins(seed: int) -> Dataset:
     """1,113 proteins: 813 for training, 100 for validation and 200 for test."""
     return PROTEINS.read(lambda path: Dataset.stratified(*read_tu(path), 100, 200, seed))
+
+
+TASKS = {
+    "proteins": Task(
+        "Whether a protein, a graph with 29 attributes at each node, is an enzyme.",
+        proteins,
+        ACCURACY,
+        kind="graphs",
+        features=29,
+        classes=("enzyme", "non-enzyme"),
+        largest=620,
+        file=PROTEINS,
+        recipe={"steps": 150, "batch_size": 32, "learning_rate": 0.002},
+        model_recipes={"mlp": {"width": 8}},
+    )
+}

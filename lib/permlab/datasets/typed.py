@@ -2,7 +2,7 @@
 
 import torch
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab._core.parsing import format_matrix, parse_matrix, parse_numbers
 from permlab.symmetry.batches import Batch, Graphs, Sets
 

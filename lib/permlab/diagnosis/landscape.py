@@ -7,9 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, number, whole_number
+from permlab._core import PermlabError, as_rows, number, whole_number
 from permlab._core.layers import plain_kernels
-from permlab._core.tensors import as_rows
 from permlab.birkhoff.polytope import direction, distance_from_identity, step_toward
 from permlab.diagnosis.probing import embed, one_example, outputs_when_mixed
 from permlab.symmetry.batches import Batch, Model

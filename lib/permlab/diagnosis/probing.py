@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError
-from permlab._core.tensors import as_rows
+from permlab._core import PermlabError, as_rows
 from permlab.symmetry.batches import Batch, Model, on_model_device
 
 

@@ -7,8 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import PermlabError, Seed, as_generator, whole_number
 from permlab.diagnosis.probing import one_example, outputs_in_orders
 from permlab.symmetry.batches import Model
 from permlab.symmetry.orders import all_orders, random_orders, swap_orders

@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import one_of, whole_number
-from permlab._core.tensors import Seed, as_float, as_generator, as_rows
+from permlab._core import Seed, as_float, as_generator, as_rows, one_of, whole_number
 from permlab.diagnosis.probing import outputs_in_orders
 from permlab.symmetry.batches import Batch, Model, on_model_device
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, shuffling_orders

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from permlab._core.devices import Device
-from permlab._core.errors import one_of
+from permlab._core import Device, one_of
 from permlab.birkhoff.penalty import Birkhoff
 from permlab.training.evaluation import variances
 from permlab.training.loop import Trainer

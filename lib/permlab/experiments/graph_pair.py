@@ -7,11 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from permlab._core.devices import Device, choose_device
-from permlab._core.errors import whole_number
+from permlab._core import Device, Seed, as_generator, borrowed_generators, choose_device, whole_number
 from permlab._core.layers import layer_output
-from permlab._core.randomness import borrowed_generators
-from permlab._core.tensors import Seed, as_generator
 from permlab.datasets.examples import shuffled, take
 from permlab.datasets.inputs import read_graphs
 from permlab.models.gin import GIN
@@ -43,7 +40,7 @@ class PairTraining:
         self.pair: Graphs = take(read_graphs([first, second], 1), torch.arange(2)).to(self.device)
         shape = Shape(1, 2, self.pair.n, 1)
         with borrowed_generators(seed):
-            self.models = {"GIN": GIN(shape, 32, 4, norm_floor=0.3), "RP-GIN": GIN(shape, 32, 4, ids=self.pair.n)}
+            self.models = {"GIN": GIN(shape, 32, 4, eps=0.3), "RP-GIN": GIN(shape, 32, 4, ids=self.pair.n)}
         parameters = [weight for model in self.models.values() for weight in model.to(self.device).eval().parameters()]
         self.optimizer = torch.optim.Adam(parameters, fused=self.device.type in ("cpu", "cuda"))
 

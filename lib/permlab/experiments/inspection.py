@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from permlab._core.devices import Device
-from permlab._core.tensors import as_generator
-from permlab.experiments.strength import SEES_ORDER, SWEPT_MODELS, StrengthSweep, sweep_settings
+from permlab._core import Device, as_generator
+from permlab.experiments.strength import StrengthSweep, sweep_settings, swept_model, swept_options
 from permlab.training.loop import Trainer
-from permlab.training.own_data import own_recipe
 from permlab.training.run import Run
-from permlab.training.settings import Settings
+from permlab.training.settings import Settings, as_task
 from permlab.userdata import OwnData
 
 FEW_STRENGTHS = (0.0, 0.25, 2.0, 16.0, 128.0)
@@ -28,14 +26,13 @@ def quick_sweep(
     progress: Callable[[float], object] = lambda done: None,
 ) -> StrengthSweep:
     """No run is stored, and none has curves. `progress` is told the share of the work that is done."""
-    kind, count = data.outline.kind, max(_FEWEST, min(_MOST, int(_PAIRS / data.sizes.double().square().mean())))
+    count = max(_FEWEST, min(_MOST, int(_PAIRS / data.sizes.double().square().mean())))
     if count < len(data):
         data = data.subset(torch.randperm(len(data), generator=as_generator(seed))[:count])
-    if steps is None:
-        steps = min(own_recipe(data.outline, SWEPT_MODELS[kind])["steps"], _MOST_STEPS[kind])
-    plan = sweep_settings(
-        Settings.checked(data, SWEPT_MODELS[kind], seed, None, SEES_ORDER | {"steps": steps}), strengths
-    )
+    task = as_task(data)
+    steps = min(task.recipe["steps"], _MOST_STEPS[task.kind]) if steps is None else steps
+    base = Settings.checked(task, swept_model(task), seed, None, swept_options(task) | {"steps": steps})
+    plan = sweep_settings(base, strengths)
     runs: list[Run] = []
     for settings in plan:
         trainer = Trainer(settings, device)

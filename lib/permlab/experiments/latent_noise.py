@@ -4,9 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from permlab._core.errors import number, whole_number
-from permlab._core.randomness import borrowed_generators
-from permlab._core.tensors import as_generator
+from permlab._core import as_generator, borrowed_generators, number, whole_number
 from permlab.birkhoff.latent import noisy_latent
 from permlab.models.layers import mlp
 

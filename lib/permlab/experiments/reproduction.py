@@ -10,9 +10,7 @@ from typing import Any
 
 import torch
 
-from permlab._core.devices import describe_device
-from permlab._core.errors import PermlabError, one_of
-from permlab._core.locations import bundled, home
+from permlab._core import PermlabError, bundled, describe_device, home, one_of
 from permlab.experiments.catalogue import ENTRIES
 from permlab.experiments.tables.declaration import BUDGETS, Line, Plot
 from permlab.experiments.tables.measuring import measure

@@ -5,21 +5,18 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from permlab._core.devices import Device
-from permlab._core.errors import PermlabError
+from permlab._core import Device, PermlabError
 from permlab.birkhoff.penalty import Birkhoff
+from permlab.datasets.declaration import OrderFacts, Task
 from permlab.models.catalogue import MODELS
 from permlab.training.loop import Trainer
 from permlab.training.run import Run
-from permlab.training.settings import Settings, TaskLike
-from permlab.userdata.task import OwnTask, held_out
+from permlab.training.settings import Settings, TaskLike, models_for
 
 STRENGTHS = (0.0, 1 / 16, 1 / 4, 1.0, 4.0, 16.0, 64.0, 256.0)
 MAX_STRENGTHS = 100
 TOLERANCE = 0.05
-SWEPT_MODELS = {"sets": "transformer", "graphs": "rp-gin"}
-"""For a user's data, the model whose sweep says whether order matters."""
-SEES_ORDER: dict[str, Any] = {"pi_sgd": False}
+_SWEPT_MODELS = ("transformer", "rp-gin", "rnn-dfs")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +77,13 @@ class StrengthSweep:
     def _finding(self) -> tuple[bool | None, str]:
         run, strongest = self.run, self.runs[-1]
         metric, given, shuffled = run.task.metric.name, run.metrics["validation"], run.metrics["validation_permuted"]
-        if MODELS[run.settings.model].invariant or run.settings.options["pi_sgd"]:
+        if MODELS[run.settings.model].invariant or run.settings.training.pi_sgd:
             return (
                 None,
                 "This sweep cannot tell whether order matters, since the model never learns from the given order.",
             )
-        if run.settings.own:
-            return self._finding_in_noise(run.settings.own)
+        if run.task.order_facts:
+            return self._finding_in_noise(run.task.order_facts)
         if self.accepts(run.metrics["validation_constant"]):
             return None, "This sweep cannot tell whether order matters, since no run clearly beats a constant answer."
         if self.accepts(shuffled):
@@ -104,10 +101,10 @@ class StrengthSweep:
             f"but {shuffled:.3g} shuffled and {strongest.metrics['validation']:.3g} at λ = {_strength(strongest):g}."
         )
 
-    def _finding_in_noise(self, own: OwnTask) -> tuple[bool | None, str]:
+    def _finding_in_noise(self, facts: OrderFacts) -> tuple[bool | None, str]:
         """A user's validation part may be small, so the best figures with and without order must differ clearly."""
         metric, constant = self.runs[0].task.metric, self.runs[0].metrics["validation_constant"]
-        count = held_out(own.outline.count)
+        count = facts.validation_examples
         best = max if metric.higher_is_better else min
         given = best(self.figures("validation"))
         blind = best(
@@ -126,18 +123,29 @@ class StrengthSweep:
             return None, f"{unsure} no run clearly beats a constant answer."
         if self.accepts(blind):
             return False, f"Order carries no information that this task needs: {figures}."
-        helps = f"the data arrives sorted by {own.sorted_by!r}, which can help a model: {figures}"
-        if own.order_is_settled:
+        helps = f"the data arrives sorted by {facts.sorted_by!r}, which can help a model: {figures}"
+        if facts.order_is_settled:
             return False, f"Order carries no information, since it follows from the elements. But {helps}."
-        if own.sorted_by:
+        if facts.sorted_by:
             return None, f"This sweep cannot tell whether order matters, since {helps}."
         if not (self.control and clearly_beats(given, blind)):
             return None, f"{unsure} {figures}, and that gap may be chance."
         return True, f"Order carries information in this task: {figures}."
 
 
+def swept_model(task: Task) -> str:
+    """A model that depends on order, so that its sweep can say whether order matters."""
+    offered = models_for(task)
+    return next(name for name in (*_SWEPT_MODELS, *offered) if name in offered)
+
+
+def swept_options(task: Task) -> dict[str, Any]:
+    """Where it is unknown whether order matters, the model must see the given order, so π-SGD is off."""
+    return {"pi_sgd": False} if task.order_facts else {}
+
+
 def is_control(settings: Settings) -> bool:
-    return settings.own is not None and settings.penalty is None
+    return settings.definition.order_facts is not None and settings.penalty is None
 
 
 def sweep_settings(base: Settings, strengths: Iterable[float] = STRENGTHS) -> list[Settings]:
@@ -149,8 +157,8 @@ def sweep_settings(base: Settings, strengths: Iterable[float] = STRENGTHS) -> li
     if not 2 <= len(penalties) <= MAX_STRENGTHS:
         raise PermlabError(f"a sweep over {len(penalties)} strengths is refused; pass from 2 to {MAX_STRENGTHS}")
     plan = [replace(base, penalty=penalty) for penalty in sorted(penalties, key=lambda penalty: penalty.strength)]
-    if base.own and not (MODELS[base.model].invariant or base.options["pi_sgd"]):
-        plan.append(replace(base, penalty=None, options={**base.options, "pi_sgd": True}))
+    if base.definition.order_facts and not (MODELS[base.model].invariant or base.training.pi_sgd):
+        plan.append(replace(base, penalty=None).with_options({"pi_sgd": True}))
     return plan
 
 

@@ -4,13 +4,12 @@ import math
 import time
 import timeit
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.tensors import as_generator
+from permlab._core import PermlabError, as_generator, whole_number
 from permlab.datasets.examples import in_chunks
 from permlab.training.run import Run
 from permlab.training.settings import Settings
@@ -60,9 +59,7 @@ def arity_settings(base: Settings, arities: Sequence[float]) -> list[Settings]:
         raise PermlabError(f"the values of k are {list(arities)}; pass 1 to {MAX_ARITIES} whole numbers, such as 1 2 3")
     plan = []
     for k in sorted({whole_number("k", int(k), 1, 1000) for k in arities}):
-        plan.append(
-            replace(base, options={**base.options, **{name: k for name in ("k", "k2") if name in base.options}})
-        )
+        plan.append(base.with_options({name: k for name in ("k", "k2") if name in base.options}))
         plan[-1].build_model()  # a k that is out of reach is refused before any run starts
     return plan
 

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab._core.tensors import as_generator
+from permlab._core import as_generator
 from permlab.datasets.smiles import parse_smiles
 from permlab.figures.theme import GREY, INK, PALETTE, bare_axes, coordinates, figure, literal, plain, segments
 

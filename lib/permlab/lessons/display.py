@@ -15,7 +15,7 @@ from IPython.display import display
 from IPython.utils.capture import capture_output
 from ipywidgets import VBox, interactive, interactive_output
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.figures.theme import CONFIG
 from permlab.runs.store import RECORDED, find_run
 from permlab.training.run import Run, load_run

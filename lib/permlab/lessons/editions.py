@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from permlab._core.errors import PermlabError, one_of
-from permlab._core.locations import bundled
+from permlab._core import PermlabError, bundled, one_of
 
 EDITIONS = ("students", "solved")
 SOLUTION = re.compile(r"^( *)# solution\n(.*?)^ *# end of solution$", re.DOTALL | re.MULTILINE)

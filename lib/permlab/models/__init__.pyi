@@ -1,2 +1,3 @@
-from .catalogue import MODELS as MODELS, Architecture as Architecture
+from .catalogue import MODELS as MODELS
+from .declaration import Architecture as Architecture
 from .layers import Shape as Shape

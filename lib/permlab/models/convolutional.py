@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from permlab.models.layers import Shape, readout_layers, tanh_lift
+from permlab.models.declaration import Architecture
+from permlab.models.layers import Readout, Shape, Sharpness, Width, readout_layers, tanh_lift
 from permlab.symmetry.batches import pack, zero_padding
 
 
@@ -11,7 +12,7 @@ class CNN(nn.Module):
 
     latent_layer = "readout.1"
 
-    def __init__(self, shape: Shape, width: int, readout: str = "mlp", sharpness: float = 1.0) -> None:
+    def __init__(self, shape: Shape, width: Width, readout: Readout = "mlp", sharpness: Sharpness = 1.0) -> None:
         super().__init__()
         self.lift = tanh_lift(shape.features, width, sharpness)
         self.convolutions = nn.ModuleList(nn.Conv1d(width, width, 3, padding=1) for _ in range(2))
@@ -24,3 +25,13 @@ class CNN(nn.Module):
         for convolution in self.convolutions:
             h = zero_padding(h + nn.functional.silu(convolution(h.mT).mT), real)
         return self.readout(self.scale * h.sum(1))
+
+
+MODELS = {
+    "cnn": Architecture(
+        "Convolutions along the sequence and a mean, trained on shuffled inputs (π-SGD).",
+        CNN,
+        {"width": 48, "pi_sgd": True, "readout": "mlp", "sharpness": 1.0},
+        invariant=False,
+    )
+}

@@ -2,7 +2,8 @@
 
 from torch import Tensor, nn
 
-from permlab.models.layers import Shape, mlp
+from permlab.models.declaration import Architecture
+from permlab.models.layers import Shape, Width, mlp
 from permlab.pooling.sum import SumPooling
 from permlab.symmetry.batches import zero_padding
 
@@ -12,7 +13,7 @@ class DeepSets(nn.Module):
 
     latent_layer = "rho.1"
 
-    def __init__(self, shape: Shape, width: int) -> None:
+    def __init__(self, shape: Shape, width: Width) -> None:
         super().__init__()
         self.phi = mlp(shape.features, width, width, width)
         self.pool = SumPooling()
@@ -21,3 +22,8 @@ class DeepSets(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         return self.rho(self.scale * self.pool(self.phi(zero_padding(x, mask)), mask))
+
+
+MODELS = {
+    "deepsets": Architecture("A network on each element, a sum, and a network on the sum.", DeepSets, {"width": 64})
+}

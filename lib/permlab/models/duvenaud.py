@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from permlab.models.ids import NodeIds
-from permlab.models.layers import Shape, edge_features, mlp
+from permlab.models.declaration import Architecture
+from permlab.models.ids import IdCount, IdScheme, NodeIds
+from permlab.models.layers import Layers, Shape, Width, edge_features, mlp
 from permlab.symmetry.batches import Sets
 
 DEGREES = 5
@@ -35,7 +36,9 @@ class Duvenaud(nn.Module):
 
     latent_layer = "readout.1"
 
-    def __init__(self, shape: Shape, width: int, layers: int, ids: int = 0, id_scheme: str = "ties") -> None:
+    def __init__(
+        self, shape: Shape, width: Width, layers: Layers, ids: IdCount = 0, id_scheme: IdScheme = "ties"
+    ) -> None:
         super().__init__()
         self.identify = NodeIds(id_scheme, ids, shape.largest)
         features = shape.features + self.identify.count
@@ -61,3 +64,23 @@ class Duvenaud(nn.Module):
             neighbours = (joined @ padded(states[-1])).flatten(0, 1).index_select(0, nodes)
             states.append(layer(states[-1], torch.cat([neighbours, bonds[nodes]], 1), counts))
         return self.readout(padded(self.fingerprint(torch.cat(states, 1))).sum(1).log1p())
+
+
+MODELS = {
+    "duvenaud": Architecture(
+        "Message passing with one matrix for each degree, and a fingerprint summed over its layers.",
+        Duvenaud,
+        {"width": 64, "layers": 3},
+        "graphs",
+        also=("molecules",),
+    ),
+    "rp-duvenaud": Architecture(
+        "The same with ids on the nodes, trained on shuffled graphs (π-SGD).",
+        Duvenaud,
+        {"width": 64, "layers": 3, "ids": 8, "id_scheme": "ties", "pi_sgd": True},
+        "graphs",
+        invariant=False,
+        also=("molecules",),
+        needs_constant_feature=False,
+    ),
+}

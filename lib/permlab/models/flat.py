@@ -1,17 +1,15 @@
-"""Networks that lay a set out as one vector: as it comes, or sorted."""
-
-from typing import Any
+"""Networks that lay a set or a graph out as one vector, in the order given."""
 
 import torch
 from torch import Tensor, nn
 
-from permlab._core.errors import PermlabError
-from permlab.models.layers import PaddedLinear, Shape, mlp
+from permlab._core import PermlabError
+from permlab.models.declaration import Architecture
+from permlab.models.layers import PaddedLinear, Shape, Width, mlp
 from permlab.pooling.identity import IdentityPooling
-from permlab.pooling.ordering import OrderingPooling
 from permlab.symmetry.batches import Graphs
 
-MAX_RANKS = 20
+MAX_NODES = 1000
 
 
 class MLP(nn.Module):
@@ -19,7 +17,7 @@ class MLP(nn.Module):
 
     latent_layer = "readout.1"
 
-    def __init__(self, shape: Shape, width: int) -> None:
+    def __init__(self, shape: Shape, width: Width) -> None:
         super().__init__()
         self.pool = IdentityPooling()
         self.hidden = nn.Sequential(PaddedLinear(shape.largest * shape.features, width), nn.ReLU())
@@ -32,7 +30,12 @@ class MLP(nn.Module):
 class GraphMLP(MLP):
     """The same on a graph as one vector: its nodes' features and its adjacency, both filled up with zeros."""
 
-    def __init__(self, shape: Shape, width: int) -> None:
+    def __init__(self, shape: Shape, width: Width) -> None:
+        if shape.largest > MAX_NODES:
+            raise PermlabError(
+                f"mlp has weights for each pair of nodes, and takes graphs of at most {MAX_NODES:,} nodes, "
+                f"not {shape.largest:,}; choose another model"
+            )
         super().__init__(shape, width)
         self.edges = PaddedLinear(shape.largest**2, width, bias=False)
 
@@ -45,37 +48,17 @@ class GraphMLP(MLP):
         return self.readout(activation(linear(graphs.x.flatten(1)) + self.edges(graphs.adj.flatten(1)[:, listed])))
 
 
-def flat_mlp(shape: Shape, width: int) -> MLP:
+def flat_mlp(shape: Shape, width: Width) -> MLP:
     return (GraphMLP if shape.edges else MLP)(shape, width)
 
 
-class SortNetwork(nn.Module):
-    """A perceptron on the sorting embedding. The key starts as `key`, or else as random unit columns.
-
-    Each sorted column is read at evenly spaced ranks, so that a weight meets the same quantile in sets
-    of every size. For sets of one size, up to `MAX_RANKS`, those are simply all its entries.
-    """
-
-    latent_layer = "readout.3"
-
-    def __init__(self, shape: Shape, width: int, columns: int, key: Any, learn_key: bool) -> None:
-        super().__init__()
-        if key is None:
-            key = nn.functional.normalize(torch.randn(shape.features, columns), dim=0)
-        self.pool = OrderingPooling(key, learn_key)
-        rows, columns = self.pool.key.shape
-        if rows != shape.features:
-            raise PermlabError(
-                f"the key has {rows} rows but this task's elements have {shape.features} features; "
-                f"pass a key of shape ({shape.features}, D)"
-            )
-        self.ranks, self.largest = min(shape.largest, MAX_RANKS), shape.largest
-        self.readout = mlp(self.ranks * columns + 1, width, width, shape.outputs, activation=nn.SiLU)
-
-    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        n = x.shape[1]
-        sizes = x.new_full((len(x), 1), n) if mask is None else mask.sum(1, keepdim=True).to(x.dtype)
-        places = (sizes - 1) * torch.arange(self.ranks, device=x.device) / (self.ranks - 1)
-        interpolation = (1 - (places[..., None] - torch.arange(n, device=x.device)).abs()).relu()
-        quantiles = interpolation @ self.pool(x, mask).unflatten(1, (n, -1))
-        return self.readout(torch.cat([quantiles.flatten(1), sizes / self.largest], 1))
+MODELS = {
+    "mlp": Architecture(
+        "A perceptron on the elements in the order given; for a graph, on its adjacency matrix too.",
+        flat_mlp,
+        {"width": 128},
+        invariant=False,
+        any_size=False,
+        also=("graphs",),
+    )
+}

@@ -1,11 +1,15 @@
 """The graph network of Balan's talk: three graph convolutions, a pooling, and three dense layers."""
 
 from itertools import pairwise
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
 
-from permlab.models.layers import PaddedLinear, Shape
+from permlab._core import Option
+from permlab.models.declaration import Architecture
+from permlab.models.layers import PaddedLinear, Shape, Width
+from permlab.models.sort import LearnKey
 from permlab.pooling.identity import IdentityPooling
 from permlab.pooling.kernels import KernelPooling
 from permlab.pooling.last_column import LastColumnPooling
@@ -16,6 +20,7 @@ from permlab.sorting.keys import identity_and_ones
 from permlab.symmetry.batches import zero_padding
 
 HIDDEN, DENSE = 50, 150
+Centres = Annotated[int, Option("Gaussian kernels; 0 takes the talk's 5nd.", 0, 1_000_000)]
 
 
 class GCN(nn.Module):
@@ -44,7 +49,7 @@ class PooledGCN(nn.Module):
 
     latent_layer = "readout.5"
 
-    def __init__(self, shape: Shape, width: int, pool: nn.Module, pooled: int) -> None:
+    def __init__(self, shape: Shape, width: Width, pool: nn.Module, pooled: int) -> None:
         super().__init__()
         self.gcn = GCN(shape.features, width)
         self.pool = pool
@@ -58,27 +63,68 @@ class PooledGCN(nn.Module):
         return self.readout(self.pool(self.gcn(x, adj, mask), mask))
 
 
-def with_ordering(shape: Shape, width: int, learn_key: bool) -> PooledGCN:
+def with_ordering(shape: Shape, width: Width, learn_key: LearnKey) -> PooledGCN:
     return PooledGCN(shape, width, OrderingPooling(identity_and_ones(width), learn_key), shape.largest * (width + 1))
 
 
-def with_identity(shape: Shape, width: int) -> PooledGCN:
+def with_identity(shape: Shape, width: Width) -> PooledGCN:
     return PooledGCN(shape, width, IdentityPooling(), shape.largest * width)
 
 
-def with_sum(shape: Shape, width: int) -> PooledGCN:
+def with_sum(shape: Shape, width: Width) -> PooledGCN:
     return PooledGCN(shape, width, SumPooling(), width)
 
 
-def with_kernels(shape: Shape, width: int, centres: int) -> PooledGCN:
+def with_kernels(shape: Shape, width: Width, centres: Centres) -> PooledGCN:
     """With no count of centres it takes the talk's 5nd. They are drawn at about unit length."""
     count = centres or 5 * shape.largest * width
     return PooledGCN(shape, width, KernelPooling(torch.randn(count, width) / width**0.5), count)
 
 
-def with_last_column(shape: Shape, width: int) -> PooledGCN:
+def with_last_column(shape: Shape, width: Width) -> PooledGCN:
     return PooledGCN(shape, width, LastColumnPooling(), shape.largest * width)
 
 
-def with_set2set(shape: Shape, width: int) -> PooledGCN:
+def with_set2set(shape: Shape, width: Width) -> PooledGCN:
     return PooledGCN(shape, width, Set2SetPooling(width), 2 * width)
+
+
+MODELS = {
+    "ordering": Architecture(
+        "A GCN, pooled by the sorting embedding with the key [I 1].",
+        with_ordering,
+        {"width": 50, "learn_key": False},
+        "graphs",
+        any_size=False,
+    ),
+    "kernels": Architecture(
+        "A GCN, pooled by sums of Gaussian kernels.", with_kernels, {"width": 50, "centres": 512}, "graphs"
+    ),
+    "identity": Architecture(
+        "A GCN whose nodes are read in the order given.",
+        with_identity,
+        {"width": 50},
+        "graphs",
+        invariant=False,
+        any_size=False,
+    ),
+    "augmented": Architecture(
+        "The same, trained on each graph and on four relabelled copies of it.",
+        with_identity,
+        {"width": 50, "copies": 4},
+        "graphs",
+        invariant=False,
+        any_size=False,
+    ),
+    "sum-pooling": Architecture("A GCN, pooled by a sum over its nodes.", with_sum, {"width": 50}, "graphs"),
+    "sort-pooling": Architecture(
+        "A GCN whose nodes are sorted by their last feature. Ties there are left in the order given.",
+        with_last_column,
+        {"width": 50},
+        "graphs",
+        any_size=False,
+    ),
+    "set2set": Architecture(
+        "A GCN, pooled by an LSTM that attends to its nodes.", with_set2set, {"width": 50}, "graphs"
+    ),
+}

@@ -1,10 +1,19 @@
 """GraphSAGE (Hamilton, Ying and Leskovec, NeurIPS 2017), read as k-ary Janossy pooling of each node's neighbours."""
 
+from typing import Annotated, Literal
+
 import torch
 from torch import Tensor, nn
 
-from permlab.models.layers import Shape
+from permlab._core import Option
+from permlab.models.declaration import Architecture
+from permlab.models.layers import Shape, Width
 from permlab.models.recurrent import last_state
+
+Aggregator = Annotated[Literal["lstm", "mean"], Option("What pools a node's neighbours.")]
+K = Annotated[int, Option("How many of a node's neighbours the LSTM reads.", 1, 1000)]
+K2 = Annotated[int, Option("The same for the neighbours of those neighbours.", 1, 1000)]
+Dropout = Annotated[float, Option("The share of features and hidden units dropped in training.", most=0.95)]
 
 
 class SparseDropout(nn.Module):
@@ -68,7 +77,7 @@ class GraphSAGE(nn.Module):
     latent_layer = "second"
 
     def __init__(
-        self, shape: Shape, width: int, aggregator: str = "lstm", k: int = 3, k2: int = 3, dropout: float = 0.0
+        self, shape: Shape, width: Width, aggregator: Aggregator = "lstm", k: K = 3, k2: K2 = 3, dropout: Dropout = 0.0
     ) -> None:
         super().__init__()
         lstm = aggregator == "lstm"
@@ -89,3 +98,14 @@ class GraphSAGE(nn.Module):
             needed = wider
         h = self.first(self.drop(x[needed]), *plans[1])
         return self.readout(self.second(self.drop(h), *plans[0]))[back]
+
+
+MODELS = {
+    "graphsage": Architecture(
+        "Two rounds of message passing, in which an LSTM reads k random neighbours (π-SGD), or a mean reads all.",
+        GraphSAGE,
+        {"width": 64, "aggregator": "lstm", "k": 3, "k2": 3, "dropout": 0.0, "pi_sgd": True},
+        "nodes",
+        invariant=False,
+    )
+}

@@ -1,12 +1,17 @@
 """One-hot ids for the nodes of a graph, which turn message passing into relational pooling (Murphy 2021, 4.1.1)."""
 
+from typing import Annotated, Literal, get_args
+
 import torch
 from torch import Tensor, nn
 
-from permlab._core.errors import PermlabError, one_of
+from permlab._core import Option, PermlabError, one_of
 from permlab.symmetry.batches import Sets, zero_padding
 
-ID_SCHEMES = ("modulo", "unique", "ties")
+Scheme = Literal["modulo", "unique", "ties"]
+IdCount = Annotated[int, Option("How many one-hot ids there are, unless they are unique.", 1, 1000)]
+_SCHEMES = "Node i gets the id i modulo `ids`; or a unique one; or, with ties, one only among nodes of equal features."
+IdScheme = Annotated[Scheme, Option(_SCHEMES, before="modulo")]
 
 
 class NodeIds(nn.Module):
@@ -23,7 +28,7 @@ class NodeIds(nn.Module):
 
     def __init__(self, scheme: str, count: int, largest: int = 0) -> None:
         super().__init__()
-        self.scheme = one_of("scheme of ids", scheme, ID_SCHEMES)
+        self.scheme = one_of("scheme of ids", scheme, get_args(Scheme))
         self.count = (largest or count) if count and self.scheme == "unique" else count
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -1,16 +1,20 @@
 """Exact k-ary Janossy pooling (Murphy 2021, Section 4.4.4)."""
 
 import math
+from typing import Annotated, Literal
 
 from torch import Tensor, nn
 
-from permlab._core.errors import PermlabError
-from permlab.models.layers import Shape, readout_layers, tanh_lift
+from permlab._core import Option, PermlabError
+from permlab.models.declaration import Architecture
+from permlab.models.layers import Readout, Shape, Sharpness, Width, readout_layers, tanh_lift
 from permlab.pooling.janossy import JanossyPooling
 from permlab.symmetry.orders import MAX_ORDERS
 
 MAX_TUPLES = 50_000
 """For each set. Training on more would take days."""
+K = Annotated[int, Option("How many elements are read at a time.", 1, 1000)]
+Tuples = Annotated[Literal["sorted", "ordered"], Option("Each subset once, sorted, or every ordered tuple.")]
 
 
 class KAry(nn.Module):
@@ -23,7 +27,13 @@ class KAry(nn.Module):
     latent_layer = "readout.1"
 
     def __init__(
-        self, shape: Shape, width: int, k: int, tuples: str = "sorted", readout: str = "mlp", sharpness: float = 1.0
+        self,
+        shape: Shape,
+        width: Width,
+        k: K,
+        tuples: Tuples = "sorted",
+        readout: Readout = "mlp",
+        sharpness: Sharpness = 1.0,
     ) -> None:
         super().__init__()
         self.k, self.tuples = k, tuples
@@ -44,3 +54,12 @@ class KAry(nn.Module):
                 f"a set of {n} elements has more than {most:,} {self.tuples} tuples of {self.k}; "
                 "lower k, or train gru, which samples its orders"
             )
+
+
+MODELS = {
+    "k-ary": Architecture(
+        "Exact Janossy pooling of a small network that reads k elements at a time.",
+        KAry,
+        {"width": 30, "k": 2, "tuples": "sorted", "readout": "mlp", "sharpness": 1.0},
+    )
+}

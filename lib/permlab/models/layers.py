@@ -2,11 +2,18 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
 
+from permlab._core import Option
 from permlab.symmetry.batches import zero_padding
+
+Width = Annotated[int, Option("The width of the hidden layers; for a GCN, of its output.", 1, 1000)]
+Layers = Annotated[int, Option("Rounds of message passing.", 1, 100)]
+Readout = Annotated[Literal["mlp", "affine"], Option("What follows the pooling.", before="mlp")]
+Sharpness = Annotated[float, Option("The scale of the first layer's initial weights.", positive=True, before=1.0)]
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from permlab.models.layers import Shape, readout_layers, tanh_lift
+from permlab.models.declaration import Architecture
+from permlab.models.layers import Readout, Shape, Sharpness, Width, readout_layers, tanh_lift
 from permlab.symmetry.batches import pack
 
 
@@ -13,7 +14,7 @@ class GRU(nn.Module):
     latent_layer = "readout.1"
     cell: type[nn.GRU | nn.LSTM] = nn.GRU
 
-    def __init__(self, shape: Shape, width: int, readout: str = "mlp", sharpness: float = 1.0) -> None:
+    def __init__(self, shape: Shape, width: Width, readout: Readout = "mlp", sharpness: Sharpness = 1.0) -> None:
         super().__init__()
         self.lift = tanh_lift(shape.features, width // 2 + 1, sharpness)
         self.recurrent = self.cell(width // 2 + 1, width, batch_first=True)
@@ -35,3 +36,19 @@ def last_state(recurrent: nn.Module, sequences: Tensor, mask: Tensor | None) -> 
     if mask is None:
         return states[:, -1]
     return states[torch.arange(len(states), device=states.device), mask.sum(1) - 1]
+
+
+MODELS = {
+    "gru": Architecture(
+        "A recurrent network, trained on shuffled inputs (π-SGD).",
+        GRU,
+        {"width": 80, "pi_sgd": True, "readout": "mlp", "sharpness": 1.0},
+        invariant=False,
+    ),
+    "lstm": Architecture(
+        "The same with an LSTM.",
+        LSTM,
+        {"width": 64, "pi_sgd": True, "readout": "mlp", "sharpness": 1.0},
+        invariant=False,
+    ),
+}

@@ -4,13 +4,20 @@ The search starts at the first node and prefers earlier ones. On shuffled graphs
 poly-canonical orders, trained by π-SGD.
 """
 
+from typing import Annotated, Literal
+
 import torch
 from torch import Tensor, nn
 
-from permlab.models.layers import Shape, edge_features, mlp
+from permlab._core import Option
+from permlab.models.declaration import Architecture
+from permlab.models.layers import Shape, Width, edge_features, mlp
 from permlab.models.recurrent import last_state
 from permlab.symmetry.batches import Graphs
 from permlab.symmetry.traversals import traverse
+
+K = Annotated[int, Option("How many nodes the search visits.", 1, 1000)]
+Search = Annotated[Literal["dfs", "bfs"], Option("Depth-first or breadth-first.")]
 
 
 def first_visited(x: Tensor, adj: Tensor, mask: Tensor | None, k: int, search: str) -> Graphs:
@@ -26,7 +33,7 @@ class SearchCNN(nn.Module):
 
     latent_layer = "readout.1"
 
-    def __init__(self, shape: Shape, width: int, k: int, search: str = "dfs") -> None:
+    def __init__(self, shape: Shape, width: Width, k: K, search: Search = "dfs") -> None:
         super().__init__()
         self.k, self.search, channels = k, search, max(width // 8, 2)
         self.on_edges = nn.Sequential(
@@ -47,7 +54,7 @@ class SearchRNN(nn.Module):
 
     latent_layer = "readout.1"
 
-    def __init__(self, shape: Shape, width: int, k: int, search: str = "dfs") -> None:
+    def __init__(self, shape: Shape, width: Width, k: K, search: Search = "dfs") -> None:
         super().__init__()
         self.k, self.search, narrow = k, search, max(width // 8, 2)
         self.along_row = nn.LSTM(max(shape.edges, 1), narrow, batch_first=True)
@@ -60,3 +67,23 @@ class SearchRNN(nn.Module):
         columns = part.real[:, None].expand(-1, part.n, -1).flatten(0, 1)
         rows = last_state(self.along_row, part.adj.flatten(0, 1), columns).unflatten(0, (len(part), -1))
         return self.readout(last_state(self.along_nodes, torch.cat([rows, self.on_node(part.x)], -1), part.mask))
+
+
+MODELS = {
+    "cnn-dfs": Architecture(
+        "Convolutions on the adjacency of the first k nodes of a search from a random node (π-SGD).",
+        SearchCNN,
+        {"width": 64, "k": 20, "search": "dfs", "pi_sgd": True},
+        "graphs",
+        invariant=False,
+        also=("molecules",),
+    ),
+    "rnn-dfs": Architecture(
+        "One LSTM along each row of that adjacency, and another along the nodes (π-SGD).",
+        SearchRNN,
+        {"width": 64, "k": 32, "search": "dfs", "pi_sgd": True},
+        "graphs",
+        invariant=False,
+        also=("molecules",),
+    ),
+}

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from permlab._core.errors import PermlabError
-from permlab.models.layers import Shape
+from permlab._core import PermlabError
+from permlab.models.declaration import Architecture
+from permlab.models.layers import Shape, Width
 from permlab.pooling.attention import HEADS, AttentionBlock, AttentionPooling
 from permlab.symmetry.batches import zero_padding
 
@@ -14,7 +15,7 @@ class SetTransformer(nn.Module):
 
     latent_layer = "pool"
 
-    def __init__(self, shape: Shape, width: int) -> None:
+    def __init__(self, shape: Shape, width: Width) -> None:
         super().__init__()
         if width % HEADS:
             raise PermlabError(f"a width of {width} does not divide among {HEADS} heads; pass a multiple of {HEADS}")
@@ -39,7 +40,7 @@ class Transformer(SetTransformer):
     encoding_per_example = True
     """Says that the encoding may be replaced by one for each example, stacked on a leading axis."""
 
-    def __init__(self, shape: Shape, width: int) -> None:
+    def __init__(self, shape: Shape, width: Width) -> None:
         super().__init__(shape, width)
         self.encoding = nn.Parameter(0.02 * torch.randn(shape.largest, width))
 
@@ -49,3 +50,11 @@ class Transformer(SetTransformer):
             return h + self.encoding[..., : x.shape[-2], :]
         position = (mask.cumsum(-1) - 1).clamp_min(0)
         return h + self.encoding.expand(len(x), -1, -1).gather(1, position[..., None].expand_as(h))
+
+
+MODELS = {
+    "set-transformer": Architecture("Attention with no positional encoding.", SetTransformer, {"width": 32}),
+    "transformer": Architecture(
+        "Attention with a learned positional encoding.", Transformer, {"width": 32}, invariant=False, any_size=False
+    ),
+}

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.nn.aggr import Aggregation
 
-from permlab._core.errors import PermlabError, whole_number
+from permlab._core import PermlabError, whole_number
 
 
 class PoolingAggregation(Aggregation):

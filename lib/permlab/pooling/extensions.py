@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.tensors import Seed, as_float, as_generator, as_tensor
+from permlab._core import PermlabError, Seed, as_float, as_generator, as_tensor, whole_number
 from permlab.pooling.janossy import examples_for
 from permlab.pooling.terms import ELEMENTS_AT_ONCE, Terms, terms_of, weighted_sum
 from permlab.symmetry.batches import Batch, Model, Sets, on_model_device, real_first

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from permlab._core.errors import PermlabError, one_of, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
 from permlab.pooling.terms import ORDERS, Terms, lot_size, terms_of, weighted_sum
 from permlab.symmetry.batches import Batch, Graphs, Model, Sets, on_model_device
 from permlab.symmetry.orders import MAX_ORDERS

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from permlab._core.tensors import as_float
+from permlab._core import as_float
 from permlab.symmetry.batches import zero_padding
 
 _VALUES_AT_ONCE = 2**23

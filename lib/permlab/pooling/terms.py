@@ -10,8 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from permlab._core.errors import PermlabError, one_of, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
 from permlab.symmetry.batches import Batch, Graphs
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders
 from permlab.symmetry.traversals import RULES, all_traversals, feature_ranks, traverse

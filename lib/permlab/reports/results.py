@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from plotly.offline import get_plotlyjs
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab._core.files import write_atomically
 from permlab.experiments.reproduction import Reproduction
 from permlab.figures.results import plot_figure

@@ -15,9 +15,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import psutil
 
-from permlab._core.errors import PermlabError, one_of
+from permlab._core import PermlabError, home, one_of
 from permlab._core.files import write_json
-from permlab._core.locations import home
 from permlab.training.storage import damaged
 
 if TYPE_CHECKING:
@@ -36,10 +35,7 @@ def runs_folder() -> Path:
 
 def new_folder(settings: "Settings") -> Path:
     """Create an empty folder for a run, with a name such as `max-transformer-3`."""
-    if settings.own:
-        from permlab.training.own_data import keep_copy
-
-        keep_copy(settings.own)
+    settings.definition.keep_copy()
     stem = f"{settings.task}-{settings.model}{'-birkhoff' if settings.penalty else ''}"
     numbers = count(1)
     try:
@@ -59,7 +55,7 @@ def new_folder(settings: "Settings") -> Path:
 
 def start(settings: "Settings", device: str = "auto", wish: Wish = "play") -> Path:
     """Queue a run in a process of its own, which outlives this one, and return its folder."""
-    from permlab._core.devices import choose_device
+    from permlab._core import choose_device
 
     choose_device(device)
     settings.build_model()  # so that impossible settings are refused here, and leave no failed run behind

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from permlab._core.errors import PermlabError
-from permlab._core.locations import bundled
+from permlab._core import PermlabError, bundled
 from permlab.runs import jobs
 from permlab.training import storage
 from permlab.training.settings import Settings
@@ -35,9 +34,7 @@ class StoredRun:
     @property
     def task(self) -> str | None:
         """Equal for runs on the same data. Two files may have one name."""
-        if self.settings is None:
-            return None
-        return self.settings.own.outline.checksum if self.settings.own else self.settings.task
+        return (self.settings.definition.checksum or self.settings.task) if self.settings else None
 
 
 def run_folders() -> dict[str, Path]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab._core.files import write_json
 from permlab.runs import jobs
 

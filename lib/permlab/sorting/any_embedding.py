@@ -8,9 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from permlab._core.devices import Device, choose_device, with_float64
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number, with_float64
 from permlab.sorting.ratios import MAX_COORDINATES, MAX_POINTS
 from permlab.sorting.search.worst_pair import Progress, SearchStep
 from permlab.sorting.smooth import Embedding

@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, number, whole_number
-from permlab._core.tensors import as_tensor, require_finite
+from permlab._core import PermlabError, as_tensor, number, require_finite, whole_number
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.keys import as_key
 from permlab.symmetry.distance import orbit_distance

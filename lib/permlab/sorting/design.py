@@ -6,9 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from permlab._core.devices import Device, choose_device
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number
 from permlab.sorting.keys import random_key
 from permlab.sorting.lipschitz import Lipschitz, lipschitz
 from permlab.sorting.search.polish import pair_ratios

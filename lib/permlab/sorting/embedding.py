@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError
-from permlab._core.tensors import as_float, as_mask
+from permlab._core import PermlabError, as_float, as_mask
 from permlab.sorting.fast_sort.floats import sort_down
 from permlab.sorting.keys import as_key
 from permlab.symmetry.batches import zero_padding

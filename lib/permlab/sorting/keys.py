@@ -8,9 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, whole_number
+from permlab._core import PermlabError, Seed, as_generator, as_tensor, require_finite, whole_number
 from permlab._core.parsing import parse_matrix
-from permlab._core.tensors import Seed, as_generator, as_tensor, require_finite
 
 MAX_COLUMNS = 1024
 MAX_SUBSETS = 2_000_000

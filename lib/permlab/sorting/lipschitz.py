@@ -7,9 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.devices import Device, choose_device
-from permlab._core.errors import whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import Device, Seed, as_generator, choose_device, whole_number
 from permlab.sorting.bounds import proven_lower_bound
 from permlab.sorting.ratios import checked_key, pair_distances
 from permlab.sorting.search.worst_pair import Progress, worst_pair

@@ -6,9 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.devices import Device, choose_device, with_float64
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number, with_float64
 from permlab.sorting.embedding import sort_columns
 from permlab.sorting.keys import MAX_COLUMNS, as_key
 from permlab.symmetry.distance import align

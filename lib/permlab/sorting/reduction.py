@@ -6,9 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.devices import Device
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import Device, PermlabError, Seed, as_generator, whole_number
 from permlab.sorting.any_embedding import WitnessedRatio, search_ratio
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.lipschitz import lipschitz

@@ -11,8 +11,7 @@ from itertools import combinations_with_replacement
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, number, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import PermlabError, Seed, as_generator, number, whole_number
 
 Embedding = Callable[[Tensor], Tensor]
 MAX_FEATURES = 10_000

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from permlab._core.errors import whole_number
+from permlab._core import whole_number
 from permlab.sorting.collisions import Points, find_collision
 from permlab.sorting.keys import as_key
 from permlab.sorting.lipschitz import lipschitz

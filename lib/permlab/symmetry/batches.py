@@ -8,8 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from permlab._core.errors import PermlabError
-from permlab._core.tensors import as_mask, as_tensor
+from permlab._core import PermlabError, as_mask, as_tensor
 
 Model = Callable[..., Tensor]
 

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError
-from permlab._core.tensors import as_float, require_finite
+from permlab._core import PermlabError, as_float, require_finite
 from permlab.symmetry.orders import all_orders, permutation_matrix
 
 MAX_ELEMENTS = 10_000

@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError
-from permlab._core.tensors import as_tensor
+from permlab._core import PermlabError, as_tensor
 
 MAX_ELEMENTS = 50_000
 _DIGITS = 4

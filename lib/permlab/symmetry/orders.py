@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import PermlabError, Seed, as_generator, whole_number
 from permlab.symmetry.batches import real_first
 
 MAX_ORDERS = 1_000_000

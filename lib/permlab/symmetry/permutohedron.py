@@ -7,7 +7,7 @@ from itertools import combinations, cycle
 import torch
 from torch import Tensor
 
-from permlab._core.errors import whole_number
+from permlab._core import whole_number
 from permlab.symmetry.orders import all_orders, permutation_matrix
 
 MAX_N = 7

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
 
-from permlab._core.errors import PermlabError, whole_number
+from permlab._core import PermlabError, whole_number
 
 MAX_WORK = 1_000_000
 """The most nodes and edge ends, over all placings of the ids, that `pooled_refinement` takes on."""

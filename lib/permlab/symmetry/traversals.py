@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError, one_of, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
 from permlab.symmetry.batches import Batch, Graphs, as_batch
 from permlab.symmetry.orders import MAX_ORDERS
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from permlab._core import as_generator
 from permlab._core.layers import tapped
-from permlab._core.tensors import as_generator
 from permlab.datasets.examples import Dataset, backward, in_chunks, shuffled
 from permlab.diagnosis.variance import encoding_variance
 from permlab.training.run import Run
@@ -43,7 +43,7 @@ def variances(run: Run, data: Dataset, rows: Tensor, orders: int) -> dict[str, f
             outputs.append(run.shuffled_scores(batch, orders, run.settings.seed).reshape(orders, len(batch), -1))
         latents.append(torch.stack(seen).flatten(2).cpu())
     scores, latent = torch.cat(outputs, 1).double(), torch.cat(latents, 1).double()
-    predictions = scores.softmax(-1) if run.task.classes else scores.sigmoid() if run.task.labels else scores
+    predictions = run.task.objective.prediction(scores)
     return {
         "orbit_variance": float(scores.var(0).sum(-1).mean()),
         "max_prediction_variance": float(predictions.var(0).sum(-1).max()),

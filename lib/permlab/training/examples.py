@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.datasets.examples import sizes_of, take
 from permlab.symmetry.batches import Batch
 from permlab.training.settings import Settings
@@ -21,7 +21,7 @@ class HeldOutExample:
 
 def held_out_examples(settings: Settings) -> list[HeldOutExample]:
     """Validation examples of a run's task. Where sizes vary, only those small enough to draw."""
-    if settings.definition.kind == "nodes":
+    if not settings.definition.input_kind.has_elements:
         raise PermlabError(
             f"an example of {settings.task} is one node, which has no orbit to draw; choose a run on sets or on small "
             "graphs, or see this run's error against the number of orders on the Sensitivity page"

@@ -12,19 +12,16 @@ import torch
 from torch import Tensor, nn
 
 from permlab import __version__
-from permlab._core.devices import Device, choose_device
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.tensors import Seed, as_generator
+from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Inputs, in_chunks, shuffled, sizes_of
 from permlab.datasets.nodes import Nodes
-from permlab.datasets.tasks import Task
 from permlab.models.catalogue import MODELS
 from permlab.models.predictor import ClassProbability, Predictor
 from permlab.pooling.ordering import OrderingPooling
 from permlab.symmetry.batches import Batch
 from permlab.symmetry.orders import MAX_ORDERS
 from permlab.training import storage
-from permlab.training.own_data import keep_copy
 from permlab.training.settings import Settings
 
 PI_SGD_ORDERS = 20
@@ -72,17 +69,17 @@ class Run:
     @property
     def inference_orders(self) -> int:
         """How many orders `predict` averages."""
-        return PI_SGD_ORDERS if self.settings.options["pi_sgd"] else 1
+        return PI_SGD_ORDERS if self.settings.training.pi_sgd else 1
 
     def output(self, label: int = 0) -> nn.Module:
         """The model as one number: its prediction or, for a classifier, the probability of class or label `label`."""
         if not (names := self.task.classes or self.task.labels):
             return self.model
-        return ClassProbability(self.model, whole_number("label", label, 0, len(names) - 1), bool(self.task.labels))
+        return ClassProbability(self.model, self.task, whole_number("label", label, 0, len(names) - 1))
 
     def read(self, inputs: Any) -> Inputs:
         """Check raw inputs against the task, and against the sizes that this model can read."""
-        checked = (self.settings.own or self.task).read(inputs)
+        checked = self.task.read(inputs)
         if not MODELS[self.settings.model].any_size:
             sizes, largest = sizes_of(checked), self.settings.shape.largest
             wrong = sizes[sizes > largest if self.task.largest else sizes != largest]
@@ -112,9 +109,8 @@ class Run:
         return self.decide(self.scores(inputs, self.inference_orders, seed=seed))
 
     def decide(self, scores: Tensor) -> Tensor:
-        if self.task.labels:
-            return scores.sigmoid() if self.task.kind == "molecules" else (scores > 0).long()
-        return scores.argmax(-1) if self.task.classes else scores
+        """The task's answers for some scores."""
+        return self.task.objective.decide(scores)
 
     @torch.no_grad()
     def batch_scores(self, batch: Batch | Nodes, orders: int, seed: Seed) -> Tensor:
@@ -153,9 +149,9 @@ class Run:
             **{name: getattr(self, name) for name in ("hardware", "steps", "seconds", "metrics", "history", "note")},
         }
         storage.write_run(Path(folder).expanduser(), record, self.weights(), self.snapshots)
-        if self.settings.own and self.metrics:
+        if self.metrics:
             with suppress(PermlabError):  # only the dashboard's pages would miss it, and they say so
-                keep_copy(self.settings.own)
+                self.task.keep_copy()
 
 
 def load_run(folder: str | os.PathLike[str], *, device: Device = "auto") -> Run:

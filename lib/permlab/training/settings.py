@@ -1,28 +1,29 @@
 """Everything that determines a run, checked and with defaults filled in."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from permlab._core.errors import PermlabError, one_of, whole_number
-from permlab._core.randomness import borrowed_generators
-from permlab._core.tensors import MAX_SEED
+from permlab._core import MAX_SEED, Option, PermlabError, borrowed_generators, one_of, whole_number
+from permlab._core.aliases import OLD_OPTION_NAMES
+from permlab._core.options import OptionValues, declared_option, option_name
 from permlab.birkhoff.penalty import Birkhoff
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
-from permlab.datasets.tasks import TASKS, Task
+from permlab.datasets.tasks import TASKS
 from permlab.models.catalogue import MODELS
 from permlab.models.layers import Shape
-from permlab.models.predictor import LabelPredictor, NodePredictor, Predictor
-from permlab.training.options import OPTIONS
-from permlab.training.own_data import own_recipe
-from permlab.training.recipes import recipe
-from permlab.userdata import OwnData
+from permlab.models.predictor import Predictor
+from permlab.training.options import TrainingOptions
+from permlab.userdata.data import OwnData
 from permlab.userdata.task import OwnTask
 
-TaskLike = str | os.PathLike[str] | OwnData | OwnTask
-"""The name of a task, or else a user's data: a file's path, or the result of `read_data`."""
+TaskLike = str | os.PathLike[str] | OwnData | Task
+"""A task or its name, or else a user's data: a file's path, or the result of `read_data`."""
+_TRAINING_DEFAULTS = asdict(TrainingOptions())
 
 
 def names_a_file(task: str) -> bool:
@@ -30,34 +31,47 @@ def names_a_file(task: str) -> bool:
     return bool(Path(task).suffix) or Path(task).name != task
 
 
-def as_task(task: TaskLike) -> str | OwnTask:
+def as_task(task: TaskLike) -> Task:
     if isinstance(task, str) and not names_a_file(task):
-        return one_of("task", task, TASKS)
-    return task if isinstance(task, OwnTask) else OwnTask.of(task)
+        name = one_of("task", task, TASKS)
+        return replace(TASKS[name], name=name)
+    return task if isinstance(task, Task) and task.name else OwnTask.of(task)
 
 
-def definition_of(task: str | OwnTask) -> Task:
-    return TASKS[task] if isinstance(task, str) else task.definition
-
-
-def models_for(task: str | OwnTask) -> list[str]:
+def models_for(task: TaskLike) -> list[str]:
     """The models that can read a task's inputs."""
-    return [name for name, model in MODELS.items() if definition_of(task).kind in model.kinds]
+    kind = as_task(task).kind
+    return [name for name, model in MODELS.items() if kind in model.kinds]
 
 
-def default_options(task: str | OwnTask, model: str) -> dict[str, Any]:
-    defaults = {
-        "memory": 0.999,
-        "weight_decay": 0.0,
-        "jitter": 0.0,
-        "latent_noise": 0.0,
-        "latent_norm": 0.0,
-        "pi_sgd": False,
-        **definition_of(task).options,
-        **MODELS[model].options,
-        **(recipe(task, model) if isinstance(task, str) else own_recipe(task.outline, model)),
-    }
-    return {name: defaults[name] for name in OPTIONS if name in defaults}
+def default_options(task: TaskLike, model: str) -> dict[str, Any]:
+    """The defaults of the loop, the task and the model, and over them the task's tuned recipe."""
+    task = as_task(task)
+    defaults = {name: value for name, value in _TRAINING_DEFAULTS.items() if name != "copies"}
+    defaults |= {**task.options, **MODELS[model].options}
+    tuned = {**task.recipe, **task.model_recipes.get(model, {})}
+    return {name: tuned.get(name, default) for name, default in defaults.items()}
+
+
+def live_options(task: TaskLike, model: str) -> dict[str, Any]:
+    """What shortens a run for a live demonstration. It is empty if the run is short enough."""
+    steps = default_options(task, model)["steps"]
+    return {name: value for name, value in as_task(task).live.items() if name != "steps" or value < steps}
+
+
+def declared_options(task: TaskLike, model: str) -> dict[str, Option]:
+    """The meaning and the limits of each option, as the code that receives it declares them."""
+    task, architecture = as_task(task), MODELS[model]
+    receivers: dict[str, Callable[..., Any]] = dict.fromkeys(task.options, task.load)
+    receivers |= dict.fromkeys(architecture.network_options, architecture.build)
+    return {name: declared_option(receivers.get(name, TrainingOptions), name) for name in default_options(task, model)}
+
+
+def option_names() -> list[str]:
+    """Every option that some task or model has."""
+    of_tasks = [name for task in TASKS.values() for name in task.options]
+    of_models = [name for model in MODELS.values() for name in model.options]
+    return list(dict.fromkeys([*_TRAINING_DEFAULTS, *of_tasks, *of_models]))
 
 
 @dataclass(frozen=True)
@@ -70,7 +84,7 @@ class Settings:
     seed: int
     penalty: Birkhoff | None
     options: Mapping[str, Any]
-    own: OwnTask | None = None
+    definition: Task = field(repr=False)
 
     @classmethod
     def of(
@@ -84,44 +98,53 @@ class Settings:
     ) -> "Settings":
         """Like `of`, for options whose names come from outside the program."""
         task, model = as_task(task), one_of("model", model, MODELS)
-        label, own = (task, None) if isinstance(task, str) else (task.outline.label, task)
-        kind = definition_of(task).kind
         if model not in models_for(task):
             raise PermlabError(
-                f"{model} reads {' and '.join(MODELS[model].kinds)} but {label} is a task on {kind}; "
+                f"{model} reads {' and '.join(MODELS[model].kinds)} but {task.name} is a task on {task.kind}; "
                 f"choose one of: {', '.join(models_for(task))}"
             )
         if not isinstance(penalty, Birkhoff | None):
             raise PermlabError(f"penalty is {penalty!r}; pass permlab.Birkhoff() or None")
-        if penalty and kind == "nodes":
+        if penalty and not task.input_kind.has_elements:
             raise PermlabError(
-                f"the Birkhoff penalty mixes the elements of an example, and in {label} each example is one node; "
+                f"the Birkhoff penalty mixes the elements of an example, and in {task.name} each example is one node; "
                 "pass no penalty"
             )
-        chosen = default_options(task, model)
-        for spelling, value in options.items():
-            name = one_of(f"option of {model} on {label}:", spelling, chosen)
-            chosen[name] = OPTIONS[name].check(name, value)
-        return cls(label, model, whole_number("seed", seed, 0, MAX_SEED), penalty, chosen, own)
+        seed = whole_number("seed", seed, 0, MAX_SEED)
+        return cls(task.name, model, seed, penalty, default_options(task, model), task).with_options(options)
+
+    def with_options(self, changes: Mapping[str, Any]) -> "Settings":
+        """The same settings with other values, which are checked, for some options."""
+        declared, options = declared_options(self.definition, self.model), OptionValues(self.options)
+        for spelling, value in changes.items():
+            name = option_name(f"option of {self.model} on {self.task}:", spelling, declared)
+            options[name] = declared[name].check(name, value)
+        return replace(self, options=options)
 
     def to_json(self) -> dict[str, Any]:
-        stored = {name: value for name, value in asdict(replace(self, own=None)).items() if name != "own"}
-        return stored | ({"data": self.own.to_json()} if self.own else {})
+        stored_names = {new: old for old, new in OLD_OPTION_NAMES.items()}
+        options = {stored_names.get(name, name): value for name, value in self.options.items()}
+        chosen = {"model": self.model, "seed": self.seed, "penalty": self.penalty and asdict(self.penalty)}
+        return self.definition.to_json() | chosen | {"options": options}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Settings":
         penalty = None if stored["penalty"] is None else Birkhoff(**stored["penalty"])
         # What is stored never makes permlab open a file.
         task = OwnTask.from_json(stored["data"]) if "data" in stored else one_of("task", stored["task"], TASKS)
-        settings = cls.checked(task, stored["model"], stored["seed"], penalty, dict(stored["options"]))
-        newer = (name for name in settings.options if name not in stored["options"])
-        before = {name: OPTIONS[name].before for name in newer if OPTIONS[name].before is not None}
-        return replace(settings, options={**settings.options, **before})
+        declared = declared_options(task, one_of("model", stored["model"], MODELS))
+        before = {name: option.before for name, option in declared.items() if option.before is not None}
+        return cls.checked(task, stored["model"], stored["seed"], penalty, before | dict(stored["options"]))
+
+    @cached_property
+    def training(self) -> TrainingOptions:
+        """The options of the training loop."""
+        return TrainingOptions(**{name: self.options[name] for name in _TRAINING_DEFAULTS if name in self.options})
 
     @property
-    def definition(self) -> Task:
-        """The task, whether it is built in or made from a user's file."""
-        return definition_of(self.own or self.task)
+    def own(self) -> OwnTask | None:
+        """The task, if it was made from a user's file."""
+        return self.definition if isinstance(self.definition, OwnTask) else None
 
     @property
     def title(self) -> str:
@@ -136,12 +159,11 @@ class Settings:
         return Shape(task.features, outputs, largest, task.edge_features)
 
     def load_data(self) -> Dataset:
-        task = self.definition
-        return task.load(self.seed, **{name: self.options[name] for name in task.options})
+        return self.definition.load(self.seed, **{name: self.options[name] for name in self.definition.options})
 
     def build_model(self) -> Predictor:
         """The untrained model, on the CPU."""
-        task, model = self.definition, MODELS[self.model]
-        predictor = LabelPredictor if task.labels else NodePredictor if task.kind == "nodes" else Predictor
+        architecture = MODELS[self.model]
         with borrowed_generators(self.seed):
-            return predictor(model.network(self.shape, self.options), self.shape, model.any_size)
+            network = architecture.network(self.shape, self.options)
+        return Predictor(network, self.definition, self.shape, architecture.any_size)

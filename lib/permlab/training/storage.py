@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from permlab._core.errors import PermlabError
-from permlab._core.files import write_atomically, write_json
+from permlab._core import PermlabError
+from permlab._core.files import write_if_changed, write_json
 
 FORMAT = 1
 RECORD = "run.json"
@@ -27,10 +27,8 @@ def write_run(folder: Path, record: Mapping[str, Any], weights: bytes, snapshots
     names = {content: weights_name(content) for content in (weights, *snapshots.values())}
     files = {"weights": names[weights], "snapshots": {step: names[content] for step, content in snapshots.items()}}
     try:
-        folder.mkdir(parents=True, exist_ok=True)
         for content, name in names.items():
-            if not (folder / name).is_file() or (folder / name).read_bytes() != content:
-                write_atomically(folder / name, content)
+            write_if_changed(folder / name, content)
         write_json(folder / RECORD, {"format": FORMAT, **record, **files})
         for old in folder.iterdir():
             if _WEIGHTS.fullmatch(old.name) and old.name not in names.values():

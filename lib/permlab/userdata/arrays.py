@@ -5,7 +5,7 @@ import io
 import numpy as np
 import pandas as pd
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.grouping import Grouped, Rows, counted, is_constant, numbered
 from permlab.userdata.names import SETS, TARGETS, called, listed, tidy

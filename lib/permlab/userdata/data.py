@@ -15,7 +15,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from permlab._core.errors import PermlabError, one_of, whole_number
+from permlab._core import PermlabError, home, one_of, whole_number
+from permlab._core.files import write_if_changed
 from permlab.datasets.examples import GraphList
 from permlab.symmetry.batches import Sets
 from permlab.userdata import limits
@@ -50,6 +51,11 @@ class Outline:
         stem, suffix, *_ = [*re.split(r"(\.[A-Za-z0-9]{1,8})$", self.name), ".data"]
         stem = re.sub(r"[\W_]+", "-", stem)[:40].strip("-")
         return (stem if stem.lower() not in ("", "www") else "data") + suffix.lower()
+
+    @property
+    def copy_path(self) -> Path:
+        """Where the numbers are kept for other processes."""
+        return home() / "data" / "own" / f"{self.checksum}.safetensors"
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Outline":
@@ -126,9 +132,20 @@ class OwnData:
         checksum = hashlib.sha256(self.to_bytes() + meaning.encode()).hexdigest()[:16]
         return replace(self, outline=replace(self.outline, checksum=checksum))
 
+    def keep_copy(self) -> None:
+        """Write the numbers to `outline.copy_path`."""
+        path = self.outline.copy_path
+        try:
+            write_if_changed(path, self.to_bytes())
+        except OSError as error:
+            raise PermlabError(
+                f"cannot keep the data in {path.parent} ({error.strerror}); set PERMLAB_HOME to a writable folder"
+            ) from error
+
     @classmethod
-    def from_file(cls, path: Path, outline: Outline) -> "OwnData":
-        """Read what `to_bytes` wrote."""
+    def from_copy(cls, outline: Outline) -> "OwnData":
+        """Read what `keep_copy` wrote."""
+        path = outline.copy_path
         try:
             stored = safetensors.torch.load(path.read_bytes())
             data = cls(outline, stored["x"], stored["sizes"], stored["targets"], stored["edges"]).sealed()

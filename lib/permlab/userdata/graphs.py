@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.datasets.tu import tu_table
 from permlab.userdata import limits
 from permlab.userdata.cells import Column

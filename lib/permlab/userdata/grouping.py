@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.userdata.cells import Column
 from permlab.userdata.names import SETS, called, find, listed
 from permlab.userdata.tables import Table

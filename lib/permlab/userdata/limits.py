@@ -3,7 +3,7 @@
 import io
 import zipfile
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 
 MAX_MEGABYTES = 200
 """For a file, and for what it unpacks to."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.cells import Column
 from permlab.userdata.grouping import is_constant

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from permlab._core.errors import one_of
+from permlab._core import one_of
 
 SETS = ("set", "bag", "group", "graph", "cloud", "event", "sample", "example", "molecule", "sequence", "id")
 TARGETS = ("target", "label", "class", "y", "outcome", "response")

@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.userdata import arrays, graphs, limits, tables
 from permlab.userdata.grouping import Grouped
 from permlab.userdata.names import tidy

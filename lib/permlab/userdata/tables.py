@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.cells import readings
 from permlab.userdata.names import KNOWN, find, listed, plain, tidy

@@ -3,19 +3,17 @@
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError
-from permlab._core.locations import home
-from permlab._core.tensors import as_generator
+from permlab._core import PermlabError, as_generator
+from permlab.datasets.declaration import OrderFacts, Task
 from permlab.datasets.examples import Dataset, GraphList, Inputs
 from permlab.datasets.metrics import ACCURACY, MAE
-from permlab.datasets.tasks import Task
 from permlab.userdata.data import Outline, OwnData, plural
 from permlab.userdata.facts import sorting_key
 from permlab.userdata.grouping import Rows
@@ -27,18 +25,20 @@ from permlab.userdata.tables import Table
 FEWEST, ROUGH = 5, 30
 """The fewest examples to train on, and the fewest held-out ones whose figures need no warning."""
 _HELD_OUT, _MOST_HELD_OUT = 5, 2000
+_EPOCHS, _PAIRS_IN_A_BATCH = 80, 2**22
 
 
-@dataclass(frozen=True)
-class OwnTask:
+@dataclass(frozen=True, kw_only=True)
+class OwnTask(Task):
+    """A task that is made from a user's file. Make one with `OwnTask.of`."""
+
     outline: Outline
-    data: OwnData | None = field(default=None, compare=False, repr=False)
-    """None in a run that was loaded. Its examples are then read from `copy_path`, when they are needed."""
-    note: str = ""
-    sorted_by: str | None = None
-    """A feature by which every example arrives sorted."""
-    order_is_settled: bool = False
-    """Whether that leaves no choice between different elements, so that the order follows from the set."""
+    data: OwnData | None = field(compare=False, repr=False)
+    """None in a run that was loaded. Its examples are then read from their copy, when they are needed."""
+    note: str
+    sorted_by: str | None
+    order_is_settled: bool
+    """These two are as in `OrderFacts`."""
 
     @classmethod
     def of(cls, source: Any) -> "OwnTask":
@@ -46,46 +46,45 @@ class OwnTask:
         data = source if isinstance(source, OwnData) else read_data(source)
         if problem := obstacle(data):
             raise PermlabError(f"in {data.outline.name}: {problem}")
-        return cls(data.outline, data, " ".join([*data.notes, *warnings(data)]), *sorting_key(data))
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self.outline) | {name: getattr(self, name) for name in ("note", "sorted_by", "order_is_settled")}
+        return cls._declared(data.outline, data, " ".join([*data.notes, *warnings(data)]), *sorting_key(data))
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "OwnTask":
         sorting = stored.get("sorted_by") and str(stored["sorted_by"]), bool(stored.get("order_is_settled"))
-        return cls(Outline.from_json(stored), None, str(stored["note"]), *sorting)
+        return cls._declared(Outline.from_json(stored), None, str(stored["note"]), *sorting)
 
-    @property
-    def definition(self) -> Task:
-        outline = self.outline
-        return Task(
+    @classmethod
+    def _declared(
+        cls, outline: Outline, data: OwnData | None, note: str, sorted_by: str | None, order_is_settled: bool
+    ) -> "OwnTask":
+        return cls(
             f"{outline.target} of the {outline.kind} in {outline.name}.",
-            self.split,
+            partial(_split, outline, data, note),
             ACCURACY if outline.classes else MAE,
             "graphs" if outline.kind == "graphs" else "sets",
             len(outline.features),
             outline.classes,
             outline.largest,
+            recipe=_recipe(outline),
+            suggested_model="gin" if outline.kind == "graphs" else "deepsets",
+            name=outline.label,
+            checksum=outline.checksum,
+            order_facts=OrderFacts(outline.count, held_out(outline.count), sorted_by, order_is_settled),
+            outline=outline,
+            data=data,
+            note=note,
+            sorted_by=sorted_by,
+            order_is_settled=order_is_settled,
         )
 
-    @property
-    def copy_path(self) -> Path:
-        return home() / "data" / "own" / f"{self.outline.checksum}.safetensors"
+    def to_json(self) -> dict[str, Any]:
+        facts = {name: getattr(self, name) for name in ("note", "sorted_by", "order_is_settled")}
+        return super().to_json() | {"data": asdict(self.outline) | facts}
 
-    def split(self, seed: int) -> Dataset:
-        """A fifth each for validation and test, drawn evenly from every class or from the range of the targets."""
-        data = self.data or OwnData.from_file(self.copy_path, self.outline)
-        assert data.targets is not None
-        generator, count = as_generator(seed), held_out(len(data))
-        rows = torch.randperm(len(data), generator=generator)
-        rows = rows[data.targets[rows].argsort(stable=True)]
-        # Evenly spaced places that spare both ends, so that training always meets two different targets.
-        places = 1 + ((torch.arange(2 * count) + 0.5).double() * (len(data) - 2) / (2 * count)).long()
-        kept = torch.ones(len(data), dtype=torch.bool).index_fill(0, places, False)
-        parts = (rows[kept], rows[places[0::2]], rows[places[1::2]])
-        train, validation, test = (part[torch.randperm(len(part), generator=generator)] for part in parts)
-        return Dataset(data.inputs, data.targets, train, validation, test, self.note)
+    def keep_copy(self) -> None:
+        """Write the examples where background jobs and the dashboard's pages look for them."""
+        if self.data:
+            self.data.keep_copy()
 
     def read(self, inputs: Any) -> Inputs:
         """What a task reads, and also a file or the result of `read_data`. Those need no target."""
@@ -95,9 +94,9 @@ class OwnTask:
             with about(inputs.outline.name):
                 return replace(inputs, x=self._aligned(inputs)).inputs
         if isinstance(inputs, GraphList) and self.outline.kind == "graphs":
-            self.definition.read(inputs[torch.arange(1)])
+            super().read(inputs[torch.arange(1)])
             return inputs
-        return self.definition.read(inputs)
+        return super().read(inputs)
 
     def _unlabelled(self, opened: Opened) -> OwnData:
         outline, is_table = self.outline, isinstance(opened.content, Table)
@@ -122,6 +121,29 @@ class OwnTask:
         if new := [name for index, name in enumerate(found) if index not in places]:
             raise PermlabError(f"the model was not trained on the features {listed(new)}; leave them out")
         return torch.nn.functional.pad(data.x, (0, 1))[:, places]
+
+
+def _recipe(outline: Outline) -> dict[str, Any]:
+    """A budget from the sizes alone: about 80 epochs, in batches whose attention or adjacency fits in memory."""
+    size, least, most = (64, 400, 1500) if outline.kind == "sets" else (32, 200, 600)
+    size = max(2, min(size, _PAIRS_IN_A_BATCH // outline.largest**2))
+    steps = max(least, min(most, round(_EPOCHS * 0.6 * outline.count / size / 100) * 100))
+    return {"steps": steps, "batch_size": size}
+
+
+def _split(outline: Outline, data: OwnData | None, note: str, seed: int) -> Dataset:
+    """A fifth each for validation and test, drawn evenly from every class or from the range of the targets."""
+    data = data or OwnData.from_copy(outline)
+    assert data.targets is not None
+    generator, count = as_generator(seed), held_out(len(data))
+    rows = torch.randperm(len(data), generator=generator)
+    rows = rows[data.targets[rows].argsort(stable=True)]
+    # Evenly spaced places that spare both ends, so that training always meets two different targets.
+    places = 1 + ((torch.arange(2 * count) + 0.5).double() * (len(data) - 2) / (2 * count)).long()
+    kept = torch.ones(len(data), dtype=torch.bool).index_fill(0, places, False)
+    parts = (rows[kept], rows[places[0::2]], rows[places[1::2]])
+    train, validation, test = (part[torch.randperm(len(part), generator=generator)] for part in parts)
+    return Dataset(data.inputs, data.targets, train, validation, test, note)
 
 
 def held_out(count: int) -> int:

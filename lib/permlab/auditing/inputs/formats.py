@@ -8,9 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core import private_apis
-from permlab._core.errors import PermlabError
-from permlab._core.tensors import require_finite
+from permlab._core import PermlabError, private_apis, require_finite
 from permlab.auditing.inputs.examples import Example, Examples
 from permlab.symmetry.batches import Batch, Graphs, Sets, as_batch, real_first
 

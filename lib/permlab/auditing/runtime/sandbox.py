@@ -19,9 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from permlab._core import private_apis
-from permlab._core.errors import PermlabError
-from permlab._core.randomness import borrowed_generators
+from permlab._core import PermlabError, borrowed_generators, private_apis
 from permlab.auditing.runtime.discovery import find_modules, is_plain_object
 
 _DEPTH, _MOST_ITEMS = 3, 10_000

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.auditing.inputs.examples import Example, Examples
 from permlab.auditing.inputs.formats import Format, arguments
 from permlab.auditing.probes.variants import whole_columns

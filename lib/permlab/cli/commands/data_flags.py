@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 
 if TYPE_CHECKING:
-    from permlab.training.settings import TaskLike
+    from permlab.userdata import OwnData
 
 _FLAGS = {
     "set_column": Annotated[
@@ -40,7 +40,7 @@ def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
     return with_flags
 
 
-def task_or_file(task: str, choices: dict[str, Any]) -> "TaskLike":
+def task_or_file(task: str, choices: dict[str, Any]) -> "str | OwnData":
     from permlab.training.settings import names_a_file
     from permlab.userdata import read_data
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab._core.parsing import format_matrix
 from permlab.cli.commands.flags import Device, Json, Seed
 from permlab.reports.terminal import print_json, print_table, progress_bar

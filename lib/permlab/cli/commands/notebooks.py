@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.cli.commands.flags import Json
 from permlab.cli.launcher import LOOPBACK, port_problem
 

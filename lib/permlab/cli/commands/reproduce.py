@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from permlab._core.errors import one_of
+from permlab._core import one_of
 from permlab.cli.commands.flags import Device, Json
 from permlab.cli.commands.sweep import Address, Estimate, Ray, Store, Threads, Workers, print_estimate, resumable
 from permlab.reports.terminal import print_json, print_table
@@ -45,15 +45,15 @@ def reproduce(
     names, where = list(ENTRIES) if name == "all" else [name], Where(device, workers, threads, address or ray, store)
     tables = [table for each in names if (table := ENTRIES[each].table)]
     ahead = estimate or budget == "paper" or name == "all"
-    trials = [trial for table in tables for trial in plan(table, budget, where, download)[0]] if ahead else []
-    if estimate or (budget == "paper" and trials):
-        found = print_estimate(f"{name} at the {budget} budget", trials, where)
+    planned_runs = [planned for table in tables for planned in plan(table, budget, where, download)[0]] if ahead else []
+    if estimate or (budget == "paper" and planned_runs):
+        found = print_estimate(f"{name} at the {budget} budget", planned_runs, where)
         if estimate:
             return print_json(found) if as_json else None
 
     if name == "all":  # one sweep starts its workers once, and keeps them all busy to the end
         with resumable(name) as advance:
-            run_sweep(trials, progress=advance, **asdict(where))
+            run_sweep(planned_runs, progress=advance, **asdict(where))
     folder, results = out or reproduction.results_folder(budget), {}
     for each in names:
         with resumable(each) as advance:

@@ -31,16 +31,13 @@ def strength(
 ) -> None:
     """Sweep the Birkhoff penalty's strength, and say whether order carries information in a task."""
     from permlab.birkhoff.penalty import parse_penalty
-    from permlab.experiments.stored_sweeps import store_sweep
-    from permlab.experiments.strength import SEES_ORDER, STRENGTHS, SWEPT_MODELS, StrengthSweep, sweep_settings
-    from permlab.training.settings import Settings, as_task, models_for
+    from permlab.experiments.strength import STRENGTHS, StrengthSweep, sweep_settings, swept_model, swept_options
+    from permlab.runs.sweeps.store import store_sweep
+    from permlab.training.settings import Settings, as_task
 
-    chosen, options = as_task(task_or_file(task, choices)), parse_options(option or [])
-    if not isinstance(chosen, str):
-        model, options = model or SWEPT_MODELS[chosen.outline.kind], SEES_ORDER | options
-    offered = models_for(chosen)
-    model = model or next(name for name in ("transformer", "rp-gin", "rnn-dfs", *offered) if name in offered)
-    base = Settings.checked(chosen, model, seed, parse_penalty(penalty), options)
+    chosen = as_task(task_or_file(task, choices))
+    options = swept_options(chosen) | parse_options(option or [])
+    base = Settings.checked(chosen, model or swept_model(chosen), seed, parse_penalty(penalty), options)
     plan = sweep_settings(base, STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths"))
     runs, folders = zip(*(train_and_save(settings, device) for settings in plan), strict=True)
     store_sweep(plan, folders)
@@ -54,9 +51,9 @@ def strength(
 def sweep_as_json(sweep: "StrengthSweep") -> dict[str, Any]:
     found = {name: getattr(sweep, name) for name in ("strengths", "chosen", "order_matters", "verdict")}
     found |= {name: sweep.figures(name) for name in _COLUMNS}
-    if own := (run := sweep.run).settings.own:
+    if facts := (run := sweep.run).task.order_facts:
         found |= {"metric": run.task.metric.name, "control": sweep.control and sweep.control.metrics["validation"]}
-        found |= {"model": run.settings.model, "steps": run.steps, "examples": own.outline.count}
+        found |= {"model": run.settings.model, "steps": run.steps, "examples": facts.examples}
     return found
 
 
@@ -67,7 +64,7 @@ def print_sweep(sweep: "StrengthSweep") -> None:
         rows.append(["control", *(f"{(control.history[-1] | control.metrics)[c]:.4g}" for c in _COLUMNS)])
     header = ["λ", "given order", "shuffled", "reversed", "orbit variance, sampled"]
     print_table(f"Validation {run.task.metric.name}; the chosen λ is {sweep.chosen:g}", [header, *rows])
-    if own := run.settings.own:
-        budget = f"{run.settings.model} on {own.outline.count:,} {own.outline.kind}, {run.steps:,} steps a run"
+    if facts := run.task.order_facts:
+        budget = f"{run.settings.model} on {facts.examples:,} {run.task.kind}, {run.steps:,} steps a run"
         print(f"{budget}, seed {run.settings.seed}." + " The control is trained on shuffled inputs." * bool(control))
     print(sweep.verdict)

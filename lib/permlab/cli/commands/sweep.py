@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from permlab._core.aliases import OLD_OPTION_NAMES
 from permlab._core.parsing import parse_options
 from permlab.cli.commands.flags import Device, Json
 from permlab.reports.terminal import print_json, print_table, progress_bar
 
 if TYPE_CHECKING:
+    from permlab.runs.sweeps.planned import PlannedRun
     from permlab.runs.sweeps.running import Where
-    from permlab.runs.sweeps.trials import PlannedRun
 
 Workers = Annotated[int | None, typer.Option(help="Runs at once. By default one for each GPU, or share of the cores.")]
 Threads = Annotated[int, typer.Option(help="Threads for each run.")]
@@ -47,8 +48,8 @@ def sweep(
     from permlab.birkhoff.penalty import parse_penalty
     from permlab.reports.results import csv_text, write_files
     from permlab.runs.sweeps.grid import sweep_grid
+    from permlab.runs.sweeps.planned import PlannedRun
     from permlab.runs.sweeps.running import Where, run_sweep
-    from permlab.runs.sweeps.trials import PlannedRun
 
     options: dict[str, list[Any]] = {}
     for name, value in (pair for setting in option or [] for pair in parse_options([setting]).items()):
@@ -92,7 +93,7 @@ def _print_summary(table: Any) -> None:
     if rows:
         shared = [name for name in ("task", "metric", "seeds") if len({row[name] for row in rows}) == 1]
         title = "Means with 95% intervals" + "".join(f"; {name}: {rows[0][name]}" for name in shared)
-        columns = [name for name in rows[0] if name not in shared]
+        columns = [name for name in rows[0] if name not in (*shared, *OLD_OPTION_NAMES)]
         header = [name.replace("_", " ") for name in columns]
         print_table(title, [header, *([row[name] for name in columns] for row in rows)])
 
@@ -108,17 +109,17 @@ def resumable(title: str) -> Iterator[Callable[[float], None]]:
         raise
 
 
-def print_estimate(title: str, trials: Sequence["PlannedRun"], where: "Where") -> dict[str, Any]:
+def print_estimate(title: str, plan: Sequence["PlannedRun"], where: "Where") -> dict[str, Any]:
     """To the standard error, so that JSON output stays whole."""
-    from permlab._core.devices import choose_device, describe_device
+    from permlab._core import choose_device, describe_device
     from permlab.reports.results import duration
     from permlab.runs.sweeps.estimate import training_seconds
     from permlab.runs.sweeps.local import worker_devices
-    from permlab.runs.sweeps.trials import stored
+    from permlab.runs.sweeps.store import stored
 
-    missing = [trial for trial in trials if not stored(trial, where.store)]
+    missing = [planned for planned in plan if not stored(planned, where.store)]
     device = "auto" if isinstance(where.ray, str) else where.device  # a cluster may have GPUs where this has none
-    print(f"{title}: {len(missing):,} of {len(trials):,} runs remain. Timing a few steps of each.", file=sys.stderr)
+    print(f"{title}: {len(missing):,} of {len(plan):,} runs remain. Timing a few steps of each.", file=sys.stderr)
     with progress_bar("Timing") as advance:
         seconds = training_seconds(missing, device, where.threads, advance)
     count = max(1, min(len(missing), len(worker_devices(device, where.workers, where.threads))))
@@ -127,4 +128,4 @@ def print_estimate(title: str, trials: Sequence["PlannedRun"], where: "Where") -
         f"{describe_device(choose_device(device))}, or {duration(seconds)} with one. Scoring adds to that.",
         file=sys.stderr,
     )
-    return {"runs": len(trials), "remaining": len(missing), "seconds": seconds, "workers": count}
+    return {"runs": len(plan), "remaining": len(missing), "seconds": seconds, "workers": count}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab._core.parsing import parse_options
 from permlab.cli.commands.data_flags import task_or_file, with_data_flags
 from permlab.cli.commands.flags import Device, Json, Options, Seed
@@ -38,9 +38,10 @@ def train(
     if out and (out / RECORD).exists():
         raise PermlabError(f"{out} already holds a run; choose another folder, or remove that one")
     options = parse_options(option or []) | ({} if steps is None else {"steps": steps})
-    settings = Settings.checked(task_or_file(task, choices), model, seed, parse_penalty(penalty), options)
-    if settings.own and settings.own.data and not as_json:
-        print_table(settings.own.outline.name, understanding(settings.own.data).items())
+    source = task_or_file(task, choices)
+    settings = Settings.checked(source, model, seed, parse_penalty(penalty), options)
+    if not (isinstance(source, str) or as_json):
+        print_table(source.outline.name, understanding(source).items())
     run, folder = train_and_save(settings, device, out)
     about = {"steps": run.steps, "seconds": round(run.seconds, 1), "hardware": run.hardware, "folder": str(folder)}
     about |= {"note": run.note} if run.note else {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from permlab.birkhoff.penalty import Birkhoff
-from permlab.runs.sweeps.trials import PlannedRun
+from permlab.runs.sweeps.planned import PlannedRun
 from permlab.training.settings import Settings
 
 BUDGETS = ("tiny", "quick", "paper")
@@ -35,7 +35,7 @@ class Arm:
     """Arms of one family form a line in a plot, each at the place `x`."""
     x: float = 0.0
 
-    def trials(self, budget: str) -> list[PlannedRun]:
+    def planned_runs(self, budget: str) -> list[PlannedRun]:
         """The tiny budget shortens every arm alike."""
         seeds, options = (1, {**self.options, **TINY}) if budget == "tiny" else (self.seeds, self.options)
         figures = tuple(sorted({*self.rows, *self.also}))

@@ -6,20 +6,20 @@ from importlib.util import find_spec
 from statistics import fmean
 from typing import Any
 
-from permlab._core.errors import PermlabError
+from permlab._core import PermlabError
 from permlab.datasets.tasks import TASKS
 from permlab.experiments.tables.declaration import TINY_CUTS, Across, Along, Arm, Curves, Line, Plot, PublishedTable
+from permlab.runs.sweeps.planned import PlannedRun
 from permlab.runs.sweeps.running import Where, run_sweep
+from permlab.runs.sweeps.store import Outcome, stored
 from permlab.runs.sweeps.summary import interval
-from permlab.runs.sweeps.trials import Outcome, PlannedRun, stored
 
 Measured = Sequence[tuple[Arm, Sequence[Outcome]]]
 
 
 def absence(task: str, download: bool) -> str | None:
     """Why a task cannot be trained on here, if it cannot."""
-    package = "qm9pack" if task == "qm9" else "rdkit" if TASKS[task].kind == "molecules" else None
-    if package and find_spec(package) is None:
+    if (package := TASKS[task].package) and find_spec(package) is None:
         return f"it needs {package}; run pip install {package}"
     if (file := TASKS[task].file) is None or file.find():
         return None
@@ -34,10 +34,10 @@ def absence(task: str, download: bool) -> str | None:
 
 def plan(table: PublishedTable, budget: str, where: Where, download: bool) -> tuple[list[PlannedRun], dict[str, str]]:
     """The runs that can be had, and for each task without data, the reason. The tiny budget never downloads."""
-    trials = [trial for arm in table.all_arms(budget) for trial in arm.trials(budget)]
-    lacking = dict.fromkeys(trial.settings.task for trial in trials if not stored(trial, where.store))
+    planned_runs = [planned for arm in table.all_arms(budget) for planned in arm.planned_runs(budget)]
+    lacking = dict.fromkeys(planned.settings.task for planned in planned_runs if not stored(planned, where.store))
     absent = {task: why for task in lacking if (why := absence(task, download and budget != "tiny"))}
-    return [trial for trial in trials if trial.settings.task not in absent], absent
+    return [planned for planned in planned_runs if planned.settings.task not in absent], absent
 
 
 def measure(
@@ -49,11 +49,11 @@ def measure(
 ) -> dict[str, Any]:
     """The fields of a `Reproduction` that come from training."""
     where = where or Where()
-    trials, absent = plan(table, budget, where, download)
-    sweep = run_sweep(trials, progress=progress, **asdict(where))
+    planned_runs, absent = plan(table, budget, where, download)
+    sweep = run_sweep(planned_runs, progress=progress, **asdict(where))
     by_name = {outcome.folder.name: outcome for outcome in sweep.outcomes}
     measured = [
-        (arm, [by_name[trial.name] for trial in arm.trials(budget) if trial.name in by_name])
+        (arm, [by_name[planned.name] for planned in arm.planned_runs(budget) if planned.name in by_name])
         for arm in table.all_arms(budget)
     ]
     plotted = [(arm, outcomes) for arm, outcomes in measured if outcomes and arm not in table.checks]

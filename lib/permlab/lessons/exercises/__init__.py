@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from permlab._core.errors import PermlabError, one_of
-from permlab._core.randomness import borrowed_generators
+from permlab._core import PermlabError, borrowed_generators, one_of
 from permlab.lessons.exercises import graphs, pooling, soft, sorting, symmetry
 from permlab.lessons.exercises.probing import Blank, Wrong
 

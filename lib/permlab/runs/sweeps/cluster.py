@@ -15,11 +15,10 @@ from urllib.parse import urlsplit
 import torch
 
 from permlab import __version__
-from permlab._core import private_apis
-from permlab._core.errors import PermlabError, one_of
-from permlab._core.files import write_atomically
+from permlab._core import PermlabError, one_of, private_apis
+from permlab._core.files import write_if_changed
 from permlab.runs.sweeps.local import ATTEMPTS, DIED, Answers, shares_of_cores
-from permlab.runs.sweeps.trials import Finished, PlannedRun, carry_out
+from permlab.runs.sweeps.planned import Finished, PlannedRun, carry_out
 
 NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -77,20 +76,18 @@ def _knock(address: str) -> None:
     socket.create_connection((parts.hostname, parts.port), timeout=10).close()
 
 
-def on_ray(
-    trials: Sequence[PlannedRun], address: str | None, device: str, workers: int | None, threads: int
-) -> Answers:
+def on_ray(plan: Sequence[PlannedRun], address: str | None, device: str, workers: int | None, threads: int) -> Answers:
     device = one_of("device on Ray, which deals out the GPUs itself:", device, ("auto", "cpu", "cuda"))
     if find_spec("ray") is None:
         raise PermlabError("Ray is not installed; run pip install ray, or leave Ray out")
     if (ray := sys.modules.get("ray")) and ray.is_initialized():  # the caller's own connection is used, and left open
-        yield from _answers(trials, device, workers or _QUEUED, threads)
+        yield from _answers(plan, device, workers or _QUEUED, threads)
         return
     with _joined(address) if address else local_instance(threads * (workers or shares_of_cores(threads))):
-        yield from _answers(trials, device, workers or _QUEUED, threads)
+        yield from _answers(plan, device, workers or _QUEUED, threads)
 
 
-def _answers(trials: Sequence[PlannedRun], device: str, at_once: int, threads: int) -> Answers:
+def _answers(plan: Sequence[PlannedRun], device: str, at_once: int, threads: int) -> Answers:
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -102,14 +99,14 @@ def _answers(trials: Sequence[PlannedRun], device: str, at_once: int, threads: i
     gpus = int(has_gpu and device != "cpu")
     # A worker that lives on reads each data set once.
     task = ray.remote(num_cpus=threads, num_gpus=gpus, max_retries=ATTEMPTS - 1, max_calls=0)(_on_a_node)
-    files = {trial.settings.definition.file for trial in trials}
+    files = {planned.settings.definition.file for planned in plan}
     contents: dict[Any, Any] = {file: ray.put(file.fetch().read_bytes()) for file in files if file}
 
-    waiting, running = iter(trials), dict[Any, PlannedRun]()
+    waiting, running = iter(plan), dict[Any, PlannedRun]()
     while True:
-        for trial in islice(waiting, at_once - len(running)):
-            content = contents.get(trial.settings.definition.file)
-            running[task.remote(__version__, trial, content, "cuda" if gpus else "cpu", threads)] = trial
+        for planned in islice(waiting, at_once - len(running)):
+            content = contents.get(planned.settings.definition.file)
+            running[task.remote(__version__, planned, content, "cuda" if gpus else "cpu", threads)] = planned
         if not running:
             return
         (ready,), _ = ray.wait(list(running))
@@ -122,10 +119,9 @@ def _answers(trials: Sequence[PlannedRun], device: str, at_once: int, threads: i
         yield running.pop(ready), answer
 
 
-def _on_a_node(version: str, trial: PlannedRun, content: bytes | None, device: str, threads: int) -> Finished | str:
+def _on_a_node(version: str, planned: PlannedRun, content: bytes | None, device: str, threads: int) -> Finished | str:
     if version != __version__:
         return f"a node has permlab {__version__}, and this machine has {version}; install one version on all"
-    if content and (file := trial.settings.definition.file) and not file.find():
-        file.download_path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(file.download_path, content)
-    return carry_out(trial, device, threads)
+    if content and (file := planned.settings.definition.file) and not file.find():
+        write_if_changed(file.download_path, content)
+    return carry_out(planned, device, threads)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import torch
 
-from permlab.runs.sweeps.trials import PlannedRun
+from permlab.runs.sweeps.planned import PlannedRun
 from permlab.training.loop import Trainer
 from permlab.training.settings import Settings
 
@@ -14,14 +14,14 @@ _ENOUGH, _FIRST_BATCH, _GROWTH = 0.15, 16, 8
 
 
 def training_seconds(
-    trials: Sequence[PlannedRun],
+    plan: Sequence[PlannedRun],
     device: str = "auto",
     threads: int = 1,
     progress: Callable[[float], object] | None = None,
 ) -> float:
     """The time that one worker like this machine's would train for. Reading data and scoring are not counted."""
     kinds: dict[str, list[Settings]] = {}
-    for settings in (trial.settings for trial in trials):
+    for settings in (planned.settings for planned in plan):
         options = {name: value for name, value in settings.options.items() if name != "steps"}
         penalty = settings.penalty and replace(settings.penalty, strength=1, scheme="segment")
         kinds.setdefault(repr((settings.task, settings.model, penalty, options)), []).append(settings)
@@ -29,7 +29,7 @@ def training_seconds(
     torch.set_num_threads(threads)
     try:
         for done, runs in enumerate(kinds.values(), 1):
-            total += _step_seconds(runs[0], device) * sum(run.options["steps"] for run in runs)
+            total += _step_seconds(runs[0], device) * sum(run.training.steps for run in runs)
             if progress:
                 progress(done / len(kinds))
     finally:
@@ -39,10 +39,10 @@ def training_seconds(
 
 def _step_seconds(settings: Settings, device: str) -> float:
     """A step that is too slow to wait for is timed on a smaller batch, and scaled up."""
-    wanted = settings.options["batch_size"]
+    wanted = settings.training.batch_size
     size = min(_FIRST_BATCH, wanted)
     while True:
-        trainer = Trainer(replace(settings, options={**settings.options, "batch_size": size}), device)
+        trainer = Trainer(settings.with_options({"batch_size": size}), device)
         trainer.step()  # the first is slow
         started, steps = time.perf_counter(), 0
         while time.perf_counter() - started < _ENOUGH:

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
-from permlab._core.errors import PermlabError, one_of, whole_number
+from permlab._core import PermlabError, one_of, whole_number
+from permlab._core.options import option_name
 from permlab.birkhoff.penalty import Birkhoff
+from permlab.datasets.declaration import Task
 from permlab.models.catalogue import MODELS
-from permlab.training.options import OPTIONS
-from permlab.training.settings import Settings, TaskLike, as_task, default_options, models_for
-from permlab.userdata.task import OwnTask
+from permlab.training.settings import Settings, TaskLike, as_task, default_options, models_for, option_names
 
 MAX_RUNS = 100_000
 
@@ -38,7 +38,7 @@ def sweep_grid(
     penalised = _listed("penalties", penalties)
     values: dict[str, list[Any]] = {}
     for name, given in (options or {}).items():
-        values.setdefault(one_of("option", name, OPTIONS), []).extend(_listed(name, given))
+        values.setdefault(option_name("option", name, option_names()), []).extend(_listed(name, given))
     pairs = _pairs(
         [as_task(task) for task in _listed("tasks", tasks)],
         [one_of("model", model, MODELS) for model in _listed("models", models)],
@@ -63,7 +63,7 @@ def _listed(what: str, given: Any) -> list[Any]:
     return values
 
 
-def _pairs(tasks: list[str | OwnTask], models: list[str]) -> list[tuple[str | OwnTask, str]]:
+def _pairs(tasks: list[Task], models: list[str]) -> list[tuple[Task, str]]:
     pairs = [(task, model) for task in tasks for model in models if model in models_for(task)]
     for task, model in product(tasks, models):
         if task not in (pair[0] for pair in pairs) or model not in (pair[1] for pair in pairs):

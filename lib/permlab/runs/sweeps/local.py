@@ -1,19 +1,18 @@
 """Runs on processes of this machine: one for each GPU, or for each share of the cores."""
 
 import os
-import pickle
-import queue
-import subprocess
-import sys
+import warnings
+from collections import deque
 from collections.abc import Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from concurrent.futures import Future, as_completed
 
 import torch
 from joblib import cpu_count
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
-from permlab._core.devices import choose_device
-from permlab.runs.sweeps.trials import Finished, PlannedRun
+from permlab._core import choose_device
+from permlab.runs.sweeps.lifetime import attach_to_sweep
+from permlab.runs.sweeps.planned import Finished, PlannedRun, carry_out
 
 ATTEMPTS = 3
 DIED = f"its process died {ATTEMPTS} times, perhaps for lack of memory; use fewer workers, or a smaller batch_size"
@@ -37,71 +36,41 @@ def worker_devices(device: str, workers: int | None, threads: int) -> list[str]:
     return [places[index % len(places)] for index in range(workers or len(places))]
 
 
-class Worker:
-    """A process that makes one run after another, and so reads each data set once. If it dies, another starts."""
+def on_processes(plan: Sequence[PlannedRun], devices: Sequence[str], threads: int) -> Answers:
+    """Each worker has a pool of its own. It then keeps its device and its data, and its death harms no other run."""
+    pools = [_new_pool(threads) for _ in devices]
+    waiting = deque((planned, 1) for planned in plan)
+    running: dict[Future[Finished | str], tuple[int, PlannedRun, int]] = {}
 
-    def __init__(self, device: str, threads: int) -> None:
-        self.device, self.threads, self.dismissed = device, threads, False
-        self.process: subprocess.Popen[bytes] | None = None
-
-    def ask(self, trial: PlannedRun) -> Finished | str:
-        for _ in range(ATTEMPTS):
-            if self.dismissed:
-                break
-            process = self.process = self.process or self._start()
-            assert process.stdin and process.stdout
+    def assign(worker: int) -> None:
+        if waiting:
+            planned, attempt = waiting.popleft()
             try:
-                if not self.dismissed:
-                    pickle.dump((trial, self.device, self.threads), process.stdin)
-                    process.stdin.flush()
-                    return pickle.load(process.stdout)
-            except (EOFError, OSError, pickle.UnpicklingError):
-                self.close()
-        return DIED
+                future = pools[worker].submit(carry_out, planned, devices[worker], threads)
+            except BrokenProcessPool:
+                pools[worker] = _new_pool(threads)
+                future = pools[worker].submit(carry_out, planned, devices[worker], threads)
+            running[future] = worker, planned, attempt
 
-    def dismiss(self) -> None:
-        """End the run in hand. Another thread may be waiting for it."""
-        self.dismissed = True
-        if process := self.process:
-            process.kill()
-
-    def close(self) -> None:
-        process, self.process = self.process, None
-        if process:
-            with suppress(OSError), process:
-                process.kill()
-
-    def _start(self) -> subprocess.Popen[bytes]:
-        # A session of its own keeps Ctrl-C from reaching it, so that only the sweep answers to that.
-        return subprocess.Popen(
-            [sys.executable, "-P", "-m", "permlab.runs.sweeps.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"OMP_NUM_THREADS": str(self.threads)},
-            start_new_session=True,
-        )
-
-
-def on_processes(trials: Sequence[PlannedRun], devices: Sequence[str], threads: int) -> Answers:
-    workers = [Worker(device, threads) for device in devices]
-    idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
-
-    def ask(trial: PlannedRun) -> tuple[PlannedRun, Finished | str]:
-        worker = idle.get()
-        try:
-            return trial, worker.ask(trial)
-        finally:
-            idle.put(worker)
-
-    pool = ThreadPoolExecutor(len(workers))
+    # loky replaces a worker that has grown, as it does on reading a large data set. That needs no warning.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
     try:
-        for future in as_completed(pool.submit(ask, trial) for trial in trials):
-            yield future.result()
+        for worker in range(len(pools)):
+            assign(worker)
+        while running:
+            future = next(as_completed(running))
+            worker, planned, attempt = running.pop(future)
+            died = isinstance(future.exception(), BrokenProcessPool)
+            if died and attempt < ATTEMPTS:
+                waiting.appendleft((planned, attempt + 1))
+            else:
+                yield planned, DIED if died else future.result()
+            assign(worker)
     finally:
-        for worker in workers:
-            worker.dismiss()
-        pool.shutdown(cancel_futures=True)
-        for worker in workers:
-            worker.close()
+        for pool in pools:
+            pool.shutdown(kill_workers=True)
+
+
+def _new_pool(threads: int) -> ProcessPoolExecutor:
+    environment = {"OMP_NUM_THREADS": str(threads), "PYTHONSAFEPATH": "1"}
+    return ProcessPoolExecutor(1, initializer=attach_to_sweep, initargs=(os.getpid(),), env=environment)

@@ -8,12 +8,11 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from permlab._core.errors import PermlabError, whole_number
-from permlab._core.locations import home
+from permlab._core import PermlabError, whole_number
 from permlab.runs.sweeps.local import Answers, on_processes, worker_devices
+from permlab.runs.sweeps.planned import PlannedRun
+from permlab.runs.sweeps.store import Outcome, store, stored, sweeps_folder
 from permlab.runs.sweeps.summary import run_table, summary_table
-from permlab.runs.sweeps.trials import Outcome, PlannedRun, store, stored
-from permlab.training.own_data import keep_copy
 from permlab.training.settings import Settings
 
 MAX_WORKERS = 4096
@@ -36,14 +35,14 @@ class Where:
 
     @property
     def store(self) -> Path:
-        return home() / "sweeps" / "runs" if self.folder is None else Path(self.folder).expanduser().absolute()
+        return sweeps_folder() / "runs" if self.folder is None else Path(self.folder).expanduser().absolute()
 
-    def answers(self, trials: Sequence[PlannedRun]) -> Answers:
+    def answers(self, plan: Sequence[PlannedRun]) -> Answers:
         if not self.ray:
-            return on_processes(trials, worker_devices(self.device, self.workers, self.threads), self.threads)
+            return on_processes(plan, worker_devices(self.device, self.workers, self.threads), self.threads)
         from permlab.runs.sweeps.cluster import on_ray
 
-        return on_ray(trials, None if self.ray is True else self.ray, self.device, self.workers, self.threads)
+        return on_ray(plan, None if self.ray is True else self.ray, self.device, self.workers, self.threads)
 
 
 @dataclass(frozen=True)
@@ -84,53 +83,53 @@ def run_sweep(
         folder: Where runs are stored. By default all sweeps share `PERMLAB_HOME/sweeps/runs`.
         progress: Called with the share of the steps that is done, at the start and as each run ends.
     """
-    trials = _distinct(runs)
+    plan = _distinct(runs)
     where = Where(device, workers, threads, ray, folder)
-    found = {name: stored(trial, where.store) for name, trial in trials.items()}
+    found = {name: stored(planned, where.store) for name, planned in plan.items()}
     # Runs on the same data are neighbours, so that a worker can keep that data in memory.
-    missing = sorted((trial for name, trial in trials.items() if not found[name]), key=_data_of)
-    total, left, failures = _steps(trials.values()), _steps(missing), []
+    missing = sorted((planned for name, planned in plan.items() if not found[name]), key=_data_of)
+    total, left, failures = _steps(plan.values()), _steps(missing), []
     if missing:
         _prepare(missing, where.store)
         if progress:
             progress(1 - left / total)
         with closing(where.answers(missing)) as answers:
-            for trial, answer in answers:
+            for planned, answer in answers:
                 if isinstance(answer, str):
-                    failures.append((trial.settings, answer))
+                    failures.append((planned.settings, answer))
                 else:
-                    store(trial, answer, where.store)
-                    found[trial.name] = stored(trial, where.store)
-                left -= _steps([trial])
+                    store(planned, answer, where.store)
+                    found[planned.name] = stored(planned, where.store)
+                left -= _steps([planned])
                 if progress:
                     progress(1 - left / total)
-    return SweepResult(tuple(filter(None, found.values())), tuple(failures), len(trials) - len(missing))
+    return SweepResult(tuple(filter(None, found.values())), tuple(failures), len(plan) - len(missing))
 
 
 def _distinct(runs: Iterable[Settings | PlannedRun]) -> dict[str, PlannedRun]:
-    trials = [PlannedRun(run) if isinstance(run, Settings) else run for run in runs]
-    if wrong := [trial for trial in trials if not isinstance(trial, PlannedRun)]:
+    plan = [PlannedRun(run) if isinstance(run, Settings) else run for run in runs]
+    if wrong := [planned for planned in plan if not isinstance(planned, PlannedRun)]:
         raise PermlabError(f"a sweep is a list of settings, and {wrong[0]!r} is none; make the list with sweep_grid")
-    return {trial.name: trial for trial in trials}
+    return {planned.name: planned for planned in plan}
 
 
-def _prepare(trials: Sequence[PlannedRun], folder: Path) -> None:
+def _prepare(plan: Sequence[PlannedRun], folder: Path) -> None:
     """Fail before any training if nothing could be stored, and download each data set once for all workers."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
     except OSError as error:
         raise PermlabError(f"cannot store runs in {folder} ({error.strerror}); choose another folder") from error
-    for settings in {trial.settings.task: trial.settings for trial in trials}.values():
-        if settings.own:
-            keep_copy(settings.own)
-        elif file := settings.definition.file:
-            file.fetch()
+    tasks = (planned.settings.definition for planned in plan)
+    for task in {task.checksum or task.name: task for task in tasks}.values():
+        task.keep_copy()
+        if task.file:
+            task.file.fetch()
 
 
-def _data_of(trial: PlannedRun) -> tuple[str, int]:
-    return trial.settings.task, trial.settings.seed
+def _data_of(planned: PlannedRun) -> tuple[str, int]:
+    return planned.settings.task, planned.settings.seed
 
 
-def _steps(trials: Iterable[PlannedRun]) -> int:
-    return sum(trial.settings.options["steps"] for trial in trials)
+def _steps(plan: Iterable[PlannedRun]) -> int:
+    return sum(planned.settings.training.steps for planned in plan)

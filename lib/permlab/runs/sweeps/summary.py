@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from permlab._core.errors import one_of
+from permlab._core import one_of
+from permlab._core.aliases import OLD_OPTION_NAMES
 from permlab.birkhoff.penalty import Birkhoff
-from permlab.runs.sweeps.trials import Outcome
+from permlab.runs.sweeps.store import Outcome
 from permlab.training.settings import Settings
 
 
@@ -65,9 +66,12 @@ def summary_table(outcomes: Sequence[Outcome], figures: Sequence[str]) -> Any:
 
 
 def _labels(runs: Sequence[Settings]) -> list[dict[str, Any]]:
-    """For each run its task and model, and whatever else tells it from another run of that pair, the seed aside."""
+    """For each run its task and model, and whatever else tells it from another run of that pair, the seed aside.
+
+    A renamed option also has a column under its earlier name.
+    """
     choices = [
-        {"penalty": penalty_text(run.penalty), "data": run.own and run.own.outline.checksum}
+        {"penalty": penalty_text(run.penalty), "data": run.definition.checksum}
         | {name: str(value) if isinstance(value, list) else value for name, value in run.options.items()}
         for run in runs
     ]
@@ -76,7 +80,8 @@ def _labels(runs: Sequence[Settings]) -> list[dict[str, Any]]:
         for name, value in chosen.items():
             seen[run.task, run.model, name].add(value)
     varied = dict.fromkeys(name for (_, _, name), values in seen.items() if len(values) > 1)
+    columns = {name: name for name in varied} | {old: new for old, new in OLD_OPTION_NAMES.items() if new in varied}
     return [
-        {"task": run.task, "model": run.model} | {name: chosen.get(name) for name in varied}
+        {"task": run.task, "model": run.model} | {column: chosen.get(name) for column, name in columns.items()}
         for run, chosen in zip(runs, choices, strict=True)
     ]

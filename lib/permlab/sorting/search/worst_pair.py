@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from permlab._core.devices import with_float64
+from permlab._core import with_float64
 from permlab.sorting.search import enumeration, starts
 from permlab.sorting.search.beam import beam_starts
 from permlab.sorting.search.polish import pair_ratios

@@ -1,0 +1,20 @@
+from .devices import (
+    Device as Device,
+    choose_device as choose_device,
+    describe_device as describe_device,
+    with_float64 as with_float64,
+)
+from .errors import PermlabError as PermlabError, number as number, one_of as one_of, whole_number as whole_number
+from .locations import bundled as bundled, home as home
+from .options import Option as Option
+from .randomness import borrowed_generators as borrowed_generators
+from .tensors import (
+    MAX_SEED as MAX_SEED,
+    Seed as Seed,
+    as_float as as_float,
+    as_generator as as_generator,
+    as_mask as as_mask,
+    as_rows as as_rows,
+    as_tensor as as_tensor,
+    require_finite as require_finite,
+)

@@ -1,0 +1,85 @@
+"""Options of `train`. Each is declared on the parameter that receives it:
+
+    def __init__(self, shape: Shape, width: Annotated[int, Option("The width of the hidden layers.", 1, 1000)]): ...
+
+The type says how a value is checked. The dashboard's menus and the manual's table follow from the declaration.
+"""
+
+import inspect
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, get_args
+
+from permlab._core.aliases import OLD_OPTION_NAMES
+from permlab._core.errors import PermlabError, number, one_of, whole_number
+
+
+@dataclass(frozen=True)
+class Option:
+    meaning: str
+    least: int = 0
+    most: float = math.inf
+    positive: bool = False
+    """Whether a float must be above 0."""
+    convert: Callable[[Any], Any] | None = None
+    """Checks a value that is no number, flag or choice, and returns it in a form that JSON can hold."""
+    before: Any = None
+    """For an option that is newer than some stored runs, the value that those were trained with."""
+    type: Any = None
+    """`declared_option` takes this from the annotation."""
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        """The values of a `Literal`."""
+        return get_args(self.type)
+
+    def check(self, name: str, value: Any) -> Any:
+        """The value as it is stored."""
+        if self.choices:
+            return one_of(name, value, self.choices)
+        if self.type is int:
+            return whole_number(name, value, self.least, int(min(self.most, 2**32)))
+        if self.type is float:
+            return number(name, value, positive=self.positive, most=self.most)
+        if self.type is bool and not isinstance(value, bool):
+            raise PermlabError(f"{name} is {value!r}; pass True or False")
+        return self.convert(value) if self.convert else value
+
+
+@cache
+def declared_option(receiver: Callable[..., Any], name: str) -> Option:
+    """The option that a function or class declares on its parameter `name`. Without a declaration, any value passes."""
+    signature = inspect.signature(receiver)
+    try:
+        signature.bind_partial(**{name: None})
+    except TypeError:
+        raise PermlabError(
+            f"the option {name!r} has a default, but {getattr(receiver, '__name__', receiver)} has no such parameter; "
+            "add the parameter, or remove the default"
+        ) from None
+    match get_args(signature.parameters[name].annotation) if name in signature.parameters else ():
+        case (annotated, Option() as option):
+            return replace(option, type=annotated)
+    return Option("")
+
+
+def option_name(what: str, spelling: str, names: Iterable[str]) -> str:
+    """The one of `names` that a user means, by today's name or by that of an earlier release."""
+    names = list(names)
+    renamed = OLD_OPTION_NAMES.get(spelling.strip().replace("-", "_").lower())
+    return renamed if renamed in names else one_of(what, spelling, names)
+
+
+class OptionValues(dict[str, Any]):
+    """Values by name. A renamed option can also be read under its earlier name."""
+
+    def __missing__(self, name: str) -> Any:
+        return self[OLD_OPTION_NAMES[name]]
+
+    def __contains__(self, name: Any) -> bool:
+        return super().__contains__(name) or super().__contains__(OLD_OPTION_NAMES.get(name))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401

@@ -1,0 +1,140 @@
+"""How a task is declared. It owns its data, its loss and decision, its units and its batching."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from permlab.datasets import inputs, smiles
+from permlab.datasets.examples import Dataset, Inputs, in_chunks, sizes_of
+from permlab.datasets.files import DataFile
+from permlab.datasets.metrics import MEAN_AUC, Metric
+from permlab.datasets.objectives import UNIT_EXAMPLES, Classification, MultiLabel, Objective, Regression, Units
+
+Kind = Literal["sets", "graphs", "molecules", "nodes"]
+"""Molecules are graphs with edge features. In a task on nodes, each node of one large graph is an example."""
+_BATCHES_SORTED_TOGETHER = 8
+
+
+@dataclass(frozen=True)
+class InputKind:
+    read: Callable[[Any, int], Inputs]
+    suggested_model: str
+    edge_features: int = 0
+    standardized: bool = True
+    """False where features are one-hot or count words, since scaling would inflate the rarest of them."""
+    batched_by_size: bool = False
+    """True where most of a dense batch would otherwise be padding."""
+    has_elements: bool = True
+    """Whether an example has elements that can be reordered and mixed. A single node has none."""
+
+
+KINDS = {
+    "sets": InputKind(inputs.read_sets, "gru"),
+    "graphs": InputKind(inputs.read_graphs, "ordering", 1),
+    "molecules": InputKind(
+        inputs.read_molecules, "duvenaud", smiles.EDGE_FEATURES, standardized=False, batched_by_size=True
+    ),
+    "nodes": InputKind(inputs.read_nodes, "graphsage", standardized=False, has_elements=False),
+}
+
+
+@dataclass(frozen=True)
+class OrderFacts:
+    """For data in which nobody knows whether order matters: what a sweep over λ needs in order to judge it."""
+
+    examples: int
+    validation_examples: int
+    sorted_by: str | None
+    """A feature by which every example arrives sorted."""
+    order_is_settled: bool
+    """Whether that leaves no choice between different elements, so that the order follows from the set."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """A question to learn. docs/extending.md shows how to add one."""
+
+    summary: str
+    load: Callable[..., Dataset] = field(compare=False, repr=False)
+    """Takes a seed, and then the task's options by name."""
+    metric: Metric
+    kind: Kind = "sets"
+    features: int = 1
+    classes: tuple[str, ...] = ()
+    """The name of each class; empty for regression."""
+    largest: int | None = None
+    """The most elements in an example, where sizes vary. Otherwise all have the option `n`."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The default of each option that `load` takes."""
+    file: DataFile | None = None
+    labels: tuple[str, ...] = ()
+    """Where each example has several yes-or-no answers, the name of each."""
+    _: KW_ONLY
+    recipe: Mapping[str, Any] = field(default_factory=dict)
+    """Defaults that were tuned on validation data. Each holds for every model that has that option."""
+    model_recipes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """For some models, the defaults that differ from `recipe`."""
+    live: Mapping[str, Any] = field(default_factory=dict)
+    """The options that shorten a run to about half a minute of one core, for a live demonstration."""
+    suggested_model: str = ""
+    """The model that the dashboard offers first, if not the one of its kind."""
+    package: str = ""
+    """An optional package that `load` needs."""
+    name: str = field(default="", compare=False)
+    """A task of `TASKS` gets this when it is looked up."""
+    checksum: str | None = None
+    """Tells apart two data sets of one name."""
+    order_facts: OrderFacts | None = None
+
+    @property
+    def input_kind(self) -> InputKind:
+        return KINDS[self.kind]
+
+    @property
+    def edge_features(self) -> int:
+        return self.input_kind.edge_features
+
+    @property
+    def objective(self) -> Objective:
+        """The loss and the decision."""
+        if self.labels:
+            return MultiLabel(answers_are_probabilities=self.metric == MEAN_AUC)
+        return Classification() if self.classes else Regression()
+
+    def read(self, inputs: Any) -> Inputs:
+        """Check a user's raw inputs, and bring them into the form of the task's own data."""
+        return self.input_kind.read(inputs, self.features)
+
+    def units(self, data: Dataset, keep_constant_feature: bool) -> Units:
+        """The means and deviations of the training data. Graphs without features have a 1 at every node, and
+        `keep_constant_feature` says that it is not centred to 0."""
+        mean, scale = torch.zeros(self.features), torch.ones(self.features)
+        if self.input_kind.standardized:
+            chunks = in_chunks(data.inputs, data.train[:UNIT_EXAMPLES])
+            elements = torch.cat([batch.x[batch.real] for _, batch in chunks])
+            if not (keep_constant_feature and (elements == 1).all()):
+                deviation, mean = torch.std_mean(elements, dim=0)
+                scale = deviation.where(deviation > 0, 1)
+        return Units(mean, scale, *self.objective.target_units(data.targets[data.train]))
+
+    def batches(self, data: Dataset, size: int, generator: torch.Generator) -> Iterator[Tensor]:
+        """The rows of each training batch, from shuffled epochs without end. An incomplete batch is left out."""
+        size = min(size, len(data.train))
+        count = len(data.train) // size
+        while True:
+            epoch = data.train[torch.randperm(len(data.train), generator=generator)][: count * size]
+            if self.input_kind.batched_by_size:
+                sizes, groups = sizes_of(data.inputs), epoch.split(_BATCHES_SORTED_TOGETHER * size)
+                epoch = torch.cat([group[sizes[group].argsort(stable=True)] for group in groups])
+                epoch = epoch.view(count, size)[torch.randperm(count, generator=generator)]
+            yield from epoch.view(count, size)
+
+    def keep_copy(self) -> None:
+        """Store whatever another process needs in order to `load`. A task of `TASKS` needs nothing."""
+
+    def to_json(self) -> dict[str, Any]:
+        """What a run's settings store about the task."""
+        return {"task": self.name}
