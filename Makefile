@@ -1,25 +1,32 @@
 # make run          open the dashboard
-# make test         run the tests
-# make test-course  run the notebooks, and open the links of the course
+# make test         run the quick tests, which touch every feature
+# make test-all     run those, the slow and exhaustive ones, and the course
 # make setup        install everything, and do nothing else
 
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
+# Two processes of one thread each are quicker than one of two.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 COURSE_TESTS := tests/lessons/test_notebooks.py tests/browser/test_teaching.py
 
-.PHONY: run test test-course html setup lint recorded measured results bench docs notebooks screenshot constraints
+.PHONY: run test test-all test-slow test-course html setup lint recorded measured results bench docs notebooks screenshot constraints
 
 run: .venv/.installed
 	$(BIN)/permlab dashboard $(ARGS)
 
-# Two processes of one thread each are quicker than one of two.
 test: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(COURSE_TESTS:%=--ignore=%) $(ARGS)
+	$(PYTEST) --dist worksteal -m "not slow" $(COURSE_TESTS:%=--ignore=%) $(ARGS)
+
+test-all: test test-slow test-course
+
+# The tests of one file share a server and a browser.
+test-slow: setup
+	$(PYTEST) --dist loadfile -m slow $(COURSE_TESTS:%=--ignore=%) $(ARGS)
 
 # Each notebook has a kernel of its own, and two run at a time.
 test-course: setup
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --maxschedchunk 1 --durations 12 $(COURSE_TESTS) $(ARGS)
+	$(PYTEST) --maxschedchunk 1 --durations 12 $(COURSE_TESTS) $(ARGS)
 
 setup: .venv/.installed-all
 

@@ -1,10 +1,14 @@
+import inspect
 import os
 import runpy
 import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib import import_module
 from pathlib import Path
+
+import pytest
 
 import permlab
 
@@ -30,6 +34,7 @@ def test_conda_asks_for_what_pip_does():
     assert [line for line in wanted if f"- {line}\n" not in conda] == ["torch>=2.11"]
 
 
+@pytest.mark.slow
 def test_the_wheel_is_one_package_that_finds_its_own_files(tmp_path):
     from hatchling.builders.wheel import WheelBuilder
 
@@ -55,3 +60,11 @@ def test_the_manual_lists_what_is_declared():
     declared = runpy.run_path(str(ROOT / "tools" / "declared.py"))
     assert declared["updated"](page) == page, "run make docs"
     assert declared["reference"]() == declared["REFERENCE"].read_text(encoding="utf-8"), "run make docs"
+
+
+@pytest.mark.parametrize("stub", sorted(ROOT.glob("lib/permlab/*/__init__.pyi")), ids=lambda stub: stub.parent.name)
+def test_a_packages_names_load_and_none_hides_one_of_its_modules(stub):
+    """`permlab.pooling.janossy` is a module, so the function of that name is offered by `permlab` alone."""
+    package = import_module(f"permlab.{stub.parent.name}")
+    for name in package.__all__:
+        assert inspect.ismodule(getattr(package, name)) == (name in {file.stem for file in stub.parent.iterdir()}), name

@@ -26,7 +26,7 @@ TOPICS = {
     "symmetry": "Sets, graphs and orders",
     "runs": "Sweeps",
     "experiments": "Experiments",
-    "_core": "Errors and files",
+    "_core": "Helpers",
 }
 OPENING = """# Reference
 

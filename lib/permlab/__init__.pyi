@@ -1,5 +1,6 @@
 from ._core.errors import PermlabError as PermlabError
 from ._core.locations import bundled as bundled
+from ._core.options import Option as Option
 from .auditing.interface import (
     assert_equivariant as assert_equivariant,
     assert_invariant as assert_invariant,

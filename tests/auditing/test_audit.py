@@ -113,6 +113,7 @@ def test_a_witness_replays_until_the_model_is_mended():
     assert finding.witness.replay(exhibit.build(mended=True)[0]) < 1e-12
 
 
+@pytest.mark.slow
 def test_the_gallery_shows_every_kind_and_each_repair_mends_its_witness():
     kinds = set()
     for exhibit in GALLERY.values():

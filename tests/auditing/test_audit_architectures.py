@@ -14,6 +14,7 @@ def each(cases):
 
 
 @each(CASES)
+@pytest.mark.sampled(every=16)
 def test_the_audit_gives_the_verdict_the_kinds_and_the_layers(case):
     report = permlab.audit(*case.build(), output=case.output)
     assert report.passed == (not case.faults), str(report)

@@ -61,6 +61,7 @@ def audited(build, output="invariant"):
 
 
 @pytest.mark.parametrize("name", HEADS)
+@pytest.mark.sampled(every=4)
 def test_each_form_of_output_passes_when_correct_and_names_the_layer_when_not(name):
     output, head = HEADS[name]
     assert audited(lambda strength: Model(head, strength), output) == [[], [("order", "position")]]

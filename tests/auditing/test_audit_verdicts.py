@@ -17,6 +17,7 @@ SMALLEST = {"unstable_sort": 17, "only_past_256_elements": 257, "first_k_neighbo
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.sampled(every=17)
 def test_the_verdict_is_right(name):
     case = CASES[name]
     model, inputs = case.build()

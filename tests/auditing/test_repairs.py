@@ -57,6 +57,7 @@ def test_a_model_with_a_row_for_each_element_is_made_equivariant(method):
 
 
 @pytest.mark.parametrize("output", ["invariant", "equivariant"])
+@pytest.mark.slow
 def test_a_canonical_order_repairs_a_pyg_model_that_reads_its_edges_in_sequence(output):
     def forward(s, graphs):
         rows = s.conv(graphs.x, graphs.edge_index)
@@ -71,6 +72,7 @@ def test_a_canonical_order_repairs_a_pyg_model_that_reads_its_edges_in_sequence(
     assert model.conv.lin_l.weight.grad.any()
 
 
+@pytest.mark.slow
 def test_averaging_a_single_pyg_graph_gives_the_mean_over_its_orders():
     graph = star(3)
     mended = repair(lambda graph: graph.x[0], graph, "janossy")

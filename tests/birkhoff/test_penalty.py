@@ -187,6 +187,7 @@ VARIANTS = [
 
 
 @pytest.mark.parametrize(("variant", "scheme"), list(zip(VARIANTS, itertools.cycle(SCHEMES))), ids=str)
+@pytest.mark.sampled(every=7)
 def test_every_variant_trains_and_ends_with_less_of_its_own_penalty(variant, scheme, monkeypatch):
     monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
     monkeypatch.setattr("permlab.training.loop.final_metrics", lambda run, data: {})
@@ -201,6 +202,7 @@ def test_every_variant_trains_and_ends_with_less_of_its_own_penalty(variant, sch
     assert with_it < 0.8 * without
 
 
+@pytest.mark.slow
 def test_noise_inflates_the_latent_and_the_norm_penalty_holds_it():
     plain, noisy, held = (norms[-1] for norms in latent_noise_toy(steps=1500).values())
     assert noisy > 3 * plain

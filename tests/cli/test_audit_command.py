@@ -109,6 +109,7 @@ def first_node():
         (first_node, "sensitivity", "Worst change, proven"),
     ],
 )
+@pytest.mark.sampled(every=4)
 def test_a_users_model_reaches_the_pages_or_is_told_why_not(monkeypatch, build, page, shown):
     monkeypatch.setattr(launcher, "own_model", OwnModel("mine.py:build", *build()))
     monkeypatch.syspath_prepend(bundled("dashboard"))

@@ -39,6 +39,7 @@ def test_train_stores_the_run_that_it_reports(command):
     assert json.loads(out)["upper"] == pytest.approx(run.key.norm().item())
 
 
+@pytest.mark.slow
 def test_strength_stores_its_sweep(command):
     _, out, _ = command("strength", "first-large", "mlp", "--strengths", "0, 0.01, 100", "-o", "steps=100")
     assert "Order carries information" in out
@@ -56,6 +57,7 @@ def test_lipschitz_says_what_kind_each_number_is(command):
     assert (report["collides"], report["universal"], report["only_by_rounding"]) == (True, True, True)
 
 
+@pytest.mark.slow
 def test_reproduce_proves_the_table_of_universal_keys_up_to_seven_points(command):
     rows = json.loads(command("reproduce", "universal-keys", "--json")[1])["rows"]
     assert [row["enough"] for row in rows] == [f"{columns}, proved" for columns in (3, 4, 4, 5, 6, 6)]

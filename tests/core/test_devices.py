@@ -52,6 +52,7 @@ def test_auto_prefers_cuda_then_mps(present, chosen, monkeypatch):
 
 
 @pytest.mark.parametrize("model", [name for name, model in MODELS.items() if model.kind != "nodes"])
+@pytest.mark.sampled(every=44)
 def test_training_and_diagnoses_agree_with_the_cpu(model, device, tmp_path):
     task = "digits" if MODELS[model].kind == "sets" else "cycles"
     settings = {"steps": 2, "batch_size": 4, "width": 4, "penalty": Birkhoff(epsilon=0.5), "latent_noise": 0.1}
@@ -79,6 +80,7 @@ def test_training_and_diagnoses_agree_with_the_cpu(model, device, tmp_path):
 
 
 @pytest.mark.parametrize(("scheme", "style"), list(zip(SCHEMES, STYLES * 2, strict=False)))
+@pytest.mark.sampled(every=10)
 def test_every_scheme_and_style_agrees_with_the_cpu(scheme, style, device):
     penalty = Birkhoff(1, 0.3, scheme=scheme, style=style)
     runs = [
@@ -100,6 +102,7 @@ def test_graphsage_agrees_with_the_cpu(aggregator, device):
     assert_close(scores(device), scores("cpu"), atol=2e-3, rtol=2e-3)
 
 
+@pytest.mark.slow
 def test_the_mathematics_agrees_with_the_cpu(device):
     def compute(device):
         sets, key = Sets(x, torch.ones(3, 7)).to(device), [[1, 0, 1], [0, 1, 1]]

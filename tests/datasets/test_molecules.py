@@ -46,6 +46,7 @@ def test_the_graph_is_that_of_rdkit_whatever_its_place_in_a_batch():
 
 
 @pytest.mark.parametrize("model", models_for("tox21"))
+@pytest.mark.sampled(every=4)
 def test_each_model_learns_where_the_chlorine_is(small_screen, model, tmp_path):
     run = train("tox21", model, steps=40, batch_size=32, width=32, learning_rate=0.02)
     assert run.metrics["test"] > 0.9

@@ -47,6 +47,7 @@ def small_ppi(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("aggregator", ["lstm", "mean"])
+@pytest.mark.sampled(every=2)
 def test_graphsage_learns_labels_that_only_the_neighbours_hold(small_ppi, aggregator):
     run = train("ppi", "graphsage", aggregator=aggregator, steps=100, width=16, learning_rate=0.03, dropout=0.0)
     assert run.metrics["test"] > 0.8 > 0.7 > run.metrics["validation_constant"]

@@ -40,6 +40,7 @@ def downloads(monkeypatch, tmp_path):
     return asked
 
 
+@pytest.mark.slow
 def test_the_tiny_budget_runs_every_entry_and_goes_on_where_data_is_absent(capsys, home, tmp_path, downloads):
     stand_ins(tmp_path / "data")
     code, out, _ = permlab_command(capsys, "reproduce", "all", "--budget", "tiny", "--workers", 1, "--json")
@@ -144,3 +145,12 @@ def test_bad_names_folders_and_files_are_refused(capsys, tmp_path, monkeypatch):
     (results_folder("quick") / "csl.json").write_text('{"format": 2}')
     with refused("has format 2"):
         load_reproduction("csl", "quick")
+
+
+def test_a_table_is_trained_on_a_worker_and_saved_and_a_second_call_trains_nothing(capsys, home):
+    words = ["reproduce", "csl", "--budget", "tiny", "--workers", 1, "--device", "cpu", "--json"]
+    code, out, _ = permlab_command(capsys, *words)
+    made = stamps(home / "sweeps" / "runs")
+    assert (code, len(made)) == (0, 3) and all(0 <= row["mean"] <= 1 for row in json.loads(out)["rows"])
+    assert permlab_command(capsys, *words)[1] == out and stamps(home / "sweeps" / "runs") == made
+    assert (home / "results" / "tiny" / "csl.html").is_file()

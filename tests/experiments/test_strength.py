@@ -44,6 +44,7 @@ def test_a_model_that_never_sees_the_order_cannot_speak_for_the_task():
     assert sweep_of("first-large", 0.5, [(0, 0.62, 0.62), (1, 0.62, 0.62)], "set-transformer").order_matters is None
 
 
+@pytest.mark.slow
 def test_the_data_says_that_order_matters_in_first_large_and_not_in_max(monkeypatch):
     monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
     sensitive = sweep_strength("first-large", "transformer", strengths=[0, 1, 64], steps=300)
@@ -54,6 +55,7 @@ def test_the_data_says_that_order_matters_in_first_large_and_not_in_max(monkeypa
     assert (invariant.chosen, invariant.order_matters) == (64, False)
 
 
+@pytest.mark.slow
 def test_the_five_cycle_models_run_and_differ(monkeypatch):
     monkeypatch.setattr("permlab.training.evaluation.FINAL_EXAMPLES", 100)
     results = [cycle_detection(variant, measure="latent", steps=3, width=8, layers=2) for variant in VARIANTS]

@@ -86,6 +86,7 @@ def test_without_qm9pack_the_message_says_what_to_install(monkeypatch):
 
 @pytest.mark.parametrize("model", SEVEN)
 @pytest.mark.parametrize("task", ["proteins", "qm9"])
+@pytest.mark.sampled(every=7)
 def test_each_pooling_learns_and_reports_three_figures(task, model, request, monkeypatch):
     monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
     monkeypatch.setattr("permlab.training.evaluation.FINAL_EXAMPLES", 300)

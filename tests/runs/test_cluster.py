@@ -46,6 +46,7 @@ def assert_same_figures(output, runs):
     assert [{name: row[name] for name in plain[0]} for row in json.loads(output)["runs"]] == plain
 
 
+@pytest.mark.slow
 def test_a_local_instance_stays_on_loopback_and_survives_the_death_of_its_worker(environment, home):
     words = ["-t", "max", "-m", "mlp", "-o", "steps=6", "--seeds", 8, "--ray", "--workers", 1]
     with sweep(environment, *words) as command:
@@ -68,6 +69,7 @@ def test_a_local_instance_stays_on_loopback_and_survives_the_death_of_its_worker
     assert_same_figures(output, sweep_grid("max", "mlp", seeds=8, options={"steps": 6}))
 
 
+@pytest.mark.slow
 def test_a_cluster_is_sent_the_data_and_sends_back_the_runs(environment, home, tmp_path, monkeypatch):
     stand_in_proteins(tmp_path / "data")
     monkeypatch.setenv("PERMLAB_DATA", str(tmp_path / "data"))

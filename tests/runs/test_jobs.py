@@ -1,6 +1,7 @@
 import shutil
 
 import psutil
+import pytest
 
 from permlab import load_run, train
 from permlab.runs import jobs
@@ -19,6 +20,7 @@ def reaches(folder, state=None, steps=None):
     return wait_until(check)
 
 
+@pytest.mark.slow
 def test_a_job_steps_pauses_and_ends_as_the_same_run_in_one_process_would():
     folder = jobs.start(Settings.of("max", "mlp", steps=40, width=4), "cpu", "step")
     assert reaches(folder, "paused", 1).steps == 1
@@ -30,6 +32,7 @@ def test_a_job_steps_pauses_and_ends_as_the_same_run_in_one_process_would():
     assert all(abs(value - expected[name]) < 1e-3 for name, value in load_run(folder).metrics.items())
 
 
+@pytest.mark.slow
 def test_jobs_wait_their_turn_and_a_killed_one_is_failed_with_its_checkpoint_intact():
     first, second, third = (jobs.start(LONG, "cpu") for _ in range(3))
     reaches(first, "running", 1)
@@ -49,6 +52,7 @@ def test_jobs_wait_their_turn_and_a_killed_one_is_failed_with_its_checkpoint_int
     assert "test" in load_run(second).metrics
 
 
+@pytest.mark.slow
 def test_deleting_a_live_run_ends_it():
     folder = jobs.start(LONG, "cpu", "step")
     reaches(folder, "paused", 1)
@@ -58,6 +62,7 @@ def test_deleting_a_live_run_ends_it():
     assert not folder.exists()
 
 
+@pytest.mark.slow
 def test_an_error_in_training_reaches_the_reader():
     folder = jobs.start(Settings.of("max", "mlp", steps=50, learning_rate=1e30), "cpu")
     assert "lower the learning_rate" in reaches(folder, "failed").message

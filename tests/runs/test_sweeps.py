@@ -91,6 +91,7 @@ def workers_of(command):
     return found
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_the_workers_and_says_how_to_go_on(home):
     words = [
         "sweep",
@@ -120,6 +121,7 @@ def test_ctrl_c_ends_the_workers_and_says_how_to_go_on(home):
     assert not worker.is_running() and len(stamps(home / "sweeps" / "runs")) == 1
 
 
+@pytest.mark.slow
 def test_killing_a_worker_and_then_the_command_loses_no_finished_run(home, tmp_path, capsys):
     words = ["sweep", "-t", "max", "-m", "mlp", "-o", "steps=6", "-o", "width=8", "--seeds", 8, "--workers", 1]
     store = home / "sweeps" / "runs"

@@ -54,6 +54,7 @@ def test_a_trained_latent_layer_is_searched_and_left_untouched():
     assert found.ratio < 0.01  # a sum of ReLU features is flat along (+t, −t) near a repeated point
 
 
+@pytest.mark.slow
 def test_a_reduction_to_2nd_numbers_stays_bi_lipschitz_and_one_to_fewer_than_nd_does_not():
     reduced, x = random_reduction(fan(8), 3), randn(3, 2)
     assert np.allclose(reduced(x.flip(0)), reduced.matrix.numpy() @ brute_embedding(x, fan(8)).flatten())

@@ -32,6 +32,7 @@ def test_each_choice_of_matchings_is_listed_once_unless_it_makes_two_points_equa
     assert set(counts) == {0, 1}
 
 
+@pytest.mark.slow
 def test_enumerated_pairs_agree_in_five_columns_and_not_in_the_others():
     key = torch.logspace(0, -2, 3).double()[:, None] * randn(3, 8)
     chosen = solvable_columns(key)[0]
@@ -49,6 +50,7 @@ def test_columns_that_cannot_fix_a_pair_are_never_chosen():
     assert solvable_columns(randn(3, 5)) == solvable_columns(randn(3, 2) @ randn(2, 9)) == []
 
 
+@pytest.mark.slow
 def test_the_default_search_finds_the_needle_of_a_key_with_few_columns():
     key, steps = random_key(3, 8), []
     result = lipschitz(key, 5, progress=steps.append)

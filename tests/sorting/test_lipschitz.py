@@ -42,6 +42,7 @@ KINDS = ["plain", "skewed", "zero column", "parallel columns", "low rank"]
 
 
 @pytest.mark.parametrize(("key", "n", "upper", "best", "proven"), KNOWN)
+@pytest.mark.sampled(every=5)
 def test_the_known_constants(key, n, upper, best, proven):
     result = lipschitz(key, n)
     assert result.upper == pytest.approx(upper, abs=1e-4)
@@ -90,6 +91,7 @@ def test_the_search_collides_exactly_where_the_key_is_not_universal(n, d, column
 
 
 @pytest.mark.parametrize(("kind", "n", "d", "columns"), [("skewed", 4, 2, 6), ("parallel columns", 3, 3, 8)])
+@pytest.mark.slow
 def test_a_much_longer_search_does_no_better(kind, n, d, columns):
     key = awkward_key(kind, d, columns)
     assert lipschitz(key, n).lower_witnessed <= 1.01 * lipschitz(key, n, starts=1024, steps=150, seed=1).lower_witnessed
@@ -129,6 +131,7 @@ def test_full_spark():
     assert not full_spark([[1, 0, 0, 1], [0, 1, 0, 1], [0, 0, 1, 0]])  # no two are parallel, but three lie in a plane
 
 
+@pytest.mark.slow
 def test_the_designer_beats_its_start_and_the_fan_that_collides():
     design = design_key(4, 2, 4, rounds=4)
     assert lipschitz(fan(4), 4).collides

@@ -69,6 +69,7 @@ def test_brute_force_agrees_on_small_keys(n, d, columns):
     assert True in verdicts or (n, d) == (3, 3)
 
 
+@pytest.mark.slow
 def test_brute_force_agrees_where_the_search_and_no_theorem_gives_the_answer():
     key = np.array(PLANE[:4]).T
     assert brute_universal(key, 4) is universality(key, 4).universal is True

@@ -15,6 +15,7 @@ from permlab.training.settings import Settings, default_options
 from support import PAIRS, refused, require_data
 
 
+@pytest.mark.slow
 def test_a_transformer_learns_the_order_and_the_penalty_takes_it_away():
     sets = torch.randint(99, (1000, 10))
     plain, penalised = (train("max", "transformer", penalty=penalty) for penalty in (None, Birkhoff()))
@@ -33,6 +34,7 @@ def test_a_transformer_learns_the_order_and_the_penalty_takes_it_away():
 
 
 @pytest.mark.parametrize("model", ["deepsets", "sort"])
+@pytest.mark.slow
 def test_invariant_models_read_held_out_digits(model):
     run = train("digits", model)
     data = run.settings.load_data()
@@ -48,6 +50,7 @@ def as_networkx(data, row, labels=None):
     return nx.relabel_nodes(graph, dict(enumerate(torch.randperm(len(graph)).tolist()))) if labels else graph
 
 
+@pytest.mark.slow
 def test_ordering_classifies_proteins_whatever_their_labelling_and_identity_does_not(proteins, monkeypatch):
     monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
     runs = [train("proteins", "ordering", seed=seed) for seed in range(3)]
@@ -61,6 +64,7 @@ def test_ordering_classifies_proteins_whatever_their_labelling_and_identity_does
     assert not torch.equal(control.predict(given), control.predict(relabelled))
 
 
+@pytest.mark.slow
 def test_rp_gin_classifies_freshly_relabelled_csl_graphs_and_gin_cannot(monkeypatch):
     monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
     graphs = [nx.relabel_nodes(csl_graph(41, skip), dict(enumerate(torch.randperm(41).tolist()))) for skip in SKIPS * 3]
@@ -91,6 +95,7 @@ def test_the_arithmetic_tasks_ask_what_they_say_and_accuracy_rounds(task, oracle
 
 
 @pytest.mark.parametrize(("task", "model"), PAIRS)
+@pytest.mark.sampled(every=5)
 def test_every_pair_learns_a_batch_by_heart(task, model):
     require_data(task)
     options = {"steps": 8, "width": 8, "learning_rate": 3e-3, "jitter": 0.0, "pi_sgd": False}

@@ -95,6 +95,7 @@ def test_graphs_without_features_are_learned_and_read_as_networkx_gives_them():
 
 
 @pytest.mark.parametrize("graphs", [False, True])
+@pytest.mark.slow
 def test_every_model_trains_on_five_examples(graphs):
     frame = pd.read_csv(NETWORKS).query("graph <= 5") if graphs else table([0.5, 0.5, 0.5, 0.5, 2.5])[1:]
     task = as_task(read_data(frame, problem="classification" if graphs else "regression"))
@@ -128,6 +129,7 @@ def test_the_split_is_a_partition_that_keeps_the_shares_of_the_classes():
     assert set(task.load(1).test.tolist()) != set(data.test.tolist())
 
 
+@pytest.mark.slow
 def test_a_background_job_needs_no_file_and_gives_the_same_run():
     settings = Settings.of(table([0.5 * k for k in range(12)]), "deepsets", steps=3)
     folder = jobs.start(settings, "cpu")
@@ -163,6 +165,7 @@ def test_a_gain_from_sorted_data_is_no_sign_that_order_matters():
 
 
 @pytest.mark.parametrize("matters", [True, False])
+@pytest.mark.sampled(every=2)
 def test_inspect_says_that_order_matters_for_the_first_sign_and_not_for_a_sum_that_arrives_sorted(tmp_path, matters):
     x = np.random.default_rng(0).normal(size=(400, 4))
     np.savez(tmp_path / "a.npz", x=x if matters else np.sort(x), y=(x[:, 0] if matters else x.sum(1)) > 0)

@@ -1,9 +1,4 @@
-"""Options of `train`. Each is declared on the parameter that receives it:
-
-    def __init__(self, shape: Shape, width: Annotated[int, Option("The width of the hidden layers.", 1, 1000)]): ...
-
-The type says how a value is checked. The dashboard's menus and the manual's table follow from the declaration.
-"""
+"""Options of `train`. The checks, the dashboard's menus and the manual's table follow from their declarations."""
 
 import inspect
 import math
@@ -18,6 +13,17 @@ from permlab._core.errors import PermlabError, number, one_of, whole_number
 
 @dataclass(frozen=True)
 class Option:
+    """Declares a parameter of a task or a model as an option of `train`, with its meaning and its limits.
+
+    The parameter's type may be int, float, bool, or a `Literal` of words. `least` is for an int, and `most` for an int
+    or a float. A float is never negative.
+
+    >>> from typing import Annotated
+    >>> def network(shape, width: Annotated[int, Option("The width of the hidden layers.", 1, 1000)]): ...
+    >>> declared_option(network, "width").check("width", 64)
+    64
+    """
+
     meaning: str
     least: int = 0
     most: float = math.inf

@@ -27,6 +27,9 @@ class GCN(nn.Module):
     r"""$H \mapsto \hat A H W + b$ three times, with ReLU between (Kipf and Welling, ICLR 2017). Equivariant.
 
     $\hat A$ is A + I, scaled on both sides by the inverse square root of its degrees.
+
+    PyG's `GCNConv` gives the same result, and a test checks that. It takes a list of edges, while a soft permutation
+    needs a dense adjacency matrix. PyG's dense layer overwrites the diagonal, which a soft permutation fills.
     """
 
     def __init__(self, features: int, width: int) -> None:

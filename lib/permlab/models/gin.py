@@ -16,7 +16,11 @@ Eps = Annotated[float, Option("What batch norm adds to each variance.", positive
 
 
 class GINLayer(nn.Module):
-    r"""$h_i \mapsto \mathrm{MLP}((1 + \epsilon) h_i + \sum_j A_{ij} h_j)$, then batch norm and ReLU. Equivariant."""
+    r"""$h_i \mapsto \mathrm{MLP}((1 + \epsilon) h_i + \sum_j A_{ij} h_j)$, then batch norm and ReLU. Equivariant.
+
+    Before the norm this is PyG's `GINConv`, and a test checks that. It is written here because a soft permutation
+    needs a dense adjacency matrix, and because padding must stay out of the norm's statistics.
+    """
 
     def __init__(self, features: int, width: int, eps: float = 1e-5) -> None:
         super().__init__()

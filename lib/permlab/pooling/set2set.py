@@ -7,7 +7,13 @@ from permlab.symmetry.batches import zero_padding
 
 
 class Set2SetPooling(nn.Module):
-    """An LSTM asks the set `steps` questions by attention, from `(batch, n, d)` to `(batch, 2d)`. Invariant."""
+    r"""An LSTM attends to the set `steps` times, from `(batch, n, d)` to `(batch, 2d)`. Invariant.
+
+    $$q_t = \mathrm{LSTM}([q_{t-1}, r_{t-1}]), \quad a_t = \mathrm{softmax}(X q_t), \quad r_t = X^\top a_t$$
+
+    The result is the last $[q_t, r_t]$. PyG's `Set2Set` gives the same, and a test checks that. It is written here to
+    take padded sets with a mask, and because cuDNN's LSTM has no second derivative, which the penalty needs.
+    """
 
     def __init__(self, width: int, steps: int = 3) -> None:
         super().__init__()
@@ -17,13 +23,14 @@ class Set2SetPooling(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         x = zero_padding(x, mask)
-        query = memory = answer = torch.zeros_like(x[..., 0, :])
+        query = cell = read = torch.zeros_like(x[..., 0, :])
         for _ in range(self.steps):
-            write, keep, new, show = (self.gates(torch.cat([query, answer], -1)) + self.recurrence(query)).chunk(4, -1)
-            memory = keep.sigmoid() * memory + write.sigmoid() * new.tanh()
-            query = show.sigmoid() * memory.tanh()
+            gates = self.gates(torch.cat([query, read], -1)) + self.recurrence(query)
+            input_gate, forget_gate, candidate, output_gate = gates.chunk(4, -1)
+            cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+            query = output_gate.sigmoid() * cell.tanh()
             logits = (x * query[..., None, :]).sum(-1)
             if mask is not None:
                 logits = logits.masked_fill(~mask, torch.finfo(logits.dtype).min)
-            answer = (logits.softmax(-1)[..., None] * x).sum(-2)
-        return torch.cat([query, answer], -1)
+            read = (logits.softmax(-1)[..., None] * x).sum(-2)
+        return torch.cat([query, read], -1)

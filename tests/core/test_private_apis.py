@@ -1,0 +1,79 @@
+"""One test for each private API in _core/private_apis.py. If one fails, that library has changed: mend that file."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+from torch.overrides import TorchFunctionMode
+from torch.utils.flop_counter import FlopCounterMode
+from torch_geometric.data import Batch, Data
+
+from permlab._core import private_apis
+
+
+def test_torch_derives_every_batch_norm_from_one_class():
+    assert all(private_apis.is_batch_norm(kind(2)) for kind in (nn.BatchNorm1d, nn.BatchNorm3d, nn.SyncBatchNorm))
+    assert not any(private_apis.is_batch_norm(kind(2)) for kind in (nn.LayerNorm, nn.InstanceNorm1d))
+
+
+def test_a_view_names_its_base():
+    tensor = torch.ones(4)
+    assert private_apis.base_of(tensor[1:]) is tensor
+    assert private_apis.base_of(tensor[1:].clone()) is None
+
+
+def test_torch_says_when_a_transform_or_a_dispatch_mode_is_active():
+    seen = [private_apis.operations_are_intercepted()]
+    torch.vmap(lambda x: seen.append(private_apis.operations_are_intercepted()) or x)(torch.ones(2))
+    with FlopCounterMode(display=False):
+        seen.append(private_apis.operations_are_intercepted())
+    assert seen == [False, True, True]
+
+
+def test_function_modes_can_be_switched_off():
+    seen = []
+
+    class Recorder(TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            seen.append(func)
+            return func(*args, **kwargs or {})
+
+    with Recorder():
+        torch.ones(1)
+        with private_apis.without_function_modes():
+            torch.zeros(1)
+    assert seen == [torch.ones]
+
+
+@pytest.mark.slow
+def test_torch_loads_its_compiler_when_a_function_is_compiled_and_not_before():
+    code = """
+import torch
+from permlab._core.private_apis import compiler_is_loaded
+before = compiler_is_loaded()
+torch.compile(lambda x: x, backend="eager")
+print(before, compiler_is_loaded())
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "True"]
+
+
+def test_pyg_marks_a_batch_that_it_can_take_apart():
+    graph = Data(torch.ones(2, 1))
+    assert private_apis.remembers_its_graphs(Batch.from_data_list([graph, graph]))
+    assert not private_apis.remembers_its_graphs(Batch(x=torch.ones(2, 1), batch=torch.zeros(2).long()))
+
+
+def test_ray_still_starts_its_api_server_and_picks_its_address_where_they_are_patched():
+    """This starts no Ray. tests/runs/test_cluster.py checks the connections of a real instance."""
+    pytest.importorskip("ray")
+    from ray._private import node, services
+
+    assert "self.start_api_server(" in inspect.getsource(node.Node.start_head_processes)
+    assert "ray_constants.ENABLE_RAY_CLUSTER" in inspect.getsource(services)
+    original = node.Node.start_api_server
+    with private_apis.ray_without_outside_contact():
+        assert node.Node.start_api_server is not original
+    assert node.Node.start_api_server is original
