@@ -10,7 +10,8 @@ from permlab.auditing.explain.witness import Witness
 from permlab.auditing.inputs.examples import Example, Examples, positions
 from permlab.auditing.report import Finding
 from permlab.figures.examples import graph_layout
-from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, coordinates, figure, literal, plain
+from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, coordinates, figure, literal, panel_title
+from permlab.figures.traces import scatter
 
 MAX_ROWS, MAX_FEATURES, MAX_NODES, MAX_ENTRIES, MAX_LAYERS = 12, 8, 24, 8, 16
 _PANELS = {"": (0.0, 0.28), "2": (0.38, 0.66), "3": (0.76, 1.0)}
@@ -24,11 +25,8 @@ def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
     for axis, domain in _PANELS.items():
         layout[f"xaxis{axis}"] = {"domain": domain, "anchor": f"y{axis}", "fixedrange": True, "showgrid": False}
         layout[f"yaxis{axis}"] = {"anchor": f"x{axis}", "fixedrange": True}
-    centred = {"xref": "paper", "yref": "paper", "y": 1, "xanchor": "center", "yanchor": "bottom", "showarrow": False}
-    notes = [
-        centred | {"x": sum(domain) / 2, "text": f"<b>{title}</b>", "yshift": 6}
-        for title, domain in zip((*titles, "Output"), _PANELS.values(), strict=True)
-    ]
+    panels = zip((*titles, "Output"), _PANELS.values(), strict=True)
+    notes = [panel_title(f"<b>{title}</b>", domain, yshift=6) for title, domain in panels]
 
     traces, (first, _) = [], witness.examples
     drawn = trial.change in ("order", "edge-order") and first.is_graph and first.width <= MAX_NODES
@@ -98,9 +96,8 @@ def _graph(witness: Witness, example: Example, axis: str) -> tuple[dict[str, Any
             middle = {"x": (2 * ax + x) / 3, "y": (2 * ay + y) / 3, "showarrow": False, "bgcolor": "white"}
             arrows.append(on | middle | {"text": f"edge {index}", "font": {"color": colour}})
     colours = [ORANGE if node in swapped and not by_edges else BLUE for node in range(example.width)]
-    nodes = {"type": "scatter", "mode": "markers+text", "text": list(range(example.width)), "hoverinfo": "skip"}
-    style = {"textfont": {"color": "white"}, "marker": {"size": 24, "color": colours}, "showlegend": False}
-    return nodes | style | coordinates(places), arrows
+    nodes = scatter("markers+text", text=list(range(example.width)), textfont_color="white", hoverinfo="skip")
+    return nodes | {"marker": {"size": 24, "color": colours}, "showlegend": False} | coordinates(places), arrows
 
 
 def _outputs(witness: Witness, titles: tuple[str, str]) -> list[dict[str, Any]]:
@@ -109,8 +106,8 @@ def _outputs(witness: Witness, titles: tuple[str, str]) -> list[dict[str, Any]]:
     change = (second[: len(first)] - first[: len(second)]).abs().nan_to_num(0)
     entries = change.topk(min(len(change), MAX_ENTRIES if witness.size > 0.02 else 1)).indices.sort().values
     return [
-        {"type": "scatter", "mode": "markers", "name": title.lower(), "xaxis": "x3", "yaxis": "y3"}
-        | {"x": plain(entries), "y": values[entries], "marker": {"size": 12, "color": colour, "symbol": symbol}}
+        scatter("markers", name=title.lower(), x=entries, y=values[entries], xaxis="x3", yaxis="y3")
+        | {"marker": {"size": 12, "color": colour, "symbol": symbol}}
         for title, values, colour, symbol in zip(titles, (first, second), (BLUE, ORANGE), ("circle", "x"), strict=True)
     ]
 
@@ -121,11 +118,8 @@ def deviation_figure(finding: Finding) -> go.Figure:
     faulty = [deviation > min(1e-6, rows[-1][1] / 1000) for _, deviation in rows]
     start = max(0, min(faulty.index(True) - MAX_LAYERS // 3, len(rows) - MAX_LAYERS))
     shown = sorted({*range(start, min(start + MAX_LAYERS, len(rows))), len(rows) - 1})
-    labels = [literal(rows[row][0]) for row in shown]
-    labels = [
-        f"<b>{label}</b>" if finding.where.startswith(f"{rows[row][0]} (") else label
-        for row, label in zip(shown, labels, strict=True)
-    ]
+    names = [rows[row][0] for row in shown]
+    labels = [f"<b>{literal(name)}</b>" if finding.where.startswith(f"{name} (") else literal(name) for name in names]
     values = [rows[row][1] for row in shown]
     bars = {
         "type": "bar",

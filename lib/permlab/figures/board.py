@@ -8,7 +8,8 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab.figures.theme import BLUE, GREEN, GREY, INK, ORANGE, coordinates, figure, segments
+from permlab.figures.theme import BLUE, GREEN, INK, ORANGE, coordinates, figure
+from permlab.figures.traces import links, scatter
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.ratios import pair_distances
 from permlab.sorting.search.worst_pair import SearchStep
@@ -23,9 +24,9 @@ def columns_figure(pair: Tensor, key: Tensor, height: int = 380) -> go.Figure:
     x, y = (sort_embedding(points, key).T.flatten() for points in pair)
     column = torch.arange(1, key.shape[1] + 1).repeat_interleave(pair.shape[1])
     left, right = torch.stack([column - 0.2, x], 1), torch.stack([column + 0.2, y], 1)
-    dots = {"type": "scatter", "mode": "markers", "hovertemplate": "%{y:.3f}<extra></extra>"}
+    dots = scatter("markers", hovertemplate="%{y:.3f}<extra></extra>")
     traces = [
-        {"type": "scatter", "mode": "lines", "line": {"color": GREY}, "hoverinfo": "skip"} | segments(left, right),
+        links(left, right),
         dots | coordinates(left) | {"name": "X", "marker": {"size": 13, "color": BLUE}},
         dots | coordinates(right) | {"name": "Y", "marker": {"size": 11, "color": ORANGE, "symbol": "diamond"}},
     ]

@@ -6,11 +6,9 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from permlab.figures.theme import PALETTE, figure, literal, logarithmic
+from permlab.figures.theme import FLOOR, PALETTE, figure, literal, logarithmic
+from permlab.figures.traces import Trace, curve
 from permlab.training.run import Run
-
-FLOOR = 1e-14
-"""Zero has no place on a logarithmic axis, so smaller values are drawn here."""
 
 
 def curve_figure(runs: Mapping[str, Run], column: str, title: str, height: int = 340) -> go.Figure:
@@ -20,7 +18,7 @@ def curve_figure(runs: Mapping[str, Run], column: str, title: str, height: int =
         for (name, run), colour in zip(runs.items(), cycle(PALETTE), strict=False)
         if run.history and column in run.history[0]
     ]
-    return figure(traces, height, title=title, showlegend=False, **_axes(runs, logarithmic(traces)))
+    return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(runs), yaxis=logarithmic(traces))
 
 
 def metric_figure(runs: Mapping[str, Run], height: int = 340) -> go.Figure:
@@ -32,25 +30,15 @@ def metric_figure(runs: Mapping[str, Run], height: int = 340) -> go.Figure:
     metric = next(iter(runs.values())).task.metric
     title = f"{metric.name.capitalize()}: given order (solid) and shuffled (dotted)"
     yaxis = {"range": [0, 1.02]} if metric.higher_is_better else logarithmic(traces)
-    return figure(traces, height, title=title, showlegend=False, **_axes(runs, yaxis))
+    return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(runs), yaxis=yaxis)
 
 
-def _curve(run: Run, column: str, name: str, colour: str, dash: str = "solid") -> dict[str, Any]:
-    return {
-        "type": "scatter",
-        "name": name,
-        "x": [row["step"] for row in run.history],
-        "y": [max(row[column], FLOOR) for row in run.history],
-        "mode": "lines" if len(run.history) > 5 else "lines+markers",
-        "line": {"color": colour, "dash": dash, "width": 2.5},
-        "hovertemplate": "step %{x}: %{y:.4g}<br>%{fullData.name}<extra></extra>",
-    }
+def _curve(run: Run, column: str, name: str, colour: str, dash: str = "solid") -> Trace:
+    steps, values = [row["step"] for row in run.history], [max(row[column], FLOOR) for row in run.history]
+    trace = curve(name, steps, values, "lines" if len(steps) > 5 else "lines+markers", color=colour, dash=dash)
+    return trace | {"hovertemplate": "step %{x}: %{y:.4g}<br>%{fullData.name}<extra></extra>"}
 
 
-def _axes(runs: Mapping[str, Run], yaxis: dict[str, Any]) -> dict[str, Any]:
+def _step_axis(runs: Mapping[str, Run]) -> dict[str, Any]:
     # The axis spans the whole run from the start, so that a live curve is seen to grow.
-    last = max(run.settings.options["steps"] for run in runs.values())
-    return {
-        "xaxis": {"title": "step", "range": [0, last]},
-        "yaxis": yaxis,
-    }
+    return {"title": "step", "range": [0, max(run.settings.options["steps"] for run in runs.values())]}

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import networkx as nx
 import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab.figures.theme import BLUE, GREY, SEQUENTIAL, bare_axes, coordinates, figure, plain, segments
+from permlab.figures.theme import GREY, SEQUENTIAL, bare_axes, figure, plain, segments
+from permlab.figures.traces import numbered, scatter
 from permlab.symmetry.batches import Batch, Graphs
 
 
@@ -18,7 +20,7 @@ def example_figure(example: Batch, title: str = "", height: int = 300) -> go.Fig
         joined = example.adj[0].reshape(example.n, example.n, -1)[..., 0]
         places = graph_layout(joined)
         starts, ends = places[joined.triu().nonzero().T]
-        edges = {"type": "scatter", "mode": "lines", "line": {"color": GREY}, **segments(starts, ends)}
+        edges = scatter("lines", line_color=GREY, **segments(starts, ends))
         hidden = {"visible": False}  # a graph has no true shape, so it may fill the width
         return figure([edges, numbered(places)], height + 80, title=title, showlegend=False, xaxis=hidden, yaxis=hidden)
     if x.shape[1] > 1:
@@ -32,21 +34,6 @@ def example_figure(example: Batch, title: str = "", height: int = 300) -> go.Fig
 
 def graph_layout(adjacency: Tensor) -> Tensor:
     """`(n, 2)` places for a graph's nodes, with its longest extent from left to right."""
-    import networkx as nx
-
     places = nx.kamada_kawai_layout(nx.from_numpy_array(plain(adjacency)), weight=None)
     points = torch.tensor([places[node].tolist() for node in range(len(adjacency))])
     return points @ torch.linalg.svd(points - points.mean(0)).Vh.T
-
-
-def numbered(points: Tensor) -> dict[str, Any]:
-    """A trace of discs, each with its position in the input."""
-    return {
-        "type": "scatter",
-        "mode": "markers+text",
-        "text": [str(position + 1) for position in range(len(points))],
-        "textfont": {"color": "white", "size": 11},
-        "marker": {"size": 21, "color": BLUE},
-        "hoverinfo": "skip",
-        **coordinates(points),
-    }

@@ -5,18 +5,21 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
+import networkx as nx
 import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
 from permlab.experiments.graph_pair import Embeddings
 from permlab.figures.examples import graph_layout
-from permlab.figures.theme import BLUE, GREY, INK, ORANGE, PALETTE, bare_axes, coordinates, figure, literal, segments
+from permlab.figures.orbit import answers_figure
+from permlab.figures.theme import BLUE, INK, ORANGE, PALETTE, bare_axes, coordinates, figure, literal
+from permlab.figures.traces import links, scatter
 from permlab.symmetry.refinement import Refinement
 
 
 def refinement_figure(
-    graph: Any,
+    graph: nx.Graph,
     result: Refinement,
     side: int,
     round_: int,
@@ -33,8 +36,6 @@ def refinement_figure(
 
 def graph_figure(graph: Any, numbers: Sequence[int], marker: Mapping[str, Any], title: str, height: int) -> go.Figure:
     """A networkx graph with a number in each node. A regular or disconnected graph is drawn on a circle."""
-    import networkx as nx
-
     adjacency = torch.from_numpy(nx.to_numpy_array(graph, weight=None))
     if nx.is_connected(graph) and not nx.is_regular(graph):
         places = graph_layout(adjacency)
@@ -43,18 +44,16 @@ def graph_figure(graph: Any, numbers: Sequence[int], marker: Mapping[str, Any], 
         parts = [sorted(listed[node] for node in part) for part in nx.connected_components(graph)]
         angles = 2 * math.pi * torch.tensor([i for part in parts for i in part]).argsort() / len(graph)
         places = torch.stack([angles.sin(), angles.cos()], 1)
-    edges = {"type": "scatter", "mode": "lines", "line": {"color": GREY, "width": 1.2}, "hoverinfo": "skip"}
-    nodes = {
-        "type": "scatter",
-        "name": "nodes",
-        "mode": "markers+text",
-        "text": list(map(str, numbers)),
-        "textfont": {"color": "white", "size": 14 if len(graph) <= 24 else 11},
-        "hovertext": [f"node {literal(str(node))}" for node in graph],
-        "hoverinfo": "text",
-        "marker": {"size": 30 if len(graph) <= 24 else 19, "opacity": 1, **marker},
-    }
-    traces = [edges | segments(*places[adjacency.triu().nonzero().T]), nodes | coordinates(places)]
+    nodes = scatter(
+        "markers+text",
+        name="nodes",
+        text=list(map(str, numbers)),
+        textfont={"color": "white", "size": 14 if len(graph) <= 24 else 11},
+        hovertext=[f"node {literal(str(node))}" for node in graph],
+        hoverinfo="text",
+        marker={"size": 30 if len(graph) <= 24 else 19, "opacity": 1, **marker},
+    )
+    traces = [links(*places[adjacency.triu().nonzero().T], width=1.2), nodes | coordinates(places)]
     return figure(traces, height, title=literal(title), showlegend=False, **bare_axes())
 
 
@@ -63,12 +62,7 @@ def counts_figure(result: Refinement, round_: int, names: Sequence[str], height:
     counts = result.counts(round_)
     colours = sorted({colour for count in counts for colour in count})
     traces = [
-        {
-            "type": "bar",
-            "name": literal(name),
-            "x": [colour + 1 for colour in colours],
-            "y": [count[c] for c in colours],
-        }
+        {"type": "bar", "name": literal(name), "x": [c + 1 for c in colours], "y": [count[c] for c in colours]}
         | {"marker": {"color": [_paint(colour) for colour in colours], "pattern": {"shape": shape, "solidity": 0.6}}}
         for count, name, shape in zip(counts, names, cycle(["", "/"]), strict=False)
     ]
@@ -80,14 +74,10 @@ def counts_figure(result: Refinement, round_: int, names: Sequence[str], height:
 
 def embedding_figure(view: Embeddings, names: Sequence[str], title: str, height: int = 360) -> go.Figure:
     """Each dot is one relabelling of one graph. The model answers with the side of the dashed line."""
+    markers = {"color": BLUE, "size": 9, "opacity": 0.7}, {"color": ORANGE, "size": 14, "symbol": "diamond-open"}
     traces = [
-        {"type": "scatter", "mode": "markers", "name": literal(name), **coordinates(points), "marker": marker}
-        for name, points, marker in zip(
-            names,
-            view.points,
-            ({"color": BLUE, "size": 9, "opacity": 0.7}, {"color": ORANGE, "size": 14, "symbol": "diamond-open"}),
-            strict=True,
-        )
+        scatter("markers", name=literal(name), marker=marker, **coordinates(points))
+        for name, points, marker in zip(names, view.points, markers, strict=True)
     ]
     wide, tall = (1.15 * max(1.0, float(reach)) for reach in view.points.abs().amax((0, 1)))
     xaxis = {"title": "embedding along the readout, in logits", "range": [-wide, wide]}
@@ -98,19 +88,11 @@ def embedding_figure(view: Embeddings, names: Sequence[str], title: str, height:
 def relabelling_figure(answers: Mapping[str, Tensor], truth: int, quantity: str, height: int = 360) -> go.Figure:
     """Each model's probability as one graph is relabelled again and again, beginning with the given labels."""
     traces = [
-        {"type": "scatter", "name": name, "y": values, "mode": "lines+markers", "line": {"color": colour}}
-        | {"marker": {"size": 10}}
+        scatter("lines+markers", name=name, y=values, line_color=colour, marker_size=10)
         for (name, values), colour in zip(answers.items(), PALETTE[2:], strict=False)
     ]
-    last = max(8, *(len(values) - 1 for values in answers.values()))
-    right = {"type": "scatter", "name": "true answer", "x": [-1, last + 1], "y": [truth] * 2, "mode": "lines"}
-    return figure(
-        [right | {"line": {"color": GREY, "dash": "dash"}}, *traces],
-        height,
-        title="The answers, relabelling by relabelling",
-        xaxis={"title": "relabelling", "range": [-0.4, last + 0.4]},
-        yaxis={"title": literal(quantity), "range": [-0.05, 1.05]},
-    )
+    yaxis = {"title": literal(quantity), "range": [-0.05, 1.05]}
+    return answers_figure(traces, truth, "relabelling", 8, height, yaxis)
 
 
 def _paint(colour: int) -> str:

@@ -7,7 +7,8 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab.figures.theme import BLUE, FAINT, GREEN, GREY, INK, ORANGE, SKY, coordinates, figure, logarithmic, segments
+from permlab.figures.theme import BLUE, FAINT, GREEN, INK, ORANGE, SKY, coordinates, figure, logarithmic
+from permlab.figures.traces import Trace, curve, links, scatter
 from permlab.sorting.lipschitz import Lipschitz
 from permlab.sorting.ratios import SampledRatios
 from permlab.symmetry.distance import align
@@ -17,36 +18,26 @@ def distances_figure(sampled: SampledRatios, result: Lipschitz, height: int = 46
     """Output distance against orbit distance. Every pair lies between the lines of the two constants."""
     far = 1.05 * float(sampled.orbit_distances.max())
 
-    def ray(slope: float, name: str, colour: str, dash: str) -> dict[str, Any]:
-        line = {"color": colour, "dash": dash, "width": 2.5}
-        return {"type": "scatter", "mode": "lines", "x": [0, far], "y": [0, far * slope], "name": name, "line": line}
+    def ray(slope: float, name: str, colour: str, dash: str) -> Trace:
+        return curve(name, [0, far], [0, far * slope], "lines", color=colour, dash=dash)
 
-    cloud = {
-        "type": "scattergl",
-        "mode": "markers",
-        **coordinates(torch.stack([sampled.orbit_distances, sampled.output_distances], 1)),
-        "marker": {"size": 4, "color": SKY, "opacity": 0.4},
-        "name": f"{len(sampled.ratios):,} random pairs",
-        "hoverinfo": "skip",
-    }
+    pairs = coordinates(torch.stack([sampled.orbit_distances, sampled.output_distances], 1))
+    cloud = scatter("markers", type="scattergl", name=f"{len(sampled.ratios):,} random pairs", hoverinfo="skip")
     # A pair keeps its ratio when it is scaled, so the witness is drawn among the random pairs.
     middle = float(sampled.orbit_distances.median())
-    star: dict[str, Any] = {"type": "scatter", "mode": "markers", "x": [middle], "y": [middle * result.lower_witnessed]}
-    star |= {"marker": {"symbol": "star", "size": 19, "color": ORANGE}, "name": "worst pair found", "cliponaxis": False}
+    star = scatter("markers", name="worst pair found", x=[middle], y=[middle * result.lower_witnessed])
     traces = [
-        cloud,
+        cloud | pairs | {"marker": {"size": 4, "color": SKY, "opacity": 0.4}},
         ray(result.upper, "σ₁", INK, "solid"),
         ray(sampled.least, "least sampled ratio", BLUE, "dot"),
         ray(result.lower_proven, "proven lower bound", GREEN, "dash"),
         ray(result.lower_witnessed, "witnessed ratio", ORANGE, "solid") | {"showlegend": False},
-        star,
+        star | {"marker": {"symbol": "star", "size": 19, "color": ORANGE}, "cliponaxis": False},
     ]
     top = far * (result.upper or 1)
-    axes = {
-        "xaxis": {"title": "orbit distance d(X, Y)", "range": [0, far]},
-        "yaxis": {"title": "output distance ‖β(X) − β(Y)‖", "range": [-0.03 * top, top]},
-    }
-    return figure(traces, height, title="Distances before and after the embedding", **axes)
+    xaxis = {"title": "orbit distance d(X, Y)", "range": [0, far]}
+    yaxis = {"title": "output distance ‖β(X) − β(Y)‖", "range": [-0.03 * top, top]}
+    return figure(traces, height, title="Distances before and after the embedding", xaxis=xaxis, yaxis=yaxis)
 
 
 def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair found", height: int = 460) -> go.Figure:
@@ -59,13 +50,11 @@ def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair 
     x, y = x @ plane, y @ plane
     reach = 1.3 * float((points @ plane).abs().max())
     directions = 3 * reach * torch.nn.functional.normalize(key.T.to(plane) @ plane, dim=1)
-    lines = {"type": "scatter", "mode": "lines", "hoverinfo": "skip"}
-    dots = {"type": "scatter", "mode": "markers"}
     traces = [
-        lines | segments(-directions, directions) | {"name": "key", "line": {"color": FAINT, "width": 2}},
-        lines | segments(x, y) | {"name": "best matching", "line": {"color": GREY, "dash": "dot"}},
-        dots | coordinates(x) | {"name": "X", "marker": {"size": 17, "color": BLUE}},
-        dots | coordinates(y) | {"name": "Y", "marker": {"size": 14, "color": ORANGE, "symbol": "diamond"}},
+        links(-directions, directions, color=FAINT, width=2) | {"name": "key"},
+        links(x, y, dash="dot") | {"name": "best matching"},
+        scatter("markers", name="X", marker={"size": 17, "color": BLUE}, **coordinates(x)),
+        scatter("markers", name="Y", marker={"size": 14, "color": ORANGE, "symbol": "diamond"}, **coordinates(y)),
     ]
     axis = {"range": [-reach, reach], "showgrid": False, "constrain": "domain"}
     return figure(traces, height, title=title, xaxis=axis, yaxis=axis | {"scaleanchor": "x"})
@@ -73,39 +62,23 @@ def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair 
 
 def repeat_figure(gaps: Tensor, ratios: Mapping[str, Tensor], height: int = 460) -> go.Figure:
     """Each embedding's ratio for a repeated point that is pulled apart by each gap."""
-    traces = [
-        {"type": "scatter", "mode": "lines", "name": name, "x": gaps, "y": values, "line": {"width": 3}}
-        for name, values in ratios.items()
-    ]
-    axes = {
-        "xaxis": logarithmic(traces, "x") | {"title": "gap"},
-        "yaxis": logarithmic(traces) | {"title": "ratio, witnessed"},
-    }
-    return figure(traces, height, title="Near a repeated point", **axes)
+    traces = [curve(name, gaps, values, "lines", width=3) for name, values in ratios.items()]
+    xaxis = logarithmic(traces, "x") | {"title": "gap"}
+    yaxis = logarithmic(traces) | {"title": "ratio, witnessed"}
+    return figure(traces, height, title="Near a repeated point", xaxis=xaxis, yaxis=yaxis)
 
 
 def bracket_figure(brackets: Mapping[int, Lipschitz], last_step: int, height: int = 480) -> go.Figure:
     """A key's constants at some steps of training. The lower constant lies in the shaded band."""
 
-    def curve(field: str, name: str, colour: str) -> dict[str, Any]:
+    def bound(field: str, name: str, colour: str, **properties: Any) -> Trace:
         values = [getattr(result, field) for result in brackets.values()]
-        return {
-            "type": "scatter",
-            "mode": "lines+markers",
-            "x": list(brackets),
-            "y": values,
-            "name": name,
-            "line": {"color": colour},
-        }
+        return scatter("lines+markers", name=name, x=list(brackets), y=values, line_color=colour, **properties)
 
     traces = [
-        curve("lower_proven", "lower bound, proven", GREEN),
-        curve("lower_witnessed", "worst pair, witnessed", ORANGE)
-        | {"fill": "tonexty", "fillcolor": "rgba(213, 94, 0, 0.15)"},
-        curve("upper", "upper constant σ₁, proven", INK),
+        bound("lower_proven", "lower bound, proven", GREEN),
+        bound("lower_witnessed", "worst pair, witnessed", ORANGE, fill="tonexty", fillcolor="rgba(213, 94, 0, 0.15)"),
+        bound("upper", "upper constant σ₁, proven", INK),
     ]
-    axes = {
-        "xaxis": {"title": "step", "range": [-0.01 * last_step, 1.01 * last_step]},
-        "yaxis": {"rangemode": "tozero"},
-    }
-    return figure(traces, height, title="The key's constants through training", **axes)
+    xaxis = {"title": "step", "range": [-0.01 * last_step, 1.01 * last_step]}
+    return figure(traces, height, title="The key's constants through training", xaxis=xaxis, yaxis_rangemode="tozero")

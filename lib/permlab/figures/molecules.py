@@ -8,7 +8,8 @@ from torch import Tensor
 
 from permlab._core import as_generator
 from permlab.datasets.smiles import parse_smiles
-from permlab.figures.theme import GREY, INK, PALETTE, bare_axes, coordinates, figure, literal, plain, segments
+from permlab.figures.theme import GREY, INK, PALETTE, bare_axes, coordinates, figure, literal
+from permlab.figures.traces import links, scatter
 
 _LINES = {1: [0.0], 1.5: [1.4], 2: [-0.6, 0.6], 3: [-1.1, 0.0, 1.1]}
 """For each order of bond, how far its lines lie to the side. An aromatic bond adds a dotted line to a single one."""
@@ -26,26 +27,18 @@ def molecule_figure(smiles: str, visits: Tensor, title: str = "", height: int = 
         ends = torch.tensor([bond[:2] for bond in bonds if bond[2] == order or (order == 1 and bond[2] <= 1.5)])
         starts, stops = places[ends.long().view(-1, 2).T]
         aside = 0.13 * torch.nn.functional.normalize((stops - starts).flip(1) * torch.tensor([1, -1]))
-        lines = segments(*(torch.cat([end + shift * aside for shift in shifts]) for end in (starts, stops)))
-        style = {"color": INK, "width": 1.8, "dash": "dot" if order == 1.5 else "solid"}
-        traces.append({"type": "scatter", "mode": "lines", "line": style, "hoverinfo": "skip", **lines})
+        shifted = (torch.cat([end + shift * aside for shift in shifts]) for end in (starts, stops))
+        traces.append(links(*shifted, color=INK, width=1.8, dash="dot" if order == 1.5 else "solid"))
 
     symbols = [atom.GetSymbol() for atom in molecule.GetAtoms()]
     wide, tall = (places.amax(0) - places.amin(0) + 1).tolist()
     size = max(14.0, min(40.0, 470 / wide, 0.8 * height / tall))  # pixels; about two thirds of a bond
     font = {"color": "white", "size": max(8, size * 0.45)}
-    atoms = {"type": "scatter", "mode": "markers+text", "hoverinfo": "text", "textfont": font}
-    traces.append(
-        atoms | coordinates(places) | {"text": symbols, "marker": {"size": size, "color": GREY, "opacity": 1}}
-    )
-    shades = {
-        "size": size,
-        "opacity": 1,
-        "color": list(range(len(visits))),
-        "colorscale": [[0, "#1B1F5E"], [1, "#1E9E8A"]],
-    }
+    atoms = scatter("markers+text", hoverinfo="text", textfont=font, marker_size=size, marker_opacity=1)
+    traces.append(atoms | coordinates(places) | {"text": symbols, "marker_color": GREY})
+    shades = {"marker_color": list(range(len(visits))), "marker_colorscale": [[0, "#1B1F5E"], [1, "#1E9E8A"]]}
     labels = [f"{symbols[atom]}<sub>{step}</sub>" for step, atom in enumerate(visits.tolist(), 1)]
-    traces.append(atoms | coordinates(places[visits]) | {"name": "visits", "text": labels, "marker": shades})
+    traces.append(atoms | coordinates(places[visits]) | shades | {"name": "visits", "text": labels})
     return figure(traces, height, title=title, showlegend=False, **bare_axes())
 
 
@@ -54,12 +47,12 @@ def spread_figure(predictions: Mapping[str, Tensor], quantity: str, height: int 
     traces = []
     for row, (values, colour) in enumerate(zip(predictions.values(), PALETTE, strict=False)):
         heights = row + 0.5 * (torch.rand(len(values), generator=as_generator(0)) - 0.5)
-        dots = {"type": "scatter", "mode": "markers", "showlegend": row == 0}
-        mean = {"type": "scatter", "mode": "lines", "name": "mean", "line": {"color": INK}, "showlegend": row == 0}
+        dots = scatter("markers", showlegend=row == 0)
+        mean = scatter("lines", name="mean", line_color=INK, showlegend=row == 0)
         ring = {"color": INK, "size": 18, "symbol": "circle-open", "line": {"width": 3}}
         traces += [
             dots | {"name": "one order", "x": values, "y": heights, "marker": {"color": colour, "opacity": 0.45}},
-            mean | {"x": plain(values.mean().expand(2)), "y": [row - 0.36, row + 0.36]},
+            mean | {"x": values.mean().expand(2), "y": [row - 0.36, row + 0.36]},
             dots | {"name": "the order drawn", "x": values[:1], "y": heights[:1], "marker": ring},
         ]
     label = {"x": 0, "xref": "paper", "xanchor": "left", "showarrow": False, "bgcolor": "white"}

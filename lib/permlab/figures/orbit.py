@@ -1,6 +1,7 @@
 """A model's output over the orders of one input."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import plotly.graph_objects as go
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from permlab.diagnosis.sensitivity import Sensitivity
 from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, PALETTE, figure, literal, matrix_axes, span
+from permlab.figures.traces import Trace, curve, scatter
 
 BINS = 61
 
@@ -15,19 +17,18 @@ BINS = 61
 def shuffles_figure(answers: Mapping[str, Tensor], truth: float, height: int = 300) -> go.Figure:
     """Each model's answer as one input is shuffled again and again. The first answer is for the given order."""
     traces = [
-        {"type": "scatter", "y": values, "name": literal(name), "mode": "lines+markers", "marker": {"size": size}}
-        | {"line": {"color": colour, "width": 2.5}}
+        curve(literal(name), None, values, color=colour) | {"marker_size": size}
         for (name, values), colour, size in zip(answers.items(), PALETTE[1::-1], (17, 10), strict=True)
     ]
-    last = max(10, *(len(values) - 1 for values in answers.values()))
-    truth_line = {"type": "scatter", "x": [-1, last + 1], "y": [truth] * 2, "name": "true answer", "mode": "lines"}
-    return figure(
-        [truth_line | {"line": {"color": GREY, "dash": "dash"}}, *traces],
-        height,
-        title="The answers, shuffle by shuffle",
-        xaxis={"title": "shuffle", "range": [-0.4, last + 0.4]},
-        yaxis={"rangemode": "tozero"},
-    )
+    return answers_figure(traces, truth, "shuffle", 10, height, {"rangemode": "tozero"})
+
+
+def answers_figure(traces: list[Trace], truth: float, change: str, shown: int, height: int, yaxis: Any) -> go.Figure:
+    """Answers after each `change` of one input, against the true answer. At least `shown` changes fit the axis."""
+    last = max(shown, *(len(trace["y"]) - 1 for trace in traces))
+    true = scatter("lines", name="true answer", x=[-1, last + 1], y=[truth] * 2, line={"color": GREY, "dash": "dash"})
+    xaxis = {"title": change, "range": [-0.4, last + 0.4]}
+    return figure([true, *traces], height, title=f"The answers, {change} by {change}", xaxis=xaxis, yaxis=yaxis)
 
 
 def orbit_figure(result: Sensitivity, *others: Sensitivity, label: str = "output", colour: str = BLUE) -> go.Figure:
@@ -37,17 +38,12 @@ def orbit_figure(result: Sensitivity, *others: Sensitivity, label: str = "output
     bins = ((result.outputs[:, 0].double() - low) / width).round().long().clamp(0, BINS - 1)
     shares = bins.bincount(minlength=BINS) / len(bins)
     bars = {"type": "bar", "x": torch.linspace(low, high, BINS, dtype=torch.float64), "y": shares, "name": "orders"}
-    marks = [
-        {"type": "scatter", "x": value[:1], "y": [-0.07 * float(shares.max())], "name": name, "mode": "markers"}
-        | {"marker": {"symbol": symbol, "size": 13, "color": INK}}
-        for name, value, symbol in (
-            ("given order", result.given, "triangle-up"),
-            ("worst", result.worst_output, "x-thin-open"),
-        )
-    ]
+    below = scatter("markers", y=[-0.07 * float(shares.max())], marker_size=13, marker_color=INK)
+    given = below | {"name": "given order", "x": result.given[:1], "marker_symbol": "triangle-up"}
+    worst = below | {"name": "worst", "x": result.worst_output[:1], "marker_symbol": "x-thin-open"}
     count = f"all {len(bins):,} orders" if result.exact else f"{len(bins):,} sampled orders"
     return figure(
-        [bars | {"marker": {"color": colour}, "showlegend": False}, *marks],
+        [bars | {"marker": {"color": colour}, "showlegend": False}, given, worst],
         320,
         title=f"Output over {count}",
         bargap=0.05,

@@ -12,12 +12,16 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from permlab.diagnosis.landscape import Landscape, Tangent
-from permlab.figures.theme import INK, ORANGE, PINK, SEQUENTIAL, coordinates, figure, literal, plain, segments, span
+from permlab.figures.theme import INK, ORANGE, PINK, SEQUENTIAL, coordinates, figure, literal, panel_title, plain, span
+from permlab.figures.traces import Trace, links, scatter
 
 # A little to one side of the given order's vertex.
 _CAMERA = {"eye": {"x": -1.65, "y": -1.75, "z": -1.0}, "projection": {"type": "orthographic"}}
+_SCENE = {"aspectmode": "manual", "aspectratio": dict.fromkeys("xyz", 1.85), "camera": _CAMERA, "dragmode": "orbit"}
 _LIFT = 1.012  # lines are drawn just above the faces, which would otherwise hide half of each
 _PIXELS = 160
+_IN_SPACE = {"scatter": "scatter3d", "mesh3d": "mesh3d"}
+"""The type that each trace has in three dimensions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,30 +51,16 @@ def permutohedron_figure(
         suffix, domain = str(index + 1) if index else "", [index / len(panels), (index + 1) / len(panels)]
         drawn = _traces(panel, vertex, 0.32 / max(longest, (high - low) / 50))
         if panel.view.polytope.n == 3:
-            traces += [{"type": "scatter", "xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} | trace for trace in drawn]
+            traces += [trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} for trace in drawn]
             axis = {"visible": False, "fixedrange": True, "range": [-2.1, 2.1]}
             layout[f"xaxis{suffix}"] = axis | {"domain": domain}
             layout[f"yaxis{suffix}"] = axis | {"scaleanchor": f"x{suffix}"}
         else:
-            traces += [{"type": "scatter3d", "scene": f"scene{suffix}"} | trace for trace in drawn]
+            traces += [trace | {"type": _IN_SPACE[trace["type"]], "scene": f"scene{suffix}"} for trace in drawn]
             axes = {f"{name}axis": {"visible": False, "range": [-2.7, 2.7], "showspikes": False} for name in "xyz"}
-            scene = {
-                "domain": {"x": domain},
-                "aspectmode": "manual",
-                "aspectratio": dict.fromkeys("xyz", 1.85),
-                "camera": _CAMERA,
-                "dragmode": "orbit",
-            }
-            layout[f"scene{suffix}"] = axes | scene | {"annotations": _seen_through(panel, vertex)}
-        place = {
-            "x": sum(domain) / 2,
-            "y": 1,
-            "xref": "paper",
-            "yref": "paper",
-            "xanchor": "center",
-            "yanchor": "bottom",
-        }
-        titles.append({"text": literal(panel.title), "showarrow": False, "font": {"size": 16}, **place})
+            inside = _seen_through(panel, vertex)
+            layout[f"scene{suffix}"] = axes | _SCENE | {"domain": {"x": domain}, "annotations": inside}
+        titles.append(panel_title(literal(panel.title), domain, font_size=16))
     return figure(traces, height, showlegend=False, annotations=titles, **layout)
 
 
@@ -83,30 +73,22 @@ def tangent_name(tangent: Tangent) -> str:
     return "centre" if tangent.swap is None else f"swap {tangent.swap[0] + 1}↔{tangent.swap[1] + 1}"
 
 
-def _traces(panel: Panel, vertex: int | None, field_scale: float) -> list[dict[str, Any]]:
+def _traces(panel: Panel, vertex: int | None, field_scale: float) -> list[Trace]:
     view, flat = panel.view, panel.view.polytope.n == 3
     corners, lift = view.polytope.vertices, 1.0 if flat else _LIFT
-    quiet = {"mode": "lines", "hoverinfo": "skip"}
-    edges = segments(*(lift * corners[view.polytope.edges.T]))
-    traces = [
-        _painted_hexagon(view) if flat else _painted_solid(view),
-        quiet | edges | {"line": {"color": INK, "width": 2}},
-    ]
+    traces = [_painted_hexagon(view) if flat else _painted_solid(view)]
+    traces.append(links(*(lift * corners[view.polytope.edges.T]), color=INK, width=2))
     if panel.field:
         places, vectors = panel.field
-        traces.append(
-            quiet
-            | _arrows(1.02 * places, field_scale * vectors)
-            | {"line": {"color": "white", "width": 2 if flat else 3}}
-        )
+        traces.append(_arrows(1.02 * places, field_scale * vectors, color="white", width=2 if flat else 3))
     if vertex is not None:
         for tangent in reversed(panel.tangents):
-            line = {"color": _colour(tangent), "width": 4 if flat else 8}
-            arrow = _arrows(lift * corners[vertex, None], lift * _vector(tangent, corners[vertex])[None])
-            traces.append(quiet | arrow | {"line": line, "name": tangent_name(tangent)})
+            start, vector = lift * corners[vertex], lift * _vector(tangent, corners[vertex])
+            arrow = _arrows(start[None], vector[None], color=_colour(tangent), width=4 if flat else 8)
+            traces.append(arrow | {"name": tangent_name(tangent)})
     if panel.point is not None and flat:
         diamond = {"symbol": "diamond", "size": 17, "color": "white", "line": {"color": INK, "width": 2}}
-        traces.append(quiet | coordinates(lift * panel.point[None]) | {"mode": "markers", "marker": diamond})
+        traces.append(scatter("markers", marker=diamond, hoverinfo="skip", **coordinates(lift * panel.point[None])))
 
     names, chosen = vertex_names(view), torch.arange(len(corners)) == (-1 if vertex is None else vertex)
     marker = {
@@ -117,18 +99,11 @@ def _traces(panel: Panel, vertex: int | None, field_scale: float) -> list[dict[s
         "line": {"color": INK, "width": 2},
     }
     hover = [f"order {name}<br>output {value:.5g}" for name, value in zip(names, view.at_vertices, strict=True)]
-    vertices = {"name": "vertices", "mode": "markers", "marker": marker, "customdata": list(range(len(corners)))}
-    labels = {
-        "mode": "text",
-        "text": names,
-        "textposition": "middle center",
-        "textfont": {"size": 15},
-    }
-    return [
-        *traces,
-        quiet | labels | coordinates((1.28 if flat else 1.19) * corners),
-        vertices | coordinates(lift * corners) | {"hovertext": hover, "hoverinfo": "text"},
-    ]
+    labels = scatter("text", text=names, textposition="middle center", textfont_size=15, hoverinfo="skip")
+    vertices = scatter("markers", name="vertices", marker=marker, hovertext=hover, hoverinfo="text")
+    traces.append(labels | coordinates((1.28 if flat else 1.19) * corners))
+    traces.append(vertices | coordinates(lift * corners) | {"customdata": list(range(len(corners)))})
+    return traces
 
 
 def _colour(tangent: Tangent) -> str:
@@ -155,7 +130,7 @@ def _seen_through(panel: Panel, vertex: int | None) -> list[dict[str, Any]]:
     ]
 
 
-def _arrows(starts: Tensor, vectors: Tensor) -> dict[str, Tensor]:
+def _arrows(starts: Tensor, vectors: Tensor, **line: Any) -> Trace:
     """Shafts with two barbs each. In space, the barbs lie flat against the solid."""
     tips = starts + vectors
     if starts.shape[1] == 2:
@@ -164,10 +139,10 @@ def _arrows(starts: Tensor, vectors: Tensor) -> dict[str, Tensor]:
         across = torch.linalg.cross(vectors, starts + torch.tensor([0.0, 0.0, 1e-3]).to(starts))
         across = normalize(across, dim=1) * vectors.norm(dim=1, keepdim=True)
     barbs = [tips - 0.22 * vectors + side * across for side in (0.1, -0.1)]
-    return segments(torch.cat([starts, *barbs]), tips.repeat(3, 1))
+    return links(torch.cat([starts, *barbs]), tips.repeat(3, 1), **line)
 
 
-def _painted_solid(view: Landscape) -> dict[str, Any]:
+def _painted_solid(view: Landscape) -> Trace:
     return {
         "type": "mesh3d",
         **coordinates(view.surface.points),
@@ -179,7 +154,7 @@ def _painted_solid(view: Landscape) -> dict[str, Any]:
     }
 
 
-def _painted_hexagon(view: Landscape) -> dict[str, Any]:
+def _painted_hexagon(view: Landscape) -> Trace:
     grid = np.linspace(-1.42, 1.42, _PIXELS, dtype=np.float32)
     pixels = griddata(plain(view.surface.points), plain(view.on_surface), tuple(np.meshgrid(grid, grid)))
     image = {"x": grid, "y": grid, "z": pixels.astype(np.float32), "coloraxis": "coloraxis"}

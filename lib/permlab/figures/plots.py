@@ -7,22 +7,9 @@ from typing import Any
 import plotly.graph_objects as go
 import torch
 
-from permlab.figures.examples import numbered
-from permlab.figures.theme import (
-    BLUE,
-    DIVERGING,
-    GREY,
-    PALETTE,
-    SHADES,
-    TEMPLATE,
-    bare_axes,
-    figure,
-    literal,
-    logarithmic,
-    matrix_axes,
-    segments,
-    span,
-)
+from permlab.figures import theme
+from permlab.figures.theme import bare_axes, figure, literal, logarithmic, matrix_axes, panel_title, span
+from permlab.figures.traces import curve, links, numbered, scatter
 
 _HEIGHT = 330
 # Series differ in shape as well as in colour, so that one which lies on another can still be seen.
@@ -34,8 +21,7 @@ _BINS = 45
 def lines(at: Any, series: Mapping[str, Any], x: str, y: str, title: str = "", log: str = "") -> go.Figure:
     """One curve for each series, over the places `at`. `log` names the logarithmic axes, as in `"xy"`."""
     traces = [
-        {"type": "scatter", "name": literal(name), "x": _listed(at), "y": _listed(values)}
-        | {"mode": "lines" if len(at) > 15 else "lines+markers", "line": {"width": 2.5, "dash": dash}}
+        curve(literal(name), _listed(at), _listed(values), "lines" if len(at) > 15 else "lines+markers", dash=dash)
         for (name, values), dash in zip(series.items(), cycle(_DASHES), strict=False)
     ]
     return _chart(traces, x, y, title, log)
@@ -47,8 +33,7 @@ def dots(series: Mapping[str, Any], x: str, y: str, title: str = "", same_scale:
     for (name, points), symbol in zip(series.items(), cycle(_SYMBOLS), strict=False):
         across, up = zip(*_listed(points), strict=True)
         marker = {"symbol": symbol, "size": 13 if len(across) < 70 else 5}
-        traces.append({"type": "scatter", "mode": "markers", "name": literal(name), "x": across, "y": up})
-        traces[-1]["marker"] = marker
+        traces.append(scatter("markers", name=literal(name), x=across, y=up, marker=marker))
     drawn = _chart(traces, x, y, title)
     return drawn.update_yaxes(scaleanchor="x") if same_scale else drawn
 
@@ -81,7 +66,7 @@ def heat(matrix: Any, x: str, y: str, title: str = "", largest: float | None = N
     values = torch.as_tensor(matrix).detach().double()
     top, signed = largest or float(values.abs().max()) or 1.0, bool(values.min() < -1e-9)
     trace = {"type": "heatmap", "z": values, "zmin": -top * signed, "zmax": top, "showscale": False}
-    trace |= {"colorscale": DIVERGING if signed else SHADES, "xgap": 1, "ygap": 1}
+    trace |= {"colorscale": theme.DIVERGING if signed else theme.SHADES, "xgap": 1, "ygap": 1}
     trace |= {"texttemplate": "%{z:.2~f}"} if max(values.shape) <= 7 else {}
     axes = matrix_axes(max(values.shape))
     return figure([trace], 300, title=literal(title), **axes).update_layout(xaxis_title=x, yaxis_title=y)
@@ -90,9 +75,10 @@ def heat(matrix: Any, x: str, y: str, title: str = "", largest: float | None = N
 def network(adjacency: Any, places: Any, labels: Sequence[Any], title: str = "", classes: Any = None) -> go.Figure:
     """A graph with a label in each node, at `(n, 2)` places. Nodes of one class, a whole number, share a colour."""
     points = torch.as_tensor(places).float()
-    starts, ends = points[torch.as_tensor(adjacency).triu().nonzero().T]
-    edges = {"type": "scatter", "mode": "lines", "line": {"color": GREY}, "hoverinfo": "skip"} | segments(starts, ends)
-    colours = BLUE if classes is None else [PALETTE[index % len(PALETTE)] for index in _listed(classes)]
+    edges = links(*points[torch.as_tensor(adjacency).triu().nonzero().T])
+    colours = (
+        theme.BLUE if classes is None else [theme.PALETTE[index % len(theme.PALETTE)] for index in _listed(classes)]
+    )
     nodes = numbered(points) | {"text": [literal(str(label)) for label in _listed(labels)], "cliponaxis": False}
     nodes |= {"marker": {"size": 28, "color": colours}, "textfont": {"size": 13, "color": "white"}}
     return figure([edges, nodes], 300, title=literal(title), showlegend=False, **bare_axes())
@@ -100,7 +86,7 @@ def network(adjacency: Any, places: Any, labels: Sequence[Any], title: str = "",
 
 def beside(*figures: go.Figure) -> go.Figure:
     """Flat figures from left to right, as one. Series of the same name share a colour and a line of the legend."""
-    joined = go.Figure(layout={"template": TEMPLATE, "height": max(part.layout.height for part in figures)})
+    joined = go.Figure(layout={"template": theme.TEMPLATE, "height": max(part.layout.height for part in figures)})
     width, gap = 1 / len(figures), 0.11
     colours: dict[str, str] = {}
     for index, part in enumerate(figures):
@@ -112,19 +98,16 @@ def beside(*figures: go.Figure) -> go.Figure:
         joined.layout[f"xaxis{suffix}"] = x | {"domain": domain, "anchor": f"y{suffix}"}
         joined.layout[f"yaxis{suffix}"] = y | {"anchor": f"x{suffix}"}
         joined.update_layout({name: part.layout[name] for name in ("barmode", "bargap") if part.layout[name]})
-        place = {"x": sum(domain) / 2, "y": 1.04, "xref": "paper", "yref": "paper", "xanchor": "center"}
-        joined.add_annotation(
-            text=part.layout.title.text or "", showarrow=False, font_size=16, yanchor="bottom", **place
-        )
+        joined.add_annotation(panel_title(part.layout.title.text or "", domain, y=1.04, font_size=16))
         for trace in part.data:
             joined.add_trace(trace)
             copy, listed = joined.data[-1], bool(part.layout.showlegend is not False and trace.name)
             copy.update(xaxis=f"x{suffix}", yaxis=f"y{suffix}", showlegend=listed and trace.name not in colours)
             if listed:
-                colour = colours.setdefault(trace.name, PALETTE[len(colours) % len(PALETTE)])
+                colour = colours.setdefault(trace.name, theme.PALETTE[len(colours) % len(theme.PALETTE)])
                 copy.marker.color = colour if copy.marker.color is None else copy.marker.color
             elif trace.type != "heatmap" and trace.marker.color is None:
-                copy.marker.color = PALETTE[0]
+                copy.marker.color = theme.PALETTE[0]
     return joined.update_layout(margin_t=50)
 
 

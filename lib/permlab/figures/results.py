@@ -8,8 +8,8 @@ from typing import Any
 import plotly.graph_objects as go
 
 from permlab.experiments.tables.declaration import Line, Plot
-from permlab.figures.curves import FLOOR
-from permlab.figures.theme import BLUE, GREY, INK, ORANGE, PALETTE, figure, literal, logarithmic
+from permlab.figures.theme import BLUE, FLOOR, GREY, INK, ORANGE, PALETTE, figure, literal, logarithmic
+from permlab.figures.traces import curve, scatter
 
 _LEVELS = ((INK, "dash"), (GREY, "dot"))
 
@@ -22,17 +22,15 @@ def plot_figure(plot: Plot) -> go.Figure:
     for line in plot.lines:
         colour, dash = (next(colours), "solid") if line.x else _LEVELS[levels.index(line.name) % 2]
         x, (y, low, high) = list(line.x or (places[0], places[-1])), _heights(line, plot.log_y)
-        shared = {"type": "scatter", "legendgroup": line.name}
         mode = "lines+markers" if line.x and len(x) < 9 else "lines"
-        stroke = {"color": colour, "dash": dash, "width": 2.5}
-        hover = "%{x}: %{y:.4g}<br>%{fullData.name}<extra></extra>"
+        mean = curve(literal(line.name), x, y, mode, color=colour, dash=dash)
         lines.append(
-            shared | {"name": literal(line.name), "x": x, "y": y, "mode": mode, "line": stroke, "hovertemplate": hover}
+            mean | {"legendgroup": line.name, "hovertemplate": "%{x}: %{y:.4g}<br>%{fullData.name}<extra></extra>"}
         )
         if low != high:
-            band = {"x": x + x[::-1], "y": low + high[::-1], "mode": "none", "fill": "toself", "fillcolor": colour}
-            quiet = {"opacity": 0.13, "showlegend": False, "hoverinfo": "skip"}
-            bands.append(shared | band | quiet | {"name": f"{literal(line.name)}, range over seeds"})
+            band = scatter("none", x=x + x[::-1], y=low + high[::-1], fill="toself", fillcolor=colour, opacity=0.13)
+            quiet = {"legendgroup": line.name, "showlegend": False, "hoverinfo": "skip"}
+            bands.append(band | quiet | {"name": f"{literal(line.name)}, range over seeds"})
     ticks = {"type": "log", "tickvals": places, "ticktext": [f"{x:.3g}" for x in places]} if plot.log_x else {}
     yaxis = {"title": plot.y_title, **(logarithmic(lines) if plot.log_y else {})}
     layout = {"xaxis": {"title": plot.x_title, **ticks}, "yaxis": yaxis, "legend": {"tracegroupgap": 0}}
@@ -49,19 +47,18 @@ def comparison_figure(rows: Sequence[dict[str, Any]]) -> go.Figure:
     models = [row["model"] for row in rows]
     names = [literal(row["model"] + f"; {row['figure']}" * (models.count(row["model"]) > 1)) for row in rows]
     seeds = [(value, name) for row, name in zip(rows, names, strict=True) for value in row["values"]]
+    means = [(row["mean"], name) for row, name in zip(rows, names, strict=True)]
+    published = [(row["published"], name) for row, name in zip(rows, names, strict=True)]
     marks = {
         "our seeds": (seeds, {"color": BLUE, "size": 14, "symbol": "line-ns-open"}),
-        "our mean": (zip((row["mean"] for row in rows), names, strict=True), {"color": BLUE, "size": 10}),
-        "published": (
-            zip((row["published"] for row in rows), names, strict=True),
-            {"color": ORANGE, "size": 12, "symbol": "diamond-open", "line": {"width": 2}},
-        ),
+        "our mean": (means, {"color": BLUE, "size": 10}),
+        "published": (published, {"color": ORANGE, "size": 12, "symbol": "diamond-open", "line": {"width": 2}}),
     }
     traces = []
     for name, (pairs, marker) in marks.items():
         if known := [pair for pair in pairs if pair[0] is not None]:
             x, y = zip(*known, strict=True)
-            traces.append({"type": "scatter", "mode": "markers", "name": name, "x": x, "y": y, "marker": marker})
+            traces.append(scatter("markers", name=name, x=x, y=y, marker=marker))
     values = [x for trace in traces for x in trace["x"]]
     xaxis = logarithmic(traces, "x") if values and max(values) > 30 * min(values) > 0 and max(values) > 1 else {}
     yaxis = {"categoryorder": "array", "categoryarray": names[::-1], "type": "category"}

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from permlab.birkhoff.decomposition import Decomposition
-from permlab.figures.examples import numbered
-from permlab.figures.theme import BLUE, INK, SHADES, bare_axes, figure, matrix_axes, segments
+from permlab.figures.theme import BLUE, INK, SHADES, bare_axes, figure, matrix_axes
+from permlab.figures.traces import links, numbered
 
 _HEIGHT = 260
 
@@ -34,9 +34,8 @@ def soft_graph_figure(mixed: Tensor) -> go.Figure:
     angles = torch.pi * (1 + 2 * torch.arange(len(mixed))) / len(mixed)
     places, traces = -torch.stack([angles.sin(), angles.cos()], 1), []
     for i, j in (mixed.triu(1) > 0.004).nonzero().tolist():
-        line = {"color": INK, "width": 1 + 4 * float(mixed[i, j])}
-        style = {"type": "scatter", "mode": "lines", "line": line, "opacity": min(1.0, float(mixed[i, j])) ** 0.7}
-        traces.append(style | segments(places[i, None], places[j, None]) | {"hoverinfo": "skip"})
+        edge = links(places[i, None], places[j, None], color=INK, width=1 + 4 * float(mixed[i, j]))
+        traces.append(edge | {"opacity": min(1.0, float(mixed[i, j])) ** 0.7})
     nodes = numbered(places)
     nodes["marker"] |= {"size": 26, "line": {"color": INK, "width": (10 * mixed.diag()).tolist()}}
     return figure([*traces, nodes], _HEIGHT, title="A graph under D", showlegend=False, **bare_axes())

@@ -6,8 +6,8 @@ from typing import Any
 import plotly.graph_objects as go
 
 from permlab.experiments.strength import StrengthSweep
-from permlab.figures.curves import FLOOR
-from permlab.figures.theme import BLUE, GREEN, GREY, INK, ORANGE, PINK, figure, logarithmic
+from permlab.figures.theme import BLUE, FLOOR, GREEN, GREY, INK, ORANGE, PINK, figure, logarithmic
+from permlab.figures.traces import curve
 
 
 def strength_figure(sweep: StrengthSweep, planned: list[float] | None = None) -> go.Figure:
@@ -42,32 +42,16 @@ def _against_strength(
 ) -> go.Figure:
     # Strengths are evenly spaced, since a logarithmic axis has no place for 0.
     strengths = sorted({*sweep.strengths, *(planned or [])})
+    places = [strengths.index(strength) for strength in sweep.strengths]
     traces = [
-        {
-            "type": "scatter",
-            "mode": "lines+markers",
-            "name": name,
-            "x": [strengths.index(strength) for strength in sweep.strengths],
-            "y": [max(value, FLOOR) for value in sweep.figures(column)],
-            "line": {"color": colour, "dash": dash, "width": 2.5},
-        }
+        curve(name, places, [max(value, FLOOR) for value in sweep.figures(column)], color=colour, dash=dash)
         for column, (name, colour, dash) in curves.items()
     ]
     xaxis = {"title": "strength λ", "range": [-0.4, len(strengths) - 0.6], "tickvals": list(range(len(strengths)))}
     xaxis["ticktext"] = [str(Fraction(value)) if (value * 1024).is_integer() else f"{value:g}" for value in strengths]
     at = strengths.index(sweep.chosen)
+    drawn = figure(traces, 420, title=title, xaxis=xaxis, yaxis=yaxis or logarithmic(traces))
     band = {"type": "rect", "x0": at - 0.25, "x1": at + 0.25, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
+    drawn.add_shape(band, fillcolor="#FBF0C8", line_width=0)
     label = "chosen" if len(strengths) == len(sweep.runs) else "chosen so far"
-    band |= {"fillcolor": "#FBF0C8", "line": {"width": 0}}
-    note = {
-        "x": at,
-        "y": 0,
-        "yref": "paper",
-        "yanchor": "bottom",
-        "text": label,
-        "showarrow": False,
-        "font": {"color": INK},
-    }
-    return figure(
-        traces, 420, title=title, xaxis=xaxis, yaxis=yaxis or logarithmic(traces), shapes=[band], annotations=[note]
-    )
+    return drawn.add_annotation(text=label, x=at, y=0, yref="paper", yanchor="bottom", showarrow=False, font_color=INK)

@@ -1,7 +1,7 @@
 """The one look of every figure. Its colours are Okabe and Ito's, which colour-blind readers can tell apart."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from html import escape
 from typing import Any
 
@@ -18,6 +18,8 @@ SEQUENTIAL = "Viridis"
 DIVERGING = [[0, BLUE], [0.5, "#F4F4F4"], [1, ORANGE]]
 SHADES = [[0, "#F4F4F4"], [1, BLUE]]
 
+FLOOR = 1e-14
+"""Zero has no place on a logarithmic axis, so smaller values are drawn here."""
 CONFIG = {"displaylogo": False, "showSendToCloud": False, "modeBarButtonsToRemove": ["select2d", "lasso2d"]}
 """Pass this wherever a figure is shown. It removes the button that uploads a chart."""
 
@@ -45,9 +47,18 @@ TEMPLATE = {
 
 
 def figure(traces: Iterable[dict[str, Any]], height: int = 340, **layout: Any) -> go.Figure:
-    """A themed figure. Tensors among the traces' values become arrays."""
+    """A themed figure. Tensors among the traces' values become arrays.
+
+    As everywhere in plotly, an underscore reaches into a property: `line_width=2` is `line={"width": 2}`.
+    """
     data = [{name: plain(value) for name, value in trace.items()} for trace in traces]
     return go.Figure(data, {"template": TEMPLATE, "height": height, **layout})
+
+
+def panel_title(text: str, domain: Sequence[float], **properties: Any) -> dict[str, Any]:
+    """An annotation above a panel. `domain` holds the panel's left and right edges, as shares of the width."""
+    place = {"x": sum(domain) / 2, "y": 1, "xref": "paper", "yref": "paper", "xanchor": "center", "yanchor": "bottom"}
+    return {"text": text, "showarrow": False, **place, **properties}
 
 
 def plain(value: Any) -> Any:

@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 from permlab.datasets.metrics import Metric
 from permlab.experiments.tradeoffs import Tradeoff
 from permlab.figures.theme import BLUE, ORANGE, figure
+from permlab.figures.traces import curve
 
 
 def error_figure(result: Tradeoff, metric: Metric, setting: str, height: int = 400) -> go.Figure:
@@ -20,19 +21,14 @@ def error_figure(result: Tradeoff, metric: Metric, setting: str, height: int = 4
     }
     better = "higher" if metric.higher_is_better else "lower"
     yaxis = {"title": metric.name} | ({"range": [0, 1.03]} if metric.higher_is_better else {"rangemode": "tozero"})
-    trace = _line(result, means, metric.name, BLUE) | {"error_y": bars}
+    trace = curve(metric.name, result.values, means, color=BLUE) | {"marker_size": 9, "error_y": bars}
     return figure([trace], height, title=f"Quality: {better} is better", xaxis=_axis(result, setting), yaxis=yaxis)
 
 
 def cost_figure(result: Tradeoff, setting: str, height: int = 400) -> go.Figure:
-    trace = _line(result, list(result.milliseconds), "milliseconds", ORANGE)
+    trace = curve("milliseconds", result.values, result.milliseconds, color=ORANGE) | {"marker_size": 9}
     yaxis = {"title": f"milliseconds for {result.examples} examples", "rangemode": "tozero"}
     return figure([trace], height, title="Cost, measured", xaxis=_axis(result, setting), yaxis=yaxis)
-
-
-def _line(result: Tradeoff, heights: list[float], name: str, colour: str) -> dict[str, Any]:
-    style = {"mode": "lines+markers", "line": {"color": colour, "width": 2.5}, "marker": {"size": 9}}
-    return {"type": "scatter", "name": name, "x": result.values, "y": heights, **style}
 
 
 def _axis(result: Tradeoff, setting: str) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 
 from permlab.experiments.universal_keys import always_universal_from, never_universal_up_to
 from permlab.figures.theme import BLUE, GREY, INK, ORANGE, figure
+from permlab.figures.traces import curve, scatter
 
 _KINDS = {
     True: ("universal, proven", BLUE, "square"),
@@ -22,28 +23,19 @@ def universality_figure(cells: Sequence[Mapping[str, Any]], d: int, chosen: int 
         "published: always universal above": ([always_universal_from(n, d) - 0.5 for n in sizes], BLUE),
         "published: never universal below": ([never_universal_up_to(n, d) + 0.46 for n in sizes], ORANGE),
     }
-    traces: list[dict[str, Any]] = [
-        {
-            "type": "scatter",
-            "mode": "lines",
-            "name": name,
-            "hoverinfo": "skip",
-            "line": {"color": colour, "shape": "hv", "width": 3},
-        }
-        | {"x": [n - 0.5 for n in sizes] + [sizes[-1] + 0.5], "y": [*heights, heights[-1]]}
+    ends = [n - 0.5 for n in sizes] + [sizes[-1] + 0.5]
+    traces = [
+        curve(name, ends, [*heights, heights[-1]], "lines", color=colour, shape="hv", width=3) | {"hoverinfo": "skip"}
         for name, (heights, colour) in bounds.items()
     ]
     for verdict, (name, colour, symbol) in _KINDS.items():
         if indices := [index for index, cell in enumerate(cells) if cell["universal"] is verdict]:
+            x, y = [cells[i]["n"] for i in indices], [cells[i]["columns"] for i in indices]
             outline = {"color": INK, "width": [4 if index == chosen else 0 for index in indices]}
-            traces.append(
-                {"type": "scatter", "mode": "markers", "name": name, "customdata": indices}
-                | {"x": [cells[i]["n"] for i in indices], "y": [cells[i]["columns"] for i in indices]}
-                | {"marker": {"size": 26, "color": colour, "symbol": symbol, "line": outline}}
-                | {"hovertemplate": f"n = %{{x}}, D = %{{y}}: {name}<extra></extra>"}
-            )
+            marker = {"size": 26, "color": colour, "symbol": symbol, "line": outline}
+            hover = {"hovertemplate": f"n = %{{x}}, D = %{{y}}: {name}<extra></extra>"}
+            traces.append(scatter("markers", name=name, x=x, y=y, marker=marker, customdata=indices) | hover)
     axis = {"dtick": 1, "showgrid": False, "fixedrange": True}
+    xaxis = axis | {"title": "points n"}
     yaxis = axis | {"title": "columns D", "range": [counts[0] - 0.6, counts[-1] + 0.6]}
-    return figure(
-        traces, 540, title=f"One key for each D, in {d} dimensions", xaxis=axis | {"title": "points n"}, yaxis=yaxis
-    )
+    return figure(traces, 540, title=f"One key for each D, in {d} dimensions", xaxis=xaxis, yaxis=yaxis)

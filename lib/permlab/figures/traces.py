@@ -1,0 +1,31 @@
+"""The kinds of trace that several figures draw. Each is a dictionary of plotly's properties, so `|` adds more."""
+
+from typing import Any
+
+from torch import Tensor
+
+from permlab.figures.theme import BLUE, GREY, coordinates, segments
+
+Trace = dict[str, Any]
+
+
+def scatter(mode: str, **properties: Any) -> Trace:
+    """A trace of points. `mode` says whether they are drawn as `lines`, `markers`, `text` or several of these."""
+    return {"type": "scatter", "mode": mode, **properties}
+
+
+def curve(name: str, x: Any, y: Any, mode: str = "lines+markers", **line: Any) -> Trace:
+    """A named series, drawn with a thick line."""
+    return scatter(mode, name=name, x=x, y=y, line={"width": 2.5, **line})
+
+
+def links(starts: Tensor, ends: Tensor, **line: Any) -> Trace:
+    """A separate line from each start to its end, such as the edges of a graph."""
+    return scatter("lines", line={"color": GREY, **line}, hoverinfo="skip", **segments(starts, ends))
+
+
+def numbered(points: Tensor) -> Trace:
+    """A trace of discs, each with its position in the input."""
+    positions = [str(position + 1) for position in range(len(points))]
+    style = {"marker": {"size": 21, "color": BLUE}, "textfont": {"color": "white", "size": 11}}
+    return scatter("markers+text", text=positions, hoverinfo="skip", **style, **coordinates(points))
