@@ -6,18 +6,15 @@ import ipaddress
 import os
 import platform
 import socket
-from typing import TYPE_CHECKING
 
+from permlab import auditing
 from permlab._core import PermlabError, bundled, whole_number
-
-if TYPE_CHECKING:
-    from permlab.auditing.own_model import OwnModel
 
 LOOPBACK = "127.0.0.1"
 _M_ARENA_MAX = -8
 DEFAULT_PORT = 8501
 
-own_model: "OwnModel | None" = None
+own_model: "auditing.OwnModel | None" = None
 """Set by `--model`. The pages run in the same process, and this is the only way for a user's code to reach them."""
 
 
@@ -65,9 +62,8 @@ def server_options(host: str, port: int, browser: bool) -> list[str]:
         "theme.primaryColor": "#0072B2",
     }
     hosts = dict.fromkeys(["localhost", LOOPBACK, host]) if _is_loopback(host) else ()
-    return [
-        f"--{name}={str(value).lower() if isinstance(value, bool) else value}" for name, value in options.items()
-    ] + [f"--server.allowedHosts={h}" for h in hosts]
+    flags = [f"--{name}={str(value).lower() if isinstance(value, bool) else value}" for name, value in options.items()]
+    return flags + [f"--server.allowedHosts={name}" for name in hosts]
 
 
 def serve(host: str, port: int, browser: bool) -> None:

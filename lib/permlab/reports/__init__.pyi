@@ -1,1 +1,1 @@
-from . import audit_page as audit_page
+from . import audit_page as audit_page, results as results

@@ -1,6 +1,7 @@
 """A reproduced table as text, Markdown, CSV, JSON and a page with its figures."""
 
 import json
+import textwrap
 from collections.abc import Sequence
 from html import escape
 from pathlib import Path
@@ -14,6 +15,7 @@ from permlab._core.files import write_atomically
 from permlab.experiments.reproduction import Reproduction
 from permlab.figures.results import plot_figure
 from permlab.figures.theme import CONFIG
+from permlab.reports.terminal import print_table
 
 INTERVALS = (
     "Ours is the mean over the seeds, which count from 0. Its interval is Student's at 95%, cut to the values that "
@@ -68,6 +70,16 @@ def provenance(result: Reproduction) -> list[str]:
         return [f"{result.hardware}: {cost}."]
     made = [f"{result.runs} runs on {result.hardware}: {cost}."] if result.runs else []
     return [f"Budget {result.budget}. {result.cuts}", *made, *result.unmeasured, *result.failures]
+
+
+def print_result(result: Reproduction, folder: Path) -> None:
+    """The table and its notes in a terminal, and where `save` has put them."""
+    rows = shown_rows(result)
+    print_table(result.title, [rows[0], *(row.values() for row in rows)])
+    for text in (result.notes, *[INTERVALS] * bool(result.budget), *provenance(result), *result.differences):
+        print(textwrap.fill(text, break_long_words=False, break_on_hyphens=False), end="\n\n")
+    figures = ", and the figures as .html" if result.plots else ""
+    print(f"Saved as {folder / result.name}.csv, .json and .md{figures}.\n")
 
 
 def markdown(result: Reproduction) -> str:

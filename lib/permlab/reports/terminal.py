@@ -1,4 +1,4 @@
-"""Tables, JSON and progress in a terminal. Cells are printed as they are, never read as markup."""
+"""Tables, JSON, progress and an audit's report in a terminal. Cells are printed as they are, never read as markup."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -9,6 +9,8 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
+
+from permlab import auditing
 
 
 @contextmanager
@@ -29,3 +31,12 @@ def print_table(title: str, rows: Iterable[Iterable[object]]) -> None:
     for row in rows:
         table.add_row(*(Text(str(cell), overflow="fold") for cell in row))
     Console().print(Text(title, style="bold"), table, sep="\n")
+
+
+def print_report(report: "auditing.Report") -> None:
+    console, colour = Console(), "green" if report.passed else "red"
+    console.print(Text.assemble(f"Audit of {report.model}: ", (report.verdict, f"bold {colour}")))
+    console.print(Text(report.setting, style="dim"))
+    for title, rows in [*((f"{each.kind}: {each.title}", each.rows) for each in report.findings), *report.sections]:
+        console.print()
+        print_table(title, rows)

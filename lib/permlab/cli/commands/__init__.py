@@ -1,1 +1,4 @@
-"""One subcommand a file. Each imports what it needs when it runs, so that `--help` is quick."""
+"""One subcommand a file.
+
+Each uses the packages' names only when it runs. They load on first use, so `--help` is quick.
+"""

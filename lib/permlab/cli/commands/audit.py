@@ -8,8 +8,10 @@ from typing import Annotated
 
 import typer
 
+from permlab import auditing
 from permlab._core import PermlabError
 from permlab.cli.commands.flags import Json, Seed
+from permlab.reports.terminal import print_report
 
 
 def audit(
@@ -21,13 +23,9 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Find where your model depends on order. Exits with 0 for a pass, 1 for findings, and 2 if it could not run."""
-    from permlab.auditing import interface as auditing
-    from permlab.auditing.own_model import load_model
-    from permlab.reports.audit_terminal import print_report
-
     if html and html.suffix.lower() != ".html":
         raise PermlabError(f"--html names the file {html.name!r}; end it in .html")
-    own = load_model(target)
+    own = auditing.load_model(target)
     output = "equivariant" if equivariant else own.output
     try:
         with redirect_stdout(sys.stderr):

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from permlab import auditing
 from permlab.cli import launcher
 from permlab.cli.commands.flags import Port
 from permlab.cli.launcher import LOOPBACK, choose_port, serve
@@ -20,9 +21,7 @@ def dashboard(
     """Serve the dashboard."""
     port = choose_port(port, host)
     if model is not None:
-        from permlab.auditing.own_model import load_model
-
-        launcher.own_model = load_model(model)
+        launcher.own_model = auditing.load_model(model)
         with launcher.own_model.function():  # a model that does not run is refused here, and not on every page
             pass
     print(f"Starting the dashboard at http://{host}:{port}  (Ctrl+C stops it)", flush=True)

@@ -4,14 +4,12 @@ from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from permlab import training, userdata
 from permlab._core import PermlabError
-
-if TYPE_CHECKING:
-    from permlab.userdata import OwnData
 
 _FLAGS = {
     "set_column": Annotated[
@@ -40,10 +38,9 @@ def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
     return with_flags
 
 
-def task_or_file(task: str, choices: dict[str, Any]) -> "str | OwnData":
-    from permlab.training.settings import names_a_file
-    from permlab.userdata import read_data
-
-    if choices and not names_a_file(task):
+def task_or_file(task: str, choices: dict[str, Any]) -> "str | userdata.OwnData":
+    if training.names_a_file(task):
+        return userdata.read_data(task, **choices)
+    if choices:
         raise PermlabError(f"the choice of {next(iter(choices))} is for a file, and {task!r} is none; leave it out")
-    return read_data(task, **choices) if names_a_file(task) else task
+    return task

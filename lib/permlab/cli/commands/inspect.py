@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from permlab import experiments, userdata
 from permlab._core.parsing import parse_numbers
 from permlab.cli.commands.data_flags import with_data_flags
 from permlab.cli.commands.flags import Device, Json, Seed
@@ -27,21 +28,17 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Describe your own data, and say whether order matters in it."""
-    from permlab.experiments.inspection import FEW_STRENGTHS, quick_sweep
-    from permlab.userdata import facts, read_data
-    from permlab.userdata.task import obstacle
-
-    tried = FEW_STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths")
-    data = read_data(file, **choices)
-    found = facts.facts_of(data)
+    tried = experiments.FEW_STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths")
+    data = userdata.read_data(file, **choices)
+    found = userdata.facts.facts_of(data)
     if not as_json:
-        about = facts.understanding(data) | facts.in_words(found, data)
+        about = userdata.facts.understanding(data) | userdata.facts.in_words(found, data)
         print_table(data.outline.name, [*about.items(), *(("Note", note) for note in data.notes)])
 
-    swept, cause = None, obstacle(data) if sweep else "it was not asked for"
+    swept, cause = None, userdata.obstacle(data) if sweep else "it was not asked for"
     if not cause:
-        with progress_bar("Does order matter here?") as advance:
-            swept = quick_sweep(data, strengths=tried, steps=steps, seed=seed, device=device, progress=advance)
+        with progress_bar("Does order matter here?") as bar:
+            swept = experiments.quick_sweep(data, strengths=tried, steps=steps, seed=seed, device=device, progress=bar)
     verdict = swept.verdict if swept else f"No sweep says whether order matters, since {cause}."
     if as_json:
         answer = {"order_matters": swept and swept.order_matters, "verdict": verdict}

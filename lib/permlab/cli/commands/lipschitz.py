@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+import permlab
+from permlab import runs, sorting
 from permlab._core import PermlabError
 from permlab._core.parsing import format_matrix
 from permlab.cli.commands.flags import Device, Json, Seed
@@ -20,19 +22,13 @@ def lipschitz(
     as_json: Json = False,
 ) -> None:
     """Bracket the Lipschitz constants of a sorting embedding, and decide whether its key is universal."""
-    from permlab.runs.store import run_folders
-    from permlab.sorting.keys import parse_key
-    from permlab.sorting.lipschitz import lipschitz
-    from permlab.sorting.ratios import sample_ratios
-    from permlab.sorting.universality import universality
-    from permlab.training.run import load_run
-
-    matrix = parse_key(key) if run is None else load_run(run_folders().get(run, run)).key
+    matrix = sorting.parse_key(key) if run is None else permlab.load_run(runs.store.run_folders().get(run, run)).key
     if matrix is None:
         raise PermlabError(f"the run {run} has no key; choose a run of the model sort or ordering")
     with progress_bar("Searching for the worst pair") as advance:
-        result = lipschitz(matrix, n, seed=seed, device=device, progress=lambda step: advance(step.done))
-    sampled, decided = sample_ratios(matrix, n, seed=seed, device=device), universality(matrix, n, seed=seed)
+        result = permlab.lipschitz(matrix, n, seed=seed, device=device, progress=lambda step: advance(step.done))
+    sampled = permlab.sample_ratios(matrix, n, seed=seed, device=device)
+    decided = permlab.universality(matrix, n, seed=seed)
     x, y = (points.tolist() for points in result.witness)
     if as_json:
         found = asdict(result) | {"witness": [x, y], "collides": result.collides, "least_sampled": sampled.least}

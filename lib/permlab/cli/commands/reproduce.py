@@ -1,19 +1,16 @@
 """`permlab reproduce`."""
 
-import textwrap
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from permlab import experiments, reports, runs
 from permlab._core import one_of
 from permlab.cli.commands.flags import Device, Json
 from permlab.cli.commands.sweep import Address, Estimate, Ray, Store, Threads, Workers, print_estimate, resumable
 from permlab.reports.terminal import print_json, print_table
-
-if TYPE_CHECKING:
-    from permlab.experiments.reproduction import Reproduction
 
 
 def reproduce(
@@ -31,18 +28,16 @@ def reproduce(
     estimate: Estimate = False,
 ) -> None:
     """Recompute a published table, and put our figures beside the paper's. Run it again to resume."""
-    from permlab.experiments import reproduction
     from permlab.experiments.catalogue import ENTRIES
     from permlab.experiments.tables.declaration import BUDGETS
     from permlab.experiments.tables.measuring import plan
-    from permlab.reports.results import save
-    from permlab.runs.sweeps.running import Where, run_sweep
 
     if name is None:
         titles = {table: entry.title for table, entry in ENTRIES.items()}
         return print_json(titles) if as_json else print_table("permlab reproduce NAME, or all", titles.items())
     name, budget = one_of("table", name, [*ENTRIES, "all"]), one_of("budget", budget, BUDGETS)
-    names, where = list(ENTRIES) if name == "all" else [name], Where(device, workers, threads, address or ray, store)
+    names = list(ENTRIES) if name == "all" else [name]
+    where = runs.Where(device, workers, threads, address or ray, store)
     tables = [table for each in names if (table := ENTRIES[each].table)]
     ahead = estimate or budget == "paper" or name == "all"
     planned_runs = [planned for table in tables for planned in plan(table, budget, where, download)[0]] if ahead else []
@@ -53,29 +48,18 @@ def reproduce(
 
     if name == "all":  # one sweep starts its workers once, and keeps them all busy to the end
         with resumable(name) as advance:
-            run_sweep(planned_runs, progress=advance, **asdict(where))
-    folder, results = out or reproduction.results_folder(budget), {}
+            runs.run_sweep(planned_runs, progress=advance, **asdict(where))
+    folder, results = out or experiments.results_folder(budget), {}
     for each in names:
         with resumable(each) as advance:
-            results[each] = reproduction.reproduce(each, budget, download=download, progress=advance, **asdict(where))
-        save(results[each], folder)
+            results[each] = experiments.reproduce(each, budget, download=download, progress=advance, **asdict(where))
+        reports.results.save(results[each], folder)
         if not as_json:
-            _print(results[each], folder)
+            reports.results.print_result(results[each], folder)
     if as_json:
         print_json({each: _as_json(results[each]) for each in names} if name == "all" else _as_json(results[name]))
     raise typer.Exit(1 if any(result.failures for result in results.values()) else 0)
 
 
-def _as_json(result: "Reproduction") -> dict[str, Any]:
+def _as_json(result: "experiments.Reproduction") -> dict[str, Any]:
     return result.to_json() if result.budget else {"title": result.title, "rows": result.rows, "notes": result.notes}
-
-
-def _print(result: "Reproduction", folder: Path) -> None:
-    from permlab.reports.results import INTERVALS, provenance, shown_rows
-
-    rows = shown_rows(result)
-    print_table(result.title, [rows[0], *(row.values() for row in rows)])
-    for text in (result.notes, *[INTERVALS] * bool(result.budget), *provenance(result), *result.differences):
-        print(textwrap.fill(text, break_long_words=False, break_on_hyphens=False), end="\n\n")
-    figures = ", and the figures as .html" if result.plots else ""
-    print(f"Saved as {folder / result.name}.csv, .json and .md{figures}.\n")

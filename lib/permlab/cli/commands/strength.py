@@ -1,17 +1,15 @@
 """`permlab strength`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from permlab import birkhoff, experiments, runs, training
 from permlab._core.parsing import parse_numbers, parse_options
 from permlab.cli.commands.data_flags import task_or_file, with_data_flags
 from permlab.cli.commands.flags import Device, Json, Options, Seed
 from permlab.cli.commands.train import train_and_save
 from permlab.reports.terminal import print_json, print_table
-
-if TYPE_CHECKING:
-    from permlab.experiments.strength import StrengthSweep
 
 Strengths = Annotated[str | None, typer.Option(help="The values of λ to try, as '0 0.25 1 4'.")]
 _COLUMNS = ("validation", "validation_permuted", "validation_reversed", "orbit_variance")
@@ -30,25 +28,23 @@ def strength(
     as_json: Json = False,
 ) -> None:
     """Sweep the Birkhoff penalty's strength, and say whether order carries information in a task."""
-    from permlab.birkhoff.penalty import parse_penalty
-    from permlab.experiments.strength import STRENGTHS, StrengthSweep, sweep_settings, swept_model, swept_options
-    from permlab.runs.sweeps.store import store_sweep
-    from permlab.training.settings import Settings, as_task
+    from permlab.experiments.strength import STRENGTHS, sweep_settings, swept_model, swept_options
 
-    chosen = as_task(task_or_file(task, choices))
+    chosen = training.as_task(task_or_file(task, choices))
     options = swept_options(chosen) | parse_options(option or [])
-    base = Settings.checked(chosen, model or swept_model(chosen), seed, parse_penalty(penalty), options)
+    model = model or swept_model(chosen)
+    base = training.Settings.checked(chosen, model, seed, birkhoff.parse_penalty(penalty), options)
     plan = sweep_settings(base, STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths"))
-    runs, folders = zip(*(train_and_save(settings, device) for settings in plan), strict=True)
-    store_sweep(plan, folders)
-    sweep = StrengthSweep.of(runs)
+    trained, folders = zip(*(train_and_save(settings, device) for settings in plan), strict=True)
+    runs.store_sweep(plan, folders)
+    sweep = experiments.StrengthSweep.of(trained)
     if as_json:
         return print_json(sweep_as_json(sweep))
     print_sweep(sweep)
-    return print(runs[0].note) if runs[0].note else None
+    return print(trained[0].note) if trained[0].note else None
 
 
-def sweep_as_json(sweep: "StrengthSweep") -> dict[str, Any]:
+def sweep_as_json(sweep: "experiments.StrengthSweep") -> dict[str, Any]:
     found = {name: getattr(sweep, name) for name in ("strengths", "chosen", "order_matters", "verdict")}
     found |= {name: sweep.figures(name) for name in _COLUMNS}
     if facts := (run := sweep.run).task.order_facts:
@@ -57,7 +53,7 @@ def sweep_as_json(sweep: "StrengthSweep") -> dict[str, Any]:
     return found
 
 
-def print_sweep(sweep: "StrengthSweep") -> None:
+def print_sweep(sweep: "experiments.StrengthSweep") -> None:
     columns, run = (sweep.strengths, *map(sweep.figures, _COLUMNS)), sweep.run
     rows = [[f"{value:.4g}" for value in row] for row in zip(*columns, strict=True)]
     if control := sweep.control:

@@ -5,18 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from permlab import birkhoff, reports, runs
 from permlab._core.aliases import OLD_OPTION_NAMES
 from permlab._core.parsing import parse_options
 from permlab.cli.commands.flags import Device, Json
 from permlab.reports.terminal import print_json, print_table, progress_bar
-
-if TYPE_CHECKING:
-    from permlab.runs.sweeps.planned import PlannedRun
-    from permlab.runs.sweeps.running import Where
 
 Workers = Annotated[int | None, typer.Option(help="Runs at once. By default one for each GPU, or share of the cores.")]
 Threads = Annotated[int, typer.Option(help="Threads for each run.")]
@@ -45,46 +42,43 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Train every combination of tasks, models, options and seeds. Run it again to resume."""
-    from permlab.birkhoff.penalty import parse_penalty
-    from permlab.reports.results import csv_text, write_files
-    from permlab.runs.sweeps.grid import sweep_grid
-    from permlab.runs.sweeps.planned import PlannedRun
-    from permlab.runs.sweeps.running import Where, run_sweep
-
     options: dict[str, list[Any]] = {}
     for name, value in (pair for setting in option or [] for pair in parse_options([setting]).items()):
         options.setdefault(name, []).append(value)
-    runs = sweep_grid(task, model, seeds=seeds, penalties=map(parse_penalty, penalty or ["none"]), options=options)
-    where = Where(device, workers, threads, address or ray, store)
+    penalties = map(birkhoff.parse_penalty, penalty or ["none"])
+    grid = runs.sweep_grid(task, model, seeds=seeds, penalties=penalties, options=options)
+    where = runs.Where(device, workers, threads, address or ray, store)
     if estimate:
-        found = print_estimate("The sweep", [PlannedRun(run) for run in runs], where)
+        found = print_estimate("The sweep", [runs.PlannedRun(settings) for settings in grid], where)
         return print_json(found) if as_json else None
-    with resumable(f"{len(runs):,} runs") as advance:
-        result = run_sweep(runs, progress=advance, **asdict(where))
+    with resumable(f"{len(grid):,} runs") as advance:
+        result = runs.run_sweep(grid, progress=advance, **asdict(where))
 
     tables = {"runs": result.table(), "summary": result.summary()}
     failures = [f"{settings.title}, seed {settings.seed}, failed: {why}." for settings, why in result.failures]
     if as_json:
-        records = {
-            name: table.astype(object).where(table.notna(), None).to_dict("records") for name, table in tables.items()
-        }
+        records = {name: _records(table, None) for name, table in tables.items()}
         print_json(records | {"reused": result.reused, "failures": failures})
     else:
         _print_summary(tables["summary"])
-        print(
-            f"{len(result.outcomes):,} runs are in {where.store}; {result.reused:,} were there already.",
-            *failures,
-            sep="\n",
-        )
+        print(f"{len(result.outcomes):,} runs are in {where.store}; {result.reused:,} were there already.")
+        for failure in failures:
+            print(failure)
     if out:
-        write_files(out, {f"{name}.csv": csv_text(table) for name, table in tables.items()})
+        texts = {f"{name}.csv": reports.results.csv_text(table) for name, table in tables.items()}
+        reports.results.write_files(out, texts)
     raise typer.Exit(1 if failures else 0)
+
+
+def _records(table: Any, missing: str | None) -> list[dict[str, Any]]:
+    """The rows of a pandas table, with `missing` in its empty cells."""
+    return table.astype(object).where(table.notna(), missing).to_dict("records")
 
 
 def _print_summary(table: Any) -> None:
     rows = [
         {name: f"{value:.4g}" if isinstance(value, float) else value for name, value in row.items()}
-        for row in table.astype(object).where(table.notna(), "").to_dict("records")
+        for row in _records(table, "")
     ]
     for row in rows:
         for name in [name for name in row if name.endswith(" ±")]:
@@ -109,15 +103,14 @@ def resumable(title: str) -> Iterator[Callable[[float], None]]:
         raise
 
 
-def print_estimate(title: str, plan: Sequence["PlannedRun"], where: "Where") -> dict[str, Any]:
+def print_estimate(title: str, plan: Sequence["runs.PlannedRun"], where: "runs.Where") -> dict[str, Any]:
     """To the standard error, so that JSON output stays whole."""
     from permlab._core import choose_device, describe_device
     from permlab.reports.results import duration
     from permlab.runs.sweeps.estimate import training_seconds
     from permlab.runs.sweeps.local import worker_devices
-    from permlab.runs.sweeps.store import stored
 
-    missing = [planned for planned in plan if not stored(planned, where.store)]
+    missing = [planned for planned in plan if not runs.stored(planned, where.store)]
     device = "auto" if isinstance(where.ray, str) else where.device  # a cluster may have GPUs where this has none
     print(f"{title}: {len(missing):,} of {len(plan):,} runs remain. Timing a few steps of each.", file=sys.stderr)
     with progress_bar("Timing") as advance:

@@ -1,20 +1,17 @@
 """`permlab train`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+from permlab import birkhoff, runs, training, userdata
 from permlab._core import PermlabError
 from permlab._core.parsing import parse_options
 from permlab.cli.commands.data_flags import task_or_file, with_data_flags
 from permlab.cli.commands.flags import Device, Json, Options, Seed
 from permlab.reports.terminal import print_json, print_table, progress_bar
 from permlab.training.storage import RECORD
-
-if TYPE_CHECKING:
-    from permlab.training.run import Run
-    from permlab.training.settings import Settings
 
 
 @with_data_flags
@@ -31,17 +28,13 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train a model on a task, and save the run."""
-    from permlab.birkhoff.penalty import parse_penalty
-    from permlab.training.settings import Settings
-    from permlab.userdata.facts import understanding
-
     if out and (out / RECORD).exists():
         raise PermlabError(f"{out} already holds a run; choose another folder, or remove that one")
     options = parse_options(option or []) | ({} if steps is None else {"steps": steps})
     source = task_or_file(task, choices)
-    settings = Settings.checked(source, model, seed, parse_penalty(penalty), options)
+    settings = training.Settings.checked(source, model, seed, birkhoff.parse_penalty(penalty), options)
     if not (isinstance(source, str) or as_json):
-        print_table(source.outline.name, understanding(source).items())
+        print_table(source.outline.name, userdata.facts.understanding(source).items())
     run, folder = train_and_save(settings, device, out)
     about = {"steps": run.steps, "seconds": round(run.seconds, 1), "hardware": run.hardware, "folder": str(folder)}
     about |= {"note": run.note} if run.note else {}
@@ -51,17 +44,14 @@ def train(
     return print_table(f"{run.settings.title}, seed {seed}: {run.task.metric.name}", [*figures, *about.items()])
 
 
-def train_and_save(settings: "Settings", device: str, out: Path | None = None) -> tuple["Run", Path]:
+def train_and_save(settings: "training.Settings", device: str, out: Path | None = None) -> tuple["training.Run", Path]:
     """Save at every checkpoint, so that the dashboard can show the run and an interruption loses little."""
-    from permlab.runs.jobs import new_folder
-    from permlab.training.loop import Trainer
-
-    trainer = Trainer(settings, device)
+    trainer = training.Trainer(settings, device)
     trainer.step()  # settings that cannot work fail here, before a folder is made
-    folder = out or new_folder(settings)
+    folder = out or runs.jobs.new_folder(settings)
     with progress_bar(settings.title) as advance:
 
-        def checkpoint(run: "Run") -> None:
+        def checkpoint(run: "training.Run") -> None:
             run.save(folder)
             advance(run.steps / trainer.total)
 
