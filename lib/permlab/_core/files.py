@@ -1,10 +1,22 @@
-"""Writing files so that a reader never sees half of one."""
+"""Writing files so that a reader never sees half of one, and a user learns why a write failed."""
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from permlab._core.errors import PermlabError
+
+
+@contextmanager
+def explained(failure: str, remedy: str) -> Iterator[None]:
+    """Turn an error of the operating system into a message of the form `failure (cause); remedy`."""
+    try:
+        yield
+    except OSError as error:
+        raise PermlabError(f"{failure} ({error.strerror}); {remedy}") from error
 
 
 def write_atomically(path: Path, content: bytes) -> None:

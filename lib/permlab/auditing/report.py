@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from permlab._core import PermlabError, display
+from permlab._core.files import explained
 from permlab.auditing.explain.witness import Witness, counted
 
 KINDS = {
@@ -158,12 +159,8 @@ class Report:
         render = {".json": self.to_json, ".html": self.to_html}.get(file.suffix.lower())
         if render is None:
             raise PermlabError(f"cannot tell a format from the name {file.name!r}; end it in .html or .json")
-        try:
+        with explained(f"cannot write {file}", "choose a folder that you can write to"):
             file.write_text(render(), encoding="utf-8")
-        except OSError as error:
-            raise PermlabError(
-                f"cannot write {file} ({error.strerror}); choose a folder that you can write to"
-            ) from None
         return file
 
     def _repr_html_(self) -> str:

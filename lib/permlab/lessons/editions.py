@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from permlab._core import PermlabError, bundled, one_of
+from permlab._core import bundled, one_of
+from permlab._core.files import explained
 
 EDITIONS = ("students", "solved")
 SOLUTION = re.compile(r"^( *)# solution\n(.*?)^ *# end of solution$", re.DOTALL | re.MULTILINE)
@@ -50,7 +51,7 @@ def _student_cells(cell: dict[str, Any]) -> Iterator[dict[str, Any]]:
 def copy_course(folder: Path, edition: str) -> Copied:
     """Write the notebooks that `folder` lacks. No file that is there is ever changed."""
     notebooks, result = course(edition), Copied(folder.expanduser().absolute(), [], [])
-    try:
+    with explained(f"cannot write the course to {folder}", "name another folder"):
         result.folder.mkdir(parents=True, exist_ok=True)
         for name, notebook in notebooks.items():
             try:
@@ -59,6 +60,4 @@ def copy_course(folder: Path, edition: str) -> Copied:
                 result.written.append(name)
             except FileExistsError:
                 result.kept.append(name)
-    except OSError as error:
-        raise PermlabError(f"cannot write the course to {folder} ({error.strerror}); name another folder") from error
     return result

@@ -10,8 +10,7 @@ from typing import Any
 import pandas as pd
 from plotly.offline import get_plotlyjs
 
-from permlab._core import PermlabError
-from permlab._core.files import write_atomically
+from permlab._core.files import explained, write_atomically
 from permlab.experiments.reproduction import Reproduction
 from permlab.figures.results import plot_figure
 from permlab.figures.theme import CONFIG
@@ -144,11 +143,7 @@ def save(result: Reproduction, folder: Path) -> None:
 
 
 def write_files(folder: Path, files: dict[str, str]) -> None:
-    try:
+    with explained(f"cannot write to {folder}", "choose another with --out. Finished runs are kept"):
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
             write_atomically(folder / name, text.encode())
-    except OSError as error:
-        raise PermlabError(
-            f"cannot write to {folder} ({error.strerror}); choose another with --out. Finished runs are kept"
-        ) from error

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from permlab._core import PermlabError
-from permlab._core.files import write_if_changed, write_json
+from permlab._core.files import explained, write_if_changed, write_json
 
 FORMAT = 1
 RECORD = "run.json"
@@ -26,15 +26,13 @@ def weights_name(weights: bytes) -> str:
 def write_run(folder: Path, record: Mapping[str, Any], weights: bytes, snapshots: Mapping[int, bytes]) -> None:
     names = {content: weights_name(content) for content in (weights, *snapshots.values())}
     files = {"weights": names[weights], "snapshots": {step: names[content] for step, content in snapshots.items()}}
-    try:
+    with explained(f"cannot save the run in {folder}", "choose another folder"):
         for content, name in names.items():
             write_if_changed(folder / name, content)
         write_json(folder / RECORD, {"format": FORMAT, **record, **files})
         for old in folder.iterdir():
             if _WEIGHTS.fullmatch(old.name) and old.name not in names.values():
                 old.unlink()
-    except OSError as error:
-        raise PermlabError(f"cannot save the run in {folder} ({error.strerror}); choose another folder") from error
 
 
 def damaged(folder: Path, cause: str) -> PermlabError:

@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from permlab._core import PermlabError, home, one_of, whole_number
-from permlab._core.files import write_if_changed
+from permlab._core.files import explained, write_if_changed
 from permlab.datasets.examples import GraphList
 from permlab.symmetry.batches import Sets
 from permlab.userdata import limits
@@ -135,12 +135,8 @@ class OwnData:
     def keep_copy(self) -> None:
         """Write the numbers to `outline.copy_path`."""
         path = self.outline.copy_path
-        try:
+        with explained(f"cannot keep the data in {path.parent}", "set PERMLAB_HOME to a writable folder"):
             write_if_changed(path, self.to_bytes())
-        except OSError as error:
-            raise PermlabError(
-                f"cannot keep the data in {path.parent} ({error.strerror}); set PERMLAB_HOME to a writable folder"
-            ) from error
 
     @classmethod
     def from_copy(cls, outline: Outline) -> "OwnData":

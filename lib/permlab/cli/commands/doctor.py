@@ -11,6 +11,7 @@ import typer
 
 from permlab import __version__, _core, datasets, runs, training
 from permlab._core import PermlabError, home
+from permlab._core.files import explained
 from permlab.cli.commands.flags import Device, Json, Port
 from permlab.cli.launcher import DEFAULT_PORT, choose_port
 from permlab.reports.terminal import print_json, print_table
@@ -92,13 +93,9 @@ def _data() -> Iterator[Check]:
 
 
 def _home() -> str:
-    try:
+    with explained(f"cannot write to {home()}", "set PERMLAB_HOME to another folder"):
         home().mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=home()).close()
-    except OSError as error:
-        raise PermlabError(
-            f"cannot write to {home()} ({error.strerror}); set PERMLAB_HOME to another folder"
-        ) from error
     return str(home())
 
 

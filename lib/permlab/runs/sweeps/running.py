@@ -9,6 +9,7 @@ from tempfile import TemporaryFile
 from typing import Any
 
 from permlab._core import PermlabError, whole_number
+from permlab._core.files import explained
 from permlab.runs.sweeps.local import Answers, on_processes, worker_devices
 from permlab.runs.sweeps.planned import PlannedRun
 from permlab.runs.sweeps.store import Outcome, store, stored, sweeps_folder
@@ -115,11 +116,9 @@ def _distinct(runs: Iterable[Settings | PlannedRun]) -> dict[str, PlannedRun]:
 
 def _prepare(plan: Sequence[PlannedRun], folder: Path) -> None:
     """Fail before any training if nothing could be stored, and download each data set once for all workers."""
-    try:
+    with explained(f"cannot store runs in {folder}", "choose another folder"):
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise PermlabError(f"cannot store runs in {folder} ({error.strerror}); choose another folder") from error
     tasks = (planned.settings.definition for planned in plan)
     for task in {task.checksum or task.name: task for task in tasks}.values():
         task.keep_copy()
