@@ -5,17 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from permlab.experiments import universal_keys
-from permlab.experiments.tables import (
-    arithmetic,
-    breg_first_large,
-    breg_max,
-    breg_variance,
-    csl,
-    graphsage,
-    molecules,
-    proteins,
-    qm9,
-)
+from permlab.experiments.tables import arithmetic, breg, breg_variance, csl, graphsage, molecules, poolings
 from permlab.experiments.tables.declaration import PublishedTable
 from permlab.experiments.tables.measuring import measure
 
@@ -52,11 +42,11 @@ ENTRIES = {
     "csl": _trained(csl.TABLE),
     "molecules": _trained(molecules.TABLE),
     "graphsage": _trained(graphsage.TABLE),
-    "breg-max": _trained(breg_max.TABLE),
-    "breg-first-large": _trained(breg_first_large.TABLE),
+    "breg-max": _trained(breg.MAX),
+    "breg-first-large": _trained(breg.FIRST_LARGE),
     "breg-variance": _trained(breg_variance.TABLE),
-    "proteins": _trained(proteins.TABLE),
-    "qm9": _trained(qm9.TABLE),
+    "proteins": _trained(poolings.PROTEINS),
+    "qm9": _trained(poolings.QM9),
     "universal-keys": Entry(
         "The least number D of columns of a universal key for n points in the plane (Balan 2022)",
         _universal_keys,

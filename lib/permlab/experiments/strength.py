@@ -5,18 +5,25 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from permlab._core import Device, PermlabError
+import torch
+
+from permlab._core import Device, PermlabError, as_generator
 from permlab.birkhoff.penalty import Birkhoff
 from permlab.datasets.declaration import OrderFacts, Task
 from permlab.models.catalogue import MODELS
 from permlab.training.loop import Trainer
 from permlab.training.run import Run
-from permlab.training.settings import Settings, TaskLike, models_for
+from permlab.training.settings import Settings, TaskLike, as_task, models_for
+from permlab.userdata import OwnData
 
 STRENGTHS = (0.0, 1 / 16, 1 / 4, 1.0, 4.0, 16.0, 64.0, 256.0)
+FEW_STRENGTHS = (0.0, 0.25, 2.0, 16.0, 128.0)
 MAX_STRENGTHS = 100
 TOLERANCE = 0.05
+_UNSURE = "This sweep cannot tell whether order matters, since"
 _SWEPT_MODELS = ("transformer", "rp-gin", "rnn-dfs")
+_MOST_STEPS = {"sets": 600, "graphs": 300}
+_FEWEST, _MOST, _PAIRS = 150, 2500, 2**23
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,24 +85,19 @@ class StrengthSweep:
         run, strongest = self.run, self.runs[-1]
         metric, given, shuffled = run.task.metric.name, run.metrics["validation"], run.metrics["validation_permuted"]
         if MODELS[run.settings.model].invariant or run.settings.training.pi_sgd:
-            return (
-                None,
-                "This sweep cannot tell whether order matters, since the model never learns from the given order.",
-            )
+            return None, f"{_UNSURE} the model never learns from the given order."
         if run.task.order_facts:
             return self._finding_in_noise(run.task.order_facts)
         if self.accepts(run.metrics["validation_constant"]):
-            return None, "This sweep cannot tell whether order matters, since no run clearly beats a constant answer."
+            return None, f"{_UNSURE} no run clearly beats a constant answer."
         if self.accepts(shuffled):
             return False, (
                 f"Order carries no information that this task needs: at λ = {self.chosen:g} the validation {metric} "
                 f"is {given:.3g} in the given order and {shuffled:.3g} shuffled."
             )
         if run is strongest:
-            return None, (
-                f"This sweep cannot tell whether order matters, since at its strongest λ = {self.chosen:g} "
-                "the model still fits and still depends on order."
-            )
+            cause = f"at its strongest λ = {self.chosen:g} the model still fits and still depends on order"
+            return None, f"{_UNSURE} {cause}."
         return True, (
             f"Order carries information in this task: the validation {metric} is {given:.3g} at λ = {self.chosen:g}, "
             f"but {shuffled:.3g} shuffled and {strongest.metrics['validation']:.3g} at λ = {_strength(strongest):g}."
@@ -107,11 +109,10 @@ class StrengthSweep:
         count = facts.validation_examples
         best = max if metric.higher_is_better else min
         given = best(self.figures("validation"))
-        blind = best(
-            self.figures("validation_permuted") + ([self.control.metrics["validation"]] if self.control else [])
-        )
+        control = [self.control.metrics["validation"]] if self.control else []
+        blind = best(self.figures("validation_permuted") + control)
         figures = f"the best validation {metric.name} is {given:.3g} in the given order and {blind:.3g} shuffled"
-        unsure = f"This sweep cannot tell whether order matters, since on {count:,} validation examples"
+        unsure = f"{_UNSURE} on {count:,} validation examples"
 
         def clearly_beats(first: float, second: float) -> bool:
             """By two standard errors. An error's deviation is taken to equal its mean, as for Laplace noise."""
@@ -127,7 +128,7 @@ class StrengthSweep:
         if facts.order_is_settled:
             return False, f"Order carries no information, since it follows from the elements. But {helps}."
         if facts.sorted_by:
-            return None, f"This sweep cannot tell whether order matters, since {helps}."
+            return None, f"{_UNSURE} {helps}."
         if not (self.control and clearly_beats(given, blind)):
             return None, f"{unsure} {figures}, and that gap may be chance."
         return True, f"Order carries information in this task: {figures}."
@@ -181,6 +182,36 @@ def sweep_strength(
     """
     plan = sweep_settings(Settings.checked(task, model, seed, penalty, options), strengths)
     return StrengthSweep.of([Trainer(settings, device).complete(progress) for settings in plan])
+
+
+def quick_sweep(
+    data: OwnData,
+    *,
+    strengths: Iterable[float] = FEW_STRENGTHS,
+    steps: int | None = None,
+    seed: int = 0,
+    device: Device = "auto",
+    progress: Callable[[float], object] = lambda done: None,
+) -> StrengthSweep:
+    """Does order matter in a user's data? A short sweep, on a sample of the data if there is much.
+
+    No run is stored, and none has curves. `progress` is told the share of the work that is done.
+    """
+    count = max(_FEWEST, min(_MOST, int(_PAIRS / data.sizes.double().square().mean())))
+    if count < len(data):
+        data = data.subset(torch.randperm(len(data), generator=as_generator(seed))[:count])
+    task = as_task(data)
+    steps = min(task.recipe["steps"], _MOST_STEPS[task.kind]) if steps is None else steps
+    base = Settings.checked(task, swept_model(task), seed, None, swept_options(task) | {"steps": steps})
+    plan = sweep_settings(base, strengths)
+    runs: list[Run] = []
+    for settings in plan:
+        trainer = Trainer(settings, device)
+        while not trainer.done:
+            trainer.step()
+            progress((len(runs) + trainer.run.steps / steps) / len(plan))
+        runs.append(trainer.finish())
+    return StrengthSweep.of(runs)
 
 
 def _strength(run: Run) -> float:

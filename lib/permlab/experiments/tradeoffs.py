@@ -38,10 +38,8 @@ def order_tradeoff(run: Run, most: int = 32, *, examples: int = 200, seed: int =
     rows, generator = data.validation[: whole_number("examples", examples, 2, 20_000)], as_generator(seed)
     chunks, started = list(in_chunks(data.inputs, rows)), time.perf_counter()
     scores = torch.cat([run.shuffled_scores(batch, 2 * most, generator) for _, batch in chunks], 1)
-    each, targets = (
-        1000 * (time.perf_counter() - started) / (2 * most),
-        data.targets[rows[torch.cat([p for p, _ in chunks])]],
-    )
+    each = 1000 * (time.perf_counter() - started) / (2 * most)
+    targets = data.targets[rows[torch.cat([places for places, _ in chunks])]]
 
     def figures(count: int) -> Tensor:
         means = (part.mean(0) for part in scores.split(count) if len(part) == count)

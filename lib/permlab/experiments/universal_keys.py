@@ -1,6 +1,5 @@
 """The least number of columns of a universal key: the table of Balan's talk, and a map over n and D."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,16 +62,12 @@ class LeastColumns:
     """Whether the lower bound is proven here. Otherwise it is cited."""
 
 
-def least_columns(progress: Callable[[float], object] | None = None) -> list[LeastColumns]:
+def least_columns() -> list[LeastColumns]:
     """Up to a change of basis and of scale, the plane has one key of two different directions and one of three.
 
     So a collision for each of those rules out every key of that size. From four columns on, keys truly differ.
     """
-    cleared = {}
-    for columns in range(2, 7):
-        cleared[columns] = universality(key_of(2, columns), LARGEST_N[2])
-        if progress:
-            progress((columns - 1) / 5)
+    cleared = {columns: universality(key_of(2, columns), LARGEST_N[2]) for columns in range(2, 7)}
     rows = []
     for n in range(2, LARGEST_N[2] + 1):
         enough = min(columns for columns, result in cleared.items() if result.cleared >= n)

@@ -1,11 +1,53 @@
 """The flags that several commands share."""
 
-from typing import Annotated
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
+
+from permlab import training, userdata
+from permlab._core import PermlabError
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(help="Fixes everything that is random.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Options = Annotated[list[str] | None, typer.Option("--option", "-o", help="An option of training, as width=64.")]
 Port = Annotated[int | None, typer.Option(help="By default, the first free port from 8501 on.")]
+
+_FOR_FILE = {
+    "set_column": Annotated[
+        str | None, typer.Option(help="For a file: the column that names each row's set or graph.")
+    ],
+    "target": Annotated[str | None, typer.Option(help="For a file: the column to predict.")],
+    "problem": Annotated[str | None, typer.Option(help="For a file: classification or regression.")],
+    "features": Annotated[list[str] | None, typer.Option("--feature", help="For a file: a column to read. Repeat it.")],
+    "targets": Annotated[Path | None, typer.Option(help="For a file without targets: another that lists them.")],
+    "kind": Annotated[str | None, typer.Option(help="For a table: whether it holds sets or graphs.")],
+    "decimal": Annotated[str | None, typer.Option(help="For a table: its decimal mark, point or comma.")],
+    "sheet": Annotated[str | None, typer.Option(help="For a workbook: the sheet to read.")],
+}
+"""These correct how a user's file is read, in every command that takes one."""
+
+
+def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Add those flags to a command. Its first parameter receives the given ones, as arguments of `read_data`."""
+
+    @wraps(command)
+    def with_flags(**given: Any) -> None:
+        command({name: value for name in _FOR_FILE if (value := given.pop(name))}, **given)
+
+    _, *own = signature(command).parameters.values()
+    flags = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=flag) for name, flag in _FOR_FILE.items()]
+    with_flags.__signature__ = signature(command).replace(parameters=[*own, *flags])  # type: ignore[attr-defined]
+    return with_flags
+
+
+def task_or_file(task: str, choices: dict[str, Any]) -> "str | userdata.OwnData":
+    if training.names_a_file(task):
+        return userdata.read_data(task, **choices)
+    if choices:
+        raise PermlabError(f"the choice of {next(iter(choices))} is for a file, and {task!r} is none; leave it out")
+    return task

@@ -8,8 +8,7 @@ import typer
 
 from permlab import experiments, userdata
 from permlab._core.parsing import parse_numbers
-from permlab.cli.commands.data_flags import with_data_flags
-from permlab.cli.commands.flags import Device, Json, Seed
+from permlab.cli.commands.flags import Device, Json, Seed, with_data_flags
 from permlab.cli.commands.strength import Strengths, print_sweep, sweep_as_json
 from permlab.reports.terminal import print_json, print_table, progress_bar
 
@@ -28,7 +27,7 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Describe your own data, and say whether order matters in it."""
-    tried = experiments.FEW_STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths")
+    tried = experiments.strength.FEW_STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths")
     data = userdata.read_data(file, **choices)
     found = userdata.facts.facts_of(data)
     if not as_json:

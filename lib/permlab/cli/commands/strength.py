@@ -6,8 +6,7 @@ import typer
 
 from permlab import birkhoff, experiments, runs, training
 from permlab._core.parsing import parse_numbers, parse_options
-from permlab.cli.commands.data_flags import task_or_file, with_data_flags
-from permlab.cli.commands.flags import Device, Json, Options, Seed
+from permlab.cli.commands.flags import Device, Json, Options, Seed, task_or_file, with_data_flags
 from permlab.cli.commands.train import train_and_save
 from permlab.reports.terminal import print_json, print_table
 
@@ -28,13 +27,12 @@ def strength(
     as_json: Json = False,
 ) -> None:
     """Sweep the Birkhoff penalty's strength, and say whether order carries information in a task."""
-    from permlab.experiments.strength import STRENGTHS, sweep_settings, swept_model, swept_options
-
     chosen = training.as_task(task_or_file(task, choices))
-    options = swept_options(chosen) | parse_options(option or [])
-    model = model or swept_model(chosen)
+    options = experiments.strength.swept_options(chosen) | parse_options(option or [])
+    model = model or experiments.strength.swept_model(chosen)
     base = training.Settings.checked(chosen, model, seed, birkhoff.parse_penalty(penalty), options)
-    plan = sweep_settings(base, STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths"))
+    tried = experiments.strength.STRENGTHS if strengths is None else parse_numbers(strengths, "--strengths")
+    plan = experiments.strength.sweep_settings(base, tried)
     trained, folders = zip(*(train_and_save(settings, device) for settings in plan), strict=True)
     runs.store_sweep(plan, folders)
     sweep = experiments.StrengthSweep.of(trained)

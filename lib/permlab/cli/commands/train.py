@@ -8,8 +8,7 @@ import typer
 from permlab import birkhoff, runs, training, userdata
 from permlab._core import PermlabError
 from permlab._core.parsing import parse_options
-from permlab.cli.commands.data_flags import task_or_file, with_data_flags
-from permlab.cli.commands.flags import Device, Json, Options, Seed
+from permlab.cli.commands.flags import Device, Json, Options, Seed, task_or_file, with_data_flags
 from permlab.reports.terminal import print_json, print_table, progress_bar
 from permlab.training.storage import RECORD
 

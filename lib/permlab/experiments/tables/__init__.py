@@ -1,1 +1,1 @@
-"""The published tables, one a file, each declared as data. `declaration` has the vocabulary."""
+"""The published tables, declared as data. Tables of one experiment share a file. `declaration` has the vocabulary."""

@@ -31,9 +31,8 @@ def arms(budget: str) -> list[Arm]:
     for column, task in enumerate(TASKS):
         for (k, readout), published in K_ARY.items():
             options = {"k": k, "readout": readout, "steps": PAPER_STEPS[readout] if paper else QUICK_STEPS[k]}
-            found.append(
-                Arm(f"{k}-ary, {READOUTS[readout]}", task, "k-ary", seeds, options, {"test": published[column]})
-            )
+            label = f"{k}-ary, {READOUTS[readout]}"
+            found.append(Arm(label, task, "k-ary", seeds, options, {"test": published[column]}))
         for readout, name in READOUTS.items():
             options = {"readout": readout, "steps": PAPER_STEPS[readout] if paper else QUICK_STEPS["gru"]}
             twenty = "test" if task == "variance" else "test_voted"

@@ -24,9 +24,8 @@ def arms(budget: str) -> list[Arm]:
                 found.append(Arm(label, "cycles", "rp-gin", seeds, options, ROWS, penalty, (), variant, strength))
     for task, model, longer in (("csl", "rp-gin", 1), ("variance", "mlp", 5)):
         for label, pi_sgd in (("π-SGD", True), ("ordinary training", False)):
-            found.append(
-                Arm(label, task, model, seeds, {"steps": longer * steps, "pi_sgd": pi_sgd}, {}, also=("test",))
-            )
+            options = {"steps": longer * steps, "pi_sgd": pi_sgd}
+            found.append(Arm(label, task, model, seeds, options, {}, also=("test",)))
     return found
 
 
@@ -39,15 +38,13 @@ def _toy(budget: str) -> Plot:
 
 
 def _loss(task: str, title: str) -> Curves:
-    return Curves(
-        Plot(f"Figure 5.1: {title}", "step", "training loss", log_y=True), "loss", lambda arm: arm.task == task
-    )
+    plot = Plot(f"Figure 5.1: {title}", "step", "training loss", log_y=True)
+    return Curves(plot, "loss", lambda arm: arm.task == task)
 
 
 def _across(number: str, figure: str, y_title: str, measure: str) -> Across:
-    plot = Plot(
-        f"Figure {number}: penalty on the {MEASURES[measure]}", "λ", y_title, log_x=True, log_y=number == "5.10"
-    )
+    title = f"Figure {number}: penalty on the {MEASURES[measure]}"
+    plot = Plot(title, "λ", y_title, log_x=True, log_y=number == "5.10")
     return Across(plot, figure, lambda arm: arm.penalty is None or arm.penalty.measure == measure)
 
 

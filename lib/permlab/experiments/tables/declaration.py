@@ -1,7 +1,7 @@
 """The vocabulary in which a published table is declared."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from permlab.birkhoff.penalty import Birkhoff
@@ -15,6 +15,7 @@ CURVE_POINTS = {"tiny": 1, "quick": 10, "paper": 100}
 
 Published = tuple[float, float | None] | None
 """A mean and, if the paper gives one, a standard deviation. None asks for a row where the paper has no number."""
+Rows = Mapping[str, Published]
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Arm:
     model: str
     seeds: int
     options: Mapping[str, Any]
-    rows: Mapping[str, Published]
+    rows: Rows
     """The figures that get a row in the table, by their names in `scoring.FIGURES`."""
     penalty: Birkhoff | None = None
     also: tuple[str, ...] = ()
@@ -40,9 +41,8 @@ class Arm:
         seeds, options = (1, {**self.options, **TINY}) if budget == "tiny" else (self.seeds, self.options)
         figures = tuple(sorted({*self.rows, *self.also}))
         runs = (Settings.checked(self.task, self.model, seed, self.penalty, options) for seed in range(seeds))
-        return [
-            PlannedRun(run, figures, CURVE_POINTS[budget], TINY_HELD_OUT if budget == "tiny" else None) for run in runs
-        ]
+        held_out = TINY_HELD_OUT if budget == "tiny" else None
+        return [PlannedRun(run, figures, CURVE_POINTS[budget], held_out) for run in runs]
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class PublishedTable:
     cuts: Mapping[str, str]
     """For `quick` and `paper`, how the budget differs from the published set-up."""
     method: str
-    plots: Sequence[Curves | Across | Along | Callable[[str], Plot]] = field(default_factory=tuple)
+    plots: Sequence[Curves | Across | Along | Callable[[str], Plot]] = ()
     """A function takes the budget's name, and draws on no run."""
     differences: Sequence[str] = ()
     """Where the figures of the quick budget differ from the published ones, and what is known of why."""

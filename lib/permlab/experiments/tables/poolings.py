@@ -1,45 +1,64 @@
-"""What the two tables of Balan's talk share: seven poolings of one GCN, at four widths."""
+"""The two tables of Balan's talk, on PROTEINS and on QM9: seven poolings of one GCN, at four widths."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from dataclasses import replace
 
-from permlab.experiments.tables.declaration import Across, Arm, Curves, Plot, Published
+from permlab.datasets.qm9 import MOLECULES
+from permlab.experiments.tables.declaration import Across, Arm, Curves, Plot, PublishedTable, Rows
 
 POOLINGS = ("ordering", "kernels", "identity", "augmented", "sum-pooling", "sort-pooling", "set2set")
 WIDTHS = (1, 10, 50, 100)
 HEADINGS = {"train": "training", "test": "holdout", "test_permuted": "holdout, permuted"}
 
+Figures = dict[str, tuple[float, ...]]
+"""Each figure of `HEADINGS`, for each of `POOLINGS`."""
+PROTEINS_PUBLISHED: Figures = {
+    "train": (0.831, 0.788, 0.91, 0.96, 0.792, 0.837, 0.767),
+    "test": (0.715, 0.765, 0.725, 0.71, 0.77, 0.71, 0.76),
+    "test_permuted": (0.715, 0.765, 0.695, 0.72, 0.77, 0.71, 0.76),
+}
+QM9_PUBLISHED: Figures = {
+    "train": (0.155, 0.269, 0.139, 0.164, 0.178, 0.199, 0.173),
+    "test": (0.187, 0.267, 0.227, 0.206, 0.201, 0.239, 0.201),
+    "test_permuted": (0.187, 0.267, 1.086, 0.213, 0.201, 0.239, 0.201),
+}
+PROTEINS_TRAINING_GRAPHS = 813
+QM9_HELD_OUT = 4000
 
-def paper_options(model: str, examples: int) -> dict[str, Any]:
+
+def _proteins_arms(budget: str) -> list[Arm]:
+    seeds, options = (5, {}) if budget == "paper" else (3, {"steps": 100})
+    return _arms("proteins", budget, 50, seeds, options, PROTEINS_TRAINING_GRAPHS, PROTEINS_PUBLISHED)
+
+
+def _qm9_arms(budget: str) -> list[Arm]:
+    shortened = {"steps": 450, "molecules": 100 if budget == "tiny" else 12_000}
+    seeds, options = (3, {"molecules": MOLECULES}) if budget == "paper" else (2, shortened)
+    return _arms("qm9", budget, 100, seeds, options, MOLECULES - QM9_HELD_OUT, QM9_PUBLISHED)
+
+
+def _arms(
+    task: str, budget: str, tabled: int, seeds: int, options: dict[str, int], examples: int, published: Figures
+) -> list[Arm]:
+    """The talk's table is at the width `tabled`, after training on so many `examples`."""
+    arms = []
+    for column, model in enumerate(POOLINGS):
+        chosen = (_paper_options(model, examples) if budget == "paper" else {}) | options
+        in_table: Rows = {figure: (values[column], None) for figure, values in published.items()}
+        for width in (1, tabled) if budget == "tiny" else WIDTHS:
+            label, count = f"{model}, d = {width}", seeds if width == tabled or budget == "paper" else 1
+            rows = in_table if width == tabled else {}
+            arm = Arm(label, task, model, count, chosen | {"width": width}, rows, also=tuple(HEADINGS))
+            arms.append(replace(arm, family=model, x=width))
+    return arms
+
+
+def _paper_options(model: str, examples: int) -> dict[str, int]:
     """300 epochs in batches of 128. The augmented data is five times as large."""
     steps = 300 * ((5 if model == "augmented" else 1) * examples // 128)
     return {"steps": steps, "batch_size": 128} | ({"centres": 0} if model == "kernels" else {})
 
 
-def pooling_arms(
-    task: str,
-    budget: str,
-    tabled: int,
-    seeds: int,
-    options: Callable[[str], dict[str, Any]],
-    published: Mapping[str, tuple[float, ...]],
-) -> list[Arm]:
-    """The talk's table is at the width `tabled`. `published` has each figure of `HEADINGS` for each of `POOLINGS`."""
-    arms = []
-    for column, model in enumerate(POOLINGS):
-        for width in (1, tabled) if budget == "tiny" else WIDTHS:
-            rows: dict[str, Published] = {figure: (values[column], None) for figure, values in published.items()}
-            label, count = f"{model}, d = {width}", seeds if width == tabled or budget == "paper" else 1
-            chosen = options(model) | {"width": width}
-            arms.append(
-                Arm(
-                    label, task, model, count, chosen, rows if width == tabled else {}, None, (*HEADINGS,), model, width
-                )
-            )
-    return arms
-
-
-def pooling_plots(metric: str, log_y: bool) -> list[Across | Curves]:
+def _plots(metric: str, log_y: bool) -> list[Across | Curves]:
     """The talk's learning curves at each width, and its final figures against the width."""
 
     def curves(width: int, column: str, title: str, y_title: str) -> Curves:
@@ -58,3 +77,48 @@ def pooling_plots(metric: str, log_y: bool) -> list[Across | Curves]:
         ),
         *(curves(width, *column) for width in reversed(WIDTHS) for column in columns),
     ]
+
+
+PROTEINS: PublishedTable = PublishedTable(
+    "Seven poolings on PROTEINS (Balan 2022)",
+    _proteins_arms,
+    HEADINGS,
+    {
+        "quick": "4 epochs in batches of 32, in place of 300 in batches of 128. 512 kernels in place of 5nd, which is "
+        "155,000 at d = 50. 3 splits at d = 50, and one at the other widths.",
+        "paper": "Five splits, where the talk reports one.",
+    },
+    "Accuracy at the width d = 50, on 813 training graphs and a holdout of 200. Each seed has its own split.",
+    _plots("accuracy", log_y=False),
+    checks=[Arm("Check: identity, 40 epochs", "proteins", "identity", 3, {"steps": 1000}, dict.fromkeys(HEADINGS))],
+    differences=[
+        "Every published holdout figure lies within our interval. The split matters more than the pooling: all seven "
+        "move together from one seed to the next, by more than they differ. So the talk's ranking, from one split, is "
+        "neither confirmed nor refuted.",
+        "The talk's identity and augmented models reach 0.91 and 0.96 on their training data, and ours do not. Four "
+        "epochs are too few to overfit: in the check, identity fits all its training data, and its holdout falls.",
+        "Identity loses nothing here on permuted graphs, even in the check. The talk's loss of 0.03 is six graphs of "
+        "one split, and our single splits move by up to 0.045.",
+    ],
+)
+
+
+QM9: PublishedTable = PublishedTable(
+    "Seven poolings on QM9 (Balan 2022)",
+    _qm9_arms,
+    HEADINGS,
+    {
+        "quick": "3 epochs on 9,600 molecules in batches of 64, in place of 300 on all in batches of 128. 512 kernels "
+        "in place of 5nd, which is 14,500 at d = 100. 2 splits at d = 100, and one at the other widths.",
+        "paper": "Three splits, where the talk reports one. The loss is L1, where the talk's is squared error.",
+    },
+    "Mean absolute error of the gap in eV, at the width d = 100. Each seed has its own split.",
+    _plots("mean absolute error, eV", log_y=True),
+    differences=[
+        "Our errors are about three times the talk's. The models are undertrained, having seen under a thousandth as "
+        "many examples: training errors are nearly as high as holdout errors, and both are lower after the 1,200 "
+        "steps of docs/measured.md. Whether 300 epochs close the whole gap is unmeasured.",
+        "The talk's main contrast holds. Identity gets much worse on permuted molecules, augmentation removes most of "
+        "that loss, and the invariant poolings do not move.",
+    ],
+)
