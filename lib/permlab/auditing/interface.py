@@ -88,9 +88,8 @@ def _required(report: Report) -> Report:
 
 def _materialised(model: Any, form: Format, given: Examples, seed: int) -> Any:
     """A module whose first call creates its parameters is audited as a copy that has had that call."""
-    if not isinstance(model, nn.Module) or not any(
-        map(nn.parameter.is_lazy, chain(model.parameters(), model.buffers()))
-    ):
+    tensors = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
+    if not any(map(nn.parameter.is_lazy, tensors)):
         return model
     twin = copy.deepcopy(model).eval()
     with borrowed_generators(seed), torch.no_grad():

@@ -112,10 +112,7 @@ def _users_code(file: Path) -> Iterator[None]:
         with redirect_stdout(sys.stderr):
             yield
     except (Exception, SystemExit) as error:
-        lines = [
-            frame.lineno
-            for frame in traceback.extract_tb(error.__traceback__)
-            if Path(frame.filename).name == file.name
-        ]
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [frame.lineno for frame in frames if Path(frame.filename).name == file.name]
         place = f"line {lines[-1]} of {file.name}" if lines else file.name
         raise PermlabError(f"{place} raised {type(error).__name__}: {error}") from error

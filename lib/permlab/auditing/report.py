@@ -79,9 +79,8 @@ class Coverage:
         if not self.trials:
             return f"not run: {self.reason}"
         missed = f"; {self.failed} more not run: {self.reason}" if self.failed else ""
-        return (
-            f"{counted(self.trials, 'trial')}, {'exhaustive' if self.exhaustive else 'sampled'}: {self.detail}{missed}"
-        )
+        extent = "exhaustive" if self.exhaustive else "sampled"
+        return f"{counted(self.trials, 'trial')}, {extent}: {self.detail}{missed}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
@@ -64,11 +64,11 @@ class Birkhoff:
     def __post_init__(self) -> None:
         scheme = one_of("scheme", self.scheme, SCHEMES)
         reach = float("inf") if SCHEMES[scheme].reach(2) < SCHEMES[scheme].reach(3) else SCHEMES[scheme].reach(2)
+        strength = number("the strength λ", self.strength)
+        epsilon = None if self.epsilon is None else number("the distance ε", self.epsilon, positive=True, most=reach)
         checked = {
-            "strength": number("the strength λ", self.strength),
-            "epsilon": None
-            if self.epsilon is None
-            else number("the distance ε", self.epsilon, positive=True, most=reach),
+            "strength": strength,
+            "epsilon": epsilon,
             "style": one_of("style", self.style, STYLES),
             "scheme": scheme,
             "on": str(self.on),
@@ -109,24 +109,13 @@ class Birkhoff:
     def _evaluate(
         self, model: Model, inputs: Any, progress: float, seed: Seed | None, for_training: bool
     ) -> tuple[Tensor, Tensor]:
-        site = Site(
-            model,
-            on_model_device(model, inputs),
-            "input" if self.style == "projected-gradient" else self.on,
-            self.measure,
-        )
+        on = "input" if self.style == "projected-gradient" else self.on
+        site = Site(model, on_model_device(model, inputs), on, self.measure)
         generator, strength = self._stream if seed is None else as_generator(seed), self.strength_at(progress)
-        dtype = (
-            torch.float64
-            if any(v.dtype == torch.float64 for v in (site.batch.x, *site.tensors.values()))
-            else torch.float32
-        )
-        draws = [
-            soft_permutations(
-                site.mask, self.epsilon, self.scheme, temperature=self.temperature, seed=generator, dtype=dtype
-            )
-            for _ in range(self.tangents if strength else 0)
-        ]
+        is_double = any(v.dtype == torch.float64 for v in (site.batch.x, *site.tensors.values()))
+        dtype = torch.float64 if is_double else torch.float32
+        draw = partial(soft_permutations, temperature=self.temperature, seed=generator, dtype=dtype)
+        draws = [draw(site.mask, self.epsilon, self.scheme) for _ in range(self.tangents if strength else 0)]
         changes = []
         for steps in draws:
             with borrowed_generators():  # Every pass then drops the same units.
@@ -160,11 +149,9 @@ def _derivative(site: Site, steps: Tensor) -> Tensor:
         # u ↦ Jᵀu is linear, and its derivative in u is J. One number for each example needs no second pass.
         simple = measured.shape[1] == 1 and not site.couples_examples
         u = torch.ones_like(measured, requires_grad=not simple)
-        pulled = (
-            torch.autograd.grad(measured, t, u, create_graph=True, allow_unused=True)[0]
-            if measured.requires_grad
-            else None
-        )
+        pulled = None
+        if measured.requires_grad:
+            pulled = torch.autograd.grad(measured, t, u, create_graph=True, allow_unused=True)[0]
         if pulled is None:  # the measured layer comes before the place that is moved
             return 0 * measured
         return pulled[:, None] if simple else torch.autograd.grad(pulled.sum(), u, create_graph=True)[0]

@@ -21,9 +21,8 @@ MAX_SIZE = 10_000
 
 def distance_from_identity(matrices: Tensor) -> Tensor:
     """ε, for `(..., n, n)` matrices."""
-    return torch.linalg.matrix_norm(
-        matrices - torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
-    )
+    identity = torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
+    return torch.linalg.matrix_norm(matrices - identity)
 
 
 def direction(target: Tensor) -> Tensor:

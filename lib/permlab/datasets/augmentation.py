@@ -20,7 +20,6 @@ def as_copies(batch: Batch, rows: Tensor, copies: Tensor, seed: int) -> Batch:
     orders = torch.arange(batch.n).repeat(len(batch), 1)
     for order, row, copy, size in zip(orders, rows.tolist(), copies.tolist(), batch.real.sum(1).tolist(), strict=True):
         if copy:
-            order[:size] = torch.randperm(
-                size, generator=torch.Generator().manual_seed(hash((seed, row, copy)) % 2**32)
-            )
+            generator = torch.Generator().manual_seed(hash((seed, row, copy)) % 2**32)
+            order[:size] = torch.randperm(size, generator=generator)
     return batch.permute(orders)

@@ -48,9 +48,8 @@ class Molecules:
         x[mask] = torch.cat([one_hot(column, count) for column, count in zip(atoms.T, _LEVELS, strict=True)], 1).float()
         first, second, bits = self.bonds[_entries(self.bond_counts, rows)].long().T
         owner = torch.repeat_interleave(self.bond_counts[rows])
-        adj[owner, first, second] = adj[owner, second, first] = (
-            bits[:, None] >> torch.arange(EDGE_FEATURES) & 1
-        ).float()
+        features = bits[:, None] >> torch.arange(EDGE_FEATURES) & 1
+        adj[owner, first, second] = adj[owner, second, first] = features.float()
         return Graphs(x, adj, mask)
 
 

@@ -108,14 +108,8 @@ def tangents_at(model: Model, inputs: Any, view: Landscape, vertex: int) -> list
 
     changes = outputs_when_mixed(model, example, targets @ here, view.positions) - view.at_vertices[vertex]
     names = [None, *((i, j) for i, j in view.positions[pairs].tolist())]
-    rows = zip(
-        names,
-        targets,
-        view.polytope.project(targets @ here),
-        slopes.flatten().tolist(),
-        changes[:, 0].tolist(),
-        strict=True,
-    )
+    ends = view.polytope.project(targets @ here)
+    rows = zip(names, targets, ends, slopes.flatten().tolist(), changes[:, 0].tolist(), strict=True)
     return [Tangent(*row) for row in rows]
 
 

@@ -57,11 +57,8 @@ def spread_figure(predictions: Mapping[str, Tensor], quantity: str, height: int 
         ]
     label = {"x": 0, "xref": "paper", "xanchor": "left", "showarrow": False, "bgcolor": "white"}
     top = min(1.0, 1.15 * max(0.05, *(float(values.max()) for values in predictions.values())))
-    return figure(
-        traces,
-        height,
-        title=f"Predictions in {len(next(iter(predictions.values())))} sampled orders",
-        xaxis={"title": literal(quantity), "range": [-0.02 * top, 1.02 * top]},
-        yaxis={"range": [len(predictions) - 0.5, -0.6], "visible": False},
-        annotations=[label | {"y": row - 0.45, "text": literal(name)} for row, name in enumerate(predictions)],
-    )
+    names = [label | {"y": row - 0.45, "text": literal(name)} for row, name in enumerate(predictions)]
+    title = f"Predictions in {len(next(iter(predictions.values())))} sampled orders"
+    xaxis = {"title": literal(quantity), "range": [-0.02 * top, 1.02 * top]}
+    yaxis = {"range": [len(predictions) - 0.5, -0.6], "visible": False}
+    return figure(traces, height, title=title, xaxis=xaxis, yaxis=yaxis, annotations=names)

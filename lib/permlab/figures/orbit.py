@@ -42,14 +42,10 @@ def orbit_figure(result: Sensitivity, *others: Sensitivity, label: str = "output
     given = below | {"name": "given order", "x": result.given[:1], "marker_symbol": "triangle-up"}
     worst = below | {"name": "worst", "x": result.worst_output[:1], "marker_symbol": "x-thin-open"}
     count = f"all {len(bins):,} orders" if result.exact else f"{len(bins):,} sampled orders"
-    return figure(
-        [bars | {"marker": {"color": colour}, "showlegend": False}, given, worst],
-        320,
-        title=f"Output over {count}",
-        bargap=0.05,
-        xaxis={"title": literal(label), "range": [low - 2 * width, high + 2 * width]},
-        yaxis={"title": "share of orders", "tickformat": ".0%"},
-    )
+    xaxis = {"title": literal(label), "range": [low - 2 * width, high + 2 * width]}
+    yaxis = {"title": "share of orders", "tickformat": ".0%"}
+    traces = [bars | {"marker_color": colour, "showlegend": False}, given, worst]
+    return figure(traces, 320, title=f"Output over {count}", bargap=0.05, xaxis=xaxis, yaxis=yaxis)
 
 
 def swap_figure(result: Sensitivity, *others: Sensitivity) -> go.Figure:

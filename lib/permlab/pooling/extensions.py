@@ -73,8 +73,8 @@ def separate_janossy(
         for index in range(len(by_row)):
             rows, columns = (mask[index].nonzero()[:, 0] for mask in masks)
             for count, first, second in _pairs_of_orders(len(rows), len(columns), samples, generator):
-                weights = torch.full((len(first),), 1 / count, dtype=torch.float64)
-                yield Terms(torch.full((len(first),), index), torch.cat([rows[first], columns[second]], 1), weights)
+                picks = torch.cat([rows[first], columns[second]], 1)
+                yield Terms.uniform(torch.full((len(first),), index), picks, count)
 
     def evaluate(terms: Terms) -> Tensor:
         rows, columns = terms.picks.tensor_split([int(masks[0][terms.rows[0]].sum())], 1)
@@ -101,9 +101,8 @@ def group_average(f: Model, x: Any, group: Sequence[Any], *, samples: int | None
     batch = on_model_device(f, x)
     chosen = torch.arange(len(group))
     if samples is not None:
-        chosen = torch.randint(
-            len(group), (whole_number("samples", samples, 1, MAX_ORDERS),), generator=as_generator(seed)
-        )
+        samples = whole_number("samples", samples, 1, MAX_ORDERS)
+        chosen = torch.randint(len(group), (samples,), generator=as_generator(seed))
 
     def evaluate(terms: Terms) -> Tensor:
         moved = [_act(group[index], batch) for index in terms.picks[:: len(batch), 0].tolist()]
@@ -111,10 +110,8 @@ def group_average(f: Model, x: Any, group: Sequence[Any], *, samples: int | None
         return f(*map(torch.cat, fields))
 
     def lot(elements: Tensor) -> Terms:
-        weights = torch.full((len(elements) * len(batch),), 1 / len(chosen), dtype=torch.float64)
-        return Terms(
-            torch.arange(len(batch)).repeat(len(elements)), elements.repeat_interleave(len(batch))[:, None], weights
-        )
+        rows = torch.arange(len(batch)).repeat(len(elements))
+        return Terms.uniform(rows, elements.repeat_interleave(len(batch))[:, None], len(chosen))
 
     at_once = max(1, ELEMENTS_AT_ONCE // (len(batch) * batch.n))
     return weighted_sum(evaluate, map(lot, chosen.split(at_once)), len(batch))

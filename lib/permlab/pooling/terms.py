@@ -29,6 +29,11 @@ class Terms:
     weights: Tensor
     """`(m,)`, in float64. The weights of one example's terms add up to 1."""
 
+    @classmethod
+    def uniform(cls, rows: Tensor, picks: Tensor, count: int) -> "Terms":
+        """Some terms of a plain mean, which has `count` terms for each example."""
+        return cls(rows, picks, torch.full((len(rows),), 1 / count, dtype=torch.float64))
+
 
 def terms_of(batch: Batch, order: str, k: int | None, samples: int | None, seed: Seed) -> Iterator[Terms]:
     """Every term, in lots that are small enough for one call. Padding must come last in `batch`."""
@@ -59,7 +64,7 @@ def terms_of(batch: Batch, order: str, k: int | None, samples: int | None, seed:
             )
             if ascending is not None:
                 picks = ascending[rows[:, None], picks.sort(1).values]
-            yield Terms(rows, picks, torch.full((len(rows),), 1 / count, dtype=torch.float64))
+            yield Terms.uniform(rows, picks, count)
 
 
 def lot_size(batch: Batch, length: int) -> int:
@@ -123,4 +128,4 @@ def _traversals(
     for start in range(0, count, lot):
         rows = members[torch.arange(start, min(start + lot, count)) // samples]
         picks = traverse(batch.select(rows, torch.arange(n)[None]), rule, k=length, seed=generator)
-        yield Terms(rows, picks, torch.full((len(rows),), 1 / samples, dtype=torch.float64))
+        yield Terms.uniform(rows, picks, samples)

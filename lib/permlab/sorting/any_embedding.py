@@ -45,11 +45,9 @@ def search_ratio(
     """
     n = whole_number("n", n, 1, MAX_POINTS)
     shape = whole_number("starts", starts, 1, 100_000), 2, n, whole_number("d", d, 1, MAX_COORDINATES // n)
-    steps, target, sign = (
-        whole_number("steps", steps, 1, 100_000),
-        with_float64(choose_device(device)),
-        -1 if largest else 1,
-    )
+    steps = whole_number("steps", steps, 1, 100_000)
+    target = with_float64(choose_device(device))
+    sign = -1 if largest else 1
     embedding = _in_float64(embedding, target)
 
     pairs = 0.5 * torch.randn(shape, generator=as_generator(seed), dtype=torch.float64) / math.sqrt(d)

@@ -62,9 +62,8 @@ def admissibility(key: Any, x: Any, *, tolerance: float | None = None) -> Admiss
     if torch.linalg.matrix_rank(matrix) < len(matrix):
         return Admissibility(False, points + torch.linalg.svd(matrix).U[:, -1])
     found = list(islice(_candidates(embedding, matrix, tolerance), 2))
-    return Admissibility(
-        len(found) < 2, max(found, key=lambda y: float(orbit_distance(points, y))) if found[1:] else None
-    )
+    other = max(found, key=lambda y: float(orbit_distance(points, y))) if len(found) > 1 else None
+    return Admissibility(other is None, other)
 
 
 def _candidates(embedding: Tensor, key: Tensor, tolerance: float | None) -> Iterator[Tensor]:

@@ -47,10 +47,8 @@ def design_key(
         progress: Called with the share of the work that is done.
     """
     n, d = whole_number("n", n, 1, MAX_POINTS), whole_number("d", d, 1, MAX_DIMENSION)
-    columns, rounds = (
-        whole_number("the number of columns", columns, d, MAX_COLUMNS),
-        whole_number("rounds", rounds, 1, 1000),
-    )
+    columns = whole_number("the number of columns", columns, d, MAX_COLUMNS)
+    rounds = whole_number("rounds", rounds, 1, 1000)
     if d > 1 and n > 1 and columns <= (d - 1) * n.bit_length():
         raise PermlabError(
             f"every key of {columns} columns has a collision for n = {n} and d = {d}; "
@@ -76,9 +74,8 @@ def design_key(
         optimizer.param_groups[0]["lr"] = 0.06 * 0.1 ** (index / rounds)
         for _ in range(_MOVES):
             with torch.enable_grad():
-                ratios = pair_ratios(normalized(crowd), key).clamp_max(1e6) / torch.linalg.matrix_norm(key.cpu(), 2).to(
-                    target
-                )
+                ratios = pair_ratios(normalized(crowd), key).clamp_max(1e6)
+                ratios = ratios / torch.linalg.matrix_norm(key.cpu(), 2).to(target)
                 optimizer.zero_grad()
                 (-10 * (ratios + 1e-3).log()).logsumexp(0).backward()  # a soft minimum
             optimizer.step()

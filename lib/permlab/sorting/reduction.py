@@ -1,6 +1,7 @@
 """Compressing a sorting embedding to 2nd numbers with a random linear map."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -50,12 +51,9 @@ class Reduction:
     ) -> ReducedConstants:
         """Bracket both constants. The map is homogeneous, so a search within the unit ball misses nothing."""
         whole, values = lipschitz(self.key, self.n, seed=seed, device=device), torch.linalg.svdvals(self.matrix)
-        upper, lower = (
-            search_ratio(
-                self, self.n, len(self.key), largest=largest, seed=seed, starts=starts, steps=steps, device=device
-            )
-            for largest in (True, False)
-        )
+        d = len(self.key)
+        search = partial(search_ratio, self, self.n, d, seed=seed, starts=starts, steps=steps, device=device)
+        upper, lower = search(largest=True), search(largest=False)
         x, y = whole.witness  # a collision of the key is one of the reduction too
         inherited = WitnessedRatio(float((self(x) - self(y)).norm() / orbit_distance(x, y)), whole.witness)
         least = float(values[-1]) if len(self.matrix) >= self.matrix.shape[1] else 0.0

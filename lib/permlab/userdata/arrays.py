@@ -52,9 +52,8 @@ def read_npz(content: bytes) -> Table | Grouped:
     solid = [name for name, array in arrays.items() if array.ndim > 1 and array.dtype != bool]
     name = next(iter(called(arrays, _INPUTS) or solid), None)
     if name is None or arrays[name].ndim < 2 or (arrays[name].ndim == 2 and called(arrays, SETS[:3])):
-        if len({array.shape[:1] for array in arrays.values()}) != 1 or any(
-            a.ndim not in (1, 2) for a in arrays.values()
-        ):
+        lengths = {array.shape[:1] for array in arrays.values()}
+        if len(lengths) != 1 or any(array.ndim not in (1, 2) for array in arrays.values()):
             raise PermlabError(f"none of its arrays holds sets; save them as x, of shape {_SHAPES}, with targets y")
         return from_frame(pd.concat([_columns(name, array) for name, array in arrays.items()], axis=1))
 

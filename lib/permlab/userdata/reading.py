@@ -100,9 +100,8 @@ def interpret(
     else:
         raise PermlabError(" ".join(["no column is left as a feature; add one, or choose the features.", *notes])[:-1])
     if kind == "sets":
-        limits.at_most(
-            len(sizes) * int(sizes.max()) * len(names), limits.MAX_NUMBERS, "numbers when its sets are padded"
-        )
+        padded = len(sizes) * int(sizes.max()) * len(names)
+        limits.at_most(padded, limits.MAX_NUMBERS, "numbers when its sets are padded")
 
     order = np.argsort(owners, kind="stable")
     edges = np.zeros((0, 2), int) if grouped.edges is None else _undirected(np.argsort(order)[grouped.edges], len(x))

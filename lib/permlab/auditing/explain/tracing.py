@@ -202,9 +202,8 @@ class _Tracer:
             return
         if name in _ESCAPES:
             self.escaped[self.current] = marks | self.escaped.get(self.current, frozenset())
-        written = (
-            [args[0], private_apis.base_of(args[0])] if writes_in_place(name) and isinstance(args[0], Tensor) else []
-        )
+        in_place = writes_in_place(name) and isinstance(args[0], Tensor)
+        written = [args[0], private_apis.base_of(args[0])] if in_place else []
         for tensor in tensors_in([result, *written]):
             self.marks[tensor] = marks | self.marks.get(tensor, frozenset())
 

@@ -104,12 +104,9 @@ class Witness:
             return f"call the model twice on {case}"
         if trial.change == "padding":
             old, new = (example.width - example.size for example in (first, second))
-            what = (
-                f"change the values in {counted(new, 'row')}"
-                if old == new
-                else f"go from {old} to {counted(new, 'row')}"
-            )
-            return f"{what} of padding after {case}"
+            if old == new:
+                return f"change the values in {counted(new, 'row')} of padding after {case}"
+            return f"go from {old} to {counted(new, 'row')} of padding after {case}"
         if trial.change == "batch":
             if len(trial.before) == 1:
                 return f"run {case} alone, then beside {counted(len(trial.after) - 1, f'other {whole}')}"
@@ -117,11 +114,9 @@ class Witness:
             return f"{'move' if same else 'change the company of'} {case} in a batch of {len(trial.after)}"
         if trial.change == "edge-order":
             part, case = "edge", f"{case} and {counted(len(first.edge_names), 'edge')}"
-        return (
-            f"swap {part}s {self.swap[0]} and {self.swap[1]} of {case}"
-            if self.swap
-            else f"reorder the {part}s of {case}"
-        )
+        if self.swap:
+            return f"swap {part}s {self.swap[0]} and {self.swap[1]} of {case}"
+        return f"reorder the {part}s of {case}"
 
     @property
     def change(self) -> str:

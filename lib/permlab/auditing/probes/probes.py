@@ -182,13 +182,9 @@ class Probes:
 
     def _strangers(self, sizes: Sequence[int], width: int) -> Examples:
         made = (self.variants.fresh(size) for size in sizes)
-        return tuple(
-            self.variants.padded(each, width, 0) if each.size < width and self._dense else each for each in made
-        )
-
-    @property
-    def _dense(self) -> bool:
-        return not self.subject.form.sparse
+        if self.subject.form.sparse:
+            return tuple(made)
+        return tuple(self.variants.padded(each, width, 0) if each.size < width else each for each in made)
 
 
 def _exponents(before: Cost, after: Cost, ratio: float) -> Cost:

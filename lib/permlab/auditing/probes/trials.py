@@ -98,11 +98,8 @@ class Judge:
                 return None
             # A difference of many distinct values hardly comes back by chance.
             change = relative_change(*suspects[0].outputs).abs()
-            if (
-                step >= 1
-                and self.subject.manner.wide
-                and len(change[change > change.max() / 10].float().unique()) >= 12
-            ):
+            distinct = len(change[change > change.max() / 10].float().unique())
+            if step >= 1 and self.subject.manner.wide and distinct >= 12:
                 break
         return suspects[0]
 

@@ -101,9 +101,8 @@ class Subject:
             )
         if not isinstance(worst.__cause__, TypeError):
             raise PermlabError(f"on the given inputs, {worst}") from worst.__cause__
-        names = {"tensor": "x", "Sets": "x", "Graphs": "x, adj"}.get(
-            self.form.name, "batch"
-        ) + ", mask" * self.form.masked
+        names = {"tensor": "x", "Sets": "x", "Graphs": "x, adj"}.get(self.form.name, "batch")
+        names += ", mask" if self.form.masked else ""
         raise PermlabError(
             f"on the given inputs, {worst}; it is called as model({names}), so for another signature "
             f"pass a function, as in lambda {names}: model(...)"

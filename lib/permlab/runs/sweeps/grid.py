@@ -39,10 +39,8 @@ def sweep_grid(
     values: dict[str, list[Any]] = {}
     for name, given in (options or {}).items():
         values.setdefault(option_name("option", name, option_names()), []).extend(_listed(name, given))
-    pairs = _pairs(
-        [as_task(task) for task in _listed("tasks", tasks)],
-        [one_of("model", model, MODELS) for model in _listed("models", models)],
-    )
+    definitions = [as_task(task) for task in _listed("tasks", tasks)]
+    pairs = _pairs(definitions, [one_of("model", model, MODELS) for model in _listed("models", models)])
     taken = [{name: values[name] for name in values if name in default_options(*pair)} for pair in pairs]
     if unused := [name for name in values if not any(name in chosen for chosen in taken)]:
         raise PermlabError(f"none of these tasks and models has the option {unused[0]}; leave it out")

@@ -67,9 +67,8 @@ def store_sweep(plan: Sequence[Settings], runs: Sequence[Path]) -> str:
     folder.mkdir(exist_ok=True)
     files = (folder / f"{plan[0].task}-{plan[0].model}-{number}.json" for number in count(1))
     file = next(file for file in files if not file.exists())
-    write_json(
-        file, {"format": 1, "runs": {run.name: settings.to_json() for run, settings in zip(runs, plan, strict=True)}}
-    )
+    listed = {run.name: settings.to_json() for run, settings in zip(runs, plan, strict=True)}
+    write_json(file, {"format": 1, "runs": listed})
     return file.stem
 
 

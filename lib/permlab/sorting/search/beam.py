@@ -34,9 +34,8 @@ def beam_starts(key: Tensor, n: int, width: int, ratio: float, generator: torch.
             along = (covariance.view(-1, size, 2, n, d) @ column).permute(0, 2, 3, 1)
             shifts = (along[:, 0, i, None] - along[:, 1]).reshape(-1, n, 2, n, d)
             seen = shifts @ column
-            shifts = (
-                shifts * (1 + seen[:, :, 0, i] - seen[:, :, 1].diagonal(dim1=1, dim2=2)).rsqrt()[..., None, None, None]
-            )
+            variance = 1 + seen[:, :, 0, i] - seen[:, :, 1].diagonal(dim1=1, dim2=2)
+            shifts = shifts * variance.rsqrt()[..., None, None, None]
 
             state, j = (~taken if index else everyone[i, None]).nonzero().T  # the first matching is the identity
             shifts = shifts[state, j]

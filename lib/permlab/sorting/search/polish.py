@@ -57,9 +57,8 @@ def climb(
         inverse = torch.linalg.inv(form)
         if kicks is not None and sorting == 0:
             z, root = pairs.flatten(1)[..., None], torch.linalg.cholesky_ex(form).L
-            pairs = normalized(
-                (z + (root.mT @ z).norm(dim=1, keepdim=True) * inverse @ root @ kicks[..., None]).view_as(pairs)
-            )
+            kicked = z + (root.mT @ z).norm(dim=1, keepdim=True) * inverse @ root @ kicks[..., None]
+            pairs = normalized(kicked.view_as(pairs))
         for step in range(_STEPS_PER_SORTING):
             x, y = pairs.unbind(1)
             order = matching(x, y)[..., None].expand_as(y)

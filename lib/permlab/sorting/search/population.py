@@ -70,7 +70,5 @@ def ranked(pairs: Tensor, key: Tensor) -> Tensor:
 
 def _first_of_each(values: Tensor) -> Tensor:
     groups = values.cpu().round(decimals=6).unique(return_inverse=True)[1]
-    firsts = torch.full((int(groups.max()) + 1,), len(groups)).scatter_reduce(
-        0, groups, torch.arange(len(groups)), "amin"
-    )
-    return firsts.sort().values
+    firsts = torch.full((int(groups.max()) + 1,), len(groups))
+    return firsts.scatter_reduce(0, groups, torch.arange(len(groups)), "amin").sort().values

@@ -66,15 +66,8 @@ def worst_pair(
                 progress(SearchStep((index + share) / len(sizes), scale * ratio, pair))
 
         smaller = [starts.grown(pairs, size, key, generator) for pairs in found if pairs.shape[2] <= size]
-        fresh = _explore(
-            key,
-            torch.cat(smaller),
-            *_budget(key, size, n, count),
-            steps,
-            generator,
-            device,
-            report if progress else None,
-        )
+        tries, effort = _budget(key, size, n, count)
+        fresh = _explore(key, torch.cat(smaller), tries, effort, steps, generator, device, report if progress else None)
         found.append(fresh[:_CARRIED])
         best = best if solved else ranked(torch.cat([best[:1], starts.grown(fresh[:1], n, key, generator)]), key)
 
