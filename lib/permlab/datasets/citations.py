@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 
 from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
@@ -40,8 +41,6 @@ class _Matrix:
     _shape: tuple[int, int]
 
     def dense(self) -> Any:
-        from scipy.sparse import csr_array
-
         return csr_array((self.data, self.indices, self.indptr), self._shape).toarray()
 
 

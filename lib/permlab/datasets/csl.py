@@ -1,7 +1,6 @@
 """Circulant skip link graphs (Murphy 2021, Definition 12). All are 4-regular, so message passing confuses them."""
 
-from typing import Any
-
+import networkx as nx
 import torch
 
 from permlab._core import PermlabError, whole_number
@@ -17,7 +16,7 @@ TRAINING_COPIES, HELD_OUT_COPIES = 15, 20
 MAX_NODES = 10_000
 
 
-def csl_graph(n: int, skip: int) -> Any:
+def csl_graph(n: int, skip: int) -> nx.Graph:
     """The networkx graph on a circle of n nodes in which i is joined to i + 1 and to i + skip.
 
     The thesis asks that n and the skip be coprime. Any skip is accepted here that leaves every node four neighbours.
@@ -25,8 +24,6 @@ def csl_graph(n: int, skip: int) -> Any:
     >>> sorted(csl_graph(11, 3)[0])
     [1, 3, 8, 10]
     """
-    import networkx as nx
-
     n, skip = whole_number("n", n, 5, MAX_NODES), whole_number("skip", skip, 2, n - 2)
     if 2 * skip == n:
         raise PermlabError(f"a skip of {skip} is half of {n}, which leaves each node three neighbours; choose another")
@@ -47,8 +44,6 @@ def csl_isomorphic(n: int, skip: int, other: int) -> bool:
 
 def csl(seed: int) -> Dataset:
     """Of each class, 15 uniformly relabelled copies for training, 20 for validation and 20 for test."""
-    import networkx as nx
-
     natural = torch.stack([torch.from_numpy(nx.to_numpy_array(csl_graph(NODES, skip))).float() for skip in SKIPS])
     labels = torch.arange(len(SKIPS)).repeat(TRAINING_COPIES + 2 * HELD_OUT_COPIES)
     graphs = Graphs(torch.ones(len(labels), NODES, 1), natural[labels])

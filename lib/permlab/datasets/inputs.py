@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
+import networkx as nx
 import torch
 
 from permlab._core import PermlabError, as_tensor, require_finite
@@ -34,8 +35,6 @@ def read_sets(inputs: Any, features: int) -> Inputs:
 
 def read_graphs(inputs: Any, features: int) -> Inputs:
     """Accept `Graphs`, a networkx graph, or a list of them."""
-    import networkx as nx
-
     graphs: Inputs
     if isinstance(inputs, Graphs):
         if inputs.x.ndim != 3 or inputs.x.shape[-1] != features or inputs.adj.ndim != 3:
@@ -65,8 +64,6 @@ def read_molecules(inputs: Any, features: int) -> Inputs:
 
 def read_nodes(inputs: Any, features: int) -> Inputs:
     """Accept one networkx graph. Its edges are read as undirected."""
-    import networkx as nx
-
     if isinstance(inputs, Nodes) and inputs.x.shape[1:] == (features,):
         return inputs
     graph = inputs[0] if isinstance(inputs, list | tuple) and len(inputs) == 1 else inputs
@@ -80,8 +77,6 @@ def read_nodes(inputs: Any, features: int) -> Inputs:
 
 
 def _from_networkx(graph: Any, name: str, features: int) -> tuple[torch.Tensor, torch.Tensor]:
-    import networkx as nx
-
     nodes, x = _nodes_and_features(graph, name, features, MAX_NODES)
     return x, torch.from_numpy(nx.to_numpy_array(graph, nodes, weight=None)).float()
 

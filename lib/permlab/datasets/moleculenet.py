@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
 
+import pandas as pd
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -96,8 +97,6 @@ def _alternating(rows: Tensor, labels: Tensor) -> Tensor:
 
 
 def _read_table(path: Path, targets: tuple[str, ...]) -> tuple[list[str], Tensor]:
-    import pandas as pd
-
     table = pd.read_csv(path, usecols=["smiles", *targets], dtype=dict.fromkeys(targets, "float32"))
     return table["smiles"].tolist(), torch.tensor(table[list(targets)].to_numpy())
 

@@ -2,7 +2,8 @@
 
 import re
 from itertools import product
-from typing import Any
+
+import networkx as nx
 
 from permlab._core import PermlabError
 
@@ -10,21 +11,18 @@ MAX_TYPED_NODES = 64
 _HOW = "write one edge a line, as in 'a b', or paste a graph6 string"
 
 
-def hexagon_and_triangles() -> tuple[Any, Any]:
+def hexagon_and_triangles() -> tuple[nx.Graph, nx.Graph]:
     """The smallest such pair: one cycle of six nodes, and two of three."""
-    import networkx as nx
-
     return nx.cycle_graph(6), nx.disjoint_union(nx.cycle_graph(3), nx.cycle_graph(3))
 
 
-def rook_and_shrikhande() -> tuple[Any, Any]:
+def rook_and_shrikhande() -> tuple[nx.Graph, nx.Graph]:
     """The two strongly regular graphs with 16 nodes of degree 6, in which any two nodes share two neighbours.
 
     In the 4 × 4 rook's graph a node's neighbours form two triangles. In Shrikhande's graph they form a hexagon.
     """
-    import networkx as nx
 
-    def on_torus(*steps: tuple[int, int]) -> Any:
+    def on_torus(*steps: tuple[int, int]) -> nx.Graph:
         graph = nx.empty_graph(16)
         for row, column, (down, right) in product(range(4), range(4), steps):
             graph.add_edge(4 * row + column, 4 * ((row + down) % 4) + (column + right) % 4)
@@ -33,7 +31,7 @@ def rook_and_shrikhande() -> tuple[Any, Any]:
     return on_torus((0, 1), (0, 2), (1, 0), (2, 0)), on_torus((0, 1), (1, 0), (1, 1))
 
 
-def parse_graph(text: str, name: str = "the graph") -> Any:
+def parse_graph(text: str, name: str = "the graph") -> nx.Graph:
     """A networkx graph from one graph6 string, or from edges, one a line or between semicolons.
 
     An edge is two names with a space, comma or dash between them. A name alone is a node without edges.
@@ -41,8 +39,6 @@ def parse_graph(text: str, name: str = "the graph") -> Any:
     >>> list(parse_graph("a-b; b, c; d").degree)
     [('a', 1), ('b', 2), ('c', 1), ('d', 0)]
     """
-    import networkx as nx
-
     text = text.strip().removeprefix(">>graph6<<")
     if len(text) > 50_000:
         raise PermlabError(f"{name} is over 50,000 characters long; pass it to the library instead")

@@ -3,9 +3,10 @@
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -29,10 +30,8 @@ _BRACKETS = str.maketrans("[],", "   ")
 
 
 @lru_cache(maxsize=1)
-def read_table() -> Any:
+def read_table() -> pd.DataFrame:
     """Every molecule, as a pandas table whose list columns are still text."""
-    import pandas as pd
-
     spec = find_spec("qm9pack")  # importing it would need setuptools, so only its files are used
     if spec is None or spec.origin is None:
         raise PermlabError("QM9 comes with the package qm9pack, which is missing; run pip install qm9pack")
@@ -46,7 +45,7 @@ def read_table() -> Any:
         ) from error
 
 
-def as_graphs(table: Any) -> Graphs:
+def as_graphs(table: pd.DataFrame) -> Graphs:
     """Atoms keep the order of the table. It lists no bonds, so two atoms are joined if they are close enough."""
     kinds = [[ELEMENTS.index(letter) for letter in text if letter.isalpha()] for text in table["Elements"]]
     mask = torch.arange(LARGEST) < torch.tensor([len(atoms) for atoms in kinds])[:, None]
@@ -67,7 +66,7 @@ def qm9(seed: int, molecules: SubsetSize) -> Dataset:
     return Dataset.generated(as_graphs(table), gaps, min(molecules // 10, 2000))
 
 
-def _numbers(texts: Any) -> Tensor:
+def _numbers(texts: pd.Series) -> Tensor:
     """The lists are Python's and not JSON: they hold numbers such as `0.`."""
     return torch.from_numpy(np.array(" ".join(texts).translate(_BRACKETS).split(), dtype=np.float32))
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
 
+import networkx as nx
+
 from permlab._core import PermlabError, whole_number
 
 MAX_WORK = 1_000_000
@@ -36,7 +38,7 @@ class Refinement:
         return next((index for index, found in enumerate(differs) if found), None)
 
 
-def refine_colours(graphs: Sequence[Any], colours: Sequence[Sequence[Hashable]] | None = None) -> Refinement:
+def refine_colours(graphs: Sequence[nx.Graph], colours: Sequence[Sequence[Hashable]] | None = None) -> Refinement:
     """Recolour every node by its colour and the multiset of its neighbours' colours, until no class splits.
 
     Args:
@@ -69,7 +71,7 @@ class PooledRefinement:
     """The refinement of those two."""
 
 
-def pooled_refinement(first: Any, second: Any, ids: int) -> PooledRefinement:
+def pooled_refinement(first: nx.Graph, second: nx.Graph, ids: int) -> PooledRefinement:
     """Give ids to `ids` nodes in every possible way, refine, and compare the two graphs' multisets of results.
 
     One way alone would prove nothing, since it can make even two copies of one graph look different.
@@ -100,9 +102,7 @@ def pooled_refinement(first: Any, second: Any, ids: int) -> PooledRefinement:
     return PooledRefinement(tallies[0] != tallies[1], choices, examples, refined(list(enumerate(examples))))
 
 
-def _neighbours(graphs: Sequence[Any]) -> list[list[list[int]]]:
-    import networkx as nx
-
+def _neighbours(graphs: Sequence[nx.Graph]) -> list[list[list[int]]]:
     if isinstance(graphs, nx.Graph) or not graphs or not all(isinstance(graph, nx.Graph) for graph in graphs):
         raise PermlabError("colour refinement reads a list of networkx graphs; for one graph pass [graph]")
     numbered = map(nx.convert_node_labels_to_integers, graphs)

@@ -4,8 +4,8 @@ import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
@@ -95,8 +95,6 @@ def read_graph6(text: str) -> Grouped:
 
 def read_graphml(documents: Sequence[bytes]) -> Grouped:
     """The nodes' attributes may be features, and the graphs' attributes the target."""
-    import networkx as nx
-
     limits.at_most(sum(document.count(b"<node") for document in documents), limits.MAX_NODES, "nodes")
     if any(b"<!ENTITY" in document for document in documents):
         raise PermlabError("it defines XML entities, which can unpack to any size; save it without them")
@@ -157,8 +155,6 @@ def _read_tu(archive: zipfile.ZipFile) -> Grouped:
 
 
 def _from_graph6(column: Column, labels: pd.DataFrame) -> Grouped:
-    import networkx as nx
-
     texts, graphs, nodes = filled(column), [], 0
     limits.at_most(sum(map(len, texts)), limits.MAX_GRAPH6, "characters of graph6")
     for position, text in enumerate(texts):
@@ -174,7 +170,7 @@ def _from_graph6(column: Column, labels: pd.DataFrame) -> Grouped:
     return _from_networkx(graphs, pd.DataFrame(index=range(nodes)), Rows(labels, np.arange(len(graphs))))
 
 
-def _from_networkx(graphs: Sequence[Any], features: pd.DataFrame, labels: Rows) -> Grouped:
+def _from_networkx(graphs: Sequence[nx.Graph], features: pd.DataFrame, labels: Rows) -> Grouped:
     edges, first = [], 0
     for graph in graphs:
         place = {node: first + index for index, node in enumerate(graph)}

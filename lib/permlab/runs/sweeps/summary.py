@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+import pandas as pd
+from scipy.special import stdtrit
+
 from permlab._core import one_of
 from permlab._core.aliases import OLD_OPTION_NAMES
 from permlab.birkhoff.penalty import Birkhoff
@@ -20,8 +23,6 @@ def interval(values: Sequence[float]) -> tuple[float, float | None]:
     >>> [round(part, 3) for part in interval([1, 2, 3])]
     [2.0, 2.484]
     """
-    from scipy.special import stdtrit
-
     mean, count = statistics.fmean(values), len(values)
     if count == 1:
         return mean, None
@@ -37,9 +38,7 @@ def penalty_text(penalty: Birkhoff | None) -> str:
     return " ".join(f"{name}={value}" for name, value in asdict(penalty).items() if value != usual[name])
 
 
-def run_table(outcomes: Sequence[Outcome]) -> Any:
-    import pandas as pd
-
+def run_table(outcomes: Sequence[Outcome]) -> pd.DataFrame:
     facts = ("seconds", "cpu_seconds", "hardware")
     return pd.DataFrame(
         labels
@@ -50,9 +49,7 @@ def run_table(outcomes: Sequence[Outcome]) -> Any:
     )
 
 
-def summary_table(outcomes: Sequence[Outcome], figures: Sequence[str]) -> Any:
-    import pandas as pd
-
+def summary_table(outcomes: Sequence[Outcome], figures: Sequence[str]) -> pd.DataFrame:
     groups = defaultdict(list)
     for labels, outcome in zip(_labels([outcome.settings for outcome in outcomes]), outcomes, strict=True):
         groups[tuple(labels.items())].append(outcome)
