@@ -1,8 +1,8 @@
-"""Reaching into a module by the names of its layers."""
+"""Reaching into a module by the names of its layers, and changing how it runs for the length of a block."""
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
 from typing import Any
 
@@ -54,15 +54,18 @@ def layer_output(model: Any, name: str, call: Callable[[], Tensor]) -> tuple[Ten
 
 
 @contextmanager
+def temporarily(target: object, **values: Any) -> Iterator[None]:
+    """Give some attributes of `target` other values, and put the old ones back after the block."""
+    with ExitStack() as restore:
+        for name, value in values.items():
+            restore.callback(setattr, target, name, getattr(target, name))
+            setattr(target, name, value)
+        yield
+
+
+@contextmanager
 def plain_kernels() -> Iterator[None]:
     """Fused attention and recurrent kernels lack second derivatives, so use the plain ones."""
-    backends: list[Any] = [torch.backends.cudnn, torch.backends.mkldnn]
-    with _KERNELS, sdpa_kernel(SDPBackend.MATH):
-        before = [backend.enabled for backend in backends]
-        try:
-            for backend in backends:
-                backend.enabled = False
-            yield
-        finally:
-            for backend, enabled in zip(backends, before, strict=True):
-                backend.enabled = enabled
+    cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
+    with _KERNELS, sdpa_kernel(SDPBackend.MATH), temporarily(cudnn, enabled=False), temporarily(mkldnn, enabled=False):
+        yield

@@ -1,4 +1,4 @@
-"""Reading the sets, keys and options that people type or paste."""
+"""Reading the sets, keys and options that people type or paste, and writing numbers for them to read."""
 
 import json
 import math
@@ -50,6 +50,11 @@ def parse_matrix(text: str, name: str = "the key") -> list[list[float]]:
 def format_matrix(rows: list[list[float]]) -> str:
     """Text that `parse_matrix` reads back, to six significant digits."""
     return "\n".join(" ".join(f"{round(value, 12) + 0:.6g}" for value in row) for row in rows)
+
+
+def plural(count: int, noun: str) -> str:
+    """Such as `1 set` or `2,000 sets`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def parse_options(settings: Iterable[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from permlab._core import MAX_SEED, PermlabError, as_generator, borrowed_generators, number, one_of, whole_number
-from permlab.auditing.explain.witness import counted
+from permlab._core.parsing import plural
 from permlab.auditing.inputs.examples import Examples
 from permlab.auditing.inputs.formats import Format, arguments, split
 from permlab.auditing.procedure import PROBES, Procedure
@@ -101,4 +101,4 @@ def _described(form: Format, given: Examples) -> str:
     sizes = sorted({example.size for example in given})
     span = f"{sizes[0]:,}" if len(sizes) == 1 else f"{sizes[0]:,} to {sizes[-1]:,}"
     whole, parts = ("graph", "nodes") if given[0].is_graph else ("set", "elements")
-    return f"{counted(len(given), whole)} of {span} {parts}{', with a mask' * form.masked}"
+    return f"{plural(len(given), whole)} of {span} {parts}{', with a mask' * form.masked}"

@@ -6,9 +6,9 @@ from itertools import chain
 
 import torch
 
+from permlab._core.parsing import plural
 from permlab.auditing.explain import remarks
 from permlab.auditing.explain.causes import explain
-from permlab.auditing.explain.witness import counted
 from permlab.auditing.inputs.axes import find_axes
 from permlab.auditing.inputs.examples import Example, Examples
 from permlab.auditing.probes.probes import Probes
@@ -125,7 +125,7 @@ class Procedure:
         if not self.subject.manner.wide:
             self.warnings.append("The model does not run in float64, so a fault below its rounding stays hidden.")
         if totals := self.subject.axes.count(None):
-            self.warnings.append(f"Not audited: {counted(totals, 'output')} of one number for the whole batch.")
+            self.warnings.append(f"Not audited: {plural(totals, 'output')} of one number for the whole batch.")
         if self.findings:
             return
         if remarks.ignores_input(judge, probes):
@@ -167,7 +167,7 @@ class Procedure:
         reason = problems[0] if problems else "" if ran else "there was nothing to vary"
         self.coverage[probe] = Coverage(probe, ran, detail, complete, len(problems), reason, effect is not None)
         if problems and not ran and probe != "sizes":
-            self.warnings.append(f"The {probe} probe could not run, in any of its {counted(len(problems), 'trial')}.")
+            self.warnings.append(f"The {probe} probe could not run, in any of its {plural(len(problems), 'trial')}.")
         return effect
 
     def _find(self, probe: str, trials: Iterable[Trial], detail: str, exhaustive: bool = False) -> None:

@@ -13,8 +13,8 @@ from permlab.auditing.interface import audit
 from permlab.auditing.report import Report
 from permlab.auditing.wrappers import OverOrders, OverSparseOrders
 from permlab.birkhoff.penalty import Birkhoff
+from permlab.datasets.examples import shuffled
 from permlab.symmetry.batches import Batch, Graphs, as_batch, on_model_device
-from permlab.symmetry.orders import shuffling_orders
 
 METHODS = ("canonical", "janossy", "birkhoff")
 MAX_STEPS = 100_000
@@ -91,19 +91,16 @@ def _fine_tuned(model: Any, batch: Batch, penalty: Birkhoff, steps: int, rate: f
     except (TypeError, RuntimeError) as error:
         raise PermlabError(f"the model cannot be copied for fine-tuning ({error}); choose another method") from error
     generator = as_generator(seed)
-
-    def shuffled() -> Batch:
-        return batch.permute(shuffling_orders(batch.real, seed=generator))
-
     optimiser = torch.optim.Adam(tuned.parameters(), rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     with borrowed_generators(seed):
         with torch.no_grad():
-            targets = torch.stack([as_rows(shuffled().feed(tuned), len(batch)) for _ in range(_ORDERS)]).mean(0)
+            in_orders = (shuffled(batch, generator).feed(tuned) for _ in range(_ORDERS))
+            targets = torch.stack([as_rows(each, len(batch)) for each in in_orders]).mean(0)
         scale = float(targets.square().mean().sqrt()) or 1.0
         with torch.enable_grad():
             for _ in range(steps):
-                outputs, cost = penalty.with_outputs(tuned, shuffled(), seed=generator)
+                outputs, cost = penalty.with_outputs(tuned, shuffled(batch, generator), seed=generator)
                 optimiser.zero_grad()
                 (((as_rows(outputs, len(batch)) - targets).norm(dim=1).mean() + cost) / scale).backward()
                 optimiser.step()

@@ -8,7 +8,8 @@ from typing import Any
 
 from permlab._core import PermlabError, display
 from permlab._core.files import explained
-from permlab.auditing.explain.witness import Witness, counted
+from permlab._core.parsing import plural
+from permlab.auditing.explain.witness import Witness
 
 KINDS = {
     "order": "The output depends on the order of the elements",
@@ -80,7 +81,7 @@ class Coverage:
             return f"not run: {self.reason}"
         missed = f"; {self.failed} more not run: {self.reason}" if self.failed else ""
         extent = "exhaustive" if self.exhaustive else "sampled"
-        return f"{counted(self.trials, 'trial')}, {extent}: {self.detail}{missed}"
+        return f"{plural(self.trials, 'trial')}, {extent}: {self.detail}{missed}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,10 +117,10 @@ class Report:
     @property
     def verdict(self) -> str:
         if self.findings:
-            return f"{counted(len(self.findings), 'finding')} ({', '.join(each.kind for each in self.findings)})"
+            return f"{plural(len(self.findings), 'finding')} ({', '.join(each.kind for each in self.findings)})"
         if not self.conclusive:
             return "inconclusive, since the model ran on no other order"
-        return f"passed, with {counted(len(self.warnings), 'warning')}" if self.warnings else "passed"
+        return f"passed, with {plural(len(self.warnings), 'warning')}" if self.warnings else "passed"
 
     @property
     def setting(self) -> str:

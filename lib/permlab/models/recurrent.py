@@ -38,17 +38,10 @@ def last_state(recurrent: nn.Module, sequences: Tensor, mask: Tensor | None) -> 
     return states[torch.arange(len(states), device=states.device), mask.sum(1) - 1]
 
 
+_OPTIONS = {"pi_sgd": True, "readout": "mlp", "sharpness": 1.0}
 MODELS = {
     "gru": Architecture(
-        "A recurrent network, trained on shuffled inputs (π-SGD).",
-        GRU,
-        {"width": 80, "pi_sgd": True, "readout": "mlp", "sharpness": 1.0},
-        invariant=False,
+        "A recurrent network, trained on shuffled inputs (π-SGD).", GRU, {"width": 80, **_OPTIONS}, invariant=False
     ),
-    "lstm": Architecture(
-        "The same with an LSTM.",
-        LSTM,
-        {"width": 64, "pi_sgd": True, "readout": "mlp", "sharpness": 1.0},
-        invariant=False,
-    ),
+    "lstm": Architecture("The same with an LSTM.", LSTM, {"width": 64, **_OPTIONS}, invariant=False),
 }

@@ -1,6 +1,5 @@
 """An audit's report as HTML. The template escapes every name and message, so users' text stays text."""
 
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +11,24 @@ from permlab.auditing.report import Finding, Report
 from permlab.figures.audit import deviation_figure, witness_figure
 from permlab.figures.theme import CONFIG
 
-
-@cache
-def _macros() -> Any:
-    text = Path(__file__).with_name("audit.html").read_text(encoding="utf-8")
-    return Environment(autoescape=True).from_string(text).module
+_TEMPLATE = Path(__file__).with_name("audit.html").read_text(encoding="utf-8")
+_MACROS: Any = Environment(autoescape=True).from_string(_TEMPLATE).module
 
 
 def page(report: Report) -> str:
     """A whole document, which carries plotly.js and so works offline."""
     pictures = [_pictures(finding, index) for index, finding in enumerate(report.findings)]
-    return str(_macros().page(report, pictures, Markup(get_plotlyjs())))
+    return str(_MACROS.page(report, pictures, Markup(get_plotlyjs())))
 
 
 def fragment(report: Report) -> str:
     """The report without pictures or scripts, as a notebook shows it."""
-    return str(_macros().part(_macros().whole(report, [])))
+    return str(_MACROS.part(_MACROS.whole(report, [])))
 
 
 def section(name: str, subject: Report | Finding) -> str:
     """A report's `verdict` or `coverage`, or one `finding`, for a page that puts its own pictures between them."""
-    return str(_macros().part(getattr(_macros(), name)(subject)))
+    return str(_MACROS.part(getattr(_MACROS, name)(subject)))
 
 
 def _pictures(finding: Finding, index: int) -> Markup:

@@ -17,6 +17,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from permlab._core import PermlabError, home, one_of, whole_number
 from permlab._core.files import explained, write_if_changed
+from permlab._core.parsing import plural
 from permlab.datasets.examples import GraphList
 from permlab.symmetry.batches import Sets
 from permlab.userdata import limits
@@ -172,7 +173,3 @@ class _Adjacencies(Sequence[Tensor]):
         adjacency = torch.zeros(end - start, end - start)
         adjacency[i, j] = adjacency[j, i] = 1
         return adjacency
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

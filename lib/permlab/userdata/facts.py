@@ -7,7 +7,8 @@ import pandas as pd
 from scipy.special import gammaln
 from scipy.stats import binom
 
-from permlab.userdata.data import OwnData, plural
+from permlab._core.parsing import plural
+from permlab.userdata.data import OwnData
 from permlab.userdata.names import listed
 
 _UNLIKELY = 1e-4

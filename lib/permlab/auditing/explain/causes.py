@@ -9,6 +9,7 @@ from itertools import chain, islice
 import torch
 from torch import Tensor
 
+from permlab._core.layers import temporarily
 from permlab.auditing.explain import advice
 from permlab.auditing.explain.shrinking import Shrinker
 from permlab.auditing.explain.tracing import Trace, trace
@@ -143,15 +144,10 @@ def _is_stale(subject: Subject, effect: Effect, culprit: Layer | None) -> bool:
 
 
 def _rows_follow(judge: Judge, effect: Effect) -> bool:
-    subject = judge.subject
-    own, subject.axes = subject.axes, find_axes(subject, equivariant=True)
-    try:
+    with temporarily(judge.subject, axes=find_axes(judge.subject, equivariant=True)), suppress(NotRun):
         first, second = judge.outputs(effect.trial)
         return size_of(first[effect.name], second[effect.name]) < effect.size / 100
-    except NotRun:
-        return False
-    finally:
-        subject.axes = own
+    return False
 
 
 def _label(layer: Layer, with_owner: bool) -> str:

@@ -19,6 +19,7 @@ from torch.func import debug_unwrap
 from torch.utils.weak import WeakIdKeyDictionary
 
 from permlab._core import private_apis
+from permlab._core.layers import temporarily
 from permlab.auditing.explain.agreement import Agreement, identical
 from permlab.auditing.probes.trials import Effect, size_of
 from permlab.auditing.runtime.arithmetic import meets_ties, tensors_in, writes_in_place
@@ -135,11 +136,8 @@ class _Tracer:
             self.reaching = self._marks_of(list(leaves_of(result))) or self.escaped.get(None, frozenset())
             return result
 
-        self.subject.model, self.subject.arithmetic.observer = watched, self._pass_on
-        try:
+        with temporarily(self.subject, model=watched), temporarily(self.subject.arithmetic, observer=self._pass_on):
             yield
-        finally:
-            self.subject.model, self.subject.arithmetic.observer = model, None
 
     def record(self, key: tuple[nn.Module, str, int], tensors: list[Tensor]) -> None:
         self.recorded[key] = [_values(tensor).clone() for tensor in tensors]

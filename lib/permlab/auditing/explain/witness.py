@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError
+from permlab._core.parsing import plural
 from permlab.auditing.inputs.examples import Example, Examples, positions
 from permlab.auditing.inputs.formats import Format, arguments
 from permlab.auditing.probes.trials import Effect, Judge, relative_change, size_of
@@ -99,21 +100,21 @@ class Witness:
     def description(self) -> str:
         trial, (first, second) = self.effect.trial, self.examples
         whole, part = ("graph", "node") if first.is_graph else ("set", "element")
-        case = f"a {whole} of {counted(first.size, part)}"
+        case = f"a {whole} of {plural(first.size, part)}"
         if trial.change == "random":
             return f"call the model twice on {case}"
         if trial.change == "padding":
             old, new = (example.width - example.size for example in (first, second))
             if old == new:
-                return f"change the values in {counted(new, 'row')} of padding after {case}"
-            return f"go from {old} to {counted(new, 'row')} of padding after {case}"
+                return f"change the values in {plural(new, 'row')} of padding after {case}"
+            return f"go from {old} to {plural(new, 'row')} of padding after {case}"
         if trial.change == "batch":
             if len(trial.before) == 1:
-                return f"run {case} alone, then beside {counted(len(trial.after) - 1, f'other {whole}')}"
+                return f"run {case} alone, then beside {plural(len(trial.after) - 1, f'other {whole}')}"
             same = {each.name for each in trial.before} == {each.name for each in trial.after}
             return f"{'move' if same else 'change the company of'} {case} in a batch of {len(trial.after)}"
         if trial.change == "edge-order":
-            part, case = "edge", f"{case} and {counted(len(first.edge_names), 'edge')}"
+            part, case = "edge", f"{case} and {plural(len(first.edge_names), 'edge')}"
         if self.swap:
             return f"swap {part}s {self.swap[0]} and {self.swap[1]} of {case}"
         return f"reorder the {part}s of {case}"
@@ -155,10 +156,6 @@ class Witness:
 
     def __repr__(self) -> str:
         return f"Witness({self.description}: {self.change})"
-
-
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"
 
 
 def _plain(values: Tensor) -> Any:

@@ -1,7 +1,7 @@
 """Running a model's torch operations in float64, whatever types its code asks for, and counting their cost."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from permlab._core import private_apis
+from permlab._core.layers import temporarily
 
 _WIDER = dict.fromkeys([torch.float16, torch.bfloat16, torch.float32], torch.float64)
 _WIDER[torch.complex64] = torch.complex128
@@ -43,14 +44,9 @@ class Arithmetic(TorchFunctionMode):
             if tensor.layout == torch.strided and not tensor.is_inference():
                 tensor.data = tensor.data.to(dtype)
 
-    @contextmanager
-    def breaking_ties(self, direction: int) -> Iterator[None]:
+    def breaking_ties(self, direction: int) -> AbstractContextManager[None]:
         """With 1 or −1, equal scores in a sort or a selection are ranked by position, in that direction."""
-        self._tie_break = direction
-        try:
-            yield
-        finally:
-            self._tie_break = 0
+        return temporarily(self, _tie_break=direction)
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = getattr(func, "__name__", ""), kwargs or {}
@@ -111,16 +107,16 @@ class Arithmetic(TorchFunctionMode):
 
 def meets_ties(name: str, scores: Any) -> bool:
     """Whether a call sorts or selects among real numbers of which some are equal."""
-    if name not in _SELECTIONS or not isinstance(scores, Tensor) or not scores.is_floating_point():
-        return False
-    return len(scores.unique()) < scores.numel()
+    return _selects(name, scores) and len(scores.unique()) < scores.numel()
 
 
 def _ranks_scores(name: str, scores: Any) -> bool:
     """Whether a call ranks real scores. Picking the first few of some flagged elements does not."""
-    if name not in _SELECTIONS or not isinstance(scores, Tensor) or not scores.is_floating_point():
-        return False
-    return len(scores[(scores != 0) & scores.isfinite()].unique()) > 1
+    return _selects(name, scores) and len(scores[(scores != 0) & scores.isfinite()].unique()) > 1
+
+
+def _selects(name: str, scores: Any) -> bool:
+    return name in _SELECTIONS and isinstance(scores, Tensor) and scores.is_floating_point()
 
 
 def writes_in_place(name: str) -> bool:

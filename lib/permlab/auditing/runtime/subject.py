@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from textwrap import shorten
 from typing import Any
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError
+from permlab._core.layers import temporarily
 from permlab.auditing.inputs.examples import Example, Examples
 from permlab.auditing.inputs.formats import Format, arguments
 from permlab.auditing.probes.variants import whole_columns
@@ -204,15 +205,10 @@ class Subject:
         spared = whole_columns(values)  # whole numbers may be codes, so they are nudged only as a last resort
         return values.where(spared & (bool(self.sandbox.weights) or not spared.all()), values * (1 + nudge))
 
-    @contextmanager
-    def natively(self) -> Iterator[None]:
+    def natively(self) -> AbstractContextManager[None]:
         """Run the model in its own precision, as its user does."""
-        manner, arithmetic = self.manner, self.arithmetic
-        self.manner, self.arithmetic = replace(manner, dtype=self.dtype, wide=False, pretend=None), Arithmetic(False)
-        try:
-            yield
-        finally:
-            self.manner, self.arithmetic = manner, arithmetic
+        manner = replace(self.manner, dtype=self.dtype, wide=False, pretend=None)
+        return temporarily(self, manner=manner, arithmetic=Arithmetic(False))
 
     @contextmanager
     def nudged(self, step: int) -> Iterator[None]:

@@ -10,11 +10,13 @@ from typing import Any
 
 from permlab._core import PermlabError, whole_number
 from permlab._core.files import explained
+from permlab.runs.sweeps.cluster import on_ray
 from permlab.runs.sweeps.local import Answers, on_processes, worker_devices
 from permlab.runs.sweeps.planned import PlannedRun
-from permlab.runs.sweeps.store import Outcome, store, stored, sweeps_folder
+from permlab.runs.sweeps.store import Outcome, stored, sweeps_folder
 from permlab.runs.sweeps.summary import run_table, summary_table
 from permlab.training.settings import Settings
+from permlab.training.storage import write_run
 
 MAX_WORKERS = 4096
 
@@ -41,8 +43,6 @@ class Where:
     def answers(self, plan: Sequence[PlannedRun]) -> Answers:
         if not self.ray:
             return on_processes(plan, worker_devices(self.device, self.workers, self.threads), self.threads)
-        from permlab.runs.sweeps.cluster import on_ray
-
         return on_ray(plan, None if self.ray is True else self.ray, self.device, self.workers, self.threads)
 
 
@@ -99,7 +99,7 @@ def run_sweep(
                 if isinstance(answer, str):
                     failures.append((planned.settings, answer))
                 else:
-                    store(planned, answer, where.store)
+                    write_run(where.store / planned.name, answer.record, answer.weights, {})
                     found[planned.name] = stored(planned, where.store)
                 left -= _steps([planned])
                 if progress:

@@ -14,7 +14,7 @@ from permlab._core import PermlabError, bundled, home
 from permlab._core.files import write_json
 from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun, describe_run, run_folders
-from permlab.runs.sweeps.planned import Finished, PlannedRun
+from permlab.runs.sweeps.planned import PlannedRun
 from permlab.training import storage
 from permlab.training.run import Run, load_run
 from permlab.training.settings import Settings
@@ -39,10 +39,6 @@ class Outcome:
     def load(self, device: str = "auto") -> Run:
         """The trained model, as from `train`."""
         return load_run(self.folder, device=device)
-
-
-def store(planned: PlannedRun, finished: Finished, folder: Path) -> None:
-    storage.write_run(folder / planned.name, finished.record, finished.weights, {})
 
 
 def stored(planned: PlannedRun, folder: Path) -> Outcome | None:
