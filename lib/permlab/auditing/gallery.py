@@ -13,7 +13,7 @@ from torch.nn.functional import dropout
 
 from permlab._core import borrowed_generators
 from permlab.models.layers import mlp
-from permlab.symmetry.batches import Sets
+from permlab.symmetry import Sets
 
 N, FEATURES, WIDTH = 5, 3, 8
 

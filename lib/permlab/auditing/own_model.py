@@ -17,7 +17,7 @@ from permlab._core import PermlabError, one_of
 from permlab.auditing.inputs.examples import Example, Examples
 from permlab.auditing.inputs.formats import Format, split
 from permlab.auditing.runtime.subject import NotRun, Subject, examined
-from permlab.symmetry.batches import Batch, Graphs, Model, Sets
+from permlab.symmetry import Batch, Graphs, Model, Sets
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from itertools import chain
 
 import torch
 
-from permlab._core.parsing import plural
+from permlab._core import plural
 from permlab.auditing.explain import remarks
 from permlab.auditing.explain.causes import explain
 from permlab.auditing.inputs.axes import find_axes

@@ -12,7 +12,7 @@ from permlab.auditing.inputs.formats import is_pyg
 from permlab.auditing.interface import audit
 from permlab.auditing.report import Report
 from permlab.auditing.wrappers import OverOrders, OverSparseOrders
-from permlab.birkhoff.penalty import Birkhoff
+from permlab.birkhoff import Birkhoff
 from permlab.datasets.examples import shuffled
 from permlab.symmetry.batches import Batch, Graphs, as_batch, on_model_device
 

@@ -6,9 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from permlab._core import PermlabError, display
-from permlab._core.files import explained
-from permlab._core.parsing import plural
+from permlab._core import PermlabError, display, explained, plural
 from permlab.auditing.explain.witness import Witness
 
 KINDS = {

@@ -11,10 +11,10 @@ from torch import Tensor, nn
 from permlab._core import PermlabError
 from permlab.auditing.inputs.examples import Example
 from permlab.auditing.inputs.formats import Format, split
-from permlab.pooling.extensions import equivariant_janossy
+from permlab.pooling import equivariant_janossy
 from permlab.pooling.janossy import janossy
 from permlab.pooling.terms import Terms, terms_of, weighted_sum
-from permlab.symmetry.batches import Batch, Graphs, Sets
+from permlab.symmetry import Batch, Graphs, Sets
 
 MAX_SPARSE_ORDERS = 720
 

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, as_rows
-from permlab._core.layers import plain_kernels
+from permlab._core import PermlabError, as_rows, plain_kernels
 from permlab.symmetry.batches import Graphs, Model, on_model_device, zero_padding
 
 MAX_OUTPUTS = 256

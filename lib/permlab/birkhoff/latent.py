@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, Seed, as_generator, number
-from permlab._core.layers import tapped
+from permlab._core import PermlabError, Seed, as_generator, number, tapped
 
 
 @dataclass

@@ -16,7 +16,7 @@ from permlab.birkhoff.gradient import projected_gradient
 from permlab.birkhoff.polytope import distance_from_identity
 from permlab.birkhoff.schemes import SCHEMES, soft_permutations
 from permlab.birkhoff.sites import Site
-from permlab.symmetry.batches import Model, on_model_device
+from permlab.symmetry import Model, on_model_device
 
 STYLES = ("finite-differences", "tangent-prop", "projected-gradient")
 MAX_TANGENTS = 100

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from permlab.symmetry.batches import Batch
+from permlab.symmetry import Batch
 
 
 def jittered(batch: Batch, deviation: float, generator: torch.Generator) -> Batch:

@@ -7,8 +7,7 @@ from permlab._core import PermlabError, whole_number
 from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.metrics import ACCURACY
-from permlab.symmetry.batches import Graphs
-from permlab.symmetry.orders import random_orders
+from permlab.symmetry import Graphs, random_orders
 
 NODES, SKIPS = 41, (2, 3, 4, 5, 6, 9, 11, 12, 13, 16)
 """The task's graphs: one skip from each of the ten isomorphism classes on 41 nodes."""

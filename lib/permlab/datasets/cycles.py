@@ -8,7 +8,7 @@ import torch
 from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.metrics import ACCURACY
-from permlab.symmetry.batches import Graphs
+from permlab.symmetry import Graphs
 
 LENGTH = 8
 SMALLEST, LARGEST = 24, 32

@@ -8,7 +8,7 @@ from permlab._core import PermlabError, as_tensor
 from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.metrics import ACCURACY
-from permlab.symmetry.batches import Sets
+from permlab.symmetry import Sets
 
 
 def digit_sets(images: Any) -> Sets:

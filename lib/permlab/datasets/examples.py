@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from permlab._core import Seed
 from permlab.datasets.nodes import Nodes
 from permlab.datasets.smiles import Molecules
-from permlab.symmetry.batches import Batch, Graphs, Sets
+from permlab.symmetry import Batch, Graphs, Sets
 from permlab.symmetry.orders import reversing_orders, shuffling_orders
 
 

@@ -10,8 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from permlab._core import PermlabError, home
-from permlab._core.locations import data_folder
+from permlab._core import PermlabError, data_folder, home
 
 T = TypeVar("T")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, OSError, LookupError, RuntimeError)

@@ -11,7 +11,7 @@ from permlab._core import PermlabError, as_tensor, require_finite
 from permlab.datasets.examples import GraphList, Inputs, sizes_of
 from permlab.datasets.nodes import Nodes
 from permlab.datasets.smiles import EDGE_FEATURES, read_smiles
-from permlab.symmetry.batches import Batch, Graphs, Sets
+from permlab.symmetry import Batch, Graphs, Sets
 
 MAX_NODES = 10_000
 MAX_SPARSE_NODES = 1_000_000

@@ -10,7 +10,7 @@ from permlab._core import Option, as_generator
 from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.metrics import ACCURACY, MAE, RMSE, ROUNDED_ACCURACY
-from permlab.symmetry.batches import Sets
+from permlab.symmetry import Sets
 
 TRAINING_SETS = 100_000
 HELD_OUT_SETS = 2_000

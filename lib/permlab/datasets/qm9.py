@@ -14,7 +14,7 @@ from permlab._core import Option, PermlabError, as_generator
 from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.metrics import MAE
-from permlab.symmetry.batches import Graphs
+from permlab.symmetry import Graphs
 
 MOLECULES, LARGEST = 130_831, 29
 SubsetSize = Annotated[

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from permlab._core import PermlabError
-from permlab.symmetry.batches import Graphs
+from permlab.symmetry import Graphs
 
 ELEMENTS = ("C", "N", "O", "S", "F", "Cl", "Br", "I", "P", "B", "Si", "Na", "Se", "Sn", "Hg", "As", "Cu", "Zn", "Fe")
 _LEVELS = (len(ELEMENTS) + 1, 6, 5, 3, 4, 2, 2)

@@ -4,7 +4,7 @@ import torch
 
 from permlab._core import PermlabError
 from permlab._core.parsing import format_matrix, parse_matrix, parse_numbers
-from permlab.symmetry.batches import Batch, Graphs, Sets
+from permlab.symmetry import Batch, Graphs, Sets
 
 
 def format_example(example: Batch) -> str:

@@ -7,11 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, as_rows, number, whole_number
-from permlab._core.layers import plain_kernels
+from permlab._core import PermlabError, as_rows, number, plain_kernels, whole_number
 from permlab.birkhoff.polytope import direction, distance_from_identity, step_toward
 from permlab.diagnosis.probing import embed, one_example, outputs_when_mixed
-from permlab.symmetry.batches import Batch, Model
+from permlab.symmetry import Batch, Model
 from permlab.symmetry.orders import permutation_matrix, swap_orders
 from permlab.symmetry.permutohedron import Permutohedron, Surface, permutohedron
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, as_rows
-from permlab.symmetry.batches import Batch, Model, on_model_device
+from permlab.symmetry import Batch, Model, on_model_device
 
 
 def one_example(model: Model, inputs: Any) -> Batch:

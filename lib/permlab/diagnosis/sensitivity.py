@@ -9,7 +9,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, whole_number
 from permlab.diagnosis.probing import one_example, outputs_in_orders
-from permlab.symmetry.batches import Model
+from permlab.symmetry import Model
 from permlab.symmetry.orders import all_orders, random_orders, swap_orders
 
 MAX_EXHAUSTIVE = 7

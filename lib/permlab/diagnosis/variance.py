@@ -8,7 +8,7 @@ from torch import Tensor
 
 from permlab._core import Seed, as_float, as_generator, as_rows, one_of, whole_number
 from permlab.diagnosis.probing import outputs_in_orders
-from permlab.symmetry.batches import Batch, Model, on_model_device
+from permlab.symmetry import Batch, Model, on_model_device
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, shuffling_orders
 
 

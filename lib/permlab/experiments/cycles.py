@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from permlab._core import Device, one_of
-from permlab.birkhoff.penalty import Birkhoff
+from permlab.birkhoff import Birkhoff
+from permlab.training import Run, Settings, Trainer
 from permlab.training.evaluation import variances
-from permlab.training.loop import Trainer
-from permlab.training.run import Run
-from permlab.training.settings import Settings
 
 NOISE, NORM = {"latent_noise": 0.1}, {"latent_norm": 0.001}
 VARIANTS: dict[str, dict[str, float] | None] = {

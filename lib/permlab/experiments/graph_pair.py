@@ -11,9 +11,9 @@ from permlab._core import Device, Seed, as_generator, borrowed_generators, choos
 from permlab._core.layers import layer_output
 from permlab.datasets.examples import shuffled, take
 from permlab.datasets.inputs import read_graphs
+from permlab.models import Shape
 from permlab.models.gin import GIN
-from permlab.models.layers import Shape
-from permlab.symmetry.batches import Graphs
+from permlab.symmetry import Graphs
 from permlab.training.loop import one_cycle
 
 MAX_STEPS = 5000

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from permlab._core import as_generator, borrowed_generators, number, whole_number
-from permlab.birkhoff.latent import noisy_latent
+from permlab.birkhoff import noisy_latent
 from permlab.models.layers import mlp
 
 

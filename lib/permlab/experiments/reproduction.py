@@ -14,7 +14,7 @@ from permlab._core import PermlabError, bundled, describe_device, home, one_of
 from permlab.experiments.catalogue import ENTRIES
 from permlab.experiments.tables.declaration import BUDGETS, Line, Plot
 from permlab.experiments.tables.measuring import measure
-from permlab.runs.sweeps.running import Where
+from permlab.runs import Where
 
 FORMAT = 1
 SHIPPED = "shipped"

@@ -8,11 +8,10 @@ from typing import Any
 import torch
 
 from permlab._core import Device, PermlabError, as_generator
-from permlab.birkhoff.penalty import Birkhoff
-from permlab.datasets.declaration import OrderFacts, Task
-from permlab.models.catalogue import MODELS
-from permlab.training.loop import Trainer
-from permlab.training.run import Run
+from permlab.birkhoff import Birkhoff
+from permlab.datasets import OrderFacts, Task
+from permlab.models import MODELS
+from permlab.training import Run, Trainer
 from permlab.training.settings import Settings, TaskLike, as_task, models_for
 from permlab.userdata import OwnData
 

@@ -11,8 +11,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError, as_generator, whole_number
 from permlab.datasets.examples import in_chunks
-from permlab.training.run import Run
-from permlab.training.settings import Settings
+from permlab.training import Run, Settings
 
 MAX_SAMPLED_ORDERS, MAX_ARITIES = 256, 8
 

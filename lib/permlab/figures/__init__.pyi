@@ -12,5 +12,5 @@ from .plots import (
     lines as lines,
     network as network,
 )
-from .theme import GREY as GREY, figure as figure, segments as segments
+from .theme import CONFIG as CONFIG, GREY as GREY, figure as figure, segments as segments
 from .universality import universality_figure as universality_figure

@@ -6,9 +6,8 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab.auditing.explain.witness import Witness
+from permlab.auditing import Finding, Witness
 from permlab.auditing.inputs.examples import Example, Examples, positions
-from permlab.auditing.report import Finding
 from permlab.figures.examples import graph_layout
 from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, coordinates, figure, literal, panel_title
 from permlab.figures.traces import scatter

@@ -10,8 +10,7 @@ from torch import Tensor
 
 from permlab.figures.theme import BLUE, GREEN, INK, ORANGE, coordinates, figure
 from permlab.figures.traces import links, scatter
-from permlab.sorting.embedding import sort_embedding
-from permlab.sorting.ratios import pair_distances
+from permlab.sorting import pair_distances, sort_embedding
 from permlab.sorting.search.worst_pair import SearchStep
 from permlab.symmetry.distance import align, matching
 

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from permlab.figures.theme import FLOOR, PALETTE, figure, literal, logarithmic
 from permlab.figures.traces import Trace, curve
-from permlab.training.run import Run
+from permlab.training import Run
 
 
 def curve_figure(runs: Mapping[str, Run], column: str, title: str, height: int = 340) -> go.Figure:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from permlab.figures.theme import GREY, SEQUENTIAL, bare_axes, figure, plain, segments
 from permlab.figures.traces import numbered, scatter
-from permlab.symmetry.batches import Batch, Graphs
+from permlab.symmetry import Batch, Graphs
 
 
 def example_figure(example: Batch, title: str = "", height: int = 300) -> go.Figure:

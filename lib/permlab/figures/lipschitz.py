@@ -9,9 +9,9 @@ from torch import Tensor
 
 from permlab.figures.theme import BLUE, FAINT, GREEN, INK, ORANGE, SKY, coordinates, figure, logarithmic
 from permlab.figures.traces import Trace, curve, links, scatter
+from permlab.sorting import SampledRatios
 from permlab.sorting.lipschitz import Lipschitz
-from permlab.sorting.ratios import SampledRatios
-from permlab.symmetry.distance import align
+from permlab.symmetry import align
 
 
 def distances_figure(sampled: SampledRatios, result: Lipschitz, height: int = 460) -> go.Figure:

@@ -5,7 +5,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from permlab.experiments.strength import StrengthSweep
+from permlab.experiments import StrengthSweep
 from permlab.figures.theme import BLUE, FLOOR, GREEN, GREY, INK, ORANGE, PINK, figure, logarithmic
 from permlab.figures.traces import curve
 

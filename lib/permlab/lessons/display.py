@@ -16,9 +16,9 @@ from IPython.utils.capture import capture_output
 from ipywidgets import VBox, interactive, interactive_output
 
 from permlab._core import PermlabError
-from permlab.figures.theme import CONFIG
+from permlab.figures import CONFIG
 from permlab.runs.store import RECORDED, find_run
-from permlab.training.run import Run, load_run
+from permlab.training import Run, load_run
 
 PLOTLY = "application/vnd.plotly.v1+json"
 

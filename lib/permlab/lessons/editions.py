@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from permlab._core import bundled, one_of
-from permlab._core.files import explained
+from permlab._core import bundled, explained, one_of
 
 EDITIONS = ("students", "solved")
 SOLUTION = re.compile(r"^( *)# solution\n(.*?)^ *# end of solution$", re.DOTALL | re.MULTILINE)

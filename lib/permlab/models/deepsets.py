@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from permlab.models.declaration import Architecture
 from permlab.models.layers import Shape, Width, mlp
-from permlab.pooling.sum import SumPooling
+from permlab.pooling import SumPooling
 from permlab.symmetry.batches import zero_padding
 
 

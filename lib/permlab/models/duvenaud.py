@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from permlab.models.declaration import Architecture
 from permlab.models.ids import IdCount, IdScheme, NodeIds
 from permlab.models.layers import Layers, Shape, Width, edge_features, mlp
-from permlab.symmetry.batches import Sets
+from permlab.symmetry import Sets
 
 DEGREES = 5
 """Nodes with more neighbours share the last matrix."""

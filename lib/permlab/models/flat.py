@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from permlab._core import PermlabError
 from permlab.models.declaration import Architecture
 from permlab.models.layers import PaddedLinear, Shape, Width, mlp
-from permlab.pooling.identity import IdentityPooling
-from permlab.symmetry.batches import Graphs
+from permlab.pooling import IdentityPooling
+from permlab.symmetry import Graphs
 
 MAX_NODES = 1000
 

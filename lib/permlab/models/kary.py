@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from permlab._core import Option, PermlabError
 from permlab.models.declaration import Architecture
 from permlab.models.layers import Readout, Shape, Sharpness, Width, readout_layers, tanh_lift
-from permlab.pooling.janossy import JanossyPooling
-from permlab.symmetry.orders import MAX_ORDERS
+from permlab.pooling import JanossyPooling
+from permlab.symmetry import MAX_ORDERS
 
 MAX_TUPLES = 50_000
 """For each set. Training on more would take days."""

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError
-from permlab.datasets.declaration import Task
+from permlab.datasets import Task
 from permlab.datasets.examples import Taken
 from permlab.datasets.objectives import Units
 from permlab.models.layers import Shape

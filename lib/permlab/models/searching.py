@@ -13,8 +13,7 @@ from permlab._core import Option
 from permlab.models.declaration import Architecture
 from permlab.models.layers import Shape, Width, edge_features, mlp
 from permlab.models.recurrent import last_state
-from permlab.symmetry.batches import Graphs
-from permlab.symmetry.traversals import traverse
+from permlab.symmetry import Graphs, traverse
 
 K = Annotated[int, Option("How many nodes the search visits.", 1, 1000)]
 Search = Annotated[Literal["dfs", "bfs"], Option("Depth-first or breadth-first.")]

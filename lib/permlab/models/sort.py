@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from permlab._core import Option, PermlabError
 from permlab.models.declaration import Architecture
 from permlab.models.layers import Shape, Width, mlp
-from permlab.pooling.ordering import OrderingPooling
+from permlab.pooling import OrderingPooling
 from permlab.sorting.keys import as_key, parse_key
 
 MAX_RANKS = 20

@@ -10,8 +10,8 @@ from torch.nn.functional import pad
 from permlab._core import PermlabError, Seed, as_float, as_generator, as_tensor, whole_number
 from permlab.pooling.janossy import examples_for
 from permlab.pooling.terms import ELEMENTS_AT_ONCE, Terms, terms_of, weighted_sum
+from permlab.symmetry import MAX_ORDERS, all_orders, random_orders
 from permlab.symmetry.batches import Batch, Model, Sets, on_model_device, real_first
-from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders
 from permlab.symmetry.traversals import feature_ranks
 
 

@@ -9,8 +9,7 @@ from torch.nn.functional import pad
 
 from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
 from permlab.pooling.terms import ORDERS, Terms, lot_size, terms_of, weighted_sum
-from permlab.symmetry.batches import Batch, Graphs, Model, Sets, on_model_device
-from permlab.symmetry.orders import MAX_ORDERS
+from permlab.symmetry import MAX_ORDERS, Batch, Graphs, Model, Sets, on_model_device
 
 
 def janossy(

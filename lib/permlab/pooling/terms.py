@@ -11,8 +11,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
-from permlab.symmetry.batches import Batch, Graphs
-from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders
+from permlab.symmetry import MAX_ORDERS, Batch, Graphs, all_orders, random_orders
 from permlab.symmetry.traversals import RULES, all_traversals, feature_ranks, traverse
 
 ORDERS = ("all", "subsets", *RULES)

@@ -7,9 +7,9 @@ from jinja2 import Environment
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from permlab.auditing.report import Finding, Report
+from permlab.auditing import Finding, Report
+from permlab.figures import CONFIG
 from permlab.figures.audit import deviation_figure, witness_figure
-from permlab.figures.theme import CONFIG
 
 _TEMPLATE = Path(__file__).with_name("audit.html").read_text(encoding="utf-8")
 _MACROS: Any = Environment(autoescape=True).from_string(_TEMPLATE).module

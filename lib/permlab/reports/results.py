@@ -11,9 +11,9 @@ import pandas as pd
 from plotly.offline import get_plotlyjs
 
 from permlab._core.files import explained, write_atomically
-from permlab.experiments.reproduction import Reproduction
+from permlab.experiments import Reproduction
+from permlab.figures import CONFIG
 from permlab.figures.results import plot_figure
-from permlab.figures.theme import CONFIG
 from permlab.reports.terminal import print_table
 
 INTERVALS = (

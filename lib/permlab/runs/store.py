@@ -5,8 +5,7 @@ from pathlib import Path
 
 from permlab._core import PermlabError, bundled
 from permlab.runs import jobs
-from permlab.training import storage
-from permlab.training.settings import Settings
+from permlab.training import Settings, storage
 
 RECORDED = "recorded-"
 

@@ -9,7 +9,7 @@ from .keys import (
     parse_key as parse_key,
     random_key as random_key,
 )
-from .ratios import sample_ratios as sample_ratios
+from .ratios import SampledRatios as SampledRatios, pair_distances as pair_distances, sample_ratios as sample_ratios
 from .reduction import random_reduction as random_reduction
 from .smooth import (
     fourier_embedding as fourier_embedding,

@@ -12,7 +12,7 @@ from permlab._core import Device, PermlabError, Seed, as_generator, choose_devic
 from permlab.sorting.ratios import MAX_COORDINATES, MAX_POINTS
 from permlab.sorting.search.worst_pair import Progress, SearchStep
 from permlab.sorting.smooth import Embedding
-from permlab.symmetry.distance import align
+from permlab.symmetry import align
 
 CLOSEST = 1e-5
 """Pairs closer than this are passed over, since rounding would decide their ratio."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from permlab._core import PermlabError, as_tensor, number, require_finite, whole_number
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.keys import as_key
-from permlab.symmetry.distance import orbit_distance
+from permlab.symmetry import orbit_distance
 
 MAX_POINTS = 500
 MAX_GRID = 2_000_000

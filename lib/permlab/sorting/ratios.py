@@ -9,7 +9,7 @@ from torch import Tensor
 from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number, with_float64
 from permlab.sorting.embedding import sort_columns
 from permlab.sorting.keys import MAX_COLUMNS, as_key
-from permlab.symmetry.distance import align
+from permlab.symmetry import align
 
 MAX_POINTS = 64
 MAX_COORDINATES = 512

@@ -12,7 +12,7 @@ from permlab.sorting.any_embedding import WitnessedRatio, search_ratio
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.lipschitz import lipschitz
 from permlab.sorting.ratios import checked_key
-from permlab.symmetry.distance import orbit_distance
+from permlab.symmetry import orbit_distance
 
 
 @dataclass(frozen=True, eq=False)

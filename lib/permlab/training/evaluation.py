@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from permlab._core import as_generator
-from permlab._core.layers import tapped
+from permlab._core import as_generator, tapped
 from permlab.datasets.examples import Dataset, backward, in_chunks, shuffled
-from permlab.diagnosis.variance import encoding_variance
+from permlab.diagnosis import encoding_variance
 from permlab.training.run import Run
 
 FINAL_EXAMPLES = 20_000

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from permlab._core import PermlabError
 from permlab.datasets.examples import sizes_of, take
-from permlab.symmetry.batches import Batch
+from permlab.symmetry import Batch
 from permlab.training.settings import Settings
 
 MAX_EXAMPLES, LARGEST = 50, 40

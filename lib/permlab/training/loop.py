@@ -10,11 +10,10 @@ import torch
 from torch import Tensor
 
 from permlab._core import Device, PermlabError, as_generator, choose_device, describe_device
-from permlab.birkhoff.latent import noisy_latent
-from permlab.birkhoff.penalty import Birkhoff
+from permlab.birkhoff import Birkhoff, noisy_latent
 from permlab.datasets.augmentation import as_copies, jittered
 from permlab.datasets.examples import shuffled, take
-from permlab.models.catalogue import MODELS
+from permlab.models import MODELS
 from permlab.training.evaluation import curve_point, final_metrics
 from permlab.training.run import Run
 from permlab.training.settings import Settings, TaskLike

@@ -13,14 +13,12 @@ from torch import Tensor, nn
 
 from permlab import __version__
 from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number
-from permlab.datasets.declaration import Task
+from permlab.datasets import Task
 from permlab.datasets.examples import Inputs, in_chunks, shuffled, sizes_of
 from permlab.datasets.nodes import Nodes
-from permlab.models.catalogue import MODELS
-from permlab.models.predictor import ClassProbability, Predictor
-from permlab.pooling.ordering import OrderingPooling
-from permlab.symmetry.batches import Batch
-from permlab.symmetry.orders import MAX_ORDERS
+from permlab.models import MODELS, ClassProbability, Predictor
+from permlab.pooling import OrderingPooling
+from permlab.symmetry import MAX_ORDERS, Batch
 from permlab.training import storage
 from permlab.training.settings import Settings
 

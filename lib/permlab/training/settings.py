@@ -7,19 +7,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from permlab._core import MAX_SEED, Option, PermlabError, borrowed_generators, one_of, whole_number
-from permlab._core.aliases import OLD_OPTION_NAMES
+from permlab._core import MAX_SEED, OLD_OPTION_NAMES, Option, PermlabError, borrowed_generators, one_of, whole_number
 from permlab._core.options import OptionValues, declared_option, option_name
-from permlab.birkhoff.penalty import Birkhoff
-from permlab.datasets.declaration import Task
-from permlab.datasets.examples import Dataset
-from permlab.datasets.tasks import TASKS
-from permlab.models.catalogue import MODELS
-from permlab.models.layers import Shape
-from permlab.models.predictor import Predictor
+from permlab.birkhoff import Birkhoff
+from permlab.datasets import TASKS, Dataset, Task
+from permlab.models import MODELS, Predictor, Shape
 from permlab.training.options import TrainingOptions
-from permlab.userdata.data import OwnData
-from permlab.userdata.task import OwnTask
+from permlab.userdata import OwnData, OwnTask
 
 TaskLike = str | os.PathLike[str] | OwnData | Task
 """A task or its name, or else a user's data: a file's path, or the result of `read_data`."""

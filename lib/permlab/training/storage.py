@@ -11,8 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from permlab._core import PermlabError
-from permlab._core.files import explained, write_if_changed, write_json
+from permlab._core import PermlabError, explained, write_if_changed, write_json
 
 FORMAT = 1
 RECORD = "run.json"

@@ -13,8 +13,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from permlab._core import PermlabError
-from permlab._core.decimals import MARKS, decimal_readings
+from permlab._core import MARKS, PermlabError, decimal_readings
 from permlab.userdata.names import listed, tidy
 
 _WIDE_DIGITS = str.maketrans("０１２３４５６７８９", "0123456789")

@@ -15,11 +15,9 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from permlab._core import PermlabError, home, one_of, whole_number
-from permlab._core.files import explained, write_if_changed
-from permlab._core.parsing import plural
-from permlab.datasets.examples import GraphList
-from permlab.symmetry.batches import Sets
+from permlab._core import PermlabError, explained, home, one_of, plural, whole_number, write_if_changed
+from permlab.datasets import GraphList
+from permlab.symmetry import Sets
 from permlab.userdata import limits
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import gammaln
 from scipy.stats import binom
 
-from permlab._core.parsing import plural
+from permlab._core import plural
 from permlab.userdata.data import OwnData
 from permlab.userdata.names import listed
 

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from permlab._core import PermlabError, one_of
-from permlab._core.decimals import MARKS
+from permlab._core import MARKS, PermlabError, one_of
 from permlab.userdata import limits, meaning
 from permlab.userdata.cells import Column, decimal_mark, readings
 from permlab.userdata.data import Outline, OwnData

@@ -10,11 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, as_generator
-from permlab._core.parsing import plural
-from permlab.datasets.declaration import OrderFacts, Task
-from permlab.datasets.examples import Dataset, GraphList, Inputs
-from permlab.datasets.metrics import ACCURACY, MAE
+from permlab._core import PermlabError, as_generator, plural
+from permlab.datasets import ACCURACY, MAE, Dataset, GraphList, Inputs, OrderFacts, Task
 from permlab.userdata.data import Outline, OwnData
 from permlab.userdata.facts import sorting_key
 from permlab.userdata.grouping import Rows

@@ -9,7 +9,7 @@ from itertools import chain, islice
 import torch
 from torch import Tensor
 
-from permlab._core.layers import temporarily
+from permlab._core import temporarily
 from permlab.auditing.explain import advice
 from permlab.auditing.explain.shrinking import Shrinker
 from permlab.auditing.explain.tracing import Trace, trace

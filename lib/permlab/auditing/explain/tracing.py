@@ -18,8 +18,7 @@ from torch import Tensor, nn
 from torch.func import debug_unwrap
 from torch.utils.weak import WeakIdKeyDictionary
 
-from permlab._core import private_apis
-from permlab._core.layers import temporarily
+from permlab._core import private_apis, temporarily
 from permlab.auditing.explain.agreement import Agreement, identical
 from permlab.auditing.probes.trials import Effect, size_of
 from permlab.auditing.runtime.arithmetic import meets_ties, tensors_in, writes_in_place

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError
-from permlab._core.parsing import plural
+from permlab._core import PermlabError, plural
 from permlab.auditing.inputs.examples import Example, Examples, positions
 from permlab.auditing.inputs.formats import Format, arguments
 from permlab.auditing.probes.trials import Effect, Judge, relative_change, size_of

@@ -11,7 +11,7 @@ from permlab.auditing.inputs.examples import Example, Examples
 from permlab.auditing.probes.trials import Trial
 from permlab.auditing.probes.variants import Variants
 from permlab.auditing.runtime.subject import Cost, NotRun, Subject
-from permlab.symmetry.orders import all_orders
+from permlab.symmetry import all_orders
 
 MAX_EXHAUSTIVE, MAX_SAMPLED, LARGEST = 6, 40, 1100
 _PROBE_WORK, _RUN_WORK, _RUN_SECONDS = 150_000_000, 40_000_000, 5.0

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from permlab._core import private_apis
-from permlab._core.layers import temporarily
+from permlab._core import private_apis, temporarily
 
 _WIDER = dict.fromkeys([torch.float16, torch.bfloat16, torch.float32], torch.float64)
 _WIDER[torch.complex64] = torch.complex128

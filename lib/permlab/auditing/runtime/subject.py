@@ -10,8 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError
-from permlab._core.layers import temporarily
+from permlab._core import PermlabError, temporarily
 from permlab.auditing.inputs.examples import Example, Examples
 from permlab.auditing.inputs.formats import Format, arguments
 from permlab.auditing.probes.variants import whole_columns

@@ -10,8 +10,7 @@ from typing import Literal
 import typer
 
 from permlab import __version__, _core, datasets, runs, training
-from permlab._core import PermlabError, home
-from permlab._core.files import explained
+from permlab._core import PermlabError, explained, home
 from permlab.cli.commands.flags import Device, Json, Port
 from permlab.cli.launcher import DEFAULT_PORT, choose_port
 from permlab.reports.terminal import print_json, print_table

@@ -7,8 +7,7 @@ import typer
 
 import permlab
 from permlab import runs, sorting
-from permlab._core import PermlabError
-from permlab._core.parsing import format_matrix
+from permlab._core import PermlabError, format_matrix
 from permlab.cli.commands.flags import Device, Json, Seed
 from permlab.reports.terminal import print_json, print_table, progress_bar
 

@@ -10,8 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from permlab import birkhoff, reports, runs
-from permlab._core.aliases import OLD_OPTION_NAMES
-from permlab._core.parsing import parse_options
+from permlab._core import OLD_OPTION_NAMES, parse_options
 from permlab.cli.commands.flags import Device, Json
 from permlab.reports.terminal import print_json, print_table, progress_bar
 

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from permlab import birkhoff, runs, training, userdata
-from permlab._core import PermlabError
-from permlab._core.parsing import parse_options
+from permlab._core import PermlabError, parse_options
 from permlab.cli.commands.flags import Device, Json, Options, Seed, task_or_file, with_data_flags
 from permlab.reports.terminal import print_json, print_table, progress_bar
 from permlab.training.storage import RECORD

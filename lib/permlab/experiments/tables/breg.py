@@ -4,7 +4,7 @@ where it does. Each has two baselines, and four variants of the penalty over a r
 from itertools import product
 from typing import Any
 
-from permlab.birkhoff.penalty import Birkhoff
+from permlab.birkhoff import Birkhoff
 from permlab.experiments.tables.declaration import Across, Arm, Curves, Plot, PublishedTable, Rows
 
 STYLES = {"tangent-prop": "TangentProp", "finite-differences": "finite differences"}

@@ -1,6 +1,6 @@
 """Figures 5.1 and 5.9 to 5.11 of the thesis: can the penalty, with noise on the latent layer, steady π-SGD?"""
 
-from permlab.birkhoff.penalty import Birkhoff
+from permlab.birkhoff import Birkhoff
 from permlab.experiments.cycles import VARIANTS
 from permlab.experiments.latent_noise import latent_noise_toy
 from permlab.experiments.tables.declaration import Across, Arm, Curves, Line, Plot, Published, PublishedTable

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from permlab.birkhoff.penalty import Birkhoff
-from permlab.runs.sweeps.planned import PlannedRun
-from permlab.training.settings import Settings
+from permlab.birkhoff import Birkhoff
+from permlab.runs import PlannedRun
+from permlab.training import Settings
 
 BUDGETS = ("tiny", "quick", "paper")
 TINY, TINY_HELD_OUT = {"steps": 2, "batch_size": 8}, 8

@@ -7,11 +7,9 @@ from statistics import fmean
 from typing import Any
 
 from permlab._core import PermlabError
-from permlab.datasets.tasks import TASKS
+from permlab.datasets import TASKS
 from permlab.experiments.tables.declaration import TINY_CUTS, Across, Along, Arm, Curves, Line, Plot, PublishedTable
-from permlab.runs.sweeps.planned import PlannedRun
-from permlab.runs.sweeps.running import Where, run_sweep
-from permlab.runs.sweeps.store import Outcome, stored
+from permlab.runs import Outcome, PlannedRun, Where, run_sweep, stored
 from permlab.runs.sweeps.summary import interval
 
 Measured = Sequence[tuple[Arm, Sequence[Outcome]]]

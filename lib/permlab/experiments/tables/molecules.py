@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from permlab.datasets.tasks import TASKS
+from permlab.datasets import TASKS
 from permlab.experiments.tables.declaration import Arm, PublishedTable, curves_by_task
 
 SCREENS = ("hiv", "muv", "tox21")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from permlab.lessons.exercises.probing import Answer, Wrong, called, close, expect, result, text
-from permlab.symmetry.orders import all_orders
+from permlab.symmetry import all_orders
 
 
 def relabel(answer: Answer) -> None:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from permlab.lessons.exercises.probing import Answer, Wrong, close, expect, result, same_rows, small_sets, text
-from permlab.symmetry.orders import all_orders
+from permlab.symmetry import all_orders
 
 
 def variance_by_sums(phi: Answer, rho: Answer) -> None:

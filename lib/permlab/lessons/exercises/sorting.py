@@ -3,9 +3,8 @@
 import torch
 
 from permlab.lessons.exercises.probing import Answer, Wrong, called, close, expect, result, small_sets, text
-from permlab.sorting.embedding import sort_embedding
-from permlab.sorting.ratios import pair_distances
-from permlab.symmetry.distance import align, orbit_distance
+from permlab.sorting import pair_distances, sort_embedding
+from permlab.symmetry import align, orbit_distance
 
 
 def distance(answer: Answer) -> None:

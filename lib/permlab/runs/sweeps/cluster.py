@@ -15,8 +15,7 @@ from urllib.parse import urlsplit
 import torch
 
 from permlab import __version__
-from permlab._core import PermlabError, one_of, private_apis
-from permlab._core.files import write_if_changed
+from permlab._core import PermlabError, one_of, private_apis, write_if_changed
 from permlab.runs.sweeps.local import ATTEMPTS, DIED, Answers, shares_of_cores
 from permlab.runs.sweeps.planned import Finished, PlannedRun, carry_out
 

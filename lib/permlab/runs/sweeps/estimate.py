@@ -7,8 +7,7 @@ from dataclasses import replace
 import torch
 
 from permlab.runs.sweeps.planned import PlannedRun
-from permlab.training.loop import Trainer
-from permlab.training.settings import Settings
+from permlab.training import Settings, Trainer
 
 _ENOUGH, _FIRST_BATCH, _GROWTH = 0.15, 16, 8
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from permlab._core import PermlabError, one_of, whole_number
 from permlab._core.options import option_name
-from permlab.birkhoff.penalty import Birkhoff
-from permlab.datasets.declaration import Task
-from permlab.models.catalogue import MODELS
+from permlab.birkhoff import Birkhoff
+from permlab.datasets import Task
+from permlab.models import MODELS
 from permlab.training.settings import Settings, TaskLike, as_task, default_options, models_for, option_names
 
 MAX_RUNS = 100_000

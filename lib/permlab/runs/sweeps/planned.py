@@ -10,12 +10,11 @@ import torch
 
 from permlab import __version__
 from permlab._core import PermlabError
-from permlab.datasets.tasks import TASKS
+from permlab.datasets import TASKS
 from permlab.runs.sweeps.scoring import FIGURES
+from permlab.training import Run, Settings
 from permlab.training.evaluation import final_metrics
 from permlab.training.loop import EVALUATIONS, Trainer
-from permlab.training.run import Run
-from permlab.training.settings import Settings
 
 
 @dataclass(frozen=True)

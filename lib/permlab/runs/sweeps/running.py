@@ -8,14 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from permlab._core import PermlabError, whole_number
-from permlab._core.files import explained
+from permlab._core import PermlabError, explained, whole_number
 from permlab.runs.sweeps.cluster import on_ray
 from permlab.runs.sweeps.local import Answers, on_processes, worker_devices
 from permlab.runs.sweeps.planned import PlannedRun
 from permlab.runs.sweeps.store import Outcome, stored, sweeps_folder
 from permlab.runs.sweeps.summary import run_table, summary_table
-from permlab.training.settings import Settings
+from permlab.training import Settings
 from permlab.training.storage import write_run
 
 MAX_WORKERS = 4096

@@ -10,14 +10,11 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from permlab._core import PermlabError, bundled, home
-from permlab._core.files import write_json
+from permlab._core import PermlabError, bundled, home, write_json
 from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun, describe_run, run_folders
 from permlab.runs.sweeps.planned import PlannedRun
-from permlab.training import storage
-from permlab.training.run import Run, load_run
-from permlab.training.settings import Settings
+from permlab.training import Run, Settings, load_run, storage
 
 
 def sweeps_folder() -> Path:

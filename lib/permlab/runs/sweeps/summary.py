@@ -10,11 +10,10 @@ from typing import Any
 import pandas as pd
 from scipy.special import stdtrit
 
-from permlab._core import one_of
-from permlab._core.aliases import OLD_OPTION_NAMES
-from permlab.birkhoff.penalty import Birkhoff
+from permlab._core import OLD_OPTION_NAMES, one_of
+from permlab.birkhoff import Birkhoff
 from permlab.runs.sweeps.store import Outcome
-from permlab.training.settings import Settings
+from permlab.training import Settings
 
 
 def interval(values: Sequence[float]) -> tuple[float, float | None]:

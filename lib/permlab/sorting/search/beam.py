@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from permlab.sorting.search.starts import normalized
-from permlab.symmetry.distance import align
+from permlab.symmetry import align
 
 _MOST_ENTRIES, _FULL_WIDTH_WORK = 2**23, 2**16
 """The beam narrows once its covariances, or one covariance over all the levels, would hold more entries than these."""

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from permlab.sorting.search.starts import normalized
-from permlab.symmetry.orders import all_orders
+from permlab.symmetry import all_orders
 
 POINTS, DIMENSIONS = 5, 3
 """The one size that is enumerated. Below it local search is enough, and above it there are billions of choices."""

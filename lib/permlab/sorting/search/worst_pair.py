@@ -17,7 +17,7 @@ from permlab.sorting.search.beam import beam_starts
 from permlab.sorting.search.polish import pair_ratios
 from permlab.sorting.search.population import Population, ranked
 from permlab.sorting.search.starts import normalized
-from permlab.symmetry.distance import align
+from permlab.symmetry import align
 
 _CARRIED = 8
 _EVERY_SIZE_UP_TO = 6
