@@ -10,7 +10,7 @@ from permlab.auditing import Finding, Witness
 from permlab.auditing.inputs.examples import Example, Examples, positions
 from permlab.figures.examples import graph_layout
 from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, coordinates, figure, literal, panel_title
-from permlab.figures.traces import scatter
+from permlab.figures.traces import heatmap, labelled_bars, scatter
 
 MAX_ROWS, MAX_FEATURES, MAX_NODES, MAX_ENTRIES, MAX_LAYERS = 12, 8, 24, 8, 16
 _PANELS = {"": (0.0, 0.28), "2": (0.38, 0.66), "3": (0.76, 1.0)}
@@ -65,10 +65,9 @@ def _rows(witness: Witness, example: Example, batch: Examples) -> tuple[dict[str
     shown = sorted(list(dict.fromkeys(row for row in wanted if row < len(labels)))[:MAX_ROWS])
     values = torch.cat(rows)[shown]
     reach = 1.5 * max(float(_features(each).abs().max()) for each in witness.examples) or 1.0
-    heatmap = {"type": "heatmap", "z": values, "zmin": -reach, "zmax": reach, "colorscale": DIVERGING}
-    style = {"showscale": False, "xgap": 2, "ygap": 2, "hoverinfo": "skip", "textfont": {"size": 13, "color": INK}}
+    cells = heatmap(values, -reach, reach, DIVERGING, 2, showscale=False, hoverinfo="skip")
     text = "%{z:.5~g}" if values.shape[1] == 1 else "%{z:.2~g}" if values.shape[1] <= 4 else ""
-    return heatmap | style | {"texttemplate": text}, [labels[row] for row in shown]
+    return cells | {"texttemplate": text, "textfont": {"size": 13, "color": INK}}, [labels[row] for row in shown]
 
 
 def _features(example: Example) -> Tensor:
@@ -120,22 +119,12 @@ def deviation_figure(finding: Finding) -> go.Figure:
     names = [rows[row][0] for row in shown]
     labels = [f"<b>{literal(name)}</b>" if finding.where.startswith(f"{name} (") else literal(name) for name in names]
     values = [rows[row][1] for row in shown]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "y": list(range(len(shown))),
-        "x": [max(value, 2 * _LEAST) for value in values],
-        "text": [f"{value:.1e}" if value else "0" for value in values],
-        "textposition": "outside",
-        "cliponaxis": False,
-        "hoverinfo": "skip",
-        "marker": {"color": [ORANGE if faulty[row] else GREY for row in shown]},
-    }
+    lengths = [max(value, 2 * _LEAST) for value in values]
+    texts = [f"{value:.1e}" if value else "0" for value in values]
+    colours = [ORANGE if faulty[row] else GREY for row in shown]
+    bars = labelled_bars(lengths, list(range(len(shown))), orientation="h", text=texts, marker_color=colours)
     part = f", {len(shown)} of {len(rows)}" if len(shown) < len(rows) else ""
-    return figure(
-        [bars],
-        120 + 22 * len(shown),
-        title={"text": f"Deviation, layer by layer{part}", "xref": "container", "x": 0.01},
-        xaxis={"type": "log", "range": [-17, 2.5], "dtick": 4, "title": "relative difference, witnessed"},
-        yaxis={"tickvals": bars["y"], "ticktext": labels, "autorange": "reversed", "ticklabelstandoff": 6},
-    )
+    title = {"text": f"Deviation, layer by layer{part}", "xref": "container", "x": 0.01}
+    xaxis = {"type": "log", "range": [-17, 2.5], "dtick": 4, "title": "relative difference, witnessed"}
+    yaxis = {"tickvals": bars["y"], "ticktext": labels, "autorange": "reversed", "ticklabelstandoff": 6}
+    return figure([bars | {"hoverinfo": "skip"}], 120 + 22 * len(shown), title=title, xaxis=xaxis, yaxis=yaxis)

@@ -1,14 +1,12 @@
 """Drawings of one input: numbers as bars, points in the plane, or a graph."""
 
-from typing import Any
-
 import networkx as nx
 import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
 from permlab.figures.theme import GREY, SEQUENTIAL, bare_axes, figure, plain, segments
-from permlab.figures.traces import numbered, scatter
+from permlab.figures.traces import labelled_bars, numbered, scatter
 from permlab.symmetry import Batch, Graphs
 
 
@@ -26,8 +24,7 @@ def example_figure(example: Batch, title: str = "", height: int = 300) -> go.Fig
     if x.shape[1] > 1:
         return figure([numbered(x[:, :2])], height, title=title, showlegend=False, **bare_axes())
     shades = {"color": plain(x[:, 0]), "colorscale": SEQUENTIAL}
-    bars: dict[str, Any] = {"type": "bar", "x": positions, "y": x[:, 0], "marker": shades, "texttemplate": "%{y:.4~g}"}
-    bars |= {"textposition": "outside", "cliponaxis": False, "hoverinfo": "skip"}
+    bars = labelled_bars(positions, x[:, 0], marker=shades, texttemplate="%{y:.4~g}", hoverinfo="skip")
     axes = {"xaxis": {"title": "position", "dtick": 1 + example.n // 20}, "yaxis": {"visible": False}}
     return figure([bars], height, title=title, **axes)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from permlab.diagnosis.sensitivity import Sensitivity
 from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, PALETTE, figure, literal, matrix_axes, span
-from permlab.figures.traces import Trace, curve, scatter
+from permlab.figures.traces import Trace, curve, heatmap, scatter
 
 BINS = 61
 
@@ -52,11 +52,7 @@ def swap_figure(result: Sensitivity, *others: Sensitivity) -> go.Figure:
     """The change in output when two positions trade places, on a colour scale shared with the `others`."""
     low, high = span(result.given)
     largest = max((high - low) / 2, *(float(r.swap_effects.abs().max()) for r in (result, *others)))
-    heatmap = {
-        "type": "heatmap",
-        "z": result.swap_effects,
-        **{"x0": 1, "y0": 1, "xgap": 1, "ygap": 1, "zmin": -largest, "zmax": largest, "colorscale": DIVERGING},
-        "colorbar": {"title": "change", "thickness": 12, "exponentformat": "e"},
-        "hovertemplate": "swap %{y} and %{x}: %{z:+.3g}<extra></extra>",
-    }
-    return figure([heatmap], 360, title="The effect of each swap", **matrix_axes(len(result.swap_effects), "position"))
+    cells = heatmap(result.swap_effects, -largest, largest, DIVERGING, 1, x0=1, y0=1)
+    cells["colorbar"] = {"title": "change", "thickness": 12, "exponentformat": "e"}
+    cells["hovertemplate"] = "swap %{y} and %{x}: %{z:+.3g}<extra></extra>"
+    return figure([cells], 360, title="The effect of each swap", **matrix_axes(len(result.swap_effects), "position"))

@@ -9,7 +9,7 @@ import torch
 
 from permlab.figures import theme
 from permlab.figures.theme import bare_axes, figure, literal, logarithmic, matrix_axes, panel_title, span
-from permlab.figures.traces import curve, links, numbered, scatter
+from permlab.figures.traces import curve, heatmap, links, numbered, scatter
 
 _HEIGHT = 330
 # Series differ in shape as well as in colour, so that one which lies on another can still be seen.
@@ -65,8 +65,7 @@ def heat(matrix: Any, x: str, y: str, title: str = "", largest: float | None = N
     """A matrix, with rows and columns counted from 0. Its entries are written in, if it is small."""
     values = torch.as_tensor(matrix).detach().double()
     top, signed = largest or float(values.abs().max()) or 1.0, bool(values.min() < -1e-9)
-    trace = {"type": "heatmap", "z": values, "zmin": -top * signed, "zmax": top, "showscale": False}
-    trace |= {"colorscale": theme.DIVERGING if signed else theme.SHADES, "xgap": 1, "ygap": 1}
+    trace = heatmap(values, -top * signed, top, theme.DIVERGING if signed else theme.SHADES, 1, showscale=False)
     trace |= {"texttemplate": "%{z:.2~f}"} if max(values.shape) <= 7 else {}
     axes = matrix_axes(max(values.shape))
     return figure([trace], 300, title=literal(title), **axes).update_layout(xaxis_title=x, yaxis_title=y)

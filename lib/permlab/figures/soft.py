@@ -8,16 +8,15 @@ from torch import Tensor
 
 from permlab.birkhoff.decomposition import Decomposition
 from permlab.figures.theme import BLUE, INK, SHADES, bare_axes, figure, matrix_axes
-from permlab.figures.traces import links, numbered
+from permlab.figures.traces import heatmap, links, numbered
 
 _HEIGHT = 260
 
 
 def matrix_figure(matrix: Tensor, title: str) -> go.Figure:
     """A heat map of a small matrix with entries from 0 to 1."""
-    heatmap = {"type": "heatmap", "z": matrix, "x0": 1, "y0": 1, "zmin": 0, "zmax": 1, "xgap": 2, "ygap": 2}
-    heatmap |= {"colorscale": SHADES, "showscale": False, "texttemplate": "%{z:.2~f}", "hoverinfo": "skip"}
-    return figure([heatmap], _HEIGHT, title=title, **matrix_axes(len(matrix)))
+    cells = heatmap(matrix, 0, 1, SHADES, 2, x0=1, y0=1, showscale=False, texttemplate="%{z:.2~f}", hoverinfo="skip")
+    return figure([cells], _HEIGHT, title=title, **matrix_axes(len(matrix)))
 
 
 def decomposition_figure(parts: Decomposition, elements: Sequence[str]) -> go.Figure:

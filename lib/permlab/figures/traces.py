@@ -24,6 +24,17 @@ def links(starts: Tensor, ends: Tensor, **line: Any) -> Trace:
     return scatter("lines", line={"color": GREY, **line}, hoverinfo="skip", **segments(starts, ends))
 
 
+def heatmap(values: Tensor, low: float, high: float, colours: Any, gap: int, **properties: Any) -> Trace:
+    """A matrix whose `colours` run from `low` to `high`, with `gap` pixels between its cells."""
+    scale = {"zmin": low, "zmax": high, "colorscale": colours}
+    return {"type": "heatmap", "z": values, "xgap": gap, "ygap": gap, **scale, **properties}
+
+
+def labelled_bars(x: Any, y: Any, **properties: Any) -> Trace:
+    """Bars with a label beyond the end of each."""
+    return {"type": "bar", "x": x, "y": y, "textposition": "outside", "cliponaxis": False, **properties}
+
+
 def numbered(points: Tensor) -> Trace:
     """A trace of discs, each with its position in the input."""
     positions = [str(position + 1) for position in range(len(points))]
