@@ -24,19 +24,6 @@ def _trained(table: PublishedTable) -> Entry:
     return Entry(table.title, lambda: measure(table, "quick")["rows"], table.method, table)
 
 
-def _universal_keys() -> list[dict[str, Any]]:
-    return [
-        {
-            "n": row.n,
-            "least D": str(row.enough) if row.needed == row.enough else f"{row.needed} to {row.enough}",
-            "enough": f"{row.enough}, proved",
-            "needed": f"{row.needed}, {'proved' if row.needed_is_proven else 'cited'}",
-            "the talk": universal_keys.TALK.get(row.n, "none"),
-        }
-        for row in universal_keys.least_columns()
-    ]
-
-
 ENTRIES = {
     "arithmetic": _trained(arithmetic.TABLE),
     "csl": _trained(csl.TABLE),
@@ -49,7 +36,7 @@ ENTRIES = {
     "qm9": _trained(poolings.QM9),
     "universal-keys": Entry(
         "The least number D of columns of a universal key for n points in the plane (Balan 2022)",
-        _universal_keys,
+        universal_keys.least_columns,
         "Proved means decided here in exact arithmetic, for the first D of the columns "
         + " ".join(f"({a}, {b})" for a, b in universal_keys.COLUMNS[2][:6])
         + ". A collision rules out all keys of its size only up to three columns, which are alike in every basis. "

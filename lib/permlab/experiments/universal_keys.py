@@ -1,6 +1,5 @@
 """The least number of columns of a universal key: the table of Balan's talk, and a map over n and D."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from permlab.sorting.universality import universality
@@ -50,21 +49,10 @@ def universality_map(d: int) -> list[dict[str, Any]]:
     return cells
 
 
-@dataclass(frozen=True)
-class LeastColumns:
-    """What is known of the least D for `n` points in the plane."""
+def least_columns() -> list[dict[str, Any]]:
+    """For each n, how many columns are enough for n points in the plane, and how many are needed.
 
-    n: int
-    enough: int
-    """A key of this many columns is proven universal here."""
-    needed: int
-    needed_is_proven: bool
-    """Whether the lower bound is proven here. Otherwise it is cited."""
-
-
-def least_columns() -> list[LeastColumns]:
-    """Up to a change of basis and of scale, the plane has one key of two different directions and one of three.
-
+    Up to a change of basis and of scale, the plane has one key of two different directions and one of three.
     So a collision for each of those rules out every key of that size. From four columns on, keys truly differ.
     """
     cleared = {columns: universality(key_of(2, columns), LARGEST_N[2]) for columns in range(2, 7)}
@@ -73,5 +61,13 @@ def least_columns() -> list[LeastColumns]:
         enough = min(columns for columns, result in cleared.items() if result.cleared >= n)
         proven = 1 + max(c for c in (2, 3) if cleared[c].universal is False and cleared[c].cleared < n)
         cited = max((bound for size, bound in CITED_LOWER_BOUNDS.items() if size <= n), default=0)
-        rows.append(LeastColumns(n, enough, max(proven, cited), proven >= cited))
+        needed = max(proven, cited)
+        row = {
+            "n": n,
+            "least D": str(enough) if needed == enough else f"{needed} to {enough}",
+            "enough": f"{enough}, proved",
+            "needed": f"{needed}, {'proved' if proven >= cited else 'cited'}",
+            "the talk": TALK.get(n, "none"),
+        }
+        rows.append(row)
     return rows

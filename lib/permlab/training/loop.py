@@ -98,17 +98,15 @@ class Trainer:
 
             with noisy_latent(network, "latent", options.latent_noise, seed=self.generator) as latent:
                 if penalty:  # The Birkhoff penalty compares the outputs with those on softly permuted examples.
-                    outputs, birkhoff_term = penalty.with_outputs(
-                        network, batch, progress=progress, seed=self.generator
-                    )
+                    outputs, penalty_term = penalty.with_outputs(network, batch, progress=progress, seed=self.generator)
                 else:
-                    outputs, birkhoff_term = batch.feed(network), torch.zeros(())
+                    outputs, penalty_term = batch.feed(network), torch.zeros(())
             loss = self.task.objective.loss(outputs, targets, self.run.model.units)
             norm_term = options.latent_norm * latent.norm if options.latent_norm else 0
 
             self.optimizer.param_groups[0]["lr"] = options.learning_rate * one_cycle(progress)
             self.optimizer.zero_grad()
-            (loss + birkhoff_term + norm_term).backward()
+            (loss + penalty_term + norm_term).backward()
             self.optimizer.step()
             network.eval()
         self._losses.append(loss.detach())

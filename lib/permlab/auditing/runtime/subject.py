@@ -213,13 +213,10 @@ class Subject:
     def nudged(self, step: int) -> Iterator[None]:
         """Scale features and weights by a hair. Equal values stay equal, and every rounding error is drawn anew."""
         unit = max(self.rounding, self._coarsest, self.arithmetic.coarsest, 1e-6)
-        self._nudge = unit * (4 + 1.618 * step)
-        if not self.sandbox.weights and not any(map(_is_float, self.given[0].nodes.values())):
-            self.arithmetic.nudge = self._nudge
-        try:
+        nudge = unit * (4 + 1.618 * step)
+        has_floats = self.sandbox.weights or any(map(_is_float, self.given[0].nodes.values()))
+        with temporarily(self, _nudge=nudge), temporarily(self.arithmetic, nudge=0.0 if has_floats else nudge):
             yield
-        finally:
-            self._nudge = self.arithmetic.nudge = 0.0
 
 
 @contextmanager

@@ -70,13 +70,11 @@ def _plots(metric: str, log_y: bool) -> list[Across | Curves]:
         ("validation", "Validation", metric),
         ("validation_permuted", "Validation, permuted", metric),
     ]
-    return [
-        *(
-            Across(Plot(f"{name.capitalize()}, by width", "d", metric, log_x=True, log_y=log_y), figure)
-            for figure, name in HEADINGS.items()
-        ),
-        *(curves(width, *column) for width in reversed(WIDTHS) for column in columns),
+    by_width = [
+        Across(Plot(f"{name.capitalize()}, by width", "d", metric, log_x=True, log_y=log_y), figure)
+        for figure, name in HEADINGS.items()
     ]
+    return [*by_width, *(curves(width, *column) for width in reversed(WIDTHS) for column in columns)]
 
 
 PROTEINS: PublishedTable = PublishedTable(

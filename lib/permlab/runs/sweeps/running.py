@@ -87,7 +87,8 @@ def run_sweep(
     where = Where(device, workers, threads, ray, folder)
     found = {name: stored(planned, where.store) for name, planned in plan.items()}
     # Runs on the same data are neighbours, so that a worker can keep that data in memory.
-    missing = sorted((planned for name, planned in plan.items() if not found[name]), key=_data_of)
+    missing = [planned for name, planned in plan.items() if not found[name]]
+    missing.sort(key=lambda planned: (planned.settings.task, planned.settings.seed))
     total, left, failures = _steps(plan.values()), _steps(missing), []
     if missing:
         _prepare(missing, where.store)
@@ -123,10 +124,6 @@ def _prepare(plan: Sequence[PlannedRun], folder: Path) -> None:
         task.keep_copy()
         if task.file:
             task.file.fetch()
-
-
-def _data_of(planned: PlannedRun) -> tuple[str, int]:
-    return planned.settings.task, planned.settings.seed
 
 
 def _steps(plan: Iterable[PlannedRun]) -> int:
