@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from parts import chart, frame, link, presentation
+from parts import chart, events, frame, link, presentation
 from views import audit, graphs, home, lipschitz, permutohedron, results, sensitivity, train
 
 
@@ -29,8 +29,15 @@ pages = {
 }
 st.session_state["pages"] = {title: page(title, show) for title, show in pages.items()}
 current = st.navigation(list(st.session_state["pages"].values()), position="top")
-link.catch_up(current.title)
+
+# First take in what the user has done, and then draw the page from the settings that result.
+link.receive()
+link.open_page(current.title)
+events.receive()
+link.publish()
 frame.apply_style()
-presentation.switch()
-chart.load_plotly()
-current.run()
+with events.listening():
+    presentation.switch()
+    chart.load_plotly()
+    current.run()
+link.publish()

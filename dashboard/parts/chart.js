@@ -1,11 +1,11 @@
 // Draws a figure with Plotly.react. Unlike st.plotly_chart, it keeps the 3D camera and reports 3D clicks.
+const CLICK_RADIUS = 20;  // pixels
 const scenes = (layout) => Object.keys(layout ?? {}).filter((name) => /^scene\d*$/.test(name));
 
 export default function ({ data, parentElement, setTriggerValue }) {
   const plot = parentElement.querySelector(".permlab-chart");
   plot.dataset.name = data.name;
   plot.style.height = `${Math.round(data.height * (1 + data.zoom) / 2)}px`;
-  plot.report = setTriggerValue;
   plot.waiting = data;
   offerSaving(plot, data, setTriggerValue, (format) => Plotly.toImage(slide(plot), { ...SLIDE, format }));
   draw(plot);
@@ -56,12 +56,53 @@ async function draw(plot) {
   draw(plot);
 }
 
+// Where each point of a trace is on the screen, and its depth, which grows with its distance from the viewer.
+function onScreen(plot, trace) {
+  const layout = plot._fullLayout;
+  if (!trace.scene) {
+    const box = plot.getBoundingClientRect();
+    const pixel = (name, value) => {
+      const axis = layout[name.replace(/^[xy]/, "$&axis")];
+      return axis._offset + axis.d2p(value);
+    };
+    return Array.from(trace.x, (x, i) => ({ x: box.x + pixel(trace.xaxis, x), y: box.y + pixel(trace.yaxis, trace.y[i]), depth: 0 }));
+  }
+  const { glplot, dataScale, container } = layout[trace.scene]._scene;
+  const { model, view, projection } = glplot.cameraParams, box = container.getBoundingClientRect();
+  const times = (matrix, vector) => vector.map((_, i) => vector.reduce((sum, entry, j) => sum + matrix[4 * j + i] * entry, 0));
+  return Array.from(trace.x, (_, i) => {
+    const place = [trace.x[i], trace.y[i], trace.z[i]].map((value, axis) => value * dataScale[axis]);
+    const [x, y, z, w] = times(projection, times(view, times(model, [...place, 1])));
+    return { x: box.x + box.width * (1 + x / w) / 2, y: box.y + box.height * (1 - y / w) / 2, depth: z / w };
+  });
+}
+
+// Whether a triangle of a solid lies in front of a point.
+function isHidden(plot, point) {
+  const side = (a, b) => Math.sign((b.x - a.x) * (point.y - a.y) - (b.y - a.y) * (point.x - a.x));
+  return plot._fullData.filter((trace) => trace.type === "mesh3d").some((mesh) => {
+    const corners = onScreen(plot, mesh);
+    return mesh.i.some((_, index) => {
+      const [a, b, c] = [mesh.i, mesh.j, mesh.k].map((corner) => corners[corner[index]]);
+      const isApart = [a, b, c].every((corner) => point.depth - corner.depth > 1e-6);
+      return isApart && Math.abs(side(a, b) + side(b, c) + side(c, a)) >= 2;
+    });
+  });
+}
+
+// The customdata of the nearest visible point. Plotly learns what is under the pointer only with a later frame, and
+// forgets it at each redraw, so its own answer to a quick click is the point before, or none.
+function pointAt(plot, x, y) {
+  const points = plot._fullData.filter((trace) => trace.customdata && trace.visible === true).flatMap((trace) =>
+    onScreen(plot, trace).map((point, i) => ({ ...point, value: trace.customdata[i], distance: Math.hypot(point.x - x, point.y - y) })));
+  const near = points.filter(({ distance }) => distance <= CLICK_RADIUS).sort((a, b) => a.distance - b.distance);
+  return near.find((point) => !isHidden(plot, point))?.value;
+}
+
 function listen(plot) {
   plot.listening = true;
   const capture = { capture: true, passive: true };
   plot.addEventListener("wheel", () => (plot.quietUntil = performance.now() + 400), capture);
-  plot.on("plotly_hover", ({ points }) => (plot.hovered = points[0].customdata));
-  plot.on("plotly_unhover", () => (plot.hovered = undefined));
 
   // Plotly reports a 3D click on every frame in which a button is down, even at the start of a rotation.
   // So a click here is a press and a release in one place, over a point that carries customdata.
@@ -73,7 +114,10 @@ function listen(plot) {
       plot.pressed = false;
       plot.quietUntil = performance.now() + 150;
       const still = Math.hypot(up.clientX - down.clientX, up.clientY - down.clientY) < 5;
-      if (still && plot.hovered !== undefined) plot.report("event", { value: plot.hovered });
+      const value = still ? pointAt(plot, up.clientX, up.clientY) : undefined;
+      if (value === undefined) return;
+      const detail = { target: `click-${plot.dataset.name}`, value };
+      window.dispatchEvent(new CustomEvent("permlab-click", { detail }));  // events.js reports it
     };
     for (const type of ["pointerup", "pointercancel"]) {
       window.addEventListener(type, release, { ...capture, signal: over.signal });

@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 import streamlit as st
 from plotly.offline import get_plotlyjs
 
-from parts import presentation
+from parts import events, presentation
 from permlab.figures.export import workbook
 from permlab.figures.plots import dots
 from permlab.figures.theme import CONFIG
@@ -36,11 +36,16 @@ def load_plotly() -> None:
     _component("loader")(key="plotly-loader")
 
 
-def show(name: str, figure: go.Figure, on_click: Callable[[Any], None] | None = None) -> None:
-    """Draw a figure in place of the last one of that name. `on_click` gets the clicked point's `customdata`."""
+def show(name: str, figure: go.Figure) -> None:
+    """Draw a figure in place of the last one of that name."""
     data = {"name": name, "figure": figure.to_json(), "height": figure.layout.height, "config": _CONFIG}
     data["zoom"] = presentation.zoom()
-    _mount("chart", f"chart-{name}", data, lambda event: on_click and on_click(event["value"]), lambda: figure)
+    _mount("chart", f"chart-{name}", data, lambda event: None, lambda: figure)
+
+
+def on_click(name: str, handler: Callable[[Any], object]) -> None:
+    """Pass the `customdata` of each point that is clicked in that figure to `handler`. Call it before any slow work."""
+    events.handle(f"click-{name}", lambda click: handler(click.value))
 
 
 def board(data: dict[str, Any], on_move: Callable[[dict[str, Any]], None]) -> None:

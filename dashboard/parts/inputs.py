@@ -39,12 +39,10 @@ def choose(stored: StoredRun) -> Chosen:
     if example.smiles:
         text = link.text("Its SMILES string", "input", example.smiles, height=68)
         example = take(task.read(text), torch.tensor([0]))
-        return Chosen(example, label, quantity, (stored.name, st.query_params.get("example"), text))
+        return Chosen(example, label, quantity, (stored.name, link.get("example"), text))
     what = "edges" if task.kind == "graphs" else "points, one a line" if task.features > 1 else "numbers"
     text = link.text(f"Its {what}", "input", format_example(example.inputs), height=68 if what == "numbers" else 140)
-    return Chosen(
-        parse_example(text, example.inputs), label, quantity, (stored.name, st.query_params.get("example"), text)
-    )
+    return Chosen(parse_example(text, example.inputs), label, quantity, (stored.name, link.get("example"), text))
 
 
 @st.cache_resource(max_entries=8, show_spinner="Reading the task's data")

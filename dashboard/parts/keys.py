@@ -20,18 +20,16 @@ MAX_POINTS = 12
 def choose(default: str) -> Tensor | None:
     """A named key or a typed one. If the default is `LEARNED`, None stands for the key of a run."""
     offered = [*([LEARNED] if default == LEARNED else []), *PRESETS, OWN]
-    if st.query_params.get("source") == LEARNED != default:
+    if link.get("source") == LEARNED != default:
         link.write(source=None)
-    source = link.choice(
-        "Key", "source", offered, OWN if "key" in st.query_params else default, st.radio, resets=["key"]
-    )
+    source = link.choice("Key", "source", offered, OWN if link.has("key") else default, st.radio, resets=["key"])
     if source == LEARNED:
         return None
     named = "1 0 1 1; 0 1 1 -1" if source == OWN else source
     link.text(
         "Its rows: one column for each direction", "key", format_matrix(parse_key(named).tolist()), resets=["source"]
     )
-    return parse_key(st.query_params.get("key", named))  # a name keeps every digit of its key
+    return parse_key(link.read("key", named, str))  # a name keeps every digit of its key
 
 
 def choose_run() -> StoredRun:

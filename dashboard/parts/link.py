@@ -1,79 +1,157 @@
-"""Widgets whose value lives in the page's link, so that a reload or a shared address shows the same picture.
+"""A page's settings, and widgets that show them. The page's link repeats them, so it leads to the same picture.
 
-The link is the only record. A widget shows what the link says, or its default, and writes to it when changed.
+The session owns the settings. It takes them from the browser's address only when the user navigates, and from a widget
+only when the user changes it. Pages use this module, and never `st.query_params`.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
+from uuid import uuid4
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from parts import frame
+from parts import frame, session
+from parts.session import Widget
 from permlab._core import PermlabError, number, one_of, whole_number
 from permlab._core.parsing import parse_options
 
 T = TypeVar("T")
-_SECONDS_IN_FLIGHT = 10
+_SHARED = ("present", "device")
+"""These settings follow the user to every page and view."""
+
+
+def get(name: str) -> str | None:
+    """A setting as it is written in the link."""
+    return session.current().settings.get(name)
+
+
+def has(*names: str) -> bool:
+    """Whether the link holds any of these settings."""
+    return any(get(name) is not None for name in names)
 
 
 def read(name: str, default: T, parse: Callable[[str], T]) -> T:
     """A setting from the link. One that makes no sense gets a message, and the default."""
-    if name not in st.query_params:
+    text = get(name)
+    if text is None:
         return default
     try:
-        return parse(st.query_params[name])
+        return parse(text)
     except PermlabError as error:
         frame.notice(f"the link's {name} was ignored: {error}.", problem=True)
         return default
 
 
 def write(**settings: object) -> None:
-    """Change the link. None removes a setting."""
+    """Change settings. None removes one."""
+    state = session.current()
+    state.returned = False
     for name, value in settings.items():
-        old, new = st.query_params.get(name), None if value is None else _text(value)
-        if old != new:
-            _set(name, new)
-            recent = st.session_state.setdefault("recent writes", {})
-            if st.session_state.get("refreshing") or name in recent:
-                recent[name] = {old, *recent.get(name, [()])[0]} - {new}, new, time.monotonic()
+        if value is None:
+            state.settings.pop(name, None)
+        else:
+            state.settings[name] = _text(value)
 
 
-def catch_up(page: str) -> None:
-    """Call before any widget. A page that refreshes itself can ask for a rerun before the browser has heard of the
-    last change to its link. That request carries an outdated link, and would undo the change."""
-    recent = st.session_state.get("recent writes", {})
-    for name, (outdated, new, when) in list(recent.items()):
-        if page != st.session_state.get("page") or time.monotonic() - when > _SECONDS_IN_FLIGHT:
-            del recent[name]
-        elif st.query_params.get(name) in outdated:
-            _set(name, new)
-    st.session_state.update(page=page, refreshing=False)
+def receive() -> list[Widget]:
+    """Apply the changes that the user has made in widgets, and return those widgets.
+
+    Streamlit's `on_change` is not used, because the next request can interrupt it, and the change is then lost.
+    """
+    changed = []
+    for widget in session.current().widgets.values():
+        value = st.session_state.get(widget.key, widget.value)
+        if value != widget.value:
+            widget.value = value
+            widget.on_change(value)
+            changed.append(widget)
+    return changed
 
 
-def _set(name: str, text: str | None) -> None:
-    if text is None:
-        st.query_params.pop(name, None)
-    else:
-        st.query_params[name] = text
+def open_page(page: str) -> None:
+    """Take the settings from the browser's address if the user has navigated, and only then.
+
+    Back and Forward show exactly their address. The menu's links hold no settings, and return to a page as it was left.
+    """
+    state, address, context = session.current(), st.query_params.to_dict(), get_script_run_ctx()
+    if state.page is not None and state.page != page:
+        _switch(state.page, page, address)
+        state.published = address
+        state.waiting.clear()
+    if context and context.is_history_navigation:
+        state.settings, state.published = dict(address), address
+        state.returned, state.followed = False, None
+    state.page = page
 
 
-def bind(widget: Callable[..., Any], label: str, name: str, value: T, resets: Sequence[str] = (), **more: Any) -> T:
-    """Show `value` in a widget. A change goes to the link, and removes the settings in `resets` from it."""
-    key = f"link-{name}"
-    if key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
-    widget(label, key=key, on_change=lambda: write(**{name: st.session_state[key]}, **dict.fromkeys(resets)), **more)
-    return value
+def publish() -> None:
+    """Bring the browser's address up to date. The address in the request may be older than the last one sent."""
+    state = session.current()
+    if not st.query_params.to_dict() == state.published == state.settings:
+        st.query_params.from_dict(state.settings)
+        state.published = dict(state.settings)
+
+
+def _switch(old: str, new: str, given: dict[str, str]) -> None:
+    """Put away the settings of one page or view, and use the `given` ones, or else those remembered for the other."""
+    state = session.current()
+    shared = {name: state.settings.pop(name) for name in _SHARED if name in state.settings}
+    state.remembered[old] = state.settings
+    state.settings = shared | (given or state.remembered.get(new, {}))
+    state.returned = not given
+
+
+def bind(
+    widget: Callable[..., Any],
+    label: str,
+    name: str,
+    shown: T,
+    resets: Sequence[str] = (),
+    on_change: Callable[[T], None] | None = None,
+    **more: Any,
+) -> T:
+    """Draw a widget for a setting whose value is `shown`. The widget's own arguments in `more` must start it there.
+
+    A change goes to the link and removes the settings in `resets`, unless `on_change` does something else with it.
+    """
+
+    def store(value: T) -> None:
+        write(**{name: value}, **dict.fromkeys(resets))
+
+    # If anything but this widget has changed the setting, a new widget replaces it. To set the old widget's value would
+    # not do: its old value may still be on the way here, and could not be told from a change that the user has made.
+    state = session.current()
+    old = state.widgets.get(name)
+    key = old.key if old and old.value == shown else f"link-{name}-{uuid4().hex}"
+    state.widgets[name] = Widget(key, shown, on_change or store, state.in_fragment)
+    widget(label, key=key, **more)
+    return shown
 
 
 def choice(label: str, name: str, options: Sequence[str], default: str, widget: Any = st.selectbox, **more: Any) -> str:
-    value = read(name, default, lambda text: text if text in options else one_of(name, text, options))
-    return bind(widget, label, name, value, options=options, **more)
+    value = _option(name, options, default)
+    return bind(widget, label, name, value, options=options, index=options.index(value), **more)
 
 
 def buttons(label: str, name: str, options: Sequence[str], default: str, **more: Any) -> str:
-    return choice(label, name, options, default, st.segmented_control, required=True, **more)
+    value = _option(name, options, default)
+    return bind(st.segmented_control, label, name, value, options=options, default=value, required=True, **more)
+
+
+def separate_views(label: str, options: Sequence[str]) -> str:
+    """A choice of views that each have their own settings, as pages do. The first is the default."""
+    page = session.current().page
+
+    def switch_to(view: str) -> None:
+        _switch(f"{page}/{get('view') or options[0]}", f"{page}/{view}", {})
+        session.current().settings["view"] = view
+
+    return choice(label, "view", options, options[0], on_change=switch_to)
+
+
+def _option(name: str, options: Sequence[str], default: str) -> str:
+    return read(name, default, lambda text: text if text in options else one_of(name, text, options))
 
 
 def choices(label: str, name: str, options: Sequence[str], default: Sequence[str] = (), **more: Any) -> list[str]:
@@ -81,28 +159,31 @@ def choices(label: str, name: str, options: Sequence[str], default: Sequence[str
         parts = (part if part in options else one_of(name, part, options) for part in text.split("/") if part)
         return list(dict.fromkeys(parts))
 
-    return bind(st.multiselect, label, name, read(name, list(default), parse), options=options, **more)
+    value = read(name, list(default), parse)
+    return bind(st.multiselect, label, name, value, options=options, default=value, **more)
 
 
 def integer(
     label: str, name: str, default: int, least: int, most: int, widget: Any = st.number_input, **more: Any
 ) -> int:
     value = read(name, default, lambda text: whole_number(name, value_of(text), least, most))
-    return bind(widget, label, name, value, min_value=least, max_value=most, **more)
+    return bind(widget, label, name, value, value=value, min_value=least, max_value=most, **more)
 
 
 def decimal(label: str, name: str, default: float, most: float, widget: Any = st.number_input, **more: Any) -> float:
     value = read(name, float(default), lambda text: number(name, value_of(text), most=most))
-    return bind(widget, label, name, value, min_value=0.0, max_value=float(most), **{"format": "%g", **more})
+    more.setdefault("format", "%g")
+    return bind(widget, label, name, value, value=value, min_value=0.0, max_value=float(most), **more)
 
 
 def switch(label: str, name: str, default: bool = False, **more: Any) -> bool:
     value = read(name, default, lambda text: one_of(name, text, ("true", "false")) == "true")
-    return bind(st.toggle, label, name, value, **more)
+    return bind(st.toggle, label, name, value, value=value, **more)
 
 
 def text(label: str, name: str, default: str, widget: Any = st.text_area, **more: Any) -> str:
-    return bind(widget, label, name, read(name, default, str), **more)
+    value = read(name, default, str)
+    return bind(widget, label, name, value, value=value, **more)
 
 
 def _text(value: object) -> str:

@@ -24,7 +24,7 @@ def choose(other: str = "A run", resets: tuple[str, ...] = ()) -> OwnModel | Non
     own = served()
     if own is None:
         return None
-    default = other if st.query_params.keys() & {"run", "fault"} else YOURS
+    default = other if link.has("run", "fault") else YOURS
     if link.buttons("Model", "whose", [YOURS, other], default, resets=["example", *resets]) != YOURS:
         return None
     frame.small(own.name)

@@ -9,8 +9,6 @@ ZOOM = 1.35
 
 def switch() -> None:
     """The mode is in the link like any setting, and also follows the speaker from page to page."""
-    if st.session_state.get("presenting") and "present" not in st.query_params:
-        link.write(present=True)
     with st.container(key="presentation"):
         st.session_state["presenting"] = link.switch("Present", "present")
     st.html(f"<style>html {{ font-size: {zoom():.0%} !important; }}</style>")

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
-from parts import frame, link
+from parts import events, frame, link, live, session
+from parts.session import Event
+from permlab.runs import jobs
 from permlab._core import PermlabError, choose_device, describe_device
 from permlab._core.devices import available_devices
 from permlab.runs.store import RECORDED, StoredRun, describe_run, stored_runs
 from permlab.training.run import Run, load_run
 
-SECONDS_BETWEEN_UPDATES = 0.5
 NONE = "none"
 LEGEND = "A ◦ marks a recorded run, which ships with permlab."
 
@@ -25,13 +27,19 @@ def device_choice() -> str:
 
 
 def choose(default: str, suits: Callable[[StoredRun], bool] = lambda _: True, resets: Sequence[str] = ()) -> StoredRun:
-    """The run that a page shows: the link's, or else the one last chosen on any page, or else a recorded one."""
+    """The run that a page shows: the link's, or else the one last chosen on any page, or else a recorded one.
+
+    `resets` are the settings that fit only one run. They are removed whenever the run changes.
+    """
     offered = {run.name: run for run in stored_runs() if run.settings is None or suits(run)}
-    if st.session_state.get("followed") in offered and "run" not in st.query_params:
-        link.write(run=st.session_state["followed"])
+    state = session.current()
+    link_decides = link.has("run") and not state.returned  # a remembered run gives way to one that was chosen later
+    if not link_decides and state.followed in offered and state.followed != link.get("run"):
+        already_shown = state.followed == (link.get("run") or RECORDED + default)
+        link.write(run=state.followed, **dict.fromkeys(() if already_shown else resets))
     name = link.choice("Run", "run", list(offered), RECORDED + default, format_func=label, resets=resets, help=LEGEND)
-    if "run" in st.query_params:
-        st.session_state["followed"] = name
+    if link.has("run"):
+        state.followed = name
     return offered[name]
 
 
@@ -48,19 +56,24 @@ def companions(first: StoredRun) -> dict[str, StoredRun]:
 
 
 def follow(chosen: Sequence[StoredRun], draw: Callable[[list[StoredRun]], None]) -> None:
-    """Call `draw` with the runs as they stand, and again twice a second for as long as one of them is live."""
-    live = any(run.live for run in chosen)
-    st.session_state["refreshing"] = live
+    """Call `draw` with the runs as they stand, and again and again for as long as one of them is live."""
+    any_live = any(run.live for run in chosen)
 
-    @st.fragment(run_every=SECONDS_BETWEEN_UPDATES if live else None)
     def update() -> None:
-        with frame.messages():
-            current = [describe_run(run.name, run.folder) for run in chosen]
-            if live and not any(run.live for run in current):
-                st.rerun()  # the whole page, which ends the updates
-            draw(current)
+        current = [describe_run(run.name, run.folder) for run in chosen]
+        if any_live and not any(run.live for run in current):
+            st.rerun()  # the whole page, which ends the updates
+        draw(current)
 
-    update()
+    live.fragment(update, repeat=any_live)
+
+
+def stop_button(label: str, chosen: Sequence[StoredRun], **more: Any) -> None:
+    def stop(press: Event) -> None:
+        for stored in chosen:
+            jobs.tell(stored.folder, "stop", press.id)
+
+    events.button(label, stop, **more)
 
 
 def load(stored: StoredRun, device: str) -> Run | None:

@@ -38,7 +38,7 @@ def new_run(swept: bool = False, preview: Any = None) -> Settings | None:
     task = as_task(name) if name in TASKS else None
     if name == upload.OWN:
         with preview or st.container():
-            task = upload.preview(expanded=("sweep" if swept else "run") not in st.query_params)
+            task = upload.preview(expanded=not link.has("sweep" if swept else "run"))
     if task is None:
         return None
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import streamlit as st
 
-from parts import frame, link
+from parts import frame, link, session
 from permlab._core import PermlabError, home
 from permlab._core.decimals import MARKS
 from permlab._core.files import write_atomically
@@ -45,7 +45,7 @@ class Reading:
 
 
 def is_chosen() -> bool:
-    return st.query_params.get("task") == OWN
+    return link.get("task") == OWN
 
 
 def uploader(resets: Sequence[str]) -> None:
@@ -57,19 +57,21 @@ def uploader(resets: Sequence[str]) -> None:
 
 def preview(expanded: bool) -> OwnTask | None:
     """Show the link's file, and return it as a task if it can be trained on."""
-    if "file" not in st.query_params:  # a visit to another page clears the link
-        link.write(file=st.session_state.get("kept-file"))
-    if "file" not in st.query_params:
+    if not link.has("file"):  # a link from another page has replaced the settings
+        link.write(**st.session_state.get("last upload", {}))
+    st.session_state["last upload"] = {name: link.get(name) for name in ("file", *_CHOICES)}
+    file = link.get("file")
+    if file is None:
         frame.notice(f"Upload a file in the sidebar. {_FORMATS}")
         return None
     top, reading = st.container(), Reading()
     with top, frame.messages():
-        opened = _open(st.query_params["file"], st.query_params.get("sheet"))
+        opened = _open(file, link.get("sheet"))
         with st.expander("How your file was read", expanded=expanded):
             shown = st.container()
-            reading = _read(st.query_params["file"], st.query_params.get("targets"), _controls(opened), opened)
-            if "targets" in st.query_params or (reading.data and reading.data.targets is None):
-                key = f"targets-{st.query_params['file']}"
+            reading = _read(file, link.get("targets"), _controls(opened), opened)
+            if link.has("targets") or (reading.data and reading.data.targets is None):
+                key = f"targets-{file}"
                 _file_uploader("Its targets, one on each line or as npy", "targets", key, {"target": None})
         with shown:
             _show(opened, reading)
@@ -80,7 +82,8 @@ def preview(expanded: bool) -> OwnTask | None:
 
 def _file_uploader(label: str, name: str, key: str, settings: dict[str, Any], hint: str | None = None) -> None:
     """A new upload goes into the link as `name`, along with `settings`."""
-    file = st.file_uploader(label, key=key, max_upload_size=MAX_MEGABYTES, help=hint)
+    # The upload may arrive with a request that updates only a fragment, and `on_change` then runs the whole page.
+    file = st.file_uploader(label, key=key, max_upload_size=MAX_MEGABYTES, help=hint, on_change=st.rerun)
     if file is None or st.session_state.get(f"seen-{name}") == file.file_id:
         return
     content = file.getvalue()
@@ -90,9 +93,9 @@ def _file_uploader(label: str, name: str, key: str, settings: dict[str, Any], hi
         write_atomically(_folder() / checksum, content)
     except OSError as error:
         raise PermlabError(f"cannot keep the upload in {_folder()} ({error.strerror}); set PERMLAB_HOME") from error
-    st.session_state.pop("followed", None)  # that run was on other data
-    st.session_state.update({f"seen-{name}": file.file_id, f"kept-{name}": f"{checksum}/{file.name}"})
-    link.write(**settings, **{name: st.session_state[f"kept-{name}"]})
+    st.session_state[f"seen-{name}"] = file.file_id
+    session.current().followed = None  # that run was on other data
+    link.write(**settings, **{name: f"{checksum}/{file.name}"})
     st.rerun()
 
 

@@ -3,7 +3,7 @@
 import streamlit as st
 import torch
 
-from parts import chart, frame, link, runs
+from parts import chart, events, frame, link, runs
 from permlab._core import describe_device, whole_number
 from permlab.datasets.typed import parse_example
 from permlab.figures.examples import example_figure
@@ -25,8 +25,8 @@ def show() -> None:
     )
     count = link.read("shuffles", 0, lambda text: whole_number("shuffles", link.value_of(text), 0, MAX_SHUFFLES))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.button("Shuffle", type="primary", width=160, on_click=lambda: link.write(shuffles=count % MAX_SHUFFLES + 1))
-        st.button("Start again", on_click=lambda: link.write(shuffles=None, input=None))
+        events.button("Shuffle", lambda _: link.write(shuffles=count % MAX_SHUFFLES + 1), type="primary", width=160)
+        events.button("Start again", lambda _: link.write(shuffles=None, input=None))
         text = link.text("The set", "input", NUMBERS, st.text_input, width=420)
 
     example = parse_example(text, Sets(torch.zeros(1, 1, 1)))

@@ -20,6 +20,7 @@ ON_POSITIONS = ("vertex", "toward", "epsilon")
 
 
 def show() -> None:
+    chart.on_click("permutohedron", lambda vertex: link.write(vertex=vertex))
     with st.sidebar:
         own = own_model.choose(resets=("positions", *ON_POSITIONS))
     frame.heading(
@@ -131,7 +132,7 @@ def _draw(shown: list[Shown], example: Batch, quantity: str, gradient: bool) -> 
             _table(tangents[index])
     with picture:
         figure = permutohedron_figure(panels, vertex, quantity, 440)
-        chart.show("permutohedron", figure, on_click=lambda clicked: link.write(vertex=clicked))
+        chart.show("permutohedron", figure)
         frame.small(_describe(views[0], vertex, example))
 
 

@@ -19,7 +19,7 @@ ONE_INPUT = "One input"
 
 def show() -> None:
     with st.sidebar:
-        view = link.choice("View", "view", [ONE_INPUT, *tradeoffs.VIEWS], ONE_INPUT)
+        view = link.separate_views("View", [ONE_INPUT, *tradeoffs.VIEWS])
         own = own_model.choose() if view == ONE_INPUT else None
     if own:
         _own(own)

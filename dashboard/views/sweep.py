@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from parts import chart, frame, link, runs, settings_form, upload
+from parts import chart, events, frame, link, runs, settings_form, upload
+from parts.session import Event
 from permlab._core.parsing import format_matrix, parse_numbers
 from permlab.experiments.strength import STRENGTHS, StrengthSweep, sweep_settings
 from permlab.figures.strength import strength_figure, strength_sensitivity_figure
-from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun
 from permlab.runs.sweeps.store import start_sweep, stored_sweeps, sweep_runs
 
@@ -25,13 +25,18 @@ def show() -> None:
         start_button = st.container()
         strengths = link.text("Strengths λ", "strengths", format_matrix([list(STRENGTHS)]), st.text_input)
         settings, device = settings_form.new_run(swept=True, preview=preview), runs.device_choice()
-        if start_button.button("Start the sweep", type="primary", width="stretch", disabled=not settings) and settings:
-            plan = sweep_settings(settings, parse_numbers(strengths, "the list of strengths"))
-            link.write(sweep=start_sweep(plan, device))
+
+        def start(_: Event) -> None:
+            if settings:
+                plan = sweep_settings(settings, parse_numbers(strengths, "the list of strengths"))
+                link.write(sweep=start_sweep(plan, device))
+
+        with start_button:
+            events.button("Start the sweep", start, type="primary", width="stretch", disabled=not settings)
 
     offered = stored_sweeps()
     name = link.choice("Sweep", "sweep", list(offered), f"{RECORDED}first-large", format_func=runs.label, width=420)
-    if upload.is_chosen() and "sweep" not in st.query_params:
+    if upload.is_chosen() and not link.has("sweep"):
         frame.notice("The verdict on your file appears here.")  # a recorded one could be taken for it
     else:
         runs.follow(sweep_runs(offered[name]), lambda current: _draw(current, device))
@@ -45,9 +50,7 @@ def _draw(current: list[StoredRun], device: str) -> None:
     with st.container():
         if live:
             with st.container(horizontal=True, vertical_alignment="center"):
-                if st.button("Stop the sweep", icon=":material/stop:"):
-                    for stored in live:
-                        jobs.tell(stored.folder, "stop")
+                runs.stop_button("Stop the sweep", live, icon=":material/stop:")
                 total = sum(stored.settings.options["steps"] for stored in current if stored.settings)
                 st.progress(
                     sum(stored.steps for stored in current) / total, f"{len(done)} of {len(current)} runs are done"

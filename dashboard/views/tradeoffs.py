@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 
-from parts import chart, frame, link, runs
+from parts import chart, events, frame, link, runs
 from permlab._core import MAX_SEED, PermlabError
 from permlab._core.parsing import parse_numbers
 from permlab.datasets.tasks import TASKS
@@ -59,8 +59,14 @@ def _arity() -> None:
         usual = {"k-ary": "1 2 3 4 5" if base.shape.largest <= 5 else "1 2", "graphsage": "1 3 10"}
         arities = link.text("Values of k", "arities", usual.get(base.model, "4 8 16"), st.text_input)
         device = runs.device_choice()
-        if start.button("Train these", type="primary", width="stretch"):
-            _start("arity-runs", arity_settings(base, parse_numbers(arities, "the list of k")), device)
+
+        def plan() -> Sequence[Settings]:
+            return arity_settings(base, parse_numbers(arities, "the list of k"))
+
+        with start:
+            events.button(
+                "Train these", lambda _: _start("arity-runs", plan(), device), type="primary", width="stretch"
+            )
 
     def draw(current: list[StoredRun]) -> None:
         loaded = (runs.load(stored, "auto") for stored in current if stored.state in ("finished", "recorded"))
@@ -92,9 +98,9 @@ def _pi_sgd() -> None:
         start = st.container()
         base = _base("csl", lambda model: not MODELS[model].invariant, preferred="rp-gin")
         device = runs.device_choice()
-        if start.button("Train both", type="primary", width="stretch"):
-            plan = [base.with_options({"pi_sgd": flag}) for flag in (True, False)]
-            _start("paired-runs", plan, device)
+        plan = [base.with_options({"pi_sgd": flag}) for flag in (True, False)]
+        with start:
+            events.button("Train both", lambda _: _start("paired-runs", plan, device), type="primary", width="stretch")
 
     def draw(current: list[StoredRun]) -> None:
         found = (runs.load(stored, "auto") for stored in current)
@@ -140,9 +146,7 @@ def _progress(current: list[StoredRun]) -> None:
     with st.container():
         if live := [stored for stored in current if stored.live]:
             with st.container(horizontal=True, vertical_alignment="center"):
-                if st.button("Stop", icon=":material/stop:"):
-                    for stored in live:
-                        jobs.tell(stored.folder, "stop")
+                runs.stop_button("Stop", live, icon=":material/stop:")
                 total = sum(stored.settings.options["steps"] for stored in current if stored.settings)
                 done = f"{len(current) - len(live)} of {len(current)} runs are done"
                 st.progress(sum(stored.steps for stored in current) / total, done)

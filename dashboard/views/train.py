@@ -1,10 +1,12 @@
 """Train: start, steer and compare runs. Training happens in another process, and this page only reads."""
 
 from dataclasses import replace
+from functools import partial
 
 import streamlit as st
 
-from parts import chart, frame, link, runs, settings_form, upload
+from parts import chart, events, frame, link, runs, settings_form, upload
+from parts.session import Event
 from permlab.figures.curves import curve_figure, metric_figure
 from permlab.runs import jobs
 from permlab.runs.store import StoredRun, find_run
@@ -38,8 +40,14 @@ def _one_run() -> None:
     with st.sidebar, frame.messages():
         start_button = st.container()
         settings, device = settings_form.new_run(preview=preview), runs.device_choice()
-        if start_button.button("Start a new run", type="primary", width="stretch", disabled=not settings) and settings:
-            _start(settings, device, "play")
+        with start_button:
+            events.button(
+                "Start a new run",
+                lambda _: _start(settings, device, "play"),
+                type="primary",
+                width="stretch",
+                disabled=not settings,
+            )
 
     left, right = st.columns([2, 3])
     with left:
@@ -51,7 +59,7 @@ def _one_run() -> None:
         )
 
     def draw(current: list[StoredRun]) -> None:
-        if upload.is_chosen() and "run" not in st.query_params:  # a recorded run could be taken for the user's
+        if upload.is_chosen() and not link.has("run"):  # a recorded run could be taken for the user's
             _controls(replace(current[0], state="not started", settings=settings, steps=0), settings, device)
             return
         _controls(current[0], settings, device)
@@ -69,38 +77,41 @@ def _one_run() -> None:
     runs.follow([find_run(name) for name in names], draw)
 
 
-def _start(settings: Settings, device: str, wish: jobs.Wish) -> None:
+def _start(settings: Settings | None, device: str, command: jobs.Command) -> None:
     """Start a run and show it. Runs that were on show stay there, for comparison."""
-    before = [st.query_params.get("run"), *st.query_params.get("overlay", "").split("/")]
-    stored = find_run(jobs.start(settings, device, wish).name)
+    assert settings is not None, "without settings, the buttons that start a run are disabled"
+    before = [link.get("run"), *(link.get("overlay") or "").split("/")]
+    stored = find_run(jobs.start(settings, device, command).name)
     offered = runs.companions(stored)
     link.write(run=stored.name, overlay=[name for name in before if name in offered][:3] or None)
-    st.rerun()
 
 
 def _controls(stored: StoredRun, settings: Settings | None, device: str) -> None:
     """Play and Step begin a new run, unless the one on show is live."""
     paused, idle = stored.state == "paused", not stored.live
-    possible: dict[jobs.Wish, bool] = {
+    possible: dict[jobs.Command, bool] = {
         "play": paused or (idle and settings is not None),
         "pause": not (paused or idle),
         "step": not idle or settings is not None,
         "stop": not idle,
     }
     icons = {"play": "play_arrow", "pause": "pause", "step": "skip_next", "stop": "stop"}
-    pressed = None
+
+    def obey(command: jobs.Command, press: Event) -> None:
+        if stored.live:
+            jobs.tell(stored.folder, command, press.id)
+        else:
+            _start(settings, device, command)
+
     with st.container(horizontal=True, vertical_alignment="center"):
-        for wish, enabled in possible.items():
-            if st.button(wish.capitalize(), icon=f":material/{icons[wish]}:", disabled=not enabled):
-                pressed = wish
+        for command, enabled in possible.items():
+            with frame.messages():
+                icon = f":material/{icons[command]}:"
+                events.button(command.capitalize(), partial(obey, command), icon=icon, disabled=not enabled)
         total = stored.settings.options["steps"] if stored.settings else 1
         place = f" · step {stored.steps:,} of {total:,}" if stored.settings else ""
         st.progress(min(stored.steps / total, 1.0), f"**{stored.state.capitalize()}**{place}")
-    with st.container(), frame.messages():
-        if pressed and stored.live:
-            jobs.tell(stored.folder, pressed)
-        elif pressed in ("play", "step") and settings:
-            _start(settings, device, pressed)
+    with st.container():
         if stored.state == "failed":
             kept = f" Its last checkpoint, from step {stored.steps:,}, is intact." if stored.version else ""
             frame.notice(f"This run failed: {stored.message}.{kept}", problem=True)
@@ -149,5 +160,5 @@ def _queue(others: list[StoredRun]) -> None:
         st.subheader("Other live runs", anchor=False)
     for stored in others:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.button("Cancel", key=f"cancel-{stored.name}", on_click=jobs.tell, args=(stored.folder, "stop"))
+            runs.stop_button("Cancel", [stored], name=f"Cancel {stored.name}")
             st.text(f"{stored.name}: {runs.status(stored)}")

@@ -48,14 +48,7 @@ def test_the_map_the_smooth_embeddings_and_a_key_through_training(page):
     page.goto("/lipschitz?view=Universality map")
     chart(page, "collision")
     cell = chart(page, "map").locator(".point").first.bounding_box()
-
-    def hovering():
-        page.mouse.move(cell["x"] + cell["width"] / 2, cell["y"] + cell["height"] / 2, steps=2)
-        return chart(page, "map").evaluate("plot => plot.hovered") is not None
-
-    wait_until(hovering)
-    page.mouse.down()
-    page.mouse.up()
+    page.mouse.click(cell["x"] + cell["width"] / 2, cell["y"] + cell["height"] / 2)
     expect(page.get_by_role("status").filter(has_text="Universal for n = 2")).to_be_visible()
 
     page.get_by_text("Smooth embeddings").click()

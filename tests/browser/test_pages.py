@@ -1,6 +1,6 @@
 import pytest
 from playwright.sync_api import expect
-from reading import changed, chart, metric, press, settled, trace
+from reading import changed, click_vertex, metric, press, settled, trace
 
 from permlab import train
 from support import wait_until
@@ -27,35 +27,6 @@ def test_sensitivity_follows_an_edited_input_and_names_a_wrong_one(page):
     numbers.fill("1 2 3")
     numbers.blur()
     expect(page.get_by_role("alert")).to_contain_text("pass exactly 10 elements")
-
-
-def click_vertex(page, name):
-    """Move the mouse to where the vertex is drawn, and click once plotly has noticed."""
-    plot = chart(page, "permutohedron")
-    script = """(plot, name) => {
-        const trace = plot._fullData.find((trace) => trace.name === "vertices");
-        const index = trace.hovertext.findIndex((text) => text.includes(name));
-        const {xaxis, yaxis, scene} = plot._fullLayout;
-        let box = plot.getBoundingClientRect();
-        const pixel = (axis, values) => axis._offset + axis.l2p(values[index]);
-        if (!scene) return [index, box.x + pixel(xaxis, trace.x), box.y + pixel(yaxis, trace.y)];
-        const times = (m, v) => v.map((_, i) => v.reduce((sum, entry, j) => sum + m[4 * j + i] * entry, 0));
-        const {model, view, projection} = scene._scene.glplot.cameraParams;
-        const place = ["x", "y", "z"].map((axis, i) => trace[axis][index] * scene._scene.dataScale[i]);
-        const [x, y, , w] = times(projection, times(view, times(model, [...place, 1])));
-        box = scene._scene.container.getBoundingClientRect();
-        return [index, box.x + box.width * (1 + x / w) / 2, box.y + box.height * (1 - y / w) / 2];
-    }"""
-
-    def hovering():
-        index, x, y = plot.evaluate(script, name)
-        page.mouse.move(x + 1, y)
-        page.mouse.move(x, y)
-        return plot.evaluate("plot => plot.hovered") == index
-
-    wait_until(hovering)
-    page.mouse.down()
-    page.mouse.up()
 
 
 @pytest.mark.parametrize(("positions", "name", "swaps"), [("7/8/9/10", "abdc", 6), ("8/9/10", "cab", 3)])

@@ -3,7 +3,7 @@
 import streamlit as st
 import torch
 
-from parts import chart, frame, link, runs
+from parts import chart, events, frame, link, runs
 from permlab._core import PermlabError, whole_number
 from permlab.datasets.examples import take
 from permlab.datasets.smiles import read_smiles
@@ -33,7 +33,7 @@ def show() -> None:
         device = runs.device_choice()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         number = link.read("order", 0, lambda text: whole_number("order", link.value_of(text), 0, ORDERS - 1))
-        st.button("Another order", type="primary", on_click=lambda: link.write(order=(number + 1) % ORDERS))
+        events.button("Another order", lambda _: link.write(order=(number + 1) % ORDERS), type="primary")
         smiles = link.text("SMILES", "smiles", BISPHENOL_A, st.text_input, resets=["order"])
     molecule: Graphs = take(read_smiles([smiles]), torch.tensor([0]))
     if molecule.n > MAX_ATOMS:

@@ -1,11 +1,14 @@
 """GIN and RP-GIN learn to tell the two graphs apart, while their embeddings are drawn."""
 
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import streamlit as st
 import torch
 
-from parts import chart, frame, link, runs
+from parts import chart, events, frame, link, live, runs
+from parts.session import Event
 from permlab._core import MAX_SEED, whole_number
 from permlab.experiments.graph_pair import MAX_STEPS, PairTraining
 from permlab.figures.graphs import embedding_figure, graph_figure, relabelling_figure
@@ -15,6 +18,15 @@ from views.graphs.pair import Pair, choose
 
 MAX_RELABELLINGS = 100
 _SECONDS_OF_TRAINING_IN_A_FRAME = 0.3
+
+
+@dataclass
+class Progress:
+    """The two networks of this browser window. They train in the server, a little before each update of the page."""
+
+    identity: object
+    training: PairTraining
+    running: bool = False
 
 
 def show() -> None:
@@ -29,27 +41,49 @@ def show() -> None:
         st.caption("The strongly regular pair is far harder, and needs thousands of steps.")
         frame.page_link("Train", "Train on all ten CSL classes", task="csl", model="rp-gin")
 
-    identity, kept = (pair.key, steps, seed, device), st.session_state.get("pair training")
-    with st.container(horizontal=True):
-        train, stop = st.button("Train", type="primary", width=160), st.button("Start again")
-    if kept is None or kept["identity"] != identity or stop or (train and kept["training"].steps == steps):
-        training = PairTraining(*pair.graphs, steps, seed=seed, device=device)
-        kept = st.session_state["pair training"] = {"identity": identity, "training": training, "live": False}
-    kept["live"] |= train
-    live, training = kept["live"], kept["training"]
+    identity = pair.key, steps, seed, device
 
-    @st.fragment(run_every=runs.SECONDS_BETWEEN_UPDATES if live else None)
+    def untrained() -> PairTraining:
+        return PairTraining(*pair.graphs, steps, seed=seed, device=device)
+
+    progress: Progress | None = st.session_state.get("pair training")
+    if progress is None or progress.identity != identity:
+        progress = st.session_state["pair training"] = Progress(identity, untrained())
+    _buttons(progress, untrained)
+    _follow(pair, progress)
+
+
+def _buttons(progress: Progress, untrained: Callable[[], PairTraining]) -> None:
+    def train(_: Event) -> None:
+        if progress.training.steps == progress.training.total:
+            progress.training = untrained()
+        progress.running = True
+
+    def start_again(_: Event) -> None:
+        progress.training, progress.running = untrained(), False
+
+    with st.container(horizontal=True):
+        events.button("Train", train, type="primary", width=160)
+        events.button("Start again", start_again)
+
+
+def _follow(pair: Pair, progress: Progress) -> None:
+    training, is_first_drawing = progress.training, True
+
     def update() -> None:
-        until = time.monotonic() + _SECONDS_OF_TRAINING_IN_A_FRAME
-        while live and training.steps < steps and time.monotonic() < until:
-            training.advance(1)
-        if live and training.steps == steps:
-            kept["live"] = False
-            st.rerun()  # the whole page, which ends the updates
+        nonlocal is_first_drawing
+        if progress.running and not is_first_drawing:  # the first answers the user, who should not wait for training
+            until = time.monotonic() + _SECONDS_OF_TRAINING_IN_A_FRAME
+            while training.steps < training.total and time.monotonic() < until:
+                training.advance(1)
+            if training.steps == training.total:
+                progress.running = False
+                st.rerun()  # the whole page, which ends the updates
+        is_first_drawing = False
         _embeddings(pair, training)
         _relabelling(pair, training)
 
-    update()
+    live.fragment(update, repeat=progress.running)
 
 
 def _embeddings(pair: Pair, training: PairTraining) -> None:
@@ -66,7 +100,7 @@ def _relabelling(pair: Pair, training: PairTraining) -> None:
         count = link.read(
             "relabellings", 0, lambda text: whole_number("relabellings", link.value_of(text), 0, MAX_RELABELLINGS)
         )
-        st.button("Relabel", width=160, on_click=lambda: link.write(relabellings=count % MAX_RELABELLINGS + 1))
+        events.button("Relabel", lambda _: link.write(relabellings=count % MAX_RELABELLINGS + 1), width=160)
         side = ["left", "right"].index(link.buttons("Graph", "side", ["left", "right"], "left"))
     n = len(pair.graphs[side])
     orders = torch.cat([torch.arange(n)[None], random_orders(n, MAX_RELABELLINGS)[:count]])

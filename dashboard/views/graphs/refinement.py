@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from parts import chart, frame, link
+from parts import chart, events, frame, link
 from permlab._core import whole_number
 from permlab.figures.graphs import counts_figure, refinement_figure
 from permlab.symmetry.refinement import PooledRefinement, pooled_refinement
@@ -21,9 +21,9 @@ def show() -> None:
         stable = len(result.shown.rounds) - 1
         # One round past the last change shows that nothing changes any more.
         asked = min(link.read("round", 0, lambda text: whole_number("round", link.value_of(text), 0, 99)), stable + 1)
-        st.button("Next round", type="primary", disabled=asked > stable, on_click=lambda: link.write(round=asked + 1))
-        st.button("Back", disabled=not asked, on_click=lambda: link.write(round=asked - 1))
-        st.button("To the end", disabled=asked > stable, on_click=lambda: link.write(round=stable + 1))
+        events.button("Next round", lambda _: link.write(round=asked + 1), type="primary", disabled=asked > stable)
+        events.button("Back", lambda _: link.write(round=asked - 1), disabled=not asked)
+        events.button("To the end", lambda _: link.write(round=stable + 1), disabled=asked > stable)
 
     shown = min(asked, stable)
     frame.notice(f"Round {asked}. {_verdict(pair, result, ids, shown, asked > stable)}")

@@ -16,7 +16,7 @@ VIEWS = {
 
 def show() -> None:
     views = {own_model.YOURS: own, **VIEWS} if own_model.served() else VIEWS
-    default = "Constants" if st.query_params.keys() & {"key", "run"} else next(iter(views))
+    default = "Constants" if link.has("key", "run") else next(iter(views))
     with st.container(horizontal=True, vertical_alignment="bottom", horizontal_alignment="distribute"):
         st.title("Lipschitz", anchor=False, width="content")
         view = link.buttons("View", "view", list(views), default, label_visibility="collapsed")

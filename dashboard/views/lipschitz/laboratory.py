@@ -7,7 +7,8 @@ import streamlit as st
 import torch
 from torch import Tensor
 
-from parts import chart, frame, keys, link, runs
+from parts import chart, events, frame, keys, link, live, runs
+from parts.session import Event
 from permlab._core import PermlabError, as_generator
 from permlab._core.parsing import format_matrix, parse_matrix
 from permlab.figures.board import board_data, columns_figure, fitted, search_film
@@ -30,7 +31,8 @@ def show() -> None:
         raise PermlabError(
             f"the laboratory draws keys of 2 rows and at most {MAX_COLUMNS} columns; see others in Constants"
         )
-    _bench(key, n, device)
+    _buttons(key, n, device)
+    live.fragment(lambda: _bench(key, n))
 
 
 def _sets(n: int) -> Tensor:
@@ -61,50 +63,51 @@ def _moved(event: dict[str, Any]) -> None:
         _store(torch.tensor([event["x"], event["y"]], dtype=torch.float64))
 
 
-@st.fragment
-def _bench(key: Tensor, n: int, device: str) -> None:
+def _bench(key: Tensor, n: int) -> None:
     if st.session_state.pop("key moved", False):
         st.rerun()  # the sidebar shows the key too
-    with frame.messages():
-        film = _buttons(key, n, device)
-        pair = _sets(n)
-        if (dragged := st.session_state.get("dragged")) and len(dragged["x"]) == n:
-            pair = torch.tensor([dragged["x"], dragged["y"]], dtype=torch.float64)
-            key = torch.tensor(dragged["key"], dtype=torch.float64).T
-
-        left, right = st.columns(2, gap="large")
-        with left:
-            chart.board(board_data(pair, key) | {"film": film}, _moved)
-        with right:
-            before, after = (float(distance) for distance in pair_distances(pair[0], pair[1], key))
-            distance, output, ratio = st.columns(3)
-            distance.metric("Orbit distance", f"{before:.3g}")
-            output.metric("Output distance", f"{after:.3g}")
-            ratio.metric("Ratio, witnessed", f"{after / before:.3g}" if before else "none")
-            chart.show("columns", columns_figure(pair, key))
-        frame.small("Circles are X, diamonds are Y, and dotted lines are their best matching.")
-
-
-def _buttons(key: Tensor, n: int, device: str) -> dict[str, Any] | None:
-    """Returns the film of a search that was just made."""
-    with st.container(horizontal=True):
-        search, decide = st.button("Search for the worst pair", type="primary"), st.button("Decide universality")
-        st.button("Start again", on_click=lambda: link.write(x=None, y=None))
-    film, asked = None, (key.tolist(), n)
     with st.container():
-        if search:
-            steps: list[SearchStep] = []
-            with st.spinner("Searching"):
-                result = lipschitz(key, n, device=device, progress=steps.append)
-            film = {"id": time.time(), "frames": search_film(_sets(n), steps, key)}
-            _store(fitted(torch.stack(result.witness)))
-            proven, witnessed = f"{result.lower_proven:.4g}, proven", f"{result.lower_witnessed:.4g}, witnessed"
-            st.session_state["verdict"] = asked, f"The lower constant is at least {proven}, and at most {witnessed}."
-        if decide:
-            verdict = keys.decide(*asked)
-            if shown := verdict.collision or verdict.near_collision:
-                _store(fitted(torch.stack(shown)))
-            st.session_state["verdict"] = asked, verdict.verdict
-        if (said := st.session_state.get("verdict")) and said[0] == asked:
+        if (said := st.session_state.get("verdict")) and said[0] == (key.tolist(), n):
             frame.notice(said[1])
-    return film
+    pair = _sets(n)
+    if (dragged := st.session_state.get("dragged")) and len(dragged["x"]) == n:
+        pair = torch.tensor([dragged["x"], dragged["y"]], dtype=torch.float64)
+        key = torch.tensor(dragged["key"], dtype=torch.float64).T
+
+    left, right = st.columns(2, gap="large")
+    with left:
+        chart.board(board_data(pair, key) | {"film": st.session_state.pop("film", None)}, _moved)
+    with right:
+        before, after = (float(distance) for distance in pair_distances(pair[0], pair[1], key))
+        distance, output, ratio = st.columns(3)
+        distance.metric("Orbit distance", f"{before:.3g}")
+        output.metric("Output distance", f"{after:.3g}")
+        ratio.metric("Ratio, witnessed", f"{after / before:.3g}" if before else "none")
+        chart.show("columns", columns_figure(pair, key))
+    frame.small("Circles are X, diamonds are Y, and dotted lines are their best matching.")
+
+
+def _buttons(key: Tensor, n: int, device: str) -> None:
+    asked = key.tolist(), n
+
+    def search(_: Event) -> None:
+        steps: list[SearchStep] = []
+        with st.spinner("Searching"):
+            result = lipschitz(key, n, device=device, progress=steps.append)
+        st.session_state["film"] = {"id": time.time(), "frames": search_film(_sets(n), steps, key)}
+        _store(fitted(torch.stack(result.witness)))
+        proven, witnessed = f"{result.lower_proven:.4g}, proven", f"{result.lower_witnessed:.4g}, witnessed"
+        st.session_state["verdict"] = asked, f"The lower constant is at least {proven}, and at most {witnessed}."
+
+    def decide(_: Event) -> None:
+        verdict = keys.decide(*asked)
+        if shown := verdict.collision or verdict.near_collision:
+            _store(fitted(torch.stack(shown)))
+        st.session_state["verdict"] = asked, verdict.verdict
+
+    with st.container(horizontal=True):
+        with frame.messages():
+            events.button("Search for the worst pair", search, type="primary")
+        with frame.messages():
+            events.button("Decide universality", decide)
+        events.button("Start again", lambda _: link.write(x=None, y=None))

@@ -19,13 +19,14 @@ def show() -> None:
     )
     with st.sidebar:
         d = int(link.buttons("Dimension d", "d", [str(d) for d in COLUMNS], "2", resets=["cell"]))
+    chart.on_click("map", lambda cell: link.write(cell=cell))
     cells = json.loads((bundled("data") / "universality.json").read_bytes())[str(d)]
     first = next(index for index, cell in enumerate(cells) if (cell["n"], cell["columns"]) == (5, 4) or d > 2)
     index = link.read("cell", first, lambda text: whole_number("cell", link.value_of(text), 0, len(cells) - 1))
 
     left, right = st.columns([3, 2], gap="large")
     with left:
-        chart.show("map", universality_figure(cells, d, index), on_click=lambda clicked: link.write(cell=clicked))
+        chart.show("map", universality_figure(cells, d, index))
     with right:
         key = key_of(d, cells[index]["columns"])
         result = keys.decide(key, cells[index]["n"])

@@ -1,7 +1,7 @@
 """Training in the background. A job is a run's folder and a process that writes to it; everyone else only reads.
 
 Beside the run's own files, the folder holds `job.json`, the job's settings and state, which its process
-keeps up to date, and `control.json`, through which others tell the process what they wish for.
+keeps up to date, and `control.json`, through which others give the process commands.
 """
 
 import json
@@ -11,9 +11,10 @@ import threading
 import time
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import psutil
+from filelock import FileLock
 
 from permlab._core import PermlabError, home, one_of
 from permlab._core.files import write_json
@@ -25,8 +26,9 @@ if TYPE_CHECKING:
 JOB, CONTROL, LOG = "job.json", "control.json", "log.txt"
 LIVE = ("queued", "starting", "running", "paused")
 MAX_LIVE = 32
+_COMMAND = "wish"  # its key in control.json, which is part of format 1
 
-Wish = Literal["play", "pause", "step", "stop"]
+Command = Literal["play", "pause", "step", "stop"]
 
 
 def runs_folder() -> Path:
@@ -53,7 +55,7 @@ def new_folder(settings: "Settings") -> Path:
         ) from error
 
 
-def start(settings: "Settings", device: str = "auto", wish: Wish = "play") -> Path:
+def start(settings: "Settings", device: str = "auto", command: Command = "play") -> Path:
     """Queue a run in a process of its own, which outlives this one, and return its folder."""
     from permlab._core import choose_device
 
@@ -61,10 +63,12 @@ def start(settings: "Settings", device: str = "auto", wish: Wish = "play") -> Pa
     settings.build_model()  # so that impossible settings are refused here, and leave no failed run behind
     require_room(1)
     folder = new_folder(settings)
-    tell(folder, wish)
+    tell(folder, command)
     with (folder / LOG).open("wb") as log:
-        command = [sys.executable, "-P", "-m", "permlab.runs.worker", str(folder)]
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True)
+        arguments = [sys.executable, "-P", "-m", "permlab.runs.worker", str(folder)]
+        process = subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True)
+    while process.poll() is None and not _is_working_on(process.pid, folder):
+        time.sleep(0.01)  # a new process shows no arguments at first, and a reader would take the job for failed
     job = {"settings": settings.to_json(), "device": device, "created": time.time(), "pid": process.pid}
     write_json(folder / JOB, job | {"state": "queued", "message": ""})
     # The worker begins once its input closes. Waiting for it also clears it from the table of processes.
@@ -80,20 +84,32 @@ def require_room(wanted: int) -> None:
         )
 
 
-def tell(folder: Path, wish: Wish) -> None:
-    """Ask a job to play, pause, stop, or take one optimiser step and pause."""
-    one_of("wish", wish, ("play", "pause", "step", "stop"))
-    _, steps = read_control(folder)
-    write_json(folder / CONTROL, {"wish": "pause" if wish == "step" else wish, "steps": steps + (wish == "step")})
+def tell(folder: Path, command: Command, identity: str | None = None) -> None:
+    """Ask a job to play, pause, stop, or take one optimiser step and pause. Nothing undoes a stop.
+
+    A command is ignored if its `identity` is that of an earlier one, so it is safe to deliver it twice.
+    """
+    one_of("command", command, get_args(Command))
+    with FileLock(folder.parent / ".control.lock"):  # two windows may command the same job
+        control = _control(folder, absent="pause")
+        delivered = control.get("delivered", [])
+        if control[_COMMAND] != "stop" and identity not in delivered:
+            control[_COMMAND] = "pause" if command == "step" else command
+            control["steps"] += 1 if command == "step" else 0
+            write_json(folder / CONTROL, control | {"delivered": [*delivered, identity] if identity else delivered})
 
 
 def read_control(folder: Path) -> tuple[str, int]:
-    """The present wish, and how many single steps have been asked for in all."""
+    """The present command, and how many single steps have been asked for in all."""
+    control = _control(folder, absent="stop")
+    return control[_COMMAND], control["steps"]
+
+
+def _control(folder: Path, absent: Command) -> dict[str, Any]:
     try:
-        control = json.loads((folder / CONTROL).read_bytes())
+        return json.loads((folder / CONTROL).read_bytes())
     except FileNotFoundError:
-        return "stop", 0
-    return control["wish"], control["steps"]
+        return {_COMMAND: absent, "steps": 0}
 
 
 def read_job(folder: Path) -> dict[str, Any]:

@@ -32,10 +32,10 @@ class Worker:
     def work(self) -> None:
         single_steps, last_active = 0, time.monotonic()
         while not (self.trainer and self.trainer.done):
-            wish, asked = jobs.read_control(self.folder)
-            if wish == "stop" or time.monotonic() - last_active > LONGEST_PAUSE:
+            command, asked = jobs.read_control(self.folder)
+            if command == "stop" or time.monotonic() - last_active > LONGEST_PAUSE:
                 break
-            if wish == "pause" and single_steps >= asked:
+            if command == "pause" and single_steps >= asked:
                 if self.job["state"] != "paused":
                     self.checkpoint()
                     self.turn.release(force=True)
@@ -43,7 +43,7 @@ class Worker:
                 time.sleep(0.05)
                 continue
             last_active = time.monotonic()
-            if wish == "pause":
+            if command == "pause":
                 single_steps += 1
                 self.prepared().step()
                 self.checkpoint()

@@ -1,0 +1,74 @@
+"""What the server knows about one browser window.
+
+The session is the only owner of the window's settings. The address and the widgets in the browser are copies. Streamlit
+sends those copies back with every request, and they may be outdated by then, so they never overwrite the session.
+`link` and `events` pass on only what the user has done.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+import streamlit as st
+
+
+@dataclass
+class Widget:
+    """A widget that shows a setting."""
+
+    key: str
+    value: Any
+    """The value that it started with, or the last one that the user gave it."""
+    on_change: Callable[[Any], None]
+    in_fragment: bool
+
+
+@dataclass(frozen=True)
+class Event:
+    """One press of a button, or one click on a figure."""
+
+    id: str
+    """No other event of any session has the same."""
+    target: str
+    value: Any
+
+
+@dataclass
+class Session:
+    settings: dict[str, str]
+    """The settings of the page on show, as they are written in its link."""
+    published: dict[str, str]
+    """The settings that were last sent to the browser's address bar."""
+    page: str | None = None
+    remembered: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The settings with which the user left other pages and views."""
+    returned: bool = False
+    """Whether the settings are remembered ones, which the user has not changed since."""
+    followed: str | None = None
+    """The run that was last chosen on any page."""
+    widgets: dict[str, Widget] = field(default_factory=dict)
+    in_fragment: bool = False
+    """Whether the script is now drawing a part of the page that can be drawn again alone."""
+    id: str = field(default_factory=lambda: uuid4().hex)
+    last_event: int = 0
+    """The number of the last event that was received."""
+    waiting: deque[Event] = field(default_factory=deque)
+    """The events that were received and not yet handled, oldest first."""
+
+
+_thread = threading.local()
+
+
+def current() -> Session:
+    """The session for which this thread runs the script.
+
+    When a new request arrives, Streamlit ends the script at its next use of `st`, even of `st.session_state`. So the
+    thread keeps its own reference, and a change to the session is never left half done.
+    """
+    if not hasattr(_thread, "session"):
+        address = st.query_params.to_dict()
+        _thread.session = st.session_state.setdefault("session", Session(dict(address), address))
+    return _thread.session
