@@ -19,8 +19,8 @@ RUNS: dict[str, dict[str, Any]] = {
 
 
 WITHOUT_SNAPSHOTS: dict[str, dict[str, Any]] = {
-    "csl-rp-gin": {"task": "csl", "model": "rp-gin"},
-    "csl-rp-gin-ordinary": {"task": "csl", "model": "rp-gin", "pi_sgd": False},
+    "csl-rp-gin": {"task": "csl", "model": "rp-gin", "steps": 800},
+    "csl-rp-gin-ordinary": {"task": "csl", "model": "rp-gin", "steps": 800, "pi_sgd": False},
     "csl-rp-gin-early": {"task": "csl", "model": "rp-gin", "steps": 150},
     "tox21-duvenaud": {"task": "tox21", "model": "duvenaud", "width": 32},
     "tox21-rnn-dfs": {"task": "tox21", "model": "rnn-dfs"},

@@ -58,7 +58,7 @@ TASKS = {
         kind="graphs",
         classes=tuple(f"skip {skip}" for skip in SKIPS),
         largest=NODES,
-        recipe={"steps": 800, "batch_size": 30, "learning_rate": 0.01},
+        recipe={"steps": 1000, "batch_size": 30, "learning_rate": 0.01},
         model_recipes={"gin": {"layers": 8, "steps": 200, "eps": 0.3}, "rp-gin": {"layers": 8, "ids": 41}},
         suggested_model="rp-gin",
     )

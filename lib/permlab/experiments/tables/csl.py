@@ -21,7 +21,7 @@ TABLE: PublishedTable = PublishedTable(
     arms,
     {"test": "test"},
     {
-        "quick": "3 seeds in place of five folds. 160 epochs for RP-GIN and 40 for GIN, in place of 800.",
+        "quick": "3 seeds in place of five folds. 200 epochs for RP-GIN and 40 for GIN, in place of 800.",
         "paper": "Each of five seeds draws its own graphs, in place of five folds of one draw.",
     },
     "Accuracy on 200 uniformly relabelled graphs, after training on 150. RP-GIN averages 20 sampled orders; without "
