@@ -8,9 +8,9 @@ import streamlit as st
 
 from parts import events, frame, link, live, session
 from parts.session import Event
-from permlab.runs import jobs
 from permlab._core import PermlabError, choose_device, describe_device
 from permlab._core.devices import available_devices
+from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun, describe_run, stored_runs
 from permlab.training.run import Run, load_run
 

@@ -1,3 +1,4 @@
+import pytest
 import torch
 from playwright.sync_api import expect
 from reading import trace
@@ -5,6 +6,8 @@ from torch import nn
 
 from audited import Net
 from permlab import audit
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<b>bold</b><img src=x onerror=alert(1)>"
 

@@ -4,12 +4,13 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from reading import chart, click_vertex, link, press, settled
+from reading import chart, link, press, settled
 
-from permlab import load_run
 from permlab.runs import jobs
 from permlab.training.settings import Settings
 from support import wait_until
+
+pytestmark = pytest.mark.slow
 
 ENDLESS = Settings.of("max", "mlp", width=8, steps=1_000_000)
 
@@ -44,7 +45,7 @@ def deliver(page):
 
 
 def answered(page):
-    """The server answers in order, so it has dealt with all earlier input once it has dealt with a change of Present."""
+    """The server answers in order, so all earlier input has been handled once a change of Present has been."""
     before = link(page).get("present")
     page.get_by_role("switch", name="Present").press("Space")
     wait_until(lambda: link(page).get("present") != before)

@@ -1,7 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 from reading import changed, metric, press, trace
 
 from support import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def test_refinement_fails_without_ids_and_succeeds_with_one(page):

@@ -4,6 +4,8 @@ from reading import changed, chart, metric, press, settled, trace
 
 from support import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def drag(page, kind, dx, dy):
     """Yields in mid-drag, before the button is released."""

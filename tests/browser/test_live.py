@@ -2,6 +2,7 @@ import re
 from urllib.parse import parse_qs, urlsplit
 
 import psutil
+import pytest
 from playwright.sync_api import expect
 from reading import changed, chart, metric, press, settled, trace
 
@@ -9,6 +10,8 @@ from permlab import load_run
 from permlab.runs import jobs
 from permlab.training.settings import Settings
 from support import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def followed_run(page):

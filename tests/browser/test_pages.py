@@ -5,6 +5,8 @@ from reading import changed, click_vertex, metric, press, settled, trace
 from permlab import train
 from support import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_shuffling_moves_one_answer_and_not_the_other_and_the_link_remembers(page):
     page.goto("/")

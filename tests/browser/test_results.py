@@ -12,6 +12,8 @@ from permlab.runs import jobs
 from permlab.training.settings import Settings
 from support import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_table_is_shown_with_its_plots(page):
     page.goto("/results?table=universal-keys")

@@ -12,6 +12,8 @@ from reading import chart, settled, trace
 from permlab import train
 from support import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def saved(page, figure, button):
     figure.hover()

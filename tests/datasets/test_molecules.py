@@ -96,6 +96,7 @@ def test_tox21_is_read_whole_and_the_cache_gives_the_same():
     assert_close(cached.inputs[rows].values, read_smiles([data.texts[row] for row in rows])[torch.arange(20)].values)
 
 
+@pytest.mark.slow
 def test_duvenaud_reaches_its_target_on_tox21(monkeypatch):
     require_data("tox21")
     monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)

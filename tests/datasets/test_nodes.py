@@ -76,6 +76,7 @@ def test_graphsage_equals_a_loop_over_nodes_and_only_the_mean_ignores_the_order_
     assert torch.allclose(model(x, edges.flip(1)), expected) == (aggregator == "mean")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "edges", "training", "target"), [("cora", 10_556, 1208, 0.85), ("pubmed", 88_648, 18_217, 0.87)]
 )

@@ -115,7 +115,7 @@ def test_the_command_copies_either_edition_and_never_overwrites(copy, tmp_path, 
 
 
 def test_the_static_pages_hold_every_picture_and_formula_and_ask_for_nothing(tmp_path):
-    runpy.run_path(str(ROOT / "benchmarks" / "build_html.py"))["build"](tmp_path)
+    runpy.run_path(str(ROOT / "tools" / "build_html.py"))["build"](tmp_path)
     for name, notebook in SOLVED.items():
         page = (tmp_path / name).with_suffix(".html").read_text(encoding="utf-8")
         pictures = json.dumps(notebook).count('"image/png"')

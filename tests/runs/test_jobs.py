@@ -72,3 +72,14 @@ def test_impossible_settings_leave_no_run_behind(home):
     with refused("multiple of 4"):
         jobs.start(Settings.of("max", "transformer", width=5))
     assert not home.exists()
+
+
+def test_a_command_that_is_delivered_twice_counts_once_and_nothing_undoes_a_stop(tmp_path):
+    folder = tmp_path / "run"
+    folder.mkdir()
+    for identity in ("first", "first", "second", "first"):
+        jobs.tell(folder, "step", identity)
+    assert jobs.read_control(folder) == ("pause", 2)
+    jobs.tell(folder, "stop")
+    jobs.tell(folder, "play")
+    assert jobs.read_control(folder) == ("stop", 2)

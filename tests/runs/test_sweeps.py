@@ -70,6 +70,7 @@ def test_there_is_a_worker_for_each_gpu_or_share_of_the_cores(monkeypatch):
     assert local.worker_devices("cuda:1", None, 1) == ["cuda:1"]
 
 
+@pytest.mark.slow
 def test_a_run_that_always_kills_its_worker_is_given_up_and_the_others_go_on(monkeypatch, tmp_path):
     def dies_at_seed_0(planned, device, threads):
         with (tmp_path / "attempts").open("a") as attempts:

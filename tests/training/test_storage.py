@@ -12,7 +12,7 @@ from permlab.training import storage
 from support import refused
 
 SETS = torch.tensor([[3, 1, 4, 1, 5, 9, 2, 6, 53, 58]])
-FORMAT_1 = Path(__file__).parent / "format-1"
+FORMAT_1 = Path(__file__).parents[1] / "format-1"
 
 
 @pytest.fixture(scope="module")

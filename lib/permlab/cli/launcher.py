@@ -52,6 +52,7 @@ def server_options(host: str, port: int, browser: bool) -> list[str]:
         "server.fileWatcherType": "none",
         "browser.gatherUsageStats": False,
         "runner.postScriptGC": False,  # with torch loaded, a collection costs over 100 ms
+        "runner.fastReruns": False,  # otherwise two runs of the script could change one session at the same time
         "runner.magicEnabled": False,
         "client.toolbarMode": "minimal",
         "client.showErrorDetails": "none",
