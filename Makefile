@@ -82,5 +82,5 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.installed-all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[notebooks,molecules,cluster,dev]'
+	$(INSTALL) --editable '.[notebooks,molecules,language,cluster,dev]'
 	@touch .venv/.installed $@

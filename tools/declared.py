@@ -19,6 +19,7 @@ TOPICS = {
     "datasets": "Data",
     "userdata": "Your own data",
     "diagnosis": "Diagnosis",
+    "language": "Language models",
     "auditing": "The audit",
     "birkhoff": "Birkhoff regularization",
     "pooling": "Janossy pooling",

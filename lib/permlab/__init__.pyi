@@ -16,10 +16,15 @@ from .birkhoff.schemes import soft_permutations as soft_permutations
 from .datasets.csl import csl_graph as csl_graph, csl_isomorphic as csl_isomorphic
 from .diagnosis.landscape import landscape as landscape
 from .diagnosis.layer_output import LayerOutput as LayerOutput
+from .diagnosis.lists.effect import order_effect as order_effect
+from .diagnosis.lists.free import order_free as order_free
+from .diagnosis.lists.result import load_order_effect as load_order_effect
 from .diagnosis.sensitivity import sensitivity as sensitivity
 from .diagnosis.variance import encoding_variance as encoding_variance, orbit_variance as orbit_variance
 from .experiments.reproduction import reproduce as reproduce
 from .experiments.strength import sweep_strength as sweep_strength
+from .language.questions import read_questions as read_questions
+from .language.scorer import OptionScorer as OptionScorer
 from .pooling.aggregation import PoolingAggregation as PoolingAggregation
 from .pooling.extensions import (
     equivariant_janossy as equivariant_janossy,

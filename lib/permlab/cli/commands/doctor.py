@@ -16,7 +16,11 @@ from permlab.cli.launcher import DEFAULT_PORT, choose_port
 from permlab.reports.terminal import print_json, print_table
 
 _REQUIRED = ("torch", "numpy", "scipy", "scikit-learn", "networkx", "safetensors", "streamlit", "plotly")
-_EXTRAS = {"notebooks": ("jupyterlab", "ipywidgets", "anywidget"), "molecules": ("rdkit", "qm9pack")}
+_EXTRAS = {
+    "notebooks": ("jupyterlab", "ipywidgets", "anywidget"),
+    "molecules": ("rdkit", "qm9pack"),
+    "language": ("transformers",),
+}
 
 
 @dataclass(frozen=True)

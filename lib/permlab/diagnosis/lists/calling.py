@@ -1,0 +1,116 @@
+"""Calling the user's function: one list at a time or in batches, and in one thread or several."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from permlab._core import PermlabError, whole_number
+from permlab.diagnosis.lists.designs import Order
+from permlab.diagnosis.lists.replies import MALFORMED, Reply, raised, read_reply
+
+Progress = bool | Callable[[float], None]
+MAX_THREADS = 256
+
+
+class Request(NamedTuple):
+    items: Sequence[Any]
+    """In the order given."""
+    order: Order
+    context: tuple[Any, ...]
+    """The arguments that follow the list."""
+
+
+class Outcome(NamedTuple):
+    reply: Reply
+    original: Any
+    """What the function returned, or the error that it raised."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    ask: Callable[..., Any]
+    returns: str
+    batch_size: int | None
+    threads: int
+
+    def __post_init__(self) -> None:
+        if not callable(self.ask):
+            raise PermlabError(f"ask is a {type(self.ask).__name__}; pass a function that takes a list")
+        if inspect.iscoroutinefunction(self.ask):
+            raise PermlabError("ask is an async function; pass an ordinary one, and threads=8 for calls side by side")
+        if self.batch_size is not None:
+            whole_number("batch_size", self.batch_size, 1, 1_000_000)
+        whole_number("threads", self.threads, 1, MAX_THREADS)
+
+    def run(self, requests: Sequence[Request], receive: Callable[[int, Outcome], None]) -> None:
+        """Pass each request's number and outcome to `receive`, at once and in the thread that made the call."""
+        size = self.batch_size or 1
+
+        def answer(start: int) -> None:
+            for number, outcome in enumerate(self._outcomes(requests[start : start + size]), start):
+                receive(number, outcome)
+
+        starts = range(0, len(requests), size)
+        if self.threads == 1:
+            for start in starts:
+                answer(start)
+            return
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            list(pool.map(answer, starts))
+        finally:
+            pool.shutdown(cancel_futures=True)  # After an interruption, the calls that have begun are still received.
+
+    def _outcomes(self, batch: Sequence[Request]) -> list[Outcome]:
+        lists = [[request.items[item] for item in request.order] for request in batch]
+        try:
+            if self.batch_size is None:
+                given = [self.ask(lists[0], *batch[0].context)]
+            else:
+                contexts = (list(column) for column in zip(*(request.context for request in batch), strict=True))
+                given = list(self.ask(lists, *contexts))
+        except Exception as error:
+            return [Outcome(raised(error), error)] * len(batch)
+        if len(given) != len(batch):
+            detail = f"it returned {len(given)} replies for a batch of {len(batch)} lists"
+            return [Outcome(Reply(None, MALFORMED, detail), None)] * len(batch)
+        pairs = zip(given, batch, strict=True)
+        return [Outcome(read_reply(each, self.returns, len(request.order)), each) for each, request in pairs]
+
+
+def name_of(ask: Any) -> str:
+    """The attribute `name` of a function, or of the object whose method it is, as of an `OptionScorer`."""
+    name = getattr(getattr(ask, "__self__", ask), "name", "")
+    return name if isinstance(name, str) else ""
+
+
+def as_list(what: str, things: Any, remedy: str) -> list[Any]:
+    """A text, a dictionary and a table can be iterated too, but not over what a user would mean. A set has no order."""
+    if isinstance(things, str | bytes | Mapping | Set) or hasattr(things, "columns") or not hasattr(things, "__iter__"):
+        raise PermlabError(f"{what} is of type {type(things).__name__}; {remedy}")
+    return list(things)
+
+
+def as_items(what: str, items: Any) -> list[Any]:
+    listed = as_list(what, items, "pass a list of items, such as ['red', 'green'] or the rows of a table")
+    if not listed:
+        raise PermlabError(f"{what} is empty; give it at least one item")
+    return listed
+
+
+@contextmanager
+def counting(total: int, progress: Progress) -> Iterator[Callable[[], object]]:
+    """Yields a function to call after each of `total` calls. A bar appears only in a terminal or a notebook."""
+    if progress is True:
+        from tqdm.auto import tqdm
+
+        with tqdm(total=total, unit="call", delay=2, leave=False, disable=None) as bar:
+            yield bar.update
+    elif progress:
+        counts = iter(range(1, total + 1))
+        yield lambda: progress(next(counts) / total)
+    else:
+        yield lambda: None

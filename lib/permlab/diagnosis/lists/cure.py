@@ -1,0 +1,114 @@
+"""What each way of removing the effect costs and gives, worked out from the replies at hand with no further call."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+from permlab.diagnosis.lists.designs import Order, count_orders
+from permlab.diagnosis.lists.measures import disagreement, mean
+from permlab.diagnosis.lists.merging import best_first, merged_points, merged_value
+from permlab.diagnosis.lists.records import Call, ListRecord
+
+
+@dataclass(frozen=True)
+class Cure:
+    """One row of the table."""
+
+    method: str
+    orders: str | int | None
+    """The argument of `order_free` that does this. It is None for a method that still depends on the order given."""
+    calls: float
+    """For one answer, as the mean over the lists."""
+    accuracy: float | None
+    flip_rate: float | None
+    """Under `order_free`, only the function's noise is left. That shows if each order was asked more than once."""
+    lists: int
+    """How many lists were asked in the orders that this method needs. The figures are over those."""
+
+
+class _Outcome(NamedTuple):
+    """Of one method on one list."""
+
+    calls: int
+    answers: list[Any]
+    """One for each repeat, for the list in the order given."""
+    flip_rate: float | None
+
+
+class _Replay:
+    """Merges the recorded replies of one list, as `order_free` would."""
+
+    def __init__(self, record: ListRecord) -> None:
+        self.record, self.layout = record, record.layout
+        self.calls: dict[Order, list[Call]] = {}
+        for call in record.calls:
+            self.calls.setdefault(call.order, []).append(call)
+        self.complete = len(self.calls) == count_orders(self.layout)
+
+    def merged(self, orders: Iterable[Order]) -> list[Any] | None:
+        """The merged answer of each repeat, or None if one of the orders was not asked."""
+        asked = []
+        for order in orders:
+            if order not in self.calls:
+                return None
+            asked.append(self.calls[order])
+        return [self._merge([call for call in calls if not call.reply.problem]) for calls in zip(*asked, strict=False)]
+
+    def _merge(self, calls: Sequence[Call]) -> Any:
+        if len(calls) < 2:
+            return self.record.answer_of(calls[0]) if calls else None
+        if self.record.returns == "value":
+            return merged_value([call.reply.value for call in calls])
+        return best_first(merged_points(calls, self.record.returns, self.layout.ranks), self.layout.ranks)[0]
+
+    def as_given(self) -> _Outcome | None:
+        answers = self.record.answers.get(self.layout.given)
+        return _Outcome(1, answers, disagreement(self.record.answers.values())[0]) if answers else None
+
+    def given_rotations(self) -> _Outcome | None:
+        """The flip rate compares all the orders that could have been given, so it needs them all."""
+        answers = self.merged(self.layout.rotations(self.layout.given))
+        if answers is None:
+            return None
+        from_start: dict[Order, list[Any]] = {}
+        for start in self.calls if self.complete else ():
+            if start not in from_start:
+                rotations = list(self.layout.rotations(start))
+                from_start |= dict.fromkeys(rotations, self.merged(rotations) or [])
+        flip_rate = disagreement(from_start.values())[0]
+        return _Outcome(max(1, len(self.layout.movable)), answers, flip_rate)
+
+    def order_free(self, design: str | int) -> _Outcome | None:
+        if design == "all":
+            orders: Iterable[Order] = self.calls
+            size = len(self.calls) if self.complete else 0
+        elif design == "cyclic":
+            orders, size = self.layout.rotations(self.layout.canonical), max(1, len(self.layout.movable))
+        else:
+            orders, size = [self.layout.canonical], 1
+        answers = self.merged(orders) if size else None
+        return None if answers is None else _Outcome(size, answers, disagreement([answers])[1] or 0.0)
+
+
+_METHODS: list[tuple[str, str | int | None, Callable[[_Replay], _Outcome | None]]] = [
+    ("One order, as given", None, _Replay.as_given),
+    ("Rotations of the given order", None, _Replay.given_rotations),
+    ("One order, sorted", 1, partial(_Replay.order_free, design=1)),
+    ("Rotations of the sorted list", "cyclic", partial(_Replay.order_free, design="cyclic")),
+    ("All orders", "all", partial(_Replay.order_free, design="all")),
+]
+
+
+def cures(records: Sequence[ListRecord]) -> tuple[Cure, ...]:
+    """A row for each method whose orders were asked."""
+    replays, rows = [_Replay(record) for record in records if record.calls], []
+    for method, orders, outcome_of in _METHODS:
+        found = [(replay.record, outcome) for replay in replays if (outcome := outcome_of(replay))]
+        if found:
+            calls = sum(outcome.calls for _, outcome in found) / len(found)
+            labelled = ((record, outcome) for record, outcome in found if record.right is not None)
+            accuracy = mean(mean(map(record.is_right, outcome.answers)) for record, outcome in labelled)
+            flip_rate = mean(outcome.flip_rate for _, outcome in found)
+            rows.append(Cure(method, orders, calls, accuracy, flip_rate, len(found)))
+    return tuple(rows)

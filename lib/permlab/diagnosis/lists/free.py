@@ -1,0 +1,126 @@
+"""`order_free`: Janossy pooling for any function of a list."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from permlab._core import one_of, whole_number
+from permlab.diagnosis.lists import designs
+from permlab.diagnosis.lists.calling import Caller, Outcome, Request, as_items, name_of
+from permlab.diagnosis.lists.designs import Design, Pinned
+from permlab.diagnosis.lists.merging import best_first, merged_points, merged_value
+from permlab.diagnosis.lists.records import Call
+from permlab.diagnosis.lists.replies import NO_ANSWER, RAISED, READERS
+
+
+class OrderFree:
+    """What `order_free` returns. Call it as you would call the function inside."""
+
+    def __init__(self, caller: Caller, design: Design, pinned: Pinned, seed: int) -> None:
+        self._caller, self._design, self._pinned, self._seed = caller, design, pinned, seed
+        inner = name_of(caller.ask) or getattr(caller.ask, "__name__", type(caller.ask).__name__)
+        self.name = f"order_free({inner}, orders={design!r}, seed={seed})"
+        """It keeps this function's replies apart from those of the inner one, if both use one cache."""
+        self.failures: Counter[str] = Counter()
+        """How many calls of the inner function have failed so far, by their problem."""
+
+    def count_calls(self, items: Sequence[Any]) -> int:
+        """How many orders of these items one call will ask."""
+        return designs.design_size(designs.layout_of(as_items("the list", items), self._pinned), self._design)
+
+    def __call__(self, items: Sequence[Any], *context: Any, **keywords: Any) -> Any:
+        items = as_items("the list", items)
+        layout = designs.layout_of(items, self._pinned)
+        orders = designs.sorted_design(layout, self._design, self._seed)
+        received: dict[int, Outcome] = {}
+        caller = replace(self._caller, ask=partial(self._caller.ask, **keywords))
+        caller.run([Request(items, order, context) for order in orders], received.__setitem__)
+        outcomes = [received[number] for number in range(len(orders))]
+        self._report_failures(outcomes)
+
+        usable = [(order, each) for order, each in zip(orders, outcomes, strict=True) if not each.reply.problem]
+        if not usable:
+            return None
+        if caller.returns == "value":
+            return _value([outcome for _, outcome in usable])
+        points = merged_points([Call(order, each.reply) for order, each in usable], caller.returns, layout.ranks)
+        ranking = best_first(points, layout.ranks)
+        if caller.returns == "scores":
+            return _with_one_winner(points, layout.ranks, ranking[0])
+        return ranking if caller.returns == "ranking" else ranking[0]
+
+    def _report_failures(self, outcomes: Sequence[Outcome]) -> None:
+        failed = [outcome.reply for outcome in outcomes if outcome.reply.problem]
+        self.failures.update(reply.problem for reply in failed)
+        if all(outcome.reply.problem == RAISED for outcome in outcomes):
+            raise outcomes[0].original
+        if faults := [reply for reply in failed if reply.problem != NO_ANSWER]:
+            message = f"order_free left out {len(faults)} of {len(outcomes)} orders; the first: {faults[0].detail}"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _value(outcomes: Sequence[Outcome]) -> Any:
+    """The winner of a vote is returned as the function gave it, and not in its plain form."""
+    merged = merged_value([outcome.reply.value for outcome in outcomes])
+    mean = np.array(merged) if isinstance(merged, tuple) and hasattr(outcomes[0].original, "shape") else merged
+    return next((outcome.original for outcome in outcomes if outcome.reply.value == merged), mean)
+
+
+def _with_one_winner(scores: list[float], ranks: Sequence[int], winner: int) -> list[float]:
+    """`argmax` gives a tie to the earlier position. So a tied winner is raised to the next float."""
+    if all(score < scores[winner] for score, rank in zip(scores, ranks, strict=True) if rank != ranks[winner]):
+        return scores
+    raised = math.nextafter(scores[winner], math.inf)
+    return [raised if rank == ranks[winner] else score for score, rank in zip(scores, ranks, strict=True)]
+
+
+def order_free(
+    ask: Callable[..., Any],
+    *,
+    returns: str = "choice",
+    orders: Design = "auto",
+    pinned: Pinned = (),
+    batch_size: int | None = None,
+    threads: int = 1,
+    seed: int = 0,
+) -> OrderFree:
+    """Wrap a function of a list, so that its answer does not depend on the order given.
+
+    The items are sorted, `ask` is called on several orders of the sorted list, and the replies are merged. Every
+    listing of the same items leads to the same calls. So if `ask` is deterministic, the result is exactly invariant
+    under every design. This is Janossy pooling over a poly-canonical ordering (Murphy, 2021).
+
+    Args:
+        ask: Called as `ask(items, ...)`, with any further arguments that the wrapper receives.
+        returns: What `ask` gives, and so how the replies are merged. `"choice"`: a position, by a vote. `"scores"`: a
+            number for each item, by their means. `"ranking"`: positions, the best first, by their mean places.
+            `"value"`: floats by their mean, and anything else by a vote. A tie goes to the item that sorts first.
+        orders: `"all"`, `"cyclic"` for the n rotations, a number to sample, or `"auto"`: every order of up to four
+            items, and otherwise about 24 rotations. `orders=1` only sorts the list.
+        pinned: Positions whose items stay in place, or a function that is true for such an item.
+        batch_size: If it is given, `ask` takes a list of up to so many lists, and returns a list of replies. The
+            wrapper still takes one list.
+        threads: How many calls run side by side.
+        seed: Fixes the sampled orders.
+
+    Returns:
+        A function that is called as `ask` is, and whose positions and scores refer to the list as it was given. It
+        leaves out orders that fail, counts them in its `failures`, and returns None if none is left. If every order
+        raises, so does it. Its `count_calls(items)` says what one call costs.
+
+    >>> steady = order_free(lambda items: max(range(2), key=lambda i: len(items[i])))  # It reads only two items.
+    >>> steady(["fig", "pear", "banana"]), steady(["banana", "fig", "pear"])
+    (2, 0)
+    """
+    caller = Caller(ask, one_of("returns", returns, READERS), batch_size, threads)
+    seed = whole_number("seed", seed, 0, designs.MAX_SEED)
+    return OrderFree(caller, designs.checked_design(orders), designs.checked_pins(pinned), seed)

@@ -1,0 +1,135 @@
+"""What a function gave for one order: checked, and put in a form that JSON can hold."""
+
+import math
+import operator
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from permlab.diagnosis.lists.content import Unreadable, digest, label
+
+RAISED, NO_ANSWER, OUT_OF_RANGE, MALFORMED = "raised", "no answer", "out of range", "malformed"
+PROBLEMS = (RAISED, NO_ANSWER, OUT_OF_RANGE, MALFORMED)
+
+
+class Reply(NamedTuple):
+    value: Any = None
+    """A position, a tuple of scores or of positions, or a plain value. It is None if there is a problem."""
+    problem: str = ""
+    """One of `PROBLEMS`, or empty."""
+    detail: str = ""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"problem": self.problem, "detail": self.detail} if self.problem else {"reply": self.value}
+
+
+class _Unusable(Exception):
+    """Its arguments are the problem, and what was expected."""
+
+
+def read_reply(given: Any, returns: str, n: int) -> Reply:
+    """Check what a function returned for a list of `n` items.
+
+    >>> read_reply(1, "choice", 3).value, read_reply(3, "choice", 3).detail
+    (1, 'it returned 3; expected a position from 0 to 2')
+    """
+    if given is None:
+        return Reply(None, NO_ANSWER, "it returned None")
+    try:
+        return Reply(READERS[returns](given, n))
+    except _Unusable as unusable:
+        problem, expected = unusable.args
+        return Reply(None, problem, f"it returned {reprlib.repr(given)}; expected {expected}")
+
+
+def stored_reply(stored: Mapping[str, Any], returns: str, n: int) -> Reply:
+    """Read what `Reply.to_dict` gave. A file can be edited, so its reply is checked again."""
+    if stored.get("problem") in PROBLEMS:
+        return Reply(None, stored["problem"], str(stored.get("detail")))
+    return read_reply(stored.get("reply"), returns, n)
+
+
+def raised(error: BaseException) -> Reply:
+    return Reply(None, RAISED, f"{type(error).__name__}: {label(error)}")
+
+
+def _position(given: Any, n: int) -> int:
+    try:
+        position = operator.index(given)
+    except TypeError:
+        position = None
+    if position is None or isinstance(given, bool):
+        raise _Unusable(MALFORMED, f"a position from 0 to {n - 1}")
+    if not 0 <= position < n:
+        raise _Unusable(OUT_OF_RANGE, f"a position from 0 to {n - 1}")
+    return position
+
+
+def _scores(given: Any, n: int) -> tuple[float, ...]:
+    """A score may be minus infinity, as the logarithm of a probability is."""
+    scores = [_unwrapped(score) for score in _listed(given)]
+    if len(scores) != n or not all(isinstance(score, float | Real) and score < math.inf for score in scores):
+        raise _Unusable(MALFORMED, f"{n} numbers, with no NaN and no +inf")
+    if max(scores) == -math.inf:
+        raise _Unusable(NO_ANSWER, "a finite score for at least one item")
+    return tuple(map(float, scores))
+
+
+def _ranking(given: Any, n: int) -> tuple[int, ...]:
+    """A ranking may stop after the best few."""
+    ranking = tuple(_position(position, n) for position in _listed(given))
+    if not ranking or len(set(ranking)) < len(ranking):
+        raise _Unusable(MALFORMED, "a list of positions, each at most once")
+    return ranking
+
+
+def _value(given: Any, n: int) -> Any:
+    try:
+        value = plain_value(given)
+    except (Unreadable, RecursionError):
+        raise _Unusable(MALFORMED, "a number, a label or a text") from None
+    if _holds_nan(value):
+        raise _Unusable(NO_ANSWER, "a value that is not NaN")
+    return value
+
+
+def plain_value(given: Any) -> Any:
+    """A number, a text, or a tuple of those. Any other object becomes a text that ends in its checksum."""
+    value = _unwrapped(given)
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    if isinstance(value, list | tuple):
+        return tuple(map(plain_value, value))
+    # Equal sets and dictionaries can be printed in different orders, so their parts are sorted.
+    if isinstance(value, Mapping | set | frozenset):
+        parts = value.items() if isinstance(value, Mapping) else value
+        return tuple(sorted(map(plain_value, parts), key=repr))
+    return f"{label(value)} #{digest(value)[:8]}"
+
+
+def _holds_nan(value: Any) -> bool:
+    return any(map(_holds_nan, value)) if isinstance(value, tuple) else value != value
+
+
+def _unwrapped(given: Any) -> Any:
+    """An array or a tensor as Python's own numbers and lists."""
+    return given.tolist() if hasattr(given, "tolist") else given
+
+
+def _listed(given: Any) -> Sequence[Any]:
+    listed = _unwrapped(given)
+    return listed if isinstance(listed, list | tuple | range) else ()
+
+
+READERS: dict[str, Callable[[Any, int], Any]] = {
+    "choice": _position,
+    "scores": _scores,
+    "ranking": _ranking,
+    "value": _value,
+}
+"""One for each kind of `returns`."""

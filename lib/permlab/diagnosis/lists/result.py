@@ -1,0 +1,224 @@
+"""The result of `order_effect`. It holds the records, and every figure is computed from them on first use."""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import IO, Any
+
+from permlab._core import PermlabError, display, explained
+from permlab._core.files import write_atomically
+from permlab.diagnosis.lists import measures, significance, storage, summary
+from permlab.diagnosis.lists.cure import Cure, cures
+from permlab.diagnosis.lists.designs import Design, Order
+from permlab.diagnosis.lists.measures import Flip, mean
+from permlab.diagnosis.lists.records import ListRecord
+
+FIGURES = (
+    *("flip_rate", "interval", "noise_rate", "p_value", "by_position", "expected_by_position"),
+    *("accuracy", "accuracy_as_given", "accuracy_worst", "accuracy_best", "accuracy_by_position"),
+    *("spread", "score_by_position", "agreement", "failures", "cached"),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OrderEffect:
+    """Print it, show it in Jupyter, or `save` it. A figure that the replies cannot give is None."""
+
+    name: str
+    returns: str
+    orders: Design
+    repeats: int
+    seed: int
+    calls: int
+    """The calls of the function that were made, without those that the cache answered."""
+    records: tuple[ListRecord, ...]
+    """For each list, every order that was asked and its reply."""
+    note: str = ""
+    """A sentence about the run, such as where its lists come from."""
+
+    @property
+    def cached(self) -> int:
+        """The calls that the cache answered."""
+        return sum(len(record.calls) for record in self.records) - self.calls
+
+    @cached_property
+    def failures(self) -> dict[str, int]:
+        """How many calls `raised`, gave `no answer`, were `out of range` or were `malformed`."""
+        problems = (call.reply.problem for record in self.records for call in record.calls)
+        return dict(Counter(filter(None, problems)))
+
+    @cached_property
+    def _disagreements(self) -> list[tuple[float | None, float | None]]:
+        return [measures.disagreement(record.answers.values()) for record in self.records]
+
+    @cached_property
+    def flip_rates(self) -> tuple[float | None, ...]:
+        """For each list, the share of pairs of different orders whose answers differ. Failed calls are left out."""
+        return tuple(between for between, _ in self._disagreements)
+
+    @property
+    def flip_rate(self) -> float | None:
+        """The mean of `flip_rates`."""
+        return mean(self.flip_rates)
+
+    @cached_property
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% interval of the flip rate on other lists like these."""
+        rates = [rate for rate in self.flip_rates if rate is not None]
+        return significance.interval(rates) if rates else None
+
+    @property
+    def noise_rate(self) -> float | None:
+        """The share of pairs of calls in one order whose answers differ. It needs `repeats` of 2 or more."""
+        return mean(within for _, within in self._disagreements)
+
+    @cached_property
+    def p_value(self) -> float:
+        """Against the hypothesis that order has no effect beyond the function's noise. It is sampled."""
+        return significance.p_value(self.records, self.seed)
+
+    @cached_property
+    def flips(self) -> tuple[Flip, ...]:
+        """The lists whose answer changes, the most changeable first, each with two orders that show it."""
+        rates = sorted(((rate, index) for index, rate in enumerate(self.flip_rates) if rate), key=lambda pair: -pair[0])
+        return tuple(measures.witness(index, rate, self.records[index]) for rate, index in rates)
+
+    @cached_property
+    def _position_shares(self) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
+        return None if self.returns == "value" else measures.position_shares(self.records)
+
+    @property
+    def by_position(self) -> tuple[float, ...] | None:
+        """The share of the answers that stood at each position. A value stands at none."""
+        return self._position_shares and self._position_shares[0]
+
+    @property
+    def expected_by_position(self) -> tuple[float, ...] | None:
+        """What `by_position` would be with no preference. It is uneven if lengths differ or items are pinned."""
+        return self._position_shares and self._position_shares[1]
+
+    @property
+    def _longest(self) -> int:
+        return max(len(record.items) for record in self.records)
+
+    @property
+    def _labelled(self) -> list[ListRecord]:
+        return [record for record in self.records if record.right is not None and record.calls]
+
+    @cached_property
+    def _accuracies(self) -> list[dict[Order, float]]:
+        return [measures.accuracy_by_order(record) for record in self._labelled]
+
+    @property
+    def accuracy(self) -> float | None:
+        """The mean over the lists of the mean over their orders. A failed call counts as wrong."""
+        return mean(mean(by_order.values()) for by_order in self._accuracies)
+
+    @property
+    def accuracy_as_given(self) -> float | None:
+        """The accuracy in the order given, if every list was asked in it."""
+        pairs = zip(self._labelled, self._accuracies, strict=True)
+        found = [by_order.get(record.layout.given) for record, by_order in pairs]
+        return None if None in found else mean(found)
+
+    @property
+    def accuracy_worst(self) -> float | None:
+        """The accuracy if each list stands in the worst of its orders that were asked."""
+        return mean(min(by_order.values()) for by_order in self._accuracies)
+
+    @property
+    def accuracy_best(self) -> float | None:
+        """The accuracy if each list stands in the best of its orders that were asked."""
+        return mean(max(by_order.values()) for by_order in self._accuracies)
+
+    @cached_property
+    def accuracy_by_position(self) -> tuple[float | None, ...] | None:
+        """The accuracy when the right item stands at each position."""
+        if self.returns == "value" or not self._labelled:
+            return None
+        return measures.accuracy_by_position(self._labelled, self._longest)
+
+    @cached_property
+    def spread(self) -> float | None:
+        """The standard deviation over the orders of an item's score, or of a number, as the mean over the lists."""
+        return mean(map(measures.spread, self.records)) if self.returns in ("scores", "value") else None
+
+    @cached_property
+    def score_by_position(self) -> tuple[float | None, ...] | None:
+        """How far an item's score at each position lies above its own mean."""
+        return measures.score_by_position(self.records, self._longest) if self.returns == "scores" else None
+
+    @cached_property
+    def agreement(self) -> float | None:
+        """Spearman's correlation between two rankings of one list, as the mean over pairs and lists. 1 is the best."""
+        return mean(map(measures.agreement, self.records)) if self.returns == "ranking" else None
+
+    @cached_property
+    def cures(self) -> tuple[Cure, ...]:
+        """Accuracy and flip rate against calls, for one order, the rotations and all orders."""
+        return cures(self.records)
+
+    def figures(self) -> dict[str, Any]:
+        """The settings and the figures, without the records."""
+        settings = {name: getattr(self, name) for name in storage.SETTINGS}
+        tables = {"cures": [asdict(row) for row in self.cures], "flips": [asdict(flip) for flip in self.flips]}
+        return settings | {name: getattr(self, name) for name in FIGURES} | tables
+
+    def to_json(self) -> str:
+        """The figures and the records. `load_order_effect` reads it back."""
+        return storage.as_json(self.figures(), self.records)
+
+    def to_html(self) -> str:
+        """One page that needs no other file and runs no script."""
+        return display.reports().effect_page.page(self)
+
+    def save(self, path: str | PathLike[str]) -> Path:
+        """Write JSON or HTML, as the file's suffix says."""
+        file = Path(path).expanduser()
+        text = self.to_json() if checked_suffix(file) == ".json" else self.to_html()
+        with explained(f"cannot write {file}", "choose a folder that you can write to"):
+            write_atomically(file, text.encode(errors="backslashreplace"))
+        return file
+
+    def _repr_html_(self) -> str:
+        return display.reports().effect_page.fragment(self)
+
+    def __repr__(self) -> str:
+        return summary.as_text(self)
+
+
+def checked_suffix(file: Path) -> str:
+    if file.suffix.lower() not in (".json", ".html"):
+        raise PermlabError(f"cannot tell a format from the name {file.name!r}; end it in .html or .json")
+    return file.suffix.lower()
+
+
+def load_order_effect(file: str | PathLike[str] | IO[bytes]) -> OrderEffect:
+    """Read a result that `order_effect(...).save("name.json")` wrote.
+
+    Args:
+        file: A path, or a file that is open for reading bytes.
+
+    Returns:
+        The `OrderEffect`. Its figures are computed again from the stored replies.
+
+    >>> from permlab import bundled
+    >>> len(load_order_effect(bundled("data") / "prompts" / "flan-t5-small.json").records)
+    40
+    """
+    if isinstance(file, str | PathLike):
+        with explained(f"cannot read {file}", "check the path"):
+            content = Path(file).expanduser().read_bytes()
+    else:
+        content = file.read()
+    try:
+        settings, records = storage.from_json(json.loads(content))
+    except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        cause = f"it lacks the field {error}" if isinstance(error, KeyError) else str(error).partition(";")[0]
+        raise PermlabError(
+            f"the file is not a saved result of order_effect ({cause}); save one with effect.save('result.json')"
+        ) from error
+    return OrderEffect(**settings, records=records)

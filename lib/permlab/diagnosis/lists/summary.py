@@ -1,0 +1,164 @@
+"""A result in words and small tables, which the terminal, the HTML page and the dashboard all show."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from permlab._core import plural
+from permlab.diagnosis.lists.designs import count_orders, design_size
+
+if TYPE_CHECKING:
+    from permlab.diagnosis.lists.result import OrderEffect
+
+LEVEL = 0.05
+_WIDTH = 100
+_POSITIONS_SHOWN = 12
+
+
+class Table(NamedTuple):
+    title: str
+    rows: list[list[str]]
+    has_header: bool = True
+    remark: str = ""
+
+
+def share(value: float | None) -> str:
+    return "–" if value is None else f"{value:.3f}"
+
+
+def shortened(text: str, most: int = 70) -> str:
+    """One line with no control character, so that a user's text cannot command a terminal."""
+    line = " ".join("".join(each if each.isprintable() else " " for each in text[: 10 * most]).split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
+def verdict(effect: "OrderEffect") -> str:
+    if effect.flip_rate is None:
+        return "Nothing can be said, since no list got a usable answer in two different orders."
+    measured = sum(rate is not None for rate in effect.flip_rates)
+    if not effect.flips:
+        exhaustive = all(len(each.answers) == count_orders(each.layout) for each in effect.records)
+        orders = "any order" if exhaustive and not effect.failures else "the orders that were sampled"
+        return f"No answer changed in {orders} of {plural(measured, 'list')}."
+    changed = f"The answer changes in {len(effect.flips):,} of {plural(measured, 'list')}"
+    if effect.p_value < LEVEL:
+        return f"Order matters. {changed}, and noise does not explain it (p = {effect.p_value:.3f})."
+    if effect.repeats == 1:
+        advice = "If the function is deterministic, order is the cause. If not, ask each order twice to tell."
+    else:
+        advice = "More lists or more repeats could show a small effect."
+    return f"{changed}, but noise could explain that (p = {effect.p_value:.3f}). {advice}"
+
+
+def setting(effect: "OrderEffect") -> str:
+    """What was asked, and what it cost."""
+    asked = [record for record in effect.records if record.calls]
+    counts = sorted({len(record.answers) for record in asked})
+    orders = plural(counts[0], "order") if len(counts) == 1 else f"{counts[0]:,} to {counts[-1]:,} orders"
+    repeats = f", {effect.repeats:,} times" if effect.repeats > 1 else ""
+    cached = f" and {effect.cached:,} from the cache" if effect.cached else ""
+    text = f"{plural(len(asked), 'list')} in {orders} each{repeats}: {plural(effect.calls, 'call')}{cached}."
+    if len(asked) < len(effect.records):
+        text += f" The budget left out {plural(len(effect.records) - len(asked), 'list')}."
+    elif any(len(record.answers) < design_size(record.layout, effect.orders) for record in asked):
+        text += " The budget allowed only a sample of the orders."
+    return f"{text} Seed {effect.seed}. {shortened(effect.note, 1000)}".strip()
+
+
+def tables(effect: "OrderEffect", flips: int, width: int) -> list[Table]:
+    """All tables that have rows. `flips` is how many lists to show, and `width` how much of each user's text."""
+    found = [failure_table(effect), figure_table(effect), position_table(effect), cure_table(effect)]
+    found.append(flip_table(effect, flips, width))
+    return [table for table in found if len(table.rows) > table.has_header]
+
+
+def failure_table(effect: "OrderEffect") -> Table:
+    rows, total = {}, effect.calls + effect.cached
+    for index, record in enumerate(effect.records if effect.failures else ()):
+        for call in record.calls:
+            if (problem := call.reply.problem) and problem not in rows:
+                first = f"list {index}: {shortened(call.reply.detail, 300)}"
+                rows[problem] = [problem, f"{effect.failures[problem]:,} of {total:,}", first]
+    remark = "These count as wrong in every accuracy, and are left out of the other figures."
+    return Table("Calls that failed", [["problem", "calls", "the first"], *rows.values()], remark=remark)
+
+
+def figure_table(effect: "OrderEffect") -> Table:
+    return Table("Figures", [list(row) for row in _figures(effect)], has_header=False)
+
+
+def _figures(effect: "OrderEffect") -> Iterator[tuple[str, str]]:
+    if effect.interval:
+        low, high = effect.interval
+        several = sum(rate is not None for rate in effect.flip_rates) > 1
+        sureness = f"95% interval {low:.3f} to {high:.3f}" if several else "one list gives no interval"
+        yield "flip rate", f"{share(effect.flip_rate)} of pairs of orders; {sureness}"
+    if effect.noise_rate is not None:
+        yield "noise rate", f"{share(effect.noise_rate)} of pairs of calls in one order"
+    if effect.accuracy is not None:
+        given = "" if effect.accuracy_as_given is None else f", {share(effect.accuracy_as_given)} as given"
+        extremes = f"{share(effect.accuracy_worst)} in the worst order, {share(effect.accuracy_best)} in the best"
+        yield "accuracy", f"{share(effect.accuracy)} over the orders{given}, {extremes}"
+    if effect.spread is not None:
+        what = "an item's score" if effect.returns == "scores" else "the value"
+        yield "spread", f"{effect.spread:.3g}, the standard deviation of {what} over the orders"
+    if effect.agreement is not None:
+        yield "agreement", f"{effect.agreement:.3f}, Spearman's correlation between two rankings of a list"
+
+
+def position_table(effect: "OrderEffect") -> Table:
+    """Of a long list, the positions at both ends."""
+    columns: dict[str, Sequence[float | None] | None] = {
+        "share of answers": effect.by_position,
+        "with no preference": effect.expected_by_position,
+        "accuracy if the right item is here": effect.accuracy_by_position,
+        "score above its mean": effect.score_by_position,
+    }
+    shown = {name: values for name, values in columns.items() if values}
+    rows = [
+        [str(position), *(share(values[position]) for values in shown.values())]
+        for position in range(len(effect.by_position or ()))
+    ]
+    if len(rows) > _POSITIONS_SHOWN:
+        rows[_POSITIONS_SHOWN // 2 : -_POSITIONS_SHOWN // 2] = [["…"] * (1 + len(shown))]
+    return Table("By position, counted from 0", [["position", *shown], *rows])
+
+
+def cure_table(effect: "OrderEffect") -> Table:
+    cures = effect.cures if effect.flip_rate is not None else ()
+    columns = {
+        "method": [cure.method for cure in cures],
+        "calls": [f"{cure.calls:,.1f}".removesuffix(".0") for cure in cures],
+        "accuracy": [share(cure.accuracy) for cure in cures],
+        "flip rate": [share(cure.flip_rate) for cure in cures],
+        "lists": [f"{cure.lists:,}" for cure in cures],
+        "order_free": ["" if cure.orders is None else f"orders={cure.orders!r}" for cure in cures],
+    }
+    if effect.accuracy is None:
+        del columns["accuracy"]
+    if all(cure.lists == len(effect.records) for cure in cures):
+        del columns["lists"]
+    remark = "Under order_free, the flip rate of a deterministic function is 0 by construction."
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    return Table("The cost of removing the effect", [list(columns), *rows], remark=remark)
+
+
+def flip_table(effect: "OrderEffect", most: int, width: int) -> Table:
+    rows = [["list", "flip rate", "order", "answer"]]
+    for flip in effect.flips[:most]:
+        record = effect.records[flip.index]
+        about = f"{flip.index}: {shortened(record.context or ', '.join(record.items), width)}"
+        for first_cells, order, answer in zip([(about, share(flip.rate)), ("", "")], flip.orders, flip.answers, strict=True):
+            rows.append([*first_cells, shortened(str(list(order)), width), shortened(record.text_of(answer), width)])
+    more = len(effect.flips) - most
+    return Table("Lists that flip", rows, remark=f"The result's flips hold {more:,} more." if more > 0 else "")
+
+
+def as_text(effect: "OrderEffect") -> str:
+    opening = [f"Order effect of {shortened(effect.name, 200)}", verdict(effect), setting(effect)]
+    blocks = ["\n".join(textwrap.fill(line, _WIDTH) for line in opening)]
+    for table in tables(effect, flips=3, width=34):
+        widths = [max(map(len, column)) for column in zip(*table.rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table.rows]
+        blocks.append("\n  ".join(filter(None, [table.title, *lines, table.remark])))
+    return "\n\n".join(blocks)

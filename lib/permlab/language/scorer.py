@@ -1,0 +1,121 @@
+"""Scoring the options of a question with a Hugging Face model."""
+
+import inspect
+import threading
+from collections.abc import Sequence
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from permlab._core import Device, PermlabError, choose_device
+from permlab.language.prompts import LETTERS, TEMPLATE, prompt
+
+
+def require_transformers() -> None:
+    if find_spec("transformers") is None:
+        raise PermlabError('a language model needs transformers; in permlab\'s folder, run pip install ".[language]"')
+
+
+class OptionScorer:
+    """A language model as a function of a question's options, for `order_effect` and `order_free`.
+
+    The model reads the question, a line such as `A. text` for each option, and `Answer:`. An option's score is the
+    probability of its letter as the next token, among the letters offered. It needs the `language` extra.
+
+    Args:
+        model: The name of a model on the Hugging Face hub, which is downloaded on first use, or a folder that holds
+            one. It may be an encoder and decoder, or a decoder alone, whose chat template is used if it has one. Its
+            weights must be safetensors, and no code that comes with it is run.
+        template: The prompt, with `{question}` and `{options}` where those go.
+        device: Where the model runs.
+
+    Example:
+        ask = OptionScorer("google/flan-t5-small")
+        ask(["Mars", "Venus"], "Which planet is red?")    # two probabilities
+        order_effect(ask, lists, contexts=questions, returns="scores")
+        order_effect(ask.batch, lists, contexts=questions, returns="scores", batch_size=24)    # quicker
+    """
+
+    def __init__(self, model: str | PathLike[str], *, template: str = TEMPLATE, device: Device = "auto") -> None:
+        if "{options}" not in template:
+            raise PermlabError(f"the template has no place for the options; write it as in {TEMPLATE!r}")
+        self.name = str(model) if template == TEMPLATE else f"{model} with the template {template!r}"
+        """What a report calls it. A cache keeps the replies of different names apart."""
+        self.template, self.device = template, choose_device(device)
+        self.tokenizer, self.network = _load(str(model))
+        self.network.to(self.device, torch.float32 if self.device.type == "cpu" else None).eval()
+        self._is_decoder = not self.network.config.is_encoder_decoder
+        self._is_chat = self._is_decoder and bool(self.tokenizer.chat_template)
+        self._lock = threading.Lock()  # A tokenizer cannot serve two threads at once.
+
+    def __call__(self, options: Sequence[object], question: object = "") -> list[float]:
+        """The probability of each option."""
+        return self.batch([options], [question])[0]
+
+    def batch(self, lists: Sequence[Sequence[object]], questions: Sequence[object] = ()) -> list[list[float]]:
+        """The same for several lists. Prompts of one length run together, so that no padding can affect a score."""
+        pairs = zip(lists, questions or [""] * len(lists), strict=True)
+        with self._lock, torch.inference_mode():
+            prompts = [self._tokens(prompt(options, question, self.template)) for options, question in pairs]
+            letters = [self._letter_token(letter) for letter in LETTERS[: max(map(len, lists), default=0)]]
+            scores: dict[int, list[float]] = {}
+            for length in set(map(len, prompts)):
+                rows = [row for row, tokens in enumerate(prompts) if len(tokens) == length]
+                logits = self._next_token_logits(torch.tensor([prompts[row] for row in rows], device=self.device))
+                for row, of_letters in zip(rows, logits[:, letters].cpu().double(), strict=True):
+                    scores[row] = of_letters[: len(lists[row])].softmax(0).tolist()
+        return [scores[row] for row in range(len(lists))]
+
+    def _tokens(self, text: str) -> list[int]:
+        if self._is_chat:
+            message = {"role": "user", "content": text}
+            text = self.tokenizer.apply_chat_template([message], add_generation_prompt=True, tokenize=False)
+        tokens = self.tokenizer(text, add_special_tokens=not self._is_chat, verbose=False)["input_ids"]
+        most = getattr(self.network.config, "max_position_embeddings", None)
+        if most and len(tokens) > most:
+            raise PermlabError(f"the prompt has {len(tokens):,} tokens, and {self.name} reads {most:,}; shorten it")
+        return tokens
+
+    def _letter_token(self, letter: str) -> int:
+        """A plain decoder continues the prompt's last line, so its letter follows a space. Others begin a new text."""
+        before = "Answer:" if self._is_decoder and not self._is_chat else ""
+        start, whole = (
+            self.tokenizer.encode(text, add_special_tokens=False) for text in (before, f"{before} {letter}".strip())
+        )
+        if len(whole) != len(start) + 1 or whole[-1] == self.tokenizer.unk_token_id:
+            raise PermlabError(f"{self.name} has no single token for the letter {letter}; offer fewer options")
+        return whole[-1]
+
+    def _next_token_logits(self, tokens: Tensor) -> Tensor:
+        """From `(prompts, length)` to `(prompts, vocabulary)`."""
+        arguments: dict[str, Any] = {"attention_mask": torch.ones_like(tokens), "use_cache": False}
+        if not self._is_decoder:
+            start = self.network.generation_config.decoder_start_token_id
+            arguments["decoder_input_ids"] = torch.full_like(tokens[:, :1], start)
+        elif "logits_to_keep" in inspect.signature(self.network.forward).parameters:
+            arguments["logits_to_keep"] = 1  # Those of all positions could take gigabytes.
+        return self.network(input_ids=tokens, **arguments).logits[:, -1]
+
+
+def _load(model: str) -> tuple[Any, Any]:
+    require_transformers()
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+    source = str(folder) if (folder := Path(model).expanduser()).is_dir() else model
+    try:
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+        network = kind.from_pretrained(source, use_safetensors=True, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+    except Exception as error:  # The hub, the network and each file format have errors of their own.
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise PermlabError(
+            f"cannot load the model {model!r} ({cause}); check its name and the network, or name a folder that holds it"
+        ) from error
+    if not network.can_generate() or any(name.endswith("ForMaskedLM") for name in config.architectures or ()):
+        raise PermlabError(f"{model!r} does not generate text; choose a model that does, such as google/flan-t5-small")
+    return tokenizer, network
