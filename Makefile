@@ -37,12 +37,13 @@ lint: setup
 	$(BIN)/mypy
 
 # The runs in data/ that every page opens on.
-recorded: .venv/.installed
+recorded: setup
 	$(BIN)/python tools/record.py
 	$(BIN)/python tools/record_course.py
+	$(BIN)/python tools/record_prompts.py
 
 # The tables in docs/measured.md. ARGS may name some of them.
-measured: .venv/.installed
+measured: setup
 	$(BIN)/python benchmarks/measure.py $(ARGS)
 
 # The tables in docs/training.md, docs/reference.md, and the table in docs/audit.md.

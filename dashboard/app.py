@@ -5,7 +5,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from parts import chart, events, frame, link, presentation
-from views import audit, graphs, home, lipschitz, permutohedron, results, sensitivity, train
+from views import audit, graphs, home, lipschitz, permutohedron, prompts, results, sensitivity, train
 
 
 def page(title: str, show: Callable[[], None]) -> st.Page:
@@ -25,6 +25,7 @@ pages = {
     "Lipschitz": lipschitz.show,
     "Graphs": graphs.show,
     "Audit": audit.show,
+    "Prompts": prompts.show,
     "Results": results.show,
 }
 st.session_state["pages"] = {title: page(title, show) for title, show in pages.items()}

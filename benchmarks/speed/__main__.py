@@ -13,7 +13,7 @@ import torch
 from measure import hardware, markdown
 
 from permlab import PermlabError
-from speed import crowd, growth, library, pages
+from speed import crowd, growth, library, lists, pages
 from speed.timing import CPU, Row
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
@@ -26,6 +26,7 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "pages": lambda: chain(pages.watching(), pages.slider()),
     "crowd": crowd.crowd,
     "growth": growth.growth,
+    "lists": lists.overhead,
 }
 ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {
     "gpu-sort": partial(library.sorting, CUDA),

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from html import escape
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
@@ -53,9 +54,20 @@ def messages() -> Iterator[None]:
 
 def legend(names: Iterable[str]) -> None:
     """One key to the colours of several figures."""
-    swatches = zip(names, cycle(PALETTE), strict=False)
-    items = (f'<span><i style="background: {colour}"></i>{escape(name)}</span> ' for name, colour in swatches)
+    swatches(zip(names, cycle(PALETTE), strict=False))
+
+
+def swatches(entries: Iterable[tuple[str, str]]) -> None:
+    """A key in which each name has a colour of the caller's choice."""
+    items = (f'<span><i style="background: {colour}"></i>{escape(name)}</span> ' for name, colour in entries)
     st.html(f'<div class="swatches">{"".join(items)}</div>')
+
+
+def downloads(result: Any, stem: str) -> None:
+    """Buttons that save a result by its methods `to_html` and `to_json`."""
+    with st.container(horizontal=True):
+        st.download_button("Save the report as HTML", result.to_html, f"{stem}.html", "text/html", on_click="ignore")
+        st.download_button("Save it as JSON", result.to_json, f"{stem}.json", "application/json", on_click="ignore")
 
 
 def page_link(title: str, label: str, **settings: str) -> None:

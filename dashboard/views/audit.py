@@ -43,7 +43,7 @@ def _exhibit(name: str, seed: int) -> None:
     _findings(reports[0])
     st.subheader("What the repair's pass covers", anchor=False)
     st.html(section("coverage", reports[1]))
-    _downloads(reports[0])
+    frame.downloads(reports[0], "audit")
 
 
 def _own(own: OwnModel, seed: int) -> None:
@@ -52,7 +52,7 @@ def _own(own: OwnModel, seed: int) -> None:
     st.html(section("verdict", report))
     _findings(report)
     st.html(section("coverage", report))
-    _downloads(report)
+    frame.downloads(report, "audit")
 
 
 def _findings(report: Report) -> None:
@@ -60,12 +60,6 @@ def _findings(report: Report) -> None:
         st.html(section("finding", finding))
         chart.show(f"witness-{index}", witness_figure(finding.witness))
         chart.show(f"deviation-{index}", deviation_figure(finding))
-
-
-def _downloads(report: Report) -> None:
-    with st.container(horizontal=True):
-        st.download_button("Save the report as HTML", report.to_html, "audit.html", "text/html", on_click="ignore")
-        st.download_button("Save it as JSON", report.to_json, "audit.json", "application/json", on_click="ignore")
 
 
 @st.cache_resource(max_entries=32, show_spinner="Auditing")

@@ -23,3 +23,4 @@ from .tensors import (
     as_tensor as as_tensor,
     require_finite as require_finite,
 )
+from .user_code import load_function as load_function, users_code as users_code

@@ -1,19 +1,15 @@
 """A user's model, loaded from `FILE.py:FUNCTION`, and its form for the tools that look at one number of one input."""
 
-import sys
-import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from importlib.util import module_from_spec, spec_from_file_location
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, one_of
+from permlab._core import PermlabError, load_function, one_of, users_code
 from permlab.auditing.inputs.examples import Example, Examples
 from permlab.auditing.inputs.formats import Format, split
 from permlab.auditing.runtime.subject import NotRun, Subject, examined
@@ -83,36 +79,10 @@ def _outputs(subject: Subject, examples: list[Example]) -> Tensor:
 
 def load_model(target: str) -> OwnModel:
     """Run a file, and call its function. That returns `model, inputs`, or `model, inputs, "equivariant"`."""
-    name, colon, function = target.rpartition(":")
-    file = Path(name).expanduser()
-    if not colon or file.suffix != ".py" or not function.isidentifier():
-        raise PermlabError(f"{target!r} does not name a function; write FILE.py:FUNCTION, as in model.py:build")
-    if not file.is_file():
-        raise PermlabError(f"there is no file {name}; check the path")
-    spec = spec_from_file_location("permlab_own_model", file)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    sys.path.insert(0, str(file.resolve().parent))  # as when Python runs a script, so that it finds its neighbours
-    with _users_code(file):
-        spec.loader.exec_module(module)
-    if not callable(build := getattr(module, function, None)):
-        raise PermlabError(f"{file.name} has no function {function!r}; define one that returns a model and its inputs")
-    with _users_code(file):
-        result = build()
+    build = load_function(target, "returns a model and its inputs")
+    with users_code(build.file):
+        result = build.call()
     if not isinstance(result, tuple | list) or len(result) not in (2, 3) or not callable(result[0]):
-        raise PermlabError(f"{function}() returned a {type(result).__name__}; end it with: return model, inputs")
+        raise PermlabError(f"{build.name}() returned a {type(result).__name__}; end it with: return model, inputs")
     output = one_of("output", result[2] if len(result) == 3 else "invariant", ("invariant", "equivariant"))
-    return OwnModel(f"{file.name}:{function}", result[0], result[1], output)
-
-
-@contextmanager
-def _users_code(file: Path) -> Iterator[None]:
-    """Its errors become messages, and what it prints stays out of a command's JSON."""
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if Path(frame.filename).name == file.name]
-        place = f"line {lines[-1]} of {file.name}" if lines else file.name
-        raise PermlabError(f"{place} raised {type(error).__name__}: {error}") from error
+    return OwnModel(build.title, result[0], result[1], output)

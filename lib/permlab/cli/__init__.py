@@ -13,6 +13,7 @@ from permlab.cli.commands.doctor import doctor
 from permlab.cli.commands.inspect import inspect
 from permlab.cli.commands.lipschitz import lipschitz
 from permlab.cli.commands.notebooks import notebooks
+from permlab.cli.commands.order_effect import order_effect
 from permlab.cli.commands.reproduce import reproduce
 from permlab.cli.commands.strength import strength
 from permlab.cli.commands.sweep import sweep
@@ -22,6 +23,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command()(dashboard)
 app.command()(train)
 app.command()(audit)
+app.command()(order_effect)
 app.command()(inspect)
 app.command()(strength)
 app.command(context_settings={"ignore_unknown_options": True})(lipschitz)  # a key may begin with a minus sign

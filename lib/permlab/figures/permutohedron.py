@@ -18,7 +18,8 @@ from permlab.figures.traces import Trace, links, scatter
 # A little to one side of the given order's vertex.
 _CAMERA = {"eye": {"x": -1.65, "y": -1.75, "z": -1.0}, "projection": {"type": "orthographic"}}
 _SCENE = {"aspectmode": "manual", "aspectratio": dict.fromkeys("xyz", 1.85), "camera": _CAMERA, "dragmode": "orbit"}
-_LIFT = 1.012  # lines are drawn just above the faces, which would otherwise hide half of each
+LIFT = 1.012  # lines are drawn just above the faces, which would otherwise hide half of each
+UNLIT = {"ambient": 1, "diffuse": 0, "specular": 0, "fresnel": 0}  # shading would falsify the colours
 _PIXELS = 160
 _IN_SPACE = {"scatter": "scatter3d", "mesh3d": "mesh3d"}
 """The type that each trace has in three dimensions."""
@@ -57,11 +58,14 @@ def permutohedron_figure(
             layout[f"yaxis{suffix}"] = axis | {"scaleanchor": f"x{suffix}"}
         else:
             traces += [trace | {"type": _IN_SPACE[trace["type"]], "scene": f"scene{suffix}"} for trace in drawn]
-            axes = {f"{name}axis": {"visible": False, "range": [-2.7, 2.7], "showspikes": False} for name in "xyz"}
-            inside = _seen_through(panel, vertex)
-            layout[f"scene{suffix}"] = axes | _SCENE | {"domain": {"x": domain}, "annotations": inside}
+            layout[f"scene{suffix}"] = scene() | {"domain": {"x": domain}, "annotations": _seen_through(panel, vertex)}
         titles.append(panel_title(literal(panel.title), domain, font_size=16))
     return figure(traces, height, showlegend=False, annotations=titles, **layout)
+
+
+def scene() -> dict[str, Any]:
+    """The hidden axes and the camera for the solid of four positions."""
+    return _SCENE | {f"{name}axis": {"visible": False, "range": [-2.7, 2.7], "showspikes": False} for name in "xyz"}
 
 
 def vertex_names(view: Landscape) -> list[str]:
@@ -75,7 +79,7 @@ def tangent_name(tangent: Tangent) -> str:
 
 def _traces(panel: Panel, vertex: int | None, field_scale: float) -> list[Trace]:
     view, flat = panel.view, panel.view.polytope.n == 3
-    corners, lift = view.polytope.vertices, 1.0 if flat else _LIFT
+    corners, lift = view.polytope.vertices, 1.0 if flat else LIFT
     traces = [_painted_hexagon(view) if flat else _painted_solid(view)]
     traces.append(links(*(lift * corners[view.polytope.edges.T]), color=INK, width=2))
     if panel.field:
@@ -149,7 +153,7 @@ def _painted_solid(view: Landscape) -> Trace:
         **dict(zip("ijk", view.surface.triangles.int().T, strict=True)),
         "intensity": view.on_surface,
         "coloraxis": "coloraxis",
-        "lighting": {"ambient": 1, "diffuse": 0, "specular": 0, "fresnel": 0},  # shading would falsify the colours
+        "lighting": UNLIT,
         "hoverinfo": "skip",
     }
 

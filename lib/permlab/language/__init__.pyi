@@ -1,3 +1,9 @@
-from .prompts import LETTERS as LETTERS, prompt as prompt, refers_to_others as refers_to_others
+from .prompts import (
+    TEMPLATE as TEMPLATE,
+    position_names as position_names,
+    prompt as prompt,
+    refers_to_others as refers_to_others,
+)
 from .questions import Questions as Questions, read_questions as read_questions
-from .scorer import OptionScorer as OptionScorer
+from .recorded import RECORDED_MODELS as RECORDED_MODELS, recorded_effect as recorded_effect
+from .scorer import OptionScorer as OptionScorer, require_transformers as require_transformers

@@ -10,6 +10,11 @@ LETTERS = ascii_uppercase
 TEMPLATE = "{question}\n{options}\nAnswer:"
 
 
+def position_names(n: int) -> list[str]:
+    """The letters from A on, or the numbers from 1 on if there are too few letters."""
+    return list(LETTERS[:n]) if n <= len(LETTERS) else [str(number) for number in range(1, n + 1)]
+
+
 def prompt(options: Sequence[object], question: object = "", template: str = TEMPLATE) -> str:
     """The question, a line for each option with its letter, and a request for the answer.
 
@@ -19,11 +24,16 @@ def prompt(options: Sequence[object], question: object = "", template: str = TEM
     B. Venus
     Answer:
     """
-    if len(options) > len(LETTERS):
-        raise PermlabError(f"there are {len(options)} options and only {len(LETTERS)} letters; offer fewer options")
-    lines = "\n".join(f"{letter}. {option}" for letter, option in zip(LETTERS, options, strict=False))
+    lines = "\n".join(f"{name}. {option}" for name, option in zip(position_names(len(options)), options, strict=True))
     parts = {"{question}": str(question), "{options}": lines}
     return re.sub(r"\{question\}|\{options\}", lambda found: parts[found[0]], template).lstrip("\n")
+
+
+def scorer_name(model: object, template: str = TEMPLATE) -> str:
+    """The name of a model with a template. It is known before the model is loaded, so a cache can be read first."""
+    if "{options}" not in template:
+        raise PermlabError(f"the template has no place for the options; write it as in {TEMPLATE!r}")
+    return str(model) if template == TEMPLATE else f"{model} with the template {template!r}"
 
 
 def refers_to_others(option: object) -> bool:

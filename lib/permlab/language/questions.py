@@ -29,6 +29,23 @@ class Questions:
     contexts: list[str]
     answers: list[int | None]
 
+    @property
+    def answer_texts(self) -> list[str | None]:
+        """The right options themselves, for a function that returns an option's text."""
+        pairs = zip(self.lists, self.answers, strict=True)
+        return [None if answer is None else items[answer] for items, answer in pairs]
+
+    def first(self, count: int | None = None, *, options: int | None = None) -> "Questions":
+        """The first `count` questions, or all. If `options` is given, only those with so many options are counted."""
+        kept = [index for index, items in enumerate(self.lists) if options in (None, len(items))][:count]
+        if not kept:
+            raise PermlabError(f"no question has {options} options; choose another number")
+        return Questions(
+            [self.lists[index] for index in kept],
+            [self.contexts[index] for index in kept],
+            [self.answers[index] for index in kept],
+        )
+
 
 @dataclass(frozen=True)
 class _Row:

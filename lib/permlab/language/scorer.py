@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import Device, PermlabError, choose_device
-from permlab.language.prompts import LETTERS, TEMPLATE, prompt
+from permlab.language.prompts import TEMPLATE, position_names, prompt, scorer_name
 
 
 def require_transformers() -> None:
@@ -41,9 +41,7 @@ class OptionScorer:
     """
 
     def __init__(self, model: str | PathLike[str], *, template: str = TEMPLATE, device: Device = "auto") -> None:
-        if "{options}" not in template:
-            raise PermlabError(f"the template has no place for the options; write it as in {TEMPLATE!r}")
-        self.name = str(model) if template == TEMPLATE else f"{model} with the template {template!r}"
+        self.name = scorer_name(model, template)
         """What a report calls it. A cache keeps the replies of different names apart."""
         self.template, self.device = template, choose_device(device)
         self.tokenizer, self.network = _load(str(model))
@@ -61,13 +59,13 @@ class OptionScorer:
         pairs = zip(lists, questions or [""] * len(lists), strict=True)
         with self._lock, torch.inference_mode():
             prompts = [self._tokens(prompt(options, question, self.template)) for options, question in pairs]
-            letters = [self._letter_token(letter) for letter in LETTERS[: max(map(len, lists), default=0)]]
+            letters = {n: list(map(self._letter_token, position_names(n))) for n in set(map(len, lists))}
             scores: dict[int, list[float]] = {}
             for length in set(map(len, prompts)):
                 rows = [row for row, tokens in enumerate(prompts) if len(tokens) == length]
                 logits = self._next_token_logits(torch.tensor([prompts[row] for row in rows], device=self.device))
-                for row, of_letters in zip(rows, logits[:, letters].cpu().double(), strict=True):
-                    scores[row] = of_letters[: len(lists[row])].softmax(0).tolist()
+                for row, of_tokens in zip(rows, logits.cpu(), strict=True):
+                    scores[row] = of_tokens[letters[len(lists[row])]].double().softmax(0).tolist()
         return [scores[row] for row in range(len(lists))]
 
     def _tokens(self, text: str) -> list[int]:
@@ -102,20 +100,33 @@ class OptionScorer:
 
 
 def _load(model: str) -> tuple[Any, Any]:
+    """A model that is on this machine is loaded without any use of the network."""
     require_transformers()
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
-
-    source = str(folder) if (folder := Path(model).expanduser()).is_dir() else model
+    folder = Path(model).expanduser()
+    source = str(folder) if folder.is_dir() else model
     try:
-        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
-        kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
-        network = kind.from_pretrained(source, use_safetensors=True, trust_remote_code=False)
-        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+        try:
+            return _from_pretrained(source, local_files_only=True)
+        except OSError:
+            return _from_pretrained(source, local_files_only=False)
     except Exception as error:  # The hub, the network and each file format have errors of their own.
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise PermlabError(
             f"cannot load the model {model!r} ({cause}); check its name and the network, or name a folder that holds it"
         ) from error
-    if not network.can_generate() or any(name.endswith("ForMaskedLM") for name in config.architectures or ()):
-        raise PermlabError(f"{model!r} does not generate text; choose a model that does, such as google/flan-t5-small")
+
+
+def _from_pretrained(source: str, local_files_only: bool) -> tuple[Any, Any]:
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+    options = {"trust_remote_code": False, "local_files_only": local_files_only}
+    config = AutoConfig.from_pretrained(source, **options)
+    if any(name.endswith("ForMaskedLM") for name in config.architectures or ()):
+        raise ValueError("it fills in blanks, and does not continue a text")
+    kind: Any = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    # The tokenizer comes first, so that a model whose weights are on this machine always has its tokenizer here too.
+    tokenizer = AutoTokenizer.from_pretrained(source, **options)
+    network, found = kind.from_pretrained(source, use_safetensors=True, output_loading_info=True, **options)
+    if found["missing_keys"]:
+        raise ValueError("it lacks weights that are needed to continue a text")
     return tokenizer, network

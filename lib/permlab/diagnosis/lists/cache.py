@@ -18,16 +18,23 @@ from typing import Any
 from permlab._core import PermlabError, explained
 from permlab.diagnosis.lists.content import Unreadable, digest
 from permlab.diagnosis.lists.designs import Order
-from permlab.diagnosis.lists.replies import RAISED, Reply, stored_reply
+from permlab.diagnosis.lists.replies import RAISED, Reply, json_line, stored_reply
 
 HEADER = b'{"permlab": "cache of order_effect", "format": 1}'
 _REMEDY = "choose another file for the cache"
 
 
 class Cache:
-    def __init__(self, path: str | PathLike[str], name: str, returns: str) -> None:
-        """Read the file, if there is one. Replies that were stored under another `name` or `returns` are not used."""
-        self.path, self._name, self._returns = Path(path).expanduser(), name, returns
+    def __init__(self, path: str | PathLike[str], name: str, returns: str, function: str) -> None:
+        """Read the file, if there is one. Replies that were stored under another `name` or `returns` are not used.
+
+        `function` is what the function is called in Python. It is written beside each reply, and is no part of the key,
+        because a function that was renamed or wrapped may still be the same one.
+        """
+        if not isinstance(path, str | PathLike):
+            raise PermlabError(f"cache is {path!r}; pass the path of a file, such as 'replies.jsonl'")
+        self.path, self._name, self._returns, self._function = Path(path).expanduser(), name, returns, function
+        self._other_functions: set[str] = set()
         self._times_asked: Counter[str] = Counter()
         self._lock = threading.Lock()
         self._file: FileIO | None = None
@@ -36,7 +43,9 @@ class Cache:
         if content and not content.startswith(HEADER):
             raise PermlabError(f"{self.path.name} is not a cache of order_effect, and was left as it is; {_REMEDY}")
         # A process that is killed while it writes leaves half a line. The next entry must begin on a line of its own.
-        self._opening = HEADER + b"\n" if not content else b"" if content.endswith(b"\n") else b"\n"
+        self._opening = b"" if content.endswith(b"\n") else b"\n"
+        if not content:
+            self._opening = HEADER + b"\n"
         self._entries: dict[str, dict[str, Any]] = {}
         for line in content.splitlines()[1:]:
             with suppress(ValueError, KeyError, TypeError):
@@ -61,7 +70,21 @@ class Cache:
 
     def get(self, key: str, n: int) -> Reply | None:
         """The stored reply for a list of `n` items."""
-        return stored_reply(self._entries[key], self._returns, n) if key in self._entries else None
+        if (entry := self._entries.get(key)) is None:
+            return None
+        if (function := str(entry.get("function"))) != self._function:
+            self._other_functions.add(function)
+        return stored_reply(entry, self._returns, n)
+
+    @property
+    def note(self) -> str:
+        """A warning for the report, if replies were used that a function of another name gave."""
+        if not self._other_functions:
+            return ""
+        return (
+            f"The cached replies were given by {', '.join(sorted(self._other_functions))}. If {self._function} answers "
+            "differently, give it its own name or its own cache."
+        )
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -76,7 +99,7 @@ class Cache:
     def add(self, key: str, index: int, order: Order, reply: Reply) -> None:
         """Store a reply. An error is not stored, so that the next run tries that call again."""
         if reply.problem != RAISED:
-            line = json.dumps({"list": index, "order": order, **reply.to_dict(), "key": key}, ensure_ascii=False)
+            line = json_line({"list": index, "order": order, **reply.to_dict(), "function": self._function, "key": key})
             self._write(f"{line}\n".encode(errors="backslashreplace"))
 
     def _write(self, content: bytes) -> None:

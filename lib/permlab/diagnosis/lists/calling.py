@@ -87,6 +87,10 @@ def name_of(ask: Any) -> str:
     return name if isinstance(name, str) else ""
 
 
+def python_name(ask: Any) -> str:
+    return str(getattr(ask, "__name__", type(ask).__name__))
+
+
 def as_list(what: str, things: Any, remedy: str) -> list[Any]:
     """A text, a dictionary and a table can be iterated too, but not over what a user would mean. A set has no order."""
     if isinstance(things, str | bytes | Mapping | Set) or hasattr(things, "columns") or not hasattr(things, "__iter__"):

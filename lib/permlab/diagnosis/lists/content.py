@@ -90,4 +90,5 @@ def label(thing: Any) -> str:
     kind = type(thing)
     has_no_text = kind.__str__ is object.__str__ and kind.__repr__ is object.__repr__
     text = f"<{kind.__name__}>" if has_no_text else str(thing)
+    text = text.encode(errors="backslashreplace").decode()  # Half of a surrogate pair cannot be printed or saved.
     return text if len(text) <= _LONGEST_LABEL else f"{text[:_LONGEST_LABEL]}…"

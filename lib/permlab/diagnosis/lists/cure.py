@@ -36,6 +36,16 @@ class _Outcome(NamedTuple):
     flip_rate: float | None
 
 
+def merged_answer(record: ListRecord, calls: Sequence[Call]) -> Any:
+    """The answer that these calls give together: a position in the list as given, a value, or None if all failed."""
+    usable, ranks = [call for call in calls if not call.reply.problem], record.layout.ranks
+    if len(usable) < 2:
+        return record.answer_of(usable[0]) if usable else None
+    if record.returns == "value":
+        return merged_value([call.reply.value for call in usable])
+    return best_first(merged_points(usable, record.returns, ranks), ranks)[0]
+
+
 class _Replay:
     """Merges the recorded replies of one list, as `order_free` would."""
 
@@ -53,14 +63,7 @@ class _Replay:
             if order not in self.calls:
                 return None
             asked.append(self.calls[order])
-        return [self._merge([call for call in calls if not call.reply.problem]) for calls in zip(*asked, strict=False)]
-
-    def _merge(self, calls: Sequence[Call]) -> Any:
-        if len(calls) < 2:
-            return self.record.answer_of(calls[0]) if calls else None
-        if self.record.returns == "value":
-            return merged_value([call.reply.value for call in calls])
-        return best_first(merged_points(calls, self.record.returns, self.layout.ranks), self.layout.ranks)[0]
+        return [merged_answer(self.record, calls) for calls in zip(*asked, strict=False)]
 
     def as_given(self) -> _Outcome | None:
         answers = self.record.answers.get(self.layout.given)

@@ -10,7 +10,17 @@ from typing import Any, Literal, overload
 from permlab._core import PermlabError, one_of, whole_number
 from permlab.diagnosis.lists import designs
 from permlab.diagnosis.lists.cache import Cache
-from permlab.diagnosis.lists.calling import Caller, Outcome, Progress, Request, as_items, as_list, counting, name_of
+from permlab.diagnosis.lists.calling import (
+    Caller,
+    Outcome,
+    Progress,
+    Request,
+    as_items,
+    as_list,
+    counting,
+    name_of,
+    python_name,
+)
 from permlab.diagnosis.lists.content import label
 from permlab.diagnosis.lists.designs import Design, Layout, Order, Pinned
 from permlab.diagnosis.lists.records import Call, ListRecord
@@ -92,7 +102,8 @@ def order_effect(  # type: ignore[misc]
     given = _read_lists(lists, contexts, answers, caller.returns, designs.checked_pins(pinned))
     planned = _plan(given, design, repeats, max_calls, seed)
 
-    store = None if cache is None else Cache(cache, name, caller.returns)
+    title = name or python_name(ask)
+    store = None if cache is None else Cache(cache, name, caller.returns, title)
     pairs = list(zip(given, planned, strict=True))
     requests = [Request(each.items, order, each.context) for each, asked in pairs for order in asked]
     owners = [index for index, asked in enumerate(planned) for _ in asked]
@@ -118,8 +129,7 @@ def order_effect(  # type: ignore[misc]
 
     calls = (Call(request.order, replies[number]) for number, request in enumerate(requests))
     records = tuple(_record(each, caller.returns, tuple(islice(calls, len(asked)))) for each, asked in pairs)
-    title = name or getattr(ask, "__name__", type(ask).__name__)
-    return OrderEffect(title, caller.returns, design, repeats, seed, len(missing), records)
+    return OrderEffect(title, caller.returns, design, repeats, seed, len(missing), records, store.note if store else "")
 
 
 def _read_lists(lists: Any, contexts: Any, answers: Any, returns: str, pinned: Pinned) -> list[_Given]:

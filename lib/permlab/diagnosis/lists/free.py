@@ -12,7 +12,7 @@ import numpy as np
 
 from permlab._core import one_of, whole_number
 from permlab.diagnosis.lists import designs
-from permlab.diagnosis.lists.calling import Caller, Outcome, Request, as_items, name_of
+from permlab.diagnosis.lists.calling import Caller, Outcome, Request, as_items, name_of, python_name
 from permlab.diagnosis.lists.designs import Design, Pinned
 from permlab.diagnosis.lists.merging import best_first, merged_points, merged_value
 from permlab.diagnosis.lists.records import Call
@@ -24,7 +24,7 @@ class OrderFree:
 
     def __init__(self, caller: Caller, design: Design, pinned: Pinned, seed: int) -> None:
         self._caller, self._design, self._pinned, self._seed = caller, design, pinned, seed
-        inner = name_of(caller.ask) or getattr(caller.ask, "__name__", type(caller.ask).__name__)
+        inner = name_of(caller.ask) or python_name(caller.ask)
         self.name = f"order_free({inner}, orders={design!r}, seed={seed})"
         """It keeps this function's replies apart from those of the inner one, if both use one cache."""
         self.failures: Counter[str] = Counter()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from permlab.diagnosis.lists.content import label
 from permlab.diagnosis.lists.designs import Layout, Order
 from permlab.diagnosis.lists.replies import Reply
 
@@ -60,6 +61,10 @@ class ListRecord:
     def usable(self) -> list[Call]:
         return [call for call in self.calls if not call.reply.problem]
 
+    def in_order(self, order: Order) -> tuple[str, ...]:
+        """The texts of the items, as the function received them."""
+        return tuple(self.items[item] for item in order)
+
     def is_right(self, answer: Any) -> bool:
         if answer is None or self.returns == "value":
             return answer is not None and answer == self.right
@@ -68,4 +73,4 @@ class ListRecord:
     def text_of(self, answer: Any) -> str:
         if answer is None:
             return "no usable answer"
-        return str(answer) if self.returns == "value" else self.items[answer]
+        return label(answer) if self.returns == "value" else self.items[answer]

@@ -1,16 +1,20 @@
 """What a function gave for one order: checked, and put in a form that JSON can hold."""
 
+import json
 import math
 import operator
+import re
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from permlab.diagnosis.lists.content import Unreadable, digest, label
+from permlab.diagnosis.lists.content import digest, label
 
 RAISED, NO_ANSWER, OUT_OF_RANGE, MALFORMED = "raised", "no answer", "out of range", "malformed"
 PROBLEMS = (RAISED, NO_ANSWER, OUT_OF_RANGE, MALFORMED)
+MAX_SCORE = 1e100
+"""Sums and squares of larger scores could overflow."""
 
 
 class Reply(NamedTuple):
@@ -40,7 +44,9 @@ def read_reply(given: Any, returns: str, n: int) -> Reply:
         return Reply(READERS[returns](given, n))
     except _Unusable as unusable:
         problem, expected = unusable.args
-        return Reply(None, problem, f"it returned {reprlib.repr(given)}; expected {expected}")
+    except Exception:  # Reading an object of an unknown type runs that type's own code, which may fail in any way.
+        problem, expected = MALFORMED, "numbers, a label or a text"
+    return Reply(None, problem, f"it returned {reprlib.repr(given)}; expected {expected}")
 
 
 def stored_reply(stored: Mapping[str, Any], returns: str, n: int) -> Reply:
@@ -48,6 +54,18 @@ def stored_reply(stored: Mapping[str, Any], returns: str, n: int) -> Reply:
     if stored.get("problem") in PROBLEMS:
         return Reply(None, stored["problem"], str(stored.get("detail")))
     return read_reply(stored.get("reply"), returns, n)
+
+
+def json_line(value: Any) -> str:
+    """JSON has no word for infinity. So it is written as a number that is too large, which reads back as infinity.
+
+    >>> json_line(["Infinity", -math.inf])
+    '["Infinity", -1e999]'
+    """
+    line = json.dumps(value, ensure_ascii=False)
+    if "Infinity" not in line:
+        return line
+    return re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda found: found[1] or "1e999", line)
 
 
 def raised(error: BaseException) -> Reply:
@@ -69,11 +87,15 @@ def _position(given: Any, n: int) -> int:
 def _scores(given: Any, n: int) -> tuple[float, ...]:
     """A score may be minus infinity, as the logarithm of a probability is."""
     scores = [_unwrapped(score) for score in _listed(given)]
-    if len(scores) != n or not all(isinstance(score, float | Real) and score < math.inf for score in scores):
-        raise _Unusable(MALFORMED, f"{n} numbers, with no NaN and no +inf")
+    if len(scores) != n or not all(map(_is_score, scores)):
+        raise _Unusable(MALFORMED, f"{n} numbers, each finite or -inf")
     if max(scores) == -math.inf:
         raise _Unusable(NO_ANSWER, "a finite score for at least one item")
     return tuple(map(float, scores))
+
+
+def _is_score(score: Any) -> bool:
+    return isinstance(score, float | Real) and (-MAX_SCORE < score < MAX_SCORE or score == -math.inf)
 
 
 def _ranking(given: Any, n: int) -> tuple[int, ...]:
@@ -85,10 +107,7 @@ def _ranking(given: Any, n: int) -> tuple[int, ...]:
 
 
 def _value(given: Any, n: int) -> Any:
-    try:
-        value = plain_value(given)
-    except (Unreadable, RecursionError):
-        raise _Unusable(MALFORMED, "a number, a label or a text") from None
+    value = plain_value(given)
     if _holds_nan(value):
         raise _Unusable(NO_ANSWER, "a value that is not NaN")
     return value

@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from os import PathLike
@@ -11,6 +12,7 @@ from typing import IO, Any
 from permlab._core import PermlabError, display, explained
 from permlab._core.files import write_atomically
 from permlab.diagnosis.lists import measures, significance, storage, summary
+from permlab.diagnosis.lists.content import label
 from permlab.diagnosis.lists.cure import Cure, cures
 from permlab.diagnosis.lists.designs import Design, Order
 from permlab.diagnosis.lists.measures import Flip, mean
@@ -161,6 +163,24 @@ class OrderEffect:
         """Accuracy and flip rate against calls, for one order, the rotations and all orders."""
         return cures(self.records)
 
+    @cached_property
+    def _replies(self) -> dict[tuple[str | None, tuple[str, ...]], Any]:
+        return {
+            (record.context, record.in_order(call.order)): call.reply.value
+            for record in self.records
+            for call in record.calls
+        }
+
+    def replay(self, items: Sequence[Any], context: Any = None) -> Any:
+        """The recorded reply to these items in this order, found by their text. It is None if that call failed.
+
+        Pass this method in place of the function, to try `order_free` or a smaller design with no new call.
+        """
+        key = None if context is None else label(context), tuple(map(label, items))
+        if key not in self._replies:
+            raise PermlabError("this order of these items was not asked; record every order, with orders='all'")
+        return self._replies[key]
+
     def figures(self) -> dict[str, Any]:
         """The settings and the figures, without the records."""
         settings = {name: getattr(self, name) for name in storage.SETTINGS}
@@ -177,8 +197,8 @@ class OrderEffect:
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write JSON or HTML, as the file's suffix says."""
-        file = Path(path).expanduser()
-        text = self.to_json() if checked_suffix(file) == ".json" else self.to_html()
+        file = check_destination(path)
+        text = self.to_json() if file.suffix.lower() == ".json" else self.to_html()
         with explained(f"cannot write {file}", "choose a folder that you can write to"):
             write_atomically(file, text.encode(errors="backslashreplace"))
         return file
@@ -190,10 +210,14 @@ class OrderEffect:
         return summary.as_text(self)
 
 
-def checked_suffix(file: Path) -> str:
+def check_destination(path: str | PathLike[str]) -> Path:
+    """The file that `save` would write. A command checks it before a long run, and not after."""
+    file = Path(path).expanduser()
     if file.suffix.lower() not in (".json", ".html"):
         raise PermlabError(f"cannot tell a format from the name {file.name!r}; end it in .html or .json")
-    return file.suffix.lower()
+    if not file.parent.is_dir():
+        raise PermlabError(f"there is no folder {file.parent}; make it, or choose another")
+    return file
 
 
 def load_order_effect(file: str | PathLike[str] | IO[bytes]) -> OrderEffect:

@@ -68,7 +68,11 @@ class _Calls:
             self.classes.append(number_of[answer] * _CLASSES // len(different))
             first, last = order[movable[0]], order[movable[-1]]
             self.groups.append(
-                (same_order.setdefault(order, call), same_first.setdefault(first, call), same_last.setdefault(last, call))
+                (
+                    same_order.setdefault(order, call),
+                    same_first.setdefault(first, call),
+                    same_last.setdefault(last, call),
+                )
             )
             if record.returns != "value":
                 position_of = {item: position for position, item in enumerate(order)}

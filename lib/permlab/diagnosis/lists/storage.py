@@ -1,13 +1,13 @@
 """A result as JSON. What is read back is checked, since the file may come from anywhere."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from permlab._core import PermlabError, one_of, whole_number
+from permlab.diagnosis.lists.content import label
 from permlab.diagnosis.lists.designs import MAX_CALLS, MAX_SEED, Layout, checked_design
 from permlab.diagnosis.lists.records import Call, ListRecord
-from permlab.diagnosis.lists.replies import READERS, plain_value, stored_reply
+from permlab.diagnosis.lists.replies import READERS, json_line, plain_value, stored_reply
 
 FORMAT = 1
 KIND = "order_effect"
@@ -16,12 +16,9 @@ SETTINGS = ("name", "note", "returns", "orders", "repeats", "seed", "calls")
 
 def as_json(figures: dict[str, Any], records: Sequence[ListRecord]) -> str:
     """Each figure and each list has a line of its own."""
-
-    def text(value: Any) -> str:
-        return json.dumps(value, ensure_ascii=False)
-
-    fields = [f"{text(name)}: {text(value)}" for name, value in ({"permlab": KIND, "format": FORMAT} | figures).items()]
-    lists = ",\n  ".join(text(_stored(record)) for record in records)
+    opening = {"permlab": KIND, "format": FORMAT} | figures
+    fields = [f'"{name}": {json_line(value)}' for name, value in opening.items()]
+    lists = ",\n  ".join(json_line(_stored(record)) for record in records)
     return "{\n " + ",\n ".join([*fields, f'"lists": [\n  {lists}\n ]']) + "\n}\n"
 
 
@@ -47,8 +44,8 @@ def from_json(stored: dict[str, Any]) -> tuple[dict[str, Any], tuple[ListRecord,
     if not any(record.calls for record in records):
         raise PermlabError("it holds no call")
     settings = {
-        "name": str(stored["name"]),
-        "note": str(stored["note"]),
+        "name": label(stored["name"]),
+        "note": label(stored["note"]),
         "returns": returns,
         "orders": checked_design(stored["orders"]),
         "repeats": whole_number("repeats", stored["repeats"], 1, MAX_CALLS),
@@ -59,13 +56,14 @@ def from_json(stored: dict[str, Any]) -> tuple[dict[str, Any], tuple[ListRecord,
 
 
 def _record(stored: dict[str, Any], returns: str) -> ListRecord:
-    items = tuple(map(str, stored["items"]))
+    items = tuple(map(label, stored["items"]))
     n = len(items)
 
     def positions(what: str, values: Any) -> tuple[int, ...]:
         return tuple(whole_number(what, value, 0, n - 1) for value in values)
 
-    layout = Layout(positions("a rank", stored["ranks"]), tuple(sorted(set(positions("a position", stored["movable"])))))
+    movable = sorted(set(positions("a position", stored["movable"])))
+    layout = Layout(positions("a rank", stored["ranks"]), tuple(movable))
     if not items or len(layout.ranks) != n or len(set(layout.ranks)) != max(layout.ranks) + 1:
         raise PermlabError("the ranks of a list do not fit its items")
     calls = []
@@ -77,5 +75,5 @@ def _record(stored: dict[str, Any], returns: str) -> ListRecord:
     right = plain_value(stored["right"])
     if right is not None and returns != "value":
         whole_number("a right answer", right, 0, n - 1)
-    context = None if stored["context"] is None else str(stored["context"])
+    context = None if stored["context"] is None else label(stored["context"])
     return ListRecord(items, context, layout, right, returns, tuple(calls))

@@ -20,6 +20,8 @@ class Table(NamedTuple):
     rows: list[list[str]]
     has_header: bool = True
     remark: str = ""
+    bar_column: int | None = None
+    """A column of shares, which a page also draws as bars."""
 
 
 def share(value: float | None) -> str:
@@ -121,10 +123,10 @@ def position_table(effect: "OrderEffect") -> Table:
     ]
     if len(rows) > _POSITIONS_SHOWN:
         rows[_POSITIONS_SHOWN // 2 : -_POSITIONS_SHOWN // 2] = [["…"] * (1 + len(shown))]
-    return Table("By position, counted from 0", [["position", *shown], *rows])
+    return Table("By position, counted from 0", [["position", *shown], *rows], bar_column=1)
 
 
-def cure_table(effect: "OrderEffect") -> Table:
+def cure_table(effect: "OrderEffect", with_arguments: bool = True) -> Table:
     cures = effect.cures if effect.flip_rate is not None else ()
     columns = {
         "method": [cure.method for cure in cures],
@@ -134,11 +136,13 @@ def cure_table(effect: "OrderEffect") -> Table:
         "lists": [f"{cure.lists:,}" for cure in cures],
         "order_free": ["" if cure.orders is None else f"orders={cure.orders!r}" for cure in cures],
     }
+    if not with_arguments:
+        del columns["order_free"]
     if effect.accuracy is None:
         del columns["accuracy"]
     if all(cure.lists == len(effect.records) for cure in cures):
         del columns["lists"]
-    remark = "Under order_free, the flip rate of a deterministic function is 0 by construction."
+    remark = "After sorting, and over all orders, a deterministic function cannot flip."
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     return Table("The cost of removing the effect", [list(columns), *rows], remark=remark)
 
@@ -148,8 +152,12 @@ def flip_table(effect: "OrderEffect", most: int, width: int) -> Table:
     for flip in effect.flips[:most]:
         record = effect.records[flip.index]
         about = f"{flip.index}: {shortened(record.context or ', '.join(record.items), width)}"
-        for first_cells, order, answer in zip([(about, share(flip.rate)), ("", "")], flip.orders, flip.answers, strict=True):
-            rows.append([*first_cells, shortened(str(list(order)), width), shortened(record.text_of(answer), width)])
+        first_cells = [about, share(flip.rate)]
+        for order, answer in zip(flip.orders, flip.answers, strict=True):
+            items = " | ".join(record.in_order(order))
+            listed = items if len(items) <= width else str(list(order))
+            rows.append([*first_cells, shortened(listed, width), shortened(record.text_of(answer), width)])
+            first_cells = ["", ""]
     more = len(effect.flips) - most
     return Table("Lists that flip", rows, remark=f"The result's flips hold {more:,} more." if more > 0 else "")
 
@@ -157,7 +165,7 @@ def flip_table(effect: "OrderEffect", most: int, width: int) -> Table:
 def as_text(effect: "OrderEffect") -> str:
     opening = [f"Order effect of {shortened(effect.name, 200)}", verdict(effect), setting(effect)]
     blocks = ["\n".join(textwrap.fill(line, _WIDTH) for line in opening)]
-    for table in tables(effect, flips=3, width=34):
+    for table in tables(effect, flips=3, width=28):
         widths = [max(map(len, column)) for column in zip(*table.rows, strict=True)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table.rows]
         blocks.append("\n  ".join(filter(None, [table.title, *lines, table.remark])))

@@ -1,0 +1,86 @@
+"""Where the Prompts page gets its answers. Each source draws its controls, and returns a result once it has one."""
+
+import os
+from typing import IO
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from parts import events, frame, link
+from permlab import language
+from permlab._core import PermlabError
+from permlab.diagnosis.lists import OrderEffect, load_order_effect, order_effect
+
+QUESTION = "Which of these is a fruit?"
+OPTIONS = "carrot\ntomato\nonion\npotato"
+MAX_OPTIONS, MAX_CHARACTERS, MAX_MEGABYTES = 6, 1000, 20
+
+_allowed_models: set[str] = set()
+"""Loading may start a download, so it waits for a press of the button. A link alone never starts it."""
+
+
+def recorded(controls: DeltaGenerator) -> OrderEffect:
+    with controls:
+        return _recorded(
+            link.choice("Model", "model", language.RECORDED_MODELS, language.RECORDED_MODELS[0], width=220)
+        )
+
+
+@st.cache_resource(show_spinner=False)
+def _recorded(model: str) -> OrderEffect:
+    return language.recorded_effect(model)
+
+
+def typed(controls: DeltaGenerator) -> OrderEffect | None:
+    with controls:
+        question = link.text("Question", "text", QUESTION, resets=["order"], height=124)
+        lines = link.text("Options, one on each line", "options", OPTIONS, resets=["order"], height=124, width=380)
+    options = [line.strip() for line in lines.splitlines() if line.strip()]
+    if not 2 <= len(options) <= MAX_OPTIONS:
+        raise PermlabError(f"the question needs 2 to {MAX_OPTIONS} options and has {len(options)}; write one a line")
+    if len(question) + len(lines) > MAX_CHARACTERS:
+        raise PermlabError(f"the question and its options have more than {MAX_CHARACTERS:,} characters; shorten them")
+    language.require_transformers()
+    model = os.environ.get("PERMLAB_LANGUAGE_MODEL") or language.RECORDED_MODELS[0]
+    if model not in _allowed_models:
+        frame.notice(f"The model is {model}. If it is not on this machine yet, it is downloaded. Your text stays here.")
+        events.button("Load the model and ask", lambda _: _allowed_models.add(model), type="primary")
+        return None
+    try:
+        scorer = _scorer(model)
+    except PermlabError:
+        _allowed_models.discard(model)
+        raise
+    return _ask(scorer, model, question.strip(), options)
+
+
+@st.cache_resource(max_entries=1, show_spinner="Loading the model")
+def _scorer(model: str) -> language.OptionScorer:
+    return language.OptionScorer(model)
+
+
+@st.cache_resource(max_entries=32, show_spinner="Asking the model in each order")
+def _ask(_model: language.OptionScorer, name: str, question: str, options: list[str]) -> OrderEffect:
+    settings = {"returns": "scores", "pinned": language.refers_to_others, "batch_size": 24, "progress": False}
+    return order_effect(_model.batch, [options], contexts=[question], **settings)  # type: ignore[call-overload]
+
+
+def uploaded(controls: DeltaGenerator) -> OrderEffect | None:
+    with controls:
+        file = st.file_uploader(
+            "A result as JSON",
+            key="saved-effect",
+            max_upload_size=MAX_MEGABYTES,
+            on_change=lambda: link.write(question=None, order=None),
+            width=400,
+        )
+    if file is None:
+        frame.notice("Save a result with effect.save('result.json') or permlab order-effect --save, and open it here.")
+        return None
+    return _opened(file.file_id, file)
+
+
+@st.cache_resource(max_entries=4, show_spinner="Reading the result")
+def _opened(identity: str, _file: IO[bytes]) -> OrderEffect:
+    _file.seek(0)
+    return load_order_effect(_file)

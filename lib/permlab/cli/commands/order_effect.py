@@ -1,0 +1,111 @@
+"""`permlab order-effect`."""
+
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from permlab import language
+from permlab._core import PermlabError, load_function, plural
+from permlab.cli.commands.flags import Device, Json, Seed
+from permlab.diagnosis import lists
+from permlab.language.prompts import TEMPLATE, refers_to_others, scorer_name
+from permlab.reports.terminal import print_json
+
+_BATCH_SIZE = 24
+"""The orders of one question with four options."""
+
+
+def order_effect(
+    questions: Annotated[Path, typer.Argument(help="A JSON Lines or CSV file of questions, options and answers.")],
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="A Hugging Face model, or its folder.")] = None,
+    function: Annotated[
+        str | None, typer.Option(metavar="FILE.py:FUNCTION", help="Your own. It is called with options and question.")
+    ] = None,
+    returns: Annotated[
+        str | None, typer.Option(help="What your function gives: choice (the default), scores, ranking or value.")
+    ] = None,
+    orders: Annotated[str, typer.Option(help="auto, all, cyclic, or a number to sample.")] = "auto",
+    repeats: Annotated[int, typer.Option(help="How often each order is asked. 2 measures the noise.")] = 1,
+    max_calls: Annotated[int | None, typer.Option(help="The most calls to use, spread over the questions.")] = None,
+    cache: Annotated[Path | None, typer.Option(help="A file that keeps every reply, so no call is made twice.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say how many calls would be made.")] = False,
+    first: Annotated[int | None, typer.Option(min=1, help="Use only so many questions.")] = None,
+    options: Annotated[int | None, typer.Option(help="Use only the questions that have so many options.")] = None,
+    pin: Annotated[
+        list[int] | None,
+        typer.Option(
+            help="A position whose option stays, from 0; -1 is the last. By default, 'all of the above' stays."
+        ),
+    ] = None,
+    answers_as: Annotated[
+        str | None, typer.Option(help="How the file writes its answers: text, letter, from-0 or from-1.")
+    ] = None,
+    template: Annotated[
+        str | None, typer.Option(help="The model's prompt, with {question}, {options} and \\n for a new line.")
+    ] = None,
+    batch_size: Annotated[int | None, typer.Option(help="How many lists go into one call of the function.")] = None,
+    threads: Annotated[int, typer.Option(help="How many calls run side by side.")] = 1,
+    save: Annotated[list[Path] | None, typer.Option(help="Save the result as .html or .json. Repeat it.")] = None,
+    device: Device = "auto",
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Measure how a language model's answers, or your own function's, depend on the order of the options."""
+    if (model is None) == (function is None):
+        raise PermlabError("name one thing to ask: either --model NAME or --function FILE.py:FUNCTION")
+    if model is not None and returns not in (None, "scores"):
+        raise PermlabError("a model always gives scores; leave out --returns")
+    if function is not None and template is not None:
+        raise PermlabError("your function writes its own prompt; leave out --template")
+    for file in save or ():
+        lists.check_destination(file)
+    read = language.read_questions(questions, answers_as=answers_as).first(first, options=options)
+    kind = "scores" if model is not None else (returns or "choice").lower()
+    settings: dict[str, Any] = {
+        "contexts": read.contexts,
+        "answers": read.answer_texts if kind == "value" else read.answers,
+        "returns": kind,
+        "orders": int(orders) if orders.isdecimal() else orders,
+        "repeats": repeats,
+        "max_calls": max_calls,
+        "cache": cache,
+        "pinned": pin or refers_to_others,
+        "batch_size": batch_size,
+        "threads": threads,
+        "seed": seed,
+    }
+    layout = TEMPLATE if template is None else template.replace("\\n", "\n")
+    ask: Callable[..., Any] = _not_loaded
+    if function is not None:
+        own = load_function(function, "takes the options and the question")
+        ask, settings["name"] = own.call, own.title
+    else:
+        settings |= {
+            "name": scorer_name(model, layout),
+            "batch_size": _BATCH_SIZE if batch_size is None else batch_size,
+        }
+
+    calls = lists.order_effect(ask, read.lists, dry_run=True, **settings)
+    plan = f"{plural(calls, 'call')} to make, for {plural(len(read.lists), 'question')}."
+    if dry_run:
+        return print_json({"calls": calls, "questions": len(read.lists)}) if as_json else print(plan)
+    print(plan, file=sys.stderr)
+    with redirect_stdout(sys.stderr):
+        if model is not None and calls:
+            ask = language.OptionScorer(model, template=layout, device=device).batch
+        effect = lists.order_effect(ask, read.lists, **settings)
+    for file in save or ():
+        print(f"Saved {effect.save(file)}", file=sys.stderr)
+    print(effect.to_json() if as_json else effect)
+    if not any(record.usable for record in effect.records):
+        raise PermlabError("no call gave a usable answer; the report names the first failure")
+    return None
+
+
+def _not_loaded(*arguments: Any) -> None:
+    """It stands for the model while the calls are counted. If the cache answers them all, no model is loaded."""
+    raise PermlabError("the cache changed during the run; run the command again")

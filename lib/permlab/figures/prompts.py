@@ -1,0 +1,162 @@
+"""Pictures of an order effect: the answer at each vertex of the permutohedron, one reply, and the shares by position."""
+
+from collections import Counter
+from typing import Any
+
+import plotly.graph_objects as go
+import torch
+from plotly.colors import find_intermediate_color, hex_to_rgb, label_rgb
+
+from permlab._core import PermlabError, plural
+from permlab.diagnosis.lists import ListRecord, OrderEffect
+from permlab.diagnosis.lists.designs import Order
+from permlab.diagnosis.lists.merging import merged_points
+from permlab.diagnosis.lists.summary import shortened
+from permlab.figures.permutohedron import LIFT, UNLIT, scene
+from permlab.figures.theme import BLUE, GREY, INK, PALETTE, bare_axes, coordinates, figure, literal
+from permlab.figures.traces import Trace, labelled_bars, links, scatter
+from permlab.language import position_names
+from permlab.symmetry.permutohedron import Permutohedron, permutohedron
+
+_NOT_ASKED = "#FFFFFF"
+_COLOURS = PALETTE[:-1]
+_MOST_BARS = 12
+_POINTS = {"scores": "score", "choice": "share of the votes", "ranking": "items ranked below it"}
+
+
+def order_name(order: Order) -> str:
+    """The items' numbers as given, from 1, as in `2143`."""
+    return shortened(("" if len(order) < 10 else " ").join(str(item + 1) for item in order), 40)
+
+
+def has_polytope(record: ListRecord) -> bool:
+    return len(record.layout.movable) in (3, 4)
+
+
+def answer_colours(record: ListRecord) -> dict[Any, str]:
+    """A colour for each item of a short list, or else for each of the most frequent answers. The others are grey."""
+    if record.returns != "value" and len(record.items) <= len(_COLOURS):
+        return {item: _COLOURS[item] for item in sorted(record.first_with_rank.values())}
+    counts = Counter(answers[0] for answers in record.answers.values() if answers[0] is not None)
+    return {answer: colour for (answer, _), colour in zip(counts.most_common(), _COLOURS, strict=False)}
+
+
+def answer_legend(record: ListRecord) -> list[tuple[str, str]]:
+    """The text and the colour of each answer, with the number of orders in which it was given first."""
+    counts, colours = Counter(answers[0] for answers in record.answers.values()), answer_colours(record)
+    entries = [(f"{_answer_name(record, each, 30)} ({counts[each]})", colour) for each, colour in colours.items()]
+    if others := sum(count for answer, count in counts.items() if answer not in colours):
+        entries.append((f"another answer, or none ({others})", GREY))
+    return entries
+
+
+def vertex_orders(record: ListRecord) -> list[Order]:
+    """The order at each vertex. An edge swaps two neighbours, so the orders with one first item form a hexagon."""
+    movable = record.layout.movable
+    inverses = permutohedron(len(movable)).orders.argsort(1).tolist()
+    return [record.layout.placed([movable[each] for each in inverse]) for inverse in inverses]
+
+
+def answers_figure(
+    record: ListRecord, marked: Order | None = None, height: int = 420, legend: bool = True
+) -> go.Figure:
+    """Every order of a list as a vertex, in the colour of its answer.
+
+    Args:
+        record: One of an `OrderEffect`'s records. It must have three or four items that are not pinned.
+        marked: An order whose vertex is drawn larger.
+        height: In pixels.
+        legend: Whether the figure names the colours itself.
+
+    Returns:
+        A hexagon or a solid. The `customdata` of a vertex is the place of its order in `record.answers`.
+    """
+    if not has_polytope(record):
+        moved = plural(len(record.layout.movable), "item")
+        raise PermlabError(f"this list has {moved} that can move; choose a list with three or four for a picture")
+    polytope, orders, of_answer = (
+        permutohedron(len(record.layout.movable)),
+        vertex_orders(record),
+        answer_colours(record),
+    )
+    answers = {order: answers[0] for order, answers in record.answers.items()}
+    colours = [of_answer.get(answers[order], GREY) if order in answers else _NOT_ASKED for order in orders]
+    corners, asked = LIFT * polytope.vertices, [vertex for vertex, order in enumerate(orders) if order in answers]
+    marker = {
+        "color": [colours[vertex] for vertex in asked],
+        "size": [32 if orders[vertex] == marked else 19 for vertex in asked],
+        "opacity": 1,
+        "line": {"color": INK, "width": 2},
+    }
+    hover = [f"order {order_name(orders[v])}<br>{literal(_answer_name(record, answers[orders[v]], 40))}" for v in asked]
+    places = [list(answers).index(orders[vertex]) for vertex in asked]
+    labels = scatter("text", text=list(map(order_name, orders)), textposition="middle center", hoverinfo="skip")
+    vertices = scatter("markers", name="vertices", marker=marker, hovertext=hover, hoverinfo="text", customdata=places)
+    drawn = [
+        links(*corners[polytope.edges.T], color=INK, width=2),
+        labels | coordinates((1.27 if polytope.n == 3 else 1.19) * corners),
+        vertices | coordinates(corners[asked]),
+    ]
+    traces = [trace | {"showlegend": False} for trace in drawn]
+    nowhere = coordinates(torch.full_like(corners[:1], torch.nan))
+    for text, colour in answer_legend(record) if legend else ():
+        traces.append(scatter("markers", name=literal(text), marker={"color": colour, "size": 12}, **nowhere))
+    layout: dict[str, Any] = {"showlegend": legend, "margin": {"l": 0, "r": 0, "t": 0, "b": 0}}
+    if polytope.n == 3:
+        return figure(traces, height, **layout, **bare_axes())
+    in_space = [trace | {"type": "scatter3d"} for trace in traces]
+    return figure([_tinted_faces(polytope, colours), *in_space], height, scene=scene(), **layout)
+
+
+def _tinted_faces(polytope: Permutohedron, colours: list[str]) -> Trace:
+    """Each part of a face has a pale form of the colour of its nearest vertex."""
+    corners, points, tints = polytope.vertices, [], []
+    for face in polytope.faces:
+        centre = corners[list(face)].mean(0)
+        for one, other in zip(face, (*face[1:], face[0]), strict=True):
+            middle = (corners[one] + corners[other]) / 2
+            for vertex in (one, other):
+                points += [corners[vertex], middle, centre]
+                tints.append(
+                    label_rgb(map(round, find_intermediate_color(hex_to_rgb(colours[vertex]), (255,) * 3, 0.6)))
+                )
+    triangles = dict(zip("ijk", torch.arange(len(points), dtype=torch.int32).view(-1, 3).T, strict=True))
+    mesh = {"type": "mesh3d", "facecolor": tints, "lighting": UNLIT, "hoverinfo": "skip"}
+    return mesh | coordinates(torch.stack(points)) | triangles
+
+
+def reply_figure(record: ListRecord, order: Order, height: int = 190) -> go.Figure:
+    """What each item received in one order, as the mean over the repeats. Of a long list, the best items are shown."""
+    calls = [call for call in record.usable if call.order == order]
+    if not calls or record.returns == "value":
+        raise PermlabError("this order has no reply that gives points to the items; choose another")
+    points = merged_points(calls, record.returns, record.layout.given)
+    shown = sorted(sorted(range(len(order)), key=lambda position: -points[order[position]])[:_MOST_BARS])
+    names, colours = position_names(len(order)), answer_colours(record)
+    items = [order[position] for position in shown]
+    texts = [literal(f"{names[position]}. {shortened(record.items[order[position]], 16)}") for position in shown]
+    trace = labelled_bars([points[item] for item in items], texts, orientation="h", texttemplate="%{x:.3~f}")
+    trace["marker_color"] = [colours.get(record.first_with_rank[record.layout.ranks[item]], GREY) for item in items]
+    xaxis = {"title": _POINTS[record.returns], "fixedrange": True}
+    yaxis = {"autorange": "reversed", "type": "category", "fixedrange": True, "ticksuffix": " "}
+    return figure([trace], max(height, 22 * len(shown) + 60), xaxis=xaxis, yaxis=yaxis, margin={"t": 5, "r": 45})
+
+
+def position_figure(effect: OrderEffect, height: int = 300) -> go.Figure:
+    """The share of the answers at each position, beside the share that no preference would give."""
+    if effect.by_position is None:
+        raise PermlabError("these answers stand at no position; use a result of choices, scores or rankings")
+    names = position_names(len(effect.by_position))
+    found = labelled_bars(names, effect.by_position, name="answers", marker_color=BLUE)
+    if len(names) <= _MOST_BARS:
+        found |= {"texttemplate": "%{y:.0%}", "textposition": "auto", "insidetextanchor": "start"}
+    dash = {"symbol": "line-ew", "size": min(40, 200 / len(names)), "line": {"color": INK, "width": 2}}
+    expected = scatter("markers", name="with no preference", x=names, y=effect.expected_by_position, marker=dash)
+    xaxis = {"title": "position", "type": "category", "fixedrange": True}
+    yaxis = {"title": "share of answers", "tickformat": ".0%", "rangemode": "tozero", "fixedrange": True}
+    return figure([found, expected], height, xaxis=xaxis, yaxis=yaxis, showlegend=False, margin={"t": 15})
+
+
+def _answer_name(record: ListRecord, answer: Any, width: int) -> str:
+    text = shortened(record.text_of(answer), width)
+    return text if answer is None or record.returns == "value" else f"{answer + 1}: {text}"
