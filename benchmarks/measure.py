@@ -16,7 +16,7 @@ from permlab._core import Device, choose_device, describe_device
 PAGE = Path(__file__).parents[1] / "docs" / "measured.md"
 OPENING = """# Measured figures
 
-`tables.py` and `janossy_tables.py` in `benchmarks` compute every table here, and `make measured` writes this page.
+The files `*tables.py` in `benchmarks` compute every table here, and `make measured` writes this page.
 Data sets come from `PERMLAB_DATA` or a download. Another processor or number of threads rounds differently, and so
 trains to slightly different figures.
 """

@@ -3,7 +3,7 @@
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from permlab import bundled
+from permlab import bundled, order_effect
 
 PAGE = """
 import streamlit as st
@@ -30,7 +30,8 @@ def opened(page, **link):
 
 
 @pytest.mark.parametrize(
-    "page", ["home", "train", "sweep", "sensitivity", "permutohedron", "lipschitz", "graphs", "audit", "results"]
+    "page",
+    ["home", "train", "sweep", "sensitivity", "permutohedron", "lipschitz", "graphs", "audit", "prompts", "results"],
 )
 def test_a_page_draws_a_figure_and_reports_no_problem(page):
     app = opened(page)
@@ -41,3 +42,21 @@ def test_a_page_draws_a_figure_and_reports_no_problem(page):
 def test_a_link_may_give_an_option_under_its_earlier_name():
     app = opened("train", task="csl", model="gin", memory="0.9", norm_floor="0.2")
     assert {"beta2": 0.9, "eps": 0.2}.items() <= {each.label: each.value for each in app.number_input}.items()
+
+
+@pytest.mark.parametrize(
+    ("ask", "returns", "lists"),
+    [
+        (lambda items: None if items[0] == "a" else 0, "choice", [list("abca"), ["alone"]]),
+        (lambda items: [1, 0], "ranking", [list(range(30))]),
+        (lambda items: "".join(items), "value", [list("abcd")]),
+        (lambda items: 1 / 0, "scores", [list("abc")]),
+    ],
+)
+def test_the_prompts_page_shows_any_kind_of_saved_result(ask, returns, lists, monkeypatch):
+    from views import prompts
+
+    effect = order_effect(ask, lists, returns=returns, max_calls=20)
+    monkeypatch.setitem(prompts.SOURCES, "A saved result", lambda controls: effect)
+    app = opened("prompts", source="A saved result")
+    assert not app.exception and app.code

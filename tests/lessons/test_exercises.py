@@ -79,6 +79,11 @@ MISTAKES = [
     ("11.1", "real rows alone", lambda x, mask, query: (x @ query * mask).softmax(0) @ x),
     ("11.2", "show no fault", lambda: ([[1, 2], [3, 4]], [[3, 4], [1, 2]])),
     ("11.2", "different sets", lambda: ([[1, 2], [3, 2]], [[5, 2], [1, 2]])),
+    ("12.1", "pairs of different orders", lambda answers: 1 - answers.count(answers[0]) / len(answers)),
+    ("12.2", "mean scores of the options", lambda orders, scores: scores.mean(0)),
+    ("12.2", "mean scores of the options", lambda orders, scores: scores.gather(1, orders).mean(0)),
+    ("12.3", "give other orders", lambda items: [items[k:] + items[:k] for k in range(len(items))]),
+    ("12.3", "once at each position", lambda items: [sorted(items)] * len(items)),
     ("1.1", "raised IndexError", lambda order: torch.eye(1)[order]),
     ("1.1", "should have the shape (2, 2)", lambda order: order),
     ("1.1", "no array of numbers", lambda order: "P"),
@@ -102,6 +107,7 @@ OTHER_SOLUTIONS = [
     ("9.1", lambda: [[[2 * x + 5, y] for x, y in triangle] for triangle in TRIANGLES]),
     ("9.2", lambda x, key: x.flip(0) - 3 * torch.linalg.eigh(key @ key.T).eigenvectors[:, -1]),
     ("10.1", lambda h, mask: h[mask].numpy().max(0)),
+    ("12.3", lambda items: [torch.tensor(items).sort(descending=True).values.roll(k) for k in range(len(items))]),
 ]
 
 

@@ -1,4 +1,4 @@
-"""Pictures of an order effect: the answer at each vertex of the permutohedron, one reply, and the shares by position."""
+"""Pictures of an order effect: the answers on the permutohedron, one reply, and the shares by position."""
 
 from collections import Counter
 from typing import Any

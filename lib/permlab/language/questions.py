@@ -1,5 +1,6 @@
 """A file of questions with options: JSON Lines, or a table with a row for each question."""
 
+import ast
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -138,9 +139,8 @@ def _text(value: Any) -> str:
 
 def _options(given: Any) -> tuple[list[str], list[str]]:
     """The labels and the texts, from each form in which data sets list them."""
-    if isinstance(given, str):  # one cell of a table
-        with suppress(ValueError):
-            given = json.loads(given)
+    if isinstance(given, str):
+        given = _list_in_cell(given)
     if isinstance(given, Mapping) and isinstance(given.get("text"), list):
         return [_text(label) for label in given.get("label", ())], [_text(text) for text in given["text"]]
     if isinstance(given, Mapping):
@@ -150,6 +150,14 @@ def _options(given: Any) -> tuple[list[str], list[str]]:
     if all(isinstance(option, Mapping) and {"label", "text"} <= set(option) for option in given):
         return [_text(option["label"]) for option in given], [_text(option["text"]) for option in given]
     return [], [_text(option) for option in given]
+
+
+def _list_in_cell(text: str) -> Any:
+    """A list that is written as JSON, or in Python's way, as pandas saves it. No code in it is run."""
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(text)
+    return None
 
 
 def _option_columns(fields: Mapping[str, Any]) -> tuple[list[str], list[str]]:
@@ -187,7 +195,7 @@ def _answers(rows: Sequence[_Row], form: str | None) -> list[int | None]:
     meanings = [[found.get(each) for found in readings] for each in (["letter"] if "letter" in fitting else fitting)]
     if any(meaning != meanings[0] for meaning in meanings):
         raise PermlabError(
-            f"the answers can be read in several ways ({', '.join(fitting)}); say which with --answers-as, or in Python "
-            "with answers_as="
+            f"the answers can be read in several ways ({', '.join(fitting)}); say which with --answers-as, or "
+            "with answers_as= in Python"
         )
     return meanings[0]

@@ -39,8 +39,8 @@ class _Outcome(NamedTuple):
 def merged_answer(record: ListRecord, calls: Sequence[Call]) -> Any:
     """The answer that these calls give together: a position in the list as given, a value, or None if all failed."""
     usable, ranks = [call for call in calls if not call.reply.problem], record.layout.ranks
-    if len(usable) < 2:
-        return record.answer_of(usable[0]) if usable else None
+    if not usable:
+        return None
     if record.returns == "value":
         return merged_value([call.reply.value for call in usable])
     return best_first(merged_points(usable, record.returns, ranks), ranks)[0]

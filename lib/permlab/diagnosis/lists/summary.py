@@ -113,7 +113,7 @@ def position_table(effect: "OrderEffect") -> Table:
     columns: dict[str, Sequence[float | None] | None] = {
         "share of answers": effect.by_position,
         "with no preference": effect.expected_by_position,
-        "accuracy if the right item is here": effect.accuracy_by_position,
+        "accuracy": effect.accuracy_by_position,
         "score above its mean": effect.score_by_position,
     }
     shown = {name: values for name, values in columns.items() if values}
@@ -123,7 +123,8 @@ def position_table(effect: "OrderEffect") -> Table:
     ]
     if len(rows) > _POSITIONS_SHOWN:
         rows[_POSITIONS_SHOWN // 2 : -_POSITIONS_SHOWN // 2] = [["…"] * (1 + len(shown))]
-    return Table("By position, counted from 0", [["position", *shown], *rows], bar_column=1)
+    remark = "The accuracy is over the orders in which the right item stands there." if "accuracy" in shown else ""
+    return Table("By position, counted from 0", [["position", *shown], *rows], remark=remark, bar_column=1)
 
 
 def cure_table(effect: "OrderEffect", with_arguments: bool = True) -> Table:
@@ -159,7 +160,7 @@ def flip_table(effect: "OrderEffect", most: int, width: int) -> Table:
             rows.append([*first_cells, shortened(listed, width), shortened(record.text_of(answer), width)])
             first_cells = ["", ""]
     more = len(effect.flips) - most
-    return Table("Lists that flip", rows, remark=f"The result's flips hold {more:,} more." if more > 0 else "")
+    return Table("Lists that flip", rows, remark=f"{more:,} more are in the field flips of the result." if more > 0 else "")
 
 
 def as_text(effect: "OrderEffect") -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from permlab._core import PermlabError, borrowed_generators, one_of
-from permlab.lessons.exercises import graphs, pooling, soft, sorting, symmetry
+from permlab.lessons.exercises import graphs, lists, pooling, soft, sorting, symmetry
 from permlab.lessons.exercises.probing import Blank, Wrong
 
 CHECKS: dict[str, Callable[..., None]] = {
@@ -35,6 +35,9 @@ CHECKS: dict[str, Callable[..., None]] = {
     "10.2": graphs.standard_error,
     "11.1": pooling.masked_attention,
     "11.2": symmetry.tie_witness,
+    "12.1": lists.flip_rate,
+    "12.2": lists.mean_scores,
+    "12.3": lists.sorted_rotations,
 }
 _MARKS = {"right": "✓", "blank": "○", "wrong": "✗"}
 

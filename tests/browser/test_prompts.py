@@ -1,0 +1,61 @@
+import pytest
+from playwright.sync_api import expect
+from reading import click_vertex, link, press, settled, trace
+
+from permlab import order_effect
+from permlab.language import recorded_effect
+from support import wait_until
+from tiny_language import save_tiny_model
+
+pytestmark = pytest.mark.slow
+
+MARKUP = "<b>bold</b><img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def model_folder(tmp_path_factory):
+    """It is set before the server starts, and the model is written only by the test that needs it."""
+    folder = tmp_path_factory.mktemp("model")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PERMLAB_LANGUAGE_MODEL", str(folder))
+        yield folder
+
+
+def test_clicking_a_vertex_shows_its_prompt_and_its_scores(page):
+    question, shown = "Which planet is known as the red planet?", page.get_by_test_id("stCode")
+    page.goto("/prompts?question=1&model=google/flan-t5-small")
+    expect(shown).to_contain_text(f"{question} A. Mars B. Venus C. Mercury D. Jupiter Answer:")
+    expect(page.get_by_text("model-labelled")).to_be_attached()
+    click_vertex(page, "2143")
+    expect(shown).to_contain_text(f"{question} A. Venus B. Mars C. Jupiter D. Mercury Answer:")
+    recorded = recorded_effect().replay(["Venus", "Mars", "Jupiter", "Mercury"], question)
+    wait_until(lambda: trace(page, "reply", 0, "x") == pytest.approx(recorded))
+    assert link(page)["order"] == "8"
+
+
+def test_a_saved_result_opens_with_its_text_as_text_and_another_file_gets_a_message(page, tmp_path):
+    effect = order_effect(lambda items, _: 0, [[MARKUP, "b", "c"]], contexts=[MARKUP], name=MARKUP)
+    (tmp_path / "other.json").write_text("[1, 2]")
+    page.goto("/prompts?source=A saved result")
+    page.locator("input[type=file]").set_input_files(tmp_path / "other.json")
+    expect(page.get_by_role("alert")).to_contain_text("not a saved result")
+    page.locator("input[type=file]").set_input_files(effect.save(tmp_path / "effect.json"))
+    expect(page.get_by_test_id("stCode")).to_contain_text(f"A. {MARKUP}")
+    click_vertex(page, "321")
+    expect(page.get_by_test_id("stCode")).to_contain_text(f"A. c B. b C. {MARKUP}")
+    assert page.locator("img[src=x]").count() == 0
+
+
+def test_a_typed_question_is_answered_by_the_model_once_the_button_is_pressed(page, model_folder):
+    save_tiny_model(model_folder, "decoder")
+    page.goto("/prompts?source=Your own question&text=Which?&options=red%0Agreen%0Ablue")
+    expect(page.get_by_role("status")).to_contain_text(str(model_folder))
+    settled(page)
+    assert page.get_by_test_id("stCode").count() == 0
+    press(page, "Load the model and ask")
+    expect(page.get_by_test_id("stCode")).to_contain_text("Which? A. red B. green C. blue Answer:")
+    assert sum(trace(page, "reply", 0, "x")) == pytest.approx(1)
+    options = page.get_by_label("Options, one on each line")
+    options.fill("blue\nred")
+    options.blur()
+    expect(page.get_by_test_id("stCode")).to_contain_text("Which? A. blue B. red Answer:")

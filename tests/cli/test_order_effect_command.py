@@ -1,0 +1,82 @@
+"""`permlab order-effect`."""
+
+import json
+import sys
+
+import pytest
+
+from permlab import cli, load_order_effect
+
+QUESTIONS = "question,A,B,C,answer\nWhich?,red,green,blue,B\nWhich red?,red,blue,None of the above,A\n"
+FILE = """
+def first(options, question):
+    print("thinking")
+    return 0
+
+def shortest(options, question):
+    return min(options, key=len)
+
+def broken(options, question):
+    raise ConnectionError("no server")
+"""
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    (tmp_path / "mine.py").write_text(FILE)
+    (tmp_path / "questions.csv").write_text(QUESTIONS)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+
+    def run(words):
+        monkeypatch.setattr("sys.argv", ["permlab", "order-effect", "questions.csv", *words.split()])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_a_function_is_measured_saved_and_cached_and_none_of_the_above_stays(command):
+    own = "--function mine.py:first --cache cache.jsonl"
+    assert command(f"{own} --dry-run")[:2] == (0, "8 calls to make, for 2 questions.\n")
+    code, out, _ = command(f"{own} --json --save effect.html --save effect.json")
+    assert code == 0 and json.loads(out)["flip_rate"] == pytest.approx((0.8 + 1) / 2)
+    assert load_order_effect("effect.json").by_position == (1, 0, 0)
+    assert "0 calls and 8 from the cache" in command(own)[1]
+    assert json.loads(command(f"{own} --dry-run --json --first 1 --pin -1 --repeats 3")[1])["calls"] == 4
+    assert json.loads(command("--function mine.py:shortest --returns value --json")[1])["accuracy"] == 0.5
+
+
+def test_a_model_is_loaded_only_if_the_cache_lacks_a_reply(command, monkeypatch):
+    loaded = []
+
+    class Scorer:
+        def __init__(self, model, template, device):
+            loaded.append((model, template))
+
+        def batch(self, lists, questions):
+            return [list(range(len(options))) for options in lists]
+
+    monkeypatch.setattr("permlab.language.OptionScorer", Scorer)
+    for flags in ("--dry-run", "", "", r"--template {options}\nBest:"):
+        assert command(f"--model some/model --cache cache.jsonl {flags}")[0] == 0
+    assert loaded == [("some/model", "{question}\n{options}\nAnswer:"), ("some/model", "{options}\nBest:")]
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("", "either --model NAME or --function"),
+        ("--function mine.py:absent", "has no function 'absent'"),
+        ("--function mine.py:broken", "no call gave a usable answer"),
+        ("--function mine.py:first --orders some", "unknown orders 'some'"),
+        ("--function mine.py:first --options 9", "no question has 9 options"),
+        ("--function mine.py:first --save effect.txt", "end it in .html or .json"),
+        ("--function mine.py:first --save nowhere/effect.json", "there is no folder nowhere"),
+        ("--model some/model --template hello", "no place for the options"),
+    ],
+)
+def test_bad_input_is_one_line_and_costs_no_call(command, words, cause):
+    code, _, err = command(words)
+    assert code == 2 and cause in err.splitlines()[-1] and "thinking" not in err
