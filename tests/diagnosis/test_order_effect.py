@@ -122,7 +122,7 @@ def test_items_may_be_any_objects_and_reach_the_function_as_they_are():
 
 
 def simulated(seed, bias, repeats):
-    """A function that draws its answer from weights that belong to the items, and with chance `bias` takes the first."""
+    """The function takes the first item with the chance `bias`, and otherwise draws one by the items' weights."""
     generator = random.Random(seed)
     lists = [[generator.random() ** 3 for _ in range(generator.choice([2, 3, 3, 4]))] for _ in range(12)]
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 import torch
-from plotly.colors import find_intermediate_color, hex_to_rgb, label_rgb
+from plotly.colors import hex_to_rgb, label_rgb
 
 from permlab._core import PermlabError, plural
 from permlab.diagnosis.lists import ListRecord, OrderEffect
@@ -117,12 +117,15 @@ def _tinted_faces(polytope: Permutohedron, colours: list[str]) -> Trace:
             middle = (corners[one] + corners[other]) / 2
             for vertex in (one, other):
                 points += [corners[vertex], middle, centre]
-                tints.append(
-                    label_rgb(map(round, find_intermediate_color(hex_to_rgb(colours[vertex]), (255,) * 3, 0.6)))
-                )
+                tints.append(_pale(colours[vertex]))
     triangles = dict(zip("ijk", torch.arange(len(points), dtype=torch.int32).view(-1, 3).T, strict=True))
     mesh = {"type": "mesh3d", "facecolor": tints, "lighting": UNLIT, "hoverinfo": "skip"}
     return mesh | coordinates(torch.stack(points)) | triangles
+
+
+def _pale(colour: str) -> str:
+    """A mixture of the colour with white."""
+    return label_rgb([round(0.4 * part + 0.6 * 255) for part in hex_to_rgb(colour)])
 
 
 def reply_figure(record: ListRecord, order: Order, height: int = 190) -> go.Figure:

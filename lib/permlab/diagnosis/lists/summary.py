@@ -160,7 +160,9 @@ def flip_table(effect: "OrderEffect", most: int, width: int) -> Table:
             rows.append([*first_cells, shortened(listed, width), shortened(record.text_of(answer), width)])
             first_cells = ["", ""]
     more = len(effect.flips) - most
-    return Table("Lists that flip", rows, remark=f"{more:,} more are in the field flips of the result." if more > 0 else "")
+    return Table(
+        "Lists that flip", rows, remark=f"{more:,} more are in the field flips of the result." if more > 0 else ""
+    )
 
 
 def as_text(effect: "OrderEffect") -> str:
