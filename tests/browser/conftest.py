@@ -35,6 +35,7 @@ def server(browser, tmp_path_factory):
     program = [os.environ["PERMLAB_COMMAND"]] if "PERMLAB_COMMAND" in os.environ else [sys.executable, "-m", "permlab"]
     command = [*program, "dashboard", "--port", str(port), "--no-browser"]
     environment = os.environ | {"PERMLAB_HOME": str(folder), "OMP_NUM_THREADS": "1"}
+    environment["PERMLAB_LANGUAGE_MODEL"] = str(folder / "language-model")  # so that no page starts a download
     with (
         (folder / "log").open("w") as log,
         subprocess.Popen(command, cwd=folder, env=environment, stderr=log) as process,

@@ -12,15 +12,6 @@ pytestmark = pytest.mark.slow
 MARKUP = "<b>bold</b><img src=x onerror=alert(1)>"
 
 
-@pytest.fixture(scope="module", autouse=True)
-def model_folder(tmp_path_factory):
-    """It is set before the server starts, and the model is written only by the test that needs it."""
-    folder = tmp_path_factory.mktemp("model")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PERMLAB_LANGUAGE_MODEL", str(folder))
-        yield folder
-
-
 def test_clicking_a_vertex_shows_its_prompt_and_its_scores(page):
     question, shown = "Which planet is known as the red planet?", page.get_by_test_id("stCode")
     page.goto("/prompts?question=1&model=google/flan-t5-small")
@@ -46,7 +37,8 @@ def test_a_saved_result_opens_with_its_text_as_text_and_another_file_gets_a_mess
     assert page.locator("img[src=x]").count() == 0
 
 
-def test_a_typed_question_is_answered_by_the_model_once_the_button_is_pressed(page, model_folder):
+def test_a_typed_question_is_answered_by_the_model_once_the_button_is_pressed(page, home):
+    model_folder = home / "language-model"
     save_tiny_model(model_folder, "decoder")
     page.goto("/prompts?source=Your own question&text=Which?&options=red%0Agreen%0Ablue")
     expect(page.get_by_role("status")).to_contain_text(str(model_folder))

@@ -46,7 +46,8 @@ def disagreement(groups: Iterable[Sequence[Any]]) -> tuple[float | None, float |
     >>> disagreement([["a", "a"], ["a", "b"]])
     (0.5, 0.5)
     """
-    within, differ_within, joined = 0, 0, []
+    within = differ_within = 0
+    joined: list[Any] = []
     for answers in groups:
         pairs, differ = _pairs(answers)
         within, differ_within = within + pairs, differ_within + differ
@@ -140,8 +141,7 @@ def agreement(record: ListRecord) -> float | None:
     if count < 2 or not ranks.any():
         return None
     # Equal items are one answer, so they share the mean of their places.
-    totals = np.zeros((count, ranks.max() + 1))
-    np.add.at(totals, (slice(None), ranks), _points_by_item(record))
+    totals = np.array([np.bincount(ranks, points) for points in _points_by_item(record)])
     centred = (totals / np.bincount(ranks))[:, ranks] - (len(ranks) - 1) / 2
     lengths = np.linalg.norm(centred, axis=1, keepdims=True)
     units = centred / np.where(lengths > 0, lengths, 1)

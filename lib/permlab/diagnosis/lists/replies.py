@@ -95,7 +95,8 @@ def _scores(given: Any, n: int) -> tuple[float, ...]:
 
 
 def _is_score(score: Any) -> bool:
-    return isinstance(score, float | Real) and (-MAX_SCORE < score < MAX_SCORE or score == -math.inf)
+    is_number = isinstance(score, float | Real)
+    return is_number and (abs(score) < MAX_SCORE or score == -math.inf)
 
 
 def _ranking(given: Any, n: int) -> tuple[int, ...]:
