@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core import Seed, as_float, as_generator, as_rows, one_of, whole_number
+from permlab._core import PermlabError, Seed, as_float, as_generator, as_rows, one_of, whole_number
 from permlab.diagnosis.probing import outputs_in_orders
 from permlab.symmetry import Batch, Model, on_model_device
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, shuffling_orders
@@ -46,6 +46,8 @@ def orbit_variance(
     tensor([1.], dtype=torch.float64)
     """
     batch = on_model_device(model, inputs)
+    if len(batch) == 0:
+        raise PermlabError("the batch holds no example; pass at least one")
     thesis = one_of("scaling", scaling, ("mean", "thesis")) == "thesis"
 
     def variance(outputs: Tensor, correction: int) -> Tensor:
@@ -60,7 +62,8 @@ def orbit_variance(
     else:
         values = variance(shuffled_outputs(model, batch, whole_number("samples", samples, 2, MAX_ORDERS), seed), 1)
     if thesis:
-        values = values * 2 * (2 * torch.lgamma(batch.real.sum(1).cpu().double() + 1)).exp()
+        # (n!)² overflows from n = 99, so the product is taken in logarithms, where a variance of 0 stays 0.
+        values = 2 * (values.log() + 2 * torch.lgamma(batch.real.sum(1).cpu().double() + 1)).exp()
     return OrbitVariance(values, samples)
 
 
