@@ -2,6 +2,7 @@
 // and Python catches up with the matching and the numbers.
 const SVG = "http://www.w3.org/2000/svg";
 const REPORT_EVERY = 200, FRAME_TIME = 140;  // milliseconds
+const LONGEST = 0.96, SHORTEST = 0.06;  // the lengths at which a column of the key can be held, as shares of the reach
 
 export default function ({ data, parentElement, setTriggerValue }) {
   const board = parentElement.querySelector(".permlab-board");
@@ -39,7 +40,8 @@ function build(board) {
   board.svg.addEventListener("pointerdown", (event) => {
     const { kind, index } = event.target.dataset;
     if (!kind || board.playing) return;
-    board.held = { kind, index: Number(index) };
+    const zoom = kind === "key" ? zoomOf(board.state.key[index], board.data.reach) : 1;
+    board.held = { kind, index: Number(index), zoom };
     board.svg.setPointerCapture(event.pointerId);
     if (kind === "key") board.column = Number(index);
     draw(board, board.state);
@@ -47,7 +49,7 @@ function build(board) {
   board.svg.addEventListener("pointermove", (event) => {
     if (!board.held) return;
     const place = new DOMPoint(event.clientX, event.clientY).matrixTransform(board.svg.getScreenCTM().inverse());
-    const snap = (value) => Math.round(Math.max(-96, Math.min(96, value)) * board.data.reach) / 100;
+    const snap = (value) => Math.round(Math.max(-96, Math.min(96, value)) * board.data.reach) / 100 / board.held.zoom;
     board.state[board.held.kind][board.held.index] = [snap(place.x), snap(-place.y)];
     board.held.moved = true;
     draw(board, board.state);
@@ -61,6 +63,13 @@ function build(board) {
     if (board.held?.moved) tell(true);
     board.held = null;
   });
+}
+
+// The factor by which a column is drawn longer or shorter than it is, so that its handle is on the board.
+function zoomOf(column, reach) {
+  const share = Math.max(...column.map(Math.abs)) / reach;
+  if (share > LONGEST) return 0.9 / share;
+  return share > 0 && share < SHORTEST ? 0.25 / share : 1;
 }
 
 function play(board, film) {
@@ -107,11 +116,14 @@ function draw(board, state, caption) {
   board.svg.setAttribute("viewBox", "-100 -100 200 200");
   add("rect", { x: -100, y: -100, width: 200, height: 200, rx: 3, fill: "#fafbfc", stroke: colours.faint });
   const chosen = Math.min(board.column ?? state.key.length - 1, state.key.length - 1);
-  state.key.forEach((column, index) => {
+  const isHeld = (index) => board.held?.kind === "key" && board.held.index === index;
+  const zooms = state.key.map((column, index) => (isHeld(index) ? board.held.zoom : zoomOf(column, reach)));
+  const columns = state.key.map((column, index) => column.map((value) => value * zooms[index]));
+  columns.forEach((column, index) => {
     const length = Math.hypot(...column) || 1, unit = column.map((value) => value / length);
     const edge = reach / (Math.max(...unit.map(Math.abs)) || 1), along = (t) => unit.map((value) => t * value);
     line(along(-edge), along(edge), index === chosen ? colours.key : colours.faint, index === chosen ? 0.6 : 0.9);
-    line([0, 0], column, colours.key, 1.2);
+    line([0, 0], column, colours.key, 1.2, zooms[index] === 1 ? {} : { "stroke-dasharray": "5 2" });
     for (const kind of index === chosen ? ["x", "y"] : []) {
       for (const point of state[kind]) {
         const foot = along(point[0] * unit[0] + point[1] * unit[1]), [cx, cy] = at(foot);
@@ -122,8 +134,17 @@ function draw(board, state, caption) {
   });
   const dotted = { "stroke-dasharray": "2 2" };
   state.x.forEach((point, i) => line(point, state.y[caption ? i : matching[i]], colours.ink, 0.7, dotted));
-  state.key.forEach((column, index) => handle("key", index, column, colours.key, String(index + 1)));
+  for (const point of state.x.filter(([a, b]) => state.y.some(([c, d]) => a === c && b === d))) {
+    const [cx, cy] = at(point);
+    add("circle", { cx, cy, r: 7.4, fill: "none", stroke: colours.ink, "stroke-width": 0.6, class: "shared" });
+  }
+  columns.forEach((column, index) => handle("key", index, column, colours.key, String(index + 1)));
   for (const kind of ["x", "y"]) state[kind].forEach((point, index) => handle(kind, index, point, colours[kind]));
   if (caption) add("text", { x: -95, y: -88, "font-size": 8, fill: colours.ink }, caption);
+  const rescaled = zooms.flatMap((zoom, index) => (zoom === 1 ? [] : [index + 1]));
+  if (rescaled.length) {
+    const note = `Not to scale: ${rescaled.length > 1 ? "columns" : "column"} ${rescaled.join(", ")}`;
+    add("text", { x: -95, y: 95, "font-size": 6.5, fill: colours.key, "pointer-events": "none" }, note);
+  }
   board.svg.replaceChildren(...shapes);
 }

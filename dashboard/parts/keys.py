@@ -9,12 +9,13 @@ from parts import link, runs
 from permlab._core.parsing import format_matrix
 from permlab.runs.store import StoredRun
 from permlab.sorting.keys import parse_key
-from permlab.sorting.lipschitz import Lipschitz, lipschitz
 from permlab.sorting.universality import Universality, universality
 
 LEARNED, OWN = "A run's key", "My own"
 PRESETS = ("[I 1]", "Fan 4", "Fan 5", "Fan 8", "Random 2x6")
 MAX_POINTS = 12
+ASKED = "asked"
+"""The setting that holds the laboratory's last question. It belongs to one key and one n."""
 
 
 def choose(default: str) -> Tensor | None:
@@ -22,12 +23,15 @@ def choose(default: str) -> Tensor | None:
     offered = [*([LEARNED] if default == LEARNED else []), *PRESETS, OWN]
     if link.get("source") == LEARNED != default:
         link.write(source=None)
-    source = link.choice("Key", "source", offered, OWN if link.has("key") else default, st.radio, resets=["key"])
+    source = link.choice("Key", "source", offered, OWN if link.has("key") else default, st.radio, resets=["key", ASKED])
     if source == LEARNED:
         return None
     named = "1 0 1 1; 0 1 1 -1" if source == OWN else source
     link.text(
-        "Its rows: one column for each direction", "key", format_matrix(parse_key(named).tolist()), resets=["source"]
+        "Its rows: one column for each direction",
+        "key",
+        format_matrix(parse_key(named).tolist()),
+        resets=["source", ASKED],
     )
     return parse_key(link.read("key", named, str))  # a name keeps every digit of its key
 
@@ -37,14 +41,11 @@ def choose_run() -> StoredRun:
 
 
 def points(least: int = 1) -> int:
-    return link.integer("Points in a set, n", "n", 3, least, MAX_POINTS, resets=["x", "y"])
-
-
-@st.cache_resource(max_entries=128, show_spinner=False)
-def bracket(key: list[list[float]], n: int, seed: int, device: str) -> Lipschitz:
-    return lipschitz(key, n, seed=seed, device=device)
+    return link.integer("Points in a set, n", "n", 3, least, MAX_POINTS, resets=["x", "y", ASKED])
 
 
 @st.cache_resource(max_entries=32, show_spinner="Searching in exact arithmetic")
-def decide(key: Sequence[Sequence[float]], n: int) -> Universality:
-    return universality(key, n)
+def decide(key: Sequence[Sequence[float]], n: int) -> tuple[Universality, str]:
+    """The result, and its verdict. That may need a search too, which is done here, under the spinner."""
+    result = universality(key, n)
+    return result, result.verdict

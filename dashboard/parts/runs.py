@@ -55,17 +55,28 @@ def companions(first: StoredRun) -> dict[str, StoredRun]:
     return {run.name: run for run in stored_runs() if run.task == first.task and run.name != first.name}
 
 
-def follow(chosen: Sequence[StoredRun], draw: Callable[[list[StoredRun]], None]) -> None:
-    """Call `draw` with the runs as they stand, and again and again for as long as one of them is live."""
-    any_live = any(run.live for run in chosen)
+def follow(
+    chosen: Sequence[StoredRun],
+    draw: Callable[[list[StoredRun]], None],
+    is_busy: Callable[[list[StoredRun]], bool] = lambda _: False,
+) -> None:
+    """Call `draw` with the runs as they stand, and again and again for as long as one of them is live.
+
+    Once none is live, the calls go on while `is_busy` says that the page is still computing something about them.
+    """
+
+    def is_changing(current: list[StoredRun]) -> bool:
+        return any(run.live for run in current) or is_busy(current)
+
+    was_changing = is_changing(list(chosen))
 
     def update() -> None:
         current = [describe_run(run.name, run.folder) for run in chosen]
-        if any_live and not any(run.live for run in current):
+        if was_changing and not is_changing(current):
             st.rerun()  # the whole page, which ends the updates
         draw(current)
 
-    live.fragment(update, repeat=any_live)
+    live.fragment(update, repeat=was_changing)
 
 
 def stop_button(label: str, chosen: Sequence[StoredRun], **more: Any) -> None:

@@ -41,6 +41,7 @@ from .runs.sweeps.running import run_sweep as run_sweep
 from .sorting.any_embedding import search_ratio as search_ratio
 from .sorting.decoding import admissibility as admissibility, decode as decode
 from .sorting.design import design_key as design_key
+from .sorting.distortion import distortion as distortion
 from .sorting.embedding import sort_embedding as sort_embedding
 from .sorting.keys import (
     fan as fan,
@@ -49,6 +50,9 @@ from .sorting.keys import (
     random_key as random_key,
 )
 from .sorting.lipschitz import lipschitz as lipschitz
+from .sorting.proof.certificate import load_certificate as load_certificate
+from .sorting.proof.checker import check_certificate as check_certificate
+from .sorting.proof.prover import prove_lower_bound as prove_lower_bound
 from .sorting.ratios import sample_ratios as sample_ratios
 from .sorting.reduction import random_reduction as random_reduction
 from .sorting.universality import universality as universality

@@ -1,16 +1,17 @@
 import pytest
 from playwright.sync_api import expect
-from reading import changed, chart, metric, press, settled, trace
+from reading import changed, chart, link, metric, press, settled, trace
 
+from permlab import load_certificate
 from support import wait_until
 
 pytestmark = pytest.mark.slow
 
 
-def drag(page, kind, dx, dy):
+def drag(page, kind, dx, dy, index=0):
     """Yields in mid-drag, before the button is released."""
     settled(page)
-    box = wait_until(page.locator(f'[data-kind="{kind}"][data-index="0"]').bounding_box)
+    box = wait_until(page.locator(f'[data-kind="{kind}"][data-index="{index}"]').bounding_box)
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
     page.mouse.move(x, y)
     page.mouse.down()
@@ -44,6 +45,63 @@ def test_the_buttons_animate_the_search_and_show_the_collision(page):
     press(page, "Decide universality")
     expect(page.get_by_role("status").filter(has_text="Not universal")).to_be_visible()
     wait_until(lambda: metric(page, "Ratio") < 1e-9 < metric(page, "Orbit distance"))
+
+
+@pytest.mark.slow
+def test_a_verdict_says_only_just_survives_a_reload_and_goes_with_start_again(page):
+    page.goto("/lipschitz?view=Laboratory&source=Fan 5&n=5")
+    press(page, "Decide universality")
+    expect(page.get_by_role("status")).to_contain_text("Treat it as not universal")
+    rows = page.get_by_label("Its rows")
+    rows.fill(rows.input_value() + " ")
+    rows.blur()
+    expect(page.get_by_role("status")).to_have_count(0)
+    settled(page)
+    press(page, "Decide universality")
+    expect(page.get_by_role("status")).to_contain_text("only just")
+    wait_until(lambda: "asked" in link(page))
+    page.reload()
+    expect(page.get_by_role("status")).to_contain_text("only just")
+    press(page, "Start again")
+    expect(page.get_by_role("status")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_a_long_column_leaves_the_points_apart_and_common_points_are_explained(page):
+    page.goto("/lipschitz?view=Laboratory&key=1 0 1 37; 0 1 1 101")
+    expect(page.locator(".permlab-board")).to_contain_text("Not to scale: column 4")
+    places = [float(point.get_attribute("cx")) for point in page.locator('[data-kind="x"]').all()]
+    assert max(places) - min(places) > 30  # of 200
+    for _ in drag(page, "key", -20, 0, index=3):
+        pass
+    wait_until(lambda: "37" not in link(page)["key"].split())
+    assert float(link(page)["key"].split()[-1]) == pytest.approx(101, rel=0.05)
+
+    page.goto("/lipschitz?view=Laboratory&source=[I 1]&n=6")
+    press(page, "Decide universality")
+    expect(page.locator(".permlab-board .shared")).to_have_count(3)
+    expect(page.get_by_text("A ringed point belongs to both sets")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_the_bracket_is_seen_closing_and_its_certificate_can_be_saved(page):
+    page.goto("/lipschitz?source=Fan 8&n=4")
+    expect(page.get_by_role("status")).to_contain_text("The bracket is closing")
+    expect(page.get_by_role("status")).to_contain_text("The lower constant is at least")
+    wait_until(lambda: trace(page, "closing", "proven", "x")[-1] == 1)
+    proven, witnessed = trace(page, "closing", "proven", "y"), trace(page, "closing", 1, "y")
+    assert proven[0] < 0.465 < proven[-1] < witnessed[-1] < witnessed[0]
+    with page.expect_download() as download:
+        press(page, "Save the certificate")
+    assert load_certificate(download.value.path()).bound == pytest.approx(proven[-1])
+
+
+@pytest.mark.slow
+def test_through_training_draws_sigma_before_the_brackets(page):
+    page.goto("/lipschitz?view=Through training&n=4")
+    snapshots = len(trace(page, "bracket", 2, "y"))
+    assert len(trace(page, "bracket", 1, "y")) < snapshots
+    wait_until(lambda: 0 < len(trace(page, "bracket", 1, "y")) < snapshots)
 
 
 def test_the_map_the_smooth_embeddings_and_a_key_through_training(page):

@@ -61,7 +61,7 @@ def test_random_pairs_miss_the_collision_that_the_search_finds(page):
     assert learned() == 1.732
     settled(page)
     assert 0.4 < metric(page, "Least of 10,000") < 0.8
-    assert metric(page, "Worst pair") < 1e-6
+    wait_until(lambda: metric(page, "Worst pair") < 1e-6)
     wait_until(lambda: len(trace(page, "distances", 0, "x")) == 10_000 and len(trace(page, "pair", "X", "x")) == 3)
 
 

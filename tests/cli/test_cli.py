@@ -57,6 +57,25 @@ def test_lipschitz_says_what_kind_each_number_is(command):
     assert (report["collides"], report["universal"], report["only_by_rounding"]) == (True, True, True)
 
 
+def test_lipschitz_saves_a_certificate_and_checks_it(command, tmp_path):
+    file = tmp_path / "proof.json"
+    report = json.loads(command("lipschitz", "fan4", "--save-certificate", file, "--json")[1])
+    checked = json.loads(command("lipschitz", "--check-certificate", file, "--json")[1])
+    assert checked["lower_proven"] == report["lower_proven"] == pytest.approx(0.5176, abs=1e-4)
+    assert "The certificate holds" in command("lipschitz", "fan4", "--check-certificate", file)[1]
+    for arguments, fault in ((["fan5"], "another key"), (["-n", 4], "only 3 points")):
+        code, _, err = command("lipschitz", *arguments, "--check-certificate", file)
+        assert code != 0 and fault in err
+
+
+@pytest.mark.slow
+def test_lipschitz_certifies_a_formula_refuses_to_certify_a_collision_and_takes_large_sets(command, tmp_path):
+    assert "bound 0.6180" in command("lipschitz", "I1", "-n", 2, "--save-certificate", tmp_path / "two.json")[2]
+    assert "has a collision" in command("lipschitz", "I1", "--save-certificate", tmp_path / "none.json")[2]
+    assert [file.name for file in tmp_path.glob("*.json")] == ["two.json"]
+    assert "differ in 16 points" in command("lipschitz", "random64x256", "-n", 3000)[1]
+
+
 @pytest.mark.slow
 def test_reproduce_proves_the_table_of_universal_keys_up_to_seven_points(command):
     rows = json.loads(command("reproduce", "universal-keys", "--json")[1])["rows"]
@@ -83,7 +102,7 @@ def test_doctor_passes_here_and_fails_on_a_busy_port(command, busy_port):
         (["train", "max", "mlp", "-o", "seed=1"], "unknown option"),
         (["train", "max", "mlp", "--penalty", "measure=nowhere"], "no layer named 'nowhere'"),
         (["lipschitz", "1 nan; 0 1"], "NaN"),
-        (["lipschitz", "I1", "-n", 1000], "from 1 to 64"),
+        (["lipschitz", "I1", "-n", 10_001], "from 1 to 10,000"),
         (["lipschitz", "--run", "recorded-max-mlp"], "has no key"),
     ],
 )

@@ -140,3 +140,11 @@ def test_zero_encoding_variance_implies_invariance_but_not_the_reverse():
 def test_bad_input_is_named(call, message):
     with refused(message):
         call()
+
+
+def test_the_thesis_scaling_of_an_invariant_model_is_zero_where_the_factorial_overflows():
+    x = torch.randn(2, 100, 1)
+    assert orbit_variance(lambda x: x.amax(1), x, samples=4, scaling="thesis").values.tolist() == [0, 0]
+    assert orbit_variance(lambda x: x[:, 0], x, samples=4, scaling="thesis").mean > 1e300
+    with refused("no example"):
+        orbit_variance(lambda x: x.amax(1), x[:0])

@@ -65,6 +65,24 @@ def test_a_reduction_to_2nd_numbers_stays_bi_lipschitz_and_one_to_fewer_than_nd_
     assert search_ratio(random_reduction(fan(8), 3, size=5), 3, 2, starts=64, steps=200).ratio < 1e-3
 
 
+class CastsItsInput(torch.nn.Linear):
+    def forward(self, x):
+        pooled = torch.zeros(len(x), self.out_features, dtype=torch.float32)
+        pooled += super().forward(x.float()).tanh().sum(1)
+        return pooled
+
+
+def test_float32_weights_and_casts_are_searched_in_float64():
+    layer = CastsItsInput(2, 5)
+    for embedding in (layer, layer.forward, lambda x: (x @ layer.weight.T + layer.bias).tanh().sum(1)):
+        found = search_ratio(embedding, 3, 2, starts=8, steps=10)
+        exact = recomputed(lambda x: (x @ layer.weight.double().T + layer.bias.double()).tanh().sum(1).detach(), found)
+        assert found.ratio == pytest.approx(exact, rel=1e-3)
+    assert (layer.weight.dtype, layer.weight.grad) == (torch.float32, None)
+    with refused(r"failed on sets of shape \(16, 3, 4\)"):
+        search_ratio(layer, 3, 4, starts=8)
+
+
 def test_an_embedding_without_a_gradient_is_refused():
     with refused("no gradient"):
         search_ratio(lambda x: x.detach().sum(1), 2, 2)

@@ -102,6 +102,37 @@ def test_a_soundly_universal_key_does_not(key):
     assert (result.universal, result.only_by_rounding) == (True, False)
 
 
+def typed(key, digits):
+    return [[float(f"{entry:.{digits}f}") for entry in row] for row in np.array(key)]
+
+
+@pytest.mark.parametrize(
+    ("key", "n"),
+    [
+        (typed(fan(5), 6), 5),
+        (typed(fan(5), 3), 5),
+        ([[10**6, 0, 10**6, 10**6], [0, 10**6, 10**6, -(10**6) - 1]], 4),  # whole numbers
+        ([[1, 0, 1, 1e-9], [0, 1, 1, -1e-9]], 3),  # only a tiny column sees the collision of [I 1]
+    ],
+)
+@pytest.mark.sampled(every=2)
+def test_a_key_that_is_universal_only_just_says_so(key, n):
+    result = universality(key, n)
+    assert (result.universal, result.only_just, result.only_by_rounding) == (True, True, False)
+    assert "only just" in result.verdict
+    assert brute_ratio(*result.weak_pair.witness, key) == pytest.approx(result.weak_pair.ratio, rel=1e-4)
+    assert result.weak_pair.ratio < 1e-3 * np.linalg.norm(np.array(key, float), 2)
+
+
+def test_a_key_with_room_to_spare_does_not_even_if_one_column_is_long():
+    assert universality(np.array(PLANE[:4]).T, 3).verdict == "Universal for n = 3, proven in exact arithmetic."
+
+
+def test_the_common_points_of_a_collision_are_distinct():
+    x, y = universality(I1, 7).exact_collision
+    assert len(set(map(tuple, x + y))) == 3 + 3 + 4
+
+
 def test_past_its_budget_it_says_how_far_it_got():
     result = universality(np.array(PLANE).T, 40, budget=20_000)
     assert (result.universal, result.collision, result.cleared, result.nodes) == (None, None, 6, 20_000)
@@ -157,6 +188,26 @@ def test_decoding_returns_every_candidate_once():
     assert len(candidates) == 24  # any pairing of the first coordinates with the second
     assert (orbit_distance(candidates[:, None], candidates[None]) > 1e-6).sum() == 24 * 23
     assert len(decode([[0, 0, 5]], I1)) == 0
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(0.5, 1e6), (0.1, 1e6), (2.0**-10, 1024), (0.25, 1e12)])
+def test_a_collision_far_from_the_origin_is_still_one(scale, shift):
+    x, y = torch.tensor([[[1, -1], [-1, 0], [0, 1]], [[1, 0], [-1, 1], [0, -1]]]).double() * scale + shift
+    result = admissibility(I1, x)
+    assert not result.admissible
+    assert brute_distance(result.other, y) < 1e-2 * scale
+    found = decode(sort_embedding(x, I1), I1)
+    assert sorted(int(orbit_distance(torch.stack([x, y]), each).argmin()) for each in found) == [0, 1]
+    assert all(min(brute_distance(each, x), brute_distance(each, y)) < 1e-2 * scale for each in found)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_precision_is_decoded_to_its_own_precision_or_refused(dtype):
+    for x in torch.randn(10, 3, 2).to(dtype):
+        found = decode(sort_embedding(x, fan(5)), fan(5))
+        assert orbit_distance(found, x.double()).max() < 20 * torch.finfo(dtype).eps
+    with refused("float32 or float64"):
+        decode(torch.tensor([[0, 0, 5]], dtype=dtype), I1)
 
 
 def test_the_talks_example_is_not_separated():

@@ -60,6 +60,37 @@ def test_squared_orbit_distance_is_n_times_squared_wasserstein(n):
     assert orbit_distance(x, y).item() ** 2 != pytest.approx(wasserstein)  # as the talk has it
 
 
+def test_orbit_distance_does_not_round_whole_numbers():
+    for start in (1_700_000_000, 1_700_000_000 * 10**9, -(2**62)):
+        x, y = [[start], [start + 30]], [[start + 10], [start + 50]]
+        assert orbit_distance(x, y).item() == pytest.approx(math.hypot(10, 20))
+    assert orbit_distance([[1_700_000_001, 0]], torch.tensor([[1.7e9, 0]])) == 1
+    assert orbit_distance(*torch.tensor([[[0]], [[200]]], dtype=torch.uint8)) == 200
+
+
+@pytest.mark.parametrize("shape", [(4, 1), (4, 2), (7, 2)])
+def test_orbit_distance_holds_in_every_type_and_at_every_scale(shape):
+    x, y = randn(2, *shape).bfloat16().double()
+    expected = brute_distance(x, y)
+    cases = {torch.float16: [1, 2**13], torch.bfloat16: [1, 2**100], torch.float32: [1e19, 1e-25, 1e37, 1e-36]}
+    for dtype, scales in (cases | {torch.float64: [1e200, 1e-200]}).items():
+        factors = torch.tensor([float(scale) for scale in scales], dtype=torch.float64)
+        found = orbit_distance(*((points * factors[:, None, None]).to(dtype) for points in (x, y)))
+        assert (found / factors).tolist() == pytest.approx([expected] * len(scales), rel=1e-5)
+
+
+def test_orbit_distance_sees_a_tiny_difference_beside_a_large_point():
+    x, y = torch.tensor([[[1, 0], [0, 1e-25], [0, 5e-25]], [[0, 6e-25], [1, 0], [0, 1e-25]]])
+    assert orbit_distance(x, y).item() / 1e-25 == pytest.approx(1, rel=1e-5)
+
+
+def test_orbit_distance_on_a_line_sorts_and_needs_no_solver(monkeypatch):
+    monkeypatch.delattr("scipy.optimize.linear_sum_assignment")
+    x, y = randn(2, 20_000, 1)
+    assert_close(orbit_distance(x, y), (x.sort(0).values - y.sort(0).values).norm())
+    assert torch.autograd.gradcheck(orbit_distance, (x[:8].requires_grad_(), y[:8].requires_grad_()))
+
+
 def test_orbit_distance_is_zero_on_an_orbit_and_has_a_gradient():
     x = 1e6 + randn(9, 2)
     assert orbit_distance(x, x.flip(0)) == 0

@@ -7,16 +7,16 @@ import streamlit as st
 import torch
 from torch import Tensor
 
-from parts import chart, events, frame, keys, link, live, runs
+from parts import brackets, chart, events, frame, keys, link, live, runs
 from parts.session import Event
-from permlab._core import PermlabError, as_generator
+from permlab._core import PermlabError, as_generator, one_of
 from permlab._core.parsing import format_matrix, parse_matrix
-from permlab.figures.board import board_data, columns_figure, fitted, search_film
-from permlab.sorting.lipschitz import lipschitz
-from permlab.sorting.ratios import checked_key, pair_distances
-from permlab.sorting.search.worst_pair import SearchStep
+from permlab.figures.board import arranged, board_data, columns_figure, fitted, search_film
+from permlab.sorting.keys import checked_key
+from permlab.sorting.ratios import pair_distances
 
 MAX_COLUMNS = 12
+BRACKET, UNIVERSALITY = "bracket", "universality"
 
 
 def show() -> None:
@@ -27,12 +27,24 @@ def show() -> None:
     with st.sidebar:
         key, n, device = keys.choose("[I 1]"), keys.points(), runs.device_choice()
     assert key is not None
-    if len(checked_key(key, n)) != 2 or key.shape[1] > MAX_COLUMNS:
+    if len(checked_key(key)) != 2 or key.shape[1] > MAX_COLUMNS:
         raise PermlabError(
             f"the laboratory draws keys of 2 rows and at most {MAX_COLUMNS} columns; see others in Constants"
         )
     _buttons(key, n, device)
+    with st.container():
+        if answer := _answer(key, n, device):
+            frame.notice(answer)
     live.fragment(lambda: _bench(key, n))
+
+
+def _answer(key: Tensor, n: int, device: str) -> str | None:
+    """The link holds only the question, so that an answer is always computed for the key that is on show."""
+    asked = link.read(keys.ASKED, None, lambda text: one_of("question", text, (BRACKET, UNIVERSALITY)))
+    if asked == BRACKET:
+        with st.spinner("Searching and proving"):
+            return brackets.of(key, n, device).finish().summary
+    return keys.decide(key.tolist(), n)[1] if asked else None
 
 
 def _sets(n: int) -> Tensor:
@@ -55,9 +67,8 @@ def _store(pair: Tensor) -> None:
 def _moved(event: dict[str, Any]) -> None:
     """In mid-drag the state stays in the session, so that the browser's history gets one entry for each drag."""
     st.session_state["dragged"] = None if event["done"] else event
-    st.session_state["verdict"] = None
     if event["done"] and event["held"] == "key":
-        link.write(key=format_matrix([list(row) for row in zip(*event["key"], strict=True)]), source=None)
+        link.write(key=format_matrix([list(row) for row in zip(*event["key"], strict=True)]), source=None, asked=None)
         st.session_state["key moved"] = True
     elif event["done"]:
         _store(torch.tensor([event["x"], event["y"]], dtype=torch.float64))
@@ -66,9 +77,6 @@ def _moved(event: dict[str, Any]) -> None:
 def _bench(key: Tensor, n: int) -> None:
     if st.session_state.pop("key moved", False):
         st.rerun()  # the sidebar shows the key too
-    with st.container():
-        if (said := st.session_state.get("verdict")) and said[0] == (key.tolist(), n):
-            frame.notice(said[1])
     pair = _sets(n)
     if (dragged := st.session_state.get("dragged")) and len(dragged["x"]) == n:
         pair = torch.tensor([dragged["x"], dragged["y"]], dtype=torch.float64)
@@ -84,30 +92,31 @@ def _bench(key: Tensor, n: int) -> None:
         output.metric("Output distance", f"{after:.3g}")
         ratio.metric("Ratio, witnessed", f"{after / before:.3g}" if before else "none")
         chart.show("columns", columns_figure(pair, key))
-    frame.small("Circles are X, diamonds are Y, and dotted lines are their best matching.")
+    legend = "Circles are X, diamonds are Y, and dotted lines are their best matching."
+    if (pair[0][:, None] == pair[1]).all(2).any():
+        legend += " A ringed point belongs to both sets. It only fills them up to n points: the others make the ratio."
+    frame.small(legend)
 
 
 def _buttons(key: Tensor, n: int, device: str) -> None:
-    asked = key.tolist(), n
-
     def search(_: Event) -> None:
-        steps: list[SearchStep] = []
-        with st.spinner("Searching"):
-            result = lipschitz(key, n, device=device, progress=steps.append)
-        st.session_state["film"] = {"id": time.time(), "frames": search_film(_sets(n), steps, key)}
-        _store(fitted(torch.stack(result.witness)))
-        proven, witnessed = f"{result.lower_proven:.4g}, proven", f"{result.lower_witnessed:.4g}, witnessed"
-        st.session_state["verdict"] = asked, f"The lower constant is at least {proven}, and at most {witnessed}."
+        bracket = brackets.of(key, n, device)
+        with st.spinner("Searching and proving"):
+            found = arranged(torch.stack(bracket.finish().witness), key)
+        film = {"id": time.time(), "frames": search_film(_sets(n), bracket.steps, found, key)}
+        _store(found)
+        link.write(asked=BRACKET)
+        st.session_state["film"] = film
 
     def decide(_: Event) -> None:
-        verdict = keys.decide(*asked)
-        if shown := verdict.collision or verdict.near_collision:
-            _store(fitted(torch.stack(shown)))
-        st.session_state["verdict"] = asked, verdict.verdict
+        result = keys.decide(key.tolist(), n)[0]
+        if shown := result.collision or result.near_collision or (result.weak_pair and result.weak_pair.witness):
+            _store(arranged(torch.stack(shown), key))
+        link.write(asked=UNIVERSALITY)
 
     with st.container(horizontal=True):
         with frame.messages():
             events.button("Search for the worst pair", search, type="primary")
         with frame.messages():
             events.button("Decide universality", decide)
-        events.button("Start again", lambda _: link.write(x=None, y=None))
+        events.button("Start again", lambda _: link.write(x=None, y=None, asked=None))

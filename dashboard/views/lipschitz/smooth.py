@@ -5,11 +5,11 @@ from functools import partial
 import streamlit as st
 import torch
 
-from parts import chart, frame, keys, runs
+from parts import brackets, chart, frame, keys, runs
 from permlab.figures.lipschitz import repeat_figure
 from permlab.sorting.any_embedding import CLOSEST, ratios_near_a_repeat, search_ratio
 from permlab.sorting.embedding import sort_embedding
-from permlab.sorting.ratios import checked_key
+from permlab.sorting.ratios import small_key
 from permlab.sorting.smooth import Embedding, smooth_embeddings
 
 GAPS = torch.logspace(-4, -0.5, 22, dtype=torch.float64)
@@ -23,7 +23,7 @@ def show() -> None:
     with st.sidebar:
         key, n, device = keys.choose("Fan 5"), keys.points(least=2), runs.device_choice()
     assert key is not None
-    embeddings: dict[str, Embedding] = {"sorting": partial(sort_embedding, key=checked_key(key, n))}
+    embeddings: dict[str, Embedding] = {"sorting": partial(sort_embedding, key=small_key(key, n))}
     embeddings |= smooth_embeddings(n, len(key))
 
     left, right = st.columns([3, 2], gap="large")
@@ -33,7 +33,9 @@ def show() -> None:
             repeat_figure(GAPS, {name: ratios_near_a_repeat(f, n, len(key), GAPS) for name, f in embeddings.items()}),
         )
     with right:
-        least = [keys.bracket(key.tolist(), n, 0, device).lower_witnessed, *_search(n, len(key), device)]
+        with st.spinner("Searching"):
+            sorting = brackets.of(key, n, device, proof_nodes=0).finish()
+        least = [sorting.lower_witnessed, *_search(n, len(key), device)]
         st.table(
             {"Embedding": list(embeddings), "Least ratio, witnessed": [f"{r:.3g}" for r in least]}, hide_index=True
         )

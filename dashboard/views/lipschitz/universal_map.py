@@ -29,8 +29,8 @@ def show() -> None:
         chart.show("map", universality_figure(cells, d, index))
     with right:
         key = key_of(d, cells[index]["columns"])
-        result = keys.decide(key, cells[index]["n"])
-        frame.notice(result.verdict)
+        result, verdict = keys.decide(key, cells[index]["n"])
+        frame.notice(verdict)
         frame.small("The key's columns: " + " ".join(str(column) for column in zip(*key, strict=True)))
         if result.collision:
             pair = torch.stack(result.collision)[:, : result.cleared + 1]

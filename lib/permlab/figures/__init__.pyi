@@ -1,6 +1,10 @@
 from .board import columns_figure as columns_figure
 from .curves import metric_figure as metric_figure
-from .lipschitz import distances_figure as distances_figure, pair_figure as pair_figure
+from .lipschitz import (
+    closing_figure as closing_figure,
+    distances_figure as distances_figure,
+    pair_figure as pair_figure,
+)
 from .orbit import orbit_figure as orbit_figure, swap_figure as swap_figure
 from .permutohedron import Panel as Panel, permutohedron_figure as permutohedron_figure
 from .plots import (

@@ -1,17 +1,21 @@
 """What a sorting embedding does to distances."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
+from permlab._core import plural
 from permlab.figures.theme import BLUE, FAINT, GREEN, INK, ORANGE, SKY, coordinates, figure, logarithmic
 from permlab.figures.traces import Trace, curve, links, scatter
 from permlab.sorting import SampledRatios
 from permlab.sorting.lipschitz import Lipschitz
+from permlab.sorting.search.worst_pair import SearchStep
 from permlab.symmetry import align
+
+_BAND = {"fill": "tonexty", "fillcolor": "rgba(213, 94, 0, 0.15)"}
 
 
 def distances_figure(sampled: SampledRatios, result: Lipschitz, height: int = 460) -> go.Figure:
@@ -40,9 +44,35 @@ def distances_figure(sampled: SampledRatios, result: Lipschitz, height: int = 46
     return figure(traces, height, title="Distances before and after the embedding", xaxis=xaxis, yaxis=yaxis)
 
 
+def closing_figure(steps: Sequence[SearchStep], height: int = 380) -> go.Figure:
+    """The bracket while `lipschitz` works, from the steps that it reports. The lower constant lies in the shaded band."""
+    done = [step.done for step in steps]
+    witnessed = list(accumulate((step.ratio for step in steps), min))
+    traces = [
+        curve("proven", done, [step.proven for step in steps], "lines", color=GREEN, shape="hv"),
+        curve("witnessed by the search", done, witnessed, "lines", color=ORANGE, shape="hv") | _BAND,
+    ]
+    if any(step.unchecked for step in steps):
+        unchecked = list(accumulate((max(step.unchecked, step.proven) for step in steps), max))
+        traces.append(curve("solver, before its check", done, unchecked, "lines", color=GREEN, shape="hv", dash="dot"))
+    ends = scatter("markers", x=[done[-1]] * 2, y=[steps[-1].proven, witnessed[-1]], showlegend=False, cliponaxis=False)
+    traces.append(ends | {"name": "now", "marker": {"size": 10, "color": [GREEN, ORANGE]}})
+    xaxis = {"title": "share of the work", "range": [0, 1.02], "tickformat": ".0%"}
+    top = 1.1 * witnessed[0] if witnessed[0] > 1e-12 else 1.0
+    axes = {"xaxis": xaxis, "yaxis": {"title": "ratio", "range": [-0.03 * top, top]}}
+    return figure(traces, height, title="The bracket around the lower constant", legend_traceorder="normal", **axes)
+
+
 def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair found", height: int = 460) -> go.Figure:
-    """Two `(n, d)` sets, their best matching, and the key's directions. For d > 2, in the pair's principal plane."""
+    """Two `(n, d)` sets, their best matching, and the key's directions. For d > 2, in the pair's principal plane.
+
+    Points that both sets share are left out, and the title counts them.
+    """
     y, d = align(x, y), x.shape[1]
+    differs, note = (x != y).any(1), ""
+    if differs.any() and not differs.all():
+        x, y = x[differs], y[differs]
+        note = f"<br><sup>Not drawn: {plural(int((~differs).sum()), 'point')} that both sets share</sup>"
     points = torch.cat([x, y])
     plane = torch.eye(d, 2, dtype=x.dtype)
     if d > 2:
@@ -57,7 +87,7 @@ def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair 
         scatter("markers", name="Y", marker={"size": 14, "color": ORANGE, "symbol": "diamond"}, **coordinates(y)),
     ]
     axis = {"range": [-reach, reach], "showgrid": False, "constrain": "domain"}
-    return figure(traces, height, title=title, xaxis=axis, yaxis=axis | {"scaleanchor": "x"})
+    return figure(traces, height, title=title + note, xaxis=axis, yaxis=axis | {"scaleanchor": "x"})
 
 
 def repeat_figure(gaps: Tensor, ratios: Mapping[str, Tensor], height: int = 460) -> go.Figure:
@@ -68,17 +98,25 @@ def repeat_figure(gaps: Tensor, ratios: Mapping[str, Tensor], height: int = 460)
     return figure(traces, height, title="Near a repeated point", xaxis=xaxis, yaxis=yaxis)
 
 
-def bracket_figure(brackets: Mapping[int, Lipschitz], last_step: int, height: int = 480) -> go.Figure:
-    """A key's constants at some steps of training. The lower constant lies in the shaded band."""
+def bracket_figure(
+    keys: Mapping[int, Tensor], brackets: Mapping[int, Lipschitz], last_step: int, height: int = 480
+) -> go.Figure:
+    """A key's constants through training. The lower constant lies in the shaded band.
 
-    def bound(field: str, name: str, colour: str, **properties: Any) -> Trace:
-        values = [getattr(result, field) for result in brackets.values()]
-        return scatter("lines+markers", name=name, x=list(brackets), y=values, line_color=colour, **properties)
+    Args:
+        keys: The key at some steps. σ₁ is drawn for each.
+        brackets: The results of `lipschitz` at those steps that have one so far.
+    """
+    steps = sorted(brackets)
 
+    def series(name: str, x: list[int], y: list[float], colour: str) -> Trace:
+        return scatter("lines+markers", name=name, x=x, y=y, line_color=colour)
+
+    upper = [float(torch.linalg.matrix_norm(key.cpu().double(), 2)) for key in keys.values()]
     traces = [
-        bound("lower_proven", "lower bound, proven", GREEN),
-        bound("lower_witnessed", "worst pair, witnessed", ORANGE, fill="tonexty", fillcolor="rgba(213, 94, 0, 0.15)"),
-        bound("upper", "upper constant σ₁, proven", INK),
+        series("lower bound, proven", steps, [brackets[step].lower_proven for step in steps], GREEN),
+        series("worst pair, witnessed", steps, [brackets[step].lower_witnessed for step in steps], ORANGE) | _BAND,
+        series("upper constant σ₁, proven", list(keys), upper, INK),
     ]
     xaxis = {"title": "step", "range": [-0.01 * last_step, 1.01 * last_step]}
     return figure(traces, height, title="The key's constants through training", xaxis=xaxis, yaxis_rangemode="tozero")

@@ -9,6 +9,9 @@ from .keys import (
     parse_key as parse_key,
     random_key as random_key,
 )
+from .proof.certificate import Certificate as Certificate, load_certificate as load_certificate
+from .proof.checker import check_certificate as check_certificate
+from .proof.prover import prove_lower_bound as prove_lower_bound
 from .ratios import SampledRatios as SampledRatios, pair_distances as pair_distances, sample_ratios as sample_ratios
 from .reduction import random_reduction as random_reduction
 from .smooth import (

@@ -1,14 +1,15 @@
 """The search for extreme pairs, on any differentiable embedding. Every point stays within the unit ball."""
 
-import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import normalize
 
 from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number, with_float64
+from permlab.sorting.precision import in_float64
 from permlab.sorting.ratios import MAX_COORDINATES, MAX_POINTS
 from permlab.sorting.search.worst_pair import Progress, SearchStep
 from permlab.sorting.smooth import Embedding
@@ -40,37 +41,61 @@ def search_ratio(
     """The least ratio found among sets of `n` points in the unit ball, which bounds the lower constant from above.
 
     Args:
-        embedding: Maps float64 sets `(batch, n, d)` to `(batch, ...)`. A module is copied to float64, in eval mode.
+        embedding: Maps sets `(batch, n, d)` to `(batch, ...)`. It is run in float64, whatever the type of its weights.
+            A module is copied, and put in eval mode.
         largest: Look for the largest ratio, which bounds the upper constant from below.
+
+    Returns:
+        A `WitnessedRatio`, with the `ratio` and the two `(n, d)` sets that give it.
+
+    >>> search_ratio(lambda x: x.sum(1), n=2, d=1, starts=8, steps=20).ratio < 1e-3  # two sets can have one sum
+    True
     """
     n = whole_number("n", n, 1, MAX_POINTS)
     shape = whole_number("starts", starts, 1, 100_000), 2, n, whole_number("d", d, 1, MAX_COORDINATES // n)
     steps = whole_number("steps", steps, 1, 100_000)
     target = with_float64(choose_device(device))
-    sign = -1 if largest else 1
-    embedding = _in_float64(embedding, target)
+    embedding = in_float64(embedding, target)
 
     pairs = 0.5 * torch.randn(shape, generator=as_generator(seed), dtype=torch.float64) / math.sqrt(d)
     pairs[1::4, 1] = -pairs[1::4, 0]
     pairs[2::4] = _near_a_repeat(pairs[2::4, 0], torch.logspace(-5, -1, len(pairs[2::4]), dtype=torch.float64))
     pairs[3::4, 1] = pairs[3::4, 0] + 0.1 * pairs[3::4, 1]
-    pairs = _in_ball(pairs.to(target))
-    best, least, velocity = pairs, pairs.new_full(shape[:1], torch.inf), torch.zeros_like(pairs)
+    return search_from(embedding, _in_ball(pairs.to(target)), _in_ball, CLOSEST, steps, largest, progress)
+
+
+def search_from(
+    embedding: Embedding,
+    pairs: Tensor,
+    confine: Callable[[Tensor], Tensor],
+    closest: float,
+    steps: int,
+    largest: bool,
+    progress: Progress = None,
+) -> WitnessedRatio:
+    """The most extreme ratio that gradient steps reach from `(count, 2, n, d)` pairs.
+
+    Args:
+        confine: Moves points back into the region that is searched.
+        closest: Pairs closer than this are passed over.
+    """
+    sign = -1 if largest else 1
+    best, least, velocity = pairs, pairs.new_full((len(pairs),), torch.inf), torch.zeros_like(pairs)
     for step in range(steps):
         with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-            ratios, distances = _ratios(embedding, pairs.requires_grad_())
+            ratios, distances = _ratios(embedding, pairs.detach().requires_grad_())
             (gradient,) = torch.autograd.grad(ratios.sum(), pairs)
         pairs, distances = pairs.detach(), distances.detach()
-        scores = (sign * ratios.detach()).masked_fill(distances < CLOSEST, torch.inf).nan_to_num(torch.inf, torch.inf)
+        scores = (sign * ratios.detach()).masked_fill(distances < closest, torch.inf).nan_to_num(torch.inf, torch.inf)
         best, least = pairs.where((scores < least).view(-1, 1, 1, 1), best.detach()), scores.minimum(least)
         if progress and (step % 10 == 0 or step == steps - 1):
             progress(SearchStep((step + 1) / steps, sign * float(least.min()), best[least.argmin()].cpu()))
         # Steps are in proportion to the pair's distance, so that a close pair is searched as finely as a far one.
         velocity = 0.8 * velocity + 0.2 * sign * normalize(gradient.nan_to_num().flatten(1), eps=1e-300).view_as(pairs)
-        rate = 0.3 * math.exp(-6 * (step / steps) ** 2) * distances.clamp_min(CLOSEST)
-        pairs = _in_ball(pairs - rate.view(-1, 1, 1, 1) * velocity)
+        rate = 0.3 * math.exp(-6 * (step / steps) ** 2) * distances.clamp_min(closest)
+        pairs = confine(pairs - rate.view(-1, 1, 1, 1) * velocity)
     if not least.min().isfinite():
-        raise PermlabError("the embedding gave no finite value; make sure that it is defined on the whole unit ball")
+        raise PermlabError("the embedding gave no finite value; make sure that it is defined on all that is searched")
     x, y = best[least.argmin()].cpu()
     return WitnessedRatio(sign * float(least.min()), (x, y))
 
@@ -84,7 +109,7 @@ def ratios_near_a_repeat(embedding: Embedding, n: int, d: int, gaps: Tensor, *, 
     shape = 1, whole_number("n", n, 2, MAX_POINTS), whole_number("d", d, 1, MAX_COORDINATES)
     points = 0.5 * _in_ball(torch.randn(shape, generator=as_generator(seed), dtype=torch.float64))
     pairs = _near_a_repeat(points.expand(len(gaps), -1, -1), gaps.double())
-    return _ratios(_in_float64(embedding, torch.device("cpu")), pairs)[0]
+    return _ratios(in_float64(embedding, torch.device("cpu")), pairs)[0]
 
 
 def _near_a_repeat(points: Tensor, gaps: Tensor) -> Tensor:
@@ -99,21 +124,11 @@ def _in_ball(points: Tensor) -> Tensor:
     return points / points.norm(dim=-1, keepdim=True).clamp_min(1)
 
 
-def _in_float64(embedding: Embedding, device: torch.device) -> Embedding:
-    if isinstance(embedding, nn.Module):
-        return copy.deepcopy(embedding).to(device, torch.float64).eval().requires_grad_(False)
-    return embedding
-
-
 def _ratios(embedding: Embedding, pairs: Tensor) -> tuple[Tensor, Tensor]:
     x, y = pairs.unbind(1)
     outputs = embedding(torch.cat([x, y]))
-    if not isinstance(outputs, Tensor) or outputs.shape[:1] != (2 * len(x),):
-        raise PermlabError(
-            "the embedding must return one tensor, with the sets on its first axis; wrap it in a function"
-        )
     if not outputs.requires_grad and pairs.requires_grad:
-        raise PermlabError("the embedding has no gradient; write it with torch operations")
+        raise PermlabError("the embedding has no gradient; write it with torch operations, so that it can be searched")
     first, second = outputs.reshape(2, len(x), -1)
     distances = (x - align(x, y)).flatten(1).norm(dim=1)
     return (first - second).norm(dim=1) / distances.clamp_min(1e-300), distances

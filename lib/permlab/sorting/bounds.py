@@ -1,4 +1,4 @@
-"""Proven lower bounds on the lower Lipschitz constant of a sorting embedding."""
+"""Bounds on the lower Lipschitz constant that come from a formula. The package `proof` finds better ones."""
 
 import math
 
@@ -24,27 +24,48 @@ def proven_lower_bound(key: Tensor, n: int) -> tuple[float, str]:
     key = key[:, key.any(0)]
     if key.shape[1] < 2 * d - 1:
         return 0.0, "exact, since two points need 2d − 1 columns"
-    columns, count = key.shape[1], math.ceil(key.shape[1] / enumerated_columns(d))
-    if n == 2 and count == 1:
+    if key.shape[1] <= (d - 1) * n.bit_length():
+        return 0.0, f"exact, since every key of {key.shape[1]} columns has a collision"
+    if n == 2 and key.shape[1] <= enumerated_columns(d):
         return math.sqrt(_two_points(key)), "exact, the phase retrieval constant"
 
     # Squared output distances add over columns, so the squared bounds of disjoint blocks add too.
-    blocks = [key[:, start::count] for start in range(count)]
+    blocks = _blocks(key, enumerated_columns(d))
     name = "the phase retrieval constant" if n == 2 else "the Birkhoff–von Neumann bound"
-    total = sum(
-        _two_points(block) if n == 2 else _birkhoff(_least_by_size(block), n) for block in blocks if block.shape[1] >= d
+    useful = [block for block in blocks if block.shape[1] > (d - 1) * _spread(n)]
+    total = sum(_two_points(block) if n == 2 else _birkhoff(_least_by_size(block), n) for block in useful)
+    squares = {name if len(blocks) == 1 else f"{name}, summed over {len(blocks)} blocks of columns": total}
+
+    widest = max(width for width in range(d, key.shape[1] + 1) if math.comb(width, d) * d <= MAX_SUBSETS)
+    blocks = _blocks(key, widest if widest == key.shape[1] else min(widest, 3 * (d - 1) * _spread(n)))
+    useful = [block for block in blocks if block.shape[1] > (d - 1) * _spread(n)]
+    weakest = [_weakest_subset(block) for block in useful]
+    if len(blocks) == 1 and useful and key.shape[1] > (d - 1) * math.factorial(n):
+        squares["Balan's bound, the least σ_d of any d columns"] = weakest[0]
+    # The Gram matrix of c columns is c/d times the mean of those of its d-subsets.
+    squares["the Birkhoff–von Neumann bound, from subsets of d columns"] = sum(
+        _birkhoff([least * c / d if c >= d else 0.0 for c in range(block.shape[1] + 1)], n)
+        for block, least in zip(useful, weakest, strict=True)
     )
-    squares = {name if count == 1 else f"{name}, summed over {count} blocks of columns": total}
-    if math.comb(columns, d) * d <= MAX_SUBSETS:
-        chosen = column_subsets(key)
-        weakest = float(_least_eigenvalues(chosen @ chosen.mT).min())
-        if columns > (d - 1) * math.factorial(n):
-            squares["Balan's bound, the least σ_d of any d columns"] = weakest
-        # The Gram matrix of c columns is c/d times the mean of those of its d-subsets.
-        by_size = [weakest * c / d if c >= d else 0.0 for c in range(columns + 1)]
-        squares["the Birkhoff–von Neumann bound, from subsets of d columns"] = _birkhoff(by_size, n)
     best = max(squares, key=squares.__getitem__)
     return math.sqrt(squares[best]), best if squares[best] else "no bound applies"
+
+
+def _blocks(key: Tensor, width: int) -> list[Tensor]:
+    """The columns, dealt in turn into blocks of at most `width`."""
+    count = math.ceil(key.shape[1] / width)
+    return [key[:, start::count] for start in range(count)]
+
+
+def _spread(n: int) -> int:
+    """⌊(n + 1)²/4⌋. The Birkhoff–von Neumann bound needs more than d − 1 times this many columns."""
+    return (n + 1) ** 2 // 4
+
+
+def _weakest_subset(key: Tensor) -> float:
+    """The least λ_min of any d columns."""
+    chosen = column_subsets(key)
+    return float(_least_eigenvalues(chosen @ chosen.mT).min())
 
 
 def _least_eigenvalues(grams: Tensor) -> Tensor:
@@ -77,7 +98,7 @@ def _least_by_size(key: Tensor) -> list[float]:
 def _birkhoff(by_size: list[float], n: int) -> float:
     r"""With λ(c) the least eigenvalue over subsets of c columns, and λ̃ its lower convex envelope:
 
-    $$a^2 \ge \min_{r + s > n} \frac{r s}{r + s - n} \, \tilde\lambda\left(D \frac{r + s - n}{r s}\right)$$
+    $$a^2 \ge q \, \tilde\lambda(D / q), \qquad q = \lfloor (n + 1)^2 / 4 \rfloor$$
 
     docs/mathematics.md has the proof.
     """
@@ -90,5 +111,4 @@ def _birkhoff(by_size: list[float], n: int) -> float:
         while len(corners) > 1 and slope(*corners[-2:]) >= slope(corners[-1], c):
             corners.pop()
         corners.append(c)
-    shares = np.array([(r + s - n) / (r * s) for r in range(1, n + 1) for s in range(n + 1 - r, n + 1)])
-    return float((np.interp((len(by_size) - 1) * shares, corners, [by_size[c] for c in corners]) / shares).min())
+    return _spread(n) * float(np.interp((len(by_size) - 1) / _spread(n), corners, [by_size[c] for c in corners]))

@@ -18,6 +18,9 @@ MAX_POINTS = 500
 MAX_GRID = 2_000_000
 """The limit on n^d, the number of places where a point might be."""
 MAX_NODES = 200_000
+_FLOAT_TYPES = torch.float64, torch.float32, torch.float16, torch.bfloat16
+_FLOAT64_ERROR = 64 * torch.finfo(torch.float64).eps
+"""The error that the decoder's own arithmetic may add, as a share of the largest projection."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +36,13 @@ def decode(embedding: Any, key: Any, *, most: int = 1000, tolerance: float | Non
 
     Args:
         embedding: β_A(X), of shape `(n, D)`.
+        key: The `(d, D)` matrix A.
         most: More candidates than this are refused.
         tolerance: How far a projection may be off, as a share of the largest. By default it is rounding,
             and sets that agree to within it count as one.
 
     Returns:
-        `(candidates, n, d)` in float64.
+        `(candidates, n, d)` in float64. Each has been embedded again, and gives `embedding` within the tolerance.
 
     >>> key = [[1, 0, 1], [0, 1, 1]]
     >>> decode(sort_embedding([[1, 5], [2, 3]], key), key).round().tolist()
@@ -48,6 +52,11 @@ def decode(embedding: Any, key: Any, *, most: int = 1000, tolerance: float | Non
     found = list(islice(_candidates(values, matrix, tolerance), whole_number("most", most, 1, 10**6) + 1))
     if len(found) > most:
         raise PermlabError(f"more than {most:,} sets have this embedding; raise most, or add columns to the key")
+    if not found and tolerance is None and values.dtype in (torch.float16, torch.bfloat16):
+        raise PermlabError(
+            f"no set fits this embedding, and {values.dtype} may have rounded it too much to tell its values apart; "
+            "compute the embedding in float32 or float64"
+        )
     return torch.stack(found) if found else torch.zeros(0, len(values), len(matrix), dtype=torch.float64)
 
 
@@ -67,21 +76,44 @@ def admissibility(key: Any, x: Any, *, tolerance: float | None = None) -> Admiss
 
 
 def _candidates(embedding: Tensor, key: Tensor, tolerance: float | None) -> Iterator[Tensor]:
-    """Those of the tightest plausible tolerance that gives any. Whole numbers may be exact, whatever their type."""
+    """Those of the tightest plausible tolerance that gives any."""
     values = embedding.detach().cpu().double()
-    unit = torch.finfo(torch.float32 if torch.equal(values, values.float().double()) else torch.float64).eps
-    units = [2.0**-52] * torch.equal(values, values.round()) + [unit, 4 * unit, 16 * unit]
-    for rounding in units if tolerance is None else [number("the tolerance", tolerance)]:
-        found = _fitting(values, key, rounding, tolerance is None)
+    if tolerance is None:
+        attempts = _roundings(embedding.detach().cpu())
+    else:
+        attempts = [(number("the tolerance", tolerance), 4 * len(key) * tolerance)]
+    for rounding, accepted in attempts:
+        found = _fitting(values, key, rounding, accepted + _FLOAT64_ERROR, tolerance is None)
         if (first := next(found, None)) is not None:
             yield first
             yield from found
             return
 
 
-def _fitting(embedding: Tensor, key: Tensor, tolerance: float, amplified: bool) -> Iterator[Tensor]:
+def _roundings(embedding: Tensor) -> list[tuple[float, float]]:
+    """Guesses at the relative error of the values, the smallest first, each with the error that a result may have.
+
+    Values of any type may be exact. Those that fit in float32 may have been computed in it, whatever their type now is.
+    """
+    values = embedding.double()
+    attempts = []
+    for dtype in _FLOAT_TYPES:
+        is_half, eps = dtype.itemsize == 2, torch.finfo(dtype).eps
+        if embedding.dtype == dtype if is_half else torch.equal(values, values.to(dtype).double()):
+            factors = (1 / 16, 1 / 4, 1 / 2, 1) if is_half else (1, 4, 16)
+            attempts += [(factor * eps, 2 * max(1, factor) * eps) for factor in factors]
+    return attempts
+
+
+def _fitting(embedding: Tensor, key: Tensor, tolerance: float, accepted: float, amplified: bool) -> Iterator[Tensor]:
     """A point is fixed by its values in d independent columns, so it lies on a grid. Keep the grid points that fit
-    the other columns too, and choose n of them that use every value exactly as often as it occurs."""
+    the other columns too, and choose n of them that use every value exactly as often as it occurs.
+
+    Args:
+        tolerance: Values that differ by less than this share of the largest count as equal.
+        accepted: The share by which the embedding of a result may be off.
+        amplified: Whether `tolerance` is a rounding error, which the solution for a point amplifies.
+    """
     from scipy.linalg import qr
 
     d, columns = key.shape
@@ -112,10 +144,28 @@ def _fitting(embedding: Tensor, key: Tensor, tolerance: float, amplified: bool) 
     crowded = any((np.diff(level) < 16 * d * slack).any() for level in levels)
     earlier: list[Tensor] = []
     for chosen in _covers(uses, np.concatenate(counts)):
-        points = torch.from_numpy(grid[sorted(chosen)])
-        if not (crowded and earlier and orbit_distance(torch.stack(earlier), points).min() < 64 * d * slack):
+        refined, error = _refined(grid[sorted(chosen)], matrix, values)
+        if error > accepted * (np.abs(refined) @ np.abs(matrix)).max():
+            continue
+        points = torch.from_numpy(refined)
+        if not (crowded and earlier and orbit_distance(torch.stack(earlier), points).min() < 8 * d * slack):
             earlier.append(points)
             yield points
+
+
+def _refined(points: np.ndarray, key: np.ndarray, embedding: np.ndarray) -> tuple[np.ndarray, float]:
+    """The points after a few least-squares fits to all columns, and the largest error that is left."""
+    targets, inverse = np.sort(embedding, axis=0), np.linalg.pinv(key)
+
+    def errors(points: np.ndarray) -> np.ndarray:
+        projections = points @ key
+        return projections - np.take_along_axis(targets, projections.argsort(0).argsort(0), 0)
+
+    for _ in range(3):
+        if np.abs(errors(points)).max() <= _FLOAT64_ERROR * np.abs(targets).max():
+            break
+        points = points - errors(points) @ inverse
+    return points, float(np.abs(errors(points)).max())
 
 
 def _levels(column: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:

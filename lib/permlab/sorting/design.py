@@ -9,6 +9,7 @@ from torch import Tensor
 from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number
 from permlab.sorting.keys import random_key
 from permlab.sorting.lipschitz import Lipschitz, lipschitz
+from permlab.sorting.proof.prover import MAX_NODES, PROOF_NODES
 from permlab.sorting.search.polish import pair_ratios
 from permlab.sorting.search.starts import normalized, scattered
 from permlab.sorting.search.worst_pair import descend
@@ -27,6 +28,11 @@ class KeyDesign:
     start: Tensor
     start_constants: Lipschitz
 
+    @property
+    def distortion_proven(self) -> float:
+        """The designed key's true b/a is at most this. It is infinite if no positive lower constant was proven."""
+        return self.constants.distortion_proven
+
 
 def design_key(
     n: int,
@@ -34,6 +40,7 @@ def design_key(
     columns: int,
     *,
     rounds: int = 12,
+    proof_nodes: int = PROOF_NODES,
     seed: Seed = 0,
     device: Device = "auto",
     progress: Callable[[float], object] | None = None,
@@ -44,11 +51,17 @@ def design_key(
     the worst of them. After each round a full search scores the key, and adds its witness to the crowd.
 
     Args:
+        n, d, columns: The key has shape `(d, columns)`, and is designed for sets of `n` points.
+        proof_nodes: The budget of the proofs for the start and for the result, as in `lipschitz`.
         progress: Called with the share of the work that is done.
+
+    Returns:
+        A `KeyDesign`. The true distortion of its `key` lies between `constants.distortion` and `distortion_proven`.
     """
     n, d = whole_number("n", n, 1, MAX_POINTS), whole_number("d", d, 1, MAX_DIMENSION)
     columns = whole_number("the number of columns", columns, d, MAX_COLUMNS)
     rounds = whole_number("rounds", rounds, 1, 1000)
+    proof_nodes = whole_number("proof_nodes", proof_nodes, 0, MAX_NODES)
     if d > 1 and n > 1 and columns <= (d - 1) * n.bit_length():
         raise PermlabError(
             f"every key of {columns} columns has a collision for n = {n} and d = {d}; "
@@ -63,7 +76,7 @@ def design_key(
     scored = []
     for index in range(rounds + 1):
         candidate = key.detach().cpu().double()
-        result = lipschitz(candidate, n, seed=generator, starts=96, steps=80, device=target)
+        result = lipschitz(candidate, n, seed=generator, starts=96, steps=80, proof_nodes=0, device=target)
         scored.append((result.distortion, candidate))
         if progress:
             progress(index / (rounds + 1))
@@ -83,7 +96,10 @@ def design_key(
 
     best = min(scored, key=lambda entry: entry[0])[1]
     best = best * (columns**0.5 / best.norm())
-    first, last = (lipschitz(matrix, n, seed=generator, starts=512, device=target) for matrix in (start, best))
+    first, last = (
+        lipschitz(matrix, n, seed=generator, starts=512, proof_nodes=proof_nodes, device=target)
+        for matrix in (start, best)
+    )
     if first.distortion < last.distortion:
         best, last = start, first
     return KeyDesign(best, last, start, first)

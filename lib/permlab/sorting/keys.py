@@ -11,7 +11,8 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_generator, as_tensor, require_finite, whole_number
 from permlab._core.parsing import parse_matrix
 
-MAX_COLUMNS = 1024
+MAX_COLUMNS = 2048
+MAX_ROWS = 512
 MAX_SUBSETS = 2_000_000
 """The limit on C(D, d)·d, the size of a list of every d columns."""
 
@@ -25,6 +26,19 @@ def as_key(key: Any) -> Tensor:
             "and a column for each direction, such as [[1, 0, 1], [0, 1, 1]]"
         )
     return require_finite(matrix, "the key")
+
+
+def checked_key(key: Any) -> Tensor:
+    """The key in float64 on the CPU, once it is within the limits of a Lipschitz analysis."""
+    matrix = as_key(key).detach().cpu().double()
+    if len(matrix) > MAX_ROWS or matrix.shape[1] > MAX_COLUMNS:
+        raise PermlabError(
+            f"the key has shape {tuple(matrix.shape)}, but the limits are d = {MAX_ROWS:,} and D = {MAX_COLUMNS:,}; "
+            "use a smaller key"
+        )
+    if not 1e-100 < float(matrix.abs().max()) < 1e100 and matrix.any():
+        raise PermlabError("the key's largest entry is outside 1e-100 to 1e100; rescale the key")
+    return matrix
 
 
 def identity_and_ones(d: int) -> Tensor:

@@ -8,13 +8,14 @@ from torch import Tensor
 
 from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number, with_float64
 from permlab.sorting.embedding import sort_columns
-from permlab.sorting.keys import MAX_COLUMNS, as_key
+from permlab.sorting.keys import checked_key
 from permlab.symmetry import align
 
 MAX_POINTS = 64
 MAX_COORDINATES = 512
-"""The limit on n·d, the size of one set."""
-MAX_PAIRS = 1_000_000
+"""The limits on n, and on n·d, of the analyses that work on whole sets of n points."""
+MAX_PAIRS, MAX_SAMPLED_POINTS = 1_000_000, 2_000
+_USUAL_PAIRS, _USUAL_WORK, _MOST_WORK = 10_000, 5e9, 5e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,24 +41,47 @@ def pair_distances(x: Tensor, y: Tensor, key: Tensor) -> tuple[Tensor, Tensor]:
     return torch.linalg.vector_norm(before, dim=(-2, -1)), torch.linalg.vector_norm(after, dim=(-2, -1))
 
 
-def checked_key(key: Any, n: int) -> Tensor:
-    """The key in float64 on the CPU, once it and `n` are within the limits of a Lipschitz analysis."""
-    matrix = as_key(key).detach().cpu().double()
-    (d, columns), n = matrix.shape, whole_number("n", n, 1, MAX_POINTS)
-    if n * d > MAX_COORDINATES or columns > MAX_COLUMNS:
+def is_small(key: Tensor, n: int) -> bool:
+    """Whether sets of `n` points are within the limits of `universality` and `random_reduction`."""
+    return n <= MAX_POINTS and n * len(key) <= MAX_COORDINATES
+
+
+def small_key(key: Any, n: int) -> Tensor:
+    """`checked_key(key)`, if sets of `n` points are within those limits."""
+    matrix, n = checked_key(key), whole_number("n", n, 1, MAX_POINTS)
+    if not is_small(matrix, n):
         raise PermlabError(
-            f"n·d = {n * d:,} and D = {columns:,}, but the limits are {MAX_COORDINATES:,} and {MAX_COLUMNS:,}; "
-            "use fewer points or a smaller key"
+            f"n·d = {n * len(matrix):,}, but the limit is {MAX_COORDINATES:,}; use fewer points or a smaller key"
         )
-    if not 1e-100 < float(matrix.abs().max()) < 1e100 and matrix.any():
-        raise PermlabError("the key's largest entry is outside 1e-100 to 1e100; rescale the key")
     return matrix
 
 
-def sample_ratios(key: Any, n: int, *, pairs: int = 10_000, seed: Seed = 0, device: Device = "auto") -> SampledRatios:
-    """Embed `pairs` pairs of sets of `n` standard Gaussian points, and measure both distances."""
-    matrix = checked_key(key, n).to(with_float64(choose_device(device)))
-    pairs, generator = whole_number("pairs", pairs, 1, MAX_PAIRS), as_generator(seed)
+def pair_count(pairs: int | None, n: int, d: int, outputs: int) -> int:
+    """How many pairs to sample: those asked for, or else as many as take seconds, and at most 10,000."""
+    work = n**2 * (d + n / 8) + n * outputs * (d + 50)  # roughly, to match one pair and to embed it
+    if pairs is None:
+        return max(1, min(_USUAL_PAIRS, int(_USUAL_WORK / work)))
+    return whole_number("pairs", pairs, 1, min(MAX_PAIRS, int(_MOST_WORK / work)))
+
+
+def sample_ratios(
+    key: Any, n: int, *, pairs: int | None = None, seed: Seed = 0, device: Device = "auto"
+) -> SampledRatios:
+    """Embed pairs of sets of `n` standard Gaussian points, and measure both distances.
+
+    Args:
+        key: The `(d, D)` matrix.
+        pairs: How many. The default is 10,000, or fewer where the sets are large.
+
+    Returns:
+        `SampledRatios`, with one entry for each pair.
+
+    >>> sample_ratios([[1, 0, 1], [0, 1, 1]], 3).least > 0.2  # although this key has a collision
+    True
+    """
+    matrix = checked_key(key).to(with_float64(choose_device(device)))
+    n, generator = whole_number("n", n, 1, MAX_SAMPLED_POINTS), as_generator(seed)
+    pairs = pair_count(pairs, n, *matrix.shape)
     chunk = max(1, 2**22 // (n * max(matrix.shape)))
     parts = []
     for start in range(0, pairs, chunk):

@@ -1,21 +1,28 @@
 """Whether a key tells every two different sets apart."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from permlab._core import whole_number
+from permlab._core import MAX_SEED, whole_number
+from permlab.sorting.any_embedding import WitnessedRatio
 from permlab.sorting.collisions import Points, find_collision
 from permlab.sorting.keys import as_key
 from permlab.sorting.lipschitz import lipschitz
-from permlab.sorting.ratios import checked_key
+from permlab.sorting.ratios import pair_distances, small_key
 from permlab.sorting.search.starts import as_pair
 
 BUDGET = 300_000
+_NEARLY_COLLIDES = 1e-3
+"""A key is universal only just if some pair has a smaller ratio than this share of σ₁, once the key is balanced."""
+_NEARLY_BLIND = 1e-5
+"""The same for the key as it is, whose ratios may be small only because its rows or columns differ in size."""
+_UNBALANCED = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +37,8 @@ class Universality:
     nodes: int
     exact_collision: tuple[Points, Points] | None = None
     """Two `(n, d)` sets of whole numbers with the same embedding."""
-    near_collision: tuple[Tensor, Tensor] | None = None
-    """For a key that is not whole: two sets whose embeddings agree to its precision, if the search finds any."""
+    search: "_NumericalSearch | None" = field(default=None, repr=False)
+    """What looks for pairs that nearly collide, if no pair collides exactly."""
 
     @property
     def collision(self) -> tuple[Tensor, Tensor] | None:
@@ -40,6 +47,21 @@ class Universality:
             return None
         x, y = as_pair(self.exact_collision)
         return x, y
+
+    @property
+    def near_collision(self) -> tuple[Tensor, Tensor] | None:
+        """For a key that is not whole: two sets whose embeddings agree to its precision, if the search finds any."""
+        return self.search.rounded_collision if self.search else None
+
+    @property
+    def weak_pair(self) -> WitnessedRatio | None:
+        """For a key that is universal only just: two sets whose embeddings nearly agree, and their ratio."""
+        return self.search.weak_pair if self.search and self.universal else None
+
+    @property
+    def only_just(self) -> bool:
+        """Whether the key is universal, but a search finds a pair that it barely tells apart."""
+        return self.weak_pair is not None
 
     @property
     def only_by_rounding(self) -> bool:
@@ -55,6 +77,11 @@ class Universality:
                 f"Universal for n = {self.n} only through rounding: the stored numbers have no exact collision, "
                 "but two different sets have embeddings that agree to the last digits. Treat it as not universal."
             )
+        if weak := self.weak_pair:
+            return (
+                f"Universal for n = {self.n}, but only just: no two sets collide exactly, yet a pair has the ratio "
+                f"{weak.ratio:.2g}, witnessed. A little noise would hide the difference between them."
+            )
         if self.universal:
             return f"Universal for n = {self.n}, proven in exact arithmetic."
         near = " The numerical search found two sets that collide up to rounding." if self.near_collision else ""
@@ -65,35 +92,84 @@ def universality(key: Any, n: int, *, budget: int = BUDGET, seed: int = 0) -> Un
     """Decide whether the sorting embedding is injective on sets of `n` points.
 
     Args:
+        key: The `(d, D)` matrix.
         budget: The most search nodes to visit. The default runs out in 10 to 30 seconds.
-        seed: For the numerical search that checks a key of fractions for a collision hidden by rounding.
+        seed: For the numerical search that looks for a pair that nearly collides. It runs when it is first needed.
+
+    Returns:
+        A `Universality`, whose `verdict` says it all in a sentence.
 
     >>> [universality([[1, 0, 1], [0, 1, 1]], n).universal for n in (2, 3)]
     [True, False]
     """
-    matrix, stored = checked_key(key, n), as_key(key).detach().cpu()
+    matrix, stored = small_key(key, n), as_key(key).detach().cpu()
     columns = [[Fraction(entry) for entry in column] for column in stored.T.tolist()]
     found = find_collision(columns, n, whole_number("budget", budget, 1, 10**12))
     if found.collision:
-        x, y = (points + [[0] * len(matrix)] * (n - len(points)) for points in found.collision)
-        return Universality(False, n, found.cleared, found.nodes, (x, y))
+        return Universality(False, n, found.cleared, found.nodes, _with_common_points(found.collision, n))
 
     fractional = stored.is_floating_point() and not torch.equal(matrix, matrix.round())
-    near = _near_collision(matrix, n, 64 * torch.finfo(stored.dtype).eps, seed) if fractional else None
-    return Universality(True if found.cleared == n else None, n, found.cleared, found.nodes, None, near)
+    precision = 64 * torch.finfo(stored.dtype).eps if fractional else 0.0
+    search = _NumericalSearch(matrix, n, precision, whole_number("seed", seed, 0, MAX_SEED))
+    return Universality(True if found.cleared == n else None, n, found.cleared, found.nodes, None, search)
 
 
-def _near_collision(key: Tensor, n: int, precision: float, seed: int) -> tuple[Tensor, Tensor] | None:
-    """Scaling a column changes no collision, and neither does a change of basis.
+def _with_common_points(collision: tuple[Points, Points], n: int) -> tuple[Points, Points]:
+    """Both sets filled up to `n` points, with the same new points in a row beside them."""
+    x, y = collision
+    edge = max(point[0] for point in x + y)
+    common = [[edge + step, *x[0][1:]] for step in range(1, n - len(x) + 1)]
+    return x + common, y + common
 
-    So the key is balanced before the search, lest one that is merely skewed pass for one that collides.
-    """
-    key = key[:, key.any(0)]
-    basis = torch.diag(1 / key.norm(dim=1))
-    left, values, _ = torch.linalg.svd(normalize(basis @ key, dim=0, eps=1e-300), full_matrices=False)
-    if values[-1] < precision * values[0]:
-        return key.new_zeros(n, len(key)), normalize(left[:, -1] @ basis, dim=0).repeat(n, 1)
-    basis = (left / values).T @ basis
-    result = lipschitz(normalize(basis @ key, dim=0, eps=1e-300), n, seed=seed, starts=64, steps=60, device="cpu")
-    x, y = result.witness
-    return (x @ basis, y @ basis) if result.lower_witnessed < max(1e-11, precision) else None
+
+@dataclass(frozen=True, eq=False)
+class _NumericalSearch:
+    """The search takes far longer than most exact verdicts, so each of its results is computed on first use."""
+
+    key: Tensor
+    n: int
+    precision: float
+    """The relative error with which the key's entries may have been rounded. It is 0 for whole numbers."""
+    seed: int
+
+    @property
+    def rounded_collision(self) -> tuple[Tensor, Tensor] | None:
+        if self.precision and self.balanced.ratio < max(1e-11, self.precision):
+            return self.balanced.witness
+        return None
+
+    @cached_property
+    def weak_pair(self) -> WitnessedRatio | None:
+        if self.rounded_collision or self.balanced.ratio < _NEARLY_COLLIDES:
+            before, after = pair_distances(*self.balanced.witness, self.key)
+            return WitnessedRatio(float(after / before), self.balanced.witness)
+        lengths, values = self.key[:, self.key.any(0)].norm(dim=0), torch.linalg.svdvals(self.key)
+        if lengths.max() / lengths.min() * values[0] / values[-1] < _UNBALANCED:
+            return None
+        plain = self._least_ratio(self.key)
+        if plain.ratio < _NEARLY_BLIND:
+            return WitnessedRatio(plain.ratio * float(values[0]), plain.witness)
+        return None
+
+    @cached_property
+    def balanced(self) -> WitnessedRatio:
+        """The worst pair, with its ratio under the balanced key as a share of σ₁.
+
+        Scaling a column changes no collision, and neither does a change of basis. So the key is balanced before the
+        search, in order that one which is merely skewed is not taken for one that collides.
+        """
+        key = self.key[:, self.key.any(0)]
+        basis = torch.diag(1 / key.norm(dim=1))
+        left, values, _ = torch.linalg.svd(normalize(basis @ key, dim=0, eps=1e-300), full_matrices=False)
+        if values[-1] < max(self.precision, 1e-15) * values[0]:
+            unseen = normalize(left[:, -1] @ basis, dim=0).repeat(self.n, 1)
+            return WitnessedRatio(float(values[-1] / values[0]), (torch.zeros_like(unseen), unseen))
+        basis = (left / values).T @ basis
+        found = self._least_ratio(normalize(basis @ key, dim=0, eps=1e-300))
+        x, y = found.witness
+        return WitnessedRatio(found.ratio, (x @ basis, y @ basis))
+
+    def _least_ratio(self, key: Tensor) -> WitnessedRatio:
+        """The ratio is a share of σ₁."""
+        result = lipschitz(key, self.n, seed=self.seed, starts=64, steps=60, proof_nodes=0, device="cpu")
+        return WitnessedRatio(result.lower_witnessed / result.upper, result.witness)

@@ -7,13 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, as_float, require_finite
+from permlab._core import PermlabError, as_tensor, require_finite, with_float64
 from permlab.symmetry.orders import all_orders, permutation_matrix
 
 MAX_ELEMENTS = 10_000
 _ENUMERATED = 6  # up to this n, trying every order in one product beats an assignment solver
 _CHUNK = 2**22  # the most costs held at once
 _SOLVED_CHUNK = 2**19  # the same for the solver, whose passes over them should stay in the processor's cache
+_HEADROOM = 2.0**40  # the size to which sets are scaled; sums of its squares still fit in float32
 _PRICED = range(30, 2000)  # the sizes at which guessing prices saves the solver more time than it takes
 
 
@@ -23,26 +24,54 @@ def orbit_distance(x: Any, y: Any) -> Tensor:
     $$d(X, Y) = \min_P \lVert X - P Y \rVert_F$$
 
     Args:
-        x, y: Sets of shape `(..., n, d)`. Leading axes broadcast.
+        x, y: Sets of shape `(..., n, d)`. Leading axes broadcast. n is at most 10,000, unless d is 1.
 
     Returns:
-        Distances of shape `(...)`.
+        Distances of shape `(...)`. Their type is that of the sets, and at least float32.
 
     >>> orbit_distance([[0.0], [1.0]], [[4.0], [0.0]]).item()
     3.0
     """
-    x, y = require_finite(as_float(x, "x"), "x"), require_finite(as_float(y, "y"), "y")
+    x, y = require_finite(as_tensor(x, "x"), "x"), require_finite(as_tensor(y, "y"), "y")
     leading = zip(x.shape[-3::-1], y.shape[-3::-1], strict=False)
     if x.ndim < 2 or x.shape[-2:] != y.shape[-2:] or any(a != b and 1 not in (a, b) for a, b in leading):
         raise PermlabError(
             f"x has shape {tuple(x.shape)} and y has shape {tuple(y.shape)}; pass sets of one shape "
             "(..., n, d), with x[..., None] for sets of plain numbers"
         )
-    if x.shape[-2] > MAX_ELEMENTS:
+    if x.shape[-2] > MAX_ELEMENTS and x.shape[-1] > 1:
         raise PermlabError(f"sets of {x.shape[-2]:,} elements pass the limit of {MAX_ELEMENTS:,}; subsample them")
-    dtype = torch.promote_types(x.dtype, y.dtype)
-    x, y = torch.broadcast_tensors(x.to(dtype), y.to(x.device, dtype))
-    return torch.linalg.vector_norm(x - align(x, y), dim=(-2, -1))
+    floats = [points.dtype if points.is_floating_point() else torch.get_default_dtype() for points in (x, y)]
+    dtype, device = torch.promote_types(torch.promote_types(*floats), torch.float32), x.device
+    x, y = torch.broadcast_tensors(x, y.to(device))
+    if x.is_floating_point() and y.is_floating_point():
+        x, y = x.to(dtype), y.to(dtype)
+    else:
+        x, y = _without_rounding(x.to(with_float64(device)), y.to(with_float64(device)))
+    return frobenius_norm(x - align(x, y)).to(dtype).to(device)
+
+
+def _without_rounding(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """Whole numbers as float64. Where they are too long even for that, both sets are first moved toward 0."""
+    if x.dtype == y.dtype == torch.int64 and x.numel():
+        lowest = x.amin(-2, keepdim=True).minimum(y.amin(-2, keepdim=True))
+        highest = x.amax(-2, keepdim=True).maximum(y.amax(-2, keepdim=True))
+        nearest_to_zero = torch.zeros_like(lowest).clamp(lowest, highest)
+        x, y = x - nearest_to_zero, y - nearest_to_zero
+    return x.double(), y.double()
+
+
+def frobenius_norm(matrices: Tensor) -> Tensor:
+    """The norm over the last two axes, also where the squares of the entries would overflow or underflow."""
+    if matrices.numel() == 0:
+        return matrices.sum((-2, -1))
+    unit = _power_of_two(matrices.detach().abs().amax((-2, -1)))
+    return torch.linalg.vector_norm(matrices / unit[..., None, None], dim=(-2, -1)) * unit
+
+
+def _power_of_two(sizes: Tensor) -> Tensor:
+    """A power of two near each size. Dividing by it rounds nothing."""
+    return (sizes.log2().floor() - 1).exp2().clamp_min(torch.finfo(sizes.dtype).tiny)
 
 
 def align(x: Tensor, y: Tensor) -> Tensor:
@@ -55,12 +84,19 @@ def align(x: Tensor, y: Tensor) -> Tensor:
 def matching(x: Tensor, y: Tensor) -> Tensor:
     """That order itself, as `(..., n)`."""
     n, d = x.shape[-2:]
+    if d == 1:  # on a line, the best matching pairs equal ranks
+        x_order, y_order = (points.detach()[..., 0].argsort(stable=True) for points in (x, y))
+        return torch.empty_like(y_order).scatter(-1, x_order, y_order)
     rows = max(1, _CHUNK // 720 if n <= _ENUMERATED else _SOLVED_CHUNK // n**2)
     xs, ys = (points.detach().reshape(-1, n, d).split(rows) for points in (x, y))
     return torch.cat([_best_orders(*chunk) for chunk in zip(xs, ys, strict=True)]).view(y.shape[:-1])
 
 
 def _best_orders(x: Tensor, y: Tensor) -> Tensor:
+    # Each pair is scaled so that the squares of its largest and of its smallest differences both fit the type.
+    dtype = torch.promote_types(x.dtype, torch.float32)
+    points = torch.stack([x, y]).to(dtype)
+    x, y = points / _power_of_two(points.abs().amax((0, 2, 3), keepdim=True)) * _HEADROOM
     # Differences, not inner products: the latter cancel catastrophically for sets that nearly agree.
     cost = torch.cdist(x, y, compute_mode="donot_use_mm_for_euclid_dist").square_()
     n = cost.shape[-1]

@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from permlab.sorting.collisions import Points, find_collision
+from permlab.sorting.search.padding import clearest_direction
 
-_EXACT_BUDGET = 20_000
+_EXACT_BUDGET, _EXACT_ENTRIES = 20_000, 4096
 _TWO_POINT_COLUMNS, _TWO_POINT_PAIRS = 12, 8
 
 
@@ -30,11 +31,10 @@ def normalized(pairs: Tensor) -> Tensor:
 
 
 def grown(pairs: Tensor, n: int, key: Tensor, generator: torch.Generator) -> Tensor:
-    """Fill pairs up to `n` points with copies of one common point, far off, which leaves their ratios as they are."""
+    """Fill pairs up to `n` points with copies of one common point, far off, which does not raise their ratios."""
     pairs = normalized(pairs)
-    candidates = normalize(torch.randn(64, len(key), generator=generator, dtype=torch.float64), dim=1)
-    clearance = (candidates @ normalize(key, dim=0)).abs().masked_fill(~key.any(0), 1).amin(1)
-    far = candidates[clearance.argmax()] * 3 / clearance.max().clamp_min(0.01)
+    direction, clearance = clearest_direction(key, generator)
+    far = direction * 3 / clearance.clamp_min(0.01)
     return torch.cat([pairs, far.expand(len(pairs), 2, n - pairs.shape[2], -1)], 2)
 
 
@@ -45,6 +45,8 @@ def exact_collision(key: Tensor, n: int) -> Tensor | None:
         simple = Fraction(entry).limit_denominator(10_000)
         return simple if abs(simple - entry) <= 1e-15 * abs(entry) else Fraction(entry)
 
+    if key.numel() > _EXACT_ENTRIES:
+        return None
     found = find_collision([[meant(entry) for entry in column] for column in key.T.tolist()], n, _EXACT_BUDGET)
     return None if found.collision is None else as_pair(found.collision)[None]
 
