@@ -8,7 +8,12 @@ from scipy.sparse import csc_matrix
 
 
 def clarabel_bound(key: np.ndarray, branch: Sequence[Sequence[int]]) -> float:
-    """The largest t for which Q − R_W ⪰ 0, where W ≥ 0 has all row and column sums t. The variables are W and t."""
+    """The largest t for which Q − R_W ⪰ 0, where W ≥ 0 has all row and column sums t."""
+    return clarabel.DefaultSolver(*clarabel_problem(key, branch)).solve().x[-1]
+
+
+def clarabel_problem(key: np.ndarray, branch: Sequence[Sequence[int]], tolerance: float = 1e-8) -> tuple:
+    """The arguments of Clarabel's solver. The variables are the entries of W, and then t."""
     n, d = len(branch[0]), len(key)
     points = np.eye(2 * n)[:, 1:]  # x_0 = 0
     gaps = [[np.outer(points[i] - points[n + j], points[i] - points[n + j]) for j in range(n)] for i in range(n)]
@@ -27,7 +32,6 @@ def clarabel_bound(key: np.ndarray, branch: Sequence[Sequence[int]]) -> float:
     cones = [clarabel.ZeroConeT(len(sums)), clarabel.NonnegativeConeT(n * n), clarabel.PSDTriangleConeT(len(form))]
     settings = clarabel.DefaultSettings()
     settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = settings.tol_feas = tolerance
     objective, no_quadratic = -np.eye(n * n + 1)[-1], csc_matrix((n * n + 1, n * n + 1))
-    return (
-        clarabel.DefaultSolver(no_quadratic, objective, csc_matrix(constraints), limits, cones, settings).solve().x[-1]
-    )
+    return no_quadratic, objective, csc_matrix(constraints), limits, cones, settings

@@ -10,6 +10,7 @@ import torch
 from permlab import Birkhoff, Run, design_key, fan, lipschitz, random_key, sample_ratios, sweep_strength, train
 from permlab.experiments.cycles import VARIANTS, cycle_detection
 from permlab.experiments.latent_noise import latent_noise_toy
+from permlab.sorting.bounds import proven_lower_bound
 from permlab.sorting.keys import parse_key
 from permlab.training.settings import models_for
 
@@ -145,19 +146,22 @@ def poolings() -> Rows:
 def constants() -> Rows:
     """Lipschitz constants of named keys
 
-    `lipschitz(key, n)` and the least of `sample_ratios(key, n)`, both at seed 0 with their default budgets.
+    `lipschitz(key, n)` and the least of `sample_ratios(key, n)`, both at seed 0 with their default budgets. Seconds
+    are of CPU time, for the search, the proof and its check. The last column is what is proven with `proof_nodes=0`.
     """
-    cases = {"[I 1]": (2, 3), "Fan 3": (2,), "Fan 4": (3, 4), "Fan 5": (3, 5), "Fan 8": (4,), "Fan 12": (5,)}
+    cases = {"[I 1]": (2, 3), "Fan 3": (2,), "Fan 4": (3, 4), "Fan 5": (3, 4, 5), "Fan 6": (4,), "Fan 8": (3, 4)}
+    cases |= {"Fan 12": (5,), "1 0 0 1 3 -2; 0 1 0 2 -1 5; 0 0 1 4 2 1": (3,)}
     for name, n in ((name, n) for name, sizes in cases.items() for n in sizes):
-        started, result = time.perf_counter(), lipschitz(parse_key(name), n)
+        started, result = time.process_time(), lipschitz(parse_key(name), n)
         yield {
             "key": name,
             "n": n,
-            "seconds": f"{time.perf_counter() - started:.1f}",
+            "seconds": f"{time.process_time() - started:.1f}",
             "σ₁": f"{result.upper:.4f}",
             "least of 10,000, sampled": f"{sample_ratios(parse_key(name), n).least:.2f}",
             "witnessed": f"{result.lower_witnessed:.6g}",
             "proven": f"{result.lower_proven:.6g}",
+            "by a formula": f"{proven_lower_bound(parse_key(name), n)[0]:.6g}",
         }
 
 
@@ -179,7 +183,7 @@ def search() -> Rows:
                 key *= torch.logspace(0, -1.7, columns)
             elif kind != "plain":
                 key = torch.cat([key, 0 * key[:, :1], -2 * key[:, :1]], 1)
-            usual, longer = lipschitz(key, n), lipschitz(key, n, starts=1280, seed=1)
+            usual, longer = lipschitz(key, n, proof_nodes=0), lipschitz(key, n, starts=1280, seed=1, proof_nodes=0)
             row[kind] = f"{usual.lower_witnessed / min(usual.lower_witnessed, longer.lower_witnessed):.3f}"
         yield row
 
@@ -193,7 +197,7 @@ def search_spread() -> Rows:
     """
     for columns in range(7, 12):
         started = time.process_time()
-        results = {f"seed {seed}": lipschitz(random_key(3, columns), 5, seed=seed) for seed in range(4)}
+        results = {f"seed {seed}": lipschitz(random_key(3, columns), 5, seed=seed, proof_nodes=0) for seed in range(4)}
         ratios = {name: f"{result.lower_witnessed / result.upper:.3e}" for name, result in results.items()}
         yield {"D": columns, **ratios, "seconds": round((time.process_time() - started) / 4)}
 
@@ -201,7 +205,8 @@ def search_spread() -> Rows:
 def design() -> Rows:
     """Designed keys
 
-    The witnessed distortion b/a of `design_key(n, d, D)` at seed 0, of its random start, and of the fan.
+    The witnessed distortion b/a of `design_key(n, d, D)` at seed 0, of its random start, and of the fan. The true
+    distortion of the designed key lies between its witnessed and its proven one.
     """
     for n, d, columns in ((3, 2, 5), (4, 2, 4), (5, 2, 5), (3, 3, 7)):
         result = design_key(n, d, columns)
@@ -212,7 +217,8 @@ def design() -> Rows:
             "d": d,
             "D": columns,
             **row,
-            "fan": f"{lipschitz(fan(columns), n).distortion:.3g}" if d == 2 else "",
+            "designed, proven": f"{result.distortion_proven:.3g}",
+            "fan": f"{lipschitz(fan(columns), n, proof_nodes=0).distortion:.3g}" if d == 2 else "",
         }
 
 

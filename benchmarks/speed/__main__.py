@@ -13,7 +13,7 @@ import torch
 from measure import hardware, markdown
 
 from permlab import PermlabError
-from speed import crowd, growth, library, lists, pages
+from speed import crowd, growth, library, lists, pages, proofs
 from speed.timing import CPU, Row
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
@@ -23,6 +23,7 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "sort": partial(library.sorting, CPU),
     "library": partial(library.others, CPU),
     "penalty": partial(library.penalty_profile, CPU),
+    "solvers": proofs.solvers,
     "pages": lambda: chain(pages.watching(), pages.slider()),
     "crowd": crowd.crowd,
     "growth": growth.growth,
