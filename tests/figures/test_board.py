@@ -17,7 +17,7 @@ def test_common_points_are_spread_out_and_keep_the_ratio():
     assert torch.pdist(x).min() > 0.1 * REACH
     assert brute_ratio(x, y, key) < 1e-12 < 0.5 < brute_distance(x, y)
 
-    key, found = torch.as_tensor(fan(5)), lipschitz(fan(5), 2)
+    key, found = torch.tensor(fan(5), dtype=torch.float64), lipschitz(fan(5), 2)
     pair = torch.cat([torch.stack(found.witness), torch.full((2, 3, 2), 100.0)], 1)
     x, y = arranged(pair, key)
     assert torch.pdist(x).min() > 0.1 * REACH

@@ -115,7 +115,7 @@ def test_blocks_of_columns_add():
 
 def test_whole_numbers_and_floats_give_one_bound():
     forms, orders = Forms(random_key(2, 5), 3), list(itertools.permutations(range(3)))
-    branches = [((0, 1, 2), *random.Random(seed).choices(orders, k=2 + seed % 3)) for seed in range(20)]
+    branches = [((0, 1, 2), *random.Random(seed).choices(orders, k=1 + seed % 4)) for seed in range(20)]
     exact = [torch.stack(part) for part in zip(*map(forms._in_whole_numbers, branches), strict=True)]
     values = [solve(*each, math.inf, torch.full((20,), 1e-6))[0] for each in (exact, forms.whitened(branches))]
     torch.testing.assert_close(*values, rtol=1e-4, atol=0)

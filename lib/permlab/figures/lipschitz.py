@@ -45,7 +45,7 @@ def distances_figure(sampled: SampledRatios, result: Lipschitz, height: int = 46
 
 
 def closing_figure(steps: Sequence[SearchStep], height: int = 380) -> go.Figure:
-    """The bracket while `lipschitz` works, from the steps that it reports. The lower constant lies in the shaded band."""
+    """The bracket, from the steps that `lipschitz` reports. The lower constant lies in the shaded band."""
     done = [step.done for step in steps]
     witnessed = list(accumulate((step.ratio for step in steps), min))
     traces = [

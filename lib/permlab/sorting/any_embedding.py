@@ -83,7 +83,8 @@ def search_from(
     best, least, velocity = pairs, pairs.new_full((len(pairs),), torch.inf), torch.zeros_like(pairs)
     for step in range(steps):
         with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-            ratios, distances = _ratios(embedding, pairs.detach().requires_grad_())
+            pairs = pairs.detach().requires_grad_()
+            ratios, distances = _ratios(embedding, pairs)
             (gradient,) = torch.autograd.grad(ratios.sum(), pairs)
         pairs, distances = pairs.detach(), distances.detach()
         scores = (sign * ratios.detach()).masked_fill(distances < closest, torch.inf).nan_to_num(torch.inf, torch.inf)
@@ -95,7 +96,9 @@ def search_from(
         rate = 0.3 * math.exp(-6 * (step / steps) ** 2) * distances.clamp_min(closest)
         pairs = confine(pairs - rate.view(-1, 1, 1, 1) * velocity)
     if not least.min().isfinite():
-        raise PermlabError("the embedding gave no finite value; make sure that it is defined on all that is searched")
+        raise PermlabError(
+            "the embedding gave no finite value; make sure that it is defined on all points in range"
+        )
     x, y = best[least.argmin()].cpu()
     return WitnessedRatio(sign * float(least.min()), (x, y))
 

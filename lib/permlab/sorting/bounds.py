@@ -8,6 +8,9 @@ from torch import Tensor
 
 from permlab.sorting.keys import MAX_SUBSETS, column_subsets
 
+EXACT = "exact"
+"""The first word of an argument whose bound is the constant itself."""
+
 
 def enumerated_columns(d: int) -> int:
     """Two bounds visit all 2^D subsets of columns, so a wider key is split into blocks of at most this many."""
@@ -19,15 +22,15 @@ def proven_lower_bound(key: Tensor, n: int) -> tuple[float, str]:
     d, columns = key.shape
     if d == 1 or n == 1:
         reason = "since sorting numbers is an isometry" if d == 1 else "the least singular value of the key"
-        return float(torch.linalg.svdvals(key)[-1]) if columns >= d else 0.0, f"exact, {reason}"
+        return float(torch.linalg.svdvals(key)[-1]) if columns >= d else 0.0, f"{EXACT}, {reason}"
     # Zero columns add nothing to any distance, but would weaken a bound.
     key = key[:, key.any(0)]
     if key.shape[1] < 2 * d - 1:
-        return 0.0, "exact, since two points need 2d − 1 columns"
+        return 0.0, f"{EXACT}, since two points need 2d − 1 columns"
     if key.shape[1] <= (d - 1) * n.bit_length():
-        return 0.0, f"exact, since every key of {key.shape[1]} columns has a collision"
+        return 0.0, f"{EXACT}, since every key of {key.shape[1]} columns has a collision"
     if n == 2 and key.shape[1] <= enumerated_columns(d):
-        return math.sqrt(_two_points(key)), "exact, the phase retrieval constant"
+        return math.sqrt(_two_points(key)), f"{EXACT}, the phase retrieval constant"
 
     # Squared output distances add over columns, so the squared bounds of disjoint blocks add too.
     blocks = _blocks(key, enumerated_columns(d))

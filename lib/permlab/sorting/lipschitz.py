@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import Device, Seed, as_generator, choose_device, whole_number
-from permlab.sorting.bounds import proven_lower_bound
+from permlab.sorting.bounds import EXACT, proven_lower_bound
 from permlab.sorting.keys import checked_key
 from permlab.sorting.proof import certificate as certificates
 from permlab.sorting.proof.prover import MAX_NODES, PROOF_NODES, prove_lower_bound
@@ -51,12 +51,12 @@ class Lipschitz:
     @property
     def known(self) -> bool:
         """Whether the two ends meet: they agree to within 0.1%, or both are 0 up to rounding."""
-        return self.collides or self.lower_proven >= (1 - KNOWN_WITHIN) * self.lower_witnessed
+        return self.lower_proven >= (1 - KNOWN_WITHIN) * self.lower_witnessed if self.lower_proven else self.collides
 
     @property
     def summary(self) -> str:
         """What the bracket says about the lower constant, in a sentence."""
-        if self.collides:
+        if self.known and not self.lower_proven:
             return (
                 "Two different sets have the same embedding, so the lower constant is known: it is 0, up to rounding."
             )
@@ -96,7 +96,7 @@ def lipschitz(
         starts, steps: The search's budget: at three points, this many pairs each take this many gradient steps.
             Every other part of the search grows in proportion.
         proof_nodes: The proof's budget, in semidefinite programs. When it runs out, the best bound so far is given.
-            The proof is for 3 to 5 points in up to 8 dimensions. With 0, only formulas bound a from below.
+            The proof is for up to 5 points in up to 8 dimensions. With 0, only formulas bound a from below.
         progress: Called with a `SearchStep` as the search and the proof go on.
 
     Returns:
@@ -112,8 +112,8 @@ def lipschitz(
     generator, target = as_generator(seed), choose_device(device)
     upper = float(torch.linalg.matrix_norm(matrix, 2))
     proven, argument = proven_lower_bound(matrix, n)
-    # For one or two points, and in one dimension, the formulas cannot be bettered.
-    provable = proof_nodes > 0 and 3 <= n <= certificates.MAX_POINTS and 2 <= len(matrix) <= certificates.MAX_DIMENSION
+    within_limits = n <= certificates.MAX_POINTS and len(matrix) <= certificates.MAX_DIMENSION
+    provable = proof_nodes > 0 and within_limits and not argument.startswith(EXACT)
     search_share = 0.5 if provable else 1.0
 
     def searching(step: SearchStep) -> None:

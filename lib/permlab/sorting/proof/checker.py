@@ -110,7 +110,7 @@ def _common_sum(weights: Weights, n: int) -> int:
 
 
 def quadratic_form(columns: Matrix, branch: Branch, weights: Weights, t: Fraction) -> Matrix:
-    """The matrix of Q − t·R, times the denominator of t. A translation puts x_0 at 0, so its coordinates are left out."""
+    """The matrix of Q − t·R, times the denominator of t. A translation puts x_0 at 0, so it is left out."""
     n, d = len(weights), len(columns[0])
     form = [[0] * (2 * n * d) for _ in range(2 * n * d)]
     for i, j in product(range(n), repeat=2):

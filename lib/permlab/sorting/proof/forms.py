@@ -18,6 +18,7 @@ from permlab.sorting.proof.checker import quadratic_form, whole_columns
 _ZERO_EIGENVALUE = 1e-9
 """As a share of the largest. Above it, float64 gives V to about seven digits."""
 _ZERO_GAP = 1e-10
+_MOST_STRETCH = 1e7
 _LONGEST = 10**60
 """An entry of V beyond this leaves its pair no weight worth having, and could overflow."""
 
@@ -27,6 +28,11 @@ class Forms:
 
     def __init__(self, key: Tensor, n: int) -> None:
         self.key, self.n = key, n
+        # Floats are computed in a basis in which the key's rows are orthonormal, so that a skewed key loses no digits.
+        left, values, _ = torch.linalg.svd(key)
+        values = torch.nn.functional.pad(values, (0, len(key) - len(values)))
+        self.stretch = 1 / values.clamp_min(values[0] / _MOST_STRETCH)
+        self.balanced_key = self.stretch[:, None] * (left.T @ key)
         self.generic_key = random_key(*key.shape, seed=2**31)
         self.columns, self.scale = whole_columns(key.tolist())
         x, y = torch.eye(2 * n, dtype=torch.float64).split(n)
@@ -43,7 +49,8 @@ class Forms:
         depth, unused = max(map(len, branches)), (-1,) * self.n
         padded = torch.from_numpy(np.array([branch + (unused,) * (depth - len(branch)) for branch in branches]))
         meets = (padded[..., None] == torch.arange(self.n)).flatten(2).double()
-        factors, allowed, rank = self._in_floats(self.key, meets)
+        factors, allowed, rank = self._in_floats(self.balanced_key, meets)
+        factors = factors * self.stretch[:, None]
         singular = (rank < self.gaps.shape[-1]).nonzero()[:, 0]
         _, generic_allowed, generic_rank = self._in_floats(self.generic_key, meets[singular])
         special = (rank[singular] != generic_rank) | (allowed[singular] != generic_allowed).any(1)

@@ -80,7 +80,7 @@ def _interior_point(factors: Tensor, costs: Tensor, enough: Tensor, tolerance: T
 
 
 class _Iterates:
-    """The variables w, Z and z of the branches that are still being solved, each with the branches on its first axis."""
+    """The variables w, Z and z of the branches that are still being solved. The first axis counts the branches."""
 
     def __init__(self, factors: Tensor, costs: Tensor) -> None:
         count, self.pairs, self.d, size = factors.shape

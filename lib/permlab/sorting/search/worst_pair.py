@@ -60,7 +60,7 @@ Report = Callable[[float, float, Tensor], object]
 def worst_pair(
     key: Tensor, n: int, count: int, steps: int, generator: torch.Generator, device: torch.device, progress: Progress
 ) -> Tensor:
-    """The pair of least ratio found, as `(2, m, d)` with m ≤ n: in float64, centred, aligned and at orbit distance 1."""
+    """The pair of least ratio found, as `(2, m, d)` with m ≤ n, in float64, aligned and at orbit distance 1."""
     collision = starts.exact_collision(key, n) if len(key) > 1 else None
     scale = float(torch.linalg.matrix_norm(key, 2)) or 1.0
     key = key / scale
