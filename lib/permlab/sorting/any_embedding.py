@@ -96,9 +96,7 @@ def search_from(
         rate = 0.3 * math.exp(-6 * (step / steps) ** 2) * distances.clamp_min(closest)
         pairs = confine(pairs - rate.view(-1, 1, 1, 1) * velocity)
     if not least.min().isfinite():
-        raise PermlabError(
-            "the embedding gave no finite value; make sure that it is defined on all points in range"
-        )
+        raise PermlabError("the embedding gave no finite value; make sure that it is defined on all points in range")
     x, y = best[least.argmin()].cpu()
     return WitnessedRatio(sign * float(least.min()), (x, y))
 
