@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import clarabel
 import torch
-from reference_solver import clarabel_problem
+from reference_solver import clarabel_bound, clarabel_problem
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from torch.testing import assert_close
@@ -30,17 +30,20 @@ def _programs(n: int, d: int, columns: int) -> Row:
     key, generator = random_key(d, columns), torch.Generator().manual_seed(0)
     orders = torch.rand(BRANCHES, columns, n, generator=generator).argsort()
     branches = [tuple(map(tuple, branch)) for branch in orders.tolist()]
-    problems, found = [clarabel_problem(key.numpy(), branch, TOLERANCE) for branch in branches], {}
+    problems = [clarabel_problem(key.numpy(), branch, TOLERANCE) for branch in branches]
 
     def one_by_one() -> None:
-        found["clarabel"] = torch.tensor([clarabel.DefaultSolver(*problem).solve().x[-1] for problem in problems])
+        for problem in problems:
+            clarabel.DefaultSolver(*problem).solve()
 
-    def batched() -> None:
+    def batched() -> torch.Tensor:
         tolerance = torch.full((BRANCHES,), TOLERANCE, dtype=torch.float64)
-        found["ours"] = solve(*Forms(key, n).whitened(branches), torch.inf, tolerance)[0].float()
+        return solve(*Forms(key, n).whitened(branches), torch.inf, tolerance)[0]
 
+    # At TOLERANCE, Clarabel can pass the optimum by a few percent. So the values come from its full precision.
+    precise = [clarabel_bound(key.numpy(), branch) for branch in branches]
+    assert_close(batched().tolist(), precise, rtol=1e-4, atol=1e-6)
     comparison = Comparison.of(one_by_one, batched, 3)
-    assert_close(found["ours"], found["clarabel"], rtol=1e-2, atol=1e-3)
     return comparison.as_fast(f"{BRANCHES} semidefinite programs, n = {n}, d = {d}, D = {columns}", None)
 
 
