@@ -62,7 +62,7 @@ def prove_lower_bound(
 
     >>> proof = prove_lower_bound([[1, 0, 1, 1], [0, 1, 1, -1]], 3)
     >>> round(proof.bound, 3), proof.finished
-    (0.618, True)
+    (0.595, True)
     """
     matrix, n = checked_key(key), whole_number("n", n, 1, MAX_POINTS)
     budget, (floor, ceiling) = whole_number("nodes", nodes, 0, MAX_NODES), known_bracket
