@@ -110,6 +110,8 @@ def test_ctrl_c_ends_the_workers_and_says_how_to_go_on(home):
         "1",
     ]
     pipes = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    # A shell starts a background job with Ctrl-C ignored, and the command would inherit that from the tests.
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen([sys.executable, "-m", "permlab", *words, "--device", "cpu"], **pipes) as command:
         try:
             wait_until(lambda: stamps(home / "sweeps" / "runs"))
