@@ -104,8 +104,8 @@ def answers_figure(
     layout: dict[str, Any] = {"showlegend": legend, "margin": {"l": 0, "r": 0, "t": 0, "b": 0}}
     if polytope.n == 3:
         return figure(traces, height, **layout, **bare_axes())
-    in_space = [trace | {"type": "scatter3d"} for trace in traces]
-    return figure([_tinted_faces(polytope, colours), *in_space], height, scene=scene(), **layout)
+    in_space = [_tinted_faces(polytope, colours), *(trace | {"type": "scatter3d"} for trace in traces)]
+    return figure([trace | {"scene": "scene"} for trace in in_space], height, scene=scene(), **layout)
 
 
 def _tinted_faces(polytope: Permutohedron, colours: list[str]) -> Trace:
