@@ -47,9 +47,10 @@ def test_fine_tuning_shrinks_the_fault_and_keeps_the_answers():
         repair(lambda x, mask: masked_mean(x, mask) + x[:, 0], ragged(2, 2), "birkhoff")
 
 
+@pytest.mark.parametrize("output", ["equivariant", "Equivariant"])
 @pytest.mark.parametrize("method", ["canonical", "janossy"])
-def test_a_model_with_a_row_for_each_element_is_made_equivariant(method):
-    mended = repair(lambda x, mask: x.cumsum(1), ragged(3, 2), method, output="equivariant")
+def test_a_model_with_a_row_for_each_element_is_made_equivariant(method, output):
+    mended = repair(lambda x, mask: x.cumsum(1), ragged(3, 2), method, output=output)
     assert (mended.before.passed, mended.after.passed) == (False, True)
     x, mask = torch.tensor([[[5.0], [1], [1], [1]]]), torch.tensor([[True, True, True, False]])
     expected = {"canonical": [7, 1.5, 1.5, 0], "janossy": [6, 4, 4, 0]}[method]

@@ -17,6 +17,7 @@ from permlab.auditing.runtime.subject import examined
 
 TOLERANCE = 1e-7
 MAX_EXAMPLES = 4096
+OUTPUT_KINDS = ("invariant", "equivariant")
 
 
 def audit(model: Any, inputs: Any, *, output: str = "invariant", tolerance: float = TOLERANCE, seed: int = 0) -> Report:
@@ -42,7 +43,7 @@ def audit(model: Any, inputs: Any, *, output: str = "invariant", tolerance: floa
         raise PermlabError(
             f"the model is a {type(model).__name__}, which cannot be called; pass a module or a function"
         )
-    output = one_of("output", output, ("invariant", "equivariant"))
+    output = one_of("output", output, OUTPUT_KINDS)
     tolerance, seed = number("tolerance", tolerance, most=1), whole_number("seed", seed, 0, MAX_SEED)
     form, given = split(inputs)
     if len(given) > MAX_EXAMPLES:

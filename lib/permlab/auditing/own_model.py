@@ -12,6 +12,7 @@ from torch import Tensor
 from permlab._core import PermlabError, load_function, one_of, users_code
 from permlab.auditing.inputs.examples import Example, Examples
 from permlab.auditing.inputs.formats import Format, split
+from permlab.auditing.interface import OUTPUT_KINDS
 from permlab.auditing.runtime.subject import NotRun, Subject, examined
 from permlab.symmetry import Batch, Graphs, Model, Sets
 
@@ -84,5 +85,5 @@ def load_model(target: str) -> OwnModel:
         result = build.call()
     if not isinstance(result, tuple | list) or len(result) not in (2, 3) or not callable(result[0]):
         raise PermlabError(f"{build.name}() returned a {type(result).__name__}; end it with: return model, inputs")
-    output = one_of("output", result[2] if len(result) == 3 else "invariant", ("invariant", "equivariant"))
+    output = one_of("output", result[2] if len(result) == 3 else "invariant", OUTPUT_KINDS)
     return OwnModel(build.title, result[0], result[1], output)

@@ -9,7 +9,7 @@ from torch import nn
 
 from permlab._core import PermlabError, as_generator, as_rows, borrowed_generators, number, one_of, whole_number
 from permlab.auditing.inputs.formats import is_pyg
-from permlab.auditing.interface import audit
+from permlab.auditing.interface import OUTPUT_KINDS, audit
 from permlab.auditing.report import Report
 from permlab.auditing.wrappers import OverOrders, OverSparseOrders
 from permlab.birkhoff import Birkhoff
@@ -61,6 +61,7 @@ def repair(
     True
     """
     method = one_of("method", method, METHODS)
+    output = one_of("output", output, OUTPUT_KINDS)
     equivariant, sparse = output == "equivariant", is_pyg(inputs)
     if method == "birkhoff" and (equivariant or sparse):
         raise PermlabError(
