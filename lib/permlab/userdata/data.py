@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from permlab._core import PermlabError, explained, home, one_of, plural, whole_number, write_if_changed
+from permlab._core import MARKS, PermlabError, explained, home, one_of, plural, whole_number, write_if_changed
 from permlab.datasets import GraphList
 from permlab.symmetry import Sets
 from permlab.userdata import limits
@@ -39,6 +39,12 @@ class Outline:
     classes: tuple[str, ...]
     """The name of each class; empty for regression."""
     checksum: str = ""
+    sheet: str | None = None
+    """The sheet of a workbook, if the user chose one."""
+    decimal: str | None = None
+    """The decimal mark, `point` or `comma`, if the user chose one."""
+    shown_decimal: str | None = None
+    """The decimal mark that the file's own numbers show, if they show one."""
 
     @property
     def label(self) -> str:
@@ -62,6 +68,10 @@ class Outline:
             raise ValueError("the checksum of its data is not one")
         names: dict[str, Any] = {name: stored[name] and str(stored[name]) for name in ("set_column", "target")}
         names |= {name: tuple(map(str, stored[name])) for name in ("columns", "features", "classes")}
+        # Runs that were stored by earlier releases lack the next three.
+        names["sheet"] = stored.get("sheet") and str(stored["sheet"])
+        for name in ("decimal", "shown_decimal"):
+            names[name] = stored.get(name) and one_of("decimal mark", stored[name], MARKS)
         return cls(
             name=str(stored["name"]),
             kind=one_of("kind of data", stored["kind"], ("sets", "graphs")),

@@ -35,6 +35,11 @@ def holds_graphs(table: Table) -> bool:
     return bool(are_nodes or cells.shape[1] == 2 or called(cells, ["graph"]))
 
 
+def needs_no_graph_column(table: Table) -> bool:
+    """Whether a table has a row for each graph, or holds nothing but the edges of one graph."""
+    return bool(called(table.cells, GRAPH6)) or set(table.cells) == set(edge_columns(table.cells) or ())
+
+
 def group_graphs(table: Table, set_column: str | None) -> Grouped:
     """A table with a row for each edge, or with a row for each graph and a column in graph6."""
     cells = table.cells

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from permlab._core import one_of
+from permlab._core import PermlabError, one_of
 
 SETS = ("set", "bag", "group", "graph", "cloud", "event", "sample", "example", "molecule", "sequence", "id")
 TARGETS = ("target", "label", "class", "y", "outcome", "response")
@@ -43,6 +43,22 @@ def find(what: str, name: object, columns: Iterable[str]) -> str:
     """The column that a user means."""
     columns = list(columns)
     return name if isinstance(name, str) and name in columns else one_of(what, tidy(name), columns)
+
+
+def as_in_training(what: str, name: str, offered: Iterable[str]) -> str:
+    """A new file's spelling of the column or sheet that a model was trained with.
+
+    >>> as_in_training("set column", "patient", ["Patient", "dose"])
+    'Patient'
+    """
+    offered = list(offered)
+    try:
+        return find(what, name, offered)
+    except PermlabError:
+        raise PermlabError(
+            f"the model was trained with the {what} {name!r}, but this file has only {listed(offered)}; "
+            f"give its {what} that name"
+        ) from None
 
 
 def listed(names: Iterable[object], most: int = 6) -> str:

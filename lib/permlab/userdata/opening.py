@@ -28,7 +28,7 @@ def _read_txt(content: bytes) -> Table:
 READERS: dict[str, Callable[[bytes], Table | Grouped]] = {
     **dict.fromkeys((".csv", ".tsv"), lambda content: tables.read_text(as_text(content))),
     ".txt": _read_txt,
-    ".xlsx": lambda content: tables.read_xlsx(content, None),
+    ".xlsx": tables.read_xlsx,
     **dict.fromkeys((".parquet", ".pq"), tables.read_parquet),
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
@@ -45,6 +45,8 @@ class Opened:
 
     name: str
     content: Table | Grouped
+    sheet: str | None = None
+    """The sheet of a workbook, if the user chose one."""
 
     @property
     def targets(self) -> list[str]:
@@ -57,7 +59,8 @@ class Opened:
         return list(self.content.cells if isinstance(self.content, Table) else self.content.elements.cells)
 
 
-def open_data(file: Any, sheet: str | None = None) -> Opened:
+def open_data(file: Any, sheet: str | None = None, *, training_sheet: str | None = None) -> Opened:
+    """Open a path, an upload or a DataFrame. `training_sheet` matters only for a workbook with several sheets."""
     if isinstance(file, pd.DataFrame):
         with about("the table"):
             return Opened("table", tables.from_frame(file))
@@ -66,9 +69,11 @@ def open_data(file: Any, sheet: str | None = None) -> Opened:
     with about(name), damage(suffix):
         if suffix not in READERS:
             raise PermlabError(f"permlab reads no such files; save it as one of: {', '.join(READERS)}")
-        if sheet is not None and suffix != ".xlsx":
+        if suffix == ".xlsx":
+            return Opened(name, tables.read_xlsx(content, sheet, training_sheet), sheet)
+        if sheet is not None:
             raise PermlabError("only a workbook has sheets; choose none")
-        return Opened(name, READERS[suffix](content) if sheet is None else tables.read_xlsx(content, sheet))
+        return Opened(name, READERS[suffix](content))
 
 
 def open_targets(targets: Any) -> pd.Series:

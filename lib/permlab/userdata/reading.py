@@ -21,6 +21,7 @@ from permlab.userdata.tables import Table
 KINDS = ("sets", "graphs")
 CONSTANT = "constant"
 """The one feature of nodes that have no other."""
+_CELLS_FOR_THE_MARK = 5000
 
 
 def read_data(
@@ -54,7 +55,7 @@ def read_data(
         grouped = group(opened, set_column, kind)
         if given is not None:
             grouped = replace(grouped, labels=_given_targets(given, len(grouped.names)))
-        return interpret(opened.name, grouped, target, problem, features, decimal)
+        return interpret(opened, grouped, target, problem, features, decimal)
 
 
 def group(opened: Opened, set_column: str | None, kind: str | None) -> Grouped:
@@ -68,11 +69,23 @@ def group(opened: Opened, set_column: str | None, kind: str | None) -> Grouped:
 
 
 def interpret(
-    name: str, grouped: Grouped, target: str | None, problem: str | None, features: Any, decimal: str | None
+    opened: Opened,
+    grouped: Grouped,
+    target: str | None,
+    problem: str | None,
+    features: Any,
+    decimal: str | None,
+    training_decimal: str | None = None,
 ) -> OwnData:
+    """Turn cells into features and targets. `training_decimal` applies if no decimal mark is chosen or shown."""
     kind, notes, owners = KINDS[grouped.edges is not None], list(grouped.notes), grouped.elements.owners
     sizes = _sizes(grouped, kind)
-    offered, labels = _columns(grouped, decimal, notes)
+    first_texts = _first_texts(grouped)
+    decimal, shown_decimal = _chosen_mark(decimal), decimal_mark(first_texts)
+    mark = decimal or shown_decimal or training_decimal
+    if not mark and (unsure := [text for text in first_texts if "." in text and len(readings(text)) == 2]):
+        notes.append(f"The point in {listed(unsure[:1])} is read as a decimal mark. If it is none, choose the comma.")
+    offered, labels = _columns(grouped, mark)
     chosen = None
     if features is not None:
         chosen = [find("feature", f, offered) for f in ([features] if isinstance(features, str) else features)]
@@ -105,7 +118,18 @@ def interpret(
     order = np.argsort(owners, kind="stable")
     edges = np.zeros((0, 2), int) if grouped.edges is None else _undirected(np.argsort(order)[grouped.edges], len(x))
     outline = Outline(
-        name, kind, len(sizes), int(sizes.max()), grouped.set_column, tuple(chosen), names, target, classes
+        name=opened.name,
+        kind=kind,
+        count=len(sizes),
+        largest=int(sizes.max()),
+        set_column=grouped.set_column,
+        columns=tuple(chosen),
+        features=names,
+        target=target,
+        classes=classes,
+        sheet=opened.sheet,
+        decimal=decimal,
+        shown_decimal=shown_decimal,
     )
     answers = None if values is None else torch.tensor(values)
     tensors = torch.from_numpy(x[order]), torch.from_numpy(sizes), answers, torch.from_numpy(edges)
@@ -125,15 +149,22 @@ def _sizes(grouped: Grouped, kind: str) -> np.ndarray:
     return sizes
 
 
-def _columns(grouped: Grouped, decimal: str | None, notes: list[str]) -> tuple[dict[str, Column], dict[str, Column]]:
+def _first_texts(grouped: Grouped) -> list[str]:
+    """The text cells of the first rows, from which the file's decimal mark is judged."""
+    tables = grouped.elements.cells, grouped.labels.cells
+    heads = (cells.head(1 + _CELLS_FOR_THE_MARK // (1 + cells.shape[1])) for cells in tables)
+    return [cell for head in heads for cell in head.to_numpy().flat if isinstance(cell, str)]
+
+
+def _chosen_mark(decimal: str | None) -> str | None:
+    if not decimal:
+        return None
+    return one_of("decimal mark", {".": "point", ",": "comma"}.get(decimal, decimal), MARKS)
+
+
+def _columns(grouped: Grouped, mark: str | None) -> tuple[dict[str, Column], dict[str, Column]]:
     """The columns of the elements, and those that may be the target. In a table of sets they are the same."""
     elements, labels = grouped.elements.cells, grouped.labels.cells
-    heads = (cells.head(1 + 5000 // (1 + cells.shape[1])) for cells in (elements, labels))
-    texts = [cell for head in heads for cell in head.to_numpy().flat if isinstance(cell, str)]
-    spelt = {".": "point", ",": "comma"}.get(decimal or "", decimal)
-    mark = one_of("decimal mark", spelt, MARKS) if spelt else decimal_mark(texts)
-    if not mark and (unsure := [text for text in texts if "." in text and len(readings(text)) == 2]):
-        notes.append(f"The point in {listed(unsure[:1])} is read as a decimal mark. If it is none, choose the comma.")
     offered = {name: Column(elements[name], mark) for name in elements}
     return offered, offered if labels is elements else {name: Column(labels[name], mark) for name in labels}
 

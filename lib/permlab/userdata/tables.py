@@ -13,7 +13,7 @@ import pandas as pd
 from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.cells import readings
-from permlab.userdata.names import KNOWN, find, listed, plain, tidy
+from permlab.userdata.names import KNOWN, as_in_training, find, listed, plain, tidy
 
 _SEPARATORS = "\t;,| "
 _HEAD = 200
@@ -68,8 +68,11 @@ def read_text(text: str) -> Table:
     return _from_grid(grid.set_axis(grid.index + 1))
 
 
-def read_xlsx(content: bytes, sheet: str | None) -> Table:
-    """Formulas are never evaluated: a cell gives the value that was saved with it."""
+def read_xlsx(content: bytes, sheet: str | None = None, training_sheet: str | None = None) -> Table:
+    """Read `sheet`, or else `training_sheet` if the workbook has several sheets, or else the fullest sheet.
+
+    Formulas are never evaluated: a cell gives the value that was saved with it.
+    """
     from openpyxl import load_workbook
 
     def rows_of(name: str, most: int | None = None) -> dict[int, tuple[Any, ...]]:
@@ -85,6 +88,8 @@ def read_xlsx(content: bytes, sheet: str | None) -> Table:
     limits.open_zip(content)
     book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     names = [page.title for page in book.worksheets]
+    if training_sheet and len(names) > 1:
+        sheet = as_in_training("sheet", training_sheet, names)
     fullest = max(names, key=lambda name: sum(len(row) - row.count(None) for row in rows_of(name, _HEAD).values()))
     name = fullest if sheet is None else find("sheet", sheet, names)
     rows = rows_of(name)

@@ -14,8 +14,9 @@ from permlab._core import PermlabError, as_generator, plural
 from permlab.datasets import ACCURACY, MAE, Dataset, GraphList, Inputs, OrderFacts, Task
 from permlab.userdata.data import Outline, OwnData
 from permlab.userdata.facts import sorting_key
+from permlab.userdata.graphs import needs_no_graph_column
 from permlab.userdata.grouping import Rows
-from permlab.userdata.names import listed
+from permlab.userdata.names import as_in_training, listed
 from permlab.userdata.opening import Opened, about, open_data
 from permlab.userdata.reading import group, interpret, read_data
 from permlab.userdata.tables import Table
@@ -87,7 +88,7 @@ class OwnTask(Task):
     def read(self, inputs: Any) -> Inputs:
         """What a task reads, and also a file or the result of `read_data`. Those need no target."""
         if isinstance(inputs, str | os.PathLike | pd.DataFrame):
-            inputs = self._unlabelled(open_data(inputs))
+            inputs = self._unlabelled(open_data(inputs, training_sheet=self.outline.sheet))
         if isinstance(inputs, OwnData):
             with about(inputs.outline.name):
                 return replace(inputs, x=self._aligned(inputs)).inputs
@@ -97,12 +98,21 @@ class OwnTask(Task):
         return super().read(inputs)
 
     def _unlabelled(self, opened: Opened) -> OwnData:
-        outline, is_table = self.outline, isinstance(opened.content, Table)
+        """A new file, read with the choices that were made for the training file."""
+        outline = self.outline
         with about(opened.name):
-            known = is_table and outline.set_column in opened.features
-            grouped = group(opened, outline.set_column if known else None, outline.kind)
+            grouped = group(opened, self._set_column_in(opened), outline.kind)
             grouped = replace(grouped, labels=Rows(pd.DataFrame(), grouped.labels.owners))
-            return interpret(opened.name, grouped, None, None, outline.columns, None)
+            return interpret(opened, grouped, None, None, outline.columns, outline.decimal, outline.shown_decimal)
+
+    def _set_column_in(self, opened: Opened) -> str | None:
+        """A new table must have the set column of training, since a guess could group its rows by another."""
+        outline, table = self.outline, opened.content
+        if not isinstance(table, Table) or outline.set_column is None:
+            return None
+        if outline.kind == "graphs" and needs_no_graph_column(table):
+            return None
+        return as_in_training(f"{outline.kind[:-1]} column", outline.set_column, table.cells)
 
     def _aligned(self, data: OwnData) -> Tensor:
         """The features in the order of training. A category that does not occur is 0 everywhere."""
