@@ -64,6 +64,7 @@ from .symmetry.permutohedron import permutohedron as permutohedron
 from .symmetry.refinement import refine_colours as refine_colours
 from .symmetry.traversals import all_traversals as all_traversals, traverse as traverse
 from .training.loop import train as train
+from .training.many import train_many as train_many
 from .training.run import Run as Run, load_run as load_run
 from .userdata.reading import read_data as read_data
 

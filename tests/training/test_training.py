@@ -103,7 +103,7 @@ def test_every_pair_learns_a_batch_by_heart(task, model):
         name: value for name, value in (("molecules", 300), ("dropout", 0.0)) if name in default_options(task, model)
     }
     trainer = Trainer(Settings.of(task, model, **options))
-    trainer._batches = itertools.repeat(trainer.data.train[:4])
+    trainer.batches = itertools.repeat(trainer.data.train[:4])
     for _ in range(8):
         trainer.step()
     assert trainer._losses[-1] < trainer._losses[0]

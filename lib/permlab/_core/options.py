@@ -33,6 +33,9 @@ class Option:
     """Checks a value that is no number, flag or choice, and returns it in a form that JSON can hold."""
     before: Any = None
     """For an option that is newer than some stored runs, the value that those were trained with."""
+    stored_if_changed: bool = False
+    """Leave the value `before` out of stored settings. An option that is added after a release then leaves the
+    checksums alone by which sweeps find their runs."""
     type: Any = None
     """`declared_option` takes this from the annotation."""
 

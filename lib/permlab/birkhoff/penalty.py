@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -106,16 +106,23 @@ class Birkhoff:
     def _stream(self) -> torch.Generator:
         return as_generator(0)
 
-    def _evaluate(
-        self, model: Model, inputs: Any, progress: float, seed: Seed | None, for_training: bool
-    ) -> tuple[Tensor, Tensor]:
+    def draw(self, mask: Tensor, seed: Seed, dtype: torch.dtype = torch.float32) -> list[Tensor]:
+        """For each tangent, a `(batch, n, n)` soft permutation of each example in a `(batch, n)` mask."""
+        generator = as_generator(seed)
+        return [
+            soft_permutations(
+                mask, self.epsilon, self.scheme, temperature=self.temperature, seed=generator, dtype=dtype
+            )
+            for _ in range(self.tangents)
+        ]
+
+    def site(self, model: Model, inputs: Any) -> Site:
+        """The place in a model at which this penalty's soft permutations act."""
         on = "input" if self.style == "projected-gradient" else self.on
-        site = Site(model, on_model_device(model, inputs), on, self.measure)
-        generator, strength = self._stream if seed is None else as_generator(seed), self.strength_at(progress)
-        is_double = any(v.dtype == torch.float64 for v in (site.batch.x, *site.tensors.values()))
-        dtype = torch.float64 if is_double else torch.float32
-        draw = partial(soft_permutations, temperature=self.temperature, seed=generator, dtype=dtype)
-        draws = [draw(site.mask, self.epsilon, self.scheme) for _ in range(self.tangents if strength else 0)]
+        return Site(model, on_model_device(model, inputs), on, self.measure)
+
+    def terms(self, site: Site, draws: list[Tensor], for_training: bool = True) -> tuple[Tensor, list[Tensor]]:
+        """The model's outputs and, for each draw, the `(batch,)` penalties at λ = 1."""
         changes = []
         for steps in draws:
             with borrowed_generators():  # Every pass then drops the same units.
@@ -127,18 +134,28 @@ class Birkhoff:
         else:
             outputs, start = site.unmoved(for_training)
 
-        terms = [] if draws else [start[:0].sum()]  # zero, and part of the graph
+        terms = [] if draws else [start[:, :0].sum(1)]  # zero, and part of the graph
         for steps, change in zip(draws, changes, strict=True):
             # A set of one element has no tangent: its length is 0, and so is its penalty.
             length = distance_from_identity(steps).to(change.dtype)
             scale = (length > 0) / length.clamp_min(1e-12)
             if self.style == "finite-differences":
-                terms.append(((change - start).norm(dim=1) * scale).mean())
+                terms.append((change - start).norm(dim=1) * scale)
             elif self.style == "tangent-prop":
-                terms.append((change * scale[:, None]).square().sum(1).mean())
+                terms.append((change * scale[:, None]).square().sum(1))
             else:
-                terms.append(change.norm(dim=1).mean())
-        return outputs, strength * sum(terms[1:], terms[0])
+                terms.append(change.norm(dim=1))
+        return outputs, terms
+
+    def _evaluate(
+        self, model: Model, inputs: Any, progress: float, seed: Seed | None, for_training: bool
+    ) -> tuple[Tensor, Tensor]:
+        site, strength = self.site(model, inputs), self.strength_at(progress)
+        is_double = any(values.dtype == torch.float64 for values in (site.batch.x, *site.tensors.values()))
+        generator = self._stream if seed is None else as_generator(seed)
+        draws = self.draw(site.mask, generator, torch.float64 if is_double else torch.float32) if strength else []
+        outputs, terms = self.terms(site, draws, for_training)
+        return outputs, strength * torch.stack([term.mean() for term in terms]).sum()
 
 
 def _derivative(site: Site, steps: Tensor) -> Tensor:

@@ -73,6 +73,8 @@ class Task:
     labels: tuple[str, ...] = ()
     """Where each example has several yes-or-no answers, the name of each."""
     _: KW_ONLY
+    integers: int = 0
+    """If every element is a whole number from 0 up, how many such numbers there are."""
     recipe: Mapping[str, Any] = field(default_factory=dict)
     """Defaults that were tuned on validation data. Each holds for every model that has that option."""
     model_recipes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

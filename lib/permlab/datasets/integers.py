@@ -71,13 +71,16 @@ def _dataset(x: Tensor, targets: Tensor) -> Dataset:
     return Dataset.generated(Sets(x[..., None]), targets, HELD_OUT_SETS)
 
 
-def _arithmetic(summary: str, load: Callable[..., Dataset], n: int, gru_steps: int, sharpness: float = 1.0) -> Task:
+def _arithmetic(
+    summary: str, load: Callable[..., Dataset], n: int, integers: int, gru_steps: int, sharpness: float = 1.0
+) -> Task:
     """A task whose rounded answer must be exact."""
     return Task(
         summary,
         load,
         ROUNDED_ACCURACY,
         options={"n": n},
+        integers=integers,
         recipe={"steps": 3000, "batch_size": 128, "learning_rate": 0.01, "beta2": 0.99, "sharpness": sharpness},
         model_recipes={"gru": {"steps": gru_steps}},
         live={"steps": 3000},
@@ -90,6 +93,7 @@ TASKS = {
         maximum,
         MAE,
         options={"n": 10},
+        integers=99,
         recipe={"steps": 1500},
         model_recipes={"deepsets": {"steps": 4000}, "gru": {"steps": 1200}},
         suggested_model="transformer",
@@ -99,16 +103,19 @@ TASKS = {
         variance,
         RMSE,
         options={"n": 10},
+        integers=100,
         recipe={"steps": 2500, "batch_size": 128},
         model_recipes={"gru": {"steps": 32_000, "learning_rate": 0.01, "beta2": 0.99}},
         live={"steps": 2500},
     ),
-    "sum": _arithmetic("The sum of n integers from 0 to 99.", total, 5, gru_steps=6000),
-    "range": _arithmetic("The largest less the smallest of n integers from 0 to 99.", spread, 5, gru_steps=24_000),
+    "sum": _arithmetic("The sum of n integers from 0 to 99.", total, 5, 100, gru_steps=6000),
+    "range": _arithmetic("The largest less the smallest of n integers from 0 to 99.", spread, 5, 100, gru_steps=24_000),
     # Which digits occur is no smooth function of their values, so the first layer starts sharp.
-    "unique-sum": _arithmetic("The sum of the different values among n digits.", unique_sum, 10, 5000, sharpness=5.0),
+    "unique-sum": _arithmetic(
+        "The sum of the different values among n digits.", unique_sum, 10, 10, 5000, sharpness=5.0
+    ),
     "unique-count": _arithmetic(
-        "How many different values there are among n digits.", unique_count, 10, 3000, sharpness=5.0
+        "How many different values there are among n digits.", unique_count, 10, 10, 3000, sharpness=5.0
     ),
     "first-large": Task(
         "Whether the first of n integers from 0 to 98 is above 49. Here order does matter.",
@@ -116,6 +123,7 @@ TASKS = {
         ACCURACY,
         classes=("a small first element", "a large first element"),
         options={"n": 10},
+        integers=99,
         recipe={"steps": 600},
         suggested_model="transformer",
     ),

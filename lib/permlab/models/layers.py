@@ -7,12 +7,20 @@ from typing import Annotated, Literal
 import torch
 from torch import Tensor, nn
 
-from permlab._core import Option
+from permlab._core import Option, PermlabError
 from permlab.symmetry.batches import zero_padding
 
 Width = Annotated[int, Option("The width of the hidden layers; for a GCN, of its output.", 1, 1000)]
 Layers = Annotated[int, Option("Rounds of message passing.", 1, 100)]
 Readout = Annotated[Literal["mlp", "affine"], Option("What follows the pooling.", before="mlp")]
+Embedding = Annotated[
+    Literal["learned", "table"],
+    Option(
+        "What embeds an element: a learned layer, or a frozen random table of integers.",
+        before="learned",
+        stored_if_changed=True,
+    ),
+]
 Sharpness = Annotated[float, Option("The scale of the first layer's initial weights.", positive=True, before=1.0)]
 
 
@@ -26,6 +34,8 @@ class Shape:
     """The most elements in one example."""
     edges: int = 0
     """The features of an edge: none for sets, and one for a plain adjacency matrix."""
+    integers: int = 0
+    """If every element is a whole number from 0 up, how many such numbers there are."""
 
 
 def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
@@ -48,6 +58,31 @@ def tanh_lift(features: int, width: int, sharpness: float = 1.0) -> nn.Sequentia
         for parameter in linear.parameters():
             parameter.mul_(sharpness)
     return nn.Sequential(linear, nn.Tanh())
+
+
+class RandomTable(nn.Module):
+    """A frozen random vector for each integer, uniform on (−0.5, 0.5), as in Murphy (2021, Appendix A.3.1).
+
+    A value between two integers gets a blend of their vectors, so that soft permutations still work. A value outside
+    the table gets the nearest vector.
+    """
+
+    def __init__(self, integers: int, width: int) -> None:
+        super().__init__()
+        if not integers:
+            raise PermlabError("a table embeds whole numbers, and this task has others; pass embedding='learned'")
+        self.table = nn.Parameter(torch.rand(integers, width) - 0.5, requires_grad=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        """From `(..., 1)` to `(..., width)`."""
+        x = x.clamp(0, len(self.table) - 1)
+        below = x.detach()[..., 0].nan_to_num().long().clamp_max(len(self.table) - 2)
+        lower, upper = (nn.functional.embedding(row, self.table) for row in (below, below + 1))
+        return lower.lerp(upper, x - below[..., None])
+
+
+def element_embedding(kind: str, shape: Shape, width: int, sharpness: float) -> nn.Module:
+    return RandomTable(shape.integers, width) if kind == "table" else tanh_lift(shape.features, width, sharpness)
 
 
 def edge_features(adj: Tensor, mask: Tensor | None) -> Tensor:

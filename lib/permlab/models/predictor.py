@@ -7,7 +7,7 @@ from permlab._core import PermlabError
 from permlab.datasets import Task
 from permlab.datasets.examples import Taken
 from permlab.datasets.objectives import Units
-from permlab.models.layers import Shape
+from permlab.models.layers import RandomTable, Shape
 
 
 class Predictor(nn.Module):
@@ -35,6 +35,8 @@ class Predictor(nn.Module):
         return Units(self.input_mean, self.input_scale, self.target_mean, self.target_scale)
 
     def set_units(self, units: Units) -> None:
+        if any(isinstance(layer, RandomTable) for layer in self.network.modules()):  # It looks up the raw integers.
+            units = units._replace(input_mean=torch.zeros(1), input_scale=torch.ones(1))
         for buffer, values in zip(self.units, units, strict=True):
             buffer.copy_(values)
 

@@ -4,7 +4,15 @@ import torch
 from torch import Tensor, nn
 
 from permlab.models.declaration import Architecture
-from permlab.models.layers import Readout, Shape, Sharpness, Width, readout_layers, tanh_lift
+from permlab.models.layers import (
+    Embedding,
+    Readout,
+    Shape,
+    Sharpness,
+    Width,
+    element_embedding,
+    readout_layers,
+)
 from permlab.symmetry.batches import pack
 
 
@@ -14,9 +22,16 @@ class GRU(nn.Module):
     latent_layer = "readout.1"
     cell: type[nn.GRU | nn.LSTM] = nn.GRU
 
-    def __init__(self, shape: Shape, width: Width, readout: Readout = "mlp", sharpness: Sharpness = 1.0) -> None:
+    def __init__(
+        self,
+        shape: Shape,
+        width: Width,
+        readout: Readout = "mlp",
+        sharpness: Sharpness = 1.0,
+        embedding: Embedding = "learned",
+    ) -> None:
         super().__init__()
-        self.lift = tanh_lift(shape.features, width // 2 + 1, sharpness)
+        self.lift = element_embedding(embedding, shape, width // 2 + 1, sharpness)
         self.recurrent = self.cell(width // 2 + 1, width, batch_first=True)
         self.readout = readout_layers(readout, width, shape.outputs)
 
@@ -38,7 +53,7 @@ def last_state(recurrent: nn.Module, sequences: Tensor, mask: Tensor | None) -> 
     return states[torch.arange(len(states), device=states.device), mask.sum(1) - 1]
 
 
-_OPTIONS = {"pi_sgd": True, "readout": "mlp", "sharpness": 1.0}
+_OPTIONS = {"pi_sgd": True, "readout": "mlp", "sharpness": 1.0, "embedding": "learned"}
 MODELS = {
     "gru": Architecture(
         "A recurrent network, trained on shuffled inputs (π-SGD).", GRU, {"width": 80, **_OPTIONS}, invariant=False

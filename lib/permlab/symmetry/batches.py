@@ -142,7 +142,8 @@ class Batch:
         """The same batch with padding moved to the end, and cut to the size of the largest example."""
         if self.mask is None:
             return self
-        packed, n = self.permute(real_first(self.mask)), int(self.mask.sum(1).max())
+        padding_is_last = not (self.mask[:, 1:] > self.mask[:, :-1]).any()
+        packed, n = self if padding_is_last else self.permute(real_first(self.mask)), int(self.mask.sum(1).max())
         return self._make(*packed._along_elements(lambda values: values[:, :n]), packed.real[:, :n])
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from permlab._core import Device, PermlabError, as_generator, choose_device, describe_device
 from permlab.birkhoff import Birkhoff, noisy_latent
@@ -15,6 +15,7 @@ from permlab.datasets.augmentation import as_copies, jittered
 from permlab.datasets.examples import shuffled, take
 from permlab.models import MODELS
 from permlab.training.evaluation import curve_point, final_metrics
+from permlab.training.options import TrainingOptions
 from permlab.training.run import Run
 from permlab.training.settings import Settings, TaskLike
 
@@ -48,6 +49,13 @@ def one_cycle(fraction: float) -> float:
     return min(0.04 + fraction / 0.15 * 0.96, 0.5 + 0.5 * math.cos(math.pi * max(0, fraction - 0.15) / 0.85))
 
 
+def adamw(model: nn.Module, options: TrainingOptions, device: torch.device) -> torch.optim.AdamW:
+    fused = device.type in ("cpu", "cuda")
+    return torch.optim.AdamW(
+        model.parameters(), betas=(0.9, options.beta2), weight_decay=options.weight_decay, fused=fused
+    )
+
+
 class Trainer:
     """Training one step at a time, so that a caller can pause between any two.
 
@@ -63,13 +71,8 @@ class Trainer:
         model.set_units(self.task.units(self.data, MODELS[settings.model].needs_constant_feature))
         hardware = describe_device(target) + (f", {torch.get_num_threads()} thread(s)" if target.type == "cpu" else "")
         self.run = Run(settings, model.to(target).eval(), hardware, note=self.data.note)
-        self.optimizer = torch.optim.AdamW(
-            model.parameters(),
-            betas=(0.9, self.options.beta2),
-            weight_decay=self.options.weight_decay,
-            fused=target.type in ("cpu", "cuda"),
-        )
-        self._batches = self.task.batches(self.data, self.options.batch_size, self.generator)
+        self.optimizer = adamw(model, self.options, target)
+        self.batches = self.task.batches(self.data, self.options.batch_size, self.generator)
         self._losses: list[Tensor] = []
         self._steps_between_points = math.ceil(self.total / (points or EVALUATIONS))
         # Snapshots crowd toward the start, where a model changes fastest. A large model gets fewer.
@@ -109,8 +112,13 @@ class Trainer:
             (loss + penalty_term + norm_term).backward()
             self.optimizer.step()
             network.eval()
-        self._losses.append(loss.detach())
+        self.count_step(loss.detach())
+
+    def count_step(self, loss: Tensor, seconds: float = 0.0) -> None:
+        """Note that a step was taken, here or in a stack of runs."""
+        self._losses.append(loss)
         self.run.steps += 1
+        self.run.seconds += seconds
 
     def train(self, progress: Callable[[Run], object] | None = None) -> None:
         """Take all the remaining steps, and record the curves."""
@@ -150,7 +158,7 @@ class Trainer:
 
     def _next_batch(self) -> tuple[Any, Tensor]:
         """Standardised training examples and their targets, on the model's device."""
-        rows = next(self._batches)
+        rows = next(self.batches)
         batch = self.run.model.standardize(take(self.data.inputs, rows).to(self.run.device))
         if self.options.copies:
             copies = torch.randint(self.options.copies + 1, rows.shape, generator=self.generator)

@@ -117,7 +117,11 @@ class Settings:
 
     def to_json(self) -> dict[str, Any]:
         stored_names = {new: old for old, new in OLD_OPTION_NAMES.items()}
-        options = {stored_names.get(name, name): value for name, value in self.options.items()}
+        options = {
+            stored_names.get(name, name): self.options[name]
+            for name, option in declared_options(self.definition, self.model).items()
+            if not (option.stored_if_changed and self.options[name] == option.before)
+        }
         chosen = {"model": self.model, "seed": self.seed, "penalty": self.penalty and asdict(self.penalty)}
         return self.definition.to_json() | chosen | {"options": options}
 
@@ -150,7 +154,7 @@ class Settings:
     def shape(self) -> Shape:
         task = self.definition
         outputs, largest = len(task.classes or task.labels) or 1, task.largest or self.options.get("n", 1)
-        return Shape(task.features, outputs, largest, task.edge_features)
+        return Shape(task.features, outputs, largest, task.edge_features, task.integers)
 
     def load_data(self) -> Dataset:
         return self.definition.load(self.seed, **{name: self.options[name] for name in self.definition.options})
