@@ -10,7 +10,7 @@ INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 COURSE_TESTS := tests/lessons/test_notebooks.py tests/browser/test_teaching.py
 
-.PHONY: run test test-all test-slow test-course html setup lint recorded measured results bench docs notebooks screenshot constraints
+.PHONY: run test test-all test-slow test-course html setup lint recorded measured results bench gpu docs notebooks screenshot constraints
 
 run: .venv/.installed
 	$(BIN)/permlab dashboard $(ARGS)
@@ -55,7 +55,14 @@ docs: .venv/.installed
 bench: setup
 	OMP_NUM_THREADS=1 PYTHONPATH=benchmarks $(BIN)/python -m speed $(ARGS)
 
-# The published tables at the quick budget, in data/results and docs/results.md. ARGS may name some, or be --page.
+# The CUDA tests, and the GPU's tables in docs/speed.md. It installs nothing, and needs neither Streamlit nor plotly.
+gpu: GPU_PYTHON = PYTHONPATH=lib:benchmarks $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+gpu:
+	@$(GPU_PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no CUDA GPU here; make bench measures the CPU")'
+	$(GPU_PYTHON) -m pytest tests/core/test_devices.py -k cuda
+	$(GPU_PYTHON) -m speed gpu-stacks gpu-training gpu-sort gpu-library
+
+# The published tables, in data/results and docs/results.md. ARGS may name some, or be --page.
 results: .venv/.installed
 	$(BIN)/python benchmarks/results.py $(ARGS)
 

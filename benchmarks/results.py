@@ -1,6 +1,7 @@
-"""Measure the named tables, or all, at the quick budget, and rewrite data/results and docs/results.md: `make results`.
+"""Measure the named tables, or all, and rewrite data/results and docs/results.md: `make results`.
 
-Runs that are stored are not repeated. With `--page`, only the page is written, from data/results.
+Each table has the budget that it ships with. Runs that are stored are not repeated. With `--page`, only the page is
+written, from data/results.
 """
 
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from permlab.experiments.catalogue import ENTRIES
 from permlab.experiments.reproduction import SHIPPED, load_reproduction, reproduce, results_folder, sources_of
-from permlab.reports.results import INTERVALS, files_of, markdown, write_files
+from permlab.reports.results import INTERVALS, files_of, markdown, matches, overview_row, write_files
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 OPENING = f"""# Results
@@ -27,8 +28,11 @@ below, and your own. In Python it is `permlab.reproduce(name, budget)`.
 | Budget | Is |
 |---|---|
 | `quick`, the default | 1 to 22 minutes of one core for a table. Each table says what it cuts |
+| `standard` | At least 3 seeds, all of each data set, and up to some hours for a table. It first prints an estimate |
 | `paper` | The published sizes, epochs and repeats. No table has been run at this budget |
 | `tiny` | Two steps of every run, for the tests. It never downloads |
+
+The list below gives the budget of each shipped table. The `standard` budget of the others has not been run.
 
 The runs are a [sweep](sweeps.md), so the command resumes, and takes the same flags for workers and for Ray. A data set
 that cannot be had leaves its rows unmeasured, and the command goes on; `--no-download` does not try to fetch one.
@@ -36,7 +40,6 @@ that cannot be had leaves its rows unmeasured, and the command goes on; `--no-do
 The published figures are from Ryan Murphy's thesis (2021) and Radu Balan's talk (2022). Ours come from `make results`,
 which writes this page and `data/results`. At every budget, our models differ in a few ways
 [from the thesis's](janossy.md#where-the-models-differ-from-the-thesis) and [from the talk's](training.md#models).
-[Measured figures](measured.md) has longer runs of some.
 
 {INTERVALS}
 A row marked Check is no part of the paper, and tests an explanation of a difference.
@@ -45,8 +48,12 @@ Times are summed over the runs, on a machine that was busy with other work, so p
 
 
 def page() -> str:
-    results = (load_reproduction(name) for name in ENTRIES if SHIPPED in sources_of(name))
-    return "\n".join([OPENING, *(f"## {each.name}\n\n**{each.title}**\n\n{markdown(each)}" for each in results)])
+    results = [load_reproduction(name) for name in ENTRIES if SHIPPED in sources_of(name)]
+    lines = (f"| [{each.title}](#{each.name}) | {' | '.join(overview_row(each).values())} |\n" for each in results)
+    overview = f"{matches(results)}\n\n| Table | Matched | Budget |\n|---|---|---|\n{''.join(lines)}"
+    return "\n".join(
+        [OPENING, overview, *(f"## {each.name}\n\n**{each.title}**\n\n{markdown(each)}" for each in results)]
+    )
 
 
 def main() -> None:
@@ -54,7 +61,8 @@ def main() -> None:
 
     flags, names = ([word for word in sys.argv[1:] if word.startswith("--") == flag] for flag in (True, False))
     for name in [] if "--page" in flags else names or ENTRIES:
-        result = reproduce(name, download="--no-download" not in flags, workers=1)
+        table = ENTRIES[name].table
+        result = reproduce(name, table.shipped if table else "quick", download="--no-download" not in flags, workers=1)
         if result.failures:
             sys.exit("\n".join(result.failures))
         content = files_of(replace(result, hardware=hardware()))["json"]

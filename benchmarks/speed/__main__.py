@@ -13,19 +13,33 @@ import torch
 from measure import hardware, markdown
 
 from permlab import PermlabError
-from speed import crowd, growth, library, lists, pages, proofs
+from speed import growth, library, lists, proofs, stacks
 from speed.timing import CPU, Row
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
 CUDA = torch.device("cuda")
+
+
+def _pages() -> Iterator[Row]:
+    from speed import pages  # It needs a browser and Streamlit, which a GPU server may lack.
+
+    return chain(pages.watching(), pages.slider())
+
+
+def _crowd() -> Iterator[Row]:
+    from speed import crowd
+
+    return crowd.crowd()
+
 
 TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "sort": partial(library.sorting, CPU),
     "library": partial(library.others, CPU),
     "penalty": partial(library.penalty_profile, CPU),
     "solvers": proofs.solvers,
-    "pages": lambda: chain(pages.watching(), pages.slider()),
-    "crowd": crowd.crowd,
+    "stacks": partial(stacks.stacks, CPU),
+    "pages": _pages,
+    "crowd": _crowd,
     "growth": growth.growth,
     "lists": lists.overhead,
 }
@@ -33,6 +47,7 @@ ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {
     "gpu-sort": partial(library.sorting, CUDA),
     "gpu-library": partial(library.others, CUDA),
     "gpu-training": partial(library.throughput, CUDA),
+    "gpu-stacks": partial(stacks.stacks, CUDA),
 }
 
 

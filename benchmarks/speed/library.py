@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import ot
 import torch
 from torch import Tensor
 from torch.testing import assert_close
@@ -96,6 +95,8 @@ def distances(device: torch.device) -> Iterator[Row]:
 
 
 def _distances(device: torch.device, n: int, d: int) -> Row:
+    import ot  # Only this comparison needs POT, which a GPU server may lack.
+
     x, y = normal(device, (PAIRS, n, d), (PAIRS, n, d))
     pairs, mass, found = list(zip(x.cpu().double().numpy(), y.cpu().double().numpy(), strict=True)), np.ones(n), {}
 
@@ -120,7 +121,8 @@ def penalty(device: torch.device) -> Iterator[Row]:
 
 
 def others(device: torch.device) -> Iterator[Row]:
-    for rows in (proteins, variance, distances, penalty):
+    """On a card the distances are left out, since most of their work stays on the CPU."""
+    for rows in (proteins, variance, distances, penalty) if device.type == "cpu" else (proteins, variance, penalty):
         yield from rows(device)
 
 

@@ -1,6 +1,7 @@
 """Choosing runs, loading them, and following them while they train."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from parts.session import Event
 from permlab._core import PermlabError, choose_device, describe_device
 from permlab._core.devices import available_devices
 from permlab.runs import jobs
-from permlab.runs.store import RECORDED, StoredRun, describe_run, stored_runs
+from permlab.runs.store import RECORDED, StoredRun, describe_run, records_of_seeds, stored_runs
 from permlab.training.run import Run, load_run
 
 NONE = "none"
@@ -99,6 +100,16 @@ def load(stored: StoredRun, device: str) -> Run | None:
         run = load_run(stored.folder, device=device)
         kept[0] = stored.version, run
     return run
+
+
+def load_seeds(stored: StoredRun, device: str) -> list[Run]:
+    """The run once for each seed that was started with it, with that seed's curves and metrics but not its weights."""
+    if (run := load(stored, device)) is None:
+        return []
+    records = records_of_seeds(stored)
+    if len(records) < 2:
+        return [run]
+    return [replace(run, history=record["history"], metrics=record["metrics"]) for record in records]
 
 
 def load_all(chosen: Sequence[StoredRun], device: str) -> list[Run]:

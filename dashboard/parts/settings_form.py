@@ -12,6 +12,7 @@ from permlab.birkhoff.schemes import SCHEMES
 from permlab.datasets.tasks import TASKS
 from permlab.experiments.strength import swept_model, swept_options
 from permlab.models.catalogue import MODELS
+from permlab.runs.sweeps.planned import MAX_STACK
 from permlab.training.settings import (
     Settings,
     as_task,
@@ -26,8 +27,8 @@ _OPTIONS = (*option_names(), *OLD_OPTION_NAMES)
 _ON_TASK = ("model", "on", *_OPTIONS)
 
 
-def new_run(swept: bool = False, preview: Any = None) -> Settings | None:
-    """With `swept`, the penalty is always on, and its strength is left to the sweep.
+def new_runs(preview: Any, swept: bool = False) -> list[Settings]:
+    """The settings for each seed. With `swept` there is one seed, and the penalty's strength is left to the sweep.
 
     A user's file is shown in the container `preview`. While it cannot be trained on, there are no settings.
     """
@@ -40,7 +41,7 @@ def new_run(swept: bool = False, preview: Any = None) -> Settings | None:
         with preview or st.container():
             task = upload.preview(expanded=not link.has("sweep" if swept else "run"))
     if task is None:
-        return None
+        return []
 
     suggested = swept_model(task) if swept else task.suggested_model or task.input_kind.suggested_model
     model = link.choice("Model", "model", models_for(task), suggested, resets=["on", *_OPTIONS])
@@ -51,10 +52,22 @@ def new_run(swept: bool = False, preview: Any = None) -> Settings | None:
     possible = task.input_kind.has_elements
     penalised = swept or (possible and link.buttons("Penalty", "penalty", ["none", "Birkhoff"], "none") != "none")
     penalty = _penalty(model, swept) if penalised else None
-    seed = link.integer("Seed", "seed", 0, 0, MAX_SEED)
+    seeds = [link.integer("Seed", "seed", 0, 0, MAX_SEED)] if swept else _seeds()
     with st.expander("Steps and other options"):
         options = {name: _option(name, each, defaults[name]) for name, each in declared_options(task, model).items()}
-    return Settings.checked(task, model, seed, penalty, options)
+    return [Settings.checked(task, model, seed, penalty, options) for seed in seeds]
+
+
+def _seeds() -> list[int]:
+    left, right = st.columns(2)
+    with left:
+        first = link.integer("Seed", "seed", 0, 0, MAX_SEED)
+    with right:
+        meaning = (
+            "So many seeds train at once, counting up from the first. The curves show their median and their range."
+        )
+        count = link.integer("Runs", "seeds", 1, 1, MAX_STACK, help=meaning)
+    return list(range(first, first + count))
 
 
 def _length() -> str:

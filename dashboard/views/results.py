@@ -10,12 +10,14 @@ import streamlit as st
 from parts import chart, frame, link
 from permlab._core import PermlabError
 from permlab.experiments.catalogue import ENTRIES
+from permlab.experiments.matching import RULE
 from permlab.experiments.reproduction import SHIPPED, Reproduction, load_reproduction, sources_of
 from permlab.experiments.tables.declaration import Plot
 from permlab.figures.results import comparison_figure, plot_figure
-from permlab.reports.results import INTERVALS, files_of, provenance, shown_rows
+from permlab.reports.results import INTERVALS, files_of, matches, method, overview_row, provenance, shown_rows
 from permlab.training.settings import Settings, default_options
 
+OVERVIEW = "all"
 FORMATS = {"csv": "CSV", "json": "JSON", "md": "Markdown"}
 AT_ONCE = 8
 """More plots than this are shown three at a time."""
@@ -24,12 +26,39 @@ AT_ONCE = 8
 def show() -> None:
     frame.heading(
         "Results",
-        "Choose a table, and see where a few minutes of training match the paper and where they do not. "
+        "Choose a table, and see where our training matches the paper and where it does not. "
         "Then take any row to the **Train** page, and give it more steps.",
     )
     with st.sidebar:
         resets = ["task", "figure", "model", "source", "plots"]
-        name = link.choice("Table", "table", list(ENTRIES), "breg-max", st.radio, resets=resets)
+        name = link.choice(
+            "Table", "table", [OVERVIEW, *ENTRIES], OVERVIEW, st.radio, resets=resets, format_func=_subject
+        )
+    if name == OVERVIEW:
+        _overview()
+    else:
+        _one_table(name)
+
+
+def _subject(name: str) -> str:
+    return "All tables" if name == OVERVIEW else ENTRIES[name].subject
+
+
+def _overview() -> None:
+    results = [load_reproduction(name) for name in ENTRIES if SHIPPED in sources_of(name)]
+    st.subheader(matches(results), anchor=False)
+    for result in results:
+        row = overview_row(result)
+        title, matched, budget = st.columns([7, 1.2, 1.6], vertical_alignment="center", gap="xsmall")
+        with title:
+            frame.page_link("Results", result.title, table=result.name)
+        matched.text(row["matched"])
+        budget.text(f"{row['budget']} budget" if row["budget"] else "")
+    frame.small(RULE)
+
+
+def _one_table(name: str) -> None:
+    with st.sidebar:
         if not (sources := sources_of(name)):
             raise PermlabError(f"this table has not been measured; run permlab reproduce {name}")
         source = sources[0]
@@ -40,7 +69,7 @@ def show() -> None:
         _take_away(result)
 
     st.subheader(result.title, anchor=False)
-    frame.small(result.notes)
+    frame.small(method(result))
     if result.budget:
         _table(result)
     else:
@@ -57,12 +86,12 @@ def show() -> None:
 
 
 def _source_name(source: str) -> str:
-    return "As shipped, quick budget" if source == SHIPPED else f"By you, {source} budget"
+    return "As shipped" if source == SHIPPED else f"By you, {source} budget"
 
 
 def _take_away(result: Reproduction) -> None:
     st.caption("Measure it yourself")
-    budget = f" --budget {result.budget}" * (result.budget not in (None, "quick"))
+    budget = "" if result.budget in (None, "quick") else f" --budget {result.budget}"
     st.code(f"permlab reproduce {result.name}{budget}", language=None, wrap_lines=True)
     with st.container(horizontal=True, gap="small"):
         for suffix, text in files_of(result).items():
@@ -81,13 +110,10 @@ def _table(result: Reproduction) -> None:
                 chosen = link.buttons(name.capitalize(), name, options, default, resets=["model"])
                 pairs = [(row, _without(shown, name)) for row, shown in pairs if row[name] == chosen]
 
-    left, right = st.columns([5, 4], gap="medium")
-    with left:
-        _rows([shown for _, shown in pairs])
-        frame.small(INTERVALS)
-    with right:
-        chart.show("comparison", comparison_figure([row for row, _ in pairs]))
-        _train_again({row["model"]: row["settings"] for row, _ in pairs if row["settings"]})
+    chart.show("comparison", comparison_figure([row for row, _ in pairs]))
+    _rows([shown for _, shown in pairs])
+    frame.small(INTERVALS)
+    _train_again({row["model"]: row["settings"] for row, _ in pairs if row["settings"]})
 
 
 def _without(row: dict[str, str], column: str) -> dict[str, str]:
@@ -101,7 +127,7 @@ def _rows(rows: list[dict[str, str]]) -> None:
 def _train_again(runs: dict[str, dict[str, Any]]) -> None:
     if runs:
         last = [model for model in runs if not model.startswith("Check")][-1:] or list(runs)
-        model = link.choice("A run to repeat", "model", list(runs), last[0])
+        model = link.choice("A run to repeat", "model", list(runs), last[0], width=420)
         frame.page_link("Train", "Set up this run on the Train page, at seed 0", **train_link(runs[model]))
 
 

@@ -6,6 +6,7 @@ from parts import chart, events, frame, link, runs, settings_form, upload
 from parts.session import Event
 from permlab._core.parsing import format_matrix, parse_numbers
 from permlab.experiments.strength import STRENGTHS, StrengthSweep, sweep_settings
+from permlab.figures.curves import metric_figure
 from permlab.figures.strength import strength_figure, strength_sensitivity_figure
 from permlab.runs.store import RECORDED, StoredRun
 from permlab.runs.sweeps.store import start_sweep, stored_sweeps, sweep_runs
@@ -24,15 +25,14 @@ def show() -> None:
     with st.sidebar, frame.messages():
         start_button = st.container()
         strengths = link.text("Strengths λ", "strengths", format_matrix([list(STRENGTHS)]), st.text_input)
-        settings, device = settings_form.new_run(swept=True, preview=preview), runs.device_choice()
+        base, device = settings_form.new_runs(preview, swept=True), runs.device_choice()
 
         def start(_: Event) -> None:
-            if settings:
-                plan = sweep_settings(settings, parse_numbers(strengths, "the list of strengths"))
-                link.write(sweep=start_sweep(plan, device))
+            plan = sweep_settings(base[0], parse_numbers(strengths, "the list of strengths"))
+            link.write(sweep=start_sweep(plan, device))
 
         with start_button:
-            events.button("Start the sweep", start, type="primary", width="stretch", disabled=not settings)
+            events.button("Start the sweep", start, type="primary", width="stretch", disabled=not base)
 
     offered = stored_sweeps()
     name = link.choice("Sweep", "sweep", list(offered), f"{RECORDED}first-large", format_func=runs.label, width=420)
@@ -60,12 +60,12 @@ def _draw(current: list[StoredRun], device: str) -> None:
                 frame.notice(f"{stored.name} is left out: {stored.message}.", problem=True)
         sweep = StrengthSweep.of(done)
         if not sweep.runs:
-            frame.notice(
-                "The first point appears when a run has finished." if live else "No run of this sweep finished."
-            )
-            return
-        if not live:
+            frame.notice("A point appears when its run has finished." if live else "No run of this sweep finished.")
+        elif not live:
             frame.notice(f"The maximum acceptable strength is λ = {sweep.chosen:g}. {sweep.verdict}")
+    if not sweep.runs:
+        _learning_curves(live, device)
+        return
 
     planned = [stored.settings.penalty.strength for stored in current if stored.settings and stored.settings.penalty]
     left, right = st.columns(2, gap="large")
@@ -80,3 +80,11 @@ def _draw(current: list[StoredRun], device: str) -> None:
         frame.small(f"As a control, the same model trained on shuffled inputs has a validation {figure}.")
     if done[0].note:
         frame.small(done[0].note)
+
+
+def _learning_curves(live: list[StoredRun], device: str) -> None:
+    """Strengths that train together also end together. Until then, their curves show how each is doing."""
+    sweep = StrengthSweep.of(run for stored in live if (run := runs.load(stored, device)))
+    if named := {f"λ = {strength:g}": run for strength, run in zip(sweep.strengths, sweep.runs, strict=True)}:
+        frame.legend(named)
+        chart.show("sweep-curves", metric_figure(named, 380))

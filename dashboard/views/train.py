@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from statistics import median
 
 import streamlit as st
 
@@ -36,17 +37,18 @@ def _one_run() -> None:
         else "Press **Play**. The error on ascending sets falls, while the error on shuffled ones stays high. "
         "Then choose the **Birkhoff** penalty, start another run, and watch the two curves meet.",
     )
-    settings, device, preview = None, "auto", st.container() if upload.is_chosen() else None
+    plan: list[Settings] = []
+    device, preview = "auto", st.container() if upload.is_chosen() else None
     with st.sidebar, frame.messages():
         start_button = st.container()
-        settings, device = settings_form.new_run(preview=preview), runs.device_choice()
+        plan, device = settings_form.new_runs(preview), runs.device_choice()
         with start_button:
             events.button(
                 "Start a new run",
-                lambda _: _start(settings, device, "play"),
+                lambda _: _start(plan, device, "play"),
                 type="primary",
                 width="stretch",
-                disabled=not settings,
+                disabled=not plan,
             )
 
     left, right = st.columns([2, 3])
@@ -60,39 +62,42 @@ def _one_run() -> None:
 
     def draw(current: list[StoredRun]) -> None:
         if upload.is_chosen() and not link.has("run"):  # a recorded run could be taken for the user's
-            _controls(replace(current[0], state="not started", settings=settings, steps=0), settings, device)
+            _controls(
+                replace(current[0], state="not started", settings=plan[0] if plan else None, steps=0), plan, device
+            )
             return
-        _controls(current[0], settings, device)
-        loaded = {stored.name: run for stored in current[: 1 + len(overlay)] if (run := runs.load(stored, device))}
+        _controls(current[0], plan, device)
+        loaded = {
+            stored.name: seeds for stored in current[: 1 + len(overlay)] if (seeds := runs.load_seeds(stored, device))
+        }
         if loaded:
             _curves(loaded)
         with st.container():
-            _details(current[0], loaded.get(current[0].name))
+            _details(current[0], loaded.get(current[0].name, []))
         with st.container():
-            _queue([stored for stored in current if stored.live and stored.name != shown.name])
+            _queue([stored for stored in current if stored.live], shown)
         if loaded:
             _more_curves(loaded)
 
-    names = dict.fromkeys([shown.name, *overlay, *(folder.name for folder in jobs.live_jobs())])
+    names = dict.fromkeys([shown.name, *overlay, *(folder.name for folder in jobs.one_run_of_each_process())])
     runs.follow([find_run(name) for name in names], draw)
 
 
-def _start(settings: Settings | None, device: str, command: jobs.Command) -> None:
-    """Start a run and show it. Runs that were on show stay there, for comparison."""
-    assert settings is not None, "without settings, the buttons that start a run are disabled"
+def _start(plan: list[Settings], device: str, command: jobs.Command) -> None:
+    """Start a run for each seed, and show them. Runs that were on show stay there, for comparison."""
     before = [link.get("run"), *(link.get("overlay") or "").split("/")]
-    stored = find_run(jobs.start(settings, device, command).name)
+    stored = find_run(jobs.start_together(plan, device, command)[0].name)
     offered = runs.companions(stored)
     link.write(run=stored.name, overlay=[name for name in before if name in offered][:3] or None)
 
 
-def _controls(stored: StoredRun, settings: Settings | None, device: str) -> None:
+def _controls(stored: StoredRun, plan: list[Settings], device: str) -> None:
     """Play and Step begin a new run, unless the one on show is live."""
     paused, idle = stored.state == "paused", not stored.live
     possible: dict[jobs.Command, bool] = {
-        "play": paused or (idle and settings is not None),
+        "play": paused or (idle and bool(plan)),
         "pause": not (paused or idle),
-        "step": not idle or settings is not None,
+        "step": not idle or bool(plan),
         "stop": not idle,
     }
     icons = {"play": "play_arrow", "pause": "pause", "step": "skip_next", "stop": "stop"}
@@ -101,7 +106,7 @@ def _controls(stored: StoredRun, settings: Settings | None, device: str) -> None
         if stored.live:
             jobs.tell(stored.folder, command, press.id)
         else:
-            _start(settings, device, command)
+            _start(plan, device, command)
 
     with st.container(horizontal=True, vertical_alignment="center"):
         for command, enabled in possible.items():
@@ -117,8 +122,10 @@ def _controls(stored: StoredRun, settings: Settings | None, device: str) -> None
             frame.notice(f"This run failed: {stored.message}.{kept}", problem=True)
 
 
-def _curves(loaded: dict[str, Run]) -> None:
-    frame.legend(loaded)
+def _curves(loaded: dict[str, list[Run]]) -> None:
+    frame.legend(
+        name if len(seeds) == 1 else f"{name}: median and range of {len(seeds)} seeds" for name, seeds in loaded.items()
+    )
     left, right = st.columns([3, 2], gap="medium")
     with left:
         chart.show("metric", metric_figure(loaded, 456))
@@ -127,25 +134,31 @@ def _curves(loaded: dict[str, Run]) -> None:
         chart.show("variance", curve_figure(loaded, "orbit_variance", "Orbit variance, sampled", 220))
 
 
-def _more_curves(loaded: dict[str, Run]) -> None:
+def _more_curves(loaded: dict[str, list[Run]]) -> None:
     titles = {"max_prediction_variance": "Maximum prediction variance, sampled"}
-    if any("encoding_variance" in row for run in loaded.values() for row in run.history[:1]):
+    if any("encoding_variance" in row for seeds in loaded.values() for row in seeds[0].history[:1]):
         titles["encoding_variance"] = "Positional encoding variance"
     for column, (name, title) in zip(st.columns(2, gap="medium"), titles.items(), strict=False):
         with column:
             chart.show(name, curve_figure(loaded, name, title, 240))
 
 
-def _details(stored: StoredRun, run: Run | None) -> None:
-    if run is None:
+def _details(stored: StoredRun, seeds: list[Run]) -> None:
+    if not seeds:
         if stored.live:
             frame.notice("The curves begin with the first step. One run trains at a time, and the others wait.")
         return
-    if run.metrics:
+    run = seeds[0]
+    if all(each.metrics for each in seeds):
         orders = {"test": "given order", "test_permuted": "shuffled", "test_reversed": "reversed"}
         for column, (name, order) in zip(st.columns(3), orders.items(), strict=True):
-            column.metric(f"Test {run.task.metric.name}, {order}", f"{run.metrics[name]:.3g}")
-    frame.small(f"{run.settings.title} · seed {run.settings.seed} · {run.seconds:.0f} s on {run.hardware}")
+            column.metric(
+                f"Test {run.task.metric.name}, {order}", f"{median(each.metrics[name] for each in seeds):.3g}"
+            )
+    which = f"seed {run.settings.seed}"
+    if len(seeds) > 1:
+        which = f"medians of {len(seeds)} seeds; the links below lead to {which}"
+    frame.small(f"{run.settings.title} · {which} · {run.seconds * len(seeds):.0f} s on {run.hardware}")
     if run.note:
         frame.small(run.note)
     with st.container(horizontal=True, gap="medium"):
@@ -155,7 +168,9 @@ def _details(stored: StoredRun, run: Run | None) -> None:
             frame.page_link("Lipschitz", "Its key", run=stored.name)
 
 
-def _queue(others: list[StoredRun]) -> None:
+def _queue(live: list[StoredRun], shown: StoredRun) -> None:
+    on_show = jobs.together(shown.folder)
+    others = [stored for stored in live if stored.folder not in on_show]
     if others:
         st.subheader("Other live runs", anchor=False)
     for stored in others:

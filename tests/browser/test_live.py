@@ -101,3 +101,17 @@ def test_a_sweep_fills_in_live_and_ends_on_a_verdict(page):
     expect(page.get_by_text("of 3 runs are done")).to_be_visible()
     expect(page.get_by_role("status").filter(has_text="maximum acceptable strength is λ = 0.01")).to_be_visible()
     wait_until(lambda: len(trace(page, "strength", 0, "x")) == 3)
+
+
+def test_several_seeds_are_drawn_as_their_median_in_a_band(page):
+    page.goto("/train?model=mlp&width=8&steps=100&seed=4&seeds=3")
+    press(page, "Play")
+    folders = jobs.together(followed_run(page))
+    expect(page.get_by_text("medians of 3 seeds")).to_be_visible()
+    expect(page.get_by_text("Finished")).to_be_visible()
+    runs = [load_run(folder) for folder in folders]
+    assert [run.settings.seed for run in runs] == [4, 5, 6]
+    least, middle, greatest = sorted(run.history[-1]["loss"] for run in runs)
+    wait_until(lambda: trace(page, "loss", 0, "y")[-1] == middle)
+    outline = trace(page, "loss", 1, "y")
+    assert outline[len(outline) // 2 - 1 :][:2] == [least, greatest]

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 def test_every_table_is_shown_with_its_plots(page):
     page.goto("/results?table=universal-keys")
     for name, entry in ENTRIES.items():
-        page.get_by_test_id("stSidebar").get_by_text(name, exact=True).click()
+        page.get_by_test_id("stSidebar").get_by_text(entry.subject, exact=True).click()
         expect(page.get_by_role("heading", name=entry.title)).to_be_visible()
         if plots := load_reproduction(name).plots:
             expect(chart(page, "plot-0")).to_contain_text(plots[0].title)
@@ -29,6 +29,10 @@ def test_every_table_is_shown_with_its_plots(page):
 def test_a_row_is_drawn_beside_the_published_one_and_leads_to_its_run(page):
     rows = [row for row in load_reproduction("breg-max").rows if row["figure"] == "descending"]
     page.goto("/results")
+    expect(page.get_by_role("heading", name="of 114 published figures are matched")).to_be_visible()
+    page.get_by_role("link", name=ENTRIES["breg-max"].title).click()
+    expect(page.get_by_text("12 of 12 published figures are matched")).to_be_visible()
+    assert chart(page, "comparison").bounding_box()["width"] >= page.get_by_role("table").bounding_box()["width"]
     assert trace(page, "comparison", "published", "x") == [0.288, 31.53, 0.289, 15.136]
     assert trace(page, "comparison", "our mean", "x") == pytest.approx([row["mean"] for row in rows])
     moved = changed(lambda: trace(page, "comparison", "published", "x"))

@@ -136,3 +136,14 @@ def test_matchings_are_enumerated_on_the_device(device, monkeypatch):
     pairs = enumeration.enumerated_starts(key.to(device), [0, 1, 2, 4, 5, 6], torch.Generator().manual_seed(0))
     assert pairs.device.type == device.type
     assert pair_ratios(pairs.cpu(), key).min() < 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", ["transformer", "sort"])
+def test_a_stack_of_runs_agrees_with_the_cpu(model, device):
+    settings = {"seeds": 3, "steps": 2, "batch_size": 4, "width": 4, "penalty": Birkhoff(epsilon=0.5), "pi_sgd": True}
+    there, here = (permlab.train_many("digits", model, device=place, **settings) for place in (device, "cpu"))
+    assert {run.device.type for run in there} == {device.type}
+    assert [run.history[-1]["loss"] for run in there] == pytest.approx(
+        [run.history[-1]["loss"] for run in here], rel=1e-2
+    )

@@ -12,6 +12,7 @@ from permlab.datasets.examples import Dataset
 from permlab.datasets.files import DataFile
 from permlab.experiments import catalogue
 from permlab.experiments.catalogue import ENTRIES
+from permlab.experiments.matching import count_matches, is_matched
 from permlab.experiments.reproduction import load_reproduction, results_folder
 from permlab.experiments.tables.measuring import absence
 from permlab.figures.results import plot_figure
@@ -110,21 +111,63 @@ def test_the_vote_takes_the_commonest_rounded_output_and_not_the_mean():
 
 
 @pytest.mark.parametrize("name", TABLES)
-def test_a_shipped_table_is_of_the_declared_quick_budget(name):
+def test_a_shipped_table_is_of_its_declared_budget(name):
     result, table = load_reproduction(name), TABLES[name]
-    declared = [(arm, figure) for arm in table.all_arms("quick") for figure in arm.rows]
-    assert (result.notes, result.cuts, result.differences) == (table.method, table.cuts["quick"], [*table.differences])
+    declared = [(arm, figure) for arm in table.all_arms(table.shipped) for figure in arm.rows]
+    assert (result.notes, result.cuts, result.differences) == (
+        table.method,
+        table.cuts[table.shipped],
+        [*table.differences],
+    )
     assert all(plot_figure(plot).data for plot in result.plots) and result.differences
     assert all(arm.planned_runs("paper") for arm in table.arms("paper"))
     for row, (arm, figure) in zip(result.rows, declared, strict=True):
         assert (row["published"], row["published_sd"]) == (arm.rows[figure] or (None, None))
         if arm.task == "ppi" and row["mean"] is None:
             continue
-        assert Settings.from_json(row["settings"]) == arm.planned_runs("quick")[0].settings, "run make results"
+        assert Settings.from_json(row["settings"]) == arm.planned_runs(table.shipped)[0].settings, "run make results"
         mean, error = stats.tmean(row["values"]), pd.Series(row["values"]).sem()
         assert len(row["values"]) == arm.seeds and row["mean"] == pytest.approx(mean)
         low = pytest.approx(max(0, mean - stats.t.ppf(0.975, arm.seeds - 1) * error))
         assert row["low"] == (low if arm.seeds > 1 else None)
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_the_standard_budget_has_three_seeds_for_each_row_and_all_the_molecules(name):
+    assert TABLES[name].cuts["standard"]
+    for arm in TABLES[name].arms("standard"):
+        runs = arm.planned_runs("standard")
+        assert len(runs) >= 3 or not arm.rows
+        assert runs[0].settings.options.get("molecules", 0) >= {"qm9": 130_000, "hiv": 41_127, "muv": 93_087}.get(
+            arm.task, 0
+        )
+
+
+@pytest.mark.parametrize(
+    ("task", "figure", "ours", "published", "deviation", "verdict"),
+    [
+        ("proteins", "holdout", 0.745, 0.765, None, True),
+        ("proteins", "holdout", 0.744, 0.765, None, False),
+        ("proteins", "holdout", 0.99, 0.765, None, True),
+        ("muv", "test", 0.75, 0.798, 0.025, True),
+        ("muv", "test", 0.747, 0.798, 0.025, False),
+        ("qm9", "holdout", 0.22, 0.2, None, True),
+        ("qm9", "holdout", 0.221, 0.2, None, False),
+        ("qm9", "holdout", 0.01, 0.2, None, True),
+        ("variance", "test", 1.6, 0.42, 0.62, True),
+        ("qm9", "training", 0.2, 0.2, None, None),
+        ("max", "encoding variance", 0.2, 0.2, 0.1, None),
+        ("ppi", "test", None, 0.5, 0.1, None),
+        ("csl", "test", 0.5, None, None, None),
+    ],
+)
+def test_a_figure_is_matched_within_the_stated_margins(task, figure, ours, published, deviation, verdict):
+    row = {"task": task, "figure": figure, "mean": ours, "published": published, "published_sd": deviation}
+    assert is_matched(row) is verdict
+
+
+def test_114_of_the_shipped_figures_count():
+    assert count_matches(row for name in ENTRIES for row in load_reproduction(name).rows)[1] == 114
 
 
 def test_the_manual_shows_the_shipped_tables():
@@ -135,7 +178,7 @@ def test_the_manual_shows_the_shipped_tables():
 
 def test_bad_names_folders_and_files_are_refused(capsys, tmp_path, monkeypatch):
     assert "did you mean 'qm9'" in permlab_command(capsys, "reproduce", "qm8")[2]
-    assert "tiny, quick, paper" in permlab_command(capsys, "reproduce", "csl", "--budget", "huge")[2]
+    assert "tiny, quick, standard, paper" in permlab_command(capsys, "reproduce", "csl", "--budget", "huge")[2]
     assert list(json.loads(permlab_command(capsys, "reproduce", "--json")[1])) == list(ENTRIES)
     (tmp_path / "file").touch()
     entry = replace(ENTRIES["universal-keys"], compute=lambda: [{"n": 2}])

@@ -36,7 +36,7 @@ def environment():
 
 
 def sweep(environment, *words):
-    command = [sys.executable, "-m", "permlab", "sweep", "--device", "cpu", "--json", *map(str, words)]
+    command = [sys.executable, "-m", "permlab", "sweep", "--device", "cpu", "--json", "--no-stack", *map(str, words)]
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE)
 
 

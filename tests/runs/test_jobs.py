@@ -3,7 +3,7 @@ import shutil
 import psutil
 import pytest
 
-from permlab import load_run, train
+from permlab import Birkhoff, load_run, train
 from permlab.runs import jobs
 from permlab.runs.store import find_run
 from permlab.training.settings import Settings
@@ -83,3 +83,15 @@ def test_a_command_that_is_delivered_twice_counts_once_and_nothing_undoes_a_stop
     jobs.tell(folder, "stop")
     jobs.tell(folder, "play")
     assert jobs.read_control(folder) == ("stop", 2)
+
+
+@pytest.mark.slow
+def test_runs_that_start_together_obey_a_command_to_any_and_outlive_one_that_fails():
+    plan = [Settings.of("max", "mlp", steps=20, width=4, penalty=Birkhoff(strength)) for strength in (1e300, 0, 1)]
+    folders = jobs.start_together(plan, "cpu", "pause")
+    assert jobs.together(folders[2]) == folders and len(jobs.one_run_of_each_process()) == 1
+    jobs.tell(folders[2], "step")
+    assert reaches(folders[1], "paused", 1).steps == 1
+    assert "diverged" in reaches(folders[0], "failed").message
+    jobs.tell(folders[1], "play")
+    assert [reaches(folder, "finished").steps for folder in folders[1:]] == [20, 20]

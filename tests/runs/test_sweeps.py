@@ -72,10 +72,11 @@ def test_there_is_a_worker_for_each_gpu_or_share_of_the_cores(monkeypatch):
 
 @pytest.mark.slow
 def test_a_run_that_always_kills_its_worker_is_given_up_and_the_others_go_on(monkeypatch, tmp_path):
-    def dies_at_seed_0(planned, device, threads):
+    def dies_at_seed_0(stack, device, threads):
+        (planned,) = stack
         with (tmp_path / "attempts").open("a") as attempts:
             attempts.write(str(planned.settings.seed))
-        return "another failure" if planned.settings.seed else os._exit(1)
+        return ["another failure"] if planned.settings.seed else os._exit(1)
 
     monkeypatch.setattr(local, "carry_out", dies_at_seed_0)
     result = run_sweep(sweep_grid("max", "mlp", seeds=2), workers=1)
@@ -127,6 +128,7 @@ def test_ctrl_c_ends_the_workers_and_says_how_to_go_on(home):
 @pytest.mark.slow
 def test_killing_a_worker_and_then_the_command_loses_no_finished_run(home, tmp_path, capsys):
     words = ["sweep", "-t", "max", "-m", "mlp", "-o", "steps=6", "-o", "width=8", "--seeds", 8, "--workers", 1]
+    words.append("--no-stack")
     store = home / "sweeps" / "runs"
     with subprocess.Popen([sys.executable, "-m", "permlab", *map(str, words), "--device", "cpu"]) as command:
         try:

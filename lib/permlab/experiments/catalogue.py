@@ -19,6 +19,11 @@ class Entry:
     table: PublishedTable | None = None
     """What to train. A table that is proved has none."""
 
+    @property
+    def subject(self) -> str:
+        """The title without the source, which follows it in brackets."""
+        return self.title.rpartition(" (")[0]
+
 
 def _trained(table: PublishedTable) -> Entry:
     return Entry(table.title, lambda: measure(table, "quick")["rows"], table.method, table)

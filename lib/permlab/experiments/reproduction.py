@@ -57,6 +57,7 @@ def reproduce(
     threads: int = 1,
     ray: bool | str = False,
     folder: str | os.PathLike[str] | None = None,
+    stack: bool = True,
     progress: Callable[[float], object] | None = None,
 ) -> Reproduction:
     """Measure a published table again. docs/results.md lists them.
@@ -64,11 +65,12 @@ def reproduce(
     Its runs are a sweep, so a second call repeats none of them, and the later arguments are those of `run_sweep`.
 
     Args:
-        budget: `tiny` only shows that the code runs, `quick` takes minutes, and `paper` has the published sizes.
+        budget: `tiny` only shows that the code runs, `quick` takes minutes, `standard` up to some hours, and `paper`
+            has the published sizes.
         download: Whether a missing data set is fetched. Without its data, a row is marked unmeasured.
     """
     name, budget = one_of("table", name, ENTRIES), one_of("budget", budget, BUDGETS)
-    entry, where = ENTRIES[name], Where(device, workers, threads, ray, folder)
+    entry, where = ENTRIES[name], Where(device, workers, threads, ray, folder, stack)
     if entry.table:
         return Reproduction(name, entry.title, entry.notes, **measure(entry.table, budget, where, download, progress))
     wall, cpu = time.perf_counter(), time.process_time()

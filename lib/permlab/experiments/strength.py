@@ -11,7 +11,8 @@ from permlab._core import Device, PermlabError, as_generator
 from permlab.birkhoff import Birkhoff
 from permlab.datasets import OrderFacts, Task
 from permlab.models import MODELS
-from permlab.training import Run, Trainer
+from permlab.training import Run
+from permlab.training.many import TrainerGroup, train_all
 from permlab.training.settings import Settings, TaskLike, as_task, models_for
 from permlab.userdata import OwnData
 
@@ -175,12 +176,14 @@ def sweep_strength(
 ) -> StrengthSweep:
     """Train at each strength λ, and pick the largest whose validation figure is still acceptable.
 
+    The strengths train as one batched computation, where `train_many` can do so.
+
     Args:
         penalty: The variant to sweep; its own strength is ignored.
         progress, options: As for `train`.
     """
     plan = sweep_settings(Settings.checked(task, model, seed, penalty, options), strengths)
-    return StrengthSweep.of([Trainer(settings, device).complete(progress) for settings in plan])
+    return _unless_failed(*train_all(plan, device, progress))
 
 
 def quick_sweep(
@@ -203,13 +206,16 @@ def quick_sweep(
     steps = min(task.recipe["steps"], _MOST_STEPS[task.kind]) if steps is None else steps
     base = Settings.checked(task, swept_model(task), seed, None, swept_options(task) | {"steps": steps})
     plan = sweep_settings(base, strengths)
-    runs: list[Run] = []
-    for settings in plan:
-        trainer = Trainer(settings, device)
-        while not trainer.done:
-            trainer.step()
-            progress((len(runs) + trainer.run.steps / steps) / len(plan))
-        runs.append(trainer.finish())
+    group = TrainerGroup(plan, device)
+    while not group.done:
+        group.step()
+        progress(group.steps / steps)
+    return _unless_failed(group.finish(), group.failures)
+
+
+def _unless_failed(runs: Sequence[Run], failures: dict[int, str]) -> StrengthSweep:
+    if failures:
+        raise PermlabError(failures[min(failures)])
     return StrengthSweep.of(runs)
 
 

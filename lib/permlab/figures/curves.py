@@ -1,44 +1,59 @@
 """Learning curves of one or more runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import cycle
+from statistics import median
 from typing import Any
 
 import plotly.graph_objects as go
 
 from permlab.figures.theme import FLOOR, PALETTE, figure, literal, logarithmic
-from permlab.figures.traces import Trace, curve
+from permlab.figures.traces import Trace, band, curve
 from permlab.training import Run
 
+NamedRuns = Mapping[str, Run | Sequence[Run]]
+"""Under each name a run, or the runs of several seeds. Those are drawn as their median, in a band from the least value
+to the greatest."""
 
-def curve_figure(runs: Mapping[str, Run], column: str, title: str, height: int = 340) -> go.Figure:
+
+def curve_figure(runs: NamedRuns, column: str, title: str, height: int = 340) -> go.Figure:
     """One column of each run's history on a logarithmic axis, such as `loss` or `orbit_variance`."""
-    traces = [
-        _curve(run, column, literal(name), colour)
-        for (name, run), colour in zip(runs.items(), cycle(PALETTE), strict=False)
-        if run.history and column in run.history[0]
-    ]
-    return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(runs), yaxis=logarithmic(traces))
+    groups, traces = _groups(runs), []
+    for (name, seeds), colour in zip(groups.items(), cycle(PALETTE), strict=False):
+        if seeds[0].history and column in seeds[0].history[0]:
+            traces += _curve(seeds, column, literal(name), colour)
+    return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(groups), yaxis=logarithmic(traces))
 
 
-def metric_figure(runs: Mapping[str, Run], height: int = 340) -> go.Figure:
+def metric_figure(runs: NamedRuns, height: int = 340) -> go.Figure:
     """The task's metric on validation data: solid in the given order, and dotted in shuffled order."""
-    traces = []
-    for (name, run), colour in zip(runs.items(), cycle(PALETTE), strict=False):
-        traces.append(_curve(run, "validation", f"{literal(name)}, given order", colour))
-        traces.append(_curve(run, "validation_permuted", f"{literal(name)}, shuffled", colour, "dot"))
-    metric = next(iter(runs.values())).task.metric
+    groups, traces = _groups(runs), []
+    for (name, seeds), colour in zip(groups.items(), cycle(PALETTE), strict=False):
+        traces += _curve(seeds, "validation", f"{literal(name)}, given order", colour)
+        traces += _curve(seeds, "validation_permuted", f"{literal(name)}, shuffled", colour, "dot")
+    metric = next(iter(groups.values()))[0].task.metric
     title = f"{metric.name.capitalize()}: given order (solid) and shuffled (dotted)"
     yaxis = {"range": [0, 1.02]} if metric.higher_is_better else logarithmic(traces)
-    return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(runs), yaxis=yaxis)
+    return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(groups), yaxis=yaxis)
 
 
-def _curve(run: Run, column: str, name: str, colour: str, dash: str = "solid") -> Trace:
-    steps, values = [row["step"] for row in run.history], [max(row[column], FLOOR) for row in run.history]
-    trace = curve(name, steps, values, "lines" if len(steps) > 5 else "lines+markers", color=colour, dash=dash)
-    return trace | {"hovertemplate": "step %{x}: %{y:.4g}<br>%{fullData.name}<extra></extra>"}
+def _groups(runs: NamedRuns) -> dict[str, Sequence[Run]]:
+    return {name: [each] if isinstance(each, Run) else each for name, each in runs.items()}
 
 
-def _step_axis(runs: Mapping[str, Run]) -> dict[str, Any]:
+def _curve(seeds: Sequence[Run], column: str, name: str, colour: str, dash: str = "solid") -> list[Trace]:
+    """The line, and for several seeds their band. It ends at the last step that all of them have reached."""
+    points = list(zip(*(run.history for run in seeds), strict=False))
+    steps = [rows[0]["step"] for rows in points]
+    values = [[max(row[column], FLOOR) for row in rows] for rows in points]
+    mode = "lines" if len(steps) > 5 else "lines+markers"
+    line = curve(name, steps, [median(each) for each in values], mode, color=colour, dash=dash)
+    line["hovertemplate"] = "step %{x}: %{y:.4g}<br>%{fullData.name}<extra></extra>"
+    if len(seeds) == 1:
+        return [line]
+    return [line, band(name, steps, [min(each) for each in values], [max(each) for each in values], colour)]
+
+
+def _step_axis(groups: Mapping[str, Sequence[Run]]) -> dict[str, Any]:
     # The axis spans the whole run from the start, so that a live curve is seen to grow.
-    return {"title": "step", "range": [0, max(run.settings.options["steps"] for run in runs.values())]}
+    return {"title": "step", "range": [0, max(seeds[0].settings.options["steps"] for seeds in groups.values())]}

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from permlab.experiments.tables.declaration import Line, Plot
 from permlab.figures.theme import BLUE, FLOOR, GREY, INK, ORANGE, PALETTE, figure, literal, logarithmic
-from permlab.figures.traces import curve, scatter
+from permlab.figures.traces import band, curve, scatter
 
 _LEVELS = ((INK, "dash"), (GREY, "dot"))
 
@@ -28,9 +28,7 @@ def plot_figure(plot: Plot) -> go.Figure:
             mean | {"legendgroup": line.name, "hovertemplate": "%{x}: %{y:.4g}<br>%{fullData.name}<extra></extra>"}
         )
         if low != high:
-            band = scatter("none", x=x + x[::-1], y=low + high[::-1], fill="toself", fillcolor=colour, opacity=0.13)
-            quiet = {"legendgroup": line.name, "showlegend": False, "hoverinfo": "skip"}
-            bands.append(band | quiet | {"name": f"{literal(line.name)}, range over seeds"})
+            bands.append(band(literal(line.name), x, low, high, colour) | {"legendgroup": line.name})
     ticks = {"type": "log", "tickvals": places, "ticktext": [f"{x:.3g}" for x in places]} if plot.log_x else {}
     yaxis = {"title": plot.y_title, **(logarithmic(lines) if plot.log_y else {})}
     layout = {"xaxis": {"title": plot.x_title, **ticks}, "yaxis": yaxis, "legend": {"tracegroupgap": 0}}

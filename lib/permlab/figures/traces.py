@@ -19,6 +19,12 @@ def curve(name: str, x: Any, y: Any, mode: str = "lines+markers", **line: Any) -
     return scatter(mode, name=name, x=x, y=y, line={"width": 2.5, **line})
 
 
+def band(name: str, x: list[float], low: list[float], high: list[float], colour: str) -> Trace:
+    """A pale area around the series `name`, from its least value over the seeds to its greatest."""
+    outline = scatter("none", name=f"{name}, range over seeds", x=x + x[::-1], y=low + high[::-1])
+    return outline | {"fill": "toself", "fillcolor": colour, "opacity": 0.15, "showlegend": False, "hoverinfo": "skip"}
+
+
 def links(starts: Tensor, ends: Tensor, **line: Any) -> Trace:
     """A separate line from each start to its end, such as the edges of a graph."""
     return scatter("lines", line={"color": GREY, **line}, hoverinfo="skip", **segments(starts, ends))

@@ -12,14 +12,16 @@ from plotly.offline import get_plotlyjs
 
 from permlab._core.files import explained, write_atomically
 from permlab.experiments import Reproduction
+from permlab.experiments.matching import RULE, count_matches, is_matched
 from permlab.figures import CONFIG
 from permlab.figures.results import plot_figure
 from permlab.reports.terminal import print_table
 
 INTERVALS = (
     "Ours is the mean over the seeds, which count from 0. Its interval is Student's at 95%, cut to the values that "
-    "are possible; with two or three seeds it is wide. A published standard deviation is in brackets."
+    "are possible; with two or three seeds it is wide. A published standard deviation is in brackets. " + RULE
 )
+_MARKS = {True: "yes", False: "no", None: ""}
 _STYLE = (
     "body{font-family:sans-serif;max-width:75rem;margin:2rem auto;padding:0 1rem}"
     "td,th{padding:.15rem .8rem;text-align:left}"
@@ -42,6 +44,7 @@ def shown_rows(result: Reproduction) -> list[dict[str, str]]:
     if result.budget is None:
         return [{name: str(value) for name, value in row.items()} for row in result.rows]
     labels = [name for name in ("task", "model", "figure") if len({row[name] for row in result.rows}) > 1]
+    _, counted = count_matches(result.rows)
     # A paper gives one number of decimals throughout a table.
     given = (row[name] or 0 for row in result.rows for name in ("published", "published_sd"))
     decimals = max(len(f"{value:g}".partition(".")[2]) for value in given)
@@ -54,12 +57,31 @@ def shown_rows(result: Reproduction) -> list[dict[str, str]]:
             + ("" if row["published_sd"] is None else f" ({row['published_sd']:.{decimals}f})"),
             "seeds": str(len(row["seeds"])),
         }
+        | ({"matched": _MARKS[is_matched(row)]} if counted else {})
         for row in result.rows
     ]
 
 
 def _number(value: float) -> str:
     return f"{value:.3f}" if 0.005 <= value < 10 else f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
+
+
+def matches(results: Sequence[Reproduction]) -> str:
+    """How many figures of these tables are matched, as a sentence. It is empty if none counts."""
+    matched, counted = count_matches(row for result in results for row in result.rows)
+    return f"{matched} of {counted} published figures are matched." if counted else ""
+
+
+def method(result: Reproduction) -> str:
+    """What stands above a table: how many of its figures are matched, and what they measure."""
+    return f"{matches([result])} {result.notes}".strip()
+
+
+def overview_row(result: Reproduction) -> dict[str, str]:
+    """One table's line in a list of tables."""
+    matched, counted = count_matches(result.rows)
+    no_figures = "plots only" if result.budget else "proved"
+    return {"matched": f"{matched} of {counted}" if counted else no_figures, "budget": result.budget or ""}
 
 
 def provenance(result: Reproduction) -> list[str]:
@@ -75,7 +97,8 @@ def print_result(result: Reproduction, folder: Path) -> None:
     """The table and its notes in a terminal, and where `save` has put them."""
     rows = shown_rows(result)
     print_table(result.title, [rows[0], *(row.values() for row in rows)])
-    for text in (result.notes, *[INTERVALS] * bool(result.budget), *provenance(result), *result.differences):
+    footnotes = [INTERVALS] if result.budget else []
+    for text in (method(result), *footnotes, *provenance(result), *result.differences):
         print(textwrap.fill(text, break_long_words=False, break_on_hyphens=False), end="\n\n")
     figures = ", and the figures as .html" if result.plots else ""
     print(f"Saved as {folder / result.name}.csv, .json and .md{figures}.\n")
@@ -86,7 +109,7 @@ def markdown(result: Reproduction) -> str:
     rows = shown_rows(result)
     table = [f"| {' | '.join(cells)} |" for cells in (rows[0], *(row.values() for row in rows))]
     table.insert(1, "|---" * len(rows[0]) + "|")
-    parts = [result.notes, "\n".join(table), *provenance(result)]
+    parts = [method(result), "\n".join(table), *provenance(result)]
     if result.differences:
         parts += ["**Against the paper**", "\n".join(f"- {text}" for text in result.differences)]
     return "\n\n".join(parts) + "\n"
@@ -127,7 +150,7 @@ def _page(result: Reproduction) -> str:
     figures = (plot_figure(plot).to_html(CONFIG, full_html=False, include_plotlyjs=False) for plot in result.plots)
     return (
         f'<!doctype html><meta charset="utf-8"><title>{escape(result.title)}</title><style>{_STYLE}</style>'
-        f'<script src="plotly.min.js"></script><h1>{escape(result.title)}</h1>{paragraphs([result.notes])}'
+        f'<script src="plotly.min.js"></script><h1>{escape(result.title)}</h1>{paragraphs([method(result)])}'
         + pd.DataFrame(shown_rows(result)).to_html(index=False, border=0)
         + paragraphs([*provenance(result), *result.differences])
         + f"<main>{''.join(figures)}</main>"

@@ -1,7 +1,8 @@
 """Training in the background. A job is a run's folder and a process that writes to it; everyone else only reads.
 
 Beside the run's own files, the folder holds `job.json`, the job's settings and state, which its process
-keeps up to date, and `control.json`, through which others give the process commands.
+keeps up to date, and `control.json`, through which others give the process commands. One process may train
+several runs in step. Each has its own folder, and all obey the `control.json` of the first.
 """
 
 import json
@@ -9,6 +10,8 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
@@ -57,23 +60,44 @@ def new_folder(settings: "Settings") -> Path:
 
 def start(settings: "Settings", device: str = "auto", command: Command = "play") -> Path:
     """Queue a run in a process of its own, which outlives this one, and return its folder."""
+    return start_together([settings], device, command)[0]
+
+
+def start_together(plan: Sequence["Settings"], device: str = "auto", command: Command = "play") -> list[Path]:
+    """Queue runs of one length in one process, and return their folders. A command to one is a command to all."""
     from permlab._core import choose_device
 
     choose_device(device)
-    settings.build_model()  # so that impossible settings are refused here, and leave no failed run behind
-    require_room(1)
-    folder = new_folder(settings)
-    tell(folder, command)
-    with (folder / LOG).open("wb") as log:
-        arguments = [sys.executable, "-P", "-m", "permlab.runs.worker", str(folder)]
+    plan[0].build_model()  # so that impossible settings are refused here, and leave no failed run behind
+    require_room(len(plan))
+    folders = [new_folder(settings) for settings in plan]
+    first = folders[0]
+    tell(first, command)
+    with (first / LOG).open("wb") as log:
+        arguments = [sys.executable, "-P", "-m", "permlab.runs.worker", *map(str, folders)]
         process = subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True)
-    while process.poll() is None and not _is_working_on(process.pid, folder):
+    while process.poll() is None and not _is_working_on(process.pid, first):
         time.sleep(0.01)  # a new process shows no arguments at first, and a reader would take the job for failed
-    job = {"settings": settings.to_json(), "device": device, "created": time.time(), "pid": process.pid}
-    write_json(folder / JOB, job | {"state": "queued", "message": ""})
+    job = {"device": device, "created": time.time(), "pid": process.pid, "state": "queued", "message": ""}
+    for folder, settings in zip(folders, plan, strict=True):
+        (folder / LOG).touch()
+        write_json(folder / JOB, job | {"settings": settings.to_json(), "together": [each.name for each in folders]})
     # The worker begins once its input closes. Waiting for it also clears it from the table of processes.
     threading.Thread(target=process.communicate, daemon=True).start()
-    return folder
+    return folders
+
+
+def together(folder: Path) -> list[Path]:
+    """The folders of all runs that were started together with this one, unless they have been deleted since."""
+    if not (folder / JOB).exists():
+        return [folder]
+    job, found = read_job(folder), []
+    for name in job.get("together", [folder.name]):
+        with suppress(PermlabError):
+            other = folder.with_name(Path(name).name)
+            if read_job(other)["created"] == job["created"]:  # another run may have taken a deleted one's name
+                found.append(other)
+    return found or [folder]
 
 
 def require_room(wanted: int) -> None:
@@ -90,6 +114,7 @@ def tell(folder: Path, command: Command, identity: str | None = None) -> None:
     A command is ignored if its `identity` is that of an earlier one, so it is safe to deliver it twice.
     """
     one_of("command", command, get_args(Command))
+    folder = together(folder)[0]
     with FileLock(folder.parent / ".control.lock"):  # two windows may command the same job
         control = _control(folder, absent="pause")
         delivered = control.get("delivered", [])
@@ -138,9 +163,14 @@ def live_jobs() -> dict[Path, dict[str, Any]]:
     return dict(sorted(jobs.items(), key=lambda item: item[1]["created"]))
 
 
+def one_run_of_each_process() -> list[Path]:
+    """The live runs, oldest first, with only one of those that were started together."""
+    return list({job["pid"]: folder for folder, job in live_jobs().items()}.values())
+
+
 def _is_working_on(pid: int, folder: Path) -> bool:
     """Process numbers are reused, so the process must also name this folder."""
     try:
-        return any(Path(word).name == folder.name for word in psutil.Process(pid).cmdline()[-1:])
+        return any(Path(word).name == folder.name for word in psutil.Process(pid).cmdline())
     except psutil.Error:
         return False

@@ -1,7 +1,8 @@
 """The runs on this machine: the user's own, and the recorded ones that ship with permlab."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from permlab._core import PermlabError, bundled
 from permlab.runs import jobs
@@ -75,3 +76,17 @@ def describe_run(name: str, folder: Path) -> StoredRun:
     except (KeyError, TypeError, ValueError) as error:
         cause = f"an entry is missing or wrong ({error})"
         return StoredRun(name, folder, "damaged", message=str(storage.damaged(folder, cause)))
+
+
+def records_of_seeds(run: StoredRun) -> list[dict[str, Any]]:
+    """The `run.json` of this run, and of those that were started with it and differ only in their seeds.
+
+    Runs that have failed, or have no checkpoint yet, are left out.
+    """
+
+    def differs_only_in_seed(other: StoredRun) -> bool:
+        return bool(run.settings and other.settings and replace(other.settings, seed=run.settings.seed) == run.settings)
+
+    others = (describe_run(folder.name, folder) for folder in jobs.together(run.folder))
+    usable = (other for other in others if other.version and other.state != "failed" and differs_only_in_seed(other))
+    return [storage.read_record(other.folder) for other in usable]

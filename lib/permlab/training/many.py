@@ -1,24 +1,21 @@
 """Training many runs at once. One small model cannot keep a processor busy, and a stack of them can."""
 
-import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from permlab._core import Device, PermlabError, whole_number
-from permlab._core.layers import layer_output
 from permlab.birkhoff.penalty import Birkhoff
-from permlab.datasets.objectives import Units
-from permlab.training.loop import Trainer, adamw, one_cycle
+from permlab.training.loop import Trainer
 from permlab.training.run import Run
 from permlab.training.settings import Settings, TaskLike
-from permlab.training.stack import NetworkStack, can_stack
-from permlab.training.stacked_batches import StackedBatches
+from permlab.training.stack import can_stack
+from permlab.training.stacked_step import StackedStep
 
 MAX_RUNS = 1000
+_SMALLEST_STACK = 3
+"""Two runs are no faster in a stack than one after the other."""
 _PAIRS_IN_A_STACK = 2**22
 """Attention and soft permutations have an entry for each pair of elements. This bounds the pairs in a step."""
 
@@ -83,7 +80,10 @@ def train_all(
 
 
 def stacks_of(plan: Sequence[Settings], most: int = MAX_RUNS) -> list[list[int]]:
-    """The places in `plan` of the runs that train together. They differ only in their seeds and their strengths."""
+    """The places in `plan` of the runs that train together, at `most` so many in a stack.
+
+    The runs of a stack differ only in their seeds and their strengths.
+    """
     alike: dict[str, list[int]] = {}
     for place, settings in enumerate(plan):
         shared = replace(settings, seed=0, penalty=settings.penalty and replace(settings.penalty, strength=1))
@@ -93,28 +93,34 @@ def stacks_of(plan: Sequence[Settings], most: int = MAX_RUNS) -> list[list[int]]
         first = plan[places[0]]
         fitting = _PAIRS_IN_A_STACK // (first.training.batch_size * first.shape.largest**2)
         size = min(most, fitting, len(places))
-        size = size if size > 1 and can_stack(first) else 1
+        if size < _SMALLEST_STACK or not can_stack(first):
+            size = 1
         stacks += [places[start : start + size] for start in range(0, len(places), size)]
     return stacks
 
 
 class TrainerGroup:
-    """The trainers of one group from `stacks_of`, in step with each other. It is used as a `Trainer` is."""
+    """The trainers of runs of equal length, which take their steps together. It is used as a `Trainer` is."""
 
     def __init__(self, plan: Sequence[Settings], device: Device = "auto", points: int | None = None) -> None:
         self.trainers = [Trainer(settings, device, points) for settings in plan]
         self.failures: dict[int, str] = {}
         """Why some runs have diverged, by their places. The others go on."""
-        self._stacked = StackedStep(self.trainers) if len(plan) > 1 else None
-        self._clock = self.trainers[0]
+        groups = [[self.trainers[place] for place in places] for places in stacks_of(plan)]
+        self._stacked = [StackedStep(group) for group in groups if len(group) > 1]
+        self._single = [group[0] for group in groups if len(group) == 1]
+
+    @property
+    def steps(self) -> int:
+        return self.trainers[0].run.steps
 
     @property
     def done(self) -> bool:
-        return self._clock.done or len(self.failures) == len(self.trainers)
+        return self.trainers[0].done or not self.healthy
 
     @property
     def record_is_due(self) -> bool:
-        return self._clock.record_is_due
+        return self.trainers[0].record_is_due
 
     @property
     def healthy(self) -> dict[int, Trainer]:
@@ -122,7 +128,10 @@ class TrainerGroup:
         return {index: trainer for index, trainer in enumerate(self.trainers) if index not in self.failures}
 
     def step(self) -> None:
-        (self._stacked or self.trainers[0]).step()
+        for stack in self._stacked:
+            stack.step()
+        for trainer in self._single:
+            trainer.step()
 
     def record(self) -> None:
         for index, trainer in self.healthy.items():
@@ -137,62 +146,19 @@ class TrainerGroup:
             self.step()
             if self.record_is_due:
                 self.record()
-                for trainer in self.healthy.values() if progress else ():
-                    progress(trainer.run)  # type: ignore[misc]
+                if progress:
+                    for trainer in self.healthy.values():
+                        progress(trainer.run)
+
+    def release(self) -> None:
+        """End the training, and give each run its own copy of its weights."""
+        self.record()
+        for stacked in self._stacked:
+            stacked.stack.release()
 
     def finish(self) -> list[Run]:
         """Score the runs that have not failed, and return all of them."""
-        self.record()
-        if self._stacked:
-            self._stacked.stack.release()
+        self.release()
         for trainer in self.healthy.values():
             trainer.finish()
         return [trainer.run for trainer in self.trainers]
-
-
-class StackedStep:
-    """`Trainer.step` for several runs at once. No run's weights, loss or gradient ever meets another's."""
-
-    def __init__(self, trainers: Sequence[Trainer]) -> None:
-        self.trainers, first = trainers, trainers[0]
-        self.options, self.objective, self.device = first.options, first.task.objective, first.run.device
-        self.stack = NetworkStack([trainer.run.model.network for trainer in trainers])
-        self.batches = StackedBatches(trainers)
-        self.units = Units(*map(torch.stack, zip(*(trainer.run.model.units for trainer in trainers), strict=True)))
-        self.optimizer = adamw(self.stack, self.options, self.device)
-        self.penalties = [trainer.settings.penalty for trainer in trainers if trainer.settings.penalty]
-        self.penalty = first.settings.penalty
-        if self.penalty and self.penalty.style != "projected-gradient":
-            on_encoding = self.stack.encoding_name and self.penalty.on != "input"
-            self.penalty = replace(self.penalty, on="encoding" if on_encoding else "input")
-
-    @torch.enable_grad()
-    def step(self) -> None:
-        started, count, options = time.perf_counter(), len(self.trainers), self.options
-        progress = self.trainers[0].run.steps / options.steps
-        strengths = [penalty.strength_at(progress) for penalty in self.penalties]
-        batch, terms = self.batches.next(strengths), list[torch.Tensor]()
-
-        def forward() -> torch.Tensor:
-            if self.penalty is None:
-                return batch.sets.feed(self.stack)
-            outputs, terms[:] = self.penalty.terms(self.penalty.site(self.stack, batch.sets), batch.soft_permutations)
-            return outputs
-
-        self.stack.networks[0].train()
-        outputs, latent = layer_output(self.stack, "latent", forward)
-        self.stack.networks[0].eval()
-        by_run = outputs.unflatten(0, (count, -1)), batch.targets.unflatten(0, (count, -1))
-        losses = totals = torch.vmap(self.objective.loss)(*by_run, self.units)
-        for term in terms:
-            totals = totals + torch.tensor(strengths).to(term, non_blocking=term.is_cuda) * term.view(count, -1).mean(1)
-        if options.latent_norm:
-            totals = totals + options.latent_norm * latent.flatten(1).norm(dim=1).view(count, -1).mean(1)
-
-        self.optimizer.param_groups[0]["lr"] = options.learning_rate * one_cycle(progress)
-        self.optimizer.zero_grad()
-        totals.sum().backward()
-        self.optimizer.step()
-        seconds = (time.perf_counter() - started) / count
-        for trainer, loss in zip(self.trainers, losses.detach(), strict=True):
-            trainer.count_step(loss, seconds)

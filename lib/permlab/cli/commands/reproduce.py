@@ -9,14 +9,26 @@ import typer
 from permlab import experiments, reports, runs
 from permlab._core import one_of
 from permlab.cli.commands.flags import Device, Json
-from permlab.cli.commands.sweep import Address, Estimate, Ray, Store, Threads, Workers, print_estimate, resumable
+from permlab.cli.commands.sweep import (
+    Address,
+    Estimate,
+    Ray,
+    Stacking,
+    Store,
+    Threads,
+    Workers,
+    print_estimate,
+    resumable,
+)
 from permlab.reports.terminal import print_json, print_table
 
 
 def reproduce(
     name: Annotated[str | None, typer.Argument(help="A table, or all. With no name, the tables are listed.")] = None,
     as_json: Json = False,
-    budget: Annotated[str, typer.Option(help="quick takes minutes; paper has the published sizes; or tiny.")] = "quick",
+    budget: Annotated[
+        str, typer.Option(help="quick takes minutes, standard up to hours; paper has the published sizes; or tiny.")
+    ] = "quick",
     out: Annotated[Path | None, typer.Option(help="Save here, and not in PERMLAB_HOME/results.")] = None,
     download: Annotated[bool, typer.Option(help="Fetch a missing data set, or leave its rows unmeasured.")] = True,
     device: Device = "auto",
@@ -25,6 +37,7 @@ def reproduce(
     ray: Ray = False,
     address: Address = None,
     store: Store = None,
+    stack: Stacking = True,
     estimate: Estimate = False,
 ) -> None:
     """Recompute a published table, and put our figures beside the paper's. Run it again to resume."""
@@ -37,11 +50,12 @@ def reproduce(
         return print_json(titles) if as_json else print_table("permlab reproduce NAME, or all", titles.items())
     name, budget = one_of("table", name, [*ENTRIES, "all"]), one_of("budget", budget, BUDGETS)
     names = list(ENTRIES) if name == "all" else [name]
-    where = runs.Where(device, workers, threads, address or ray, store)
+    where = runs.Where(device, workers, threads, address or ray, store, stack)
     tables = [table for each in names if (table := ENTRIES[each].table)]
-    ahead = estimate or budget == "paper" or name == "all"
+    is_long = budget in ("standard", "paper")
+    ahead = estimate or is_long or name == "all"
     planned_runs = [planned for table in tables for planned in plan(table, budget, where, download)[0]] if ahead else []
-    if estimate or (budget == "paper" and planned_runs):
+    if estimate or (is_long and planned_runs):
         found = print_estimate(f"{name} at the {budget} budget", planned_runs, where)
         if estimate:
             return print_json(found) if as_json else None

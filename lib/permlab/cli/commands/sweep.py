@@ -19,6 +19,7 @@ Threads = Annotated[int, typer.Option(help="Threads for each run.")]
 Ray = Annotated[bool, typer.Option("--ray", help="Start a Ray instance on this machine, and run there.")]
 Address = Annotated[str | None, typer.Option(help="Run on the Ray cluster at this address.")]
 Store = Annotated[Path | None, typer.Option(help="Keep the runs here, and not in PERMLAB_HOME/sweeps/runs.")]
+Stacking = Annotated[bool, typer.Option(help="Train runs that differ only in seed and λ as one computation.")]
 Estimate = Annotated[bool, typer.Option("--estimate", help="Estimate the time, and run nothing.")]
 
 
@@ -37,6 +38,7 @@ def sweep(
     ray: Ray = False,
     address: Address = None,
     store: Store = None,
+    stack: Stacking = True,
     estimate: Estimate = False,
     as_json: Json = False,
 ) -> None:
@@ -46,7 +48,7 @@ def sweep(
         options.setdefault(name, []).append(value)
     penalties = map(birkhoff.parse_penalty, penalty or ["none"])
     grid = runs.sweep_grid(task, model, seeds=seeds, penalties=penalties, options=options)
-    where = runs.Where(device, workers, threads, address or ray, store)
+    where = runs.Where(device, workers, threads, address or ray, store, stack)
     if estimate:
         found = print_estimate("The sweep", [runs.PlannedRun(settings) for settings in grid], where)
         return print_json(found) if as_json else None
@@ -117,7 +119,8 @@ def print_estimate(title: str, plan: Sequence["runs.PlannedRun"], where: "runs.W
     count = max(1, min(len(missing), len(worker_devices(device, where.workers, where.threads))))
     print(
         f"Estimated training time: {duration(seconds / count)} with {count} worker(s) like this machine's "
-        f"{describe_device(choose_device(device))}, or {duration(seconds)} with one. Scoring adds to that.",
+        f"{describe_device(choose_device(device))}, or {duration(seconds)} with one. "
+        "Scoring adds to that, and stacks take less.",
         file=sys.stderr,
     )
     return {"runs": len(plan), "remaining": len(missing), "seconds": seconds, "workers": count}

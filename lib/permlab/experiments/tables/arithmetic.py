@@ -1,5 +1,7 @@
 """Tables 4.4 and 4.7 of the thesis: k-ary and π-SGD Janossy pooling on sets of integers."""
 
+from typing import Any
+
 from permlab.experiments.tables.declaration import Arm, Published, PublishedTable, curves_by_task
 
 TASKS = ("variance", "sum", "range", "unique-sum", "unique-count")
@@ -21,20 +23,31 @@ GRU = {
 """By readout and number of orders at inference."""
 READOUTS = {"affine": "affine readout", "mlp": "MLP readout"}
 PAPER_STEPS = {"affine": 781_000, "mlp": 1_562_000}
+STANDARD_STEPS = {"affine": 20_000, "mlp": 60_000}
+STANDARD_K_ARY: dict[str, Any] = {"embedding": "table", "learning_rate": 0.01, "beta2": 0.99}
 QUICK_STEPS = {1: 2000, 2: 1000, 3: 600, "gru": 1200}
 LONGER = {"k": 1, "readout": "mlp", "steps": 40_000}
 
 
+def _options(budget: str, k: int | None, readout: str) -> dict[str, Any]:
+    """For the k-ary model or, with no k, for the GRU."""
+    options: dict[str, Any] = {"readout": readout} | ({"k": k} if k else {})
+    if budget == "paper":
+        return options | {"steps": PAPER_STEPS[readout]}
+    if budget == "standard":  # The GRU's defaults are already tuned for each task.
+        return options | (STANDARD_K_ARY | {"steps": STANDARD_STEPS[readout]} if k else {})
+    return options | {"steps": QUICK_STEPS[k or "gru"]}
+
+
 def arms(budget: str) -> list[Arm]:
-    paper, found = budget == "paper", []
-    seeds = 15 if paper else 2
+    seeds, found = {"paper": 15, "standard": 3}.get(budget, 2), []
     for column, task in enumerate(TASKS):
         for (k, readout), published in K_ARY.items():
-            options = {"k": k, "readout": readout, "steps": PAPER_STEPS[readout] if paper else QUICK_STEPS[k]}
+            options = _options(budget, k, readout)
             label = f"{k}-ary, {READOUTS[readout]}"
             found.append(Arm(label, task, "k-ary", seeds, options, {"test": published[column]}))
         for readout, name in READOUTS.items():
-            options = {"readout": readout, "steps": PAPER_STEPS[readout] if paper else QUICK_STEPS["gru"]}
+            options = _options(budget, None, readout)
             twenty = "test" if task == "variance" else "test_voted"
             rows: dict[str, Published] = {"test_1": GRU[readout, 1][column], twenty: GRU[readout, 20][column]}
             found.append(Arm(f"GRU, {name}", task, "gru", seeds, options, rows))
@@ -48,6 +61,9 @@ TABLE: PublishedTable = PublishedTable(
     {
         "quick": "2 seeds in place of 15, and 2,000 test sets in place of 10,000. For k = 1, 2 and 3 there are 2,000, "
         "1,000 and 600 steps, and for the GRU 1,200, in place of 781,000, or of twice that with an MLP readout.",
+        "standard": "3 seeds in place of 15, and 2,000 test sets in place of 10,000. The k-ary models have the "
+        "authors' frozen random embedding, and 20,000 steps, or 60,000 with an MLP readout. The GRU has 3,000 to "
+        "32,000. The thesis has 781,000, or twice that with an MLP readout.",
         "paper": "2,000 test sets in place of 10,000, and no search over the learning rate.",
     },
     "RMSE for variance, and otherwise the share of rounded outputs that are exact. The 1-ary model with an MLP readout "

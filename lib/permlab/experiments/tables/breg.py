@@ -9,7 +9,12 @@ from permlab.experiments.tables.declaration import Across, Arm, Curves, Plot, Pu
 
 STYLES = {"tangent-prop": "TangentProp", "finite-differences": "finite differences"}
 SCHEMES = {"segment": "random segment", "center": "centre step"}
-STRENGTHS = {"tiny": (0.25, 16.0), "quick": (0.25, 2.0, 16.0), "paper": tuple(2.0**power for power in range(-3, 5))}
+STRENGTHS = {
+    "tiny": (0.25, 16.0),
+    "quick": (0.25, 2.0, 16.0),
+    "standard": (0.25, 2.0, 16.0),
+    "paper": tuple(2.0**power for power in range(-3, 5)),
+}
 PAPER_CUTS = (
     "Five seeds in place of three folds and five test sets. Each batch of 32,000 is drawn from 100,000 sets, and "
     "training stops at the thesis's least number of epochs."
@@ -43,6 +48,8 @@ def _arms(
     def effort(rows: Rows, penalised: bool) -> tuple[int, dict[str, Any]]:
         if budget == "paper":
             return 5, {"steps": 20_000 if penalised else 10_000, "batch_size": 32_000, "learning_rate": paper_rate}
+        if budget == "standard":
+            return 5 if rows else 3, {}
         return 3 if rows else 2, {"steps": quick_steps}
 
     with_encoding = (*figures, "encoding_variance")
@@ -68,6 +75,8 @@ MAX: PublishedTable = PublishedTable(
     lambda budget: _arms("max", budget, 700, 0.0001, tuple(ORDERINGS), MAX_PUBLISHED),
     MAX_HEADINGS,
     {
+        "standard": "1,500 steps of 64 sets, in place of at least 10,000 of 32,000. Three values of λ in place of "
+        "eight. 5 seeds, and 3 for the runs that are only plotted.",
         "quick": "700 steps of 64 sets, in place of at least 10,000 of 32,000. Three values of λ in place of eight. "
         "3 seeds, and 2 for the runs that are only plotted.",
         "paper": PAPER_CUTS,
@@ -104,6 +113,8 @@ FIRST_LARGE: PublishedTable = PublishedTable(
     lambda budget: _arms("first-large", budget, 400, 0.001, ("validation", "test"), FIRST_LARGE_PUBLISHED),
     {"validation": "validation", "test": "test", "encoding_variance": "encoding variance"},
     {
+        "standard": "600 steps of 64 sets, in place of thousands of 32,000. Three values of λ in place of "
+        "eight. 5 seeds, and 3 for the runs that are only plotted.",
         "quick": "400 steps of 64 sets, in place of thousands of 32,000. Three values of λ in place of eight. "
         "3 seeds, and 2 for the runs that are only plotted.",
         "paper": PAPER_CUTS,

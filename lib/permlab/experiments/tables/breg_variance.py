@@ -6,12 +6,17 @@ from permlab.experiments.latent_noise import latent_noise_toy
 from permlab.experiments.tables.declaration import Across, Arm, Curves, Line, Plot, Published, PublishedTable
 
 MEASURES = {"latent": "latent layer", "prediction": "prediction"}
-STRENGTHS = {"tiny": (1 / 64,), "quick": (1 / 64, 1 / 4), "paper": (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1, 4)}
+STRENGTHS = {
+    "tiny": (1 / 64,),
+    "quick": (1 / 64, 1 / 4),
+    "standard": (1 / 64, 1 / 4),
+    "paper": (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1, 4),
+}
 ROWS: dict[str, Published] = {"validation": None, "max_prediction_variance": None}
 
 
 def arms(budget: str) -> list[Arm]:
-    seeds, steps = (5, 20_000) if budget == "paper" else (2, 200)
+    seeds, steps = {"paper": (5, 20_000), "standard": (3, 3000)}.get(budget, (2, 200))
     found = []
     for variant, extras in VARIANTS.items():
         options = {"steps": steps} | (extras or {})
@@ -55,6 +60,8 @@ TABLE: PublishedTable = PublishedTable(
     {
         "quick": "2 seeds in place of five folds, 200 steps of 32 graphs, and two values of λ. Figure 5.1 is drawn on "
         "CSL graphs of 41 nodes, where the thesis has larger ones.",
+        "standard": "3 seeds in place of five folds, 3,000 steps of 32 graphs, and two values of λ. Figure 5.1 is "
+        "drawn on CSL graphs of 41 nodes, where the thesis has larger ones.",
         "paper": "The thesis's text gives no epochs and no values of λ, so these are permlab's: 20,000 steps, and six "
         "values. Figure 5.1 is drawn on CSL graphs of 41 nodes, where the thesis has larger ones.",
     },

@@ -4,7 +4,8 @@ from permlab.experiments.tables.declaration import Arm, Curves, Plot, PublishedT
 
 
 def arms(budget: str) -> list[Arm]:
-    seeds, options = (5, {"steps": 4000}) if budget == "paper" else (3, {})
+    seeds = 5 if budget in ("standard", "paper") else 3
+    options = {"steps": 4000} if budget == "paper" else {}
     return [
         Arm("GIN", "csl", "gin", seeds, options, {"test": (0.1, 0.0)}),
         Arm("RP-GIN", "csl", "rp-gin", seeds, options, {"test": (1.0, 0.0)}),
@@ -22,6 +23,7 @@ TABLE: PublishedTable = PublishedTable(
     {"test": "test"},
     {
         "quick": "3 seeds in place of five folds. 200 epochs for RP-GIN and 40 for GIN, in place of 800.",
+        "standard": "5 seeds in place of five folds. 200 epochs for RP-GIN and 40 for GIN, in place of 800.",
         "paper": "Each of five seeds draws its own graphs, in place of five folds of one draw.",
     },
     "Accuracy on 200 uniformly relabelled graphs, after training on 150. RP-GIN averages 20 sampled orders; without "

@@ -8,10 +8,10 @@ from permlab.birkhoff import Birkhoff
 from permlab.runs import PlannedRun
 from permlab.training import Settings
 
-BUDGETS = ("tiny", "quick", "paper")
+BUDGETS = ("tiny", "quick", "standard", "paper")
 TINY, TINY_HELD_OUT = {"steps": 2, "batch_size": 8}, 8
 TINY_CUTS = "Two steps, one seed and eight held-out examples. It shows that the code runs; its figures mean nothing."
-CURVE_POINTS = {"tiny": 1, "quick": 10, "paper": 100}
+CURVE_POINTS = {"tiny": 1, "quick": 10, "standard": 20, "paper": 100}
 
 Published = tuple[float, float | None] | None
 """A mean and, if the paper gives one, a standard deviation. None asks for a row where the paper has no number."""
@@ -102,17 +102,19 @@ class PublishedTable:
     headings: Mapping[str, str]
     """What each figure is called in the table."""
     cuts: Mapping[str, str]
-    """For `quick` and `paper`, how the budget differs from the published set-up."""
+    """For each budget but `tiny`, how it differs from the published set-up."""
     method: str
     plots: Sequence[Curves | Across | Along | Callable[[str], Plot]] = ()
     """A function takes the budget's name, and draws on no run."""
     differences: Sequence[str] = ()
-    """Where the figures of the quick budget differ from the published ones, and what is known of why."""
+    """Where the figures of the shipped budget differ from the published ones, and what is known of why."""
     checks: Sequence[Arm] = ()
-    """Further runs of the quick budget, which test those explanations. They get rows, and are not plotted."""
+    """Further runs of that budget, which test those explanations. They get rows, and are not plotted."""
+    shipped: str = "quick"
+    """The budget of the table in `data/results`."""
 
     def all_arms(self, budget: str) -> list[Arm]:
-        return [*self.arms(budget), *(self.checks if budget == "quick" else ())]
+        return [*self.arms(budget), *(self.checks if budget == self.shipped else ())]
 
 
 def curves_by_task(task: str, metric: str, log_y: bool = False) -> Curves:

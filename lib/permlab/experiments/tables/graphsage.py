@@ -34,6 +34,8 @@ def arms(budget: str) -> list[Arm]:
     for task, published in PUBLISHED.items():
         if budget == "paper":
             seeds, options = 4 if task == "ppi" else 30, PAPER[task]
+        elif budget == "standard":
+            seeds, options = (3, PAPER[task]) if task == "ppi" else (5, {})
         else:
             seeds, options = (2, {"steps": 88}) if task == "ppi" else (3, {"steps": 100})
         for ks, figure in published.items():
@@ -54,6 +56,8 @@ TABLE: PublishedTable = PublishedTable(
     {
         "quick": "3 seeds in place of 30, and half the width. On PPI, 2 seeds in place of 4, and one epoch in place of "
         "ten.",
+        "standard": "5 seeds in place of 30, half the width, and 200 steps in place of 100. On PPI, 3 seeds in place "
+        "of 4.",
         "paper": "The learning rate, dropout and weight decay are permlab's defaults.",
     },
     "Micro-F1 on the test nodes. The LSTM's scores are the mean of 20 samples of the neighbours. The thesis draws "

@@ -61,7 +61,7 @@ def measure(
         "plots": [plot for plot in plots if plot.lines],
         "budget": budget,
         "cuts": TINY_CUTS if budget == "tiny" else table.cuts[budget],
-        "differences": list(table.differences) if budget == "quick" else [],
+        "differences": list(table.differences) if budget == table.shipped else [],
         "unmeasured": [f"{task} is unmeasured: {why}." for task, why in absent.items()],
         "failures": [f"{settings.title}, seed {settings.seed}, failed: {why}." for settings, why in sweep.failures],
         "runs": len(sweep.outcomes),

@@ -21,12 +21,14 @@ def _options(budget: str, task: str, model: str) -> dict[str, Any]:
     if budget == "quick":
         return {"steps": 300, "batch_size": 48} | ({} if task == "tox21" else {"molecules": 4000})
     epoch = int(0.8 * TASKS[task].options["molecules"]) // 96
+    if budget == "standard":
+        return {"steps": epoch * (20 if model.endswith("duvenaud") else 10), "batch_size": 96}
     options = {"steps": epoch * (100 if model.endswith("duvenaud") else 50), "batch_size": 96}
     return options | ({"k": TASKS[task].largest, "width": 100} if model == "rnn-dfs" else {})
 
 
 def arms(budget: str) -> list[Arm]:
-    seeds = 5 if budget == "paper" else 2
+    seeds = {"paper": 5, "standard": 3}.get(budget, 2)
     return [
         Arm(name, task, model, seeds, _options(budget, task, model), {"test": figures[column]})
         for column, task in enumerate(SCREENS)
@@ -41,6 +43,7 @@ TABLE: PublishedTable = PublishedTable(
     {
         "quick": "2 splits in place of 5. 4,000 molecules of HIV's 41,127 and of MUV's 93,087, with every active one "
         "among them. 300 steps of 48 molecules, which is 2 to 5 epochs, in place of 50 or 100. RNN-DFS reads 32 atoms.",
+        "standard": "3 splits in place of 5, of all the molecules. A fifth of the epochs. RNN-DFS reads 32 atoms.",
         "paper": "No search over the learning rate. Features and the optimiser are permlab's, and not DeepChem's.",
     },
     "Mean ROC-AUC over the targets, on a random tenth of the molecules. Every model but Duvenaud averages 20 sampled "

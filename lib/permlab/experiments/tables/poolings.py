@@ -1,6 +1,7 @@
 """The two tables of Balan's talk, on PROTEINS and on QM9: seven poolings of one GCN, at four widths."""
 
 from dataclasses import replace
+from typing import Any
 
 from permlab.datasets.qm9 import MOLECULES
 from permlab.experiments.tables.declaration import Across, Arm, Curves, Plot, PublishedTable, Rows
@@ -26,18 +27,23 @@ QM9_HELD_OUT = 4000
 
 
 def _proteins_arms(budget: str) -> list[Arm]:
-    seeds, options = (5, {}) if budget == "paper" else (3, {"steps": 100})
+    seeds, options = (5, {}) if budget in ("standard", "paper") else (3, {"steps": 100})
     return _arms("proteins", budget, 50, seeds, options, PROTEINS_TRAINING_GRAPHS, PROTEINS_PUBLISHED)
 
 
 def _qm9_arms(budget: str) -> list[Arm]:
-    shortened = {"steps": 450, "molecules": 100 if budget == "tiny" else 12_000}
-    seeds, options = (3, {"molecules": MOLECULES}) if budget == "paper" else (2, shortened)
+    options: dict[str, Any]
+    if budget == "paper":
+        seeds, options = 3, {"molecules": MOLECULES}
+    elif budget == "standard":
+        seeds, options = 3, {"molecules": MOLECULES, "steps": 30_000, "batch_size": 64, "learning_rate": 0.002}
+    else:
+        seeds, options = 2, {"steps": 450, "molecules": 100 if budget == "tiny" else 12_000}
     return _arms("qm9", budget, 100, seeds, options, MOLECULES - QM9_HELD_OUT, QM9_PUBLISHED)
 
 
 def _arms(
-    task: str, budget: str, tabled: int, seeds: int, options: dict[str, int], examples: int, published: Figures
+    task: str, budget: str, tabled: int, seeds: int, options: dict[str, Any], examples: int, published: Figures
 ) -> list[Arm]:
     """The talk's table is at the width `tabled`, after training on so many `examples`."""
     arms = []
@@ -84,6 +90,8 @@ PROTEINS: PublishedTable = PublishedTable(
     {
         "quick": "4 epochs in batches of 32, in place of 300 in batches of 128. 512 kernels in place of 5nd, which is "
         "155,000 at d = 50. 3 splits at d = 50, and one at the other widths.",
+        "standard": "6 epochs in batches of 32, in place of 300 in batches of 128. 512 kernels in place of 5nd, which "
+        "is 155,000 at d = 50. 5 splits at d = 50, and one at the other widths.",
         "paper": "Five splits, where the talk reports one.",
     },
     "Accuracy at the width d = 50, on 813 training graphs and a holdout of 200. Each seed has its own split.",
@@ -108,6 +116,8 @@ QM9: PublishedTable = PublishedTable(
     {
         "quick": "3 epochs on 9,600 molecules in batches of 64, in place of 300 on all in batches of 128. 512 kernels "
         "in place of 5nd, which is 14,500 at d = 100. 2 splits at d = 100, and one at the other widths.",
+        "standard": "15 epochs on all the molecules in batches of 64, in place of 300 in batches of 128. 512 kernels "
+        "in place of 5nd, which is 14,500 at d = 100. 3 splits at d = 100, and one at the other widths.",
         "paper": "Three splits, where the talk reports one. The loss is L1, where the talk's is squared error.",
     },
     "Mean absolute error of the gap in eV, at the width d = 100. Each seed has its own split.",

@@ -17,7 +17,7 @@ import torch
 from permlab import __version__
 from permlab._core import PermlabError, one_of, private_apis, write_if_changed
 from permlab.runs.sweeps.local import ATTEMPTS, DIED, Answers, shares_of_cores
-from permlab.runs.sweeps.planned import Finished, PlannedRun, carry_out
+from permlab.runs.sweeps.planned import Finished, PlannedRun, Stack, carry_out, stacked
 
 NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -75,18 +75,20 @@ def _knock(address: str) -> None:
     socket.create_connection((parts.hostname, parts.port), timeout=10).close()
 
 
-def on_ray(plan: Sequence[PlannedRun], address: str | None, device: str, workers: int | None, threads: int) -> Answers:
+def on_ray(
+    plan: Sequence[PlannedRun], address: str | None, device: str, workers: int | None, threads: int, stack: bool
+) -> Answers:
     device = one_of("device on Ray, which deals out the GPUs itself:", device, ("auto", "cpu", "cuda"))
     if find_spec("ray") is None:
         raise PermlabError("Ray is not installed; run pip install ray, or leave Ray out")
     if (ray := sys.modules.get("ray")) and ray.is_initialized():  # the caller's own connection is used, and left open
-        yield from _answers(plan, device, workers or _QUEUED, threads)
+        yield from _answers(plan, device, workers or _QUEUED, threads, stack)
         return
     with _joined(address) if address else local_instance(threads * (workers or shares_of_cores(threads))):
-        yield from _answers(plan, device, workers or _QUEUED, threads)
+        yield from _answers(plan, device, workers or _QUEUED, threads, stack)
 
 
-def _answers(plan: Sequence[PlannedRun], device: str, at_once: int, threads: int) -> Answers:
+def _answers(plan: Sequence[PlannedRun], device: str, at_once: int, threads: int, stack: bool) -> Answers:
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -101,11 +103,13 @@ def _answers(plan: Sequence[PlannedRun], device: str, at_once: int, threads: int
     files = {planned.settings.definition.file for planned in plan}
     contents: dict[Any, Any] = {file: ray.put(file.fetch().read_bytes()) for file in files if file}
 
-    waiting, running = iter(plan), dict[Any, PlannedRun]()
+    places = sum(node.get("GPU", 0) if gpus else node.get("CPU", 0) // threads for node in nodes)
+    waiting = iter(stacked(plan, min(at_once, int(places)) or at_once, stack))
+    running: dict[Any, Stack] = {}
     while True:
-        for planned in islice(waiting, at_once - len(running)):
-            content = contents.get(planned.settings.definition.file)
-            running[task.remote(__version__, planned, content, "cuda" if gpus else "cpu", threads)] = planned
+        for runs in islice(waiting, at_once - len(running)):
+            content = contents.get(runs[0].settings.definition.file)
+            running[task.remote(__version__, runs, content, "cuda" if gpus else "cpu", threads)] = runs
         if not running:
             return
         (ready,), _ = ray.wait(list(running))
@@ -115,12 +119,15 @@ def _answers(plan: Sequence[PlannedRun], device: str, at_once: int, threads: int
             answer = DIED
         except ray.exceptions.RayError as error:
             answer = f"Ray could not run it ({str(error).strip().splitlines()[-1]}); install permlab on every node"
-        yield running.pop(ready), answer
+        runs = running.pop(ready)
+        yield from zip(runs, [answer] * len(runs) if isinstance(answer, str) else answer, strict=True)
 
 
-def _on_a_node(version: str, planned: PlannedRun, content: bytes | None, device: str, threads: int) -> Finished | str:
+def _on_a_node(
+    version: str, runs: Stack, content: bytes | None, device: str, threads: int
+) -> list[Finished | str] | str:
     if version != __version__:
         return f"a node has permlab {__version__}, and this machine has {version}; install one version on all"
-    if content and (file := planned.settings.definition.file) and not file.find():
+    if content and (file := runs[0].settings.definition.file) and not file.find():
         write_if_changed(file.download_path, content)
-    return carry_out(planned, device, threads)
+    return carry_out(runs, device, threads)

@@ -12,7 +12,7 @@ from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from permlab._core import choose_device
 from permlab.runs.sweeps.lifetime import attach_to_sweep
-from permlab.runs.sweeps.planned import Finished, PlannedRun, carry_out
+from permlab.runs.sweeps.planned import Finished, PlannedRun, Stack, carry_out
 
 ATTEMPTS = 3
 DIED = f"its process died {ATTEMPTS} times, perhaps for lack of memory; use fewer workers, or a smaller batch_size"
@@ -36,21 +36,21 @@ def worker_devices(device: str, workers: int | None, threads: int) -> list[str]:
     return [places[index % len(places)] for index in range(workers or len(places))]
 
 
-def on_processes(plan: Sequence[PlannedRun], devices: Sequence[str], threads: int) -> Answers:
+def on_processes(stacks: Sequence[Stack], devices: Sequence[str], threads: int) -> Answers:
     """Each worker has a pool of its own. It then keeps its device and its data, and its death harms no other run."""
     pools = [_new_pool(threads) for _ in devices]
-    waiting = deque((planned, 1) for planned in plan)
-    running: dict[Future[Finished | str], tuple[int, PlannedRun, int]] = {}
+    waiting = deque((stack, 1) for stack in stacks)
+    running: dict[Future[list[Finished | str]], tuple[int, Stack, int]] = {}
 
     def assign(worker: int) -> None:
         if waiting:
-            planned, attempt = waiting.popleft()
+            stack, attempt = waiting.popleft()
             try:
-                future = pools[worker].submit(carry_out, planned, devices[worker], threads)
+                future = pools[worker].submit(carry_out, stack, devices[worker], threads)
             except BrokenProcessPool:
                 pools[worker] = _new_pool(threads)
-                future = pools[worker].submit(carry_out, planned, devices[worker], threads)
-            running[future] = worker, planned, attempt
+                future = pools[worker].submit(carry_out, stack, devices[worker], threads)
+            running[future] = worker, stack, attempt
 
     # loky replaces a worker that has grown, as it does on reading a large data set. That needs no warning.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
@@ -59,12 +59,12 @@ def on_processes(plan: Sequence[PlannedRun], devices: Sequence[str], threads: in
             assign(worker)
         while running:
             future = next(as_completed(running))
-            worker, planned, attempt = running.pop(future)
+            worker, stack, attempt = running.pop(future)
             died = isinstance(future.exception(), BrokenProcessPool)
             if died and attempt < ATTEMPTS:
-                waiting.appendleft((planned, attempt + 1))
+                waiting.extendleft(([planned], attempt + 1) for planned in stack)  # Alone, each needs less memory.
             else:
-                yield planned, DIED if died else future.result()
+                yield from zip(stack, [DIED] * len(stack) if died else future.result(), strict=True)
             assign(worker)
     finally:
         for pool in pools:

@@ -1,8 +1,10 @@
-"""One run of a sweep: what determines it, and how it is carried out."""
+"""The runs of a sweep: what determines one, which of them train together, and how they are carried out."""
 
 import hashlib
 import json
+import math
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,7 +16,8 @@ from permlab.datasets import TASKS
 from permlab.runs.sweeps.scoring import FIGURES
 from permlab.training import Run, Settings
 from permlab.training.evaluation import final_metrics
-from permlab.training.loop import EVALUATIONS, Trainer
+from permlab.training.loop import EVALUATIONS
+from permlab.training.many import TrainerGroup, stacks_of
 
 
 @dataclass(frozen=True)
@@ -46,26 +49,54 @@ class Finished:
     weights: bytes
 
 
-def carry_out(planned: PlannedRun, device: str, threads: int) -> Finished | str:
+Stack = Sequence[PlannedRun]
+"""The runs that one worker trains at the same time."""
+MAX_STACK = 16
+"""A larger stack is little faster, and more is lost when it is interrupted."""
+
+
+def stacked(plan: Sequence[PlannedRun], workers: int, stack: bool = True) -> list[Stack]:
+    """Group the runs into stacks, which are small enough that no worker stays idle. Without `stack`, each is alone."""
+    most = min(MAX_STACK, math.ceil(len(plan) / workers)) if stack else 1
+    stacks: list[Stack] = []
+    for points in dict.fromkeys(planned.points for planned in plan):
+        alike = [planned for planned in plan if planned.points == points]
+        for places in stacks_of([planned.settings for planned in alike], most):
+            stacks.append([alike[place] for place in places])
+    # Runs on the same data are neighbours, so that a worker can keep that data in memory.
+    return sorted(stacks, key=lambda runs: (runs[0].settings.task, runs[0].settings.seed))
+
+
+def carry_out(stack: Stack, device: str, threads: int) -> list[Finished | str]:
     """Train and score in this process. A run that fails gives its reason, so that the others go on."""
     torch.set_num_threads(threads)
     cpu, wall = time.process_time(), time.perf_counter()
     try:
-        run = _trained(planned, device)
+        runs = _trained(stack, device)
     except PermlabError as error:
-        return str(error)
+        return [str(error)] * len(stack)
     except Exception as error:
-        return f"{type(error).__name__}: {error}"
+        return [f"{type(error).__name__}: {error}"] * len(stack)
+    times = {  # Each run is charged an equal share.
+        "seconds": (time.perf_counter() - wall) / len(stack),
+        "cpu_seconds": (time.process_time() - cpu) / len(stack),
+    }
+    return [run if isinstance(run, str) else _finished(run, times) for run in runs]
+
+
+def _finished(run: Run, times: dict[str, float]) -> Finished:
     record = {name: getattr(run, name) for name in ("hardware", "steps", "metrics", "history", "note")}
-    times = {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
-    return Finished({"permlab": __version__, "settings": planned.settings.to_json(), **record, **times}, run.weights())
+    return Finished({"permlab": __version__, "settings": run.settings.to_json(), **record, **times}, run.weights())
 
 
-def _trained(planned: PlannedRun, device: str) -> Run:
-    trainer = Trainer(planned.settings, device, planned.points)
-    kept = slice(planned.held_out)
-    data = trainer.data = replace(trainer.data, validation=trainer.data.validation[kept], test=trainer.data.test[kept])
-    trainer.train()
-    run = trainer.run
-    run.metrics = {name: FIGURES[name](run, data) for name in planned.figures} or final_metrics(run, data)
-    return run
+def _trained(stack: Stack, device: str) -> list[Run | str]:
+    group = TrainerGroup([planned.settings for planned in stack], device, stack[0].points)
+    for planned, trainer in zip(stack, group.trainers, strict=True):
+        data, kept = trainer.data, slice(planned.held_out)
+        trainer.data = replace(data, validation=data.validation[kept], test=data.test[kept])
+    group.train()
+    group.release()
+    for place, trainer in group.healthy.items():
+        run, data = trainer.run, trainer.data
+        run.metrics = {name: FIGURES[name](run, data) for name in stack[place].figures} or final_metrics(run, data)
+    return [group.failures.get(place) or trainer.run for place, trainer in enumerate(group.trainers)]

@@ -11,7 +11,7 @@ from typing import Any
 from permlab._core import PermlabError, explained, whole_number
 from permlab.runs.sweeps.cluster import on_ray
 from permlab.runs.sweeps.local import Answers, on_processes, worker_devices
-from permlab.runs.sweeps.planned import PlannedRun
+from permlab.runs.sweeps.planned import PlannedRun, stacked
 from permlab.runs.sweeps.store import Outcome, stored, sweeps_folder
 from permlab.runs.sweeps.summary import run_table, summary_table
 from permlab.training import Settings
@@ -29,6 +29,7 @@ class Where:
     threads: int = 1
     ray: bool | str = False
     folder: str | os.PathLike[str] | None = None
+    stack: bool = True
 
     def __post_init__(self) -> None:
         whole_number("threads", self.threads, 1, MAX_WORKERS)
@@ -41,8 +42,10 @@ class Where:
 
     def answers(self, plan: Sequence[PlannedRun]) -> Answers:
         if not self.ray:
-            return on_processes(plan, worker_devices(self.device, self.workers, self.threads), self.threads)
-        return on_ray(plan, None if self.ray is True else self.ray, self.device, self.workers, self.threads)
+            devices = worker_devices(self.device, self.workers, self.threads)
+            return on_processes(stacked(plan, len(devices), self.stack), devices, self.threads)
+        address = None if self.ray is True else self.ray
+        return on_ray(plan, address, self.device, self.workers, self.threads, self.stack)
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,7 @@ def run_sweep(
     threads: int = 1,
     ray: bool | str = False,
     folder: str | os.PathLike[str] | None = None,
+    stack: bool = True,
     progress: Callable[[float], object] | None = None,
 ) -> SweepResult:
     """Make each run that is not yet stored, and store it as it ends. docs/sweeps.md is the guide.
@@ -81,14 +85,14 @@ def run_sweep(
         threads: For each run. Another number rounds differently, and so trains to slightly different figures.
         ray: True starts a Ray instance on this machine. An address joins an existing cluster.
         folder: Where runs are stored. By default all sweeps share `PERMLAB_HOME/sweeps/runs`.
+        stack: Whether runs that differ only in seed and λ train together, as in `train_many`. That is faster, and
+            rounds differently. Without it, each run gives exactly the figures of `train`.
         progress: Called with the share of the steps that is done, at the start and as each run ends.
     """
     plan = _distinct(runs)
-    where = Where(device, workers, threads, ray, folder)
+    where = Where(device, workers, threads, ray, folder, stack)
     found = {name: stored(planned, where.store) for name, planned in plan.items()}
-    # Runs on the same data are neighbours, so that a worker can keep that data in memory.
     missing = [planned for name, planned in plan.items() if not found[name]]
-    missing.sort(key=lambda planned: (planned.settings.task, planned.settings.seed))
     total, left, failures = _steps(plan.values()), _steps(missing), []
     if missing:
         _prepare(missing, where.store)

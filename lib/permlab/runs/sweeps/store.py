@@ -15,6 +15,7 @@ from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun, describe_run, run_folders
 from permlab.runs.sweeps.planned import PlannedRun
 from permlab.training import Run, Settings, load_run, storage
+from permlab.training.many import stacks_of
 
 
 def sweeps_folder() -> Path:
@@ -50,9 +51,12 @@ def stored(planned: PlannedRun, folder: Path) -> Outcome | None:
 
 
 def start_sweep(plan: Sequence[Settings], device: str = "auto") -> str:
-    """Queue each run as a background job, and return the sweep's name."""
+    """Queue a background job for each stack of runs, and return the sweep's name."""
     jobs.require_room(len(plan))
-    return store_sweep(plan, [jobs.start(settings, device) for settings in plan])
+    folders: dict[int, Path] = {}
+    for places in stacks_of(plan):
+        folders |= zip(places, jobs.start_together([plan[place] for place in places], device), strict=True)
+    return store_sweep(plan, [folders[place] for place in range(len(plan))])
 
 
 def store_sweep(plan: Sequence[Settings], runs: Sequence[Path]) -> str:
