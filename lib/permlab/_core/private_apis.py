@@ -40,7 +40,10 @@ def compiler_is_loaded() -> bool:
 
 def remembers_its_graphs(graphs: Any) -> bool:
     """Whether a PyG object was collated from a list of graphs, so that `to_data_list` can undo that."""
-    return hasattr(graphs, "_slice_dict")
+    try:
+        return hasattr(graphs, "_slice_dict")
+    except KeyError:  # A heterogeneous graph takes any name that ends in _dict for an attribute of its types.
+        return False
 
 
 @contextmanager

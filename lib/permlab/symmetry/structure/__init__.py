@@ -1,0 +1,15 @@
+"""A model's inputs and outputs in any layout, and how a change of order acts on them.
+
+| Module | Job |
+|---|---|
+| `declarations` | `Mask`, `Lengths` and `Index`, which users write in `axes` and `returns` |
+| `schema`, `example` | The axes and tensors that the examples have in common; one example, and its rearrangements |
+| `base`, `kinds` | `Structure`, which takes inputs apart and joins them again; one file for each kind of input |
+| `guessing`, `offers` | The axes of inputs that come without `axes`; the lines to offer where that fails |
+| `outputs`, `returns` | Each example's part of the outputs; the axes of outputs that come without `returns` |
+| `trees`, `packing` | Nested tuples and mappings; examples that follow each other along one axis |
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,24 @@
+from .base import Options as Options, Structure as Structure
+from .declarations import (
+    BATCH as BATCH,
+    OTHER as OTHER,
+    Index as Index,
+    Lengths as Lengths,
+    Mask as Mask,
+    Spec as Spec,
+    names_of as names_of,
+    written as written,
+)
+from .example import Example as Example, Examples as Examples, positions as positions
+from .kinds import is_plain_batch as is_plain_batch, read_inputs as read_inputs
+from .outputs import (
+    Leaves as Leaves,
+    Outputs as Outputs,
+    Unreadable as Unreadable,
+    as_real as as_real,
+    leaves_of as leaves_of,
+    named_leaves as named_leaves,
+)
+from .returns import OUTPUTS as OUTPUTS, find_outputs as find_outputs
+from .schema import Axis as Axis, Field as Field, Schema as Schema
+from .trees import nested as nested

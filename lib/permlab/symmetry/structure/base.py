@@ -1,0 +1,192 @@
+"""The one interface behind every kind of input."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from permlab._core import PermlabError, plural
+from permlab.symmetry.structure.declarations import written
+from permlab.symmetry.structure.example import Example, Examples
+from permlab.symmetry.structure.schema import Schema
+
+MAX_EXAMPLES = 4096
+MAX_SPARSE_ENTRIES = 4096**2
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user has said about the inputs."""
+
+    axes: Any = None
+    ordered: bool | tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
+    """The names of the model's positional parameters."""
+
+
+class Structure(ABC):
+    """A user's inputs, taken apart into examples that can be rearranged and then joined again in the user's form.
+
+    A subclass handles one kind of input, and is in use as soon as it is defined. Its constructor takes the inputs and
+    the `Options`, and calls this one.
+
+    Args:
+        examples: The examples of the batch. Empty ones are left out.
+        declared: The value of `axes` that says how the inputs were read.
+        device: Where the model expects its inputs.
+    """
+
+    kinds: ClassVar[list[type["Structure"]]] = []
+
+    batched = True
+    """Whether the model takes several examples in one call."""
+    packed = False
+    """Whether the examples follow each other along their axes, so that they need not have one size."""
+    default_output: str | None = None
+    """What `output` is where the user leaves it out. None lets the shapes decide."""
+    signature = "inputs"
+    """The arguments of the call, for messages."""
+    warnings: Sequence[str] = ()
+    """What the user should know about how the inputs were read."""
+    unplaced: Sequence[Any] = ()
+    """The keys of `Example.extras` that seem to depend on the elements in an unknown way."""
+    is_pinned = False
+
+    def __init_subclass__(cls) -> None:
+        Structure.kinds.insert(0, cls)
+
+    def __init__(self, examples: Sequence[Example], declared: Any, device: torch.device) -> None:
+        self.examples: Examples = _with_sorted_edges(tuple(each for each in examples if _has_elements(each)))
+        if not self.examples:
+            raise PermlabError("the inputs hold no element; pass at least one set or graph that is not empty")
+        self.declared, self.device = declared, device
+
+    @classmethod
+    @abstractmethod
+    def accepts(cls, inputs: Any) -> bool:
+        """Whether the inputs are of this kind."""
+
+    @abstractmethod
+    def join(self, examples: Examples) -> Any:
+        """Inputs of the user's form. The tensors are new, so that a model which writes into them harms nothing."""
+
+    def arguments(self, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The positional and the keyword arguments with which the model is called on joined inputs."""
+        return (inputs,), {}
+
+    def inputs_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The inverse of `arguments`."""
+        return args[0]
+
+    def named_tensors(self, examples: Examples) -> dict[str, Tensor]:
+        """The tensors of the joined examples, for a stored report."""
+        return {key: torch.cat([each.tensors[key].flatten() for each in examples]) for key in self.schema.fields}
+
+    def other_readings(self, axis: str) -> Iterator["Structure"]:
+        """The same inputs with the elements on another axis, for when the guess may have been wrong."""
+        return iter(())
+
+    @property
+    def schema(self) -> Schema:
+        return self.examples[0].schema
+
+    def with_examples(self, examples: Iterable[Example]) -> Self:
+        """The same form of input, around other examples."""
+        other = copy.copy(self)
+        other.examples = tuple(examples)
+        return other
+
+    def pinned(self) -> Self:
+        """The same inputs, in which no element may be moved, added or removed."""
+        schema = self.schema.pinned()
+        other = self.with_examples(replace(example, schema=schema) for example in self.examples)
+        other.is_pinned = True
+        return other
+
+    def can_join(self, examples: Examples) -> bool:
+        if len(examples) == 1 or not self.batched:
+            return len(examples) == 1
+        return self.packed or all(len({each.width(axis) for each in examples}) == 1 for axis in self.schema.axes)
+
+    def call(self, model: Any, examples: Examples) -> Any:
+        args, kwargs = self.arguments(self.join(examples))
+        return model(*args, **kwargs)
+
+    @property
+    def noun(self) -> str:
+        """What messages call one example."""
+        axes = [axis for axis in self.schema.axes.values() if axis.resizable]
+        if any(axis.noun == "node" for axis in axes):
+            return "graph"
+        if len(axes) != 1 or axes[0].shared:
+            return "example"
+        return "sequence" if axes[0].ordered else "set"
+
+    @property
+    def description(self) -> str:
+        """The inputs in words, as in `3 sets of 2 to 5 elements, with a mask`."""
+        axes = [axis for axis in self.schema.axes.values() if axis.resizable and not axis.of_edges]
+        parts = []
+        for axis in axes:
+            sizes = sorted({example.size(axis.name) for example in self.examples})
+            span = f"{sizes[0]:,}" if len(sizes) == 1 else f"{sizes[0]:,} to {sizes[-1]:,}"
+            parts.append(f"{span} {axis.noun}s" + (f" along {axis.name}" if len(axes) > 1 else ""))
+        text = plural(len(self.examples), self.noun) + (f" of {' and '.join(parts)}" if parts else "")
+        return f"{text}, with a mask" if any(axis.padded for axis in axes) else text
+
+    @property
+    def reading(self) -> str:
+        """How the inputs were read, as arguments that the user can paste."""
+        ordered = [axis.name for axis in self.schema.axes.values() if axis.ordered and axis.resizable]
+        return f"axes={written(self.declared)}" + (f", ordered={written(' '.join(ordered))}" if ordered else "")
+
+
+def require_few(count: int) -> None:
+    if count > MAX_EXAMPLES:
+        raise PermlabError(f"{count:,} examples pass the limit of {MAX_EXAMPLES:,}; one small batch is enough")
+
+
+def as_dense(values: Tensor, what: str) -> Tensor:
+    """A dense tensor on the CPU. A sparse one is rearranged in this form, and made sparse again for the model."""
+    if values.is_nested:
+        raise PermlabError(f"{what} is a nested tensor; pass it padded, with a mask, and nest it inside the model")
+    if values.layout != torch.strided and values.numel() > MAX_SPARSE_ENTRIES:
+        raise PermlabError(
+            f"{what} is sparse with shape {tuple(values.shape)}, past the limit of {MAX_SPARSE_ENTRIES:,} entries; "
+            "pass a smaller graph, or a list of edges"
+        )
+    return (values if values.layout == torch.strided else values.to_dense()).cpu()
+
+
+def in_layout(values: Tensor, layout: torch.layout) -> Tensor:
+    return values if layout == torch.strided else values.to_sparse(layout=layout)
+
+
+def refuse_foreign_sparse(value: Any, what: str) -> None:
+    if type(value).__module__.startswith(("torch_sparse", "scipy.sparse")):
+        raise PermlabError(
+            f"{what} is a {type(value).__name__}, which cannot be reordered here; pass a sparse tensor of torch, "
+            "or a list of edges, and convert it inside the model"
+        )
+
+
+def _has_elements(example: Example) -> bool:
+    axes = [axis for axis in example.schema.axes.values() if axis.resizable]
+    return any(example.size(axis.name) for axis in axes) if axes else bool(example.tensors)
+
+
+def _with_sorted_edges(examples: Examples) -> Examples:
+    """Note which lists of edges came sorted by target in every example."""
+    by_target = {}
+    for key, field in examples[0].schema.fields.items() if examples else ():
+        schema = examples[0].schema
+        edges = schema.edges_of(field)
+        if edges and len(field.dims) == 2 and not (schema.axes[edges].ordered or schema.axes[edges].padded):
+            lists = [example.rows(key, edges) for example in examples]
+            if all(ends.shape[1] == 2 and (ends[:, 1].diff() >= 0).all() for ends in lists):
+                by_target[edges] = key
+    return tuple(replace(example, by_target=by_target) for example in examples)

@@ -1,0 +1,265 @@
+"""One example of a batch, in the single form that every rearrangement works on, whatever form the model reads."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from permlab._core import PermlabError
+from permlab.symmetry.structure.declarations import OTHER, Lengths, Mask
+from permlab.symmetry.structure.schema import Field, Schema
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """Examples and elements keep their names through every change, so that the outputs of two runs can be lined up."""
+
+    name: int
+    schema: Schema
+    tensors: Mapping[str, Tensor]
+    """The example's part of each tensor, on the CPU."""
+    slots: Mapping[str, Tensor]
+    """For each axis, the name of the element at each position."""
+    real: Mapping[str, Tensor]
+    """For each axis, which positions hold a real element. The others are padding."""
+    by_target: Mapping[str, str] = field(default_factory=dict)
+    """The axes of edges that are kept sorted by target, as PyG's sequential aggregations require, with their lists."""
+    extras: Mapping[Any, Any] = field(default_factory=dict)
+    """What belongs to the example and is never changed."""
+
+    @classmethod
+    def of(cls, name: int, schema: Schema, tensors: Mapping[str, Tensor], widths: Mapping[str, int] = {}) -> Self:
+        """Check one example's tensors against each other. `widths` gives the lengths of axes that no tensor has."""
+        widths = _widths(schema, tensors, widths)
+        real = {axis: torch.ones(width, dtype=torch.bool) for axis, width in widths.items()}
+        for key, described in schema.fields.items():
+            if isinstance(described.spec, Mask):
+                marks = (tensors[key] != 0) == described.spec.real
+                for dim in described.element_dims:
+                    real[described.dims[dim]] &= _any_beside(marks, dim)
+            elif isinstance(described.spec, Lengths):
+                width = widths[described.spec.of]
+                real[described.spec.of] &= torch.arange(width) < _length(key, tensors[key], width)
+            elif described.into:
+                _check_index(key, described, tensors[key], widths)
+        return cls(name, schema, tensors, {axis: torch.arange(width) for axis, width in widths.items()}, real)
+
+    def width(self, axis: str) -> int:
+        """The number of positions along an axis, padding included."""
+        return len(self.slots[axis])
+
+    def size(self, axis: str) -> int:
+        """The number of real elements along an axis."""
+        return int(self.real[axis].sum()) if self.schema.axes[axis].padded else self.width(axis)
+
+    def places(self, axis: str) -> Tensor:
+        """The positions of the real elements."""
+        return self.real[axis].nonzero()[:, 0]
+
+    def rows(self, key: str, axis: str) -> Tensor:
+        """A tensor, with `axis` moved to the front."""
+        return self.tensors[key].movedim(self.schema.fields[key].dims.index(axis), 0)
+
+    def with_rows(self, key: str, axis: str, rows: Tensor) -> Self:
+        return self.with_tensors({key: rows.movedim(0, self.schema.fields[key].dims.index(axis))})
+
+    def with_tensors(self, tensors: Mapping[str, Tensor]) -> Self:
+        return replace(self, tensors={**self.tensors, **tensors})
+
+    def entries(self, key: str) -> Tensor:
+        """A tensor as `(count, *features)`, with one row for each element, or for each pair of elements."""
+        return self._elements_first(key, self.tensors[key])
+
+    def padded_entries(self, key: str, along: str | None = None) -> Tensor:
+        """Which rows of `entries` are padding, along one axis or along any."""
+        hidden = self.padding(self.schema.fields[key].dims, along)
+        dims = self.schema.fields[key].element_dims
+        shape = [length if dim in dims else 1 for dim, length in enumerate(self.tensors[key].shape)]
+        return self._elements_first(key, hidden.expand(shape)).flatten()
+
+    def with_entries(self, key: str, rows: Tensor) -> Self:
+        dims = self.schema.fields[key].element_dims
+        front = tuple(range(len(dims)))
+        return self.with_tensors({key: rows.reshape(self.tensors[key].movedim(dims, front).shape).movedim(front, dims)})
+
+    def _elements_first(self, key: str, values: Tensor) -> Tensor:
+        dims = self.schema.fields[key].element_dims
+        moved = values.movedim(dims, tuple(range(len(dims))))
+        return moved.reshape(moved.shape[: len(dims)].numel(), *moved.shape[len(dims) :])
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
+        """Apply a function, such as a cast, to each tensor."""
+        extras = {key: change(value) if isinstance(value, Tensor) else value for key, value in self.extras.items()}
+        return replace(self, tensors={key: change(values) for key, values in self.tensors.items()}, extras=extras)
+
+    def take(self, axis: str, index: Tensor) -> Self:
+        """These positions along an axis, in this order. Indices are renumbered, and edges that lose an end go."""
+        if axis in self.by_target:
+            index = index[self.rows(self.by_target[axis], axis)[index, -1].argsort(stable=True)]
+        taken = self._selected(axis, index, self.slots[axis][index], self.real[axis][index])
+        kept_edges: dict[str, Tensor] = {}
+        for key, described in self.schema.fields.items():
+            if axis in described.into and self.width(axis):
+                renumbered, lost = _renumbered(taken, key, axis, index, self.width(axis))
+                taken = taken.with_tensors({key: renumbered})
+                if edges := self.schema.edges_of(described):
+                    broken = _any_beside(lost, described.dims.index(edges)) & taken.real[edges]
+                    kept_edges[edges] = ~broken & kept_edges.get(edges, True)
+        for edges, kept in kept_edges.items():
+            if edges in self.by_target or not kept.all():
+                taken = taken.take(edges, kept.nonzero()[:, 0])
+        return taken
+
+    def extended(self, axis: str, copied: Tensor, real: bool = True) -> Self:
+        """Append copies of the elements at the positions `copied`. They take the lowest names that are free."""
+        slots, count = self.slots[axis], len(copied)
+        candidates = torch.arange(len(slots) + count)
+        names = torch.cat([slots, candidates[~torch.isin(candidates, slots)][:count]])
+        index = torch.cat([torch.arange(len(slots)), copied])
+        return self._selected(axis, index, names, torch.cat([self.real[axis], self.real[axis][copied] & real]))
+
+    def _selected(self, axis: str, index: Tensor, slots: Tensor, real: Tensor) -> Self:
+        tensors = dict(self.tensors)
+        for key, described in self.schema.fields.items():
+            for dim in described.dims_of(axis):
+                tensors[key] = tensors[key].index_select(dim, index)
+            if isinstance(described.spec, Lengths) and described.spec.of == axis:
+                tensors[key] = torch.full_like(tensors[key], int(real.sum()))
+        return replace(self, tensors=tensors, slots={**self.slots, axis: slots}, real={**self.real, axis: real})
+
+    def reordered(self, axis: str, order: Tensor) -> Self:
+        """The real elements in another order. Padding stays where it is."""
+        if len(order) == self.width(axis):
+            return self.take(axis, order)
+        places = self.places(axis)
+        return self.take(axis, torch.arange(self.width(axis)).index_put((places,), places[order]))
+
+    def first(self, axis: str, count: int) -> Self:
+        """The first real elements, without padding."""
+        return self.take(axis, self.places(axis)[:count])
+
+    def narrowed(self, axis: str, width: int) -> Self:
+        """At most `width` positions. Padding is dropped first, and then the last elements."""
+        return self.take(axis, (~self.real[axis]).argsort(stable=True)[:width].sort().values)
+
+    def limited(self, most: int | None) -> Self:
+        """At most that many positions along every axis."""
+        example = self
+        for axis in sorted(self.schema.axes.values(), key=lambda axis: axis.of_edges):
+            if most is not None and axis.resizable and example.width(axis.name) > most:
+                example = example.narrowed(axis.name, most)
+        return example
+
+    def trimmed(self, *axes: str) -> Self:
+        """Without the padding along these axes, or along all if none is named."""
+        example = self
+        for axis in axes or self.slots:
+            if example.size(axis) < example.width(axis):
+                example = example.take(axis, example.places(axis))
+        return example
+
+    def unsorted(self) -> Self:
+        """The same example, whose edges may now take any order."""
+        return replace(self, by_target={})
+
+    def padding(self, dims: tuple[str, ...], along: str | None = None) -> Tensor:
+        """Which entries of a tensor with these axes are padding, in a shape that broadcasts to the tensor's."""
+        tensor = Field(" ".join(dims))
+        hidden = torch.zeros([1] * len(dims), dtype=torch.bool)
+        for dim, axis in enumerate(dims):
+            if axis in self.real and along in (None, axis) and self.schema.axes[axis].padded:
+                hidden = hidden | tensor.along(dim, ~self.real[axis])
+        for key, mask in self.schema.fields.items():  # a mask over two axes can give each row a length of its own
+            axes = [mask.dims[dim] for dim in mask.element_dims]
+            ragged = isinstance(mask.spec, Mask) and len(axes) > 1 and not mask.is_square and along in (None, axes[-1])
+            if ragged and all(dims.count(axis) == 1 for axis in axes):
+                assert isinstance(mask.spec, Mask)
+                marks = ((self.tensors[key] != 0) == mask.spec.real).movedim(mask.element_dims, tuple(range(len(axes))))
+                marks = marks.reshape(*marks.shape[: len(axes)], -1).any(-1)
+                marks = marks.view(*marks.shape, *[1] * (len(dims) - len(axes)))
+                hidden = hidden | ~marks.movedim(tuple(range(len(axes))), tuple(map(dims.index, axes)))
+        return hidden
+
+    def links(self, axis: str) -> Tensor | None:
+        """The edges among the elements of an axis as `(2, count)`, however they are stored. None if it is no graph."""
+        for key in self.schema.connections(axis):
+            described, values = self.schema.fields[key], self.tensors[key]
+            if described.is_data:
+                matrix = values.movedim(described.dims_of(axis), (0, 1))
+                return (matrix.reshape(*matrix.shape[:2], -1) != 0).any(-1).nonzero().T
+            ends = values.movedim(described.dims.index(OTHER), 0).long()
+            if len(ends) == 2:
+                return ends[:, (ends >= 0).all(0)]
+        return None
+
+
+Examples = tuple[Example, ...]
+
+
+def positions(names: Tensor, among: Tensor) -> Tensor:
+    """Where each of `names` stands in `among`, so that `among[positions(names, among)] == names`."""
+    ranked, order = among.sort()
+    return order[torch.searchsorted(ranked, names.contiguous())]
+
+
+def _renumbered(example: Example, key: str, axis: str, index: Tensor, old_width: int) -> tuple[Tensor, Tensor]:
+    """One index brought up to date, and the entries whose element is gone."""
+    described, old = example.schema.fields[key], example.tensors[key]
+    position = torch.full((old_width,), -1).index_put((index,), torch.arange(len(index)))
+    pointing = described.pointing_into(axis) & (old >= 0)
+    new = position[old.long().clamp(0, old_width - 1)]
+    lost = pointing & (new < 0)
+    if len(index) and lost.any():
+        # The replacement must be the same element in every order: the row's own, or the one with the lowest name.
+        if own := described.dims_of(axis):
+            new = new.where(~lost, described.along(own[0], torch.arange(len(index))))
+        else:
+            new = new.where(~lost, (example.slots[axis] + 2**40 * ~example.real[axis]).argmin())
+    return new.to(old.dtype).where(pointing, old), lost
+
+
+def _any_beside(flags: Tensor, dim: int) -> Tensor:
+    """For each position along `dim`, whether any flag is set there."""
+    return flags.movedim(dim, 0)[..., None].flatten(1).any(1)
+
+
+def _widths(schema: Schema, tensors: Mapping[str, Tensor], known: Mapping[str, int]) -> dict[str, int]:
+    found = {axis: (width, "the graph") for axis, width in known.items()}
+    for key, described in schema.fields.items():
+        for dim in described.element_dims:
+            axis, length = described.dims[dim], tensors[key].shape[dim]
+            width, source = found.setdefault(axis, (length, key))
+            if length != width:
+                raise PermlabError(
+                    f"the axis {axis} has length {width} in {source} but {length} in {key}; "
+                    "give different sets different names, and write _ for an axis of features"
+                )
+    return {axis: found[axis][0] if axis in found else 1 for axis in schema.axes}
+
+
+def _length(key: str, values: Tensor, width: int) -> int:
+    if values.numel() != 1:
+        raise PermlabError(f"{key} holds several lengths for one example; pass a mask in its place, declared by Mask")
+    length = values.item()
+    if length != int(length) or not 0 <= length <= width:
+        raise PermlabError(
+            f"{key} holds the length {length:g}, but its axis has {width} positions; "
+            f"pass whole numbers from 0 to {width}, or name another axis in Lengths(..., of=)"
+        )
+    return int(length)
+
+
+def _check_index(key: str, described: Field, values: Tensor, widths: Mapping[str, int]) -> None:
+    if values.is_floating_point() or values.dtype == torch.bool:
+        raise PermlabError(f"{key} is declared as an Index but holds {values.dtype} values; pass integers")
+    ends = values.shape[described.dims.index(OTHER)] if OTHER in described.dims else 1
+    if len(described.into) not in (1, ends):
+        raise PermlabError(f"{key} has {ends} rows of positions; name one axis in Index(..., into=), or one a row")
+    for axis in described.into:
+        if (described.pointing_into(axis) & (values >= widths[axis])).any():
+            raise PermlabError(
+                f"{key} holds the position {int(values.max())}, but the axis {axis} has {widths[axis]} elements; "
+                "name another axis in Index(..., into=), and write -1 for a position that points nowhere"
+            )

@@ -1,0 +1,277 @@
+"""The axes of a tuple or a mapping of tensors, inferred from their names, shapes and values."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, count
+
+import torch
+from torch import Tensor
+
+from permlab.symmetry.structure.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec
+
+Named = Mapping[str, Tensor]
+
+_MASK = re.compile(r"mask|pad|valid|alive|present")
+_PADDING = re.compile(r"pad|ignore|hid")
+_OTHER_MASK = re.compile(r"loss|label|special|causal|global|action|completion|response|train|test")
+_LENGTHS = re.compile(r"len(gth)?s?(_|$)|sizes?$|counts?$|(^|_)(n|num)_")
+_PAIRS = re.compile(r"adj|dist|bias|edge|pair|bond|mask|^a$")
+_EDGES = re.compile(r"edge_?index|^edges$|^links$|^bonds$|^faces?$")
+_LABELS = re.compile(r"label|target|^y($|_)|adj")
+_ROLES = {"mask", "attention", "padding", "key", "length", "lengths", "len", "lens", "ids", "input", "num"}
+
+
+class Unclear(Exception):
+    """The inputs can be read in several ways. The message says what is in doubt."""
+
+
+@dataclass(frozen=True)
+class PaddedAxis:
+    """An axis of elements that a mask or some lengths have revealed."""
+
+    name: str
+    key: str
+    """Of the mask or the lengths."""
+    padding: Tensor
+    """`(examples, positions)`, True at the padding."""
+
+
+def axis_letters(ordered: bool | tuple[str, ...]) -> Iterator[str]:
+    """Names for the axes as they are found. Those that the user has called ordered come first."""
+    first = ("t", "s") if ordered is True else ordered or ()
+    return chain(first, (name for name in "nmk" if name not in first), (f"n{number}" for number in count(4)))
+
+
+def counts_elements(key: str) -> bool:
+    return bool(_LENGTHS.search(key.lower()))
+
+
+def is_integer(tensor: Tensor) -> bool:
+    return not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool)
+
+
+def looks_like_mask(key: str, tensor: Tensor) -> bool:
+    key = key.lower()
+    if _OTHER_MASK.search(key) or tensor.is_complex():
+        return False
+    if tensor.dtype == torch.bool:
+        return bool(_MASK.search(key) or not _LABELS.search(key))
+    return bool(_MASK.search(key)) and len(tensor[tensor != 0].unique()) <= 1
+
+
+def marks_real(key: str, mask: Tensor) -> bool:
+    """Whether a mask of shape `(examples, positions)` is nonzero at the real elements, and not at the padding."""
+    if (mask.double() < 0).any():
+        return False
+    full, empty = bool((mask != 0).all(1).any()), bool((mask == 0).all(1).any())
+    if full != empty:  # an example may well have no padding, but it has some real element
+        return full
+    if _PADDING.search(key.lower()) or "attention" in key.lower():
+        return not _PADDING.search(key.lower())
+    if len(mask[:, 0].unique()) == 1:
+        return bool(mask[0, 0])
+    raise Unclear(f"{key} may mark the real elements or the padding")
+
+
+def guess_axes(tensors: Named, ordered: bool | tuple[str, ...] = ()) -> dict[str, Spec]:
+    """A declaration for each tensor. Raises `Unclear` rather than choose among readings that are equally likely."""
+    letters = axis_letters(ordered)
+    edge_lists = [key for key in tensors if _is_edge_list(key, tensors)]
+    vectors = [key for key, each in tensors.items() if "batch" in key.lower() and each.ndim == 1 and is_integer(each)]
+    if edge_lists or (vectors and len(next(iter(tensors.values())).shape) == 2):
+        specs = _of_graph(tensors, edge_lists, vectors, next(letters))
+    else:
+        specs = _of_padded(tensors, letters) or _of_unpadded(tensors, letters)
+    return {key: specs[key] for key in tensors}
+
+
+def _filled(tensor: Tensor, names: Mapping[int, str]) -> str:
+    return " ".join(names.get(dim, OTHER) for dim in range(tensor.ndim))
+
+
+def _is_edge_list(key: str, tensors: Named) -> bool:
+    tensor, first = tensors[key], next(iter(tensors.values()))
+    if not is_integer(tensor) or tensor.ndim != 2:
+        return False
+    if _EDGES.search(key.lower()):
+        return first.ndim <= 2
+    nodes_first = first.ndim == 2 and first.is_floating_point() and len(first) != 2
+    return nodes_first and len(tensor) == 2 and bool(((tensor >= 0) & (tensor < len(first))).all())
+
+
+def _of_graph(tensors: Named, edge_lists: list[str], vectors: list[str], nodes: str) -> dict[str, Spec]:
+    """Nodes on the first axis, with a list of edges, a batch vector, or both."""
+    rest = {key: tensor for key, tensor in tensors.items() if key not in (*edge_lists, *vectors)}
+    if len(edge_lists) > 1 or len(vectors) > 1 or not rest:
+        raise Unclear("it is not plain which nodes each index refers to")
+    specs: dict[str, Spec] = {key: Index(nodes, into=BATCH) for key in vectors}
+    lengths = {nodes: len(tensors[vectors[0]] if vectors else next(iter(rest.values())))}
+    for key in edge_lists:
+        ends_first = len(tensors[key]) == 2 or tensors[key].shape[1] > 4
+        specs[key] = Index("_ e" if ends_first else "e _", into=nodes)
+        lengths["e"] = tensors[key].shape[ends_first]
+    if vectors:
+        lengths[BATCH] = int(tensors[vectors[0]].max()) + 1
+    for key, tensor in rest.items():
+        fitting = [axis for axis, length in lengths.items() if length == len(tensor)]
+        if not fitting or "ptr" in key or (is_integer(tensor) and re.search("ind|idx", key)):
+            raise Unclear(f"{key} has neither a row of data for each node nor one for each edge")
+        axis = "e" if "e" in fitting and re.search("edge|bond|weight", key) else fitting[0]
+        specs[key] = _filled(tensor, {0: axis, 1: axis} if "adj" in key else {0: axis})
+    return specs
+
+
+def _of_padded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec] | None:
+    """A batch whose masks or lengths reveal its axes. None if it has neither."""
+    specs: dict[str, Spec] = {}
+    axes: list[PaddedAxis] = []
+    masks = [key for key, tensor in tensors.items() if looks_like_mask(key, tensor)]
+    for key in masks:
+        mask = tensors[key]
+        long_dims = [dim for dim in range(1, mask.ndim) if mask.shape[dim] > 1] or [mask.ndim - 1]
+        if mask.ndim == 1 or len(long_dims) > 1 or _is_causal(key, mask):
+            continue
+        rows, dims = mask.reshape(len(mask), -1), (0, long_dims[0])
+        if mask.ndim == 2 and _switches(rows) > 1 >= _switches(rows.T) and len(rows) > rows.shape[1]:  # time is first
+            rows, dims = rows.T, (1, 0)
+        real = marks_real(key, rows)
+        name = _name_for(PaddedAxis("", key, (rows != 0) != real), axes, letters)
+        specs[key] = Mask(_filled(mask, {dims[0]: BATCH, dims[1]: name}), real)
+    data = {key: tensor for key, tensor in tensors.items() if key not in masks and tensor.ndim > 1}
+    for key, tensor in tensors.items():
+        if tensor.ndim == 1 and is_integer(tensor) and (padding := _counted(key, tensor, data)) is not None:
+            specs[key] = Lengths(BATCH, of=_name_for(PaddedAxis("", key, padding), axes, letters))
+    if not axes:
+        return None
+    for key, tensor in tensors.items():
+        if key not in specs:
+            specs[key] = _placed(key, tensor, axes, is_first=key == next(iter(data), None))
+    return specs
+
+
+def _name_for(found: PaddedAxis, axes: list[PaddedAxis], letters: Iterator[str]) -> str:
+    """Add an axis to `axes`. A mask and lengths that say the same describe one axis."""
+    same = (axis.name for axis in axes if axis.padding.equal(found.padding) and _words(axis.key) == _words(found.key))
+    if name := next(same, None):
+        return name
+    axes.append(PaddedAxis(next(letters), found.key, found.padding))
+    return axes[-1].name
+
+
+def _switches(rows: Tensor) -> int:
+    """How often, at most, a row changes between zero and nonzero."""
+    return int((rows != 0).diff(dim=1).sum(1).max())
+
+
+def _is_causal(key: str, mask: Tensor) -> bool:
+    if mask.ndim != 2 or len(mask) != mask.shape[1] or len(mask) < 3 or re.search("pad|attention", key.lower()):
+        return False
+    future = torch.ones_like(mask, dtype=torch.bool).triu(1)
+    return (mask != 0).equal(future) or (mask == 0).equal(future)
+
+
+def _fits(tensor: Tensor, examples: int) -> Iterator[tuple[int, int]]:
+    """The pairs of axes that may hold the examples and their elements, the most usual first."""
+    pairs = [*((0, dim) for dim in range(1, tensor.ndim)), (1, 0)] if tensor.ndim > 1 else []
+    return (pair for pair in pairs if tensor.shape[pair[0]] == examples)
+
+
+def _is_blank(tensor: Tensor, dims: tuple[int, int], padding: Tensor) -> bool:
+    """Whether there is padding, and the tensor holds one value throughout it."""
+    return len(tensor.movedim(dims, (0, 1))[padding].real.double().nan_to_num().unique()) == 1
+
+
+def _counted(key: str, lengths: Tensor, data: Named) -> Tensor | None:
+    """The padding that a vector of integers describes. None if it is no vector of lengths."""
+    if not len(lengths) or lengths.min() < 0:
+        return None
+    scores: dict[int, tuple[bool, float, bool]] = {}
+    for other, tensor in data.items():
+        for dims in _fits(tensor, len(lengths)):
+            width = tensor.shape[dims[1]]
+            if width >= lengths.max():
+                blank = _is_blank(tensor, dims, torch.arange(width) >= lengths[:, None])
+                score = blank, _affinity(key, other), width == int(lengths.max())
+                scores[width] = max(score, scores.get(width, score))
+    best = [width for width, score in scores.items() if score == max(scores.values())]
+    if not counts_elements(key) and (not best or not scores[best[0]][0]):
+        if best and scores[best[0]][2] and lengths.min() > 0 and not _LABELS.search(key.lower()):
+            raise Unclear(f"{key} may hold lengths or labels")
+        return None
+    if len(best) != 1:
+        raise Unclear(f"it is not plain which axis {key} counts")
+    return torch.arange(best[0]) >= lengths[:, None]
+
+
+def _words(key: str) -> set[str]:
+    return set(re.findall(r"[a-z]+|\d+", key.lower())) - _ROLES
+
+
+def _affinity(marker: str, key: str) -> float:
+    """How much the name of a mask speaks for a tensor, as `decoder_attention_mask` does for `decoder_input_ids`."""
+    shared = [any(a.startswith(b) or b.startswith(a) for b in _words(key)) for a in _words(marker)]
+    return sum(1 if each else -0.1 for each in shared)
+
+
+def _placed(key: str, tensor: Tensor, axes: list[PaddedAxis], is_first: bool) -> Spec:
+    """The declaration of one tensor of a padded batch."""
+    examples = len(axes[0].padding)
+    if _is_causal(key, tensor) and looks_like_mask(key, tensor):
+        name = next((axis.name for axis in axes[::-1] if axis.padding.shape[1] == len(tensor)), OTHER)
+        return f"{name} {name}"
+    options = [
+        ((_affinity(axis.key, key), _is_blank(tensor, dims, axis.padding)), axis, dims)
+        for axis in axes
+        for dims in _fits(tensor, examples)
+        if tensor.shape[dims[1]] == axis.padding.shape[1]
+    ]
+    if not options:
+        if len(tensor) != examples:
+            raise Unclear(f"{key} has no axis of {examples} examples")
+        return _filled(tensor, {0: BATCH})
+    if len({tensor.shape[dims[1]] for _, _, dims in options}) > 1 and _PAIRS.search(key.lower()):
+        return _filled(tensor, {0: BATCH} | {dims[1]: axis.name for _, axis, dims in options if dims[0] == 0})
+    score, axis, dims = max(options, key=lambda option: option[0])
+    if any(other is not axis and (rival, place) == (score, dims) for rival, other, place in options):
+        raise Unclear(f"{key} fits more than one mask")
+    alike = [dim for dim in range(1, tensor.ndim) if tensor.shape[dim] == tensor.shape[dims[1]]]
+    if len(alike) > 1 and dims[0] == 0 and _holds_pairs(key, tensor, alike[:2], is_first):
+        return _filled(tensor, {0: BATCH, alike[0]: axis.name, alike[1]: axis.name})
+    return _filled(tensor, {dims[0]: BATCH, dims[1]: axis.name})
+
+
+def _holds_pairs(key: str, tensor: Tensor, dims: list[int], is_first: bool) -> bool:
+    """Whether two axes of one length both run over the elements. The features may have that length by chance."""
+    return bool(_PAIRS.search(key.lower())) or (not is_first and tensor.equal(tensor.transpose(*dims)))
+
+
+def _of_unpadded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec]:
+    """Without a mask: one dense graph, or tensors that all start with the batch."""
+    first = next(iter(tensors.values()))
+    if len({len(tensor) for tensor in tensors.values()}) > 1:
+        raise Unclear("their first axes differ in length")
+    if any(looks_like_mask(key, tensor) and tensor.ndim > 1 for key, tensor in tensors.items()):
+        raise Unclear("a mask has several axes of elements")
+    square = [key for key, each in tensors.items() if each.shape[1:] == (len(first),) and _PAIRS.search(key.lower())]
+    if square and first.ndim == 2:
+        n = next(letters)
+        return {key: _filled(each, {0: n, 1: n} if key in square else {0: n}) for key, each in tensors.items()}
+    sets = [each for each in tensors.values() if each.ndim > 2 or (each.ndim == 2 and is_integer(each))]
+    if not sets and (len(tensors) > 1 or first.ndim < 2):
+        raise Unclear("the first axis may hold examples or elements")
+    sizes = list(dict.fromkeys(each.shape[1] for each in sets or [first]))
+    if len(sizes) > 1 and any(each.ndim > 2 and each.shape[-1] > max(sizes) for each in sets):
+        raise Unclear("the elements may lie on the second axis or on the last")
+    names = dict(zip(sizes, letters, strict=False))
+    specs: dict[str, Spec] = {}
+    for key, tensor in tensors.items():
+        dims = {0: BATCH, 1: names.get(tensor.shape[1], OTHER)} if tensor.ndim > 1 else {0: BATCH}
+        if (
+            tensor.ndim > 2
+            and tensor.shape[1] == tensor.shape[2]
+            and _holds_pairs(key, tensor, [1, 2], tensor is first)
+        ):
+            dims[2] = dims[1]
+        specs[key] = _filled(tensor, dims)
+    return specs

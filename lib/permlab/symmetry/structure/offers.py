@@ -1,0 +1,73 @@
+"""The likely values of `axes`, to offer to a user whose inputs can be read in several ways."""
+
+from collections.abc import Callable, Iterator
+
+from torch import Tensor
+
+from permlab.symmetry.structure.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec
+from permlab.symmetry.structure.guessing import Named, axis_letters, is_integer, looks_like_mask
+
+MOST_OFFERS = 4
+
+
+def likely_axes(tensors: Named) -> list[dict[str, Spec]]:
+    """Declarations of all the tensors that agree with their shapes, the most usual layouts first."""
+    offers: list[dict[str, Spec]] = []
+    for names in _layouts(tensors):
+        for specs in _roles(tensors, names):
+            if specs not in offers:
+                offers.append(specs)
+    return offers[:MOST_OFFERS]
+
+
+def _layouts(tensors: Named) -> Iterator[dict[str, list[str]]]:
+    leading = list(dict.fromkeys(len(tensor) for tensor in tensors.values()))
+    if len(leading) == 1 and any(tensor.ndim > 1 for tensor in tensors.values()):
+        yield _named(tensors, lambda tensor: (0, 1))
+        yield _named(tensors, lambda tensor: (0, tensor.ndim - 1))
+    if len({tensor.shape[min(1, tensor.ndim - 1)] for tensor in tensors.values()}) == 1:  # time comes first
+        yield _named(tensors, lambda tensor: (1, 0) if tensor.ndim > 1 else (0, None))
+    if len(leading) > 1:  # the last tensor is the batch, and the others serve all of it
+        yield _named(tensors, lambda tensor: (0, None) if len(tensor) == leading[-1] else (None, 0))
+    yield _named(tensors, lambda tensor: (None, 1 if _may_list_edges(tensor) else 0))
+
+
+def _named(tensors: Named, dims_of: Callable[[Tensor], tuple[int | None, int | None]]) -> dict[str, list[str]]:
+    """Name the axes that `dims_of` gives for the examples and the elements. Equal lengths get one name."""
+    letters, by_length, named = axis_letters(()), dict[int, str](), {}
+    for key, tensor in tensors.items():
+        names, (batch, elements) = [OTHER] * tensor.ndim, dims_of(tensor)
+        if elements is not None and elements < tensor.ndim and elements != batch:
+            length = tensor.shape[elements]
+            names[elements] = by_length[length] = by_length.get(length) or next(letters)
+        if batch is not None:
+            names[batch] = BATCH
+        named[key] = names
+    return named
+
+
+def _may_list_edges(tensor: Tensor) -> bool:
+    return is_integer(tensor) and tensor.shape[:-1] == (2,)
+
+
+def _roles(tensors: Named, names: dict[str, list[str]]) -> Iterator[dict[str, Spec]]:
+    """With masks of either polarity, and with vectors of integers as lengths or as data."""
+    for usual in (True, False):
+        specs: dict[str, Spec] = {}
+        for key, tensor in tensors.items():
+            text = " ".join(names[key])
+            if looks_like_mask(key, tensor):
+                specs[key] = Mask(text, real=usual)
+            elif usual and text == BATCH and is_integer(tensor) and (axis := _holding(tensor, tensors, names)):
+                specs[key] = Lengths(BATCH, of=axis)
+            elif _may_list_edges(tensor) and names[key][0] == OTHER and (axis := _holding(tensor + 1, tensors, names)):
+                specs[key] = Index(text, into=axis)
+            else:
+                specs[key] = text
+        yield specs
+
+
+def _holding(values: Tensor, tensors: Named, names: dict[str, list[str]]) -> str | None:
+    """The first axis of elements whose length is at least the largest of the values."""
+    lengths = (pair for key, tensor in tensors.items() for pair in zip(names[key], tensor.shape, strict=True))
+    return next((name for name, length in lengths if name not in (BATCH, OTHER) and (values <= length).all()), None)

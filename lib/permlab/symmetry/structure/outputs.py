@@ -1,0 +1,237 @@
+"""What a model returns: its tensors, and each example's part of them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import is_dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+
+from permlab._core import PermlabError
+from permlab.symmetry.structure.base import Structure
+from permlab.symmetry.structure.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of, written
+from permlab.symmetry.structure.example import Example, Examples
+from permlab.symmetry.structure.trees import Path, branches, nested
+
+Leaves = dict[Path, Tensor]
+"""The tensors that one call returned."""
+Call = Callable[[Examples], Leaves]
+"""Runs the model on some examples."""
+
+
+class Unreadable(PermlabError):
+    """An output does not have the axes that it should have."""
+
+
+def named_leaves(value: Any, numbers: bool = False, path: Path = ()) -> Iterator[tuple[Path, Tensor]]:
+    """The tensors in a tuple, a mapping, a dataclass, a distribution or a PyG graph.
+
+    With `numbers`, arrays and numbers too.
+    """
+    if isinstance(value, Tensor):
+        if value.layout == torch.strided and not value.is_nested and not value.is_quantized:
+            yield path, value
+    elif numbers and _is_numeric(value):
+        yield path, torch.from_numpy(np.array(value))
+    elif (items := branches(value)) is not None:
+        for key, item in items:
+            yield from named_leaves(item, numbers, (*path, key))
+    elif isinstance(value, Distribution):
+        public = {name: item for name, item in vars(value).items() if not name.startswith("_")}
+        yield from named_leaves(public, path=path)
+    elif is_dataclass(value) or any(kind.__module__.startswith("torch_geometric") for kind in type(value).__mro__):
+        yield from named_leaves(
+            value.to_dict() if hasattr(value, "stores") else getattr(value, "__dict__", {}), path=path
+        )
+
+
+def leaves_of(value: Any) -> list[Tensor]:
+    return [leaf for _, leaf in named_leaves(value)]
+
+
+def _is_numeric(value: Any) -> bool:
+    plain = isinstance(value, list) and bool(value) and all(map(np.isscalar, value))
+    return (plain or isinstance(value, np.ndarray | np.number | float | int)) and np.array(value).dtype.kind in "biufc"
+
+
+def as_real(values: Tensor) -> Tensor:
+    """A complex tensor gains a last axis for its two parts."""
+    return torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
+
+
+def label(path: Path) -> str:
+    """What messages call one of the returned tensors."""
+    return "the output" + "".join(f"[{written(key)}]" for key in path)
+
+
+def lengths_along(axis: str, examples: Examples, has_batch: bool) -> set[int]:
+    """The lengths that an output's axis may have if it runs over these elements."""
+    widths = [example.width(axis) for example in examples]
+    if not has_batch and not examples[0].schema.axes[axis].shared:  # the examples follow each other
+        return {sum(widths), sum(example.size(axis) for example in examples)}
+    # An output may leave out the padding that follows the longest example, as an unpacked sequence does.
+    return {max(widths), max(1 + max(example.places(axis)[-1:].tolist(), default=-1) for example in examples)}
+
+
+class Outputs:
+    """Reads each example's part of a model's outputs. Elements come in the order of their names, without padding.
+
+    So two calls that should agree give equal parts, whatever was done to the inputs in between.
+
+    Args:
+        specs: The declaration of each tensor to read. An axis that the inputs do not have is one that the model has
+            derived from a sequence, such as its frames after subsampling.
+        call: Runs the model, to learn how long a derived axis is for an example without padding.
+    """
+
+    def __init__(self, structure: Structure, specs: Mapping[Path, Spec | None], call: Call) -> None:
+        self.structure, self.declared, self._call = structure, dict(specs), call
+        self.specs = {path: spec for path, spec in specs.items() if spec is not None}
+        self.totals = [path for path, spec in self.specs.items() if structure.batched and _is_total(spec)]
+        """The tensors that belong to the whole batch, such as a loss."""
+        self.unread = [path for path, spec in specs.items() if spec is None]
+        self._shapes_alone: dict[tuple[int, ...], dict[Path, torch.Size]] = {}
+        self._entries: dict[Path, int] = {}
+
+    @property
+    def returns(self) -> Any:
+        """The declarations, as a value of the argument `returns`."""
+        return nested(self.declared)
+
+    @property
+    def kind(self) -> str:
+        """`equivariant` if an output has a row for each element of a set, and otherwise `invariant`."""
+        sets = (axis.name for axis in self.structure.schema.axes.values() if not axis.ordered)
+        return "equivariant" if any(map(self.follows, sets)) else "invariant"
+
+    def follows(self, axis: str) -> bool:
+        """Whether some output has a row for each element of that axis."""
+        return any(axis in names_of(spec) for spec in self.specs.values())
+
+    def read(
+        self, leaves: Leaves, examples: Examples, totals: bool = True, summed_axis: str | None = None
+    ) -> list[dict[str, Tensor]]:
+        """For each example, its flat part of each tensor, with the elements first.
+
+        Args:
+            totals: Whether to read the tensors that belong to the whole batch. Every example gets them.
+            summed_axis: An axis whose rows are added up.
+        """
+        read: list[dict[str, Tensor]] = [{} for _ in examples]
+        for path, spec in self.specs.items():
+            if path in self.totals and not totals:
+                continue
+            names = [name for name in names_of(spec) if name != BATCH]
+            dims = [dim for dim, name in enumerate(names) if name != OTHER]
+            summed = [dim for dim, name in enumerate(names) if name == summed_axis]
+            for own, part in zip(read, self.parts(path, leaves, examples), strict=True):
+                rows = part.sum(summed, keepdim=True) if summed else part
+                own[label(path)] = as_real(rows.movedim(dims, list(range(len(dims))))).flatten()
+        return read
+
+    def parts(self, path: Path, leaves: Leaves, examples: Examples) -> list[Tensor]:
+        """Each example's part of one tensor."""
+        if path not in leaves:
+            raise Unreadable(f"the model did not return {label(path)} this time")
+        spec, leaf = self.specs[path], leaves[path]
+        names = names_of(spec)
+        dims = tuple(name for name in names if name != BATCH)
+        parts = self._by_example(path, leaf, examples)
+        if not set(dims) - {OTHER} and not isinstance(spec, Index):
+            return parts
+        if leaf.ndim != len(names):
+            raise self._misfit(path, leaf, examples)
+        for index, example in enumerate(examples):
+            part = parts[index]
+            for dim, axis in enumerate(dims):
+                if axis in example.slots:
+                    if part.shape[dim] not in lengths_along(axis, examples, BATCH in names):
+                        raise self._misfit(path, leaf, examples)
+                    part = part.index_select(dim, _by_name(axis, examples, index, part.shape[dim], BATCH in names))
+                elif axis != OTHER:
+                    part = part.index_select(dim, self._derived(path, dim, part.shape[dim], leaves, examples, index))
+            if isinstance(spec, Index):
+                part = self._named(part, spec.into, examples, index)
+            parts[index] = _without_ragged_padding(part, dims, example)
+        return parts
+
+    def _by_example(self, path: Path, leaf: Tensor, examples: Examples) -> list[Tensor]:
+        names, count = names_of(self.specs[path]), len(examples)
+        if BATCH not in names:
+            return [leaf] * count
+        dim = names.index(BATCH)
+        squeezed = count == 1 and leaf.ndim < len(names) and self._entries.get(path, leaf.numel()) == leaf.numel()
+        if squeezed and not set(names) - {BATCH, OTHER}:
+            return [leaf]
+        if count == 1 and leaf.ndim == len(names) - 1 and set(names) - {BATCH, OTHER}:
+            leaf = leaf.unsqueeze(dim)
+        if leaf.shape[dim : dim + 1] != (count,):
+            raise self._misfit(path, leaf, examples)
+        self._entries.setdefault(path, leaf.numel() // count)
+        return list(leaf.unbind(dim))
+
+    def _misfit(self, path: Path, leaf: Tensor, examples: Examples) -> Unreadable:
+        return Unreadable(
+            f"{label(path)} has shape {tuple(leaf.shape)} for {len(examples)} examples, which does not fit "
+            f"{written(self.specs[path])}; say which axes it has with returns="
+        )
+
+    def _derived(self, path: Path, dim: int, length: int, leaves: Leaves, examples: Examples, index: int) -> Tensor:
+        """The real positions along a derived axis: as returned lengths or masks say, or as many as without padding."""
+        names = names_of(self.specs[path])
+        axis = [name for name in names if name != BATCH][dim]
+        for other, spec in self.specs.items():
+            if isinstance(spec, Lengths) and spec.of == axis:
+                return torch.arange(min(length, int(self._by_example(other, leaves[other], examples)[index])))
+            if isinstance(spec, Mask) and axis in names_of(spec):
+                marks = self._by_example(other, leaves[other], examples)[index].flatten()
+                return ((marks != 0) == spec.real).nonzero()[:, 0]
+        example = examples[index]
+        bare = example.trimmed()
+        if bare is example:
+            return torch.arange(length)
+        sizes = tuple(map(bare.width, bare.slots))
+        if sizes not in self._shapes_alone:
+            self._shapes_alone[sizes] = {each: leaf.shape for each, leaf in self._call((bare,)).items()}
+        shape = self._shapes_alone[sizes].get(path, ())
+        if len(shape) != len(names):
+            raise Unreadable(f"{label(path)} has other axes for one example alone")
+        count = min(length, [size for size, name in zip(shape, names, strict=True) if name != BATCH][dim])
+        on_the_left = any(not real[0] for real in example.real.values() if len(real))
+        return torch.arange(length - count, length) if on_the_left else torch.arange(count)
+
+    def _named(self, part: Tensor, axis: str, examples: Examples, index: int) -> Tensor:
+        """Returned positions, as the names of the elements that stand there."""
+        start = sum(example.width(axis) for example in examples[:index]) if self.structure.packed else 0
+        slots = examples[index].slots[axis]
+        return slots[(part.long() - start).clamp(0, len(slots) - 1)].where(part >= 0, part.long())
+
+
+def _is_total(spec: Spec) -> bool:
+    return not set(names_of(spec)) - {OTHER}
+
+
+def _by_name(axis: str, examples: Examples, index: int, length: int, has_batch: bool) -> Tensor:
+    """Where one example's real elements stand along an output's axis, in the order of their names."""
+    example = examples[index]
+    places = example.places(axis)
+    by_name = example.slots[axis][places].argsort()
+    if has_batch or example.schema.axes[axis].shared:
+        return places[by_name]
+    if length == sum(each.width(axis) for each in examples):
+        return places[by_name] + sum(each.width(axis) for each in examples[:index])
+    return by_name + sum(each.size(axis) for each in examples[:index])
+
+
+def _without_ragged_padding(part: Tensor, dims: tuple[str, ...], example: Example) -> Tensor:
+    """Zeros where a mask over two axes hides an entry of a real row."""
+    axes = [axis for axis in dict.fromkeys(dims) if axis in example.slots]
+    if len(axes) < 2 or not any(example.schema.axes[axis].padded for axis in axes):
+        return part
+    hidden = example.padding(dims)
+    for dim, axis in enumerate(dims):
+        if hidden.shape[dim] > 1:
+            hidden = hidden.index_select(dim, _by_name(axis, (example,), 0, example.width(axis), True))
+    return part.masked_fill(hidden, 0)
