@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import streamlit as st
-import torch
 
 from parts import frame, link
 from permlab.auditing.own_model import OwnModel
@@ -43,9 +42,9 @@ class Reading:
     def example(self) -> Batch:
         return self.own.example(self.index)
 
-    @property
-    def quantity(self) -> str:
-        return f"output {self.entry + 1}{', summed over elements' * (self.own.output == 'equivariant')}"
+    def quantity(self, summed: bool = False) -> str:
+        """What the number is. The pages that blend orders sum the rows of an equivariant output."""
+        return f"output {self.entry + 1}" + (", summed over elements" if summed and _is_equivariant(self.own) else "")
 
     @property
     def key(self) -> tuple[int, int, int]:
@@ -58,12 +57,19 @@ class Reading:
             yield lambda *inputs: whole(*inputs)[:, self.entry, None]
 
 
-def reading(own: OwnModel, resets: tuple[str, ...] = ()) -> Reading:
-    index = link.integer("Example of its batch", "example", 1, 1, len(own.examples), resets=resets) - 1
-    return Reading(own, index, link.integer("Entry of its output", "entry", 1, 1, _entries(id(own), own)) - 1)
+def reading(own: OwnModel, resets: tuple[str, ...] = (), summed: bool = False) -> Reading:
+    count = len(own.structure.examples)
+    index = link.integer("Example of its batch", "example", 1, 1, count, resets=("entry", *resets)) - 1
+    entries = _entries(id(own), own, index, summed)
+    return Reading(own, index, link.integer("Entry of its output", "entry", 1, 1, entries) - 1)
 
 
 @st.cache_resource(show_spinner=False)
-def _entries(identity: int, _own: OwnModel) -> int:
-    with _own.function() as function, torch.no_grad():
-        return _own.example(0).feed(function).shape[1]
+def _entries(identity: int, _own: OwnModel, index: int, summed: bool) -> int:
+    return _own.entries(index, summed)
+
+
+@st.cache_resource(show_spinner=False, hash_funcs={OwnModel: id})
+def _is_equivariant(own: OwnModel) -> bool:
+    with own.running() as subject:
+        return subject.outputs.follows(own.axis)

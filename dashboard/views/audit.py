@@ -7,7 +7,6 @@ import streamlit as st
 from parts import chart, frame, link, own_model
 from permlab._core import MAX_SEED
 from permlab.auditing.gallery import GALLERY
-from permlab.auditing.interface import audit
 from permlab.auditing.own_model import OwnModel
 from permlab.auditing.report import Report
 from permlab.figures.audit import deviation_figure, witness_figure
@@ -64,10 +63,10 @@ def _findings(report: Report) -> None:
 
 @st.cache_resource(max_entries=32, show_spinner="Auditing")
 def _audit_exhibit(name: str, seed: int) -> list[Report]:
-    reports = (audit(*GALLERY[name].build(mended, seed=seed), seed=seed) for mended in (False, True))
+    reports = (GALLERY[name].audit(mended, seed=seed) for mended in (False, True))
     return [replace(each, model=title) for each, title in zip(reports, ("the faulty model", "its repair"), strict=True)]
 
 
 @st.cache_resource(max_entries=8, show_spinner="Auditing your model")
 def _audit_own(identity: int, _own: OwnModel, seed: int) -> Report:
-    return replace(audit(_own.model, _own.inputs, output=_own.output, seed=seed), model=_own.name)
+    return _own.audit(seed=seed, progress=False)

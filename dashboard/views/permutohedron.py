@@ -61,12 +61,12 @@ def _own(own: OwnModel) -> None:
             "that follows the embedding, or a model on dense Graphs"
         )
     with st.sidebar:
-        reading = own_model.reading(own, resets=("positions", *ON_POSITIONS))
+        reading = own_model.reading(own, resets=("positions", *ON_POSITIONS), summed=True)
         positions, gradient = _positions(reading.example), _gradient()
     with reading.function() as model:
         view = _own_landscape(reading.key, model, reading.example, positions)
         shown = Shown(own_model.YOURS, "", model, view, lambda: frame.small(own.name))
-        _draw([shown], reading.example, reading.quantity, gradient)
+        _draw([shown], reading.example, reading.quantity(summed=True), gradient)
 
 
 @st.cache_resource(max_entries=32, show_spinner="Running your model")

@@ -37,13 +37,12 @@ def _own(own: OwnModel) -> None:
     with st.sidebar:
         reading, (samples, seed) = own_model.reading(own), _sampling()
     result = _measure_own(reading.key, reading, samples, seed)
-    _panel(0, [result], reading.example if own.mixable else None, reading.quantity)
+    _panel(0, [result], reading.example if own.mixable else None, reading.quantity())
 
 
 @st.cache_resource(max_entries=16, show_spinner="Running your model")
 def _measure_own(identity: object, _reading: own_model.Reading, samples: int, seed: int) -> Sensitivity:
-    with _reading.function() as function:
-        return sensitivity(function, _reading.example, samples=samples, seed=seed)
+    return _reading.own.sensitivity(_reading.index, _reading.entry, samples, seed)
 
 
 def _runs() -> None:

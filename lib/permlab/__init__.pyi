@@ -62,6 +62,7 @@ from .symmetry.groups import generated_group as generated_group
 from .symmetry.orders import all_orders as all_orders, random_orders as random_orders
 from .symmetry.permutohedron import permutohedron as permutohedron
 from .symmetry.refinement import refine_colours as refine_colours
+from .symmetry.structure.declarations import Index as Index, Lengths as Lengths, Mask as Mask
 from .symmetry.traversals import all_traversals as all_traversals, traverse as traverse
 from .training.loop import train as train
 from .training.many import train_many as train_many

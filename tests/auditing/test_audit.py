@@ -56,7 +56,7 @@ def test_the_model_and_the_random_state_are_left_untouched():
     assert state() != before
 
 
-def test_probes_keep_to_the_examples_tokens_and_put_real_elements_first():
+def test_probes_keep_to_the_examples_tokens_and_pad_where_the_batch_does():
     seen = []
 
     def model(ids, mask):
@@ -66,7 +66,7 @@ def test_probes_keep_to_the_examples_tokens_and_put_real_elements_first():
     assert audit(model, Sets(torch.tensor([[7, 3, 5], [3, 9, 7]]), [[1, 1, 1], [0, 1, 1]])).passed
     assert {ids.dtype for ids, _ in seen} == {torch.long}
     assert {token for ids, _ in seen for token in ids.unique().tolist()} == {3, 5, 7, 9}
-    assert all((mask.int().diff() <= 0).all() for _, mask in seen)
+    assert all((mask.int().diff() >= 0).all() for _, mask in seen), "the padding stays on the left"
 
 
 def test_a_pass_says_what_was_covered_and_what_could_not_run():
@@ -117,7 +117,7 @@ def test_a_witness_replays_until_the_model_is_mended():
 def test_the_gallery_shows_every_kind_and_each_repair_mends_its_witness():
     kinds = set()
     for exhibit in GALLERY.values():
-        (finding,) = audit(*exhibit.build()).findings
+        (finding,) = exhibit.audit().findings
         assert finding.witness.replay(exhibit.build(mended=True)[0]) < 1e-12
         kinds.add(finding.kind)
     assert kinds == {"order", "edge-order", "ties", "padding", "batch", "random"}
@@ -157,9 +157,9 @@ def test_a_report_saves_itself_and_markup_stays_text(tmp_path):
         ("gru", [[1.0, 2.0]], "cannot be called"),
         (torch.tanh, [1.0, 2.0], r"pass x\[None\]"),
         (torch.tanh, [[1.0, np.nan]], "NaN at index"),
-        (torch.tanh, {"x": [[1.0]]}, "pass a tensor, Sets"),
+        (torch.tanh, {"x": [[1.0]]}, "hold no tensor"),
         (torch.tanh, Sets([[1.0]], [[0]]), "no element"),
-        (torch.tanh, HeteroData(), "one node type"),
+        (torch.tanh, HeteroData(), "no element"),
         (torch.tanh, torch.ones(5000, 2), "limit of 4,096"),
         (lambda x, y: x, [[1.0, 2.0]], r"called as model\(x\)"),
         (lambda x: x.sum(), torch.ones(2, 3), "examples on the first axis"),

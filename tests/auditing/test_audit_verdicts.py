@@ -10,7 +10,6 @@ import audited.reported
 import audited.structural  # noqa: F401
 from audited import CASES
 from permlab import audit
-from permlab.auditing.inputs.formats import arguments
 
 WARNED = {"a_table_of_zeros": "in pool (", "untrained_batch_norm_over_nodes": "in pool.norm ("}
 SMALLEST = {"unstable_sort": 17, "only_past_256_elements": 257, "first_k_neighbours": 3, "faint_in_one_sample": 2}
@@ -37,6 +36,6 @@ def test_the_verdict_is_right(name):
         elif case.build.__module__ == "audited.reported":
             plain, sides = copy.deepcopy(model).eval(), zip((witness.before, witness.after), witness.rows, strict=True)
             with torch.no_grad():
-                first, second = (plain(*arguments(side))[row] for side, row in sides)
+                first, second = (plain(*witness.structure.arguments(side)[0])[row] for side, row in sides)
             change = float((first - second).abs().max() / torch.cat([first, second]).abs().max())
             assert change == pytest.approx(finding.size, rel=0.01)

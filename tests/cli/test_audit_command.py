@@ -17,6 +17,9 @@ from permlab.cli import launcher
 FILE = """
 import torch
 from neighbour import X
+from permlab import Mask
+
+AXES = {"axes": ("b _ n", Mask("b n"))}
 
 def correct():
     print("loading")
@@ -24,6 +27,9 @@ def correct():
 
 def faulty():
     return torch.nn.ModuleDict({"[red]a": torch.nn.Softmax(0)})["[red]a"], X, "equivariant"
+
+def channels_first():
+    return lambda x, mask: x.mean(2), (torch.randn(2, 3, 4), torch.arange(4) < torch.tensor([[4], [2]])), AXES
 
 def broken():
     return 1 / 0
@@ -60,13 +66,21 @@ def test_the_exit_status_is_the_verdict(command, tmp_path):
     assert "Softmax" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+def test_the_function_declares_the_axes_and_flags_narrow_the_audit(command):
+    status, out, _ = command("audit", "mine.py:channels_first", "--json", "--max-calls", "80", "--ordered", "all")
+    report = json.loads(out)
+    assert (status, [each["kind"] for each in report["findings"]]) == (1, ["padding"])
+    assert report["calls"] <= 80 and report["reading"].startswith('axes=("b _ n", permlab.Mask("b n")), ordered="n"')
+    assert command("audit", "mine.py:channels_first", "--checks", "order,batch", "--max-size", "6")[0] == 0
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         (["audit", "mine.py"], "write FILE.py:FUNCTION"),
         (["audit", "yours.py:build"], "there is no file yours.py"),
         (["audit", "mine.py:build"], "has no function 'build'"),
-        (["audit", "mine.py:broken"], "line 13 of mine.py raised ZeroDivisionError"),
+        (["audit", "mine.py:broken"], "line 19 of mine.py raised ZeroDivisionError"),
         (["audit", "mine.py:leaves"], "raised SystemExit"),
         (["audit", "mine.py:lonely"], "return model, inputs"),
         (["audit", "mine.py:correct", "--equivariant"], "a row for each element"),
@@ -92,6 +106,12 @@ def dense_nodes():
     return lambda x, adj: (adj @ x).cumsum(1), Graphs(torch.randn(1, 4, 2), adjacency(4)[None]), "equivariant"
 
 
+def weighted_channels():
+    inputs = {"points": torch.randn(2, 3, 4), "weights": torch.rand(2, 4)}
+    options = {"axes": {"points": "b _ n", "weights": "b n"}}
+    return lambda points, weights: (points.cumsum(2) * weights[:, None]).sum(2), inputs, None, options
+
+
 def first_node():
     return lambda batch: batch.x[batch.ptr[:-1]], graphs(4, 5)
 
@@ -106,6 +126,8 @@ def first_node():
         (first_token, "permutohedron", None),
         (dense_nodes, "permutohedron", "Range over vertices"),
         (dense_nodes, "lipschitz", None),
+        (weighted_channels, "sensitivity", "Worst change, proven"),
+        (weighted_channels, "permutohedron", "Range over vertices"),
         (first_node, "sensitivity", "Worst change, proven"),
     ],
 )

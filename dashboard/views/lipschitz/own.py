@@ -10,6 +10,7 @@ from permlab.auditing.own_model import OwnModel
 from permlab.figures.lipschitz import pair_figure, repeat_figure
 from permlab.sorting.any_embedding import CLOSEST, WitnessedRatio, ratios_near_a_repeat, search_ratio
 from permlab.sorting.ratios import MAX_POINTS
+from permlab.symmetry import Graphs
 from views.lipschitz.smooth import GAPS
 
 
@@ -20,15 +21,14 @@ def show() -> None:
     )
     own = own_model.served()
     assert own is not None
-    example = own.examples[0]
-    if not own.mixable or example.is_graph:
+    if not own.mixable or isinstance(own.example(0), Graphs):
         raise PermlabError(
             "the search moves points about, so it needs a model on sets of real numbers, not on graphs or token ids; "
             "for tokens, pass the part of the model that follows their embedding"
         )
     with st.sidebar:
         frame.small(own.name)
-        n = link.integer("Points in a set, n", "n", min(max(example.size, 2), MAX_POINTS), 2, MAX_POINTS)
+        n = link.integer("Points in a set, n", "n", min(max(own.example(0).n, 2), MAX_POINTS), 2, MAX_POINTS)
         seed = link.integer("Seed", "seed", 0, 0, MAX_SEED)
     least, largest, near = _search(id(own), own, n, seed)
 

@@ -12,7 +12,7 @@ from .layers import plain_kernels as plain_kernels, tapped as tapped, temporaril
 from .locations import bundled as bundled, data_folder as data_folder, home as home
 from .options import Option as Option
 from .parsing import format_matrix as format_matrix, parse_options as parse_options, plural as plural
-from .randomness import borrowed_generators as borrowed_generators
+from .randomness import borrowed_generators as borrowed_generators, seed_generators as seed_generators
 from .tensors import (
     MAX_SEED as MAX_SEED,
     Seed as Seed,

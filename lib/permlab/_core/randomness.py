@@ -21,16 +21,24 @@ def borrowed_generators(seed: int | None = None) -> Iterator[None]:
     with _LOCK, ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
         restore.callback(np.random.set_state, np.random.get_state())
-        generators = [torch.default_generator, *torch.cuda.default_generators]  # CUDA's appear once it is in use.
-        for generator in generators:
+        for generator in _torch_generators():
             restore.callback(generator.set_state, generator.get_state())
-        if has_mps := torch.backends.mps.is_available():
+        if torch.backends.mps.is_available():
             restore.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
         if seed is not None:
-            random.seed(seed)
-            np.random.seed(seed)
-            for generator in generators:
-                generator.manual_seed(seed)
-            if has_mps:
-                torch.mps.manual_seed(seed)
+            seed_generators(seed)
         yield
+
+
+def seed_generators(seed: int) -> None:
+    """Seed the generators of Python, NumPy and torch. Call it only inside `borrowed_generators`."""
+    random.seed(seed)
+    np.random.seed(seed)
+    for generator in _torch_generators():
+        generator.manual_seed(seed)
+    if torch.backends.mps.is_available():
+        torch.mps.manual_seed(seed)
+
+
+def _torch_generators() -> list[torch.Generator]:
+    return [torch.default_generator, *torch.cuda.default_generators]  # CUDA's appear once it is in use.

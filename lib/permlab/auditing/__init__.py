@@ -3,12 +3,13 @@
 | Part | Job |
 |---|---|
 | `interface`, `procedure`, `report` | The public functions, the steps of an audit, and its result |
-| `inputs` | The user's inputs, and the axes of the outputs |
-| `probes` | What to compare, and telling a fault from rounding |
-| `runtime` | Running any callable in float64, reading what it returns, and leaving it untouched |
+| `probes` | What to compare, with one file for each symmetry, and telling a fault from rounding |
+| `runtime` | Running any callable in float64, within a budget, and leaving it untouched |
 | `explain` | The smallest witness, the layer at fault, and the advice |
 | `repairs`, `wrappers` | Making a model invariant |
 | `gallery`, `own_model` | Faulty models to learn from, and the user's own model on the dashboard |
+
+`permlab.symmetry.structure` takes the user's inputs apart, and reads the model's outputs.
 """
 
 import lazy_loader

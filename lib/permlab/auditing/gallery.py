@@ -3,8 +3,8 @@
 import inspect
 import textwrap
 from collections import OrderedDict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -12,10 +12,13 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout
 
 from permlab._core import borrowed_generators
+from permlab.auditing.interface import audit
+from permlab.auditing.report import Report
 from permlab.models.layers import mlp
 from permlab.symmetry import Sets
 
 N, FEATURES, WIDTH = 5, 3, 8
+LONGEST_SEQUENCE = 256
 
 
 class Pooling(nn.Module):
@@ -103,6 +106,36 @@ class TopElement(Pooling):
         return (h * best).sum(1) / best.sum(1)
 
 
+class PositionCount(Pooling):
+    def __init__(self, is_mended: bool) -> None:
+        super().__init__(is_mended)
+        self.table = nn.Parameter(torch.randn(LONGEST_SEQUENCE, WIDTH))
+
+    def faulty(self, h: Tensor, mask: Tensor) -> Tensor:
+        positions = torch.arange(h.shape[1])
+        h = (h + self.table[positions]).tanh()
+        return (h * mask[..., None]).sum(1)
+
+    def mended(self, h: Tensor, mask: Tensor) -> Tensor:
+        positions = (mask.cumsum(1) - 1).clamp(min=0)
+        h = (h + self.table[positions]).tanh()
+        return (h * mask[..., None]).sum(1)
+
+
+class NormalisedSum(Pooling):
+    def __init__(self, is_mended: bool) -> None:
+        super().__init__(is_mended)
+        self.norm = nn.BatchNorm1d(WIDTH)
+
+    def faulty(self, h: Tensor, mask: Tensor) -> Tensor:
+        h = self.norm(h.mT).mT
+        return (h.tanh() * mask[..., None]).sum(1)
+
+    def mended(self, h: Tensor, mask: Tensor) -> Tensor:
+        h = h.index_put((mask,), self.norm(h[mask]))
+        return (h.tanh() * mask[..., None]).sum(1)
+
+
 class SetNetwork(nn.Sequential):
     def forward(self, x: Tensor, *mask: Tensor) -> Tensor:
         encoder, pool, head = self
@@ -124,6 +157,12 @@ class Exhibit:
     code: tuple[str, str]
     """The faulty lines, and the mended ones."""
     make: Callable[[bool], tuple[nn.Module, Any]]
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """What `audit` needs beside the model and its inputs."""
+
+    def audit(self, mended: bool = False, *, seed: int = 0) -> Report:
+        """The report on the faulty model, or on its repair."""
+        return audit(*self.build(mended, seed=seed), seed=seed, **self.arguments)
 
     def build(self, mended: bool = False, *, seed: int = 0) -> tuple[nn.Module, Any]:
         """A model and its inputs, ready for `audit`."""
@@ -131,17 +170,20 @@ class Exhibit:
             return self.make(mended)
 
 
-def _on_sets(story: str, pooling: Any, masked: bool = False, encoded: bool = True) -> Exhibit:
+def _on_sets(story: str, pooling: Any, masked: bool = False, encoded: bool = True, **arguments: Any) -> Exhibit:
+    """A sequence, for which `arguments` has `ordered`, is padded on the left."""
+
     def make(mended: bool) -> tuple[nn.Module, Any]:
         encoder = mlp(FEATURES, WIDTH, WIDTH, activation=nn.Tanh) if encoded else nn.Identity()
         parts = OrderedDict(encoder=encoder, pool=pooling(mended), head=nn.Linear(WIDTH if encoded else FEATURES, 4))
         x, mask = torch.randn(2, N, FEATURES), torch.arange(N) < torch.tensor([[N], [3]])
+        mask = mask.flip(1) if "ordered" in arguments else mask
         return SetNetwork(parts), Sets(x * mask[..., None], mask) if masked else x
 
     def body(method: Any) -> str:
         return textwrap.dedent(inspect.getsource(method).partition("\n")[2])
 
-    return Exhibit(story, (body(pooling.faulty), body(pooling.mended)), make)
+    return Exhibit(story, (body(pooling.faulty), body(pooling.mended)), make, arguments)
 
 
 def _on_graphs(story: str, layer: str, option: str, values: tuple[object, object]) -> Exhibit:
@@ -181,6 +223,19 @@ GALLERY = {
     ),
     "Dropout left on": _on_sets(
         "Functional dropout ignores eval(). A shuffle fails, and order gets the blame.", DroppedSum
+    ),
+    "A sequence padded on the left": _on_sets(
+        "The order of a sequence is meant to matter. But the positions count the padding, so a short sequence changes "
+        "with the length of its batch.",
+        PositionCount,
+        masked=True,
+        ordered=True,
+    ),
+    "Batch norm in training": _on_sets(
+        "In training, the norm takes its mean and variance over the padding too. In evaluation every check passes.",
+        NormalisedSum,
+        masked=True,
+        training=True,
     ),
     "The order of messages": _on_graphs(
         "An LSTM reads a node's messages as the edge list gives them. Relabelling the nodes leaves that order alone.",

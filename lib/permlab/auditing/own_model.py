@@ -1,8 +1,8 @@
-"""A user's model, loaded from `FILE.py:FUNCTION`, and its form for the tools that look at one number of one input."""
+"""A user's model, loaded from `FILE.py:FUNCTION`, and its form for the tools that move an input continuously."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,18 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, load_function, one_of, users_code
-from permlab.auditing.inputs.examples import Example, Examples
-from permlab.auditing.inputs.formats import Format, split
-from permlab.auditing.interface import OUTPUT_KINDS
-from permlab.auditing.runtime.subject import NotRun, Subject, examined
+from permlab.auditing.interface import audit
+from permlab.auditing.preparing import prepared
+from permlab.auditing.report import Report
+from permlab.auditing.runtime.sandbox import lent
+from permlab.auditing.runtime.subject import Expectation, NotRun, Subject, examined
+from permlab.diagnosis.orbits import axis_to_reorder, outputs_of
+from permlab.diagnosis.sensitivity import Sensitivity, sensitivity
 from permlab.symmetry import Batch, Graphs, Model, Sets
+from permlab.symmetry.structure import OUTPUTS, Example, Structure, read_inputs
+
+OPTIONS = ("axes", "returns", "ordered", "checks", "training", "max_calls", "max_size", "output", "tolerance")
+"""The arguments of `audit` that a user's function may return."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,68 +29,130 @@ class OwnModel:
     name: str
     model: Any
     inputs: Any
-    output: str = "invariant"
+    output: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Further arguments of `audit`."""
+
+    def audit(self, **options: Any) -> Report:
+        """The audit of the model. These `options` take the place of the user's own."""
+        report = audit(self.model, self.inputs, **{"output": self.output, **self.options, **options})
+        return replace(report, model=self.name)
 
     @cached_property
-    def _parts(self) -> tuple[Format, Examples]:
-        return split(self.inputs)
+    def structure(self) -> Structure:
+        given = read_inputs(self.inputs, self.options.get("axes"), self.options.get("ordered", ()), self.model)
+        return prepared(given, self.options.get("max_size"))[0]
 
     @property
-    def examples(self) -> Examples:
-        return self._parts[1]
+    def axis(self) -> str:
+        """The axis that the pages reorder."""
+        return axis_to_reorder(self.structure, None)
+
+    @contextmanager
+    def running(self) -> Iterator[Subject]:
+        """The model as it runs in an audit. It is left as it was."""
+        with examined(self.model, self.structure, Expectation(self.output, self.options.get("returns")), 0) as subject:
+            yield subject
+
+    def entries(self, index: int, summed: bool) -> int:
+        """How many numbers the model returns for one example, with the rows of its elements `summed` or not."""
+        with self.running() as subject, torch.no_grad():
+            example = self.structure.examples[index].trimmed()
+            return _flat_outputs(subject, [example], self.axis if summed else None).shape[1]
+
+    def sensitivity(self, index: int, entry: int, samples: int, seed: int) -> Sensitivity:
+        """The sensitivity of one entry of one example's output, in evaluation mode."""
+        structure = self.structure
+        with lent(self.model, seed):
+            returns = outputs_of(self.model, structure, self.output, self.options.get("returns")).returns
+            declared = {"axes": structure.declared, "returns": returns, "ordered": self.options.get("ordered", ())}
+            inputs = structure.join(structure.examples)
+            return sensitivity(self.model, inputs, example=index, entry=entry, samples=samples, seed=seed, **declared)
 
     @property
     def mixable(self) -> bool:
         """Whether there is anything between two orders of an input: not for token ids, nor for a list of edges."""
-        return not self._parts[0].sparse and self.examples[0].nodes["x"].is_floating_point()
+        example, fields = self.structure.examples[0], self.structure.schema.fields
+        real_valued = all(example.tensors[key].is_floating_point() for key in self._features)
+        pointed_at = any(self.axis in each.into for each in fields.values())
+        return bool(self._features) and real_valued and not pointed_at and len(self._adjacencies) < 2
+
+    @property
+    def _features(self) -> list[str]:
+        return self.structure.schema.features(self.axis)
+
+    @property
+    def _adjacencies(self) -> list[str]:
+        return self.structure.schema.connections(self.axis)
 
     def example(self, index: int) -> Batch:
-        """One example as a batch, without padding. A PyG graph is stood for by the numbers of its nodes."""
-        example = self.examples[index].trimmed()
-        if self._parts[0].sparse:
-            return Sets(torch.arange(example.size)[None])
-        x = example.nodes["x"][None]
-        return (Sets(x) if example.adj is None else Graphs(x, example.adj[None])).to("cpu", torch.float64)
+        """One example of a `mixable` model as a batch, with all the features of an element in one row."""
+        example, axis = self.structure.examples[index].trimmed(), self.axis
+        rows = [example.rows(key, axis) for key in self._features]
+        x = rows[0] if len(rows) == 1 else torch.cat([each.reshape(len(each), -1) for each in rows], 1)
+        if not self._adjacencies:
+            return Sets(x[None]).to("cpu", torch.float64)
+        key = self._adjacencies[0]
+        adj = example.tensors[key].movedim(example.schema.fields[key].dims_of(axis), (0, 1))
+        return Graphs(x[None], adj[None]).to("cpu", torch.float64)
 
     @contextmanager
     def function(self, index: int = 0) -> Iterator[Model]:
         """The model as a map from batches like `example(index)` to flat float64 outputs, which carry gradients.
 
-        It runs as in an audit, and is left as it was. The rows of an equivariant output are summed.
+        Where an output has a row for each element, the rows are summed.
         """
-        (form, given), like = self._parts, self.examples[index].trimmed()
-        with examined(self.model, form, given, self.output == "equivariant", 0) as subject:
+        with self.running() as subject:
 
             def function(x: Tensor, adj: Tensor | None = None) -> Tensor:
-                if form.sparse:
-                    examples = [like.take(order) for order in x]
-                else:
-                    size, matrices = x.shape[1], [None] * len(x) if adj is None else adj
-                    pairs = zip(x, matrices, strict=True)
-                    examples = [Example(0, size, torch.arange(size), {"x": rows}, links) for rows, links in pairs]
-                return _outputs(subject, [replace(each, name=name) for name, each in enumerate(examples)])
+                matrices = [None] * len(x) if adj is None else adj
+                examples = [self._with_values(index, *pair) for pair in zip(x, matrices, strict=True)]
+                return _flat_outputs(subject, examples, self.axis)
 
             yield function
 
+    def _with_values(self, index: int, x: Tensor, adj: Tensor | None) -> Example:
+        axis, n = self.axis, len(x)
+        example = self.structure.examples[index].trimmed().first(axis, n)
+        example = example.extended(axis, torch.zeros(n - example.width(axis), dtype=torch.long))
+        shapes = [example.rows(key, axis).shape for key in self._features]
+        columns = x.reshape(n, -1).split([shape[1:].numel() for shape in shapes], 1)
+        for key, shape, values in zip(self._features, shapes, columns, strict=True):
+            example = example.with_rows(key, axis, values.reshape(shape))
+        if adj is not None:
+            (key,) = self._adjacencies
+            example = example.with_tensors({key: adj.movedim((0, 1), example.schema.fields[key].dims_of(axis))})
+        return example
 
-def _outputs(subject: Subject, examples: list[Example]) -> Tensor:
-    """A `Data` is one graph, and a stale cache must meet each order in turn, so those take one example a call."""
-    lots = [(each,) for each in examples] if subject.form.name == "Data" or subject.stateful else [tuple(examples)]
-    try:
-        outputs = [parts for lot in lots for parts in subject.run(lot, fresh=False, tracked=True).values()]
-    except NotRun as problem:
-        raise PermlabError(f"on this page's inputs, {problem}") from problem
-    if subject.equivariant:
-        outputs = [[part.view(examples[0].size, -1).sum(0) for part in parts] for parts in outputs]
-    return torch.stack([torch.cat(parts) for parts in outputs])
+
+def _flat_outputs(subject: Subject, examples: list[Example], summed_axis: str | None = None) -> Tensor:
+    """A stale cache must meet each order in turn, so such a model takes one example a call."""
+    structure, shared = subject.structure, any(axis.shared for axis in subject.structure.schema.axes.values())
+    named = [replace(example, name=name) for name, example in enumerate(examples)]
+    together = structure.batched and not (subject.stateful or subject.outputs.totals or shared)
+    rows = []
+    for lot in [tuple(named)] if together else [(example,) for example in named]:
+        try:
+            leaves = subject.call(lot, fresh=False, keep_graph=torch.is_grad_enabled())
+        except NotRun as problem:
+            raise PermlabError(f"on this page's inputs, {problem}") from problem
+        rows += subject.outputs.read(leaves, lot, summed_axis=summed_axis)
+    return torch.stack([torch.cat([part.double() for part in row.values()]) for row in rows])
 
 
 def load_model(target: str) -> OwnModel:
-    """Run a file, and call its function. That returns `model, inputs`, or `model, inputs, "equivariant"`."""
+    """Run a file, and call its function.
+
+    That returns `model, inputs`. A third item may be `"equivariant"`, or a dictionary of arguments for `audit`.
+    """
     build = load_function(target, "returns a model and its inputs")
     with users_code(build.file):
         result = build.call()
     if not isinstance(result, tuple | list) or len(result) not in (2, 3) or not callable(result[0]):
         raise PermlabError(f"{build.name}() returned a {type(result).__name__}; end it with: return model, inputs")
-    output = one_of("output", result[2] if len(result) == 3 else "invariant", OUTPUT_KINDS)
-    return OwnModel(build.title, result[0], result[1], output)
+    model, inputs, more = result[0], result[1], result[2] if len(result) == 3 else {}
+    options = (
+        {one_of("argument", key, OPTIONS): more[key] for key in more} if isinstance(more, Mapping) else {"output": more}
+    )
+    output = options.pop("output", None)
+    return OwnModel(build.title, model, inputs, output and one_of("output", output, OUTPUTS), options)

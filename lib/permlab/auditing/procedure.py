@@ -1,194 +1,309 @@
-"""The audit from start to end: which probes run, in which order, and which of their results are causes."""
+"""The audit from start to end: which probes run, and in which order."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from itertools import chain
+from functools import partial
+from itertools import chain, islice
 
 import torch
 
 from permlab._core import plural
 from permlab.auditing.explain import remarks
 from permlab.auditing.explain.causes import explain
-from permlab.auditing.inputs.axes import find_axes
-from permlab.auditing.inputs.examples import Example, Examples
-from permlab.auditing.probes.probes import Probes
+from permlab.auditing.explain.symptoms import symptoms, unpadded
+from permlab.auditing.probes import ties
+from permlab.auditing.probes.context import Context, in_turns
+from permlab.auditing.probes.outcome import Outcome
+from permlab.auditing.probes.pad import Pad
+from permlab.auditing.probes.permute import Permute
+from permlab.auditing.probes.rebatch import Rebatch
+from permlab.auditing.probes.repeat import Repeat
+from permlab.auditing.probes.sizes import other_sizes
 from permlab.auditing.probes.trials import Effect, Judge, Trial, Unrepeatable
-from permlab.auditing.probes.variants import Variants
+from permlab.auditing.probes.variants import Variants, for_each
 from permlab.auditing.report import Coverage, Finding
+from permlab.auditing.runtime.budget import INTERRUPTED
+from permlab.auditing.runtime.gradients import GRADIENTS
 from permlab.auditing.runtime.subject import NotRun, Subject
 
-PROBES = ("random", "order", "sizes", "ties", "edge-order", "padding", "batch")
+PROBES = ("random", "order", "sizes", "ties", "edge-order", "padding", "batch", "training")
+_SHARES = {"random": 0.04, "batch": 0.15, "edge-order": 0.12, "order": 0.2, "padding": 0.3, "sizes": 0.15, "ties": 0.3}
+"""Where the calls are limited, the fraction of those that remain which each probe may take."""
+_COSTLY_WORK, _CALLS_OF_A_COSTLY_MODEL = 60_000_000, 100
+_TRIALS_OF_A_WARNING = 4
 
 
 class Procedure:
-    def __init__(self, subject: Subject, tolerance: float, generator: torch.Generator) -> None:
-        self.subject, self.given, self.generator = subject, subject.given, generator
-        subject.axes = find_axes(subject, subject.equivariant)
-        self.probes, self.judge = Probes(subject, Variants(subject.given, generator)), Judge(subject, tolerance)
+    """Runs the probes one after another, and collects the findings, the warnings and the coverage.
+
+    Args:
+        checks: The kinds of finding to look for.
+        training: Whether a fault in training mode is a finding, and not only a warning.
+        on_step: Called with the share of the steps that are done.
+    """
+
+    def __init__(
+        self,
+        subject: Subject,
+        checks: Collection[str],
+        training: bool,
+        tolerance: float,
+        generator: torch.Generator,
+        on_step: Callable[[float], object],
+    ) -> None:
+        self.subject, self.checks, self.training, self.on_step = subject, checks, training, on_step
+        self.given, self.budget, self.judge = subject.given, subject.budget, Judge(subject, tolerance)
+        self.context = Context(subject, Variants(self.given, generator))
+        axes = subject.structure.schema.axes.values()
+        movable = [Permute(axis) for axis in axes if not axis.ordered]
+        self.sets = [each for each in movable if not each.axis.of_edges]
+        self.edges = [each for each in movable if each.axis.of_edges and each.largest(self.given) > 1]
+        self.pads = [Pad(axis) for axis in axes if axis.padded and axis.resizable]
         self.findings: dict[str, Finding] = {}
-        self.coverage: dict[str, Coverage] = {}
         self.warnings: list[str] = []
         self.notes: list[str] = []
+        self.own_rounding: float | None = None
+        self._outcomes: dict[str, tuple[Outcome, str, bool]] = {}
+        self._skipped: dict[str, str] = {}
 
     def run(self) -> None:
-        try:
-            if effect := self._probe("random", self.probes.repeats(), "the same input again"):
-                raise Unrepeatable(effect)
-            self._probe_all()
-            self._drop_symptoms()
-            self._remark()
-        except Unrepeatable as random:
-            self.findings = {"random": explain(self.judge, self.probes, random.effect)}
-            for probe in PROBES[1:]:
-                self._skip(probe, "a random model differs under every probe")
+        if self.subject.given_cost.work > _COSTLY_WORK and not self.budget.is_limited:
+            self.budget.planned_calls = _CALLS_OF_A_COSTLY_MODEL
+        steps = [self._repeat, self._rebatch, self._permute_edges, self._permute, self._resize, self._tie, self._pad]
+        steps += [self._drop_symptoms, self._train, self._remark]
+        with self.budget.until_stopped():
+            try:
+                for done, step in enumerate(steps, 1):
+                    step()
+                    self.on_step(done / len(steps))
+            except Unrepeatable as random:
+                self._outcomes = {probe: each for probe, each in self._outcomes.items() if probe == "random"}
+                self._skipped = dict.fromkeys(PROBES, "a random model differs under every probe")
+                self.findings = {"random": explain(self.judge, self.context, random.effect)}
+        if reason := self.budget.stop_reason:
+            self.warnings.append(f"This report is partial, since {reason}. The list below says what was covered.")
 
-    def _probe_all(self) -> None:
-        form, probes, given = self.subject.form, self.probes, self.given
-        if form.name == "Data":
-            self._skip("batch", "a Data is one graph; pass a Batch to probe this")
-        else:
-            self._find("batch", probes.batches(given), "alone, in other company, and elsewhere in the batch")
-        probes.coupled = "batch" in self.findings
-        if probes.coupled and form.masked:  # unless the company only decides how much of the padding is read
-            effect, ran, _ = self._first(probes.batches(_unpadded(given)))
-            probes.coupled = bool(effect) or not ran
+    @property
+    def coverage(self) -> list[Coverage]:
+        return [self._coverage_of(probe) for probe in PROBES if probe != "training" or self.training]
 
-        edges = any(len(example.edge_names) > 1 for example in given)
-        if edges:
-            self._find("edge-order", probes.edge_orders(given, probes.affordable(10)), "orders of the edge list")
-        else:
-            self._skip("edge-order", "the inputs have no list of edges")
-        edges = edges and "edge-order" not in self.findings
+    def _coverage_of(self, probe: str) -> Coverage:
+        if probe not in self._outcomes:
+            return Coverage(probe, 0, "", reason=self._skipped.get(probe, self.budget.stop_reason))
+        outcome, detail, exhaustive = self._outcomes[probe]
+        reason = "" if outcome.ran else "there was nothing to vary" if outcome.finished else "there were too few calls"
+        return Coverage(
+            probe,
+            outcome.ran,
+            detail,
+            exhaustive and outcome.finished and not outcome.effect and not outcome.problems,
+            failed=len(outcome.problems),
+            reason=outcome.problems[0] if outcome.problems else reason,
+            stopped=outcome.effect is not None,
+            cut_short=not outcome.finished,
+        )
 
-        every = probes.exhaustive and (not probes.coupled or len(given) <= 4)
+    @property
+    def undecided(self) -> str:
+        """Why the lack of a finding would say too little. It is empty where that lack is a pass."""
+        ran = {probe for probe, (outcome, _, _) in self._outcomes.items() if outcome.ran}
+        if self.budget.stop_reason == INTERRUPTED or any(
+            each.reason == self.budget.stop_reason != "" for each in self.coverage
+        ):
+            return self.budget.stop_reason
+        if "order" in self.checks and (self.sets or self.subject.structure.is_pinned) and not ran & {"order", "sizes"}:
+            return "the model ran on no other order"
+        if self.training and "training" not in ran and "training" not in self._skipped:
+            return "the model did not run in training mode"
+        return "" if ran - {"random"} or set(self.checks) == ran else "none of the chosen checks could run"
+
+    def _repeat(self) -> None:
+        trials = Repeat().trials(self.context, self.given)
+        if self._applies("random") and (effect := self._probe("random", trials, "the same input again")):
+            raise Unrepeatable(effect)
+
+    def _rebatch(self) -> None:
+        subject, given = self.subject, self.given
+        self.context = replace(self.context, fixed_batch=len(given) > 1 and not self.context.runs(given[:1]))
+        lacking = "" if subject.structure.batched else "the inputs are one example; pass a batch to probe this"
+        if len(subject.outputs.totals) == len(subject.outputs.specs):
+            lacking = "the output belongs to the whole batch"
+        if self._applies("batch", lacking):
+            detail = "alone, in other company, and elsewhere in the batch"
+            self._explain(self._probe("batch", Rebatch().trials(self.context, given), detail))
+        coupled = "batch" in self.findings
+        if coupled and self.pads:  # The company may only decide how much of the padding is read.
+            outcome = Outcome().run(self.judge, Rebatch().trials(self.context, unpadded(given)), self.budget.share(0.1))
+            coupled = bool(outcome.effect) or not outcome.ran
+        self.context = replace(self.context, coupled=coupled)
+
+    def _permute_edges(self) -> None:
+        if self._applies("edge-order", "" if self.edges else "the inputs have no list of edges"):
+            trials = in_turns(each.trials(self.context, self.given) for each in self.edges)
+            self._explain(self._probe("edge-order", trials, "orders of the edge list"))
+
+    @property
+    def _no_sets(self) -> str:
+        return "" if self.sets else "no axis of the inputs may be reordered"
+
+    @property
+    def _sound_edges(self) -> list[Permute]:
+        """The lists of edges to permute beside the nodes of new examples."""
+        return self.edges if "edge-order" in self.checks and "edge-order" not in self.findings else []
+
+    def _permute(self) -> None:
+        context, given = self.context, self.given
+        sets = [each for each in self.sets if each.largest(given) > 1]
+        if not self._applies("order", self._no_sets or ("" if sets else "each example has one element")):
+            return
+        every = all(each.is_exhaustive(context, given) for each in sets) and (not context.coupled or len(given) <= 4)
         detail = "every order of each example" if every else "the reversal, rotations, sorted and random orders"
-        if probes.largest > 1:
-            self._find("order", probes.orders(given), detail, every)
-        else:
-            self._skip("order", "each example has one element")
-        if "ties" in self.findings:  # the given data has ties, and may have a fault without them too
-            self._explain(self._first(probes.sampled_orders(tuple(map(probes.variants.untied, given)), 6))[0])
+        self._explain(self._probe("order", in_turns(each.trials(context, given) for each in sets), detail, every))
+        if "ties" in self.findings or (self._outcomes["order"][0].effect and "order" not in self.findings):
+            # The given data has ties, and the model may have a fault without them too.
+            untied = for_each(given, partial(ties.untied, context.variants))
+            trials = in_turns(each.sampled(context, untied, 6) for each in sets)
+            self._explain(Outcome().run(self.judge, trials, self.budget.share(0.1)).effect)
 
-        if "order" in self.findings:
-            self._skip("sizes", "order already matters at the given size")
-        else:
-            self._find("sizes", probes.larger(edges), "")
-            sizes = ", ".join(f"{example.size:,}" for example in probes.grown)
-            self.coverage["sizes"] = replace(self.coverage["sizes"], detail=f"new examples of {sizes} elements")
+    def _resize(self) -> None:
+        lacking = "order already matters at the given size" if "order" in self.findings else self._no_sets
+        if not self._applies("sizes", lacking, check="order"):
+            return
+        share_is_used = self.budget.share(_SHARES["sizes"] / 2)
+        made = {each: other_sizes(self.context, each.axis.name, share_is_used) for each in self.sets}
+        self.context = replace(self.context, larger={each.axis.name: sizes.larger for each, sizes in made.items()})
+        trials = [
+            each.at_sizes(self.context, (*sizes.larger, *sizes.smaller), self._sound_edges)
+            for each, sizes in made.items()
+        ]
+        refused = [
+            each.sampled(self.context, (example,), 1) for each, sizes in made.items() for example in sizes.refused
+        ]
+        lengths = {
+            each.largest((example,)) for each, sizes in made.items() for example in (*sizes.larger, *sizes.smaller)
+        }
+        detail = f"new examples of {', '.join(f'{length:,}' for length in sorted(lengths))} elements"
+        self._explain(self._probe("sizes", chain(in_turns(trials), *refused), detail))
+
+    def _tie(self) -> None:
+        lacking = self._no_sets
         if self.findings.keys() & {"order", "ties"}:
-            self._skip("ties", "order matters without ties" if "order" in self.findings else "the inputs showed them")
-        else:
-            self._find("ties", probes.ties(edges), "repeated rows, one feature shared, and most features shared")
+            lacking = "order matters without ties" if "order" in self.findings else "the inputs showed them"
+        if self._applies("ties", lacking):
+            trials = in_turns(each.among_ties(self.context, self._sound_edges) for each in self.sets)
+            detail = "repeated rows, one feature shared, and most features shared"
+            self._explain(self._probe("ties", trials, detail), first_guess="ties")
 
-        if form.masked:
-            self._find("padding", probes.padding(given), "other values in the padding, more of it, and none")
-        else:
-            self._skip("padding", "the inputs have no mask")
+    def _pad(self) -> None:
+        if self._applies("padding", "" if self.pads else "the inputs have no mask"):
+            trials = in_turns(each.trials(self.context, self.given) for each in self.pads)
+            self._explain(self._probe("padding", trials, "other values in the padding, more of it, and none"))
 
     def _drop_symptoms(self) -> None:
-        """One fault can disturb several probes. A finding stays if it persists where the other faults cannot act."""
-        probes, found = self.probes, self.findings
-        if self._near("ties", "order"):
-            del found["ties"]
-        if self._near("order", "edge-order"):
-            trials = chain(probes.sampled_orders(self.given, 4), probes.sampled_orders(tuple(probes.grown[-1:]), 2))
-            self._keep_if("order", (trial.map(_one_message_each) for trial in trials))
-
-        # The order of equal rows cannot matter, and nor can the way in which ties are broken, where there are none.
-        calm = probes.variants.constant if "order" in found else probes.variants.untied if "ties" in found else None
-        examples = tuple(map(calm, self.given)) if calm else self.given
-        with self.subject.arithmetic.breaking_ties(int("ties" in found)):
-            if "padding" in found and calm:
-                self._keep_if("padding", probes.padding(examples, invent=False))
-            if self._near("batch", "padding"):
-                examples = _unpadded(examples)
-            if self._near("batch", "edge-order"):
-                self._keep_if("batch", (trial.map(_one_message_each) for trial in probes.batches(examples)))
-            elif "batch" in found and examples is not self.given:
-                self._keep_if("batch", probes.batches(examples, first_only="order" in found))
-
-    def _near(self, kind: str, other: str) -> bool:
-        """Whether both kinds were found, in the same layer or in one that holds the other."""
-        if kind not in self.findings or other not in self.findings:
-            return False
-        outer, inner = sorted((self.findings[each].layer for each in (kind, other)), key=len)
-        return not outer or f"{inner}.".startswith(f"{outer}.")
-
-    def _keep_if(self, kind: str, trials: Iterable[Trial]) -> None:
-        effect, ran, _ = self._first(trials)
-        if ran and not effect:
+        for kind in symptoms(self.judge, self.context, self.findings):
             del self.findings[kind]
-            self.warnings.append(f"The fault above also disturbs the {kind} probe. Audit again once it is mended.")
+            if kind != "ties":
+                self.warnings.append(f"The fault above also disturbs the {kind} probe. Audit again once it is mended.")
+
+    def _unrefuted_trials(self, orders: int) -> list[Iterable[Trial]]:
+        """Trials on the given examples, for the checks that they have passed so far."""
+        wanted = set(self.checks) - self.findings.keys()
+        whole = replace(self.context, coupled=False)
+        permutes = [each for each in (*self.sets, *self.edges) if each.kind in wanted and each.largest(self.given) > 1]
+        if self.findings.keys() & {"order", "edge-order", "ties"}:
+            permutes = []
+        padded = [each.of_examples(whole, self.given) for each in self.pads if "padding" in wanted]
+        return [*padded, *(each.sampled(whole, self.given, orders) for each in permutes)]
+
+    def _train(self) -> None:
+        """Judge training mode. Unless the user has asked for that, a few trials do, and a fault is a warning."""
+        subject, sources = self.subject, self._unrefuted_trials(self.context.affordable(8, 2))
+        if not self.training and (self.findings or not (subject.sandbox.layers or subject.outputs.unread)):
+            return
+        if not sources:
+            self._skipped["training"] = "no check is left that applies to training"
+            return
+        outcome = Outcome()
+        self._outcomes["training"] = outcome, "the outputs, losses and gradients, under other padding and orders", False
+        try:
+            with subject.in_training():
+                judge = Judge(subject, self.judge.floor)
+                trials = islice(in_turns(sources), None if self.training else _TRIALS_OF_A_WARNING)
+                effect = outcome.run(judge, trials, self.budget.share(0.5 if self.training else 0.2)).effect
+                finding = explain(judge, replace(self.context, coupled=False), effect) if effect else None
+        except NotRun as problem:
+            outcome.problems.append(str(problem))
+            return
+        # Among equal scores the gradient goes to the first, and any choice there is as good as another.
+        if effect is None or finding is None or (finding.kind == "ties" and effect.changed(judge.floor) == [GRADIENTS]):
+            outcome.effect = None
+        elif self.training:
+            self.findings.setdefault(finding.kind, finding)
+        else:
+            self.warnings.append(
+                f"It would fail in training, with a finding of kind {finding.kind!r} in {finding.where}. "
+                "Pass training=True to see it."
+            )
 
     def _remark(self) -> None:
-        judge, probes = self.judge, self.probes
-        if not self.subject.manner.wide:
+        subject, context = self.subject, self.context
+        if not subject.style.wide:
             self.warnings.append("The model does not run in float64, so a fault below its rounding stays hidden.")
-        if totals := self.subject.axes.count(None):
+        if totals := len(subject.outputs.unread):
             self.warnings.append(f"Not audited: {plural(totals, 'output')} of one number for the whole batch.")
+        self.warnings += remarks.unmasked_zeros(self.judge, context)
         if self.findings:
             return
-        if remarks.ignores_input(judge, probes):
+        passed = [
+            self._outcomes[probe][0].first_passed for probe in ("order", "padding", "batch") if probe in self._outcomes
+        ]
+        self.own_rounding = remarks.own_rounding(context, list(filter(None, passed)))
+        if remarks.ignores_input(context):
             self.warnings.append("The output is the same for every input tried, so a pass says little.")
-        elif not self.subject.equivariant:
-            self.notes += remarks.blind_spots(judge, probes)
-        if values := remarks.woken(self.subject.sandbox, self.generator):
-            with self.subject.sandbox.replacing(values):
-                later = Judge(self.subject, judge.floor)
-                padding = probes.padding(self.given) if self.subject.form.masked else ()
-                try:
-                    effect = self._first(chain(probes.sampled_orders(self.given, 2), padding), later)[0]
-                except Unrepeatable as random:
-                    effect = random.effect
-                if effect:
-                    finding = explain(later, probes, effect)
-                    self.warnings.append(
-                        f"It passes only while some weights hold a constant, such as their initial zeros. Once "
-                        f"training moves them, expect a finding of kind {finding.kind!r} in {finding.where}."
-                    )
+        elif subject.outputs.kind == "invariant" and len(self.sets) == 1 and not subject.outputs.totals:
+            self.notes += remarks.blind_spots(context)
+        self._move_constants()
 
-    def _first(self, trials: Iterable[Trial], judge: Judge | None = None) -> tuple[Effect | None, int, list[str]]:
-        """The first effect, the number of trials that ran until then, and the problem with each that did not."""
-        ran, problems = 0, []
-        for trial in trials:
+    def _move_constants(self) -> None:
+        values = remarks.moved_constants(self.subject.sandbox, self.context.variants.generator)
+        if not values:
+            return
+        with self.subject.sandbox.replacing(values):
+            judge = Judge(self.subject, self.judge.floor)
             try:
-                effect = (judge or self.judge).effect(trial)
-            except NotRun as problem:
-                problems.append(str(problem))
-                continue
-            ran += 1
+                effect = Outcome().run(judge, in_turns(self._unrefuted_trials(2)), self.budget.share(0.3)).effect
+            except Unrepeatable as random:
+                effect = random.effect
             if effect:
-                return effect, ran, problems
-        return None, ran, problems
+                finding = explain(judge, self.context, effect)
+                self.warnings.insert(
+                    0,
+                    f"It passes only while some weights hold a constant, such as their initial zeros. Once "
+                    f"training moves them, expect a finding of kind {finding.kind!r} in {finding.where}.",
+                )
+
+    def _applies(self, probe: str, lacking: str = "", check: str | None = None) -> bool:
+        """Whether a probe is to run. If not, its coverage says why."""
+        if reason := lacking if (check or probe) in self.checks else "checks leaves it out":
+            self._skipped[probe] = reason
+        return not reason
 
     def _probe(self, probe: str, trials: Iterable[Trial], detail: str, exhaustive: bool = False) -> Effect | None:
-        effect, ran, problems = self._first(trials)
-        complete = exhaustive and not effect and not problems
-        reason = problems[0] if problems else "" if ran else "there was nothing to vary"
-        self.coverage[probe] = Coverage(probe, ran, detail, complete, len(problems), reason, effect is not None)
-        if problems and not ran and probe != "sizes":
-            self.warnings.append(f"The {probe} probe could not run, in any of its {plural(len(problems), 'trial')}.")
-        return effect
+        outcome = Outcome()
+        self._outcomes[probe] = outcome, detail, exhaustive
+        outcome.run(self.judge, trials, self.budget.share(_SHARES[probe]))
+        if outcome.problems and not outcome.ran and probe != "sizes":
+            count = plural(len(outcome.problems), "trial")
+            self.warnings.append(f"The {probe} probe could not run, in any of its {count}.")
+        return outcome.effect
 
-    def _find(self, probe: str, trials: Iterable[Trial], detail: str, exhaustive: bool = False) -> None:
-        self._explain(self._probe(probe, trials, detail, exhaustive))
-
-    def _explain(self, effect: Effect | None) -> None:
-        if effect:
-            finding = explain(self.judge, self.probes, effect)
+    def _explain(self, effect: Effect | None, first_guess: str | None = None) -> None:
+        if effect is None:
+            return
+        finding = explain(self.judge, self.context, effect, first_guess)
+        if finding.kind in self.checks:
             self.findings.setdefault(finding.kind, finding)
-
-    def _skip(self, probe: str, reason: str) -> None:
-        self.coverage[probe] = Coverage(probe, 0, "", reason=reason)
-
-
-def _unpadded(examples: Examples) -> Examples:
-    size = min(example.size for example in examples)
-    return tuple(example.first(size) for example in examples)
-
-
-def _one_message_each(example: Example) -> Example:
-    """Each node keeps one of its incoming edges, so that the order of messages cannot matter."""
-    by_name = example.edge_names.argsort()
-    kept = dict(zip(example.links[1, by_name].tolist(), by_name.tolist(), strict=True))
-    return example.take_edges(torch.tensor(sorted(kept.values()), dtype=torch.long))
+        else:
+            self.warnings.append(
+                f"A probe met a fault of kind {finding.kind!r}, which checks leaves out, and ended there."
+            )

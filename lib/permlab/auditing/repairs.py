@@ -8,13 +8,14 @@ import torch
 from torch import nn
 
 from permlab._core import PermlabError, as_generator, as_rows, borrowed_generators, number, one_of, whole_number
-from permlab.auditing.inputs.formats import is_pyg
-from permlab.auditing.interface import OUTPUT_KINDS, audit
+from permlab.auditing.interface import audit
 from permlab.auditing.report import Report
-from permlab.auditing.wrappers import OverOrders, OverSparseOrders
+from permlab.auditing.runtime.subject import Expectation, examined
+from permlab.auditing.wrappers import OverOrders, OverStructuredOrders
 from permlab.birkhoff import Birkhoff
 from permlab.datasets.examples import shuffled
 from permlab.symmetry.batches import Batch, Graphs, as_batch, on_model_device
+from permlab.symmetry.structure import is_plain_batch, nested, read_inputs
 
 METHODS = ("canonical", "janossy", "birkhoff")
 MAX_STEPS = 100_000
@@ -38,12 +39,13 @@ def repair(
     inputs: Any,
     method: str = "canonical",
     *,
-    output: str = "invariant",
+    output: str | None = None,
     samples: int | None = None,
     penalty: Birkhoff | None = None,
     steps: int = 200,
     learning_rate: float = 1e-2,
     seed: int = 0,
+    **options: Any,
 ) -> Repair:
     """Make a model invariant, or more nearly so, and audit the result. The original is left as it was.
 
@@ -54,30 +56,42 @@ def repair(
     | `birkhoff` | Fine-tunes a copy for `steps`, toward the original's mean over orders, under `penalty` | Nearly |
 
     Args:
-        inputs, output: As for `audit`. Fine-tuning takes dense inputs and an invariant output. It learns from these
-            inputs alone, so give it many examples.
+        model, inputs, output, seed, options: As for `audit`. With several sets, the first two methods treat each. They
+            also run each example alone and without its padding, which is all that they do to a sequence.
+        method: One of the three above.
+        samples: How many orders to average over, in place of all.
+        penalty, steps, learning_rate: Of the fine-tuning. It takes one array, `Sets` or `Graphs`, and an invariant
+            output. It learns from these inputs alone, so give it many examples.
+
+    Returns:
+        A `Repair`, with the new `model` and the reports `before` and `after`.
 
     >>> repair(lambda x: x[:, 0], torch.tensor([[3.0, 1.0, 2.0]])).after.passed
     True
     """
     method = one_of("method", method, METHODS)
-    output = one_of("output", output, OUTPUT_KINDS)
-    equivariant, sparse = output == "equivariant", is_pyg(inputs)
-    if method == "birkhoff" and (equivariant or sparse):
+    axes, returns, ordered = options.get("axes"), options.get("returns"), options.get("ordered", ())
+    before = audit(model, inputs, output=output, seed=seed, **options)
+    plain = is_plain_batch(inputs) and axes is None and returns is None and not ordered
+    equivariant, order = before.output == "equivariant", "sorted" if method == "canonical" else "all"
+    if method == "birkhoff" and (equivariant or not plain):
         raise PermlabError(
             "fine-tuning takes a tensor, Sets or Graphs, and an invariant output; choose 'canonical' or 'janossy'"
         )
-    before = audit(model, inputs, output=output, seed=seed)
     if method == "birkhoff":
         steps = whole_number("steps", steps, 1, MAX_STEPS)
         rate = number("learning_rate", learning_rate, positive=True)
         batch = on_model_device(model, as_batch(inputs))
         mended = _fine_tuned(model, batch, penalty or Birkhoff(1.0, 2.0), steps, rate, seed)
+    elif plain:
+        mended = OverOrders(model, isinstance(inputs, Graphs), equivariant, order, samples, seed)
     else:
-        wrapper, order = OverSparseOrders if sparse else OverOrders, "sorted" if method == "canonical" else "all"
-        mended = wrapper(model, sparse or isinstance(inputs, Graphs), equivariant, order, samples, seed)
+        structure = read_inputs(inputs, axes, ordered, model)
+        with examined(model, structure, Expectation(output and before.output, returns), seed) as subject:
+            mended = OverStructuredOrders(model, subject.outputs, order, samples, seed)
+        options |= {"axes": structure.declared, "returns": nested(subject.outputs.specs)}
     try:
-        return Repair(mended, method, before, audit(mended, inputs, output=output, seed=seed))
+        return Repair(mended, method, before, audit(mended, inputs, output=before.output, seed=seed, **options))
     except PermlabError as error:
         if isinstance(error.__cause__, PermlabError):  # the refusal is the repair's, and no fault of the user's model
             raise PermlabError(f"the {method} repair cannot run: {error.__cause__}") from error

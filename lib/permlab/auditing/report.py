@@ -34,7 +34,13 @@ class Finding:
     deviations: tuple[tuple[str, float], ...]
     """How far the output of each layer differs between the two runs, relative to its largest entry. Values that have
     only moved do not count. Layers are in the order in which they finish, so one follows those inside it.
-    The last entry is the model's output. They come from a case a little larger than the witness."""
+    The last entry is the model's output. They come from a case a little larger than the witness. For a fault in the
+    gradients, these are the gradients at each layer, in the order of the backward pass."""
+    file: str = ""
+    line: int = 0
+    """Where the operation at fault stands in the user's code. It is 0 where the trace does not have it."""
+    operation: str = ""
+    """That operation in words, with its place and its line of code."""
 
     @property
     def size(self) -> float:
@@ -50,10 +56,11 @@ class Finding:
         """The finding as labelled lines of text."""
         effect = f"{self.witness.change}, a change of {self.size:.2g} relative to the output's scale"
         witness = [("witness", self.witness.description), *self.witness.listing()]
-        return [("layer", self.where), *witness, ("effect", effect), ("repair", self.repair)]
+        operation = [("line", self.operation)] if self.operation else []
+        return [("layer", self.where), *operation, *witness, ("effect", effect), ("repair", self.repair)]
 
     def to_dict(self) -> dict[str, Any]:
-        plain = {name: getattr(self, name) for name in ("kind", "layer", "where", "size", "repair")}
+        plain = {name: getattr(self, name) for name in ("kind", "layer", "where", "size", "repair", "file", "line")}
         return plain | {"witness": self.witness.to_dict(), "deviations": [list(pair) for pair in self.deviations]}
 
 
@@ -70,6 +77,8 @@ class Coverage:
     """Why the probe, or `failed` of its trials, did not run."""
     stopped: bool = False
     """Whether it ended early, at a difference that is not rounding."""
+    cut_short: bool = False
+    """Whether it ended early, for lack of calls."""
 
     @property
     def summary(self) -> str:
@@ -79,7 +88,8 @@ class Coverage:
             return f"not run: {self.reason}"
         missed = f"; {self.failed} more not run: {self.reason}" if self.failed else ""
         extent = "exhaustive" if self.exhaustive else "sampled"
-        return f"{plural(self.trials, 'trial')}, {extent}: {self.detail}{missed}"
+        cut = "; cut short, to save calls" if self.cut_short else ""
+        return f"{plural(self.trials, 'trial')}, {extent}: {self.detail}{missed}{cut}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,11 +112,23 @@ class Report:
     rounding: float
     """The largest relative difference that was put down to rounding."""
     seed: int
+    reading: str = ""
+    """How the inputs and the outputs were read, as arguments of `audit` that can be pasted and corrected."""
+    training: bool = False
+    """Whether training mode was judged too."""
+    calls: int = 0
+    """How often the model was called."""
+    own_precision: str = ""
+    """The precision in which the model was handed over."""
+    own_rounding: float | None = None
+    """For a pass, the largest relative difference that a few trials showed in that precision."""
+    undecided: str = ""
+    """Why the lack of a finding says too little, if that is so."""
 
     @property
     def conclusive(self) -> bool:
-        """Whether there is a finding, or else the model has run on at least one other order."""
-        return bool(self.findings) or any(each.trials for each in self.coverage if each.probe in ("order", "sizes"))
+        """Whether there is a finding, or else enough has run for a pass."""
+        return bool(self.findings) or not self.undecided
 
     @property
     def passed(self) -> bool:
@@ -117,14 +139,22 @@ class Report:
         if self.findings:
             return f"{plural(len(self.findings), 'finding')} ({', '.join(each.kind for each in self.findings)})"
         if not self.conclusive:
-            return "inconclusive, since the model ran on no other order"
+            return f"inconclusive, since {self.undecided}"
         return f"passed, with {plural(len(self.warnings), 'warning')}" if self.warnings else "passed"
 
     @property
     def setting(self) -> str:
+        modes = "evaluation and training modes" if self.training else "evaluation mode"
+        text = (
+            f"Tested for {self.output.removesuffix('t')}ce on {self.inputs}, in {modes} and {self.precision}, "
+            f"with seed {self.seed} and {plural(self.calls, 'call')}. "
+            f"The largest difference put down to rounding is {self.rounding:.1g}."
+        )
+        if self.own_rounding is None or self.own_precision == self.precision:
+            return text
         return (
-            f"Tested for {self.output.removesuffix('t')}ce on {self.inputs}, in evaluation mode and {self.precision}, "
-            f"with seed {self.seed}. The largest difference put down to rounding is {self.rounding:.1g}."
+            f"{text} In the model's own {self.own_precision}, rounding moved the output by up to "
+            f"{self.own_rounding:.1g} of its scale."
         )
 
     @property
@@ -135,7 +165,8 @@ class Report:
         return [(title, rows) for title, rows in (("Remarks", remarks), ("Covered", covered)) if rows]
 
     def to_dict(self) -> dict[str, Any]:
-        plain = ("model", "inputs", "output", "precision", "tolerance", "rounding", "seed", "warnings", "notes")
+        plain = ["model", "inputs", "output", "precision", "tolerance", "rounding", "seed", "warnings", "notes"]
+        plain += ["reading", "training", "calls", "own_precision", "own_rounding", "undecided"]
         return {
             "format": FORMAT,
             "passed": self.passed,
@@ -167,4 +198,4 @@ class Report:
     def __repr__(self) -> str:
         sections = [*((f"{each.kind}: {each.title}", each.rows) for each in self.findings), *self.sections]
         blocks = ["\n".join([title, *(f"  {label:<11}{text}" for label, text in rows)]) for title, rows in sections]
-        return "\n\n".join([f"Audit of {self.model}: {self.verdict}\n{self.setting}", *blocks])
+        return "\n\n".join([f"Audit of {self.model}: {self.verdict}\nRead as: {self.reading}\n{self.setting}", *blocks])

@@ -43,7 +43,10 @@ def embed(matrices: Tensor, positions: Tensor, n: int) -> Tensor:
 def _outputs(model: Model, example: Batch, rearrange: Callable[[Tensor], Batch], items: Tensor) -> Tensor:
     most = 512 if example.x.is_cpu else 2048  # a CPU is quickest on what fits its cache
     chunks = items.split(max(1, min(most, 2**20 // example.n**2)))
-    outputs = torch.cat([as_rows(rearrange(chunk).feed(model), len(chunk)).cpu() for chunk in chunks])
+    return require_finite_outputs(torch.cat([as_rows(rearrange(each).feed(model), len(each)).cpu() for each in chunks]))
+
+
+def require_finite_outputs(outputs: Tensor) -> Tensor:
     if not outputs.isfinite().all():
         raise PermlabError("the model returned NaN or infinity for this input; try less extreme values")
     return outputs

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, whole_number
-from permlab.diagnosis.probing import one_example, outputs_in_orders
+from permlab.diagnosis.orbits import Declared, orbits_of
 from permlab.symmetry import Model
 from permlab.symmetry.orders import all_orders, random_orders, swap_orders
 
@@ -55,17 +55,51 @@ class Sensitivity:
         return self.worst_change <= rounding_level(self.outputs)
 
 
-def sensitivity(model: Model, inputs: Any, *, samples: int = 1000, seed: Seed = 0) -> Sensitivity:
+def sensitivity(
+    model: Model,
+    inputs: Any,
+    *,
+    samples: int = 1000,
+    seed: Seed = 0,
+    example: int | None = None,
+    entry: int | None = None,
+    axes: Any = None,
+    returns: Any = None,
+    ordered: bool | str = False,
+    axis: str | None = None,
+) -> Sensitivity:
     """Measure how the output for one example depends on its order.
 
     Up to seven elements, every order is visited. Beyond that `samples` are drawn, and the search for the
     worst order climbs from the worst of those, one swap at a time.
 
     Args:
-        inputs: A batch of one: `Sets`, `Graphs`, or an array of shape `(1, n, ...)`.
+        model: Any callable. It runs in the mode that it is in.
+        inputs: `Sets`, `Graphs`, an array of shape `(batch, n, ...)`, or any other batch that `audit` takes.
+        samples, seed: How many orders to draw where there are more than seven elements, and which.
+        example: The example to measure, counted from 0. It may be left out for a batch of one.
+        entry: Measure only this entry of the flattened output.
+        axes, returns, ordered, axis: As for `orbit_variance`.
+
+    Returns:
+        A `Sensitivity`, with the outputs in each order, the effect of each swap, and the worst order.
+
+    >>> sensitivity(lambda x: x[:, 0], [[1.0, 5.0, 2.0]]).worst_change
+    4.0
     """
-    example, generator = one_example(model, inputs), as_generator(seed)
-    n, samples = example.n, whole_number("samples", samples, 2, 100_000)
+    orbits, generator = orbits_of(model, inputs, Declared(axes, returns, ordered or (), axis)), as_generator(seed)
+    if example is None and len(orbits) != 1:
+        raise PermlabError(
+            f"the input holds {len(orbits)} examples but an orbit belongs to one; "
+            "pass inputs[:1] or example=0, or x[None] for a single set"
+        )
+    orbit = orbits[whole_number("example", example or 0, 0, len(orbits) - 1)]
+
+    def outputs_in(orders: Tensor) -> Tensor:
+        outputs = orbit.outputs(orders)
+        return outputs if entry is None else outputs[:, whole_number("entry", entry, 0, outputs.shape[1] - 1), None]
+
+    n, samples = orbit.n, whole_number("samples", samples, 2, 100_000)
     if n > MAX_ELEMENTS:
         raise PermlabError(
             f"trying every swap of {n:,} elements is past the limit of {MAX_ELEMENTS}; "
@@ -76,7 +110,7 @@ def sensitivity(model: Model, inputs: Any, *, samples: int = 1000, seed: Seed = 
     pairs, swaps = swap_orders(n)
     identity = torch.arange(n)[None]
     tried = torch.cat([identity, identity.flip(1), swaps, orders])
-    results = outputs_in_orders(model, example, tried)
+    results = outputs_in(tried)
     given, _, swapped, outputs = results.split([1, 1, len(swaps), len(orders)])
 
     def change(values: Tensor) -> Tensor:
@@ -89,6 +123,6 @@ def sensitivity(model: Model, inputs: Any, *, samples: int = 1000, seed: Seed = 
         worst = change(results).argmax()
         nearby = tried[worst][swaps[torch.randperm(math.comb(n, 2), generator=generator)[:_SWAPS_PER_CLIMB]]]
         tried = torch.cat([tried[worst, None], nearby])
-        results = torch.cat([results[worst, None], outputs_in_orders(model, example, nearby)])
+        results = torch.cat([results[worst, None], outputs_in(nearby)])
     worst = change(results).argmax()
     return Sensitivity(given[0], orders, outputs, exact, effects + effects.T, tried[worst], results[worst])

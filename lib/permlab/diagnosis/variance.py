@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_float, as_generator, as_rows, one_of, whole_number
-from permlab.diagnosis.probing import outputs_in_orders
+from permlab.diagnosis.orbits import Declared, orbits_of
 from permlab.symmetry import Batch, Model, on_model_device
-from permlab.symmetry.orders import MAX_ORDERS, all_orders, shuffling_orders
+from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders, shuffling_orders
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,23 +30,43 @@ class OrbitVariance:
 
 @torch.no_grad()
 def orbit_variance(
-    model: Model, inputs: Any, *, samples: int | None = None, seed: Seed = 0, scaling: str = "mean"
+    model: Model,
+    inputs: Any,
+    *,
+    samples: int | None = None,
+    seed: Seed = 0,
+    scaling: str = "mean",
+    axes: Any = None,
+    returns: Any = None,
+    ordered: bool | str = False,
+    axis: str | None = None,
 ) -> OrbitVariance:
     r"""The variance of the output over all orders of each example. It is zero for an invariant model.
 
     $$\frac{1}{n!} \sum_\pi \lVert f(\pi x) - \bar f(x) \rVert^2$$
 
     Args:
-        inputs: `Sets`, `Graphs`, or an array of shape `(batch, n, ...)`.
+        model: Any callable. It runs in the mode that it is in.
+        inputs: `Sets`, `Graphs`, an array of shape `(batch, n, ...)`, or any other batch that `audit` takes.
         samples: Give an unbiased estimate from this many random orders. By default the sum is exact.
         scaling: `"mean"` is the formula above. `"thesis"` is Murphy's Equation 4.16, the sum over all
             pairs of orders: 2(n!)² times as much, after vector outputs are scaled to unit norm.
+        seed: Fixes the sampled orders.
+        axes, returns, ordered: As for `audit`. The rows of an output that has one for each element are lined up.
+        axis: The axis to reorder, where the inputs have several sets. By default it is the first.
+
+    Returns:
+        An `OrbitVariance`, with one value for each example.
 
     >>> orbit_variance(lambda x: x[:, 0], [[0.0, 2.0]]).values
     tensor([1.], dtype=torch.float64)
     """
-    batch = on_model_device(model, inputs)
-    if len(batch) == 0:
+    declared = Declared(axes, returns, ordered or (), axis)
+    # A plain batch with sampled orders takes one call for each sample, and needs no orbit of a single example.
+    batch = on_model_device(model, inputs) if samples is not None and declared.is_plain(inputs) else None
+    orbits = orbits_of(model, inputs, declared) if batch is None else []
+    sizes = torch.tensor([orbit.n for orbit in orbits]) if batch is None else batch.real.sum(1).cpu()
+    if not len(sizes):
         raise PermlabError("the batch holds no example; pass at least one")
     thesis = one_of("scaling", scaling, ("mean", "thesis")) == "thesis"
 
@@ -57,13 +77,17 @@ def orbit_variance(
         return outputs.var(0, correction=correction).sum(-1)
 
     if samples is None:
-        examples = (batch[index].trimmed() for index in range(len(batch)))
-        values = torch.stack([variance(outputs_in_orders(model, one, all_orders(one.n)), 0) for one in examples])
+        values = torch.stack([variance(orbit.outputs(all_orders(orbit.n)), 0) for orbit in orbits])
     else:
-        values = variance(shuffled_outputs(model, batch, whole_number("samples", samples, 2, MAX_ORDERS), seed), 1)
+        samples, generator = whole_number("samples", samples, 2, MAX_ORDERS), as_generator(seed)
+        if batch is not None:
+            values = variance(shuffled_outputs(model, batch, samples, generator), 1)
+        else:
+            orders = (random_orders(orbit.n, samples, seed=generator) for orbit in orbits)
+            values = torch.stack([variance(orbit.outputs(each), 1) for orbit, each in zip(orbits, orders, strict=True)])
     if thesis:
         # (n!)² overflows from n = 99, so the product is taken in logarithms, where a variance of 0 stays 0.
-        values = 2 * (values.log() + 2 * torch.lgamma(batch.real.sum(1).cpu().double() + 1)).exp()
+        values = 2 * (values.log() + 2 * torch.lgamma(sizes.double() + 1)).exp()
     return OrbitVariance(values, samples)
 
 

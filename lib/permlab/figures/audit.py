@@ -5,12 +5,14 @@ from typing import Any
 import plotly.graph_objects as go
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from permlab.auditing import Finding, Witness
-from permlab.auditing.inputs.examples import Example, Examples, positions
+from permlab.auditing.explain.witness import first_features
 from permlab.figures.examples import graph_layout
 from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, coordinates, figure, literal, panel_title
 from permlab.figures.traces import heatmap, labelled_bars, scatter
+from permlab.symmetry.structure import Example, Examples, positions
 
 MAX_ROWS, MAX_FEATURES, MAX_NODES, MAX_ENTRIES, MAX_LAYERS = 12, 8, 24, 8, 16
 _PANELS = {"": (0.0, 0.28), "2": (0.38, 0.66), "3": (0.76, 1.0)}
@@ -27,12 +29,14 @@ def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
     panels = zip((*titles, "Output"), _PANELS.values(), strict=True)
     notes = [panel_title(f"<b>{title}</b>", domain, yshift=6) for title, domain in panels]
 
-    traces, (first, _) = [], witness.examples
-    drawn = trial.change in ("order", "edge-order") and first.is_graph and first.width <= MAX_NODES
+    traces, first, elements = [], witness.examples[0], witness.element_axis
+    is_graph, moves_types = first.links(elements) is not None, not first.schema.axes[witness.axis].resizable
+    small_change_of_order = trial.reorders and not moves_types and first.width(elements) <= MAX_NODES
+    drawn = is_graph and (small_change_of_order or first_features(first, elements) is None)
     heights: list[int] = []
     sides = zip(("", "2"), witness.examples, (trial.before, trial.after), strict=True)
     for axis, example, batch in sides:
-        if drawn or not example.nodes:
+        if drawn:
             trace, arrows = _graph(witness, example, axis)
             notes += arrows
             layout[f"xaxis{axis}"] |= {"visible": False, "range": [-1.4, 1.4]}
@@ -53,48 +57,68 @@ def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
 
 def _rows(witness: Witness, example: Example, batch: Examples) -> tuple[dict[str, Any], list[str]]:
     """A heat map with a row for each element. Rows are named by where they stand before the change."""
-    first, moved = witness.examples[0], witness.swap if witness.effect.trial.change == "order" else None
-    names = positions(example.slots[: example.size], first.slots).tolist()
-    labels = [f"<b>{name}</b>" if name in (moved or ()) else str(name) for name in names]
-    labels += ["padding"] * (example.width - example.size)
-    rows = [_features(example)]
+    axis, first = witness.element_axis, witness.examples[0]
+    moved = witness.swap or () if witness.axis == axis else ()
+    real, places = example.real[axis].tolist(), _places_before(example, first, axis)
+    names = [f"<b>{place}</b>" if place in moved else str(place) for place in places.tolist()]
+    labels = [name if is_real else "padding" for name, is_real in zip(names, real, strict=True)]
+    rows = [_features(example, axis)]
     for other in [each for each in batch if each.name != example.name][:2]:
-        rows.append(_features(other)[: other.size])
-        labels += ["other"] * other.size
-    wanted = [*(moved or ()), *range(example.size, example.size + 2), *range(len(labels))]
-    shown = sorted(list(dict.fromkeys(row for row in wanted if row < len(labels)))[:MAX_ROWS])
-    values = torch.cat(rows)[shown]
-    reach = 1.5 * max(float(_features(each).abs().max()) for each in witness.examples) or 1.0
+        rows.append(_features(other.trimmed(axis), axis))
+        labels += ["other"] * len(rows[-1])
+    width = max(each.shape[1] for each in rows)
+    wanted = [*moved, *[place for place, is_real in enumerate(real) if not is_real][:2], *range(len(labels))]
+    shown = sorted(list(dict.fromkeys(wanted))[:MAX_ROWS])
+    values = torch.cat([pad(each, (0, width - each.shape[1])) for each in rows])[shown]
+    reach = 1.5 * max(float(_features(each, axis).abs().max()) for each in witness.examples) or 1.0
     cells = heatmap(values, -reach, reach, DIVERGING, 2, showscale=False, hoverinfo="skip")
     text = "%{z:.5~g}" if values.shape[1] == 1 else "%{z:.2~g}" if values.shape[1] <= 4 else ""
     return cells | {"texttemplate": text, "textfont": {"size": 13, "color": INK}}, [labels[row] for row in shown]
 
 
-def _features(example: Example) -> Tensor:
-    return next(iter(example.nodes.values())).reshape(example.width, -1)[:, :MAX_FEATURES].real.double()
+def _features(example: Example, axis: str) -> Tensor:
+    """The first few features of each element. Inputs without elements, such as images, count as one row."""
+    rows = first_features(example, axis)
+    if rows is None:
+        without_axes = not example.schema.axes[axis].resizable and example.tensors
+        rows = next(iter(example.tensors.values()))[None] if without_axes else example.slots[axis]
+    return rows.reshape(example.width(axis), -1)[:, :MAX_FEATURES].real.double().nan_to_num(0, 0, 0)
+
+
+def _places_before(example: Example, first: Example, axis: str) -> Tensor:
+    """Where each element stands in `first`. Padding that `first` lacks gets the place of some element."""
+    return positions(example.slots[axis].clamp_max(first.slots[axis].max()), first.slots[axis])
+
+
+def _links(example: Example, axis: str) -> Tensor:
+    links = example.links(axis)
+    assert links is not None
+    return links
 
 
 def _graph(witness: Witness, example: Example, axis: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Each node keeps its place on the page, and shows its position in this input. So does each edge, if they move."""
     first, by_edges = witness.examples[0], witness.effect.trial.change == "edge-order"
-    joined = torch.zeros(first.width, first.width).index_put(tuple(first.links), torch.tensor(1.0))
-    connected = first.width > 3 and bool((joined + joined.T + torch.eye(first.width)).double().matrix_power(32).all())
-    angles = torch.pi / 2 + torch.arange(first.width) * 2 * torch.pi / first.width
+    nodes_axis = witness.element_axis
+    n = first.width(nodes_axis)
+    joined = torch.zeros(n, n).index_put(tuple(_links(first, nodes_axis)), torch.tensor(1.0))
+    connected = n > 3 and bool((joined + joined.T + torch.eye(n)).double().matrix_power(32).all())
+    angles = torch.pi / 2 + torch.arange(n) * 2 * torch.pi / n
     places = graph_layout(joined + joined.T) if connected else torch.stack([angles.cos(), angles.sin()], 1)
-    places = places[positions(example.slots, first.slots).clamp_max(first.width - 1)].float()
+    places = places[_places_before(example, first, nodes_axis)].float()
     places = (places - places.mean(0)) / (places - places.mean(0)).abs().max().clamp_min(1e-9)
     swapped, on = witness.swap or (), {"xref": f"x{axis}", "yref": f"y{axis}"}
 
     arrows = []
-    for index, ((ax, ay), (x, y)) in enumerate(places[example.links.T].tolist()):
+    for index, ((ax, ay), (x, y)) in enumerate(places[_links(example, nodes_axis).T].tolist()):
         colour = ORANGE if by_edges and index in swapped else GREY
         ends = {"x": x, "y": y, "ax": ax, "ay": ay, "axref": f"x{axis}", "ayref": f"y{axis}", "text": ""}
         arrows.append(on | ends | {"arrowcolor": colour, "arrowhead": 2, "standoff": 13, "startstandoff": 13})
         if by_edges:
             middle = {"x": (2 * ax + x) / 3, "y": (2 * ay + y) / 3, "showarrow": False, "bgcolor": "white"}
             arrows.append(on | middle | {"text": f"edge {index}", "font": {"color": colour}})
-    colours = [ORANGE if node in swapped and not by_edges else BLUE for node in range(example.width)]
-    nodes = scatter("markers+text", text=list(range(example.width)), textfont_color="white", hoverinfo="skip")
+    colours = [ORANGE if node in swapped and not by_edges else BLUE for node in range(len(places))]
+    nodes = scatter("markers+text", text=list(range(len(places))), textfont_color="white", hoverinfo="skip")
     return nodes | {"marker": {"size": 24, "color": colours}, "showlegend": False} | coordinates(places), arrows
 
 

@@ -9,32 +9,32 @@ from itertools import combinations
 import torch
 from torch import Tensor
 
-from permlab.auditing.inputs.examples import positions
 from permlab.auditing.probes.trials import Effect
-from permlab.auditing.runtime.outputs import scale_of
+from permlab.auditing.runtime.scale import scale_of
+from permlab.symmetry.structure import Examples, positions
 
 _MASKED = 1e30
+
+Stretch = tuple[int, Tensor]
+"""The length of an axis, and the positions along it that matter."""
 
 
 class Agreement:
     def __init__(self, effect: Effect) -> None:
-        trial, self.change = effect.trial, effect.trial.change
-        names = [example.name for example in trial.before]
-        before = trial.before[names.index(effect.name)]
-        after = next(example for example in trial.after if example.name == effect.name)
-        self._edges = len(before.edge_names)
+        trial, (before, after) = effect.trial, effect.examples
+        self.change, axis = trial.change, trial.axis
+        self._other_lengths = {before.width(other) for other in before.slots if other != axis}
         self.order: Tensor | None = None
         """Of the elements, where a trial reorders a single example."""
-        if self.change == "order" and len(names) == 1:
-            self.order = positions(after.slots, before.slots)
-        self._cuts: dict[int, tuple[int, int]] = {}
-        """For an axis of a given length, where the entries that matter start, and how many there are."""
-        if self.change == "padding" and before.width > before.size:
-            self._cuts = {before.width + more: (0, before.size + more) for more in (0, 1)}  # there may be a class token
-        elif self.change == "batch" and len(names) > 1:
-            index = names.index(effect.name)
-            start, total = (sum(example.width for example in part) for part in (trial.before[:index], trial.before))
-            self._cuts = {total: (start, before.width), len(names): (index, 1)}
+        if self.change == "order" and len(trial.before) == 1 and before.schema.axes[axis].resizable:
+            self.order = positions(after.slots[axis], before.slots[axis])
+        self._stretches: list[tuple[Stretch, Stretch]] = []
+        """The axes along which the two runs differ, each as it is in the first run and in the second."""
+        if self.change == "padding":
+            self._stretches = list(zip(*(_real(side, axis) for side in (trial.before, trial.after)), strict=True))
+        elif self.change == "batch":
+            sides = zip((trial.before, trial.after), effect.rows, strict=True)
+            self._stretches = list(zip(*(_own(side, row) for side, row in sides), strict=True))
 
     def deviation(self, first: Tensor, second: Tensor) -> float | None:
         """Relative to the tensor's largest entry. None where nothing can be said."""
@@ -43,7 +43,7 @@ class Agreement:
         if self.change == "random":
             return _gap(first, second) if first.shape == second.shape else 1.0
         if self.change in ("padding", "batch"):
-            return _missing(self._cut(first), second) if first.is_floating_point() else None
+            return missing(self._cut(first), second) if first.is_floating_point() else self._mismatch(first, second)
         if first.numel() != second.numel():
             return 1.0
         deviation = _gap(_ranked(first), _ranked(second))
@@ -52,6 +52,41 @@ class Agreement:
         if self.order is None:
             return None
         return float(not torch.equal(_ranked(first), _ranked(self._renamed(second))))
+
+    def _mismatch(self, first: Tensor, second: Tensor) -> float | None:
+        """For integers and masks: 1 if the example's own entries differ, both as values and as positions, or else 0.
+
+        None if the two tensors cannot be lined up.
+        """
+        pairs = [(first.long(), second.long())]
+        for old, new in self._stretches if first.dtype != torch.bool else ():
+            pairs.append((_rank_among(first, old), _rank_among(second, new)))
+        lined_up = [self._lined_up(*pair) for pair in pairs]
+        if lined_up[0] is None:
+            return None
+        return float(self._admits_padding(second) or not any(torch.equal(*pair) for pair in lined_up if pair))
+
+    def _admits_padding(self, flags: Tensor) -> bool:
+        """Whether this is a mask, with one value at all real elements, which has that value in the padding too."""
+        if self.change != "padding" or flags.dtype != torch.bool:
+            return False
+        width, places = self._stretches[0][1]
+        if flags.numel() != width or len(places) == width:
+            return False
+        real = flags.flatten()[places]
+        return len(real.unique()) == 1 and int((flags == real[0]).sum()) > len(places)
+
+    def _lined_up(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor] | None:
+        if first.ndim != second.ndim:
+            return None
+        was_cut = False
+        for dim in range(first.ndim):
+            for (old_length, old), (new_length, new) in self._stretches:
+                fits = (first.shape[dim], second.shape[dim]) == (old_length, new_length)
+                if fits and (self.change == "padding" or old_length != new_length or not was_cut):
+                    first, second, was_cut = first.index_select(dim, old), second.index_select(dim, new), True
+                    break
+        return (first, second) if first.shape == second.shape and (was_cut or self.change == "padding") else None
 
     def _renamed(self, values: Tensor) -> Tensor:
         """Integers may be positions, which a new order renames. This undoes that."""
@@ -75,14 +110,39 @@ class Agreement:
             if any(_gap(moved, each) <= tolerance for each in readings):
                 return True
         # An axis of n may be one of features, where the elements have extra tokens, or are folded into pairs or edges.
-        rivals = {n + 1, n + 2, n * n, self._edges} - {n}
+        rivals = {n + 1, n + 2, n * n, *self._other_lengths} - {n}
         return False if axes and not (axes == [first.ndim - 1] and rivals.intersection(first.shape)) else None
 
     def _cut(self, values: Tensor) -> Tensor:
-        for axis, length in enumerate(values.shape):
-            if length in self._cuts:
-                values = values.narrow(axis, *self._cuts[length])
+        """The entries of the first run that the second must have too."""
+        kept = {length: places for (length, places), _ in self._stretches[::-1]}
+        for dim, length in enumerate(values.shape):
+            if length in kept:
+                values = values.index_select(dim, kept[length])
         return values
+
+
+def _real(examples: Examples, axis: str) -> list[Stretch]:
+    """The positions that are real in every example: as they stand, and after a class token."""
+    width = examples[0].width(axis)
+    places = torch.stack([each.real[axis] for each in examples if each.width(axis) == width]).all(0).nonzero()[:, 0]
+    return [(width, places), (width + 1, torch.cat([places.new_zeros(1), places + 1]))]
+
+
+def _own(examples: Examples, row: int) -> list[Stretch]:
+    """One example's place in its batch, and those of its elements where the examples follow each other."""
+    stretches = [(len(examples), torch.tensor([row]))]
+    for axis in examples[0].slots:
+        widths = [each.width(axis) for each in examples]
+        stretches.append((sum(widths), sum(widths[:row]) + torch.arange(widths[row])))
+    return stretches
+
+
+def _rank_among(values: Tensor, stretch: Stretch) -> Tensor:
+    """Integers as positions along an axis, counted among the positions that matter. Any other becomes −1."""
+    length, places = stretch
+    ranks = torch.full((length + 1,), -1).index_put((places,), torch.arange(len(places)))
+    return ranks[values.long().where((values >= 0) & (values < length), length)]
 
 
 def identical(first: Tensor, second: Tensor, tolerance: float) -> bool:
@@ -103,7 +163,7 @@ def _gap(first: Tensor, second: Tensor) -> float:
     return float(((first - second) / scale_of(first, second)).abs().max()) if first.numel() else 0.0
 
 
-def _missing(first: Tensor, second: Tensor) -> float:
+def missing(first: Tensor, second: Tensor) -> float:
     """How far some value of `first` lies from every value of `second`."""
     wanted, offered = _finite(first).flatten(), _ranked(second)
     above = torch.searchsorted(offered, wanted).clamp(max=len(offered) - 1)

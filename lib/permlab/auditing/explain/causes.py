@@ -1,162 +1,182 @@
-"""From a difference to a finding: its smallest case, its layer, and whether ties are its cause."""
+"""From a difference to a finding: its smallest case, its layer and line, and its cause."""
 
 import math
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 
 import torch
-from torch import Tensor
 
-from permlab._core import temporarily
-from permlab.auditing.explain import advice
+from permlab.auditing.explain import experiments
+from permlab.auditing.explain.advice import Evidence, suggest
+from permlab.auditing.explain.backward import trace_backward
 from permlab.auditing.explain.shrinking import Shrinker
 from permlab.auditing.explain.tracing import Trace, trace
 from permlab.auditing.explain.witness import Witness
-from permlab.auditing.inputs.axes import find_axes
-from permlab.auditing.inputs.examples import Example, positions
-from permlab.auditing.probes.probes import Probes
-from permlab.auditing.probes.trials import Effect, Judge, Trial, size_of
+from permlab.auditing.probes.context import Context
+from permlab.auditing.probes.permute import Permute
+from permlab.auditing.probes.trials import Effect, Judge
 from permlab.auditing.report import Finding
+from permlab.auditing.runtime.gradients import GRADIENTS
 from permlab.auditing.runtime.sandbox import Layer
-from permlab.auditing.runtime.subject import NotRun, Subject
+from permlab.auditing.runtime.subject import NotRun
 
 _TRACED_SIZE = 7
 """Layers are compared before the last of the shrinking, since axes and ties are ambiguous in a case of two elements."""
+_NOT_TRACED = "not found, since the audit ended early"
 
 
-def explain(judge: Judge, probes: Probes, effect: Effect) -> Finding:
-    subject, shrinker, kind = judge.subject, Shrinker(judge, effect), effect.trial.change
-    shrinker.examples()
-    shrinker.elements(_TRACED_SIZE)
-    traced = shrinker.effect
-    views = [traced, *_in_other_orders(judge, probes, traced)]
-    found = _earliest(subject, views, ties=False)
-    shrinker.finish()
-
-    if kind in ("order", "edge-order"):
-        # Integers can be made distinct only in a small case.
-        floats = all(values.is_floating_point() for values in traced.trial.before[0].nodes.values())
-        untied = _untied(probes, traced if floats else shrinker.effect)
-        if _all_vanish(judge, untied):
-            kind, found = "ties", _earliest(subject, views, ties=True)
-        elif kind == "order" and _tie_break_matters(judge, effect):
-            marked = _earliest(subject, views, ties=True)
-            kind, found = ("ties", marked) if marked.by_ties else (kind, found)
-    repair = advice.suggest(kind, found.culprit.type if found.culprit else "")
-    if kind == "order" and _is_stale(subject, traced, found.culprit):
-        repair = advice.STALE
-    elif kind == "order" and not subject.equivariant and _rows_follow(judge, traced):
-        repair = advice.FOLLOWS
-    elif any(size_of([first], [second]) <= judge.floor for first, second in zip(*effect.outputs, strict=True)):
-        repair += advice.SOME_OUTPUTS
-
-    several = len({layer.owner for layer, _ in found.deviations}) > 1
-    deviations = tuple((_label(layer, several), deviation) for layer, deviation in found.deviations)
-    deviations += (("output", traced.size),)
-    native = _in_own_precision(subject, probes, shrinker.effect, traced)
-    witness = Witness(native or shrinker.effect, subject.form, subject.equivariant, subject.axes, bool(native))
-    layer = found.culprit.name if found.culprit else ""
-    return Finding(kind, layer, _in_words(found.culprit, several), witness, repair, deviations)
+def explain(judge: Judge, context: Context, effect: Effect, kind: str | None = None) -> Finding:
+    """If the calls run out on the way, the finding holds what is known by then. `kind` is a first guess at its kind."""
+    inquiry = _Inquiry(judge, context, effect, kind or effect.trial.change)
+    with judge.subject.budget.until_stopped():
+        inquiry.run()
+    return inquiry.finding()
 
 
-def _in_other_orders(judge: Judge, probes: Probes, effect: Effect) -> list[Effect]:
-    """One order may leave the culprit's output looking right by chance, as a reversal does a triangular matrix."""
-    count = probes.affordable(24) if effect.trial.change == "order" else 0
-    with suppress(NotRun):
-        trials = islice(probes.sampled_orders(effect.trial.before, count), 1, None, 2)  # the random ones
-        found = (judge.difference(trial, effect.name) for trial in trials)
-        return list(islice((each for each in found if each and each.size > effect.size / 100), 3))
-    return []
+class _Inquiry:
+    def __init__(self, judge: Judge, context: Context, effect: Effect, kind: str) -> None:
+        self.judge, self.context, self.subject, self.effect = judge, context, judge.subject, effect
+        self.shrinker, self.traced = Shrinker(judge, effect), effect
+        self.axis = effect.examples[0].schema.axes[effect.trial.axis]
+        self.evidence = Evidence(kind, self.axis)
+        self.trace: Trace | None = None
+        self.native: Effect | None = None
 
+    def run(self) -> None:
+        self.shrinker.to_size(_TRACED_SIZE)
+        self.traced = self.shrinker.effect
+        changed = self.traced.changed(max(self.judge.floor, self.traced.size / 1000))
+        returned = [key for key in changed if key != GRADIENTS]
+        self._note(
+            in_gradients=changed == [GRADIENTS],
+            not_finite=not all(output[key].isfinite().all() for output in self.traced.outputs for key in changed),
+            only_changed=tuple(returned) if len(returned) < len(self.traced.outputs[0].keys() - {GRADIENTS}) else (),
+        )
+        views = [self.traced, *self._in_other_orders()]
+        view = self._find_layer(views, ties=False)
+        self.shrinker.finish()
+        if self.effect.trial.reorders:
+            view = self._decide_on_ties(views) or view
+        self._find_operation(view)
+        self._experiment()
+        self.native = self._in_own_precision()
 
-def _earliest(subject: Subject, effects: list[Effect], ties: bool) -> Trace:
-    return min((trace(subject, effect, ties) for effect in effects), key=lambda each: each.moment)
+    def _note(self, **evidence: object) -> None:
+        self.evidence = replace(self.evidence, **evidence)  # type: ignore[arg-type]
 
-
-def _in_own_precision(subject: Subject, probes: Probes, smallest: Effect, larger: Effect) -> Effect | None:
-    """Another witness, if this one would not replay outside float64. The signs of eigenvectors vary so."""
-    visible = 500 * torch.finfo(subject.dtype).eps
-    if smallest.trial.change == "random" or smallest.size < 2 * visible:
-        return None
-    cases = (smallest, larger) if larger.trial.change == "order" else ()
-    others = (trial for case in cases for trial in probes.sampled_orders(case.trial.before, probes.affordable(60)))
-    with subject.natively(), suppress(NotRun):
-        judge = Judge(subject, visible)
-        if same := judge.difference(smallest.trial, smallest.name):
-            return None if math.isclose(same.size, smallest.size, rel_tol=0.01) else same
-        if found := next(filter(None, map(judge.difference, chain(others, [larger.trial]))), None):
-            shrinker = Shrinker(judge, found)
-            shrinker.finish()
-            return shrinker.effect
-    return None
-
-
-def _untied(probes: Probes, effect: Effect) -> Iterator[Trial]:
-    """The same change, and a few others, on nearly the same example without its ties."""
-    (first, second), kind = Witness(effect, probes.subject.form, False).examples, effect.trial.change
-
-    def as_before(example: Example) -> Example:
-        if kind == "order":
-            return example.take(positions(second.slots, first.slots))
-        return replace(example, by_target=False).take_edges(positions(second.edge_names, first.edge_names))
-
-    for _ in range(2):
-        untied = (probes.variants.untied(first),)
-        yield from probes.changed(kind, untied, [as_before])
-        yield from probes.sampled_orders(untied, 3) if kind == "order" else probes.edge_orders(untied, 3)
-
-
-def _all_vanish(judge: Judge, trials: Iterator[Trial]) -> bool:
-    ran = False
-    for trial in trials:
+    def _in_other_orders(self) -> list[Effect]:
+        """One order may leave the culprit's output looking right by chance, as a reversal does a triangular matrix."""
+        effect = self.traced
+        if effect.trial.change != "order" or self.subject.budget.is_limited or self.subject.noise is not None:
+            return []
         with suppress(NotRun):
-            if judge.effect(trial):
-                return False
-            ran = True
-    return ran
+            sampled = Permute(self.axis).sampled(self.context, effect.trial.before, self.context.affordable(24))
+            found = (self.judge.difference(trial, effect.name) for trial in islice(sampled, 1, None, 2))
+            return list(islice((each for each in found if each and each.size > effect.size / 100), 3))
+        return []
 
+    def _find_layer(self, views: list[Effect], ties: bool) -> Effect:
+        """Keep the trace in which the fault appears earliest, and return the effect that gave it."""
+        if self.evidence.in_gradients:
+            self.trace = trace_backward(self.subject, self.traced)
+            return self.traced
+        traces = [(trace(self.judge, view, ties), view) for view in views]
+        self.trace, view = min(traces, key=lambda pair: pair[0].moment)
+        return view
 
-def _tie_break_matters(judge: Judge, effect: Effect) -> bool:
-    """Scores can tie where features do not: after a ReLU, or where they are degrees."""
-    outputs = []
-    try:
-        for direction in (1, -1):
-            with judge.subject.arithmetic.breaking_ties(direction):
-                outputs.append(judge.subject.run(effect.trial.before)[effect.name])
-    except NotRun:
-        return False
-    return size_of(*outputs) > max(judge.floor, effect.size / 100)
+    def _decide_on_ties(self, views: list[Effect]) -> Effect | None:
+        """Decide whether ties are the cause. If so, trace again, and return the effect that was traced."""
+        change, example = self.effect.trial.change, self.traced.examples[0]
+        # Integers can be made distinct only in a small case.
+        floats = all(example.tensors[key].is_floating_point() for key in example.schema.features(example.schema.main))
+        if experiments.needs_ties(self.judge, self.context, self.traced if floats else self.shrinker.effect):
+            self._note(kind="ties")
+            return self._find_layer(views, ties=True)
+        self._note(kind=change)
+        if change == "order" and experiments.tie_break_matters(self.judge, self.effect):
+            without_ties, view = self.trace, self._find_layer(views, ties=True)
+            if self.trace and self.trace.by_ties:
+                self._note(kind="ties")
+                return view
+            self.trace = without_ties
+        return None
 
+    def _find_operation(self, view: Effect) -> None:
+        found = self.trace
+        if found is None or self.evidence.in_gradients:
+            return
+        exact = found if found.operation else trace(self.judge, view, self.evidence.kind == "ties", found)
+        if operation := exact.operation:
+            module = next((each for each in (exact.supplier, operation.module) if each is not None), None)
+            culprit = found.culprit if module is None else self.subject.sandbox.layers[module]
+            self.trace = replace(found, culprit=culprit, operation=operation)
+            self._note(operation=operation.name)
 
-def _is_stale(subject: Subject, effect: Effect, culprit: Layer | None) -> bool:
-    """Whether the fault goes once the model's state is cleared, or the culprit was handed over with a full cache."""
-    subject.sandbox.reset()
-    modules = [module for module, layer in subject.sandbox.layers.items() if layer is culprit]
-    held = (value for module in modules for name, value in vars(module).items() if "cache" in name.lower())
-    if any(isinstance(value, Tensor | tuple) for value in held):
-        return True
-    with suppress(NotRun):
-        first, second = (subject.run(side)[effect.name] for side in (effect.trial.before, effect.trial.after))
-        return subject.stateful and size_of(first, second) < effect.size / 100
-    return False
+    def _experiment(self) -> None:
+        judge, effect, axis = self.judge, self.traced, self.axis.name
+        if self.evidence.kind == "padding":
+            self._note(padded_in_front=not bool(effect.examples[1].real[axis][0]))
+            self._note(values_matter=experiments.values_matter(judge, self.context, effect))
+        elif self.evidence.kind == "order" and not self.subject.training:
+            self._note(stale=experiments.is_stale(judge, effect, self.trace.module if self.trace else None))
+            self._note(rows_follow=not self.evidence.stale and experiments.rows_follow(judge, effect))
+            if not (self.evidence.stale or self.evidence.rows_follow):
+                self._note(passing_axes=experiments.passing_axes(judge, self.context, axis))
 
+    def _in_own_precision(self) -> Effect | None:
+        """Another witness, if this one would not replay outside float64. The signs of eigenvectors vary so."""
+        subject, smallest, larger = self.subject, self.shrinker.effect, self.traced
+        visible = 500 * torch.finfo(subject.dtype).eps
+        if smallest.trial.change == "random" or smallest.size < 2 * visible or subject.budget.is_limited:
+            return None
+        cases = (smallest, larger) if larger.trial.change == "order" else ()
+        count = self.context.affordable(60)
+        others = (
+            trial for case in cases for trial in Permute(self.axis).sampled(self.context, case.trial.before, count)
+        )
+        with subject.natively(), suppress(NotRun):
+            judge = Judge(subject, visible)
+            if same := judge.difference(smallest.trial, smallest.name):
+                return None if math.isclose(same.size, smallest.size, rel_tol=0.01) else same
+            if found := next(filter(None, map(judge.difference, chain(others, [larger.trial]))), None):
+                shrinker = Shrinker(judge, found)
+                shrinker.finish()
+                return shrinker.effect
+        return None
 
-def _rows_follow(judge: Judge, effect: Effect) -> bool:
-    with temporarily(judge.subject, axes=find_axes(judge.subject, equivariant=True)), suppress(NotRun):
-        first, second = judge.outputs(effect.trial)
-        return size_of(first[effect.name], second[effect.name]) < effect.size / 100
-    return False
+    def finding(self) -> Finding:
+        subject, found = self.subject, self.trace or Trace()
+        several = len({layer.owner for layer, _ in found.deviations}) > 1
+        deviations = [(_label(layer, several), deviation) for layer, deviation in found.deviations]
+        last = "gradients" if self.evidence.in_gradients else "output"
+        expectation = replace(subject.expectation, output=subject.outputs.kind, returns=subject.outputs.returns)
+        operation, smallest = found.operation, self.native or self.shrinker.effect
+        if smallest.without(GRADIENTS).size > max(self.judge.floor, smallest.size / 1000):
+            smallest = smallest.without(GRADIENTS)  # An output says more to the user than a gradient.
+        return Finding(
+            kind=self.evidence.kind,
+            layer=found.culprit.name if found.culprit else "",
+            where=_in_words(found, several) if self.trace else _NOT_TRACED,
+            witness=Witness(smallest, subject.structure, expectation, bool(self.native), subject.training),
+            repair=suggest(self.evidence),
+            deviations=(*deviations, (last, self.traced.size)),
+            file=operation.file if operation else "",
+            line=operation.line if operation else 0,
+            operation=operation.description if operation else "",
+        )
 
 
 def _label(layer: Layer, with_owner: bool) -> str:
-    return ".".join(filter(None, [layer.owner * with_owner, layer.name])) or layer.type
+    owner = layer.owner if with_owner else ""
+    return ".".join(filter(None, [owner, layer.name])) or layer.type
 
 
-def _in_words(layer: Layer | None, with_owner: bool) -> str:
+def _in_words(found: Trace, with_owner: bool) -> str:
+    layer, operation = found.culprit, found.operation
     if layer is None:
         return "the function's own code, outside every module"
     if not layer.name and not with_owner:
-        return f"{layer.type}'s own forward, outside its submodules"
+        method = operation.method if operation and operation.module not in (None, found.module) else "forward"
+        return f"{layer.type}'s own {method}, outside its submodules"
     return f"{_label(layer, with_owner)} ({layer.type})"

@@ -1,4 +1,4 @@
-"""What does not fail an audit: different inputs that the model confuses, and faults that training may wake."""
+"""What does not fail an audit: different inputs that the model confuses, and what may hide a fault."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,52 +7,60 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from permlab.auditing.inputs.examples import Example
-from permlab.auditing.probes.probes import Probes
-from permlab.auditing.probes.trials import Judge, size_of
+from permlab._core import plural
+from permlab.auditing.probes import ties
+from permlab.auditing.probes.context import Context
+from permlab.auditing.probes.trials import Judge, Trial
 from permlab.auditing.runtime.sandbox import Sandbox
+from permlab.auditing.runtime.scale import size_of
 from permlab.auditing.runtime.subject import NotRun
+from permlab.symmetry.structure import Example
 
 
-def confuses(judge: Judge, probes: Probes, first: Example, second: Example) -> bool:
+def _change(context: Context, first: Example, second: Example) -> float | None:
     with suppress(NotRun):
-        outputs = (judge.subject.run(probes.alone(example))[example.name] for example in (first, second))
-        return size_of(*outputs) <= max(1e-10, 16 * judge.subject.rounding)
-    return False
+        outputs = (context.subject.run(context.alone(example))[example.name] for example in (first, second))
+        return size_of(*outputs)
+    return None
 
 
-def ignores_input(judge: Judge, probes: Probes) -> bool:
-    example = probes.given[0].trimmed()
-    others = (probes.variants.fresh(example.size) for _ in range(3))
-    return all(confuses(judge, probes, example, other) for other in (*probes.given[1:4], *probes.grown[:1], *others))
+def confuses(context: Context, first: Example, second: Example) -> bool:
+    change = _change(context, first, second)
+    return change is not None and change <= max(1e-10, 16 * context.subject.rounding)
 
 
-def blind_spots(judge: Judge, probes: Probes) -> Iterator[str]:
-    example, variants = max(probes.given, key=lambda each: each.size).trimmed(), probes.variants
-    if not example.is_graph and any(each.size >= 2 * example.size for each in probes.grown):
-        rows = torch.arange(example.size)
-        if example.size > 1 and confuses(judge, probes, example, _repeating(example, [*rows, 0, 0, example.size - 1])):
+def ignores_input(context: Context) -> bool:
+    example, axis = context.given[0].trimmed(), context.given[0].schema.main
+    if context.subject.outputs.totals:  # The loss of one example alone may well be a constant.
+        return False
+    others = (context.variants.redrawn(example) for _ in range(3))
+    known = (*context.given[1:4], *context.larger.get(axis, ())[:1])
+    return all(confuses(context, example, other) for other in (*known, *others))
+
+
+def blind_spots(context: Context) -> Iterator[str]:
+    """Different sets or graphs that get the same output."""
+    axis = context.given[0].schema.main
+    larger, variants = context.larger.get(axis, ()), context.variants
+    example = max(context.given, key=lambda each: each.size(axis)).trimmed()
+    n, is_graph = example.size(axis), example.schema.connections(axis)
+    if not is_graph and any(each.size(axis) >= 2 * n for each in larger):
+        if n > 1 and confuses(context, example, example.extended(axis, torch.tensor([0, 0, n - 1]))):
             yield "It ignores multiplicities, as a maximum does: repeating some elements leaves the output unchanged."
-        elif confuses(judge, probes, example, _repeating(example, [*rows, *rows])):
+        elif confuses(context, example, example.extended(axis, torch.arange(n))):
             yield "It sees proportions but not counts, as a mean does: a set and its double give the same output."
-    if example.is_graph and probes.grown:
+    if is_graph and larger:
         pairs = {
             "a hexagon with two triangles": (_circulant(6, 1), _circulant(6, 2)),
             "the CSL graphs on 11 nodes with skips of 2 and 3": (_circulant(11, 1, 2), _circulant(11, 1, 3)),
         }
         confused = []
         for name, (first, second) in pairs.items():
-            blank = variants.fresh(int(first.max()) + 1)
-            blank = blank.with_nodes(**{key: values[:1].expand_as(values) for key, values in blank.nodes.items()})
-            if confuses(judge, probes, *(variants.rewired(blank, links, alike=True) for links in (first, second))):
+            blank = ties.constant(variants.fresh(axis, int(first.max()) + 1), axis)
+            if confuses(context, *(variants.rewired(blank, axis, links, alike=True) for links in (first, second))):
                 confused.append(name)
         if confused:
             yield f"With equal node features it confuses {', and '.join(confused)}, as all plain message passing does."
-
-
-def _repeating(example: Example, rows: list[Tensor | int]) -> Example:
-    nodes = {key: values[torch.tensor(rows)] for key, values in example.nodes.items()}
-    return replace(example, size=len(rows), slots=torch.arange(len(rows)), nodes=nodes)
 
 
 def _circulant(n: int, *skips: int) -> Tensor:
@@ -60,7 +68,51 @@ def _circulant(n: int, *skips: int) -> Tensor:
     return torch.cat([torch.stack([nodes, (nodes + skip) % n]) for skip in skips], 1)
 
 
-def woken(sandbox: Sandbox, generator: torch.Generator) -> dict[Tensor, Tensor]:
+def unmasked_zeros(judge: Judge, context: Context) -> Iterator[str]:
+    """Rows of zeros at an end of an axis that has no mask look like padding."""
+    schema = context.given[0].schema
+    for axis in schema.axes.values():
+        if axis.padded or axis.of_edges or context.subject.structure.packed or not schema.features(axis.name):
+            continue
+        kept = {example: _between_zeros(example, axis.name) for example in context.given}
+        example = min(kept, key=lambda each: len(kept[each]))
+        zeros = example.width(axis.name) - len(kept[example])
+        if not zeros:
+            continue
+        is_zero = torch.ones(example.width(axis.name), dtype=torch.bool).index_fill(0, kept[example], False)
+        with_zeros = replace(example, real={**example.real, axis.name: ~is_zero})  # Their outputs are not compared.
+        change = _change(context, with_zeros, example.take(axis.name, kept[example]))
+        if change is None or change > judge.floor:
+            moved = "" if change is None else f" Without them its output moves by {change:.2g} of its scale."
+            yield (
+                f"Example {example.name} has {plural(zeros, 'row')} of zeros at an end of the axis {axis.name}, which "
+                f"look like padding, and there is no mask.{moved} If they are padding, give the model a mask."
+            )
+
+
+def _between_zeros(example: Example, axis: str) -> Tensor:
+    """The positions from the first row that is not all zeros to the last. A single zero may well be a value."""
+    rows = example.rows(example.schema.features(axis)[0], axis)
+    filled = (rows != 0)[..., None].flatten(1).any(1).nonzero()[:, 0]
+    if not len(filled):
+        return torch.arange(len(rows))
+    kept = torch.arange(int(filled[0]), int(filled[-1]) + 1)
+    return kept if (len(rows) - len(kept)) * rows[0].numel() > 1 else torch.arange(len(rows))
+
+
+def own_rounding(context: Context, trials: list[Trial]) -> float | None:
+    """The largest difference that some passed trials show in the model's own precision. None if none runs in it."""
+    sizes = []
+    with context.subject.natively():
+        judge = Judge(context.subject, 0)
+        for trial in trials:
+            with suppress(NotRun):
+                first, second = judge.outputs(trial)
+                sizes += [size_of(first[name], second[name]) for name in first if name in second]
+    return max(sizes, default=None)
+
+
+def moved_constants(sandbox: Sandbox, generator: torch.Generator) -> dict[Tensor, Tensor]:
     """Other values for the trainable tensors that still hold one constant, as a table of zeros or a new norm does."""
     values = {}
     for module in sandbox.layers:

@@ -6,93 +6,113 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from permlab.auditing.inputs.examples import Example, positions
 from permlab.auditing.probes.trials import Effect, Judge, Trial
 from permlab.auditing.runtime.subject import NotRun
+from permlab.symmetry.structure import Example, positions
 
-_WORK = 600_000_000
-_MISSES = 24
+_MOST_WORK, _LEAST_CALLS = 600_000_000, 60
+_SHARE_OF_THE_CALLS = 0.3
+_MOST_MISSES = 24
 _REPEATS = 4
+_OTHER_AXES = 3
+"""While the main axis is kept large, the others are kept at this length, so that the two can be told apart."""
 
 
 class Shrinker:
     """Holds the smallest effect found so far. A smaller case counts if the same example still shows the fault."""
 
     def __init__(self, judge: Judge, effect: Effect) -> None:
-        self.judge, self.effect = judge, effect
-        self._least = min(effect.size / 20, 1e-3)  # so that the witness stays about as visible as the fault
-        self._work_limit, self._run_limit = judge.subject.work + _WORK, judge.subject.runs + 60
+        self.judge, self.effect, subject = judge, effect, judge.subject
+        self._least = min(effect.size / 20, 1e-3)  # So the witness stays about as visible as the fault.
+        self._work_limit, self._call_limit = subject.work + _MOST_WORK, subject.budget.calls + _LEAST_CALLS
+        self._share_is_used = subject.budget.share(_SHARE_OF_THE_CALLS)
+        axes = effect.trial.before[0].schema.axes.values()
+        self._axes = sorted((axis for axis in axes if axis.resizable), key=lambda axis: axis.name != effect.trial.axis)
 
     @property
     def spent(self) -> bool:
-        return self.judge.subject.work > self._work_limit and self.judge.subject.runs > self._run_limit
+        subject = self.judge.subject
+        return self._share_is_used() or (subject.work > self._work_limit and subject.budget.calls > self._call_limit)
+
+    def to_size(self, least: int) -> None:
+        """The fewest examples, with about `least` elements along the axis of the trial."""
+        self._fewer_examples()
+        self._less_padding()
+        for index, axis in enumerate(axis for axis in self._axes if not axis.of_edges):
+            self._fewer_elements(axis.name, _OTHER_AXES if index else least)
 
     def finish(self) -> None:
         """Dropping one of two swapped elements leaves a rotation, in which there is a swap to find again."""
-        sizes = [0, self._elements()]
+        sizes = [0, self._size()]
         while sizes[-1] != sizes[-2]:
-            self.swap()
-            self.elements()
-            self.edges()
-            sizes.append(self._elements())
+            self._single_swap()
+            for axis in sorted(self._axes, key=lambda axis: axis.of_edges):
+                if not (axis.of_edges and self.effect.trial.change == "order"):
+                    self._fewer_elements(axis.name, 1)
+            sizes.append(self._size())
 
-    def _elements(self) -> int:
-        return sum(example.width + len(example.edge_names) for example in self.effect.trial.after)
+    def _size(self) -> int:
+        return sum(example.width(axis) for example in self.effect.trial.after for axis in example.slots)
 
-    def examples(self) -> None:
-        trial, subject = self.effect.trial, self.effect.name
+    def _fewer_examples(self) -> None:
+        trial, affected = self.effect.trial, self.effect.name
 
         def keeping(names: Tensor) -> Trial:
-            kept = {subject, *names.tolist()}
-            sides = (tuple(each for each in side if each.name in kept) for side in (trial.before, trial.after))
-            return Trial(trial.change, *sides)
+            kept = {affected, *names.tolist()}
+            before, after = (tuple(each for each in side if each.name in kept) for side in (trial.before, trial.after))
+            return replace(trial, before=before, after=after)
 
-        others = {each.name for each in (*trial.before, *trial.after)} - {subject}
+        others = {each.name for each in (*trial.before, *trial.after)} - {affected}
         if others and not self._accept(keeping(torch.arange(0))):
             self._drop(torch.tensor(sorted(others)), keeping, 1)
 
-    def elements(self, least: int = 1) -> None:
+    def _less_padding(self) -> None:
+        """No padding along the other axes, and none at all on one side of a trial of padding."""
+        trial = self.effect.trial
+        for axis in (axis.name for axis in self._axes if axis.padded and axis.name != trial.axis):
+            if any(each.size(axis) < each.width(axis) for each in trial.after):
+                self._accept(self.effect.trial.map(lambda example, axis=axis: example.trimmed(axis)))  # type: ignore[misc]
+        trial = self.effect.trial
+        bare = tuple(example.trimmed(trial.axis) for example in trial.before)
+        if trial.change == "padding" and len(bare) == 1 and bare[0] is not trial.before[0]:
+            for padded in (trial.after, trial.before):
+                if self._accept(replace(trial, before=bare, after=padded)):
+                    return
+
+    def _fewer_elements(self, axis: str, least: int) -> None:
         """An element's name is dropped from every example at once, which keeps a dense batch rectangular."""
         trial = self.effect.trial
 
         def keeping(names: Tensor) -> Trial:
-            return trial.map(lambda example: example.take(torch.isin(example.slots, names).nonzero()[:, 0]))
+            return trial.map(lambda example: example.take(axis, torch.isin(example.slots[axis], names).nonzero()[:, 0]))
 
-        self._drop(torch.cat([each.slots for each in (*trial.before, *trial.after)]).unique(), keeping, least)
+        self._drop(torch.cat([each.slots[axis] for each in (*trial.before, *trial.after)]).unique(), keeping, least)
 
-    def edges(self) -> None:
-        trial = self.effect.trial
-
-        def keeping(names: Tensor) -> Trial:
-            return trial.map(lambda each: each.take_edges(torch.isin(each.edge_names, names).nonzero()[:, 0]))
-
-        if trial.before[0].edge_index is not None and trial.change != "order":
-            self._drop(torch.cat([each.edge_names for each in (*trial.before, *trial.after)]).unique(), keeping, 1)
-
-    def swap(self) -> None:
+    def _single_swap(self) -> None:
         """Walk from one order to the other by swaps. The output changes on the way, so some swap changes it."""
-        trial = self.effect.trial
-        if trial.change not in ("order", "edge-order"):
+        trial, axis, row = self.effect.trial, self.effect.trial.axis, self.effect.rows[0]
+        if not trial.reorders:
             return
-        row = [example.name for example in trial.before].index(self.effect.name)
-        start, end = trial.before[row], trial.after[row]
-        move: Callable[[Tensor], Example]
-        if trial.change == "order":
-            target, move = positions(end.slots, start.slots), start.take
-        else:
-            target, move = positions(end.edge_names, start.edge_names), replace(start, by_target=False).take_edges
+        start, end = self.effect.examples
+        target = positions(end.slots[axis], start.slots[axis])
         swaps = _swaps(target)
 
+        def moved(index: int, example: Example, step: int) -> Example:
+            if index != row and not example.schema.axes[axis].shared:
+                return example
+            example = example.unsorted() if trial.change == "edge-order" else example
+            return example.take(axis, _after(swaps[:step], len(target)))
+
         def between(low: int, high: int) -> Trial:
-            moved = (move(_after(swaps[:step], len(target))) for step in (low, high))
-            return Trial(trial.change, *((*trial.before[:row], each, *trial.before[row + 1 :]) for each in moved))
+            before, after = (tuple(moved(*each, step) for each in enumerate(trial.before)) for step in (low, high))
+            return replace(trial, before=before, after=after)
 
         low, high = 0, len(swaps)
         while high - low > 1 and not self.spent:
             middle = (low + high) // 2
             early, late = (self._difference(between(*ends)) for ends in ((low, middle), (middle, high)))
             low, high = (low, middle) if early and (not late or early.size >= late.size / 2) else (middle, high)
-        if len(swaps) > 1:
+        if high - low < len(swaps):
             self._accept(between(low, high), self._least / len(swaps))
 
     def _drop(self, names: Tensor, keeping: Callable[[Tensor], Trial], least: int) -> None:
@@ -100,7 +120,7 @@ class Shrinker:
         block = max(1, len(names) // 2)
         while len(names) > least and not self.spent:
             end, misses, before = len(names), 0, len(names)
-            while end > 0 and misses < _MISSES and not self.spent:
+            while end > 0 and misses < _MOST_MISSES and not self.spent:
                 rest = torch.cat([names[: max(0, end - block)], names[end:]])
                 if len(rest) >= least and self._accept(keeping(rest)):
                     names = rest
@@ -112,7 +132,8 @@ class Shrinker:
             block = max(1, block // 2)
 
     def _difference(self, trial: Trial) -> Effect | None:
-        if not all(example.size for example in (*trial.before, *trial.after)):
+        axes = [axis.name for axis in self._axes if not axis.of_edges and self.effect.examples[0].size(axis.name)]
+        if not all(example.size(axis) for example in (*trial.before, *trial.after) for axis in axes):
             return None
         try:
             tries = range(_REPEATS if trial.change == "random" else 1)
@@ -124,8 +145,13 @@ class Shrinker:
         found = self._difference(trial)
         if found is None or found.size < (least or self._least):
             return False
-        plain = self.judge.subject.manner.wide and min(found.size, self.effect.size) > 1e-4
-        if trial.change != "random" and not self.judge.confirmed([found], 1 if plain else 5):
+        subject = self.judge.subject
+        far_above_rounding = subject.style.wide and min(found.size, self.effect.size) > 1e-4
+        rounds = (0 if subject.budget.is_limited else 1) if far_above_rounding else 5
+        try:
+            if trial.change != "random" and not self.judge.confirmed([found], rounds):
+                return False
+        except NotRun:
             return False
         self.effect, self._least = found, min(self._least, found.size)
         return True

@@ -4,12 +4,14 @@ Both inputs of a trial are run, and the tensors that enter and leave each layer 
 disagree, the tensor is marked with that place, and marks follow the data through every operation. A tensor that agrees
 again loses its marks. The earliest mark that reaches the output names the layer, so a disagreement that is masked out
 or sorted away later is not blamed.
+
+A second trace then does the same for each operation in that layer's own code, to find the line at fault.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,13 +22,14 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from permlab._core import private_apis, temporarily
 from permlab.auditing.explain.agreement import Agreement, identical
-from permlab.auditing.probes.trials import Effect, size_of
-from permlab.auditing.runtime.arithmetic import meets_ties, tensors_in, writes_in_place
-from permlab.auditing.runtime.outputs import as_real, leaves_of
+from permlab.auditing.explain.sources import Operation, running_operation
+from permlab.auditing.probes.trials import Effect, Judge
+from permlab.auditing.runtime.arithmetic import EXPORTS, meets_ties, tensors_in, writes_in_place
 from permlab.auditing.runtime.sandbox import Layer
+from permlab.auditing.runtime.scale import size_of
 from permlab.auditing.runtime.subject import NotRun, Subject
+from permlab.symmetry.structure import as_real, leaves_of, named_leaves
 
-_ESCAPES = {"numpy", "tolist", "__array__"}
 _RANDOM_TRIES = 60
 
 Visit = Callable[[tuple[nn.Module, str, int], list[Tensor]], None]
@@ -34,28 +37,37 @@ Visit = Callable[[tuple[nn.Module, str, int], list[Tensor]], None]
 
 @dataclass(frozen=True)
 class Trace:
-    culprit: Layer | None
+    culprit: Layer | None = None
     """None for code outside every module."""
-    deviations: list[tuple[Layer, float]]
+    deviations: Sequence[tuple[Layer, float]] = ()
     """For each layer's output, in the order in which they finish."""
-    moment: float
+    moment: float = math.inf
     """How many times a layer had been entered or left when the fault appeared."""
-    by_ties: bool
+    by_ties: bool = False
     """Whether the earliest mark is that of a choice among equal scores."""
+    module: nn.Module | None = None
+    """The module that was running when the earliest mark was made."""
+    operation: Operation | None = None
+    supplier: nn.Module | None = None
+    """The layer that computed the integers which that operation read. Wrong indices show only where they are used."""
 
 
-def trace(subject: Subject, effect: Effect, ties: bool = False) -> Trace:
-    """With `ties`, the choice among equal scores is marked too, although the indices that it gives may look right."""
-    for _ in range(_RANDOM_TRIES if effect.trial.change == "random" else 1):
-        tracer = _Tracer(subject, effect, ties)
-        subject.sandbox.reset()  # not within a run, where it would remove the hooks
+def trace(judge: Judge, effect: Effect, ties: bool = False, layer_trace: Trace | None = None) -> Trace:
+    """Find the layer at fault or, given the `layer_trace` that has found it, the operation.
+
+    With `ties`, the choice among equal scores is marked too, although the indices that it gives may look right.
+    """
+    subject, trial = judge.subject, effect.trial
+    for _ in range(_RANDOM_TRIES if trial.change == "random" else 1):
+        tracer = _Tracer(subject, effect, ties, layer_trace)
+        subject.sandbox.reset()  # Within a run, a reset would remove the hooks.
         try:
-            with tracer.visiting(tracer.record):
-                first = subject.run(effect.trial.before, fresh=False)
-            if effect.trial.change in ("padding", "batch"):
+            with tracer.visiting(tracer.record), tracer.recording_operations():
+                first = subject.run(trial.before, fresh=False, totals=tracer.totals)
+            if judge.starts_afresh(trial):
                 subject.sandbox.reset()
             with tracer.visiting(tracer.compare), tracer.marking():
-                second = subject.run(effect.trial.after, fresh=False)
+                second = subject.run(trial.after, fresh=False, totals=tracer.totals)
         except NotRun:
             break
         finally:
@@ -75,10 +87,17 @@ def _is_continuous(tensor: Tensor) -> bool:
 
 
 class _Tracer:
-    def __init__(self, subject: Subject, effect: Effect, ties: bool) -> None:
-        self.subject, self.agreement, self.ties = subject, Agreement(effect), ties
+    def __init__(self, subject: Subject, effect: Effect, ties: bool, layer_trace: Trace | None) -> None:
+        self.subject, self.agreement, self.ties, self.layer_trace = subject, Agreement(effect), ties, layer_trace
+        self.totals = effect.trial.change != "batch"
         self.tolerance = max(16 * subject.rounding, 1e-12, min(effect.size * 1e-3, 1e-6))
-        self.recorded: dict[tuple[nn.Module, str, int], list[Tensor]] = {}
+        self.recorded: dict[tuple[Any, ...], list[Tensor]] = {}
+        self.operation_counts: Counter[Operation] = Counter()
+        self.operations: dict[int, Operation] = {}
+        """For some marks, the operation whose result they were made on."""
+        self.integer_sources = WeakIdKeyDictionary()
+        """For each tensor of integers that a layer has computed, that layer."""
+        self.suppliers: dict[int, nn.Module] = {}
         self.running: list[tuple[nn.Module, list[Tensor]]] = []
         self.marks = WeakIdKeyDictionary()
         self.places: list[nn.Module | None] = []
@@ -107,7 +126,7 @@ class _Tracer:
         def show(module: nn.Module, side: str, values: Any) -> list[Tensor]:
             calls[module, side] += 1
             self.subject.arithmetic.paused = True
-            tensors = list(leaves_of(values))
+            tensors = leaves_of(values)
             visit((module, side, calls[module, side]), tensors)
             self.subject.arithmetic.paused = False
             return tensors
@@ -126,40 +145,95 @@ class _Tracer:
                 hooks.enter_context(nn.Module.register_forward_hook(module, leave))
             yield
 
+    def recording_operations(self) -> AbstractContextManager[None]:
+        return temporarily(self.subject.arithmetic, observer=self._record_operation)
+
     @contextmanager
     def marking(self) -> Iterator[None]:
         model = self.subject.model
 
-        def watched(*values: Any) -> Any:
-            result = model(*values)
-            self.reaching = self._marks_of(list(leaves_of(result))) or self.escaped.get(None, frozenset())
+        def watched(*args: Any, **kwargs: Any) -> Any:
+            result = model(*args, **kwargs)
+            self.reaching = self._marks_of(self._judged(result)) or self.escaped.get(None, frozenset())
             return result
 
-        with temporarily(self.subject, model=watched), temporarily(self.subject.arithmetic, observer=self._pass_on):
+        def observe(name: str, args: Any, result: Any) -> None:
+            self._pass_on(name, args, result)
+            self._compare_operation(name, args, result)
+
+        self.operation_counts.clear()
+        with temporarily(self.subject, model=watched), temporarily(self.subject.arithmetic, observer=observe):
             yield
 
-    def record(self, key: tuple[nn.Module, str, int], tensors: list[Tensor]) -> None:
+    def _judged(self, result: Any) -> list[Tensor]:
+        """The returned tensors that the trial compares."""
+        outputs = self.subject.outputs
+        judged = (path for path in outputs.specs if self.totals or path not in outputs.totals)
+        leaves = dict(named_leaves(result))
+        return [leaves[path] for path in judged if path in leaves]
+
+    def _running_operation(self, name: str) -> Operation:
+        """A layer may call back a method of a module around it. The operation then still belongs to the layer."""
+        enclosing = {module for module, _ in self.running[:-1]}
+        return running_operation(name, self.subject.sandbox.layers.keys() - enclosing)
+
+    def _operation_key(self, name: str) -> tuple[Operation, int] | None:
+        """The running operation and how often it has run, if it is in the own code of the layer at fault."""
+        if self.layer_trace is None or self.current is not self.layer_trace.module:
+            return None
+        operation = self._running_operation(name)
+        self.operation_counts[operation] += 1
+        return operation, self.operation_counts[operation]
+
+    def _record_operation(self, name: str, args: Any, result: Any) -> None:
+        if key := self._operation_key(name):
+            self.record(key, _results(name, args, result))
+
+    def _compare_operation(self, name: str, args: Any, result: Any) -> None:
+        if key := self._operation_key(name):
+            earlier_marks = len(self.places)
+            self._check(self.recorded.get(key, []), _results(name, args, result), "out")
+            supplied = (self.integer_sources[each] for each in tensors_in(args) if each in self.integer_sources)
+            supplier = next(supplied, None)
+            for mark in range(earlier_marks, len(self.places)):
+                self.operations[mark] = key[0]
+                if supplier is not None:
+                    self.suppliers[mark] = supplier
+
+    def record(self, key: tuple[Any, ...], tensors: list[Tensor]) -> None:
         self.recorded[key] = [_values(tensor).clone() for tensor in tensors]
 
-    def compare(self, key: tuple[nn.Module, str, int], tensors: list[Tensor]) -> None:
-        (module, side, _), recorded = key, self.recorded.get(key, [])
+    def _check(self, recorded: list[Tensor], tensors: list[Tensor], side: str) -> tuple[list[float], list[bool | None]]:
+        """Mark the tensors that disagree with their records, and clear those that agree.
+
+        Returns the deviation of each tensor of real numbers, and whether each has followed the order.
+        """
         deviations, follows = [], []
-        self.visits += 1
         for first, tensor in zip(recorded, tensors, strict=True) if len(recorded) == len(tensors) else ():
             second = _values(tensor)
             deviation = self.agreement.deviation(first, second)
             if deviation is None:
                 continue
-            deviations += [deviation] * _is_continuous(tensor)
+            if _is_continuous(tensor):
+                deviations.append(deviation)
             follows.append(self.agreement.follows(first, second, self.tolerance))
             in_place = follows[-1] or identical(first, second, self.tolerance)
-            if deviation > self.tolerance or (follows[-1] is False and not in_place):  # or rows have gone astray
+            if deviation > self.tolerance or (follows[-1] is False and not in_place):  # Rows may have gone astray.
                 self._disagrees(tensor, side)
             elif _is_continuous(tensor) and (in_place or not self.ties):
                 self.marks.pop(tensor, None)
+        return deviations, follows
+
+    def compare(self, key: tuple[nn.Module, str, int], tensors: list[Tensor]) -> None:
+        module, side, _ = key
+        self.visits += 1
+        deviations, follows = self._check(self.recorded.get(key, []), tensors, side)
         if side == "in":
             self.following.append(True in follows)
             return
+        for tensor in (each for each in tensors if not _is_continuous(each) and each.dtype != torch.bool):
+            if tensor not in self.integer_sources and not any(tensor is given for given in self.running[-1][1]):
+                self.integer_sources[tensor] = module
         if self.following.pop() and False in follows:
             self.left_behind.append(module)
         if deviations:
@@ -194,10 +268,11 @@ class _Tracer:
         if self.ties and not marks and args and meets_ties(name, args[0]):
             for indices in (tensor for tensor in tensors_in(result) if not tensor.is_floating_point()):
                 self.choices.add(len(self.places))
+                self.operations[len(self.places)] = self._running_operation(name)
                 self._mark(indices)
         if not marks:
             return
-        if name in _ESCAPES:
+        if name in EXPORTS:
             self.escaped[self.current] = marks | self.escaped.get(self.current, frozenset())
         in_place = writes_in_place(name) and isinstance(args[0], Tensor)
         written = [args[0], private_apis.base_of(args[0])] if in_place else []
@@ -206,12 +281,23 @@ class _Tracer:
 
     def result(self) -> Trace:
         layers, model = self.subject.sandbox.layers, self.subject.model
-        culprit = model if isinstance(model, nn.Module) else None
-        if self.reaching:
-            culprit = self.places[min(self.reaching)]
-        elif self.left_behind and self.subject.equivariant:
-            culprit = self.left_behind[0]
-        deviations = [(layers[module], deviation) for module, deviation in self.deviations]
-        moment = self.moments[min(self.reaching)] if self.reaching else math.inf
-        by_ties = min(self.reaching, default=None) in self.choices
-        return Trace(None if culprit is None else layers[culprit], deviations, moment, by_ties)
+        module = model if isinstance(model, nn.Module) else None
+        earliest = min(self.reaching, default=None)
+        if earliest is not None:
+            module = self.places[earliest]
+        elif self.left_behind and any(map(self.subject.outputs.follows, self.subject.structure.schema.axes)):
+            module = self.left_behind[0]
+        return Trace(
+            culprit=None if module is None else layers[module],
+            deviations=[(layers[each], deviation) for each, deviation in self.deviations],
+            moment=math.inf if earliest is None else self.moments[earliest],
+            by_ties=earliest in self.choices,
+            module=module,
+            operation=None if earliest is None else self.operations.get(earliest),
+            supplier=None if earliest is None else self.suppliers.get(earliest),
+        )
+
+
+def _results(name: str, args: Any, result: Any) -> list[Tensor]:
+    """The tensors that an operation has computed or written to."""
+    return leaves_of(args[0] if writes_in_place(name) else result)

@@ -1,7 +1,6 @@
 """The smallest case found of a fault, in the form that the model reads."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,13 +9,15 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, plural
-from permlab.auditing.inputs.examples import Example, Examples, positions
-from permlab.auditing.inputs.formats import Format, arguments
-from permlab.auditing.probes.trials import Effect, Judge, relative_change, size_of
-from permlab.auditing.runtime.outputs import Axes, as_real
-from permlab.auditing.runtime.subject import NotRun, examined
+from permlab.auditing.probes.padding import side_of
+from permlab.auditing.probes.trials import Effect, Judge
+from permlab.auditing.runtime.gradients import GRADIENTS
+from permlab.auditing.runtime.scale import relative_change, size_of
+from permlab.auditing.runtime.subject import Expectation, NotRun, examined
+from permlab.symmetry.structure import Example, Examples, Structure, as_real, positions
 
 _SHOWN_ROWS, _SHOWN_FEATURES, _RANDOM_CALLS = 8, 4, 20
+_SIDES = {"right": "after", "left": "before", "both ends": "around", "holes": "within"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,45 +25,58 @@ class Witness:
     """Two inputs that should give one example the same output, and do not."""
 
     effect: Effect
-    form: Format
-    equivariant: bool
-    axes: Sequence[Axes] = ()
+    structure: Structure
+    expectation: Expectation
     native: bool = False
     """Whether it was measured in the model's own precision, because float64 gives another answer."""
+    training: bool = False
+    """Whether it shows in training mode."""
 
     @cached_property
     def before(self) -> Any:
-        """A tensor, `Sets`, `Graphs` or PyG batch, like the audit's inputs."""
-        return self.form.join(self.effect.trial.before)
+        """The first input, in the form of the audit's inputs."""
+        return self.structure.join(self.effect.trial.before)
 
     @cached_property
     def after(self) -> Any:
-        return self.form.join(self.effect.trial.after)
+        return self.structure.join(self.effect.trial.after)
 
     @property
     def rows(self) -> tuple[int, int]:
         """Where the affected example stands in `before` and in `after`."""
-        trial = self.effect.trial
-        first, second = ([each.name for each in side].index(self.effect.name) for side in (trial.before, trial.after))
-        return first, second
+        return self.effect.rows
 
     @property
     def examples(self) -> tuple[Example, Example]:
         """The affected example, before and after."""
-        return self.effect.trial.before[self.rows[0]], self.effect.trial.after[self.rows[1]]
+        return self.effect.examples
+
+    @property
+    def axis(self) -> str:
+        """The axis that was reordered or padded."""
+        return self.effect.trial.axis
+
+    @property
+    def element_axis(self) -> str:
+        """The same, unless that is an axis of edges or of types. Then it is the axis of the nodes."""
+        schema = self.examples[0].schema
+        return self.axis if schema.axes[self.axis].resizable and not schema.axes[self.axis].of_edges else schema.main
+
+    @property
+    def equivariant(self) -> bool:
+        """Whether an output has a row for each element."""
+        return self.expectation.output == "equivariant"
 
     @property
     def n(self) -> int:
-        """Its number of real elements."""
-        return self.examples[0].size
+        """The example's number of real elements."""
+        return self.examples[0].size(self.element_axis)
 
     @property
     def order(self) -> Tensor | None:
         """Where elements or edges were reordered, `after` holds them as `before[order]`."""
         first, second = self.examples
-        if self.effect.trial.change == "order":
-            return positions(second.slots, first.slots)
-        return positions(second.edge_names, first.edge_names) if self.effect.trial.change == "edge-order" else None
+        return positions(second.slots[self.axis], first.slots[self.axis]) if self.effect.trial.reorders else None
 
     @property
     def swap(self) -> tuple[int, int] | None:
@@ -75,7 +89,7 @@ class Witness:
     def outputs(self) -> tuple[Tensor, Tensor]:
         """The example's two outputs, flattened. Rows of an equivariant output are lined up by element."""
         first, second = self.effect.outputs
-        return torch.cat(first), torch.cat(second)
+        return torch.cat(list(first.values())), torch.cat(list(second.values()))
 
     @property
     def size(self) -> float:
@@ -85,68 +99,92 @@ class Witness:
     def replay(self, model: Any, *, seed: int = 0) -> float:
         """Run both inputs through a model, perhaps a mended one, as the audit does. Returns the new `size`."""
         trial, name = self.effect.trial, self.effect.name
-        with examined(model, self.form, trial.before, self.equivariant, seed) as subject:
-            subject.axes = self.axes
+        structure = self.structure.with_examples(trial.before)
+        with examined(model, structure, self.expectation, seed) as subject, ExitStack() as modes:
             try:
-                with subject.natively() if self.native else nullcontext():
-                    calls = range(_RANDOM_CALLS if trial.change == "random" else 1)
-                    pairs = [Judge(subject, 0).outputs(trial) for _ in calls]
+                if self.training:
+                    modes.enter_context(subject.in_training())
+                if self.native:
+                    modes.enter_context(subject.natively())
+                calls = range(_RANDOM_CALLS if trial.change == "random" else 1)
+                pairs = [Judge(subject, 0).outputs(trial) for _ in calls]
             except NotRun as problem:
                 raise PermlabError(f"on the witness, {problem}") from problem
-        return max(size_of(first[name], second[name]) for first, second in pairs)
+        compared = self.effect.outputs[0]
+        return max(size_of(*({key: side[name][key] for key in compared} for side in pair)) for pair in pairs)
 
     @property
     def description(self) -> str:
-        trial, (first, second) = self.effect.trial, self.examples
-        whole, part = ("graph", "node") if first.is_graph else ("set", "element")
-        case = f"a {whole} of {plural(first.size, part)}"
+        return f"in training mode, {self._action}" if self.training else self._action
+
+    @property
+    def _action(self) -> str:
+        trial, (first, second), whole = self.effect.trial, self.examples, self.structure.noun
+        axis, elements = first.schema.axes[self.axis], first.schema.axes[self.element_axis]
+        case = f"{'an' if whole == 'example' else 'a'} {whole}"
+        if elements.resizable:
+            case += f" of {plural(self.n, elements.noun)}"
+        if sum(each.resizable and not each.of_edges for each in first.schema.axes.values()) > 1:
+            case += f" along {elements.name}"
         if trial.change == "random":
             return f"call the model twice on {case}"
         if trial.change == "padding":
-            old, new = (example.width - example.size for example in (first, second))
+            old, new = (example.width(self.axis) - example.size(self.axis) for example in (first, second))
+            side = _SIDES[side_of((first, second), self.axis)]
             if old == new:
-                return f"change the values in {plural(new, 'row')} of padding after {case}"
-            return f"go from {old} to {plural(new, 'row')} of padding after {case}"
+                return f"change the values in {plural(new, 'row')} of padding {side} {case}"
+            return f"go from {old} to {plural(new, 'row')} of padding {side} {case}"
         if trial.change == "batch":
             if len(trial.before) == 1:
                 return f"run {case} alone, then beside {plural(len(trial.after) - 1, f'other {whole}')}"
             same = {each.name for each in trial.before} == {each.name for each in trial.after}
             return f"{'move' if same else 'change the company of'} {case} in a batch of {len(trial.after)}"
-        if trial.change == "edge-order":
-            part, case = "edge", f"{case} and {plural(len(first.edge_names), 'edge')}"
+        if axis is not elements:
+            case += f" and {plural(first.size(axis.name), axis.noun)}"
         if self.swap:
-            return f"swap {part}s {self.swap[0]} and {self.swap[1]} of {case}"
-        return f"reorder the {part}s of {case}"
+            return f"swap {axis.noun}s {self.swap[0]} and {self.swap[1]} of {case}"
+        return f"reorder the {axis.noun}s of {case}"
 
     @property
     def change(self) -> str:
         """The entry of the output that changes most, to as many digits as show it."""
-        first, second = self.outputs
-        if first.shape != second.shape:
-            return f"the output goes from {len(first)} to {len(second)} numbers"
-        index = int(relative_change(*self.effect.outputs).abs().argmax())
-        old, new = float(first[index]), float(second[index])
+        if len(self.outputs[0]) != len(self.outputs[1]):
+            return f"the output goes from {len(self.outputs[0])} to {len(self.outputs[1])} numbers"
+        first, second = self.effect.outputs
+        changes = {
+            key: relative_change({key: first[key]}, {key: second[key]}).abs() for key in first if len(first[key])
+        }
+        key = max(changes, key=lambda key: float(changes[key].max()))
+        index = int(changes[key].argmax())
+        old, new = float(first[key][index]), float(second[key][index])
         digits = next((count for count in range(3, 16) if f"{old:.{count}g}" != f"{new:.{count}g}"), 16) + 1
-        entry = f"entry {index} of the output" if len(first) > 1 else "the output"
+        if key == GRADIENTS:
+            finite = all(abs(value) < torch.inf for value in (old, new))
+            return (
+                f"a sum of gradients goes from {old:.{digits}g} to {new:.{digits}g}"
+                if finite
+                else "a gradient becomes NaN or infinite"
+            )
+        entry = f"entry {index} of {key}" if len(first[key]) > 1 else key
         return f"{entry} goes from {old:.{digits}g} to {new:.{digits}g}"
 
     def listing(self) -> list[tuple[str, str]]:
         """The start of each input, as text."""
         trial = self.effect.trial
         sides = {"input": trial.before} if trial.change == "random" else {"before": trial.before, "after": trial.after}
-        return [(name, _listed(examples)) for name, examples in sides.items()]
+        return [(name, _listed(examples, self.element_axis)) for name, examples in sides.items()]
 
     def to_dict(self) -> dict[str, Any]:
-        def fields(inputs: Any) -> dict[str, Any]:
-            names = ["x", *["adj"] * (self.form.name == "Graphs"), "mask"]
-            pairs = inputs if self.form.sparse else zip(names, arguments(inputs), strict=False)
-            return {name: _plain(value) for name, value in pairs if isinstance(value, Tensor)}
+        def tensors(examples: Examples) -> dict[str, Any]:
+            return {name: _plain(value) for name, value in self.structure.named_tensors(examples).items()}
 
         return {
             "description": self.description,
             "n": self.n,
-            "before": fields(self.before),
-            "after": fields(self.after),
+            "axis": self.axis,
+            "training": self.training,
+            "before": tensors(self.effect.trial.before),
+            "after": tensors(self.effect.trial.after),
             "rows": list(self.rows),
             "order": None if self.order is None else self.order.tolist(),
             "swap": self.swap and list(self.swap),
@@ -163,7 +201,13 @@ def _plain(values: Tensor) -> Any:
     return (values.double().nan_to_num() if values.is_floating_point() else values).tolist()
 
 
-def _listed(examples: Examples) -> str:
+def first_features(example: Example, axis: str) -> Tensor | None:
+    """The first tensor that has a row for each element, with those rows first."""
+    keys = example.schema.features(axis)
+    return example.rows(keys[0], axis) if keys else None
+
+
+def _listed(examples: Examples, axis: str) -> str:
     def some(items: list[str], total: int) -> str:
         return ", ".join(items + ["…"] * (total > len(items)))
 
@@ -173,12 +217,13 @@ def _listed(examples: Examples) -> str:
         return f"[{text}]" if values.ndim else text
 
     def one(example: Example) -> str:
-        values = next(iter(example.nodes.values()), example.slots)
-        rows = [("pad " if i >= example.size else "") + row(each) for i, each in enumerate(values[:_SHOWN_ROWS])]
-        text = f"[{some(rows, example.width)}]"
-        if example.is_graph:
-            links = [f"{a}→{b}" for a, b in example.links[:, :_SHOWN_ROWS].T.tolist()]
-            text += f" with edges {some(links, example.links.shape[1])}" if links else " with no edges"
+        values, real = first_features(example, axis), example.real[axis]
+        values = example.slots[axis] if values is None else values
+        rows = [("" if real[place] else "pad ") + row(each) for place, each in enumerate(values[:_SHOWN_ROWS])]
+        text = f"[{some(rows, len(values))}]"
+        if (links := example.links(axis)) is not None:
+            edges = [f"{source}→{target}" for source, target in links[:, :_SHOWN_ROWS].T.tolist()]
+            text += f" with edges {some(edges, links.shape[1])}" if edges else " with no edges"
         return text
 
     return " beside ".join([*map(one, examples[:2]), *[f"{len(examples) - 2} more"] * (len(examples) > 2)])

@@ -1,20 +1,29 @@
-"""Two inputs that should give the same answers, and the test that tells a fault from rounding.
+"""Two inputs that should give the same answers, and the test that tells a fault from rounding and from noise.
 
-Rounding is drawn anew when features and weights are scaled by a hair. A fault is not: the difference that it makes
-comes back, with the same direction and size. That holds in any precision and at any scale of the output.
+Scaling the features and the weights very slightly changes all rounding errors. It does not change a fault: the
+difference that a fault makes comes back, with the same direction and size. That holds in any precision and at any
+scale of the output.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
-from permlab.auditing.inputs.examples import Example, Examples
-from permlab.auditing.runtime.outputs import scale_of
-from permlab.auditing.runtime.subject import NotRun, Output, Subject
+from permlab._core import temporarily
+from permlab.auditing.runtime.scale import Output, lengths_of, relative_change, size_of
+from permlab.auditing.runtime.subject import NotRun, Subject
+from permlab.symmetry.structure import Example, Examples
 
 Outputs = dict[int, Output]
+
+_ROUNDS, _ROUNDS_OF_A_SHORT_AUDIT = 10, 5
+_DISTINCT_ENTRIES = 12
+"""A difference with so many distinct values hardly comes back by chance, so two rounds confirm it."""
+_FIRST_DRAWS, _MOST_DRAWS, _LEAST_T = 6, 24, 6.5
+"""A difference under noise is a fault if its mean lies `_LEAST_T` standard errors from zero."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,11 +32,20 @@ class Trial:
 
     change: str
     """`order`, `edge-order`, `padding` or `batch`; or `random`, where nothing changes."""
+    axis: str
+    """The axis along which the examples change. For `batch` and `random` it is their main axis."""
     before: Examples
     after: Examples
 
+    @property
+    def reorders(self) -> bool:
+        return self.change in ("order", "edge-order")
+
     def map(self, change: Callable[[Example], Example]) -> "Trial":
-        return Trial(self.change, tuple(map(change, self.before)), tuple(map(change, self.after)))
+        return replace(self, before=tuple(map(change, self.before)), after=tuple(map(change, self.after)))
+
+
+Trials = Iterator[Trial]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +58,28 @@ class Effect:
     size: float
     """The largest change, relative to the largest entry of that output."""
     outputs: tuple[Output, Output]
+
+    @property
+    def rows(self) -> tuple[int, int]:
+        """Where that example stands on each side of the trial."""
+        first, second = (
+            [each.name for each in side].index(self.name) for side in (self.trial.before, self.trial.after)
+        )
+        return first, second
+
+    @property
+    def examples(self) -> tuple[Example, Example]:
+        return self.trial.before[self.rows[0]], self.trial.after[self.rows[1]]
+
+    def without(self, left_out: str) -> "Effect":
+        """The same effect, on all tensors but one."""
+        first, second = ({key: part for key, part in each.items() if key != left_out} for each in self.outputs)
+        return replace(self, size=size_of(first, second), outputs=(first, second))
+
+    def changed(self, floor: float) -> list[str]:
+        """The labels of the tensors that differ by more than `floor`."""
+        first, second = self.outputs
+        return [key for key in first if size_of({key: first[key]}, {key: second[key]}) > floor]
 
 
 class Unrepeatable(Exception):
@@ -55,16 +95,21 @@ class Judge:
         self.floor = max(tolerance, 4 * subject.rounding)
         self.largest_rounding = 0.0
         """The largest relative difference that was put down to rounding."""
-        self._last: tuple[Examples, Outputs] | None = None
+        self._last: tuple[Examples, bool, Outputs] | None = None
 
     def outputs(self, trial: Trial, reuse: bool = False) -> tuple[Outputs, Outputs]:
         """A reordered input meets whatever the first call left behind, since that is how a stale cache shows."""
-        if reuse and not self.subject.stateful and self._last and self._last[0] is trial.before:
-            first = self._last[1]
+        subject, totals = self.subject, trial.change != "batch"
+        if reuse and not subject.stateful and self._last and self._last[0] is trial.before and self._last[1] == totals:
+            first = self._last[2]
         else:
-            first = self.subject.run(trial.before)
-            self._last = (trial.before, first) if reuse else None
-        return first, self.subject.run(trial.after, fresh=trial.change in ("padding", "batch"))
+            first = subject.run(trial.before, totals=totals)
+            self._last = (trial.before, totals, first) if reuse else None
+        return first, subject.run(trial.after, self.starts_afresh(trial), totals)
+
+    def starts_afresh(self, trial: Trial) -> bool:
+        """Whether the model is reset between the two sides. In training it may update its state on purpose."""
+        return self.subject.training or trial.change in ("padding", "batch")
 
     def difference(self, trial: Trial, name: int | None = None) -> Effect | None:
         """The largest difference of a trial, or that of one example, if it is over the floor."""
@@ -77,35 +122,81 @@ class Judge:
         suspects = self._over_floor(trial, first, second)
         if not suspects or trial.change == "random":
             return self._beyond_atomics(suspects)
-        for examples, old, new in zip((trial.before, trial.after), (first, second), self.outputs(trial), strict=True):
-            if drift := self._beyond_atomics(self._over_floor(Trial("random", examples, examples), old, new)):
-                raise Unrepeatable(drift)
-        confirmed = self.confirmed(suspects)
-        if confirmed is None:
-            self.largest_rounding = max(self.largest_rounding, suspects[0].size)
-        return confirmed
+        if self.subject.noise is None:
+            for examples, old, new in zip(
+                (trial.before, trial.after), (first, second), self.outputs(trial), strict=True
+            ):
+                again = Trial("random", examples[0].schema.main, examples, examples)
+                if drift := self._beyond_atomics(self._over_floor(again, old, new)):
+                    raise Unrepeatable(drift)
+        return self.confirmed(suspects)
 
-    def confirmed(self, suspects: list[Effect], most_rounds: int = 10) -> Effect | None:
-        """The largest of a trial's differences that comes back under every nudge."""
+    def confirmed(self, suspects: list[Effect], most_rounds: int = _ROUNDS) -> Effect | None:
+        """The largest of a trial's differences that is neither rounding nor the model's intended noise."""
+        if self.subject.noise is not None and self._is_noise(suspects[0]):
+            return None
+        if self.subject.budget.is_limited:
+            most_rounds = min(most_rounds, _ROUNDS_OF_A_SHORT_AUDIT)
+        found = self._recurring(suspects, most_rounds)
+        if found is None:
+            self.largest_rounding = max(self.largest_rounding, suspects[0].size)
+        return found
+
+    def _recurring(self, suspects: list[Effect], most_rounds: int) -> Effect | None:
         for step in range(most_rounds):
             try:
                 with self.subject.nudged(step):
                     first, second = self.outputs(suspects[0].trial)
-            except NotRun:  # the model checks its input to the last digit, so size alone must decide
+            except NotRun:  # The model checks its input to the last digit, so the size alone must decide.
                 return suspects[0] if suspects[0].size > max(1e-5, 1000 * self.subject.rounding) else None
             suspects = [each for each in suspects if _recurs(each, first[each.name], second[each.name])]
             if not suspects:
                 return None
-            # A difference of many distinct values hardly comes back by chance.
             change = relative_change(*suspects[0].outputs).abs()
             distinct = len(change[change > change.max() / 10].float().unique())
-            if step >= 1 and self.subject.manner.wide and distinct >= 12:
+            if step >= 1 and self.subject.style.wide and distinct >= _DISTINCT_ENTRIES:
                 break
         return suspects[0]
 
+    def _is_noise(self, effect: Effect) -> bool:
+        """Whether a difference averages out over the model's noise.
+
+        Both sides of a trial draw the same random numbers. But where each position gets its own, an element that
+        moves meets other noise. The two outputs then differ, although they have one distribution. So the first draws
+        suggest a direction in which the outputs, or their squares, differ, and the later draws test it.
+        """
+
+        def draw(seed: int) -> tuple[Output, Output]:
+            with temporarily(self.subject, noise=seed):
+                first, second = self.outputs(effect.trial)
+            return first[effect.name], second[effect.name]
+
+        def difference(pair: tuple[Output, Output]) -> Tensor:
+            first, second = (relative_change(effect.outputs[0], side, effect.outputs) for side in pair)
+            return torch.cat([second - first, second.square() - first.square()]) if len(first) == len(second) else first
+
+        another = draw(1)
+        if all(size_of(old, new) <= self.floor for old, new in zip(effect.outputs, another, strict=True)):
+            return False
+        direction = difference(effect.outputs) + difference(another)
+        for seed in range(2, _FIRST_DRAWS):
+            direction = direction + difference(draw(seed))
+        projections = []
+        for count in range(1, _MOST_DRAWS + 1):
+            projections.append(float(difference(draw(_FIRST_DRAWS + count)) @ direction))
+            if count % _FIRST_DRAWS == 0:
+                deviation, mean = torch.std_mean(torch.tensor(projections, dtype=torch.float64))
+                t = float(mean / deviation.clamp_min(1e-300)) * math.sqrt(count)
+                if t < _LEAST_T * count / _MOST_DRAWS:
+                    return True
+                if t > _LEAST_T * (_MOST_DRAWS / count) ** 2:
+                    return False
+        return False
+
     def _over_floor(self, trial: Trial, first: Outputs, second: Outputs) -> list[Effect]:
         shared = [name for name in first if name in second]
-        if trial.change in ("padding", "batch") and any(_lengths(first[n]) != _lengths(second[n]) for n in shared):
+        resized = any(lengths_of(first[name]) != lengths_of(second[name]) for name in shared)
+        if resized and trial.change in ("padding", "batch"):
             raise NotRun("the size of the output changes with the size of the input")
         effects = [Effect(trial, n, size_of(first[n], second[n]), (first[n], second[n])) for n in shared]
         self.largest_rounding = max([self.largest_rounding, *(e.size for e in effects if e.size <= self.floor)])
@@ -113,29 +204,10 @@ class Judge:
 
     def _beyond_atomics(self, effects: list[Effect]) -> Effect | None:
         """A GPU may add in another order on each call, which is rounding."""
-        exact = self.subject.form.device.type == "cpu"
+        exact = self.subject.structure.device.type == "cpu"
         return effects[0] if effects and (exact or effects[0].size > 1000 * self.subject.rounding) else None
-
-
-def size_of(first: Output, second: Output) -> float:
-    change = relative_change(first, second)
-    return float(change.abs().max()) if len(change) else 0.0
-
-
-def relative_change(first: Output, second: Output, like: tuple[Output, Output] | None = None) -> Tensor:
-    """The difference of each entry, on the scale of its tensor, or of that in `like`."""
-    if any(_lengths(first) != _lengths(other) for other in (second, *(like or ()))):
-        return torch.ones(1, dtype=torch.float64)
-    changes = []
-    for a, b, *pair in zip(first, second, *(like or (first, second)), strict=True):
-        changes.append(((b - a) / scale_of(*pair)).nan_to_num(0, 1, -1))
-    return torch.cat(changes)
 
 
 def _recurs(effect: Effect, first: Output, second: Output) -> bool:
     old, new = relative_change(*effect.outputs), relative_change(first, second, effect.outputs)
     return old.shape == new.shape and 0.6 < float(old @ new / (old @ old)) < 1.6
-
-
-def _lengths(output: Output) -> list[int]:
-    return [len(part) for part in output]

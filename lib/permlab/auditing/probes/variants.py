@@ -1,149 +1,143 @@
-"""New inputs that resemble the user's: larger ones, tied ones, untied ones, and ones with other padding.
+"""New examples that resemble the user's.
 
-Integers, and columns of whole numbers, may be codes. They only ever take values that occur in the example.
+Integers, and columns of whole numbers, may be codes. They only ever take values that occur in the user's batch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from permlab.auditing.inputs.examples import Example, Examples
+from permlab.symmetry.structure import OTHER, Example, Examples, Schema
 
-_CHORDS = 2
+_CHORDS_PER_NODE = 2
 
 
 class Variants:
     def __init__(self, given: Examples, generator: torch.Generator) -> None:
-        self.given, self.generator = given, generator
+        self.given, self.generator, self.schema = given, generator, given[0].schema
         self._names = count(max(example.name for example in given) + 1)
-        self._nodes = {key: torch.cat([each.nodes[key][: each.size] for each in given]) for key in given[0].nodes}
-        self._edges = {key: torch.cat([each.edges[key] for each in given]) for key in given[0].edges}
+        self.pools = {
+            key: torch.cat([each.entries(key)[~each.padded_entries(key)] for each in given])
+            for key, field in self.schema.fields.items()
+            if field.is_data and not field.is_square
+        }
+        """For each tensor of features, its rows at all the real elements of the batch."""
 
     def order(self, n: int) -> Tensor:
         return torch.randperm(n, generator=self.generator)
 
-    def _choose(self, among: int, count: int) -> Tensor:
+    def choose(self, among: int, count: int) -> Tensor:
         return torch.randint(among, (count,), generator=self.generator)
 
-    def _uniform(self, like: Tensor) -> Tensor:
+    def uniform(self, like: Tensor) -> Tensor:
         return torch.rand(like.shape, generator=self.generator, dtype=torch.float64)
 
-    def _draw(self, pool: Tensor, count: int) -> Tensor:
-        """Rows of the pool, with each quantity moved part of the way toward the same one in another row."""
-        rows, others = (pool[self._choose(len(pool), count)] for _ in range(2))
+    def draw(self, key: str, count: int) -> Tensor:
+        """Rows of a pool, with each quantity moved part of the way toward the same one in another row."""
+        pool = self.pools[key]
+        rows, others = (pool[self.choose(len(pool), count)] for _ in range(2))
         if not pool.is_floating_point():
             return rows
-        moved = rows.double().lerp(others.double(), 0.3 * self._uniform(rows)) * (1 - 0.05 * self._uniform(rows))
-        return rows.where(whole_columns(pool), moved.to(pool.dtype))
+        moved = rows.double().lerp(others.double(), 0.3 * self.uniform(rows)) * (1 - 0.05 * self.uniform(rows))
+        return rows.where(whole_columns(pool) | ~moved.isfinite(), moved.to(pool.dtype))
 
-    def fresh(self, size: int) -> Example:
-        """A new example of that size, with no padding."""
-        nodes = {key: self._draw(pool, size) for key, pool in self._nodes.items()}
-        like = self.given[0]
-        pointers = {key: values % size for key, values in like.pointers.items()}
-        made = replace(like, name=next(self._names), size=size, slots=torch.arange(size), nodes=nodes)
-        return self.rewired(replace(made, pointers=pointers), self._links(size)) if like.is_graph else made
+    def redrawn(self, example: Example) -> Example:
+        """A new example of the same shape, with the same edges. Its padding, and what the batch shares, are kept."""
+        for key, pool in self.pools.items():
+            if len(pool) and not self.schema.fields[key].shared:
+                rows, real = example.entries(key).clone(), ~example.padded_entries(key)
+                rows[real] = self.draw(key, int(real.sum()))
+                example = example.with_entries(key, rows)
+        return replace(example, name=next(self._names))
+
+    def can_resize(self, axis: str) -> bool:
+        """Whether valid examples of any size can be made up. Of graphs, that is so for plain lists of edges alone."""
+        schema, described = self.schema, self.schema.axes[axis]
+        if not described.resizable or described.of_edges or not any(each.size(axis) for each in self.given):
+            return False
+        for key, field in schema.fields.items():
+            if field.shared and field.dims.count(axis) > 1:
+                return False
+            edges = schema.edges_of(field)
+            if axis in field.into and edges and not (key in schema.connections(axis) and self._is_plain(key, edges)):
+                return False
+        return True
+
+    def _is_plain(self, key: str, edges: str) -> bool:
+        """Whether a list holds pairs of nodes, and no other index depends on it."""
+        others = [field for other, field in self.schema.fields.items() if other != key]
+        depending = any(edges in field.into or (edges in field.dims and not field.is_data) for field in others)
+        of_pairs = any(edges in field.dims and len(field.element_dims) > 1 for field in others)
+        return not (depending or of_pairs) and self.given[0].rows(key, edges).shape[1] == 2
+
+    def fresh(self, axis: str, size: int, like: Example | None = None) -> Example:
+        """A new example with that many elements and no padding along `axis`. Along other axes it is `like` another."""
+        like = (like or max(self.given, key=lambda each: each.size(axis))).first(axis, size)
+        example = like.extended(axis, self.choose(like.width(axis), size - like.width(axis)))
+        example = self.redrawn(replace(example, slots={**example.slots, axis: torch.arange(size)}))
+        for key in self.schema.features(axis):
+            if self.schema.fields[key].shared:
+                example = example.with_entries(key, self.draw(key, len(example.entries(key))))
+        return self.rewired(example, axis, self._links(size)) if self.schema.connections(axis) else example
 
     def _links(self, size: int) -> Tensor:
         """A connected random graph with one hub, so that a cap on the number of neighbours is reached."""
         path, spokes = torch.arange(size - 1), self.order(size)[: 2 * size // 3]
-        chords = self._choose(size, size // 2 * 2 * _CHORDS).view(2, -1)
+        chords = self.choose(size, size // 2 * 2 * _CHORDS_PER_NODE).view(2, -1)
         links = torch.cat([torch.stack([path, path + 1]), chords, torch.stack([0 * spokes, spokes])], 1)
         return links[:, links[0] != links[1]].sort(0).values.unique(dim=1) if size > 1 else links[:, :0]
 
-    def rewired(self, example: Example, links: Tensor, alike: bool = False) -> Example:
+    def rewired(self, example: Example, axis: str, links: Tensor, alike: bool = False) -> Example:
         """The example with these `(2, count)` undirected edges, whose features are drawn, or all `alike`."""
 
         def features(pool: Tensor) -> Tensor:
             pool = pool if len(pool) else pool.new_ones(1, *pool.shape[1:])
-            rows = pool[[0] * links.shape[1]] if alike else pool[self._choose(len(pool), links.shape[1])]
+            rows = pool[[0] * links.shape[1]] if alike else pool[self.choose(len(pool), links.shape[1])]
             return torch.cat([rows, rows])
 
-        both, like = torch.cat([links, links.flip(0)], 1), self.given[0]
-        if like.adj is None:
-            edges = {key: features(pool) for key, pool in self._edges.items()}
-            names = torch.arange(both.shape[1])
-            return replace(example, edge_index=both, edge_names=names, edges=edges).take_edges(names)
-        entries = torch.cat([each.adj[~torch.eye(each.width, dtype=torch.bool)] for each in self.given])  # type: ignore[index]
-        adj = like.adj.new_zeros(example.width, example.width, *like.adj.shape[2:])
-        adj[both[0], both[1]] = features(entries[(entries != 0).any(-1) if entries.ndim > 1 else entries != 0])
-        adj[torch.arange(example.size), torch.arange(example.size)] = like.adj[0, 0]
-        return replace(example, adj=adj)
+        both = torch.cat([links, links.flip(0)], 1)
+        for key in self.schema.connections(axis):
+            rebuild = self._with_adjacency if self.schema.fields[key].is_data else self._with_edge_list
+            example = rebuild(example, key, axis, both, features)
+        return example
 
-    def padded(self, example: Example, width: int, gain: float | None = 1.0) -> Example:
-        """Padding up to `width`, with the data's values times `gain`. With None, the present padding is repeated."""
-        x, extra = example.nodes["x"], width - example.size
-        if gain is None:
-            zeros = example.width == example.size and x.is_floating_point()
-            filling = (torch.zeros_like(x[-1:]) if zeros else x[-1:]).expand(extra, *x.shape[1:])
-        else:
-            filling = self._draw(self._nodes["x"], extra)
-            if x.is_floating_point():
-                filling = filling.where(whole_columns(self._nodes["x"]), filling * gain)
-        adj = example.trimmed().adj
-        if adj is not None:
-            adj = pad(adj, [0, 0] * (adj.ndim - 2) + [0, extra, 0, extra])
-        nodes = {"x": torch.cat([x[: example.size], filling])}
-        return replace(example, slots=torch.arange(width), nodes=nodes, adj=adj)
+    def _with_adjacency(
+        self, example: Example, key: str, axis: str, ends: Tensor, features: Callable[[Tensor], Tensor]
+    ) -> Example:
+        dims, n = self.schema.fields[key].dims_of(axis), example.width(axis)
+        matrices = [each.trimmed(axis).tensors[key].movedim(dims, (0, 1)) for each in self.given if each.size(axis)]
+        pool = torch.cat([each[~torch.eye(len(each), dtype=torch.bool)] for each in matrices])
+        matrix = pool.new_zeros(n, n, *pool.shape[1:])
+        matrix[ends[0], ends[1]] = features(pool[(pool != 0)[..., None].flatten(1).any(1)])
+        matrix[torch.arange(n), torch.arange(n)] = matrices[0][0, 0]
+        return example.with_tensors({key: matrix.movedim((0, 1), dims)})
 
-    def tied(self, example: Example) -> Iterator[Example]:
-        """Repeated rows, equal rows, distinct rows that share one feature, and rows with most features equal."""
-        if example.nodes:
-            key, values = next(iter(example.nodes.items()))
-            n, d = example.size, values[0].numel()
-            for _ in range(2 * (n > 3)):
-                rows = torch.cat([self.order(n)[: max(3, n // 2)].repeat(n)[:n], torch.arange(n, example.width)])
-                yield example.with_nodes(**{key: values[rows]})
-            yield self.constant(example)
-            columns = torch.arange(d)
-            for column in dict.fromkeys([d - 1, 0, *self.order(d)[:4].tolist()] if d > 1 else []):
-                yield self._sharing(example, columns == column)
-            for column in dict.fromkeys([0, d - 1, d // 2] if d > 2 else []):
-                yield self._sharing(example, columns != column)
-        if example.edges and len(example.edge_names):
-            edges = {key: values[:1].expand_as(values) for key, values in example.edges.items()}
-            yield replace(self.constant(example), edges=edges)
-
-    def constant(self, example: Example) -> Example:
-        """Every element has the features of the first."""
-        return self._sharing(example, torch.tensor(True)) if example.nodes else example
-
-    def _sharing(self, example: Example, columns: Tensor) -> Example:
-        key, values = next(iter(example.nodes.items()))
-        flat = values.reshape(example.width, -1)
-        shared = columns & (torch.arange(example.width) < example.size)[:, None]
-        return example.with_nodes(**{key: flat[:1].where(shared, flat).view_as(values)})
-
-    def untied(self, example: Example) -> Example:
-        """Nearly the same example, in which no two elements share a value, as far as the example's values allow."""
-        nodes = {
-            key: torch.cat([self._apart(values[: example.size], self._nodes[key]), values[example.size :]])
-            for key, values in example.nodes.items()
-        }
-        edges = {key: self._apart(values, self._edges[key]) for key, values in example.edges.items() if len(values)}
-        return replace(example, nodes=nodes, edges=example.edges | edges)
-
-    def _apart(self, values: Tensor, pool: Tensor) -> Tensor:
-        if values.is_floating_point():
-            scale = pool.double().abs().mean(0)
-            step = max(1e-3, 32 * torch.finfo(values.dtype).eps) * scale.where(scale > 0, 1)
-            return (values + step * self._uniform(values)).to(values.dtype)
-        if values.is_complex():
-            return values
-        columns = values.reshape(len(values), -1).T.tolist()
-        for column, known in zip(columns, pool.reshape(len(pool), -1).T.tolist(), strict=True):
-            unused, seen = sorted(set(known) - set(column)), set()
-            for row, value in enumerate(column):
-                if unused and value in seen:
-                    column[row] = unused.pop()
-                seen.add(value)
-        return torch.tensor(columns, dtype=values.dtype).T.reshape(values.shape)
+    def _with_edge_list(
+        self, example: Example, key: str, axis: str, ends: Tensor, features: Callable[[Tensor], Tensor]
+    ) -> Example:
+        field = self.schema.fields[key]
+        edges, names = field.dims[field.element_dims[0]], torch.arange(ends.shape[1])
+        example = example.with_tensors({key: ends.movedim(0, field.dims.index(OTHER)).to(example.tensors[key].dtype)})
+        for other in self.schema.features(edges):
+            example = example.with_rows(other, edges, features(self.pools[other]))
+        example = replace(example, slots={**example.slots, edges: names}, real={**example.real, edges: names >= 0})
+        return example.take(edges, names)  # This sorts the edges by target, if the user's are sorted.
 
 
 def whole_columns(rows: Tensor) -> Tensor:
     """Which features are a whole number in every row."""
     return (rows == rows.round()).all(0)
+
+
+def for_each(examples: Examples, change: Callable[[Example], Example]) -> Examples:
+    """Change every example. A tensor that serves the whole batch takes the values that the first one gets."""
+    changed = [change(example) for example in examples]
+    shared = {key: changed[0].tensors[key] for key in _shared_keys(changed[0].schema)}
+    return tuple(example.with_tensors(shared) if shared else example for example in changed)
+
+
+def _shared_keys(schema: Schema) -> list[str]:
+    return [key for key, field in schema.fields.items() if field.shared]

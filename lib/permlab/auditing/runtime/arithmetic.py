@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
+from torch.func import debug_unwrap
 from torch.overrides import TorchFunctionMode
 
 from permlab._core import private_apis, temporarily
@@ -17,6 +18,14 @@ _QUERIES = {"__get__", "__set__", "size", "dim", "numel", "__len__", "is_floatin
 _CASTS = {"float", "half", "bfloat16"}
 _SELECTIONS = {"sort", "argsort", "topk", "argmax", "argmin", "max", "min", "kthvalue", "median"}
 _KEPT_BITS = 40
+EXPORTS = {"numpy", "tolist", "__array__"}
+"""The operations that take data out of torch."""
+_DROPOUTS = {"dropout", "dropout_", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"}
+_WITH_DROPOUT = {"scaled_dot_product_attention", "multi_head_attention_forward", "lstm", "gru", "rnn_tanh", "rnn_relu"}
+_PRODUCTS = {"linear": 0, "matmul": 0, "__matmul__": 0, "mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1}
+"""Matrix products, each with the place of its left factor among the arguments."""
+_MULTIPLICATIONS_PER_ENTRY = 32
+"""A matrix product does about so many multiplications in the time that another operation needs for one entry."""
 
 
 class Arithmetic(TorchFunctionMode):
@@ -27,7 +36,7 @@ class Arithmetic(TorchFunctionMode):
         self.wide = wide
         self.pretend = pretend
         """The type that float64 tensors report, for code that insists on its own."""
-        self.calls, self.entries = 0, 0
+        self.start(dropout=True)
         self.coarsest = 0.0
         """The largest rounding unit of any tensor that reached an operation without being widened."""
         self.nudge = 0.0
@@ -37,10 +46,14 @@ class Arithmetic(TorchFunctionMode):
         self._tie_break = 0
         self._made: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
 
+    def start(self, dropout: bool) -> None:
+        """Begin to count one call of the model. Without `dropout`, every dropout passes its input on unchanged."""
+        self.operations, self.entries, self.exported, self._dropout = 0, 0, False, dropout
+
     def narrow_survivors(self, dtype: torch.dtype) -> None:
         """Give `dtype` back to what the model made and kept out of the sandbox's sight, as in an `lru_cache`."""
         for tensor in list(self._made.values()) if self.wide else ():
-            if tensor.layout == torch.strided and not tensor.is_inference():
+            if tensor.layout == torch.strided and not tensor.is_inference() and debug_unwrap(tensor) is tensor:
                 tensor.data = tensor.data.to(dtype)
 
     def breaking_ties(self, direction: int) -> AbstractContextManager[None]:
@@ -57,8 +70,16 @@ class Arithmetic(TorchFunctionMode):
                 self.observer(name, args, result)
             return self.pretend if self.pretend and result is torch.float64 else result
 
+        if not self._dropout and name in _DROPOUTS:
+            return args[0] if args else kwargs["input"]
+        if not self._dropout and name in _WITH_DROPOUT:  # Their only positional float is the rate of dropout.
+            args = [0.0 if isinstance(each, float) else each for each in args]
+            kwargs = {key: 0.0 if key == "dropout_p" else value for key, value in kwargs.items()}
+
         result = self._widened(func, name, args, kwargs) if self.wide else func(*args, **kwargs)
-        self.calls += 1
+        self.operations += 1
+        self.exported |= name in EXPORTS
+        self.entries += _multiplications(name, args, result) // _MULTIPLICATIONS_PER_ENTRY
         for tensor in tensors_in(result):
             self.entries += tensor.numel() if private_apis.base_of(tensor) is None else 0
             if tensor.dtype == torch.float64 and not writes_in_place(name) and not any(tensor is a for a in args):
@@ -102,6 +123,15 @@ class Arithmetic(TorchFunctionMode):
             ramp = torch.linspace(0, self._tie_break * 1e-9, scores.numel(), dtype=scores.dtype, device=scores.device)
             snapped = snapped + ramp.view(scores.shape) * (scores.abs() + scores.abs().nan_to_num(0, 0).median() + 1e-3)
         return snapped.where(snapped.isfinite(), scores)
+
+
+def _multiplications(name: str, args: Any, result: Any) -> int:
+    """Of a matrix product or a convolution, and 0 for any other operation."""
+    if len(args) < 2 or not all(isinstance(each, Tensor) and each.ndim for each in (*args[:2], result)):
+        return 0
+    if name.startswith("conv"):
+        return int(result.numel() * args[1].shape[1:].numel())
+    return int(result.numel() * args[_PRODUCTS[name]].shape[-1]) if name in _PRODUCTS else 0
 
 
 def meets_ties(name: str, scores: Any) -> bool:

@@ -19,7 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, borrowed_generators, private_apis
+from permlab._core import PermlabError, borrowed_generators, private_apis, seed_generators
 from permlab.auditing.runtime.discovery import find_modules, is_plain_object
 
 _DEPTH, _MOST_ITEMS = 3, 10_000
@@ -34,12 +34,14 @@ class Layer:
     type: str
 
 
-class Memory:
+class Snapshot:
     """The attributes of some objects at one moment, with the containers and generators among them."""
 
     def __init__(self) -> None:
         self.tensors: list[Tensor] = []
         self._containers: list[tuple[Any, list[Any]]] = []
+        self.seeders: list[Callable[[int], object]] = []
+        """For each random generator among the attributes, a function that seeds it."""
         self._generators: list[Callable[[], object]] = []
         self._seen: set[int] = set()
 
@@ -51,10 +53,13 @@ class Memory:
             self.tensors.append(value)
         elif isinstance(value, torch.Generator | np.random.RandomState):
             self._generators.append(partial(value.set_state, value.get_state()))  # type: ignore[arg-type]
+            self.seeders.append(value.manual_seed if isinstance(value, torch.Generator) else value.seed)
         elif isinstance(value, random.Random):
             self._generators.append(partial(value.setstate, value.getstate()))
+            self.seeders.append(value.seed)
         elif isinstance(value, np.random.Generator):
             self._generators.append(partial(setattr, value.bit_generator, "state", value.bit_generator.state))
+            self.seeders.append(partial(_seed_bits, value.bit_generator))
         elif isinstance(value, dict | list | set | deque | tuple):
             if len(value) <= _MOST_ITEMS:
                 if not isinstance(value, tuple):
@@ -88,10 +93,19 @@ class Memory:
         return changed
 
 
+def _seed_bits(bits: np.random.BitGenerator, seed: int) -> None:
+    bits.state = type(bits)(seed).state
+
+
 def _can_point_elsewhere(tensor: Tensor) -> bool:
     """The others are widened by each operation that reads them."""
     ordinary = type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
     return ordinary and not tensor.is_quantized and not tensor.is_inference()
+
+
+def _has_custom_train(module: nn.Module) -> bool:
+    """Such a `train()` may write to the weights, as that of LoRA does."""
+    return any(type(each).train is not nn.Module.train for each in module.modules())
 
 
 def _contents(container: Any) -> list[Any]:
@@ -103,16 +117,30 @@ class Sandbox:
 
     def __init__(self) -> None:
         self.layers: dict[nn.Module, Layer] = {}
-        self._handed_over, self._ready = Memory(), Memory()
+        self._handed_over, self._ready = Snapshot(), Snapshot()
         self._originals: dict[Tensor, Tensor] = {}
         self._sources: dict[Tensor, Tensor] = {}
         self._wide, self._nudge = False, 0.0
+        self._adopted: list[Any] = []
+        self._outermost: list[nn.Module] = []
+        self._frozen: list[nn.Module] = []
+        """The modules that the user keeps in evaluation mode while the rest of the model trains."""
 
     @property
     def weights(self) -> list[Tensor]:
         """The floating-point parameters, as they were handed over."""
         pairs = self._sources.items()
         return [data for tensor, data in pairs if isinstance(tensor, nn.Parameter) and data.is_floating_point()]
+
+    @property
+    def trainable(self) -> list[Tensor]:
+        return [tensor for tensor in self._sources if isinstance(tensor, nn.Parameter) and tensor.requires_grad]
+
+    def seed(self, seed: int) -> None:
+        """Seed the global random generators, and those that the model holds."""
+        seed_generators(seed)
+        for seeder in self._handed_over.seeders:
+            seeder(seed)
 
     def source(self, tensor: Tensor) -> Tensor | None:
         """What a working copy is made from."""
@@ -129,12 +157,15 @@ class Sandbox:
         if isinstance(value, nn.Module):
             for name, module in value.named_modules():
                 self.layers.setdefault(module, Layer(name, owner, type(module).__name__))
-            if any(type(module).train is not nn.Module.train for module in value.modules()):
-                for tensor in tensors:  # a custom train() may write to the weights, as LoRA's does
+            if _has_custom_train(value):
+                for tensor in tensors:
                     tensor.data = tensor.data.clone()
             if evaluate:
+                self._outermost.append(value)
+                self._frozen += [module for module in value.modules() if value.training and not module.training]
                 value.eval()
         self._sources |= {tensor: tensor.data for tensor in tensors}
+        self._adopted.append(value)
         self._ready.remember(value)
         self._copy(tensors)
 
@@ -155,6 +186,27 @@ class Sandbox:
         finally:
             self._sources |= own
             self._copy(list(own))
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """Put the modules in training mode. `reset` then returns to that state."""
+        self.reset()
+        evaluating, written = self._ready, list(self._sources) if any(map(_has_custom_train, self._outermost)) else []
+        try:
+            for tensor in written:
+                tensor.data = self._sources[tensor].clone()
+            for module in self._outermost:
+                module.train()
+            for module in self._frozen:
+                module.training = False
+            self._ready = Snapshot()
+            for value in self._adopted:
+                self._ready.remember(value)
+            with self.replacing({tensor: tensor.data for tensor in written}):
+                yield
+        finally:
+            self._ready = evaluating
+            self.reset()
 
     def reset(self) -> bool:
         """Undo what calls have done to attributes and buffers, and say whether they had done anything."""

@@ -1,8 +1,7 @@
 """The model under audit, as a function from examples to one output for each."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from textwrap import shorten
 from typing import Any
@@ -10,20 +9,27 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, temporarily
-from permlab.auditing.inputs.examples import Example, Examples
-from permlab.auditing.inputs.formats import Format, arguments
-from permlab.auditing.probes.variants import whole_columns
+from permlab._core import PermlabError, require_finite, temporarily
+from permlab.auditing.runtime import gradients
 from permlab.auditing.runtime.arithmetic import Arithmetic
-from permlab.auditing.runtime.outputs import Axes, apparent_axes, as_real, leaves_of, rows_by_name
+from permlab.auditing.runtime.budget import Budget, OutOfCalls
+from permlab.auditing.runtime.cost import Cost, PythonWork
 from permlab.auditing.runtime.sandbox import Sandbox, lent
+from permlab.auditing.runtime.scale import Output
+from permlab.symmetry.structure import (
+    Example,
+    Examples,
+    Leaves,
+    Outputs,
+    Structure,
+    Unreadable,
+    find_outputs,
+    named_leaves,
+)
 
-Output = list[Tensor]
-"""One example's part of each tensor that the model returns. Rows of elements are in the order of their names."""
-
-_ENTRIES_PER_CALL = 5000
 _NAN = "the model returned NaN from finite input"
-_SELECT = "or select another output, as in lambda *inputs: model(*inputs)[0]"
+_OPERATIONS_PER_EXAMPLE = 5
+"""For joining the examples and taking the outputs apart."""
 
 
 class NotRun(Exception):
@@ -31,199 +37,273 @@ class NotRun(Exception):
 
 
 @dataclass(frozen=True)
-class Manner:
+class Expectation:
+    """What the user has said about the model's outputs."""
+
+    output: str | None = None
+    returns: Any = None
+    losses: bool = False
+    """Whether an undeclared number for the whole batch is judged."""
+    random: bool = False
+    """Whether randomness is intended."""
+
+
+@dataclass(frozen=True)
+class CallStyle:
     """One way of calling the model."""
 
     dtype: torch.dtype | None
     """What floating-point inputs are cast to. None leaves them as they are."""
     wide: bool = False
+    """Whether the weights and all operations are in float64."""
     pretend: torch.dtype | None = None
     numpy: bool = False
     gradients: bool = False
 
 
-@dataclass(frozen=True)
-class Cost:
-    """Of one run. Calls and entries are counted, so that what an audit covers does not depend on the machine."""
-
-    calls: int
-    entries: int
-    seconds: float
-
-    @property
-    def work(self) -> int:
-        return self.entries + _ENTRIES_PER_CALL * (self.calls + 20)
-
-
 class Subject:
-    def __init__(self, model: Any, sandbox: Sandbox, form: Format, given: Examples, equivariant: bool) -> None:
-        self.model, self.sandbox, self.form, self.given, self.equivariant = model, sandbox, form, given, equivariant
-        self.axes: Sequence[Axes] = ()
-        """Of each tensor that the model returns. Until they are set, an equivariant one has its rows first."""
-        self.answer: list[Tensor] = []
-        """Those tensors, for the given inputs."""
-        self.cost, self.work, self.runs = Cost(0, 0, 0.0), 0, 0
+    def __init__(
+        self, model: Any, sandbox: Sandbox, structure: Structure, expectation: Expectation, budget: Budget
+    ) -> None:
+        self.model, self.sandbox, self.structure = model, sandbox, structure
+        self.expectation, self.budget = expectation, budget
+        self.training = False
+        """Whether the model is in training mode. Its gradients are then among its outputs."""
+        self.noise: int | None = 0 if expectation.random else None
+        """Where randomness is intended, the seed from which every call draws. Dropout is then switched off."""
+        self.cost, self.work = Cost(), 0
+        """Of the last call, and of all calls."""
+        self.leaves_torch = False
+        """Whether the model has been seen to compute outside torch, as in NumPy."""
         self._nudge, self._coarsest = 0.0, 0.0
-        self._lengths: dict[int, int] = {}
-        """Of one given example's part of each tensor that has an axis for the batch."""
-        floats = [values for values in (*given[0].nodes.values(), given[0].adj) if _is_float(values)]
-        self.dtype: torch.dtype = next((each.dtype for each in (*sandbox.weights, *floats)), torch.float32)  # type: ignore[union-attr]
-        self._find_manner()
-        self.given_cost = self.cost
+        floats = filter(_is_float, (*sandbox.weights, *(self.given[0].tensors[key] for key in self._data_keys)))
+        self.dtype: torch.dtype = next((each.dtype for each in floats), torch.float32)
+        self.outputs = self._find_style()
         self.stateful = sandbox.reset()
         """Whether a call leaves something behind, such as a cache."""
 
-    def _find_manner(self) -> None:
-        """The most precise way in which the model runs on the given inputs."""
-        wide, own = Manner(torch.float64, wide=True), [Manner(None), Manner(self.dtype)]
-        manners = [wide, replace(wide, pretend=self.dtype), replace(wide, gradients=True), *own]
-        if not self.form.sparse:
-            manners += [replace(wide, numpy=True), Manner(None, numpy=True)]
-        problems = {}
-        for self.manner in manners:
-            self.arithmetic = Arithmetic(self.manner.wide, self.manner.pretend)
-            try:
-                self.sandbox.load(self.manner.wide)
-                self.sandbox.reset()
-                with self.sandbox.adopting():
-                    self.answer = self.call(self.given)
-                self._read(self.answer, self.given, self._apparent(self.answer, self.given))
-                return
-            except (NotRun, TypeError) as problem:  # a device without float64 raises TypeError
-                problems[self.manner] = problem
-                self.arithmetic.narrow_survivors(self.dtype)
-        unreadable = (each for each in problems.values() if isinstance(each, NotRun) and each.__cause__ is None)
-        worst = next(unreadable, problems[own[1]])
-        if str(worst) == _NAN and self._runs_unpadded(next(each for each in problems if problems[each] is worst)):
-            raise PermlabError(
-                f"on the given inputs, {worst}, and none without the padding, so the padding reaches the output; "
-                "a product with the mask keeps NaN, so use masked_fill, and look for 0/0 or a softmax of only -inf"
-            )
-        if not isinstance(worst.__cause__, TypeError):
-            raise PermlabError(f"on the given inputs, {worst}") from worst.__cause__
-        names = {"tensor": "x", "Sets": "x", "Graphs": "x, adj"}.get(self.form.name, "batch")
-        names += ", mask" if self.form.masked else ""
-        raise PermlabError(
-            f"on the given inputs, {worst}; it is called as model({names}), so for another signature "
-            f"pass a function, as in lambda {names}: model(...)"
-        ) from worst.__cause__
+    @property
+    def given(self) -> Examples:
+        return self.structure.examples
 
-    def _apparent(self, leaves: list[Tensor], examples: Examples) -> list[Axes]:
-        return apparent_axes(leaves, examples, self.equivariant, self.form.sparse)
-
-    def _runs_unpadded(self, manner: Manner) -> bool:
-        self.manner, self.arithmetic = manner, Arithmetic(manner.wide, manner.pretend)
-        padded = [(example.trimmed(),) for example in self.given if example.size < example.width]
-        try:
-            for bare in padded[:8]:
-                leaves = self.call(bare)
-                self._read(leaves, bare, self._apparent(leaves, bare))
-        except NotRun:
-            return False
-        finally:
-            self.arithmetic.narrow_survivors(self.dtype)
-        return bool(padded)
+    @property
+    def _data_keys(self) -> list[str]:
+        return [key for key, field in self.structure.schema.fields.items() if field.is_data]
 
     @property
     def rounding(self) -> float:
         """The rounding unit of the arithmetic in which the model runs."""
-        return torch.finfo(torch.float64 if self.manner.wide else self.dtype).eps
+        return torch.finfo(torch.float64 if self.style.wide else self.dtype).eps
 
-    def run(self, examples: Examples, fresh: bool = True, tracked: bool = False) -> dict[int, Output]:
-        """Each example's output, by its name. Unless `fresh`, the model keeps what the last call left in it.
+    def _find_style(self) -> Outputs:
+        """Choose the most precise way in which the model runs on the given inputs, and learn to read its outputs."""
+        wide, own = CallStyle(torch.float64, wide=True), [CallStyle(None), CallStyle(self.dtype)]
+        styles = [wide, replace(wide, pretend=self.dtype), replace(wide, gradients=True), *own]
+        styles += [replace(wide, numpy=True), CallStyle(None, numpy=True)]
+        problems: dict[CallStyle, Exception] = {}
+        for style in styles:
+            self._use(style)
+            try:
+                self.sandbox.load(style.wide)
+                self.sandbox.reset()
+                with self.sandbox.adopting():
+                    answer = self.call(self.given)
+                self.given_cost = self.cost
+                self.outputs = self.find_outputs(answer, self.expectation)
+                with self.budget.until_stopped():
+                    self._read(answer, self.given)
+                return self.outputs
+            except (NotRun, TypeError) as problem:  # A device without float64 raises TypeError.
+                problems[style] = problem
+                self.arithmetic.narrow_survivors(self.dtype)
+            except OutOfCalls as stop:
+                last = f", and on the last call {list(problems.values())[-1]}" if problems else ""
+                raise PermlabError(f"{stop} before the model had run{last}; allow more calls") from None
+        # A model that ran and gave a bad answer says more than one that raised because of the style.
+        answered = (style for style, each in problems.items() if isinstance(each, NotRun) and each.__cause__ is None)
+        style = next(answered, own[1])
+        raise self._refusal(style, problems[style]) from problems[style].__cause__
 
-        With `tracked`, the outputs carry gradients, where the caller has those enabled.
+    def _use(self, style: CallStyle) -> None:
+        self.style, self.arithmetic = style, Arithmetic(style.wide, style.pretend)
+
+    def _refusal(self, style: CallStyle, problem: Exception) -> PermlabError:
+        message, names = f"on the given inputs, {problem}", self.structure.signature
+        if str(problem) == _NAN:
+            self._require_finite_inputs()
+            if self._runs_unpadded(style):
+                message += (
+                    ", and none without the padding, so the padding reaches the output; a product with the mask keeps "
+                    "NaN, so use masked_fill, and look for 0/0 or a softmax of only -inf"
+                )
+        elif isinstance(problem.__cause__, TypeError):
+            message += (
+                f"; it is called as model({names}), so for another signature pass a tuple or a mapping of its "
+                "arguments, or a function that calls it"
+            )
+        return PermlabError(message)
+
+    def _require_finite_inputs(self) -> None:
+        for example in self.given:
+            for key in example.schema.features(example.schema.main):
+                if key != "y":  # A missing label is often NaN.
+                    require_finite(example.trimmed().tensors[key], f"{key} of example {example.name}")
+
+    def _runs_unpadded(self, style: CallStyle) -> bool:
+        self._use(style)
+        bare = [example.trimmed() for example in self.given if example.trimmed() is not example]
+        try:
+            return bool([self.run((example,)) for example in bare[:8]])
+        except (NotRun, OutOfCalls):
+            return False
+        finally:
+            self.arithmetic.narrow_survivors(self.dtype)
+
+    def find_outputs(self, answer: Leaves, expectation: Expectation) -> Outputs:
+        """How to read what the model has returned for the given inputs."""
+        options = {"output": expectation.output, "returns": expectation.returns, "losses": expectation.losses}
+        return find_outputs(self.structure, self.given, answer, self.call, **options)
+
+    def run(self, examples: Examples, fresh: bool = True, totals: bool = True) -> dict[int, Output]:
+        """Each example's output, by its name.
+
+        Args:
+            fresh: Whether to undo first what the last call left in the model.
+            totals: Whether to include what belongs to the whole batch: losses and, in training mode, the gradients.
         """
-        return self._read(self.call(examples, fresh, tracked), examples, self.axes)
+        if not (self.training and totals):
+            return self._read(self.call(examples, fresh), examples, totals)
+        outputs = self.run_with_graph(examples, fresh)
+        summary = gradients.summary(self.gradients(outputs, self.sandbox.trainable))
+        return {
+            name: {key: part.detach() for key, part in output.items()} | {gradients.GRADIENTS: summary}
+            for name, output in outputs.items()
+        }
 
-    def call(self, examples: Examples, fresh: bool = True, tracked: bool = False) -> list[Tensor]:
+    def run_with_graph(self, examples: Examples, fresh: bool = True) -> dict[int, Output]:
+        """The same, with outputs that can be differentiated."""
+        with torch.enable_grad():
+            return self._read(self.call(examples, fresh, keep_graph=True), examples)
+
+    def gradients(self, outputs: dict[int, Output], tensors: list[Tensor]) -> list[Tensor]:
+        try:
+            with torch.enable_grad():
+                return gradients.gradients_of(gradients.objective(outputs), tensors)
+        except RuntimeError as error:
+            raise NotRun(f"the backward pass raised {_in_short(error)}") from error
+
+    def call(self, examples: Examples, fresh: bool = True, keep_graph: bool = False) -> Leaves:
         """The tensors that the model returns, on the CPU."""
-        self.sandbox.load(self.manner.wide, self._nudge)
+        if not (self.budget.admits(examples) and self.structure.can_join(examples)):
+            raise NotRun("the examples do not fit into one batch")
+        self.budget.spend()
+        self.sandbox.load(self.style.wide, self._nudge)
         if fresh:
             self.sandbox.reset()
-        values = arguments(self.form.join(tuple(self._prepared(example) for example in examples)))
-        if self.manner.numpy:
-            values = tuple(value.detach().numpy() for value in values)
-        meter, started = self.arithmetic, time.thread_time()
-        meter.calls = meter.entries = 0
+        args, kwargs = self.structure.arguments(self.structure.join(tuple(map(self._prepared, examples))))
+        if self.style.numpy:
+            args, kwargs = tuple(map(_as_array, args)), {key: _as_array(value) for key, value in kwargs.items()}
+        if self.noise is not None:
+            self.sandbox.seed(self.noise)
+        meter, python = self.arithmetic, PythonWork()
+        meter.start(dropout=self.noise is None)
+        counting = python.counting() if self.leaves_torch else nullcontext()
         try:
-            with torch.set_grad_enabled(self.manner.gradients or (tracked and torch.is_grad_enabled())), meter:
-                result = self.model(*values)
+            with torch.set_grad_enabled(self.style.gradients or keep_graph), meter, counting:
+                result = self.model(*args, **kwargs)
         except Exception as error:
-            message = shorten(str(error), 200, placeholder=" …")
-            raise NotRun(f"the model raised {type(error).__name__}: {message}") from error
+            raise NotRun(f"the model raised {_in_short(error)}") from error
         finally:
-            self.cost = Cost(meter.calls + 5 * len(examples), meter.entries, time.thread_time() - started)
-            self.work, self.runs = self.work + self.cost.work, self.runs + 1
-        leaves = [(leaf.clone() if tracked else leaf.detach()).cpu() for leaf in leaves_of(result, numbers=True)]
+            operations = meter.operations + python.operations + _OPERATIONS_PER_EXAMPLE * len(examples)
+            self.cost = Cost(operations, meter.entries)
+            self.work += self.cost.work
+            self.leaves_torch |= meter.exported or self.style.numpy
+        leaves = {
+            path: (leaf.clone() if keep_graph else leaf.detach()).cpu() for path, leaf in named_leaves(result, True)
+        }
         if not leaves:
             raise NotRun(f"the model returned a {type(result).__name__}; have it return a tensor")
-        self._coarsest = max(self._coarsest, *(torch.finfo(t.dtype).eps if _is_float(t) else 0 for t in leaves))
+        self._coarsest = max(
+            [self._coarsest, *(torch.finfo(each.dtype).eps for each in filter(_is_float, leaves.values()))]
+        )
         return leaves
 
-    def _read(self, leaves: list[Tensor], examples: Examples, axes: Sequence[Axes]) -> dict[int, Output]:
-        usual = (0,) if self.equivariant else ()
-        parts = [self.parts(leaf, examples, axes[i] if i < len(axes) else usual, i) for i, leaf in enumerate(leaves)]
-        if any(part.isnan().any() for each in parts for part in each):
+    def _read(self, leaves: Leaves, examples: Examples, totals: bool = True) -> dict[int, Output]:
+        try:
+            outputs = self.outputs.read(leaves, examples, totals)
+        except Unreadable as problem:
+            raise NotRun(str(problem)) from None
+        if any(part.isnan().any() for output in outputs for part in output.values()):
             raise NotRun(_NAN)
-        return {example.name: [each[index] for each in parts if each] for index, example in enumerate(examples)}
-
-    def parts(self, leaf: Tensor, examples: Examples, axes: Axes, place: int) -> list[Tensor]:
-        """Each example's flat part of the tensor that the model returns at that place."""
-        shape, leaf, count = tuple(leaf.shape), as_real(leaf).double(), len(examples)
-        if axes is None:
-            return []
-        if axes:
-            if (rows := rows_by_name(leaf, examples, axes, self.form.sparse)) is None:
-                raise NotRun(
-                    f"the model returned shape {shape}, but an equivariant output has a row for each element; "
-                    f"pass output='invariant' for one answer for each example, {_SELECT}"
-                )
-            return rows
-        if examples is self.given and shape[:1] == (count,):
-            self._lengths[place] = leaf.numel() // count
-        squeezed = count == 1 and self._lengths.get(place, leaf.numel()) == leaf.numel()
-        if shape[:1] != (count,) and not squeezed:
-            raise NotRun(
-                f"the model returned shape {shape} for {count} examples; put the examples on the first axis, "
-                f"pass output='equivariant' for a row for each element, {_SELECT}"
-            )
-        return list(leaf.reshape(count, -1))
+        pairs = zip(examples, outputs, strict=True)
+        return {example.name: {key: part.double() for key, part in output.items()} for example, output in pairs}
 
     def _prepared(self, example: Example) -> Example:
-        def cast(fields: dict[str, Any], nudge: float = 0.0) -> dict[str, Any]:
-            return {key: self._cast(value, nudge) if _is_float(value) else value for key, value in fields.items()}
+        example = example.map(
+            lambda values: values.to(self.style.dtype or values.dtype) if _is_float(values) else values
+        )
+        if not self._nudge:
+            return example
+        return example.with_tensors({key: self._nudged(example, key) for key in self._nudged_keys})
 
-        fields = {"edges": cast(example.edges), "extras": cast(example.extras), **cast({"adj": example.adj})}
-        return replace(example, nodes=cast(example.nodes, self._nudge), **fields)
+    @property
+    def _nudged_keys(self) -> list[str]:
+        """The features. An adjacency matrix and the weights of edges stay as they are, since code may test for 1."""
+        schema = self.structure.schema
+        edges = {axis.name for axis in schema.axes.values() if axis.of_edges}
+        fields = ((key, schema.fields[key]) for key in self._data_keys if _is_float(self.given[0].tensors[key]))
+        return [key for key, field in fields if not field.is_square and not edges.intersection(field.dims)]
 
-    def _cast(self, values: Tensor, nudge: float) -> Tensor:
-        values = values.to(self.manner.dtype or values.dtype)
-        if not nudge:
-            return values
-        spared = whole_columns(values)  # whole numbers may be codes, so they are nudged only as a last resort
-        return values.where(spared & (bool(self.sandbox.weights) or not spared.all()), values * (1 + nudge))
-
-    def natively(self) -> AbstractContextManager[None]:
-        """Run the model in its own precision, as its user does."""
-        manner = replace(self.manner, dtype=self.dtype, wide=False, pretend=None)
-        return temporarily(self, manner=manner, arithmetic=Arithmetic(False))
+    def _nudged(self, example: Example, key: str) -> Tensor:
+        """Features that are whole numbers may be codes, so they are scaled only where nothing else can be."""
+        values, dims = example.tensors[key], example.schema.fields[key].element_dims
+        whole = values == values.round()
+        whole = whole.all(dims, keepdim=True) if dims else whole
+        return values.where(whole & (bool(self.sandbox.weights) or not whole.all()), values * (1 + self._nudge))
 
     @contextmanager
     def nudged(self, step: int) -> Iterator[None]:
-        """Scale features and weights by a hair. Equal values stay equal, and every rounding error is drawn anew."""
+        """Scale features and weights very slightly. Tied values stay tied, but the rounding errors change."""
         unit = max(self.rounding, self._coarsest, self.arithmetic.coarsest, 1e-6)
         nudge = unit * (4 + 1.618 * step)
-        has_floats = self.sandbox.weights or any(map(_is_float, self.given[0].nodes.values()))
+        has_floats = self.sandbox.weights or self._nudged_keys
         with temporarily(self, _nudge=nudge), temporarily(self.arithmetic, nudge=0.0 if has_floats else nudge):
+            yield
+
+    def natively(self) -> AbstractContextManager[None]:
+        """Run the model in its own precision, as its user does."""
+        style = replace(self.style, dtype=self.dtype, wide=False, pretend=None)
+        return temporarily(self, style=style, arithmetic=Arithmetic(False))
+
+    @contextmanager
+    def read_as(self, structure: Structure, expectation: Expectation) -> Iterator[None]:
+        """Read the inputs or the outputs in another way. Raises `NotRun` if the outputs do not fit that."""
+        with temporarily(self, structure=structure):
+            try:
+                outputs = self.find_outputs(self.call(self.given), expectation)
+            except PermlabError as problem:
+                raise NotRun(str(problem)) from None
+            with temporarily(self, outputs=outputs):
+                yield
+
+    @contextmanager
+    def in_training(self) -> Iterator[None]:
+        """Run the model in training mode, where it may return other tensors, such as a loss."""
+        with (
+            self.sandbox.training(),
+            temporarily(self, training=True, noise=0, stateful=False),
+            self.read_as(self.structure, replace(self.expectation, losses=True)),
+        ):
             yield
 
 
 @contextmanager
-def examined(model: Any, form: Format, given: Examples, equivariant: bool, seed: int) -> Iterator[Subject]:
+def examined(
+    model: Any, structure: Structure, expectation: Expectation, seed: int, budget: Budget | None = None
+) -> Iterator[Subject]:
     """The model as a subject, for as long as the block lasts."""
     with lent(model, seed) as sandbox:
-        subject = Subject(model, sandbox, form, given, equivariant)
+        subject = Subject(model, sandbox, structure, expectation, budget or Budget())
         try:
             yield subject
         finally:
@@ -232,3 +312,11 @@ def examined(model: Any, form: Format, given: Examples, equivariant: bool, seed:
 
 def _is_float(value: Any) -> bool:
     return isinstance(value, Tensor) and value.is_floating_point()
+
+
+def _as_array(value: Any) -> Any:
+    return value.detach().numpy() if isinstance(value, Tensor) else value
+
+
+def _in_short(error: Exception) -> str:
+    return f"{type(error).__name__}: {shorten(str(error), 200, placeholder=' …')}"

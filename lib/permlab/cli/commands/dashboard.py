@@ -22,7 +22,7 @@ def dashboard(
     port = choose_port(port, host)
     if model is not None:
         launcher.own_model = auditing.load_model(model)
-        with launcher.own_model.function():  # a model that does not run is refused here, and not on every page
+        with launcher.own_model.running():  # a model that does not run is refused here, and not on every page
             pass
     print(f"Starting the dashboard at http://{host}:{port}  (Ctrl+C stops it)", flush=True)
     serve(host, port, browser)

@@ -1,1 +1,0 @@
-"""The user's inputs, as examples that the audit can rearrange."""

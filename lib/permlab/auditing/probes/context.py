@@ -1,0 +1,77 @@
+"""What every probe needs to know about the model, and the interface that all probes share."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain, zip_longest
+from typing import Protocol
+
+from permlab.auditing.probes.trials import Trial, Trials
+from permlab.auditing.probes.variants import Variants, for_each
+from permlab.auditing.runtime.subject import NotRun, Subject
+from permlab.symmetry.structure import Example, Examples
+
+WORK_OF_A_PROBE = 150_000_000
+"""In the units of `Cost.work`. It takes about a third of a second."""
+_NAMES_OF_COPIES = 10**6
+_EXAMPLES_TAKEN_ALONE = 4
+_CALLS_OF_A_NOISY_TRIAL = 24
+
+Change = Callable[[Example], Example]
+
+
+@dataclass(frozen=True, eq=False)
+class Context:
+    subject: Subject
+    variants: Variants
+    fixed_batch: bool = False
+    """Whether the model insists on the number of examples that it was given."""
+    coupled: bool = False
+    """Whether the examples of a batch affect each other, so that a probe must take them one at a time."""
+    larger: Mapping[str, Examples] = field(default_factory=dict)
+    """For some axes, new examples of growing sizes on which the model has run."""
+
+    @property
+    def given(self) -> Examples:
+        return self.subject.given
+
+    def affordable(self, most: int, least: int = 4) -> int:
+        """How many runs of the given batch a probe may take."""
+        calls = _CALLS_OF_A_NOISY_TRIAL if self.subject.expectation.random else 1
+        return max(least, min(most, WORK_OF_A_PROBE // (calls * self.subject.given_cost.work)))
+
+    def runs(self, examples: Examples) -> bool:
+        try:
+            return bool(self.subject.run(examples, totals=False))
+        except NotRun:
+            return False
+
+    def alone(self, example: Example) -> Examples:
+        """A batch of one or, for a model that insists on its batch size, a batch of copies."""
+        copies = range(1, len(self.given) if self.fixed_batch else 1)
+        return example, *(replace(example, name=example.name + _NAMES_OF_COPIES * copy) for copy in copies)
+
+    def changed(self, kind: str, axis: str, examples: Examples, changes: Iterable[Change]) -> Trials:
+        """One trial for each change, made to all examples at once where they do not affect each other."""
+        described = examples[0].schema.axes[axis]
+        # A tensor that serves the whole batch cannot follow examples that have different padding.
+        separately = self.coupled or (described.shared and described.padded)
+        if not separately and len(examples) > 1 and (not self.fixed_batch or len(examples) == len(self.given)):
+            return (Trial(kind, axis, examples, for_each(examples, change)) for change in changes)
+        batches, changes = [self.alone(example) for example in examples[:_EXAMPLES_TAKEN_ALONE]], list(changes)
+        return (Trial(kind, axis, each, self.alone(change(each[0]))) for each in batches for change in changes)
+
+
+class Symmetry(Protocol):
+    """A change of the inputs that should leave each example's output alone.
+
+    Outputs are read by the names of examples and elements, so no symmetry has to say how they move.
+    """
+
+    def trials(self, context: Context, examples: Examples) -> Trials:
+        """Pairs of inputs that differ by such a change, with those that show most faults first."""
+        ...
+
+
+def in_turns(sources: Iterable[Iterable[Trial]]) -> Iterator[Trial]:
+    """One trial from each source in turn, so that a short audit reaches all of them."""
+    return filter(None, chain.from_iterable(zip_longest(*sources)))

@@ -1,0 +1,88 @@
+"""Examples whose elements tie, and examples whose ties are removed."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from permlab.auditing.probes.variants import Variants, for_each
+from permlab.symmetry.structure import Example, Examples
+
+_MOST_SINGLE_FEATURES = 4
+
+
+def tied_batches(variants: Variants, examples: Examples, axis: str) -> Iterator[Examples]:
+    """Repeated rows, equal rows, distinct rows that share one feature, and rows with most features equal.
+
+    The ties are made in the first tensor that has a row for each element.
+    """
+    schema = variants.schema
+    if keys := schema.features(axis):
+        key = keys[0]
+        for _ in range(2):
+            yield for_each(examples, partial(_with_repeats, variants, key, axis))
+        yield for_each(examples, partial(_sharing, key, axis, torch.tensor(True)))
+        d = examples[0].rows(key, axis).shape[1:].numel()
+        features = torch.arange(d)
+        for feature in dict.fromkeys([d - 1, 0, *variants.order(d)[:_MOST_SINGLE_FEATURES].tolist()] if d > 1 else []):
+            yield for_each(examples, partial(_sharing, key, axis, features == feature))
+        for feature in dict.fromkeys([0, d - 1, d // 2] if d > 2 else []):
+            yield for_each(examples, partial(_sharing, key, axis, features != feature))
+    edge_axes = [edges for field in schema.fields.values() if axis in field.into and (edges := schema.edges_of(field))]
+    if any(map(schema.features, edge_axes)):
+        yield for_each(examples, lambda example: constant(example, axis, *edge_axes))
+
+
+def constant(example: Example, *axes: str) -> Example:
+    """Along these axes, every real element gets the features of the first."""
+    for axis in axes:
+        for key in example.schema.features(axis):
+            example = _sharing(key, axis, torch.tensor(True), example)
+    return example
+
+
+def _with_repeats(variants: Variants, key: str, axis: str, example: Example) -> Example:
+    places, rows, n = example.places(axis), example.rows(key, axis), example.size(axis)
+    sources = places[variants.order(n)[: max(3, n // 2)].repeat(n)[:n]]
+    return example.with_rows(key, axis, rows.index_copy(0, places, rows[sources]))
+
+
+def _sharing(key: str, axis: str, features: Tensor, example: Example) -> Example:
+    """Every real element gets some features of the first."""
+    if not example.size(axis):
+        return example
+    rows = example.rows(key, axis)
+    flat = rows.reshape(len(rows), -1)
+    shared = flat[example.places(axis)[0]].where(features & example.real[axis][:, None], flat)
+    return example.with_rows(key, axis, shared.view(rows.shape))
+
+
+def untied(variants: Variants, example: Example) -> Example:
+    """Nearly the same example, in which no two elements share a value, as far as the values of the batch allow."""
+    for key, pool in variants.pools.items():
+        rows, real = example.entries(key).clone(), ~example.padded_entries(key)
+        if example.schema.fields[key].element_dims and real.any() and len(pool):
+            rows[real] = _apart(variants, rows[real], pool)
+            example = example.with_entries(key, rows)
+    return example
+
+
+def _apart(variants: Variants, values: Tensor, pool: Tensor) -> Tensor:
+    """Real numbers get a little noise. A repeated integer is replaced by one of the pool that is still unused."""
+    if values.is_floating_point():
+        scale = pool.double().abs().nan_to_num(0, 0).mean(0)
+        step = max(1e-3, 32 * torch.finfo(values.dtype).eps) * scale.where(scale > 0, 1)
+        noise = variants.uniform(values)
+        ranks = noise.argsort(0) + noise / 2  # Plain noise would now and then give two elements one value again.
+        return (values + step * ranks / len(values)).to(values.dtype)
+    if values.is_complex():
+        return values
+    columns = values.reshape(len(values), -1).T.tolist()
+    for column, known in zip(columns, pool.reshape(len(pool), -1).T.tolist(), strict=True):
+        unused, seen = sorted(set(known) - set(column)), set()
+        for row, value in enumerate(column):
+            if unused and value in seen:
+                column[row] = unused.pop()
+            seen.add(value)
+    return torch.tensor(columns, dtype=values.dtype).T.reshape(values.shape)

@@ -1,0 +1,68 @@
+"""The caps on an audit, and how its calls of the model are shared out. Nothing here reads a clock."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from permlab.symmetry.structure import Examples
+
+INTERRUPTED = "the audit was interrupted"
+_SMALLEST_SHARE = 2
+
+
+class OutOfCalls(Exception):
+    """The model may not be called again."""
+
+
+class Budget:
+    """Counts the calls of the model.
+
+    Args:
+        max_calls, max_size: As for `audit`.
+        on_call: Called before each call of the model.
+    """
+
+    def __init__(
+        self, max_calls: int | None = None, max_size: int | None = None, on_call: Callable[[], object] = lambda: None
+    ) -> None:
+        self.max_calls, self.max_size, self._on_call = max_calls, max_size, on_call
+        self.calls = 0
+        self.planned_calls: float = max_calls or math.inf
+        """The number of calls that the steps of the audit share among them."""
+        self.stop_reason = ""
+        """Why the audit has ended early, if it has."""
+
+    @property
+    def is_limited(self) -> bool:
+        return self.planned_calls < math.inf
+
+    def spend(self) -> None:
+        """Count one call, or raise `OutOfCalls`."""
+        if not self.stop_reason and self.calls == self.max_calls:
+            self.stop_reason = f"max_calls={self.max_calls} was reached"
+        if self.stop_reason:
+            raise OutOfCalls(self.stop_reason)
+        self.calls += 1
+        self._on_call()
+
+    def share(self, fraction: float) -> Callable[[], bool]:
+        """Set aside a fraction of the remaining calls. The function returned says whether they have been used."""
+        limit = self.calls + max(_SMALLEST_SHARE, fraction * (self.planned_calls - self.calls))
+        return lambda: self.calls >= limit
+
+    def admits(self, examples: Examples) -> bool:
+        """Whether the examples are within `max_size` along every axis."""
+        if self.max_size is None:
+            return True
+        axes = [axis.name for axis in examples[0].schema.axes.values() if axis.resizable]
+        return all(example.width(axis) <= self.max_size for example in examples for axis in axes)
+
+    @contextmanager
+    def until_stopped(self) -> Iterator[None]:
+        """Leave the block quietly when the calls run out, or when the user presses Ctrl-C."""
+        try:
+            yield
+        except OutOfCalls:
+            pass
+        except KeyboardInterrupt:
+            self.stop_reason = INTERRUPTED

@@ -1,0 +1,43 @@
+"""How much two outputs differ, relative to their own size."""
+
+import torch
+from torch import Tensor
+
+Output = dict[str, Tensor]
+"""One example's flat part of each tensor that the model returns. Elements are in the order of their names."""
+
+_SMALLEST_FILL, _GAP = 1e3, 1e3
+
+
+def scale_of(first: Tensor, second: Tensor) -> Tensor:
+    """What each entry's difference is measured against: the largest finite entry of the two tensors.
+
+    Masked scores, such as −1e9 for an illegal action, would hide any change in the others. They are known by being
+    large, nearly equal, and far from all the rest, and then the rest have a scale of their own.
+    """
+    sizes = first.abs().maximum(second.abs()).nan_to_num(0, 0, 0)
+    scale = float(sizes.max()) if sizes.numel() else 0.0
+    if scale > _SMALLEST_FILL:
+        rest = sizes.where(sizes < 0.99 * scale, 0)
+        if 0 < _GAP * float(rest.max()) < scale:
+            return sizes.where(sizes != rest, rest.max())
+    return sizes.new_tensor(scale or 1.0)
+
+
+def lengths_of(output: Output) -> list[int]:
+    return [len(part) for part in output.values()]
+
+
+def relative_change(first: Output, second: Output, like: tuple[Output, Output] | None = None) -> Tensor:
+    """The difference of each entry, on the scale of its tensor, or of that in `like`."""
+    if any(lengths_of(first) != lengths_of(other) for other in (second, *(like or ()))):
+        return torch.ones(1, dtype=torch.float64)
+    old, new = like or (first, second)
+    changes = [((second[key] - first[key]) / scale_of(old[key], new[key])).nan_to_num(0, 1, -1) for key in first]
+    return torch.cat([torch.zeros(0, dtype=torch.float64), *changes])
+
+
+def size_of(first: Output, second: Output) -> float:
+    """The largest relative difference."""
+    change = relative_change(first, second)
+    return float(change.abs().max()) if len(change) else 0.0
