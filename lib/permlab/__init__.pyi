@@ -36,6 +36,7 @@ from .pooling.janossy import (
     RelationalPooling as RelationalPooling,
     janossy as janossy,
 )
+from .pooling.quantiles import QuantilePooling as QuantilePooling
 from .runs.sweeps.grid import sweep_grid as sweep_grid
 from .runs.sweeps.running import run_sweep as run_sweep
 from .sorting.any_embedding import search_ratio as search_ratio

@@ -151,3 +151,22 @@ def test_a_pyg_layer_with_janossy_pooling_trains_and_equals_the_dense_result():
     trained = pool.f.recurrent.weight_hh_l0.clone()
     layer.reset_parameters()
     assert not torch.equal(pool.f.recurrent.weight_hh_l0, trained)
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+def test_each_output_in_a_tuple_or_a_dictionary_is_pooled_as_it_would_be_alone(recompute):
+    def rows(x):
+        return x.cumsum(1).tanh()
+
+    def last(x):
+        return rows(x)[:, -1] * x[:, 0]
+
+    batch = random_batch("sets", 2, [1, 3, 4], 5)
+    batch.x.requires_grad_()
+    alone = janossy(last, batch), equivariant_janossy(rows, batch)
+    pair = janossy(lambda x: (last(x), rows(x)), batch, output=("invariant", "equivariant"), recompute=recompute)
+    assert_close(pair, alone)
+    named = janossy(lambda x: {"y": last(x), "none": None, "h": rows(x)}, batch, output={"h": "equivariant"})
+    assert_close(named, {"y": alone[0], "none": None, "h": alone[1]})
+    with refused("does not match the tuple"):
+        janossy(lambda x: (last(x), rows(x)), batch, output={"h": "equivariant"})

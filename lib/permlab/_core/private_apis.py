@@ -4,13 +4,14 @@ A new release of these libraries may change any of them. tests/core/test_private
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import _disable_current_modes
 
 
 def is_batch_norm(layer: nn.Module) -> bool:
@@ -36,6 +37,16 @@ def without_function_modes() -> AbstractContextManager[Any]:
 def compiler_is_loaded() -> bool:
     """Whether any function can have been compiled. Loading the compiler only to ask it would take seconds."""
     return "torch._dynamo" in sys.modules
+
+
+def mark_as_constant(function: Callable[..., Any]) -> None:
+    """As `torch.compiler.assume_constant_result`, which would spend seconds on loading the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def untraced() -> AbstractContextManager[Any]:
+    """A context in which torch's operations give real numbers, even while `torch.export` traces their caller."""
+    return _disable_current_modes()
 
 
 def remembers_its_graphs(graphs: Any) -> bool:

@@ -39,7 +39,8 @@ def as_mask(mask: Any, shape: tuple[int, ...], device: torch.device) -> Tensor:
             f"mask has shape {tuple(result.shape)} but x holds sets of {shape[-1]} elements; "
             f"pass a mask of shape {tuple(shape)}"
         )
-    if result.dtype != torch.bool and not ((result == 0) | (result == 1)).all():
+    has_values = not torch.compiler.is_compiling()
+    if result.dtype != torch.bool and has_values and not ((result == 0) | (result == 1)).all():
         raise PermlabError("mask holds values other than 0 and 1; pass True at real elements, False at padding")
     return result.to(device, torch.bool)
 

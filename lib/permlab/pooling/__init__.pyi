@@ -10,5 +10,6 @@ from .janossy import JanossyPooling as JanossyPooling, RelationalPooling as Rela
 from .kernels import KernelPooling as KernelPooling
 from .last_column import LastColumnPooling as LastColumnPooling
 from .ordering import OrderingPooling as OrderingPooling
+from .quantiles import QuantilePooling as QuantilePooling
 from .set2set import Set2SetPooling as Set2SetPooling
 from .sum import SumPooling as SumPooling

@@ -17,7 +17,8 @@ class PoolingAggregation(Aggregation):
 
     Args:
         size: For a pooling whose output grows with n, such as `OrderingPooling`: pad every group to this many rows,
-            so that the output has one width. A larger group is refused.
+            so that the output has one width. A larger group is refused. `QuantilePooling` needs no size. Under
+            `torch.compile` and `torch.export`, every group is padded to this size, or else to the number of all rows.
 
     >>> from permlab.pooling.sum import SumPooling
     >>> PoolingAggregation(SumPooling())(torch.tensor([[1.0], [2.0], [4.0]]), torch.tensor([2, 0, 2])).flatten()
@@ -51,6 +52,8 @@ class PoolingAggregation(Aggregation):
             index = torch.repeat_interleave(ptr.diff())
         if index.shape != x.shape[:1]:
             raise PermlabError(f"index has shape {tuple(index.shape)} but x has {len(x)} rows; pass one group for each")
+        if torch.compiler.is_compiling() and dim_size is not None:
+            return self._at_one_size(x, index, dim_size)
         counts = index.cpu().bincount(minlength=dim_size or 0)
         if not len(x):
             return self._zeros(x, len(counts))
@@ -73,6 +76,16 @@ class PoolingAggregation(Aggregation):
             )
         pooled = torch.cat(results)
         return pooled.new_zeros(len(counts), *pooled.shape[1:]).index_copy(0, torch.cat(members).to(x.device), pooled)
+
+    def _at_one_size(self, x: Tensor, index: Tensor, groups: int) -> Tensor:
+        """The same with no shape that depends on the data. A group that is too large gives NaN."""
+        counts = index.new_zeros(groups).index_add(0, index, torch.ones_like(index))
+        places = torch.arange(self.size or len(x), device=x.device)
+        starts, mask = counts.cumsum(0) - counts, places < counts[:, None].clamp_min(1)
+        rows = x[index.argsort(stable=True)[(starts[:, None] + places).clamp_max(len(x) - 1)]]
+        pooled = self.pooling(rows.masked_fill(~mask[..., None], 0), mask)
+        counts = counts.view(-1, *[1] * (pooled.ndim - 1))
+        return pooled.masked_fill(counts == 0, 0).masked_fill(counts > len(places), torch.nan)
 
     def _zeros(self, x: Tensor, groups: int) -> Tensor:
         """With no row at all, only a trial call tells how wide the output is."""

@@ -5,14 +5,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from permlab._core import PermlabError, Seed, as_float, as_generator, as_tensor, whole_number
-from permlab.pooling.janossy import examples_for
-from permlab.pooling.terms import ELEMENTS_AT_ONCE, Terms, terms_of, weighted_sum
+from permlab.pooling.janossy import janossy
+from permlab.pooling.terms import ELEMENTS_AT_ONCE, Terms, weighted_sum
 from permlab.symmetry import MAX_ORDERS, all_orders, random_orders
-from permlab.symmetry.batches import Batch, Model, Sets, on_model_device, real_first
-from permlab.symmetry.traversals import feature_ranks
+from permlab.symmetry.batches import Batch, Model, Sets, on_model_device
 
 
 def equivariant_janossy(
@@ -22,7 +20,7 @@ def equivariant_janossy(
 
     $$\bar f(x) = \frac{1}{n!} \sum_\pi \pi^{-1} f(\pi x)$$
 
-    `f` maps `(m, n, d)`, or a graph's `x` and `adj`, to `(m, n, ...)`. Other arguments are as for `janossy`.
+    `f` maps `(m, n, d)`, or a graph's `x` and `adj`, to `(m, n, ...)`. It is `janossy` with `output="equivariant"`.
 
     Returns:
         `(batch, n, ...)`, with zeros at padding.
@@ -31,18 +29,7 @@ def equivariant_janossy(
     tensor([[[ 6.0000],
              [10.5000]]])
     """
-    given = examples_for(f, x, mask)
-    batch = given.trimmed()
-
-    def evaluate(terms: Terms) -> Tensor:
-        rows = _row_for_each(f(*batch.select(terms.rows, terms.picks).values), terms.picks.shape)
-        restored = Sets(rows).permute(terms.picks.argsort(1)).x
-        return pad(restored, (0, 0) * (rows.ndim - 2) + (0, given.n - rows.shape[1]))
-
-    pooled = weighted_sum(evaluate, terms_of(batch, order, None, samples, seed), len(batch))
-    if order != "all" and isinstance(given, Sets):
-        pooled = _shared_among_equals(pooled, batch.padded(given.n))
-    return Sets(pooled).permute(real_first(given.real).argsort(1)).x
+    return janossy(f, x, mask, samples=samples, order=order, output="equivariant", seed=seed)
 
 
 def separate_janossy(
@@ -132,19 +119,6 @@ def _act(element: Any, batch: Batch) -> Batch:
         raise PermlabError(f"a matrix of the group has shape {tuple(element.shape)}; x needs one of shape {(d, d)}")
     x = as_float(batch.x, "x")
     return batch.with_values(x @ element.to(x).T, *batch.values[1:])
-
-
-def _shared_among_equals(rows: Tensor, batch: Batch) -> Tensor:
-    """Sorting leaves equal elements in their given order, so each gets the mean of their rows."""
-    kinds = feature_ranks(batch).to(rows.device).where(batch.real.to(rows.device), -1)
-    weights = (kinds[:, :, None] == kinds[:, None]).to(rows.dtype)
-    return (weights / weights.sum(2, keepdim=True) @ rows.reshape(*rows.shape[:2], -1)).view_as(rows)
-
-
-def _row_for_each(outputs: Any, shape: torch.Size) -> Tensor:
-    if not isinstance(outputs, Tensor) or outputs.shape[:2] != shape:
-        raise PermlabError(f"f must return one tensor with a row for each element, in a shape that begins {(*shape,)}")
-    return outputs
 
 
 def _pairs_of_orders(

@@ -1,6 +1,6 @@
 """Janossy pooling: make any function invariant by averaging it over orders (Murphy 2021, Chapter 4)."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -8,8 +8,14 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
+from permlab._core.nested import label_each, tensors_in, with_tensors
 from permlab.pooling.terms import ORDERS, Terms, lot_size, terms_of, weighted_sum
+from permlab.pooling.traceable import traceable_janossy
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, Model, Sets, on_model_device
+from permlab.symmetry.batches import real_first
+from permlab.symmetry.traversals import feature_ranks
+
+OUTPUTS = ("invariant", "equivariant")
 
 
 def janossy(
@@ -20,16 +26,18 @@ def janossy(
     k: int | None = None,
     samples: int | None = None,
     order: str = "all",
+    output: Any = "invariant",
     recompute: bool = False,
     seed: Seed = 0,
-) -> Tensor:
+) -> Any:
     r"""The mean of `f` over the orders of each set or graph.
 
     $$\bar f(x) = \frac{1}{n!} \sum_\pi f(x_{\pi(1)}, \dots, x_{\pi(k)})$$
 
     Args:
         f: Maps sequences `(m, length, d)` to `(m, ...)`; for graphs it is called as `f(x, adj)`. It never sees
-            padding, so with a mask and no `k` the length is each example's own size.
+            padding, so with a mask and no `k` the length is each example's own size. It may return a tuple or a
+            dictionary of such tensors.
         x: Sets of shape `(batch, n, d)`, `Sets` or `Graphs`.
         mask: `(batch, n)`, True at real elements.
         k: Give `f` only the first k elements of each order. A smaller example is filled up with zeros.
@@ -37,20 +45,42 @@ def janossy(
         order: Which orders take part. `all`: every one. `subsets`: each subset of k elements once, sorted. `sorted`:
             the one canonical order; for a graph, every way to break its ties. `dfs` and `bfs`: every search of a
             graph, weighted by its chance when each free choice is uniform.
+        output: `equivariant` for a result with a row for each element, which then goes back to its element before
+            the mean is taken. For several results, a tuple or a dictionary of these words, as `f` returns them.
         recompute: Bound the memory of training too: run `f` again in the backward pass, and keep no activations.
             `f` must then repeat itself, so it may use dropout, but no generator of its own and no stand-in weights.
 
     Returns:
-        `(batch, ...)`
+        `(batch, ...)`, or a tuple or a dictionary of them. An equivariant one is `(batch, n, ...)`, zero at padding.
 
     >>> janossy(lambda pair: pair.prod(1), torch.tensor([[[1.0], [2.0], [4.0]]]), k=2)  # (2 + 4 + 8) / 3
     tensor([[4.6667]])
     """
-    batch = examples_for(f, x, mask).trimmed()
+    given = examples_for(f, x, mask)
+    if torch.compiler.is_compiling() and output == "invariant":
+        return traceable_janossy(f, given, k, samples, order, seed)
+    batch = given.trimmed()
     lots = terms_of(batch, order, k, samples, seed)
     if k is not None:
         lots, batch = _of_one_length(lots, batch, k), batch.zeroed().padded(batch.n + 1)
-    return weighted_sum(lambda terms: f(*batch.select(terms.rows, terms.picks).values), lots, len(batch), recompute)
+
+    def evaluate(terms: Terms) -> Any:
+        def to_own_elements(rows: Tensor) -> Tensor:
+            if k is not None or rows.shape[:2] != terms.picks.shape:
+                raise PermlabError(
+                    "an equivariant result needs a row for each element, in a shape that begins "
+                    f"{(*terms.picks.shape,)}, and no k; f returned {tuple(rows.shape)}"
+                )
+            return Sets(rows).permute(terms.picks.argsort(1)).padded(given.n).x
+
+        return _on_equivariant(to_own_elements, f(*batch.select(terms.rows, terms.picks).values), output)
+
+    def to_given_places(rows: Tensor) -> Tensor:
+        if order != "all" and isinstance(given, Sets):
+            rows = _shared_among_equals(rows, batch.padded(given.n))
+        return Sets(rows).permute(real_first(given.real).argsort(1)).x
+
+    return _on_equivariant(to_given_places, weighted_sum(evaluate, lots, len(batch), recompute), output)
 
 
 class JanossyPooling(nn.Module):
@@ -118,6 +148,19 @@ def examples_for(f: Model, x: Any, mask: Any) -> Batch:
     if isinstance(batch, Graphs) and batch.x.is_floating_point():
         return batch.with_values(batch.x, batch.adj if batch.adj.is_floating_point() else batch.adj.to(batch.x.dtype))
     return batch
+
+
+def _on_equivariant(change: Callable[[Tensor], Tensor], results: Any, output: Any) -> Any:
+    """The results, with `change` applied to those that `output` calls equivariant."""
+    pairs = zip(tensors_in(results), label_each(output, results, OUTPUTS), strict=True)
+    return with_tensors(results, [change(each) if label == "equivariant" else each for each, label in pairs])
+
+
+def _shared_among_equals(rows: Tensor, batch: Batch) -> Tensor:
+    """Sorting leaves equal elements in their given order, so each gets the mean of their rows."""
+    kinds = feature_ranks(batch).to(rows.device).where(batch.real.to(rows.device), -1)
+    weights = (kinds[:, :, None] == kinds[:, None]).to(rows.dtype)
+    return (weights / weights.sum(2, keepdim=True) @ rows.reshape(*rows.shape[:2], -1)).view_as(rows)
 
 
 def _of_one_length(lots: Iterable[Terms], batch: Batch, k: int) -> Iterator[Terms]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, combinations
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
+from permlab._core.nested import tensors_in, with_tensors
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, all_orders, random_orders
 from permlab.symmetry.traversals import RULES, all_traversals, feature_ranks, traverse
 
@@ -52,7 +54,7 @@ def terms_of(batch: Batch, order: str, k: int | None, samples: int | None, seed:
         if order in RULES and ranks is None:
             yield from _traversals(batch, members, n, order, length, samples, generator)
             continue
-        listed = None if samples and order != "sorted" else _listed(order, n, length)
+        listed = None if samples and order != "sorted" else listed_picks(order, n, length)
         count = (samples or 1) if listed is None else len(listed)
         ascending = None if ranks is None else ranks[:, :n].argsort(dim=1, stable=True)
         for start in range(0, len(members) * count, lot):
@@ -71,38 +73,51 @@ def lot_size(batch: Batch, length: int) -> int:
 
 
 def weighted_sum(
-    evaluate: Callable[[Terms], Tensor], lots: Iterable[Terms], examples: int, recompute: bool = False
-) -> Tensor:
-    """For each example, the sum of its terms' values times their weights. `evaluate` gives `(m, ...)` for a lot."""
-    total = None
+    evaluate: Callable[[Terms], Any], lots: Iterable[Terms], examples: int, recompute: bool = False
+) -> Any:
+    """For each example, the sum of its terms' values times their weights.
+
+    For a lot, `evaluate` gives `(m, ...)`, or several such tensors in a tuple or a dictionary.
+    """
+    totals: list[Tensor | None] = []
     for terms in lots:
-        if recompute and total is not None and total.requires_grad:
+        tracked = [total for total in totals if total is not None and total.requires_grad]
+        if recompute and tracked:
             # The tensor tells checkpoint which device's random state to keep, for dropout.
-            values = checkpoint(lambda lot, _: evaluate(lot), terms, total.new_empty(0), use_reentrant=False)
+            outputs = checkpoint(lambda lot, _: evaluate(lot), terms, tracked[0].new_empty(0), use_reentrant=False)
         else:
-            values = evaluate(terms)
-        if not isinstance(values, Tensor) or values.shape[:1] != terms.rows.shape:
-            found = f"shape {tuple(values.shape)}" if isinstance(values, Tensor) else f"a {type(values).__name__}"
+            outputs = evaluate(terms)
+        values = tensors_in(outputs)
+        wrong = [f"shape {tuple(each.shape)}" for each in values if each.shape[:1] != terms.rows.shape]
+        if wrong or not values:
             raise PermlabError(
-                f"f turned {len(terms.rows)} sequences into {found}; "
-                "it must return one tensor and keep the first axis, with one result for each sequence"
+                f"f turned {len(terms.rows)} sequences into {wrong[0] if wrong else f'a {type(outputs).__name__}'}; "
+                "it must return tensors that keep the first axis, with one result for each sequence"
             )
-        # A million terms are too many to add up in float32. Apple's GPUs have nothing wider.
-        wide = torch.promote_types(values.dtype, torch.float32 if values.is_mps else torch.float64)
-        weights = terms.weights.to(values.device, wide).view(-1, *[1] * (values.ndim - 1))
-        if total is None:
-            total = values.new_zeros(examples, *values.shape[1:], dtype=wide)
-        elif total.shape[1:] != values.shape[1:]:
-            raise PermlabError(
-                f"f gave results of shape {tuple(total.shape[1:])} for one size of set and {tuple(values.shape[1:])} "
-                "for another; make it return one shape, or use equivariant_janossy for a row for each element"
-            )
-        total = total.index_add(0, terms.rows.to(values.device), weights * values)
-    assert total is not None
-    return total.to(torch.result_type(values, 1.0))
+        pairs = zip(totals or [None] * len(values), values, strict=True)
+        totals = [_added(total, each, terms, examples) for total, each in pairs]
+    sums = (
+        total.to(torch.result_type(each, 1.0)) for total, each in zip(totals, values, strict=True) if total is not None
+    )
+    return with_tensors(outputs, sums)
 
 
-def _listed(order: str, n: int, length: int) -> Tensor:
+def _added(total: Tensor | None, values: Tensor, terms: Terms, examples: int) -> Tensor:
+    # A million terms are too many to add up in float32. Apple's GPUs have nothing wider.
+    wide = torch.promote_types(values.dtype, torch.float32 if values.is_mps else torch.float64)
+    weights = terms.weights.to(values.device, wide).view(-1, *[1] * (values.ndim - 1))
+    if total is None:
+        total = values.new_zeros(examples, *values.shape[1:], dtype=wide)
+    elif total.shape[1:] != values.shape[1:]:
+        raise PermlabError(
+            f"f gave results of shape {tuple(total.shape[1:])} for one size of set and {tuple(values.shape[1:])} "
+            "for another; make it return one shape, or use equivariant_janossy for a row for each element"
+        )
+    return total.index_add(0, terms.rows.to(values.device), weights * values)
+
+
+def listed_picks(order: str, n: int, length: int) -> Tensor:
+    """`(terms, length)`: the places that each term reads. For `subsets` and `sorted` they are ranks."""
     if order == "all":
         return all_orders(n, length)
     if order == "sorted":

@@ -25,7 +25,7 @@ def as_key(key: Any) -> Tensor:
             f"the key has shape {tuple(matrix.shape)}; pass a (d, D) matrix, with a row for each feature "
             "and a column for each direction, such as [[1, 0, 1], [0, 1, 1]]"
         )
-    return require_finite(matrix, "the key")
+    return matrix if torch.compiler.is_compiling() else require_finite(matrix, "the key")  # A trace has no values.
 
 
 def checked_key(key: Any) -> Tensor:
