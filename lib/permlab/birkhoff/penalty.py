@@ -1,25 +1,32 @@
 """Birkhoff regularization (Murphy 2021, Chapter 5). docs/birkhoff.md is the guide."""
 
 import re
+import warnings
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, borrowed_generators, number, one_of, whole_number
 from permlab._core.layers import plain_kernels
+from permlab._core.nested import tensors_in
 from permlab._core.parsing import parse_options
 from permlab.birkhoff.gradient import projected_gradient
-from permlab.birkhoff.polytope import distance_from_identity
+from permlab.birkhoff.polytope import distance_from_identity, random_swap_orders
+from permlab.birkhoff.precision import HALF_TYPES, full_precision
+from permlab.birkhoff.relabelling import is_pyg
 from permlab.birkhoff.schemes import SCHEMES, soft_permutations
+from permlab.birkhoff.shuffles import shuffler
 from permlab.birkhoff.sites import Site
 from permlab.symmetry import Model, on_model_device
+from permlab.symmetry.orders import shuffling_orders
 
-STYLES = ("finite-differences", "tangent-prop", "projected-gradient")
+STYLES = ("finite-differences", "tangent-prop", "projected-gradient", "shuffle")
 MAX_TANGENTS = 100
+_SMALL_STEP = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,11 +38,10 @@ class Birkhoff:
     | `finite-differences` | $\lambda \lVert f(T_D x) - f(x) \rVert / \varepsilon$ |
     | `tangent-prop` | $\lambda \lVert J_f(x) \, (T_D x - x) / \varepsilon \rVert^2$ |
     | `projected-gradient` | $\lambda \lVert \Pi \nabla f(D x) \rVert$, for the input of a model on sets |
+    | `shuffle` | $\lambda \lVert f(P x) - f(x) \rVert$, for a uniformly drawn permutation P of the input |
 
-    Pass it to `train`, where f is in standard deviations of the target, or in logits. Or use it in your own loop:
-
-        penalty = Birkhoff(strength=4)
-        loss = loss + penalty(model, x)
+    For a model of your own, start with `Birkhoff.shuffling()`. The defaults here are the thesis's small steps, and were
+    tuned for the catalogue's `transformer`. Pass either to `train`, or add `penalty(model, x)` to your own loss.
 
     Args:
         strength: λ.
@@ -79,24 +85,53 @@ class Birkhoff:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
-        if self.style == "projected-gradient" and self.on not in ("auto", "input"):
-            raise PermlabError(f"the projected gradient is taken in the input, not in {self.on!r}; pass on='input'")
+        if self.acts_only_on_input and self.on not in ("auto", "input"):
+            raise PermlabError(f"the style {self.style} acts on the input, not on {self.on!r}; pass on='input'")
 
-    def __call__(self, model: Model, inputs: Any, *, progress: float = 1.0, seed: Seed | None = None) -> Tensor:
+    @classmethod
+    def shuffling(cls, strength: float = 0.5, **settings: Any) -> Self:
+        """The setting to try first on your own model. It compares each example with a shuffled copy of it.
+
+        It needs no knowledge of the model, is zero for an invariant one, and takes token ids and PyG batches.
+
+        Args:
+            strength: λ. The default suits cross-entropy, the L1 loss, and the squared error of standardised targets.
+            settings: `measure`, `tangents` and `warmup`, as for the class.
+
+        >>> penalty, x = Birkhoff.shuffling(), torch.tensor([[1.0, 2.0, 4.0]] * 100)
+        >>> float(penalty(lambda x: x.amax(1), x)), bool(penalty(lambda x: x[:, 0], x) > 0)
+        (0.0, True)
+        """
+        return cls(strength, style="shuffle", **settings)
+
+    @property
+    def acts_only_on_input(self) -> bool:
+        return self.style in ("projected-gradient", "shuffle")
+
+    def __call__(
+        self, model: Model, inputs: Any, *, output: Any = "auto", progress: float = 1.0, seed: Seed | None = None
+    ) -> Tensor:
         """The mean penalty of a batch. The model's running statistics are left alone.
 
         Args:
-            inputs: `Sets`, `Graphs`, or a tensor of shape `(batch, n, ...)`.
+            model: It returns a tensor, or a tuple or a dictionary of tensors.
+            inputs: `Sets`, `Graphs`, a tensor of shape `(batch, n, ...)`, or a PyG `Data` or `Batch`.
+            output: `invariant`, or `equivariant` for an output with a row for each element. `auto` takes the shape
+                `(batch, n, d)`, and a row for each node or edge of a PyG batch, to be equivariant. For several outputs
+                it may be a tuple or a dictionary of these words, in which `ignored` leaves one out.
             progress: The share of training that is done, for `warmup`.
             seed: By default every call draws new matrices, from this penalty's own stream, which starts at seed 0.
+
+        Returns:
+            A scalar, to be added to the loss.
         """
-        return self._evaluate(model, inputs, progress, seed, for_training=False)[1]
+        return self._evaluate(model, inputs, output, progress, seed, for_training=False)[1]
 
     def with_outputs(
-        self, model: Model, inputs: Any, *, progress: float = 1.0, seed: Seed | None = None
-    ) -> tuple[Tensor, Tensor]:
+        self, model: Model, inputs: Any, *, output: Any = "auto", progress: float = 1.0, seed: Seed | None = None
+    ) -> tuple[Any, Tensor]:
         """The model's outputs and the penalty. It saves a pass through the model, and stands in for your own."""
-        return self._evaluate(model, inputs, progress, seed, for_training=True)
+        return self._evaluate(model, inputs, output, progress, seed, for_training=True)
 
     def strength_at(self, progress: float) -> float:
         """λ when the share `progress` of training is done."""
@@ -116,23 +151,31 @@ class Birkhoff:
             for _ in range(self.tangents)
         ]
 
-    def site(self, model: Model, inputs: Any) -> Site:
+    def site(self, model: Model, inputs: Any, output: Any = "invariant") -> Site:
         """The place in a model at which this penalty's soft permutations act."""
-        on = "input" if self.style == "projected-gradient" else self.on
-        return Site(model, on_model_device(model, inputs), on, self.measure)
+        on = "input" if self.acts_only_on_input else self.on
+        return Site(model, on_model_device(model, inputs), on, self.measure, output)
 
-    def terms(self, site: Site, draws: list[Tensor], for_training: bool = True) -> tuple[Tensor, list[Tensor]]:
+    def terms(self, site: Site, draws: list[Tensor], for_training: bool = True) -> tuple[Any, list[Tensor]]:
         """The model's outputs and, for each draw, the `(batch,)` penalties at λ = 1."""
+        with full_precision(site.batch.x.device):
+            return self._terms(site, draws, for_training)
+
+    def _terms(self, site: Site, draws: list[Tensor], for_training: bool) -> tuple[Any, list[Tensor]]:
         changes = []
         for steps in draws:
             with borrowed_generators():  # Every pass then drops the same units.
                 changes.append(_MEASURES[self.style](site, steps))
-        if self.style == "finite-differences" and draws and not site.at_once:
+        # The two passes of a finite difference must be computed alike, or their rounding errors do not cancel.
+        is_computed_alike = site.at_once and not (for_training and site.passes.widened)
+        if self.style == "finite-differences" and draws and not is_computed_alike:
             with borrowed_generators():
                 start = site.moved(draws[0], draws[0].new_zeros(len(site.batch)))
             outputs, _ = site.unmoved(for_training)
         else:
             outputs, start = site.unmoved(for_training)
+        if draws:
+            self._check_outputs(site, start)
 
         terms = [] if draws else [start[:, :0].sum(1)]  # zero, and part of the graph
         for steps, change in zip(draws, changes, strict=True):
@@ -140,22 +183,71 @@ class Birkhoff:
             length = distance_from_identity(steps).to(change.dtype)
             scale = (length > 0) / length.clamp_min(1e-12)
             if self.style == "finite-differences":
-                terms.append((change - start).norm(dim=1) * scale)
+                terms.append((change - site.expected(start, steps)).norm(dim=1) * scale)
             elif self.style == "tangent-prop":
+                if site.has_equivariant_output:
+                    values = start.to(change.dtype)
+                    change = change - (site.expected(values, steps) - values)
                 terms.append((change * scale[:, None]).square().sum(1))
             else:
                 terms.append(change.norm(dim=1))
         return outputs, terms
 
+    def _check_outputs(self, site: Site, start: Tensor) -> None:
+        if self.style == "projected-gradient" and site.has_equivariant_output:
+            raise PermlabError(
+                "the projected gradient is defined for invariant outputs, and this one has a row for each element; "
+                "choose another style, or pass output='invariant'"
+            )
+        is_small_step = self.style == "finite-differences" and self.epsilon and self.epsilon < _SMALL_STEP
+        if is_small_step and start.dtype in HALF_TYPES:
+            warnings.warn(
+                f"the model itself rounds to {start.dtype}, in which a step of ε = {self.epsilon:g} is lost; "
+                "use Birkhoff.shuffling()",
+                stacklevel=2,
+            )
+
     def _evaluate(
-        self, model: Model, inputs: Any, progress: float, seed: Seed | None, for_training: bool
-    ) -> tuple[Tensor, Tensor]:
-        site, strength = self.site(model, inputs), self.strength_at(progress)
-        is_double = any(values.dtype == torch.float64 for values in (site.batch.x, *site.tensors.values()))
+        self, model: Model, inputs: Any, output: Any, progress: float, seed: Seed | None, for_training: bool
+    ) -> tuple[Any, Tensor]:
+        strength = self.strength_at(progress)
         generator = self._stream if seed is None else as_generator(seed)
-        draws = self.draw(site.mask, generator, torch.float64 if is_double else torch.float32) if strength else []
-        outputs, terms = self.terms(site, draws, for_training)
+        if self.style == "shuffle" or is_pyg(inputs):
+            count = self.tangents if strength else 0
+            outputs, terms = self._permuted_terms(model, inputs, output, count, generator, for_training)
+        else:
+            site = self.site(model, inputs, output)
+            is_double = any(values.dtype == torch.float64 for values in (site.batch.x, *site.tensors.values()))
+            draws = self.draw(site.mask, generator, torch.float64 if is_double else torch.float32) if strength else []
+            outputs, terms = self.terms(site, draws, for_training)
         return outputs, strength * torch.stack([term.mean() for term in terms]).sum()
+
+    def _permuted_terms(
+        self, model: Model, inputs: Any, output: Any, count: int, generator: torch.Generator, for_training: bool
+    ) -> tuple[Any, list[Tensor]]:
+        """As `terms`, for `count` true permutations. On a list of edges, a finite difference takes these too."""
+        is_difference = self.style == "finite-differences" and self.scheme in ("segment", "permutation")
+        if self.style != "shuffle" and not (is_difference and self.on in ("auto", "input")):
+            raise PermlabError(
+                "a PyG batch lists its edges, so it can be permuted but not blended; use Birkhoff.shuffling(), or "
+                "pass dense Graphs"
+            )
+        batch = shuffler(model, inputs, self.measure, output)
+        draw = random_swap_orders if is_difference and self.scheme == "segment" else shuffling_orders
+        draws, passes = [draw(batch.mask, seed=generator) for _ in range(count)], []
+        for orders in draws:
+            with borrowed_generators():  # Every pass then drops the same units.
+                passes.append(batch.shuffled(orders))
+        outputs, given = batch.given(for_training)
+
+        terms = [] if draws else [tensors_in(given)[0].flatten()[:0].sum()]  # zero, and part of the graph
+        for orders, shuffled in zip(draws, passes, strict=True):
+            distances = batch.distances(shuffled, given)
+            if is_difference:  # ‖P − I‖² is twice the number of elements that move.
+                moved = (orders != torch.arange(orders.shape[1], device=orders.device)).sum(1)
+                distances = distances / (2 * moved).clamp_min(1).sqrt()
+            terms.append(distances)
+        return outputs, terms
 
 
 def _derivative(site: Site, steps: Tensor) -> Tensor:
@@ -189,9 +281,10 @@ _MEASURES: dict[str, Callable[[Site, Tensor], Tensor]] = {
 
 
 def parse_penalty(text: str) -> Birkhoff | None:
-    """Read `none`, `birkhoff`, or the penalty's settings, as in `strength=4 scheme=center`."""
+    """Read `none`, `birkhoff`, `shuffling`, or the penalty's settings, as in `strength=4 scheme=center`."""
     if "=" not in text:
-        return Birkhoff() if one_of("penalty", text, ("none", "birkhoff")) == "birkhoff" else None
+        named = {"none": None, "birkhoff": Birkhoff(), "shuffling": Birkhoff.shuffling()}
+        return named[one_of("penalty", text, named)]
     words = re.split(r"[\s,;]+(?=[\w-]+=)", re.sub(r"\s*=\s*", "=", text.strip()))
     names, settings = [field.name for field in fields(Birkhoff)], parse_options(words)
     return Birkhoff(**{one_of("setting of the penalty", name, names): value for name, value in settings.items()})

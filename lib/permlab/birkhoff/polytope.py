@@ -75,12 +75,17 @@ def random_swaps(mask: Tensor, *, seed: Seed = 0) -> Tensor:
 
     A set of fewer than two elements gets the identity.
     """
+    return torch.eye(mask.shape[1], device=mask.device)[random_swap_orders(mask, seed=seed)]
+
+
+def random_swap_orders(mask: Tensor, *, seed: Seed = 0) -> Tensor:
+    """The same swaps as `(batch, n)` orders."""
     batch, n = mask.shape
     order = torch.arange(n, device=mask.device).repeat(batch, 1)
     rank = shuffling_orders(mask, seed=seed).masked_fill(~mask, n)
     pair = rank.argsort(-1)[:, :2]
     swapped = order.scatter(1, pair, pair.flip(1))
-    return torch.eye(n, device=mask.device)[torch.where(mask.sum(1, keepdim=True) > 1, swapped, order)]
+    return torch.where(mask.sum(1, keepdim=True) > 1, swapped, order)
 
 
 def tangent(inputs: Any, step: Any) -> Any:

@@ -13,23 +13,30 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, as_rows, borrowed_generators, private_apis
-from permlab._core.layers import layer_name, layer_output, plain_kernels, tapped
-from permlab.symmetry.batches import Batch, Sets, real_first, zero_padding
+from permlab._core import PermlabError, borrowed_generators, private_apis
+from permlab._core.layers import layer_name, plain_kernels, tapped
+from permlab.birkhoff.outputs import dense_outputs
+from permlab.birkhoff.passes import Passes
+from permlab.birkhoff.precision import HALF_TYPES, is_autocast
+from permlab.symmetry.batches import Batch, Sets, real_first
 
 
 class Site:
     """A model and a batch, ready to be run with the soft permutations at one place."""
 
-    def __init__(self, model: Any, batch: Batch, on: str, measure: str) -> None:
-        self.model, self.batch, self.mask = model, batch.zeroed(), batch.real
-        self.layer = None if measure == "prediction" else layer_name(model, measure)
-        self.on = _declared_encoding(model) if on == "auto" else on
-        self.buffers: dict[str, Tensor] = {}
-        self.tensors: dict[str, Tensor] = {}
-        if isinstance(model, nn.Module):
-            self.buffers = dict(model.named_buffers(remove_duplicate=False))
-            self.tensors = dict(model.named_parameters(remove_duplicate=False)) | self.buffers
+    def __init__(self, model: Any, batch: Batch, on: str, measure: str, output: Any) -> None:
+        self.passes, self.output = Passes(model, measure, widen=True), output
+        self.model, self.tensors, self.mask = model, self.passes.tensors, batch.real
+        self.given = batch.zeroed()
+        """The batch in the model's own precision."""
+        if batch.x.dtype in HALF_TYPES and (self.passes.widened or is_autocast(batch.x.device)):
+            batch = batch.to(batch.x.device, torch.float32)
+            self.batch = batch.zeroed()
+        else:
+            self.batch = self.given
+        self._seen: list[tuple[torch.Size, bool]] = []
+        """The shape of each output of one example in the last pass, and whether it is equivariant."""
+        self.on = declared_encoding(model) if on == "auto" else on
         if self.on == "input":
             batch.require_mixable()
             self.batch = self.batch.with_values(*(value.to(batch.x.dtype) for value in self.batch.values))
@@ -46,7 +53,27 @@ class Site:
 
     def unmoved(self, keep_statistics: bool) -> tuple[Tensor, Tensor]:
         """The model's outputs and the measured values, from an ordinary pass."""
-        return self.observe(self.batch, None if keep_statistics else {})
+        if not keep_statistics:
+            return self.observe(self.batch, {})
+        return self.observe(self.given if self.passes.widened else self.batch, None)
+
+    @property
+    def has_equivariant_output(self) -> bool:
+        return any(is_equivariant for _, is_equivariant in self._seen)
+
+    def expected(self, start: Tensor, steps: Tensor) -> Tensor:
+        """What the measured values should become. Equivariant outputs move as the elements do.
+
+        Moving a parameter, such as a positional encoding, leaves the elements in place, and so those outputs too.
+        """
+        if self.on in self.tensors or not self.has_equivariant_output:
+            return start
+        parts = start.split([shape.numel() for shape, _ in self._seen], 1)
+        moved = (
+            Sets(part.reshape(-1, *shape)).mix(steps).x.flatten(1) if is_equivariant else part
+            for part, (shape, is_equivariant) in zip(parts, self._seen, strict=True)
+        )
+        return torch.cat(list(moved), 1)
 
     def moved(self, steps: Tensor, t: Tensor | None = None) -> Tensor:
         """The measured values, `(batch, count)`, with each example moved by its own `steps` and `t`, or by t = 1."""
@@ -76,32 +103,17 @@ class Site:
 
     def observe(self, batch: Batch, replaced: dict[str, Tensor] | None) -> tuple[Tensor, Tensor]:
         """Run the model. Unless `replaced` is None, those tensors stand in, and buffers stay as they are."""
-        model = self.model
-        if replaced is not None and isinstance(model, nn.Module):
-            # A tensor may go by several names, and one stand-in serves them all.
-            by_id = {id(buffer): buffer.clone() for buffer in self.buffers.values()}
-            by_id |= {id(self.tensors[name]): value for name, value in replaced.items()}
-            if stand_ins := {name: by_id[id(tensor)] for name, tensor in self.tensors.items() if id(tensor) in by_id}:
-
-                def model(*args: Tensor) -> Tensor:
-                    return torch.func.functional_call(self.model, stand_ins, args, tie_weights=False)
-
-        if self.layer is None:
-            outputs = measured = batch.feed(model)
-        else:
-            outputs, measured = layer_output(self.model, self.layer, lambda: batch.feed(model))
-        if len(batch) == 1 and isinstance(measured, Tensor) and measured.shape[:1] != (1,):
-            measured = measured[None]  # the model squeezed its batch axis away
-        as_rows(measured, len(batch))
-        if measured.ndim > 2 and measured.shape[1] == batch.n:
-            measured = zero_padding(measured, batch.mask)
-        return outputs, as_rows(measured, len(batch))
+        outputs, measured = self.passes.run(batch.feed, replaced)
+        found = dense_outputs(measured, self.output, batch)
+        self._seen = [(each.values.shape[1:], each.is_equivariant) for each in found]
+        rows = [each.values.reshape(len(batch), -1) for each in found]
+        return outputs, rows[0] if len(rows) == 1 else torch.cat(rows, 1)
 
     @cached_property
     def _position_axis(self) -> int:
         """The first axis that is long enough. If a later one has just n entries, the model's own use decides:
         rows past the last position are never read."""
-        parameter, n = self.tensors[self.on], self.batch.n
+        parameter, n = self.passes.value(self.on), self.batch.n
         axes = [axis for axis, size in enumerate(parameter.shape) if size > 1 or n == 1]
         exact = [axis for axis in axes if parameter.shape[axis] == n]
         if exact and (exact[0] == axes[0] or parameter.shape[axes[0]] < n):
@@ -121,7 +133,7 @@ class Site:
         return axes[0]
 
     def _with_parameter(self, move: Callable[[Tensor], Tensor]) -> Tensor:
-        parameter, n, axis = self.tensors[self.on], self.batch.n, self._position_axis
+        parameter, n, axis = self.passes.value(self.on), self.batch.n, self._position_axis
         rows = parameter.movedim(axis, 0)
         if len(rows) == n:
             moved = move(rows)
@@ -159,7 +171,7 @@ class Site:
                 layer.train()
 
 
-def _declared_encoding(model: Any) -> str:
+def declared_encoding(model: Any) -> str:
     """`positional_encoding` may be a name, a parameter or buffer, or a module that holds exactly one."""
     declared = getattr(model, "positional_encoding", None)
     if isinstance(declared, str) or not isinstance(model, nn.Module):

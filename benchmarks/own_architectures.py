@@ -1,0 +1,170 @@
+"""Models as their owners would write them, each with its own data and loss. They use nothing of permlab.
+
+Every training set arrives in a telling order, so each model learns to lean on that order.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, l1_loss, mse_loss
+from torch_geometric.data import Data
+from torch_geometric.nn import GCNConv, global_max_pool
+
+N, WIDTH = 8, 32
+
+
+@dataclass(frozen=True)
+class Case:
+    build: Callable[[], nn.Module]
+    draw: Callable[[int, bool], tuple[Any, Tensor]]
+    """From a count, and whether to shuffle, to inputs and their targets."""
+    loss: Callable[[Any, Tensor], Tensor]
+    error: Callable[[Any, Tensor], Tensor] = l1_loss
+    steps: int = 300
+
+
+class Transformer(nn.Module):
+    """One encoder layer of torch, with dropout, and a learned encoding of deviation 0.5."""
+
+    def __init__(self, outputs: int = 1) -> None:
+        super().__init__()
+        self.lift, self.positions = nn.Linear(1, WIDTH), nn.Parameter(0.5 * torch.randn(1, N, WIDTH))
+        self.encoder = nn.TransformerEncoderLayer(WIDTH, 4, 2 * WIDTH, dropout=0.1, batch_first=True)
+        self.head = nn.Linear(WIDTH, outputs)
+
+    def states(self, x: Tensor) -> Tensor:
+        return self.encoder(self.lift(x) + self.positions)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.states(x).mean(1))[:, 0]
+
+
+class Tagger(Transformer):
+    """An output for each element, in a dictionary."""
+
+    def forward(self, x: Tensor) -> Any:
+        return {"scores": self.head(self.states(x))}
+
+
+class Recurrent(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.gru, self.head = nn.GRU(1, WIDTH, batch_first=True), nn.Linear(WIDTH, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.gru(x)[0][:, -1])[:, 0]
+
+
+def perceptron() -> nn.Module:
+    layers = nn.Linear(N, 128), nn.ReLU(), nn.Linear(128, 64), nn.ReLU(), nn.Linear(64, 1)
+    return nn.Sequential(nn.Flatten(), *layers, nn.Flatten(0))
+
+
+class TokenConvolutions(nn.Module):
+    """Token ids, an embedding, convolutions with batch norm, and a linear layer on all positions."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(20, 16)
+        self.body = nn.Sequential(nn.Conv1d(16, WIDTH, 3, padding=1), nn.BatchNorm1d(WIDTH), nn.ReLU())
+        self.head = nn.Linear(N * WIDTH, 4)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.head(self.body(self.embedding(ids).mT).flatten(1))
+
+
+class NumberedGCN(nn.Module):
+    """Message passing in PyG, with a learned vector for each node's number."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lift, self.numbers = nn.Linear(1, WIDTH), nn.Embedding(N, WIDTH)
+        self.convolution = GCNConv(WIDTH, WIDTH)
+        self.head = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
+
+    def forward(self, data: Any) -> Tensor:
+        h = (self.lift(data.x) + self.numbers.weight.repeat(len(data.x) // N, 1)).relu()
+        return self.head(global_max_pool(h + self.convolution(h, data.edge_index).relu(), data.batch))[:, 0]
+
+
+def _arranged(values: Tensor, shuffle: bool) -> Tensor:
+    return values if shuffle else values.sort(1).values
+
+
+def maxima(count: int, shuffle: bool) -> tuple[Tensor, Tensor]:
+    x = _arranged(torch.randn(count, N, 1), shuffle)
+    return x, x.amax((1, 2))
+
+
+def ranges(count: int, shuffle: bool) -> tuple[Tensor, Tensor]:
+    x, largest = maxima(count, shuffle)
+    return x, largest - x.amin((1, 2))
+
+
+def gaps(count: int, shuffle: bool) -> tuple[Tensor, Tensor]:
+    """How far each element lies below the maximum of its set."""
+    x, largest = maxima(count, shuffle)
+    return x, largest[:, None, None] - x
+
+
+def largest_tokens(count: int, shuffle: bool) -> tuple[Tensor, Tensor]:
+    """The class says in which quarter of the vocabulary the largest token lies."""
+    classes = torch.randint(4, (count, 1))
+    ids = (torch.rand(count, N) * 5 * (classes + 1)).long()
+    ids = _arranged(ids, shuffle)
+    return ids, ids.amax(1) // 5
+
+
+def graphs(count: int, shuffle: bool) -> tuple[Any, Tensor]:
+    x, largest = maxima(count, shuffle)
+    joined = (torch.rand(count, N, N) < 0.3).triu(1)
+    owner, first, second = (joined | joined.mT).nonzero().T
+    edges = torch.stack([first, second]) + N * owner
+    return Data(x.flatten(0, 1), edges, batch=torch.arange(count).repeat_interleave(N)), largest
+
+
+def _on_scores(measure: Callable[[Tensor, Tensor], Tensor]) -> Callable[[Any, Tensor], Tensor]:
+    return lambda outputs, targets: measure(outputs["scores"], targets)
+
+
+def _error_rate(logits: Tensor, classes: Tensor) -> Tensor:
+    return (logits.argmax(1) != classes).float().mean()
+
+
+CASES = {
+    "transformer; maximum; squared error": Case(Transformer, maxima, mse_loss),
+    "GRU; range; L1": Case(Recurrent, ranges, l1_loss),
+    "perceptron; maximum; squared error": Case(perceptron, maxima, mse_loss),
+    "convolutions on tokens; four classes; cross-entropy": Case(
+        TokenConvolutions, largest_tokens, cross_entropy, _error_rate
+    ),
+    "GCN in PyG with node numbers; maximum; L1": Case(NumberedGCN, graphs, l1_loss),
+    "transformer with an output for each element; gap to the maximum; squared error": Case(
+        Tagger, gaps, _on_scores(mse_loss), _on_scores(l1_loss)
+    ),
+}
+
+
+def errors_after_training(case: Case, penalty: Any, autocast: bool = False, seed: int = 0) -> tuple[float, float]:
+    """Train with Adam on sorted batches of 64, and return the errors on 2,000 sorted and 2,000 shuffled examples."""
+    torch.manual_seed(seed)
+    model = case.build()
+    optimizer = torch.optim.Adam(model.parameters(), 0.005)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, case.steps)
+    for _ in range(case.steps):
+        inputs, targets = case.draw(64, False)
+        with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+            outputs, extra = penalty.with_outputs(model, inputs) if penalty else (model(inputs), 0)
+            loss = case.loss(outputs, targets) + extra
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+    torch.manual_seed(seed + 1)
+    with torch.no_grad():
+        held_out = [case.draw(2000, shuffle) for shuffle in (False, True)]
+        given, shuffled = (float(case.error(model.eval()(inputs), targets)) for inputs, targets in held_out)
+    return given, shuffled
