@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from janossy_tables import TABLES as JANOSSY_TABLES
 from list_tables import TABLES as LIST_TABLES
+from own_tables import TABLES as OWN_TABLES
 from proof_tables import TABLES as PROOF_TABLES
 from tables import TABLES, Rows
 
@@ -41,7 +42,7 @@ def markdown(rows: Rows) -> str:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (*TABLES, *PROOF_TABLES, *JANOSSY_TABLES, *LIST_TABLES)}
+    tables = {table.__name__: table for table in (*TABLES, *PROOF_TABLES, *JANOSSY_TABLES, *LIST_TABLES, *OWN_TABLES)}
     methods = {name: inspect.cleandoc(table.__doc__ or "") for name, table in tables.items()}
     for name in sys.argv[1:] or tables:
         if name not in tables:

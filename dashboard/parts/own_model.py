@@ -1,21 +1,41 @@
 """The model that `permlab dashboard --model` brought: choosing it, an example, and one number of its output."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import streamlit as st
+from torch import nn
 
-from parts import frame, link
+from parts import frame, link, session
 from permlab.auditing.own_model import OwnModel
 from permlab.cli import launcher
+from permlab.runs.store import StoredRun
 from permlab.symmetry.batches import Batch, Model
 
-YOURS = "Your model"
+YOURS, DATA = "Your model", "your model's data"
 
 
 def served() -> OwnModel | None:
     return launcher.own_model
+
+
+def trainable() -> OwnModel | None:
+    """The user's model, if its function has also given targets."""
+    own = served()
+    return own if own and own.training_data else None
+
+
+def is_the_task() -> bool:
+    """Whether the Train page is set to the data of the user's model."""
+    return trainable() is not None and link.get("task") in (None, DATA)
+
+
+def module_for(stored: StoredRun) -> nn.Module | None:
+    """A module to receive the weights of a run, if the run is of the user's own module."""
+    own, wanted = served(), stored.settings.module if stored.settings else None
+    return copy.deepcopy(own.model) if own and wanted and type(own.model).__name__ == wanted.name else None
 
 
 def choose(other: str = "A run", resets: tuple[str, ...] = ()) -> OwnModel | None:
@@ -23,7 +43,8 @@ def choose(other: str = "A run", resets: tuple[str, ...] = ()) -> OwnModel | Non
     own = served()
     if own is None:
         return None
-    default = other if link.has("run", "fault") else YOURS
+    trains = other == "A run" and session.current().followed is not None and trainable() is not None
+    default = other if link.has("run", "fault") or trains else YOURS
     if link.buttons("Model", "whose", [YOURS, other], default, resets=["example", *resets]) != YOURS:
         return None
     frame.small(own.name)

@@ -7,7 +7,7 @@ from typing import Any
 
 import streamlit as st
 
-from parts import events, frame, link, live, session
+from parts import events, frame, link, live, own_model, session
 from parts.session import Event
 from permlab._core import PermlabError, choose_device, describe_device
 from permlab._core.devices import available_devices
@@ -97,7 +97,7 @@ def load(stored: StoredRun, device: str) -> Run | None:
     kept = _kept(stored.folder, device)
     version, run = kept[0]
     if version != stored.version:
-        run = load_run(stored.folder, device=device)
+        run = load_run(stored.folder, device=device, module=own_model.module_for(stored))
         kept[0] = stored.version, run
     return run
 

@@ -4,17 +4,21 @@ from typing import Any
 
 import streamlit as st
 
-from parts import link, upload
+from parts import link, own_model, upload
 from permlab._core import MAX_SEED, Option
 from permlab._core.aliases import OLD_OPTION_NAMES
+from permlab.auditing.own_model import OwnModel
 from permlab.birkhoff.penalty import MAX_TANGENTS, STYLES, Birkhoff
 from permlab.birkhoff.schemes import SCHEMES
+from permlab.datasets.declaration import Task
 from permlab.datasets.tasks import TASKS
 from permlab.experiments.strength import swept_model, swept_options
 from permlab.models.catalogue import MODELS
+from permlab.models.own import OWN_MODULE, OwnModule
 from permlab.runs.sweeps.planned import MAX_STACK
 from permlab.training.settings import (
     Settings,
+    architecture_of,
     as_task,
     declared_options,
     default_options,
@@ -32,20 +36,20 @@ def new_runs(preview: Any, swept: bool = False) -> list[Settings]:
 
     A user's file is shown in the container `preview`. While it cannot be trained on, there are no settings.
     """
-    name = link.choice("Task", "task", [upload.OWN, *TASKS], "first-large" if swept else "max", resets=_ON_TASK)
+    own = own_model.trainable()
+    offered, first = [*([own_model.DATA] if own else []), upload.OWN, *TASKS], "first-large" if swept else "max"
+    name = link.choice("Task", "task", offered, own_model.DATA if own else first, resets=_ON_TASK)
     if name in TASKS:
         st.caption(TASKS[name].summary)
     upload.uploader(_ON_TASK)
-    task = as_task(name) if name in TASKS else None
+    task = as_task(name) if name in TASKS else own.task if own and name == own_model.DATA else None
     if name == upload.OWN:
         with preview or st.container():
             task = upload.preview(expanded=not link.has("sweep" if swept else "run"))
     if task is None:
         return []
 
-    suggested = swept_model(task) if swept else task.suggested_model or task.input_kind.suggested_model
-    model = link.choice("Model", "model", models_for(task), suggested, resets=["on", *_OPTIONS])
-    st.caption(MODELS[model].summary)
+    model = _model(task, own if name == own_model.DATA else None, swept)
     defaults = default_options(task, model) | (swept_options(task) if swept else {})
     if (live := live_options(task, model)) and _length() == "Live":
         defaults |= live
@@ -56,6 +60,16 @@ def new_runs(preview: Any, swept: bool = False) -> list[Settings]:
     with st.expander("Steps and other options"):
         options = {name: _option(name, each, defaults[name]) for name, each in declared_options(task, model).items()}
     return [Settings.checked(task, model, seed, penalty, options) for seed in seeds]
+
+
+def _model(task: Task, own: OwnModel | None, swept: bool) -> str | OwnModule:
+    offered = [OWN_MODULE, *models_for(task)] if own else models_for(task)
+    suggested = (
+        OWN_MODULE if own else swept_model(task) if swept else task.suggested_model or task.input_kind.suggested_model
+    )
+    name = link.choice("Model", "model", offered, suggested, resets=["on", *_OPTIONS])
+    st.caption(own.name if own and name == OWN_MODULE else MODELS[name].summary)
+    return own.module if own and name == OWN_MODULE else name
 
 
 def _seeds() -> list[int]:
@@ -75,14 +89,18 @@ def _length() -> str:
     return link.buttons("Length", "length", ["Live", "Full"], "Live", resets=["steps", "molecules"], help=meaning)
 
 
-def _penalty(model: str, swept: bool) -> Birkhoff:
-    strength = Birkhoff.strength if swept else link.decimal("Strength λ", "strength", Birkhoff.strength, 1e6, step=1.0)
+def _penalty(model: str | OwnModule, swept: bool) -> Birkhoff:
+    usual = Birkhoff() if isinstance(model, str) else Birkhoff.shuffling()
+    strength = usual.strength if swept else link.decimal("Strength λ", "strength", usual.strength, 1e6, step=1.0)
     with st.expander("Variant of the penalty"):
-        style = link.choice("Style", "style", STYLES, Birkhoff.style, resets=["on"])
-        encoding = getattr(MODELS[model].build, "positional_encoding", None)
-        places = [encoding, "input"] if encoding and style != "projected-gradient" else ["input"]
+        style = link.choice("Style", "style", STYLES, usual.style, resets=["on"])
+        encoding = getattr(architecture_of(model).build, "positional_encoding", None)
+        places = [encoding, "input"] if encoding and not Birkhoff(style=style).acts_only_on_input else ["input"]
         on = link.choice("Soft permutations act on", "on", places, places[0])
-        measure = link.buttons("Change is measured in", "measure", ["prediction", "latent"], Birkhoff.measure)
+        measures = ["prediction", "latent"] if isinstance(model, str) else ["prediction"]
+        measure = link.buttons("Change is measured in", "measure", measures, Birkhoff.measure)
+        if style == "shuffle":
+            return Birkhoff.shuffling(strength, measure=measure)
         scheme = link.choice("Scheme", "scheme", list(SCHEMES), Birkhoff.scheme)
         st.caption(SCHEMES[scheme].summary)
         more: dict[str, Any] = {"style": style, "on": on, "measure": measure, "scheme": scheme}

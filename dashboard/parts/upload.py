@@ -29,8 +29,9 @@ from permlab.userdata.task import OwnTask
 OWN, GUESS = "your own file", "(guess)"
 _CHOICES = ("set_column", "target", "problem", "features", "kind", "decimal", "sheet", "targets")
 _FORMATS = (
-    "Sets: CSV, TSV, xlsx or Parquet with a row for each element, a column for the set and one for the target; "
-    "npy or npz. Graphs: an edge list, GraphML, graph6, or a zipped TU data set. The file stays on this machine."
+    "Sets: a table with a row for each element or each set, baskets, JSON Lines, npy, npz, or xyz point clouds. "
+    "Graphs: an edge list, GraphML, GML, node-link JSON, graph6, or a zipped TU data set. Molecules: a table with a "
+    "column of SMILES. The file stays on this machine."
 )
 
 
@@ -66,7 +67,7 @@ def preview(expanded: bool) -> OwnTask | None:
         return None
     top, reading = st.container(), Reading()
     with top, frame.messages():
-        opened = _open(file, link.get("sheet"))
+        opened = _open(file, link.get("sheet"), link.get("kind") == "baskets")
         with st.expander("How your file was read", expanded=expanded):
             shown = st.container()
             reading = _read(file, link.get("targets"), _controls(opened), opened)
@@ -113,8 +114,8 @@ def _kept(address: str) -> io.BytesIO:
 
 
 @st.cache_resource(max_entries=2, show_spinner="Opening the file")
-def _open(address: str, sheet: str | None) -> Opened:
-    return open_data(_kept(address), None if sheet == GUESS else sheet)
+def _open(address: str, sheet: str | None, as_baskets: bool) -> Opened:
+    return open_data(_kept(address), None if sheet == GUESS else sheet, "baskets" if as_baskets else None)
 
 
 @st.cache_resource(max_entries=4, show_spinner="Reading the file")
@@ -138,7 +139,7 @@ def _controls(opened: Opened) -> dict[str, Any]:
         "set_column": ("Set or graph column", opened.targets if table else ()),
         "target": ("Target column", opened.targets),
         "problem": ("Problem", PROBLEMS),
-        "kind": ("The table holds", KINDS if table else ()),
+        "kind": ("The table holds", KINDS if table or link.get("kind") == "baskets" else ()),
         "decimal": ("Decimal mark", list(MARKS) if table else ()),
     }
     choices: dict[str, Any] = {}

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from parts import chart, events, frame, link, runs, settings_form, upload
+from parts import chart, events, frame, link, own_model, runs, settings_form, upload
 from parts.session import Event
 from permlab._core.parsing import format_matrix, parse_numbers
 from permlab.experiments.strength import STRENGTHS, StrengthSweep, sweep_settings
@@ -36,8 +36,8 @@ def show() -> None:
 
     offered = stored_sweeps()
     name = link.choice("Sweep", "sweep", list(offered), f"{RECORDED}first-large", format_func=runs.label, width=420)
-    if upload.is_chosen() and not link.has("sweep"):
-        frame.notice("The verdict on your file appears here.")  # a recorded one could be taken for it
+    if (upload.is_chosen() or own_model.is_the_task()) and not link.has("sweep"):
+        frame.notice("The verdict on your data appears here.")  # a recorded one could be taken for it
     else:
         runs.follow(sweep_runs(offered[name]), lambda current: _draw(current, device))
 

@@ -6,7 +6,7 @@ from statistics import median
 
 import streamlit as st
 
-from parts import chart, events, frame, link, runs, settings_form, upload
+from parts import chart, events, frame, link, own_model, runs, settings_form, upload
 from parts.session import Event
 from permlab.figures.curves import curve_figure, metric_figure
 from permlab.runs import jobs
@@ -30,13 +30,7 @@ def show() -> None:
 
 
 def _one_run() -> None:
-    frame.heading(
-        "Train",
-        "Check how your file was read, and press **Play**. To learn whether order matters in it, choose **Sweep λ**."
-        if upload.is_chosen()
-        else "Press **Play**. The error on ascending sets falls, while the error on shuffled ones stays high. "
-        "Then choose the **Birkhoff** penalty, start another run, and watch the two curves meet.",
-    )
+    frame.heading("Train", _hint())
     plan: list[Settings] = []
     device, preview = "auto", st.container() if upload.is_chosen() else None
     with st.sidebar, frame.messages():
@@ -61,7 +55,9 @@ def _one_run() -> None:
         )
 
     def draw(current: list[StoredRun]) -> None:
-        if upload.is_chosen() and not link.has("run"):  # a recorded run could be taken for the user's
+        if (upload.is_chosen() or own_model.is_the_task()) and not link.has(
+            "run"
+        ):  # a recorded run could be taken for the user's
             _controls(
                 replace(current[0], state="not started", settings=plan[0] if plan else None, steps=0), plan, device
             )
@@ -81,6 +77,20 @@ def _one_run() -> None:
 
     names = dict.fromkeys([shown.name, *overlay, *(folder.name for folder in jobs.one_run_of_each_process())])
     runs.follow([find_run(name) for name in names], draw)
+
+
+def _hint() -> str:
+    if upload.is_chosen():
+        return (
+            "Check how your file was read, and press **Play**. "
+            "To learn whether order matters in it, choose **Sweep λ**."
+        )
+    if own_model.is_the_task():
+        return "Press **Play** to train a copy of your module. Then start another run with the **Birkhoff** penalty."
+    return (
+        "Press **Play**. The error on ascending sets falls, while the error on shuffled ones stays high. "
+        "Then choose the **Birkhoff** penalty, start another run, and watch the two curves meet."
+    )
 
 
 def _start(plan: list[Settings], device: str, command: jobs.Command) -> None:

@@ -27,13 +27,16 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def server(browser, tmp_path_factory):
+def server(browser, tmp_path_factory, request):
     """PERMLAB_COMMAND may name another installation's `permlab`, to test a wheel with the same tests."""
     folder = tmp_path_factory.mktemp("server")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     program = [os.environ["PERMLAB_COMMAND"]] if "PERMLAB_COMMAND" in os.environ else [sys.executable, "-m", "permlab"]
     command = [*program, "dashboard", "--port", str(port), "--no-browser"]
+    if code := getattr(request.module, "OWN_MODEL", None):
+        (folder / "mine.py").write_text(code, encoding="utf-8")
+        command += ["--model", "mine.py:build"]
     environment = os.environ | {"PERMLAB_HOME": str(folder), "OMP_NUM_THREADS": "1"}
     environment["PERMLAB_LANGUAGE_MODEL"] = str(folder / "language-model")  # so that no page starts a download
     with (

@@ -1,6 +1,8 @@
+import pytest
 from playwright.sync_api import expect
 from reading import chart, press
 
+from forms import FORMS, WITHOUT_TARGETS
 from permlab import load_run
 from permlab.runs import jobs
 
@@ -32,3 +34,19 @@ def test_an_upload_is_previewed_corrected_and_trained_on_and_its_markup_stays_te
     page.get_by_text("Its sensitivity").click()
     expect(page.get_by_role("heading", name="deepsets on img-src-x-a.csv")).to_be_visible()
     expect(chart(page, "orbit-0")).to_contain_text("probability of")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_is_read_as_an_upload(page, name):
+    content, summary, model = FORMS[name]
+    page.goto("/train?task=your own file")
+    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "text/plain", "buffer": content()})
+    expect(page.locator(".own-table.about")).to_contain_text(summary)
+    if name in WITHOUT_TARGETS:
+        targets = {"name": "targets.txt", "mimeType": "text/plain", "buffer": b"a\nb\n" * 6}
+        page.get_by_test_id("stMain").locator("input[type=file]").set_input_files(targets)
+    if model:
+        expect(page.get_by_role("button", name="Play")).to_be_enabled()
+    else:
+        expect(page.get_by_role("alert")).to_contain_text("training needs 5")

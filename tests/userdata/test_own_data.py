@@ -101,8 +101,6 @@ def test_every_format_gives_the_same_numbers(read):
         ("Title\n\n" + CLEAN.replace("-2.25", "#DIV/0!"), "row 5 of column 'x' holds '#DIV/0!', which is not a number"),
         (CLEAN.replace("-2.25", "inf"), "too large"),
         (CLEAN.replace("8,no", "8,yes"), "varies within set 'b': row 6 of column 'target' holds 'yes', after 'no'"),
-        (CLEAN.replace(",yes", ","), "set 'a' has no target"),
-        (CLEAN.replace("yes", "NA").replace("no", "0"), "set 'a' has no target"),
         (CLEAN.replace("b,3", ",3"), "row 5 of column 'set' is empty"),
         (CLEAN.replace(".", ","), "row 2 has more cells than the header.*decimal commas"),
         ("set;x;target\na;1,234;1\na;5;1\n", "'1,234', where the comma may mark decimals or thousands"),
@@ -128,7 +126,9 @@ def test_what_is_wrong_or_ambiguous_is_named(read, content, message):
         (MISTYPED, "constant within nearly every example: see row 4 of column 'shape'"),
         (CLEAN.replace("b,3", "B,3"), "'b' and 'B' are read as different"),
         ("set,x\n" + "".join(f"{k},5\n" for k in [*range(9), "#REF!"]), "holds numbers, and also '#REF!'"),
-        ("set,x,mass\n" + "".join(f"a,{k % 2},{k} kg\n" for k in range(12)), "unit is removed from numbers such as"),
+        ("set,x,mass\n" + "".join(f"a,{k % 2},{k * k} kg\n" for k in range(12)), "without their unit 'kg'"),
+        (CLEAN.replace(",yes", ","), "for having no target: 1 of 2 sets"),
+        (CLEAN.replace("yes", "NA").replace("no", "0"), "for having no target: 1 of 2 sets"),
     ],
 )
 def test_a_doubtful_reading_gets_a_note(read, content, note):

@@ -7,9 +7,9 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from permlab._core import PermlabError, load_function, one_of, users_code
+from permlab._core import PermlabError, borrowed_generators, load_function, one_of, users_code
 from permlab.auditing.interface import audit
 from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
@@ -17,11 +17,14 @@ from permlab.auditing.runtime.sandbox import lent
 from permlab.auditing.runtime.subject import Expectation, NotRun, Subject, examined
 from permlab.diagnosis.orbits import axis_to_reorder, outputs_of
 from permlab.diagnosis.sensitivity import Sensitivity, sensitivity
+from permlab.models.own import OwnModule
 from permlab.symmetry import Batch, Graphs, Model, Sets
 from permlab.symmetry.structure import OUTPUTS, Example, Structure, read_inputs
+from permlab.userdata import TensorTask
 
 OPTIONS = ("axes", "returns", "ordered", "checks", "training", "max_calls", "max_size", "output", "tolerance")
 """The arguments of `audit` that a user's function may return."""
+_AUDITED_EXAMPLES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,22 @@ class OwnModel:
     output: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     """Further arguments of `audit`."""
+    training_data: tuple[Any, Any] | None = None
+    """All the inputs and their targets, if the user's function gives targets. `inputs` then holds the first few."""
+    target: str | None = None
+    """The `FILE.py:FUNCTION` that it came from."""
+
+    @cached_property
+    def task(self) -> TensorTask:
+        assert self.training_data is not None
+        return TensorTask.of(*self.training_data)
+
+    @cached_property
+    def module(self) -> OwnModule:
+        """The model as `train` takes it."""
+        if not isinstance(self.model, nn.Module):
+            raise PermlabError(f"{self.name} returns targets, so its model must be an nn.Module; return the module")
+        return OwnModule.of(self.model, self.target)
 
     def audit(self, **options: Any) -> Report:
         """The audit of the model. These `options` take the place of the user's own."""
@@ -141,18 +160,28 @@ def _flat_outputs(subject: Subject, examples: list[Example], summed_axis: str | 
 
 
 def load_model(target: str) -> OwnModel:
-    """Run a file, and call its function.
+    """Run a file, and call its function with the random generators at seed 0, so that each process gets one model.
 
-    That returns `model, inputs`. A third item may be `"equivariant"`, or a dictionary of arguments for `audit`.
+    The function returns `model, inputs`. Further items may be the targets to train on, `"equivariant"`, or a
+    dictionary of arguments for `audit`.
     """
-    build = load_function(target, "returns a model and its inputs")
-    with users_code(build.file):
-        result = build.call()
-    if not isinstance(result, tuple | list) or len(result) not in (2, 3) or not callable(result[0]):
+    with borrowed_generators(0):
+        build = load_function(target, "returns a model and its inputs")
+        with users_code(build.file):
+            result = build.call()
+    if not isinstance(result, tuple | list) or not 2 <= len(result) <= 4 or not callable(result[0]):
         raise PermlabError(f"{build.name}() returned a {type(result).__name__}; end it with: return model, inputs")
-    model, inputs, more = result[0], result[1], result[2] if len(result) == 3 else {}
-    options = (
-        {one_of("argument", key, OPTIONS): more[key] for key in more} if isinstance(more, Mapping) else {"output": more}
-    )
+    model, inputs, options, training_data = result[0], result[1], dict[str, Any](), None
+    for item in result[2:]:
+        if isinstance(item, Mapping):
+            options |= {one_of("argument", key, OPTIONS): value for key, value in item.items()}
+        elif isinstance(item, str):
+            options["output"] = item
+        elif item is not None:
+            training_data = inputs, item
     output = options.pop("output", None)
-    return OwnModel(build.title, model, inputs, output and one_of("output", output, OUTPUTS), options)
+    own = OwnModel(build.title, model, inputs, output and one_of("output", output, OUTPUTS), options)
+    if training_data is None:
+        return own
+    own = replace(own, training_data=training_data, target=f"{build.file.resolve()}:{build.name}")
+    return replace(own, inputs=own.task.as_given(_AUDITED_EXAMPLES))

@@ -1,6 +1,6 @@
 """How a task is declared. It owns its data, its loss and decision, its units and its batching."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from permlab.datasets import inputs, smiles
-from permlab.datasets.examples import Dataset, Inputs, in_chunks, sizes_of
+from permlab.datasets.examples import Dataset, Inputs, by_size, in_chunks, sizes_of
 from permlab.datasets.files import DataFile
 from permlab.datasets.metrics import MEAN_AUC, Metric
 from permlab.datasets.objectives import UNIT_EXAMPLES, Classification, MultiLabel, Objective, Regression, Units
@@ -20,7 +20,7 @@ _BATCHES_SORTED_TOGETHER = 8
 
 @dataclass(frozen=True)
 class InputKind:
-    read: Callable[[Any, int], Inputs]
+    read: Callable[[Any, int, Sequence[float]], Inputs]
     suggested_model: str
     edge_features: int = 0
     standardized: bool = True
@@ -90,6 +90,23 @@ class Task:
     checksum: str | None = None
     """Tells apart two data sets of one name."""
     order_facts: OrderFacts | None = None
+    offsets: tuple[float, ...] = ()
+    """What `load` and `read` subtract from each feature, where float32 could not hold it otherwise."""
+    target_offset: float = 0.0
+    """The same for the target. `Run.scores` adds it again."""
+    vocabularies: Mapping[int, int] = field(default_factory=dict)
+    """For each feature that holds the number of an item, by its place, how many items there are."""
+    typical_size: int | None = None
+    """Set where a few examples are far larger than this. A batch is then run in parts of similar sizes."""
+    plain_numbers: bool = False
+    """Whether the user gave the sets without an axis of features, so that their own module expects none."""
+    has_integer_inputs: bool = False
+    """Whether the user gave integers, such as token ids, which their own module must get as integers."""
+
+    @property
+    def needs_own_module(self) -> bool:
+        """The models of the catalogue read a vector for each element, and at most one number for each edge."""
+        return False
 
     @property
     def input_kind(self) -> InputKind:
@@ -108,7 +125,7 @@ class Task:
 
     def read(self, inputs: Any) -> Inputs:
         """Check a user's raw inputs, and bring them into the form of the task's own data."""
-        return self.input_kind.read(inputs, self.features)
+        return self.input_kind.read(inputs, self.features, self.offsets)
 
     def units(self, data: Dataset, keep_constant_feature: bool) -> Units:
         """The means and deviations of the training data. Graphs without features have a 1 at every node, and
@@ -116,10 +133,12 @@ class Task:
         mean, scale = torch.zeros(self.features), torch.ones(self.features)
         if self.input_kind.standardized:
             chunks = in_chunks(data.inputs, data.train[:UNIT_EXAMPLES])
-            elements = torch.cat([batch.x[batch.real] for _, batch in chunks])
+            elements = torch.cat([batch.x[batch.real].float() for _, batch in chunks])
             if not (keep_constant_feature and (elements == 1).all()):
                 deviation, mean = torch.std_mean(elements, dim=0)
                 scale = deviation.where(deviation > 0, 1)
+            for place in self.vocabularies:
+                mean[place], scale[place] = 0, 1
         return Units(mean, scale, *self.objective.target_units(data.targets[data.train]))
 
     def batches(self, data: Dataset, size: int, generator: torch.Generator) -> Iterator[Tensor]:
@@ -133,6 +152,10 @@ class Task:
                 epoch = torch.cat([group[sizes[group].argsort(stable=True)] for group in groups])
                 epoch = epoch.view(count, size)[torch.randperm(count, generator=generator)]
             yield from epoch.view(count, size)
+
+    def parts(self, data: Dataset, rows: Tensor) -> list[Tensor]:
+        """The rows of one batch, in the parts that go through the model together."""
+        return by_size(data.inputs, rows) if self.typical_size else [rows]
 
     def keep_copy(self) -> None:
         """Store whatever another process needs in order to `load`. A task of `TASKS` needs nothing."""

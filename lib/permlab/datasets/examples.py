@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -35,9 +36,32 @@ class GraphList:
         return Graphs(pad_sequence(features, batch_first=True), adj, torch.arange(n) < sizes[:, None])
 
 
-Inputs = Sets | Graphs | GraphList | Molecules | Nodes
+@dataclass(frozen=True, eq=False)
+class SetList:
+    """Sets of mixed sizes, which are padded only when some are taken as a batch."""
+
+    x: Tensor
+    """`(all elements, features)`, one set after another."""
+    sizes: Tensor
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def _starts(self) -> Tensor:
+        return self.sizes.cumsum(0) - self.sizes
+
+    def __getitem__(self, rows: Tensor) -> Sets:
+        places = torch.arange(int(self.sizes[rows].max()))
+        mask = places < self.sizes[rows, None]
+        return Sets(self.x[(self._starts[rows, None] + places) * mask], mask).zeroed()
+
+
+Inputs = Sets | SetList | Graphs | GraphList | Molecules | Nodes
 Taken = TypeVar("Taken", bound=Batch | Nodes)
-_NODES_AT_ONCE = 4096
+PAIRS_IN_A_BATCH = 2**22
+"""Attention and adjacency have an entry for each pair of elements. This many fit in memory at once."""
+_NODES_AT_ONCE, _FEW_ELEMENTS = 4096, 4096
 
 
 def sizes_of(inputs: Inputs) -> Tensor:
@@ -46,12 +70,35 @@ def sizes_of(inputs: Inputs) -> Tensor:
         return torch.tensor([len(x) for x in inputs.features])
     if isinstance(inputs, Nodes):
         return torch.ones_like(inputs.rows)
-    return inputs.sizes if isinstance(inputs, Molecules) else inputs.real.sum(1).cpu()
+    return inputs.sizes if isinstance(inputs, Molecules | SetList) else inputs.real.sum(1).cpu()
 
 
 def take(inputs: Inputs, rows: Tensor) -> Any:
     """Some examples, with no more padding than they need: a `Batch`, or some of `Nodes`."""
     return inputs[rows].trimmed() if isinstance(inputs, Batch) else inputs[rows]
+
+
+def by_size(inputs: Inputs, rows: Tensor) -> list[Tensor]:
+    """Split a batch into parts of similar sizes, so that one large example does not pad all the others.
+
+    A part's smallest example has over a quarter of the elements of its largest, unless the part is small anyway.
+    Every part has two examples at least, since batch norm needs them.
+    """
+    sizes, order = sizes_of(inputs)[rows].sort(descending=True, stable=True)
+    parts, rows = [], rows[order]
+    while len(rows):
+        largest = int(sizes[0])
+        count = len(rows) if largest * len(rows) <= _FEW_ELEMENTS else int((4 * sizes > largest).sum())
+        count = max(2, min(count, PAIRS_IN_A_BATCH // largest**2))
+        count = len(rows) if count == len(rows) - 1 else count
+        parts.append(rows[:count])
+        rows, sizes = rows[count:], sizes[count:]
+    return parts
+
+
+def centred(x: Tensor, offsets: Sequence[float]) -> Tensor:
+    """`(..., features)` in float32, less any offsets. They are subtracted first, so that no digits are lost."""
+    return (x.cpu().double() - torch.tensor(offsets, dtype=torch.float64) if offsets else x).float()
 
 
 def shuffled(batch: Taken, seed: Seed) -> Taken:

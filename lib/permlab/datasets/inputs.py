@@ -1,6 +1,6 @@
 """Checking the raw inputs that a user hands to a trained model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -8,7 +8,7 @@ import networkx as nx
 import torch
 
 from permlab._core import PermlabError, as_tensor, require_finite
-from permlab.datasets.examples import GraphList, Inputs, sizes_of
+from permlab.datasets.examples import GraphList, Inputs, centred, sizes_of
 from permlab.datasets.nodes import Nodes
 from permlab.datasets.smiles import EDGE_FEATURES, read_smiles
 from permlab.symmetry import Batch, Graphs, Sets
@@ -17,7 +17,7 @@ MAX_NODES = 10_000
 MAX_SPARSE_NODES = 1_000_000
 
 
-def read_sets(inputs: Any, features: int) -> Inputs:
+def read_sets(inputs: Any, features: int, offsets: Sequence[float] = ()) -> Inputs:
     """Accept `Sets` or an array of shape `(batch, n, features)`; `(batch, n)` for plain numbers."""
     if isinstance(inputs, Graphs):
         raise PermlabError("this model reads sets, not graphs; pass Sets(x, mask)")
@@ -30,10 +30,10 @@ def read_sets(inputs: Any, features: int) -> Inputs:
             f"the input has shape {tuple(x.shape)} but this task's sets have shape {wanted}; "
             "pass that shape, with x[None] for a single set"
         )
-    return _checked(Sets(x.float(), mask))
+    return _checked(Sets(centred(x, offsets), mask))
 
 
-def read_graphs(inputs: Any, features: int) -> Inputs:
+def read_graphs(inputs: Any, features: int, offsets: Sequence[float] = ()) -> Inputs:
     """Accept `Graphs`, a networkx graph, or a list of them."""
     graphs: Inputs
     if isinstance(inputs, Graphs):
@@ -42,17 +42,17 @@ def read_graphs(inputs: Any, features: int) -> Inputs:
                 f"x has shape {tuple(inputs.x.shape)} and adj {tuple(inputs.adj.shape)}; "
                 f"this task needs (batch, n, {features}) and (batch, n, n)"
             )
-        graphs = inputs.with_values(inputs.x.float(), inputs.adj.float())
+        graphs = inputs.with_values(centred(inputs.x, offsets), inputs.adj.float())
     else:
         listed = [inputs] if isinstance(inputs, nx.Graph) else inputs
         if not isinstance(listed, list | tuple) or not all(isinstance(graph, nx.Graph) for graph in listed):
             raise PermlabError(f"this model reads graphs, not {type(inputs).__name__}; pass a list of networkx graphs")
         dense = [_from_networkx(graph, f"graph {index}", features) for index, graph in enumerate(listed)]
-        graphs = GraphList([x for x, _ in dense], [adj for _, adj in dense])
+        graphs = GraphList([centred(x, offsets) for x, _ in dense], [adj for _, adj in dense])
     return _checked(graphs)
 
 
-def read_molecules(inputs: Any, features: int) -> Inputs:
+def read_molecules(inputs: Any, features: int, offsets: Sequence[float] = ()) -> Inputs:
     """Accept a SMILES string, any sequence of them, or `Graphs` that were made from some."""
     if isinstance(inputs, Graphs) and inputs.x.shape[2:] == (features,) and inputs.adj.shape[3:] == (EDGE_FEATURES,):
         return _checked(inputs)
@@ -62,7 +62,7 @@ def read_molecules(inputs: Any, features: int) -> Inputs:
     return read_smiles(texts)
 
 
-def read_nodes(inputs: Any, features: int) -> Inputs:
+def read_nodes(inputs: Any, features: int, offsets: Sequence[float] = ()) -> Inputs:
     """Accept one networkx graph. Its edges are read as undirected."""
     if isinstance(inputs, Nodes) and inputs.x.shape[1:] == (features,):
         return inputs
@@ -73,7 +73,8 @@ def read_nodes(inputs: Any, features: int) -> Inputs:
         )
     nodes, x = _nodes_and_features(graph, "the graph", features, MAX_SPARSE_NODES)
     place = {node: index for index, node in enumerate(nodes)}
-    return Nodes.of(x, torch.tensor([(place[i], place[j]) for i, j in graph.edges()], dtype=torch.long).view(-1, 2))
+    edges = torch.tensor([(place[i], place[j]) for i, j in graph.edges()], dtype=torch.long).view(-1, 2)
+    return Nodes.of(centred(x, offsets), edges)
 
 
 def _from_networkx(graph: Any, name: str, features: int) -> tuple[torch.Tensor, torch.Tensor]:
@@ -86,7 +87,7 @@ def _nodes_and_features(graph: Any, name: str, features: int, most: int) -> tupl
     if not 1 <= len(graph) <= most:
         raise PermlabError(f"{name} has {len(graph):,} nodes; pass graphs of 1 to {most:,} nodes")
     nodes = sorted(graph) if all(isinstance(node, Integral) for node in graph) else list(graph)
-    rows = [as_tensor(graph.nodes[node].get("x", 1.0), f"x of node {node!r}").flatten().float() for node in nodes]
+    rows = [as_tensor(graph.nodes[node].get("x", 1.0), f"x of node {node!r}").flatten().double() for node in nodes]
     for node, row in zip(nodes, rows, strict=True):
         if len(row) != features:
             held = f"{len(row)} features" if "x" in graph.nodes[node] else "no features"

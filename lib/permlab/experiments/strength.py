@@ -10,10 +10,9 @@ import torch
 from permlab._core import Device, PermlabError, as_generator
 from permlab.birkhoff import Birkhoff
 from permlab.datasets import OrderFacts, Task
-from permlab.models import MODELS
 from permlab.training import Run
 from permlab.training.many import TrainerGroup, train_all
-from permlab.training.settings import Settings, TaskLike, as_task, models_for
+from permlab.training.settings import ModelLike, Settings, TaskLike, as_task, models_for
 from permlab.userdata import OwnData
 
 STRENGTHS = (0.0, 1 / 16, 1 / 4, 1.0, 4.0, 16.0, 64.0, 256.0)
@@ -22,7 +21,7 @@ MAX_STRENGTHS = 100
 TOLERANCE = 0.05
 _UNSURE = "This sweep cannot tell whether order matters, since"
 _SWEPT_MODELS = ("transformer", "rp-gin", "rnn-dfs")
-_MOST_STEPS = {"sets": 600, "graphs": 300}
+_MOST_STEPS = {"sets": 600, "graphs": 300, "molecules": 300}
 _FEWEST, _MOST, _PAIRS = 150, 2500, 2**23
 
 
@@ -84,7 +83,7 @@ class StrengthSweep:
     def _finding(self) -> tuple[bool | None, str]:
         run, strongest = self.run, self.runs[-1]
         metric, given, shuffled = run.task.metric.name, run.metrics["validation"], run.metrics["validation_permuted"]
-        if MODELS[run.settings.model].invariant or run.settings.training.pi_sgd:
+        if run.settings.architecture.invariant or run.settings.training.pi_sgd:
             return None, f"{_UNSURE} the model never learns from the given order."
         if run.task.order_facts:
             return self._finding_in_noise(run.task.order_facts)
@@ -154,18 +153,18 @@ def sweep_settings(base: Settings, strengths: Iterable[float] = STRENGTHS) -> li
 
     For a user's data and a model that learns from the given order, the control comes last.
     """
-    penalties = {replace(base.penalty or Birkhoff(), strength=strength) for strength in strengths}
+    penalties = {replace(base.swept_penalty, strength=strength) for strength in strengths}
     if not 2 <= len(penalties) <= MAX_STRENGTHS:
         raise PermlabError(f"a sweep over {len(penalties)} strengths is refused; pass from 2 to {MAX_STRENGTHS}")
     plan = [replace(base, penalty=penalty) for penalty in sorted(penalties, key=lambda penalty: penalty.strength)]
-    if base.definition.order_facts and not (MODELS[base.model].invariant or base.training.pi_sgd):
+    if base.definition.order_facts and not (base.architecture.invariant or base.training.pi_sgd):
         plan.append(replace(base, penalty=None).with_options({"pi_sgd": True}))
     return plan
 
 
 def sweep_strength(
     task: TaskLike,
-    model: str,
+    model: ModelLike,
     *,
     strengths: Iterable[float] = STRENGTHS,
     penalty: Birkhoff | None = None,
@@ -179,7 +178,8 @@ def sweep_strength(
     The strengths train as one batched computation, where `train_many` can do so.
 
     Args:
-        penalty: The variant to sweep; its own strength is ignored.
+        penalty: The variant to sweep; its own strength is ignored. For your own module it is
+            `Birkhoff.shuffling()` by default.
         progress, options: As for `train`.
     """
     plan = sweep_settings(Settings.checked(task, model, seed, penalty, options), strengths)

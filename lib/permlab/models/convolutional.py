@@ -17,7 +17,7 @@ class CNN(nn.Module):
         self.lift = tanh_lift(shape.features, width, sharpness)
         self.convolutions = nn.ModuleList(nn.Conv1d(width, width, 3, padding=1) for _ in range(2))
         self.readout = readout_layers(readout, width, shape.outputs)
-        self.scale = 1 / shape.largest
+        self.scale = 1 / shape.usual_size
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         real = None if mask is None else pack(mask[..., None], mask)[..., 0]

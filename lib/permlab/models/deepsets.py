@@ -18,7 +18,7 @@ class DeepSets(nn.Module):
         self.phi = mlp(shape.features, width, width, width)
         self.pool = SumPooling()
         self.rho = mlp(width, 2 * width, shape.outputs)
-        self.scale = shape.largest**-0.5  # keeps the sum near unit size
+        self.scale = shape.usual_size**-0.5  # keeps the sum near unit size
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         return self.rho(self.scale * self.pool(self.phi(zero_padding(x, mask)), mask))

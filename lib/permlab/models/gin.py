@@ -56,7 +56,7 @@ class GIN(nn.Module):
     ) -> None:
         super().__init__()
         self.identify = NodeIds(id_scheme, ids, shape.largest)
-        self.ids, self.scale = self.identify.count, 1 / shape.largest
+        self.ids, self.scale = self.identify.count, 1 / shape.usual_size
         self.layers = nn.ModuleList(
             GINLayer(width if depth else shape.features + self.ids, width, eps) for depth in range(layers)
         )

@@ -36,6 +36,16 @@ class Shape:
     """The features of an edge: none for sets, and one for a plain adjacency matrix."""
     integers: int = 0
     """If every element is a whole number from 0 up, how many such numbers there are."""
+    typical_size: int | None = None
+    """Set where the largest example is far larger than most."""
+    plain_numbers: bool = False
+    padded_to: int | None = None
+    """These two give a user's own module its inputs as they came: without an axis of features, and at one width."""
+
+    @property
+    def usual_size(self) -> int:
+        """The size by which a sum over the elements is scaled."""
+        return self.typical_size or self.largest
 
 
 def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:

@@ -7,13 +7,16 @@ from permlab._core import PermlabError
 from permlab.datasets import Task
 from permlab.datasets.examples import Taken
 from permlab.datasets.objectives import Units
+from permlab.models.items import ItemEmbedding
 from permlab.models.layers import RandomTable, Shape
+from permlab.models.own import OwnNetwork
 
 
 class Predictor(nn.Module):
     """Takes raw inputs, standardises them for `network`, and returns scores in the task's own units.
 
     Scores are `(batch,)` for regression, and logits of shape `(batch, classes)` or `(batch, labels)` otherwise.
+    A user's own module gets its inputs and gives its scores unchanged, so that it works alone after training.
     """
 
     input_mean: Tensor
@@ -25,8 +28,12 @@ class Predictor(nn.Module):
         super().__init__()
         self.network, self.largest = network, None if any_size else shape.largest
         self.on_nodes, self.has_labels = task.kind == "nodes", bool(task.labels)
-        self.register_buffer("input_mean", torch.zeros(shape.features))
-        self.register_buffer("input_scale", torch.ones(shape.features))
+        self.is_own = isinstance(network, OwnNetwork)
+        self.reads_integers = task.has_integer_inputs
+        embeds = task.vocabularies and not self.is_own
+        self.items = ItemEmbedding(task.features, task.vocabularies) if embeds else None
+        self.register_buffer("input_mean", torch.zeros(task.features))
+        self.register_buffer("input_scale", torch.ones(task.features))
         self.register_buffer("target_mean", torch.zeros(shape.outputs if self.on_nodes or self.has_labels else 1))
         self.register_buffer("target_scale", torch.ones(1))
 
@@ -48,13 +55,23 @@ class Predictor(nn.Module):
         masked = bool(rest) and rest[-1] is not None and rest[-1].ndim == 2
         if self.largest and not masked and x.shape[1] > self.largest:
             raise PermlabError(f"this model has weights for {self.largest} positions; pass no more, not {x.shape[1]}")
-        outputs = self.network(self._standardized(x.to(self.input_mean.dtype)), *rest)
+        if self.items is not None:
+            self.items.check(x)
+        outputs = self.network(self._standardized(x), *rest)
         scores = outputs * self.target_scale + self.target_mean
         return scores if self.has_labels else scores.squeeze(-1)
 
     def _standardized(self, x: Tensor) -> Tensor:
         """A task on nodes passes its whole graph in every call, and never scales it."""
-        return x if self.on_nodes else (x - self.input_mean) / self.input_scale
+        if self.is_own and self.reads_integers:
+            if x.is_floating_point() and (x != x.round()).any():
+                raise PermlabError("this module reads integers, which cannot be blended; use Birkhoff.shuffling()")
+            return x.long()
+        x = x.to(self.input_mean.dtype)
+        if self.on_nodes or self.is_own:
+            return x
+        x = (x - self.input_mean) / self.input_scale
+        return x if self.items is None else self.items(x)
 
 
 class ClassProbability(nn.Module):

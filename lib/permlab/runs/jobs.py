@@ -6,6 +6,7 @@ several runs in step. Each has its own folder, and all obey the `control.json` o
 """
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 JOB, CONTROL, LOG = "job.json", "control.json", "log.txt"
 LIVE = ("queued", "starting", "running", "paused")
 MAX_LIVE = 32
+MODULE_VARIABLE = "PERMLAB_JOB_MODULE"
 _COMMAND = "wish"  # its key in control.json, which is part of format 1
 
 Command = Literal["play", "pause", "step", "stop"]
@@ -70,12 +72,15 @@ def start_together(plan: Sequence["Settings"], device: str = "auto", command: Co
     choose_device(device)
     plan[0].build_model()  # so that impossible settings are refused here, and leave no failed run behind
     require_room(len(plan))
+    environment = _environment(plan[0])
     folders = [new_folder(settings) for settings in plan]
     first = folders[0]
     tell(first, command)
     with (first / LOG).open("wb") as log:
         arguments = [sys.executable, "-P", "-m", "permlab.runs.worker", *map(str, folders)]
-        process = subprocess.Popen(arguments, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True)
+        process = subprocess.Popen(
+            arguments, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+        )
     while process.poll() is None and not _is_working_on(process.pid, first):
         time.sleep(0.01)  # a new process shows no arguments at first, and a reader would take the job for failed
     job = {"device": device, "created": time.time(), "pid": process.pid, "state": "queued", "message": ""}
@@ -85,6 +90,13 @@ def start_together(plan: Sequence["Settings"], device: str = "auto", command: Co
     # The worker begins once its input closes. Waiting for it also clears it from the table of processes.
     threading.Thread(target=process.communicate, daemon=True).start()
     return folders
+
+
+def _environment(settings: "Settings") -> dict[str, str]:
+    """A user's code reaches a worker through its environment. No stored file can name code to run."""
+    if settings.module and not settings.module.target:
+        raise PermlabError("a background job cannot build your module; call train, or name it with --model")
+    return {**os.environ, MODULE_VARIABLE: settings.module.target or "" if settings.module else ""}
 
 
 def together(folder: Path) -> list[Path]:

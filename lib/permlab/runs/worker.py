@@ -4,6 +4,7 @@ One job trains at a time. The others wait their turn without importing torch, so
 little memory, and a paused job gives up its turn.
 """
 
+import os
 import sys
 import time
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock, Timeout
 
+from permlab import auditing
 from permlab._core import PermlabError
 from permlab._core.files import write_json
 from permlab.runs import jobs
@@ -87,7 +89,9 @@ class Worker:
             from permlab.training.settings import Settings
 
             torch.set_num_threads(max(1, torch.get_num_threads() - 1))  # one core is left for the pages
-            plan = [Settings.from_json(job["settings"]) for job in self.jobs]
+            target = os.environ.get(jobs.MODULE_VARIABLE)
+            module = auditing.load_model(target).module if target else None
+            plan = [Settings.from_json(job["settings"], module) for job in self.jobs]
             self.group = TrainerGroup(plan, self.jobs[0]["device"])
         return self.group
 

@@ -63,8 +63,9 @@ def curve_point(run: Run, data: Dataset) -> dict[str, float]:
         "validation_permuted": score(run, data, rows, "permuted"),
         **variances(run, data, rows[:_VARIANCE_EXAMPLES], _VARIANCE_ORDERS),
     }
-    if name := getattr(network, "positional_encoding", None):
-        point["encoding_variance"] = encoding_variance(network.get_parameter(name))
+    encoding = dict(network.named_parameters()).get(getattr(network, "positional_encoding", ""))
+    if encoding is not None:
+        point["encoding_variance"] = encoding_variance(encoding.reshape(-1, encoding.shape[-1]))
     return point
 
 

@@ -3,21 +3,29 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from permlab._core import Device, PermlabError, as_generator, choose_device, describe_device
+from permlab._core import (
+    MAX_SEED,
+    Device,
+    PermlabError,
+    as_generator,
+    borrowed_generators,
+    choose_device,
+    describe_device,
+)
 from permlab.birkhoff import Birkhoff, noisy_latent
 from permlab.datasets.augmentation import as_copies, jittered
 from permlab.datasets.examples import shuffled, take
-from permlab.models import MODELS
+from permlab.models.own import OwnNetwork
 from permlab.training.evaluation import curve_point, final_metrics
 from permlab.training.options import TrainingOptions
 from permlab.training.run import Run
-from permlab.training.settings import Settings, TaskLike
+from permlab.training.settings import ModelLike, Settings, TaskLike
 
 EVALUATIONS = 50
 SNAPSHOTS, SNAPSHOT_BYTES = 12, 2**24
@@ -25,7 +33,7 @@ SNAPSHOTS, SNAPSHOT_BYTES = 12, 2**24
 
 def train(
     task: TaskLike,
-    model: str,
+    model: ModelLike,
     *,
     seed: int = 0,
     penalty: Birkhoff | None = None,
@@ -36,10 +44,21 @@ def train(
     """Train a model on a task. docs/training.md lists both, and the options of each.
 
     Args:
-        task: A task's name. Or your own data, as a file's path or the result of `read_data`; see docs/data.md.
-        seed: Fixes the data or its split, the initial weights and the batches.
+        task: A task's name. Or your own data: a file's path, the result of `read_data`, or `(inputs, targets)`; see
+            docs/data.md.
+        model: A model's name, or your own `nn.Module`. A copy of that is trained, and becomes `run.module`.
+        seed: Fixes the data or its split, the batches and, for a model of the catalogue, the initial weights.
+        penalty: A `Birkhoff` penalty to add to the loss. For your own module, start with `Birkhoff.shuffling()`.
+        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
         progress: Called with the run so far, each time its curves gain a point.
         options: Overrides of the tuned defaults, such as `steps`, `learning_rate` or `width`.
+
+    Returns:
+        A `Run`, with the trained model, its curves and its final figures.
+
+    >>> x = torch.randn(50, 4)
+    >>> train((x, x.amax(1)), nn.Linear(4, 1), steps=3).predict(x).shape
+    torch.Size([50])
     """
     return Trainer(Settings.of(task, model, seed=seed, penalty=penalty, **options), device).complete(progress)
 
@@ -68,7 +87,11 @@ class Trainer:
         self.settings, self.task, self.options = settings, settings.definition, settings.training
         self.total, self.generator = self.options.steps, as_generator(settings.seed)
         model, self.data = settings.build_model(), settings.load_data()
-        model.set_units(self.task.units(self.data, MODELS[settings.model].needs_constant_feature))
+        self.penalty = settings.penalty
+        if not isinstance(model.network, OwnNetwork):
+            model.set_units(self.task.units(self.data, settings.architecture.needs_constant_feature))
+        elif self.penalty:
+            self.penalty = model.network.with_own_names(self.penalty)
         hardware = describe_device(target) + (f", {torch.get_num_threads()} thread(s)" if target.type == "cpu" else "")
         self.run = Run(settings, model.to(target).eval(), hardware, note=self.data.note)
         self.optimizer = adamw(model, self.options, target)
@@ -89,30 +112,46 @@ class Trainer:
 
     def step(self) -> None:
         """Take one optimiser step."""
-        options, penalty, network = self.options, self.settings.penalty, self.run.model.network
-        progress = self.run.steps / self.total
-        with self._timed(), torch.enable_grad():
-            network.train()
-            batch, targets = self._next_batch()
-            if options.pi_sgd:  # π-SGD shows each example in a new random order.
-                batch = shuffled(batch, self.generator)
-            if options.jitter:
-                batch = jittered(batch, options.jitter, self.generator)
-
-            with noisy_latent(network, "latent", options.latent_noise, seed=self.generator) as latent:
-                if penalty:  # The Birkhoff penalty compares the outputs with those on softly permuted examples.
-                    outputs, penalty_term = penalty.with_outputs(network, batch, progress=progress, seed=self.generator)
-                else:
-                    outputs, penalty_term = batch.feed(network), torch.zeros(())
-            loss = self.task.objective.loss(outputs, targets, self.run.model.units)
-            norm_term = options.latent_norm * latent.norm if options.latent_norm else 0
-
-            self.optimizer.param_groups[0]["lr"] = options.learning_rate * one_cycle(progress)
+        progress, rows = self.run.steps / self.total, next(self.batches)
+        with self._timed(), self._own_randomness(), torch.enable_grad():
+            self.run.model.network.train()
+            self.optimizer.param_groups[0]["lr"] = self.options.learning_rate * one_cycle(progress)
             self.optimizer.zero_grad()
-            (loss + penalty_term + norm_term).backward()
+            losses = []
+            for part in self.task.parts(self.data, rows):  # There is one part, unless the sizes differ very much.
+                loss, extra_terms = self._loss(part, progress)
+                share = len(part) / len(rows)
+                (share * (loss + extra_terms)).backward()
+                losses.append(share * loss.detach())
             self.optimizer.step()
-            network.eval()
-        self.count_step(loss.detach())
+            self.run.model.network.eval()
+        self.count_step(torch.stack(losses).sum())
+
+    def _loss(self, rows: Tensor, progress: float) -> tuple[Tensor, Tensor]:
+        """The loss on some training examples, and what the penalties add to it."""
+        options, penalty, network = self.options, self.penalty, self.run.model.network
+        batch, targets = self._batch(rows)
+        if options.pi_sgd:  # π-SGD shows each example in a new random order.
+            batch = shuffled(batch, self.generator)
+        if options.jitter:
+            batch = jittered(batch, options.jitter, self.generator)
+
+        with noisy_latent(network, "latent", options.latent_noise, seed=self.generator) as latent:
+            if penalty:  # The Birkhoff penalty compares the outputs with those on permuted examples.
+                outputs, extra_terms = penalty.with_outputs(
+                    network, batch, output="invariant", progress=progress, seed=self.generator
+                )
+            else:
+                outputs, extra_terms = batch.feed(network), torch.zeros(())
+        if options.latent_norm:
+            extra_terms = extra_terms + options.latent_norm * latent.norm
+        return self.task.objective.loss(outputs, targets, self.run.model.units), extra_terms
+
+    def _own_randomness(self) -> AbstractContextManager[None]:
+        """A user's module may draw from the global generators, as dropout does. The run's seed then fixes those too."""
+        if self.settings.module is None:
+            return nullcontext()
+        return borrowed_generators(int(torch.randint(MAX_SEED, (), generator=self.generator)))
 
     def count_step(self, loss: Tensor, seconds: float = 0.0) -> None:
         """Note that a step was taken, here or in a stack of runs."""
@@ -156,9 +195,8 @@ class Trainer:
             self.run.metrics = final_metrics(self.run, self.data)
         return self.run
 
-    def _next_batch(self) -> tuple[Any, Tensor]:
+    def _batch(self, rows: Tensor) -> tuple[Any, Tensor]:
         """Standardised training examples and their targets, on the model's device."""
-        rows = next(self.batches)
         batch = self.run.model.standardize(take(self.data.inputs, rows).to(self.run.device))
         if self.options.copies:
             copies = torch.randint(self.options.copies + 1, rows.shape, generator=self.generator)

@@ -9,7 +9,7 @@ from permlab._core import Device, PermlabError, whole_number
 from permlab.birkhoff.penalty import Birkhoff
 from permlab.training.loop import Trainer
 from permlab.training.run import Run
-from permlab.training.settings import Settings, TaskLike
+from permlab.training.settings import ModelLike, Settings, TaskLike
 from permlab.training.stack import can_stack
 from permlab.training.stacked_step import StackedStep
 
@@ -22,7 +22,7 @@ _PAIRS_IN_A_STACK = 2**22
 
 def train_many(
     task: TaskLike,
-    model: str,
+    model: ModelLike,
     *,
     seeds: int | Iterable[int] = 16,
     penalty: Birkhoff | None = None,
@@ -53,9 +53,13 @@ def train_many(
     """
     seeds = list(seeds if isinstance(seeds, Iterable) else range(whole_number("seeds", seeds, 1, MAX_RUNS)))
     base = Settings.checked(task, model, 0, penalty, options)
-    penalties = [penalty] if strengths is None else [replace(penalty or Birkhoff(), strength=s) for s in strengths]
+    penalties = [penalty] if strengths is None else [replace(base.swept_penalty, strength=s) for s in strengths]
     whole_number("the number of runs", len(seeds) * len(penalties), 1, MAX_RUNS)
-    plan = [Settings.checked(base.definition, model, seed, each, options) for each in penalties for seed in seeds]
+    plan = [
+        Settings.checked(base.definition, base.module or base.model, seed, each, options)
+        for each in penalties
+        for seed in seeds
+    ]
     runs, failures = train_all(plan, device, progress)
     if len(failures) == len(runs):
         raise PermlabError(failures[0])

@@ -2,7 +2,8 @@
 
 import copy
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from permlab._core import Device, PermlabError, Seed, as_generator, choose_devic
 from permlab.datasets import Task
 from permlab.datasets.examples import Inputs, in_chunks, shuffled, sizes_of
 from permlab.datasets.nodes import Nodes
-from permlab.models import MODELS, ClassProbability, Predictor
+from permlab.models import ClassProbability, Predictor
+from permlab.models.own import OwnModule, OwnNetwork
 from permlab.pooling import OrderingPooling
 from permlab.symmetry import MAX_ORDERS, Batch
 from permlab.training import storage
@@ -59,6 +61,11 @@ class Run:
         return self.model.input_mean.device
 
     @property
+    def module(self) -> nn.Module:
+        """The trained copy of the user's own module or, for a model of the catalogue, the same as `model`."""
+        return self.model.network.module if isinstance(self.model.network, OwnNetwork) else self.model
+
+    @property
     def key(self) -> Tensor | None:
         """The key of the model's sorting embedding, if it has one."""
         keys = (layer.key for layer in self.model.modules() if isinstance(layer, OrderingPooling))
@@ -78,7 +85,7 @@ class Run:
     def read(self, inputs: Any) -> Inputs:
         """Check raw inputs against the task, and against the sizes that this model can read."""
         checked = self.task.read(inputs)
-        if not MODELS[self.settings.model].any_size:
+        if not self.settings.architecture.any_size:
             sizes, largest = sizes_of(checked), self.settings.shape.largest
             wrong = sizes[sizes > largest if self.task.largest else sizes != largest]
             if len(wrong):
@@ -99,7 +106,8 @@ class Run:
             *((rows, self.batch_scores(batch, orders, generator)) for rows, batch in in_chunks(self.read(inputs))),
             strict=True,
         )
-        return torch.cat(chunks)[torch.cat(places).argsort()]
+        scores = torch.cat(chunks)[torch.cat(places).argsort()]
+        return scores.double() + self.task.target_offset if self.task.target_offset else scores
 
     def predict(self, inputs: Any, *, seed: Seed = 0) -> Tensor:
         """A number or a class for each raw input; for a molecule, a probability for each target; for a graph of
@@ -126,7 +134,8 @@ class Run:
     def weights(self) -> bytes:
         """The model's weights in the safetensors format."""
         tensors = self.model.state_dict()
-        return safetensors.torch.save({name: tensor.cpu().contiguous() for name, tensor in tensors.items()})
+        # Copies, since safetensors refuses tensors that share their memory, as tied weights do.
+        return safetensors.torch.save({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()})
 
     def at(self, step: int) -> "Run":
         """The run as it stood at `step`, or at the last snapshot before it. Its `steps` says which."""
@@ -152,26 +161,59 @@ class Run:
                 self.task.keep_copy()
 
 
-def load_run(folder: str | os.PathLike[str], *, device: Device = "auto") -> Run:
-    """Read a saved run, or the last checkpoint of an unfinished one. Nothing is unpickled or executed."""
+def load_run(folder: str | os.PathLike[str], *, device: Device = "auto", module: nn.Module | None = None) -> Run:
+    """Read a saved run, or the last checkpoint of an unfinished one. Nothing is unpickled or executed.
+
+    Args:
+        folder: One that `Run.save` wrote.
+        device: Where the model goes.
+        module: For a run of your own module, one of the same architecture. It receives the stored weights.
+    """
     folder, target = Path(folder).expanduser(), choose_device(device)
     record, weights, snapshots = storage.read_run(folder)
+    is_own = isinstance(record.get("settings"), dict) and "module" in record["settings"]
+    if module is not None and not is_own:
+        raise PermlabError(f"the run in {folder} has a model of the catalogue; pass no module")
+    run = _restored(folder, record, None if module is None else OwnModule.of(module), snapshots)
     try:
-        settings = Settings.from_json(record["settings"])
-        run = Run(settings, settings.build_model(), str(record["hardware"]), int(record["steps"]))
+        run.model.load_state_dict(safetensors.torch.load(weights))
+    except safetensors.SafetensorError as error:
+        raise storage.damaged(folder, f"it holds a wrong value ({error})") from error
+    except RuntimeError as error:
+        if is_own:
+            cause = str(error).splitlines()[1].strip()
+            raise PermlabError(
+                f"the weights in {folder} do not fit this module ({cause}); build it as in training"
+            ) from error
+        raise storage.damaged(folder, "its weights do not fit its settings") from error
+    if module is not None:
+        module.load_state_dict(run.module.state_dict())
+    run.model.to(target).eval()
+    return run
+
+
+def _restored(folder: Path, record: dict[str, Any], module: OwnModule | None, snapshots: dict[str, bytes]) -> Run:
+    """A run from its record, with untrained weights."""
+    with _reading_entries(folder):
+        settings = Settings.from_json(record["settings"], module)
+    model = settings.build_model()
+    with _reading_entries(folder):
+        run = Run(settings, model, str(record["hardware"]), int(record["steps"]))
         run.seconds, run.metrics = float(record["seconds"]), _figures(record["metrics"])
         run.note = str(record.get("note", ""))
         run.history = [{name: row[name] for name in CURVES} | _figures(row) for row in record["history"]]
         run.snapshots = {int(step): content for step, content in snapshots.items()}
-        run.model.load_state_dict(safetensors.torch.load(weights))
+    return run
+
+
+@contextmanager
+def _reading_entries(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except KeyError as error:
         raise storage.damaged(folder, f"{storage.RECORD} has no entry {error}") from error
-    except RuntimeError as error:
-        raise storage.damaged(folder, "its weights do not fit its settings") from error
-    except (TypeError, ValueError, AttributeError, safetensors.SafetensorError) as error:
+    except (TypeError, ValueError, AttributeError) as error:
         raise storage.damaged(folder, f"it holds a wrong value ({error})") from error
-    run.model.to(target).eval()
-    return run
 
 
 def _figures(stored: dict[str, Any]) -> dict[str, float]:

@@ -7,16 +7,23 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from permlab._core import MAX_SEED, OLD_OPTION_NAMES, Option, PermlabError, borrowed_generators, one_of, whole_number
 from permlab._core.options import OptionValues, declared_option, option_name
 from permlab.birkhoff import Birkhoff
 from permlab.datasets import TASKS, Dataset, Task
 from permlab.models import MODELS, Predictor, Shape
+from permlab.models.declaration import Architecture
+from permlab.models.items import ITEM_WIDTH
+from permlab.models.own import OWN_MODULE, OwnModule
 from permlab.training.options import TrainingOptions
-from permlab.userdata import OwnData, OwnTask
+from permlab.userdata import OwnData, OwnTask, TensorTask
 
-TaskLike = str | os.PathLike[str] | OwnData | Task
-"""A task or its name, or else a user's data: a file's path, or the result of `read_data`."""
+TaskLike = str | os.PathLike[str] | OwnData | Task | tuple[Any, Any]
+"""A task or its name, or else a user's data: a file's path, the result of `read_data`, or `(inputs, targets)`."""
+ModelLike = str | nn.Module | OwnModule
+"""The name of a model of the catalogue, or a user's own module."""
 _TRAINING_DEFAULTS = asdict(TrainingOptions())
 
 
@@ -29,33 +36,41 @@ def as_task(task: TaskLike) -> Task:
     if isinstance(task, str) and not names_a_file(task):
         name = one_of("task", task, TASKS)
         return replace(TASKS[name], name=name)
+    if isinstance(task, tuple | list):
+        if len(task) != 2:
+            raise PermlabError(f"the task is a {type(task).__name__} of {len(task)}; pass (inputs, targets)")
+        return TensorTask.of(*task)
     return task if isinstance(task, Task) and task.name else OwnTask.of(task)
+
+
+def architecture_of(model: str | OwnModule) -> Architecture:
+    return model.architecture if isinstance(model, OwnModule) else MODELS[model]
 
 
 def models_for(task: TaskLike) -> list[str]:
     """The models that can read a task's inputs."""
-    kind = as_task(task).kind
-    return [name for name, model in MODELS.items() if kind in model.kinds]
+    task = as_task(task)
+    return [name for name, model in MODELS.items() if task.kind in model.kinds and not task.needs_own_module]
 
 
-def default_options(task: TaskLike, model: str) -> dict[str, Any]:
+def default_options(task: TaskLike, model: str | OwnModule) -> dict[str, Any]:
     """The defaults of the loop, the task and the model, and over them the task's tuned recipe."""
     task = as_task(task)
     defaults = {name: value for name, value in _TRAINING_DEFAULTS.items() if name != "copies"}
-    defaults |= {**task.options, **MODELS[model].options}
-    tuned = {**task.recipe, **task.model_recipes.get(model, {})}
+    defaults |= {**task.options, **architecture_of(model).options}
+    tuned = {**task.recipe, **(task.model_recipes.get(model, {}) if isinstance(model, str) else {})}
     return {name: tuned.get(name, default) for name, default in defaults.items()}
 
 
-def live_options(task: TaskLike, model: str) -> dict[str, Any]:
+def live_options(task: TaskLike, model: str | OwnModule) -> dict[str, Any]:
     """What shortens a run for a live demonstration. It is empty if the run is short enough."""
     steps = default_options(task, model)["steps"]
     return {name: value for name, value in as_task(task).live.items() if name != "steps" or value < steps}
 
 
-def declared_options(task: TaskLike, model: str) -> dict[str, Option]:
+def declared_options(task: TaskLike, model: str | OwnModule) -> dict[str, Option]:
     """The meaning and the limits of each option, as the code that receives it declares them."""
-    task, architecture = as_task(task), MODELS[model]
+    task, architecture = as_task(task), architecture_of(model)
     receivers: dict[str, Callable[..., Any]] = dict.fromkeys(task.options, task.load)
     receivers |= dict.fromkeys(architecture.network_options, architecture.build)
     return {name: declared_option(receivers.get(name, TrainingOptions), name) for name in default_options(task, model)}
@@ -79,22 +94,32 @@ class Settings:
     penalty: Birkhoff | None
     options: Mapping[str, Any]
     definition: Task = field(repr=False)
+    module: OwnModule | None = None
+    """Set where the model is a user's own."""
 
     @classmethod
     def of(
-        cls, task: TaskLike, model: str, *, seed: int = 0, penalty: Birkhoff | None = None, **options: Any
+        cls, task: TaskLike, model: ModelLike, *, seed: int = 0, penalty: Birkhoff | None = None, **options: Any
     ) -> "Settings":
         return cls.checked(task, model, seed, penalty, options)
 
     @classmethod
     def checked(
-        cls, task: TaskLike, model: str, seed: int, penalty: Birkhoff | None, options: Mapping[str, Any]
+        cls, task: TaskLike, model: ModelLike, seed: int, penalty: Birkhoff | None, options: Mapping[str, Any]
     ) -> "Settings":
         """Like `of`, for options whose names come from outside the program."""
-        task, model = as_task(task), one_of("model", model, MODELS)
-        if model not in models_for(task):
+        task = as_task(task)
+        model = OwnModule.of(model) if isinstance(model, nn.Module) else model
+        model = model if isinstance(model, OwnModule) else one_of("model", model, MODELS)
+        module, name = (model, OWN_MODULE) if isinstance(model, OwnModule) else (None, model)
+        if task.needs_own_module and not module:
             raise PermlabError(
-                f"{model} reads {' and '.join(MODELS[model].kinds)} but {task.name} is a task on {task.kind}; "
+                "the models of the catalogue read one vector for each element, and one number for each edge; "
+                "flatten the other axes, or pass your own module"
+            )
+        if task.kind not in (kinds := architecture_of(model).kinds):
+            raise PermlabError(
+                f"{name} reads {' and '.join(kinds)} but {task.name} is a task on {task.kind}; "
                 f"choose one of: {', '.join(models_for(task))}"
             )
         if not isinstance(penalty, Birkhoff | None):
@@ -105,11 +130,15 @@ class Settings:
                 "pass no penalty"
             )
         seed = whole_number("seed", seed, 0, MAX_SEED)
-        return cls(task.name, model, seed, penalty, default_options(task, model), task).with_options(options)
+        return cls(task.name, name, seed, penalty, default_options(task, model), task, module).with_options(options)
+
+    @property
+    def architecture(self) -> Architecture:
+        return architecture_of(self.module or self.model)
 
     def with_options(self, changes: Mapping[str, Any]) -> "Settings":
         """The same settings with other values, which are checked, for some options."""
-        declared, options = declared_options(self.definition, self.model), OptionValues(self.options)
+        declared, options = declared_options(self.definition, self.module or self.model), OptionValues(self.options)
         for spelling, value in changes.items():
             name = option_name(f"option of {self.model} on {self.task}:", spelling, declared)
             options[name] = declared[name].check(name, value)
@@ -119,20 +148,33 @@ class Settings:
         stored_names = {new: old for old, new in OLD_OPTION_NAMES.items()}
         options = {
             stored_names.get(name, name): self.options[name]
-            for name, option in declared_options(self.definition, self.model).items()
+            for name, option in declared_options(self.definition, self.module or self.model).items()
             if not (option.stored_if_changed and self.options[name] == option.before)
         }
-        chosen = {"model": self.model, "seed": self.seed, "penalty": self.penalty and asdict(self.penalty)}
+        chosen: dict[str, Any] = {
+            "model": self.model,
+            "seed": self.seed,
+            "penalty": self.penalty and asdict(self.penalty),
+        }
+        chosen |= {"module": self.module.to_json()} if self.module else {}
         return self.definition.to_json() | chosen | {"options": options}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Settings":
+    def from_json(cls, stored: Mapping[str, Any], module: OwnModule | None = None) -> "Settings":
+        """What is stored never makes permlab open a file or run code. A user's own `module` must be supplied again."""
         penalty = None if stored["penalty"] is None else Birkhoff(**stored["penalty"])
-        # What is stored never makes permlab open a file.
-        task = OwnTask.from_json(stored["data"]) if "data" in stored else one_of("task", stored["task"], TASKS)
-        declared = declared_options(task, one_of("model", stored["model"], MODELS))
-        before = {name: option.before for name, option in declared.items() if option.before is not None}
-        return cls.checked(task, stored["model"], stored["seed"], penalty, before | dict(stored["options"]))
+        task: TaskLike
+        if "tensors" in stored:
+            task = TensorTask.from_json(stored["tensors"])
+        else:
+            task = OwnTask.from_json(stored["data"]) if "data" in stored else one_of("task", stored["task"], TASKS)
+        model: str | OwnModule
+        if "module" in stored:
+            model = module or OwnModule.from_json(stored["module"])
+        else:
+            model = one_of("model", stored["model"], MODELS)
+        before = {name: each.before for name, each in declared_options(task, model).items() if each.before is not None}
+        return cls.checked(task, model, stored["seed"], penalty, before | dict(stored["options"]))
 
     @cached_property
     def training(self) -> TrainingOptions:
@@ -145,23 +187,33 @@ class Settings:
         return self.definition if isinstance(self.definition, OwnTask) else None
 
     @property
+    def swept_penalty(self) -> Birkhoff:
+        """The variant whose strength a sweep varies: this run's, or else the one that suits its model."""
+        return self.penalty or (Birkhoff.shuffling() if self.module else Birkhoff())
+
+    @property
     def title(self) -> str:
         """A short description, such as `transformer + Birkhoff(λ=16) on max`."""
         penalty = f" + Birkhoff(λ={self.penalty.strength:g})" if self.penalty else ""
-        return f"{self.model}{penalty} on {self.task}"
+        return f"{self.module.name if self.module else self.model}{penalty} on {self.task}"
 
     @property
     def shape(self) -> Shape:
         task = self.definition
         outputs, largest = len(task.classes or task.labels) or 1, task.largest or self.options.get("n", 1)
-        return Shape(task.features, outputs, largest, task.edge_features, task.integers)
+        features = task.features + (ITEM_WIDTH - 1) * len(task.vocabularies)
+        padded_to = largest if isinstance(task, TensorTask) and not task.typical_size else None
+        sizes = {"typical_size": task.typical_size, "padded_to": padded_to}
+        return Shape(
+            features, outputs, largest, task.edge_features, task.integers, plain_numbers=task.plain_numbers, **sizes
+        )
 
     def load_data(self) -> Dataset:
         return self.definition.load(self.seed, **{name: self.options[name] for name in self.definition.options})
 
     def build_model(self) -> Predictor:
         """The untrained model, on the CPU."""
-        architecture = MODELS[self.model]
+        architecture = self.architecture
         with borrowed_generators(self.seed):
             network = architecture.network(self.shape, self.options)
-        return Predictor(network, self.definition, self.shape, architecture.any_size)
+            return Predictor(network, self.definition, self.shape, architecture.any_size)

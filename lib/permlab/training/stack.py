@@ -60,6 +60,10 @@ def can_stack(settings: Settings) -> bool:
     options, penalty, shape = settings.training, settings.penalty, settings.shape
     if settings.definition.kind != "sets" or options.latent_noise or options.copies:
         return False
+    if settings.module or settings.definition.vocabularies or shape.typical_size:
+        return False
+    if penalty and penalty.style == "shuffle":
+        return False
     network = settings.build_model().network.train()
     encoding = getattr(network, "positional_encoding", None)
     if list(network.buffers()) or (encoding and not getattr(network, "encoding_per_example", False)):

@@ -9,17 +9,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from permlab._core import MARKS, PermlabError, decimal_readings
 from permlab.userdata.names import listed, tidy
+from permlab.userdata.quantities import common_unit, split_unit
 
 _WIDE_DIGITS = str.maketrans("０１２３４５６７８９", "0123456789")
-_EMPTY = ("", "n/a", "#n/a", "nan", "null", "<na>", "nat")
-_NO_NUMBER = (*_EMPTY, "na", "none", "?", "-")
+_EMPTY = ("", "n/a", "N/a", "N/A", "#n/a", "#N/A", "nan", "NaN", "NAN", "null", "NULL", "<NA>", "NaT")
+"""As programs write a missing value. The letter case matters, since Nan and Nat are names."""
+_NO_NUMBER = (*(text.lower() for text in _EMPTY), "na", "n.a.", "none", "?", "-")
 """Among words, these last ones may be meant: Na is sodium."""
+_WHOLE = re.compile(r"-?\d+\.0+|-?\d\.\d+e\+(0\d|1[0-4])")
 
 
 def readings(cell: object) -> dict[str, float]:
@@ -41,6 +45,8 @@ class Column:
     """Named as in the file, and indexed by where a user would look for each cell."""
     mark: str | None = None
     """The decimal mark of the file, if it is known."""
+    holds: Literal["numbers", "categories"] | None = None
+    """None leaves it to the cells. A trained model needs each column in the form that it was trained on."""
 
     @property
     def name(self) -> str:
@@ -54,33 +60,63 @@ class Column:
     def texts(self) -> np.ndarray:
         """Every cell as text, which is empty where a value is missing."""
         codes, distinct = pd.factorize(self.cells)
-        texts = (re.sub(r"^(-?\d+)\.0+$", r"\1", tidy(cell).translate(_WIDE_DIGITS)) for cell in distinct)
-        return np.array([*("" if text.lower() in _EMPTY else text for text in texts), ""], object)[codes]
+        texts = (_without_zero_decimals(tidy(cell).translate(_WIDE_DIGITS)) for cell in distinct)
+        return np.array([*("" if text in _EMPTY else text for text in texts), ""], object)[codes]
+
+    @cached_property
+    def unit(self) -> str:
+        """The currency, per cent sign or unit that its numbers are written with, if any."""
+        if self._plain_numbers is not None:
+            return ""
+        texts = (tidy(cell) for cell in self.cells.dropna().unique()[:1000])
+        return common_unit([text for text in texts if text.lower() not in _NO_NUMBER])
+
+    @cached_property
+    def _plain_numbers(self) -> np.ndarray | None:
+        """Most columns are plain numbers, and need no look at each cell."""
+        if self.cells.dtype.kind not in "biufO":
+            return None
+        # Python reads 1_12 as 112. That stands only for a model that was trained on such a column as numbers.
+        may_be_names = self.cells.dtype.kind == "O" and self.holds != "numbers"
+        with suppress(ValueError, TypeError):
+            numbers = (self.cells.map(_with_point) if self.mark == "comma" else self.cells).astype(float).to_numpy()
+            if not (may_be_names and self.cells.astype(str).str.contains("_", regex=False).any()):
+                return numbers
+        return None
 
     @cached_property
     def _parsed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each cell's number or NaN; whether it is a word; whether it needs a decimal mark that nothing shows."""
-        nowhere = np.zeros(len(self.cells), bool)
-        if self.cells.dtype.kind in "biufO":
-            with suppress(ValueError, TypeError):  # most columns are plain numbers, and need no look at each cell
-                swapped = self.cells.map(_with_point) if self.mark == "comma" else self.cells
-                return swapped.astype(float).to_numpy(), nowhere, nowhere
+        if self._plain_numbers is not None:
+            nowhere = np.zeros(len(self.cells), bool)
+            return self._plain_numbers, nowhere, nowhere
         codes, distinct = pd.factorize(self.cells)
+        distinct = [self._without_unit(cell) for cell in distinct] if self.unit else distinct
         mark, rows = decimal_mark(distinct) or self.mark, []
         for cell in distinct:
             found = readings(cell)
             value = found.get(mark or "point", next(iter(found.values()), math.nan))
             unsure = not mark and len(found) == 2 and "," in str(cell)
-            rows.append((value, not found and tidy(cell).lower() not in _NO_NUMBER, unsure))
+            is_word = not found and tidy(cell).lower() not in _NO_NUMBER
+            rows.append((value / 100 if self.unit == "%" else value, is_word, unsure))
         values, words, doubts = np.array([*rows, (math.nan, False, False)])[codes].T
         return values, words > 0, doubts > 0
+
+    def _without_unit(self, cell: object) -> str:
+        """A number in another unit, or in none, is made into a word, so that it is refused."""
+        if (parts := split_unit(tidy(cell))) is None:
+            return tidy(cell)
+        number, unit = parts
+        return number if unit == self.unit or not any(readings(number).values()) else "another unit"
 
     @cached_property
     def is_numeric(self) -> bool:
         """A few words among numbers are mistakes, and do not make the numbers into categories."""
+        if self.holds or isinstance(self.cells.dtype, pd.CategoricalDtype):
+            return self.holds == "numbers"
         values, words, _ = self._parsed
         count = int(np.count_nonzero(~np.isnan(values)))
-        return not isinstance(self.cells.dtype, pd.CategoricalDtype) and count > 0 and 4 * count >= int(words.sum())
+        return count > 0 and 4 * count >= int(words.sum())
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -106,8 +142,9 @@ class Column:
     def numbers(self) -> np.ndarray:
         """The numbers, with NaN where one is missing. Anything else is refused."""
         values, words, doubts = self._parsed
+        in_unit = f" in {self.unit!r}, as the others are" if self.unit else ""
         problems = (
-            (words, "which is not a number; correct it, or delete a row that is not data"),
+            (words, f"which is not a number{in_unit}; correct it, or delete a row that is not data"),
             (doubts, "where the comma may mark decimals or thousands; choose the decimal mark, point or comma"),
             (abs(values) > 1e18, "which is too large to train on; pass finite numbers of at most 1e18"),
         )
@@ -130,6 +167,15 @@ class Column:
         names = sorted(kept.values(), key=lambda name: min(readings(name).values()) if numeric else _folded(name))
         index = {name: place for place, name in enumerate(names)}
         return pd.Series(self.texts).map({text: index[merged[text]] for text in merged}).to_numpy(float), names
+
+
+def _without_zero_decimals(text: str) -> str:
+    """A name such as 7 is saved as 7.0 by pandas, and as 7.000000e+00 by NumPy."""
+    if not _WHOLE.fullmatch(text):
+        return text
+    if "e" not in text:
+        return text.partition(".")[0]
+    return str(int(float(text))) if float(text).is_integer() else text
 
 
 def _with_point(cell: object) -> object:

@@ -1,85 +1,23 @@
-"""A user's data as numbers, and the outline of it that a run remembers."""
+"""A user's data as numbers."""
 
 import hashlib
 import json
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
-from permlab._core import MARKS, PermlabError, explained, home, one_of, plural, whole_number, write_if_changed
-from permlab.datasets import GraphList
+from permlab._core import PermlabError, explained, plural, write_if_changed
+from permlab.datasets import GraphList, Inputs, SetList
 from permlab.symmetry import Sets
-from permlab.userdata import limits
-
-
-@dataclass(frozen=True)
-class Outline:
-    """All that a model needs to know of a file, and none of its rows."""
-
-    name: str
-    """The file's name."""
-    kind: str
-    """`sets` or `graphs`."""
-    count: int
-    largest: int
-    set_column: str | None
-    columns: tuple[str, ...]
-    """The columns that the features come from."""
-    features: tuple[str, ...]
-    target: str | None
-    classes: tuple[str, ...]
-    """The name of each class; empty for regression."""
-    checksum: str = ""
-    sheet: str | None = None
-    """The sheet of a workbook, if the user chose one."""
-    decimal: str | None = None
-    """The decimal mark, `point` or `comma`, if the user chose one."""
-    shown_decimal: str | None = None
-    """The decimal mark that the file's own numbers show, if they show one."""
-
-    @property
-    def label(self) -> str:
-        """The name in letters, digits and dashes, so that it is safe as a folder's name and means nothing as markup.
-
-        >>> Outline("<b>My</b> sets.CSV", "sets", 1, 1, None, (), (), None, ()).label
-        'b-My-b-sets.csv'
-        """
-        stem, suffix, *_ = [*re.split(r"(\.[A-Za-z0-9]{1,8})$", self.name), ".data"]
-        stem = re.sub(r"[\W_]+", "-", stem)[:40].strip("-")
-        return (stem if stem.lower() not in ("", "www") else "data") + suffix.lower()
-
-    @property
-    def copy_path(self) -> Path:
-        """Where the numbers are kept for other processes."""
-        return home() / "data" / "own" / f"{self.checksum}.safetensors"
-
-    @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "Outline":
-        if not re.fullmatch(r"[0-9a-f]{16}", stored["checksum"]):
-            raise ValueError("the checksum of its data is not one")
-        names: dict[str, Any] = {name: stored[name] and str(stored[name]) for name in ("set_column", "target")}
-        names |= {name: tuple(map(str, stored[name])) for name in ("columns", "features", "classes")}
-        # Runs that were stored by earlier releases lack the next three.
-        names["sheet"] = stored.get("sheet") and str(stored["sheet"])
-        for name in ("decimal", "shown_decimal"):
-            names[name] = stored.get(name) and one_of("decimal mark", stored[name], MARKS)
-        return cls(
-            name=str(stored["name"]),
-            kind=one_of("kind of data", stored["kind"], ("sets", "graphs")),
-            count=whole_number("the count of examples", stored["count"], 1, limits.MAX_CELLS),
-            largest=whole_number("the largest size", stored["largest"], 1, limits.MAX_ELEMENTS),
-            checksum=stored["checksum"],
-            **names,
-        )
+from permlab.userdata.molecules import Chemistry, as_molecules
+from permlab.userdata.outline import PARTS_OF, Outline
+from permlab.userdata.training_plan import typical_size
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,16 +26,20 @@ class OwnData:
 
     outline: Outline
     x: Tensor
-    """`(elements, features)`: the elements of the first example in the order of the file, then of the second..."""
+    """`(elements, features)`: the elements of the first example in the order of the file, then of the second...
+
+    It is float32, or float64 if a feature has a large offset. So are the targets of a regression.
+    """
     sizes: Tensor
     targets: Tensor | None
     """For each example, a number or the index of its class."""
     edges: Tensor
-    """`(edges, 2)` rows of `x`, each undirected edge once, in increasing order."""
+    """`(edges, 2)` rows of `x`, each undirected edge once, example after example."""
     names: Sequence[str] = ()
     """What the file calls each example."""
     notes: Sequence[str] = ()
     """What was left out or decided in reading."""
+    chemistry: Chemistry | None = None
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -109,37 +51,51 @@ class OwnData:
     def summary(self) -> str:
         about, least = self.outline, int(self.sizes.min())
         sizes = f"{least:,}" + f" to {about.largest:,}" * (least < about.largest)
-        parts = f"{sizes} {'elements' if about.kind == 'sets' else 'nodes'}"
+        parts = f"{sizes} {PARTS_OF[about.kind]}"
         return f"{plural(len(self), about.kind[:-1])} of {parts}, with {plural(len(about.features), 'feature')}"
 
     @cached_property
-    def inputs(self) -> Sets | GraphList:
-        """In the form that models read."""
-        elements = self.x.split(self.sizes.tolist())
+    def inputs(self) -> Inputs:
+        """In the form that models read. Sets are padded, unless most of the result would be padding."""
+        return self.as_inputs(padded=typical_size(self.sizes, self.x.shape[1]) is None)
+
+    def as_inputs(self, padded: bool) -> Inputs:
+        if self.chemistry:
+            return as_molecules(self.x, self.sizes, self.edges, self.chemistry)
         if self.outline.kind == "graphs":
-            return GraphList(elements, _Adjacencies(self.edges, self.sizes))
-        mask = torch.arange(self.outline.largest) < self.sizes[:, None]
-        return Sets(pad_sequence(list(elements), batch_first=True), None if mask.all() else mask)
+            return GraphList(self.x.split(self.sizes.tolist()), _Adjacencies(self.edges, self.sizes))
+        if not padded:
+            return SetList(self.x, self.sizes)
+        sets = SetList(self.x, self.sizes)[torch.arange(len(self))]
+        return Sets(sets.x) if sets.real.all() else sets
 
     def subset(self, examples: Tensor) -> "OwnData":
         """Some of the examples, in the order of the file."""
         chosen = torch.zeros(len(self), dtype=torch.bool).index_fill(0, examples, True)
         kept, sizes = chosen.repeat_interleave(self.sizes), self.sizes[chosen]
-        edges = (kept.cumsum(0) - 1)[self.edges[kept[self.edges[:, 0]]]]
+        kept_edges, flags = kept[self.edges[:, 0]], chosen.tolist()
+        edges = (kept.cumsum(0) - 1)[self.edges[kept_edges]]
         outline = replace(self.outline, count=len(sizes), largest=int(sizes.max()))
-        targets, names = None if self.targets is None else self.targets[chosen], list(compress(self.names, chosen))
-        return OwnData(outline, self.x[kept], sizes, targets, edges, names, self.notes).sealed()
+        targets, names = None if self.targets is None else self.targets[chosen], list(compress(self.names, flags))
+        chemistry = self.chemistry and Chemistry(
+            tuple(compress(self.chemistry.smiles, flags)), self.chemistry.bond_types[kept_edges]
+        )
+        return OwnData(outline, self.x[kept], sizes, targets, edges, names, self.notes, chemistry).sealed()
 
     def to_bytes(self) -> bytes:
         """The numbers, in the safetensors format."""
         tensors = {"x": self.x, "sizes": self.sizes, "edges": self.edges, "targets": self.targets}
+        if self.chemistry:
+            text = torch.frombuffer(bytearray("\n".join(self.chemistry.smiles).encode()), dtype=torch.uint8)
+            tensors |= {"smiles": text, "bond_types": self.chemistry.bond_types}
         return safetensors.torch.save({name: t.contiguous() for name, t in tensors.items() if t is not None})
 
     def sealed(self) -> "OwnData":
         """The same, with a checksum of its numbers and of what they mean."""
-        meaning = json.dumps([asdict(self.outline)[name] for name in ("kind", "features", "classes")]).casefold()
+        outline = self.outline
+        meaning = json.dumps([outline.kind, outline.features, outline.classes, *outline.vocabularies]).casefold()
         checksum = hashlib.sha256(self.to_bytes() + meaning.encode()).hexdigest()[:16]
-        return replace(self, outline=replace(self.outline, checksum=checksum))
+        return replace(self, outline=replace(outline, checksum=checksum))
 
     def keep_copy(self) -> None:
         """Write the numbers to `outline.copy_path`."""
@@ -153,8 +109,12 @@ class OwnData:
         path = outline.copy_path
         try:
             stored = safetensors.torch.load(path.read_bytes())
-            data = cls(outline, stored["x"], stored["sizes"], stored["targets"], stored["edges"]).sealed()
-        except (OSError, KeyError, safetensors.SafetensorError):
+            chemistry = None
+            if "smiles" in stored:
+                chemistry = Chemistry(tuple(stored["smiles"].numpy().tobytes().decode().split()), stored["bond_types"])
+            tensors = stored["x"], stored["sizes"], stored["targets"], stored["edges"]
+            data = cls(outline, *tensors, chemistry=chemistry).sealed()
+        except (OSError, KeyError, UnicodeDecodeError, safetensors.SafetensorError):
             data = None
         if data is None or data.outline != outline:
             raise PermlabError(

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import gammaln
 from scipy.stats import binom
+from torch import Tensor
 
 from permlab._core import plural
 from permlab.userdata.data import OwnData
 from permlab.userdata.names import listed
+from permlab.userdata.outline import PARTS_OF
 
 _UNLIKELY = 1e-4
 
@@ -53,7 +55,7 @@ def facts_of(data: OwnData) -> Facts:
     measured = [values for name, values in keys.items() if name in data.outline.columns]
     with_duplicates = _has_equals(rows, owners)
     with_ties = np.any([with_duplicates, *(_has_equals(values, owners) for values in measured)], 0)
-    if data.outline.kind == "graphs":
+    if data.outline.kind != "sets":
         keys["degree"] = np.bincount(data.edges.numpy().ravel(), minlength=len(x))
 
     codes = pd.factorize(_fingerprints(data, rows, owners))[0]
@@ -91,7 +93,7 @@ def _has_equals(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
 def _fingerprints(data: OwnData, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
     """The sum of 64-bit hashes of an example's parts. A sum forgets their order."""
     totals = np.zeros(len(data), np.uint64)
-    if data.outline.kind == "graphs":
+    if data.outline.kind != "sets":
         places, edges = pd.Series(owners).groupby(owners).cumcount().to_numpy(), data.edges.numpy()
         rows = pd.util.hash_pandas_object(pd.DataFrame({"row": rows, "place": places}), index=False).to_numpy()
         pairs = pd.util.hash_pandas_object(pd.DataFrame(places[edges]), index=False).to_numpy()
@@ -127,13 +129,13 @@ def understanding(data: OwnData) -> dict[str, str]:
         counts = [f"{name} ({count:,})" for name, count in zip(outline.classes, data.targets.bincount(), strict=True)]
         target = f"{outline.target!r}, classification: {', '.join(counts[:10])}{', ...' * (len(counts) > 10)}"
     else:
-        target = f"{outline.target!r}, regression: from {data.targets.min():.6g} to {data.targets.max():.6g}"
+        target = f"{outline.target!r}, regression: from {_shown(data.targets.min())} to {_shown(data.targets.max())}"
     column = {f"{outline.kind[:-1].capitalize()} column": repr(outline.set_column)} if outline.set_column else {}
     return {"Holds": data.summary, **column, "Features": listed(outline.features, 8), "Target": target}
 
 
 def in_words(facts: Facts, data: OwnData) -> dict[str, str]:
-    noun, parts = data.outline.kind[:-1], "elements" if data.outline.kind == "sets" else "nodes"
+    noun, parts = data.outline.kind[:-1], PARTS_OF[data.outline.kind]
     sortings = [
         f"{s.share:.0%} arrive {s.direction} in {s.by!r} (by chance, {s.chance:.0%})" for s in facts.sorted_by[:3]
     ]
@@ -141,7 +143,7 @@ def in_words(facts: Facts, data: OwnData) -> dict[str, str]:
     same = "in some order" if noun == "set" else "as it is numbered"
     return {
         "Sizes": (varied if facts.smallest < facts.largest else f"always {facts.largest:,} {parts}")
-        + f"; {plural(facts.edges, 'edge')} in all" * (noun == "graph"),
+        + f"; {plural(facts.edges, 'edge')} in all" * (noun != "set"),
         "Ties": f"{plural(facts.with_ties, noun)} with two {parts} that share a feature's value",
         "Duplicates": f"{plural(facts.with_duplicates, noun)} with two {parts} that share all features",
         "Repeats": f"{plural(facts.repeated, noun)} equal to an earlier one {same}"
@@ -155,8 +157,15 @@ def first_rows(data: OwnData, count: int = 5, features: int = 6) -> list[list[st
     """A header, and the first elements as a model will read them."""
     outline, owners = data.outline, np.repeat(np.arange(len(data)), data.sizes.numpy())[:count]
     rows = [[outline.set_column or outline.kind[:-1], *outline.features[:features], outline.target or ""]]
-    for owner, values in zip(owners, data.x[:count, :features].tolist(), strict=True):
+    vocabularies = [dict(outline.vocabularies).get(name) for name in outline.features[:features]]
+    for owner, values in zip(owners, data.x[:count, :features], strict=True):
         target = None if data.targets is None else data.targets[owner]
-        answer = "" if target is None else outline.classes[int(target)] if outline.classes else f"{target:.6g}"
-        rows.append([data.names[owner], *(f"{value:.6g}" for value in values), answer])
+        answer = "" if target is None else outline.classes[int(target)] if outline.classes else _shown(target)
+        pairs = zip(values, vocabularies, strict=True)
+        rows.append([data.names[owner], *(items[int(v) - 1] if items else _shown(v) for v, items in pairs), answer])
     return rows
+
+
+def _shown(number: Tensor) -> str:
+    """With the digits that its type holds."""
+    return f"{number:.15g}" if number.element_size() == 8 else f"{number:.6g}"

@@ -1,8 +1,8 @@
-"""Graphs from edge lists, graph6, GraphML and TU archives. Every edge is read as undirected and unweighted."""
+"""Graphs from tables of edges, graph6, GraphML, GML and TU archives. Every edge is undirected and unweighted."""
 
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import networkx as nx
@@ -14,15 +14,10 @@ from permlab.datasets.tu import tu_table
 from permlab.userdata import limits
 from permlab.userdata.cells import Column
 from permlab.userdata.grouping import Grouped, Rows, counted, filled, numbered, owners_in
-from permlab.userdata.names import ENDS, GRAPH6, SETS, called, find, listed, tidy
-from permlab.userdata.tables import Table, read_text
-
-_BETWEEN = re.compile(r"[\s,;]+")
-
-
-def edge_columns(columns: Iterable[str]) -> tuple[str, ...]:
-    """The two columns whose names say that they hold the ends of edges, if there are such."""
-    return next((tuple(found) for pair in ENDS if len(found := called(columns, pair)) == 2), ())
+from permlab.userdata.lines import data_lines
+from permlab.userdata.lists import spread
+from permlab.userdata.names import GRAPH6, SETS, called, edge_columns, find, listed, tidy
+from permlab.userdata.tables import Table
 
 
 def holds_graphs(table: Table) -> bool:
@@ -33,11 +28,6 @@ def holds_graphs(table: Table) -> bool:
         return bool(called(cells, GRAPH6))
     are_nodes = all(end.is_whole or not end.is_numeric for end in ends) and set(ends[0].texts) & set(ends[1].texts)
     return bool(are_nodes or cells.shape[1] == 2 or called(cells, ["graph"]))
-
-
-def needs_no_graph_column(table: Table) -> bool:
-    """Whether a table has a row for each graph, or holds nothing but the edges of one graph."""
-    return bool(called(table.cells, GRAPH6)) or set(table.cells) == set(edge_columns(table.cells) or ())
 
 
 def group_graphs(table: Table, set_column: str | None) -> Grouped:
@@ -66,64 +56,52 @@ def group_graphs(table: Table, set_column: str | None) -> Grouped:
     return Grouped(names, elements, labels, edges.reshape(-1, 2), name, tuple(notes))
 
 
-def is_edge_list(text: str) -> bool:
-    """Whether a text file begins with bare pairs."""
-    return all(len(cells) == 2 for _, cells in _lines(text[:10_000])[:-1])
-
-
-def read_edge_list(text: str) -> Table:
-    """Lines of two nodes and perhaps a weight, as networkx and SNAP write them. With a header, it is a table."""
-    limits.check_table(text.count("\n"), 2)
-    lines = _lines(re.sub(r"\{.*", "", text))
-    if any(edge_columns(cells) for _, cells in lines[:20]) or not lines:
-        return read_text(text)
-    for number, cells in lines:
-        if len(cells) not in (2, 3):
-            raise PermlabError(
-                f"line {number} is no edge; write two nodes on each line, or begin with a header such as "
-                "'graph source target label'"
-            )
-    rows = pd.Index([number for number, _ in lines], name="line")
-    notes = ("The third column, of weights, is not read.",) * any(len(cells) == 3 for _, cells in lines)
-    return Table(pd.DataFrame([cells[:2] for _, cells in lines], rows, ["source", "target"]), notes)
-
-
 def read_graph6(text: str) -> Grouped:
     """A graph on each line, and perhaps its label after it."""
     limits.at_most(len(text), limits.MAX_GRAPH6, "characters of graph6")
-    if not (lines := _lines(text.replace(">>graph6<<", ""))):
+    found = data_lines(text.replace(">>graph6<<", "").replace('"', ""))
+    if not (lines := [(number, re.split(r"[\s,;]+", line.strip(",;"))) for number, line in found]):
         raise PermlabError("it is empty; export it again")
     rows = pd.Index([number for number, _ in lines], name="line")
     cells = pd.DataFrame([(cells[0], " ".join(cells[1:])) for _, cells in lines], rows, ["graph6", "label"])
     return _from_graph6(Column(cells["graph6"]), cells[["label"] if (cells["label"] != "").any() else []])
 
 
-def read_graphml(documents: Sequence[bytes]) -> Grouped:
-    """The nodes' attributes may be features, and the graphs' attributes the target."""
-    limits.at_most(sum(document.count(b"<node") for document in documents), limits.MAX_NODES, "nodes")
-    if any(b"<!ENTITY" in document for document in documents):
+def graphml_graphs(document: bytes) -> list[nx.Graph]:
+    limits.at_most(document.count(b"<node"), limits.MAX_NODES, "nodes")
+    if b"<!ENTITY" in document:
         raise PermlabError("it defines XML entities, which can unpack to any size; save it without them")
-    graphs = [graph for document in documents for graph in nx.GraphMLReader()(string=document)]
-    if not graphs:
+    if not (graphs := list(nx.GraphMLReader()(string=document))):
         raise PermlabError(
             'it holds no graph; check that it begins <graphml xmlns="http://graphml.graphdrawing.org/xmlns">'
         )
-    about = [{name: value for name, value in g.graph.items() if not isinstance(value, dict)} for g in graphs]
+    return graphs
+
+
+def gml_graph(text: str) -> nx.Graph:
+    """Published files repeat edges, which networkx accepts only in a multigraph."""
+    limits.at_most(text.count("node"), limits.MAX_NODES, "nodes")
+    graph = nx.parse_gml(re.sub(r"\bgraph\s*\[", "graph [ multigraph 1 ", text, count=1), label="id")
+    names = [str(about.get("label")) for about in graph.nodes.values()]
+    if len(set(names)) == len(names):  # GML calls a node's name its label.
+        for about in graph.nodes.values():
+            about.pop("label", None)
+    return graph
+
+
+def from_attributed(graphs: Sequence[nx.Graph]) -> Grouped:
+    """The nodes' attributes may be features, and the graphs' attributes the target."""
+    limits.at_most(sum(map(len, graphs)), limits.MAX_NODES, "nodes")
+    about = [{name: value for name, value in g.graph.items() if not isinstance(value, dict | list)} for g in graphs]
     nodes = [graph.graph.get("node_default", {}) | found for graph in graphs for found in graph.nodes.values()]
     for rows in (about, nodes):
         limits.check_table(len(rows), len({name for row in rows for name in row}))
     labels, features = (pd.DataFrame(rows, range(len(rows))).rename(columns=tidy) for rows in (about, nodes))
+    features = spread(numbered(features.drop(columns="graphics", errors="ignore"), "node"))  # how to draw a GML node
     return _from_networkx(graphs, features, Rows.one_each(labels, "graph"))
 
 
-def read_archive(content: bytes) -> Grouped:
-    """A data set in the TU format, or GraphML files in the order of their names."""
-    archive = limits.open_zip(content)
-    names = sorted(name for name in archive.namelist() if name.lower().endswith(".graphml") and "/._" not in name)
-    return read_graphml([archive.read(name) for name in names]) if names else _read_tu(archive)
-
-
-def _read_tu(archive: zipfile.ZipFile) -> Grouped:
+def read_tu(archive: zipfile.ZipFile) -> Grouped:
     def columns(ending: str, name: str, rows: int) -> pd.DataFrame:
         if (table := tu_table(archive, f"_{ending}.txt", np.float64)) is None:
             return pd.DataFrame(index=range(rows))
@@ -140,10 +118,7 @@ def _read_tu(archive: zipfile.ZipFile) -> Grouped:
     limits.at_most(0 if indicator is None else len(indicator), limits.MAX_NODES, "nodes")
     edges = tu_table(archive, "_A.txt", np.int64)
     if indicator is None or edges is None:
-        raise PermlabError(
-            "it holds neither GraphML files nor a TU data set, which has NAME_A.txt and NAME_graph_indicator.txt; "
-            "unpack it, and pass the file that holds the data"
-        )
+        raise PermlabError("it lacks NAME_A.txt, which lists the edges of a TU data set; zip one whole data set")
     names, owners = np.unique(indicator[:, 0], return_inverse=True)
     if edges.size and (edges.shape[1] != 2 or edges.min() < 1 or edges.max() > len(owners)):
         raise PermlabError(
@@ -185,9 +160,3 @@ def _from_networkx(graphs: Sequence[nx.Graph], features: pd.DataFrame, labels: R
     notes = ("Its directed edges are read as undirected.",) * any(graph.is_directed() for graph in graphs)
     notes += ("Its edges' attributes are not read.",) * any(about for g in graphs for *_, about in g.edges(data=True))
     return Grouped(counted(len(graphs)), elements, labels, np.array(edges, int).reshape(-1, 2), notes=notes)
-
-
-def _lines(text: str) -> list[tuple[int, list[str]]]:
-    """The number and the cells of each line that is neither empty nor a comment."""
-    lines = ((number, line.replace('"', "").strip(" \t,;")) for number, line in enumerate(text.splitlines(), 1))
-    return [(number, _BETWEEN.split(line)) for number, line in lines if line and not line.startswith(("#", "%", "```"))]

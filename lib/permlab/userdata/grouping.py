@@ -1,14 +1,19 @@
 """Which rows make one example. Every format is brought into this form before its columns are interpreted."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from permlab._core import PermlabError
 from permlab.userdata.cells import Column
-from permlab.userdata.names import SETS, called, find, listed
+from permlab.userdata.names import PARTS, SETS, called, find, listed, plain
 from permlab.userdata.tables import Table
+
+if TYPE_CHECKING:
+    from permlab.userdata.molecules import Chemistry
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,13 @@ class Grouped:
     """For graphs, `(edges, 2)` positions among the elements."""
     set_column: str | None = None
     notes: tuple[str, ...] = ()
+    chemistry: "Chemistry | None" = None
+    one_set_a_line: bool = False
+    """Whether the file is plain text with a whole set on each line."""
+
+    @property
+    def kind(self) -> str:
+        return "molecules" if self.chemistry else "sets" if self.edges is None else "graphs"
 
 
 def numbered(cells: pd.DataFrame, noun: str) -> pd.DataFrame:
@@ -55,8 +67,8 @@ def is_constant(values: np.ndarray, owners: np.ndarray) -> bool:
 
 
 def group_sets(table: Table, set_column: str | None) -> Grouped:
-    name = find("set column", set_column, table.cells) if set_column else _guess_set_column(table.cells)
     notes = list(table.notes)
+    name = find("set column", set_column, table.cells) if set_column else _guess_set_column(table.cells, notes)
     owners, names = owners_in(table.cells, name, notes)
     if np.count_nonzero(np.diff(owners)) >= len(names):
         notes.append("The rows of some sets are not adjacent. Each set keeps its rows in the order of the file.")
@@ -66,7 +78,11 @@ def group_sets(table: Table, set_column: str | None) -> Grouped:
 
 def owners_in(cells: pd.DataFrame, name: str, notes: list[str]) -> tuple[np.ndarray, list[str]]:
     """Each row's example, in the order of their first rows, and the examples' names. Likely slips get a note."""
-    owners, distinct = pd.factorize(filled(Column(cells[name])))
+    column = Column(cells[name])
+    if _is_merged(column.texts):
+        column = Column(cells[name].mask(column.texts == "").ffill())
+        notes.append(f"Column {name!r} names each example only once, so its ids are carried down to the rows below.")
+    owners, distinct = pd.factorize(filled(column))
     names = pd.Series(distinct, dtype=object)
     if len(alike := names[names.str.casefold().str.rstrip(".").duplicated(keep=False)]):
         notes.append(f"In column {name!r}, {listed(sorted(alike, key=str.casefold)[:2])} are read as different.")
@@ -77,28 +93,84 @@ def owners_in(cells: pd.DataFrame, name: str, notes: list[str]) -> tuple[np.ndar
 
 def filled(column: Column) -> np.ndarray:
     if (empty := column.texts == "").any():
-        raise PermlabError(f"{column.at(int(empty.argmax()))} is empty; fill it in, or delete that row")
+        cell = column.cells.iloc[place := int(empty.argmax())]
+        spelt = f", since {cell!r} marks a missing value" if isinstance(cell, str) and cell.strip() else ""
+        raise PermlabError(f"{column.at(place)} is empty{spelt}; fill it in, or delete that row")
     return column.texts
 
 
-def _guess_set_column(cells: pd.DataFrame) -> str:
+def example_names(
+    labels: pd.DataFrame, name: str | None, otherwise: Sequence[str] = ()
+) -> tuple[list[str], pd.DataFrame]:
+    """For a table with one example in each row: what it calls them, and its other columns."""
+    named = [each for each in called(labels, ("name", *SETS)) if labels[each].is_unique]
+    name = find("set column", name, labels) if name else next(iter(named), None)
+    if name is None:
+        return list(otherwise) or counted(len(labels)), labels
+    return list(Column(labels[name]).texts), labels.drop(columns=name)
+
+
+def _is_merged(texts: np.ndarray) -> bool:
+    """A spreadsheet saves merged cells as a value in the first row, and nothing in the others."""
+    stated = texts[texts != ""]
+    return texts[0] != "" and 1 < len(stated) < len(texts) and len(set(stated)) == len(stated)
+
+
+class _Candidate(NamedTuple):
+    """A column that may name the sets. Its merits come first, in the order of their weight."""
+
+    has_target: bool
+    is_named: bool
+    lies_together: bool
+    sets: int
+    nearness_to_start: int
+    name: str
+    owners: np.ndarray
+
+
+def _guess_set_column(cells: pd.DataFrame, notes: list[str]) -> str:
     """One named `set` or `bag`. Or else the finest column whose values repeat, preferring one with a name such as
     `sample`, and one within whose values another column is constant, as a target would be."""
-    if named := called(cells, SETS[:2]):
+    splits = [name for name in cells if {str(cell).lower() for cell in cells[name].unique()[:10]} <= set(PARTS)]
+    if named := called(cells.drop(columns=splits), SETS[:2]):
         return named[0]
-    repeating = [name for name in cells if 1 < cells[name].nunique() <= len(cells) / 1.5]
-    named, merits = called(repeating, SETS), {}
-    for name in dict.fromkeys([*named, *repeating[:20]]):
-        owners, names = pd.factorize(cells[name], use_na_sentinel=False)
-        has_target = any(is_constant(cells[other].to_numpy(), owners) for other in repeating if other != name)
-        lie_together = np.count_nonzero(np.diff(owners)) < len(names)
-        column, place = Column(pd.Series(names)), cells.columns.get_loc(name)
-        is_measure = column.is_numeric and not column.is_whole
-        if name in named or (not is_measure and (has_target or (lie_together and place == 0))):
-            merits[name] = has_target, name in named, lie_together, len(names), -place
-    if not merits:
+    if not (candidates := _candidates(cells.drop(columns=splits))):
         raise PermlabError(
             f"none of the columns {listed(cells)} seems to say which set a row belongs to; give each element a row, "
-            "and name that column 'set' or choose it as the set column"
+            "and name that column 'set' or choose it as the set column. If each line is a whole set of items, choose "
+            "the kind 'baskets'"
         )
-    return max(merits, key=merits.__getitem__)
+    best = max(candidates, key=lambda each: each[:5])
+    finer = [each for each in candidates if each.sets > best.sets and is_constant(best.owners, each.owners)]
+    if finer:
+        rival = max(finer, key=lambda each: each[:5])
+        is_clear = plain(best.name) == "group" or (rival.lies_together and not best.lies_together)
+        if not is_clear:
+            raise PermlabError(
+                f"either {best.name!r} or {rival.name!r} could say which set a row belongs to, giving "
+                f"{best.sets:,} or {rival.sets:,} sets; choose one as the set column"
+            )
+        notes.append(f"The sets are those of {rival.name!r}. Column {best.name!r} would give {best.sets:,} sets.")
+        return rival.name
+    if not (best.has_target or best.is_named or best.nearness_to_start == 0):
+        notes.append(f"No column is named 'set'. Column {best.name!r} is taken for it, since its values come in runs.")
+    return best.name
+
+
+def _candidates(cells: pd.DataFrame) -> list[_Candidate]:
+    stated = cells.mask(cells.isin([""]))
+    repeating = [name for name in cells if 1 < stated[name].nunique() <= len(cells) / 1.5]
+    named, found = called(repeating, SETS), []
+    for name in dict.fromkeys([*named, *repeating[:20]]):
+        is_merged = stated[name].hasnans and _is_merged(Column(cells[name]).texts)
+        owners, names = pd.factorize(stated[name].ffill() if is_merged else stated[name], use_na_sentinel=False)
+        # A column that is mostly empty is constant within anything, so a target must be stated for most sets.
+        targets = (other for other in repeating if other != name and 2 * stated[other].count() > len(names))
+        has_target = any(is_constant(stated[other].to_numpy(), owners) for other in targets)
+        lies_together = bool(np.count_nonzero(np.diff(owners)) < len(names))
+        column = Column(pd.Series(names))
+        is_measure = column.is_numeric and (not column.is_whole or bool(column.unit))
+        if name in named or (not is_measure and (has_target or lies_together)):
+            place = cells.columns.get_loc(name)
+            found.append(_Candidate(has_target, name in named, lies_together, len(names), -place, name, owners))
+    return found

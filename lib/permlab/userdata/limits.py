@@ -1,5 +1,6 @@
 """How large a user's file may be. Each limit is checked before the work that it guards."""
 
+import gzip
 import io
 import zipfile
 
@@ -14,8 +15,11 @@ MAX_ELEMENTS = 6_000
 MAX_NODES = 2_000_000
 """In all graphs together."""
 MAX_NUMBERS = 100_000_000
-"""Features of all elements, with sets padded to the largest."""
-MAX_CATEGORIES = 100
+"""Features of all elements."""
+MAX_ONE_HOT = 100
+"""A column with up to this many different texts gets a feature for each. One with more gets an embedding."""
+MAX_VOCABULARY = 50_000
+MAX_MOLECULES = 200_000
 MAX_CLASSES = 1_000
 MAX_GRAPH6 = 5_000_000
 """Characters of graph6, which spells out every pair of nodes."""
@@ -33,6 +37,13 @@ def check_bytes(size: int, what: str = "MB") -> None:
 def check_table(rows: int, columns: int) -> None:
     at_most(columns, MAX_COLUMNS, "columns", "keep the ones that matter")
     at_most(rows * columns, MAX_CELLS, "cells")
+
+
+def unpack_gzip(content: bytes) -> bytes:
+    """A gzip file does not declare its true size, so unpacking stops at the limit."""
+    unpacked = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_MEGABYTES * 10**6 + 1)
+    check_bytes(len(unpacked), "MB or more when unpacked")
+    return unpacked
 
 
 def open_zip(content: bytes) -> zipfile.ZipFile:

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,12 +12,23 @@ from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.cells import Column
 from permlab.userdata.grouping import is_constant
-from permlab.userdata.names import TARGETS, called, listed, plain
+from permlab.userdata.names import ITEM_NAMES, TARGETS, called, listed, plain
+from permlab.userdata.offsets import narrowed
 
 PROBLEMS = ("classification", "regression")
 _FEW_CLASSES = 10
+_TOO_MANY = "as text with too many different values"
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/.]\d\d?[-/.]\d{4}")
-_WITH_UNIT = re.compile(r"[-$€£¥ ]*[\d.,]+\D{0,8}")
+_NO_LABEL = ("NA", "na", "N.A.", "n.a.", "#NA", "?", "-", "--", ".")
+"""Besides the usual spellings of a missing value. Na is sodium, and a minus is a class where there is a plus."""
+
+
+class Features(NamedTuple):
+    x: np.ndarray
+    """`(elements, features)`"""
+    names: tuple[str, ...]
+    vocabularies: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    """The name and the items of each feature that holds an item's number, counted from 1."""
 
 
 def guess_target(columns: dict[str, Column], owners: np.ndarray) -> str | None:
@@ -25,40 +38,54 @@ def guess_target(columns: dict[str, Column], owners: np.ndarray) -> str | None:
     if named := called(constant, TARGETS) or plainly:
         return named[0]
     varied = [name for name in constant if columns[name].distinct > 1]
+    if len(owners) == owners.max(initial=0) + 1:  # With one row for each example, its name is constant too.
+        varied = [name for name in varied if not _names_the_rows(columns[name])]
     if len(varied) > 1:
         raise PermlabError(f"any of the columns {listed(varied)} could be the target; choose one as the target")
     return next(iter(varied), None)
 
 
+def _names_the_rows(column: Column) -> bool:
+    if column.is_numeric:
+        return len(column.values) > 2 and bool((np.diff(column.values) == 1).all())
+    return column.distinct > max(2, 0.9 * len(column.texts))
+
+
 def guess_problem(column: Column, examples: int) -> str:
     """Words are classes. So are a few whole numbers that repeat, and any in a column named `label` or `class`."""
     most = limits.MAX_CLASSES if plain(column.name) in ("label", "class") else _FEW_CLASSES
-    are_classes = column.distinct <= 2 or (column.is_whole and column.distinct <= min(most, examples / 2))
+    are_codes = column.is_whole and not column.unit and column.distinct <= min(most, examples / 2)
+    are_classes = column.distinct <= 2 or are_codes
     return "classification" if are_classes or not column.is_numeric else "regression"
 
 
 def read_target(
     column: Column, owners: np.ndarray, names: Sequence[str], noun: str, problem: str, notes: list[str]
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    """Each example's number or class, and the classes' names. It is enough that one of its rows states it."""
+    """Each example's number or class, and the classes' names.
+
+    It is enough that one of its rows states it. An example whose rows do not gets NaN.
+    """
     classes: list[str] = []
     if problem == "regression":
         values = column.numbers()
-    elif column.is_numeric and not len(column.words):
+    elif column.is_numeric and not len(column.words) and not column.unit:
         numbers = column.numbers()
         codes, distinct = pd.factorize(numbers, sort=True)
         values, classes = np.where(codes < 0, np.nan, codes), [f"{number:.15g}" for number in distinct]
     else:
-        values, classes = column.categories(notes)
+        missing = [text for text in _NO_LABEL if text != "-" or "+" not in column.texts]
+        values, classes = replace(column, cells=column.cells.mask(np.isin(column.texts, missing))).categories(notes)
+        if doubtful := [name for name in classes if name.lower() in ("none", "unknown", "missing")]:
+            notes.append(f"{listed(doubtful[:1])} is read as a class. If it marks a missing target, empty those cells.")
     limits.at_most(len(classes), limits.MAX_CLASSES, f"classes in column {column.name!r}", "choose another target")
 
     targets = pd.Series(values).groupby(owners).first().reindex(range(len(names))).to_numpy()
     if (missing := np.isnan(targets)).any():
-        example = int(missing.argmax())
-        raise PermlabError(
-            f"{noun} {names[example]!r} has no target, since {column.at(int((owners == example).argmax()))} is "
-            f"empty; fill it in, or delete that {noun}"
-        )
+        place = column.at(int((owners == missing.argmax()).argmax()))
+        if missing.all():
+            raise PermlabError(f"no {noun} has a target, since {place} and all the others are empty; choose another")
+        notes.append(f"Left out, for having no target: {missing.sum():,} of {len(names):,} {noun}s. See {place}.")
     if (differs := ~np.isnan(values) & (values != targets[owners])).any():
         row = int(differs.argmax())
         first = int(((owners == owners[row]) & ~np.isnan(values)).argmax())
@@ -67,11 +94,21 @@ def read_target(
             f"{listed([column.texts[row]])}, after {listed([column.texts[first]])}; give each {noun} one target, or "
             f"choose another column as the target or the {noun}"
         )
-    return targets.astype(np.int64 if classes else np.float32), tuple(classes)
+    return targets, tuple(classes)
 
 
-def guess_features(columns: dict[str, Column], owners: np.ndarray, notes: list[str]) -> list[str]:
+def with_items(columns: dict[str, Column], owners: np.ndarray, notes: list[str]) -> dict[str, Column]:
+    """The same columns, with the whole numbers in one such as `item` or `product id` read as names."""
+    found = [name for name in called(columns, ITEM_NAMES) if columns[name].is_whole and not columns[name].unit]
+    if found := [name for name in found if not _counts_the_rows(columns[name], owners)]:
+        notes.append(f"The numbers in {listed(found)} are read as names. If they are quantities, rename the column.")
+    return columns | {name: replace(columns[name], holds="categories") for name in found}
+
+
+def guess_features(columns: dict[str, Column], owners: np.ndarray, are_sets: bool, notes: list[str]) -> list[str]:
     reasons = {name: _unfit(column, owners) for name, column in columns.items()}
+    if are_sets and len(columns) == 1 and _TOO_MANY in reasons.values():  # A set of items has nothing else.
+        return list(columns)
     for reason in dict.fromkeys(filter(None, reasons.values())):
         notes.append(f"Left out, {reason}: {listed(name for name in reasons if reasons[name] == reason)}.")
     kept = [name for name, reason in reasons.items() if not reason]
@@ -93,28 +130,32 @@ def _slips(column: Column, owners: np.ndarray) -> np.ndarray:
     return rows if is_clean.mean() >= 0.9 and firsts[is_clean].nunique() > 1 else rows[:0]
 
 
+def _counts_the_rows(column: Column, owners: np.ndarray) -> bool:
+    values = pd.Series(column.values)
+    starts_low = values.groupby(owners).first().isin((0, 1)).all()
+    steps = [values.diff().iloc[1:], *([values.groupby(owners).diff().dropna()] if starts_low else [])]
+    return any(len(step) > 2 and (step == 1).all() for step in steps)
+
+
 def _unfit(column: Column, owners: np.ndarray) -> str | None:
     """Why a column is no feature. One that counts the rows would hand their order even to an invariant model."""
     if column.is_numeric:
-        values = pd.Series(column.values)
-        starts_low = values.groupby(owners).first().isin((0, 1)).all()
-        steps = [values.diff().iloc[1:], *([values.groupby(owners).diff().dropna()] if starts_low else [])]
-        return "for only counting the rows" if any(len(step) > 2 and (step == 1).all() for step in steps) else None
+        return "for only counting the rows" if _counts_the_rows(column, owners) else None
     if 2 * np.count_nonzero(column.texts == "") > len(owners):
         return "as mostly empty"
     texts = [text for text in column.texts[:100] if text]
     if texts and all(_DATE.match(text) for text in texts):
         return "as dates"
-    if column.distinct > _FEW_CLASSES and texts and all(_WITH_UNIT.fullmatch(text) for text in texts):
-        return f"until the unit is removed from numbers such as {texts[0]!r}"
-    if column.distinct > min(limits.MAX_CATEGORIES, max(_FEW_CLASSES, len(owners) / 2)):
-        return "as text with too many different values"
+    are_ids = column.distinct > limits.MAX_ONE_HOT and is_constant(column.values, owners)
+    if are_ids or column.distinct > min(limits.MAX_VOCABULARY, max(_FEW_CLASSES, len(owners) / 2)):
+        return _TOO_MANY
     return "as the same text in every row" if column.distinct == 1 else None
 
 
-def read_features(columns: Sequence[Column], rows: int, notes: list[str]) -> tuple[np.ndarray, tuple[str, ...]]:
-    """`(rows, features)` and the features' names. A column of text gives one for each value, such as `colour=red`."""
-    parts, names = [], []
+def read_features(columns: Sequence[Column], rows: int, notes: list[str]) -> Features:
+    """A column of text gives one feature for each value, such as `colour=red`. With many values it gives a single
+    feature, which holds the number of the value, and which a model embeds."""
+    parts, names, vocabularies = [], [], []
     for column in columns:
         values, categories = (column.numbers(), []) if column.is_numeric else column.categories(notes)
         if (missing := np.isnan(values)).any():
@@ -123,8 +164,17 @@ def read_features(columns: Sequence[Column], rows: int, notes: list[str]) -> tup
                 f"{column.at(int(missing.argmax()))} has no value{others}; fill in or delete such rows, "
                 "or choose the features without that column"
             )
-        limits.at_most(len(categories), limits.MAX_CATEGORIES, f"different texts in {column.name!r}", "leave it out")
-        names += [f"{column.name}={category}" for category in categories] or [column.name]
+        what = f"different texts in {column.name!r}"
+        limits.at_most(len(categories), limits.MAX_VOCABULARY, what, "merge the rarest into one, or leave it out")
+        is_one_hot = 0 < len(categories) <= limits.MAX_ONE_HOT
+        names += [f"{column.name}={category}" for category in categories] if is_one_hot else [column.name]
         limits.at_most(rows * len(names), limits.MAX_NUMBERS, "numbers or more in its features")
-        parts.append((values[:, None] == np.arange(len(categories)) if categories else values[:, None]).astype("f4"))
-    return np.concatenate(parts, 1), tuple(names)
+        if is_one_hot:
+            parts.append((values[:, None] == np.arange(len(categories))).astype(np.float32))
+        elif categories:
+            vocabularies.append((column.name, tuple(categories)))
+            notes.append(f"The {len(categories):,} {what} each get a learned vector, which is an embedding.")
+            parts.append(values[:, None].astype(np.float32) + 1)
+        else:
+            parts.append((values if column.holds else narrowed(values))[:, None])
+    return Features(np.concatenate(parts, 1), tuple(names), tuple(vocabularies))

@@ -8,9 +8,23 @@ from permlab._core import PermlabError, one_of
 
 SETS = ("set", "bag", "group", "graph", "cloud", "event", "sample", "example", "molecule", "sequence", "id")
 TARGETS = ("target", "label", "class", "y", "outcome", "response")
-ENDS = (("source", "target"), ("src", "dst"), ("from", "to"), ("node1", "node2"), ("u", "v"), ("fromnode", "tonode"))
+ENDS = (
+    ("source", "target"),
+    ("src", "dst"),
+    ("from", "to"),
+    ("node1", "node2"),
+    ("id1", "id2"),
+    ("u", "v"),
+    ("fromnode", "tonode"),
+)
 GRAPH6 = ("graph6", "g6")
-KNOWN = frozenset((*SETS, *TARGETS, *GRAPH6, *(end for pair in ENDS for end in pair)))
+SMILES = ("smiles",)
+KNOWN = frozenset((*SETS, *TARGETS, *GRAPH6, *SMILES, *(end for pair in ENDS for end in pair)))
+ITEM_NAMES = ("item", "items", "product", "products", "sku", "skus", "token", "tokens", "tags")
+"""In such a column, a whole number names a thing, and is no quantity."""
+ITEM_COLUMN = re.compile(r"(item|product)[\W_]*\d+", re.IGNORECASE)
+PARTS = ("train", "training", "test", "testing", "val", "valid", "validation", "dev")
+"""The parts of a split, which are neither sets nor classes."""
 
 
 def tidy(cell: object) -> str:
@@ -37,6 +51,12 @@ def called(columns: Iterable[str], names: Iterable[str]) -> list[str]:
     """The columns that have one of the names, in the order of the names."""
     spelt = {column: plain(column) for column in columns}
     return [column for name in names for column in spelt if spelt[column] == name]
+
+
+def edge_columns(columns: Iterable[str]) -> tuple[str, ...]:
+    """The two columns whose names say that they hold the ends of edges, if there are such."""
+    columns = list(columns)
+    return next((tuple(found) for pair in ENDS if len(found := called(columns, pair)) == 2), ())
 
 
 def find(what: str, name: object, columns: Iterable[str]) -> str:

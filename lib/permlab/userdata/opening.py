@@ -2,9 +2,7 @@
 
 import io
 import os
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -12,30 +10,43 @@ from typing import Any
 import pandas as pd
 
 from permlab._core import PermlabError
-from permlab.userdata import arrays, graphs, limits, tables
+from permlab.userdata import archives, arrays, baskets, clouds, edge_lists, graphs, json_files, limits, lists, tables
+from permlab.userdata.failures import about, damage
 from permlab.userdata.grouping import Grouped
 from permlab.userdata.names import tidy
 from permlab.userdata.tables import Table, as_text
 
-EDGE_LISTS = (".edges", ".edgelist", ".el")
+Content = Table | Grouped
+TEXT_TABLES = (".csv", ".tsv", ".txt", ".data", ".dat", ".smi")
 
 
-def _read_txt(content: bytes) -> Table:
-    text = as_text(content)
-    return graphs.read_edge_list(text) if graphs.is_edge_list(text) else tables.read_text(text)
+def _read_table(text: str) -> Content:
+    return baskets.read_baskets(text) if baskets.holds_baskets(text) else tables.read_text(text)
 
 
-READERS: dict[str, Callable[[bytes], Table | Grouped]] = {
-    **dict.fromkeys((".csv", ".tsv"), lambda content: tables.read_text(as_text(content))),
-    ".txt": _read_txt,
-    ".xlsx": tables.read_xlsx,
+def _read_txt(text: str) -> Content:
+    return edge_lists.read_edge_list(text) if edge_lists.is_edge_list(text) else _read_table(text)
+
+
+def _from_text(reader: Callable[[str], Content]) -> Callable[[bytes], Content]:
+    return lambda content: reader(as_text(content))
+
+
+READERS: dict[str, Callable[[bytes], Content]] = {
+    **dict.fromkeys(TEXT_TABLES, _from_text(_read_table)),
+    ".txt": _from_text(_read_txt),
+    ".xlsx": lambda content: tables.read_xlsx(content, None),
     **dict.fromkeys((".parquet", ".pq"), tables.read_parquet),
+    ".json": _from_text(json_files.read_json),
+    **dict.fromkeys((".jsonl", ".ndjson"), _from_text(json_files.read_json_lines)),
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
-    **dict.fromkeys(EDGE_LISTS, lambda content: graphs.read_edge_list(as_text(content))),
-    ".graphml": lambda content: graphs.read_graphml([content]),
-    **dict.fromkeys((".g6", ".graph6"), lambda content: graphs.read_graph6(as_text(content))),
-    ".zip": graphs.read_archive,
+    ".xyz": _from_text(lambda text: clouds.group_clouds(clouds.read_xyz(text))),
+    **dict.fromkeys((".edges", ".edgelist", ".el"), _from_text(edge_lists.read_edge_list)),
+    ".graphml": lambda content: graphs.from_attributed(graphs.graphml_graphs(content)),
+    ".gml": _from_text(lambda text: graphs.from_attributed([graphs.gml_graph(text)])),
+    **dict.fromkeys((".g6", ".graph6"), _from_text(graphs.read_graph6)),
+    ".zip": archives.read_archive,
 }
 
 
@@ -44,36 +55,64 @@ class Opened:
     """A file whose columns are known, but not yet what they mean."""
 
     name: str
-    content: Table | Grouped
-    sheet: str | None = None
-    """The sheet of a workbook, if the user chose one."""
+    content: Content
 
     @property
     def targets(self) -> list[str]:
         """The columns that a user may choose as the target."""
-        return list(self.content.cells if isinstance(self.content, Table) else self.content.labels.cells)
+        if isinstance(self.content, Table):
+            return list(self.content.cells.drop(columns=lists.list_columns(self.content.cells)))
+        return list(self.content.labels.cells)
 
     @property
     def features(self) -> list[str]:
         """The columns that a user may choose as features."""
-        return list(self.content.cells if isinstance(self.content, Table) else self.content.elements.cells)
+        if not isinstance(self.content, Table):
+            return list(self.content.elements.cells)
+        return lists.list_columns(self.content.cells) or list(self.content.cells)
 
 
-def open_data(file: Any, sheet: str | None = None, *, training_sheet: str | None = None) -> Opened:
-    """Open a path, an upload or a DataFrame. `training_sheet` matters only for a workbook with several sheets."""
+def open_data(file: Any, sheet: str | None = None, kind: str | None = None, *, any_format: bool = False) -> Opened:
+    """Read a file's cells.
+
+    Args:
+        kind: With `baskets`, each line of a text is a set of items. `lines` is like that, but
+            leaves numbers as numbers.
+        any_format: Whether `sheet` is only a preference, which a file without a choice of sheets ignores.
+    """
     if isinstance(file, pd.DataFrame):
         with about("the table"):
-            return Opened("table", tables.from_frame(file))
+            return Opened("table", lists.with_lists(tables.from_frame(file)))
     name, content = name_and_bytes(file)
-    suffix = PurePath(name).suffix.lower()
-    with about(name), damage(suffix):
+    with about(name):
+        suffix, content = _unpacked(name, content)
         if suffix not in READERS:
-            raise PermlabError(f"permlab reads no such files; save it as one of: {', '.join(READERS)}")
-        if suffix == ".xlsx":
-            return Opened(name, tables.read_xlsx(content, sheet, training_sheet), sheet)
-        if sheet is not None:
+            raise PermlabError(
+                f"permlab reads no files of type {suffix or 'none'}; save it as one of: {', '.join(READERS)}"
+            )
+        if sheet is not None and suffix != ".xlsx" and not any_format:
             raise PermlabError("only a workbook has sheets; choose none")
-        return Opened(name, READERS[suffix](content))
+        with damage(suffix):
+            if suffix == ".xlsx":
+                found: Content = tables.read_xlsx(content, sheet, any_format)
+            elif suffix in TEXT_TABLES and kind in ("baskets", "lines"):
+                found = baskets.read_baskets(as_text(content), as_items=kind == "baskets")
+            else:
+                found = READERS[suffix](content)
+            return Opened(name, lists.with_lists(found) if isinstance(found, Table) else found)
+
+
+def names_a_format(name: str) -> bool:
+    return PurePath(name).suffix.lower() in (*READERS, ".gz")
+
+
+def _unpacked(name: str, content: bytes) -> tuple[str, bytes]:
+    """The extension that names the format, and the content, with any gzip around it taken off."""
+    path = PurePath(name.lower())
+    if path.suffix != ".gz":
+        return path.suffix, content
+    with damage(".gz"):
+        return PurePath(path.stem).suffix, limits.unpack_gzip(content)
 
 
 def open_targets(targets: Any) -> pd.Series:
@@ -81,7 +120,8 @@ def open_targets(targets: Any) -> pd.Series:
     if isinstance(targets, str | os.PathLike | io.IOBase):
         name, content = name_and_bytes(targets)
         with about(name), damage(PurePath(name).suffix):
-            is_array = name.lower().endswith(".npy")
+            suffix, content = _unpacked(name, content)
+            is_array = suffix == ".npy"
             targets = arrays.load_array(content) if is_array else list(filter(tidy, as_text(content).splitlines()))
     with damage("list of targets"):
         return pd.DataFrame(targets.tolist() if hasattr(targets, "tolist") else list(targets)).squeeze(axis=1)
@@ -103,25 +143,3 @@ def name_and_bytes(file: Any) -> tuple[str, bytes]:
             raise PermlabError(f"cannot read {file} ({error.strerror}); {remedy}") from error
         limits.check_bytes(len(content))
     return name, content
-
-
-@contextmanager
-def about(name: str) -> Iterator[None]:
-    """Say which file a message is about."""
-    try:
-        yield
-    except PermlabError as error:
-        raise PermlabError(f"in {name}: {error}") from error
-
-
-@contextmanager
-def damage(kind: str) -> Iterator[None]:
-    """Each format's library fails on a broken file with errors of its own, and warns of what permlab does not read."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except PermlabError:
-        raise
-    except Exception as error:
-        cause = tidy(error)[:200] or type(error).__name__
-        raise PermlabError(f"it is not a readable {kind} file ({cause}); export it again") from error

@@ -1,7 +1,7 @@
 """`read_data`: from a user's file to sets or graphs with their targets."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,37 @@ import pandas as pd
 import torch
 
 from permlab._core import MARKS, PermlabError, one_of
-from permlab.userdata import limits, meaning
+from permlab.userdata import limits, lists, meaning
 from permlab.userdata.cells import Column, decimal_mark, readings
-from permlab.userdata.data import Outline, OwnData
+from permlab.userdata.data import OwnData
+from permlab.userdata.failures import about
 from permlab.userdata.graphs import group_graphs, holds_graphs
 from permlab.userdata.grouping import Grouped, Rows, group_sets
-from permlab.userdata.names import find, listed
-from permlab.userdata.opening import Opened, about, open_data, open_targets
+from permlab.userdata.molecules import PROPERTIES, group_molecules, smiles_column
+from permlab.userdata.names import SETS, called, find, listed
+from permlab.userdata.offsets import narrowed
+from permlab.userdata.opening import Opened, open_data, open_targets
+from permlab.userdata.outline import PARTS_OF, Outline
+from permlab.userdata.quantities import split_unit
 from permlab.userdata.tables import Table
 
-KINDS = ("sets", "graphs")
+KINDS = ("sets", "graphs", "molecules", "baskets")
 CONSTANT = "constant"
 """The one feature of nodes that have no other."""
 _CELLS_FOR_THE_MARK = 5000
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What a user has said about the columns, as in `read_data`."""
+
+    target: str | None = None
+    problem: str | None = None
+    features: Sequence[str] | None = None
+    decimal: str | None = None
+    sheet: str | None = None
+    like: Outline | None = None
+    """For new examples of a trained model, the file that it was trained on."""
 
 
 def read_data(
@@ -36,113 +54,146 @@ def read_data(
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> OwnData:
-    """Read sets or graphs from a file. Whatever is left as None is guessed; docs/data.md has the formats and the rules.
+    """Read sets, graphs or molecules from a file. What is left as None is guessed, by the rules in docs/data.md.
 
     Args:
-        file: A path or a pandas DataFrame. A table has a row for each element, or for each edge.
+        file: A path or a pandas DataFrame. A table has a row for each element, edge, set or molecule.
         set_column: The column that says which set or graph a row belongs to.
         target: The column to predict. It is constant within each set or graph.
         problem: `classification` or `regression`.
         features: The columns that a model reads.
         targets: For a file that holds none, one for each example: a sequence, or the path of an npy or text file.
-        kind: Whether a table holds `sets` or `graphs`.
+        kind: Whether a table holds `sets`, `graphs` or `molecules`; or `baskets`, for a set of items on each line.
         decimal: `point` or `comma`, for a file in which 1,234 could be either.
         sheet: The sheet of a workbook.
+
+    Returns:
+        The examples as numbers. `outline` says what they mean, and `notes` what was decided or left out.
+
+    >>> read_data(pd.DataFrame({"items": [["tea", "milk"], ["jam"]], "label": ["yes", "no"]}))
+    <OwnData: 2 sets of 1 to 2 elements, with 3 features>
     """
-    opened = file if isinstance(file, Opened) else open_data(file, sheet)
+    kind = kind and one_of("kind", kind, KINDS)
+    opened = file if isinstance(file, Opened) else open_data(file, sheet, kind)
     given = None if targets is None else open_targets(targets)
     with about(opened.name):
-        grouped = group(opened, set_column, kind)
+        grouped = group(opened, set_column, kind, keep_all=given is not None)
         if given is not None:
             grouped = replace(grouped, labels=_given_targets(given, len(grouped.names)))
-        return interpret(opened, grouped, target, problem, features, decimal)
+        features = [features] if isinstance(features, str) else features
+        return interpret(opened.name, grouped, Choices(target, problem, features, decimal, sheet))
 
 
-def group(opened: Opened, set_column: str | None, kind: str | None) -> Grouped:
-    content, kind = opened.content, kind and one_of("kind", kind, KINDS)
-    if isinstance(content, Table):
-        are_graphs = kind == "graphs" if kind else holds_graphs(content)
-        return (group_graphs if are_graphs else group_sets)(content, set_column)
-    if set_column or kind not in (None, KINDS[content.edges is not None]):
-        raise PermlabError("its format says what its examples are; choose a set column or a kind only for a table")
-    return content
+def group(opened: Opened, set_column: str | None, kind: str | None, keep_all: bool = False) -> Grouped:
+    """Find the examples. With `keep_all`, one that cannot be read is refused, and never left out."""
+    content = opened.content
+    if not isinstance(content, Table):
+        if set_column or kind not in (None, content.kind, "baskets" if content.one_set_a_line else None):
+            raise PermlabError(
+                f"its format says that it holds {content.kind}; choose a set column or another kind only for a table"
+            )
+        return content
+    set_column = set_column and find("set column", set_column, content.cells)
+    if kind in (None, "sets", "baskets") and lists.has_a_set_in_each_row(content.cells, set_column):
+        return lists.group_lists(content, set_column, as_items=kind == "baskets")
+    if kind == "baskets":
+        raise PermlabError("no column holds lists; save the baskets as text, with the items of one on each line")
+    table = replace(content, cells=lists.spread(content.cells)) if lists.list_columns(content.cells) else content
+    if kind == "molecules" or (not kind and _holds_molecules(table.cells, set_column)):
+        return group_molecules(table, set_column, skip_unreadable=not keep_all)
+    are_graphs = kind == "graphs" if kind else holds_graphs(table)
+    return (group_graphs if are_graphs else group_sets)(table, set_column)
 
 
-def interpret(
-    opened: Opened,
-    grouped: Grouped,
-    target: str | None,
-    problem: str | None,
-    features: Any,
-    decimal: str | None,
-    training_decimal: str | None = None,
-) -> OwnData:
-    """Turn cells into features and targets. `training_decimal` applies if no decimal mark is chosen or shown."""
-    kind, notes, owners = KINDS[grouped.edges is not None], list(grouped.notes), grouped.elements.owners
-    sizes = _sizes(grouped, kind)
+def _holds_molecules(cells: pd.DataFrame, set_column: str | None) -> bool:
+    """A table with a row for each atom or each conformer may have a column of SMILES too."""
+    if (name := smiles_column(cells)) is None:
+        return False
+    grouping = [set_column] if set_column else [name, *called(cells, SETS[:2])]
+    repeats = [each for each in grouping if cells[each].nunique() <= len(cells) / 1.5]
+    return not repeats or (not set_column and (cells.shape[1] <= 2 or name not in repeats))
+
+
+def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
+    """Choose the target and the features, and turn them into numbers."""
+    kind, notes, owners = grouped.kind, list(grouped.notes), grouped.elements.owners
+    sizes = _sizes(grouped)
+    spelt = {".": "point", ",": "comma"}.get(choices.decimal or "", choices.decimal)
+    decimal = spelt and one_of("decimal mark", spelt, MARKS)
     first_texts = _first_texts(grouped)
-    decimal, shown_decimal = _chosen_mark(decimal), decimal_mark(first_texts)
-    mark = decimal or shown_decimal or training_decimal
+    shown_decimal = decimal_mark(first_texts)
+    mark = decimal or shown_decimal or (choices.like.shown_decimal if choices.like else None)
     if not mark and (unsure := [text for text in first_texts if "." in text and len(readings(text)) == 2]):
         notes.append(f"The point in {listed(unsure[:1])} is read as a decimal mark. If it is none, choose the comma.")
-    offered, labels = _columns(grouped, mark)
-    chosen = None
-    if features is not None:
-        chosen = [find("feature", f, offered) for f in ([features] if isinstance(features, str) else features)]
-    free = {
-        name: column for name, column in labels.items() if offered.get(name) is not column or name not in (chosen or ())
-    }
-    target = find("target", target, free) if target else meaning.guess_target(free, grouped.labels.owners)
+    offered, labels = _columns(grouped, mark, choices.like, notes)
+    chosen = None if choices.features is None else _find_features(choices.features, offered)
 
+    free = {name: each for name, each in labels.items() if offered.get(name) is not each or name not in (chosen or ())}
+    target = (
+        find("target", choices.target, free) if choices.target else meaning.guess_target(free, grouped.labels.owners)
+    )
     values, classes = None, tuple[str, ...]()
     if target:
         column = labels[target]
-        problem = one_of("problem", problem or meaning.guess_problem(column, len(sizes)), meaning.PROBLEMS)
+        problem = one_of("problem", choices.problem or meaning.guess_problem(column, len(sizes)), meaning.PROBLEMS)
         values, classes = meaning.read_target(column, grouped.labels.owners, grouped.names, kind[:-1], problem, notes)
-    if chosen is None:
+
+    if kind == "molecules":
+        chosen = list(PROPERTIES)
+    elif chosen is None:
         others = {name: column for name, column in offered.items() if column is not labels.get(target or "")}
-        chosen = meaning.guess_features(others, owners, notes)
+        chosen = meaning.guess_features(others, owners, kind == "sets", notes)
     if unread := [name for name in labels if name != target and labels[name] is not offered.get(name)]:
         notes.append(f"Not read: {listed(unread)}.")
-
-    if chosen := list(dict.fromkeys(chosen)):
-        x, names = meaning.read_features([offered[name] for name in chosen], len(owners), notes)
+    if chosen:
+        features = meaning.read_features([offered[name] for name in chosen], len(owners), notes)
     elif kind == "graphs":
-        x, names = np.ones((len(owners), 1), np.float32), (CONSTANT,)
+        features = meaning.Features(np.ones((len(owners), 1), np.float32), (CONSTANT,))
     else:
         raise PermlabError(" ".join(["no column is left as a feature; add one, or choose the features.", *notes])[:-1])
-    if kind == "sets":
-        padded = len(sizes) * int(sizes.max()) * len(names)
-        limits.at_most(padded, limits.MAX_NUMBERS, "numbers when its sets are padded")
 
-    order = np.argsort(owners, kind="stable")
-    edges = np.zeros((0, 2), int) if grouped.edges is None else _undirected(np.argsort(order)[grouped.edges], len(x))
+    measured = [offered[name] for name in chosen] + ([labels[target]] if target and not classes else [])
+    units = tuple((column.name, column.unit) for column in measured if column.is_numeric and column.unit)
+    for column_name, unit in units:
+        how = "as shares, so that 50% is 0.5" if unit == "%" else f"without their unit {unit!r}"
+        notes.append(f"The numbers in {column_name!r} are read {how}.")
     outline = Outline(
-        name=opened.name,
-        kind=kind,
-        count=len(sizes),
-        largest=int(sizes.max()),
-        set_column=grouped.set_column,
-        columns=tuple(chosen),
-        features=names,
-        target=target,
-        classes=classes,
-        sheet=opened.sheet,
+        *(name, kind, len(sizes), int(sizes.max()), grouped.set_column, tuple(chosen), features.names, target, classes),
+        vocabularies=features.vocabularies,
+        units=units,
         decimal=decimal,
         shown_decimal=shown_decimal,
+        sheet=choices.sheet,
+        one_set_a_line=grouped.one_set_a_line,
     )
-    answers = None if values is None else torch.tensor(values)
-    tensors = torch.from_numpy(x[order]), torch.from_numpy(sizes), answers, torch.from_numpy(edges)
-    return OwnData(outline, *tensors, grouped.names, tuple(notes)).sealed()
+    return _assembled(outline, grouped, features.x, sizes, values, notes)
 
 
-def _sizes(grouped: Grouped, kind: str) -> np.ndarray:
+def _assembled(
+    outline: Outline, grouped: Grouped, x: np.ndarray, sizes: np.ndarray, values: np.ndarray | None, notes: list[str]
+) -> OwnData:
+    """The elements of each example together, and only the examples that have a target, if any has."""
+    order = np.argsort(grouped.elements.owners, kind="stable")
+    edges = np.zeros((0, 2), int) if grouped.edges is None else grouped.edges
+    if outline.kind == "graphs":
+        edges = _undirected(np.argsort(order)[edges], len(x))
+    tensors = torch.from_numpy(x[order]), torch.from_numpy(sizes), None, torch.from_numpy(edges)
+    data = OwnData(outline, *tensors, grouped.names, tuple(notes), grouped.chemistry)
+    if values is None:
+        return data.sealed()
+    stated = ~np.isnan(values)
+    data = data if stated.all() else data.subset(torch.from_numpy(stated.nonzero()[0]))
+    targets = values[stated].astype(np.int64) if outline.classes else narrowed(values[stated])
+    return replace(data, targets=torch.from_numpy(targets)).sealed()
+
+
+def _sizes(grouped: Grouped) -> np.ndarray:
     sizes = np.bincount(grouped.elements.owners, minlength=len(grouped.names))
-    noun, parts = kind[:-1], "elements" if kind == "sets" else "nodes"
+    noun, parts = grouped.kind[:-1], PARTS_OF[grouped.kind]
     largest, smallest = (grouped.names[place] for place in (sizes.argmax(), sizes.argmin()))
     remedy = f"sample its {parts}" + f", or choose another column for the {noun}" * bool(grouped.set_column)
     limits.at_most(int(sizes.max()), limits.MAX_ELEMENTS, f"{parts} in {noun} {largest!r}", remedy)
-    if kind == "graphs":
+    if grouped.kind == "graphs":
         limits.at_most(int(sizes.sum()), limits.MAX_NODES, "nodes")
     if not sizes.all():
         raise PermlabError(f"{noun} {smallest!r} has no {parts}; remove it")
@@ -150,23 +201,31 @@ def _sizes(grouped: Grouped, kind: str) -> np.ndarray:
 
 
 def _first_texts(grouped: Grouped) -> list[str]:
-    """The text cells of the first rows, from which the file's decimal mark is judged."""
-    tables = grouped.elements.cells, grouped.labels.cells
+    """The text cells of the first rows without any units, from which the file's decimal mark is judged."""
+    tables = (grouped.elements.cells, grouped.labels.cells)
     heads = (cells.head(1 + _CELLS_FOR_THE_MARK // (1 + cells.shape[1])) for cells in tables)
-    return [cell for head in heads for cell in head.to_numpy().flat if isinstance(cell, str)]
+    texts = [cell for head in heads for cell in head.to_numpy().flat if isinstance(cell, str)]
+    return [parts[0] if (parts := split_unit(text)) else text for text in texts]
 
 
-def _chosen_mark(decimal: str | None) -> str | None:
-    if not decimal:
-        return None
-    return one_of("decimal mark", {".": "point", ",": "comma"}.get(decimal, decimal), MARKS)
-
-
-def _columns(grouped: Grouped, mark: str | None) -> tuple[dict[str, Column], dict[str, Column]]:
+def _columns(
+    grouped: Grouped, mark: str | None, like: Outline | None, notes: list[str]
+) -> tuple[dict[str, Column], dict[str, Column]]:
     """The columns of the elements, and those that may be the target. In a table of sets they are the same."""
     elements, labels = grouped.elements.cells, grouped.labels.cells
-    offered = {name: Column(elements[name], mark) for name in elements}
+    offered = {name: Column(elements[name], mark, like.holds(name) if like else None) for name in elements}
+    if not like:
+        offered = meaning.with_items(offered, grouped.elements.owners, notes)
     return offered, offered if labels is elements else {name: Column(labels[name], mark) for name in labels}
+
+
+def _find_features(names: Sequence[str], offered: dict[str, Column]) -> list[str]:
+    """The name of a column of vectors, such as `points`, stands for `points1`, `points2` and so on."""
+    found = []
+    for name in names:
+        entries = [each for each in offered if each.startswith(name) and each.removeprefix(name).isdecimal()]
+        found += entries if len(entries) > 1 and name not in offered else [find("feature", name, offered)]
+    return list(dict.fromkeys(found))
 
 
 def _given_targets(given: pd.Series, count: int) -> Rows:

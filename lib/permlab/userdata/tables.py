@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ import pandas as pd
 from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.cells import readings
-from permlab.userdata.names import KNOWN, as_in_training, find, listed, plain, tidy
+from permlab.userdata.names import KNOWN, SMILES, as_in_training, called, find, listed, plain, tidy
 
 _SEPARATORS = "\t;,| "
 _HEAD = 200
@@ -54,7 +55,7 @@ def read_text(text: str) -> Table:
 
     if not text.strip():
         raise PermlabError("it is empty; export it again")
-    text = text.replace("\0", "")
+    text = _without_comments(text.replace("\0", ""))
     separator = max(_SEPARATORS[:-1], key=agreement)
     separator = " " if 2 * agreement(separator) < agreement(" ") else separator
     width = max(widths(separator)) + 1  # with room for a separator that trails on some rows only
@@ -65,13 +66,29 @@ def read_text(text: str) -> Table:
     except pd.errors.ParserError as error:
         cause = str(error).split("error: ")[-1].strip()
         raise PermlabError(f"a row has too many cells, or a quote is left open ({cause}); mend that row") from error
-    return _from_grid(grid.set_axis(grid.index + 1))
+    # With commas, a surplus cell in every row is more likely a decimal comma. R puts its header in quotes.
+    return _from_grid(grid.set_axis(grid.index + 1), may_name_rows=separator != "," or text.lstrip().startswith('"'))
 
 
-def read_xlsx(content: bytes, sheet: str | None = None, training_sheet: str | None = None) -> Table:
-    """Read `sheet`, or else `training_sheet` if the workbook has several sheets, or else the fullest sheet.
+def _without_comments(text: str) -> str:
+    """NumPy's savetxt writes its header as a comment, as in `# set x label`, above rows that white space separates."""
+    comments = re.match(r"(\s*#.*[\r\n])*\s*", text)
+    assert comments
+    above, rest = comments[0].splitlines(), text[comments.end() :]
+    first_row = re.split(r"[\r\n]", rest[:100_000], maxsplit=1)[0].split()
+    if not comments[1] or len(first_row) < 2 or not all(map(readings, first_row)) or "," in first_row[0][-1]:
+        return text
+    names = comments[1].strip().lstrip("#").split()
+    header = ("\t" if "\t" in rest[:1000] else " ").join(names) if len(names) == len(first_row) else None
+    if header is None and "\t" in comments[1]:  # Its names may hold spaces.
+        return text
+    return "\n" * (len(above) - 1) + (header or "") + "\n" + rest
 
-    Formulas are never evaluated: a cell gives the value that was saved with it.
+
+def read_xlsx(content: bytes, sheet: str | None, of_training: bool = False) -> Table:
+    """Formulas are never evaluated: a cell gives the value that was saved with it.
+
+    A sheet that was chosen for training matters only where a new workbook has several.
     """
     from openpyxl import load_workbook
 
@@ -88,10 +105,11 @@ def read_xlsx(content: bytes, sheet: str | None = None, training_sheet: str | No
     limits.open_zip(content)
     book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     names = [page.title for page in book.worksheets]
-    if training_sheet and len(names) > 1:
-        sheet = as_in_training("sheet", training_sheet, names)
     fullest = max(names, key=lambda name: sum(len(row) - row.count(None) for row in rows_of(name, _HEAD).values()))
-    name = fullest if sheet is None else find("sheet", sheet, names)
+    if sheet is None or (of_training and len(names) == 1):
+        name = fullest
+    else:
+        name = (as_in_training if of_training else find)("sheet", sheet, names)
     rows = rows_of(name)
     table = _from_grid(pd.DataFrame(list(rows.values()), list(rows), dtype=object))
     note = [f"Of its {len(names)} sheets, {name!r} is read."] * (len(names) > 1)
@@ -99,17 +117,19 @@ def read_xlsx(content: bytes, sheet: str | None = None, training_sheet: str | No
 
 
 def read_parquet(content: bytes) -> Table:
-    from pyarrow import parquet, types
+    from pyarrow import parquet
 
     file = parquet.ParquetFile(io.BytesIO(content))
     about, fields = file.metadata, file.schema_arrow
     limits.check_table(about.num_rows, about.num_columns)
     limits.check_bytes(sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)), "MB when unpacked")
-    if nested := [field.name for field in fields if types.is_nested(field.type)]:
-        raise PermlabError(f"column {nested[0]!r} holds lists; give each element a row, as pandas's explode does")
+    groups = (about.row_group(place) for place in range(about.num_row_groups))
+    entries = sum(group.column(place).num_values for group in groups for place in range(group.num_columns))
+    limits.at_most(entries, limits.MAX_CELLS, "cells")  # It counts the entries of lists too.
     # As dictionaries, texts take the room that they take in the file, however often they repeat.
     columns = [name for name in fields.names if not name.startswith("__index_level_")]
-    read = parquet.ParquetFile(io.BytesIO(content), read_dictionary=columns).read(columns)
+    leaves = [file.schema.column(place).path for place in range(about.num_columns)]  # A list has a longer path.
+    read = parquet.ParquetFile(io.BytesIO(content), read_dictionary=leaves).read(columns)
     return from_frame(read.to_pandas(ignore_metadata=True))
 
 
@@ -121,21 +141,25 @@ def from_frame(frame: pd.DataFrame) -> Table:
     return _named(frame.set_axis(frame.index + 1), list(frame.columns), [])
 
 
-def _from_grid(grid: pd.DataFrame) -> Table:
+def _from_grid(grid: pd.DataFrame, may_name_rows: bool = False) -> Table:
     filled = grid.notna() & (grid != "")
     counts = filled.sum(axis=1)
     lone = grid[counts == 1].where(filled, "").map(tidy)
     counts[lone.index[(lone == "").all(axis=1)]] = 0  # a row of nothing but white space is empty too
     grid, counts = grid.loc[counts > 0, filled.any()].where(filled, ""), counts[counts > 0]
-    if counts.empty or counts.max() < 2:
-        raise PermlabError("it holds no table; separate its columns with commas, semicolons or tabs")
     rows = grid.head(_HEAD).to_numpy().tolist()
+    for place, row in enumerate(rows[:5]):
+        if called(map(tidy, row[:1]), SMILES) and counts.iloc[place:].max() == 1:
+            return _named(grid.iloc[place + 1 :, :1], row[:1], [])
+    if counts.empty or counts.max() < 2:
+        raise PermlabError(
+            "it holds no table; separate its columns with commas, semicolons or tabs, or if each line is a set of "
+            "items, choose the kind 'baskets'"
+        )
     start, has_header = _start(rows, int(counts[counts > 1].head(_HEAD).mode().max()))
     notes = [f"Rows above row {grid.index[start]} are left out, as a title."] * (start > 0)
 
-    end = len(grid)
-    while end > start + 2 and grid.shape[1] > 2 and (counts.iloc[end - 1] == 1 or _is_total(grid.iloc[start:end])):
-        end -= 1
+    end = _end(grid, counts, start)
     if end < len(grid):
         notes.append(f"Rows from row {grid.index[end]} on are left out, as a total or a footnote.")
     body = grid.iloc[start + has_header : end]
@@ -143,6 +167,9 @@ def _from_grid(grid: pd.DataFrame) -> Table:
         body = body.loc[:, (body != "").any()]
         return _named(body, [""] * body.shape[1], [*notes, "It has no header, so its columns are numbered."])
     last = max(place for place, name in enumerate(rows[start]) if name != "")
+    if may_name_rows and _has_row_names(body, last + 1):
+        note = "The first column has no name, and is left out as the names of the rows."
+        return _named(body.iloc[:, 1 : last + 2], rows[start][: last + 1], [*notes, note])
     if (beyond := (body.iloc[:, last + 1 :] != "").any(axis=1)).any():
         raise PermlabError(
             f"row {beyond.idxmax()} has more cells than the header in row {grid.index[start]}; name every column, and "
@@ -164,13 +191,43 @@ def _start(rows: list[list[Any]], width: int) -> tuple[int, bool]:
     def is_wide(row: list[Any]) -> bool:
         return len(names(row)) >= max(2, width - (row[0] == ""))
 
+    def known(row: list[Any]) -> int:
+        return sum(plain(name) in KNOWN and len(name) > 1 for name in names(row))
+
     start = next((place for place, row in enumerate(rows) if is_wide(row)), 0)
     row = rows[start]
+    for following in rows[start + 1 : start + 2]:  # Where spaces separate the cells, a title is wide too.
+        if is_words(following) and known(following) > known(row) and len(names(following)) != len(names(row)):
+            return start + 1, True
     if len(set(names(row))) < len(names(row)) and is_words(row) and any(map(is_words, rows[start + 1 : start + 2])):
         return start + 1, True  # below a row that names groups of columns
-    if is_words(row) or any(plain(name) in KNOWN and len(name) > 1 for name in names(row)):
+    if is_words(row) or known(row):
         return start, True
     return (start - 1, True) if start and is_words(rows[start - 1]) else (start, False)
+
+
+def _end(grid: pd.DataFrame, counts: pd.Series, start: int) -> int:
+    """Where the data ends, and a total or a footnote begins.
+
+    A row with one cell is a footnote, unless the data has such rows too, as it has below merged cells.
+    """
+    end = len(grid)
+    last_full = int((counts > 1).to_numpy().nonzero()[0][-1])
+    among_data = grid.iloc[start:last_full][counts.iloc[start:last_full] == 1]
+    lone_in_data = (among_data != "").any()
+    while end > start + 2 and grid.shape[1] > 2:
+        is_footnote = counts.iloc[end - 1] == 1 and not (lone_in_data & (grid.iloc[end - 1] != "")).any()
+        if not (is_footnote or _is_total(grid.iloc[start:end])):
+            break
+        end -= 1
+    return end
+
+
+def _has_row_names(body: pd.DataFrame, named: int) -> bool:
+    """R's write.table begins each row with its name, and has no entry for that in the header."""
+    if body.shape[1] <= named or (body.iloc[:, named + 1 :] != "").any(axis=None):
+        return False
+    return bool((body.iloc[:, named] != "").all()) and body.iloc[:, 0].is_unique
 
 
 def _is_total(grid: pd.DataFrame) -> bool:

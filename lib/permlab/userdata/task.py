@@ -1,30 +1,78 @@
-"""A user's data as a task: its split, the copy that background jobs and pages read, and new files to predict on."""
+"""A user's file as a task, with the copy of its numbers that background jobs and pages read."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 
 import pandas as pd
 import torch
-from torch import Tensor
 
-from permlab._core import PermlabError, as_generator, plural
-from permlab.datasets import ACCURACY, MAE, Dataset, GraphList, Inputs, OrderFacts, Task
-from permlab.userdata.data import Outline, OwnData
+from permlab._core import PermlabError, plural, whole_number
+from permlab.datasets import ACCURACY, MAE, Dataset, GraphList, Inputs, OrderFacts, SetList, Task, smiles
+from permlab.datasets.examples import centred
+from permlab.datasets.metrics import MEAN_AUC
+from permlab.userdata import limits
+from permlab.userdata.data import OwnData
 from permlab.userdata.facts import sorting_key
-from permlab.userdata.graphs import needs_no_graph_column
-from permlab.userdata.grouping import Rows
-from permlab.userdata.names import as_in_training, listed
-from permlab.userdata.opening import Opened, about, open_data
-from permlab.userdata.reading import group, interpret, read_data
-from permlab.userdata.tables import Table
+from permlab.userdata.failures import about
+from permlab.userdata.matching import aligned, read_like
+from permlab.userdata.names import listed
+from permlab.userdata.offsets import large_offset
+from permlab.userdata.opening import names_a_format
+from permlab.userdata.outline import Outline
+from permlab.userdata.reading import read_data
+from permlab.userdata.training_plan import FEWEST, held_out, recipe, rough_figures, split_rows, typical_size
 
-FEWEST, ROUGH = 5, 30
-"""The fewest examples to train on, and the fewest held-out ones whose figures need no warning."""
-_HELD_OUT, _MOST_HELD_OUT = 5, 2000
-_EPOCHS, _PAIRS_IN_A_BATCH = 80, 2**22
+SUGGESTED_MODELS = {"sets": "deepsets", "graphs": "gin", "molecules": "duvenaud"}
+_FEWEST_FOR_AUC = 10
+"""With this many molecules in each class, every part of the split has both."""
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """What training does to a file's numbers. It is stored, so that a run goes on doing the same."""
+
+    offsets: tuple[float, ...] = ()
+    target_offset: float = 0.0
+    typical_size: int | None = None
+    """These three are as in `Task`."""
+    by_auc: bool = False
+    """Whether two classes of molecules are scored by the AUC, as is usual since one of them is rare."""
+
+    @classmethod
+    def of(cls, data: OwnData) -> "Preparation":
+        assert data.targets is not None
+        outline, targets = data.outline, data.targets
+        offsets = [large_offset(column) for column in data.x.numpy().T] if data.x.dtype == torch.float64 else []
+        embedded = dict(outline.vocabularies)
+        offsets = [0.0 if name in embedded else each for name, each in zip(outline.features, offsets, strict=False)]
+        is_screen = outline.kind == "molecules" and len(outline.classes) == 2
+        return cls(
+            tuple(offsets),
+            large_offset(targets.numpy()) if targets.dtype == torch.float64 else 0.0,
+            None if data.chemistry else typical_size(data.sizes, len(outline.features)),
+            is_screen and int(targets.bincount(minlength=2).min()) >= _FEWEST_FOR_AUC,
+        )
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Preparation":
+        typical = stored.get("typical_size")
+        return cls(
+            tuple(map(float, stored.get("offsets", ()))),
+            float(stored.get("target_offset", 0)),
+            typical and whole_number("the typical size", typical, 1, limits.MAX_ELEMENTS),
+            bool(stored.get("by_auc")),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {each.name: value for each in fields(self) if (value := getattr(self, each.name))}
+
+    def notes(self, outline: Outline) -> list[str]:
+        offsets = [*zip(outline.features, self.offsets, strict=False), (outline.target, self.target_offset)]
+        found = [f"{name!r} from {offset:,.15g}" for name, offset in offsets if offset]
+        return [f"To keep their digits, the model and the pages count {', '.join(found[:5])}."] if found else []
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +82,7 @@ class OwnTask(Task):
     outline: Outline
     data: OwnData | None = field(compare=False, repr=False)
     """None in a run that was loaded. Its examples are then read from their copy, when they are needed."""
+    preparation: Preparation
     note: str
     sorted_by: str | None
     order_is_settled: bool
@@ -45,32 +94,49 @@ class OwnTask(Task):
         data = source if isinstance(source, OwnData) else read_data(source)
         if problem := obstacle(data):
             raise PermlabError(f"in {data.outline.name}: {problem}")
-        return cls._declared(data.outline, data, " ".join([*data.notes, *warnings(data)]), *sorting_key(data))
+        preparation = Preparation.of(data)
+        note = " ".join([*data.notes, *preparation.notes(data.outline), *warnings(data)])
+        return cls._declared(data.outline, data, preparation, note, *sorting_key(data))
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "OwnTask":
         sorting = stored.get("sorted_by") and str(stored["sorted_by"]), bool(stored.get("order_is_settled"))
-        return cls._declared(Outline.from_json(stored), None, str(stored["note"]), *sorting)
+        return cls._declared(
+            Outline.from_json(stored), None, Preparation.from_json(stored), str(stored["note"]), *sorting
+        )
 
     @classmethod
     def _declared(
-        cls, outline: Outline, data: OwnData | None, note: str, sorted_by: str | None, order_is_settled: bool
+        cls,
+        outline: Outline,
+        data: OwnData | None,
+        preparation: Preparation,
+        note: str,
+        sorted_by: str | None,
+        order_is_settled: bool,
     ) -> "OwnTask":
+        kind: Any = outline.kind
         return cls(
-            f"{outline.target} of the {outline.kind} in {outline.name}.",
-            partial(_split, outline, data, note),
-            ACCURACY if outline.classes else MAE,
-            "graphs" if outline.kind == "graphs" else "sets",
-            len(outline.features),
-            outline.classes,
+            f"{outline.target} of the {kind} in {outline.name}.",
+            partial(_dataset, outline, data, preparation, note),
+            MEAN_AUC if preparation.by_auc else ACCURACY if outline.classes else MAE,
+            kind,
+            smiles.FEATURES if kind == "molecules" else len(outline.features),
+            () if preparation.by_auc else outline.classes,
             outline.largest,
-            recipe=_recipe(outline),
-            suggested_model="gin" if outline.kind == "graphs" else "deepsets",
+            labels=(f"{outline.target} = {outline.classes[1]}",) if preparation.by_auc else (),
+            recipe=recipe(kind, outline.count, preparation.typical_size or outline.largest),
+            suggested_model=SUGGESTED_MODELS[kind],
             name=outline.label,
             checksum=outline.checksum,
             order_facts=OrderFacts(outline.count, held_out(outline.count), sorted_by, order_is_settled),
+            offsets=preparation.offsets,
+            target_offset=preparation.target_offset,
+            vocabularies={outline.features.index(name): len(items) for name, items in outline.vocabularies},
+            typical_size=preparation.typical_size,
             outline=outline,
             data=data,
+            preparation=preparation,
             note=note,
             sorted_by=sorted_by,
             order_is_settled=order_is_settled,
@@ -78,7 +144,7 @@ class OwnTask(Task):
 
     def to_json(self) -> dict[str, Any]:
         facts = {name: getattr(self, name) for name in ("note", "sorted_by", "order_is_settled")}
-        return super().to_json() | {"data": asdict(self.outline) | facts}
+        return super().to_json() | {"data": self.outline.to_json() | self.preparation.to_json() | facts}
 
     def keep_copy(self) -> None:
         """Write the examples where background jobs and the dashboard's pages look for them."""
@@ -86,89 +152,50 @@ class OwnTask(Task):
             self.data.keep_copy()
 
     def read(self, inputs: Any) -> Inputs:
-        """What a task reads, and also a file or the result of `read_data`. Those need no target."""
-        if isinstance(inputs, str | os.PathLike | pd.DataFrame):
-            inputs = self._unlabelled(open_data(inputs, training_sheet=self.outline.sheet))
+        """What a task reads, and also a file, lists of items, or the result of `read_data`. Those need no target."""
+        if _are_baskets(inputs) and self.kind == "sets" and len(self.outline.columns) == 1:
+            inputs = pd.DataFrame({self.outline.columns[0]: [list(basket) for basket in inputs]})
+        is_smiles = self.kind == "molecules" and isinstance(inputs, str) and not names_a_format(inputs)
+        if isinstance(inputs, str | os.PathLike | pd.DataFrame) and not is_smiles:
+            inputs = read_like(self.outline, inputs)
         if isinstance(inputs, OwnData):
             with about(inputs.outline.name):
-                return replace(inputs, x=self._aligned(inputs)).inputs
-        if isinstance(inputs, GraphList) and self.outline.kind == "graphs":
+                return replace(inputs, x=centred(aligned(inputs, self.outline), self.offsets)).inputs
+        if isinstance(inputs, GraphList | SetList | smiles.Molecules):
             super().read(inputs[torch.arange(1)])
-            return inputs
+            if isinstance(inputs, GraphList):
+                return replace(inputs, features=[centred(x, self.offsets) for x in inputs.features])
+            return replace(inputs, x=centred(inputs.x, self.offsets)) if isinstance(inputs, SetList) else inputs
         return super().read(inputs)
 
-    def _unlabelled(self, opened: Opened) -> OwnData:
-        """A new file, read with the choices that were made for the training file."""
-        outline = self.outline
-        with about(opened.name):
-            grouped = group(opened, self._set_column_in(opened), outline.kind)
-            grouped = replace(grouped, labels=Rows(pd.DataFrame(), grouped.labels.owners))
-            return interpret(opened, grouped, None, None, outline.columns, outline.decimal, outline.shown_decimal)
 
-    def _set_column_in(self, opened: Opened) -> str | None:
-        """A new table must have the set column of training, since a guess could group its rows by another."""
-        outline, table = self.outline, opened.content
-        if not isinstance(table, Table) or outline.set_column is None:
-            return None
-        if outline.kind == "graphs" and needs_no_graph_column(table):
-            return None
-        return as_in_training(f"{outline.kind[:-1]} column", outline.set_column, table.cells)
-
-    def _aligned(self, data: OwnData) -> Tensor:
-        """The features in the order of training. A category that does not occur is 0 everywhere."""
-        if data.outline.kind != self.outline.kind:
-            raise PermlabError(f"it holds {data.outline.kind}; pass {self.outline.kind}, as in training")
-        wanted, found = self.outline.features, data.outline.features
-        place = {name.casefold(): index for index, name in enumerate(found)} | {n: i for i, n in enumerate(found)}
-        places = [place.get(name, place.get(name.casefold(), -1)) for name in wanted]
-        columns = {name.casefold() for name in data.outline.columns}
-        missing = [name for name in self.outline.columns if name.casefold() not in columns]
-        missing += [name for name, at in zip(wanted, places, strict=True) if at < 0 and name in self.outline.columns]
-        if missing:
-            raise PermlabError(f"it lacks the features {listed(dict.fromkeys(missing))}; add them")
-        if new := [name for index, name in enumerate(found) if index not in places]:
-            raise PermlabError(f"the model was not trained on the features {listed(new)}; leave them out")
-        return torch.nn.functional.pad(data.x, (0, 1))[:, places]
+def _are_baskets(inputs: Any) -> bool:
+    if not (isinstance(inputs, list | tuple) and inputs and isinstance(inputs[0], list | tuple | set)):
+        return False
+    return any(isinstance(item, str) for item in inputs[0])
 
 
-def _recipe(outline: Outline) -> dict[str, Any]:
-    """A budget from the sizes alone: about 80 epochs, in batches whose attention or adjacency fits in memory."""
-    size, least, most = (64, 400, 1500) if outline.kind == "sets" else (32, 200, 600)
-    size = max(2, min(size, _PAIRS_IN_A_BATCH // outline.largest**2))
-    steps = max(least, min(most, round(_EPOCHS * 0.6 * outline.count / size / 100) * 100))
-    return {"steps": steps, "batch_size": size}
-
-
-def _split(outline: Outline, data: OwnData | None, note: str, seed: int) -> Dataset:
-    """A fifth each for validation and test, drawn evenly from every class or from the range of the targets."""
+def _dataset(outline: Outline, data: OwnData | None, preparation: Preparation, note: str, seed: int) -> Dataset:
     data = data or OwnData.from_copy(outline)
     assert data.targets is not None
-    generator, count = as_generator(seed), held_out(len(data))
-    rows = torch.randperm(len(data), generator=generator)
-    rows = rows[data.targets[rows].argsort(stable=True)]
-    # Evenly spaced places that spare both ends, so that training always meets two different targets.
-    places = 1 + ((torch.arange(2 * count) + 0.5).double() * (len(data) - 2) / (2 * count)).long()
-    kept = torch.ones(len(data), dtype=torch.bool).index_fill(0, places, False)
-    parts = (rows[kept], rows[places[0::2]], rows[places[1::2]])
-    train, validation, test = (part[torch.randperm(len(part), generator=generator)] for part in parts)
-    return Dataset(data.inputs, data.targets, train, validation, test, note)
-
-
-def held_out(count: int) -> int:
-    """The size of the validation part, and of the test part."""
-    return min(count // _HELD_OUT, _MOST_HELD_OUT)
+    targets = data.targets if outline.classes else (data.targets - preparation.target_offset).float()
+    train, validation, test = split_rows(targets, seed)
+    if preparation.by_auc:
+        # The curves are drawn from the first validation examples, which must therefore hold both classes.
+        is_one = targets[validation] == 1
+        validation = validation[torch.where(is_one, is_one.cumsum(0), (~is_one).cumsum(0)).argsort(stable=True)]
+        targets = targets[:, None].float()
+    inputs = replace(data, x=centred(data.x, preparation.offsets)).as_inputs(padded=not preparation.typical_size)
+    return Dataset(inputs, targets, train, validation, test, note, data.chemistry.smiles if data.chemistry else ())
 
 
 def obstacle(data: OwnData) -> str | None:
     """Why nothing can be trained on this data, with the remedy."""
     outline, noun = data.outline, data.outline.kind[:-1]
-    if len(data) < FEWEST:
+    if data.targets is None and len(data) > 1:
+        return f"it has no target; add a column 'label', or give the targets in a second file, one for each {noun}"
+    if data.targets is None or len(data) < FEWEST:
         return f"it has {plural(len(data), noun)}, and training needs {FEWEST}, each with one target; add more"
-    if data.targets is None:
-        return (
-            f"it has no target; add a column 'label' that is constant within each {noun}, "
-            f"or give the targets in a second file, one for each {noun}"
-        )
     if (data.targets == data.targets[0]).all():
         value = outline.classes[0] if outline.classes else f"{data.targets[0]:g}"
         return (
@@ -184,9 +211,7 @@ def obstacle(data: OwnData) -> str | None:
 def warnings(data: OwnData) -> list[str]:
     """What limits the worth of figures from data that can be trained on."""
     assert data.targets is not None
-    outline, found = data.outline, []
-    if (count := held_out(len(data))) < ROUGH:
-        found.append(f"Validation and test have {plural(count, outline.kind[:-1])} each, so their figures are rough.")
+    outline, found = data.outline, rough_figures(len(data), data.outline.kind[:-1])
     counts = data.targets.bincount().tolist() if outline.classes else []
     if rare := [name for name, count in zip(outline.classes, counts, strict=True) if count < FEWEST]:
         found.append(f"Classes with fewer than {FEWEST} {outline.kind} may be missing from a part: {listed(rare)}.")

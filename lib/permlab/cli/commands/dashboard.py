@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from permlab import auditing
+from permlab import auditing, training
 from permlab.cli import launcher
 from permlab.cli.commands.flags import Port
 from permlab.cli.launcher import LOOPBACK, choose_port, serve
@@ -15,7 +15,7 @@ def dashboard(
     browser: Annotated[bool, typer.Option(help="Open the dashboard in a browser.")] = True,
     host: Annotated[str, typer.Option(help="Anyone who can reach this address can start runs.")] = LOOPBACK,
     model: Annotated[
-        str | None, typer.Option(metavar="FILE.py:FUNCTION", help="It returns your own model and its inputs.")
+        str | None, typer.Option(metavar="FILE.py:FUNCTION", help="It returns your model, its inputs and any targets.")
     ] = None,
 ) -> None:
     """Serve the dashboard."""
@@ -24,5 +24,7 @@ def dashboard(
         launcher.own_model = auditing.load_model(model)
         with launcher.own_model.running():  # a model that does not run is refused here, and not on every page
             pass
+        if launcher.own_model.training_data:
+            training.Settings.of(launcher.own_model.task, launcher.own_model.module)
     print(f"Starting the dashboard at http://{host}:{port}  (Ctrl+C stops it)", flush=True)
     serve(host, port, browser)

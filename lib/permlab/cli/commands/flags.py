@@ -25,7 +25,9 @@ _FOR_FILE = {
     "problem": Annotated[str | None, typer.Option(help="For a file: classification or regression.")],
     "features": Annotated[list[str] | None, typer.Option("--feature", help="For a file: a column to read. Repeat it.")],
     "targets": Annotated[Path | None, typer.Option(help="For a file without targets: another that lists them.")],
-    "kind": Annotated[str | None, typer.Option(help="For a table: whether it holds sets or graphs.")],
+    "kind": Annotated[
+        str | None, typer.Option(help="For a table: whether it holds sets, graphs, molecules or baskets.")
+    ],
     "decimal": Annotated[str | None, typer.Option(help="For a table: its decimal mark, point or comma.")],
     "sheet": Annotated[str | None, typer.Option(help="For a workbook: the sheet to read.")],
 }

@@ -18,7 +18,7 @@ def train(
     task: Annotated[str, typer.Argument(help="Such as max, digits or proteins; or a file of your own.")],
     model: Annotated[str, typer.Argument(help="Such as transformer, deepsets or ordering.")],
     seed: Seed = 0,
-    penalty: Annotated[str, typer.Option(help="none, birkhoff, or its settings: 'strength=4 epsilon=0.1'.")] = "none",
+    penalty: Annotated[str, typer.Option(help="none, birkhoff, shuffling, or settings: 'strength=4'.")] = "none",
     steps: Annotated[int | None, typer.Option(help="Optimiser steps, in place of the tuned default.")] = None,
     option: Options = None,
     device: Device = "auto",

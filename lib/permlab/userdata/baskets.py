@@ -1,0 +1,95 @@
+"""Text with one set on each line, such as the items of a shopping basket."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+
+import pandas as pd
+
+from permlab._core import PermlabError
+from permlab.userdata import limits
+from permlab.userdata.grouping import Grouped, Rows, counted
+from permlab.userdata.lines import SEPARATORS, Line, data_lines, is_number, split_lines, title_note
+from permlab.userdata.names import ITEM_COLUMN, KNOWN, listed, plain
+
+ITEMS = "items"
+"""The name that the elements get, since such a file has no header."""
+_HEAD, _TITLE = 200, 3
+
+
+def holds_baskets(text: str) -> bool:
+    """The rows of a table are equally long, and each column has values of its own. Neither holds for baskets."""
+    lines = _lines("\n".join(text[: 10**6].splitlines()[:_HEAD]))
+    rows = [line.cells for line in lines[_first_basket(lines) :]]
+    if not rows or any("" in row for row in rows) or _has_header([line.cells for line in lines]):
+        return False
+    widths, cells = Counter(map(len, rows)), [cell for row in rows for cell in row]
+    numbers = sum(map(is_number, cells))
+    if max(widths.values()) > 0.8 * len(rows) or len(cells) / 10 < numbers < len(cells):
+        return False
+    are_shared = not {row[0] for row in rows}.isdisjoint(cell for row in rows for cell in row[1:])
+    return len(widths) > 2 or (are_shared and numbers < len(cells))
+
+
+def read_baskets(text: str, as_items: bool = False) -> Grouped:
+    """Whole numbers name items too, unless a line repeats one. With `as_items`, every cell names an item."""
+    limits.at_most(sum(map(text.count, SEPARATORS + " \n")), limits.MAX_CELLS, "cells")
+    if not (lines := _lines(text)):
+        raise PermlabError("it is empty; export it again")
+    first = _first_basket(lines)
+    lines, notes = lines[first:], [title_note(lines[first].number)] if first else []
+    rows = [[cell for cell in line.cells if cell] for line in lines]
+    places = [line.number for line, row in zip(lines, rows, strict=True) for _ in row]
+    cells = pd.Series([cell for row in rows for cell in row], pd.Index(places, name="line"), object)
+
+    are_numbers = not as_items and all(map(is_number, cells.unique()))
+    if are_numbers and cells.str.isdigit().all() and all(len(set(row)) == len(row) for row in rows):
+        are_numbers = False
+        notes.append("Its whole numbers are read as the names of items. For quantities, write 3.0 in place of 3.")
+    elif len(rows[0]) == 1 and (cells == rows[0][0]).sum() == 1 and not are_numbers:
+        notes.append(f"{listed(rows[0])} occurs only on line {lines[0].number}. If it is a title, delete it.")
+    owners = pd.factorize(cells.index)[0]
+    elements = Rows((cells if are_numbers else cells.astype("category")).to_frame(ITEMS), owners)
+    labels = Rows.one_each(pd.DataFrame(index=range(len(rows))), "set")
+    notes.insert(0, "Each line is read as one set.")
+    return Grouped(counted(len(rows)), elements, labels, notes=tuple(notes), one_set_a_line=True)
+
+
+def _lines(text: str) -> list[Line]:
+    """Spaces separate the items only if nothing else does, since a name may hold one."""
+    lines = data_lines(text)
+    head = [line for _, line in lines[:_HEAD]]
+    found = {separator: sum(separator in line for line in head) for separator in SEPARATORS}
+    separator = max(found, key=found.__getitem__)
+    if separator == "," and found[";"] + found["\t"] > found[","] / 2:  # The commas mark decimals.
+        separator = max(";\t", key=found.__getitem__)
+    spaced_numbers = all(re.fullmatch(r"-?\d+,\d+( +-?\d+(,\d+)?)*", line) for line in head) and " " in "".join(head)
+    return split_lines(lines, separator if found[separator] > len(head) / 10 and not spaced_numbers else " ")
+
+
+def _first_basket(lines: list[Line]) -> int:
+    """A title is words above numbers, or else it is set off by an empty line and nothing in it occurs again."""
+    gaps = [after.number > line.number + 1 for line, after in pairwise(lines[:_HEAD])]
+    for first in range(1, min(_TITLE + 1, len(lines))):
+        above, below = ({cell for line in part for cell in line.cells} for part in (lines[:first], lines[first:]))
+        is_above_numbers = not all(map(is_number, above)) and all(map(is_number, below))
+        is_set_off = gaps[first - 1] and not all(gaps) and above.isdisjoint(below) and not all(map(is_number, above))
+        if is_above_numbers or is_set_off:
+            return first
+    return 0
+
+
+def _has_header(rows: list[list[str]]) -> bool:
+    """Whether one of the first rows is about as wide as any, and has the names of columns, such as `label`."""
+    counts, widest = Counter(cell for row in rows for cell in row), max(map(len, rows))
+    for row in rows[: _TITLE + 1]:
+        names = [cell for cell in row if counts[cell] == 1 and len(cell) > 1]
+        is_known = any(plain(name) in KNOWN for name in names) or sum(map(_is_item_column, names)) > 1
+        if is_known and len(names) >= len(row) / 2 and len(row) >= max(2, widest - 1):
+            return True
+    return False
+
+
+def _is_item_column(name: str) -> bool:
+    """Items may be called `item 731` too, but a header begins with the first two."""
+    return bool(ITEM_COLUMN.fullmatch(name)) and re.sub(r"\D", "", name).lstrip("0") in ("1", "2")

@@ -1,0 +1,50 @@
+"""Text whose lines need not be equally long: edge lists, baskets and point clouds."""
+
+import csv
+import re
+from typing import NamedTuple
+
+SEPARATORS = "\t;,|"
+_NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+
+
+class Line(NamedTuple):
+    number: int
+    """Counted from 1."""
+    cells: list[str]
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def data_lines(text: str) -> list[tuple[int, str]]:
+    """The number and the text of each line that is neither empty nor a comment."""
+    lines = ((number, line.strip()) for number, line in enumerate(text.splitlines(), 1))
+    return [(n, line) for n, line in lines if line.strip(SEPARATORS) and not line.startswith(("#", "%", "```"))]
+
+
+def split_line(line: str, separator: str) -> list[str]:
+    """The cells of a line, less any empty ones at its end. A space stands for any run of white space.
+
+    >>> split_line('"New York"   Boston', " "), split_line("tea, green tea,,", ",")
+    (['New York', 'Boston'], ['tea', 'green tea'])
+    """
+    if '"' in line:
+        line = line.replace("\t", " ") if separator == " " else line
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        cells = line.split(None if separator == " " else separator)
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def split_lines(lines: list[tuple[int, str]], separator: str) -> list[Line]:
+    found = (Line(number, split_line(line, separator)) for number, line in lines)
+    return [line for line in found if line.cells]
+
+
+def title_note(first_number: int) -> str:
+    return f"Lines above line {first_number} are left out, as a title or a header."
