@@ -90,6 +90,48 @@ class NumberedGCN(nn.Module):
         return self.head(global_max_pool(h + self.convolution(h, data.edge_index).relu(), data.batch))[:, 0]
 
 
+class SinusoidalAttention(nn.Module):
+    """Attention pooling over elements that carry a fixed encoding of sines."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lift, self.score = nn.Linear(1, WIDTH), nn.Linear(WIDTH, 1)
+        self.head = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        sines = torch.sin(torch.arange(N)[:, None] / 100 ** torch.linspace(0, 1, WIDTH))
+        h = nn.functional.gelu(self.lift(x) + sines)
+        return self.head((self.score(h).softmax(1) * h).sum(1))[:, 0]
+
+
+class TwoWayLSTM(nn.Module):
+    """A bidirectional LSTM on embedded tokens, with a maximum over its states."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embedding, self.head = nn.Embedding(20, WIDTH // 2), nn.Linear(WIDTH, 4)
+        self.lstm = nn.LSTM(WIDTH // 2, WIDTH // 2, batch_first=True, bidirectional=True)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):  # Many processors have no LSTM in bfloat16.
+            states = self.lstm(self.embedding(ids))[0]
+        return self.head(states.amax(1))
+
+
+class Mixer(nn.Module):
+    """One block of an MLP-Mixer: a layer across the positions, and then one across the features."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lift, self.across_positions, self.norm = nn.Linear(1, WIDTH), nn.Linear(N, N), nn.LayerNorm(WIDTH)
+        self.across_features, self.head = nn.Linear(WIDTH, WIDTH), nn.Linear(WIDTH, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        h = self.lift(x)
+        h = h + self.across_positions(self.norm(h).mT).mT
+        return self.head((h + self.across_features(h).relu()).mean(1))[:, 0]
+
+
 def _arranged(values: Tensor, shuffle: bool) -> Tensor:
     return values if shuffle else values.sort(1).values
 
@@ -145,6 +187,11 @@ CASES = {
     "transformer with an output for each element; gap to the maximum; squared error": Case(
         Tagger, gaps, _on_scores(mse_loss), _on_scores(l1_loss)
     ),
+    "attention with a sinusoidal encoding; maximum; L1": Case(SinusoidalAttention, maxima, l1_loss),
+    "bidirectional LSTM on tokens; four classes; cross-entropy": Case(
+        TwoWayLSTM, largest_tokens, cross_entropy, _error_rate
+    ),
+    "MLP-Mixer; range; L1": Case(Mixer, ranges, l1_loss),
 }
 
 
