@@ -2,9 +2,14 @@
 
 import itertools
 import math
+import statistics
+from collections import Counter
+from fractions import Fraction
 
+import numpy as np
 import pytest
 import torch
+from scipy.optimize import linear_sum_assignment
 
 from permlab.lessons.editions import SOLUTION, course
 from permlab.lessons.exercises import CHECKS, check, judge
@@ -39,6 +44,12 @@ TRIANGLES = [[1, -1], [-1, 0], [0, 1]], [[1, 0], [-1, 1], [0, -1]]
 MISTAKES = [
     ("1.1", "but x[order] is", lambda order: torch.eye(len(order))[:, order]),
     ("1.2", "not equivariant", lambda x: x - x[0]),
+    ("1.2", "It is random", lambda x: x.mean(0) + torch.randn_like(x)),
+    ("1.2", "It is random", lambda x: torch.nn.Linear(2, 2)(x - x.mean(0))),
+    ("1.2", "not finite", lambda x: x / 0 + x.sum(0)),
+    ("3.3", "It is random", lambda x: x[torch.randperm(len(x))]),
+    ("9.1", "two lists of three pairs", lambda: [[0, 1], [1, 0]]),
+    ("10.1", "Add .values", lambda h, mask: h[mask].max(0)),
     ("1.2", "do not hear from each other", lambda x: 2 * x),
     ("1.3", "in all 2 orders", lambda f, x: torch.stack([f(x[order]) for order in orders(len(x))]).var()),
     ("2.1", "whose variance is", lambda x: [x, x * x], lambda total: total[1] / 2 - (total[0] / 2) ** 2),
@@ -147,3 +158,96 @@ def test_a_counterexample_can_be_read_and_the_random_state_is_left_alone(capsys)
         check("99.1", len)
     with refused("without calling it"):
         check("2.2", ([1, 2, 3], [3, 2, 1]))
+
+
+def by_assignment(x, y):
+    costs = torch.cdist(x, y).square().numpy()
+    return np.sqrt(costs[linear_sum_assignment(costs)].sum())
+
+
+def balanced(matrix):
+    for _ in range(100):
+        matrix /= matrix.sum(0)
+        matrix /= matrix.sum(1)[:, None]
+    return matrix
+
+
+def moved_along_the_key(x, key):
+    return x + np.linalg.svd(key.numpy())[0][:, 0]
+
+
+def unsorted_scores(orders, scores):
+    return [statistics.mean(scores[orders == option].tolist()) for option in range(orders.shape[1])]
+
+
+def flips_by_counts(answers):
+    return 1 - Fraction(sum(math.comb(count, 2) for count in Counter(answers).values()), math.comb(len(answers), 2))
+
+
+OTHER_ANSWERS = [
+    ("1.1", lambda order: [[int(i == j) for j in range(len(order))] for i in order]),
+    ("1.2", lambda x: (x - x.mean(0)) / x.std(0)),
+    ("1.2", lambda x: x / x.sum(0)),
+    ("1.2", lambda x: x.softmax(0)),
+    ("1.2", lambda x: (x @ x.T).softmax(1) @ x),
+    ("1.2", lambda x: x.amax(0).expand_as(x)),
+    ("1.2", lambda x: x / x.abs().max()),
+    ("1.3", lambda f, x: np.var([f(torch.stack(order)) for order in itertools.permutations(x)])),
+    (
+        "2.1",
+        lambda x: torch.stack([x**0, x, x**2]),
+        lambda total: float(total[2] / total[0] - (total[1] / total[0]) ** 2),
+    ),
+    ("2.2", lambda: ((1, 5, 6), (2, 3, 7))),
+    ("2.3", lambda x, query: np.average(x.numpy(), 0, np.exp((x @ query).numpy()))),
+    ("3.1", lambda f, x, k: statistics.fmean(f(torch.stack(chosen)) for chosen in itertools.permutations(x, k))),
+    ("3.2", lambda a, b: a * a - a * b),
+    ("3.3", lambda x: sorted(map(tuple, x.tolist()), reverse=True)),
+    ("3.3", lambda x: x.numpy()[np.lexsort(x.numpy().T)][::-1]),
+    ("4.1", lambda x: [rows[np.random.permutation(len(rows))] for rows in x]),
+    ("4.2", lambda variance, error: next(m for m in itertools.count(1) if math.sqrt(variance / m) <= error)),
+    ("5.1", lambda adj, order: torch.eye(len(adj))[order] @ adj @ torch.eye(len(adj))[order].T),
+    (
+        "5.2",
+        lambda adj, colours: [
+            hash((int(c), *sorted(colours[row > 0].tolist()))) for c, row in zip(colours, adj, strict=True)
+        ],
+    ),
+    ("5.3", lambda adj: np.linalg.eigvalsh(adj.numpy()).min()),
+    ("6.1", balanced),
+    (
+        "6.2",
+        lambda target, epsilon: (
+            (eye := np.eye(len(target))) + epsilon * (way := target.numpy() - eye) / np.linalg.norm(way)
+        ),
+    ),
+    ("7.1", lambda f, x, soft: abs(f(soft @ x) - f(x)) / math.dist(soft.flatten(), torch.eye(len(x)).flatten())),
+    (
+        "7.2",
+        lambda strengths, accuracies, tolerance: np.array(strengths)[
+            np.array(accuracies) >= max(accuracies) - tolerance
+        ][-1],
+    ),
+    ("8.1", by_assignment),
+    ("8.2", lambda x, key: np.sort((x @ key).numpy(), 0)[::-1]),
+    ("9.1", lambda: [[[a, b / 2] for a, b in [*points, (7, 7)]] for points in TRIANGLES]),
+    ("9.2", moved_along_the_key),
+    ("10.1", lambda h, mask: map(max, zip(*h[mask].tolist(), strict=True))),
+    ("10.2", lambda accuracy, count: np.sqrt(accuracy * (1 - accuracy) / count)),
+    ("11.1", lambda x, mask, query: (x[mask] @ query).softmax(0) @ x[mask]),
+    ("11.2", lambda: np.array([[[1, 5], [2, 5], [0, 0]], [[2, 5], [0, 0], [1, 5]]])),
+    ("12.1", flips_by_counts),
+    ("12.2", unsorted_scores),
+    ("12.3", lambda items: (np.roll(sorted(items), shift) for shift in range(len(items)))),
+]
+
+
+@pytest.mark.parametrize("case", OTHER_ANSWERS, ids=lambda case: case[0])
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_other_natural_answers_are_right(case):
+    verdict = judge(*case)
+    assert verdict.state == "right", verdict.message
+
+
+def test_every_exercise_has_another_answer_above():
+    assert {case[0] for case in OTHER_ANSWERS} == set(CHECKS)

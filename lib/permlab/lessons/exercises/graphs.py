@@ -6,7 +6,7 @@ from itertools import combinations
 import torch
 from torch import Tensor
 
-from permlab.lessons.exercises.probing import Answer, Wrong, called, close, expect, result, text
+from permlab.lessons.exercises.probing import Answer, Wrong, called, close, expect, repeatable, result, text
 from permlab.symmetry import all_orders
 
 
@@ -38,7 +38,7 @@ def tell_apart(answer: Answer) -> None:
     values = []
     for skip in (2, 3):
         adj = sum((torch.eye(11).roll(step, 0) for step in (-1, skip, -skip)), torch.eye(11).roll(1, 0))
-        values.append(result(answer, adj, shape=()))
+        values.append(repeatable(answer, adj, shape=()))
         for order in (torch.randperm(11) for _ in range(30)):
             if not close(moved := result(answer, adj[order][:, order], shape=()), values[-1]):
                 raise Wrong(

@@ -1,14 +1,17 @@
 """Calling a student's function, and putting its failures into words."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
+from numbers import Real
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 Answer = Callable[..., Any]
+_REPEATS = 3
 
 
 class Blank(Exception):
@@ -17,6 +20,10 @@ class Blank(Exception):
 
 class Wrong(Exception):
     """The message says what is wrong, with a counterexample."""
+
+
+class NotFinite(Wrong):
+    """The function gives NaN or infinity."""
 
 
 def text(value: Any) -> str:
@@ -41,10 +48,13 @@ def result(answer: Answer, *arguments: Any, shape: tuple[int, ...] | None = None
     """What the function returns for copies of the arguments, as finite numbers of the given shape."""
     try:
         value = answer(*deepcopy(arguments))
+        value = list(value) if isinstance(value, Iterator) else value
     except Exception as error:
         raise Wrong(f"{called(answer, *arguments)} raised {type(error).__name__}: {error}") from error
     if value is None or value is ...:
         raise Blank
+    if hasattr(value, "indices") and isinstance(value, tuple):
+        raise Wrong(f"{called(answer, *arguments)} gives values together with their indices. Add .values to it.")
     try:
         numbers = _as_tensor(value).float()
     except (TypeError, ValueError, RuntimeError) as error:
@@ -55,8 +65,20 @@ def result(answer: Answer, *arguments: Any, shape: tuple[int, ...] | None = None
         wanted = f"the shape {shape}" if shape else "one number"
         raise Wrong(f"{called(answer, *arguments)} has the shape {tuple(numbers.shape)}, but should have {wanted}.")
     if not numbers.isfinite().all():
-        raise Wrong(f"{called(answer, *arguments)} gives {text(numbers)}, which is not finite.")
+        raise NotFinite(f"{called(answer, *arguments)} gives {text(numbers)}, which is not finite.")
     return numbers
+
+
+def repeatable(answer: Answer, *arguments: Any, shape: tuple[int, ...] | None = None) -> Tensor:
+    """The same, for a check that compares orders. Chance would look like a dependence on order, so it is named."""
+    first = result(answer, *arguments, shape=shape)
+    for _ in range(_REPEATS):
+        if not close(again := result(answer, *arguments, shape=shape), first):
+            raise Wrong(
+                f"It is random: {called(answer, *arguments)} gives {text(first)}, and then {text(again)}. Draw any "
+                "random numbers, or create any layer, once and outside the function."
+            )
+    return first
 
 
 def close(one: Any, other: Any) -> bool:
@@ -82,6 +104,8 @@ def same_rows(x: Tensor, y: Tensor) -> bool:
 
 
 def _as_tensor(value: Any) -> Tensor:
-    return (
-        torch.stack([_as_tensor(part) for part in value]) if isinstance(value, list | tuple) else torch.as_tensor(value)
-    )
+    if isinstance(value, np.ndarray):
+        return torch.as_tensor(value.copy())  # torch refuses a reversed view, such as np.sort(x)[::-1].
+    if isinstance(value, Sequence | Iterator) and not isinstance(value, str):
+        return torch.stack([_as_tensor(part) for part in value])
+    return torch.as_tensor(float(value) if isinstance(value, Real) else value)

@@ -25,7 +25,12 @@ def embedding(answer: Answer) -> None:
 
 def collision(answer: Answer) -> None:
     """The two sets differ and have the same embedding, which proves that this key is not universal."""
-    key, pair = torch.tensor([[1.0, 0, 1], [0, 1, 2]]), result(answer, shape=(2, 3, 2))
+    key, pair = torch.tensor([[1.0, 0, 1], [0, 1, 2]]), result(answer)
+    if pair.ndim != 3 or (len(pair), pair.shape[2]) != (2, 2):
+        raise Wrong(
+            f"You return the shape {tuple(pair.shape)}. Return two sets with equally many points in the plane, such "
+            "as two lists of three pairs of numbers."
+        )
     apart = orbit_distance(*pair)
     if apart <= 1e-5 * pair.abs().max():
         raise Wrong(f"{text(pair[0])} and {text(pair[1])} are the same set. Find two different ones.")

@@ -6,7 +6,19 @@ from collections import Counter
 import torch
 from torch import Tensor
 
-from permlab.lessons.exercises.probing import Answer, Wrong, called, close, expect, result, same_rows, small_sets, text
+from permlab.lessons.exercises.probing import (
+    Answer,
+    NotFinite,
+    Wrong,
+    called,
+    close,
+    expect,
+    repeatable,
+    result,
+    same_rows,
+    small_sets,
+    text,
+)
 from permlab.symmetry import all_orders
 
 
@@ -24,21 +36,30 @@ def permutation_matrix(answer: Answer) -> None:
 
 def equivariant_layer(answer: Answer) -> None:
     """Its rows move with the input's in every order tried, and they hear from each other."""
-    mixes = False
-    for x in small_sets(2, sizes=(2, 3, 4)):
-        given = result(answer, x, shape=tuple(x.shape))
+    sets, mixes = [x for x in small_sets(2, sizes=(2, 3, 4)) if _is_defined(answer, x)], False
+    for x in sets or small_sets(2):  # With no set left, the first one shows what is wrong.
+        given = repeatable(answer, x, shape=tuple(x.shape))
         for order in all_orders(len(x)):
             if not close(moved := result(answer, x[order], shape=tuple(x.shape)), given[order]):
                 raise Wrong(
                     f"It is not equivariant. {called(answer, x)} gives {text(given)}. In the order {text(order)} "
                     f"it should give {text(given[order])}, but gives {text(moved)}."
                 )
-        other = torch.cat([x[:1], x[1:] + 3])
-        mixes |= not close(result(answer, other, shape=tuple(x.shape))[0], given[0])
+        for other in (torch.cat([x[:1], x[1:] + 3]), torch.cat([x[:1], 2 * x[1:] - 9])):
+            mixes |= _is_defined(answer, other) and not close(result(answer, other, shape=tuple(x.shape))[0], given[0])
     if not mixes:
         raise Wrong(
             f"Rows do not hear from each other: row 0 of the output is the same for {text(x)} and {text(other)}."
         )
+
+
+def _is_defined(answer: Answer, x: Tensor) -> bool:
+    """A good layer may divide by a sum or a deviation, which some small sets make zero."""
+    try:
+        result(answer, x, shape=tuple(x.shape))
+    except NotFinite:
+        return False
+    return True
 
 
 def orbit_variance(answer: Answer) -> None:
@@ -67,7 +88,7 @@ def canonical_order(answer: Answer) -> None:
     """Every order of a set gives the same list of its rows, ties included."""
     for x in (torch.tensor([[1.0, 5], [1, 2]]), torch.tensor([[1.0, 2], [2, 1]]), *small_sets(2, sizes=(2, 3, 4))):
         for points in (x, x.flip(1), x // 3):
-            listed = result(answer, points, shape=tuple(x.shape))
+            listed = repeatable(answer, points, shape=tuple(x.shape))
             if not same_rows(listed, points):
                 raise Wrong(f"{called(answer, points)} gives {text(listed)}, which are other points. Keep rows whole.")
             for order in all_orders(len(x)):
