@@ -5,7 +5,6 @@
 
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --constraint constraints.txt
 # Two processes of one thread each are quicker than one of two.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 COURSE_TESTS := tests/lessons/test_notebooks.py tests/browser/test_teaching.py
@@ -81,14 +80,10 @@ screenshot: setup
 constraints:
 	$(BIN)/python tools/pin.py
 
-$(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "permlab needs Python 3.11 or newer; name one, as in: make run PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
-
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[notebooks,molecules]'
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) tools/install.py notebooks,molecules
 	@touch $@
 
-.venv/.installed-all: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[notebooks,molecules,language,cluster,dev]'
+.venv/.installed-all: pyproject.toml constraints.txt
+	$(PYTHON) tools/install.py notebooks,molecules,language,cluster,dev
 	@touch .venv/.installed $@

@@ -17,6 +17,7 @@ dependencies:
   - jinja2>=3.1
   - plotly>=7.1
   - pooch>=1.8
+  - requests>=2.31
   - tqdm>=4.66
   - typer>=0.20
   - rich>=13.7
@@ -33,4 +34,5 @@ dependencies:
       # conda-forge's Streamlit needs a pydeck that rules out ipywidgets 8.
       - streamlit>=1.69
       - torch-geometric>=2.7
+      - jupyter-server-proxy>=4.4
       - --editable .[notebooks,molecules]

@@ -31,7 +31,7 @@ def test_conda_asks_for_what_pip_does():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     wanted = project["dependencies"] + project["optional-dependencies"]["notebooks"]
     conda = (ROOT / "environment.yml").read_text()
-    assert [line for line in wanted if f"- {line}\n" not in conda] == ["torch>=2.11"]
+    assert [line for line in wanted if f"- {line}\n" not in conda] == ["torch>=2.11,<2.16"]
 
 
 @pytest.mark.slow

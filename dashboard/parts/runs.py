@@ -10,7 +10,7 @@ import streamlit as st
 from parts import events, frame, link, live, own_model, session
 from parts.session import Event
 from permlab._core import PermlabError, choose_device, describe_device
-from permlab._core.devices import available_devices
+from permlab._core.devices import available_devices, training_device, why_auto_chose
 from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun, describe_run, records_of_seeds, stored_runs
 from permlab.training.run import Run, load_run
@@ -23,7 +23,10 @@ def device_choice() -> str:
     """The device on which this page computes, and a line that names it."""
     offered = list(dict.fromkeys(["auto", *available_devices(), "cuda"]))
     device = link.choice("Device", "device", offered, "auto")
-    st.caption(f"In use: {describe_device(choose_device(device))}")
+    here, in_jobs = choose_device(device), training_device(device)
+    where = describe_device(here) + (f", and {describe_device(in_jobs)} for training" if in_jobs != here else "")
+    passed_over = device == "auto" and in_jobs.type != available_devices()[0]
+    st.caption(f"In use: {where}" + (f". {why_auto_chose()}" if passed_over else ""))
     return device
 
 

@@ -45,6 +45,7 @@ def test_a_tensor_left_on_the_cpu_is_caught(device):
 def test_auto_prefers_cuda_then_mps(present, chosen, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: "cuda" in present)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: "mps" in present)
+    monkeypatch.setattr("permlab._core.devices.computing_problem", lambda name: "")
     assert choose_device().type == chosen
     if "cuda" not in present:
         with refused("finds no CUDA GPU here; choose the device auto or cpu"):

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from permlab._core import borrowed_generators
-from permlab._core.layers import plain_kernels
+from permlab._core.kernels import plain_kernels
 
 
 def overlapped(first, second, work):
@@ -46,5 +46,8 @@ def test_two_threads_both_get_plain_kernels_and_give_the_fused_ones_back():
     def fused():
         return torch.backends.cudnn.enabled, torch.backends.cuda.flash_sdp_enabled()
 
-    assert overlapped(plain_kernels(), plain_kernels(), fused) == [(False, False)] * 2
+    assert (
+        overlapped(plain_kernels(torch.device("cpu")), plain_kernels(torch.device("cpu")), fused)
+        == [(False, False)] * 2
+    )
     assert fused() == (True, True)

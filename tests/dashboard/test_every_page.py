@@ -34,7 +34,7 @@ def opened(page, **link):
     ["home", "train", "sweep", "sensitivity", "permutohedron", "lipschitz", "graphs", "audit", "prompts", "results"],
 )
 def test_a_page_draws_a_figure_and_reports_no_problem(page):
-    app = opened(page)
+    app = opened(page, table="csl") if page == "results" else opened(page)  # Its overview has no figure.
     assert not app.exception and not [each for each in app.get("html") if "notice problem" in each.proto.body]
     assert app.get("bidi_component")
 

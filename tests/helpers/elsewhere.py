@@ -4,6 +4,7 @@ Like a GPU, it refuses an operation that mixes its tensors with ones left on the
 """
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -53,3 +54,51 @@ def dispatch(func, args, kwargs):
     if not remote:
         return result
     return return_and_correct_aliasing(func, args, kwargs, tree_map_only(torch.Tensor, Remote, result))
+
+
+class AppleRules(Elsewhere):
+    """The fake device with the rules of MPS: no float64, and no copy to the CPU that also widens."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        kwargs = kwargs or {}
+        if func is aten._to_copy.default and isinstance(args[0], Remote) and kwargs.get("dtype") == torch.float64:
+            raise TypeError("Cannot convert a MPS Tensor to float64 dtype")
+        result = dispatch(func, args, kwargs)
+        if any(isinstance(leaf, Remote) and leaf.dtype == torch.float64 for leaf in tree_leaves(result)):
+            raise TypeError("Cannot convert a MPS Tensor to float64 dtype")
+        return result
+
+
+class _Guard(torch.autograd.Function):
+    """Passes a tensor on. Its backward pass raises, or else raises if it is to be differentiated again."""
+
+    @staticmethod
+    def forward(context, values, has_backward):
+        context.has_backward = has_backward
+        return values.clone()
+
+    @staticmethod
+    def backward(context, gradient):
+        if not context.has_backward:
+            raise RuntimeError("cudnn RNN backward can only be called in training mode")
+        if torch.is_grad_enabled():
+            raise RuntimeError("the fused recurrent kernel has no second derivative")
+        return gradient, None
+
+
+class FusedRecurrence(TorchFunctionMode):
+    """Recurrent layers on the fake device behave as cuDNN's do or, with `apple`, as the LSTM of MPS does."""
+
+    def __init__(self, apple=False):
+        super().__init__()
+        self.apple = apple
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        result = func(*args, **(kwargs or {}))
+        is_fused = (
+            func is torch.lstm if self.apple else func in (torch.lstm, torch.gru) and torch.backends.cudnn.enabled
+        )
+        if not is_fused or args[0].device != DEVICE:
+            return result
+        is_training = args[6]
+        return tuple(_Guard.apply(each, self.apple or is_training) for each in result)

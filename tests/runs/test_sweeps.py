@@ -65,6 +65,7 @@ def test_there_is_a_worker_for_each_gpu_or_share_of_the_cores(monkeypatch):
     assert local.worker_devices("cpu", None, 2) == ["cpu"] * 3
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr("permlab._core.devices.computing_problem", lambda name: "")
     assert local.worker_devices("auto", None, 1) == ["cuda:0", "cuda:1"]
     assert local.worker_devices("cuda", 3, 1) == ["cuda:0", "cuda:1", "cuda:0"]
     assert local.worker_devices("cuda:1", None, 1) == ["cuda:1"]

@@ -2,12 +2,30 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from permlab._core.errors import PermlabError
+
+T = TypeVar("T")
+_ATTEMPTS, _SECONDS_BETWEEN = 40, 0.05
+
+
+def _when_free(action: Callable[[], T]) -> T:
+    """Windows refuses to replace a file that is open, and to open one that is being replaced. Both pass quickly."""
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(PermissionError):
+            return action()
+        time.sleep(_SECONDS_BETWEEN)
+    return action()
+
+
+def read_shared(path: Path) -> bytes:
+    """Read a file that another process may be replacing."""
+    return _when_free(path.read_bytes)
 
 
 @contextmanager
@@ -26,7 +44,7 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _when_free(lambda: partial.replace(path))
     finally:
         partial.unlink(missing_ok=True)
 

@@ -1,19 +1,15 @@
 """Reaching into a module by the names of its layers, and changing how it runs for the length of a block."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from difflib import get_close_matches
 from typing import Any
 
-import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from permlab._core.errors import PermlabError
 
 _LISTED = 30
-_KERNELS = threading.RLock()  # all threads share the choice of kernels
 
 
 def layer_name(model: Any, name: str, others: tuple[str, ...] = ()) -> str:
@@ -60,12 +56,4 @@ def temporarily(target: object, **values: Any) -> Iterator[None]:
         for name, value in values.items():
             restore.callback(setattr, target, name, getattr(target, name))
             setattr(target, name, value)
-        yield
-
-
-@contextmanager
-def plain_kernels() -> Iterator[None]:
-    """Fused attention and recurrent kernels lack second derivatives, so use the plain ones."""
-    cudnn, mkldnn = torch.backends.cudnn, torch.backends.mkldnn
-    with _KERNELS, sdpa_kernel(SDPBackend.MATH), temporarily(cudnn, enabled=False), temporarily(mkldnn, enabled=False):
         yield

@@ -124,6 +124,8 @@ class OwnModel:
         with self.running() as subject:
 
             def function(x: Tensor, adj: Tensor | None = None) -> Tensor:
+                if not subject.style.wide:  # The device may have no float64.
+                    x, adj = x.to(subject.dtype), None if adj is None else adj.to(subject.dtype)
                 matrices = [None] * len(x) if adj is None else adj
                 examples = [self._with_values(index, *pair) for pair in zip(x, matrices, strict=True)]
                 return _flat_outputs(subject, examples, self.axis)

@@ -34,7 +34,7 @@ def projected_gradient(model: Model, inputs: Any) -> Tensor:
             "the projected gradient is defined for sets; on graphs use finite-differences or tangent-prop"
         )
     batch.require_mixable()
-    with torch.enable_grad(), plain_kernels():
+    with torch.enable_grad(), plain_kernels(batch.x.device):
         x = batch.x if batch.x.requires_grad else batch.x.detach().requires_grad_()
         outputs = as_rows(batch.with_values(x).feed(model), len(batch))
         if outputs.shape[1] > MAX_OUTPUTS:

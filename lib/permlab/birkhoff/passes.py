@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from permlab._core.kernels import differentiable
 from permlab._core.layers import layer_name, layer_output
 from permlab.birkhoff.precision import HALF_TYPES
 
@@ -39,10 +40,11 @@ class Passes:
         With None for `replaced`, it is an ordinary pass. Otherwise those tensors stand in for the model's own.
         """
         model = self.model if replaced is None else self._with_stand_ins(replaced)
-        if self.layer is None:
-            outputs = feed(model)
-            return outputs, outputs
-        return layer_output(self.model, self.layer, lambda: feed(model))
+        with differentiable(self.model):
+            if self.layer is None:
+                outputs = feed(model)
+                return outputs, outputs
+            return layer_output(self.model, self.layer, lambda: feed(model))
 
     def _with_stand_ins(self, replaced: dict[str, Tensor]) -> Any:
         # A tensor may go by several names, and one stand-in serves them all.

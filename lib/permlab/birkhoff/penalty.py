@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, borrowed_generators, number, one_of, whole_number
-from permlab._core.layers import plain_kernels
+from permlab._core.kernels import plain_kernels
 from permlab._core.nested import tensors_in
 from permlab._core.parsing import parse_options
 from permlab.birkhoff.gradient import projected_gradient
@@ -252,7 +252,7 @@ class Birkhoff:
 
 def _derivative(site: Site, steps: Tensor) -> Tensor:
     """The Jacobian times T_D x − x, from backward passes alone."""
-    with torch.enable_grad(), plain_kernels():
+    with torch.enable_grad(), plain_kernels(site.batch.x.device):
         t = steps.new_zeros(len(steps), requires_grad=True)
         measured = site.moved(steps, t)
         # u ↦ Jᵀu is linear, and its derivative in u is J. One number for each example needs no second pass.

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, Seed, as_generator, as_tensor, number, one_of
+from permlab._core import PermlabError, Seed, as_generator, as_tensor, moved, number, one_of, with_float64
 from permlab.birkhoff.polytope import distance_from_identity, random_swaps, step_toward
 from permlab.symmetry.batches import real_first
 from permlab.symmetry.orders import shuffling_orders
@@ -59,6 +59,9 @@ def soft_permutations(
     name, mask = one_of("scheme", scheme, SCHEMES), as_tensor(mask, "mask").bool()
     if mask.ndim != 2:
         raise PermlabError(f"mask has shape {tuple(mask.shape)}; pass (batch, n), as in torch.ones(8, 5)")
+    if (place := with_float64(mask.device)) != mask.device:  # The matrices are drawn in float64.
+        drawn = soft_permutations(mask.to(place), distance, scheme, temperature=temperature, seed=seed, dtype=dtype)
+        return moved(drawn, mask.device, torch.float32 if dtype == torch.float64 else dtype)
     # No scheme's reach is below 1, so only a long step needs a look at the sizes.
     if distance is not None and number("the distance ε", distance, positive=True) > 1:
         check_reach(name, distance, min((size for size in mask.sum(1).tolist() if size > 1), default=None))

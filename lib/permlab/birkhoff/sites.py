@@ -14,7 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, borrowed_generators, private_apis
-from permlab._core.layers import layer_name, plain_kernels, tapped
+from permlab._core.kernels import plain_kernels
+from permlab._core.layers import layer_name, tapped
 from permlab.birkhoff.outputs import dense_outputs
 from permlab.birkhoff.passes import Passes
 from permlab.birkhoff.precision import HALF_TYPES, is_autocast
@@ -148,7 +149,7 @@ class Site:
         def alone(value: Tensor, *example: Tensor) -> Tensor:
             return self.observe(type(self.batch)(*(field[None] for field in example)), {self.on: value})[1][0]
 
-        with self._stored_statistics(), plain_kernels():
+        with self._stored_statistics(), plain_kernels(self.batch.x.device):
             try:
                 return torch.func.vmap(alone, randomness="different")(values, *fields)
             except RuntimeError:  # vmap cannot follow recurrent kernels, or branches on data

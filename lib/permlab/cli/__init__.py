@@ -1,5 +1,6 @@
 """The `permlab` command, put together from the subcommands in `commands`."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -46,6 +47,9 @@ def permlab(
 
 
 def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # On Windows a pipe would use cp1252, which has no λ and no σ.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="permlab")
     except PermlabError as error:

@@ -3,16 +3,21 @@
 import ctypes
 import gc
 import ipaddress
+import json
 import os
 import platform
 import socket
+from contextlib import suppress
+
+import psutil
 
 from permlab import auditing
-from permlab._core import PermlabError, bundled, whole_number
+from permlab._core import PermlabError, bundled, home, whole_number, write_json
 
 LOOPBACK = "127.0.0.1"
 _M_ARENA_MAX = -8
 DEFAULT_PORT = 8501
+_ADDRESS_FILE = "dashboard.json"
 
 own_model: "auditing.OwnModel | None" = None
 """Set by `--model`. The pages run in the same process, and this is the only way for a user's code to reach them."""
@@ -42,11 +47,12 @@ def choose_port(port: int | None, host: str = LOOPBACK) -> int:
     raise PermlabError(f"port {port} is busy or closed ({problem}); stop what is using it, or pass --port {free}")
 
 
-def server_options(host: str, port: int, browser: bool) -> list[str]:
+def server_options(host: str, port: int, browser: bool, base_path: str = "") -> list[str]:
     """Streamlit's flags. Left alone, it listens on every interface and sends usage statistics."""
     options = {
         "server.address": host,
         "server.port": port,
+        "server.baseUrlPath": base_path.strip("/"),
         "server.headless": not browser,
         "server.showEmailPrompt": False,
         "server.fileWatcherType": "none",
@@ -67,16 +73,41 @@ def server_options(host: str, port: int, browser: bool) -> list[str]:
     return flags + [f"--server.allowedHosts={name}" for name in hosts]
 
 
-def serve(host: str, port: int, browser: bool) -> None:
+def serve(host: str, port: int, browser: bool, base_path: str = "") -> None:
     """Serve the dashboard until interrupted."""
     import torch
     from streamlit.web.cli import main
 
     import permlab.training.loop  # noqa: F401  (loaded now, so that the first page does not open on a spinner)
+    from permlab._core import devices
 
     torch.set_num_threads(1)  # the pages' work is small, and training needs the other cores
+    devices.threads_share_the_device = True
+    never_look_up_addresses()
     _keep_memory_flat()
-    main(["run", str(bundled("dashboard") / "app.py"), *server_options(host, port, browser)], prog_name="permlab")
+    if not base_path:
+        with suppress(OSError):  # Only the lessons' links would miss it.
+            home().mkdir(parents=True, exist_ok=True)
+            write_json(home() / _ADDRESS_FILE, {"pid": os.getpid(), "port": port})
+    options = server_options(host, port, browser, base_path)
+    main(["run", str(bundled("dashboard") / "app.py"), *options], prog_name="permlab")
+
+
+def running_dashboard() -> str | None:
+    """The address of the dashboard that this user has started last, if it is still running."""
+    try:
+        stored = json.loads((home() / _ADDRESS_FILE).read_bytes())
+        port, is_alive = int(stored["port"]), psutil.pid_exists(int(stored["pid"]))
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    return f"http://{LOOPBACK}:{port}" if is_alive and port_problem(port) else None
+
+
+def never_look_up_addresses() -> None:
+    """Given a foreign origin, Streamlit asks another site for this machine's address. No setting stops that."""
+    from streamlit import net_util
+
+    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
 
 
 def _keep_memory_flat() -> None:

@@ -19,14 +19,6 @@ from permlab.datasets.metrics import MICRO_F1
 from permlab.datasets.nodes import Nodes
 
 _PARTS = ("y", "allx", "ally", "tx", "ty", "graph", "test.index")
-CORA, PUBMED = (
-    DataFile(
-        f"planetoid/{name}.zip",
-        "https://github.com/kimiyoung/planetoid/raw/master/data/",
-        tuple(f"ind.{name}.{part}" for part in _PARTS),
-    )
-    for name in ("cora", "pubmed")
-)
 CORA_TOPICS = tuple(f"topic {index}" for index in range(7))
 PUBMED_TOPICS = CORA_TOPICS[:3]
 VALIDATION_NODES = 500
@@ -76,6 +68,17 @@ def read_planetoid(path: Path) -> Dataset:
     pairs = torch.tensor([(node, other) for node, others in graph.items() for other in others])
     first, validation, rest = torch.arange(len(ally)).tensor_split([len(y), len(y) + VALIDATION_NODES])
     return Dataset(Nodes.of(x, pairs), labels, torch.cat([first, rest]), validation, test)
+
+
+CORA, PUBMED = (
+    DataFile(
+        f"planetoid/{name}.zip",
+        "https://github.com/kimiyoung/planetoid/raw/master/data/",
+        tuple(f"ind.{name}.{part}" for part in _PARTS),
+        check=read_planetoid,
+    )
+    for name in ("cora", "pubmed")
+)
 
 
 def cora(seed: int) -> Dataset:

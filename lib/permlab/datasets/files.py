@@ -5,14 +5,16 @@ import pickle
 import zipfile
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from permlab._core import PermlabError, data_folder, home
+from permlab.datasets.downloads import DownloadFailed, download
 
 T = TypeVar("T")
+_HEAD = 1000
 _DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, OSError, LookupError, RuntimeError)
 
 
@@ -25,6 +27,8 @@ class DataFile:
     url: str
     members: tuple[str, ...] = ()
     """If upstream has separate files, their names under `url`. Here they are kept as one zip archive."""
+    check: Callable[[Path], object] = field(default=Path.stat, compare=False, repr=False)
+    """Opens the file as its data set. A download on which that fails is not kept."""
 
     @property
     def download_path(self) -> Path:
@@ -44,9 +48,10 @@ class DataFile:
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             with TemporaryDirectory(dir=target.parent) as folder:
-                self._download(Path(folder) / target.name).replace(target)
-        except OSError as error:
-            raise PermlabError(f"could not download {target.name} ({type(error).__name__}). {self.remedy}") from error
+                self._checked(self._download(Path(folder) / target.name)).replace(target)
+        except (DownloadFailed, OSError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise PermlabError(f"could not download {target.name}: {cause}. {self.remedy}") from error
         return target
 
     def read(self, reader: Callable[[Path], T]) -> T:
@@ -69,15 +74,19 @@ class DataFile:
     def _needs_gzip(self) -> bool:
         return self.path.endswith(".gz") and not self.url.endswith(".gz")
 
+    def _checked(self, path: Path) -> Path:
+        try:
+            self.check(path)
+        except (*_DAMAGE, ValueError) as error:
+            raise DownloadFailed(f"what arrived does not open as this data set ({error})") from error
+        return path
+
     def _download(self, packed: Path) -> Path:
-        import pooch
-
-        pooch.get_logger().setLevel("WARNING")
-
         def get(url: str, name: str) -> Path:
-            # Upstream publishes no checksum. The reader checks the archive's own.
-            downloader = pooch.HTTPDownloader(progressbar=True, timeout=20)
-            return Path(pooch.retrieve(url, None, name, packed.parent, downloader=downloader))
+            with (path := download(url, packed.with_name(name))).open("rb") as file:
+                if file.read(_HEAD).lstrip().lower().startswith((b"<!doctype html", b"<html")):
+                    raise DownloadFailed("a web page arrived in its place, so this network may need a login")
+            return path
 
         if self.members:
             with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:

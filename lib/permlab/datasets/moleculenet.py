@@ -3,7 +3,7 @@
 import hashlib
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import pandas as pd
@@ -52,16 +52,20 @@ class Screen:
         )
 
 
-HIV = Screen(DataFile("moleculenet/HIV.csv.gz", _UPSTREAM + "HIV.csv"), ("HIV_active",), 41_127)
+def _screen_file(path: str, name: str) -> DataFile:
+    return DataFile(path, _UPSTREAM + name, check=partial(pd.read_csv, usecols=["smiles"]))
+
+
+HIV = Screen(_screen_file("moleculenet/HIV.csv.gz", "HIV.csv"), ("HIV_active",), 41_127)
 _NUCLEAR = ("AR", "AR-LBD", "AhR", "Aromatase", "ER", "ER-LBD", "PPAR-gamma")
 _STRESS = ("ARE", "ATAD5", "HSE", "MMP", "p53")
 TOX21 = Screen(
-    DataFile("moleculenet/tox21.csv.gz", _UPSTREAM + "tox21.csv.gz"),
+    _screen_file("moleculenet/tox21.csv.gz", "tox21.csv.gz"),
     (*(f"NR-{name}" for name in _NUCLEAR), *(f"SR-{name}" for name in _STRESS)),
     7_831,
 )
 _ASSAYS = (466, 548, 600, 644, 652, 689, 692, 712, 713, 733, 737, 810, 832, 846, 852, 858, 859)
-MUV = Screen(DataFile("moleculenet/muv.csv.gz", _UPSTREAM + "muv.csv.gz"), tuple(f"MUV-{n}" for n in _ASSAYS), 93_087)
+MUV = Screen(_screen_file("moleculenet/muv.csv.gz", "muv.csv.gz"), tuple(f"MUV-{n}" for n in _ASSAYS), 93_087)
 
 
 @lru_cache(maxsize=2)

@@ -17,7 +17,6 @@ from permlab.datasets.files import DataFile
 from permlab.datasets.metrics import MICRO_F1
 from permlab.datasets.nodes import Nodes
 
-PPI = DataFile("ppi/ppi.zip", "https://data.dgl.ai/dataset/ppi.zip")
 FEATURES, FUNCTIONS = 50, tuple(f"function {index}" for index in range(121))
 
 
@@ -42,6 +41,9 @@ def read_ppi(path: Path) -> Dataset:
             parts.append(start + torch.randperm(len(features[-1]), generator=as_generator(0)))
             start += len(features[-1])
     return Dataset(Nodes.of(torch.cat(features), torch.cat(pairs)), torch.cat(labels), parts[0], parts[1], parts[2])
+
+
+PPI = DataFile("ppi/ppi.zip", "https://data.dgl.ai/dataset/ppi.zip", check=read_ppi)
 
 
 def ppi(seed: int) -> Dataset:

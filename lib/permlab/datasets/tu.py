@@ -14,8 +14,6 @@ from permlab.datasets.examples import Dataset, GraphList
 from permlab.datasets.files import DataFile
 from permlab.datasets.metrics import ACCURACY
 
-PROTEINS = DataFile("tu/PROTEINS_full.zip", "https://www.chrsmrrs.com/graphkerneldatasets/PROTEINS_full.zip")
-
 
 def tu_table(archive: zipfile.ZipFile, ending: str, dtype: type) -> np.ndarray | None:
     """One member as rows of numbers, if it is there. Archives differ in their folders, so it is known by its ending."""
@@ -48,6 +46,13 @@ def read_tu(path: Path) -> tuple[GraphList, Tensor]:
     for size, pairs in zip(sizes.tolist(), local.split(owner.bincount(minlength=len(sizes)).tolist()), strict=True):
         adjacencies.append(torch.zeros(size, size).index_put_(tuple(pairs.T), torch.ones(())))
     return GraphList(features.split(sizes.tolist()), adjacencies), labels.unique(return_inverse=True)[1]
+
+
+PROTEINS = DataFile(
+    "tu/PROTEINS_full.zip",
+    "https://www.chrsmrrs.com/graphkerneldatasets/PROTEINS_full.zip",
+    check=read_tu,
+)
 
 
 def proteins(seed: int) -> Dataset:

@@ -99,7 +99,7 @@ def tangents_at(model: Model, inputs: Any, view: Landscape, vertex: int) -> list
     pairs, swaps = swap_orders(k)
     targets = torch.cat([here.new_full((1, k, k), 1 / k), permutation_matrix(swaps)])
 
-    with torch.enable_grad(), plain_kernels():
+    with torch.enable_grad(), plain_kernels(example.x.device):
         epsilon = here.new_full((len(targets), 1, 1), _JUST_INSIDE, requires_grad=True)
         steps = (here + epsilon * direction(targets) @ here).to(example.x.dtype)
         outputs = as_rows(example.mix(embed(steps, view.positions, example.n)).feed(model), len(targets))
@@ -127,7 +127,7 @@ def gradient_field(model: Model, inputs: Any, view: Landscape) -> tuple[Tensor, 
     """
     example, mesh = _mixable(model, inputs), view.polytope.surface(4 if view.polytope.n == 3 else 2)
     corners = mesh.matrices[mesh.triangles]
-    with torch.enable_grad(), plain_kernels():
+    with torch.enable_grad(), plain_kernels(example.x.device):
         centres = corners.mean(1).requires_grad_()
         outputs = example.mix(embed(centres, view.positions, example.n)).feed(model)
         (gradients,) = torch.autograd.grad(outputs.sum(), centres)

@@ -5,7 +5,6 @@ GitHub shows neither plotly figures nor widgets, and a widget keeps its callback
 shows. The tests set it to `sweep`, under which each control is also tried, unseen, at its other settings.
 """
 
-import json
 import os
 from collections.abc import Callable
 from typing import Any
@@ -29,9 +28,9 @@ def recorded(name: str) -> Run:
 
 
 def show(*figures: go.Figure) -> None:
-    """Show figures, without plotly's button that uploads them."""
+    """Show figures, without plotly's button that uploads them. Plotly picks the renderer for JupyterLab or Colab."""
     for figure in figures:
-        display({PLOTLY: json.loads(figure.to_json()) | {"config": CONFIG}}, raw=True)
+        figure.show("plotly_mimetype" if os.environ.get("PERMLAB_STILLS") else None, config=CONFIG)
 
 
 def explore(draw: Callable[..., None], **controls: Any) -> None:

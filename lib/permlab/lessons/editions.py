@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ from permlab._core import bundled, explained, one_of
 
 EDITIONS = ("students", "solved")
 SOLUTION = re.compile(r"^( *)# solution\n(.*?)^ *# end of solution$", re.DOTALL | re.MULTILINE)
+DASHBOARD = "http://127.0.0.1:8501"
+"""Where the links of the stored notebooks lead."""
 
 Notebook = dict[str, Any]
 
@@ -21,6 +23,8 @@ class Copied:
     written: list[str]
     kept: list[str]
     """Files that were there already, and were left as they are."""
+    of_the_other_edition: list[str] = field(default_factory=list)
+    """Those of them that belong to the edition that was not asked for."""
 
 
 def course(edition: str = "solved") -> dict[str, Notebook]:
@@ -47,16 +51,23 @@ def _student_cells(cell: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield {"cell_type": "markdown", "id": f"{cell['id']}-solution", "metadata": {}, "source": fold}
 
 
-def copy_course(folder: Path, edition: str) -> Copied:
-    """Write the notebooks that `folder` lacks. No file that is there is ever changed."""
+def copy_course(folder: Path, edition: str, dashboard: str | None = None) -> Copied:
+    """Write the notebooks that `folder` lacks, with links to `dashboard`. No file that is there is ever changed."""
     notebooks, result = course(edition), Copied(folder.expanduser().absolute(), [], [])
     with explained(f"cannot write the course to {folder}", "name another folder"):
         result.folder.mkdir(parents=True, exist_ok=True)
         for name, notebook in notebooks.items():
+            text = json.dumps(notebook, indent=1, ensure_ascii=False)
             try:
                 with (result.folder / name).open("x", encoding="utf-8") as file:
-                    json.dump(notebook, file, indent=1, ensure_ascii=False)
+                    file.write(text.replace(f"]({DASHBOARD}/", f"]({dashboard or DASHBOARD}/"))
                 result.written.append(name)
             except FileExistsError:
                 result.kept.append(name)
+                if _has_solutions(text.encode()) != _has_solutions((result.folder / name).read_bytes()):
+                    result.of_the_other_edition.append(name)
     return result
+
+
+def _has_solutions(content: bytes) -> bool:
+    return b"# end of solution" in content

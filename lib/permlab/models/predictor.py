@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError
+from permlab._core import PermlabError, moved
 from permlab.datasets import Task
 from permlab.datasets.examples import Taken
 from permlab.datasets.objectives import Units
@@ -51,6 +51,9 @@ class Predictor(nn.Module):
         return batch.with_values(self._standardized(batch.x), *batch.values[1:])  # type: ignore[return-value]
 
     def forward(self, x: Tensor, *rest: Tensor | None) -> Tensor:
+        device = self.input_mean.device
+        x = moved(x, device, self.input_mean.dtype if x.is_floating_point() else None)
+        rest = tuple(each.to(device) if isinstance(each, Tensor) else each for each in rest)
         x = x[..., None] if x.ndim == 2 and not self.on_nodes else x
         masked = bool(rest) and rest[-1] is not None and rest[-1].ndim == 2
         if self.largest and not masked and x.shape[1] > self.largest:

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
+from permlab._core import PermlabError, Seed, as_generator, moved, one_of, whole_number, widest_float
 from permlab._core.nested import tensors_in, with_tensors
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, all_orders, random_orders
 from permlab.symmetry.traversals import RULES, all_traversals, feature_ranks, traverse
@@ -104,8 +104,8 @@ def weighted_sum(
 
 def _added(total: Tensor | None, values: Tensor, terms: Terms, examples: int) -> Tensor:
     # A million terms are too many to add up in float32. Apple's GPUs have nothing wider.
-    wide = torch.promote_types(values.dtype, torch.float32 if values.is_mps else torch.float64)
-    weights = terms.weights.to(values.device, wide).view(-1, *[1] * (values.ndim - 1))
+    wide = torch.promote_types(values.dtype, widest_float(values.device))
+    weights = moved(terms.weights, values.device, wide).view(-1, *[1] * (values.ndim - 1))
     if total is None:
         total = values.new_zeros(examples, *values.shape[1:], dtype=wide)
     elif total.shape[1:] != values.shape[1:]:

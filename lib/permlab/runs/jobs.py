@@ -7,6 +7,7 @@ several runs in step. Each has its own folder, and all obey the `control.json` o
 
 import json
 import os
+import platform
 import subprocess
 import sys
 import threading
@@ -21,7 +22,7 @@ import psutil
 from filelock import FileLock
 
 from permlab._core import PermlabError, home, one_of
-from permlab._core.files import write_json
+from permlab._core.files import read_shared, write_json
 from permlab.training.storage import damaged
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 JOB, CONTROL, LOG = "job.json", "control.json", "log.txt"
 LIVE = ("queued", "starting", "running", "paused")
 MAX_LIVE = 32
+_CREATE_NEW_PROCESS_GROUP, _CREATE_NO_WINDOW = 0x200, 0x8000000
+"""Flags of Windows. With the second, a process gets a hidden console of its own."""
 MODULE_VARIABLE = "PERMLAB_JOB_MODULE"
 _COMMAND = "wish"  # its key in control.json, which is part of format 1
 
@@ -79,7 +82,7 @@ def start_together(plan: Sequence["Settings"], device: str = "auto", command: Co
     with (first / LOG).open("wb") as log:
         arguments = [sys.executable, "-P", "-m", "permlab.runs.worker", *map(str, folders)]
         process = subprocess.Popen(
-            arguments, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
+            arguments, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log, **_detached()
         )
     while process.poll() is None and not _is_working_on(process.pid, first):
         time.sleep(0.01)  # a new process shows no arguments at first, and a reader would take the job for failed
@@ -92,11 +95,22 @@ def start_together(plan: Sequence["Settings"], device: str = "auto", command: Co
     return folders
 
 
+def _detached() -> dict[str, Any]:
+    """The options of `Popen` that keep a process alive when the terminal of its parent closes, or gets Ctrl-C."""
+    if platform.system() == "Windows":
+        return {"creationflags": _CREATE_NEW_PROCESS_GROUP | _CREATE_NO_WINDOW}
+    return {"start_new_session": True}
+
+
 def _environment(settings: "Settings") -> dict[str, str]:
     """A user's code reaches a worker through its environment. No stored file can name code to run."""
     if settings.module and not settings.module.target:
         raise PermlabError("a background job cannot build your module; call train, or name it with --model")
-    return {**os.environ, MODULE_VARIABLE: settings.module.target or "" if settings.module else ""}
+    return {
+        **os.environ,
+        "PYTHONIOENCODING": "utf-8",
+        MODULE_VARIABLE: settings.module.target or "" if settings.module else "",
+    }
 
 
 def together(folder: Path) -> list[Path]:
@@ -144,7 +158,7 @@ def read_control(folder: Path) -> tuple[str, int]:
 
 def _control(folder: Path, absent: Command) -> dict[str, Any]:
     try:
-        return json.loads((folder / CONTROL).read_bytes())
+        return json.loads(read_shared(folder / CONTROL))
     except FileNotFoundError:
         return {_COMMAND: absent, "steps": 0}
 
@@ -152,9 +166,9 @@ def _control(folder: Path, absent: Command) -> dict[str, Any]:
 def read_job(folder: Path) -> dict[str, Any]:
     """The contents of `job.json`. A job whose process has vanished is reported as failed."""
     try:
-        job = json.loads((folder / JOB).read_bytes())
+        job = json.loads(read_shared(folder / JOB))
         if job["state"] in LIVE and not _is_working_on(job["pid"], folder):
-            job = json.loads((folder / JOB).read_bytes())  # it may have finished since the first look
+            job = json.loads(read_shared(folder / JOB))  # it may have finished since the first look
             if job["state"] in LIVE:
                 job |= {"state": "failed", "message": "its training process was killed, or ended unexpectedly"}
         return job | {"created": float(job["created"]), "message": str(job["message"])}

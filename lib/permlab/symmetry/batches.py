@@ -8,7 +8,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, as_mask, as_tensor
+from permlab._core import PermlabError, as_mask, as_tensor, moved
 
 Model = Callable[..., Tensor]
 
@@ -68,7 +68,7 @@ class Batch:
 
     def to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> Self:
         """Move to `device`, casting floating-point values to `dtype` if one is given."""
-        return self.with_values(*(v.to(device, dtype if v.is_floating_point() else None) for v in self.values))
+        return self.with_values(*(moved(v, device, dtype if v.is_floating_point() else None) for v in self.values))
 
     def feed(self, model: Model) -> Tensor:
         """Call `model(x)` or `model(x, adj)`, with the mask as a last argument if there is one."""
@@ -111,7 +111,7 @@ class Batch:
     def mix(self, matrix: Any) -> Self:
         """Softly permute: `D x` for features and `D A Dᵀ` for adjacency; `D` is `(n, n)` or `(batch, n, n)`."""
         self.require_mixable()
-        matrix = as_tensor(matrix, "matrix").to(self.x.device, self.x.dtype)
+        matrix = moved(as_tensor(matrix, "matrix"), self.x.device, self.x.dtype)
         if matrix.ndim not in (2, 3) or matrix.shape[-2:] != (self.n, self.n):
             raise PermlabError(
                 f"matrix has shape {tuple(matrix.shape)} but each example has {self.n} elements; "
@@ -196,9 +196,15 @@ def as_batch(inputs: Any) -> Batch:
 def on_model_device(model: Model, inputs: Any) -> Batch:
     """The inputs as a batch, on the device of a module's weights and in their precision."""
     batch = as_batch(inputs)
-    weights = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
-    weight = next((tensor for tensor in weights if tensor.is_floating_point()), None)
+    weight = first_weight(model)
     return batch if weight is None else batch.to(weight.device, weight.dtype)
+
+
+def first_weight(model: Any) -> Tensor | None:
+    """A tensor that shows the device and the precision of a module, or of the module whose method this is."""
+    module = getattr(model, "__self__", model)
+    weights = chain(module.parameters(), module.buffers()) if isinstance(module, nn.Module) else ()
+    return next((tensor for tensor in weights if tensor.is_floating_point()), None)
 
 
 def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:

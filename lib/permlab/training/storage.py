@@ -8,10 +8,12 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from permlab._core import PermlabError, explained, write_if_changed, write_json
+from permlab._core.files import read_shared
 
 FORMAT = 1
 RECORD = "run.json"
@@ -31,7 +33,8 @@ def write_run(folder: Path, record: Mapping[str, Any], weights: bytes, snapshots
         write_json(folder / RECORD, {"format": FORMAT, **record, **files})
         for old in folder.iterdir():
             if _WEIGHTS.fullmatch(old.name) and old.name not in names.values():
-                old.unlink()
+                with suppress(PermissionError):  # On Windows a reader may have it open. The next save removes it.
+                    old.unlink()
 
 
 def damaged(folder: Path, cause: str) -> PermlabError:
@@ -42,7 +45,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     if not (folder / RECORD).is_file():
         raise PermlabError(f"{folder} holds no run, since {RECORD} is missing; pass a folder that run.save() wrote")
     try:
-        record = json.loads((folder / RECORD).read_bytes())
+        record = json.loads(read_shared(folder / RECORD))
     except (OSError, ValueError) as error:
         raise damaged(folder, f"{RECORD} cannot be read ({error})") from error
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
@@ -61,7 +64,7 @@ def read_weights(folder: Path, name: object) -> bytes:
     if not isinstance(name, str) or not _WEIGHTS.fullmatch(name):
         raise damaged(folder, f"{RECORD} names no weights file")
     try:
-        weights = (folder / name).read_bytes()
+        weights = read_shared(folder / name)
     except OSError as error:
         raise damaged(folder, f"{name} cannot be read ({error.strerror})") from error
     if weights_name(weights) != name:

@@ -6,7 +6,7 @@ import typer
 
 from permlab import auditing, training
 from permlab.cli import launcher
-from permlab.cli.commands.flags import Port
+from permlab.cli.commands.flags import DefaultDevice, Port, set_default_device
 from permlab.cli.launcher import LOOPBACK, choose_port, serve
 
 
@@ -17,8 +17,11 @@ def dashboard(
     model: Annotated[
         str | None, typer.Option(metavar="FILE.py:FUNCTION", help="It returns your model, its inputs and any targets.")
     ] = None,
+    device: DefaultDevice = None,
+    base_path: Annotated[str, typer.Option(help="The path under which a proxy serves it.")] = "",
 ) -> None:
     """Serve the dashboard."""
+    set_default_device(device)
     port = choose_port(port, host)
     if model is not None:
         launcher.own_model = auditing.load_model(model)
@@ -26,5 +29,6 @@ def dashboard(
             pass
         if launcher.own_model.training_data:
             training.Settings.of(launcher.own_model.task, launcher.own_model.module)
-    print(f"Starting the dashboard at http://{host}:{port}  (Ctrl+C stops it)", flush=True)
-    serve(host, port, browser)
+    address = f"http://{host}:{port}/{base_path.strip('/')}".rstrip("/")
+    print(f"Starting the dashboard at {address}  (Ctrl+C stops it)", flush=True)
+    serve(host, port, browser, base_path)

@@ -2,10 +2,12 @@
 
 import platform
 import tempfile
+import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from importlib import metadata
-from typing import Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -17,7 +19,7 @@ from permlab.reports.terminal import print_json, print_table
 
 _REQUIRED = ("torch", "numpy", "scipy", "scikit-learn", "networkx", "safetensors", "streamlit", "plotly")
 _EXTRAS = {
-    "notebooks": ("jupyterlab", "ipywidgets", "anywidget"),
+    "notebooks": ("jupyterlab", "ipywidgets", "anywidget", "jupyter-server-proxy"),
     "molecules": ("rdkit", "qm9pack"),
     "language": ("transformers",),
 }
@@ -31,9 +33,16 @@ class Check:
     detail: str
 
 
-def doctor(device: Device = "auto", port: Port = None, as_json: Json = False) -> None:
+def doctor(
+    device: Device = "auto",
+    port: Port = None,
+    full: Annotated[bool, typer.Option("--full", help="Also train, and run each page's work against the CPU.")] = False,
+    as_json: Json = False,
+) -> None:
     """Check versions, device, data and port. Exits with 1 if the dashboard could not run."""
     checks = preflight(device, port)
+    if full and any(check.name == "device" and check.status == "ok" for check in checks):
+        checks += _self_test(device)
     passed = all(check.status != "problem" for check in checks)
     if as_json:
         print_json({"passed": passed, "checks": [asdict(check) for check in checks]})
@@ -44,7 +53,10 @@ def doctor(device: Device = "auto", port: Port = None, as_json: Json = False) ->
 
 def preflight(device: str = "auto", port: int | None = None) -> list[Check]:
     """Check versions, the device, the data and the port. Nothing is downloaded."""
-    checks = [Check("permlab", "ok", f"{__version__} on Python {platform.python_version()}"), _packages(_REQUIRED)]
+    checks = [
+        Check("permlab", "ok", f"{__version__} on Python {platform.python_version()}, {platform.platform()}"),
+        _packages(_REQUIRED),
+    ]
     checks += [_packages(names, extra) for extra, names in _EXTRAS.items()]
     if checks[1].status == "ok":
         checks += [_attempt("device", lambda: _device(device)), _attempt("recorded runs", _recorded), *_data()]
@@ -69,14 +81,31 @@ def _packages(names: tuple[str, ...], extra: str | None = None) -> Check:
 
 
 def _device(name: str) -> str:
-    import torch
+    from permlab._core.devices import why_auto_chose
 
-    device = _core.choose_device(name)
-    try:
-        torch.ones(2, device=device).sum().item()
-    except RuntimeError as error:
-        raise PermlabError(f"{device} cannot compute ({error}); update its driver, or choose the cpu") from error
-    return _core.describe_device(device)
+    with warnings.catch_warnings(action="ignore"):  # The reason is part of this report.
+        described = _core.describe_device(_core.choose_device(name))
+    return f"{described}. {why_auto_chose()}" if name == "auto" else described
+
+
+def _self_test(name: str) -> Iterator[Check]:
+    from permlab.cli import self_test
+
+    with warnings.catch_warnings(action="ignore"):
+        device = _core.choose_device(name)
+    for title, compute in self_test.COMPUTATIONS.items():
+        started = time.perf_counter()
+        try:
+            difference = self_test.difference_from_the_cpu(compute, device)
+        except Exception as error:  # Whatever goes wrong belongs in the report.
+            yield Check(title, "problem", f"{type(error).__name__}: {error}")
+            continue
+        other = "a second run" if device.type == "cpu" else "the CPU"
+        detail = f"differs from {other} by {difference:.1g}, in {time.perf_counter() - started:.1f} s"
+        if difference <= self_test.TOLERANCE:
+            yield Check(title, "ok", detail)
+        else:
+            yield Check(title, "problem", f"{detail}; set PERMLAB_DEVICE=cpu")
 
 
 def _recorded() -> str:

@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import os
 from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, signature
@@ -8,12 +9,13 @@ from typing import Annotated, Any
 
 import typer
 
-from permlab import training, userdata
+from permlab import _core, training, userdata
 from permlab._core import PermlabError
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Seed = Annotated[int, typer.Option(help="Fixes everything that is random.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+DefaultDevice = Annotated[str | None, typer.Option("--device", help="What auto stands for, as PERMLAB_DEVICE does.")]
 Options = Annotated[list[str] | None, typer.Option("--option", "-o", help="An option of training, as width=64.")]
 Port = Annotated[int | None, typer.Option(help="By default, the first free port from 8501 on.")]
 
@@ -32,6 +34,15 @@ _FOR_FILE = {
     "sheet": Annotated[str | None, typer.Option(help="For a workbook: the sheet to read.")],
 }
 """These correct how a user's file is read, in every command that takes one."""
+
+
+def set_default_device(device: str | None) -> None:
+    """Check `--device` or `PERMLAB_DEVICE`. Background jobs and notebooks inherit the choice."""
+    if device is not None:
+        _core.choose_device(device)
+        os.environ[_core.DEVICE_VARIABLE] = device
+    elif os.environ.get("PERMLAB_DEVICE"):  # torch is imported only if there is something to check.
+        _core.choose_device()
 
 
 def with_data_flags(command: Callable[..., None]) -> Callable[..., None]:

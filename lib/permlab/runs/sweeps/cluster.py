@@ -16,6 +16,7 @@ import torch
 
 from permlab import __version__
 from permlab._core import PermlabError, one_of, private_apis, write_if_changed
+from permlab._core.devices import DEVICE_VARIABLE
 from permlab.runs.sweeps.local import ATTEMPTS, DIED, Answers, shares_of_cores
 from permlab.runs.sweeps.planned import Finished, PlannedRun, Stack, carry_out, stacked
 
@@ -79,6 +80,8 @@ def on_ray(
     plan: Sequence[PlannedRun], address: str | None, device: str, workers: int | None, threads: int, stack: bool
 ) -> Answers:
     device = one_of("device on Ray, which deals out the GPUs itself:", device, ("auto", "cpu", "cuda"))
+    if device == "auto":
+        device = os.environ.get(DEVICE_VARIABLE, "").strip().lower().partition(":")[0] or "auto"
     if find_spec("ray") is None:
         raise PermlabError("Ray is not installed; run pip install ray, or leave Ray out")
     if (ray := sys.modules.get("ray")) and ray.is_initialized():  # the caller's own connection is used, and left open
@@ -98,8 +101,8 @@ def _answers(plan: Sequence[PlannedRun], device: str, at_once: int, threads: int
     if 0 < most_cores < threads:
         raise PermlabError(f"no node of the cluster has {threads} cores; pass at most {most_cores:g} threads")
     gpus = int(has_gpu and device != "cpu")
-    # A worker that lives on reads each data set once.
-    task = ray.remote(num_cpus=threads, num_gpus=gpus, max_retries=ATTEMPTS - 1, max_calls=0)(_on_a_node)
+    # A worker that lives on reads each data set once. But it would keep its first GPU, so a GPU task gets a new one.
+    task = ray.remote(num_cpus=threads, num_gpus=gpus, max_retries=ATTEMPTS - 1, max_calls=1 if gpus else 0)(_on_a_node)
     files = {planned.settings.definition.file for planned in plan}
     contents: dict[Any, Any] = {file: ray.put(file.fetch().read_bytes()) for file in files if file}
 

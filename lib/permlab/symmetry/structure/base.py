@@ -26,6 +26,8 @@ class Options:
     ordered: bool | tuple[str, ...] = ()
     names: tuple[str, ...] = ()
     """The names of the model's positional parameters."""
+    device: torch.device | None = None
+    """Where the model's weights are, if that is known."""
 
 
 class Structure(ABC):

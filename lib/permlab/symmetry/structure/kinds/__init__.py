@@ -7,6 +7,7 @@ from typing import Any
 from torch import nn
 
 from permlab._core import PermlabError
+from permlab.symmetry.batches import first_weight
 from permlab.symmetry.structure.base import Options, Structure
 from permlab.symmetry.structure.declarations import names_of
 from permlab.symmetry.structure.kinds.tensors import Tensors, is_several
@@ -16,14 +17,16 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def read_inputs(inputs: Any, axes: Any = None, ordered: Any = (), model: Any = None) -> Structure:
-    """Take a user's inputs apart. `axes` and `ordered` are those of `audit`, and the model lends its parameters' names.
+    """Take a user's inputs apart. `axes` and `ordered` are those of `audit`, and the model says where they go.
 
     >>> import torch
     >>> read_inputs({"x": torch.ones(2, 5, 3), "lengths": torch.tensor([5, 2])}).reading
     'axes={"x": "b n _", "lengths": permlab.Lengths("b", of="n")}'
     """
     kind: Any = _kind_of(inputs)
-    return kind(inputs, Options(axes, _axis_names(ordered), _parameter_names(model)))
+    weight = first_weight(model)
+    device = None if weight is None else weight.device
+    return kind(inputs, Options(axes, _axis_names(ordered), _parameter_names(model), device))
 
 
 def is_plain_batch(inputs: Any) -> bool:

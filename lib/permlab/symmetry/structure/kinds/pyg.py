@@ -38,7 +38,7 @@ class PygGraphs(Structure):
 
     def __init__(self, inputs: Any, options: Options) -> None:
         tensors = [value for value in self.attributes(inputs).values() if isinstance(value, Tensor)]
-        device = tensors[0].device if tensors else torch.device("cpu")
+        device = options.device or (tensors[0].device if tensors else torch.device("cpu"))
         graphs = self._graphs(copy.copy(inputs).cpu())
         self._first = graphs[0]
         columns = {key: [self.attributes(graph)[key] for graph in graphs] for key in self.attributes(graphs[0])}

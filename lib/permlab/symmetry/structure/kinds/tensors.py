@@ -66,10 +66,13 @@ class Tensors(Structure):
         given = {keys[path]: as_tensor(values[path], keys[path]) for path in moving}
         if not given:
             raise PermlabError("the inputs hold no tensor; pass tensors, as a tokenizer does with return_tensors='pt'")
+        first = next(iter(given.values())).device
+        device = options.device or first
+        # Beside data that is already on the model's device, lengths may be on the CPU on purpose.
+        self._is_moved = device != first
+        places = {key: device if self._is_moved else tensor.device for key, tensor in given.items()}
         self._arguments = {
-            key: Argument(
-                path, tensor.device, tensor.layout, not tensor.is_floating_point() and _is_plain(values[path])
-            )
+            key: Argument(path, places[key], tensor.layout, not tensor.is_floating_point() and _is_plain(values[path]))
             for path, (key, tensor) in zip(moving, given.items(), strict=True)
         }
         self._unchanged = {path: value for path, value in values.items() if path not in moving}
@@ -83,7 +86,6 @@ class Tensors(Structure):
         self._vector_types = {key: tensors[key].dtype for key in self._vectors}
         self.packed = bool(self._vectors)
         self.batched = self.packed or any(BATCH in names_of(spec) for spec in self._specs.values())
-        device = next(iter(given.values())).device
         super().__init__(self._split(tensors, options), self._mirrored(self._specs), device)
 
     def _as_arguments(self, inputs: Any, options: Options) -> tuple[Any, tuple[str, ...], Any]:
@@ -169,13 +171,19 @@ class Tensors(Structure):
         return tensors
 
     def join(self, examples: Examples) -> Any:
-        values = {path: each.clone() if isinstance(each, Tensor) else each for path, each in self._unchanged.items()}
+        values = {
+            path: each.to(self._place_of(each), copy=True) if isinstance(each, Tensor) else each
+            for path, each in self._unchanged.items()
+        }
         for key, tensor in self.named_tensors(examples).items():
             values[self._arguments[key].path] = self._arguments[key].restored(tensor)
         inputs = replaced(self._template, values)
         if self._batch_type is None:
             return inputs
         return self._batch_type(*inputs) if isinstance(inputs, tuple) else self._batch_type(inputs)
+
+    def _place_of(self, unchanged: Tensor) -> torch.device:
+        return self.device if self._is_moved else unchanged.device
 
     def arguments(self, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         if isinstance(inputs, Batch):
