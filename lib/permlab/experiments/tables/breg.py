@@ -99,13 +99,14 @@ MAX: PublishedTable = PublishedTable(
         "The pattern is the thesis's: the Transformer fails once the order changes, the random segment brings it near "
         "the Set Transformer, and TangentProp's centre step does not. Here that step even does harm on descending "
         "sets, where in the thesis it halves the error.",
-        "Our Transformer fails far less than the thesis's. The checks show that neither six times the steps nor the "
+        "Our Transformer fails far less than the thesis's. The checks show that neither 4,000 steps nor the "
         "thesis's learning rate comes near its figure. The networks, the scaling of the inputs and the encoding's "
         "initial values differ too, and we have not found the cause. Nor do we know why the thesis's errors all stop "
         "at 0.25 on ascending sets, where ours are lower.",
         "λ and the encoding's variance depend on the scale of the target and of the network, so they compare only "
         "within one column.",
     ],
+    shipped="standard",
 )
 
 FIRST_LARGE: PublishedTable = PublishedTable(
@@ -132,7 +133,7 @@ FIRST_LARGE: PublishedTable = PublishedTable(
             "first-large",
             "transformer",
             1,
-            {"steps": 400},
+            {},
             {"test": None, "encoding_variance": None},
             Birkhoff(strength, style="tangent-prop"),
         )
@@ -147,4 +148,5 @@ FIRST_LARGE: PublishedTable = PublishedTable(
         "Our encoding's variance is far larger. It depends on the network's scale, so it compares only within one "
         "column.",
     ],
+    shipped="standard",
 )

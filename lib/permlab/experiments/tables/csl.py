@@ -39,4 +39,5 @@ TABLE: PublishedTable = PublishedTable(
         "ordinary training, in the latent layer and in the prediction.",
         "The thesis gives no accuracy without π-SGD. Here that model fails on graphs that are relabelled afresh.",
     ],
+    shipped="standard",
 )

@@ -71,4 +71,5 @@ TABLE: PublishedTable = PublishedTable(
         "inference help a little on both, as Figure 4.5 shows for PPI.",
         "The gain from a larger k, which the thesis finds on PPI alone, is unchecked.",
     ],
+    shipped="standard",
 )

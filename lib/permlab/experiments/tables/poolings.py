@@ -98,14 +98,15 @@ PROTEINS: PublishedTable = PublishedTable(
     _plots("accuracy", log_y=False),
     checks=[Arm("Check: identity, 40 epochs", "proteins", "identity", 3, {"steps": 1000}, dict.fromkeys(HEADINGS))],
     differences=[
-        "Every published holdout figure lies within our interval. The split matters more than the pooling: all seven "
-        "move together from one seed to the next, by more than they differ. So the talk's ranking, from one split, is "
-        "neither confirmed nor refuted.",
-        "The talk's identity and augmented models reach 0.91 and 0.96 on their training data, and ours do not. Four "
+        "The seven poolings score within 0.01 of one another, and each interval is several times as wide, since "
+        "every seed has its own split. So the talk's ranking, from one split, is neither confirmed nor refuted. The "
+        "two misses are those of sum-pooling, whose published figure lies within our interval.",
+        "The talk's identity and augmented models reach 0.91 and 0.96 on their training data, and ours do not. Six "
         "epochs are too few to overfit: in the check, identity fits all its training data, and its holdout falls.",
         "Identity loses nothing here on permuted graphs, even in the check. The talk's loss of 0.03 is six graphs of "
         "one split, and our single splits move by up to 0.045.",
     ],
+    shipped="standard",
 )
 
 
