@@ -170,3 +170,20 @@ def test_a_report_saves_itself_and_markup_stays_text(tmp_path):
 def test_what_cannot_be_audited_is_refused(model, inputs, message):
     with refused(message):
         audit(model, inputs)
+
+
+@pytest.mark.parametrize("by_place", [True, False])
+def test_weights_that_follow_the_order_of_the_edge_types_are_placed_in_their_layer(by_place):
+    relations = [("author", "writes", "paper"), ("author", "reviews", "paper")]
+
+    def messages(layer, features, edges):
+        places = {kind: place for place, kind in enumerate(edges if by_place else relations)}
+        return sum(layer.lifts[places[kind]](features["author"][index[0]]).sum(0) for kind, index in edges.items())
+
+    layer = Net(messages, lifts=nn.ModuleList(nn.Linear(2, 2) for _ in relations))
+    model = Net(lambda s, graph: s.layer(graph.x_dict, graph.edge_index_dict)[None], layer=layer)
+    graph = HeteroData({kind: {"x": torch.randn(3, 2)} for kind in ("author", "paper")})
+    for relation in relations:
+        graph[relation].edge_index = torch.randint(3, (2, 4))
+    findings = [(each.kind, each.layer) for each in audit(model, graph).findings]
+    assert findings == ([("edge-order", "layer")] if by_place else [])

@@ -82,6 +82,11 @@ def _values(tensor: Tensor) -> Tensor:
     return as_real(debug_unwrap(tensor).detach()).cpu()
 
 
+def _leaves_by_name(values: Any) -> list[Tensor]:
+    """In an order that does not depend on that of a mapping's keys, so that the two runs' tensors pair up."""
+    return [leaf for _, leaf in sorted(named_leaves(values), key=lambda named: repr(named[0]))]
+
+
 def _is_continuous(tensor: Tensor) -> bool:
     return tensor.is_floating_point() or tensor.is_complex()
 
@@ -126,7 +131,7 @@ class _Tracer:
         def show(module: nn.Module, side: str, values: Any) -> list[Tensor]:
             calls[module, side] += 1
             self.subject.arithmetic.paused = True
-            tensors = leaves_of(values)
+            tensors = _leaves_by_name(values)
             visit((module, side, calls[module, side]), tensors)
             self.subject.arithmetic.paused = False
             return tensors
