@@ -1,6 +1,7 @@
 """What `permlab doctor --full` computes: a little of every page's work, on one device and again on the CPU."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,7 +17,7 @@ from permlab.training import Run
 TOLERANCE = 0.01
 """Relative to the largest entry of a result. It allows for TF32 and for another order of additions."""
 _NUMBERS = torch.tensor([[12.0, 31, 47, 58, 83, 5, 66, 20, 74, 39]])[..., None]
-_SMALL = {"steps": 3, "batch_size": 8, "width": 8}
+_SMALL: dict[str, Any] = {"steps": 3, "batch_size": 8, "width": 8}
 
 
 def _recorded(name: str, device: torch.device) -> Run:

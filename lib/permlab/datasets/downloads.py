@@ -27,6 +27,7 @@ def download(url: str, target: Path) -> Path:
             return Path(pooch.retrieve(url, None, target.name, target.parent, downloader=downloader))
         except requests.HTTPError as error:
             response = error.response
+            assert response is not None
             response.close()
             cause = f"the server answered {response.status_code} {response.reason}"
             if response.status_code not in _PASSING_STATUSES:
