@@ -33,12 +33,12 @@ def _exhibit(name: str, seed: int) -> None:
         "names the layer where it starts.",
     )
     st.subheader(name, anchor=False)
-    frame.small(GALLERY[name].story)
     reports = _audit_exhibit(name, seed)
     for column, code, report in zip(st.columns(2, gap="large"), GALLERY[name].code, reports, strict=True):
         with column:
             st.code(code, language="python", wrap_lines=True)
             st.html(section("verdict", report))
+    frame.small(GALLERY[name].story)
     _findings(reports[0])
     st.subheader("What the repair's pass covers", anchor=False)
     st.html(section("coverage", reports[1]))

@@ -84,8 +84,14 @@ def _panel(index: int, results: list[Sensitivity], example: Batch | None, quanti
     result = results[index]
     given, variance, worst = st.columns(3)
     given.metric("In the given order", f"{result.given[0]:.4g}")
-    variance.metric(f"Orbit variance, {'exact' if result.exact else 'sampled'}", f"{result.variance:.3g}")
-    worst.metric(f"Worst change, {'proven' if result.exact else 'witnessed'}", f"{result.worst_change:.3g}")
+    for column, label, value in [
+        (variance, f"Orbit variance, {'exact' if result.exact else 'sampled'}", result.variance),
+        (worst, f"Worst change, {'proven' if result.exact else 'witnessed'}", result.worst_change),
+    ]:
+        if result.within_rounding:
+            column.container(key=f"rounding-{index}-{label}").metric(label, "0, to rounding")
+        else:
+            column.metric(label, f"{value:.3g}")
     chart.show(f"orbit-{index}", orbit_figure(result, *results, label=quantity, colour=PALETTE[index]))
     chart.show(f"swaps-{index}", swap_figure(result, *results))
     if not result.within_rounding:

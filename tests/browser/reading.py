@@ -24,7 +24,7 @@ def trace(page, name, which, field):
 
 def metric(page, label, index=0):
     value = page.get_by_test_id("stMetric").filter(has_text=label).nth(index).get_by_test_id("stMetricValue")
-    return float(value.inner_text())
+    return float(value.inner_text().removesuffix(", to rounding"))
 
 
 def changed(read):

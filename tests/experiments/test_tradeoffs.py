@@ -20,6 +20,12 @@ def test_more_orders_help_a_model_that_depends_on_order_and_no_other():
     assert abs(invariant.figures[0].mean() - invariant.figures[-1].mean()) < 1e-4
 
 
+def test_the_cost_of_each_count_of_orders_is_its_own_timing(monkeypatch):
+    seconds = iter([3, 1, 2])
+    monkeypatch.setattr("timeit.timeit", lambda work, number: next(seconds))
+    assert order_tradeoff(recorded("max-mlp"), 4, examples=2).milliseconds == (3000, 1000, 2000)
+
+
 def test_a_sweep_over_k_changes_only_k_and_refuses_what_is_out_of_reach():
     base = Settings.of("range", "k-ary", steps=7)
     assert arity_settings(base, [3, 1, 3]) == [Settings.of("range", "k-ary", steps=7, k=k) for k in (1, 3)]

@@ -22,8 +22,9 @@ _ON_MOLECULES = [name for name, task in TASKS.items() if task.kind == "molecules
 
 def show() -> None:
     frame.hint(
-        "This is bisphenol A. Press **Another order**: the search starts at another atom, and the prediction of "
-        "**rnn-dfs** moves. Message passing has no order to depend on. Then type a molecule of your own."
+        ("This is bisphenol A. " if link.get("smiles") in (None, BISPHENOL_A) else "")
+        + "Press **Another order** to start the search at another atom. A model that reads the atoms in turn may then "
+        "change its prediction. Message passing has no order to depend on. You can type any molecule."
     )
     with st.sidebar:
         first = runs.choose("tox21-rnn-dfs", lambda run: run.task in _ON_MOLECULES, resets=["other", "target"])
@@ -59,6 +60,8 @@ def show() -> None:
                 "molecule",
                 molecule_figure(smiles, visits, f"One of {_count(smiles, molecule, search, k)} {kind} orders"),
             )
+            unread = f" The grey atoms, {molecule.n - len(visits)} here, go unread." if len(visits) < molecule.n else ""
+            frame.small(f"The number beside an atom is its place in this order.{unread}")
         with right:
             chart.show("spread", spread_figure(predictions, f"probability of being active: {target}"))
         for column, (name, values) in zip(st.columns(len(predictions) * 2)[::2], predictions.items(), strict=True):

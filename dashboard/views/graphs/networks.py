@@ -30,11 +30,14 @@ class Progress:
 
 
 def show() -> None:
-    frame.hint(
-        "Press **Train**. Every dot is one relabelling of one graph. GIN puts them all in one place, whatever it "
-        "learns. RP-GIN gives each node an id, and pulls the two graphs apart. Then press **Relabel**."
-    )
     pair = choose()
+    advice = (
+        "These two graphs are isomorphic, so neither network can do better than chance."
+        if pair.isomorphic
+        else "Where colour refinement fails, GIN puts them all in one place. RP-GIN gives each node an id, and can "
+        "pull two different graphs apart."
+    )
+    frame.hint(f"Press **Train**. Every dot is one relabelling of one graph. {advice} Then press **Relabel**.")
     with st.sidebar:
         steps = link.integer("Steps", "steps", 300, 1, MAX_STEPS, step=100)
         seed, device = link.integer("Seed", "seed", 0, 0, MAX_SEED - 1), runs.device_choice()

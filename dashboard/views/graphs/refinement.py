@@ -10,11 +10,15 @@ from views.graphs.pair import Pair, choose
 
 
 def show() -> None:
-    frame.hint(
-        "Press **Next round**. Each node is recoloured by its neighbours' colours, and nothing changes: these graphs "
-        "differ, but no message passing can see it. Now give **1** node an id, and step again."
-    )
     pair = choose()
+    advice = {
+        True: "These two graphs are isomorphic, so no round and no ids can tell them apart.",
+        False: "These two graphs differ. If the counts of colours stay equal, no message passing can see that. "
+        "Then give **1** node an id, and step again.",
+        None: "If the counts of colours stay equal, no message passing can tell the graphs apart. "
+        "Then give **1** node an id, and step again.",
+    }
+    frame.hint(f"Press **Next round**. Each node is recoloured by its neighbours' colours. {advice[pair.isomorphic]}")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         ids = int(link.buttons("Nodes with an id", "ids", ["0", "1", "2"], "0", resets=["round"]))
         result = _refined(pair.key, pair, ids)

@@ -1,7 +1,6 @@
 """What Janossy pooling's two approximations cost and gain: the number of sampled orders, and k."""
 
 import math
-import time
 import timeit
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -31,21 +30,24 @@ class Tradeoff:
 def order_tradeoff(run: Run, most: int = 32, *, examples: int = 200, seed: int = 0) -> Tradeoff:
     """Score the mean of 1, 2, 4, … `most` sampled orders.
 
-    Twice `most` orders are drawn once and shared out, so a count m has 2·most/m independent repeats.
+    Twice `most` orders are drawn once and shared out, so a count m has 2·most/m independent repeats. Each count
+    is then timed on its own.
     """
     most, data = whole_number("the number of orders", most, 1, MAX_SAMPLED_ORDERS), run.settings.load_data()
     rows, generator = data.validation[: whole_number("examples", examples, 2, 20_000)], as_generator(seed)
-    chunks, started = list(in_chunks(data.inputs, rows)), time.perf_counter()
+    chunks = list(in_chunks(data.inputs, rows))
     scores = torch.cat([run.shuffled_scores(batch, 2 * most, generator) for _, batch in chunks], 1)
-    each = 1000 * (time.perf_counter() - started) / (2 * most)
     targets = data.targets[rows[torch.cat([places for places, _ in chunks])]]
 
     def figures(count: int) -> Tensor:
         means = (part.mean(0) for part in scores.split(count) if len(part) == count)
         return torch.stack([run.task.metric.score(run.decide(mean), targets).double() for mean in means])
 
+    def milliseconds(count: int) -> float:
+        return 1000 * timeit.timeit(lambda: [run.shuffled_scores(batch, count, 0) for _, batch in chunks], number=1)
+
     counts = tuple(2**power for power in range(int(math.log2(most)) + 1))
-    return Tradeoff(counts, tuple(map(figures, counts)), tuple(each * count for count in counts), len(rows))
+    return Tradeoff(counts, tuple(map(figures, counts)), tuple(map(milliseconds, counts)), len(rows))
 
 
 def arity_settings(base: Settings, arities: Sequence[float]) -> list[Settings]:

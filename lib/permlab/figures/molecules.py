@@ -13,6 +13,8 @@ from permlab.figures.traces import links, scatter
 
 _LINES = {1: [0.0], 1.5: [1.4], 2: [-0.6, 0.6], 3: [-1.1, 0.0, 1.1]}
 """For each order of bond, how far its lines lie to the side. An aromatic bond adds a dotted line to a single one."""
+_BESIDE = 0.72
+"""How far from its atom the number of a visit stands. A bond is 1.5 long."""
 
 
 def molecule_figure(smiles: str, visits: Tensor, title: str = "", height: int = 420) -> go.Figure:
@@ -30,16 +32,37 @@ def molecule_figure(smiles: str, visits: Tensor, title: str = "", height: int = 
         shifted = (torch.cat([end + shift * aside for shift in shifts]) for end in (starts, stops))
         traces.append(links(*shifted, color=INK, width=1.8, dash="dot" if order == 1.5 else "solid"))
 
-    symbols = [atom.GetSymbol() for atom in molecule.GetAtoms()]
+    symbols = [atom.GetSymbol() + _charge(atom.GetFormalCharge()) for atom in molecule.GetAtoms()]
     wide, tall = (places.amax(0) - places.amin(0) + 1).tolist()
     size = max(14.0, min(40.0, 470 / wide, 0.8 * height / tall))  # pixels; about two thirds of a bond
     font = {"color": "white", "size": max(8, size * 0.45)}
     atoms = scatter("markers+text", hoverinfo="text", textfont=font, marker_size=size, marker_opacity=1)
     traces.append(atoms | coordinates(places) | {"text": symbols, "marker_color": GREY})
     shades = {"marker_color": list(range(len(visits))), "marker_colorscale": [[0, "#1B1F5E"], [1, "#1E9E8A"]]}
-    labels = [f"{symbols[atom]}<sub>{step}</sub>" for step, atom in enumerate(visits.tolist(), 1)]
-    traces.append(atoms | coordinates(places[visits]) | shades | {"name": "visits", "text": labels})
+    read = [symbols[atom] for atom in visits.tolist()]
+    traces.append(atoms | coordinates(places[visits]) | shades | {"name": "atoms that are read", "text": read})
+    beside = places + _BESIDE * _free_directions(places)
+    numbers = scatter(
+        "text", name="visits", hoverinfo="skip", textfont={"color": "#1B1F5E", "size": max(8, size * 0.38)}
+    )
+    traces.append(numbers | coordinates(beside[visits]) | {"text": [str(step + 1) for step in range(len(visits))]})
     return figure(traces, height, title=title, showlegend=False, **bare_axes())
+
+
+def _charge(charge: int) -> str:
+    """A formal charge as chemists write it, such as a raised 2−."""
+    if charge == 0:
+        return ""
+    return f"<sup>{abs(charge) if abs(charge) > 1 else ''}{'+' if charge > 0 else '−'}</sup>"
+
+
+def _free_directions(places: Tensor) -> Tensor:
+    """For each atom, the unit vector along which a label stands farthest from all other atoms."""
+    angles = torch.linspace(0, 2 * torch.pi, 25, dtype=places.dtype)
+    directions = torch.stack([angles.cos(), angles.sin()], 1)
+    distances = torch.cdist(places[:, None] + _BESIDE * directions, places)  # (atom, direction, other atom)
+    is_itself = torch.eye(len(places), dtype=torch.bool)[:, None]
+    return directions[distances.masked_fill(is_itself, torch.inf).amin(2).argmax(1)]
 
 
 def spread_figure(predictions: Mapping[str, Tensor], quantity: str, height: int = 420) -> go.Figure:
