@@ -5,7 +5,7 @@ from collections.abc import Callable
 import streamlit as st
 
 from parts import chart, events, frame, link, presentation
-from views import audit, graphs, home, lipschitz, permutohedron, prompts, results, sensitivity, train
+from views import audit, graphs, home, lipschitz, permutohedron, prompts, results, sensitivity, stored_runs, train
 
 
 def page(title: str, show: Callable[[], None]) -> st.Page:
@@ -27,6 +27,7 @@ pages = {
     "Audit": audit.show,
     "Prompts": prompts.show,
     "Results": results.show,
+    "Runs": stored_runs.show,
 }
 st.session_state["pages"] = {title: page(title, show) for title, show in pages.items()}
 current = st.navigation(list(st.session_state["pages"].values()), position="top")

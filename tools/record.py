@@ -22,6 +22,7 @@ WITHOUT_SNAPSHOTS: dict[str, dict[str, Any]] = {
     "csl-rp-gin": {"task": "csl", "model": "rp-gin", "steps": 800},
     "csl-rp-gin-ordinary": {"task": "csl", "model": "rp-gin", "steps": 800, "pi_sgd": False},
     "csl-rp-gin-early": {"task": "csl", "model": "rp-gin", "steps": 150},
+    "qm9-identity": {"task": "qm9", "model": "identity", "width": 16},
     "tox21-duvenaud": {"task": "tox21", "model": "duvenaud", "width": 32},
     "tox21-rnn-dfs": {"task": "tox21", "model": "rnn-dfs"},
     **{

@@ -30,10 +30,13 @@ def device_choice() -> str:
     return device
 
 
-def choose(default: str, suits: Callable[[StoredRun], bool] = lambda _: True, resets: Sequence[str] = ()) -> StoredRun:
+def choose(
+    default: str, suits: Callable[[StoredRun], bool] = lambda _: True, resets: Sequence[str] = (), blank: bool = False
+) -> StoredRun:
     """The run that a page shows: the link's, or else the one last chosen on any page, or else a recorded one.
 
-    `resets` are the settings that fit only one run. They are removed whenever the run changes.
+    `resets` are the settings that fit only one run. They are removed whenever the run changes. With `blank`, the
+    menu stays empty until a run is chosen, for a page that does not show its `default`.
     """
     offered = {run.name: run for run in stored_runs() if run.settings is None or suits(run)}
     state = session.current()
@@ -41,7 +44,11 @@ def choose(default: str, suits: Callable[[StoredRun], bool] = lambda _: True, re
     if not link_decides and state.followed in offered and state.followed != link.get("run"):
         already_shown = state.followed == (link.get("run") or RECORDED + default)
         link.write(run=state.followed, **dict.fromkeys(() if already_shown else resets))
-    name = link.choice("Run", "run", list(offered), RECORDED + default, format_func=label, resets=resets, help=LEGEND)
+    menu: dict[str, Any] = {"format_func": label, "resets": resets, "help": LEGEND}
+    if blank and not link.has("run"):
+        link.bind(st.selectbox, "Run", "run", None, options=list(offered), index=None, placeholder="None yet", **menu)
+        return offered[RECORDED + default]
+    name = link.choice("Run", "run", list(offered), RECORDED + default, **menu)
     if link.has("run"):
         state.followed = name
     return offered[name]

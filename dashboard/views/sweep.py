@@ -9,7 +9,7 @@ from permlab.experiments.strength import STRENGTHS, StrengthSweep, sweep_setting
 from permlab.figures.curves import metric_figure
 from permlab.figures.strength import strength_figure, strength_sensitivity_figure
 from permlab.runs.store import RECORDED, StoredRun
-from permlab.runs.sweeps.store import start_sweep, stored_sweeps, sweep_runs
+from permlab.runs.sweeps.store import missing_runs, start_sweep, stored_sweeps, sweep_runs
 
 
 def show() -> None:
@@ -39,10 +39,11 @@ def show() -> None:
     if (upload.is_chosen() or own_model.is_the_task()) and not link.has("sweep"):
         frame.notice("The verdict on your data appears here.")  # a recorded one could be taken for it
     else:
-        runs.follow(sweep_runs(offered[name]), lambda current: _draw(current, device))
+        missing = missing_runs(offered[name])
+        runs.follow(sweep_runs(offered[name]), lambda current: _draw(current, missing, device))
 
 
-def _draw(current: list[StoredRun], device: str) -> None:
+def _draw(current: list[StoredRun], missing: list[str], device: str) -> None:
     done = [
         run for stored in current if stored.state in ("finished", "recorded") and (run := runs.load(stored, device))
     ]
@@ -55,9 +56,7 @@ def _draw(current: list[StoredRun], device: str) -> None:
                 st.progress(
                     sum(stored.steps for stored in current) / total, f"{len(done)} of {len(current)} runs are done"
                 )
-        for stored in current:
-            if stored.state in ("failed", "damaged"):
-                frame.notice(f"{stored.name} is left out: {stored.message}.", problem=True)
+        _say_what_is_left_out(current, missing)
         sweep = StrengthSweep.of(done)
         if not sweep.runs:
             frame.notice("A point appears when its run has finished." if live else "No run of this sweep finished.")
@@ -80,6 +79,21 @@ def _draw(current: list[StoredRun], device: str) -> None:
         frame.small(f"As a control, the same model trained on shuffled inputs has a validation {figure}.")
     if done[0].note:
         frame.small(done[0].note)
+
+
+def _say_what_is_left_out(current: list[StoredRun], missing: list[str]) -> None:
+    causes = dict.fromkeys(missing, "it was deleted")
+    for stored in current:
+        if stored.state in ("failed", "damaged"):
+            causes[stored.name] = stored.message
+        elif stored.state in ("stopped", "unfinished"):
+            causes[stored.name] = f"it was stopped at step {stored.steps:,}"
+    if causes:
+        frame.notice(
+            f"This sweep is incomplete, so its verdict may differ from that of all {len(current) + len(missing)} runs. "
+            + " ".join(f"{name} is left out: {cause}." for name, cause in causes.items()),
+            problem=True,
+        )
 
 
 def _learning_curves(live: list[StoredRun], device: str) -> None:

@@ -10,12 +10,13 @@ from parts import chart, events, frame, link, own_model, runs, settings_form, up
 from parts.session import Event
 from permlab.figures.curves import curve_figure, metric_figure
 from permlab.runs import jobs
-from permlab.runs.store import StoredRun, find_run
+from permlab.runs.store import RECORDED, StoredRun, find_run, run_folders
 from permlab.training.run import Run
 from permlab.training.settings import Settings
 from views import sweep
 
 SWEEP = "Sweep λ"
+FIRST_RUN = "max-transformer"
 
 
 def show() -> None:
@@ -45,9 +46,10 @@ def _one_run() -> None:
                 disabled=not plan,
             )
 
+    recorded = _recorded_like(plan)
     left, right = st.columns([2, 3])
     with left:
-        shown = runs.choose("max-transformer", resets=["overlay"])
+        shown = runs.choose(recorded or FIRST_RUN, resets=["overlay"], blank=recorded is None)
     with right:
         offered = runs.companions(shown)
         overlay = link.choices(
@@ -55,9 +57,7 @@ def _one_run() -> None:
         )
 
     def draw(current: list[StoredRun]) -> None:
-        if (upload.is_chosen() or own_model.is_the_task()) and not link.has(
-            "run"
-        ):  # a recorded run could be taken for the user's
+        if recorded is None and not link.has("run"):
             _controls(
                 replace(current[0], state="not started", settings=plan[0] if plan else None, steps=0), plan, device
             )
@@ -79,6 +79,14 @@ def _one_run() -> None:
     runs.follow([find_run(name) for name in names], draw)
 
 
+def _recorded_like(plan: list[Settings]) -> str | None:
+    """The recorded run of the sidebar's task and model, if there is one. Any other could be mistaken for it."""
+    if upload.is_chosen() or own_model.is_the_task():
+        return None
+    name = f"{plan[0].task}-{plan[0].model}" if plan else FIRST_RUN
+    return name if RECORDED + name in run_folders() else None
+
+
 def _hint() -> str:
     if upload.is_chosen():
         return (
@@ -87,6 +95,8 @@ def _hint() -> str:
         )
     if own_model.is_the_task():
         return "Press **Play** to train a copy of your module. Then start another run with the **Birkhoff** penalty."
+    if link.get("task") not in (None, "max") or link.get("model") not in (None, "transformer"):
+        return "Press **Play**. If the solid and the dotted curve part, the model depends on the order of its input."
     return (
         "Press **Play**. The error on ascending sets falls, while the error on shuffled ones stays high. "
         "Then choose the **Birkhoff** penalty, start another run, and watch the two curves meet."
@@ -127,6 +137,9 @@ def _controls(stored: StoredRun, plan: list[Settings], device: str) -> None:
         place = f" · step {stored.steps:,} of {total:,}" if stored.settings else ""
         st.progress(min(stored.steps / total, 1.0), f"**{stored.state.capitalize()}**{place}")
     with st.container():
+        if idle and plan:
+            count = "a new run" if len(plan) == 1 else f"{len(plan)} new runs"
+            frame.small(f"Play starts {count} with the settings in the sidebar: {plan[0].title}.")
         if stored.state == "failed":
             kept = f" Its last checkpoint, from step {stored.steps:,}, is intact." if stored.version else ""
             frame.notice(f"This run failed: {stored.message}.{kept}", problem=True)

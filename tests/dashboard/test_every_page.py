@@ -1,9 +1,11 @@
 """Every page runs without a browser. tests/browser checks what they show and how they respond."""
 
 import pytest
+import torch
 from streamlit.testing.v1 import AppTest
 
 from permlab import bundled, order_effect
+from permlab.figures.molecules import molecule_figure
 
 PAGE = """
 import streamlit as st
@@ -29,6 +31,10 @@ def opened(page, **link):
     return app.run()
 
 
+def texts(app):
+    return " ".join([*(each.proto.body for each in app.get("html")), *(each.value for each in app.caption)])
+
+
 @pytest.mark.parametrize(
     "page",
     ["home", "train", "sweep", "sensitivity", "permutohedron", "lipschitz", "graphs", "audit", "prompts", "results"],
@@ -37,6 +43,43 @@ def test_a_page_draws_a_figure_and_reports_no_problem(page):
     app = opened(page, table="csl") if page == "results" else opened(page)  # Its overview has no figure.
     assert not app.exception and not [each for each in app.get("html") if "notice problem" in each.proto.body]
     assert app.get("bidi_component")
+
+
+def test_the_runs_page_lists_the_recorded_runs_with_their_code():
+    app = opened("stored_runs", run="recorded-max-mlp")
+    assert not app.exception and 'permlab.load_run("recorded-max-mlp")' in app.code[0].value
+
+
+def test_train_says_what_play_starts_and_shows_no_unrelated_curves():
+    linked = opened("train", task="digits", model="deepsets")
+    assert "Play starts a new run with the settings in the sidebar: deepsets on digits" in texts(linked)
+    assert not linked.metric
+    assert "sort on digits · seed" in texts(opened("train", task="digits", model="sort"))  # That one is recorded.
+
+
+@pytest.mark.parametrize(
+    ("page", "usual", "changed", "before", "after"),
+    [
+        ("home", {}, {"input": "1 2 3 4 5 6 7 8 9 10"}, "Both get this one right", "largest number was at least"),
+        ("home", {}, {"input": "1 2 3 4 5 6 7 8 9 500"}, "Both get this one right", "between 0 and 98"),
+        ("graphs", {}, {"right": "2"}, "These two graphs differ", "These two graphs are isomorphic"),
+        ("graphs", {"view": "Molecule"}, {"smiles": "CC(=O)[O-].[Na+]"}, "bisphenol A", "its place in this order"),
+    ],
+)
+def test_a_hint_describes_what_is_on_the_screen(page, usual, changed, before, after):
+    assert before in texts(opened(page, **usual))
+    now = texts(opened(page, **usual, **changed))
+    assert after in now and before not in now
+
+
+def test_an_invariant_model_shows_rounding_as_zero():
+    values = [each.value for each in opened("sensitivity").metric if "variance" in each.label]
+    assert float(values[0]) > 1 and values[1] == "0, to rounding"
+
+
+def test_a_molecule_is_drawn_with_its_charges_and_the_numbers_of_the_atoms_that_are_read():
+    *_, atoms, _, visits = molecule_figure("[Ca+2].C[O-]", torch.tensor([2, 1])).data
+    assert (atoms.text, visits.text) == (("Ca<sup>2+</sup>", "C", "O<sup>−</sup>"), ("1", "2"))
 
 
 def test_a_link_may_give_an_option_under_its_earlier_name():

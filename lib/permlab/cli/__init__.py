@@ -16,6 +16,7 @@ from permlab.cli.commands.lipschitz import lipschitz
 from permlab.cli.commands.notebooks import notebooks
 from permlab.cli.commands.order_effect import order_effect
 from permlab.cli.commands.reproduce import reproduce
+from permlab.cli.commands.runs import runs
 from permlab.cli.commands.strength import strength
 from permlab.cli.commands.sweep import sweep
 from permlab.cli.commands.train import train
@@ -23,6 +24,7 @@ from permlab.cli.commands.train import train
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(dashboard)
 app.command()(train)
+app.add_typer(runs, name="runs")
 app.command()(audit)
 app.command()(order_effect)
 app.command()(inspect)

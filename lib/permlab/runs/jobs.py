@@ -21,9 +21,9 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import psutil
 from filelock import FileLock
 
-from permlab._core import PermlabError, home, one_of
+from permlab._core import PermlabError, one_of
 from permlab._core.files import read_shared, write_json
-from permlab.training.storage import damaged
+from permlab.training.storage import damaged, runs_folder
 
 if TYPE_CHECKING:
     from permlab.training.settings import Settings
@@ -37,10 +37,6 @@ MODULE_VARIABLE = "PERMLAB_JOB_MODULE"
 _COMMAND = "wish"  # its key in control.json, which is part of format 1
 
 Command = Literal["play", "pause", "step", "stop"]
-
-
-def runs_folder() -> Path:
-    return home() / "runs"
 
 
 def new_folder(settings: "Settings") -> Path:

@@ -1,14 +1,14 @@
 """The runs on this machine: the user's own, and the recorded ones that ship with permlab."""
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from permlab._core import PermlabError, bundled
+from permlab._core import PermlabError
 from permlab.runs import jobs
 from permlab.training import Settings, storage
-
-RECORDED = "recorded-"
+from permlab.training.storage import RECORDED, recorded_folder, runs_folder
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,21 @@ class StoredRun:
     """Changes with every checkpoint. It is empty before the first."""
     message: str = ""
     """Why the run failed, or how it is damaged."""
+    metrics: dict[str, float] = field(default_factory=dict, compare=False)
+    """The final figures; empty until training ends."""
 
     @property
     def live(self) -> bool:
         return self.state in jobs.LIVE
+
+    @property
+    def started(self) -> float | None:
+        """When the run's job began, or else when the run was saved, in seconds since 1970. None for a recorded run."""
+        if self.state != "recorded":
+            for marker in (jobs.LOG, storage.RECORD):
+                with suppress(OSError):
+                    return (self.folder / marker).stat().st_mtime
+        return None
 
     @property
     def task(self) -> str | None:
@@ -41,11 +52,11 @@ def run_folders() -> dict[str, Path]:
     """Every run's folder by name: the user's own, newest first, and then the recorded ones."""
     started: dict[Path, float] = {}
     for marker in (storage.RECORD, jobs.LOG):  # a job's log is not rewritten, so its time holds still
-        for file in jobs.runs_folder().glob(f"*/{marker}"):
+        for file in runs_folder().glob(f"*/{marker}"):
             if marker == storage.RECORD or file.with_name(jobs.JOB).exists():
                 started[file.parent] = file.stat().st_mtime
     own = {folder.name: folder for folder in sorted(started, key=started.__getitem__, reverse=True)}
-    return own | {RECORDED + folder.name: folder for folder in sorted((bundled("data") / "runs").glob("*/"))}
+    return own | {RECORDED + folder.name: folder for folder in sorted(recorded_folder().glob("*/"))}
 
 
 def stored_runs() -> list[StoredRun]:
@@ -55,7 +66,7 @@ def stored_runs() -> list[StoredRun]:
 def find_run(name: str) -> StoredRun:
     folders = run_folders()
     if name not in folders:
-        raise PermlabError(f"there is no run named {name!r} in {jobs.runs_folder()}; choose another")
+        raise PermlabError(f"there is no run named {name!r} in {runs_folder()}; choose another")
     return describe_run(name, folders[name])
 
 
@@ -63,17 +74,21 @@ def describe_run(name: str, folder: Path) -> StoredRun:
     try:
         # The job is read first, so that a finished state never comes with an older checkpoint.
         job = jobs.read_job(folder) if (folder / jobs.JOB).exists() else {}
-        state = job.get("state", "recorded" if folder.parent != jobs.runs_folder() else "finished")
+        state = job.get("state", "recorded" if folder.parent != runs_folder() else "finished")
         if job and state != "finished" and not (folder / storage.RECORD).exists():
             return StoredRun(name, folder, state, Settings.from_json(job["settings"]), message=job["message"])
         record = storage.read_record(folder)
-        state = state if job or record["metrics"] else "unfinished"
-        version = f"{record['weights']} {len(record['metrics'])}"
-        settings = Settings.from_json(record["settings"])
-        return StoredRun(name, folder, state, settings, int(record["steps"]), version, job.get("message", ""))
+        settings, steps = Settings.from_json(record["settings"]), int(record["steps"])
+        metrics = {figure: float(value) for figure, value in record["metrics"].items()}
+        if not job and not metrics:
+            state = "unfinished"
+        elif not job and state == "finished" and steps < settings.options["steps"]:
+            state = "stopped"  # An archive holds a run without its job.
+        version = f"{record['weights']} {len(metrics)}"
+        return StoredRun(name, folder, state, settings, steps, version, job.get("message", ""), metrics)
     except PermlabError as error:
         return StoredRun(name, folder, "damaged", message=str(error))
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
         cause = f"an entry is missing or wrong ({error})"
         return StoredRun(name, folder, "damaged", message=str(storage.damaged(folder, cause)))
 

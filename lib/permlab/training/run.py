@@ -165,11 +165,11 @@ def load_run(folder: str | os.PathLike[str], *, device: Device = "auto", module:
     """Read a saved run, or the last checkpoint of an unfinished one. Nothing is unpickled or executed.
 
     Args:
-        folder: One that `Run.save` wrote.
+        folder: One that `Run.save` wrote, or the name of a run in the dashboard, such as `max-transformer-1`.
         device: Where the model goes.
         module: For a run of your own module, one of the same architecture. It receives the stored weights.
     """
-    folder, target = Path(folder).expanduser(), choose_device(device)
+    folder, target = storage.locate(Path(folder).expanduser()), choose_device(device)
     record, weights, snapshots = storage.read_run(folder)
     is_own = isinstance(record.get("settings"), dict) and "module" in record["settings"]
     if module is not None and not is_own:

@@ -12,12 +12,30 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from permlab._core import PermlabError, explained, write_if_changed, write_json
+from permlab._core import PermlabError, bundled, explained, home, write_if_changed, write_json
 from permlab._core.files import read_shared
 
 FORMAT = 1
 RECORD = "run.json"
-_WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
+WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
+RECORDED = "recorded-"
+"""The names of the runs that ship with permlab begin with this."""
+
+
+def runs_folder() -> Path:
+    """Where the dashboard and the commands keep the user's runs."""
+    return home() / "runs"
+
+
+def recorded_folder() -> Path:
+    return bundled("data") / "runs"
+
+
+def locate(folder: Path) -> Path:
+    """The folder itself if it holds a run, and otherwise that of the user's run, or the recorded one, of that name."""
+    is_name = len(folder.parts) == 1
+    named = [runs_folder() / folder, recorded_folder() / folder.name.removeprefix(RECORDED)] if is_name else []
+    return next((place for place in (folder, *named) if (place / RECORD).is_file()), folder)
 
 
 def weights_name(weights: bytes) -> str:
@@ -32,7 +50,7 @@ def write_run(folder: Path, record: Mapping[str, Any], weights: bytes, snapshots
             write_if_changed(folder / name, content)
         write_json(folder / RECORD, {"format": FORMAT, **record, **files})
         for old in folder.iterdir():
-            if _WEIGHTS.fullmatch(old.name) and old.name not in names.values():
+            if WEIGHTS.fullmatch(old.name) and old.name not in names.values():
                 with suppress(PermissionError):  # On Windows a reader may have it open. The next save removes it.
                     old.unlink()
 
@@ -43,7 +61,10 @@ def damaged(folder: Path, cause: str) -> PermlabError:
 
 def read_record(folder: Path) -> dict[str, Any]:
     if not (folder / RECORD).is_file():
-        raise PermlabError(f"{folder} holds no run, since {RECORD} is missing; pass a folder that run.save() wrote")
+        raise PermlabError(
+            f"{folder} holds no run, since {RECORD} is missing; pass a folder that run.save() wrote, "
+            "or a name that permlab runs lists"
+        )
     try:
         record = json.loads(read_shared(folder / RECORD))
     except (OSError, ValueError) as error:
@@ -61,7 +82,7 @@ def read_record(folder: Path) -> dict[str, Any]:
 
 
 def read_weights(folder: Path, name: object) -> bytes:
-    if not isinstance(name, str) or not _WEIGHTS.fullmatch(name):
+    if not isinstance(name, str) or not WEIGHTS.fullmatch(name):
         raise damaged(folder, f"{RECORD} names no weights file")
     try:
         weights = read_shared(folder / name)

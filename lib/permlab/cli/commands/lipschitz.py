@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import permlab
-from permlab import runs, sorting
+from permlab import sorting
 from permlab._core import PermlabError, format_matrix
 from permlab.cli.commands.flags import Device, Json, Seed
 from permlab.reports.terminal import print_json, print_table, progress_bar
@@ -72,7 +72,7 @@ def lipschitz(
 def _key(text: str | None, run: str | None) -> "Tensor":
     if run is None:
         return sorting.parse_key("I1" if text is None else text)
-    matrix = permlab.load_run(runs.store.run_folders().get(run, run)).key
+    matrix = permlab.load_run(run).key
     if matrix is None:
         raise PermlabError(f"the run {run} has no key; choose a run of the model sort or ordering")
     return matrix

@@ -6,6 +6,7 @@ runs are in the dashboard's menus, such as one over λ, is a small file there th
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -76,13 +77,62 @@ def stored_sweeps() -> dict[str, Path]:
     return {file.stem: file for file in own} | {RECORDED + folder.name: folder for folder in recorded}
 
 
-def sweep_runs(sweep: Path) -> list[StoredRun]:
-    if sweep.is_dir():
-        return [describe_run(folder.name, folder) for folder in sorted(sweep.glob("*/"))]
+def planned_runs(sweep: Path) -> dict[str, Settings]:
+    """The name and the settings of every run that a user's sweep began with."""
     try:
-        planned = {name: Settings.from_json(stored) for name, stored in json.loads(sweep.read_bytes())["runs"].items()}
+        return {name: Settings.from_json(stored) for name, stored in json.loads(sweep.read_bytes())["runs"].items()}
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise PermlabError(f"the sweep in {sweep} is damaged ({error}); remove that file. Its runs are kept") from error
-    # A run may have been deleted since, and its name taken by another.
+
+
+def sweep_runs(sweep: Path) -> list[StoredRun]:
+    """The runs of a sweep that are still stored."""
+    if sweep.is_dir():
+        return [describe_run(folder.name, folder) for folder in sorted(sweep.glob("*/"))]
+    planned = planned_runs(sweep)
     present = (describe_run(name, folder) for name, folder in run_folders().items() if name in planned)
-    return [run for run in present if run.settings in (None, planned[run.name])]
+    return [run for run in present if _is_planned(run, planned)]
+
+
+def missing_runs(sweep: Path) -> list[str]:
+    """The names of a sweep's runs that have been deleted."""
+    present = {run.name for run in sweep_runs(sweep)}
+    return [] if sweep.is_dir() else [name for name in planned_runs(sweep) if name not in present]
+
+
+def runs_by_sweep(runs: Sequence[StoredRun]) -> dict[str | None, list[StoredRun]]:
+    """Group runs under the name of the user's sweep that holds them. Those of no sweep come first, under None."""
+    plans = _readable_plans()
+    groups: dict[str | None, list[StoredRun]] = {None: []}
+    for run in runs:
+        sweep = next((file.stem for file, planned in plans.items() if _is_planned(run, planned)), None)
+        groups.setdefault(sweep, []).append(run)
+    return {sweep: members for sweep, members in groups.items() if members}
+
+
+def rename_in_sweeps(run: StoredRun, new_name: str) -> None:
+    for file, planned in _readable_plans().items():
+        if _is_planned(run, planned):
+            sweep = json.loads(file.read_bytes())
+            others = {name: settings for name, settings in sweep["runs"].items() if name != run.name}
+            write_json(file, sweep | {"runs": others | {new_name: sweep["runs"][run.name]}})
+
+
+def drop_empty_sweeps(deleted: str) -> None:
+    """Remove each sweep whose last run was the one named `deleted`."""
+    for file, planned in _readable_plans().items():
+        if deleted in planned and not sweep_runs(file):
+            file.unlink()
+
+
+def _is_planned(run: StoredRun, planned: dict[str, Settings]) -> bool:
+    """The settings must agree too, since another run may have taken the name of a deleted one."""
+    return run.name in planned and run.settings in (None, planned[run.name])
+
+
+def _readable_plans() -> dict[Path, dict[str, Settings]]:
+    plans = {}
+    for file in stored_sweeps().values():
+        with suppress(PermlabError):  # A recorded sweep has no plan. The page of a damaged one says what is wrong.
+            plans[file] = planned_runs(file)
+    return plans

@@ -1,0 +1,91 @@
+"""`permlab runs`, and its own subcommands."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from permlab import runs as stored
+from permlab._core import PermlabError
+from permlab._core.files import explained
+from permlab.cli.commands.flags import Device, Json
+from permlab.cli.commands.train import train_and_save
+from permlab.reports.terminal import print_json, print_table
+
+runs = typer.Typer(rich_markup_mode=None)
+Name = Annotated[str, typer.Argument(help="The run's name, as permlab runs lists it.")]
+
+
+@runs.callback(invoke_without_command=True)
+def list_runs(
+    context: typer.Context,
+    recorded: Annotated[bool, typer.Option("--recorded", help="Also list the runs that ship with permlab.")] = False,
+    as_json: Json = False,
+) -> None:
+    """List the stored runs, or show, rename, delete, export, import or repeat one."""
+    if context.invoked_subcommand:
+        return
+    from permlab.reports.stored_runs import HEADINGS, row
+
+    groups = stored.runs_by_sweep([run for run in stored.store.stored_runs() if recorded or run.state != "recorded"])
+    if as_json:
+        print_json({"runs": [row(run) | {"sweep": sweep} for sweep, members in groups.items() for run in members]})
+    elif not groups:
+        print("There are no runs of your own yet. Start one with permlab train, or on the dashboard's Train page.")
+    else:
+        for sweep, members in groups.items():
+            print_table(f"Sweep {sweep}" if sweep else "Runs", [HEADINGS, *(row(run).values() for run in members)])
+
+
+@runs.command()
+def show(name: Name) -> None:
+    """Describe a run, with the Python and the command that load or repeat it."""
+    from permlab.reports.stored_runs import command_for, python_for, row
+
+    run = stored.store.find_run(name)
+    print_table(name, [*row(run).items(), ("folder", run.folder), *([("problem", run.message)] if run.message else [])])
+    if run.settings:
+        print("", python_for(name, run.settings), "", command_for(name, run.settings) or "", sep="\n")
+
+
+@runs.command()
+def rename(name: Name, new_name: str) -> None:
+    """Give a run another name."""
+    print(f"{name} is now named {stored.rename_run(name, new_name).name}.")
+
+
+@runs.command()
+def delete(name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False) -> None:
+    """Remove a run for good."""
+    stored.store.find_run(name)
+    if yes or typer.confirm(f"Delete {name} for good?"):
+        stored.delete_run(name)
+        print(f"Deleted {name}.")
+
+
+@runs.command()
+def export(name: Name, file: Annotated[Path | None, typer.Argument(help="By default NAME.zip.")] = None) -> None:
+    """Save a run as one zip file."""
+    content, file = stored.export_run(name), file or Path(f"{name}.zip")
+    with explained(f"cannot write {file}", "choose another file"), file.open("xb") as opened:
+        opened.write(content)
+    print(f"Saved {file}.")
+
+
+@runs.command("import")
+def import_(file: Annotated[Path, typer.Argument(help="A zip file from permlab runs export.")]) -> None:
+    """Add the run in a zip file to the stored ones."""
+    with explained(f"cannot read {file}", "check its name"):
+        content = file.read_bytes()
+    print(f"Added the run as {stored.import_run(content, file.name).name}.")
+
+
+@runs.command()
+def repeat(name: Name, device: Device = "auto") -> None:
+    """Train a run anew, with the same data, settings and seed."""
+    run = stored.store.find_run(name)
+    if run.settings is None:
+        raise PermlabError(run.message)
+    if run.settings.module:
+        raise PermlabError(f"{name} is a run of your own module; repeat it in Python, as permlab runs show prints")
+    print(f"Stored the new run as {train_and_save(run.settings, device)[1].name}.")
