@@ -43,8 +43,9 @@ def install(extras: str, pins: dict[str, str]) -> None:
         with tempfile.TemporaryDirectory() as folder:
             constraints = Path(folder) / "constraints.txt"
             constraints.write_text("\n".join(pins.values()), encoding="utf-8")
-            # Byte-compiling every file is most of pip's work. Python compiles those that it imports anyway.
-            options = ["--no-compile", "--only-binary", ",".join(pins) or ":none:", "--constraint", str(constraints)]
+            options = ["--only-binary", ",".join(pins) or ":none:", "--constraint", str(constraints)]
+            if not sys.dont_write_bytecode:  # Python then compiles, and keeps, just those files that it imports.
+                options.append("--no-compile")
             status, output = run_pip([*options, "--editable", f".[{extras}]"])
         if status == 0:
             return

@@ -37,6 +37,15 @@ def test_only_the_pin_without_a_wheel_is_dropped(monkeypatch, capsys, message):
     assert "cannot have the tested torch==2.13.0" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("keeps_bytecode", [True, False])
+def test_pip_compiles_only_where_python_will_not_keep_what_it_compiles(monkeypatch, keeps_bytecode):
+    script, asked = runpy.run_path(str(ROOT / "tools" / "install.py")), []
+    monkeypatch.setitem(script["install"].__globals__, "run_pip", lambda arguments: asked.extend(arguments) or (0, ""))
+    monkeypatch.setattr("sys.dont_write_bytecode", not keeps_bytecode)
+    script["install"]("notebooks", {})
+    assert ("--no-compile" in asked) == keeps_bytecode
+
+
 def test_any_other_failure_ends_the_installation(monkeypatch):
     script, seen = installer(monkeypatch, lambda pins: (1, "ERROR: No space left on device"))
     with pytest.raises(SystemExit, match="could not be installed"):
