@@ -26,4 +26,6 @@ for run, example, view, tangents in map(fixed, ("recorded-max-transformer", "rec
     point = walk(run.model, example, view, 0, tangents[0].matrix, distance).point
     panels.append(Panel(f"{run.settings.title}, step {run.steps:,}", view, tangents, point))
 with st.container(width=840):
-    st.plotly_chart(permutohedron_figure(panels, 0, "prediction", 440), key="figure", theme=None, config=CONFIG)
+    st.plotly_chart(
+        permutohedron_figure(panels, 0, "prediction", 440, blended=False), key="figure", theme=None, config=CONFIG
+    )

@@ -25,8 +25,9 @@ def show() -> None:
         own = own_model.choose(resets=("positions", *ON_POSITIONS))
     frame.heading(
         "Permutohedron",
-        "Each vertex is one order, and the faces blend them. Drag to turn the solid, and click a vertex for its "
-        f"tangents. Slide **ε**, {'' if own else 'move **Training time** back, '}or remove one position for a hexagon.",
+        "Each vertex is one order, so an invariant model is one flat colour. Drag to turn the solid, and click a vertex "
+        f"for its tangents. Slide **ε**, {'' if own else 'move **Training time** back, '}"
+        "or remove one position for a hexagon.",
     )
     if own:
         _own(own)
@@ -50,8 +51,20 @@ def _positions(example: Batch) -> list[int]:
     return [int(each) - 1 for each in link.choices(label, "positions", offered, offered[-4:], resets=ON_POSITIONS)]
 
 
-def _gradient() -> bool:
-    return link.switch("Draw the gradient", "gradient", help="White arrows: the gradient, projected onto each face.")
+@dataclass(frozen=True)
+class Layers:
+    """What is drawn besides the vertices. The gradient is that of the blended inputs, so it shows them too."""
+
+    blended: bool
+    gradient: bool
+
+
+def _layers() -> Layers:
+    blended = link.switch("Show blended inputs", "blended", help="Colour the faces by the output between the orders.")
+    gradient = link.switch(
+        "Draw the gradient", "gradient", help="White arrows: the gradient, projected onto each face."
+    )
+    return Layers(blended or gradient, gradient)
 
 
 def _own(own: OwnModel) -> None:
@@ -62,11 +75,11 @@ def _own(own: OwnModel) -> None:
         )
     with st.sidebar:
         reading = own_model.reading(own, resets=("positions", *ON_POSITIONS), summed=True)
-        positions, gradient = _positions(reading.example), _gradient()
+        positions, layers = _positions(reading.example), _layers()
     with reading.function() as model:
         view = _own_landscape(reading.key, model, reading.example, positions)
         shown = Shown(own_model.YOURS, "", model, view, lambda: frame.small(own.name))
-        _draw([shown], reading.example, reading.quantity(summed=True), gradient)
+        _draw([shown], reading.example, reading.quantity(summed=True), layers)
 
 
 @st.cache_resource(max_entries=32, show_spinner="Running your model")
@@ -81,7 +94,7 @@ def _runs() -> None:
         chosen = inputs.choose(first)
         positions = _positions(chosen.example)
         time = link.integer("Training time", "time", 100, 0, 100, st.slider, format="%d%%")
-        gradient, device = _gradient(), runs.device_choice()
+        layers, device = _layers(), runs.device_choice()
 
     def draw(current: list[StoredRun]) -> None:
         loaded = [run.at(run.steps * time // 100) for run in runs.load_all(current, device)]
@@ -96,7 +109,7 @@ def _runs() -> None:
             for stored, run in zip(current, loaded, strict=False)
         ]
         if shown:
-            _draw(shown, chosen.example, chosen.quantity, gradient)
+            _draw(shown, chosen.example, chosen.quantity, layers)
 
     runs.follow(chosen_runs, draw)
 
@@ -107,7 +120,7 @@ def _landscape(identity: object, _run: Run, _chosen: inputs.Chosen, positions: l
     return landscape(_run.output(_chosen.label), _chosen.example, positions)
 
 
-def _draw(shown: list[Shown], example: Batch, quantity: str, gradient: bool) -> None:
+def _draw(shown: list[Shown], example: Batch, quantity: str, layers: Layers) -> None:
     models, views = [each.model for each in shown], [each.view for each in shown]
     names = vertex_names(views[0])
     vertex = link.read("vertex", 0, lambda text: whole_number("vertex", link.value_of(text), 0, len(names) - 1))
@@ -120,7 +133,7 @@ def _draw(shown: list[Shown], example: Batch, quantity: str, gradient: bool) -> 
     panels = []
     for index, column in enumerate(st.columns(len(views), gap="large")):
         view, title = views[index], shown[index].title + shown[index].detail
-        field = gradient_field(models[index], example, view) if gradient else None
+        field = gradient_field(models[index], example, view) if layers.gradient else None
         panels.append(Panel(title, view, tangents[index], walks[index].point, field))
         with column:
             st.subheader(shown[index].title, anchor=False)
@@ -131,9 +144,14 @@ def _draw(shown: list[Shown], example: Batch, quantity: str, gradient: bool) -> 
             there.metric("At the ◇", f"{walks[index].output:.4g}")
             _table(tangents[index])
     with picture:
-        figure = permutohedron_figure(panels, vertex, quantity, 440)
+        figure = permutohedron_figure(panels, vertex, quantity, 440, layers.blended)
         chart.show("permutohedron", figure)
         frame.small(_describe(views[0], vertex, example))
+        if layers.blended:
+            frame.small(
+                "A point on a face is a weighted mean of the input in several orders. That is another set, so even an "
+                "invariant model may answer differently there."
+            )
 
 
 def _describe(view: Landscape, vertex: int, example: Batch) -> str:

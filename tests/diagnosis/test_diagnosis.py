@@ -148,3 +148,13 @@ def test_the_thesis_scaling_of_an_invariant_model_is_zero_where_the_factorial_ov
     assert orbit_variance(lambda x: x[:, 0], x, samples=4, scaling="thesis").mean > 1e300
     with refused("no example"):
         orbit_variance(lambda x: x.amax(1), x[:0])
+
+
+@pytest.mark.parametrize("n", [3, 4])
+def test_colours_from_the_vertices_are_flat_for_an_invariant_model_and_for_no_other(n):
+    x = torch.arange(float(n)).view(1, n, 1)
+    largest, first = (landscape(model, x) for model in (lambda x: x.amax(1), lambda x: x[:, 0]))
+    assert_close(largest.from_vertices, torch.full_like(largest.on_surface, n - 1))
+    assert largest.on_surface.min() < n - 1.2  # The maximum of a blend is lower.
+    nearest = torch.cdist(first.polytope.vertices.double(), first.surface.points.double()).argmin(1)
+    assert_close(first.from_vertices[nearest], first.at_vertices)

@@ -32,6 +32,16 @@ class Landscape:
         """The range of the output over the vertices. It is exact for these positions of this input."""
         return float(self.at_vertices.max() - self.at_vertices.min())
 
+    @property
+    def from_vertices(self) -> Tensor:
+        """For each point of the surface, a mean of the outputs at the vertices, in which the nearest count most.
+
+        Unlike `on_surface`, it involves no blended input, so it is constant for an invariant model.
+        """
+        distances = torch.cdist(self.surface.points.double(), self.polytope.vertices.double())
+        weights = distances.clamp_min(1e-6) ** -4  # Shepard's interpolation
+        return (weights @ self.at_vertices.double() / weights.sum(1)).to(self.on_surface.dtype)
+
     def order_at(self, vertex: int, n: int) -> Tensor:
         """The order of all `n` elements that a vertex stands for."""
         return torch.arange(n).index_put((self.positions,), self.positions[self.polytope.orders[vertex]])

@@ -40,17 +40,22 @@ class Panel:
 
 
 def permutohedron_figure(
-    panels: Sequence[Panel], vertex: int | None = None, label: str = "output", height: int = 520
+    panels: Sequence[Panel], vertex: int | None = None, label: str = "output", height: int = 520, blended: bool = True
 ) -> go.Figure:
-    """Draw the panels side by side, on one colour scale. Each vertex's `customdata` is its index."""
-    low, high = span(*(values for panel in panels for values in (panel.view.at_vertices, panel.view.on_surface)))
+    """Draw the panels side by side, on one colour scale. Each vertex's `customdata` is its index.
+
+    With `blended`, the faces show the model's output on blends of the orders. Without it, they take their colours from
+    the vertices alone, so that an invariant model is one flat colour.
+    """
+    faces = [panel.view.on_surface if blended else panel.view.from_vertices for panel in panels]
+    low, high = span(*faces, *(panel.view.at_vertices for panel in panels))
     longest = max((float(panel.field[1].norm(dim=1).max()) for panel in panels if panel.field), default=0.0)
     bar = {"title": {"text": literal(label), "side": "right"}, "thickness": 14, "len": 0.8}
     layout: dict[str, Any] = {"coloraxis": {"colorscale": SEQUENTIAL, "cmin": low, "cmax": high, "colorbar": bar}}
     traces, titles = [], []
     for index, panel in enumerate(panels):
         suffix, domain = str(index + 1) if index else "", [index / len(panels), (index + 1) / len(panels)]
-        drawn = _traces(panel, vertex, 0.32 / max(longest, (high - low) / 50))
+        drawn = _traces(panel, faces[index], vertex, 0.32 / max(longest, (high - low) / 50))
         if panel.view.polytope.n == 3:
             traces += [trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} for trace in drawn]
             axis = {"visible": False, "fixedrange": True, "range": [-2.1, 2.1]}
@@ -77,10 +82,10 @@ def tangent_name(tangent: Tangent) -> str:
     return "centre" if tangent.swap is None else f"swap {tangent.swap[0] + 1}↔{tangent.swap[1] + 1}"
 
 
-def _traces(panel: Panel, vertex: int | None, field_scale: float) -> list[Trace]:
+def _traces(panel: Panel, faces: Tensor, vertex: int | None, field_scale: float) -> list[Trace]:
     view, flat = panel.view, panel.view.polytope.n == 3
     corners, lift = view.polytope.vertices, 1.0 if flat else LIFT
-    traces = [_painted_hexagon(view) if flat else _painted_solid(view)]
+    traces = [_painted_hexagon(view, faces) if flat else _painted_solid(view, faces)]
     traces.append(links(*(lift * corners[view.polytope.edges.T]), color=INK, width=2))
     if panel.field:
         places, vectors = panel.field
@@ -146,20 +151,20 @@ def _arrows(starts: Tensor, vectors: Tensor, **line: Any) -> Trace:
     return links(torch.cat([starts, *barbs]), tips.repeat(3, 1), **line)
 
 
-def _painted_solid(view: Landscape) -> Trace:
+def _painted_solid(view: Landscape, faces: Tensor) -> Trace:
     return {
         "type": "mesh3d",
         **coordinates(view.surface.points),
         **dict(zip("ijk", view.surface.triangles.int().T, strict=True)),
-        "intensity": view.on_surface,
+        "intensity": faces,
         "coloraxis": "coloraxis",
         "lighting": UNLIT,
         "hoverinfo": "skip",
     }
 
 
-def _painted_hexagon(view: Landscape) -> Trace:
+def _painted_hexagon(view: Landscape, faces: Tensor) -> Trace:
     grid = np.linspace(-1.42, 1.42, _PIXELS, dtype=np.float32)
-    pixels = griddata(plain(view.surface.points), plain(view.on_surface), tuple(np.meshgrid(grid, grid)))
+    pixels = griddata(plain(view.surface.points), plain(faces), tuple(np.meshgrid(grid, grid)))
     image = {"x": grid, "y": grid, "z": pixels.astype(np.float32), "coloraxis": "coloraxis"}
     return {"type": "heatmap", "hoverinfo": "skip", **image}
