@@ -25,8 +25,8 @@ def show() -> None:
         own = own_model.choose(resets=("positions", *ON_POSITIONS))
     frame.heading(
         "Permutohedron",
-        "Each vertex is one order, so an invariant model is one flat colour. Drag to turn the solid, and click a vertex "
-        f"for its tangents. Slide **ε**, {'' if own else 'move **Training time** back, '}"
+        "Each vertex is one order, so an invariant model is one flat colour. Drag to turn the solid, and click a "
+        f"vertex for its tangents. Slide **ε**, {'' if own else 'move **Training time** back, '}"
         "or remove one position for a hexagon.",
     )
     if own:

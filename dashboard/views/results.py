@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
-from parts import chart, frame, link
+from parts import chart, events, frame, link
+from parts.session import Event
 from permlab._core import PermlabError
 from permlab.experiments.catalogue import ENTRIES
 from permlab.experiments.matching import RULE
@@ -51,10 +53,14 @@ def _overview() -> None:
         row = overview_row(result)
         title, matched, budget = st.columns([7, 1.2, 1.6], vertical_alignment="center", gap="xsmall")
         with title:
-            frame.page_link("Results", result.title, table=result.name)
+            events.button(f":blue[{result.title} →]", partial(_open, result.name), type="tertiary")
         matched.text(row["matched"])
         budget.text(f"{row['budget']} budget" if row["budget"] else "")
     frame.small(RULE)
+
+
+def _open(name: str, _: Event) -> None:
+    link.write(table=name)
 
 
 def _one_table(name: str) -> None:

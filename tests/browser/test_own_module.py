@@ -23,7 +23,7 @@ def test_a_users_module_trains_from_the_page_and_its_permutohedron_follows(page)
     page.goto("/train?steps=200000&penalty=Birkhoff")
     expect(page.get_by_text("Not started")).to_be_visible()
     press(page, "Step")
-    expect(page.get_by_text("Sequential + Birkhoff(λ=0.5) on your-tensors")).to_be_visible()
+    expect(page.get_by_text("Sequential + Birkhoff(λ=0.5) on your-tensors · seed 0")).to_be_visible()
     folder = jobs.runs_folder() / link(page)["run"]
     assert "mine.py" not in (folder / jobs.JOB).read_text()
 

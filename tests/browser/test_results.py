@@ -30,7 +30,7 @@ def test_a_row_is_drawn_beside_the_published_one_and_leads_to_its_run(page):
     rows = [row for row in load_reproduction("breg-max").rows if row["figure"] == "descending"]
     page.goto("/results")
     expect(page.get_by_role("heading", name="of 114 published figures are matched")).to_be_visible()
-    page.get_by_role("link", name=ENTRIES["breg-max"].title).click()
+    press(page, ENTRIES["breg-max"].title)
     expect(page.get_by_text("12 of 12 published figures are matched")).to_be_visible()
     assert chart(page, "comparison").bounding_box()["width"] >= page.get_by_role("table").bounding_box()["width"]
     assert trace(page, "comparison", "published", "x") == [0.288, 31.53, 0.289, 15.136]
