@@ -91,6 +91,7 @@ def test_a_penalised_run_started_from_the_page_ends_with_far_closer_vertices(pag
     expect(page.get_by_text("Finished")).to_be_visible()
     assert load_run(folder).settings.penalty.strength == 16
     page.goto(f"/permutohedron?run={folder.name}&other=recorded-max-transformer&positions=8/9/10")
+    expect(page.get_by_text("Range over vertices")).to_have_count(2)  # Either column may be drawn first.
     assert metric(page, "Range over", 0) < metric(page, "Range over", 1) / 10
 
 
