@@ -58,7 +58,7 @@ bench: setup
 gpu: GPU_PYTHON = PYTHONPATH=lib:benchmarks $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 gpu:
 	@$(GPU_PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no CUDA GPU here; make bench measures the CPU")'
-	$(GPU_PYTHON) -m pytest tests/core/test_devices.py -k cuda
+	$(GPU_PYTHON) -m pytest tests/core/test_devices.py tests/training/test_device_steps.py -k cuda
 	$(GPU_PYTHON) -m speed gpu-stacks gpu-training gpu-sort gpu-library
 
 # The published tables, in data/results and docs/results.md. ARGS may name some, or be --page.

@@ -65,7 +65,8 @@ def main() -> None:
         result = reproduce(name, table.shipped if table else "quick", download="--no-download" not in flags, workers=1)
         if result.failures:
             sys.exit("\n".join(result.failures))
-        content = files_of(replace(result, hardware=hardware()))["json"]
+        on_a_card = result.hardware.startswith("CUDA")
+        content = files_of(result if on_a_card else replace(result, hardware=hardware("cpu")))["json"]
         write_files(results_folder(SHIPPED), {f"{name}.json": content})
     PAGE.write_text(page(), encoding="utf-8")
 

@@ -47,7 +47,7 @@ ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {
     "gpu-sort": partial(library.sorting, CUDA),
     "gpu-library": partial(library.others, CUDA),
     "gpu-training": partial(library.throughput, CUDA),
-    "gpu-stacks": partial(stacks.stacks, CUDA),
+    "gpu-stacks": partial(stacks.steps_together, CUDA),
 }
 
 

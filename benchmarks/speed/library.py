@@ -65,14 +65,9 @@ def proteins(device: torch.device) -> Iterator[Row]:
     padded.data = replace(padded.data, inputs=PaddedGraphs(graphs.features, graphs.adjacencies))
     scores = (each.run.batch_scores(take(each.data.inputs, rows[:64]), 1, 0) for each in (padded, ours))
     assert_close(*scores, rtol=1e-3, atol=1e-4)
-    epoch = partial(steps, count=len(rows) // ours.settings.options["batch_size"])
+    epoch = partial(Trainer.step, count=len(rows) // ours.settings.options["batch_size"])
     comparison = Comparison.of(partial(epoch, padded), partial(epoch, ours), 5, device)
     yield comparison.as_fast("A PROTEINS epoch with `ordering`", 3)
-
-
-def steps(trainer: Trainer, count: int) -> None:
-    for _ in range(count):
-        trainer.step()
 
 
 def variance(device: torch.device) -> Iterator[Row]:
@@ -114,9 +109,10 @@ def _distances(device: torch.device, n: int, d: int) -> Row:
 def penalty(device: torch.device) -> Iterator[Row]:
     for model in ("transformer", "gru"):
         plain, ours = (Trainer(Settings.of("max", model, penalty=each), device) for each in (None, Birkhoff()))
+        plain.device_step = None  # A penalised step is never a CUDA graph, so the plain one may not be one either.
         batch = plain.run.model.standardize(take(plain.data.inputs, plain.data.train[:64]).to(device))
         assert_close(Birkhoff().with_outputs(ours.run.model.network, batch)[0], batch.feed(plain.run.model.network))
-        comparison = Comparison.of(partial(steps, plain, 10), partial(steps, ours, 10), 25, device)
+        comparison = Comparison.of(partial(plain.step, 10), partial(ours.step, 10), 25, device)
         yield Comparison(comparison.times / 10).as_long(f"A step of `{model}` on `max` with the penalty", 2)
 
 
@@ -150,8 +146,10 @@ def throughput(device: torch.device) -> Iterator[Row]:
     pairs = [("max", "transformer"), ("variance", "gru"), ("digits", "sort"), ("csl", "rp-gin")]
     for task, model in [*pairs, ("proteins", "ordering")]:
         settings, row = Settings.of(task, model), {"Examples a second": f"`{model}` on `{task}`"}
-        for name, place in {"CPU": CPU, "GPU": device}.items():
-            work = partial(steps, Trainer(settings, place), 10)
-            spent = np.median([seconds(work, place) for _ in range(5)])
-            row[name] = f"{10 * settings.options['batch_size'] / spent:,.0f}"
+        trainers = {"CPU": Trainer(settings, CPU), "GPU": Trainer(settings, device)}
+        trainers["GPU, without CUDA graphs"] = Trainer(settings, device)
+        trainers["GPU, without CUDA graphs"].device_step = None
+        for name, trainer in trainers.items():
+            spent = np.median([seconds(partial(trainer.step, 25), trainer.run.device) for _ in range(5)])
+            row[name] = f"{25 * settings.options['batch_size'] / spent:,.0f}"
         yield row

@@ -1,4 +1,4 @@
-"""Runs in a stack against the same runs in a loop. Whole runs are timed, with their curves and final figures."""
+"""Runs that train together against the same runs in a loop."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +8,8 @@ from torch.testing import assert_close
 
 from permlab import Birkhoff, Run, sweep_strength, train, train_many
 from permlab.experiments.strength import STRENGTHS
+from permlab.training import Settings, Trainer
+from permlab.training.many import TrainerGroup
 from speed.timing import Comparison, Row
 
 SEEDS = 16
@@ -16,6 +18,7 @@ Training = Callable[..., Sequence[Run]]
 
 
 def stacks(device: torch.device) -> Iterator[Row]:
+    """Whole runs are timed, with their curves and final figures."""
     for model in MODELS:
         yield _seeds(model, device)
     yield _strengths(device)
@@ -43,7 +46,24 @@ def _strengths(device: torch.device) -> Row:
 
 
 def _compared(loop: Training, stack: Training, device: torch.device) -> Comparison:
-    """The two must agree after two steps. On a card the runs are shorter, so that `make gpu` stays short."""
+    """The two must agree after two steps."""
     assert_close(*([run.metrics["test"] for run in way(2)] for way in (loop, stack)), rtol=1e-2, atol=0)
-    steps = 1500 if device.type == "cpu" else 300
-    return Comparison.of(lambda: loop(steps), lambda: stack(steps), 1, device)
+    return Comparison.of(lambda: loop(1500), lambda: stack(1500), 1, device)
+
+
+def steps_together(device: torch.device) -> Iterator[Row]:
+    """On a card only the steps are timed, so that `make gpu` stays short."""
+    for model in (*MODELS, "gru"):
+        plan = [Settings.of("max", model, seed=seed) for seed in range(SEEDS)]
+        yield _steps_compared(plan, 200, device).as_fast(f"200 steps of {SEEDS} seeds of `{model}`", None)
+    plan = [Settings.of("max", "transformer", penalty=Birkhoff(strength)) for strength in STRENGTHS]
+    yield _steps_compared(plan, 50, device).as_fast(f"50 steps at {len(STRENGTHS)} values of λ", None)
+
+
+def _steps_compared(plan: Sequence[Settings], count: int, device: torch.device) -> Comparison:
+    alone, group = [Trainer(settings, device) for settings in plan], TrainerGroup(plan, device)
+    for trainer in (*alone, group):
+        trainer.step(5)  # These record the CUDA graphs.
+        trainer.record()
+    assert_close(*([each.run.history[0]["loss"] for each in way] for way in (alone, group.trainers)), rtol=1e-2, atol=0)
+    return Comparison.of(lambda: [trainer.step(count) for trainer in alone], lambda: group.step(count), 3, device)

@@ -20,10 +20,9 @@ from permlab.sorting.search import enumeration
 from permlab.sorting.search.polish import pair_ratios
 from permlab.sorting.smooth import gaussian_embedding
 from permlab.training.examples import held_out_examples
-from support import randn, refused
+from support import NO_CARD, randn, refused
 
 SMOOTH = gaussian_embedding(2, 5)
-NO_CARD = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
 
 
 @pytest.fixture(params=["fake", pytest.param("cuda", marks=NO_CARD)])

@@ -17,6 +17,7 @@ from permlab.runs import jobs
 from permlab.training.settings import models_for
 
 PAIRS = [(task, model) for task in TASKS for model in models_for(task)]
+NO_CARD = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
 
 
 def refused(pattern):

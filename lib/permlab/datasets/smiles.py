@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import one_hot
 
 from permlab._core import PermlabError
 from permlab.symmetry import Graphs
@@ -41,16 +41,38 @@ class Molecules:
         return len(self.sizes)
 
     def __getitem__(self, rows: Tensor) -> Graphs:
-        n = int(self.sizes[rows].max())
-        mask = torch.arange(n) < self.sizes[rows, None]
-        x, adj = torch.zeros(len(rows), n, FEATURES), torch.zeros(len(rows), n, n, EDGE_FEATURES)
-        atoms = self.atoms[_entries(self.sizes, rows)].long()
-        x[mask] = torch.cat([one_hot(column, count) for column, count in zip(atoms.T, _LEVELS, strict=True)], 1).float()
-        first, second, bits = self.bonds[_entries(self.bond_counts, rows)].long().T
-        owner = torch.repeat_interleave(self.bond_counts[rows])
-        features = bits[:, None] >> torch.arange(EDGE_FEATURES) & 1
-        adj[owner, first, second] = adj[owner, second, first] = features.float()
-        return Graphs(x, adj, mask)
+        return self.as_graphs(rows, int(self.sizes[rows].max()))
+
+    def to(self, device: torch.device) -> "Molecules":
+        return Molecules(*(each.to(device) for each in (self.atoms, self.bonds, self.sizes, self.bond_counts)))
+
+    def as_graphs(self, rows: Tensor, n: int) -> Graphs:
+        """Some molecules, padded to n atoms. No shape depends on which they are, so a CUDA graph can hold this."""
+        device, (first_atoms, first_bonds) = self.sizes.device, self._first_entries
+        atoms, mask = _padded(self.atoms, first_atoms[rows], self.sizes[rows], n)
+        x = torch.zeros(len(rows), n, FEATURES, device=device).scatter_(2, atoms + self._first_features, 1.0)
+
+        bonds, _ = _padded(self.bonds, first_bonds[rows], self.bond_counts[rows], self._most_bonds)
+        first, second, bits = bonds.unbind(2)  # Padding writes zeros to the diagonal, which is zero anyway.
+        features = bits[..., None] >> torch.arange(EDGE_FEATURES, device=device) & 1
+        adj = torch.zeros(len(rows), n, n, EDGE_FEATURES, device=device)
+        owner = torch.arange(len(rows), device=device)[:, None]
+        adj[owner, first, second] = adj[owner, second, first] = features.to(adj.dtype)
+        return Graphs(x * mask[..., None], adj, mask)
+
+    @cached_property
+    def _first_entries(self) -> tuple[Tensor, Tensor]:
+        """Where each molecule starts in `atoms` and in `bonds`."""
+        return self.sizes.cumsum(0) - self.sizes, self.bond_counts.cumsum(0) - self.bond_counts
+
+    @cached_property
+    def _first_features(self) -> Tensor:
+        """Where each property starts among an atom's features."""
+        return torch.tensor((0, *_LEVELS[:-1]), device=self.sizes.device).cumsum(0)
+
+    @cached_property
+    def _most_bonds(self) -> int:
+        return int(self.bond_counts.max())
 
 
 def rdkit_chem() -> ModuleType:
@@ -138,8 +160,8 @@ def _table(values: Sequence[Any], dtype: type, width: int) -> Tensor:
     return torch.from_numpy(np.array(values, dtype).reshape(-1, width))
 
 
-def _entries(counts: Tensor, rows: Tensor) -> Tensor:
-    """Where the entries of some molecules lie, if each has `counts` of them, one molecule after another."""
-    taken = counts[rows]
-    shifts = counts.cumsum(0)[rows] - taken.cumsum(0)
-    return torch.arange(int(taken.sum())) + shifts.repeat_interleave(taken)
+def _padded(table: Tensor, starts: Tensor, counts: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    """For each start, `counts` rows of a table and then zeros, as `(starts, width, columns)`; and their mask."""
+    places = torch.arange(width, device=table.device)
+    mask = places < counts[:, None]
+    return table[(starts[:, None] + places) * mask].long() * mask[..., None], mask

@@ -14,7 +14,7 @@ from permlab.datasets.inputs import read_graphs
 from permlab.models import Shape
 from permlab.models.gin import GIN
 from permlab.symmetry import Graphs
-from permlab.training.loop import one_cycle
+from permlab.training.optimizer import one_cycle
 
 MAX_STEPS = 5000
 _COPIES, _SHOWN, _PEAK_RATE = 16, 60, 0.01

@@ -1,5 +1,7 @@
 """The neural fingerprint of Duvenaud et al. (NeurIPS 2015) on dense graphs, and its relational form."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -7,13 +9,14 @@ from permlab.models.declaration import Architecture
 from permlab.models.ids import IdCount, IdScheme, NodeIds
 from permlab.models.layers import Layers, Shape, Width, edge_features, mlp
 from permlab.symmetry import Sets
+from permlab.symmetry.batches import zero_padding
 
 DEGREES = 5
 """Nodes with more neighbours share the last matrix."""
 
 
 class DuvenaudLayer(nn.Module):
-    r"""$h_v \mapsto h_v \Xi + z_v \Theta_{\deg v}$, then layer norm and ReLU. Nodes arrive sorted by degree."""
+    r"""$h_v \mapsto h_v \Xi + z_v \Theta_{\deg v}$, then layer norm and ReLU."""
 
     def __init__(self, features: int, edges: int, width: int) -> None:
         super().__init__()
@@ -22,7 +25,14 @@ class DuvenaudLayer(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, h: Tensor, z: Tensor, counts: list[int]) -> Tensor:
+        """For a list of nodes that is sorted by degree, with so many `counts` of each."""
         messages = torch.cat([linear(part) for linear, part in zip(self.by_degree, z.split(counts), strict=True)])
+        return self.norm(self.own(h) + messages).relu()
+
+    def in_any_order(self, h: Tensor, z: Tensor, degree: Tensor) -> Tensor:
+        """The same for nodes in any order, each with its one-hot degree. Every node meets every matrix."""
+        matrices = torch.cat([linear.get_parameter("weight") for linear in self.by_degree])
+        messages = ((z @ matrices.T).unflatten(-1, (DEGREES, -1)) * degree[..., None]).sum(-2)
         return self.norm(self.own(h) + messages).relu()
 
 
@@ -50,20 +60,38 @@ class Duvenaud(nn.Module):
 
     def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None) -> Tensor:
         edges = edge_features(adj, mask)
-        joined, bonds = edges[..., 0].contiguous(), edges.sum(2).flatten(0, 1)
-        # The real nodes of all graphs in one list, sorted by degree, so that each matrix meets only its own.
-        (real,) = Sets(x, mask).real.flatten().nonzero().T
-        degree, order = bonds[real, 0].detach().round().clamp(1, DEGREES).long().sort(stable=True)
-        nodes, counts = real[order], degree.cpu().bincount(minlength=DEGREES + 1)[1:].tolist()
+        joined, bonds = edges[..., 0].contiguous(), edges.sum(2)
+        degree = bonds[..., 0].detach().round().clamp(1, DEGREES).long()
+        shares = self._shares_by_degree if x.device.type == "cpu" else self._shares_in_place
+        return self.readout(shares(Sets(self.identify(x, mask), mask), joined, bonds, degree).sum(1).log1p())
 
-        def padded(rows: Tensor) -> Tensor:
-            return rows.new_zeros(len(bonds), rows.shape[1]).index_copy(0, nodes, rows).unflatten(0, x.shape[:2])
-
-        states = [self.identify(x, mask).flatten(0, 1).index_select(0, nodes)]
+    def _shares_in_place(self, nodes: Sets, joined: Tensor, bonds: Tensor, degree: Tensor) -> Tensor:
+        """Each node's share of the fingerprint. On a GPU, fixed shapes matter more than the number of products."""
+        one_hot = degree[..., None] == torch.arange(1, DEGREES + 1, device=degree.device)
+        states = [nodes.zeroed().x]
         for layer in self.layers:
-            neighbours = (joined @ padded(states[-1])).flatten(0, 1).index_select(0, nodes)
-            states.append(layer(states[-1], torch.cat([neighbours, bonds[nodes]], 1), counts))
-        return self.readout(padded(self.fingerprint(torch.cat(states, 1))).sum(1).log1p())
+            z = torch.cat([joined @ states[-1], bonds], 2)
+            states.append(cast(DuvenaudLayer, layer).in_any_order(states[-1], z, one_hot))
+        return zero_padding(self.fingerprint(torch.cat(states, 2)), nodes.mask)
+
+    def _shares_by_degree(self, nodes: Sets, joined: Tensor, bonds: Tensor, degree: Tensor) -> Tensor:
+        """The same, from one list of all real nodes. It is sorted by degree, so each matrix meets only its own."""
+        (real,) = nodes.real.flatten().nonzero().T
+        degree, order = degree.flatten()[real].sort(stable=True)
+        listed, counts = real[order], degree.bincount(minlength=DEGREES + 1)[1:].tolist()
+
+        def as_list(padded: Tensor) -> Tensor:
+            return padded.flatten(0, 1).index_select(0, listed)
+
+        def as_padded(rows: Tensor) -> Tensor:
+            zeros = rows.new_zeros(len(nodes) * nodes.n, rows.shape[1])
+            return zeros.index_copy(0, listed, rows).unflatten(0, (len(nodes), nodes.n))
+
+        states = [as_list(nodes.x)]
+        for layer in self.layers:
+            z = torch.cat([as_list(joined @ as_padded(states[-1])), as_list(bonds)], 1)
+            states.append(layer(states[-1], z, counts))
+        return as_padded(self.fingerprint(torch.cat(states, 1)))
 
 
 MODELS = {

@@ -1,7 +1,7 @@
 """Exact k-ary Janossy pooling (Murphy 2021, Section 4.4.4)."""
 
 import math
-from functools import lru_cache
+from functools import cache
 from itertools import combinations, permutations
 from typing import Annotated, Any, Literal, cast
 
@@ -82,7 +82,7 @@ class KAry(nn.Module):
             )
 
 
-@lru_cache(maxsize=16)
+@cache  # A CUDA graph reads the matrix at its address, so it must never be freed.
 @torch.inference_mode(False)
 def _selection(n: int, k: int, tuples: str, device: torch.device, dtype: torch.dtype) -> Tensor:
     """`(tuples, n·k)`: the entry for element i and place j is 1 where a tuple holds that element at that place."""

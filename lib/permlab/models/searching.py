@@ -13,7 +13,8 @@ from permlab._core import Option
 from permlab.models.declaration import Architecture
 from permlab.models.layers import Shape, Width, edge_features, mlp
 from permlab.models.recurrent import last_state
-from permlab.symmetry import Graphs, traverse
+from permlab.symmetry import Graphs
+from permlab.symmetry.traversals import first_visits
 
 K = Annotated[int, Option("How many nodes the search visits.", 1, 1000)]
 Search = Annotated[Literal["dfs", "bfs"], Option("Depth-first or breadth-first.")]
@@ -23,8 +24,8 @@ def first_visited(x: Tensor, adj: Tensor, mask: Tensor | None, k: int, search: s
     """The subgraph on the first k nodes that a search visits, in that order, with zeros as padding."""
     graphs = Graphs(x, edge_features(adj, mask), mask)
     # A soft permutation joins all nodes faintly. Only edges of more than half their weight are followed.
-    visits = traverse(graphs.with_values(x, graphs.adj[..., 0] > 0.5), search, k=k)
-    return graphs.select(torch.arange(len(graphs)), visits).zeroed()
+    visits = first_visits(graphs.with_values(x, graphs.adj[..., 0] > 0.5), search, k)
+    return graphs.select(torch.arange(len(graphs), device=x.device), visits).zeroed()
 
 
 class SearchCNN(nn.Module):

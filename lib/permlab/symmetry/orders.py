@@ -38,9 +38,13 @@ def random_orders(n: int, count: int, *, seed: Seed = 0) -> Tensor:
 
 def shuffling_orders(mask: Tensor, *, seed: Seed = 0) -> Tensor:
     """A uniformly drawn order for each row of a `(batch, n)` mask, which leaves padding in place."""
-    noise = torch.rand(mask.shape, generator=as_generator(seed)).to(mask.device)
-    shuffled = noise.masked_fill(~mask, 2).argsort(dim=-1, stable=True)
-    return shuffled.scatter(-1, real_first(mask), shuffled)
+    return orders_by_key(torch.rand(mask.shape, generator=as_generator(seed)).to(mask.device), mask)
+
+
+def orders_by_key(keys: Tensor, mask: Tensor) -> Tensor:
+    """The order that sorts the real elements of each row by `(batch, n)` keys, and leaves padding in place."""
+    ascending = keys.masked_fill(~mask, torch.inf).argsort(dim=-1, stable=True)
+    return ascending.scatter(-1, real_first(mask), ascending)
 
 
 def reversing_orders(mask: Tensor) -> Tensor:

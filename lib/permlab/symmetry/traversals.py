@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
+from permlab._core import Device, PermlabError, Seed, as_generator, one_of, whole_number
 from permlab.symmetry.batches import Batch, Graphs, as_batch
 from permlab.symmetry.orders import MAX_ORDERS
 
@@ -38,6 +38,14 @@ def traverse(inputs: Any, rule: str = "dfs", *, k: int | None = None, seed: Seed
         if generator:
             chosen = chosen * (1 + torch.rand(chosen.shape, generator=generator, dtype=torch.float64))
         walk.visit(chosen.argmax(1))
+    return walk.orders
+
+
+def first_visits(graphs: Graphs, rule: str, k: int) -> Tensor:
+    """`traverse(graphs, rule, k=k)` for a search, computed on the device of the graphs and left there."""
+    walk = _Walk(graphs, rule, k, graphs.x.device)
+    for _ in range(walk.length):
+        walk.visit(walk.priority.argmax(1))
     return walk.orders
 
 
@@ -73,20 +81,20 @@ def feature_ranks(batch: Batch) -> Tensor:
 class _Walk:
     """Traversals in progress, one a row. A real, unvisited element has a priority of 0 or more."""
 
-    def __init__(self, batch: Batch, rule: str, k: int | None) -> None:
+    def __init__(self, batch: Batch, rule: str, k: int | None, device: Device = "cpu") -> None:
         self.rule, self.n = one_of("order", rule, RULES), batch.n
         self.length = batch.n if k is None else min(whole_number("k", k, 1, MAX_ORDERS), batch.n)
         if self.rule == "sorted":
             ranks = feature_ranks(batch)
             self.priority = ranks.max() - ranks
         elif isinstance(batch, Graphs):
-            joined = batch.adj.detach().reshape(*batch.adj.shape[:3], -1).bool().any(-1).cpu()
+            joined = batch.adj.detach().reshape(*batch.adj.shape[:3], -1).bool().any(-1).to(device)
             self.joined = joined | joined.mT
-            self.priority = torch.zeros(len(batch), batch.n, dtype=torch.long)
+            self.priority = torch.zeros(len(batch), batch.n, dtype=torch.long, device=device)
         else:
             raise PermlabError(f"{self.rule} follows edges, and a set has none; pass Graphs, or choose 'sorted'")
-        self.priority = self.priority.masked_fill(~batch.real.cpu(), _SPENT)
-        self.owner, self.orders = torch.arange(len(batch)), torch.zeros(len(batch), 0, dtype=torch.long)
+        self.priority = self.priority.masked_fill(~batch.real.to(device), _SPENT)
+        self.owner, self.orders = torch.arange(len(batch), device=device), self.priority.new_zeros(len(batch), 0)
 
     def candidates(self) -> Tensor:
         return self.priority == self.priority.amax(1, keepdim=True)

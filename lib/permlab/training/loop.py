@@ -4,10 +4,11 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from permlab._core import (
     MAX_SEED,
@@ -22,8 +23,9 @@ from permlab.birkhoff import Birkhoff, noisy_latent
 from permlab.datasets.augmentation import as_copies, jittered
 from permlab.datasets.examples import shuffled, take
 from permlab.models.own import OwnNetwork
+from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side
 from permlab.training.evaluation import curve_point, final_metrics
-from permlab.training.options import TrainingOptions
+from permlab.training.optimizer import adamw, one_cycle
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
 
@@ -63,18 +65,6 @@ def train(
     return Trainer(Settings.of(task, model, seed=seed, penalty=penalty, **options), device).complete(progress)
 
 
-def one_cycle(fraction: float) -> float:
-    """The learning rate as a share of its peak: up in a line for 15% of training, then down a cosine."""
-    return min(0.04 + fraction / 0.15 * 0.96, 0.5 + 0.5 * math.cos(math.pi * max(0, fraction - 0.15) / 0.85))
-
-
-def adamw(model: nn.Module, options: TrainingOptions, device: torch.device) -> torch.optim.AdamW:
-    fused = device.type in ("cpu", "cuda")
-    return torch.optim.AdamW(
-        model.parameters(), betas=(0.9, options.beta2), weight_decay=options.weight_decay, fused=fused
-    )
-
-
 class Trainer:
     """Training one step at a time, so that a caller can pause between any two.
 
@@ -110,8 +100,25 @@ class Trainer:
     def record_is_due(self) -> bool:
         return self.run.steps == 1 or self.done or self.run.steps % self._steps_between_points == 0
 
-    def step(self) -> None:
-        """Take one optimiser step."""
+    @property
+    def steps_to_next_record(self) -> int:
+        steps, between = self.run.steps, self._steps_between_points
+        return min(between - steps % between, self.total - steps) if steps else 1
+
+    @cached_property
+    def device_step(self) -> DeviceStep | None:
+        """What takes the steps of this run, if they can stay on a CUDA GPU."""
+        return DeviceStep([self]) if can_step_on_device(self) else None
+
+    def step(self, count: int = 1) -> None:
+        """Take one optimiser step, or `count` of them."""
+        if self.device_step:
+            step_side_by_side([self.device_step], count)
+        else:
+            for _ in range(count):
+                self._step_from_host()
+
+    def _step_from_host(self) -> None:
         progress, rows = self.run.steps / self.total, next(self.batches)
         with self._timed(), self._own_randomness(), torch.enable_grad():
             self.run.model.network.train()
@@ -125,7 +132,7 @@ class Trainer:
                 losses.append(share * loss.detach())
             self.optimizer.step()
             self.run.model.network.eval()
-        self.count_step(torch.stack(losses).sum())
+        self.count_steps(1, torch.stack(losses).sum())
 
     def _loss(self, rows: Tensor, progress: float) -> tuple[Tensor, Tensor]:
         """The loss on some training examples, and what the penalties add to it."""
@@ -153,20 +160,19 @@ class Trainer:
             return nullcontext()
         return borrowed_generators(int(torch.randint(MAX_SEED, (), generator=self.generator)))
 
-    def count_step(self, loss: Tensor, seconds: float = 0.0) -> None:
-        """Note that a step was taken, here or in a stack of runs."""
-        self._losses.append(loss)
-        self.run.steps += 1
+    def count_steps(self, count: int, mean_loss: Tensor, seconds: float = 0.0) -> None:
+        """Note that some steps were taken, here or in a stack of runs."""
+        self._losses += [mean_loss] * count
+        self.run.steps += count
         self.run.seconds += seconds
 
     def train(self, progress: Callable[[Run], object] | None = None) -> None:
         """Take all the remaining steps, and record the curves."""
         while not self.done:
-            self.step()
-            if self.record_is_due:
-                self.record()
-                if progress:
-                    progress(self.run)
+            self.step(self.steps_to_next_record)
+            self.record()
+            if progress:
+                progress(self.run)
 
     def complete(self, progress: Callable[[Run], object] | None = None) -> Run:
         """Train to the end, and score the model."""

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from permlab._core import Device, PermlabError, whole_number
+from permlab._core import Device, PermlabError, choose_device, whole_number
 from permlab.birkhoff.penalty import Birkhoff
+from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side
 from permlab.training.loop import Trainer
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
@@ -18,6 +19,8 @@ _SMALLEST_STACK = 3
 """Two runs are no faster in a stack than one after the other."""
 _PAIRS_IN_A_STACK = 2**22
 """Attention and soft permutations have an entry for each pair of elements. This bounds the pairs in a step."""
+_SIDE_BY_SIDE, _PAIRS_SIDE_BY_SIDE = 16, 2**26
+"""The most stacks or single runs that share a CUDA GPU at one time, and the most pairs in a step of them all."""
 
 
 def train_many(
@@ -75,7 +78,7 @@ def train_all(
     """Train any runs, in stacks where that is possible. It also says why some failed, by their places."""
     runs: dict[int, Run] = {}
     failures: dict[int, str] = {}
-    for places in stacks_of(plan):
+    for places in groups_of(plan, choose_device(device).type == "cuda"):
         group = TrainerGroup([plan[place] for place in places], device)
         group.train(progress)
         runs |= zip(places, group.finish(), strict=True)
@@ -95,12 +98,48 @@ def stacks_of(plan: Sequence[Settings], most: int = MAX_RUNS) -> list[list[int]]
     stacks = []
     for places in alike.values():
         first = plan[places[0]]
-        fitting = _PAIRS_IN_A_STACK // (first.training.batch_size * first.shape.largest**2)
+        fitting = _PAIRS_IN_A_STACK // _pairs_in_a_step(first)
         size = min(most, fitting, len(places))
         if size < _SMALLEST_STACK or not can_stack(first):
             size = 1
         stacks += [places[start : start + size] for start in range(0, len(places), size)]
     return stacks
+
+
+def groups_of(plan: Sequence[Settings], on_cuda: bool, most: int = MAX_RUNS) -> list[list[int]]:
+    """The places in `plan` of the runs that one `TrainerGroup` trains.
+
+    A group has at `most` so many runs, and is one stack. On a CUDA GPU it is several stacks or single runs of equal
+    length, since the GPU has room to compute them side by side.
+    """
+    stacks = stacks_of(plan, most)
+    if not on_cuda:
+        return stacks
+
+    def fit_together(together: list[list[int]]) -> bool:
+        runs = [plan[place] for places in together for place in places]
+        return (
+            len(together) <= _SIDE_BY_SIDE
+            and len(runs) <= most
+            and len({run.training.steps for run in runs}) == 1
+            and sum(map(_pairs_in_a_step, runs)) <= _PAIRS_SIDE_BY_SIDE
+        )
+
+    def neighbours_share_data(places: list[int]) -> tuple[int, str, int]:
+        first = plan[places[0]]
+        return first.training.steps, first.task, first.seed
+
+    groups: list[list[list[int]]] = []
+    for places in sorted(stacks, key=neighbours_share_data):
+        if groups and fit_together([*groups[-1], places]):
+            groups[-1].append(places)
+        else:
+            groups.append([places])
+    return [[place for places in group for place in places] for group in groups]
+
+
+def _pairs_in_a_step(settings: Settings) -> int:
+    return settings.training.batch_size * settings.shape.largest**2
 
 
 class TrainerGroup:
@@ -110,9 +149,17 @@ class TrainerGroup:
         self.trainers = [Trainer(settings, device, points) for settings in plan]
         self.failures: dict[int, str] = {}
         """Why some runs have diverged, by their places. The others go on."""
-        groups = [[self.trainers[place] for place in places] for places in stacks_of(plan)]
-        self._stacked = [StackedStep(group) for group in groups if len(group) > 1]
-        self._single = [group[0] for group in groups if len(group) == 1]
+        self._on_device: list[DeviceStep] = []
+        self._stacked: list[StackedStep] = []
+        self._single: list[Trainer] = []
+        for places in stacks_of(plan):
+            trainers = [self.trainers[place] for place in places]
+            if can_step_on_device(trainers[0]):
+                self._on_device.append(DeviceStep(trainers))
+            elif len(trainers) > 1:
+                self._stacked.append(StackedStep(trainers))
+            else:
+                self._single += trainers
 
     @property
     def steps(self) -> int:
@@ -131,11 +178,13 @@ class TrainerGroup:
         """The trainers that have not failed, by their places."""
         return {index: trainer for index, trainer in enumerate(self.trainers) if index not in self.failures}
 
-    def step(self) -> None:
-        for stack in self._stacked:
-            stack.step()
-        for trainer in self._single:
-            trainer.step()
+    def step(self, count: int = 1) -> None:
+        """Take one optimiser step of every run, or `count` of them."""
+        if self._on_device:
+            step_side_by_side(self._on_device, count)
+        for _ in range(count):
+            for each in (*self._stacked, *self._single):
+                each.step()
 
     def record(self) -> None:
         for index, trainer in self.healthy.items():
@@ -147,18 +196,18 @@ class TrainerGroup:
     def train(self, progress: Callable[[Run], object] | None = None) -> None:
         """Take all the remaining steps, and record the curves."""
         while not self.done:
-            self.step()
-            if self.record_is_due:
-                self.record()
-                if progress:
-                    for trainer in self.healthy.values():
-                        progress(trainer.run)
+            self.step(self.trainers[0].steps_to_next_record)
+            self.record()
+            if progress:
+                for trainer in self.healthy.values():
+                    progress(trainer.run)
 
     def release(self) -> None:
         """End the training, and give each run its own copy of its weights."""
         self.record()
-        for stacked in self._stacked:
-            stacked.stack.release()
+        for each in (*self._stacked, *self._on_device):
+            each.release()
+        self._on_device.clear()  # That frees the data and the CUDA graphs.
 
     def finish(self) -> list[Run]:
         """Score the runs that have not failed, and return all of them."""

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core.layers import layer_output
+from permlab.datasets.objectives import Units
+from permlab.models import Predictor
 from permlab.symmetry.batches import Sets
 from permlab.training.settings import Settings
 
@@ -53,6 +55,11 @@ class NetworkStack(nn.Module):
         for network in self.networks:
             for parameter in network.parameters():
                 parameter.data = parameter.data.clone()
+
+
+def stacked_units(models: Sequence[Predictor]) -> Units:
+    """The units of several models, each with a new first axis."""
+    return Units(*map(torch.stack, zip(*(model.units for model in models), strict=True)))
 
 
 def can_stack(settings: Settings) -> bool:

@@ -7,9 +7,9 @@ from dataclasses import replace
 import torch
 
 from permlab._core.layers import layer_output
-from permlab.datasets.objectives import Units
-from permlab.training.loop import Trainer, adamw, one_cycle
-from permlab.training.stack import NetworkStack
+from permlab.training.loop import Trainer
+from permlab.training.optimizer import adamw, one_cycle
+from permlab.training.stack import NetworkStack, stacked_units
 from permlab.training.stacked_batches import StackedBatches
 
 
@@ -21,7 +21,7 @@ class StackedStep:
         self.options, self.objective, self.device = first.options, first.task.objective, first.run.device
         self.stack = NetworkStack([trainer.run.model.network for trainer in trainers])
         self.batches = StackedBatches(trainers)
-        self.units = Units(*map(torch.stack, zip(*(trainer.run.model.units for trainer in trainers), strict=True)))
+        self.units = stacked_units([trainer.run.model for trainer in trainers])
         self.optimizer = adamw(self.stack, self.options, self.device)
         self.penalties = [trainer.settings.penalty for trainer in trainers if trainer.settings.penalty]
         self.penalty = first.settings.penalty
@@ -58,4 +58,8 @@ class StackedStep:
         self.optimizer.step()
         seconds = (time.perf_counter() - started) / count
         for trainer, loss in zip(self.trainers, losses.detach(), strict=True):
-            trainer.count_step(loss, seconds)
+            trainer.count_steps(1, loss, seconds)
+
+    def release(self) -> None:
+        """End the training, and give each run its own copy of its weights."""
+        self.stack.release()

@@ -17,7 +17,7 @@ from permlab.runs.sweeps.scoring import FIGURES
 from permlab.training import Run, Settings
 from permlab.training.evaluation import final_metrics
 from permlab.training.loop import EVALUATIONS
-from permlab.training.many import TrainerGroup, stacks_of
+from permlab.training.many import TrainerGroup, groups_of
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,17 @@ class Finished:
 Stack = Sequence[PlannedRun]
 """The runs that one worker trains at the same time."""
 MAX_STACK = 16
-"""A larger stack is little faster, and more is lost when it is interrupted."""
+"""On a CPU, a larger stack is little faster, and more is lost when it is interrupted."""
 
 
-def stacked(plan: Sequence[PlannedRun], workers: int, stack: bool = True) -> list[Stack]:
+def stacked(plan: Sequence[PlannedRun], workers: int, stack: bool = True, on_cuda: bool = False) -> list[Stack]:
     """Group the runs into stacks, which are small enough that no worker stays idle. Without `stack`, each is alone."""
-    most = min(MAX_STACK, math.ceil(len(plan) / workers)) if stack else 1
+    share = math.ceil(len(plan) / workers) if stack else 1
+    most = share if on_cuda else min(MAX_STACK, share)
     stacks: list[Stack] = []
     for points in dict.fromkeys(planned.points for planned in plan):
         alike = [planned for planned in plan if planned.points == points]
-        for places in stacks_of([planned.settings for planned in alike], most):
+        for places in groups_of([planned.settings for planned in alike], on_cuda, most):
             stacks.append([alike[place] for place in places])
     # Runs on the same data are neighbours, so that a worker can keep that data in memory.
     return sorted(stacks, key=lambda runs: (runs[0].settings.task, runs[0].settings.seed))

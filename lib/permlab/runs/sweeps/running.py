@@ -43,7 +43,8 @@ class Where:
     def answers(self, plan: Sequence[PlannedRun]) -> Answers:
         if not self.ray:
             devices = worker_devices(self.device, self.workers, self.threads)
-            return on_processes(stacked(plan, len(devices), self.stack), devices, self.threads)
+            stacks = stacked(plan, len(devices), self.stack, on_cuda=devices[0].startswith("cuda"))
+            return on_processes(stacks, devices, self.threads)
         address = None if self.ray is True else self.ray
         return on_ray(plan, address, self.device, self.workers, self.threads, self.stack)
 
