@@ -62,8 +62,14 @@ def steps_together(device: torch.device) -> Iterator[Row]:
 
 def _steps_compared(plan: Sequence[Settings], count: int, device: torch.device) -> Comparison:
     alone, group = [Trainer(settings, device) for settings in plan], TrainerGroup(plan, device)
-    for trainer in (*alone, group):
-        trainer.step(5)  # These record the CUDA graphs.
+
+    def loop(steps: int) -> None:
+        for trainer in alone:
+            trainer.step(steps)
+
+    loop(5)  # The first steps record the CUDA graphs.
+    group.step(5)
+    for trainer in (*alone, *group.trainers):
         trainer.record()
     assert_close(*([each.run.history[0]["loss"] for each in way] for way in (alone, group.trainers)), rtol=1e-2, atol=0)
-    return Comparison.of(lambda: [trainer.step(count) for trainer in alone], lambda: group.step(count), 3, device)
+    return Comparison.of(lambda: loop(count), lambda: group.step(count), 3, device)

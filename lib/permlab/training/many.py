@@ -183,8 +183,10 @@ class TrainerGroup:
         if self._on_device:
             step_side_by_side(self._on_device, count)
         for _ in range(count):
-            for each in (*self._stacked, *self._single):
-                each.step()
+            for stack in self._stacked:
+                stack.step()
+            for trainer in self._single:
+                trainer.step()
 
     def record(self) -> None:
         for index, trainer in self.healthy.items():
@@ -205,9 +207,10 @@ class TrainerGroup:
     def release(self) -> None:
         """End the training, and give each run its own copy of its weights."""
         self.record()
-        for each in (*self._stacked, *self._on_device):
-            each.release()
-        self._on_device.clear()  # That frees the data and the CUDA graphs.
+        for stack in self._stacked:
+            stack.release()
+        while self._on_device:  # Dropping them frees the data and the CUDA graphs.
+            self._on_device.pop().release()
 
     def finish(self) -> list[Run]:
         """Score the runs that have not failed, and return all of them."""
