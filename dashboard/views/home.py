@@ -2,11 +2,9 @@
 
 import streamlit as st
 import torch
-from torch import Tensor
 
 from parts import chart, events, frame, link, runs
 from permlab._core import describe_device, whole_number
-from permlab.datasets.examples import take
 from permlab.datasets.typed import parse_example
 from permlab.figures.examples import example_figure
 from permlab.figures.orbit import shuffles_figure
@@ -14,18 +12,16 @@ from permlab.runs.store import RECORDED, find_run
 from permlab.symmetry.batches import Sets
 from permlab.symmetry.orders import random_orders
 
-MODELS = {"A perceptron": "max-mlp", "DeepSets": "max-deepsets"}
+MODELS = {"A perceptron": "max-mlp-any-range", "DeepSets": "max-deepsets-any-range"}
 NUMBERS = "7 12 23 35 41 48 56 69 74 88"
 MAX_SHUFFLES = 200
-RARE = 0.01
-"""A kind of set counts as unfamiliar if at most this share of the training sets was like it."""
 
 
 def show() -> None:
-    frame.heading(
-        "Does the order matter?",
+    st.title("Does the order matter?", anchor=False)
+    st.caption(
         "Two networks learned to find the largest of ten numbers, from sets that were always in ascending order. "
-        + ("Press **Shuffle**." if link.has("input") else "Both get this one right. Now press **Shuffle**."),
+        + ("Press **Shuffle**." if link.has("input") else "Both get this one right. Now press **Shuffle**.")
     )
     count = link.read("shuffles", 0, lambda text: whole_number("shuffles", link.value_of(text), 0, MAX_SHUFFLES))
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -37,8 +33,9 @@ def show() -> None:
     orders = torch.cat([torch.arange(example.n)[None], random_orders(example.n, MAX_SHUFFLES)[:count]])
     loaded = runs.load_all([find_run(RECORDED + name) for name in MODELS.values()], "auto")
     answers = {name: run.scores(example.permute(orders)) for name, run in zip(MODELS, loaded, strict=True)}
-    if link.has("input") and (cause := _unfamiliar(example.x.flatten())):
-        frame.notice(f"This set is unlike those that the networks learned from, so both may be wrong: {cause}.")
+    most = loaded[0].task.integers - 1
+    if example.x.min() < 0 or example.x.max() > most:
+        frame.notice(f"The networks learned from numbers between 0 and {most}, so both may be wrong on this set.")
 
     left, right = st.columns(2, gap="large")
     with left:
@@ -60,21 +57,3 @@ def show() -> None:
         frame.page_link("Permutohedron", "Walk between the orders")
         frame.page_link("Lipschitz", "Make it invariant by sorting")
     st.caption(f"Both are recorded runs that ship with permlab. In use: {describe_device(loaded[0].device)}")
-
-
-def _unfamiliar(numbers: Tensor) -> str:
-    """How a typed set differs from nearly all training sets, or nothing if it does not."""
-    learned = _training_sets()
-    if numbers.min() < learned.min() or numbers.max() > learned.max():
-        return f"their numbers all lay between {learned.min():g} and {learned.max():g}"
-    if numbers.max() < (least := learned.amax(1).quantile(RARE, interpolation="lower")):
-        return f"in {1 - RARE:.0%} of them, the largest number was at least {least:g}"
-    if numbers.min() > (most := learned.amin(1).quantile(1 - RARE, interpolation="higher")):
-        return f"in {1 - RARE:.0%} of them, the smallest number was at most {most:g}"
-    return ""
-
-
-@st.cache_resource(show_spinner=False)
-def _training_sets() -> Tensor:
-    data = runs.load_all([find_run(RECORDED + MODELS["DeepSets"])], "cpu")[0].settings.load_data()
-    return take(data.inputs, data.train).x.flatten(1)

@@ -75,6 +75,8 @@ class Task:
     _: KW_ONLY
     integers: int = 0
     """If every element is a whole number from 0 up, how many such numbers there are."""
+    rule: Callable[[Tensor], Tensor] | None = field(default=None, compare=False, repr=False)
+    """If the targets follow from a formula: from `(batch, n)` numbers to their `(batch,)` true answers."""
     recipe: Mapping[str, Any] = field(default_factory=dict)
     """Defaults that were tuned on validation data. Each holds for every model that has that option."""
     model_recipes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

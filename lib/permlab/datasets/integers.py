@@ -15,12 +15,15 @@ from permlab.symmetry import Sets
 TRAINING_SETS = 100_000
 HELD_OUT_SETS = 2_000
 SetSize = Annotated[int, Option("Elements in each example.", 2, 1000)]
+RandomRanges = Annotated[
+    bool, Option("Draw each set between two random limits of its own.", before=False, stored_if_changed=True)
+]
 
 
-def maximum(seed: int, n: SetSize) -> Dataset:
+def maximum(seed: int, n: SetSize, random_ranges: RandomRanges = False) -> Dataset:
     """Integers from 0 to 98, always ascending, so that the answer is also the last element."""
-    x = _draw(seed, n, below=99).sort(1).values
-    return _dataset(x, x[:, -1])
+    x = (_draw_in_ranges if random_ranges else _draw)(seed, n, below=99).sort(1).values
+    return _dataset(x, _largest(x))
 
 
 def first_large(seed: int, n: SetSize) -> Dataset:
@@ -32,39 +35,69 @@ def first_large(seed: int, n: SetSize) -> Dataset:
 def variance(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 99, and their population variance."""
     x = _draw(seed, n, below=100)
-    return _dataset(x, x.var(1, correction=0))
+    return _dataset(x, _variance(x))
 
 
 def total(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 99, and their sum."""
     x = _draw(seed, n, below=100)
-    return _dataset(x, x.sum(1))
+    return _dataset(x, _sum(x))
 
 
 def spread(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 99, and the largest less the smallest."""
     x = _draw(seed, n, below=100)
-    return _dataset(x, x.amax(1) - x.amin(1))
+    return _dataset(x, _range(x))
 
 
 def unique_sum(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 9, and the sum of the different ones."""
     x = _draw(seed, n, below=10)
-    return _dataset(x, _present(x) @ torch.arange(10.0))
+    return _dataset(x, _unique_sum(x))
 
 
 def unique_count(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 9, and how many different ones there are."""
     x = _draw(seed, n, below=10)
-    return _dataset(x, _present(x).sum(1))
+    return _dataset(x, _unique_count(x))
 
 
-def _present(digits: Tensor) -> Tensor:
-    return torch.zeros(len(digits), 10).scatter(1, digits.long(), 1.0)
+def _largest(x: Tensor) -> Tensor:
+    return x.amax(1)
+
+
+def _variance(x: Tensor) -> Tensor:
+    return x.var(1, correction=0)
+
+
+def _sum(x: Tensor) -> Tensor:
+    return x.sum(1)
+
+
+def _range(x: Tensor) -> Tensor:
+    return x.amax(1) - x.amin(1)
+
+
+def _unique_sum(x: Tensor) -> Tensor:
+    ascending = x.sort(1).values
+    return ascending[:, 0] + (ascending[:, 1:] * (ascending.diff(dim=1) > 0)).sum(1)
+
+
+def _unique_count(x: Tensor) -> Tensor:
+    return 1.0 + (x.sort(1).values.diff(dim=1) > 0).sum(1)
 
 
 def _draw(seed: int, n: int, below: int) -> Tensor:
     return torch.randint(below, (TRAINING_SETS + 2 * HELD_OUT_SETS, n), generator=as_generator(seed)).float()
+
+
+def _draw_in_ranges(seed: int, n: int, below: int) -> Tensor:
+    """The limits reach past both ends and are then cut, so that many sets begin at 0 or end at the top."""
+    generator, count = as_generator(seed), TRAINING_SETS + 2 * HELD_OUT_SETS
+    limits = (below * (1.4 * torch.rand(count, 2, generator=generator) - 0.2)).clamp(0, below)
+    return (
+        torch.lerp(limits[:, :1], limits[:, 1:], torch.rand(count, n, generator=generator)).floor().clamp_max(below - 1)
+    )
 
 
 def _dataset(x: Tensor, targets: Tensor) -> Dataset:
@@ -72,7 +105,13 @@ def _dataset(x: Tensor, targets: Tensor) -> Dataset:
 
 
 def _arithmetic(
-    summary: str, load: Callable[..., Dataset], n: int, integers: int, gru_steps: int, sharpness: float = 1.0
+    summary: str,
+    load: Callable[..., Dataset],
+    rule: Callable[[Tensor], Tensor],
+    n: int,
+    integers: int,
+    gru_steps: int,
+    sharpness: float = 1.0,
 ) -> Task:
     """A task whose rounded answer must be exact."""
     return Task(
@@ -81,6 +120,7 @@ def _arithmetic(
         ROUNDED_ACCURACY,
         options={"n": n},
         integers=integers,
+        rule=rule,
         recipe={"steps": 3000, "batch_size": 128, "learning_rate": 0.01, "beta2": 0.99, "sharpness": sharpness},
         model_recipes={"gru": {"steps": gru_steps}},
         live={"steps": 3000},
@@ -92,8 +132,9 @@ TASKS = {
         "The largest of n integers from 0 to 98. Every training set is in ascending order.",
         maximum,
         MAE,
-        options={"n": 10},
+        options={"n": 10, "random_ranges": False},
         integers=99,
+        rule=_largest,
         recipe={"steps": 1500},
         model_recipes={"deepsets": {"steps": 4000}, "gru": {"steps": 1200}},
         suggested_model="transformer",
@@ -104,18 +145,21 @@ TASKS = {
         RMSE,
         options={"n": 10},
         integers=100,
+        rule=_variance,
         recipe={"steps": 2500, "batch_size": 128},
         model_recipes={"gru": {"steps": 32_000, "learning_rate": 0.01, "beta2": 0.99}},
         live={"steps": 2500},
     ),
-    "sum": _arithmetic("The sum of n integers from 0 to 99.", total, 5, 100, gru_steps=6000),
-    "range": _arithmetic("The largest less the smallest of n integers from 0 to 99.", spread, 5, 100, gru_steps=24_000),
+    "sum": _arithmetic("The sum of n integers from 0 to 99.", total, _sum, 5, 100, gru_steps=6000),
+    "range": _arithmetic(
+        "The largest less the smallest of n integers from 0 to 99.", spread, _range, 5, 100, gru_steps=24_000
+    ),
     # Which digits occur is no smooth function of their values, so the first layer starts sharp.
     "unique-sum": _arithmetic(
-        "The sum of the different values among n digits.", unique_sum, 10, 10, 5000, sharpness=5.0
+        "The sum of the different values among n digits.", unique_sum, _unique_sum, 10, 10, 5000, sharpness=5.0
     ),
     "unique-count": _arithmetic(
-        "How many different values there are among n digits.", unique_count, 10, 10, 3000, sharpness=5.0
+        "How many different values there are among n digits.", unique_count, _unique_count, 10, 10, 3000, sharpness=5.0
     ),
     "first-large": Task(
         "Whether the first of n integers from 0 to 98 is above 49. Here order does matter.",
