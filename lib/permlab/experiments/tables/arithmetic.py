@@ -23,31 +23,46 @@ GRU = {
 """By readout and number of orders at inference."""
 READOUTS = {"affine": "affine readout", "mlp": "MLP readout"}
 PAPER_STEPS = {"affine": 781_000, "mlp": 1_562_000}
-STANDARD_STEPS = {"affine": 20_000, "mlp": 60_000}
-STANDARD_K_ARY: dict[str, Any] = {"embedding": "table", "learning_rate": 0.01, "beta2": 0.99}
+THOUSANDS_OF_STEPS = {
+    (1, "affine"): (3, 10, 3, 3, 3),
+    (2, "affine"): (8, 10, 5, 5, 20),
+    (3, "affine"): (5, 10, 10, 10, 6),
+    (1, "mlp"): (60, 20, 100, 20, 6),
+    (2, "mlp"): (8, 20, 40, 12, 6),
+    (3, "mlp"): (5, 10, 10, 14, 5),
+}
+"""For the standard budget, in the form of `K_ARY`. They and the rest of its recipe were chosen at seed 100."""
+GRU_STEPS = {"variance": 12_000, "sum": 6000, "range": 24_000, "unique-sum": 5000, "unique-count": 3000}
 QUICK_STEPS = {1: 2000, 2: 1000, 3: 600, "gru": 1200}
 LONGER = {"k": 1, "readout": "mlp", "steps": 40_000}
 
 
-def _options(budget: str, k: int | None, readout: str) -> dict[str, Any]:
+def _options(budget: str, task: str, k: int | None, readout: str) -> dict[str, Any]:
     """For the k-ary model or, with no k, for the GRU."""
     options: dict[str, Any] = {"readout": readout} | ({"k": k} if k else {})
     if budget == "paper":
         return options | {"steps": PAPER_STEPS[readout]}
-    if budget == "standard":  # The GRU's defaults are already tuned for each task.
-        return options | (STANDARD_K_ARY | {"steps": STANDARD_STEPS[readout]} if k else {})
+    if budget == "standard":
+        return options | (_standard_k_ary(task, k, readout) if k else {"steps": GRU_STEPS[task]})
     return options | {"steps": QUICK_STEPS[k or "gru"]}
+
+
+def _standard_k_ary(task: str, k: int, readout: str) -> dict[str, Any]:
+    """A learned embedding suits smooth targets. The authors' random table suits the others, and DeepSets."""
+    steps = 1000 * THOUSANDS_OF_STEPS[k, readout][TASKS.index(task)]
+    needs_table = task.startswith("unique") or ((k, readout) == (1, "mlp") and task != "sum")
+    return {"steps": steps, "learning_rate": 0.01, "beta2": 0.99, "embedding": "table" if needs_table else "learned"}
 
 
 def arms(budget: str) -> list[Arm]:
     seeds, found = {"paper": 15, "standard": 3}.get(budget, 2), []
     for column, task in enumerate(TASKS):
         for (k, readout), published in K_ARY.items():
-            options = _options(budget, k, readout)
+            options = _options(budget, task, k, readout)
             label = f"{k}-ary, {READOUTS[readout]}"
             found.append(Arm(label, task, "k-ary", seeds, options, {"test": published[column]}))
         for readout, name in READOUTS.items():
-            options = _options(budget, None, readout)
+            options = _options(budget, task, None, readout)
             twenty = "test" if task == "variance" else "test_voted"
             rows: dict[str, Published] = {"test_1": GRU[readout, 1][column], twenty: GRU[readout, 20][column]}
             found.append(Arm(f"GRU, {name}", task, "gru", seeds, options, rows))
