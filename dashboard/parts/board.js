@@ -1,6 +1,7 @@
 // A plane on which two point sets and the directions of a key can be dragged. A handle follows the pointer at once,
 // and Python catches up with the matching and the numbers.
 const SVG = "http://www.w3.org/2000/svg";
+const HEIGHT = 440;  // pixels
 const REPORT_EVERY = 200, FRAME_TIME = 140;  // milliseconds
 const LONGEST = 0.96, SHORTEST = 0.06;  // the lengths at which a column of the key can be held, as shares of the reach
 
@@ -8,8 +9,10 @@ export default function ({ data, parentElement, setTriggerValue }) {
   const board = parentElement.querySelector(".permlab-board");
   board.report = setTriggerValue;
   board.data = data;
+  board.dataset.name = data.name;
   if (!board.svg) build(board);
-  offerSaving(board, data, setTriggerValue, (format) => picture(board, format));
+  fitHeight(board, Math.round(HEIGHT * data.zoom));
+  offerSaving(board, data, setTriggerValue, (format) => pictureOf(board.svg, format, SLIDE.height * SLIDE.scale, SLIDE.height * SLIDE.scale));
   if (data.film && data.film.id !== board.played) play(board, data.film);
   else if (!board.playing) {
     if (!board.held) board.state = structuredClone(data.state);
@@ -17,22 +20,9 @@ export default function ({ data, parentElement, setTriggerValue }) {
   }
 }
 
-async function picture(board, format) {
-  const copy = board.svg.cloneNode(true), side = SLIDE.height * SLIDE.scale;
-  copy.style.cssText = "font-family: sans-serif";
-  for (const name of ["width", "height"]) copy.setAttribute(name, side);
-  const src = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(copy))}`;
-  if (format === "svg") return src;
-  const image = Object.assign(new Image(), { src });
-  await image.decode();
-  const canvas = Object.assign(document.createElement("canvas"), { width: side, height: side });
-  canvas.getContext("2d").drawImage(image, 0, 0);
-  return canvas.toDataURL();
-}
-
 function build(board) {
   board.svg = board.appendChild(document.createElementNS(SVG, "svg"));
-  board.svg.style.cssText = "width: 100%; max-height: 470px; aspect-ratio: 1; touch-action: none; user-select: none";
+  board.svg.style.cssText = "width: 100%; height: 100%; touch-action: none; user-select: none";
   const tell = (done) => {
     board.toldAt = performance.now();
     board.report("event", { ...structuredClone(board.state), held: board.held.kind, done });

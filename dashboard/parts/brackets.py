@@ -12,7 +12,10 @@ from permlab.sorting.keys import checked_key
 from permlab.sorting.lipschitz import Lipschitz, lipschitz
 from permlab.sorting.proof.prover import PROOF_NODES
 from permlab.sorting.search.worst_pair import Progress, SearchStep
+from permlab.training.run import Run
 
+_SNAPSHOT_NODES = 500
+"""The budget of the proof for each snapshot. The view Constants proves more about the last one."""
 _FORGOTTEN_AFTER = 20
 """Seconds. Work stops when its page has not asked about it for this long."""
 
@@ -68,6 +71,19 @@ def of(key: Tensor, n: int, device: str, seed: int = 0, proof_nodes: int = PROOF
 @st.cache_resource(max_entries=256, show_spinner=False)
 def _shared(entries: str, _key: Tensor, n: int, device: str, seed: int, proof_nodes: int) -> Bracket:
     return Bracket(_key, n, device=device, seed=seed, proof_nodes=proof_nodes)
+
+
+def through_training(run: Run, is_live: bool, n: int, device: str) -> dict[int, Bracket]:
+    """The bracket of a run's key at each snapshot, newest first. The present key of a live run does not last."""
+    keys = {step: _key_in(hash(weights), run, step) for step, weights in run.snapshots.items()}
+    keys |= {} if is_live else {run.steps: run.key}
+    newest_first = ((step, keys[step]) for step in sorted(keys, reverse=True))
+    return {step: of(key, n, device, proof_nodes=_SNAPSHOT_NODES) for step, key in newest_first if key is not None}
+
+
+@st.cache_resource(max_entries=256, show_spinner=False)
+def _key_in(snapshot: int, _run: Run, step: int) -> Tensor | None:
+    return _run.at(step).key
 
 
 def want(brackets: Sequence[Bracket]) -> bool:

@@ -11,8 +11,9 @@ import streamlit as st
 from plotly.offline import get_plotlyjs
 
 from parts import events, presentation
-from permlab.figures.export import workbook
+from permlab.figures import explorer
 from permlab.figures.plots import dots
+from permlab.figures.table import Table, table_of
 from permlab.figures.theme import CONFIG
 
 _CONFIG = CONFIG | {"modeBarButtonsToRemove": ["select2d", "lasso2d", "toImage"]}
@@ -22,25 +23,29 @@ _SAVE = """<div class="permlab-save" role="group" aria-label="Save this figure">
 
 
 @st.cache_resource(show_spinner=False)
+def _loader() -> Callable[..., Any]:
+    script = f"if (!window.Plotly) {{\n{get_plotlyjs()}\n}}\nexport default function () {{}}"
+    return st.components.v2.component("permlab_loader", js=script)
+
+
+@st.cache_resource(show_spinner=False)
 def _component(name: str) -> Callable[..., Any]:
-    if name == "loader":
-        script = f"if (!window.Plotly) {{\n{get_plotlyjs()}\n}}\nexport default function () {{}}"
-        return st.components.v2.component("permlab_loader", js=script)
-    script = "".join(Path(__file__).with_name(f"{part}.js").read_text(encoding="utf-8") for part in ("save", name))
+    library, style = explorer.source() if name == "explorer" else ("", None)
+    files = (Path(__file__).with_name(f"{part}.js") for part in ("save", "fit", name))
+    script = library + "".join(file.read_text(encoding="utf-8") for file in files)
     html = f'<div class="permlab-figure"><div class="permlab-{name}"></div>{_SAVE}</div>'
-    return st.components.v2.component(f"permlab_{name}", html=html, js=script, isolate_styles=False)
+    return st.components.v2.component(f"permlab_{name}", html=html, css=style, js=script, isolate_styles=False)
 
 
 def load_plotly() -> None:
     """Call once for each run of the script, outside any fragment. The browser keeps the file."""
-    _component("loader")(key="plotly-loader")
+    _loader()(key="plotly-loader")
 
 
 def show(name: str, figure: go.Figure) -> None:
     """Draw a figure in place of the last one of that name."""
-    data = {"name": name, "figure": figure.to_json(), "height": figure.layout.height, "config": _CONFIG}
-    data["zoom"] = presentation.zoom()
-    _mount("chart", f"chart-{name}", data, lambda event: None, lambda: figure)
+    data = {"figure": figure.to_json(), "height": figure.layout.height, "config": _CONFIG}
+    mount("chart", name, data, lambda: table_of(figure), figure.layout.title.text)
 
 
 def on_click(name: str, handler: Callable[[Any], object]) -> None:
@@ -51,13 +56,19 @@ def on_click(name: str, handler: Callable[[Any], object]) -> None:
 def board(data: dict[str, Any], on_move: Callable[[dict[str, Any]], None]) -> None:
     """The plane of `board.js`, on which points are dragged."""
     points = {"X": data["state"]["x"], "Y": data["state"]["y"], "key": data["state"]["key"]}
-    _mount("board", "board", data | {"name": "board"}, on_move, lambda: dots(points, "feature 1", "feature 2"))
+    mount("board", "board", data, lambda: table_of(dots(points, "feature 1", "feature 2")), listener=on_move)
 
 
-def _mount(
-    component: str, key: str, data: dict[str, Any], listener: Callable[[Any], object], saved: Callable[[], go.Figure]
+def mount(
+    component: str,
+    name: str,
+    data: dict[str, Any],
+    table: Callable[[], Table],
+    title: str | None = None,
+    listener: Callable[[Any], object] = lambda event: None,
 ) -> None:
-    """`saved` gives the figure whose data the Save button asks for."""
+    """Draw `data` with the script of a `component`. The Save button asks for its `table`."""
+    key, data = f"{component}-{name}", data | {"name": name, "zoom": presentation.zoom()}
 
     def heard() -> None:
         if event := st.session_state[key].get("event"):
@@ -67,7 +78,9 @@ def _mount(
         st.session_state[f"save-{key}"] = True
 
     if st.session_state.get(f"save-{key}"):
+        from permlab.figures.export import workbook  # Importing openpyxl would delay every first page.
+
         # The browser reacts only to data that has changed, and two workbooks in a row can be the same.
-        data = data | {"workbook": b64encode(workbook(saved())).decode(), "made": time.time()}
+        data |= {"workbook": b64encode(workbook(table(), title)).decode(), "made": time.time()}
     _component(component)(key=key, data=data, on_event_change=heard, on_save_change=asked)
     st.session_state.pop(f"save-{key}", None)  # not before, since a rerun may cut this one short

@@ -10,7 +10,7 @@ from typing import Any
 import streamlit as st
 
 from permlab._core import PermlabError
-from permlab.figures.theme import BLUE, PALETTE
+from permlab.figures.theme import BLUE, NEUTRAL
 
 # An emoji or a named icon here would be fetched from another site.
 ICON = (
@@ -29,7 +29,8 @@ def heading(title: str, try_this: str) -> None:
 
 
 def hint(try_this: str) -> None:
-    st.caption(f"**Try this.** {try_this}")
+    with st.container(key="hint"):
+        st.caption(f"**Try this.** {try_this}")
 
 
 def notice(text: str, problem: bool = False) -> None:
@@ -43,6 +44,14 @@ def small(text: str) -> None:
     st.html(f'<div class="small">{escape(text)}</div>')
 
 
+def metric(place: Any, label: str, text: str, is_rounding: bool, name: str = "") -> None:
+    """A number in large type, in a column or a container. One that is only rounding would look like a real one."""
+    if is_rounding:
+        place.container(key=f"rounding-{name}-{label}").metric(label, "0, to rounding")
+    else:
+        place.metric(label, text)
+
+
 @contextmanager
 def messages() -> Iterator[None]:
     """Turn bad input into a message in place of the rest of the block."""
@@ -54,7 +63,7 @@ def messages() -> Iterator[None]:
 
 def legend(names: Iterable[str]) -> None:
     """One key to the colours of several figures."""
-    swatches(zip(names, cycle(PALETTE), strict=False))
+    swatches(zip(names, cycle(NEUTRAL), strict=False))
 
 
 def swatches(entries: Iterable[tuple[str, str]]) -> None:

@@ -7,6 +7,7 @@ import torch
 
 from parts import link
 from permlab._core import PermlabError
+from permlab.datasets.declaration import Task
 from permlab.datasets.examples import take
 from permlab.datasets.typed import format_example, parse_example
 from permlab.runs.store import StoredRun
@@ -24,25 +25,57 @@ class Chosen:
     """What the plotted number is."""
     key: object
     """Identifies all of this in a cache."""
+    truth: float | None = None
+    """The true answer, where it is a number and is known."""
+
+
+def first(stored: StoredRun) -> Chosen:
+    """The example on which the pages open."""
+    task, offered = _task_and_examples(stored)
+    example = offered[_first_without_ties(offered)]
+    return Chosen(example.inputs, *_plotted(task, example), (stored.name, None))
 
 
 def choose(stored: StoredRun) -> Chosen:
-    if stored.settings is None:
-        raise PermlabError(stored.message)
-    task, offered = stored.settings.definition, _held_out_examples(repr(stored.settings.to_json()), stored.settings)
+    task, offered = _task_and_examples(stored)
+    usual = _first_without_ties(offered) + 1
     example = offered[
-        link.integer("Validation example", "example", 1, 1, len(offered), resets=["input", "positions"]) - 1
+        link.integer("Validation example", "example", usual, 1, len(offered), resets=["input", "positions"]) - 1
     ]
-    names = task.classes or task.labels
-    label = int(example.target) if names else 0
-    quantity = f"probability of {names[label]}" if names else "prediction"
+    label, quantity = _plotted(task, example)
     if example.smiles:
         text = link.text("Its SMILES string", "input", example.smiles, height=68)
         example = take(task.read(text), torch.tensor([0]))
         return Chosen(example, label, quantity, (stored.name, link.get("example"), text))
     what = "edges" if task.kind == "graphs" else "points, one a line" if task.features > 1 else "numbers"
     text = link.text(f"Its {what}", "input", format_example(example.inputs), height=68 if what == "numbers" else 140)
-    return Chosen(parse_example(text, example.inputs), label, quantity, (stored.name, link.get("example"), text))
+    typed, is_edited = parse_example(text, example.inputs), text != format_example(example.inputs)
+    truth = _true_answer(task, typed) if is_edited else example.target + task.target_offset
+    is_number = not (task.classes or task.labels)
+    return Chosen(typed, label, quantity, (stored.name, link.get("example"), text), truth if is_number else None)
+
+
+def _true_answer(task: Task, typed: Batch) -> float | None:
+    return None if task.rule is None else float(task.rule(typed.x[..., 0]))
+
+
+def _task_and_examples(stored: StoredRun) -> tuple[Task, list[HeldOutExample]]:
+    if stored.settings is None:
+        raise PermlabError(stored.message)
+    return stored.settings.definition, _held_out_examples(repr(stored.settings.to_json()), stored.settings)
+
+
+def _first_without_ties(offered: list[HeldOutExample]) -> int:
+    """Equal elements would give two vertices of the permutohedron the same name."""
+    untied = (index for index, each in enumerate(offered) if len(each.inputs.x[0].unique(dim=0)) == each.inputs.n)
+    return next(untied, 0)
+
+
+def _plotted(task: Task, example: HeldOutExample) -> tuple[int, str]:
+    """The `label` and the `quantity` for an example."""
+    if names := task.classes or task.labels:
+        return int(example.target), f"probability of {names[int(example.target)]}"
+    return 0, "prediction"
 
 
 @st.cache_resource(max_entries=8, show_spinner="Reading the task's data")

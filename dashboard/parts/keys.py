@@ -16,6 +16,8 @@ PRESETS = ("[I 1]", "Fan 4", "Fan 5", "Fan 8", "Random 2x6")
 MAX_POINTS = 12
 ASKED = "asked"
 """The setting that holds the laboratory's last question. It belongs to one key and one n."""
+COLLISION = 1e-12
+"""A smaller ratio of distances is rounding in float64."""
 
 
 def choose(default: str) -> Tensor | None:

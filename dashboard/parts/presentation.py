@@ -1,4 +1,8 @@
-"""Presentation mode: large type on every page and in every figure."""
+"""Presentation mode: large type on every page and in every figure, and the whole screen for the result."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
 
 import streamlit as st
 
@@ -7,11 +11,17 @@ from parts import link
 ZOOM = 1.35
 
 
+@st.cache_resource(show_spinner=False)
+def _component() -> Callable[..., Any]:
+    script = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
+    return st.components.v2.component("permlab_presentation", js=script)
+
+
 def switch() -> None:
     """The mode is in the link like any setting, and also follows the speaker from page to page."""
     with st.container(key="presentation"):
         st.session_state["presenting"] = link.switch("Present", "present")
-    st.html(f"<style>html {{ font-size: {zoom():.0%} !important; }}</style>")
+    _component()(key="presenting-script", data={"presenting": st.session_state["presenting"], "zoom": zoom()})
 
 
 def zoom() -> float:

@@ -6,7 +6,7 @@ from typing import IO
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from parts import events, frame, link
+from parts import events, frame, link, presentation
 from permlab import language
 from permlab._core import PermlabError
 from permlab.diagnosis.lists import OrderEffect, load_order_effect, order_effect
@@ -22,7 +22,13 @@ _allowed_models: set[str] = set()
 def recorded(controls: DeltaGenerator) -> OrderEffect:
     with controls:
         return _recorded(
-            link.choice("Model", "model", language.RECORDED_MODELS, language.RECORDED_MODELS[0], width=220)
+            link.choice(
+                "Model",
+                "model",
+                language.RECORDED_MODELS,
+                language.RECORDED_MODELS[0],
+                width=round(220 * presentation.zoom()),
+            )
         )
 
 

@@ -31,7 +31,11 @@ def device_choice() -> str:
 
 
 def choose(
-    default: str, suits: Callable[[StoredRun], bool] = lambda _: True, resets: Sequence[str] = (), blank: bool = False
+    default: str,
+    suits: Callable[[StoredRun], bool] = lambda _: True,
+    resets: Sequence[str] = (),
+    blank: bool = False,
+    labelled: bool = True,
 ) -> StoredRun:
     """The run that a page shows: the link's, or else the one last chosen on any page, or else a recorded one.
 
@@ -41,12 +45,15 @@ def choose(
     offered = {run.name: run for run in stored_runs() if run.settings is None or suits(run)}
     state = session.current()
     link_decides = link.has("run") and not state.returned  # a remembered run gives way to one that was chosen later
+    if blank and not state.returned and not link.has("run"):
+        state.followed = None  # The link names a new run's settings, beside which any earlier run would mislead.
     if not link_decides and state.followed in offered and state.followed != link.get("run"):
         already_shown = state.followed == (link.get("run") or RECORDED + default)
         link.write(run=state.followed, **dict.fromkeys(() if already_shown else resets))
     menu: dict[str, Any] = {"format_func": label, "resets": resets, "help": LEGEND}
+    menu["label_visibility"] = "visible" if labelled else "collapsed"
     if blank and not link.has("run"):
-        link.bind(st.selectbox, "Run", "run", None, options=list(offered), index=None, placeholder="None yet", **menu)
+        link.bind(st.selectbox, "Run", "run", None, options=list(offered), index=None, placeholder="No run yet", **menu)
         return offered[RECORDED + default]
     name = link.choice("Run", "run", list(offered), RECORDED + default, **menu)
     if link.has("run"):

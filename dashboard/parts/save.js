@@ -1,4 +1,4 @@
-// The buttons that save a figure: a picture for slides, or its data. This file is put in front of chart.js and board.js.
+// The buttons that save a figure: a picture for slides, or its data. It is put in front of a figure's script.
 const SLIDE = { width: 800, height: 450, scale: 2.4 };  // 1920 × 1080, with type that can be read from the back
 
 // `picture(format)` promises the address of a PNG or an SVG. Python makes the data, and sends it with the next update.
@@ -16,4 +16,18 @@ function offerSaving(element, data, setTriggerValue, picture) {
     bar.wanted = false;
     download(`data:application/octet-stream;base64,${data.workbook}`, "xlsx");
   }
+}
+
+// The address of a PNG or an SVG file that shows an SVG element.
+async function pictureOf(svg, format, width, height) {
+  const copy = svg.cloneNode(true);
+  copy.style.cssText = "font-family: Arial, sans-serif; background: white";  // the page's own font does not travel
+  for (const [name, value] of Object.entries({ width, height })) copy.setAttribute(name, value);
+  const src = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(copy))}`;
+  if (format === "svg") return src;
+  const image = Object.assign(new Image(), { src });
+  await image.decode();
+  const canvas = Object.assign(document.createElement("canvas"), { width, height });
+  canvas.getContext("2d").drawImage(image, 0, 0);
+  return canvas.toDataURL();
 }

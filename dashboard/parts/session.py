@@ -55,6 +55,8 @@ class Session:
     id: str = field(default_factory=lambda: uuid4().hex)
     last_event: int = 0
     """The number of the last event that was received."""
+    last_edit: str | None = None
+    """Names the last change on the permutohedron that was written to the settings."""
     waiting: deque[Event] = field(default_factory=deque)
     """The events that were received and not yet handled, oldest first."""
 

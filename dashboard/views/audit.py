@@ -55,7 +55,8 @@ def _own(own: OwnModel, seed: int) -> None:
 
 
 def _findings(report: Report) -> None:
-    for index, finding in enumerate(report.findings):
+    for index, found in enumerate(report.findings):
+        finding = replace(found, witness=replace(found.witness, counted_from=1))
         st.html(section("finding", finding))
         chart.show(f"witness-{index}", witness_figure(finding.witness))
         chart.show(f"deviation-{index}", deviation_figure(finding))

@@ -2,32 +2,37 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import streamlit as st
+import torch
+from torch import Tensor
 
-from parts import chart, frame, inputs, link, own_model, runs, soft_step
-from permlab._core import PermlabError, whole_number
+from parts import chart, explorer, frame, inputs, link, own_model, runs
+from permlab._core import PermlabError
 from permlab.auditing.own_model import OwnModel
+from permlab.birkhoff.schemes import SCHEMES, soft_permutations
 from permlab.datasets.typed import format_example
-from permlab.diagnosis.landscape import Landscape, Tangent, gradient_field, landscape, tangents_at, walk
-from permlab.figures.permutohedron import Panel, permutohedron_figure, tangent_name, vertex_names
+from permlab.diagnosis.landscape import Landscape, Tangent, landscape, tangents_at, walk
+from permlab.figures.explorer import Frame, explorer_data, frame_data
+from permlab.figures.permutohedron import direction_name
+from permlab.figures.soft import matrix_figure, soft_graph_figure
 from permlab.runs.store import StoredRun
-from permlab.symmetry.batches import Batch, Model
+from permlab.symmetry.batches import Batch, Graphs, Model
 from permlab.training.run import Run
 
-ON_POSITIONS = ("vertex", "toward", "epsilon")
+ON_POSITIONS = ("vertex", "toward", "epsilon", "camera")
+_HEIGHT = 520
 
 
 def show() -> None:
-    chart.on_click("permutohedron", lambda vertex: link.write(vertex=vertex))
+    explorer.listen("time", *ON_POSITIONS)
     with st.sidebar:
         own = own_model.choose(resets=("positions", *ON_POSITIONS))
     frame.heading(
         "Permutohedron",
-        "Each vertex is one order, so an invariant model is one flat colour. Drag to turn the solid, and click a "
-        f"vertex for its tangents. Slide **ε**, {'' if own else 'move **Training time** back, '}"
-        "or remove one position for a hexagon.",
+        "Each vertex is one order, so an invariant model is one flat colour. Drag to turn the solid, click a vertex "
+        f"for its tangents, and slide **ε**.{'' if own else ' Press **Play** to watch the training.'}",
     )
     if own:
         _own(own)
@@ -35,13 +40,19 @@ def show() -> None:
         _runs()
 
 
-@dataclass(frozen=True)
-class Shown:
-    title: str
-    detail: str
-    """What follows the title in the picture."""
+@dataclass(frozen=True, eq=False)
+class Measured:
+    """One model, at one step of its training, on the permutohedron."""
+
     model: Model
     view: Landscape
+    frame: Frame
+
+
+@dataclass(frozen=True, eq=False)
+class Shown:
+    title: str
+    measured: Measured
     caption: Callable[[], None]
 
 
@@ -77,14 +88,17 @@ def _own(own: OwnModel) -> None:
         reading = own_model.reading(own, resets=("positions", *ON_POSITIONS), summed=True)
         positions, layers = _positions(reading.example), _layers()
     with reading.function() as model:
-        view = _own_landscape(reading.key, model, reading.example, positions)
-        shown = Shown(own_model.YOURS, "", model, view, lambda: frame.small(own.name))
+        view, numbers = _own_numbers(reading.key, model, reading.example, positions, layers)
+        shown = Shown(own_model.YOURS, Measured(model, view, numbers), lambda: frame.small(own.name))
         _draw([shown], reading.example, reading.quantity(summed=True), layers)
 
 
 @st.cache_resource(max_entries=32, show_spinner="Running your model")
-def _own_landscape(identity: object, _model: Model, _example: Batch, positions: list[int]) -> Landscape:
-    return landscape(_model, _example, positions)
+def _own_numbers(
+    identity: object, _model: Model, _example: Batch, positions: list[int], layers: Layers
+) -> tuple[Landscape, Frame]:
+    view = landscape(_model, _example, positions)
+    return view, frame_data(_model, _example, view, blended=layers.blended, gradient=layers.gradient)
 
 
 def _runs() -> None:
@@ -93,79 +107,106 @@ def _runs() -> None:
         chosen_runs = runs.choose_other(first, "max-transformer-birkhoff")
         chosen = inputs.choose(first)
         positions = _positions(chosen.example)
-        time = link.integer("Training time", "time", 100, 0, 100, st.slider, format="%d%%")
         layers, device = _layers(), runs.device_choice()
+    time, settings = explorer.training_time(), repr((device, chosen.key, positions, layers))
+
+    def measured(stored: StoredRun, run: Run, step: int) -> Measured:
+        """A snapshot never changes, so its numbers outlast the checkpoints of a live run."""
+        kept = run.snapshot_at(step)
+        version = stored.version if kept == run.steps else hash(run.snapshots[kept])
+        return _measure((stored.folder, version, settings), run, kept, chosen, positions, layers)
 
     def draw(current: list[StoredRun]) -> None:
-        loaded = [run.at(run.steps * time // 100) for run in runs.load_all(current, device)]
+        pairs = list(zip(current, runs.load_all(current, device), strict=False))
         shown = [
-            Shown(
-                run.settings.title,
-                f", step {run.steps:,}",
-                run.output(chosen.label),
-                _landscape((stored.folder, stored.version, run.steps, device, chosen.key), run, chosen, positions),
-                partial(runs.caption, stored),
-            )
-            for stored, run in zip(current, loaded, strict=False)
+            Shown(run.settings.title, measured(stored, run, run.steps * time // 100), partial(runs.caption, stored))
+            for stored, run in pairs
         ]
         if shown:
-            _draw(shown, chosen.example, chosen.quantity, layers)
+            identity = repr(([stored.name for stored in current], settings))
+            _draw(shown, chosen.example, chosen.quantity, layers, time, identity)
+            history = [
+                [measured(stored, run, step).frame for step in (*run.snapshots, run.steps)] for stored, run in pairs
+            ]
+            explorer.send_history(identity, history)
 
     runs.follow(chosen_runs, draw)
 
 
-@st.cache_resource(max_entries=32, show_spinner=False)
-def _landscape(identity: object, _run: Run, _chosen: inputs.Chosen, positions: list[int]) -> Landscape:
+@st.cache_resource(max_entries=128, show_spinner=False)
+def _measure(
+    identity: object, _run: Run, step: int, _chosen: inputs.Chosen, positions: list[int], layers: Layers
+) -> Measured:
     _run.read(_chosen.example)
-    return landscape(_run.output(_chosen.label), _chosen.example, positions)
+    model, example = _run.at(step).output(_chosen.label), _chosen.example
+    view = landscape(model, example, positions, faces=layers.blended)
+    return Measured(
+        model, view, frame_data(model, example, view, step, blended=layers.blended, gradient=layers.gradient)
+    )
 
 
-def _draw(shown: list[Shown], example: Batch, quantity: str, layers: Layers) -> None:
-    models, views = [each.model for each in shown], [each.view for each in shown]
-    names = vertex_names(views[0])
-    vertex = link.read("vertex", 0, lambda text: whole_number("vertex", link.value_of(text), 0, len(names) - 1))
-    tangents = [tangents_at(model, example, view, vertex) for model, view in zip(models, views, strict=True)]
-    picture = st.container()
-    target, distance = soft_step.choose(tangents[0])
-    walks = [walk(model, example, view, vertex, target, distance) for model, view in zip(models, views, strict=True)]
-    soft_step.show(walks[0].step, names[vertex])
+@cache
+def _sampled_targets(size: int) -> dict[str, Tensor]:
+    mask, tempered = torch.ones(1, size, dtype=torch.bool), (name for name in SCHEMES if SCHEMES[name].tempered)
+    return {f"a {name} sample": soft_permutations(mask, None, name)[0] for name in tempered}
 
-    panels = []
-    for index, column in enumerate(st.columns(len(views), gap="large")):
-        view, title = views[index], shown[index].title + shown[index].detail
-        field = gradient_field(models[index], example, view) if layers.gradient else None
-        panels.append(Panel(title, view, tangents[index], walks[index].point, field))
+
+def _draw(
+    shown: list[Shown], example: Batch, quantity: str, layers: Layers, time: int = 100, identity: str = ""
+) -> None:
+    view, panels = shown[0].measured.view, [(each.title, [each.measured.frame]) for each in shown]
+    picture = explorer_data(view, example, panels, quantity, _sampled_targets(view.polytope.n))
+    with st.container():  # A message about the link goes here, so that the picture keeps its place.
+        state = explorer.read_state(picture, time)
+    explorer.show(picture, _HEIGHT, state, identity)
+
+    name = picture["names"][state.vertex]
+    frame.small(_describe(view, state.vertex, name, example))
+    if layers.blended:
+        frame.small(
+            "A point on a face is a weighted mean of the input in several orders. That is another set, so even an "
+            "invariant model may answer differently there."
+        )
+    target = next(each["matrix"] for each in picture["directions"] if each["name"] == state.toward)
+    for column, each in zip(st.columns(len(shown), gap="large"), shown, strict=True):
+        model, view = each.measured.model, each.measured.view
+        walked = walk(model, example, view, state.vertex, torch.tensor(target, dtype=torch.float64), state.epsilon)
         with column:
-            st.subheader(shown[index].title, anchor=False)
-            shown[index].caption()
-            spread, here, there = st.columns(3)
-            spread.metric("Range over vertices", f"{view.spread:.3g}")
-            here.metric(f"At {names[vertex]}", f"{view.at_vertices[vertex]:.4g}")
-            there.metric("At the ◇", f"{walks[index].output:.4g}")
-            _table(tangents[index])
-    with picture:
-        figure = permutohedron_figure(panels, vertex, quantity, 440, layers.blended)
-        chart.show("permutohedron", figure)
-        frame.small(_describe(views[0], vertex, example))
-        if layers.blended:
-            frame.small(
-                "A point on a face is a weighted mean of the input in several orders. That is another set, so even an "
-                "invariant model may answer differently there."
-            )
+            st.subheader(each.title, anchor=False)
+            each.caption()
+            here, there = st.columns(2)
+            here.metric(f"At {name}", f"{view.at_vertices[state.vertex]:.4g}")
+            there.metric(f"At the ◆, ε = {state.epsilon:g}", f"{walked.output:.4g}")
+            _table(tangents_at(model, example, view, state.vertex))
+    _soft_graph(walked.step)
 
 
-def _describe(view: Landscape, vertex: int, example: Batch) -> str:
-    name, places = vertex_names(view)[vertex], ", ".join(str(place + 1) for place in view.positions.tolist())
-    text = f"Vertex {name}: letters are the elements given at positions {places}."
+def _describe(view: Landscape, vertex: int, name: str, example: Batch) -> str:
+    places = ", ".join(str(place + 1) for place in view.positions.tolist())
+    text = f"Vertex {name}: this is the order of the elements that were given at positions {places}."
     if example.x.shape[2:] == (1,) and len(example.values) == 1:
         text += f" The model reads {format_example(example.permute(view.order_at(vertex, example.n)))}."
-    return f"{text} Orange tangents follow swaps; pink leads to the centre."
+    return (
+        f"{text} Each arrow leads toward a swap of two positions, or toward the centre. Its label gives the model's "
+        "slope, and a steeper slope has a longer arrow. Dashed arrows run through the inside."
+    )
 
 
 def _table(tangents: list[Tangent]) -> None:
     columns = {
-        "Tangent toward": [tangent_name(tangent) for tangent in tangents],
+        "Tangent toward": [direction_name(tangent.swap) for tangent in tangents],
         "Slope at the vertex": [f"{tangent.slope:+.3g}" for tangent in tangents],
         "Change at its end": [f"{tangent.change:+.3g}" for tangent in tangents],
     }
     st.table(columns, hide_index=True)
+
+
+def _soft_graph(step: Tensor) -> None:
+    """What the soft permutation does to a path with as many nodes."""
+    path = torch.ones(len(step) - 1).diag(1) + torch.ones(len(step) - 1).diag(-1)
+    mixed = Graphs(torch.ones(1, len(step), 1), path[None]).mix(step).adj[0]
+    left, right = st.columns(2, gap="large")
+    with left:
+        chart.show("soft-graph", soft_graph_figure(mixed))
+    with right:
+        chart.show("soft-adjacency", matrix_figure(mixed, "Its adjacency, D A Dᵀ"))

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from parts import chart, frame, link, prompt_sources
+from parts import chart, explorer, frame, link, presentation, prompt_sources
 from permlab._core import plural
 from permlab.diagnosis.lists import ListRecord, OrderEffect, summary
 from permlab.diagnosis.lists.cure import merged_answer
@@ -19,7 +19,7 @@ SOURCES = {
 
 
 def show() -> None:
-    chart.on_click("permutohedron", lambda place: link.write(order=place + 1))
+    explorer.listen("order", "camera")
     frame.heading(
         "Prompts",
         "Each vertex is one order of the options, in the colour of the model's answer. Drag to turn the solid, and "
@@ -28,14 +28,19 @@ def show() -> None:
     controls = st.container(horizontal=True, vertical_alignment="top")
     with controls:
         source = link.choice(
-            "Source", "source", list(SOURCES), "Recorded answers", resets=["question", "order"], width=190
+            "Source",
+            "source",
+            list(SOURCES),
+            "Recorded answers",
+            resets=["question", "order"],
+            width=round(190 * presentation.zoom()),
         )
     effect = SOURCES[source](controls)
     if effect is None:
         return
     with controls:
         record = _question(effect)
-    solid, reply, overall = st.columns([9, 7, 8], gap="medium")
+    solid, reply, overall = st.columns([8, 7, 9], gap="small")
     with reply:
         order = _order(record)
         # The prompt of a saved result is not known, so only what its function received is shown.
@@ -65,13 +70,15 @@ def _order(record: ListRecord) -> Order:
     def title(number: str) -> str:
         return f"Order {figures.order_name(orders[number])}"
 
-    return orders[link.choice("Order", "order", list(orders), "1", format_func=title, label_visibility="collapsed")]
+    menu = {"format_func": title, "label_visibility": "collapsed", "resets": ["camera"]}
+    return orders[link.choice("Order", "order", list(orders), "1", **menu)]
 
 
 def _solid(record: ListRecord, order: Order) -> None:
     frame.swatches(figures.answer_legend(record))
     if figures.has_polytope(record):
-        chart.show("permutohedron", figures.answers_figure(record, order, 390, legend=False))
+        state = explorer.State(figures.vertex_orders(record).index(order), explorer.camera())
+        explorer.show(figures.answers_data(record), 390, state)
     else:
         frame.notice("Only the orders of three or four items can be drawn. Choose an order in the menu.")
 

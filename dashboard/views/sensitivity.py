@@ -8,7 +8,6 @@ from permlab.auditing.own_model import OwnModel
 from permlab.diagnosis.sensitivity import Sensitivity, sensitivity
 from permlab.figures.examples import example_figure
 from permlab.figures.orbit import orbit_figure, swap_figure
-from permlab.figures.theme import PALETTE
 from permlab.runs.store import StoredRun
 from permlab.symmetry.batches import Batch
 from permlab.training.run import Run
@@ -68,7 +67,7 @@ def _runs() -> None:
             with column:
                 st.subheader(loaded[index].settings.title, anchor=False)
                 runs.caption(current[index])
-                _panel(index, results, chosen.example, chosen.quantity)
+                _panel(index, results, chosen.example, chosen.quantity, chosen.truth)
 
     runs.follow(chosen_runs, draw)
 
@@ -79,21 +78,24 @@ def _measure(identity: object, _run: Run, _chosen: inputs.Chosen, samples: int, 
     return sensitivity(_run.output(_chosen.label), _chosen.example, samples=samples, seed=seed)
 
 
-def _panel(index: int, results: list[Sensitivity], example: Batch | None, quantity: str) -> None:
+def _panel(
+    index: int, results: list[Sensitivity], example: Batch | None, quantity: str, truth: float | None = None
+) -> None:
     """Without an `example` to draw, the worst order is written out."""
     result = results[index]
     given, variance, worst = st.columns(3)
-    given.metric("In the given order", f"{result.given[0]:.4g}")
+    known = "" if truth is None else f"; the true answer is {truth:.6g}"
+    given.metric(f"In the given order{known}", f"{result.given[0]:.4g}")
     for column, label, value in [
         (variance, f"Orbit variance, {'exact' if result.exact else 'sampled'}", result.variance),
         (worst, f"Worst change, {'proven' if result.exact else 'witnessed'}", result.worst_change),
     ]:
-        if result.within_rounding:
-            column.container(key=f"rounding-{index}-{label}").metric(label, "0, to rounding")
-        else:
-            column.metric(label, f"{value:.3g}")
-    chart.show(f"orbit-{index}", orbit_figure(result, *results, label=quantity, colour=PALETTE[index]))
-    chart.show(f"swaps-{index}", swap_figure(result, *results))
+        frame.metric(column, label, f"{value:.3g}", result.within_rounding, str(index))
+    left, right = st.columns(2, gap="large") if len(results) == 1 else (st.container(), st.container())
+    with left:
+        chart.show(f"orbit-{index}", orbit_figure(result, *results, label=quantity))
+    with right:
+        chart.show(f"swaps-{index}", swap_figure(result, *results))
     if not result.within_rounding:
         title = f"The worst order{'' if result.exact else ' found'} gives {result.worst_output[0]:.4g}"
         if example is None:

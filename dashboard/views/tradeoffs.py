@@ -109,10 +109,12 @@ def _pi_sgd() -> None:
         if loaded:
             frame.legend(loaded)
             titles = {"latent": "Orbit variance of the latent layer", "output": "Orbit variance of the prediction"}
-            for column, (name, title) in zip(st.columns(2, gap="large"), titles.items(), strict=True):
+            *columns, last = st.columns(3, gap="medium")
+            for column, (name, title) in zip(columns, titles.items(), strict=True):
                 with column:
-                    chart.show(f"unit-{name}", curve_figure(loaded, f"unit_{name}_variance", title, 320))
-            chart.show("paired-metric", metric_figure(loaded, 260))
+                    chart.show(f"unit-{name}", curve_figure(loaded, f"unit_{name}_variance", title, 400))
+            with last:
+                chart.show("paired-metric", metric_figure(loaded, 400))
             frame.small(
                 "Sampled: the largest over 24 validation examples, in 6 orders, of vectors scaled to unit norm."
             )

@@ -2,18 +2,19 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from statistics import median
 
 import streamlit as st
 
 from parts import chart, events, frame, link, own_model, runs, settings_form, upload
 from parts.session import Event
-from permlab.figures.curves import curve_figure, metric_figure
+from permlab.figures.curves import curve_figure
 from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun, find_run, run_folders
 from permlab.training.run import Run
 from permlab.training.settings import Settings
-from views import sweep
+from views import live_screen, sweep
 
 SWEEP = "Sweep λ"
 FIRST_RUN = "max-transformer"
@@ -31,7 +32,9 @@ def show() -> None:
 
 
 def _one_run() -> None:
-    frame.heading("Train", _hint())
+    title, left, right = st.columns([2, 6, 7], vertical_alignment="center")
+    title.title("Train", anchor=False)
+    frame.hint(_hint())
     plan: list[Settings] = []
     device, preview = "auto", st.container() if upload.is_chosen() else None
     with st.sidebar, frame.messages():
@@ -47,13 +50,17 @@ def _one_run() -> None:
             )
 
     recorded = _recorded_like(plan)
-    left, right = st.columns([2, 3])
     with left:
-        shown = runs.choose(recorded or FIRST_RUN, resets=["overlay"], blank=recorded is None)
+        shown = runs.choose(recorded or FIRST_RUN, resets=["overlay"], blank=recorded is None, labelled=False)
     with right:
         offered = runs.companions(shown)
         overlay = link.choices(
-            "Overlay", "overlay", list(offered), format_func=runs.label, placeholder="Other runs of this task"
+            "Overlay",
+            "overlay",
+            list(offered),
+            format_func=runs.label,
+            placeholder="Overlay other runs",
+            label_visibility="collapsed",
         )
 
     def draw(current: list[StoredRun]) -> None:
@@ -67,7 +74,7 @@ def _one_run() -> None:
             stored.name: seeds for stored in current[: 1 + len(overlay)] if (seeds := runs.load_seeds(stored, device))
         }
         if loaded:
-            _curves(loaded)
+            live_screen.show(current[0], loaded, device)
         with st.container():
             _details(current[0], loaded.get(current[0].name, []))
         with st.container():
@@ -76,7 +83,7 @@ def _one_run() -> None:
             _more_curves(loaded)
 
     names = dict.fromkeys([shown.name, *overlay, *(folder.name for folder in jobs.one_run_of_each_process())])
-    runs.follow([find_run(name) for name in names], draw)
+    runs.follow([find_run(name) for name in names], draw, lambda current: live_screen.is_searching(current[0], device))
 
 
 def _recorded_like(plan: list[Settings]) -> str | None:
@@ -145,23 +152,15 @@ def _controls(stored: StoredRun, plan: list[Settings], device: str) -> None:
             frame.notice(f"This run failed: {stored.message}.{kept}", problem=True)
 
 
-def _curves(loaded: dict[str, list[Run]]) -> None:
-    frame.legend(
-        name if len(seeds) == 1 else f"{name}: median and range of {len(seeds)} seeds" for name, seeds in loaded.items()
-    )
-    left, right = st.columns([3, 2], gap="medium")
-    with left:
-        chart.show("metric", metric_figure(loaded, 456))
-    with right:
-        chart.show("loss", curve_figure(loaded, "loss", "Training loss, without any penalty", 220))
-        chart.show("variance", curve_figure(loaded, "orbit_variance", "Orbit variance, sampled", 220))
-
-
 def _more_curves(loaded: dict[str, list[Run]]) -> None:
-    titles = {"max_prediction_variance": "Maximum prediction variance, sampled"}
+    titles = {
+        "loss": "Training loss, without any penalty",
+        "orbit_variance": "Orbit variance, sampled",
+        "max_prediction_variance": "Maximum prediction variance, sampled",
+    }
     if any("encoding_variance" in row for seeds in loaded.values() for row in seeds[0].history[:1]):
         titles["encoding_variance"] = "Positional encoding variance"
-    for column, (name, title) in zip(st.columns(2, gap="medium"), titles.items(), strict=False):
+    for column, (name, title) in zip(cycle(st.columns(2, gap="medium")), titles.items(), strict=False):
         with column:
             chart.show(name, curve_figure(loaded, name, title, 240))
 
@@ -180,15 +179,10 @@ def _details(stored: StoredRun, seeds: list[Run]) -> None:
             )
     which = f"seed {run.settings.seed}"
     if len(seeds) > 1:
-        which = f"medians of {len(seeds)} seeds; the links below lead to {which}"
+        which = f"medians of {len(seeds)} seeds; the permutohedron and the orbit are those of {which}"
     frame.small(f"{run.settings.title} · {which} · {run.seconds * len(seeds):.0f} s on {run.hardware}")
     if run.note:
         frame.small(run.note)
-    with st.container(horizontal=True, gap="medium"):
-        frame.page_link("Sensitivity", "Its sensitivity", run=stored.name)
-        frame.page_link("Permutohedron", "Its permutohedron", run=stored.name)
-        if run.key is not None:
-            frame.page_link("Lipschitz", "Its key", run=stored.name)
 
 
 def _queue(live: list[StoredRun], shown: StoredRun) -> None:

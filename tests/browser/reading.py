@@ -1,5 +1,6 @@
 """Reading what a page shows."""
 
+from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from playwright.sync_api import expect
@@ -37,26 +38,42 @@ def press(page, name):
     page.get_by_role("button", name=name).first.click()
 
 
-def click_vertex(page, name):
-    """Click where a vertex of the permutohedron is drawn, without resting on it first. Return the vertex's index."""
-    script = """(plot, name) => {
-        if (!plot.listening) return null;
-        const trace = plot._fullData.find((trace) => trace.name === "vertices");
-        const index = trace.hovertext.findIndex((text) => text.includes(name));
-        const {xaxis, yaxis, scene} = plot._fullLayout;
-        let box = plot.getBoundingClientRect();
-        const pixel = (axis, values) => axis._offset + axis.l2p(values[index]);
-        if (!scene) return [index, box.x + pixel(xaxis, trace.x), box.y + pixel(yaxis, trace.y)];
-        const times = (m, v) => v.map((_, i) => v.reduce((sum, entry, j) => sum + m[4 * j + i] * entry, 0));
-        const {model, view, projection} = scene._scene.glplot.cameraParams;
-        const place = ["x", "y", "z"].map((axis, i) => trace[axis][index] * scene._scene.dataScale[i]);
-        const [x, y, , w] = times(projection, times(view, times(model, [...place, 1])));
-        box = scene._scene.container.getBoundingClientRect();
-        return [index, box.x + box.width * (1 + x / w) / 2, box.y + box.height * (1 - y / w) / 2];
-    }"""
-    index, x, y = wait_until(lambda: chart(page, "permutohedron").evaluate(script, name))
-    page.mouse.click(x, y)
-    return index
+def solid(page):
+    """The interactive permutohedron, once it is drawn."""
+    found = page.locator(".permlab-explorer")
+    expect(found.locator("circle").first).to_be_attached()
+    return found
+
+
+def face_colours(page, panel=0):
+    script = "panel => [...panel.querySelectorAll('.face')].map((face) => face.getAttribute('fill'))"
+    return solid(page).locator(".panel").nth(panel).evaluate(script)
+
+
+def spread(page, panel=0):
+    """The range of the output over the vertices, as a panel's title gives it."""
+    return float(solid(page).locator(".spread").nth(panel).text_content().split("range ")[1].split(",")[0])
+
+
+def click_vertex(page, name, rim=0.0):
+    """Click a vertex without resting on it first. `rim` moves the click from its centre toward its edge."""
+    script = """(solid, name) => solid.querySelector(`[data-order="${name}"]`)?.getBoundingClientRect().toJSON()"""
+    box = wait_until(lambda: solid(page).evaluate(script, name))
+    page.mouse.click(box["x"] + box["width"] * (1 + rim) / 2, box["y"] + box["height"] / 2)
+
+
+def turn_solid(page, right, down):
+    box = solid(page).bounding_box()
+    x, y = box["x"] + 30, box["y"] + 100
+    page.mouse.move(x, y)
+    page.mouse.down()
+    page.mouse.move(x + right, y + down, steps=3)
+    page.mouse.up()
+
+
+def unreadable_text(page):
+    """Each text on the first screen that is cut off or that lies on another, in words."""
+    return page.evaluate(Path(__file__).with_name("unreadable_text.js").read_text(encoding="utf-8"))
 
 
 def link(page):

@@ -4,7 +4,7 @@ from urllib.parse import parse_qs, urlsplit
 import psutil
 import pytest
 from playwright.sync_api import expect
-from reading import changed, chart, metric, press, settled, trace
+from reading import changed, chart, link, metric, press, settled, solid, spread, trace, turn_solid
 
 from permlab import load_run
 from permlab.runs import jobs
@@ -49,23 +49,36 @@ def test_a_run_grows_survives_a_reload_obeys_its_buttons_and_fails_visibly_when_
 def test_the_colours_change_during_training_while_the_camera_stays(page):
     folder = jobs.start(Settings.of("max", "mlp", width=8, steps=60_000), "cpu")
     page.goto(f"/permutohedron?run={folder.name}&other=none")
-    plot = chart(page, "permutohedron")
 
-    def eye():
-        found = plot.evaluate("plot => plot._fullLayout.scene._scene.getCamera().eye")
-        return [round(value, 4) for value in found.values()]
+    def places():
+        return solid(page).locator("circle").evaluate_all("discs => discs.map((disc) => disc.getAttribute('cx'))")
 
-    start, box = eye(), plot.bounding_box()
-    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    page.mouse.move(x, y)
-    page.mouse.down()
-    page.mouse.move(x + 120, y + 40, steps=4)
-    page.mouse.up()
-    turned = [round(value, 4) for value in wait_until(lambda: plot.evaluate("plot => plot.pose?.camera.eye")).values()]
+    start = places()
+    turn_solid(page, 120, 40)
+    turned = places()
     for _ in range(2):
-        changed(lambda: trace(page, "permutohedron", 0, "intensity"))()
-        assert eye() == turned != start
-    assert "vertex=" not in page.url  # a drag is no click
+        changed(lambda: spread(page))()
+        assert places() == turned != start
+    assert "camera" in link(page) and "vertex" not in link(page)  # a drag is no click
+
+
+def test_every_view_of_the_live_screen_follows_the_run_and_fits_a_small_screen(page):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    folder = jobs.start(Settings.of("digits", "sort", columns=4, width=8, steps=30_000, learning_rate=0.03), "cpu")
+    page.goto(f"/train?run={folder.name}")
+    readings = (
+        lambda: trace(page, "metric", 1, "y"),
+        lambda: solid(page).locator("circle").first.text_content(),
+        lambda: trace(page, "orbit", "given order", "x"),
+        lambda: trace(page, "bracket", 0, "x"),
+    )
+    for wait in [changed(read) for read in readings]:
+        wait()
+    for figure in (solid(page), *(chart(page, name) for name in ("metric", "orbit", "bracket"))):
+        expect(figure).to_be_in_viewport(ratio=0.999)
+    expect(page.get_by_role("button", name="Pause")).to_be_in_viewport()
+    for name in ("Its permutohedron", "Its sensitivity", "Its key"):
+        expect(page.get_by_role("link", name=name)).to_have_attribute("href", re.compile(f"run={folder.name}"))
 
 
 def test_the_lipschitz_figures_change_as_a_key_is_learned(page):
@@ -91,8 +104,7 @@ def test_a_penalised_run_started_from_the_page_ends_with_far_closer_vertices(pag
     expect(page.get_by_text("Finished")).to_be_visible()
     assert load_run(folder).settings.penalty.strength == 16
     page.goto(f"/permutohedron?run={folder.name}&other=recorded-max-transformer&positions=8/9/10")
-    expect(page.get_by_text("Range over vertices")).to_have_count(2)  # Either column may be drawn first.
-    assert metric(page, "Range over", 0) < metric(page, "Range over", 1) / 10
+    assert spread(page, 0) < spread(page, 1) / 10
 
 
 def test_a_sweep_fills_in_live_and_ends_on_a_verdict(page):

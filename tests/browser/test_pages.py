@@ -1,6 +1,6 @@
 import pytest
 from playwright.sync_api import expect
-from reading import changed, click_vertex, metric, press, settled, trace
+from reading import changed, metric, press, settled, trace
 
 from permlab import train
 from support import wait_until
@@ -29,29 +29,6 @@ def test_sensitivity_follows_an_edited_input_and_names_a_wrong_one(page):
     numbers.fill("1 2 3")
     numbers.blur()
     expect(page.get_by_role("alert")).to_contain_text("pass exactly 10 elements")
-
-
-@pytest.mark.parametrize(("positions", "name", "swaps"), [("7/8/9/10", "abdc", 6), ("8/9/10", "cab", 3)])
-def test_clicking_a_vertex_shows_its_order_and_its_tangents(page, positions, name, swaps):
-    page.goto(f"/permutohedron?other=none&positions={positions}&input=1 2 3 4 5 6 10 20 30 40")
-    click_vertex(page, name)
-    reads = {"abdc": "1 2 3 4 5 6 10 20 40 30", "cab": "1 2 3 4 5 6 10 40 20 30"}[name]
-    expect(page.get_by_text(f"Vertex {name}")).to_contain_text(reads)
-    expect(page.get_by_test_id("stTable").get_by_text("swap")).to_have_count(swaps)
-    assert "vertex=" in page.url
-
-
-def test_the_sliders_walk_to_an_exact_swap_and_back_through_training(page):
-    page.goto("/permutohedron?positions=8/9/10&toward=swap 8↔10&epsilon=1.99&gradient=true")
-    assert metric(page, "Range over", 1) < metric(page, "Range over", 0) / 20
-    assert len(trace(page, "decomposition", 0, "y")) == 2
-    settled(page)
-    page.get_by_role("slider", name="Distance ε").press("ArrowRight")
-    wait_until(lambda: trace(page, "decomposition", 0, "y") == ["cba"])
-    assert trace(page, "step", 0, "z.map((row) => Array.from(row))") == [[0, 0, 1], [0, 1, 0], [1, 0, 0]]
-    earlier = changed(lambda: metric(page, "Range over"))
-    page.get_by_role("slider", name="Training time").press("Home")
-    assert earlier() < 0.1
 
 
 def test_random_pairs_miss_the_collision_that_the_search_finds(page):

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from reading import chart, settled, trace
+from reading import chart, settled, solid, trace
 
 from permlab import train
 from support import wait_until
@@ -58,6 +58,9 @@ def test_a_figure_is_saved_for_slides_with_its_legend_and_its_data_and_a_name_st
         table = rows(saved(page, figure, "Data"))
         assert {(row[0].value, row[0].data_type) for row in table} == {(name, "s")}
         assert [row[2].value for row in table] == pytest.approx(trace(page, "loss", 0, "y"))
+    assert Image.open(io.BytesIO(saved(page, solid(page), "PNG"))).size == (1920, 1080)
+    table = rows(saved(page, solid(page), "Data"))
+    assert len({row[2].value for row in table}) == len(table) == 24
 
 
 def test_the_board_is_saved_too(page):

@@ -8,11 +8,12 @@ import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import psutil
 import pytest
 from playwright.sync_api import expect
-from reading import settled
+from reading import settled, solid, unreadable_text
 
 from permlab.lessons.editions import course
 from support import wait_until
@@ -22,6 +23,23 @@ GUIDE = (DOCS / "teaching.md").read_text(encoding="utf-8")
 LINKS = sorted(
     set(re.findall(r"\]\(http://127\.0\.0\.1:8501(/\S*?)\)", GUIDE + json.dumps(course(), ensure_ascii=False)))
 )
+MAIN_FIGURES = {
+    "/": ["set", "answers"],
+    "/train": ["metric", "permutohedron", "orbit"],
+    "Sweep λ": ["strength"],
+    "/sensitivity": ["orbit-0", "orbit-1"],
+    "The choice of k": ["quality", "cost"],
+    "Sampled orders": ["quality", "cost"],
+    "π-SGD": ["unit-latent", "unit-output"],
+    "/permutohedron": ["permutohedron"],
+    "/lipschitz": ["closing", "distances"],
+    "Laboratory": ["board", "columns"],
+    "Smooth embeddings": ["repeat"],
+    "Universality map": ["map"],
+    "/graphs": ["graph-0", "graph-1"],
+    "/prompts": ["permutohedron", "reply"],
+}
+ALL_DRAWN = "[...document.querySelectorAll('.permlab-chart')].every((plot) => plot.listening && !plot.waiting)"
 
 
 @pytest.fixture
@@ -64,14 +82,39 @@ def test_a_student_runs_a_lesson_with_its_blanks_and_a_slider_moves_the_figure(p
     expect(widget.locator(".bartext")).to_have_text(["10", "20", "60", "60", "20", "10"])
     expect(page.get_by_text("Exercise 6.1. Not answered yet")).to_be_attached()
 
+    page.locator(".jp-Cell", has_text="explore_permutohedron(models").scroll_into_view_if_needed()
+    vertex = solid(page).locator("circle").first
+    place, parts = vertex.get_attribute("cx"), solid(page).locator(".part").all_text_contents()
+    solid(page).get_by_role("slider", name="Distance ε").press("ArrowRight")
+    assert solid(page).locator(".part").all_text_contents() != parts and vertex.get_attribute("cx") == place
+
+
+def main_results(link):
+    """What must be seen without scrolling, for a link of the guide."""
+    page, settings = urlsplit(link).path, dict(parse_qsl(urlsplit(link).query))
+    if page == "/audit":
+        return ['text="pool (ScoredPooling)"', "text=go from 0 to 1 row of padding"]
+    names = MAIN_FIGURES[settings.get("view") or settings.get("mode") or page]
+    return [f'[data-name="{name}"]' for name in (["swaps-0"] if settings.get("other") == "none" else names)]
+
 
 @pytest.mark.parametrize("link", LINKS)
-def test_a_link_of_the_guide_or_of_a_lesson_opens_on_a_picture_with_no_complaint(page, link):
-    page.goto(link)
-    expect(page.locator(".permlab-chart .main-svg, .permlab-board svg").first).to_be_attached()
+def test_a_link_opens_on_a_picture_and_those_of_the_guide_fit_a_projector(page, link):
+    is_in_guide = f":8501{link})" in GUIDE
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.goto(f"{link}{'&' if '?' in link else '?'}present=true" if is_in_guide else link)
+    expect(page.locator(".permlab-figure svg").first).to_be_attached()
     settled(page)
     assert page.get_by_role("alert").all_inner_texts() == []
     assert page.get_by_role("dialog").all_inner_texts() == []  # Streamlit's "Page not found"
+    if is_in_guide:
+        for selector in main_results(link):
+            expect(page.locator(selector).first).to_be_in_viewport(ratio=0.999)
+        expect(page.locator('[data-testid="stSidebar"][data-collapsed="false"]')).to_have_count(0)
+        page.wait_for_function(ALL_DRAWN)
+        with suppress(AssertionError):  # The sidebar takes a moment to fold, and the figures to follow.
+            wait_until(lambda: not unreadable_text(page), 10)
+        assert unreadable_text(page) == []
 
 
 def test_the_guides_other_links_lead_to_files_and_headings():

@@ -5,6 +5,7 @@ import torch
 from streamlit.testing.v1 import AppTest
 
 from permlab import bundled, order_effect
+from permlab.auditing.gallery import GALLERY
 from permlab.figures.molecules import molecule_figure
 
 PAGE = """
@@ -60,7 +61,6 @@ def test_train_says_what_play_starts_and_shows_no_unrelated_curves():
 @pytest.mark.parametrize(
     ("page", "usual", "changed", "before", "after"),
     [
-        ("home", {}, {"input": "1 2 3 4 5 6 7 8 9 10"}, "Both get this one right", "largest number was at least"),
         ("home", {}, {"input": "1 2 3 4 5 6 7 8 9 500"}, "Both get this one right", "between 0 and 98"),
         ("graphs", {}, {"right": "2"}, "These two graphs differ", "These two graphs are isomorphic"),
         ("graphs", {"view": "Molecule"}, {"smiles": "CC(=O)[O-].[Na+]"}, "bisphenol A", "its place in this order"),
@@ -70,6 +70,21 @@ def test_a_hint_describes_what_is_on_the_screen(page, usual, changed, before, af
     assert before in texts(opened(page, **usual))
     now = texts(opened(page, **usual, **changed))
     assert after in now and before not in now
+
+
+@pytest.mark.parametrize("numbers", [range(1, 11), range(0, 100, 10), range(41, 51), range(89, 99), range(5, 55, 5)])
+def test_the_models_of_home_are_right_on_sets_that_people_type(numbers):
+    answers = [float(each.value) for each in opened("home", input=" ".join(map(str, numbers))).metric]
+    assert answers == pytest.approx([max(numbers)] * 2, abs=0.6)
+
+
+def test_sensitivity_gives_the_true_answer_of_a_typed_set():
+    assert opened("sensitivity", input="1 2 3 4 5 6 7 77 9 10").metric[0].label.endswith("the true answer is 77")
+
+
+def test_the_audit_page_counts_positions_from_one():
+    fault = next(name for name, exhibit in GALLERY.items() if "swap elements 0" in repr(exhibit.audit(False)))
+    assert "swap elements 1 and" in texts(opened("audit", fault=fault))
 
 
 def test_an_invariant_model_shows_rounding_as_zero():

@@ -11,12 +11,16 @@ from pathlib import Path
 import nbformat
 import openpyxl
 import pytest
+import torch
 
-from permlab import all_orders
+from permlab import Graphs, all_orders
 from permlab._core import bundled
 from permlab.cli import main
-from permlab.figures.export import figure_rows, workbook
-from permlab.figures.plots import bars, beside, heat, lines, network
+from permlab.figures.examples import example_figure
+from permlab.figures.export import workbook
+from permlab.figures.plots import bars, heat, lines
+from permlab.figures.table import table_of
+from permlab.figures.theme import literal
 from permlab.lessons import explore
 from permlab.lessons.editions import SOLUTION, course
 
@@ -126,20 +130,20 @@ def test_the_static_pages_hold_every_picture_and_formula_and_ask_for_nothing(tmp
             assert (tmp_path / link).is_file()
 
 
-def test_a_figures_rows_are_its_points_and_cells():
-    named = lines([0, 1], {"a": [5, 6]}, "x", "y").update_xaxes(tickvals=[0, 1], ticktext=["0", "1/16"])
-    graph = network([[0, 1], [1, 0]], [[0, 0], [1, 2]], "CO")
+def test_a_figures_table_has_its_own_numbers_under_their_names():
+    named = lines([0, 1], {"a": [5, 6]}, "λ", "error").update_xaxes(tickvals=[0, 1], ticktext=["0", "1/16"])
     named.update_traces(error_y={"array": [0.5, 0.25]})
-    rows = figure_rows(beside(heat([[1, 2]], "x", "y"), named, graph))
-    assert [tuple(value for value in row[1:] if value is not None) for row in rows] == [
-        *[(0, 0, 1), (1, 0, 2)],
-        *[("0", 5, 0.5, 0.5), ("1/16", 6, 0.25, 0.25)],
-        *[(0, 0), (1, 2), (0, 0, "C"), (1, 2, "O")],
-    ]
+    assert table_of(named) == (
+        ["series", "λ", "error", "error above", "error below"],
+        [["a", "0", 5, 0.5, 0.5], ["a", "1/16", 6, 0.25, 0.25]],
+    )
+    assert table_of(heat([[1, 2]], "column", "row")) == (["column", "row", "entry"], [[0, 0, 1], [1, 0, 2]])
+    path = Graphs(torch.ones(1, 3, 1), torch.tensor([[[0.0, 0, 1], [0, 0, 1], [1, 1, 0]]]))
+    assert [list(row) for row in table_of(example_figure(path)).rows] == [[1, 3, 1], [2, 3, 1]]  # and no coordinates
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+cmd|' /C x'!A0", "@SUM(A1)", "-2", "007", "#N/A", "a<br>&amp;<b>"])
 def test_text_in_a_saved_table_stays_text(text):
-    book = openpyxl.load_workbook(io.BytesIO(workbook(bars([text], {text: [2.5]}, "x", "y", title=text))))
+    book = openpyxl.load_workbook(io.BytesIO(workbook(table_of(bars([text], {text: [2.5]}, "x", "y")), literal(text))))
     cells = *book["data"][2][:3], book["titles"]["B1"]
     assert [(cell.value, cell.data_type) for cell in cells] == [(text, "s"), (text, "s"), (2.5, "n"), (text, "s")]

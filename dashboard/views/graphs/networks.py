@@ -12,7 +12,7 @@ from parts.session import Event
 from permlab._core import MAX_SEED, whole_number
 from permlab.experiments.graph_pair import MAX_STEPS, PairTraining
 from permlab.figures.graphs import embedding_figure, graph_figure, relabelling_figure
-from permlab.figures.theme import PALETTE
+from permlab.figures.theme import NEUTRAL
 from permlab.symmetry.orders import random_orders
 from views.graphs.pair import Pair, choose
 
@@ -112,6 +112,6 @@ def _relabelling(pair: Pair, training: PairTraining) -> None:
     with left:
         labels = (orders[-1].argsort() + 1).tolist()
         title = f"The labels of {pair.names[side]}, which are RP-GIN's ids"
-        chart.show("relabelled", graph_figure(pair.graphs[side], labels, {"color": PALETTE[side]}, title, 360))
+        chart.show("relabelled", graph_figure(pair.graphs[side], labels, {"color": NEUTRAL[side]}, title, 360))
     with right:
         chart.show("relabellings", relabelling_figure(answers, side, f"probability of {pair.names[1]}"))

@@ -72,7 +72,8 @@ def _draw(bracket: brackets.Bracket, sampled: SampledRatios) -> None:
         return
     best = min(steps, key=lambda step: step.ratio)
     shown = result or Lipschitz(sigma, steps[-1].proven, best.ratio, (best.pair[0], best.pair[1]), "")
-    witnessed.metric("Worst pair found, witnessed", f"{shown.lower_witnessed:.4g}")
+    is_collision = shown.lower_witnessed < keys.COLLISION * sigma
+    frame.metric(witnessed, "Worst pair found, witnessed", f"{shown.lower_witnessed:.4g}", is_collision)
     proven.metric("Lower bound, proven", f"{shown.lower_proven:.4g}")
     if result is None:
         frame.notice(f"The bracket is closing: {steps[-1].done:.0%} of the work is done.")

@@ -89,8 +89,9 @@ def _bench(key: Tensor, n: int) -> None:
         before, after = (float(distance) for distance in pair_distances(pair[0], pair[1], key))
         distance, output, ratio = st.columns(3)
         distance.metric("Orbit distance", f"{before:.3g}")
-        output.metric("Output distance", f"{after:.3g}")
-        ratio.metric("Ratio, witnessed", f"{after / before:.3g}" if before else "none")
+        is_collision = 0 < after < keys.COLLISION * before
+        frame.metric(output, "Output distance", f"{after:.3g}", is_collision)
+        frame.metric(ratio, "Ratio, witnessed", f"{after / before:.3g}" if before else "none", is_collision)
         chart.show("columns", columns_figure(pair, key))
     legend = "Circles are X, diamonds are Y, and dotted lines are their best matching."
     if (pair[0][:, None] == pair[1]).all(2).any():

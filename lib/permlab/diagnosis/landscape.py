@@ -10,11 +10,13 @@ from torch import Tensor
 from permlab._core import PermlabError, as_rows, number, plain_kernels, whole_number
 from permlab.birkhoff.polytope import direction, distance_from_identity, step_toward
 from permlab.diagnosis.probing import embed, one_example, outputs_when_mixed
+from permlab.diagnosis.sensitivity import rounding_level
 from permlab.symmetry import Batch, Model
 from permlab.symmetry.orders import permutation_matrix, swap_orders
 from permlab.symmetry.permutohedron import Permutohedron, Surface, permutohedron
 
 _JUST_INSIDE = 1e-4  # slopes are taken this far along a tangent, so that a kink at the vertex gives the right side
+_VERTICES_AT_ONCE = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,11 @@ class Landscape:
     def spread(self) -> float:
         """The range of the output over the vertices. It is exact for these positions of this input."""
         return float(self.at_vertices.max() - self.at_vertices.min())
+
+    @property
+    def within_rounding(self) -> bool:
+        """Whether the vertices differ by no more than rounding."""
+        return self.spread <= rounding_level(self.at_vertices)
 
     @property
     def from_vertices(self) -> Tensor:
@@ -74,12 +81,13 @@ class Walk:
     output: float
 
 
-def landscape(model: Model, inputs: Any, positions: Sequence[int] | None = None) -> Landscape:
+def landscape(model: Model, inputs: Any, positions: Sequence[int] | None = None, *, faces: bool = True) -> Landscape:
     """Evaluate a model with one output at the vertices of the permutohedron, and across its faces.
 
     Args:
         inputs: A batch of one.
         positions: The three or four positions to permute, counted from 0. By default, the last four.
+        faces: Whether the faces get a fine mesh. With False they get only their corners and centres, which is quicker.
     """
     example = _mixable(model, inputs)
     chosen = list(range(example.n)[-4:] if positions is None else positions)
@@ -89,7 +97,7 @@ def landscape(model: Model, inputs: Any, positions: Sequence[int] | None = None)
         raise PermlabError(f"{len(set(chosen))} different positions cannot be drawn; choose three or four")
     places = torch.tensor(sorted(whole_number("a position", place, 0, example.n - 1) for place in chosen))
     polytope = permutohedron(len(places))
-    surface = polytope.surface(14 if polytope.n == 3 else 6)
+    surface = polytope.surface((14 if polytope.n == 3 else 6) if faces else 1)
     matrices = torch.cat([permutation_matrix(polytope.orders), surface.matrices])
     outputs = outputs_when_mixed(model, example, matrices, places)
     if outputs.shape[1] != 1:
@@ -101,24 +109,35 @@ def landscape(model: Model, inputs: Any, positions: Sequence[int] | None = None)
     return Landscape(polytope, surface, places, at_vertices, on_surface)
 
 
+def tangent_targets(view: Landscape) -> tuple[list[tuple[int, int] | None], Tensor]:
+    """The `swap` and the `matrix` of each `Tangent`. They are the same at every vertex."""
+    k = view.polytope.n
+    pairs, swaps = swap_orders(k)
+    centre = torch.full((1, k, k), 1 / k, dtype=torch.float64)
+    return [None, *((i, j) for i, j in view.positions[pairs].tolist())], torch.cat([centre, permutation_matrix(swaps)])
+
+
+def slopes_at(model: Model, inputs: Any, view: Landscape, vertices: Sequence[int]) -> Tensor:
+    """The `slope` of every tangent at some vertices, as `(vertices, tangents)`."""
+    example, (_, targets), slopes = _mixable(model, inputs), tangent_targets(view), []
+    for orders in view.polytope.orders[list(vertices)].split(_VERTICES_AT_ONCE):
+        here = permutation_matrix(orders)[:, None]
+        with torch.enable_grad(), plain_kernels(example.x.device):
+            epsilon = here.new_full((len(orders), len(targets), 1, 1), _JUST_INSIDE, requires_grad=True)
+            steps = (here + epsilon * direction(targets) @ here).flatten(0, 1).to(example.x.dtype)
+            outputs = as_rows(example.mix(embed(steps, view.positions, example.n)).feed(model), len(steps))
+            slopes.append(torch.autograd.grad(outputs.sum(), epsilon)[0].flatten(1))
+    return torch.cat(slopes)
+
+
 def tangents_at(model: Model, inputs: Any, view: Landscape, vertex: int) -> list[Tangent]:
     """The directions from a vertex toward the centre and along each swap, with the model's slope on each."""
-    example, k = _mixable(model, inputs), view.polytope.n
+    example, (swaps, targets) = _mixable(model, inputs), tangent_targets(view)
     vertex = whole_number("vertex", vertex, 0, len(view.at_vertices) - 1)
-    here = permutation_matrix(view.polytope.orders[vertex])
-    pairs, swaps = swap_orders(k)
-    targets = torch.cat([here.new_full((1, k, k), 1 / k), permutation_matrix(swaps)])
-
-    with torch.enable_grad(), plain_kernels(example.x.device):
-        epsilon = here.new_full((len(targets), 1, 1), _JUST_INSIDE, requires_grad=True)
-        steps = (here + epsilon * direction(targets) @ here).to(example.x.dtype)
-        outputs = as_rows(example.mix(embed(steps, view.positions, example.n)).feed(model), len(targets))
-        (slopes,) = torch.autograd.grad(outputs.sum(), epsilon)
-
-    changes = outputs_when_mixed(model, example, targets @ here, view.positions) - view.at_vertices[vertex]
-    names = [None, *((i, j) for i, j in view.positions[pairs].tolist())]
-    ends = view.polytope.project(targets @ here)
-    rows = zip(names, targets, ends, slopes.flatten().tolist(), changes[:, 0].tolist(), strict=True)
+    ends = targets @ permutation_matrix(view.polytope.orders[vertex])
+    slopes = slopes_at(model, example, view, [vertex])[0]
+    changes = outputs_when_mixed(model, example, ends, view.positions)[:, 0] - view.at_vertices[vertex]
+    rows = zip(swaps, targets, view.polytope.project(ends), slopes.tolist(), changes.tolist(), strict=True)
     return [Tangent(*row) for row in rows]
 
 

@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 from permlab.auditing import Finding, Witness
 from permlab.auditing.explain.witness import first_features
 from permlab.figures.examples import graph_layout
+from permlab.figures.table import Table
 from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, coordinates, figure, literal, panel_title
 from permlab.figures.traces import heatmap, labelled_bars, scatter
 from permlab.symmetry.structure import Example, Examples, positions
@@ -52,7 +53,10 @@ def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
         layout[f"yaxis{axis}"]["range"] = [max(heights) - 0.5, -0.5]
     layout["xaxis3"] |= {"title": "entry", "type": "category"}
     legend = {"x": 1, "xanchor": "right"}
-    return figure([*traces, *_outputs(witness, titles)], height, annotations=notes, legend=legend, **layout)
+    outputs = _outputs(witness, titles)
+    rows = zip(outputs[0]["x"].tolist(), *(trace["y"].tolist() for trace in outputs), strict=True)
+    table = Table(("entry of the output", *(title.lower() for title in titles)), list(rows))
+    return figure([*traces, *outputs], height, table=table, annotations=notes, legend=legend, **layout)
 
 
 def _rows(witness: Witness, example: Example, batch: Examples) -> tuple[dict[str, Any], list[str]]:
@@ -60,7 +64,9 @@ def _rows(witness: Witness, example: Example, batch: Examples) -> tuple[dict[str
     axis, first = witness.element_axis, witness.examples[0]
     moved = witness.swap or () if witness.axis == axis else ()
     real, places = example.real[axis].tolist(), _places_before(example, first, axis)
-    names = [f"<b>{place}</b>" if place in moved else str(place) for place in places.tolist()]
+    names = [
+        ("<b>{}</b>" if place in moved else "{}").format(place + witness.counted_from) for place in places.tolist()
+    ]
     labels = [name if is_real else "padding" for name, is_real in zip(names, real, strict=True)]
     rows = [_features(example, axis)]
     for other in [each for each in batch if each.name != example.name][:2]:
@@ -71,7 +77,7 @@ def _rows(witness: Witness, example: Example, batch: Examples) -> tuple[dict[str
     shown = sorted(list(dict.fromkeys(wanted))[:MAX_ROWS])
     values = torch.cat([pad(each, (0, width - each.shape[1])) for each in rows])[shown]
     reach = 1.5 * max(float(_features(each, axis).abs().max()) for each in witness.examples) or 1.0
-    cells = heatmap(values, -reach, reach, DIVERGING, 2, showscale=False, hoverinfo="skip")
+    cells = heatmap(values, -reach, reach, DIVERGING, 2, showscale=False, hoverinfo="skip", x0=witness.counted_from)
     text = "%{z:.5~g}" if values.shape[1] == 1 else "%{z:.2~g}" if values.shape[1] <= 4 else ""
     return cells | {"texttemplate": text, "textfont": {"size": 13, "color": INK}}, [labels[row] for row in shown]
 
@@ -116,9 +122,10 @@ def _graph(witness: Witness, example: Example, axis: str) -> tuple[dict[str, Any
         arrows.append(on | ends | {"arrowcolor": colour, "arrowhead": 2, "standoff": 13, "startstandoff": 13})
         if by_edges:
             middle = {"x": (2 * ax + x) / 3, "y": (2 * ay + y) / 3, "showarrow": False, "bgcolor": "white"}
-            arrows.append(on | middle | {"text": f"edge {index}", "font": {"color": colour}})
+            arrows.append(on | middle | {"text": f"edge {index + witness.counted_from}", "font": {"color": colour}})
     colours = [ORANGE if node in swapped and not by_edges else BLUE for node in range(len(places))]
-    nodes = scatter("markers+text", text=list(range(len(places))), textfont_color="white", hoverinfo="skip")
+    numbers = [node + witness.counted_from for node in range(len(places))]
+    nodes = scatter("markers+text", text=numbers, textfont_color="white", hoverinfo="skip")
     return nodes | {"marker": {"size": 24, "color": colours}, "showlegend": False} | coordinates(places), arrows
 
 
@@ -128,7 +135,9 @@ def _outputs(witness: Witness, titles: tuple[str, str]) -> list[dict[str, Any]]:
     change = (second[: len(first)] - first[: len(second)]).abs().nan_to_num(0)
     entries = change.topk(min(len(change), MAX_ENTRIES if witness.size > 0.02 else 1)).indices.sort().values
     return [
-        scatter("markers", name=title.lower(), x=entries, y=values[entries], xaxis="x3", yaxis="y3")
+        scatter(
+            "markers", name=title.lower(), x=entries + witness.counted_from, y=values[entries], xaxis="x3", yaxis="y3"
+        )
         | {"marker": {"size": 12, "color": colour, "symbol": symbol}}
         for title, values, colour, symbol in zip(titles, (first, second), (BLUE, ORANGE), ("circle", "x"), strict=True)
     ]
@@ -151,4 +160,7 @@ def deviation_figure(finding: Finding) -> go.Figure:
     title = {"text": f"Deviation, layer by layer{part}", "xref": "container", "x": 0.01}
     xaxis = {"type": "log", "range": [-17, 2.5], "dtick": 4, "title": "relative difference, witnessed"}
     yaxis = {"tickvals": bars["y"], "ticktext": labels, "autorange": "reversed", "ticklabelstandoff": 6}
-    return figure([bars | {"hoverinfo": "skip"}], 120 + 22 * len(shown), title=title, xaxis=xaxis, yaxis=yaxis)
+    table = Table(("layer", "relative difference"), [list(row) for row in rows])
+    return figure(
+        [bars | {"hoverinfo": "skip"}], 120 + 22 * len(shown), table=table, title=title, xaxis=xaxis, yaxis=yaxis
+    )

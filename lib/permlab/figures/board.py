@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
+from permlab.figures.table import Table
 from permlab.figures.theme import BLUE, GREEN, INK, ORANGE, coordinates, figure
 from permlab.figures.traces import links, scatter
 from permlab.sorting import pair_distances, sort_embedding
@@ -38,7 +39,9 @@ def columns_figure(pair: Tensor, key: Tensor, height: int = 380) -> go.Figure:
         dots | coordinates(right) | {"name": "Y", "marker": {"size": 11, "color": ORANGE, "symbol": "diamond"}},
     ]
     axes = {"xaxis": {"title": "column of the key", "dtick": 1, "showgrid": False}, "yaxis": {"title": measure}}
-    return figure(traces, height, title="The sorted columns", showlegend=False, **axes)
+    rows = list(zip(column.tolist(), x.tolist(), y.tolist(), strict=True))
+    table = Table(("column of the key", f"X: {measure}", f"Y: {measure}"), rows)
+    return figure(traces, height, table=table, title="The sorted columns", showlegend=False, **axes)
 
 
 def fitted(pair: Tensor) -> Tensor:

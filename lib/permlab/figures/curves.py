@@ -7,7 +7,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from permlab.figures.theme import FLOOR, PALETTE, figure, literal, logarithmic
+from permlab.figures.theme import FLOOR, NEUTRAL, figure, literal, logarithmic
 from permlab.figures.traces import Trace, band, curve
 from permlab.training import Run
 
@@ -19,7 +19,7 @@ to the greatest."""
 def curve_figure(runs: NamedRuns, column: str, title: str, height: int = 340) -> go.Figure:
     """One column of each run's history on a logarithmic axis, such as `loss` or `orbit_variance`."""
     groups, traces = _groups(runs), []
-    for (name, seeds), colour in zip(groups.items(), cycle(PALETTE), strict=False):
+    for (name, seeds), colour in zip(groups.items(), cycle(NEUTRAL), strict=False):
         if seeds[0].history and column in seeds[0].history[0]:
             traces += _curve(seeds, column, literal(name), colour)
     return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(groups), yaxis=logarithmic(traces))
@@ -28,11 +28,11 @@ def curve_figure(runs: NamedRuns, column: str, title: str, height: int = 340) ->
 def metric_figure(runs: NamedRuns, height: int = 340) -> go.Figure:
     """The task's metric on validation data: solid in the given order, and dotted in shuffled order."""
     groups, traces = _groups(runs), []
-    for (name, seeds), colour in zip(groups.items(), cycle(PALETTE), strict=False):
+    for (name, seeds), colour in zip(groups.items(), cycle(NEUTRAL), strict=False):
         traces += _curve(seeds, "validation", f"{literal(name)}, given order", colour)
         traces += _curve(seeds, "validation_permuted", f"{literal(name)}, shuffled", colour, "dot")
     metric = next(iter(groups.values()))[0].task.metric
-    title = f"{metric.name.capitalize()}: given order (solid) and shuffled (dotted)"
+    title = f"{metric.name.capitalize()}<br><sup>solid: given order; dotted: shuffled</sup>"
     yaxis = {"range": [0, 1.02]} if metric.higher_is_better else logarithmic(traces)
     return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(groups), yaxis=yaxis)
 

@@ -13,7 +13,18 @@ from torch import Tensor
 from permlab.experiments.graph_pair import Embeddings
 from permlab.figures.examples import graph_layout
 from permlab.figures.orbit import answers_figure
-from permlab.figures.theme import BLUE, INK, ORANGE, PALETTE, bare_axes, coordinates, figure, literal
+from permlab.figures.table import Table
+from permlab.figures.theme import (
+    DEPENDS_ON_ORDER,
+    INK,
+    INVARIANT,
+    NEUTRAL,
+    PALETTE,
+    bare_axes,
+    coordinates,
+    figure,
+    literal,
+)
 from permlab.figures.traces import links, scatter
 from permlab.symmetry.refinement import Refinement
 
@@ -54,7 +65,10 @@ def graph_figure(graph: Any, numbers: Sequence[int], marker: Mapping[str, Any], 
         marker={"size": 30 if len(graph) <= 24 else 19, "opacity": 1, **marker},
     )
     traces = [links(*places[adjacency.triu().nonzero().T], width=1.2), nodes | coordinates(places)]
-    return figure(traces, height, title=literal(title), showlegend=False, **bare_axes())
+    number = dict(zip(graph, numbers, strict=True))
+    rows = [(str(node), number[node], " ".join(map(str, graph[node]))) for node in graph]
+    table = Table(("node", "number shown", "neighbours"), rows)
+    return figure(traces, height, table=table, title=literal(title), showlegend=False, **bare_axes())
 
 
 def counts_figure(result: Refinement, round_: int, names: Sequence[str], height: int = 240) -> go.Figure:
@@ -74,7 +88,10 @@ def counts_figure(result: Refinement, round_: int, names: Sequence[str], height:
 
 def embedding_figure(view: Embeddings, names: Sequence[str], title: str, height: int = 360) -> go.Figure:
     """Each dot is one relabelling of one graph. The model answers with the side of the dashed line."""
-    markers = {"color": BLUE, "size": 9, "opacity": 0.7}, {"color": ORANGE, "size": 14, "symbol": "diamond-open"}
+    markers = (
+        {"color": NEUTRAL[0], "size": 9, "opacity": 0.7},
+        {"color": NEUTRAL[1], "size": 14, "symbol": "diamond-open"},
+    )
     traces = [
         scatter("markers", name=literal(name), marker=marker, **coordinates(points))
         for name, points, marker in zip(names, view.points, markers, strict=True)
@@ -86,10 +103,10 @@ def embedding_figure(view: Embeddings, names: Sequence[str], title: str, height:
 
 
 def relabelling_figure(answers: Mapping[str, Tensor], truth: int, quantity: str, height: int = 360) -> go.Figure:
-    """Each model's probability as one graph is relabelled again and again, beginning with the given labels."""
+    """The probability of an invariant model, and of one with ids, as one graph is relabelled again and again."""
     traces = [
         scatter("lines+markers", name=name, y=values, line_color=colour, marker_size=10)
-        for (name, values), colour in zip(answers.items(), PALETTE[2:], strict=False)
+        for (name, values), colour in zip(answers.items(), (INVARIANT, DEPENDS_ON_ORDER), strict=False)
     ]
     yaxis = {"title": literal(quantity), "range": [-0.05, 1.05]}
     return answers_figure(traces, truth, "relabelling", 8, height, yaxis)

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
+from typing import Any
 
 import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
 from permlab._core import plural
+from permlab.figures.table import Table
 from permlab.figures.theme import BLUE, FAINT, GREEN, INK, ORANGE, SKY, coordinates, figure, logarithmic
-from permlab.figures.traces import Trace, curve, links, scatter
+from permlab.figures.traces import Trace, curve, labelled_bars, links, scatter
 from permlab.sorting import SampledRatios
 from permlab.sorting.lipschitz import Lipschitz
 from permlab.sorting.search.worst_pair import SearchStep
@@ -59,7 +61,7 @@ def closing_figure(steps: Sequence[SearchStep], height: int = 380) -> go.Figure:
     traces.append(ends | {"name": "now", "marker": {"size": 10, "color": [GREEN, ORANGE]}})
     xaxis = {"title": "share of the work", "range": [0, 1.02], "tickformat": ".0%"}
     top = 1.1 * witnessed[0] if witnessed[0] > 1e-12 else 1.0
-    axes = {"xaxis": xaxis, "yaxis": {"title": "ratio", "range": [-0.03 * top, top]}}
+    axes: dict[str, Any] = {"xaxis": xaxis, "yaxis": {"title": "ratio", "range": [-0.03 * top, top]}}
     return figure(traces, height, title="The bracket around the lower constant", legend_traceorder="normal", **axes)
 
 
@@ -120,3 +122,21 @@ def bracket_figure(
     ]
     xaxis = {"title": "step", "range": [-0.01 * last_step, 1.01 * last_step]}
     return figure(traces, height, title="The key's constants through training", xaxis=xaxis, yaxis_rangemode="tozero")
+
+
+def interval_figure(result: Lipschitz, title: str, height: int = 130) -> go.Figure:
+    """The upper constant, and the two ends of the bracket around the lower one, as three bars."""
+    ends = {
+        "σ₁, proven": result.upper,
+        "lower, witnessed": result.lower_witnessed,
+        "lower, proven": result.lower_proven,
+    }
+    bars = labelled_bars(list(ends.values()), list(ends), orientation="h", texttemplate="%{x:.3~f}")
+    xaxis = {"visible": False, "range": [0, 1.35 * result.upper]}
+    layout = {
+        "title": {"text": title, "xref": "container"},
+        "xaxis": xaxis,
+        "yaxis": {"autorange": "reversed", "dtick": 1},
+    }
+    table = Table(("constant", "value"), list(ends.items()))
+    return figure([bars | {"marker_color": [INK, ORANGE, GREEN]}], height, table=table, **layout)

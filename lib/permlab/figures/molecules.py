@@ -8,7 +8,8 @@ from torch import Tensor
 
 from permlab._core import as_generator
 from permlab.datasets.smiles import parse_smiles
-from permlab.figures.theme import GREY, INK, PALETTE, bare_axes, coordinates, figure, literal
+from permlab.figures.table import Table
+from permlab.figures.theme import GREY, INK, bare_axes, colour_of_orbit, coordinates, figure, literal
 from permlab.figures.traces import links, scatter
 
 _LINES = {1: [0.0], 1.5: [1.4], 2: [-0.6, 0.6], 3: [-1.1, 0.0, 1.1]}
@@ -46,7 +47,9 @@ def molecule_figure(smiles: str, visits: Tensor, title: str = "", height: int = 
         "text", name="visits", hoverinfo="skip", textfont={"color": "#1B1F5E", "size": max(8, size * 0.38)}
     )
     traces.append(numbers | coordinates(beside[visits]) | {"text": [str(step + 1) for step in range(len(visits))]})
-    return figure(traces, height, title=title, showlegend=False, **bare_axes())
+    rows = [(step + 1, atom + 1, symbols[atom]) for step, atom in enumerate(visits.tolist())]
+    table = Table(("visit", "atom in the SMILES string", "element"), rows)
+    return figure(traces, height, table=table, title=title, showlegend=False, **bare_axes())
 
 
 def _charge(charge: int) -> str:
@@ -68,7 +71,8 @@ def _free_directions(places: Tensor) -> Tensor:
 def spread_figure(predictions: Mapping[str, Tensor], quantity: str, height: int = 420) -> go.Figure:
     """A row of dots for each model, one for each order. The first order is ringed, and a bar marks the mean."""
     traces = []
-    for row, (values, colour) in enumerate(zip(predictions.values(), PALETTE, strict=False)):
+    for row, values in enumerate(predictions.values()):
+        colour = colour_of_orbit(values)
         heights = row + 0.5 * (torch.rand(len(values), generator=as_generator(0)) - 0.5)
         dots = scatter("markers", showlegend=row == 0)
         mean = scatter("lines", name="mean", line_color=INK, showlegend=row == 0)
@@ -84,4 +88,8 @@ def spread_figure(predictions: Mapping[str, Tensor], quantity: str, height: int 
     title = f"Predictions in {len(next(iter(predictions.values())))} sampled orders"
     xaxis = {"title": literal(quantity), "range": [-0.02 * top, 1.02 * top]}
     yaxis = {"range": [len(predictions) - 0.5, -0.6], "visible": False}
-    return figure(traces, height, title=title, xaxis=xaxis, yaxis=yaxis, annotations=names)
+    rows = [
+        (name, order + 1, float(value)) for name, values in predictions.items() for order, value in enumerate(values)
+    ]
+    table = Table(("model", "sampled order", quantity), rows)
+    return figure(traces, height, table=table, title=title, xaxis=xaxis, yaxis=yaxis, annotations=names)

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from permlab.diagnosis.sensitivity import Sensitivity
-from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, PALETTE, figure, literal, matrix_axes, span
+from permlab.figures.table import Table
+from permlab.figures.theme import DEPENDS_ON_ORDER, DIVERGING, GREY, INK, INVARIANT, figure, literal, matrix_axes, span
 from permlab.figures.traces import Trace, curve, heatmap, scatter
 
 BINS = 61
@@ -18,7 +19,7 @@ def shuffles_figure(answers: Mapping[str, Tensor], truth: float, height: int = 3
     """Each model's answer as one input is shuffled again and again. The first answer is for the given order."""
     traces = [
         curve(literal(name), None, values, color=colour) | {"marker_size": size}
-        for (name, values), colour, size in zip(answers.items(), PALETTE[1::-1], (17, 10), strict=True)
+        for (name, values), colour, size in zip(answers.items(), (DEPENDS_ON_ORDER, INVARIANT), (17, 10), strict=True)
     ]
     return answers_figure(traces, truth, "shuffle", 10, height, {"rangemode": "tozero"})
 
@@ -28,16 +29,25 @@ def answers_figure(traces: list[Trace], truth: float, change: str, shown: int, h
     last = max(shown, *(len(trace["y"]) - 1 for trace in traces))
     true = scatter("lines", name="true answer", x=[-1, last + 1], y=[truth] * 2, line={"color": GREY, "dash": "dash"})
     xaxis = {"title": change, "range": [-0.4, last + 0.4]}
-    return figure([true, *traces], height, title=f"The answers, {change} by {change}", xaxis=xaxis, yaxis=yaxis)
+    rows = [(trace["name"], count, float(value), truth) for trace in traces for count, value in enumerate(trace["y"])]
+    table, title = Table(("model", change, "answer", "true answer"), rows), f"The answers, {change} by {change}"
+    return figure([true, *traces], height, table=table, title=title, xaxis=xaxis, yaxis=yaxis)
 
 
-def orbit_figure(result: Sensitivity, *others: Sensitivity, label: str = "output", colour: str = BLUE) -> go.Figure:
-    """A histogram of the first output over the orbit, on an axis that also holds the `others`."""
+def orbit_figure(
+    result: Sensitivity, *others: Sensitivity, label: str = "output", colour: str | None = None, height: int = 320
+) -> go.Figure:
+    """A histogram of the first output over the orbit, on an axis that also holds the `others`.
+
+    Unless a `colour` is given, it is blue for an output that no order changed, and otherwise orange.
+    """
+    colour = colour or (INVARIANT if result.within_rounding else DEPENDS_ON_ORDER)
     low, high = span(*(part for r in (result, *others) for part in (r.outputs, r.given, r.worst_output)))
     width = (high - low) / (BINS - 1)
     bins = ((result.outputs[:, 0].double() - low) / width).round().long().clamp(0, BINS - 1)
     shares = bins.bincount(minlength=BINS) / len(bins)
-    bars = {"type": "bar", "x": torch.linspace(low, high, BINS, dtype=torch.float64), "y": shares, "name": "orders"}
+    centres = torch.linspace(low, high, BINS, dtype=torch.float64)
+    bars = {"type": "bar", "x": centres, "y": shares, "name": "orders"}
     below = scatter("markers", y=[-0.07 * float(shares.max())], marker_size=13, marker_color=INK)
     given = below | {"name": "given order", "x": result.given[:1], "marker_symbol": "triangle-up"}
     worst = below | {"name": "worst", "x": result.worst_output[:1], "marker_symbol": "x-thin-open"}
@@ -45,7 +55,8 @@ def orbit_figure(result: Sensitivity, *others: Sensitivity, label: str = "output
     xaxis = {"title": literal(label), "range": [low - 2 * width, high + 2 * width]}
     yaxis = {"title": "share of orders", "tickformat": ".0%"}
     traces = [bars | {"marker_color": colour, "showlegend": False}, given, worst]
-    return figure(traces, 320, title=f"Output over {count}", bargap=0.05, xaxis=xaxis, yaxis=yaxis)
+    table = Table((label, "share of orders"), list(zip(centres.tolist(), shares.tolist(), strict=True)))
+    return figure(traces, height, table=table, title=f"Output over {count}", bargap=0.05, xaxis=xaxis, yaxis=yaxis)
 
 
 def swap_figure(result: Sensitivity, *others: Sensitivity) -> go.Figure:

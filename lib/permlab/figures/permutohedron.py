@@ -14,6 +14,7 @@ from torch.nn.functional import normalize
 from permlab.diagnosis.landscape import Landscape, Tangent
 from permlab.figures.theme import INK, ORANGE, PINK, SEQUENTIAL, coordinates, figure, literal, panel_title, plain, span
 from permlab.figures.traces import Trace, links, scatter
+from permlab.symmetry import Batch
 
 # A little to one side of the given order's vertex.
 _CAMERA = {"eye": {"x": -1.65, "y": -1.75, "z": -1.0}, "projection": {"type": "orthographic"}}
@@ -21,6 +22,7 @@ _SCENE = {"aspectmode": "manual", "aspectratio": dict.fromkeys("xyz", 1.85), "ca
 LIFT = 1.012  # lines are drawn just above the faces, which would otherwise hide half of each
 UNLIT = {"ambient": 1, "diffuse": 0, "specular": 0, "fresnel": 0}  # shading would falsify the colours
 _PIXELS = 160
+_LONGEST_NAME = 5  # characters
 _IN_SPACE = {"scatter": "scatter3d", "mesh3d": "mesh3d"}
 """The type that each trace has in three dimensions."""
 
@@ -78,8 +80,19 @@ def vertex_names(view: Landscape) -> list[str]:
     return ["".join("abcd"[element] for element in order) for order in view.polytope.orders.tolist()]
 
 
-def tangent_name(tangent: Tangent) -> str:
-    return "centre" if tangent.swap is None else f"swap {tangent.swap[0] + 1}↔{tangent.swap[1] + 1}"
+def element_names(view: Landscape, example: Batch) -> list[str]:
+    """The elements at the chosen positions: themselves if they are short numbers, and otherwise letters."""
+    if len(example.values) == 1 and example.x[0].numel() == example.n:
+        numbers = example.x.flatten().cpu()[view.positions].tolist()
+        names = [f"{number:.3g}" for number in numbers]
+        if max(map(len, names)) <= _LONGEST_NAME and len(set(names)) == len(set(numbers)):
+            return names
+    return list("abcd"[: view.polytope.n])
+
+
+def direction_name(swap: tuple[int, int] | None) -> str:
+    """The name of a tangent's direction, with positions counted from 1."""
+    return "centre" if swap is None else f"swap {swap[0] + 1}↔{swap[1] + 1}"
 
 
 def _traces(panel: Panel, faces: Tensor, vertex: int | None, field_scale: float) -> list[Trace]:
@@ -94,7 +107,7 @@ def _traces(panel: Panel, faces: Tensor, vertex: int | None, field_scale: float)
         for tangent in reversed(panel.tangents):
             start, vector = lift * corners[vertex], lift * _vector(tangent, corners[vertex])
             arrow = _arrows(start[None], vector[None], color=_colour(tangent), width=4 if flat else 8)
-            traces.append(arrow | {"name": tangent_name(tangent)})
+            traces.append(arrow | {"name": direction_name(tangent.swap)})
     if panel.point is not None and flat:
         diamond = {"symbol": "diamond", "size": 17, "color": "white", "line": {"color": INK, "width": 2}}
         traces.append(scatter("markers", marker=diamond, hoverinfo="skip", **coordinates(lift * panel.point[None])))

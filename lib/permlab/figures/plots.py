@@ -115,7 +115,7 @@ def _listed(values: Any) -> list[Any]:
 
 
 def _chart(traces: list[dict[str, Any]], x: str, y: str, title: str, log: str = "") -> go.Figure:
-    axes = {
+    axes: dict[str, Any] = {
         f"{axis}axis": {"title": literal(label)} | (logarithmic(traces, axis) if axis in log else {})
         for axis, label in (("x", x), ("y", y))
     }

@@ -12,6 +12,7 @@ from permlab.diagnosis.lists import ListRecord, OrderEffect
 from permlab.diagnosis.lists.designs import Order
 from permlab.diagnosis.lists.merging import merged_points
 from permlab.diagnosis.lists.summary import shortened
+from permlab.figures.explorer import geometry
 from permlab.figures.permutohedron import LIFT, UNLIT, scene
 from permlab.figures.theme import BLUE, GREY, INK, PALETTE, bare_axes, coordinates, figure, literal
 from permlab.figures.traces import Trace, labelled_bars, links, scatter
@@ -106,6 +107,24 @@ def answers_figure(
         return figure(traces, height, **layout, **bare_axes())
     in_space = [_tinted_faces(polytope, colours), *(trace | {"type": "scatter3d"} for trace in traces)]
     return figure([trace | {"scene": "scene"} for trace in in_space], height, scene=scene(), **layout)
+
+
+def answers_data(record: ListRecord) -> dict[str, Any]:
+    """The same picture as `answers_figure`, for the interactive permutohedron.
+
+    `settings` has, for each vertex, the number of its order among `record.answers`, or None if it was not asked.
+    """
+    orders, of_answer, asked = vertex_orders(record), answer_colours(record), list(record.answers)
+    colours = [of_answer.get(record.answers[order][0], GREY) if order in asked else _NOT_ASKED for order in orders]
+    answers = [
+        _answer_name(record, record.answers[order][0], 40) if order in asked else "not asked" for order in orders
+    ]
+    frame = {"step": None, "colours": colours, "faceColours": list(map(_pale, colours)), "answers": answers}
+    return geometry(permutohedron(len(record.layout.movable))) | {
+        "names": list(map(order_name, orders)),
+        "settings": [{"order": asked.index(order) + 1} if order in asked else None for order in orders],
+        "panels": [{"title": "", "frames": [frame]}],
+    }
 
 
 def _tinted_faces(polytope: Permutohedron, colours: list[str]) -> Trace:

@@ -31,7 +31,7 @@ def plot_figure(plot: Plot) -> go.Figure:
             bands.append(band(literal(line.name), x, low, high, colour) | {"legendgroup": line.name})
     ticks = {"type": "log", "tickvals": places, "ticktext": [f"{x:.3g}" for x in places]} if plot.log_x else {}
     yaxis = {"title": plot.y_title, **(logarithmic(lines) if plot.log_y else {})}
-    layout = {"xaxis": {"title": plot.x_title, **ticks}, "yaxis": yaxis, "legend": {"tracegroupgap": 0}}
+    layout: dict[str, Any] = {"xaxis": {"title": plot.x_title, **ticks}, "yaxis": yaxis, "legend": {"tracegroupgap": 0}}
     return figure(bands + lines, 330 + 20 * math.ceil(len(lines) / 2), title=plot.title, **layout)
 
 

@@ -1,13 +1,11 @@
-"""Soft permutations: a doubly stochastic matrix, its decomposition, and what it does to a graph."""
-
-from collections.abc import Sequence
+"""Soft permutations: a doubly stochastic matrix, and what it does to a graph."""
 
 import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab.birkhoff.decomposition import Decomposition
-from permlab.figures.theme import BLUE, INK, SHADES, bare_axes, figure, matrix_axes
+from permlab.figures.table import edge_table
+from permlab.figures.theme import INK, SHADES, bare_axes, figure, matrix_axes
 from permlab.figures.traces import heatmap, links, numbered
 
 _HEIGHT = 260
@@ -19,15 +17,6 @@ def matrix_figure(matrix: Tensor, title: str) -> go.Figure:
     return figure([cells], _HEIGHT, title=title, **matrix_axes(len(matrix)))
 
 
-def decomposition_figure(parts: Decomposition, elements: Sequence[str]) -> go.Figure:
-    """The weight of each permutation, named by what it makes of `elements`."""
-    names = ["".join(elements[index] for index in order) for order in parts.orders.tolist()]
-    bars = {"type": "bar", "orientation": "h", "x": parts.weights, "y": names, "marker": {"color": BLUE}}
-    bars |= {"texttemplate": "%{x:.2f}", "hoverinfo": "skip"}
-    yaxis = {"type": "category", "range": [max(len(names), 4) - 0.5, -0.5], "dtick": 1}
-    return figure([bars], _HEIGHT, title="D as a mixture of orders", xaxis={"range": [0, 1]}, yaxis=yaxis)
-
-
 def soft_graph_figure(mixed: Tensor) -> go.Figure:
     """A weighted adjacency matrix, with its nodes on a circle. A ring around a node is a loop."""
     angles = torch.pi * (1 + 2 * torch.arange(len(mixed))) / len(mixed)
@@ -37,4 +26,6 @@ def soft_graph_figure(mixed: Tensor) -> go.Figure:
         traces.append(edge | {"opacity": min(1.0, float(mixed[i, j])) ** 0.7})
     nodes = numbered(places)
     nodes["marker"] |= {"size": 26, "line": {"color": INK, "width": (10 * mixed.diag()).tolist()}}
-    return figure([*traces, nodes], _HEIGHT, title="A graph under D", showlegend=False, **bare_axes())
+    return figure(
+        [*traces, nodes], _HEIGHT, table=edge_table(mixed), title="A graph under D", showlegend=False, **bare_axes()
+    )

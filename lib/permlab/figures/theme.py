@@ -10,10 +10,14 @@ import torch
 from torch import Tensor
 
 from permlab.diagnosis.sensitivity import rounding_level
+from permlab.figures.table import Table
 
 BLUE, ORANGE, GREEN, PINK, YELLOW, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
 INK, GREY, FAINT = "#222831", "#8A919C", "#E8EBEF"
 PALETTE = (BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, INK)
+INVARIANT, DEPENDS_ON_ORDER = BLUE, ORANGE
+NEUTRAL = ("#5D3A9B", GREEN, PINK, INK, YELLOW, GREY)
+"""For runs and graphs, whose colours must not suggest either of those two meanings."""
 SEQUENTIAL = "Viridis"
 DIVERGING = [[0, BLUE], [0.5, "#F4F4F4"], [1, ORANGE]]
 SHADES = [[0, "#F4F4F4"], [1, BLUE]]
@@ -28,6 +32,7 @@ _AXIS = {
     "zeroline": False,
     "linecolor": GREY,
     "automargin": True,
+    "ticklabelstandoff": 4,
     "title": {"standoff": 6, "font": {"size": 14}},
 }
 TEMPLATE = {
@@ -46,11 +51,15 @@ TEMPLATE = {
 }
 
 
-def figure(traces: Iterable[dict[str, Any]], height: int = 340, **layout: Any) -> go.Figure:
+def figure(
+    traces: Iterable[dict[str, Any]], height: int = 340, *, table: Table | None = None, **layout: Any
+) -> go.Figure:
     """A themed figure. Tensors among the traces' values become arrays.
 
     As everywhere in plotly, an underscore reaches into a property: `line_width=2` is `line={"width": 2}`.
+    `table` holds the figure's numbers for saving, where its coordinates are not those numbers.
     """
+    layout |= {"meta": {"table": list(table)}} if table else {}
     data = [{name: plain(value) for name, value in trace.items()} for trace in traces]
     return go.Figure(data, {"template": TEMPLATE, "height": height, **layout})
 
@@ -76,6 +85,11 @@ def span(*values: Tensor) -> tuple[float, float]:
     low, high = float(joined.min()), float(joined.max())
     missing = max(0.0, 100 * rounding_level(joined) - (high - low)) / 2
     return low - missing, high + missing
+
+
+def colour_of_orbit(outputs: Tensor) -> str:
+    """The colour for a model's outputs in several orders, by whether they differ by more than rounding."""
+    return INVARIANT if float(outputs.max() - outputs.min()) <= rounding_level(outputs) else DEPENDS_ON_ORDER
 
 
 def segments(starts: Tensor, ends: Tensor) -> dict[str, Tensor]:

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 
 from permlab.datasets.metrics import Metric
 from permlab.experiments.tradeoffs import Tradeoff
-from permlab.figures.theme import BLUE, ORANGE, figure
+from permlab.figures.theme import NEUTRAL, figure
 from permlab.figures.traces import curve
 
 
@@ -21,12 +21,12 @@ def error_figure(result: Tradeoff, metric: Metric, setting: str, height: int = 4
     }
     better = "higher" if metric.higher_is_better else "lower"
     yaxis = {"title": metric.name} | ({"range": [0, 1.03]} if metric.higher_is_better else {"rangemode": "tozero"})
-    trace = curve(metric.name, result.values, means, color=BLUE) | {"marker_size": 9, "error_y": bars}
+    trace = curve(metric.name, result.values, means, color=NEUTRAL[0]) | {"marker_size": 9, "error_y": bars}
     return figure([trace], height, title=f"Quality: {better} is better", xaxis=_axis(result, setting), yaxis=yaxis)
 
 
 def cost_figure(result: Tradeoff, setting: str, height: int = 400) -> go.Figure:
-    trace = curve("milliseconds", result.values, result.milliseconds, color=ORANGE) | {"marker_size": 9}
+    trace = curve("milliseconds", result.values, result.milliseconds, color=NEUTRAL[1]) | {"marker_size": 9}
     yaxis = {"title": f"milliseconds for {result.examples} examples", "rangemode": "tozero"}
     return figure([trace], height, title="Cost, measured", xaxis=_axis(result, setting), yaxis=yaxis)
 

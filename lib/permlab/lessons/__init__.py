@@ -2,3 +2,4 @@
 
 from permlab.lessons.display import explore as explore, recorded as recorded, show as show
 from permlab.lessons.exercises import check as check
+from permlab.lessons.explorer import explore_permutohedron as explore_permutohedron

@@ -137,11 +137,16 @@ class Run:
         # Copies, since safetensors refuses tensors that share their memory, as tied weights do.
         return safetensors.torch.save({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()})
 
+    def snapshot_at(self, step: int) -> int:
+        """The step whose weights `at(step)` has."""
+        if step >= self.steps or not self.snapshots:
+            return self.steps
+        return max((earlier for earlier in self.snapshots if earlier <= step), default=min(self.snapshots))
+
     def at(self, step: int) -> "Run":
         """The run as it stood at `step`, or at the last snapshot before it. Its `steps` says which."""
-        if step >= self.steps or not self.snapshots:
+        if (kept := self.snapshot_at(step)) == self.steps:
             return self
-        kept = max((earlier for earlier in self.snapshots if earlier <= step), default=min(self.snapshots))
         model = copy.deepcopy(self.model)
         model.load_state_dict(safetensors.torch.load(self.snapshots[kept]))
         history = [row for row in self.history if row["step"] <= kept]

@@ -31,6 +31,8 @@ class Witness:
     """Whether it was measured in the model's own precision, because float64 gives another answer."""
     training: bool = False
     """Whether it shows in training mode."""
+    counted_from: int = 0
+    """The number of the first position in its texts and pictures: 0 as in Python, or 1 as on the dashboard."""
 
     @cached_property
     def before(self) -> Any:
@@ -142,7 +144,8 @@ class Witness:
         if axis is not elements:
             case += f" and {plural(first.size(axis.name), axis.noun)}"
         if self.swap:
-            return f"swap {axis.noun}s {self.swap[0]} and {self.swap[1]} of {case}"
+            one, other = (position + self.counted_from for position in self.swap)
+            return f"swap {axis.noun}s {one} and {other} of {case}"
         return f"reorder the {axis.noun}s of {case}"
 
     @property
@@ -165,14 +168,14 @@ class Witness:
                 if finite
                 else "a gradient becomes NaN or infinite"
             )
-        entry = f"entry {index} of {key}" if len(first[key]) > 1 else key
+        entry = f"entry {index + self.counted_from} of {key}" if len(first[key]) > 1 else key
         return f"{entry} goes from {old:.{digits}g} to {new:.{digits}g}"
 
     def listing(self) -> list[tuple[str, str]]:
         """The start of each input, as text."""
         trial = self.effect.trial
         sides = {"input": trial.before} if trial.change == "random" else {"before": trial.before, "after": trial.after}
-        return [(name, _listed(examples, self.element_axis)) for name, examples in sides.items()]
+        return [(name, _listed(examples, self.element_axis, self.counted_from)) for name, examples in sides.items()]
 
     def to_dict(self) -> dict[str, Any]:
         def tensors(examples: Examples) -> dict[str, Any]:
@@ -207,7 +210,7 @@ def first_features(example: Example, axis: str) -> Tensor | None:
     return example.rows(keys[0], axis) if keys else None
 
 
-def _listed(examples: Examples, axis: str) -> str:
+def _listed(examples: Examples, axis: str, counted_from: int) -> str:
     def some(items: list[str], total: int) -> str:
         return ", ".join(items + ["…"] * (total > len(items)))
 
@@ -222,7 +225,7 @@ def _listed(examples: Examples, axis: str) -> str:
         rows = [("" if real[place] else "pad ") + row(each) for place, each in enumerate(values[:_SHOWN_ROWS])]
         text = f"[{some(rows, len(values))}]"
         if (links := example.links(axis)) is not None:
-            edges = [f"{source}→{target}" for source, target in links[:, :_SHOWN_ROWS].T.tolist()]
+            edges = [f"{source}→{target}" for source, target in (links[:, :_SHOWN_ROWS].T + counted_from).tolist()]
             text += f" with edges {some(edges, links.shape[1])}" if edges else " with no edges"
         return text
 

@@ -1,0 +1,95 @@
+"""The live screen of the Train page: a run's error, permutohedron, orbit and Lipschitz bracket, side by side."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import streamlit as st
+
+from parts import brackets, chart, explorer, frame, inputs, runs
+from permlab._core import PermlabError
+from permlab.diagnosis.landscape import landscape
+from permlab.diagnosis.sensitivity import sensitivity
+from permlab.figures.curves import metric_figure
+from permlab.figures.explorer import explorer_data, frame_data
+from permlab.figures.lipschitz import interval_figure
+from permlab.figures.orbit import orbit_figure
+from permlab.runs.store import StoredRun
+from permlab.training.run import Run
+
+_HEIGHT, _BRACKET_HEIGHT = 400, 140
+_ORDERS = 200
+_POINTS = 3
+"""The bracket is for sets of so many points."""
+
+
+def show(stored: StoredRun, loaded: dict[str, list[Run]], device: str) -> None:
+    """The curves are those of all `loaded` runs. The other views are of the one that is `stored`."""
+    curves, solid, spread = st.columns([4, 5, 4], gap="small")
+    with curves:
+        frame.legend(
+            name if len(seeds) == 1 else f"{name}: median and range of {len(seeds)} seeds"
+            for name, seeds in loaded.items()
+        )
+        chart.show("metric", metric_figure(loaded, _HEIGHT))
+    if stored.name not in loaded:
+        return
+    run, identity = loaded[stored.name][0], (stored.folder, stored.version, device)
+    with solid, _unless_it_cannot_be_drawn():
+        picture = _permutohedron(identity, run, inputs.first(stored))
+        frame.page_link("Permutohedron", "Its permutohedron", run=stored.name)
+        explorer.show(picture, _HEIGHT)
+    with spread, _unless_it_cannot_be_drawn():
+        orbit = _orbit(identity, run, inputs.first(stored))
+        frame.page_link("Sensitivity", "Its sensitivity", run=stored.name)
+        chart.show("orbit", orbit)
+        if run.key is not None:
+            frame.page_link("Lipschitz", "Its key's Lipschitz constants", run=stored.name)
+            _bracket(run, stored.live, device)
+
+
+@contextmanager
+def _unless_it_cannot_be_drawn() -> Iterator[None]:
+    """A node of a large graph has no orbit, for example. That is no fault of the user's."""
+    try:
+        yield
+    except PermlabError as error:
+        frame.small(f"This view is empty: {error}.")
+
+
+@st.cache_resource(max_entries=8, show_spinner=False)
+def _permutohedron(identity: object, _run: Run, _chosen: inputs.Chosen) -> dict[str, Any]:
+    model, example = _run.output(_chosen.label), _chosen.example
+    view = landscape(model, example, faces=False)
+    numbers = frame_data(model, example, view, _run.steps, tangents=False)
+    return explorer_data(
+        view, example, [(f"The last {view.polytope.n} elements in every order", [numbers])], _chosen.quantity
+    )
+
+
+@st.cache_resource(max_entries=8, show_spinner=False)
+def _orbit(identity: object, _run: Run, _chosen: inputs.Chosen) -> Any:
+    result = sensitivity(_run.output(_chosen.label), _chosen.example, samples=_ORDERS)
+    height = _HEIGHT if _run.key is None else _HEIGHT - _BRACKET_HEIGHT - 50
+    drawn = orbit_figure(result, label=_chosen.quantity, height=height)
+    return drawn if _run.key is None else drawn.update_layout(showlegend=False, yaxis_visible=False)
+
+
+def is_searching(stored: StoredRun, device: str) -> bool:
+    """Start the search for the newest bracket of a run's key, and say whether it is unfinished."""
+    run = runs.load(stored, device)
+    if run is None or run.key is None:
+        return False
+    return brackets.want(list(brackets.through_training(run, stored.live, _POINTS, device).values())[:1])
+
+
+def _bracket(run: Run, is_live: bool, device: str) -> None:
+    """A search takes longer than an update, so a live run shows the newest snapshot whose search has ended."""
+    asked = brackets.through_training(run, is_live, _POINTS, device)
+    brackets.want(list(asked.values())[:1])
+    for step, bracket in asked.items():
+        if result := bracket.result:
+            title = f"{_POINTS} points, step {step:,}"
+            chart.show("bracket", interval_figure(result, title, _BRACKET_HEIGHT))
+            return
+    frame.small("The search for the key's constants is running.")

@@ -1,0 +1,57 @@
+// What stands beside the solids: their titles, the colour scale, and the soft permutation that leads to the diamond.
+const MOST_ORDERS_LISTED = 4;
+
+function drawTitle(parent, title, frame, x, width, font) {
+  const centred = { x, "text-anchor": "middle" }, when = frame.step === null ? "" : `step ${frame.step.toLocaleString("en")} · `;
+  fittedText(parent, title, width, { ...font, size: 1.15 * font.size }, { ...centred, y: 1.2 * font.size, "font-weight": 600 });
+  fittedText(parent, `${when}range ${frame.spread}`, width, font, { ...centred, y: 2.6 * font.size, fill: MUTED, class: "spread" });
+}
+
+function drawColourScale(parent, data, [low, high], left, top, height, font) {
+  const steps = 48, width = font.size;
+  for (let step = 0; step < steps; step++) {
+    const fill = colourAt(data.colours, 1 - step / (steps - 1));
+    shape(parent, "rect", { x: left + width, y: top + (height * step) / steps, width, height: height / steps + 0.7, fill });
+  }
+  // There are as many digits as it takes to tell the two ends apart.
+  const digits = clamp(2 + Math.ceil(Math.log10(Math.max(Math.abs(low), Math.abs(high)) / (high - low)) || 0), 3, 7);
+  const middle = { x: left + 1.8 * width, "text-anchor": "middle" };
+  fittedText(parent, rounded(high, digits), 3.5 * width, font, { ...middle, y: top - 0.4 * width });
+  fittedText(parent, rounded(low, digits), 3.5 * width, font, { ...middle, y: top + height + 1.1 * width });
+  const upward = { "text-anchor": "middle", transform: `translate(${left + 3.1 * width} ${top + height / 2}) rotate(-90)` };
+  fittedText(parent, data.label, height, font, upward);
+}
+
+// D = (1 − share) I + share T, for the target T of a direction: as a matrix, and as a mixture of orders.
+function drawSoftPermutation(parent, data, chosen, direction, share, box, font) {
+  const size = direction.matrix.length, line = 1.45 * font.size, { left, width } = box;
+  const cell = Math.min(width, box.height - (MOST_ORDERS_LISTED + 3.5) * line) / size;
+  fittedText(parent, "Soft permutation D, to ◆", width, font, { x: left, y: box.top + font.size, "font-weight": 600 });
+  direction.matrix.forEach((row, i) => row.forEach((target, j) => {
+    const entry = (1 - share) * (i === j) + share * target, [x, y] = [left + j * cell, box.top + line + i * cell];
+    shape(parent, "rect", { x, y, width: cell - 2, height: cell - 2, fill: colourAt(["#F4F4F4", BLUE], entry) });
+    const place = { x: x + cell / 2 - 1, y: y + cell / 2 + 0.25 * font.size, "text-anchor": "middle" };
+    fittedText(parent, String(Number(entry.toFixed(2))), cell - 6, font, { ...place, class: "entry", fill: entry > 0.6 ? "white" : INK });
+  }));
+
+  const parts = mixtureOf(data, chosen, direction, share);
+  let y = box.top + 2 * line + size * cell;
+  fittedText(parent, "D as a mixture of orders", width, font, { x: left, y, "font-weight": 600 });
+  for (const [name, weight] of parts.slice(0, MOST_ORDERS_LISTED)) {
+    y += line;
+    shape(parent, "rect", { x: left, y: y - font.size, width: weight * width, height: line - 2, fill: "#BBDCF0" });
+    fittedText(parent, `${weight.toFixed(2)} × ${name}`, width - 6, font, { x: left + 3, y, class: "part" });
+  }
+  const others = parts.length - MOST_ORDERS_LISTED;
+  if (others > 0) fittedText(parent, `and ${others} more`, width, font, { x: left + 3, y: y + line, fill: MUTED });
+}
+
+// The orders that D mixes, each with its weight, heaviest first.
+function mixtureOf(data, chosen, direction, share) {
+  const here = data.orders[chosen], weights = new Map([[data.names[chosen], 1 - share]]);
+  direction.orders.forEach((order, index) => {
+    const name = data.names[data.orders.findIndex((other) => other.every((element, i) => element === here[order[i]]))];
+    weights.set(name, (weights.get(name) ?? 0) + share * direction.weights[index]);
+  });
+  return [...weights].filter(([, weight]) => weight > 1e-6).sort((a, b) => b[1] - a[1]);
+}

@@ -1,0 +1,56 @@
+"""The dashboard's interactive permutohedron, in a notebook."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from anywidget import AnyWidget
+from IPython.display import display
+from traitlets import Dict
+
+from permlab.diagnosis.landscape import landscape, tangents_at
+from permlab.figures.explorer import explorer_data, frame_data, source
+from permlab.figures.permutohedron import Panel, permutohedron_figure
+from permlab.lessons.display import show
+from permlab.symmetry import Model
+from permlab.symmetry.batches import as_batch
+
+_SCRIPT, _STYLE = source()
+_RENDER = """
+export default {
+  render({ model, el }) {
+    const element = el.appendChild(document.createElement("div"));
+    element.style.height = "440px";
+    new Explorer(element).show(model.get("picture"));
+  },
+};
+"""
+
+
+class _Explorer(AnyWidget):
+    _esm, _css = _SCRIPT + _RENDER, _STYLE
+    picture = Dict().tag(sync=True)
+
+
+def explore_permutohedron(
+    models: Mapping[str, Model], inputs: Any, positions: Sequence[int], label: str = "output"
+) -> None:
+    """Show models on the permutohedron, with controls for the vertex and the distance ε that keep the view.
+
+    Args:
+        models: Each model under its title. Each must return one number for an example.
+        inputs: A batch of one, of shape `(1, n, ...)`.
+        positions: The three or four positions to permute, counted from 0.
+        label: What the output is.
+
+    For example, `explore_permutohedron({"last": lambda x: x[:, -1]}, [[1.0, 2.0, 3.0]], [0, 1, 2])`.
+    """
+    example = as_batch(inputs)
+    views = {title: landscape(model, example, positions) for title, model in models.items()}
+    if os.environ.get("PERMLAB_STILLS"):
+        print("[Run this cell to get its controls. Shown at the given order.]")
+        panels = [Panel(title, view, tangents_at(models[title], example, view, 0)) for title, view in views.items()]
+        show(permutohedron_figure(panels, 0, label, 350, blended=False))
+    else:
+        frames = [(title, [frame_data(models[title], example, view)]) for title, view in views.items()]
+        display(_Explorer(picture=explorer_data(next(iter(views.values())), example, frames, label)))
