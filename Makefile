@@ -74,7 +74,7 @@ html: setup
 	$(BIN)/python tools/build_html.py build/course
 
 screenshot: setup
-	$(BIN)/python tools/screenshot.py
+	PYTHONPATH=benchmarks $(BIN)/python tools/screenshot.py
 
 # Pins the direct dependencies to the versions in .venv.
 constraints:

@@ -1,38 +1,36 @@
-"""Take the README's picture: `make screenshot`."""
+"""Record the README's animation of the live screen: `make screenshot`."""
 
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
-import time
+import io
 from pathlib import Path
 
-from playwright.sync_api import sync_playwright
+from PIL import Image
+from speed.serving import chromium, serving, training, window
 
-from permlab.cli.launcher import choose_port, port_problem
+from permlab.runs import jobs
+from permlab.training.settings import Settings
+
+ANIMATION = Path(__file__).parents[1] / "docs" / "live.gif"
+SCREEN, SIZE = {"width": 1280, "height": 720}, (960, 540)
+FRAME_TIME, LAST_FRAME_TIME = 400, 2500  # milliseconds
+MOST_FRAMES, COLOURS = 16, 96
 
 
 def main() -> None:
-    port = choose_port(None)
-    command = [sys.executable, "-m", "permlab", "dashboard", "--no-browser", "--port", str(port)]
-    with (
-        tempfile.TemporaryDirectory() as home,
-        subprocess.Popen(command, env=os.environ | {"PERMLAB_HOME": home}) as server,
-    ):
-        try:
-            time.sleep(2)
-            while not port_problem(port) and server.poll() is None:
-                time.sleep(1)
-            with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-                page = browser.new_page(viewport={"width": 1400, "height": 735})
-                page.goto(f"http://127.0.0.1:{port}/permutohedron")
-                page.wait_for_selector('[data-name="permutohedron"] canvas', timeout=90_000)
-                page.wait_for_timeout(4000)
-                page.screenshot(path=Path(__file__).parents[1] / "docs" / "screenshot.png")
-        finally:
-            server.kill()
+    shots = []
+    with serving() as server, chromium() as browser, training(Settings.of("max", "transformer")) as folder:
+        page = window(browser, f"{server.address}/train?run={folder.name}&present=true")
+        page.set_viewport_size(SCREEN)  # type: ignore[arg-type]
+        page.wait_for_timeout(3000)
+        jobs.tell(folder, "play")
+        while not page.get_by_text("Finished").count():
+            shots.append(page.screenshot())
+            page.wait_for_timeout(FRAME_TIME)
+        page.wait_for_timeout(3000)
+        shots = [*shots[:: 1 + len(shots) // MOST_FRAMES], page.screenshot()]
+    pictures = (Image.open(io.BytesIO(shot)).convert("RGB").resize(SIZE, Image.Resampling.LANCZOS) for shot in shots)
+    first, *rest = (picture.quantize(COLOURS, dither=Image.Dither.NONE) for picture in pictures)
+    times = [FRAME_TIME] * len(rest) + [LAST_FRAME_TIME]
+    first.save(ANIMATION, save_all=True, append_images=rest, duration=times, loop=0, optimize=True)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ CUDA = torch.device("cuda")
 def _pages() -> Iterator[Row]:
     from speed import pages  # It needs a browser and Streamlit, which a GPU server may lack.
 
-    return chain(pages.watching(), pages.slider())
+    return chain(pages.watching(), pages.slider(), pages.first_picture())
 
 
 def _crowd() -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""The least that Streamlit needs to show the Permutohedron page's figure under its slider."""
+"""The least that Streamlit needs to show the Permutohedron page's models as a plotly figure."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def fixed(name: str) -> tuple[Any, ...]:
 
 
 st.set_page_config(layout="wide")
-distance, panels = st.slider("Distance ε", 0.0, 1.73, 0.58, 0.01), []
+distance, panels = 0.58, []
 for run, example, view, tangents in map(fixed, ("recorded-max-transformer", "recorded-max-transformer-birkhoff")):
     point = walk(run.model, example, view, 0, tangents[0].matrix, distance).point
     panels.append(Panel(f"{run.settings.title}, step {run.steps:,}", view, tangents, point))

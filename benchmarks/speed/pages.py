@@ -1,4 +1,4 @@
-"""What the dashboard costs a run that it watches, and how soon it answers a slider. Both by the wall clock."""
+"""What the dashboard costs a run that it watches, and how soon it draws. All by the wall clock."""
 
 import time
 from collections.abc import Iterator
@@ -10,24 +10,35 @@ from playwright.sync_api import BrowserContext, Page
 from permlab import load_run
 from permlab.runs import jobs
 from permlab.training.settings import Settings
-from speed.serving import Server, chromium, serving, settle, training, wait_until, window
+from speed.serving import PATIENCE, Server, chromium, serving, settle, training, wait_until, window
 from speed.timing import Comparison, Row
 
-RUNS, MOVES = 3, 9
+RUNS, MOVES, STARTS = 3, 9, 5
+BARE_PAGE = Path(__file__).with_name("bare_page.py")
 
-# From the key's press to the first frame after the one in which the solid's marker has moved.
+# From the key's press to the first frame after the one in which the diamond has moved, and the messages sent till then.
 _TIME_A_MOVE = """() => {
-  const marker = () => {
-    const solid = [...document.querySelectorAll(".js-plotly-plot")].find((plot) => plot._fullLayout?.scene);
-    const last = solid?._fullLayout.scene.annotations.at(-1);
-    return last && JSON.stringify([last.x, last.y, last.z]);
-  };
-  const before = marker(), frame = () => new Promise(requestAnimationFrame);
+  const place = () => document.querySelector(".walker").getAttribute("d");
+  const frame = () => new Promise(requestAnimationFrame);
+  const before = place(), send = WebSocket.prototype.send;
+  let early = 0;
+  WebSocket.prototype.send = function (message) { early += place() === before; send.call(this, message); };
   window.move = new Promise((done) => addEventListener("keydown", async ({ timeStamp }) => {
-    while ((marker() ?? before) === before) await frame();
+    do await frame(); while (place() === before);
     await frame();
-    done([(performance.now() - timeStamp) / 1000, JSON.parse(marker())]);
+    WebSocket.prototype.send = send;
+    done([(performance.now() - timeStamp) / 1000, early]);
   }, { once: true, capture: true }));
+}"""
+# One trace of each solid moves a little.
+_TIME_A_RESTYLE = """async () => {
+  const plot = document.querySelector(".js-plotly-plot"), frame = () => new Promise(requestAnimationFrame);
+  const traces = plot._fullData.filter((trace) => trace.name === "centre"), started = performance.now();
+  const x = traces.map((trace) => Array.from(trace.x, (value) => value + 0.01));
+  await Plotly.restyle(plot, { x }, traces.map(({ index }) => index));
+  await frame();
+  await frame();
+  return (performance.now() - started) / 1000;
 }"""
 
 
@@ -54,21 +65,34 @@ def _train(server: Server, browser: BrowserContext | None) -> tuple[float, bytes
 
 
 def slider() -> Iterator[Row]:
-    with serving(Path(__file__).with_name("bare_page.py")) as bare, serving() as ours, chromium() as browser:
-        pages = window(browser, bare.address), window(browser, f"{ours.address}/permutohedron")
-        moves = [[_move(page) for page in pages] for _ in range(1 + MOVES)][1:]
-    for (_, expected), (_, place) in moves:
-        np.testing.assert_allclose(place, expected, atol=1e-9)
-    times = np.array([[seconds for seconds, _ in pair] for pair in moves])
-    yield Comparison(times).as_long("From the Permutohedron page's slider to the new picture", 1.5)
+    with serving(BARE_PAGE) as bare, serving() as ours, chromium() as browser:
+        plain, page = window(browser, bare.address), window(browser, f"{ours.address}/permutohedron")
+        moves = [[plain.evaluate(_TIME_A_RESTYLE), _move(page)] for _ in range(1 + MOVES)][1:]
+    yield Comparison(np.array(moves)).as_long("From a move of ε to the new picture", 2)
 
 
-def _move(page: Page) -> tuple[float, list[float]]:
+def _move(page: Page) -> float:
     handle = page.get_by_role("slider", name="Distance ε")
     handle.focus()
     page.evaluate(_TIME_A_MOVE)
     handle.press("ArrowRight")
-    result = page.evaluate("window.move")
+    seconds, early_messages = page.evaluate("window.move")
+    if early_messages:
+        raise AssertionError("a message went to the server before the picture moved")
+    page.wait_for_timeout(2000)  # the rest of this page must not be drawn on the other's time
     settle(page)
-    page.wait_for_timeout(500)  # the rest of this page must not be drawn on the other's time
-    return result
+    return seconds
+
+
+def first_picture() -> Iterator[Row]:
+    ways = (BARE_PAGE, "/", ".js-plotly-plot canvas"), (None, "/permutohedron", ".permlab-explorer circle")
+    times = np.array([[_first_picture(*way) for way in ways] for _ in range(STARTS)])
+    yield Comparison(times).as_long("The first picture of the Permutohedron page, on a new server", 1.5)
+
+
+def _first_picture(script: Path | None, link: str, picture: str) -> float:
+    with serving(script) as server, chromium() as browser:
+        page, started = browser.new_page(), time.perf_counter()
+        page.goto(server.address + link)
+        page.wait_for_selector(picture, state="attached", timeout=1000 * PATIENCE)
+        return time.perf_counter() - started

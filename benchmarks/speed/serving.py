@@ -84,7 +84,7 @@ def window(browser: BrowserContext, link: str) -> Page:
     page = browser.new_page()
     page.set_default_timeout(1000 * PATIENCE)
     page.goto(link)
-    page.wait_for_selector(".main-svg", state="attached")
+    page.wait_for_selector(".main-svg, .permlab-explorer circle", state="attached")
     settle(page)
     return page
 
