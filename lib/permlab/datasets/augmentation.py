@@ -4,11 +4,6 @@ import torch
 from torch import Tensor
 
 from permlab.symmetry import Batch
-from permlab.symmetry.orders import orders_by_key
-
-_LOW_32_BITS = 2**32 - 1
-_HASH_MULTIPLIER = 0x45D9F3B
-"""From Thomas Mueller's 32-bit integer hash. Its products with 32-bit numbers fit in 64 bits."""
 
 
 def jittered(batch: Batch, deviation: float, generator: torch.Generator) -> Batch:
@@ -20,17 +15,11 @@ def jittered(batch: Batch, deviation: float, generator: torch.Generator) -> Batc
 def as_copies(batch: Batch, rows: Tensor, copies: Tensor, seed: int) -> Batch:
     """Each example as its copy of that number. Copy 0 is the original, and every other has one order for good.
 
-    That is what sets augmentation apart from π-SGD, which draws a new order every time.
-    The order comes from a hash of the seed, the row and the copy, so nothing has to be stored.
+    That is what sets augmentation apart from π-SGD, which draws a new order every time. Padding must come last.
     """
-    rows, copies = rows.to(batch.x.device)[:, None], copies.to(batch.x.device)[:, None]
-    places = torch.arange(batch.n, device=batch.x.device)
-    keys = _hashed(_hashed(_hashed(_hashed(rows) ^ seed) ^ copies) ^ places)
-    return batch.permute(orders_by_key(keys.where(copies > 0, places).float(), batch.real))
-
-
-def _hashed(numbers: Tensor) -> Tensor:
-    """Numbers below 2³², mixed so that close ones give unrelated results."""
-    for _ in range(2):
-        numbers = ((numbers >> 16) ^ numbers) * _HASH_MULTIPLIER & _LOW_32_BITS
-    return (numbers >> 16) ^ numbers
+    orders = torch.arange(batch.n).repeat(len(batch), 1)
+    for order, row, copy, size in zip(orders, rows.tolist(), copies.tolist(), batch.real.sum(1).tolist(), strict=True):
+        if copy:
+            generator = torch.Generator().manual_seed(hash((seed, row, copy)) % 2**32)
+            order[:size] = torch.randperm(size, generator=generator)
+    return batch.permute(orders)

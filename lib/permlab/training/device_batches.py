@@ -8,7 +8,6 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor
 
-from permlab.datasets.augmentation import as_copies
 from permlab.datasets.examples import Inputs, sizes_of
 from permlab.datasets.smiles import Molecules
 from permlab.symmetry import Batch
@@ -42,7 +41,6 @@ class DeviceBatches:
 
     def __init__(self, trainers: Sequence["Trainer"]) -> None:
         self.models = [trainer.run.model for trainer in trainers]
-        self.seeds = [trainer.settings.seed for trainer in trainers]
         self.sources = [(trainer.batches, trainer.generator, sizes_of(trainer.data.inputs)) for trainer in trainers]
         self.options, device = trainers[0].options, trainers[0].run.device
         self.inputs = [_shared_copy(trainer.data.inputs, device) for trainer in trainers]
@@ -51,29 +49,27 @@ class DeviceBatches:
         self.sizes_vary = any(int(sizes.min()) < self.largest for _, _, sizes in self.sources)
 
         shape = STEPS_AHEAD, len(trainers), min(self.options.batch_size, len(trainers[0].data.train))
-        self.rows, self.copies = torch.zeros(2, *shape, dtype=torch.long, device=device)
+        self.rows = torch.zeros(shape, dtype=torch.long, device=device)
         self.keys = torch.zeros(*shape, self.largest if self.options.pi_sgd else 0, device=device)
         """For π-SGD: a random number for each element, by which its example is reordered."""
 
     def draw(self, count: int) -> list[int]:
         """Prepare the next `count` steps. Returns the number of elements to which each step's examples are padded."""
         options, sizes_by_run = self.options, []
-        rows, copies, keys = (
+        rows, keys = (
             torch.zeros(count, *each.shape[1:], dtype=each.dtype, pin_memory=each.is_cuda)
-            for each in (self.rows, self.copies, self.keys)
+            for each in (self.rows, self.keys)
         )
         for run, (batches, generator, sizes) in enumerate(self.sources):
             drawn = []
             for step in range(count):
                 drawn.append(next(batches))
-                if options.copies:
-                    copies[step, run] = torch.randint(options.copies + 1, drawn[-1].shape, generator=generator)
                 if options.pi_sgd:
                     n = int(sizes[drawn[-1]].max()) if self.sizes_vary else self.largest
                     keys[step, run, :, :n] = torch.rand(len(drawn[-1]), n, generator=generator)
             rows[:, run] = torch.stack(drawn)
             sizes_by_run.append(sizes[rows[:, run]])
-        for there, here in zip((self.rows, self.copies, self.keys), (rows, copies, keys), strict=True):
+        for there, here in zip((self.rows, self.keys), (rows, keys), strict=True):
             there[:count].copy_(here, non_blocking=True)
         if not isinstance(self.inputs[0], Molecules):
             return [self.largest] * count
@@ -88,8 +84,6 @@ class DeviceBatches:
         rows, parts = self.rows[step][0], []
         for run, (inputs, model) in enumerate(zip(self.inputs, self.models, strict=True)):
             part = inputs.as_graphs(rows[run], n) if isinstance(inputs, Molecules) else inputs[rows[run]].padded(n)
-            if self.options.copies:
-                part = as_copies(part, rows[run], self.copies[step][0, run], self.seeds[run])
             parts.append(model.standardize(part))
         batch = _joined(parts)
         if self.options.pi_sgd:

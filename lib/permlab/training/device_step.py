@@ -20,7 +20,7 @@ def can_step_on_device(trainer: "Trainer") -> bool:
     """Whether a run can use `DeviceStep`. docs/training.md lists those that cannot."""
     settings, options = trainer.settings, trainer.options
     has_extra_terms = settings.penalty or options.jitter or options.latent_noise or options.latent_norm
-    is_special = settings.module or trainer.task.vocabularies or trainer.task.typical_size
+    is_special = settings.module or options.copies or trainer.task.vocabularies or trainer.task.typical_size
     return (
         trainer.run.device.type == "cuda"
         and not (has_extra_terms or is_special)
