@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import torch
-from janossy_tables import TABLES as JANOSSY_TABLES
 from list_tables import TABLES as LIST_TABLES
 from own_tables import TABLES as OWN_TABLES
 from proof_tables import TABLES as PROOF_TABLES
@@ -19,6 +18,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "measured.md"
 OPENING = """# Measured figures
 
 The files `*tables.py` in `benchmarks` compute every table here, and `make measured` writes this page.
+The experiments of Murphy (2021) and Balan (2022) are under [Results](results.md).
 Data sets come from `PERMLAB_DATA` or a download. Another processor or number of threads rounds differently, and so
 trains to slightly different figures.
 """
@@ -42,7 +42,7 @@ def markdown(rows: Rows) -> str:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (*TABLES, *PROOF_TABLES, *JANOSSY_TABLES, *LIST_TABLES, *OWN_TABLES)}
+    tables = {table.__name__: table for table in (*TABLES, *PROOF_TABLES, *LIST_TABLES, *OWN_TABLES)}
     methods = {name: inspect.cleandoc(table.__doc__ or "") for name, table in tables.items()}
     for name in sys.argv[1:] or tables:
         if name not in tables:

@@ -8,8 +8,6 @@ from typing import Any
 import torch
 
 from permlab import Birkhoff, Run, design_key, fan, lipschitz, random_key, sample_ratios, sweep_strength, train
-from permlab.experiments.cycles import VARIANTS, cycle_detection
-from permlab.experiments.latent_noise import latent_noise_toy
 from permlab.sorting.bounds import proven_lower_bound
 from permlab.sorting.keys import parse_key
 from permlab.training.settings import models_for
@@ -40,7 +38,7 @@ def defaults() -> Rows:
     for task in ("max", "digits", "variance", "first-large"):
         for model in models_for(task):
             if (task, model) == ("variance", "gru"):
-                continue  # it is among the arithmetic tasks
+                continue  # It takes minutes, and docs/results.md has a shorter run.
             run, seconds = timed(task, model)
             scores = figures([run], given="test", shuffled="test_permuted")
             yield {"task": task, "model": model, "steps": run.steps, **scores, "seconds": seconds}
@@ -50,7 +48,7 @@ def birkhoff_max() -> Rows:
     """The penalty on max
 
     Mean absolute error of `transformer` on 2,000 test sets, after 1,500 steps on ascending sets only. The defaults
-    were tuned on the validation data of seed 100. The thesis's Table 5.2 has 31.5 descending without the penalty and
+    were tuned on the validation data of seed 100. Murphy's Table 5.2 has 31.5 descending without the penalty and
     0.289 with it; its unpenalised model, trained for far longer, leans on the order much more than ours.
     """
     for seed in range(5):
@@ -85,7 +83,7 @@ def birkhoff_variants() -> Rows:
 def strength() -> Rows:
     """Sweeps over the strength
 
-    `sweep_strength(task, "transformer")` at seed 0, with the default budgets. Bold marks the chosen λ. The thesis
+    `sweep_strength(task, "transformer")` at seed 0, with the default budgets. Bold marks the chosen λ. Murphy (2021)
     chose 0.25 and 16, with TangentProp and other units; only the ratio between the two tasks is comparable.
     """
     for task in ("first-large", "max"):
@@ -93,54 +91,6 @@ def strength() -> Rows:
         for value, run in zip(sweep.strengths, sweep.runs, strict=True):
             scores = figures([run], validation="validation", test="test", shuffled="test_permuted")
             yield {"task": task, "λ": f"**{value:g}**" if run is sweep.run else f"{value:g}", **scores}
-
-
-def cycles() -> Rows:
-    """Detecting cycles of length 8
-
-    The five RP-GIN models of the thesis's Section 5.5.2, with λ = 1/64, noise 0.1, γ = 0.001 and 1,000 steps: mean ±
-    standard deviation over seeds 0 and 1. Accuracy is on 1,000 test graphs, so its standard error is 0.016 in each
-    run. The variance is the largest over 1,000 validation graphs, each sampled in 20 orders. Every model stays near
-    chance, as in the thesis, where none passes about 0.6. A lower variance may only mean an answer nearer a constant.
-    """
-    for variant, extras in VARIANTS.items():
-        for measure in ("prediction",) if extras is None else ("prediction", "latent"):
-            results = [cycle_detection(variant, measure=measure, seed=seed) for seed in range(2)]
-            yield {
-                "model": variant,
-                "measured in": "" if extras is None else measure,
-                **figures([result.run for result in results], accuracy="test"),
-                "maximum prediction variance": spread([result.max_prediction_variance for result in results]),
-            }
-
-
-def latent_noise() -> Rows:
-    """Noise on a latent layer
-
-    The toy of the thesis's Figure 5.9, `latent_noise_toy()` at seed 0: the hidden layer's mean norm through training.
-    """
-    for name, norms in latent_noise_toy().items():
-        yield {"training": name, **{f"step {step:,}": f"{norms[step - 1]:.1f}" for step in (1, 300, 1000, 3000)}}
-
-
-def poolings() -> Rows:
-    """The seven poolings
-
-    Default runs at width 50. PROTEINS is accuracy after 150 steps, as mean ± standard deviation over the splits of
-    seeds 0 to 2; one split of 200 graphs has a standard error near 0.03. QM9 is mean absolute error in eV after 1,200
-    steps on 9,600 molecules, at seed 0. The talk's holdout figures come from 300 epochs, on all of QM9 at width 100,
-    and its errors there are far lower. `kernels` has 512 centres here, where the talk has 5nd.
-    """
-    talk = {
-        "proteins": ("0.715", "0.765", "0.725 / 0.695", "0.71 / 0.72", "0.77", "0.71", "0.76"),
-        "qm9": ("0.187", "0.267", "0.227 / 1.086", "0.206 / 0.213", "0.201", "0.239", "0.201"),
-    }
-    models = ("ordering", "kernels", "identity", "augmented", "sum-pooling", "sort-pooling", "set2set")
-    for task, seeds in (("proteins", 3), ("qm9", 1)):
-        for model, published in zip(models, talk[task], strict=True):
-            runs = [train(task, model, seed=seed) for seed in range(seeds)]
-            scores = figures(runs, training="train", holdout="test", permuted="test_permuted")
-            yield {"task": task, "model": model, **scores, "the talk, holdout / permuted": published}
 
 
 def constants() -> Rows:
@@ -227,9 +177,6 @@ TABLES = [
     birkhoff_max,
     birkhoff_variants,
     strength,
-    cycles,
-    latent_noise,
-    poolings,
     constants,
     search,
     search_spread,

@@ -1,6 +1,5 @@
 """Measure the named tables, or all, and rewrite them in docs/speed.md: `make bench`."""
 
-import os
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,7 +7,6 @@ from itertools import chain
 from pathlib import Path
 
 import numpy as np
-import psutil
 import torch
 from measure import hardware, markdown
 
@@ -57,10 +55,9 @@ def main() -> None:
     if unknown := set(sys.argv[1:]) - set(tables):
         sys.exit(f"this machine has no table {min(unknown)!r}; choose from: {', '.join(tables)}")
     for name in sys.argv[1:] or tables:
-        load, table = psutil.getloadavg()[0], markdown(tables[name]())
+        table = markdown(tables[name]())
         machine = f"{hardware(CUDA if name in ON_CUDA else CPU)}, NumPy {np.__version__}"
-        crowding = f"{os.cpu_count()} cores, and its load was {load:.1f} at the start"
-        section = f"\n{table}\n\n`make bench ARGS={name}` on {machine}. The machine has {crowding}.\n\n"
+        section = f"\n{table}\n\n`make bench ARGS={name}` on {machine}.\n\n"
         before, marker, rest = PAGE.read_text(encoding="utf-8").partition(f"<!-- {name} -->\n")
         if not marker:
             sys.exit(f"{PAGE.name} has lost its marker <!-- {name} -->")

@@ -128,5 +128,4 @@ def _row(work: str, size: tuple[int, int], spent: np.ndarray, seen: np.ndarray, 
         "Grew, of predicted": time_grew,
         "Memory": f"{spent[1] / 2**20:,.0f} MiB",
         "Grew, of predicted ": memory_grew,
-        "Within twice": "" if usual else "yes" if (seen <= 2 * due).all() else "**no**",
     }

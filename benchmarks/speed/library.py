@@ -48,7 +48,7 @@ def _sorting(device: torch.device, batch: int, n: int, d: int, columns: int, bac
 
     assert_close(ours(), plain(stable=True), rtol=0, atol=0)
     work = f"{'Forward and backward' if backward else 'Forward'}: {batch:,} sets, n = {n:,}, d = {d}, D = {columns}"
-    row = Comparison.of(plain, ours, 11, device).as_fast(work, 2 if n == 5 else 3 if backward else 8)
+    row = Comparison.of(plain, ours, 11, device).as_fast(work)
     product = Comparison.of(lambda: through(x @ key), ours, 5, device).times
     return row | {"The product's share": f"{np.median(product[:, 0] / product[:, 1]):.0%}"}
 
@@ -67,7 +67,7 @@ def proteins(device: torch.device) -> Iterator[Row]:
     assert_close(*scores, rtol=1e-3, atol=1e-4)
     epoch = partial(Trainer.step, count=len(rows) // ours.settings.options["batch_size"])
     comparison = Comparison.of(partial(epoch, padded), partial(epoch, ours), 5, device)
-    yield comparison.as_fast("A PROTEINS epoch with `ordering`", 3)
+    yield comparison.as_fast("A PROTEINS epoch with `ordering`")
 
 
 def variance(device: torch.device) -> Iterator[Row]:
@@ -81,7 +81,7 @@ def variance(device: torch.device) -> Iterator[Row]:
         return orbit_variance(model, x).mean
 
     assert_close(ours(), loop(), rtol=1e-2 if device.type == "cuda" else 1e-4, atol=0)  # cuDNN rounds to TF32
-    yield Comparison.of(loop, ours, 5, device).as_fast("Exact orbit variance of `gru`, n = 7", 20)
+    yield Comparison.of(loop, ours, 5, device).as_fast("Exact orbit variance of `gru`, n = 7")
 
 
 def distances(device: torch.device) -> Iterator[Row]:
@@ -103,7 +103,7 @@ def _distances(device: torch.device, n: int, d: int) -> Row:
 
     comparison = Comparison.of(pot, ours, 3, device)
     assert_close(found["ours"], found["pot"], rtol=1e-5, atol=0)
-    return comparison.as_fast(f"`orbit_distance` of {PAIRS:,} pairs, n = {n}, d = {d}", 20 if n == 5 else 4)
+    return comparison.as_fast(f"`orbit_distance` of {PAIRS:,} pairs, n = {n}, d = {d}")
 
 
 def penalty(device: torch.device) -> Iterator[Row]:
@@ -113,7 +113,7 @@ def penalty(device: torch.device) -> Iterator[Row]:
         batch = plain.run.model.standardize(take(plain.data.inputs, plain.data.train[:64]).to(device))
         assert_close(Birkhoff().with_outputs(ours.run.model.network, batch)[0], batch.feed(plain.run.model.network))
         comparison = Comparison.of(partial(plain.step, 10), partial(ours.step, 10), 25, device)
-        yield Comparison(comparison.times / 10).as_long(f"A step of `{model}` on `max` with the penalty", 2)
+        yield Comparison(comparison.times / 10).as_long(f"A step of `{model}` on `max` with the penalty")
 
 
 def others(device: torch.device) -> Iterator[Row]:

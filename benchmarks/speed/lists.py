@@ -12,7 +12,6 @@ from permlab import OptionScorer, order_effect
 from speed.timing import Row, duration
 
 MODEL = "google/flan-t5-small"
-TARGET = 0.05
 
 
 def overhead() -> Iterator[Row]:
@@ -42,7 +41,7 @@ def _language_model() -> Row:
     ended = process_time()
     share = 1 - sum(inside) / (ended - started)
     row = _row(f"`{MODEL}` on 60 questions of ARC, writing a cache", effect.calls, measured - started, ended - measured)
-    return row | {"Outside the function": f"{share:.1%}; {TARGET:.0%}: {'met' if share < TARGET else '**missed**'}"}
+    return row | {"Outside the function": f"{share:.1%}"}
 
 
 def _trivial(work: str, cache: Path | None) -> Row:

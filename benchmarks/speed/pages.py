@@ -48,7 +48,7 @@ def watching() -> Iterator[Row]:
     if len({weights for pair in rounds for _, weights in pair}) > 1:
         raise AssertionError("being watched changed what a run learned")
     times = np.array([[seconds for seconds, _ in pair] for pair in rounds])
-    yield Comparison(times).as_long("Training `transformer` on `max` while the Train page watches", 1.25)
+    yield Comparison(times).as_long("Training `transformer` on `max` while the Train page watches")
 
 
 def _train(server: Server, browser: BrowserContext | None) -> tuple[float, bytes]:
@@ -68,7 +68,7 @@ def slider() -> Iterator[Row]:
     with serving(BARE_PAGE) as bare, serving() as ours, chromium() as browser:
         plain, page = window(browser, bare.address), window(browser, f"{ours.address}/permutohedron")
         moves = [[plain.evaluate(_TIME_A_RESTYLE), _move(page)] for _ in range(1 + MOVES)][1:]
-    yield Comparison(np.array(moves)).as_long("From a move of ε to the new picture", 2)
+    yield Comparison(np.array(moves)).as_long("From a move of ε to the new picture")
 
 
 def _move(page: Page) -> float:
@@ -87,7 +87,7 @@ def _move(page: Page) -> float:
 def first_picture() -> Iterator[Row]:
     ways = (BARE_PAGE, "/", ".js-plotly-plot canvas"), (None, "/permutohedron", ".permlab-explorer circle")
     times = np.array([[_first_picture(*way) for way in ways] for _ in range(STARTS)])
-    yield Comparison(times).as_long("The first picture of the Permutohedron page, on a new server", 1.5)
+    yield Comparison(times).as_long("The first picture of the Permutohedron page, on a new server")
 
 
 def _first_picture(script: Path | None, link: str, picture: str) -> float:

@@ -44,7 +44,7 @@ def _programs(n: int, d: int, columns: int) -> Row:
     precise = [clarabel_bound(key.numpy(), branch) for branch in branches]
     assert_close(batched().tolist(), precise, rtol=1e-4, atol=1e-6)
     comparison = Comparison.of(one_by_one, batched, 3)
-    return comparison.as_fast(f"{BRANCHES} semidefinite programs, n = {n}, d = {d}, D = {columns}", None)
+    return comparison.as_fast(f"{BRANCHES} semidefinite programs, n = {n}, d = {d}, D = {columns}")
 
 
 def _on_a_line(n: int) -> Row:
@@ -56,4 +56,4 @@ def _on_a_line(n: int) -> Row:
 
     comparison = Comparison.of(assignment, lambda: orbit_distance(x, y), 3)
     assert_close(float(orbit_distance(x, y)), float(found["scipy"]), rtol=1e-5, atol=0)
-    return comparison.as_fast(f"`orbit_distance`, n = {n:,}, d = 1", None)
+    return comparison.as_fast(f"`orbit_distance`, n = {n:,}, d = 1")

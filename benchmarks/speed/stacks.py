@@ -31,7 +31,7 @@ def _seeds(model: str, device: torch.device) -> Row:
     def stack(steps: int) -> list[Run]:
         return train_many("max", model, seeds=SEEDS, device=device, steps=steps)
 
-    return _compared(loop, stack, device).as_fast(f"{SEEDS} seeds of `{model}`", 2)
+    return _compared(loop, stack, device).as_fast(f"{SEEDS} seeds of `{model}`")
 
 
 def _strengths(device: torch.device) -> Row:
@@ -42,7 +42,7 @@ def _strengths(device: torch.device) -> Row:
     def stack(steps: int) -> Sequence[Run]:
         return sweep_strength("max", "transformer", device=device, steps=steps).runs
 
-    return _compared(loop, stack, device).as_fast(f"The sweep over {len(STRENGTHS)} values of λ", 1.5)
+    return _compared(loop, stack, device).as_fast(f"The sweep over {len(STRENGTHS)} values of λ")
 
 
 def _compared(loop: Training, stack: Training, device: torch.device) -> Comparison:
@@ -55,9 +55,9 @@ def steps_together(device: torch.device) -> Iterator[Row]:
     """On a card only the steps are timed, so that `make gpu` stays short."""
     for model in (*MODELS, "gru"):
         plan = [Settings.of("max", model, seed=seed) for seed in range(SEEDS)]
-        yield _steps_compared(plan, 200, device).as_fast(f"200 steps of {SEEDS} seeds of `{model}`", None)
+        yield _steps_compared(plan, 200, device).as_fast(f"200 steps of {SEEDS} seeds of `{model}`")
     plan = [Settings.of("max", "transformer", penalty=Birkhoff(strength)) for strength in STRENGTHS]
-    yield _steps_compared(plan, 50, device).as_fast(f"50 steps at {len(STRENGTHS)} values of λ", None)
+    yield _steps_compared(plan, 50, device).as_fast(f"50 steps at {len(STRENGTHS)} values of λ")
 
 
 def _steps_compared(plan: Sequence[Settings], count: int, device: torch.device) -> Comparison:

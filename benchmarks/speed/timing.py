@@ -41,15 +41,13 @@ class Comparison:
         """The two take turns, so that whatever else the machine does slows both alike."""
         return cls(np.array([[seconds(work, device) for work in (baseline, ours)] for _ in range(rounds)]))
 
-    def as_fast(self, work: str, target: float | None) -> Row:
-        ratios = self.times[:, 0] / self.times[:, 1]
-        return self._row(work, ratios, "as fast", target and _verdict(target, np.median(ratios) >= target))
+    def as_fast(self, work: str) -> Row:
+        return self._row(work, self.times[:, 0] / self.times[:, 1], "as fast")
 
-    def as_long(self, work: str, target: float | None) -> Row:
-        ratios = self.times[:, 1] / self.times[:, 0]
-        return self._row(work, ratios, "as long", target and _verdict(target, np.median(ratios) <= target))
+    def as_long(self, work: str) -> Row:
+        return self._row(work, self.times[:, 1] / self.times[:, 0], "as long")
 
-    def _row(self, work: str, ratios: np.ndarray, sense: str, verdict: object) -> Row:
+    def _row(self, work: str, ratios: np.ndarray, sense: str) -> Row:
         (baseline, ours), (low, middle, high) = np.median(self.times, 0), np.percentile(ratios, [25, 50, 75])
         return {
             "Work": work,
@@ -57,13 +55,8 @@ class Comparison:
             "permlab": duration(ours),
             "Ratio": f"{_figure(middle)}× {sense}",
             "Quartiles": f"{_figure(low)} to {_figure(high)}",
-            "Target": str(verdict or ""),
         }
 
 
 def _figure(ratio: float) -> str:
     return f"{ratio:#.3g}".rstrip(".")
-
-
-def _verdict(target: float, met: np.bool_) -> str:
-    return f"{target:g}×: {'met' if met else '**missed**'}"

@@ -1,4 +1,4 @@
-"""Tables 4.4 and 4.7 of the thesis: k-ary and π-SGD Janossy pooling on sets of integers."""
+"""Tables 4.4 and 4.7 of Murphy (2021): k-ary and π-SGD Janossy pooling on sets of integers."""
 
 from typing import Any
 
@@ -78,7 +78,7 @@ TABLE: PublishedTable = PublishedTable(
         "1,000 and 600 steps, and for the GRU 1,200, in place of 781,000, or of twice that with an MLP readout.",
         "standard": "3 seeds in place of 15, and 2,000 test sets in place of 10,000. The k-ary models have the "
         "authors' frozen random embedding, and 20,000 steps, or 60,000 with an MLP readout. The GRU has 3,000 to "
-        "32,000. The thesis has 781,000, or twice that with an MLP readout.",
+        "32,000. Murphy (2021) has 781,000, or twice that with an MLP readout.",
         "paper": "2,000 test sets in place of 10,000, and no search over the learning rate.",
     },
     "RMSE for variance, and otherwise the share of rounded outputs that are exact. The 1-ary model with an MLP readout "
@@ -90,10 +90,10 @@ TABLE: PublishedTable = PublishedTable(
         for task in ("variance", "range", "unique-sum")
     ],
     differences=[
-        "Most figures fall short of the thesis's, after about a thousandth of its steps. An exact answer needs an "
-        "error under a half, and that precision comes late. With 3,000 to 32,000 steps the GRU with an MLP readout "
-        "meets the published figures on all five tasks; see docs/measured.md. The checks show the same cause for "
-        "DeepSets: a fortieth of the thesis's steps closes most of the gap. k = 2 and 3 have not been trained longer.",
+        "Most figures fall short of Murphy's, after about a thousandth of its steps. An exact answer needs an error "
+        "under a half, and that precision comes late. With 3,000 to 32,000 steps the GRU with an MLP readout meets "
+        "the published figures on all five tasks; see docs/measured.md. The checks show the same cause for DeepSets: "
+        "a fortieth of Murphy's steps closes most of the gap. k = 2 and 3 have not been trained longer.",
         "The limit of the 1-ary model with an affine readout is one of expressiveness and not of training, and its "
         "figures are close to the published ones. Our larger k get fewer steps, so the ranking of k = 2 and k = 3 "
         "here says little.",

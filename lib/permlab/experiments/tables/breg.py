@@ -1,4 +1,4 @@
-"""Tables 5.2 and 5.3 and Figures 5.5 to 5.8 of the thesis: the Birkhoff penalty where order does not matter, and
+"""Tables 5.2 and 5.3 and Figures 5.5 to 5.8 of Murphy (2021): the Birkhoff penalty where order does not matter, and
 where it does. Each has two baselines, and four variants of the penalty over a range of λ."""
 
 from itertools import product
@@ -17,7 +17,7 @@ STRENGTHS = {
 }
 PAPER_CUTS = (
     "Five seeds in place of three folds and five test sets. Each batch of 32,000 is drawn from 100,000 sets, and "
-    "training stops at the thesis's least number of epochs."
+    "training stops at Murphy's least number of epochs."
 )
 
 ByArm = dict[str | tuple[str, float], Rows]
@@ -96,13 +96,13 @@ MAX: PublishedTable = PublishedTable(
         for label, options in MAX_CHECKS.items()
     ],
     differences=[
-        "The pattern is the thesis's: the Transformer fails once the order changes, the random segment brings it near "
-        "the Set Transformer, and TangentProp's centre step does not. Here that step even does harm on descending "
-        "sets, where in the thesis it halves the error.",
-        "Our Transformer fails far less than the thesis's. The checks show that neither 4,000 steps nor the "
-        "thesis's learning rate comes near its figure. The networks, the scaling of the inputs and the encoding's "
-        "initial values differ too, and we have not found the cause. Nor do we know why the thesis's errors all stop "
-        "at 0.25 on ascending sets, where ours are lower.",
+        "The pattern is Murphy's: the Transformer fails once the order changes, the random segment brings it near the "
+        "Set Transformer, and TangentProp's centre step does not. Here that step even does harm on descending sets, "
+        "where in Murphy (2021) it halves the error.",
+        "Our Transformer fails far less than Murphy's. The checks show that neither 4,000 steps nor Murphy's learning "
+        "rate comes near its figure. The networks, the scaling of the inputs and the encoding's initial values differ "
+        "too, and we have not found the cause. Nor do we know why Murphy's errors all stop at 0.25 on ascending sets, "
+        "where ours are lower.",
         "λ and the encoding's variance depend on the scale of the target and of the network, so they compare only "
         "within one column.",
     ],
@@ -140,11 +140,10 @@ FIRST_LARGE: PublishedTable = PublishedTable(
         for strength in (64, 1024)
     ],
     differences=[
-        "Both baselines match the thesis's accuracies.",
-        "TangentProp at λ = 0.25 costs our model nothing, where the thesis's falls to 0.964. The same fall comes "
-        "later here: the checks at λ = 64 and 1,024 end near the Set Transformer, and finite differences get there by "
-        "λ = 16. A value of λ does not carry over between networks and lengths of training; we have not separated the "
-        "two.",
+        "Both baselines match Murphy's accuracies.",
+        "TangentProp at λ = 0.25 costs our model nothing, where Murphy's falls to 0.964. The same fall comes later "
+        "here: the checks at λ = 64 and 1,024 end near the Set Transformer, and finite differences get there by λ = "
+        "16. A value of λ does not carry over between networks and lengths of training; we have not separated the two.",
         "Our encoding's variance is far larger. It depends on the network's scale, so it compares only within one "
         "column.",
     ],

@@ -1,4 +1,4 @@
-"""Figures 5.1 and 5.9 to 5.11 of the thesis: can the penalty, with noise on the latent layer, steady π-SGD?"""
+"""Figures 5.1 and 5.9 to 5.11 of Murphy (2021): can the penalty, with noise on the latent layer, steady π-SGD?"""
 
 from permlab.birkhoff import Birkhoff
 from permlab.experiments.cycles import VARIANTS
@@ -59,14 +59,14 @@ TABLE: PublishedTable = PublishedTable(
     {"validation": "validation", "max_prediction_variance": "prediction variance"},
     {
         "quick": "2 seeds in place of five folds, 200 steps of 32 graphs, and two values of λ. Figure 5.1 is drawn on "
-        "CSL graphs of 41 nodes, where the thesis has larger ones.",
+        "CSL graphs of 41 nodes, where Murphy (2021) has larger ones.",
         "standard": "3 seeds in place of five folds, 3,000 steps of 32 graphs, and two values of λ. Figure 5.1 is "
-        "drawn on CSL graphs of 41 nodes, where the thesis has larger ones.",
-        "paper": "The thesis's text gives no epochs and no values of λ, so these are permlab's: 20,000 steps, and six "
-        "values. Figure 5.1 is drawn on CSL graphs of 41 nodes, where the thesis has larger ones.",
+        "drawn on CSL graphs of 41 nodes, where Murphy (2021) has larger ones.",
+        "paper": "Murphy's text gives no epochs and no values of λ, so these are permlab's: 20,000 steps, and six "
+        "values. Figure 5.1 is drawn on CSL graphs of 41 nodes, where Murphy (2021) has larger ones.",
     },
     "RP-GIN's accuracy in detecting a cycle of length 8, on 1,000 graphs, and the largest variance of its prediction "
-    "over 200 of them, both from 20 sampled orders. The noise is 0.1 and γ is 0.001. The thesis plots its figures, "
+    "over 200 of them, both from 20 sampled orders. The noise is 0.1 and γ is 0.001. Murphy (2021) plots its figures, "
     "and says only that accuracy stays under about 0.6.",
     [
         _loss("csl", "RP-GIN on CSL graphs"),
@@ -76,9 +76,9 @@ TABLE: PublishedTable = PublishedTable(
         *(_across("5.11", "validation", "accuracy", measure) for measure in MEASURES),
     ],
     differences=[
-        "As in the thesis, no model passes an accuracy of 0.6. Ours stay near chance, here and after the 1,000 steps "
-        "of docs/measured.md, so the thesis's small gain from noise and a norm penalty does not show.",
+        "As in Murphy (2021), no model passes an accuracy of 0.6. Ours stay near chance, so "
+        "Murphy's small gain from noise and a norm penalty does not show.",
         "The stronger penalty mostly lowers the variance. At chance that says little, since a constant answer has no "
-        "variance. The graphs are generated here, and are not those of the thesis.",
+        "variance. The graphs are generated here, and are not those of Murphy (2021).",
     ],
 )

@@ -1,4 +1,4 @@
-"""Table 4.5 and Figure 4.6 of the thesis: GIN and RP-GIN on circulant skip link graphs."""
+"""Table 4.5 and Figure 4.6 of Murphy (2021): GIN and RP-GIN on circulant skip link graphs."""
 
 from permlab.experiments.tables.declaration import Arm, Curves, Plot, PublishedTable
 
@@ -37,7 +37,7 @@ TABLE: PublishedTable = PublishedTable(
     differences=[
         "Both published figures are met in every seed. As in Figure 4.6, π-SGD ends with a far lower variance than "
         "ordinary training, in the latent layer and in the prediction.",
-        "The thesis gives no accuracy without π-SGD. Here that model fails on graphs that are relabelled afresh.",
+        "Murphy (2021) gives no accuracy without π-SGD. Here that model fails on graphs that are relabelled afresh.",
     ],
     shipped="standard",
 )

@@ -1,4 +1,4 @@
-"""Table A.1 and Figure 4.5 of the thesis: GraphSAGE, read as k-ary Janossy pooling with π-SGD."""
+"""Table A.1 and Figure 4.5 of Murphy (2021): GraphSAGE, read as k-ary Janossy pooling with π-SGD."""
 
 from typing import Any
 
@@ -60,16 +60,16 @@ TABLE: PublishedTable = PublishedTable(
         "of 4.",
         "paper": "The learning rate, dropout and weight decay are permlab's defaults.",
     },
-    "Micro-F1 on the test nodes. The LSTM's scores are the mean of 20 samples of the neighbours. The thesis draws "
+    "Micro-F1 on the test nodes. The LSTM's scores are the mean of 20 samples of the neighbours. Murphy (2021) draws "
     "Figure 4.5 for PPI alone.",
     [
         Along(Plot("Figure 4.5: more samples at inference", "samples", "micro-F1", log_x=True), ORDERS | {"test": 20}),
         *(curves_by_task(task, "micro-F1") for task in PUBLISHED),
     ],
     differences=[
-        "On Cora and Pubmed, each mean is within one published standard deviation of the thesis's. More samples at "
+        "On Cora and Pubmed, each mean is within one published standard deviation of Murphy's. More samples at "
         "inference help a little on both, as Figure 4.5 shows for PPI.",
-        "The gain from a larger k, which the thesis finds on PPI alone, is unchecked.",
+        "The gain from a larger k, which Murphy (2021) finds on PPI alone, is unchecked.",
     ],
     shipped="standard",
 )

@@ -1,4 +1,4 @@
-"""Table 4.6 of the thesis: relational pooling on three screens of MoleculeNet."""
+"""Table 4.6 of Murphy (2021): relational pooling on three screens of MoleculeNet."""
 
 from typing import Any
 
@@ -54,12 +54,12 @@ TABLE: PublishedTable = PublishedTable(
         for model in ("duvenaud", "rnn-dfs")
     ],
     differences=[
-        "Both Duvenaud models fall short of the thesis's figures. On Tox21 the cause is the short training: the check "
-        "of 15 epochs passes the published figure, on one split. HIV and MUV are also cut to 4,000 molecules, and "
-        "MUV's test part holds about three actives a target, so its figures are rough.",
-        "Two splits cannot resolve the thesis's gain of 0.02 from ids on HIV.",
+        "Both Duvenaud models fall short of Murphy's figures. On Tox21 the cause is the short training: the check of "
+        "15 epochs passes the published figure, on one split. HIV and MUV are also cut to 4,000 molecules, and MUV's "
+        "test part holds about three actives a target, so its figures are rough.",
+        "Two splits cannot resolve Murphy's gain of 0.02 from ids on HIV.",
         "RNN-DFS falls short on Tox21 for the same reason: its check reaches the published figure.",
-        "Our CNN-DFS scores well above the thesis's on Tox21. The features, the network and the training all differ, "
-        "and we have not found which of them matters.",
+        "Our CNN-DFS scores well above Murphy's on Tox21. The features, the network and the training all differ, and "
+        "we have not found which of them matters.",
     ],
 )

@@ -1,4 +1,4 @@
-"""The two tables of Balan's talk, on PROTEINS and on QM9: seven poolings of one GCN, at four widths."""
+"""The two tables of Balan (2022), on PROTEINS and on QM9: seven poolings of one GCN, at four widths."""
 
 from dataclasses import replace
 from typing import Any
@@ -45,7 +45,7 @@ def _qm9_arms(budget: str) -> list[Arm]:
 def _arms(
     task: str, budget: str, tabled: int, seeds: int, options: dict[str, Any], examples: int, published: Figures
 ) -> list[Arm]:
-    """The talk's table is at the width `tabled`, after training on so many `examples`."""
+    """Balan's table is at the width `tabled`, after training on so many `examples`."""
     arms = []
     for column, model in enumerate(POOLINGS):
         chosen = (_paper_options(model, examples) if budget == "paper" else {}) | options
@@ -65,7 +65,7 @@ def _paper_options(model: str, examples: int) -> dict[str, int]:
 
 
 def _plots(metric: str, log_y: bool) -> list[Across | Curves]:
-    """The talk's learning curves at each width, and its final figures against the width."""
+    """Balan's learning curves at each width, and its final figures against the width."""
 
     def curves(width: int, column: str, title: str, y_title: str) -> Curves:
         plot = Plot(f"{title}, d = {width}", "step", y_title, log_y=log_y)
@@ -92,19 +92,19 @@ PROTEINS: PublishedTable = PublishedTable(
         "155,000 at d = 50. 3 splits at d = 50, and one at the other widths.",
         "standard": "6 epochs in batches of 32, in place of 300 in batches of 128. 512 kernels in place of 5nd, which "
         "is 155,000 at d = 50. 5 splits at d = 50, and one at the other widths.",
-        "paper": "Five splits, where the talk reports one.",
+        "paper": "Five splits, where Balan (2022) reports one.",
     },
     "Accuracy at the width d = 50, on 813 training graphs and a holdout of 200. Each seed has its own split.",
     _plots("accuracy", log_y=False),
     checks=[Arm("Check: identity, 40 epochs", "proteins", "identity", 3, {"steps": 1000}, dict.fromkeys(HEADINGS))],
     differences=[
-        "The seven poolings score within 0.01 of one another, and each interval is several times as wide, since "
-        "every seed has its own split. So the talk's ranking, from one split, is neither confirmed nor refuted. The "
-        "two misses are those of sum-pooling, whose published figure lies within our interval.",
-        "The talk's identity and augmented models reach 0.91 and 0.96 on their training data, and ours do not. Six "
+        "The seven poolings score within 0.01 of one another, and each interval is several times as wide, since every "
+        "seed has its own split. So Balan's ranking, from one split, is neither confirmed nor refuted. The two misses "
+        "are those of sum-pooling, whose published figure lies within our interval.",
+        "Balan's identity and augmented models reach 0.91 and 0.96 on their training data, and ours do not. Six "
         "epochs are too few to overfit: in the check, identity fits all its training data, and its holdout falls.",
-        "Identity loses nothing here on permuted graphs, even in the check. The talk's loss of 0.03 is six graphs of "
-        "one split, and our single splits move by up to 0.045.",
+        "Identity loses nothing here on permuted graphs, even in the check. Balan's loss of 0.03 is six graphs of one "
+        "split, and our single splits move by up to 0.045.",
     ],
     shipped="standard",
 )
@@ -119,15 +119,15 @@ QM9: PublishedTable = PublishedTable(
         "in place of 5nd, which is 14,500 at d = 100. 2 splits at d = 100, and one at the other widths.",
         "standard": "15 epochs on all the molecules in batches of 64, in place of 300 in batches of 128. 512 kernels "
         "in place of 5nd, which is 14,500 at d = 100. 3 splits at d = 100, and one at the other widths.",
-        "paper": "Three splits, where the talk reports one. The loss is L1, where the talk's is squared error.",
+        "paper": "Three splits, where Balan (2022) reports one. The loss is L1, where Balan's is squared error.",
     },
     "Mean absolute error of the gap in eV, at the width d = 100. Each seed has its own split.",
     _plots("mean absolute error, eV", log_y=True),
     differences=[
-        "Our errors are about three times the talk's. The models are undertrained, having seen under a thousandth as "
-        "many examples: training errors are nearly as high as holdout errors, and both are lower after the 1,200 "
-        "steps of docs/measured.md. Whether 300 epochs close the whole gap is unmeasured.",
-        "The talk's main contrast holds. Identity gets much worse on permuted molecules, augmentation removes most of "
+        "Our errors are about three times Balan's. The models are undertrained, having seen under a thousandth as "
+        "many examples: training errors are nearly as high as holdout errors. "
+        "Whether 300 epochs close the whole gap is unmeasured.",
+        "Balan's main contrast holds. Identity gets much worse on permuted molecules, augmentation removes most of "
         "that loss, and the invariant poolings do not move.",
     ],
 )
