@@ -1,29 +1,29 @@
 """The part of a model's gradient that points toward other orders (Murphy 2021, Section 5.4)."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, as_rows, plain_kernels
-from permlab.symmetry.batches import Graphs, Model, on_model_device, zero_padding
+from permlab.symmetry.batches import ArrayLike, Batch, Graphs, Model, on_model_device, zero_padding
 
 MAX_OUTPUTS = 256
 
 
-def projected_gradient(model: Model, inputs: Any) -> Tensor:
+def projected_gradient(model: Model, inputs: Batch | ArrayLike) -> Tensor:
     r"""The gradient of each output, projected onto the hyperplane that holds the permutohedron.
 
     $$\Pi \nabla f(x) = \nabla f(x) - \tfrac{1}{n} \mathbf{1}\mathbf{1}^\top \nabla f(x)$$
 
-    Its norm is the quantity of Equation 5.3. For f = w·x that is sd(w)·√(n − 1), by Proposition 5. It is zero
-    everywhere exactly when f = g(Σx) for some g. The thesis's Theorem 5 claims that g is affine; (Σx)² is not.
+    Its norm is the quantity in Equation 5.3 of Murphy (2021). For f = w·x that is sd(w)·√(n − 1), by Proposition 5. The
+    projection is zero everywhere exactly when f = g(Σx) for some function g. Theorem 5 of Murphy (2021) claims that g
+    must be affine, but f = (Σx)² shows that it need not be.
 
     Args:
+        model: A module or a function on sets, with at most 256 outputs for each example.
         inputs: `Sets`, or an array of shape `(batch, n, ...)`.
 
     Returns:
-        `(batch, outputs, n, ...)`, differentiable in the model's parameters.
+        A tensor of shape `(batch, outputs, n, ...)`. It is differentiable in the model's parameters.
 
     >>> projected_gradient(lambda x: x.sum(1) ** 2, [[1.0, 2.0, 4.0]]).tolist()
     [[[0.0, 0.0, 0.0]]]

@@ -1,7 +1,8 @@
-"""Holding a latent layer's scale steady (Murphy 2021, Sections 5.2.2 and 5.5.2).
+"""Keeping the scale of a latent layer steady (Murphy 2021, Sections 5.2.2 and 5.5.2).
 
-A network can cheat a penalty on a latent layer by shrinking that layer and enlarging the next. Noise makes a small
-latent useless, and a penalty on its norm stops it from growing without end to escape the noise.
+A network can lower a penalty on a latent layer, with no change in its predictions, by shrinking that layer and
+enlarging the next. Noise prevents this, because it hides a small latent vector. A penalty on the vector's norm then
+stops the network from making it ever larger than the noise.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from permlab._core import PermlabError, Seed, as_generator, number, tapped
 
 @dataclass
 class Latent:
-    """What `noisy_latent` saw."""
+    """The output of the layer, as `noisy_latent` recorded it."""
 
     value: Tensor | None = None
     """The layer's output in the last pass, before any noise."""
@@ -31,10 +32,25 @@ class Latent:
 
 @contextmanager
 def noisy_latent(model: nn.Module, layer: str = "latent", noise: float = 1.0, *, seed: Seed = 0) -> Iterator[Latent]:
-    """Within the block, add Gaussian noise of deviation `noise` to a layer's output.
+    """Add Gaussian noise to the output of one layer, inside a `with` block (Murphy, 2021, Section 5.5.2).
 
-    Every pass within one block gets the same noise, so that it cancels in a finite difference. Pass a generator as
-    `seed`, so that each block gets new noise.
+    The noise stops a network from lowering a penalty on that layer merely by shrinking its output. Every pass within
+    one block gets the same noise, so the noise cancels in a finite difference.
+
+    Args:
+        model: The network.
+        layer: The name of the layer, as in `model.named_modules()`. `latent` takes the model's `latent_layer`.
+        noise: The standard deviation of the noise. With 0, the output is only recorded.
+        seed: A number or a `torch.Generator`. Pass a generator in training, so that each block gets new noise.
+
+    Returns:
+        A context manager that gives a `Latent`. That holds the layer's output before the noise, and its mean `norm`.
+
+    >>> model, x = nn.Sequential(nn.Identity()), torch.tensor([[3.0, 4.0]])
+    >>> with noisy_latent(model, "0") as latent:
+    ...     output = model(x)
+    >>> torch.equal(output, x), float(latent.norm)
+    (False, 5.0)
     """
     latent, generator, noise = Latent(), as_generator(seed), number("the noise", noise)
     drawn: dict[torch.Size, Tensor] = {}

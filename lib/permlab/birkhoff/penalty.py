@@ -31,7 +31,10 @@ _SMALL_STEP = 0.5
 
 @dataclass(frozen=True)
 class Birkhoff:
-    r"""Penalise a model's change along soft permutations. Each example gets its own doubly stochastic matrix D.
+    r"""Birkhoff regularization: a penalty that trains a model to depend less on order (Murphy, 2021, Chapter 5).
+
+    It measures how much the model's output changes under a soft permutation of the input. A soft permutation is a
+    doubly stochastic matrix D, and each example gets its own.
 
     | Style | Penalty on one example |
     |---|---|
@@ -40,20 +43,27 @@ class Birkhoff:
     | `projected-gradient` | $\lambda \lVert \Pi \nabla f(D x) \rVert$, for the input of a model on sets |
     | `shuffle` | $\lambda \lVert f(P x) - f(x) \rVert$, for a uniformly drawn permutation P of the input |
 
-    For a model of your own, start with `Birkhoff.shuffling()`. The defaults here are the thesis's small steps, and were
-    tuned for the catalogue's `transformer`. Pass either to `train`, or add `penalty(model, x)` to your own loss.
+    For a model of your own, start with `Birkhoff.shuffling()`. The defaults here are the small steps of Murphy (2021),
+    and were tuned for the built-in `transformer`. Pass the penalty to `train`, or add `penalty(model, x)` to your own
+    loss.
 
     Args:
-        strength: λ.
-        epsilon: ε, the Frobenius distance of D from the identity. At 2, a segment is an exact swap. With None,
-            D is the scheme's target itself.
-        scheme: How D is drawn: `segment`, `center`, `permutation`, `sinkhorn` or `stick-breaking`.
+        strength: λ, the weight of the penalty in the loss.
+        epsilon: ε, the Frobenius distance of D from the identity. At 2, the scheme `segment` gives an exact swap. With
+            None, D is the scheme's target itself.
+        style: How the change is measured. It is one of the four styles in the table.
+        scheme: How D is drawn: `segment`, `center`, `permutation`, `sinkhorn` or `stick-breaking`. See
+            `soft_permutations`.
         on: What D acts on: `input`, or the name of a parameter or of a layer. `auto` takes the model's attribute
             `positional_encoding`, which may be the encoding or its name, and otherwise the input.
         measure: What f is: `prediction`, or the name of a layer. `latent` takes the model's `latent_layer`.
         tangents: The penalty is summed over this many matrices for each example.
-        temperature: For `sinkhorn` and `stick-breaking`.
-        warmup: The share of training over which λ rises in a line from 0 to `strength`.
+        temperature: For `sinkhorn` and `stick-breaking`. Near 0, their targets are almost permutations.
+        warmup: The share of training over which λ rises linearly from 0 to `strength`.
+
+    >>> penalty, x = Birkhoff(strength=1.0, epsilon=2.0), torch.tensor([[1.0, 5.0]])
+    >>> float(penalty(lambda x: x.sum(1), x)), float(penalty(lambda x: x[:, 0], x))  # the second is |5 − 1| / 2
+    (0.0, 2.0)
     """
 
     strength: float = 16.0
@@ -69,7 +79,9 @@ class Birkhoff:
 
     def __post_init__(self) -> None:
         scheme = one_of("scheme", self.scheme, SCHEMES)
-        reach = float("inf") if SCHEMES[scheme].reach(2) < SCHEMES[scheme].reach(3) else SCHEMES[scheme].reach(2)
+        # Where the largest ε grows with the size of a set, it can be checked only once the sets are known.
+        grows_with_size = SCHEMES[scheme].reach(2) < SCHEMES[scheme].reach(3)
+        reach = float("inf") if grows_with_size else SCHEMES[scheme].reach(2)
         strength = number("the strength λ", self.strength)
         epsilon = None if self.epsilon is None else number("the distance ε", self.epsilon, positive=True, most=reach)
         checked = {
@@ -96,7 +108,10 @@ class Birkhoff:
 
         Args:
             strength: λ. The default suits cross-entropy, the L1 loss, and the squared error of standardised targets.
-            settings: `measure`, `tangents` and `warmup`, as for the class.
+            **settings: `measure`, `tangents` and `warmup`, as for the class.
+
+        Returns:
+            A `Birkhoff` penalty with the style `shuffle`.
 
         >>> penalty, x = Birkhoff.shuffling(), torch.tensor([[1.0, 2.0, 4.0]] * 100)
         >>> float(penalty(lambda x: x.amax(1), x)), bool(penalty(lambda x: x[:, 0], x) > 0)
@@ -106,12 +121,13 @@ class Birkhoff:
 
     @property
     def acts_only_on_input(self) -> bool:
+        """Whether the style always acts on the input, so that `on` cannot name a parameter or a layer."""
         return self.style in ("projected-gradient", "shuffle")
 
     def __call__(
         self, model: Model, inputs: Any, *, output: Any = "auto", progress: float = 1.0, seed: Seed | None = None
     ) -> Tensor:
-        """The mean penalty of a batch. The model's running statistics are left alone.
+        """The mean penalty of a batch. The model's running statistics, as in batch norm, are not changed.
 
         Args:
             model: It returns a tensor, or a tuple or a dictionary of tensors.
@@ -120,7 +136,7 @@ class Birkhoff:
                 `(batch, n, d)`, and a row for each node or edge of a PyG batch, to be equivariant. For several outputs
                 it may be a tuple or a dictionary of these words, in which `ignored` leaves one out.
             progress: The share of training that is done, for `warmup`.
-            seed: By default every call draws new matrices, from this penalty's own stream, which starts at seed 0.
+            seed: By default every call draws new matrices, from the penalty's own generator, which starts at seed 0.
 
         Returns:
             A scalar, to be added to the loss.
@@ -130,7 +146,13 @@ class Birkhoff:
     def with_outputs(
         self, model: Model, inputs: Any, *, output: Any = "auto", progress: float = 1.0, seed: Seed | None = None
     ) -> tuple[Any, Tensor]:
-        """The model's outputs and the penalty. It saves a pass through the model, and stands in for your own."""
+        """Compute the model's outputs together with the penalty, which saves one pass through the model.
+
+        It takes the same arguments as a call of the penalty. Use it in place of your own call of the model.
+
+        Returns:
+            The outputs for the inputs as they were given, and the penalty.
+        """
         return self._evaluate(model, inputs, output, progress, seed, for_training=True)
 
     def strength_at(self, progress: float) -> float:
@@ -164,7 +186,7 @@ class Birkhoff:
     def _terms(self, site: Site, draws: list[Tensor], for_training: bool) -> tuple[Any, list[Tensor]]:
         changes = []
         for steps in draws:
-            with borrowed_generators():  # Every pass then drops the same units.
+            with borrowed_generators():  # Dropout then drops the same units in every pass.
                 changes.append(_MEASURES[self.style](site, steps))
         # The two passes of a finite difference must be computed alike, or their rounding errors do not cancel.
         is_computed_alike = site.at_once and not (for_training and site.passes.widened)
@@ -177,7 +199,7 @@ class Birkhoff:
         if draws:
             self._check_outputs(site, start)
 
-        terms = [] if draws else [start[:, :0].sum(1)]  # zero, and part of the graph
+        terms = [] if draws else [start[:, :0].sum(1)]  # a zero that `backward` accepts
         for steps, change in zip(draws, changes, strict=True):
             # A set of one element has no tangent: its length is 0, and so is its penalty.
             length = distance_from_identity(steps).to(change.dtype)
@@ -236,11 +258,11 @@ class Birkhoff:
         draw = random_swap_orders if is_difference and self.scheme == "segment" else shuffling_orders
         draws, passes = [draw(batch.mask, seed=generator) for _ in range(count)], []
         for orders in draws:
-            with borrowed_generators():  # Every pass then drops the same units.
+            with borrowed_generators():  # Dropout then drops the same units in every pass.
                 passes.append(batch.shuffled(orders))
         outputs, given = batch.given(for_training)
 
-        terms = [] if draws else [tensors_in(given)[0].flatten()[:0].sum()]  # zero, and part of the graph
+        terms = [] if draws else [tensors_in(given)[0].flatten()[:0].sum()]  # a zero that `backward` accepts
         for orders, shuffled in zip(draws, passes, strict=True):
             distances = batch.distances(shuffled, given)
             if is_difference:  # ‖P − I‖² is twice the number of elements that move.

@@ -7,20 +7,18 @@ $$D = I + \varepsilon \, (M - I) / \lVert M - I \rVert_F, \qquad 0 < \varepsilon
 for a doubly stochastic target M. See Murphy (2021), Section 5.2.3.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_float, number, whole_number
-from permlab.symmetry.batches import Batch, as_batch
+from permlab.symmetry.batches import ArrayLike, Batch, as_batch
 from permlab.symmetry.orders import shuffling_orders
 
 MAX_SIZE = 10_000
 
 
 def distance_from_identity(matrices: Tensor) -> Tensor:
-    """ε, for `(..., n, n)` matrices."""
+    """The Frobenius distance ε of each `(..., n, n)` matrix from the identity."""
     identity = torch.eye(matrices.shape[-1], dtype=matrices.dtype, device=matrices.device)
     return torch.linalg.matrix_norm(matrices - identity)
 
@@ -37,21 +35,38 @@ def step_toward(target: Tensor, distance: float) -> Tensor:
 
 
 def center_step(n: int, distance: float) -> Tensor:
-    r"""Step from the identity toward the centre of the Birkhoff polytope.
+    r"""A soft permutation that moves every element a little toward the mean (Murphy, 2021, Section 5.2.3).
 
     $$D = (1 - c) I + c \mathbf{1}\mathbf{1}^\top / n, \qquad c = \varepsilon / \sqrt{n - 1}$$
 
+    It is a step from the identity toward the centre of the Birkhoff polytope, the set of doubly stochastic matrices.
+
+    Args:
+        n: The number of elements, at least 2.
+        distance: ε, the length of the step. It is above 0 and at most √(n − 1), where it reaches the centre.
+
     Returns:
         A doubly stochastic `(n, n)` float64 matrix at Frobenius distance `distance` from the identity.
+
+    >>> center_step(2, 0.5).tolist()
+    [[0.75, 0.25], [0.25, 0.75]]
     """
     distance = number("the distance ε", distance, positive=True, most=(_size(n) - 1) ** 0.5)
     return step_toward(torch.full((n, n), 1 / n, dtype=torch.float64), distance)
 
 
 def segment_step(n: int, distance: float, pair: tuple[int, int] | None = None, *, seed: Seed = 0) -> Tensor:
-    r"""Step from the identity toward the swap Q of two positions: `pair`, or else a random pair.
+    r"""A soft permutation that partly swaps two elements (Murphy, 2021, Section 5.2.3).
 
     $$D = (1 - c) I + c Q, \qquad c = \varepsilon / 2$$
+
+    It is a step from the identity toward the permutation matrix Q that swaps them.
+
+    Args:
+        n: The number of elements, at least 2.
+        distance: ε, the length of the step. It is above 0 and at most 2, where the swap is complete.
+        pair: The two positions, counted from 0. By default they are drawn at random.
+        seed: A number or a `torch.Generator`, which fixes the random pair.
 
     Returns:
         A doubly stochastic `(n, n)` float64 matrix at Frobenius distance `distance` from the identity.
@@ -79,7 +94,7 @@ def random_swaps(mask: Tensor, *, seed: Seed = 0) -> Tensor:
 
 
 def random_swap_orders(mask: Tensor, *, seed: Seed = 0) -> Tensor:
-    """The same swaps as `(batch, n)` orders."""
+    """The swaps of `random_swaps`, as `(batch, n)` orders."""
     batch, n = mask.shape
     order = torch.arange(n, device=mask.device).repeat(batch, 1)
     rank = shuffling_orders(mask, seed=seed).masked_fill(~mask, n)
@@ -88,19 +103,23 @@ def random_swap_orders(mask: Tensor, *, seed: Seed = 0) -> Tensor:
     return torch.where(mask.sum(1, keepdim=True) > 1, swapped, order)
 
 
-def tangent(inputs: Any, step: Any) -> Any:
-    r"""The tangent vector of a soft permutation D, for a batch of sets or graphs.
+def tangent(inputs: Batch | ArrayLike, step: ArrayLike) -> Batch | Tensor:
+    r"""The direction in which a soft permutation D moves a batch of sets or graphs (Murphy, 2021, Chapter 5).
 
     $$v = (T_D(x) - x) / \varepsilon, \qquad \varepsilon = \lVert D - I \rVert_F$$
 
-    For sets, $T_D(x) = Dx$ and v does not depend on ε. For graphs it does, through $D A D^\top$.
+    For sets, $T_D(x) = Dx$, and v does not depend on ε. For graphs it does, because the adjacency matrix A becomes $D A
+    D^\top$.
 
     Args:
         inputs: `Sets`, `Graphs`, or an array of shape `(batch, n, ...)`.
-        step: The matrix D, as `(n, n)` or `(batch, n, n)`.
+        step: The matrix D, of shape `(n, n)` or `(batch, n, n)`.
 
     Returns:
-        The tangent, in the form that `inputs` has.
+        The tangent vector v, with the shape of `inputs`. It is `Sets` or `Graphs` if they are, and otherwise a tensor.
+
+    >>> tangent([[1.0, 5.0]], segment_step(2, 1.0)).tolist()
+    [[2.0, -2.0]]
     """
     batch = as_batch(inputs).zeroed()
     moved = batch.mix(step)

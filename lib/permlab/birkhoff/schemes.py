@@ -6,7 +6,6 @@ Each scheme draws a doubly stochastic target M, and the soft permutation is a st
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,16 +13,19 @@ from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, as_tensor, moved, number, one_of, with_float64
 from permlab.birkhoff.polytope import distance_from_identity, random_swaps, step_toward
-from permlab.symmetry.batches import real_first
+from permlab.symmetry.batches import ArrayLike, real_first
 from permlab.symmetry.orders import shuffling_orders
 
 MAX_STICKS = 200
 """Stick-breaking fills a matrix one entry at a time, so it takes sets of at most this size."""
 _COOLING_ROUNDS, _SINKHORN_ROUNDS = 40, 50
+"""Sinkhorn's method runs 50 rounds, and lowers the temperature during the first 40."""
 
 
 @dataclass(frozen=True)
 class Scheme:
+    """One way to draw targets."""
+
     summary: str
     draw: Callable[[Tensor, float, torch.Generator], Tensor]
     """From a `(batch, n)` mask with its padding last and a temperature, to targets that are 0 on the padding."""
@@ -33,7 +35,7 @@ class Scheme:
 
 
 def soft_permutations(
-    mask: Any,
+    mask: ArrayLike,
     distance: float | None,
     scheme: str = "segment",
     *,
@@ -41,17 +43,24 @@ def soft_permutations(
     seed: Seed = 0,
     dtype: torch.dtype = torch.float64,
 ) -> Tensor:
-    """A doubly stochastic matrix for each example, at Frobenius distance `distance` from the identity.
+    """Draw a soft permutation, which is a doubly stochastic matrix, for each example (Murphy, 2021, Section 5.2.3).
 
-    Padding stays in place, and a set of one element gets the identity.
+    The scheme draws a target matrix, and the result is a step from the identity toward that target. Padding stays in
+    place, and a set of one element gets the identity.
 
     Args:
-        mask: `(batch, n)`, True at real elements.
-        distance: ε. With None, the result is the scheme's target itself, at whatever distance it lies.
-        temperature: For `sinkhorn` and `stick-breaking`. Near 0 their targets are almost permutations.
+        mask: Booleans of shape `(batch, n)`, True at real elements.
+        distance: ε, the Frobenius distance of each result from the identity. With None, the result is the target
+            itself.
+        scheme: The kind of target. `segment` is the swap of two random elements, `center` replaces every element by the
+            mean, and `permutation` is a random permutation other than the identity. `sinkhorn` and `stick-breaking`
+            draw a random matrix from inside the Birkhoff polytope.
+        temperature: For `sinkhorn` and `stick-breaking`. Near 0, their targets are almost permutations.
+        seed: A number or a `torch.Generator`, which fixes the draw.
+        dtype: The type of the result.
 
     Returns:
-        `(batch, n, n)`
+        Doubly stochastic matrices of shape `(batch, n, n)`.
 
     >>> soft_permutations([[True, False, True]], 1.0).tolist()
     [[[0.5, 0.0, 0.5], [0.0, 1.0, 0.0], [0.5, 0.0, 0.5]]]
@@ -62,7 +71,7 @@ def soft_permutations(
     if (place := with_float64(mask.device)) != mask.device:  # The matrices are drawn in float64.
         drawn = soft_permutations(mask.to(place), distance, scheme, temperature=temperature, seed=seed, dtype=dtype)
         return moved(drawn, mask.device, torch.float32 if dtype == torch.float64 else dtype)
-    # No scheme's reach is below 1, so only a long step needs a look at the sizes.
+    # Every scheme allows an ε of up to 1, so the sizes of the sets matter only for a longer step.
     if distance is not None and number("the distance ε", distance, positive=True) > 1:
         check_reach(name, distance, min((size for size in mask.sum(1).tolist() if size > 1), default=None))
 
@@ -71,7 +80,7 @@ def soft_permutations(
     targets = SCHEMES[name].draw(packed, number("the temperature", temperature, positive=True), as_generator(seed))
     targets = targets.to(dtype).to(mask.device)
     if name not in ("segment", "center"):
-        targets = _turned_away(targets, packed, distance or 0.01)
+        targets = _away_from_identity(targets, packed, distance or 0.01)
     if padded:
         targets = _reordered(targets + torch.diag_embed(~packed), *[real_first(mask).argsort(1)] * 2)
     return targets if distance is None else step_toward(targets, distance)
@@ -94,7 +103,7 @@ def _reordered(matrices: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     return matrices.gather(1, rows[:, :, None].expand(shape)).gather(2, columns[:, None, :].expand(shape))
 
 
-def _turned_away(targets: Tensor, mask: Tensor, distance: float) -> Tensor:
+def _away_from_identity(targets: Tensor, mask: Tensor, distance: float) -> Tensor:
     """Shift the columns of any target that lies within `distance` of the identity.
 
     The traces of the n cyclic shifts average 1, so the least is at most 1, and that shift is at least √(n − 1)
@@ -127,7 +136,7 @@ def _sinkhorn(mask: Tensor, temperature: float, generator: torch.Generator) -> T
     down any row that is too heavy, and spread the missing mass as a matrix of rank one.
     """
     mask = mask.cpu()
-    warm = max(temperature, 1)  # a cold matrix converges slowly, so it is cooled as it is balanced
+    warm = max(temperature, 1)  # A low temperature converges slowly, so it is reached step by step.
     noise = -torch.empty(_pairs(mask).shape, dtype=torch.float64).exponential_(generator=generator).log()
     logits = (noise / warm).masked_fill(~(_pairs(mask) | torch.eye(mask.shape[1], dtype=torch.bool)), -math.inf)
     for step in range(_SINKHORN_ROUNDS):

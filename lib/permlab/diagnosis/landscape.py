@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,10 +11,14 @@ from permlab.birkhoff.polytope import direction, distance_from_identity, step_to
 from permlab.diagnosis.probing import embed, one_example, outputs_when_mixed
 from permlab.diagnosis.sensitivity import rounding_level
 from permlab.symmetry import Batch, Model
+from permlab.symmetry.batches import ArrayLike
 from permlab.symmetry.orders import permutation_matrix, swap_orders
 from permlab.symmetry.permutohedron import Permutohedron, Surface, permutohedron
 
-_JUST_INSIDE = 1e-4  # slopes are taken this far along a tangent, so that a kink at the vertex gives the right side
+_JUST_INSIDE = 1e-4
+"""A slope is measured this far from its vertex, because the model may have no derivative at the vertex itself."""
+_MESH_RESOLUTION = {3: 14, 4: 6}
+"""For three and for four positions, the number of parts into which each side of a triangle is cut."""
 _VERTICES_AT_ONCE = 6
 
 
@@ -24,10 +27,15 @@ class Landscape:
     """One output of a model, as three or four positions of an input are permuted and mixed."""
 
     polytope: Permutohedron
+    """The permutohedron of the chosen positions."""
     surface: Surface
+    """The mesh of points on its faces."""
     positions: Tensor
+    """The positions of the input that are permuted, in increasing order."""
     at_vertices: Tensor
+    """The output at each vertex, as `(vertices,)`. A vertex is a true reordering of the input."""
     on_surface: Tensor
+    """The output at each point of `surface`, as `(points,)`. Such a point is a weighted mean of reorderings."""
 
     @property
     def spread(self) -> float:
@@ -81,13 +89,26 @@ class Walk:
     output: float
 
 
-def landscape(model: Model, inputs: Any, positions: Sequence[int] | None = None, *, faces: bool = True) -> Landscape:
-    """Evaluate a model with one output at the vertices of the permutohedron, and across its faces.
+def landscape(
+    model: Model, inputs: Batch | ArrayLike, positions: Sequence[int] | None = None, *, faces: bool = True
+) -> Landscape:
+    """Evaluate a model at the vertices of the permutohedron of one input, and across its faces.
+
+    A vertex is the input with some of its positions reordered. A point between vertices is a weighted mean of such
+    inputs (Murphy, 2021, Chapter 5).
 
     Args:
-        inputs: A batch of one.
+        model: A module or a function that returns one number for each example.
+        inputs: A batch of one example: `Sets`, `Graphs`, or an array of shape `(1, n, ...)`.
         positions: The three or four positions to permute, counted from 0. By default, the last four.
         faces: Whether the faces get a fine mesh. With False they get only their corners and centres, which is quicker.
+
+    Returns:
+        A `Landscape`, with the outputs `at_vertices` and `on_surface`.
+
+    >>> view = landscape(lambda x: x[:, 0], [[1.0, 2.0, 4.0]])
+    >>> view.at_vertices.tolist(), view.spread
+    ([1.0, 1.0, 2.0, 2.0, 4.0, 4.0], 3.0)
     """
     example = _mixable(model, inputs)
     chosen = list(range(example.n)[-4:] if positions is None else positions)
@@ -97,7 +118,7 @@ def landscape(model: Model, inputs: Any, positions: Sequence[int] | None = None,
         raise PermlabError(f"{len(set(chosen))} different positions cannot be drawn; choose three or four")
     places = torch.tensor(sorted(whole_number("a position", place, 0, example.n - 1) for place in chosen))
     polytope = permutohedron(len(places))
-    surface = polytope.surface((14 if polytope.n == 3 else 6) if faces else 1)
+    surface = polytope.surface(_MESH_RESOLUTION[polytope.n] if faces else 1)
     matrices = torch.cat([permutation_matrix(polytope.orders), surface.matrices])
     outputs = outputs_when_mixed(model, example, matrices, places)
     if outputs.shape[1] != 1:
@@ -117,7 +138,7 @@ def tangent_targets(view: Landscape) -> tuple[list[tuple[int, int] | None], Tens
     return [None, *((i, j) for i, j in view.positions[pairs].tolist())], torch.cat([centre, permutation_matrix(swaps)])
 
 
-def slopes_at(model: Model, inputs: Any, view: Landscape, vertices: Sequence[int]) -> Tensor:
+def slopes_at(model: Model, inputs: Batch | ArrayLike, view: Landscape, vertices: Sequence[int]) -> Tensor:
     """The `slope` of every tangent at some vertices, as `(vertices, tangents)`."""
     example, (_, targets), slopes = _mixable(model, inputs), tangent_targets(view), []
     for orders in view.polytope.orders[list(vertices)].split(_VERTICES_AT_ONCE):
@@ -130,7 +151,7 @@ def slopes_at(model: Model, inputs: Any, view: Landscape, vertices: Sequence[int
     return torch.cat(slopes)
 
 
-def tangents_at(model: Model, inputs: Any, view: Landscape, vertex: int) -> list[Tangent]:
+def tangents_at(model: Model, inputs: Batch | ArrayLike, view: Landscape, vertex: int) -> list[Tangent]:
     """The directions from a vertex toward the centre and along each swap, with the model's slope on each."""
     example, (swaps, targets) = _mixable(model, inputs), tangent_targets(view)
     vertex = whole_number("vertex", vertex, 0, len(view.at_vertices) - 1)
@@ -141,7 +162,9 @@ def tangents_at(model: Model, inputs: Any, view: Landscape, vertex: int) -> list
     return [Tangent(*row) for row in rows]
 
 
-def walk(model: Model, inputs: Any, view: Landscape, vertex: int, target: Tensor, distance: float) -> Walk:
+def walk(
+    model: Model, inputs: Batch | ArrayLike, view: Landscape, vertex: int, target: Tensor, distance: float
+) -> Walk:
     """Go the distance ε from a vertex toward a `(k, k)` doubly stochastic target, which acts after its order."""
     here, reach = permutation_matrix(view.polytope.orders[vertex]), float(distance_from_identity(target))
     step = step_toward(target, number("the distance ε", distance, most=reach + 1e-9))
@@ -149,7 +172,7 @@ def walk(model: Model, inputs: Any, view: Landscape, vertex: int, target: Tensor
     return Walk(step, view.polytope.project(step @ here), float(output))
 
 
-def gradient_field(model: Model, inputs: Any, view: Landscape) -> tuple[Tensor, Tensor]:
+def gradient_field(model: Model, inputs: Batch | ArrayLike, view: Landscape) -> tuple[Tensor, Tensor]:
     """Places across the faces, and the model's gradient at each, projected onto its face.
 
     The vectors are in the polytope's coordinates, so each points the way in which the colour rises fastest.
@@ -166,7 +189,7 @@ def gradient_field(model: Model, inputs: Any, view: Landscape) -> tuple[Tensor, 
     return view.polytope.project(centres.detach()), vectors[..., 0]
 
 
-def _mixable(model: Model, inputs: Any) -> Batch:
-    """Integers are read as quantities here, since points between the vertices are not whole."""
+def _mixable(model: Model, inputs: Batch | ArrayLike) -> Batch:
+    """The example with its integers converted to floats, since points between the vertices are not whole numbers."""
     example = one_example(model, inputs)
     return example.with_values(*(v if v.is_floating_point() else v.float() for v in example.values))

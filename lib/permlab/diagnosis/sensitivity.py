@@ -15,30 +15,33 @@ from permlab.symmetry.orders import all_orders, random_orders, swap_orders
 MAX_EXHAUSTIVE = 7
 MAX_ELEMENTS = 200
 _CLIMBS, _SWAPS_PER_CLIMB = 8, 128
+"""The local search for the worst order takes this many steps, and tries this many swaps in each."""
 
 
 def rounding_level(outputs: Tensor) -> float:
-    """Differences below this are put down to rounding: 100 units in the last place of the largest output."""
+    """The largest difference that counts as a rounding error: 100 units in the last place of the largest output."""
     precision = torch.finfo(outputs.dtype if outputs.is_floating_point() else torch.float64)
     return 100 * precision.eps * max(float(outputs.abs().max()), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
 class Sensitivity:
-    """Outputs have one column for each number that the model returns."""
+    """The result of `sensitivity`. Outputs have one column for each number that the model returns."""
 
     given: Tensor
     """The output in the given order."""
     orders: Tensor
-    """`(m, n)`: every order if `exact`, and otherwise a uniform sample."""
+    """The orders, as `(m, n)`. They are all orders if `exact` is True, and otherwise a uniform sample."""
     outputs: Tensor
-    """`(m, outputs)`, one row for each of `orders`."""
+    """The output in each of `orders`, as `(m, outputs)`."""
     exact: bool
+    """Whether every order was visited."""
     swap_effects: Tensor
-    """`(n, n)`: the change when positions i and j trade places; its norm, for a vector output."""
+    """`(n, n)`: the change of the output when positions i and j are swapped. For a vector, it is the norm."""
     worst_order: Tensor
     """The order whose output is farthest from `given`: proven if `exact`, and otherwise the worst found."""
     worst_output: Tensor
+    """The output in `worst_order`."""
 
     @property
     def variance(self) -> float:
@@ -47,6 +50,7 @@ class Sensitivity:
 
     @property
     def worst_change(self) -> float:
+        """The Euclidean distance between `worst_output` and `given`."""
         return float((self.worst_output.double() - self.given).norm())
 
     @property
@@ -70,16 +74,20 @@ def sensitivity(
 ) -> Sensitivity:
     """Measure how the output for one example depends on its order.
 
-    Up to seven elements, every order is visited. Beyond that `samples` are drawn, and the search for the
-    worst order climbs from the worst of those, one swap at a time.
+    With up to seven elements, every order is visited. With more, `samples` orders are drawn. A local search then
+    starts from the worst of them, and looks for a worse one by swapping two elements at a time.
 
     Args:
-        model: Any callable. It runs in the mode that it is in.
+        model: A module or a function. Its mode is not changed, so call `model.eval()` first to switch dropout off.
         inputs: `Sets`, `Graphs`, an array of shape `(batch, n, ...)`, or any other batch that `audit` takes.
-        samples, seed: How many orders to draw where there are more than seven elements, and which.
+        samples: How many orders to draw where there are more than seven elements.
+        seed: A number or a `torch.Generator`, which fixes the sampled orders.
         example: The example to measure, counted from 0. It may be left out for a batch of one.
         entry: Measure only this entry of the flattened output.
-        axes, returns, ordered, axis: As for `orbit_variance`.
+        axes: A name for each axis of each input, such as `"b n _"`, as for `audit`. By default they are inferred.
+        returns: The same for the outputs. An output with a row for each element is compared element by element.
+        ordered: The axes whose order is meant to matter, as for `audit`. They are never reordered.
+        axis: The name of the axis to reorder, where the inputs hold several sets. By default it is the first.
 
     Returns:
         A `Sensitivity`, with the outputs in each order, the effect of each swap, and the worst order.

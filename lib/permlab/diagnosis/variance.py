@@ -9,22 +9,27 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_float, as_generator, as_rows, one_of, whole_number
 from permlab.diagnosis.orbits import Declared, orbits_of
 from permlab.symmetry import Batch, Model, on_model_device
+from permlab.symmetry.batches import ArrayLike
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders, shuffling_orders
 
 
 @dataclass(frozen=True, eq=False)
 class OrbitVariance:
+    """The result of `orbit_variance`."""
+
     values: Tensor
-    """One variance for each example, in float64."""
+    """One variance for each example, as `(batch,)` in float64."""
     samples: int | None
     """The number of orders sampled for each example, or None if every order was visited."""
 
     @property
     def exact(self) -> bool:
+        """Whether every order was visited."""
         return self.samples is None
 
     @property
     def mean(self) -> float:
+        """The mean of the variances over the examples."""
         return float(self.values.mean())
 
 
@@ -46,14 +51,16 @@ def orbit_variance(
     $$\frac{1}{n!} \sum_\pi \lVert f(\pi x) - \bar f(x) \rVert^2$$
 
     Args:
-        model: Any callable. It runs in the mode that it is in.
+        model: A module or a function. Its mode is not changed, so call `model.eval()` first to switch dropout off.
         inputs: `Sets`, `Graphs`, an array of shape `(batch, n, ...)`, or any other batch that `audit` takes.
         samples: Give an unbiased estimate from this many random orders. By default the sum is exact.
-        scaling: `"mean"` is the formula above. `"thesis"` is Murphy's Equation 4.16, the sum over all
-            pairs of orders: 2(n!)² times as much, after vector outputs are scaled to unit norm.
+        scaling: `"mean"` is the formula above. `"thesis"` is Equation 4.16 of Murphy (2021), a sum over all pairs of
+            orders. It is 2(n!)² times as large, after vector outputs are scaled to unit norm.
         seed: Fixes the sampled orders.
-        axes, returns, ordered: As for `audit`. The rows of an output that has one for each element are lined up.
-        axis: The axis to reorder, where the inputs have several sets. By default it is the first.
+        axes: A name for each axis of each input, such as `"b n _"`, as for `audit`. By default they are inferred.
+        returns: The same for the outputs. An output with a row for each element is compared element by element.
+        ordered: The axes whose order is meant to matter, as for `audit`. They are never reordered.
+        axis: The name of the axis to reorder, where the inputs hold several sets. By default it is the first.
 
     Returns:
         An `OrbitVariance`, with one value for each example.
@@ -68,11 +75,11 @@ def orbit_variance(
     sizes = torch.tensor([orbit.n for orbit in orbits]) if batch is None else batch.real.sum(1).cpu()
     if not len(sizes):
         raise PermlabError("the batch holds no example; pass at least one")
-    thesis = one_of("scaling", scaling, ("mean", "thesis")) == "thesis"
+    sums_over_pairs = one_of("scaling", scaling, ("mean", "thesis")) == "thesis"
 
     def variance(outputs: Tensor, correction: int) -> Tensor:
         outputs = outputs.double()
-        if thesis and outputs.shape[-1] > 1:
+        if sums_over_pairs and outputs.shape[-1] > 1:
             outputs = torch.nn.functional.normalize(outputs, dim=-1)
         return outputs.var(0, correction=correction).sum(-1)
 
@@ -85,7 +92,7 @@ def orbit_variance(
         else:
             orders = (random_orders(orbit.n, samples, seed=generator) for orbit in orbits)
             values = torch.stack([variance(orbit.outputs(each), 1) for orbit, each in zip(orbits, orders, strict=True)])
-    if thesis:
+    if sums_over_pairs:
         # (n!)² overflows from n = 99, so the product is taken in logarithms, where a variance of 0 stays 0.
         values = 2 * (values.log() + 2 * torch.lgamma(sizes.double() + 1)).exp()
     return OrbitVariance(values, samples)
@@ -98,11 +105,17 @@ def shuffled_outputs(model: Model, batch: Batch, samples: int, seed: Seed) -> Te
     return torch.stack([as_rows(shuffled.feed(model), len(batch)).cpu() for shuffled in shuffles])
 
 
-def encoding_variance(encoding: Any) -> float:
-    """The positional encoding variance of an `(n, d)` encoding: each column's variance over positions, summed.
+def encoding_variance(encoding: ArrayLike) -> float:
+    """How much a positional encoding differs between positions: the sum of the variances of its columns.
 
-    Zero makes a transformer invariant. The converse fails, since a network may ignore its encoding, so read this
-    beside the variance of the output.
+    A transformer whose encoding has no variance is invariant. A transformer may also be invariant with a large
+    variance, because it can ignore its encoding. So read this number together with `orbit_variance`.
+
+    Args:
+        encoding: An array of shape `(n, d)`, with a row for each position.
+
+    Returns:
+        The variance, which is 0 or more.
 
     >>> encoding_variance([[0.0, 5.0], [2.0, 5.0]])
     1.0

@@ -24,11 +24,14 @@ _ONE_OPTION = re.compile(r"(?:option|choice|answer)?([a-z]|\d+)")
 
 @dataclass(frozen=True)
 class Questions:
-    """The three arguments of `order_effect` that have these names."""
+    """The result of `read_questions`. Pass its fields to `order_effect`, as the arguments with the same names."""
 
     lists: list[list[str]]
+    """The options of each question."""
     contexts: list[str]
+    """The text of each question."""
     answers: list[int | None]
+    """The position of each question's right option, counted from 0, or None if the file gives none."""
 
     @property
     def answer_texts(self) -> list[str | None]:
@@ -37,7 +40,7 @@ class Questions:
         return [None if answer is None else items[answer] for items, answer in pairs]
 
     def first(self, count: int | None = None, *, options: int | None = None) -> "Questions":
-        """The first `count` questions, or all. If `options` is given, only those with so many options are counted."""
+        """The first `count` questions, or all. With `options`, only questions with that many options are kept."""
         kept = [index for index, items in enumerate(self.lists) if options in (None, len(items))][:count]
         if not kept:
             raise PermlabError(f"no question has {options} options; choose another number")

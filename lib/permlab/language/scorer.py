@@ -31,18 +31,19 @@ class OptionScorer:
             one. It may be an encoder and decoder, or a decoder alone, whose chat template is used if it has one. Its
             weights must be safetensors, and no code that comes with it is run.
         template: The prompt, with `{question}` and `{options}` where those go.
-        device: Where the model runs.
+        device: Where the model runs, such as `cpu` or `cuda`. `auto` chooses for you.
 
-    Example:
-        ask = OptionScorer("google/flan-t5-small")
-        ask(["Mars", "Venus"], "Which planet is red?")    # two probabilities
-        order_effect(ask, lists, contexts=questions, returns="scores")
-        order_effect(ask.batch, lists, contexts=questions, returns="scores", batch_size=24)    # quicker
+    The example downloads a model. For many questions it is quicker to pass `ask.batch`, with `batch_size=24`.
+
+    >>> from permlab import order_effect
+    >>> ask = OptionScorer("google/flan-t5-small")  # doctest: +SKIP
+    >>> probabilities = ask(["Mars", "Venus"], "Which planet is red?")  # doctest: +SKIP
+    >>> effect = order_effect(ask, [["Mars", "Venus"]], contexts=["Which is red?"], returns="scores")  # doctest: +SKIP
     """
 
     def __init__(self, model: str | PathLike[str], *, template: str = TEMPLATE, device: Device = "auto") -> None:
         self.name = scorer_name(model, template)
-        """What a report calls it. A cache keeps the replies of different names apart."""
+        """The name in reports and caches. Cached replies are used only if they have the same name."""
         self.template, self.device = template, choose_device(device)
         self.tokenizer, self.network = _load(str(model))
         self.network.to(self.device, torch.float32 if self.device.type == "cpu" else None).eval()
@@ -51,11 +52,19 @@ class OptionScorer:
         self._lock = threading.Lock()  # A tokenizer cannot serve two threads at once.
 
     def __call__(self, options: Sequence[object], question: object = "") -> list[float]:
-        """The probability of each option."""
+        """The probability of each option, as the answer to the question. The probabilities sum to 1."""
         return self.batch([options], [question])[0]
 
     def batch(self, lists: Sequence[Sequence[object]], questions: Sequence[object] = ()) -> list[list[float]]:
-        """The same for several lists. Prompts of one length run together, so that no padding can affect a score."""
+        """Score several questions at once. Only prompts of equal length run together, so no padding affects a score.
+
+        Args:
+            lists: The options of each question.
+            questions: The text of each question.
+
+        Returns:
+            For each question, the probability of each option.
+        """
         pairs = zip(lists, questions or [""] * len(lists), strict=True)
         with self._lock, torch.inference_mode():
             prompts = [self._tokens(prompt(options, question, self.template)) for options, question in pairs]

@@ -10,14 +10,16 @@ from permlab._core import PermlabError, whole_number
 
 
 class PoolingAggregation(Aggregation):
-    """Makes a pooling with `forward(x, mask)` usable as `aggr=` in a message-passing layer, or as a graph's readout.
+    """Use a pooling as `aggr=` in a message-passing layer of PyTorch Geometric, or as the readout of a graph.
 
-    Each group of rows reaches the pooling in the order of its index, which need not be sorted. An empty group gives
-    zeros. Groups are padded only to others of about their size, so one hub does not enlarge the whole batch.
+    The pooling receives the rows of each group in the order in which they are listed, and `index` need not be sorted.
+    An empty group gives zeros. A group is padded only to the size of similar groups, so one node with many neighbours
+    does not enlarge the whole batch.
 
     Args:
-        size: For a pooling whose output grows with n, such as `OrderingPooling`: pad every group to this many rows,
-            so that the output has one width. A larger group is refused. `QuantilePooling` needs no size. Under
+        pooling: A module whose `forward(x, mask)` maps `(groups, n, d)` and `(groups, n)` to `(groups, ...)`.
+        size: For a pooling whose output grows with n, such as `OrderingPooling`: pad every group to this many rows, so
+            that the output has one width. A larger group is refused. `QuantilePooling` needs no size. Under
             `torch.compile` and `torch.export`, every group is padded to this size, or else to the number of all rows.
 
     >>> from permlab.pooling.sum import SumPooling
@@ -30,7 +32,7 @@ class PoolingAggregation(Aggregation):
         self.pooling, self.size = pooling, size if size is None else whole_number("size", size, 1, 100_000)
 
     def reset_parameters(self) -> None:
-        """Reset every layer of the pooling that can be. A PyG layer calls this when it is built, too."""
+        """Reset the weights of the pooling's layers. A PyG layer also calls this when it is built."""
         for layer in self.pooling.modules():
             if hasattr(layer, "reset_parameters"):
                 cast(Any, layer).reset_parameters()
@@ -43,6 +45,18 @@ class PoolingAggregation(Aggregation):
         dim_size: int | None = None,
         dim: int = -2,
     ) -> Tensor:
+        """Pool each group of rows.
+
+        Args:
+            x: The rows, of shape `(rows, features)`.
+            index: The group of each row, of shape `(rows,)`.
+            ptr: In place of `index`, the row at which each group begins, followed by the number of rows.
+            dim_size: The number of groups.
+            dim: The axis that is pooled. It must be the first.
+
+        Returns:
+            One result for each group, of shape `(groups, ...)`.
+        """
         if x.ndim != 2 or dim not in (0, -2):
             raise PermlabError(
                 f"x has shape {tuple(x.shape)} and is pooled along axis {dim}; pass (rows, features), pooled along 0"
@@ -61,7 +75,8 @@ class PoolingAggregation(Aggregation):
             raise PermlabError(f"a group has {int(counts.max())} rows but size is {self.size}; raise the size")
 
         grouped, starts = index.cpu().argsort(stable=True), counts.cumsum(0) - counts
-        classes = counts.clamp_max(1) if self.size else (counts + 1).log2().div(2).ceil()  # sizes within 4 times
+        # The groups of one class are pooled together. Their sizes differ by a factor of at most 4.
+        classes = counts.clamp_max(1) if self.size else (counts + 1).log2().div(2).ceil()
         members = [(classes == one).nonzero()[:, 0] for one in classes[counts > 0].unique()]
         results = []
         for groups in members:
@@ -78,7 +93,7 @@ class PoolingAggregation(Aggregation):
         return pooled.new_zeros(len(counts), *pooled.shape[1:]).index_copy(0, torch.cat(members).to(x.device), pooled)
 
     def _at_one_size(self, x: Tensor, index: Tensor, groups: int) -> Tensor:
-        """The same with no shape that depends on the data. A group that is too large gives NaN."""
+        """`forward` for the compiler: no shape depends on the data. A group that is too large gives NaN."""
         counts = index.new_zeros(groups).index_add(0, index, torch.ones_like(index))
         places = torch.arange(self.size or len(x), device=x.device)
         starts, mask = counts.cumsum(0) - counts, places < counts[:, None].clamp_min(1)

@@ -1,6 +1,6 @@
 """The extensions of Janossy pooling that Section 4.3 of Murphy (2021) defines: other outputs, and other groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -10,20 +10,34 @@ from permlab._core import PermlabError, Seed, as_float, as_generator, as_tensor,
 from permlab.pooling.janossy import janossy
 from permlab.pooling.terms import ELEMENTS_AT_ONCE, Terms, weighted_sum
 from permlab.symmetry import MAX_ORDERS, all_orders, random_orders
-from permlab.symmetry.batches import Batch, Model, Sets, on_model_device
+from permlab.symmetry.batches import ArrayLike, Batch, Model, Sets, as_sets, on_model_device
 
 
 def equivariant_janossy(
-    f: Model, x: Any, mask: Any = None, *, samples: int | None = None, order: str = "all", seed: Seed = 0
+    f: Model,
+    x: Batch | ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    samples: int | None = None,
+    order: str = "all",
+    seed: Seed = 0,
 ) -> Tensor:
-    r"""Run `f` in every order, give each element its own row back, and average. The result is equivariant.
+    r"""Make a function equivariant: run it in every order, move each row back to its element, and average.
 
     $$\bar f(x) = \frac{1}{n!} \sum_\pi \pi^{-1} f(\pi x)$$
 
-    `f` maps `(m, n, d)`, or a graph's `x` and `adj`, to `(m, n, ...)`. It is `janossy` with `output="equivariant"`.
+    This is `janossy` with `output="equivariant"` (Murphy, 2021, Section 4.3).
+
+    Args:
+        f: Maps `(m, n, d)`, or a graph's `x` and `adj`, to `(m, n, ...)`, with a row for each element.
+        x: Sets of shape `(batch, n, d)`, `Sets` or `Graphs`.
+        mask: Booleans of shape `(batch, n)`, True at real elements.
+        samples: Estimate the mean from this many random orders of each example. By default it is exact.
+        order: Which orders take part, as for `janossy`.
+        seed: A number or a `torch.Generator`, which fixes the sampled orders.
 
     Returns:
-        `(batch, n, ...)`, with zeros at padding.
+        A tensor of shape `(batch, n, ...)`, with zeros at padding.
 
     >>> equivariant_janossy(lambda x: x.cumsum(1), torch.tensor([[[1.0], [10.0]]]))  # itself, and half the other
     tensor([[[ 6.0000],
@@ -34,26 +48,37 @@ def equivariant_janossy(
 
 def separate_janossy(
     f: Model,
-    matrix: Any,
-    row_mask: Any = None,
-    column_mask: Any = None,
+    matrix: ArrayLike,
+    row_mask: ArrayLike | None = None,
+    column_mask: ArrayLike | None = None,
     *,
     samples: int | None = None,
     seed: Seed = 0,
 ) -> Tensor:
-    r"""The mean of `f` over the orders of the rows and, independently, of the columns of bipartite data.
+    r"""The mean of `f` over the orders of the rows of a matrix and, independently, the orders of its columns.
 
     $$\bar f(M) = \frac{1}{r!\,c!} \sum_{\pi, \sigma} f(P_\pi M P_\sigma^\top)$$
 
+    This suits bipartite data, in which rows and columns stand for different things (Murphy, 2021, Section 4.3).
+
     Args:
         f: Maps `(m, rows, columns, ...)` to `(m, ...)`. It never sees padding.
-        matrix: `(batch, rows, columns, ...)`, such as users by films.
-        row_mask, column_mask: `(batch, rows)` and `(batch, columns)`, True where they are real.
+        matrix: An array of shape `(batch, rows, columns, ...)`, such as the ratings of films by users.
+        row_mask: Booleans of shape `(batch, rows)`, True at real rows.
+        column_mask: Booleans of shape `(batch, columns)`, True at real columns.
+        samples: Estimate the mean from this many random pairs of orders. By default it is exact.
+        seed: A number or a `torch.Generator`, which fixes the sampled orders.
+
+    Returns:
+        A tensor of shape `(batch, ...)`.
+
+    >>> separate_janossy(lambda m: m[:, 0, 0], torch.tensor([[[1.0, 2.0], [3.0, 6.0]]]))  # each entry is first once
+    tensor([3.])
     """
-    by_row = on_model_device(f, Sets(matrix, row_mask))
+    by_row = on_model_device(f, as_sets(matrix, row_mask))
     if by_row.x.ndim < 3 or len(by_row) == 0:
         raise PermlabError(f"matrix has shape {tuple(by_row.x.shape)}; pass (batch, rows, columns, ...)")
-    masks = by_row.real.cpu(), Sets(by_row.x.transpose(1, 2), column_mask).real.cpu()
+    masks = by_row.real.cpu(), as_sets(by_row.x.transpose(1, 2), column_mask).real.cpu()
     generator = as_generator(seed)
 
     def lots() -> Iterator[Terms]:
@@ -70,16 +95,28 @@ def separate_janossy(
     return weighted_sum(evaluate, lots(), len(by_row))
 
 
-def group_average(f: Model, x: Any, group: Sequence[Any], *, samples: int | None = None, seed: Seed = 0) -> Tensor:
-    r"""The mean of `f` over any finite group, which makes it invariant to that group.
+def group_average(
+    f: Model,
+    x: Batch | ArrayLike,
+    group: Sequence[ArrayLike | Callable[..., Any]],
+    *,
+    samples: int | None = None,
+    seed: Seed = 0,
+) -> Tensor:
+    r"""The mean of `f` over any finite group, which makes it invariant to that group (Murphy, 2021, Section 4.3).
 
     $$\bar f(x) = \frac{1}{|G|} \sum_{g \in G} f(g x)$$
 
     Args:
-        x: A batch, with the examples on its first axis.
-        group: Every element of the group, once; `generated_group` lists them. An element is a function of the batch,
-            an order of shape `(n,)`, applied as `x[:, order]`, or a `(d, d)` matrix g, applied to each row as g·row.
-        samples: Estimate the mean from this many elements, drawn with replacement.
+        f: Maps a batch of m examples to `(m, ...)`. With a mask, it gets the mask as its last argument.
+        x: An array of shape `(batch, n, ...)`, `Sets` or `Graphs`.
+        group: Every element of the group, once; `generated_group` lists them. An element is a function of the batch, an
+            order of shape `(n,)`, applied as `x[:, order]`, or a `(d, d)` matrix g, applied to each row as g·row.
+        samples: Estimate the mean from this many elements, drawn with replacement. By default it is exact.
+        seed: A number or a `torch.Generator`, which fixes the sampled elements.
+
+    Returns:
+        A tensor of shape `(batch, ...)`.
 
     >>> group_average(lambda x: x[:, 0], torch.tensor([[1.0, 2.0, 6.0]]), [[0, 1, 2], [1, 2, 0], [2, 0, 1]])
     tensor([3.])
@@ -124,7 +161,7 @@ def _act(element: Any, batch: Batch) -> Batch:
 def _pairs_of_orders(
     rows: int, columns: int, samples: int | None, generator: torch.Generator
 ) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """The number of pairs, with each lot of orders of the rows and of the columns."""
+    """Pairs of orders, in chunks. Each item is the total number of pairs, the row orders and the column orders."""
     if not rows or not columns:
         raise PermlabError("a matrix has no real row or no real column; give each at least one of both")
     lot = max(1, ELEMENTS_AT_ONCE // (rows * columns))

@@ -1,6 +1,6 @@
 """Janossy pooling: make any function invariant by averaging it over orders (Murphy 2021, Chapter 4)."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from permlab._core.nested import label_each, tensors_in, with_tensors
 from permlab.pooling.terms import ORDERS, Terms, lot_size, terms_of, weighted_sum
 from permlab.pooling.traceable import traceable_janossy
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, Model, Sets, on_model_device
-from permlab.symmetry.batches import real_first
+from permlab.symmetry.batches import ArrayLike, as_sets, real_first
 from permlab.symmetry.traversals import feature_ranks
 
 OUTPUTS = ("invariant", "equivariant")
@@ -20,17 +20,17 @@ OUTPUTS = ("invariant", "equivariant")
 
 def janossy(
     f: Model,
-    x: Any,
-    mask: Any = None,
+    x: Batch | ArrayLike,
+    mask: ArrayLike | None = None,
     *,
     k: int | None = None,
     samples: int | None = None,
     order: str = "all",
-    output: Any = "invariant",
+    output: str | Sequence[Any] | Mapping[str, Any] = "invariant",
     recompute: bool = False,
     seed: Seed = 0,
 ) -> Any:
-    r"""The mean of `f` over the orders of each set or graph.
+    r"""Janossy pooling: the mean of `f` over the orders of each set or graph (Murphy, 2021, Chapter 4).
 
     $$\bar f(x) = \frac{1}{n!} \sum_\pi f(x_{\pi(1)}, \dots, x_{\pi(k)})$$
 
@@ -47,8 +47,10 @@ def janossy(
             graph, weighted by its chance when each free choice is uniform.
         output: `equivariant` for a result with a row for each element, which then goes back to its element before
             the mean is taken. For several results, a tuple or a dictionary of these words, as `f` returns them.
-        recompute: Bound the memory of training too: run `f` again in the backward pass, and keep no activations.
-            `f` must then repeat itself, so it may use dropout, but no generator of its own and no stand-in weights.
+        recompute: Save memory in training: keep no activations, and run `f` again in the backward pass.
+            `f` must then give the same result twice. It may use dropout, but not a random generator of its own, nor
+            weights that are replaced for the length of one call.
+        seed: A number or a `torch.Generator`, which fixes the sampled orders.
 
     Returns:
         `(batch, ...)`, or a tuple or a dictionary of them. An equivariant one is `(batch, n, ...)`, zero at padding.
@@ -84,14 +86,20 @@ def janossy(
 
 
 class JanossyPooling(nn.Module):
-    """`janossy` as a layer around `f`, from `(batch, n, d)` to `(batch, ...)`.
+    """`janossy` as a layer, which makes the network `f` invariant (Murphy, 2021, Chapter 4).
+
+    It maps sets `(batch, n, d)`, and an optional mask `(batch, n)`, to `(batch, ...)`.
 
     Args:
-        k, order, recompute: As for `janossy`.
-        samples: The orders averaged in evaluation mode; by default all. Every call draws the same ones, so the
+        f: A module or a function that maps sequences `(m, length, d)` to `(m, ...)`.
+        k: Give `f` only the first k elements of each order. By default it gets all of them.
+        order: Which orders take part: `all`, `subsets`, `sorted`, `dfs` or `bfs`. See `janossy`.
+        samples: How many orders are averaged in evaluation mode; by default all. Every call draws the same ones, so the
             same batch gives the same output. An example's orders depend on its place in the batch.
-        train_samples: The orders averaged in training mode, drawn anew in every call. 1 is π-SGD. By default it
-            is `samples`.
+        train_samples: How many orders are averaged in training mode, where every call draws new ones. Training with one
+            random order is called π-SGD. By default it is `samples`.
+        recompute: Save memory in training, by running `f` again in the backward pass. See `janossy`.
+        seed: Fixes the sampled orders.
 
     >>> pool = JanossyPooling(nn.Flatten(), k=2, order="subsets")
     >>> pool(torch.tensor([[[4.0], [1.0], [2.0]]]))  # the mean of (1, 2), (1, 4) and (2, 4)
@@ -118,9 +126,11 @@ class JanossyPooling(nn.Module):
         self.seed, self.generator = seed, as_generator(seed)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """Pool sets `(batch, n, d)` to `(batch, ...)`. The mask `(batch, n)` is True at real elements."""
         return self.pool(Sets(x, mask))
 
     def pool(self, batch: Batch) -> Tensor:
+        """Pool a batch that is given as `Sets` or `Graphs`."""
         samples, seed = (self.train_samples, self.generator) if self.training else (self.samples, self.seed)
         return janossy(self.f, batch, k=self.k, order=self.order, samples=samples, recompute=self.recompute, seed=seed)
 
@@ -129,17 +139,35 @@ class JanossyPooling(nn.Module):
 
 
 class RelationalPooling(JanossyPooling):
-    """`JanossyPooling` for dense graphs, around a network `f(x, adj)`."""
+    """Relational pooling: the mean of a graph network over the orders of the nodes (Murphy, 2021, Chapter 4).
+
+    It is `JanossyPooling` for dense graphs. It maps `x`, `adj` and an optional mask to `(batch, ...)`.
+
+    Args:
+        f: A module or a function that maps `x` of shape `(m, n, d)` and `adj` of shape `(m, n, n)` to `(m, ...)`.
+        k: Give `f` only the subgraph of the first k nodes of each order. By default it gets the whole graph.
+        order: Which orders take part: `all`, `subsets`, `sorted`, `dfs` or `bfs`. See `janossy`.
+        samples: How many orders are averaged in evaluation mode; by default all.
+        train_samples: How many orders are averaged in training mode; by default `samples`. 1 is π-SGD.
+        recompute: Save memory in training, by running `f` again in the backward pass. See `janossy`.
+        seed: Fixes the sampled orders.
+
+    >>> pool = RelationalPooling(lambda x, adj: adj[:, 0, 1])  # Is there an edge between the first two nodes?
+    >>> path = torch.tensor([[[0.0, 1.0, 0.0], [1.0, 0.0, 1.0], [0.0, 1.0, 0.0]]])
+    >>> pool(torch.ones(1, 3, 1), path)  # There is in two thirds of the orders.
+    tensor([0.6667])
+    """
 
     def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None) -> Tensor:  # type: ignore[override]
+        """Pool graphs with features `(batch, n, d)` and adjacency matrices `(batch, n, n)` to `(batch, ...)`."""
         return self.pool(Graphs(x, adj, mask))
 
 
-def examples_for(f: Model, x: Any, mask: Any) -> Batch:
+def examples_for(f: Model, x: Batch | ArrayLike, mask: ArrayLike | None) -> Batch:
     """Check what a pooling was given, and bring it to `f`'s device."""
     if isinstance(x, Batch) and mask is not None:
         raise PermlabError(f"x is {type(x).__name__}, which holds its own mask; leave the argument mask out")
-    batch = on_model_device(f, x if isinstance(x, Batch) else Sets(x, mask))
+    batch = on_model_device(f, x if isinstance(x, Batch) else as_sets(x, mask))
     if batch.x.ndim != 3 or len(batch) == 0:
         raise PermlabError(
             f"x has shape {tuple(batch.x.shape)}; pass at least one set in shape (batch, n, d), "

@@ -16,14 +16,19 @@ from permlab.sorting.smooth import Embedding
 from permlab.symmetry import align
 
 CLOSEST = 1e-5
-"""Pairs closer than this are passed over, since rounding would decide their ratio."""
+"""Pairs closer than this are skipped, since rounding errors would decide their ratio."""
+_FIRST_RATE, _RATE_DECAY = 0.3, 6
+"""The step length begins at this share of a pair's distance, and falls by the factor exp(_RATE_DECAY) in all."""
 
 
 @dataclass(frozen=True, eq=False)
 class WitnessedRatio:
+    """A pair of sets that a search found, and the factor by which the embedding changes their distance."""
+
     ratio: float
     """‖f(X) − f(Y)‖ / d(X, Y) for the witness, in float64. A longer search might find a more extreme one."""
     witness: tuple[Tensor, Tensor]
+    """The two sets X and Y, each of shape `(n, d)`."""
 
 
 def search_ratio(
@@ -38,12 +43,22 @@ def search_ratio(
     device: Device = "auto",
     progress: Progress = None,
 ) -> WitnessedRatio:
-    """The least ratio found among sets of `n` points in the unit ball, which bounds the lower constant from above.
+    """Search for two sets whose distance an embedding shrinks the most, or stretches the most.
+
+    The ratio of a pair is ‖f(X) − f(Y)‖ / d(X, Y), where d is `orbit_distance`. The lower Lipschitz constant is at most
+    the smallest ratio found. The search uses gradient descent, and keeps every point in the unit ball.
 
     Args:
-        embedding: Maps sets `(batch, n, d)` to `(batch, ...)`. It is run in float64, whatever the type of its weights.
-            A module is copied, and put in eval mode.
-        largest: Look for the largest ratio, which bounds the upper constant from below.
+        embedding: A differentiable module or function f, from sets `(batch, n, d)` to `(batch, ...)`. It is run in
+            float64, whatever the type of its weights. A module is copied, and put in eval mode.
+        n: The number of points in a set, at most 64.
+        d: The number of features of a point. n·d is at most 512.
+        largest: Look for the largest ratio instead. The upper Lipschitz constant is at least that.
+        seed: A number or a `torch.Generator`, which fixes the starting pairs.
+        starts: How many pairs the search starts from.
+        steps: How many gradient steps each pair takes.
+        device: Where the search runs, such as `cpu` or `cuda`. `auto` chooses for you.
+        progress: A function that is called with a `SearchStep` as the search goes on.
 
     Returns:
         A `WitnessedRatio`, with the `ratio` and the two `(n, d)` sets that give it.
@@ -58,6 +73,7 @@ def search_ratio(
     embedding = in_float64(embedding, target)
 
     pairs = 0.5 * torch.randn(shape, generator=as_generator(seed), dtype=torch.float64) / math.sqrt(d)
+    # Of every four pairs, one stays random, one has Y = −X, one splits a repeated point, and one has Y close to X.
     pairs[1::4, 1] = -pairs[1::4, 0]
     pairs[2::4] = _near_a_repeat(pairs[2::4, 0], torch.logspace(-5, -1, len(pairs[2::4]), dtype=torch.float64))
     pairs[3::4, 1] = pairs[3::4, 0] + 0.1 * pairs[3::4, 1]
@@ -77,7 +93,7 @@ def search_from(
 
     Args:
         confine: Moves points back into the region that is searched.
-        closest: Pairs closer than this are passed over.
+        closest: Pairs closer than this are skipped.
     """
     sign = -1 if largest else 1
     best, least, velocity = pairs, pairs.new_full((len(pairs),), torch.inf), torch.zeros_like(pairs)
@@ -93,7 +109,7 @@ def search_from(
             progress(SearchStep((step + 1) / steps, sign * float(least.min()), best[least.argmin()].cpu()))
         # Steps are in proportion to the pair's distance, so that a close pair is searched as finely as a far one.
         velocity = 0.8 * velocity + 0.2 * sign * normalize(gradient.nan_to_num().flatten(1), eps=1e-300).view_as(pairs)
-        rate = 0.3 * math.exp(-6 * (step / steps) ** 2) * distances.clamp_min(closest)
+        rate = _FIRST_RATE * math.exp(-_RATE_DECAY * (step / steps) ** 2) * distances.clamp_min(closest)
         pairs = confine(pairs - rate.view(-1, 1, 1, 1) * velocity)
     if not least.min().isfinite():
         raise PermlabError("the embedding gave no finite value; make sure that it is defined on all points in range")

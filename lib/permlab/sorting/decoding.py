@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from permlab._core import PermlabError, as_tensor, number, require_finite, whole
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.keys import as_key
 from permlab.symmetry import orbit_distance
+from permlab.symmetry.batches import ArrayLike
 
 MAX_POINTS = 500
 MAX_GRID = 2_000_000
@@ -25,24 +25,26 @@ _FLOAT64_ERROR = 64 * torch.finfo(torch.float64).eps
 
 @dataclass(frozen=True, eq=False)
 class Admissibility:
+    """The result of `admissibility`."""
+
     admissible: bool
     """Whether X is the only set with its embedding. Every candidate is tried, with a tolerance for rounding."""
     other: Tensor | None
-    """If it is not, another such set."""
+    """Another `(n, d)` set with the same embedding, or None if there is none."""
 
 
-def decode(embedding: Any, key: Any, *, most: int = 1000, tolerance: float | None = None) -> Tensor:
-    """Every set whose sorting embedding is `embedding`. For a universal key there is at most one.
+def decode(embedding: ArrayLike, key: ArrayLike, *, most: int = 1000, tolerance: float | None = None) -> Tensor:
+    """Invert `sort_embedding`: find every set with a given embedding. For a universal key there is at most one.
 
     Args:
         embedding: β_A(X), of shape `(n, D)`.
         key: The `(d, D)` matrix A.
-        most: More candidates than this are refused.
-        tolerance: How far a projection may be off, as a share of the largest. By default it is rounding,
-            and sets that agree to within it count as one.
+        most: If more sets than this have the embedding, an error is raised.
+        tolerance: How far a projection may be off, as a share of the largest. By default only rounding errors
+            are allowed. Sets that agree to within the tolerance count as one.
 
     Returns:
-        `(candidates, n, d)` in float64. Each has been embedded again, and gives `embedding` within the tolerance.
+        The sets, as `(count, n, d)` in float64. Each was embedded again, and gave `embedding` within the tolerance.
 
     >>> key = [[1, 0, 1], [0, 1, 1]]
     >>> decode(sort_embedding([[1, 5], [2, 3]], key), key).round().tolist()
@@ -60,11 +62,24 @@ def decode(embedding: Any, key: Any, *, most: int = 1000, tolerance: float | Non
     return torch.stack(found) if found else torch.zeros(0, len(values), len(matrix), dtype=torch.float64)
 
 
-def admissibility(key: Any, x: Any, *, tolerance: float | None = None) -> Admissibility:
-    """Whether a key separates one `(n, d)` set from all others.
+def admissibility(key: ArrayLike, x: ArrayLike, *, tolerance: float | None = None) -> Admissibility:
+    """Decide whether a key is admissible for one set, which means that no other set has the same sorting embedding.
 
-    Balan shows that almost every key with D > d does so for a given X, and that [I b] does so for almost every X
-    if b has no zero entry.
+    Balan (2022) shows that almost every key with D > d is admissible for a given X. The key [I b] is admissible for
+    almost every X, if b has no zero entry.
+
+    Args:
+        key: The `(d, D)` matrix A.
+        x: One set, of shape `(n, d)`.
+        tolerance: How far a projection may be off, as a share of the largest. By default only rounding errors are
+            allowed.
+
+    Returns:
+        An `Admissibility`, with the verdict `admissible`, and an `other` set with the same embedding if there is one.
+
+    >>> result = admissibility([[1, 0], [0, 1]], [[0, 0], [1, 1]])  # (0, 1) and (1, 0) have the same sorted columns
+    >>> result.admissible, sorted(result.other.int().tolist())
+    (False, [[0, 1], [1, 0]])
     """
     points, matrix = require_finite(as_tensor(x, "x"), "x").detach().cpu().double(), as_key(key).detach().cpu().double()
     embedding = sort_embedding(points, matrix)
@@ -76,7 +91,7 @@ def admissibility(key: Any, x: Any, *, tolerance: float | None = None) -> Admiss
 
 
 def _candidates(embedding: Tensor, key: Tensor, tolerance: float | None) -> Iterator[Tensor]:
-    """Those of the tightest plausible tolerance that gives any."""
+    """The sets that have this embedding, under the smallest plausible tolerance at which there are any."""
     values = embedding.detach().cpu().double()
     if tolerance is None:
         attempts = _roundings(embedding.detach().cpu())

@@ -27,6 +27,7 @@ from permlab.sorting.precision import in_float64
 from permlab.sorting.ratios import MAX_SAMPLED_POINTS, SampledRatios, pair_count
 from permlab.sorting.smooth import Embedding
 from permlab.symmetry import Sets, orbit_distance
+from permlab.symmetry.batches import ArrayLike
 
 _POINTS_AT_ONCE = 2**13
 _STARTS, _STEPS = 8, 100
@@ -37,13 +38,13 @@ class Distortion:
     """Ratios ‖f(X) − f(Y)‖ / d(X, Y) on some sets, and near them. None of them is a proven bound."""
 
     sampled: SampledRatios
-    """Both distances, for each of `pairs`."""
+    """The orbit distance and the output distance of each of `pairs`."""
     pairs: Tensor
     """`(count, 2)`: the positions of the two sets of each pair."""
     least: WitnessedRatio
-    """The least ratio that a search reached from the most squeezed of those pairs."""
+    """The least ratio that a search reached from the pairs with the smallest ratios."""
     largest: WitnessedRatio
-    """The largest ratio that it reached from the most stretched."""
+    """The largest ratio that it reached from the pairs with the largest ratios."""
 
     @property
     def distortion_sampled(self) -> float:
@@ -52,13 +53,13 @@ class Distortion:
 
     @property
     def distortion_witnessed(self) -> float:
-        """The same after the search. The encoder's true distortion is at least this."""
+        """The largest ratio over the least, after the search. The encoder's true distortion is at least this."""
         return _quotient(self.largest.ratio, self.least.ratio)
 
 
 def distortion(
-    encoder: Any,
-    sets: Any,
+    encoder: Embedding | ArrayLike,
+    sets: Sets | ArrayLike,
     *,
     pairs: int | None = None,
     starts: int = _STARTS,
@@ -68,16 +69,18 @@ def distortion(
 ) -> Distortion:
     """Measure how a key or any encoder changes the distances between your sets, and search for worse pairs nearby.
 
-    Only sets of one size have an orbit distance, so only they are paired. Two sets that are equal are passed over.
+    Only sets of one size have an orbit distance, so only they are paired. Two sets that are equal are skipped.
 
     Args:
         encoder: A `(d, D)` key, or a module or function from sets `(batch, n, d)` to `(batch, ...)`, run in float64.
         sets: An array `(count, n, d)`, a list of `(n, d)` arrays of any sizes, or `Sets` with a mask.
         pairs: How many pairs to sample. The default is 10,000, or fewer for large sets. If there are no more pairs than
             that, all are measured.
-        starts: The search begins at this many of the most squeezed pairs, and as many of the most stretched.
-        steps: Its gradient steps: by default 100, or fewer for large sets. Each feature stays within the range that it
-            has in `sets`. With 0 there is no search, and the encoder needs no gradient.
+        starts: The search begins at this many of the pairs with the smallest ratios, and as many with the largest.
+        steps: The gradient steps of the search: by default 100, or fewer for large sets. Each feature stays within the
+            range that it has in `sets`. With 0 there is no search, and the encoder needs no gradient.
+        seed: A number or a `torch.Generator`, which fixes the sampled pairs.
+        device: Where the work is done, such as `cpu` or `cuda`. `auto` chooses for you.
 
     Returns:
         A `Distortion`, with the sampled ratios and the two most extreme pairs.

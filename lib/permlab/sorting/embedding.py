@@ -1,24 +1,24 @@
 """The sorting embedding."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, as_float, as_mask
 from permlab.sorting.fast_sort.floats import sort_down
 from permlab.sorting.keys import as_key
-from permlab.symmetry.batches import zero_padding
+from permlab.symmetry.batches import ArrayLike, zero_padding
 
-_LONG = 256  # longer sets are multiplied so that each column lies together in memory, where the sort wants it
+_LONG = 256
+"""For longer sets, the product is computed so that each column is contiguous in memory, which speeds up the sort."""
 
 
-def sort_embedding(x: Any, key: Any, mask: Any = None) -> Tensor:
+def sort_embedding(x: ArrayLike, key: ArrayLike, mask: ArrayLike | None = None) -> Tensor:
     r"""Project a set onto the columns of a key, and sort each column in decreasing order.
 
     $$\beta_A(X) = \downarrow (X A)$$
 
-    The result does not depend on the order of the rows, and is differentiable in `x` and `key`.
+    This is the sorting embedding of Balan (2022). It does not depend on the order of the rows, and is differentiable
+    in `x` and `key`.
 
     Args:
         x: Sets of shape `(..., n, d)`.
@@ -26,7 +26,7 @@ def sort_embedding(x: Any, key: Any, mask: Any = None) -> Tensor:
         mask: `(..., n)`, True at real elements. The real rows are sorted, and zeros follow them.
 
     Returns:
-        `(..., n, D)`, with the type and device of `x`.
+        A tensor of shape `(..., n, D)`, with the type and device of `x`.
 
     >>> sort_embedding([[1, 5], [2, 3]], [[1, 0, 1], [0, 1, 1]]).tolist()
     [[2.0, 5.0, 6.0], [1.0, 3.0, 5.0]]

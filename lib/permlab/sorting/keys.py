@@ -3,13 +3,13 @@
 import math
 import re
 from itertools import combinations
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, as_tensor, require_finite, whole_number
 from permlab._core.parsing import parse_matrix
+from permlab.symmetry.batches import ArrayLike
 
 MAX_COLUMNS = 2048
 MAX_ROWS = 512
@@ -17,7 +17,7 @@ MAX_SUBSETS = 2_000_000
 """The limit on C(D, d)·d, the size of a list of every d columns."""
 
 
-def as_key(key: Any) -> Tensor:
+def as_key(key: ArrayLike) -> Tensor:
     """Check that `key` is a finite, non-empty matrix."""
     matrix = as_tensor(key, "the key")
     if matrix.ndim != 2 or matrix.numel() == 0:
@@ -28,7 +28,7 @@ def as_key(key: Any) -> Tensor:
     return matrix if torch.compiler.is_compiling() else require_finite(matrix, "the key")  # A trace has no values.
 
 
-def checked_key(key: Any) -> Tensor:
+def checked_key(key: ArrayLike) -> Tensor:
     """The key in float64 on the CPU, once it is within the limits of a Lipschitz analysis."""
     matrix = as_key(key).detach().cpu().double()
     if len(matrix) > MAX_ROWS or matrix.shape[1] > MAX_COLUMNS:
@@ -42,7 +42,13 @@ def checked_key(key: Any) -> Tensor:
 
 
 def identity_and_ones(d: int) -> Tensor:
-    """The key [I 1] of Balan's experiments: the axes, and their sum.
+    """The key [I 1] from the experiments of Balan (2022). Its columns are the d axes and their sum.
+
+    Args:
+        d: The number of features of a point.
+
+    Returns:
+        A float64 matrix of shape `(d, d + 1)`.
 
     >>> identity_and_ones(2).tolist()
     [[1.0, 0.0, 1.0], [0.0, 1.0, 1.0]]
@@ -52,14 +58,37 @@ def identity_and_ones(d: int) -> Tensor:
 
 
 def fan(columns: int) -> Tensor:
-    """D evenly spaced directions in the plane: the columns (cos πk/D, sin πk/D)."""
+    """A key of D evenly spaced directions in the plane. Column k is (cos πk/D, sin πk/D).
+
+    Args:
+        columns: The number D of directions.
+
+    Returns:
+        A float64 matrix of shape `(2, columns)`.
+
+    >>> fan(4).round(decimals=2).tolist()
+    [[1.0, 0.71, 0.0, -0.71], [0.0, 0.71, 1.0, 0.71]]
+    """
     columns = whole_number("the number of columns", columns, 1, MAX_COLUMNS)
     angles = math.pi * torch.arange(columns, dtype=torch.float64) / columns
     return torch.stack([angles.cos(), angles.sin()])
 
 
 def random_key(d: int, columns: int, *, seed: Seed = 0) -> Tensor:
-    """D directions drawn uniformly. Almost surely they have full spark."""
+    """A key whose columns are unit vectors, drawn uniformly at random. With D ≥ d, it almost surely has full spark.
+
+    Args:
+        d: The number of features of a point.
+        columns: The number D of directions.
+        seed: A number or a `torch.Generator`, which fixes the draw.
+
+    Returns:
+        A float64 matrix of shape `(d, columns)`.
+
+    >>> key = random_key(2, 5)
+    >>> tuple(key.shape), full_spark(key)
+    ((2, 5), True)
+    """
     shape = whole_number("d", d, 1, MAX_COLUMNS), whole_number("the number of columns", columns, 1, MAX_COLUMNS)
     return torch.nn.functional.normalize(torch.randn(shape, generator=as_generator(seed), dtype=torch.float64), dim=0)
 
@@ -72,8 +101,14 @@ def column_subsets(key: Tensor) -> Tensor:
     return key[:, torch.tensor(list(combinations(range(columns), d)))].transpose(0, 1)
 
 
-def full_spark(key: Any) -> bool:
-    """Whether every d columns are independent, by more than the rounding of the key's entries.
+def full_spark(key: ArrayLike) -> bool:
+    """Decide whether a key has full spark, which means that every d of its columns are linearly independent.
+
+    Args:
+        key: The `(d, D)` matrix A.
+
+    Returns:
+        True if it has. Columns that are independent only because of rounding errors count as dependent.
 
     >>> full_spark([[1, 0, 1], [0, 1, 1]]), full_spark([[1, 0, 2], [0, 1, 0]])
     (True, False)

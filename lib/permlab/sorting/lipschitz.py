@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,15 +14,16 @@ from permlab.sorting.proof.prover import MAX_NODES, PROOF_NODES, prove_lower_bou
 from permlab.sorting.ratios import pair_distances
 from permlab.sorting.search.padding import padded
 from permlab.sorting.search.worst_pair import COLLISION, Progress, SearchStep, worst_pair
+from permlab.symmetry.batches import ArrayLike
 
 MAX_POINTS = 10_000
 KNOWN_WITHIN = 1e-3
-"""The two ends of the bracket have met if they differ by at most this share."""
+"""The lower constant counts as known if its two bounds differ by at most this share."""
 
 
 @dataclass(frozen=True, eq=False)
 class Lipschitz:
-    """The upper constant, and a bracket `lower_proven ≤ a ≤ lower_witnessed` around the lower one."""
+    """The result of `lipschitz`: the upper constant b, and bounds `lower_proven ≤ a ≤ lower_witnessed` on the lower."""
 
     upper: float
     """The upper constant b, exactly: the key's largest singular value σ₁."""
@@ -34,7 +34,7 @@ class Lipschitz:
     witness: tuple[Tensor, Tensor]
     """Two `(n, d)` sets at orbit distance 1, with matching rows side by side."""
     proof: str
-    """The argument behind `lower_proven`."""
+    """How `lower_proven` was proven, in words."""
     certificate: certificates.Certificate | None = None
     """The proof of `lower_proven`, which has passed `check_certificate`. None if that bound comes from a formula."""
 
@@ -50,12 +50,12 @@ class Lipschitz:
 
     @property
     def known(self) -> bool:
-        """Whether the two ends meet: they agree to within 0.1%, or both are 0 up to rounding."""
+        """Whether the two bounds on the lower constant agree to within 0.1%, or both are 0 up to rounding."""
         return self.lower_proven >= (1 - KNOWN_WITHIN) * self.lower_witnessed if self.lower_proven else self.collides
 
     @property
     def summary(self) -> str:
-        """What the bracket says about the lower constant, in a sentence."""
+        """What the two bounds say about the lower constant, in a sentence."""
         if self.known and not self.lower_proven:
             return (
                 "Two different sets have the same embedding, so the lower constant is known: it is 0, up to rounding."
@@ -76,7 +76,7 @@ class Lipschitz:
 
 
 def lipschitz(
-    key: Any,
+    key: ArrayLike,
     n: int,
     *,
     seed: Seed = 0,
@@ -86,21 +86,26 @@ def lipschitz(
     device: Device = "auto",
     progress: Progress = None,
 ) -> Lipschitz:
-    r"""Bound the constants a and b of the embedding $\beta_A$ on sets of `n` points:
+    r"""Bound the Lipschitz constants a and b of the sorting embedding $\beta_A$ on sets of `n` points (Balan, 2022).
 
     $$a \, d(X, Y) \le \lVert \beta_A(X) - \beta_A(Y) \rVert \le b \, d(X, Y)$$
+
+    Here d is `orbit_distance`. The upper constant b is known exactly. The lower constant a is bounded from below by a
+    proof, and from above by a witness, which is a pair of sets that a search finds.
 
     Args:
         key: The `(d, D)` matrix A.
         n: The number of points in a set, up to 10,000.
-        starts, steps: The search's budget: at three points, this many pairs each take this many gradient steps.
-            Every other part of the search grows in proportion.
-        proof_nodes: The proof's budget, in semidefinite programs. When it runs out, the best bound so far is given.
-            The proof is for up to 5 points in up to 8 dimensions. With 0, only formulas bound a from below.
-        progress: Called with a `SearchStep` as the search and the proof go on.
+        seed: A number or a `torch.Generator`, which fixes the search.
+        starts: How many pairs the search starts from, for sets of three points. Its other parts grow in proportion.
+        steps: How many gradient steps each of those pairs takes.
+        proof_nodes: How many semidefinite programs the proof may solve. When they run out, the best bound so far is
+            given. The proof is for up to 5 points in up to 8 dimensions. With 0, only formulas bound a from below.
+        device: Where the search runs, such as `cpu` or `cuda`. `auto` chooses for you.
+        progress: A function that is called with a `SearchStep` as the search and the proof go on.
 
     Returns:
-        A `Lipschitz`, with b, a bracket around a, and the evidence for both of its ends.
+        A `Lipschitz`, with b, both bounds on a, the witness and the proof.
 
     >>> result = lipschitz([[1, 0, 1], [0, 1, 1]], n=2)
     >>> round(result.lower_proven, 6), round(result.lower_witnessed, 6), round(result.upper, 6)

@@ -1,7 +1,6 @@
 """How far the sorting embedding stretches pairs of sets."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from permlab._core import Device, PermlabError, Seed, as_generator, choose_devic
 from permlab.sorting.embedding import sort_columns
 from permlab.sorting.keys import checked_key
 from permlab.symmetry import align
+from permlab.symmetry.batches import ArrayLike
 
 MAX_POINTS = 64
 MAX_COORDINATES = 512
@@ -20,13 +20,16 @@ _USUAL_PAIRS, _USUAL_WORK, _MOST_WORK = 10_000, 5e9, 5e12
 
 @dataclass(frozen=True, eq=False)
 class SampledRatios:
-    """Distances before and after the embedding, for random pairs. Their ratios are no Lipschitz constant."""
+    """The distances of sampled pairs, before and after the embedding. Their ratios are not Lipschitz constants."""
 
     orbit_distances: Tensor
+    """The distance between the two sets of each pair, as `(pairs,)`."""
     output_distances: Tensor
+    """The distance between their embeddings, as `(pairs,)`."""
 
     @property
     def ratios(self) -> Tensor:
+        """The output distance over the orbit distance, for each pair."""
         return self.output_distances / self.orbit_distances
 
     @property
@@ -46,7 +49,7 @@ def is_small(key: Tensor, n: int) -> bool:
     return n <= MAX_POINTS and n * len(key) <= MAX_COORDINATES
 
 
-def small_key(key: Any, n: int) -> Tensor:
+def small_key(key: ArrayLike, n: int) -> Tensor:
     """`checked_key(key)`, if sets of `n` points are within those limits."""
     matrix, n = checked_key(key), whole_number("n", n, 1, MAX_POINTS)
     if not is_small(matrix, n):
@@ -65,13 +68,18 @@ def pair_count(pairs: int | None, n: int, d: int, outputs: int) -> int:
 
 
 def sample_ratios(
-    key: Any, n: int, *, pairs: int | None = None, seed: Seed = 0, device: Device = "auto"
+    key: ArrayLike, n: int, *, pairs: int | None = None, seed: Seed = 0, device: Device = "auto"
 ) -> SampledRatios:
-    """Embed pairs of sets of `n` standard Gaussian points, and measure both distances.
+    """Draw random pairs of sets, and measure their distance before and after the sorting embedding.
+
+    The points are standard Gaussian. Random pairs rarely come close to the worst case, so use `lipschitz` for a bound.
 
     Args:
-        key: The `(d, D)` matrix.
-        pairs: How many. The default is 10,000, or fewer where the sets are large.
+        key: The `(d, D)` matrix A.
+        n: The number of points in a set, at most 2,000.
+        pairs: How many pairs to draw. The default is 10,000, or fewer where the sets are large.
+        seed: A number or a `torch.Generator`, which fixes the draw.
+        device: Where the work is done, such as `cpu` or `cuda`. `auto` chooses for you.
 
     Returns:
         `SampledRatios`, with one entry for each pair.

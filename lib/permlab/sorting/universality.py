@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,29 +15,33 @@ from permlab.sorting.keys import as_key
 from permlab.sorting.lipschitz import lipschitz
 from permlab.sorting.ratios import pair_distances, small_key
 from permlab.sorting.search.starts import as_pair
+from permlab.symmetry.batches import ArrayLike
 
 BUDGET = 300_000
 _NEARLY_COLLIDES = 1e-3
-"""A key is universal only just if some pair has a smaller ratio than this share of σ₁, once the key is balanced."""
+"""A key is barely universal if, once it is balanced, some pair has a ratio below this share of σ₁."""
 _NEARLY_BLIND = 1e-5
 """The same for the key as it is, whose ratios may be small only because its rows or columns differ in size."""
 _UNBALANCED = 30
+"""The key is also searched as it is if its condition number times longest / shortest column reaches this."""
 
 
 @dataclass(frozen=True, eq=False)
 class Universality:
-    """A proven verdict on the key exactly as it is stored, with each float read as the fraction that it is."""
+    """The result of `universality`. It holds for the key exactly as stored: each float is read as an exact fraction."""
 
     universal: bool | None
-    """None if the budget ran out."""
+    """Whether different sets always have different embeddings. It is None if the budget ran out."""
     n: int
+    """The number of points in a set."""
     cleared: int
     """The key is proven universal for sets of up to this many points."""
     nodes: int
+    """How many nodes the exact search visited."""
     exact_collision: tuple[Points, Points] | None = None
     """Two `(n, d)` sets of whole numbers with the same embedding."""
     search: "_NumericalSearch | None" = field(default=None, repr=False)
-    """What looks for pairs that nearly collide, if no pair collides exactly."""
+    """The numerical search for pairs that nearly collide. It is None if a pair collides exactly."""
 
     @property
     def collision(self) -> tuple[Tensor, Tensor] | None:
@@ -50,12 +53,12 @@ class Universality:
 
     @property
     def near_collision(self) -> tuple[Tensor, Tensor] | None:
-        """For a key that is not whole: two sets whose embeddings agree to its precision, if the search finds any."""
+        """For a key with fractional entries: two sets whose embeddings agree up to rounding, if any are found."""
         return self.search.rounded_collision if self.search else None
 
     @property
     def weak_pair(self) -> WitnessedRatio | None:
-        """For a key that is universal only just: two sets whose embeddings nearly agree, and their ratio."""
+        """For a key that is barely universal: two sets whose embeddings nearly agree, and their ratio."""
         return self.search.weak_pair if self.search and self.universal else None
 
     @property
@@ -70,6 +73,7 @@ class Universality:
 
     @property
     def verdict(self) -> str:
+        """The result in a sentence."""
         if self.universal is False:
             return f"Not universal for n = {self.n}, proven: two sets of size {self.cleared + 1} collide exactly."
         if self.only_by_rounding:
@@ -88,16 +92,19 @@ class Universality:
         return f"Undecided for n = {self.n} after {self.nodes:,} nodes; proven universal to n = {self.cleared}.{near}"
 
 
-def universality(key: Any, n: int, *, budget: int = BUDGET, seed: int = 0) -> Universality:
-    """Decide whether the sorting embedding is injective on sets of `n` points.
+def universality(key: ArrayLike, n: int, *, budget: int = BUDGET, seed: int = 0) -> Universality:
+    """Decide whether a key is universal, which means that different sets always get different sorting embeddings.
+
+    The notion is from Balan (2022). The decision is made by a search in exact arithmetic, so it is a proof.
 
     Args:
-        key: The `(d, D)` matrix.
+        key: The `(d, D)` matrix A.
+        n: The number of points in a set, at most 64.
         budget: The most search nodes to visit. The default runs out in 10 to 30 seconds.
         seed: For the numerical search that looks for a pair that nearly collides. It runs when it is first needed.
 
     Returns:
-        A `Universality`, whose `verdict` says it all in a sentence.
+        A `Universality`, with the answer `universal`, a `collision` if there is one, and a `verdict` in words.
 
     >>> [universality([[1, 0, 1], [0, 1, 1]], n).universal for n in (2, 3)]
     [True, False]

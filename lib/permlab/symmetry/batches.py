@@ -1,20 +1,24 @@
 """Batches of sets and of graphs, and how orders and doubly stochastic matrices act on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, as_mask, as_tensor, moved
 
 Model = Callable[..., Tensor]
+"""A module, or any other function that returns a tensor."""
+ArrayLike = Tensor | np.ndarray | Sequence[Any]
+"""A tensor, a NumPy array, or nested lists of numbers."""
 
 
 class Batch:
-    """What `Sets` and `Graphs` share. The first axis counts examples and the second their elements."""
+    """The base class of `Sets` and `Graphs`. The first axis counts the examples, and the second their elements."""
 
     x: Tensor
     mask: Tensor | None
@@ -31,7 +35,7 @@ class Batch:
 
     @property
     def values(self) -> tuple[Tensor, ...]:
-        """The tensors that a model reads, less the mask."""
+        """The tensors that a model reads, without the mask."""
         raise NotImplementedError
 
     def _along_elements(self, act: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:
@@ -39,7 +43,7 @@ class Batch:
         raise NotImplementedError
 
     def with_values(self, *values: Tensor) -> Self:
-        """The same mask around other values."""
+        """A batch with the same mask and other values: `x` for sets, or `x` and `adj` for graphs."""
         return self._make(*values, self.mask)
 
     @classmethod
@@ -53,7 +57,7 @@ class Batch:
 
     @property
     def real(self) -> Tensor:
-        """The mask, or all True if there is none."""
+        """The `(batch, n)` mask. It is all True if the batch has no mask."""
         if self.mask is None:
             return torch.ones(self.x.shape[:2], dtype=torch.bool, device=self.x.device)
         return self.mask
@@ -74,10 +78,15 @@ class Batch:
         """Call `model(x)` or `model(x, adj)`, with the mask as a last argument if there is one."""
         return model(*self.values) if self.mask is None else model(*self.values, self.mask)
 
-    def permute(self, orders: Any) -> Self:
-        """`x[order]` for each example; `orders` is `(n,)` or `(batch, n)`.
+    def permute(self, orders: ArrayLike) -> Self:
+        """Reorder the elements of each example, as `x[order]` does.
 
-        A batch of one example may take many orders, which gives its orbit as a batch.
+        Args:
+            orders: One order `(n,)` for all examples, or `(batch, n)` with an order for each. A batch of one example
+                may take many orders.
+
+        Returns:
+            The reordered batch. For one example and many orders, it holds that example in each order.
         """
         orders = as_tensor(orders, "orders").to(self.x.device)
         if orders.ndim not in (1, 2) or orders.shape[-1] != self.n:
@@ -92,7 +101,7 @@ class Batch:
         return self._make(*self._along_elements(take), None if self.mask is None else take(self.mask))
 
     def select(self, rows: Tensor, picks: Tensor) -> Self:
-        """Of example `rows[i]`, the elements `picks[i]`; of a graph, the subgraph that they induce."""
+        """A batch whose example i holds the elements `picks[i]` of example `rows[i]`, and the edges between them."""
         rows, picks = rows.to(self.x.device)[:, None], picks.to(self.x.device)
         x, *adjacency = self.values
         edges = (adj[rows[..., None], picks[..., None], picks[:, None]] for adj in adjacency)
@@ -108,8 +117,15 @@ class Batch:
             return self
         return self._make(*self._along_elements(extend), None if self.mask is None else extend(self.mask))
 
-    def mix(self, matrix: Any) -> Self:
-        """Softly permute: `D x` for features and `D A Dᵀ` for adjacency; `D` is `(n, n)` or `(batch, n, n)`."""
+    def mix(self, matrix: ArrayLike) -> Self:
+        """Apply a soft permutation D, which gives `D x` for the features and `D A Dᵀ` for the adjacency matrix.
+
+        Args:
+            matrix: The doubly stochastic matrix D, of shape `(n, n)` or `(batch, n, n)`.
+
+        Returns:
+            The mixed batch.
+        """
         self.require_mixable()
         matrix = moved(as_tensor(matrix, "matrix"), self.x.device, self.x.dtype)
         if matrix.ndim not in (2, 3) or matrix.shape[-2:] != (self.n, self.n):
@@ -126,6 +142,7 @@ class Batch:
         return self._make(*mixed, None if self.mask is None else self.mask.expand(len(mixed[0]), -1))
 
     def require_mixable(self) -> None:
+        """Raise an error unless `x` holds floating-point numbers, which `mix` needs."""
         if not self.x.is_floating_point():
             raise PermlabError(
                 f"x holds {self.x.dtype} values, which cannot be mixed; convert quantities with x.float(), and mix "
@@ -149,7 +166,16 @@ class Batch:
 
 @dataclass(frozen=True, eq=False)
 class Sets(Batch):
-    """A batch of sets: `x` is `(batch, n, ...)`, and `mask` is `(batch, n)`, True at real elements."""
+    """A batch of sets. Sets of different sizes are padded to one size, and a mask tells the elements from the padding.
+
+    Args:
+        x: The elements, of shape `(batch, n, ...)`. A NumPy array or nested lists are converted to a tensor.
+        mask: Booleans of shape `(batch, n)`, True at real elements and False at padding. None means no padding.
+
+    >>> sets = Sets(torch.tensor([[1, 2, 3], [4, 5, 0]]), torch.tensor([[True, True, True], [True, True, False]]))
+    >>> sets.permute([1, 0, 2]).x.tolist()
+    [[2, 1, 3], [5, 4, 0]]
+    """
 
     x: Tensor
     mask: Tensor | None = None
@@ -164,7 +190,17 @@ class Sets(Batch):
 
 @dataclass(frozen=True, eq=False)
 class Graphs(Batch):
-    """A batch of dense graphs: `adj` is `(batch, n, n)` or `(batch, n, n, edge features)`."""
+    """A batch of graphs with dense adjacency matrices. Reordering the nodes reorders `x` and both axes of `adj`.
+
+    Args:
+        x: The features of the nodes, of shape `(batch, n, ...)`.
+        adj: The adjacency matrices, of shape `(batch, n, n)` or `(batch, n, n, edge features)`.
+        mask: Booleans of shape `(batch, n)`, True at real nodes and False at padding. None means no padding.
+
+    >>> graph = Graphs(torch.ones(1, 2, 1), torch.tensor([[[0, 1], [0, 0]]]))  # one edge, from node 0 to node 1
+    >>> graph.permute([1, 0]).adj.tolist()
+    [[[0, 0], [1, 0]]]
+    """
 
     x: Tensor
     adj: Tensor
@@ -186,6 +222,11 @@ class Graphs(Batch):
 
     def _along_elements(self, act: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:
         return act(self.x), act(act(self.adj).transpose(1, 2)).transpose(1, 2)
+
+
+def as_sets(x: Any, mask: Any) -> Sets:
+    """`Sets` from tensors, NumPy arrays or nested lists. `Sets` converts them, but its fields are typed as tensors."""
+    return Sets(x, mask)
 
 
 def as_batch(inputs: Any) -> Batch:

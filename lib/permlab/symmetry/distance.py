@@ -1,13 +1,14 @@
 """The distance between two sets, whatever order each is listed in."""
 
+import math
 from functools import cache
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, as_tensor, require_finite, with_float64
+from permlab.symmetry.batches import ArrayLike
 from permlab.symmetry.orders import all_orders, permutation_matrix
 
 MAX_ELEMENTS = 10_000
@@ -15,16 +16,22 @@ _ENUMERATED = 6  # up to this n, trying every order in one product beats an assi
 _CHUNK = 2**22  # the most costs held at once
 _SOLVED_CHUNK = 2**19  # the same for the solver, whose passes over them should stay in the processor's cache
 _HEADROOM = 2.0**40  # the size to which sets are scaled; sums of its squares still fit in float32
-_PRICED = range(30, 2000)  # the sizes at which guessing prices saves the solver more time than it takes
+_PRICED = range(30, 2000)  # the sizes at which `_prices` saves the solver more time than it takes
+_PRICED_COSTS = 2**15  # with fewer costs than this, `_prices` does not save time either
+_SINKHORN_STEPS = (1.0, *[1.5] * 7)  # a step above 1 is over-relaxed, which converges faster
 
 
-def orbit_distance(x: Any, y: Any) -> Tensor:
-    r"""The distance between the orbits of `x` and `y`, exactly and differentiably.
+def orbit_distance(x: ArrayLike, y: ArrayLike) -> Tensor:
+    r"""The distance between two sets, after their elements are matched in the best way.
 
     $$d(X, Y) = \min_P \lVert X - P Y \rVert_F$$
 
+    P ranges over all permutation matrices. The orbit of a set is all its reorderings, so this is the distance between
+    two orbits (Balan, 2022). It is computed exactly, and is differentiable.
+
     Args:
-        x, y: Sets of shape `(..., n, d)`. Leading axes broadcast. n is at most 10,000, unless d is 1.
+        x: Sets of shape `(..., n, d)`. n is at most 10,000, unless d is 1.
+        y: Sets with the same n and d. The leading axes of `x` and `y` broadcast.
 
     Returns:
         Distances of shape `(...)`. Their type is that of the sets, and at least float32.
@@ -70,7 +77,7 @@ def frobenius_norm(matrices: Tensor) -> Tensor:
 
 
 def _power_of_two(sizes: Tensor) -> Tensor:
-    """A power of two near each size. Dividing by it rounds nothing."""
+    """A power of two near each size. Dividing by it causes no rounding error."""
     return (sizes.log2().floor() - 1).exp2().clamp_min(torch.finfo(sizes.dtype).tiny)
 
 
@@ -82,12 +89,12 @@ def align(x: Tensor, y: Tensor) -> Tensor:
 
 
 def matching(x: Tensor, y: Tensor) -> Tensor:
-    """That order itself, as `(..., n)`."""
+    """The order that brings the rows of `y` closest to `x`, as `(..., n)`."""
     n, d = x.shape[-2:]
     if d == 1:  # on a line, the best matching pairs equal ranks
         x_order, y_order = (points.detach()[..., 0].argsort(stable=True) for points in (x, y))
         return torch.empty_like(y_order).scatter(-1, x_order, y_order)
-    rows = max(1, _CHUNK // 720 if n <= _ENUMERATED else _SOLVED_CHUNK // n**2)
+    rows = max(1, _CHUNK // math.factorial(_ENUMERATED) if n <= _ENUMERATED else _SOLVED_CHUNK // n**2)
     xs, ys = (points.detach().reshape(-1, n, d).split(rows) for points in (x, y))
     return torch.cat([_best_orders(*chunk) for chunk in zip(xs, ys, strict=True)]).view(y.shape[:-1])
 
@@ -97,7 +104,7 @@ def _best_orders(x: Tensor, y: Tensor) -> Tensor:
     dtype = torch.promote_types(x.dtype, torch.float32)
     points = torch.stack([x, y]).to(dtype)
     x, y = points / _power_of_two(points.abs().amax((0, 2, 3), keepdim=True)) * _HEADROOM
-    # Differences, not inner products: the latter cancel catastrophically for sets that nearly agree.
+    # The costs are computed from differences. Inner products would lose all precision for sets that nearly agree.
     cost = torch.cdist(x, y, compute_mode="donot_use_mm_for_euclid_dist").square_()
     n = cost.shape[-1]
     if n <= _ENUMERATED:
@@ -108,7 +115,7 @@ def _best_orders(x: Tensor, y: Tensor) -> Tensor:
     from scipy.optimize import linear_sum_assignment
 
     costs = cost.cpu().double().numpy()
-    if n in _PRICED and cost.numel() >= 2**15:
+    if n in _PRICED and cost.numel() >= _PRICED_COSTS:
         costs -= _prices(cost).cpu().double().numpy()
     return torch.from_numpy(np.stack([linear_sum_assignment(matrix)[1] for matrix in costs])).to(cost.device)
 
@@ -127,7 +134,7 @@ def _prices(cost: Tensor) -> Tensor:
     temperature = 0.35 * (by_row.mT + by_column).mean(2, keepdim=True)
     kernel = reduced.sub_(by_column).mul_(-1 / temperature).clamp_(min=-20).exp_()
     rows = columns = torch.zeros_like(by_column)
-    for stride in (1.0, *[1.5] * 7):
+    for stride in _SINKHORN_STEPS:
         rows = rows.lerp(-(columns.exp() @ kernel.mT).log(), stride)
         columns = columns.lerp(-(rows.exp() @ kernel).log(), stride)
     return (by_column + temperature * columns).nan_to_num(0, 0, 0)

@@ -1,21 +1,30 @@
 """Finite groups of orders or of matrices, listed from their generators."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, as_tensor
+from permlab.symmetry.batches import ArrayLike
 
 MAX_ELEMENTS = 50_000
 _DIGITS = 4
+"""Matrices that agree to this many decimal places count as equal."""
+_OFFSET = 0.382
+"""It is added before rounding down, so that common entries such as 1/2 do not lie where the result jumps."""
 
 
-def generated_group(generators: Sequence[Any]) -> list[Tensor]:
-    """Every product of some orders of shape `(n,)`, or of some `(d, d)` matrices. The identity comes first.
+def generated_group(generators: Sequence[ArrayLike]) -> list[Tensor]:
+    """List a finite group, by multiplying its generators until no new element appears.
 
-    Give matrices to six decimal places or more. Products that agree to four count as equal.
+    Args:
+        generators: Orders of shape `(n,)`, or invertible `(d, d)` matrices. Give matrices to six decimal places or
+            more. Products that agree to four places count as equal.
+
+    Returns:
+        Every element of the group, once, with the identity first. `group_average` takes this list. The group may have
+        up to 50,000 elements.
 
     >>> len(generated_group([[1, 2, 3, 0], [3, 2, 1, 0]]))  # a square's turns and reflections
     8
@@ -53,5 +62,7 @@ def _invertible(element: Tensor) -> bool:
 
 
 def _name(element: Tensor) -> bytes:
-    # The offset keeps entries such as 1/2 away from the edges of the cells.
-    return (element * 10**_DIGITS + 0.382).floor().numpy().tobytes() if element.ndim == 2 else element.numpy().tobytes()
+    """Bytes that are the same for two elements that count as equal."""
+    if element.ndim == 2:
+        element = (element * 10**_DIGITS + _OFFSET).floor()
+    return element.numpy().tobytes()

@@ -15,7 +15,14 @@ MAX_ORDERS = 1_000_000
 
 
 def all_orders(n: int, k: int | None = None) -> Tensor:
-    """Every order of `n` elements, or every ordered choice of `k` of them. The identity comes first.
+    """List every order of `n` elements, or every ordered choice of `k` of them.
+
+    Args:
+        n: The number of elements. There may be at most 1,000,000 results, so without `k` it is at most 9.
+        k: How many elements each order lists. The default is `n`.
+
+    Returns:
+        Indices of shape `(n! / (n − k)!, k)`, in dictionary order. The identity comes first.
 
     >>> all_orders(3).tolist()
     [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]]
@@ -31,7 +38,19 @@ def all_orders(n: int, k: int | None = None) -> Tensor:
 
 
 def random_orders(n: int, count: int, *, seed: Seed = 0) -> Tensor:
-    """`count` independent, uniformly drawn orders of `n` elements, as `(count, n)`."""
+    """Draw orders of `n` elements independently and uniformly at random.
+
+    Args:
+        n: The number of elements.
+        count: How many orders to draw, up to 1,000,000.
+        seed: A number or a `torch.Generator`, which fixes the draw.
+
+    Returns:
+        Indices of shape `(count, n)`. Each row holds the numbers 0 to n − 1, each once.
+
+    >>> random_orders(3, count=2).sort().values.tolist()
+    [[0, 1, 2], [0, 1, 2]]
+    """
     shape = whole_number("samples", count, 1, MAX_ORDERS), whole_number("n", n, 1, MAX_ORDERS)
     return torch.rand(shape, generator=as_generator(seed), dtype=torch.float64).argsort(-1)
 

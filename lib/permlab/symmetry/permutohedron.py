@@ -18,11 +18,11 @@ class Surface:
     """A triangle mesh over the faces, with the doubly stochastic matrix that each point stands for."""
 
     matrices: Tensor
-    """`(points, n, n)`"""
+    """The doubly stochastic matrix of each point, as `(points, n, n)`."""
     points: Tensor
-    """`(points, n − 1)`"""
+    """The coordinates of each point, as `(points, n − 1)`."""
     triangles: Tensor
-    """`(triangles, 3)`, indices of points."""
+    """The indices of the three corners of each triangle, as `(triangles, 3)`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,14 +30,15 @@ class Permutohedron:
     """The polytope of dimension n − 1 whose vertices are the n! orders."""
 
     orders: Tensor
-    """`(n!, n)`; the identity is vertex 0."""
+    """The order at each vertex, as `(n!, n)`. The identity is vertex 0."""
     edges: Tensor
-    """`(edges, 2)`. An edge joins orders that swap elements i and i + 1, wherever those stand."""
+    """Pairs of vertices, as `(edges, 2)`. An edge joins two orders that differ by a swap of elements i and i + 1."""
     faces: tuple[tuple[int, ...], ...]
     """The two-dimensional faces, squares and hexagons, each with its vertices in cyclic order."""
 
     @property
     def n(self) -> int:
+        """The number of elements that are permuted."""
         return self.orders.shape[1]
 
     @property
@@ -76,7 +77,15 @@ class Permutohedron:
 
 @cache
 def permutohedron(n: int) -> Permutohedron:
-    """Build the permutohedron of `n` elements: a hexagon for 3, a truncated octahedron for 4.
+    """Build the permutohedron, the convex hull of all orders of (0, 1, …, n − 1).
+
+    It is a hexagon for three elements, and a truncated octahedron for four.
+
+    Args:
+        n: The number of elements, from 3 to 7.
+
+    Returns:
+        A `Permutohedron`, with its `orders`, `vertices`, `edges` and `faces`.
 
     >>> solid = permutohedron(4)
     >>> len(solid.orders), len(solid.edges), len(solid.faces)

@@ -12,14 +12,14 @@ import networkx as nx
 from permlab._core import PermlabError, whole_number
 
 MAX_WORK = 1_000_000
-"""The most nodes and edge ends, over all placings of the ids, that `pooled_refinement` takes on."""
+"""The limit of `pooled_refinement` on the number of nodes and edge ends, summed over all ways to place the ids."""
 _ROUNDS = 15
 """The most rounds at that size. Smaller graphs may take more, in proportion."""
 
 
 @dataclass(frozen=True)
 class Refinement:
-    """Several graphs refined with one palette, so that equal colours mean the same in all of them."""
+    """The result of `refine_colours`. The graphs share their colours, so a colour means the same in each graph."""
 
     rounds: tuple[tuple[tuple[int, ...], ...], ...]
     """`rounds[r][g][i]` is the colour of node i of graph g after r rounds. The last round is stable."""
@@ -39,12 +39,19 @@ class Refinement:
 
 
 def refine_colours(graphs: Sequence[nx.Graph], colours: Sequence[Sequence[Hashable]] | None = None) -> Refinement:
-    """Recolour every node by its colour and the multiset of its neighbours' colours, until no class splits.
+    """Run colour refinement, the one-dimensional Weisfeiler–Leman test, on several graphs together.
+
+    In each round, a node gets a new colour that depends on its own colour and on the multiset of its neighbours'
+    colours. The rounds stop when no class of nodes splits any more. Message passing cannot tell two graphs apart if
+    this test cannot.
 
     Args:
         graphs: networkx graphs. Nodes are taken in the graph's own order. Parallel edges count, and in a directed graph
             a node's neighbours are those that it points to.
-        colours: For each graph, the colour that each node starts with. By default all are alike.
+        colours: For each graph, the colour that each node starts with. By default all nodes start with one colour.
+
+    Returns:
+        A `Refinement`, with the colours of every round, and the first round that tells the graphs apart.
 
     >>> import networkx as nx
     >>> refine_colours([nx.path_graph(4), nx.star_graph(3)]).separated_at
@@ -64,11 +71,11 @@ class PooledRefinement:
     separated: bool
     """Whether the graphs' multisets of results differ, which proves that they are not isomorphic."""
     choices: tuple[int, ...]
-    """For each graph, the number of ways."""
+    """For each graph, the number of ways to place the ids."""
     named: tuple[tuple[int, ...], ...]
-    """For each graph, the nodes with ids in one way. The two results differ exactly if the graphs were separated."""
+    """For each graph, the nodes with ids in one example. The two refine differently exactly if `separated` is True."""
     shown: Refinement
-    """The refinement of those two."""
+    """The refinement of the two examples in `named`."""
 
 
 def pooled_refinement(first: nx.Graph, second: nx.Graph, ids: int) -> PooledRefinement:

@@ -4,28 +4,32 @@ Each visits, at every step, an unvisited element of the highest priority. Where 
 branches: `traverse` follows one branch, and `all_traversals` follows every one.
 """
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
 from permlab._core import Device, PermlabError, Seed, as_generator, one_of, whole_number
-from permlab.symmetry.batches import Batch, Graphs, as_batch
+from permlab.symmetry.batches import ArrayLike, Batch, Graphs, as_batch
 from permlab.symmetry.orders import MAX_ORDERS
 
 RULES = ("sorted", "dfs", "bfs")
 _MAX_ENTRIES = 10_000_000
-_SPENT = -1
+_PADDING, _VISITED = -1, -2
+"""The priorities of padding and of visited elements. Both are below that of any real, unvisited element."""
 
 
-def traverse(inputs: Any, rule: str = "dfs", *, k: int | None = None, seed: Seed | None = None) -> Tensor:
-    """One order for each example, as `(batch, n)`, or its first k places. Padding comes last.
+def traverse(inputs: Batch | ArrayLike, rule: str = "dfs", *, k: int | None = None, seed: Seed | None = None) -> Tensor:
+    """Put the elements of each example in order, by sorting or by a graph search (Murphy, 2021, Chapter 4).
 
     Args:
-        rule: `sorted` lists elements by their features, increasing, as in a dictionary. `dfs` and `bfs` search a
-            graph, and start again in another component when one is exhausted.
-        seed: Makes every free choice, the root included, uniformly at random. Without it the element that is
-            listed first is chosen, so the result depends on the given order.
+        inputs: `Graphs`, `Sets`, or an array of shape `(batch, n, ...)`. A search needs `Graphs`.
+        rule: `sorted` lists the elements by their features, in increasing dictionary order. `dfs` is depth-first search
+            and `bfs` is breadth-first search. After one component of a graph, they go on to another.
+        k: Return only the first k elements of each order.
+        seed: With a seed, the first node and every later tie are chosen uniformly at random. Without one, the element
+            that is listed first is chosen, so the result depends on the given order.
+
+    Returns:
+        One order for each example, of shape `(batch, n)` or `(batch, k)`. Padding comes last.
 
     >>> path = torch.tensor([[[0, 1, 1, 0], [1, 0, 0, 1], [1, 0, 0, 0], [0, 1, 0, 0]]])  # 2 - 0 - 1 - 3
     >>> [traverse(Graphs(torch.ones(1, 4, 1), path), rule).tolist() for rule in ("dfs", "bfs")]
@@ -49,8 +53,22 @@ def first_visits(graphs: Graphs, rule: str, k: int) -> Tensor:
     return walk.orders
 
 
-def all_traversals(inputs: Any, rule: str = "dfs", *, k: int | None = None) -> tuple[Tensor, Tensor]:
-    """Every order that `traverse` can give for a batch of one, as `(count, length)`, and the probability of each."""
+def all_traversals(inputs: Batch | ArrayLike, rule: str = "dfs", *, k: int | None = None) -> tuple[Tensor, Tensor]:
+    """List every order that `traverse` can give for one example, with its probability (Murphy, 2021, Chapter 4).
+
+    Args:
+        inputs: A batch of one example: `Graphs`, `Sets`, or an array of shape `(1, n, ...)`.
+        rule: `sorted`, `dfs` or `bfs`, as for `traverse`.
+        k: List only the first k elements of each order.
+
+    Returns:
+        The orders, of shape `(count, length)`, and their probabilities, of shape `(count,)`. The probabilities are
+        those of `traverse` with a seed, which breaks every tie uniformly at random.
+
+    >>> orders, probabilities = all_traversals([[5, 2, 2]], "sorted")  # the two equal elements may come in either order
+    >>> orders.tolist(), probabilities.tolist()
+    ([[1, 2, 0], [2, 1, 0]], [0.5, 0.5])
+    """
     example = as_batch(inputs)
     if len(example) != 1:
         raise PermlabError(f"the input holds {len(example)} examples; pass one, as inputs[:1]")
@@ -93,7 +111,7 @@ class _Walk:
             self.priority = torch.zeros(len(batch), batch.n, dtype=torch.long, device=device)
         else:
             raise PermlabError(f"{self.rule} follows edges, and a set has none; pass Graphs, or choose 'sorted'")
-        self.priority = self.priority.masked_fill(~batch.real.to(device), _SPENT)
+        self.priority = self.priority.masked_fill(~batch.real.to(device), _PADDING)
         self.owner, self.orders = torch.arange(len(batch), device=device), self.priority.new_zeros(len(batch), 0)
 
     def candidates(self) -> Tensor:
@@ -105,9 +123,9 @@ class _Walk:
     def visit(self, chosen: Tensor) -> None:
         """Depth-first search prefers the neighbours of the latest visit, and breadth-first those of the earliest."""
         self.orders = torch.cat([self.orders, chosen[:, None]], 1)
-        self.priority.scatter_(1, chosen[:, None], _SPENT - 1)
+        self.priority.scatter_(1, chosen[:, None], _VISITED)
         if self.rule != "sorted":
             step = self.orders.shape[1]
-            offer = step if self.rule == "dfs" else self.n + 1 - step
-            reached = self.joined[self.owner, chosen] & (self.priority > _SPENT)
-            self.priority = torch.where(reached, self.priority.clamp_min(offer), self.priority)
+            new_priority = step if self.rule == "dfs" else self.n + 1 - step
+            reached = self.joined[self.owner, chosen] & (self.priority > _PADDING)
+            self.priority = torch.where(reached, self.priority.clamp_min(new_priority), self.priority)

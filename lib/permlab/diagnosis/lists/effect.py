@@ -42,9 +42,13 @@ class _Given:
 
 
 @overload
-def order_effect(ask: Any, lists: Any, *, dry_run: Literal[False] = False, **options: Any) -> OrderEffect: ...
+def order_effect(
+    ask: Callable[..., Any], lists: Iterable[Sequence[Any]], *, dry_run: Literal[False] = False, **options: Any
+) -> OrderEffect: ...
 @overload
-def order_effect(ask: Any, lists: Any, *, dry_run: Literal[True], **options: Any) -> int: ...
+def order_effect(
+    ask: Callable[..., Any], lists: Iterable[Sequence[Any]], *, dry_run: Literal[True], **options: Any
+) -> int: ...
 def order_effect(  # type: ignore[misc]
     ask: Callable[..., Any],
     lists: Iterable[Sequence[Any]],
@@ -80,10 +84,10 @@ def order_effect(  # type: ignore[misc]
         max_calls: The most calls to use, with the cached ones. They are spread over the lists.
         cache: A text file that keeps each reply as it arrives, so that no call is paid for twice.
         pinned: Positions whose items stay in place, or a function that is true for such an item.
-        name: The function's name in the report. A cache serves only the replies that it got under the same name.
-        batch_size: If it is given, `ask` takes a list of up to so many lists, and a list of their contexts, and returns
-            a list of replies. Each list still counts as a call.
-        threads: How many calls run side by side.
+        name: The function's name in the report. Cached replies are used only if they have the same name.
+        batch_size: If it is given, `ask` takes a list of at most this many lists, and a list of their contexts. It
+            returns a list of replies. Each list still counts as a call.
+        threads: How many calls run at the same time.
         progress: Whether a long run shows a bar, or a function that receives the share of the calls that is done.
         dry_run: Make no call, and return the number that would be made.
         seed: Fixes the sampled orders and the test's shuffles.

@@ -26,7 +26,7 @@ class OrderFree:
         self._caller, self._design, self._pinned, self._seed = caller, design, pinned, seed
         inner = name_of(caller.ask) or python_name(caller.ask)
         self.name = f"order_free({inner}, orders={design!r}, seed={seed})"
-        """It keeps this function's replies apart from those of the inner one, if both use one cache."""
+        """The name in reports and caches. It differs from the inner function's, so their replies do not mix."""
         self.failures: Counter[str] = Counter()
         """How many calls of the inner function have failed so far, by their problem."""
 
@@ -35,6 +35,7 @@ class OrderFree:
         return designs.design_size(designs.layout_of(as_items("the list", items), self._pinned), self._design)
 
     def __call__(self, items: Sequence[Any], *context: Any, **keywords: Any) -> Any:
+        """Call the inner function on several orders of the items, and return the merged reply."""
         items = as_items("the list", items)
         layout = designs.layout_of(items, self._pinned)
         orders = designs.sorted_design(layout, self._design, self._seed)
@@ -97,7 +98,7 @@ def order_free(
 
     The items are sorted, `ask` is called on several orders of the sorted list, and the replies are merged. Every
     listing of the same items leads to the same calls. So if `ask` is deterministic, the result is exactly invariant
-    under every design. This is Janossy pooling over a poly-canonical ordering (Murphy, 2021).
+    for every `orders`. This is Janossy pooling over a poly-canonical ordering (Murphy, 2021).
 
     Args:
         ask: Called as `ask(items, ...)`, with any further arguments that the wrapper receives.
@@ -107,15 +108,15 @@ def order_free(
         orders: `"all"`, `"cyclic"` for the n rotations, a number to sample, or `"auto"`: every order of up to four
             items, and otherwise about 24 rotations. `orders=1` only sorts the list.
         pinned: Positions whose items stay in place, or a function that is true for such an item.
-        batch_size: If it is given, `ask` takes a list of up to so many lists, and returns a list of replies. The
-            wrapper still takes one list.
-        threads: How many calls run side by side.
+        batch_size: If it is given, `ask` takes a list of at most this many lists, and returns a list of replies.
+            The wrapper still takes one list.
+        threads: How many calls run at the same time.
         seed: Fixes the sampled orders.
 
     Returns:
         A function that is called as `ask` is, and whose positions and scores refer to the list as it was given. It
         leaves out orders that fail, counts them in its `failures`, and returns None if none is left. If every order
-        raises, so does it. Its `count_calls(items)` says what one call costs.
+        raises an error, the wrapper raises the first one. Its `count_calls(items)` says what one call costs.
 
     >>> steady = order_free(lambda items: max(range(2), key=lambda i: len(items[i])))  # It reads only two items.
     >>> steady(["fig", "pear", "banana"]), steady(["banana", "fig", "pear"])

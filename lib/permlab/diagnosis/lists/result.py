@@ -27,15 +27,23 @@ FIGURES = (
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OrderEffect:
-    """Print it, show it in Jupyter, or `save` it. A figure that the replies cannot give is None."""
+    """The result of `order_effect`. Print it, show it in Jupyter, or `save` it.
+
+    A measure that cannot be computed from the replies is None, such as the accuracy if no answers were given.
+    """
 
     name: str
+    """The name of the function that was measured."""
     returns: str
+    """What the function returns: `choice`, `scores`, `ranking` or `value`."""
     orders: Design
+    """Which orders were asked, as in the argument `orders` of `order_effect`."""
     repeats: int
+    """How often each order was asked."""
     seed: int
+    """The seed of the sampled orders and of `p_value`."""
     calls: int
-    """The calls of the function that were made, without those that the cache answered."""
+    """How many times the function was called. Replies from the cache are not counted."""
     records: tuple[ListRecord, ...]
     """For each list, every order that was asked and its reply."""
     note: str = ""
@@ -43,7 +51,7 @@ class OrderEffect:
 
     @property
     def cached(self) -> int:
-        """The calls that the cache answered."""
+        """How many replies came from the cache."""
         return sum(len(record.calls) for record in self.records) - self.calls
 
     @cached_property
@@ -63,12 +71,12 @@ class OrderEffect:
 
     @property
     def flip_rate(self) -> float | None:
-        """The mean of `flip_rates`."""
+        """How often another order changes the answer: the mean of `flip_rates` over the lists."""
         return mean(self.flip_rates)
 
     @cached_property
     def interval(self) -> tuple[float, float] | None:
-        """The 95% interval of the flip rate on other lists like these."""
+        """The 95% confidence interval of the flip rate, for other lists like these."""
         rates = [rate for rate in self.flip_rates if rate is not None]
         return significance.interval(rates) if rates else None
 
@@ -79,7 +87,7 @@ class OrderEffect:
 
     @cached_property
     def p_value(self) -> float:
-        """Against the hypothesis that order has no effect beyond the function's noise. It is sampled."""
+        """The p-value of a sampled permutation test. Its null hypothesis is that only noise changes the answer."""
         return significance.p_value(self.records, self.seed)
 
     @cached_property
@@ -94,7 +102,7 @@ class OrderEffect:
 
     @property
     def by_position(self) -> tuple[float, ...] | None:
-        """The share of the answers that stood at each position. A value stands at none."""
+        """For each position, the share of calls that chose the item there. It is None if `returns` is `value`."""
         return self._position_shares and self._position_shares[0]
 
     @property
@@ -145,7 +153,7 @@ class OrderEffect:
 
     @cached_property
     def spread(self) -> float | None:
-        """The standard deviation over the orders of an item's score, or of a number, as the mean over the lists."""
+        """The standard deviation of an item's score, or of a number, over the orders. It is averaged over the lists."""
         return mean(map(measures.spread, self.records)) if self.returns in ("scores", "value") else None
 
     @cached_property
@@ -160,7 +168,7 @@ class OrderEffect:
 
     @cached_property
     def cures(self) -> tuple[Cure, ...]:
-        """Accuracy and flip rate against calls, for one order, the rotations and all orders."""
+        """What averaging gains and costs: accuracy, flip rate and calls, for one order, rotations and all orders."""
         return cures(self.records)
 
     @cached_property
@@ -196,7 +204,7 @@ class OrderEffect:
         return display.reports().effect_page.page(self)
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write JSON or HTML, as the file's suffix says."""
+        """Write the result as JSON or HTML, as the file's suffix says, and return the file's path."""
         file = check_destination(path)
         text = self.to_json() if file.suffix.lower() == ".json" else self.to_html()
         with explained(f"cannot write {file}", "choose a folder that you can write to"):

@@ -28,6 +28,7 @@ class Block:
     columns: tuple[int, ...]
     """Positions in the key, in the order in which the branches choose their matchings."""
     square: float
+    """The bound on the squared ratio."""
     leaves: dict[Branch, Weights] = field(repr=False)
     """For each branch, the weights that prove the claim for all matchings that begin with it."""
 
@@ -37,9 +38,11 @@ class Certificate:
     """A claim about the lower Lipschitz constant, and its evidence. `check_certificate` says whether it holds."""
 
     key: tuple[tuple[float, ...], ...]
-    """The rows of the key. Each float stands for the fraction that it is."""
+    """The rows of the key. Each float is read as an exact fraction."""
     n: int
+    """The number of points in a set."""
     blocks: tuple[Block, ...]
+    """The claims about separate groups of columns. Their squared bounds add up."""
 
     @property
     def bound(self) -> float:
@@ -80,7 +83,15 @@ def load_certificate(path: str | Path) -> Certificate:
         path: A file that `Certificate.save` or `permlab lipschitz --save-certificate` wrote.
 
     Returns:
-        The `Certificate`, as in `check_certificate(load_certificate("fan4.json"))`.
+        The `Certificate`.
+
+    >>> import tempfile
+    >>> from permlab import check_certificate, fan, prove_lower_bound
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     prove_lower_bound(fan(4), 3).certificate.save(f"{folder}/fan4.json")
+    ...     certificate = load_certificate(f"{folder}/fan4.json")
+    >>> round(check_certificate(certificate), 3)
+    0.518
     """
     with explained(f"cannot read {path}", "name a file that permlab lipschitz --save-certificate wrote"):
         if Path(path).stat().st_size > MAX_BYTES:

@@ -10,17 +10,17 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 from itertools import permutations, product
-from typing import Any
 
 from permlab._core.errors import PermlabError
 from permlab.sorting.keys import as_key
 from permlab.sorting.proof.certificate import MAX_DIMENSION, MAX_POINTS, Block, Branch, Certificate, Matching, Weights
+from permlab.symmetry.batches import ArrayLike
 
 Matrix = list[list[int]]
 _SHORT_BITS = 44
 
 
-def check_certificate(certificate: Certificate, key: Any = None, n: int | None = None) -> float:
+def check_certificate(certificate: Certificate, key: ArrayLike | None = None, n: int | None = None) -> float:
     """Check a proof of a lower Lipschitz constant in exact arithmetic.
 
     Args:

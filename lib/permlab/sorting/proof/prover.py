@@ -1,10 +1,9 @@
-"""A checked lower bound for a whole key: its columns are dealt into blocks, whose squared bounds add."""
+"""A checked lower bound for a whole key: its columns are split into blocks, whose squared bounds add up."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,6 +13,7 @@ from permlab.sorting.keys import checked_key
 from permlab.sorting.proof.branching import Branching, branch_and_bound
 from permlab.sorting.proof.certificate import MAX_DIMENSION, MAX_POINTS, Certificate
 from permlab.sorting.proof.checker import check_certificate
+from permlab.symmetry.batches import ArrayLike
 
 PROOF_NODES = 2_000
 MAX_NODES = 500_000
@@ -23,10 +23,10 @@ _COMPARED_COLUMNS = 10
 
 @dataclass(frozen=True, eq=False)
 class Proof:
-    """The outcome of a branch and bound."""
+    """The result of `prove_lower_bound`."""
 
     certificate: Certificate | None
-    """It has passed `check_certificate`. None if nothing was proven."""
+    """The proof as data, which has passed `check_certificate`. It is None if nothing was proven."""
     solver_bound: float
     """What the solver found in floating point. This is not proven."""
     nodes: int
@@ -41,7 +41,7 @@ class Proof:
 
 
 def prove_lower_bound(
-    key: Any,
+    key: ArrayLike,
     n: int,
     *,
     nodes: int = PROOF_NODES,
@@ -54,7 +54,8 @@ def prove_lower_bound(
         key: The `(d, D)` matrix, with d at most 8.
         n: The number of points in a set, at most 5.
         nodes: The most semidefinite programs to solve.
-        known_bracket: Bounds that are known already, which save time. A result below the first gets no certificate.
+        known_bracket: A lower and an upper bound on the constant that are known already, which save time. A result
+            below that lower bound gets no certificate.
         progress: Called with the share of the nodes that is spent, and the solver's bound so far.
 
     Returns:
@@ -82,7 +83,7 @@ def prove_lower_bound(
             finished = False
             continue
         current = []
-        for index, columns in enumerate(_dealt(matrix, count)):
+        for index, columns in enumerate(_split_columns(matrix, count)):
             share = (budget - spent) // (count - index)
             current.append(branch_and_bound(matrix, columns, n, share, ceiling**2 / count, report))
             spent += current[-1].nodes
@@ -114,7 +115,7 @@ def _block_counts(key: Tensor, n: int) -> list[int]:
     return sorted({columns // width for width in range(min(narrowest, columns) or 1, columns + 1)}, reverse=True)
 
 
-def _dealt(key: Tensor, count: int) -> list[list[int]]:
+def _split_columns(key: Tensor, count: int) -> list[list[int]]:
     """The non-zero columns in `count` blocks. In turn, each block takes the column that is best spread from its own."""
     key = key / key.abs().max()
     free = key.any(0).nonzero()[:, 0].tolist()
