@@ -10,6 +10,19 @@
 | `gallery`, `own_model` | Faulty models to learn from, and the user's own model on the dashboard |
 
 `permlab.symmetry.structure` takes the user's inputs apart, and reads the model's outputs.
+
+The code uses these terms:
+
+| Term | Meaning |
+|---|---|
+| subject | The model under audit, with the way in which it is called |
+| trial | Two batches on which each example should get the same output, such as a set in two orders |
+| probe | All trials of one kind, such as those that reorder or those that change the padding |
+| effect | A difference between the two outputs of a trial |
+| fault | An effect that is neither a rounding error nor intended noise |
+| floor | The relative difference below which a change is ignored |
+| witness | The smallest trial found that shows a fault |
+| work | The cost of a call, counted in computed entries of tensors |
 """
 
 import lazy_loader

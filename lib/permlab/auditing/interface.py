@@ -1,6 +1,6 @@
-"""`audit`, and the assertions that keep its verdict as a test."""
+"""`audit`, and the assertions that use it in a test."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,18 +13,22 @@ from permlab.auditing.report import KINDS, Report
 from permlab.auditing.runtime.budget import INTERRUPTED, Budget
 from permlab.auditing.runtime.subject import Expectation, examined
 from permlab.symmetry.structure import OUTPUTS, read_inputs, written
+from permlab.symmetry.structure.declarations import Spec
+
+Axes = Spec | Sequence["Axes"] | Mapping[str, "Axes"] | None
+"""A declaration for each tensor, nested in the same way as the tensors are."""
 
 TOLERANCE = 1e-7
-_LARGEST_CAP = 10**9
+_LARGEST_LIMIT = 10**9
 _SECONDS_BEFORE_THE_BAR = 2
 
 
 def audit(
-    model: Any,
-    inputs: Any,
+    model: Callable[..., object],
+    inputs: object,
     *,
-    axes: Any = None,
-    returns: Any = None,
+    axes: Axes = None,
+    returns: Axes = None,
     ordered: bool | str | Collection[str] = (),
     checks: str | Iterable[str] | None = None,
     training: bool = False,
@@ -35,31 +39,35 @@ def audit(
     seed: int = 0,
     progress: bool | Callable[[float], object] = True,
 ) -> Report:
-    """Find what a model's output depends on that it should not, with the smallest case and the layer at fault.
+    """Test whether a model depends on order, on padding, on the rest of its batch, or on chance.
 
-    The model is judged in evaluation mode and, where it allows, in float64. It is left as it was. docs/audit.md is
-    the guide.
+    For each fault, the report gives the smallest input found that shows it, and the layer that causes it. The model
+    runs in evaluation mode and, if it allows that, in float64. It is left unchanged. docs/audit.md is the guide.
 
     Args:
-        model: Any callable.
-        inputs: One batch, as the model takes it. A tuple is passed as `model(*inputs)`, and a mapping as
-            `model(**inputs)`. It may also be one array, `Sets`, `Graphs`, or a graph or batch of PyTorch Geometric.
-        axes: Mirrors `inputs`, with a name for each axis of each tensor, as in `"b n _"`. `b` counts the examples,
-            `_` is left alone, and any other name is a set of elements. `Mask`, `Lengths` and `Index` declare other
-            tensors than data, and None passes an argument unchanged. Left out, it is inferred.
-        returns: The same for the outputs. `""` is one number for the whole batch. Left out, it is inferred.
-        ordered: The axes whose order is meant to matter, as in `"t"`, or True for all. They are never reordered.
-        checks: The kinds of finding to look for, as in `("padding", "batch")`. Leaving out `random` says that
-            randomness is intended.
-        training: Whether to judge training mode too: its outputs, its losses and the parameters' gradients.
-        max_calls: The model is never called more often. The report is partial if that is too few.
-        max_size: The model never gets an example with more positions along an axis.
-        output: `invariant` for one answer for each example, or `equivariant` for a row for each element. By default
-            one array, `Sets`, `Graphs`, `Data` and `Batch` are to give an invariant output, and otherwise the shapes
-            decide.
-        tolerance: Smaller changes, relative to the largest entry of an example's output, are let pass.
+        model: An `nn.Module`, or any function.
+        inputs: One batch, in the form that the model takes. A tuple is passed as `model(*inputs)`, and a mapping as
+            `model(**inputs)`. It may also be one array of shape `(batch, n, ...)`, `Sets`, `Graphs`, or a graph or
+            batch of PyTorch Geometric.
+        axes: The meaning of each axis, nested in the same way as `inputs`. Each tensor gets a string with one name for
+            each axis, as in `"b n _"`. `b` is the batch axis, `_` is an axis to leave alone, and any other name is a
+            set of elements. `Mask`, `Lengths` and `Index` declare tensors that are not data, and None passes an
+            argument unchanged. By default the axes are inferred.
+        returns: The same for the outputs. `""` declares one number for the whole batch. By default it is inferred.
+        ordered: The names of the axes whose order is meant to matter, as in `"t"`, or True for all axes. They are never
+            reordered.
+        checks: The kinds of fault to look for, among `"order"`, `"edge-order"`, `"ties"`, `"padding"`, `"batch"` and
+            `"random"`. The default is all of them. Leave out `"random"` if the model is meant to be random.
+        training: Whether to test training mode too: its outputs, its losses and the gradients of the parameters.
+        max_calls: The largest number of calls of the model. If that is too few, the report is partial.
+        max_size: The largest number of positions along an axis of any example that the model gets.
+        output: `"invariant"` if the model gives one answer for each example, or `"equivariant"` if it gives one row for
+            each element. By default it is invariant for one array, `Sets`, `Graphs`, `Data` and `Batch`. For other
+            inputs it is inferred from the shapes.
+        tolerance: Changes below this are ignored. It is relative to the largest entry of an example's output.
         seed: Fixes the orders and the examples that are tried.
-        progress: Whether a long audit shows a bar, or a function that takes the share of the work that is done.
+        progress: Whether a long audit shows a progress bar, or a function that is called with the fraction of the work
+            that is done.
 
     Returns:
         A `Report`. After Ctrl-C it holds what had been found until then.
@@ -79,8 +87,8 @@ def audit(
         )
     output, checks = None if output is None else one_of("output", output, OUTPUTS), _kinds(checks)
     tolerance, seed = number("tolerance", tolerance, most=1), whole_number("seed", seed, 0, MAX_SEED)
-    max_calls = None if max_calls is None else whole_number("max_calls", max_calls, 1, _LARGEST_CAP)
-    max_size = None if max_size is None else whole_number("max_size", max_size, 1, _LARGEST_CAP)
+    max_calls = None if max_calls is None else whole_number("max_calls", max_calls, 1, _LARGEST_LIMIT)
+    max_size = None if max_size is None else whole_number("max_size", max_size, 1, _LARGEST_LIMIT)
     structure, warnings = prepared(read_inputs(inputs, axes, ordered, model), max_size)
     name = type(model).__name__ if isinstance(model, nn.Module) else getattr(model, "__name__", type(model).__name__)
     expectation = Expectation(output, returns, losses=bool(training), random="random" not in checks)
@@ -114,35 +122,59 @@ def audit(
     )
 
 
-def assert_invariant(model: Any, inputs: Any, *, tolerance: float = TOLERANCE, seed: int = 0, **options: Any) -> Report:
-    """Fail a test, with the witness and the layer in the message, unless the model passes `audit`.
+def assert_invariant(
+    model: Callable[..., object], inputs: object, *, tolerance: float = TOLERANCE, seed: int = 0, **options: Any
+) -> Report:
+    """Assert, in a test, that a model with one answer for each example passes `audit`.
 
     Args:
-        model, inputs, tolerance, seed, options: As for `audit`, except `output`.
+        model: An `nn.Module`, or any function.
+        inputs: One batch, in the form that the model takes, as for `audit`.
+        tolerance: Changes below this are ignored. It is relative to the largest entry of an example's output.
+        seed: Fixes the orders and the examples that are tried.
+        **options: Other arguments of `audit`, such as `axes` or `checks`, but not `output`.
 
     Returns:
-        The `Report` of the pass.
+        The `Report`, if the model passes.
+
+    Raises:
+        AssertionError: If the audit finds a fault or is inconclusive. The message is the whole report.
 
     >>> assert_invariant(lambda x: x.sum(1), [[3.0, 1.0, 2.0]]).verdict
     'passed'
     """
     __tracebackhide__ = True
-    return _required(audit(model, inputs, output="invariant", tolerance=tolerance, seed=seed, **options))
+    return _require_pass(audit(model, inputs, output="invariant", tolerance=tolerance, seed=seed, **options))
 
 
 def assert_equivariant(
-    model: Any, inputs: Any, *, tolerance: float = TOLERANCE, seed: int = 0, **options: Any
+    model: Callable[..., object], inputs: object, *, tolerance: float = TOLERANCE, seed: int = 0, **options: Any
 ) -> Report:
-    """The same for a model that gives a row for each element, which must move with its element.
+    """Assert, in a test, that a model with one output row for each element passes `audit`.
+
+    When the elements are reordered, the rows of the output must be reordered in the same way.
+
+    Args:
+        model: An `nn.Module`, or any function.
+        inputs: One batch, in the form that the model takes, as for `audit`.
+        tolerance: Changes below this are ignored. It is relative to the largest entry of an example's output.
+        seed: Fixes the orders and the examples that are tried.
+        **options: Other arguments of `audit`, such as `axes` or `checks`, but not `output`.
+
+    Returns:
+        The `Report`, if the model passes.
+
+    Raises:
+        AssertionError: If the audit finds a fault or is inconclusive. The message is the whole report.
 
     >>> assert_equivariant(lambda x: x - x.mean(1, keepdim=True), [[3.0, 1.0, 2.0]]).verdict
     'passed'
     """
     __tracebackhide__ = True
-    return _required(audit(model, inputs, output="equivariant", tolerance=tolerance, seed=seed, **options))
+    return _require_pass(audit(model, inputs, output="equivariant", tolerance=tolerance, seed=seed, **options))
 
 
-def _required(report: Report) -> Report:
+def _require_pass(report: Report) -> Report:
     __tracebackhide__ = True
     if report.undecided == INTERRUPTED:  # Ctrl-C must end a run of tests, and not only fail one of them.
         raise KeyboardInterrupt
@@ -172,7 +204,7 @@ def _progress_bar(
 
     layout = "Auditing: {percentage:3.0f}%|{bar}| {elapsed}{postfix}"
     with tqdm(total=1, bar_format=layout, delay=_SECONDS_BEFORE_THE_BAR, miniters=0, leave=False, disable=None) as bar:
-        calls = iter(range(1, _LARGEST_CAP))
+        calls = iter(range(1, _LARGEST_LIMIT))
 
         def on_call() -> None:
             bar.set_postfix_str(f"{next(calls)} calls", refresh=False)

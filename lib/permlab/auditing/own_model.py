@@ -1,4 +1,4 @@
-"""A user's model, loaded from `FILE.py:FUNCTION`, and its form for the tools that move an input continuously."""
+"""A user's model, loaded from `FILE.py:FUNCTION`, and a wrapper for the tools that change an input continuously."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -90,7 +90,7 @@ class OwnModel:
 
     @property
     def mixable(self) -> bool:
-        """Whether there is anything between two orders of an input: not for token ids, nor for a list of edges."""
+        """Whether two orders of an input can be averaged. Token ids and lists of edges cannot."""
         example, fields = self.structure.examples[0], self.structure.schema.fields
         real_valued = all(example.tensors[key].is_floating_point() for key in self._features)
         pointed_at = any(self.axis in each.into for each in fields.values())
@@ -147,7 +147,7 @@ class OwnModel:
 
 
 def _flat_outputs(subject: Subject, examples: list[Example], summed_axis: str | None = None) -> Tensor:
-    """A stale cache must meet each order in turn, so such a model takes one example a call."""
+    """A model with a cache gets one example in each call, so that a stale cache shows its effect."""
     structure, shared = subject.structure, any(axis.shared for axis in subject.structure.schema.axes.values())
     named = [replace(example, name=name) for name, example in enumerate(examples)]
     together = structure.batched and not (subject.stateful or subject.outputs.totals or shared)

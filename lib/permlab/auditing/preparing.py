@@ -1,4 +1,4 @@
-"""From the user's model and inputs to what an audit can run on."""
+"""Preparing the user's model and inputs for an audit."""
 
 import copy
 from dataclasses import replace
@@ -35,7 +35,7 @@ def _with_finite_padding(example: Example) -> Example:
 
 
 def materialised(model: Any, structure: Structure, budget: Budget, seed: int) -> Any:
-    """A module whose first call creates its parameters is audited as a copy that has had that call."""
+    """If a module creates its parameters on its first call, make a copy and call it once. The copy is audited."""
     tensors = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
     if not any(map(nn.parameter.is_lazy, tensors)):
         return model

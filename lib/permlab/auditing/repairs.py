@@ -1,6 +1,7 @@
 """Three repairs for a model that depends on order. Each is one call, and its result is audited again."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,24 +20,30 @@ from permlab.symmetry.structure import is_plain_batch, nested, read_inputs
 
 METHODS = ("canonical", "janossy", "birkhoff")
 MAX_STEPS = 100_000
-_ORDERS = 16
+_ORDERS_OF_THE_TARGET = 16
+"""The target of the fine-tuning is the original model's mean output over this many random orders."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Repair:
+    """The result of `repair`."""
+
     model: nn.Module
-    """It is called as the original is."""
+    """The repaired model. It takes the same arguments as the original."""
     method: str
+    """`canonical`, `janossy` or `birkhoff`."""
     before: Report
+    """The audit of the original model."""
     after: Report
+    """The audit of the repaired model."""
 
     def __repr__(self) -> str:
         return f"Before the {self.method} repair: {self.before.verdict}. After it:\n\n{self.after}"
 
 
 def repair(
-    model: Any,
-    inputs: Any,
+    model: Callable[..., Any],
+    inputs: object,
     method: str = "canonical",
     *,
     output: str | None = None,
@@ -47,25 +54,35 @@ def repair(
     seed: int = 0,
     **options: Any,
 ) -> Repair:
-    """Make a model invariant, or more nearly so, and audit the result. The original is left as it was.
+    """Make a model invariant, or more nearly so, and audit the result. The original model is left unchanged.
 
-    | Method | Does | Invariant |
+    | Method | What it does | Is the result invariant? |
     |---|---|---|
-    | `canonical` | Sorts the elements by their features; for a graph, averages over the ties | Exactly |
-    | `janossy` | Averages over all n! orders, or over `samples` of them | Exactly, or nearly |
-    | `birkhoff` | Fine-tunes a copy for `steps`, toward the original's mean over orders, under `penalty` | Nearly |
+    | `canonical` | Sorts the elements by their features. For a graph, it averages over the orders of ties. | Exactly |
+    | `janossy` | Averages over all n! orders, or over `samples` random ones. | Exactly, or nearly |
+    | `birkhoff` | Fine-tunes a copy under `penalty`, toward the original's mean over orders. | Nearly |
+
+    If the inputs have several sets, the first two methods treat each of them. They also run each example alone and
+    without its padding. For a sequence, they do only that. Janossy pooling and the Birkhoff penalty are from Murphy
+    (2021).
 
     Args:
-        model, inputs, output, seed, options: As for `audit`. With several sets, the first two methods treat each. They
-            also run each example alone and without its padding, which is all that they do to a sequence.
-        method: One of the three above.
-        samples: How many orders to average over, in place of all.
-        penalty, steps, learning_rate: Of the fine-tuning. It takes one array, `Sets` or `Graphs`, and an invariant
-            output. It learns from these inputs alone, so give it many examples.
+        model: An `nn.Module`, or any function.
+        inputs: One batch, in the form that the model takes, as for `audit`. The `birkhoff` method takes only one array,
+            `Sets` or `Graphs`. It learns from these inputs alone, so give it many examples.
+        method: `"canonical"`, `"janossy"` or `"birkhoff"`.
+        output: `"invariant"` or `"equivariant"`, as for `audit`. The `birkhoff` method needs an invariant output.
+        samples: The number of random orders to average over. By default all orders are used.
+        penalty: The penalty of the fine-tuning. The default is `Birkhoff(1.0, 2.0)`.
+        steps: The number of steps of the fine-tuning.
+        learning_rate: The initial learning rate of the fine-tuning.
+        seed: Fixes the random orders of the repair and of both audits.
+        **options: Other arguments of `audit`, such as `axes`.
 
     Returns:
         A `Repair`, with the new `model` and the reports `before` and `after`.
 
+    >>> import torch
     >>> repair(lambda x: x[:, 0], torch.tensor([[3.0, 1.0, 2.0]])).after.passed
     True
     """
@@ -73,7 +90,8 @@ def repair(
     axes, returns, ordered = options.get("axes"), options.get("returns"), options.get("ordered", ())
     before = audit(model, inputs, output=output, seed=seed, **options)
     plain = is_plain_batch(inputs) and axes is None and returns is None and not ordered
-    equivariant, order = before.output == "equivariant", "sorted" if method == "canonical" else "all"
+    equivariant = before.output == "equivariant"
+    order = "sorted" if method == "canonical" else "all"
     if method == "birkhoff" and (equivariant or not plain):
         raise PermlabError(
             "fine-tuning takes a tensor, Sets or Graphs, and an invariant output; choose 'canonical' or 'janossy'"
@@ -82,18 +100,18 @@ def repair(
         steps = whole_number("steps", steps, 1, MAX_STEPS)
         rate = number("learning_rate", learning_rate, positive=True)
         batch = on_model_device(model, as_batch(inputs))
-        mended = _fine_tuned(model, batch, penalty or Birkhoff(1.0, 2.0), steps, rate, seed)
+        repaired = _fine_tuned(model, batch, penalty or Birkhoff(1.0, 2.0), steps, rate, seed)
     elif plain:
-        mended = OverOrders(model, isinstance(inputs, Graphs), equivariant, order, samples, seed)
+        repaired = OverOrders(model, isinstance(inputs, Graphs), equivariant, order, samples, seed)
     else:
         structure = read_inputs(inputs, axes, ordered, model)
         with examined(model, structure, Expectation(output and before.output, returns), seed) as subject:
-            mended = OverStructuredOrders(model, subject.outputs, order, samples, seed)
+            repaired = OverStructuredOrders(model, subject.outputs, order, samples, seed)
         options |= {"axes": structure.declared, "returns": nested(subject.outputs.specs)}
     try:
-        return Repair(mended, method, before, audit(mended, inputs, output=before.output, seed=seed, **options))
+        return Repair(repaired, method, before, audit(repaired, inputs, output=before.output, seed=seed, **options))
     except PermlabError as error:
-        if isinstance(error.__cause__, PermlabError):  # the refusal is the repair's, and no fault of the user's model
+        if isinstance(error.__cause__, PermlabError):  # The repair raised it, and the user's model did not.
             raise PermlabError(f"the {method} repair cannot run: {error.__cause__}") from error
         raise
 
@@ -110,14 +128,15 @@ def _fine_tuned(model: Any, batch: Batch, penalty: Birkhoff, steps: int, rate: f
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     with borrowed_generators(seed):
         with torch.no_grad():
-            in_orders = (shuffled(batch, generator).feed(tuned) for _ in range(_ORDERS))
+            in_orders = (shuffled(batch, generator).feed(tuned) for _ in range(_ORDERS_OF_THE_TARGET))
             targets = torch.stack([as_rows(each, len(batch)) for each in in_orders]).mean(0)
         scale = float(targets.square().mean().sqrt()) or 1.0
         with torch.enable_grad():
             for _ in range(steps):
                 outputs, cost = penalty.with_outputs(tuned, shuffled(batch, generator), seed=generator)
                 optimiser.zero_grad()
-                (((as_rows(outputs, len(batch)) - targets).norm(dim=1).mean() + cost) / scale).backward()
+                distance = (as_rows(outputs, len(batch)) - targets).norm(dim=1).mean()
+                ((distance + cost) / scale).backward()
                 optimiser.step()
                 schedule.step()
     tuned.zero_grad()

@@ -22,33 +22,39 @@ FORMAT = 1
 
 @dataclass(frozen=True, eq=False)
 class Finding:
+    """One fault that an audit found: its kind, its place in the model, and an input that shows it."""
+
     kind: str
-    """One of `KINDS`."""
+    """`order`, `edge-order`, `ties`, `padding`, `batch` or `random`."""
     layer: str
-    """The innermost module where the fault first appears, by its name in `named_modules()`. As there, the model
-    itself is `""`, which here also stands for the code of a function around it."""
+    """The innermost module in which the fault first appears, by its name in `named_modules()`. It is `""` for the model
+    itself, and for the code of a function that calls the model."""
     where: str
-    """The layer in words, with its class."""
+    """The layer's name and class, as text for a reader."""
     witness: Witness
+    """The smallest pair of inputs found that shows the fault."""
     repair: str
+    """Advice on how to fix the fault."""
     deviations: tuple[tuple[str, float], ...]
-    """How far the output of each layer differs between the two runs, relative to its largest entry. Values that have
-    only moved do not count. Layers are in the order in which they finish, so one follows those inside it.
-    The last entry is the model's output. They come from a case a little larger than the witness. For a fault in the
-    gradients, these are the gradients at each layer, in the order of the backward pass."""
+    """Each layer's name, and how much its output differs between the two inputs, relative to its largest entry. Values
+    that have only changed position do not count. Layers are listed in the order in which they finish, so the last entry
+    is the model's output. The inputs are a little larger than the witness. For a fault in the gradients, the entries
+    compare the gradients at each layer, in the order of the backward pass."""
     file: str = ""
+    """The source file of the operation that causes the fault. It is empty if that is unknown."""
     line: int = 0
-    """Where the operation at fault stands in the user's code. It is 0 where the trace does not have it."""
+    """The line number of that operation. It is 0 if that is unknown."""
     operation: str = ""
-    """That operation in words, with its place and its line of code."""
+    """That operation as text for a reader, with its place and its line of code."""
 
     @property
     def size(self) -> float:
-        """The witnessed change, relative to the largest entry of the output."""
+        """The change that the witness shows, relative to the largest entry of the output."""
         return self.witness.size
 
     @property
     def title(self) -> str:
+        """The kind of fault, in one sentence."""
         return KINDS[self.kind]
 
     @property
@@ -60,28 +66,42 @@ class Finding:
         return [("layer", self.where), *operation, *witness, ("effect", effect), ("repair", self.repair)]
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the finding to plain data.
+
+        Returns:
+            A dictionary that `json.dumps` can write.
+        """
         plain = {name: getattr(self, name) for name in ("kind", "layer", "where", "size", "repair", "file", "line")}
         return plain | {"witness": self.witness.to_dict(), "deviations": [list(pair) for pair in self.deviations]}
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """What one probe did. Trials on which the model raised or gave NaN are not among `trials`."""
+    """What one probe tested.
+
+    A probe is one kind of test, such as reordering or padding. A trial is one comparison of two inputs.
+    """
 
     probe: str
+    """The name of the probe."""
     trials: int
+    """The number of trials that ran. Those on which the model raised an error or gave NaN are not counted."""
     detail: str
+    """What the trials varied."""
     exhaustive: bool = False
+    """Whether every order was tried, and not only a sample."""
     failed: int = 0
+    """The number of trials on which the model raised an error or gave NaN."""
     reason: str = ""
-    """Why the probe, or `failed` of its trials, did not run."""
+    """Why the probe, or some of its trials, did not run."""
     stopped: bool = False
-    """Whether it ended early, at a difference that is not rounding."""
+    """Whether the probe ended early because it found a difference that is not a rounding error."""
     cut_short: bool = False
-    """Whether it ended early, for lack of calls."""
+    """Whether the probe ended early because it had used its share of the calls."""
 
     @property
     def summary(self) -> str:
+        """All of this in one line."""
         if self.stopped:
             return f"stopped at trial {self.trials}, which showed a difference"
         if not self.trials:
@@ -94,48 +114,56 @@ class Coverage:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """Print it, show it in Jupyter, or `save` it."""
+    """The result of `audit`. Print it, show it in Jupyter, or `save` it."""
 
     model: str
+    """The name of the model's class or function."""
     inputs: str
+    """A description of the inputs."""
     output: str
     """`invariant` or `equivariant`."""
     findings: list[Finding]
+    """The faults that were found, with at most one of each kind."""
     coverage: list[Coverage]
+    """What each probe tested."""
     warnings: list[str]
-    """What may hide a fault, or turn into one."""
+    """Anything that may hide a fault, or may become one later."""
     notes: list[str]
     """Different inputs that the model cannot tell apart. They do not fail the audit."""
     precision: str
-    """The arithmetic in which the model ran."""
+    """The floating-point type in which the model ran, such as `float64`."""
     tolerance: float
+    """The relative difference below which a change was ignored."""
     rounding: float
-    """The largest relative difference that was put down to rounding."""
+    """The largest relative difference that was judged to be a rounding error."""
     seed: int
+    """The seed of the audit."""
     reading: str = ""
     """How the inputs and the outputs were read, as arguments of `audit` that can be pasted and corrected."""
     training: bool = False
-    """Whether training mode was judged too."""
+    """Whether training mode was tested too."""
     calls: int = 0
     """How often the model was called."""
     own_precision: str = ""
-    """The precision in which the model was handed over."""
+    """The floating-point type that the model had before the audit."""
     own_rounding: float | None = None
-    """For a pass, the largest relative difference that a few trials showed in that precision."""
+    """If the model passed, the largest relative difference that a few trials showed in `own_precision`."""
     undecided: str = ""
-    """Why the lack of a finding says too little, if that is so."""
+    """Why too little was tested for a pass. It is empty if enough was tested."""
 
     @property
     def conclusive(self) -> bool:
-        """Whether there is a finding, or else enough has run for a pass."""
+        """Whether a fault was found, or else enough was tested for a pass."""
         return bool(self.findings) or not self.undecided
 
     @property
     def passed(self) -> bool:
+        """Whether enough was tested and no fault was found."""
         return self.conclusive and not self.findings
 
     @property
     def verdict(self) -> str:
+        """The outcome in a few words, such as `passed` or `1 finding (padding)`."""
         if self.findings:
             return f"{plural(len(self.findings), 'finding')} ({', '.join(each.kind for each in self.findings)})"
         if not self.conclusive:
@@ -144,6 +172,7 @@ class Report:
 
     @property
     def setting(self) -> str:
+        """What was tested, in which mode and precision, in a few sentences."""
         modes = "evaluation and training modes" if self.training else "evaluation mode"
         text = (
             f"Tested for {self.output.removesuffix('t')}ce on {self.inputs}, in {modes} and {self.precision}, "
@@ -159,12 +188,17 @@ class Report:
 
     @property
     def sections(self) -> list[tuple[str, list[tuple[str, str]]]]:
-        """What follows the findings, as titles and labelled lines."""
+        """The remarks and the coverage, each as a title with labelled lines of text."""
         remarks = [*(("warning", text) for text in self.warnings), *(("note", text) for text in self.notes)]
         covered = [(each.probe, each.summary) for each in self.coverage]
         return [(title, rows) for title, rows in (("Remarks", remarks), ("Covered", covered)) if rows]
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the report to plain data.
+
+        Returns:
+            A dictionary that `json.dumps` can write.
+        """
         plain = ["model", "inputs", "output", "precision", "tolerance", "rounding", "seed", "warnings", "notes"]
         plain += ["reading", "training", "calls", "own_precision", "own_rounding", "undecided"]
         return {
@@ -176,14 +210,30 @@ class Report:
         }
 
     def to_json(self) -> str:
+        """Convert the report to JSON.
+
+        Returns:
+            The result of `to_dict`, as text.
+        """
         return json.dumps(self.to_dict(), indent=1)
 
     def to_html(self) -> str:
-        """One page that works offline, with pictures of each witness and of the deviation layer by layer."""
+        """Draw the report, with pictures of each witness and of the deviation in each layer.
+
+        Returns:
+            One HTML page, which works offline.
+        """
         return display.reports().audit_page.page(self)
 
     def save(self, path: str | PathLike[str]) -> Path:
-        """Write JSON or HTML, as the file's suffix says."""
+        """Write the report to a file.
+
+        Args:
+            path: The file's path. Its suffix, `.json` or `.html`, chooses the format.
+
+        Returns:
+            The path of the file.
+        """
         file = Path(path)
         render = {".json": self.to_json, ".html": self.to_html}.get(file.suffix.lower())
         if render is None:

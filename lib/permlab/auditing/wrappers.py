@@ -1,4 +1,7 @@
-"""Modules that run a user's model in several orders and average. They share its weights, and are called as it is."""
+"""Modules that run a user's model in several orders, and average the outputs.
+
+They share the model's weights, and take the same arguments.
+"""
 
 import math
 from collections.abc import Iterator
@@ -107,7 +110,7 @@ class OverStructuredOrders(nn.Module):
         if n < 2:
             return [(torch.arange(n), 1.0)]
         keys = [key for key in schema.features(axis) if key != "y"]
-        # A row that runs over another set has no fixed order, so it takes part by its sorted values.
+        # A row that is indexed by another set has no fixed order, so its values are sorted before rows are compared.
         rows = [example.rows(key, axis).detach().reshape(n, -1).double() for key in keys]
         rows = [
             each.sort(1).values if _spans_sets(example, key) else each for key, each in zip(keys, rows, strict=True)

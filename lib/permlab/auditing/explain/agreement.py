@@ -14,18 +14,21 @@ from permlab.auditing.runtime.scale import scale_of
 from permlab.symmetry.structure import Examples, positions
 
 _MASKED = 1e30
+"""Values of at least this size are taken to be the fill of a mask, and are compared as zeros."""
 
 Stretch = tuple[int, Tensor]
 """The length of an axis, and the positions along it that matter."""
 
 
 class Agreement:
+    """Compares the tensors that one layer has in the two runs of a trial."""
+
     def __init__(self, effect: Effect) -> None:
         trial, (before, after) = effect.trial, effect.examples
         self.change, axis = trial.change, trial.axis
         self._other_lengths = {before.width(other) for other in before.slots if other != axis}
         self.order: Tensor | None = None
-        """Of the elements, where a trial reorders a single example."""
+        """The new order of the elements, if the trial reorders a single example."""
         if self.change == "order" and len(trial.before) == 1 and before.schema.axes[axis].resizable:
             self.order = positions(after.slots[axis], before.slots[axis])
         self._stretches: list[tuple[Stretch, Stretch]] = []
@@ -37,7 +40,7 @@ class Agreement:
             self._stretches = list(zip(*(_own(side, row) for side, row in sides), strict=True))
 
     def deviation(self, first: Tensor, second: Tensor) -> float | None:
-        """Relative to the tensor's largest entry. None where nothing can be said."""
+        """How much two tensors differ, relative to their largest entry. None if they cannot be compared."""
         if not first.numel() or not second.numel():
             return None
         if self.change == "random":
@@ -109,9 +112,11 @@ class Agreement:
                 moved = moved.index_select(axis, self.order)
             if any(_gap(moved, each) <= tolerance for each in readings):
                 return True
-        # An axis of n may be one of features, where the elements have extra tokens, or are folded into pairs or edges.
-        rivals = {n + 1, n + 2, n * n, *self._other_lengths} - {n}
-        return False if axes and not (axes == [first.ndim - 1] and rivals.intersection(first.shape)) else None
+        # A last axis of length n may hold features. That is likely if another axis could hold the elements: with
+        # one or two extra tokens, as pairs, or as edges.
+        other_lengths = {n + 1, n + 2, n * n, *self._other_lengths} - {n}
+        in_doubt = axes == [first.ndim - 1] and other_lengths.intersection(first.shape)
+        return None if not axes or in_doubt else False
 
     def _cut(self, values: Tensor) -> Tensor:
         """The entries of the first run that the second must have too."""

@@ -17,6 +17,11 @@ from permlab.auditing.runtime.scale import size_of
 from permlab.auditing.runtime.subject import NotRun
 from permlab.symmetry.structure import Example, positions
 
+_COMPARABLE, _VANISHED, _NEGLIGIBLE = 10, 100, 1000
+"""Factors by which a difference may be smaller than the fault. Each experiment uses one of them as its threshold."""
+_SURELY_A_FAULT = 1e-3
+_ORDERS_OF_ANOTHER_READING = 4
+
 
 def needs_ties(judge: Judge, context: Context, effect: Effect) -> bool:
     """Whether the same change, and a few others, have no effect on nearly the same example without its ties."""
@@ -34,7 +39,7 @@ def needs_ties(judge: Judge, context: Context, effect: Effect) -> bool:
             yield from permute.sampled(context, untied, 2 if short else 3)
 
     # A short audit saves the calls that would confirm a difference about as large as the fault.
-    return _none_differs(judge, trials(), effect.size / 10 if short else None)
+    return _none_differs(judge, trials(), effect.size / _COMPARABLE if short else None)
 
 
 def _none_differs(judge: Judge, trials: Iterator[Trial], surely_a_fault: float | None = None) -> bool:
@@ -49,7 +54,10 @@ def _none_differs(judge: Judge, trials: Iterator[Trial], surely_a_fault: float |
 
 
 def tie_break_matters(judge: Judge, effect: Effect) -> bool:
-    """Scores can tie where features do not: after a ReLU, or where they are degrees."""
+    """Whether the output depends on how equal scores are ranked.
+
+    Scores can tie even if the features do not, for example after a ReLU, or if they are the degrees of nodes.
+    """
     outputs = []
     try:
         for direction in (1, -1):
@@ -57,11 +65,11 @@ def tie_break_matters(judge: Judge, effect: Effect) -> bool:
                 outputs.append(judge.subject.run(effect.trial.before)[effect.name])
     except NotRun:
         return False
-    return size_of(*outputs) > max(judge.floor, effect.size / 100)
+    return size_of(*outputs) > max(judge.floor, effect.size / _VANISHED)
 
 
 def is_stale(judge: Judge, effect: Effect, culprit: nn.Module | None) -> bool:
-    """Whether the fault goes once the model's state is cleared, or the culprit was handed over with a full cache."""
+    """Whether a cache is the cause: the faulty layer came with a full one, or a reset removes the fault."""
     subject = judge.subject
     subject.sandbox.reset()
     held = (value for name, value in (vars(culprit) if culprit is not None else {}).items() if "cache" in name.lower())
@@ -69,7 +77,7 @@ def is_stale(judge: Judge, effect: Effect, culprit: nn.Module | None) -> bool:
         return True
     with suppress(NotRun):
         sides = (subject.run(side)[effect.name] for side in (effect.trial.before, effect.trial.after))
-        return subject.stateful and size_of(*sides) < effect.size / 100
+        return subject.stateful and size_of(*sides) < effect.size / _VANISHED
     return False
 
 
@@ -80,7 +88,7 @@ def rows_follow(judge: Judge, effect: Effect) -> bool:
         return False
     with suppress(NotRun), subject.read_as(subject.structure, replace(subject.expectation, output="equivariant")):
         first, second = judge.outputs(effect.trial)
-        return size_of(first[effect.name], second[effect.name]) < effect.size / 100
+        return size_of(first[effect.name], second[effect.name]) < effect.size / _VANISHED
     return False
 
 
@@ -90,8 +98,8 @@ def passing_axes(judge: Judge, context: Context, axis: str) -> Any:
     for other in subject.structure.other_readings(axis):
         if other.examples[0].size(axis) > 1 and subject.budget.admits(other.examples):
             with suppress(NotRun), subject.read_as(other, subject.expectation):
-                trials = Permute(other.schema.axes[axis]).sampled(context, other.examples, 4)
-                if _none_differs(Judge(subject, judge.floor), trials, 1e-3):
+                trials = Permute(other.schema.axes[axis]).sampled(context, other.examples, _ORDERS_OF_ANOTHER_READING)
+                if _none_differs(Judge(subject, judge.floor), trials, _SURELY_A_FAULT):
                     return other.declared
     return None
 
@@ -106,5 +114,5 @@ def values_matter(judge: Judge, context: Context, effect: Effect) -> bool | None
         return None
     with suppress(NotRun):
         found = judge.difference(Trial("padding", axis, examples, refilled))
-        return found is not None and found.size > effect.size / 1000
+        return found is not None and found.size > effect.size / _NEGLIGIBLE
     return None

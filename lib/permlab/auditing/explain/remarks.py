@@ -16,6 +16,11 @@ from permlab.auditing.runtime.scale import size_of
 from permlab.auditing.runtime.subject import NotRun
 from permlab.symmetry.structure import Example
 
+_ROUNDING_UNITS, _LEAST_TOLERANCE = 16, 1e-10
+"""Two outputs count as equal if their relative difference is within one of these."""
+_OTHER_EXAMPLES = 3
+_MOVE_OF_A_CONSTANT = 0.1
+
 
 def _change(context: Context, first: Example, second: Example) -> float | None:
     with suppress(NotRun):
@@ -25,16 +30,18 @@ def _change(context: Context, first: Example, second: Example) -> float | None:
 
 
 def confuses(context: Context, first: Example, second: Example) -> bool:
+    """Whether the model gives two examples the same output, up to rounding errors."""
     change = _change(context, first, second)
-    return change is not None and change <= max(1e-10, 16 * context.subject.rounding)
+    return change is not None and change <= max(_LEAST_TOLERANCE, _ROUNDING_UNITS * context.subject.rounding)
 
 
 def ignores_input(context: Context) -> bool:
+    """Whether the model gives the same output for several different examples."""
     example, axis = context.given[0].trimmed(), context.given[0].schema.main
     if context.subject.outputs.totals:  # The loss of one example alone may well be a constant.
         return False
-    others = (context.variants.redrawn(example) for _ in range(3))
-    known = (*context.given[1:4], *context.larger.get(axis, ())[:1])
+    others = (context.variants.redrawn(example) for _ in range(_OTHER_EXAMPLES))
+    known = (*context.given[1 : 1 + _OTHER_EXAMPLES], *context.larger.get(axis, ())[:1])
     return all(confuses(context, example, other) for other in (*known, *others))
 
 
@@ -64,6 +71,7 @@ def blind_spots(context: Context) -> Iterator[str]:
 
 
 def _circulant(n: int, *skips: int) -> Tensor:
+    """The `(2, edges)` edges of the graph on n nodes that joins each node i to i + skip, for each skip."""
     nodes = torch.arange(n)
     return torch.cat([torch.stack([nodes, (nodes + skip) % n]) for skip in skips], 1)
 
@@ -121,5 +129,5 @@ def moved_constants(sandbox: Sandbox, generator: torch.Generator) -> dict[Tensor
         for tensor in (*trainable, *statistics):
             data = sandbox.source(tensor)
             if data is not None and data.is_floating_point() and data.numel() and data.min() == data.max():
-                values[tensor] = data + 0.1 * torch.rand(data.shape, generator=generator).to(data)
+                values[tensor] = data + _MOVE_OF_A_CONSTANT * torch.rand(data.shape, generator=generator).to(data)
     return values

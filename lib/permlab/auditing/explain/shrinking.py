@@ -1,4 +1,4 @@
-"""Cutting a fault down to its smallest case: the fewest examples, elements and edges, and a single swap."""
+"""Reducing a fault to its smallest case: the fewest examples, elements and edges, and a single swap."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,9 +11,16 @@ from permlab.auditing.runtime.subject import NotRun
 from permlab.symmetry.structure import Example, positions
 
 _MOST_WORK, _LEAST_CALLS = 600_000_000, 60
+"""Shrinking stops when it has used both this much work and this many calls."""
 _SHARE_OF_THE_CALLS = 0.3
 _MOST_MISSES = 24
+"""After this many blocks that could not be removed, smaller blocks are tried."""
 _REPEATS = 4
+"""How often a random model is run on a case before that case counts as showing no difference."""
+_LARGEST_LOSS, _ALWAYS_VISIBLE = 20, 1e-3
+"""A smaller case may show a difference that is this many times smaller. The second size is always enough."""
+_FAR_ABOVE_ROUNDING, _ROUNDS_NEAR_ROUNDING = 1e-4, 5
+"""In float64, a difference above this size needs one round of confirmation at most. Others need this many."""
 _OTHER_AXES = 3
 """While the main axis is kept large, the others are kept at this length, so that the two can be told apart."""
 
@@ -23,7 +30,7 @@ class Shrinker:
 
     def __init__(self, judge: Judge, effect: Effect) -> None:
         self.judge, self.effect, subject = judge, effect, judge.subject
-        self._least = min(effect.size / 20, 1e-3)  # So the witness stays about as visible as the fault.
+        self._least = min(effect.size / _LARGEST_LOSS, _ALWAYS_VISIBLE)
         self._work_limit, self._call_limit = subject.work + _MOST_WORK, subject.budget.calls + _LEAST_CALLS
         self._share_is_used = subject.budget.share(_SHARE_OF_THE_CALLS)
         axes = effect.trial.before[0].schema.axes.values()
@@ -31,18 +38,22 @@ class Shrinker:
 
     @property
     def spent(self) -> bool:
+        """Whether the shrinking has used up its calls."""
         subject = self.judge.subject
         return self._share_is_used() or (subject.work > self._work_limit and subject.budget.calls > self._call_limit)
 
     def to_size(self, least: int) -> None:
-        """The fewest examples, with about `least` elements along the axis of the trial."""
+        """Remove examples and padding, and then elements, until about `least` remain along the trial's axis."""
         self._fewer_examples()
         self._less_padding()
-        for index, axis in enumerate(axis for axis in self._axes if not axis.of_edges):
+        for index, axis in enumerate(axis for axis in self._axes if not axis.of_edges):  # The trial's axis is first.
             self._fewer_elements(axis.name, _OTHER_AXES if index else least)
 
     def finish(self) -> None:
-        """Dropping one of two swapped elements leaves a rotation, in which there is a swap to find again."""
+        """Reduce the case to one swap and the fewest elements.
+
+        The two steps are repeated, since removing a swapped element leaves a rotation, which can be reduced again.
+        """
         sizes = [0, self._size()]
         while sizes[-1] != sizes[-2]:
             self._single_swap()
@@ -67,7 +78,7 @@ class Shrinker:
             self._drop(torch.tensor(sorted(others)), keeping, 1)
 
     def _less_padding(self) -> None:
-        """No padding along the other axes, and none at all on one side of a trial of padding."""
+        """Try to remove the padding along the other axes and, in a trial of padding, all of it on one side."""
         trial = self.effect.trial
         for axis in (axis.name for axis in self._axes if axis.padded and axis.name != trial.axis):
             if any(each.size(axis) < each.width(axis) for each in trial.after):
@@ -80,7 +91,7 @@ class Shrinker:
                     return
 
     def _fewer_elements(self, axis: str, least: int) -> None:
-        """An element's name is dropped from every example at once, which keeps a dense batch rectangular."""
+        """Try to remove elements. Each is removed from all examples at once, so a dense batch stays rectangular."""
         trial = self.effect.trial
 
         def keeping(names: Tensor) -> Trial:
@@ -89,7 +100,11 @@ class Shrinker:
         self._drop(torch.cat([each.slots[axis] for each in (*trial.before, *trial.after)]).unique(), keeping, least)
 
     def _single_swap(self) -> None:
-        """Walk from one order to the other by swaps. The output changes on the way, so some swap changes it."""
+        """Find one swap that changes the output.
+
+        A sequence of swaps leads from one order to the other. The output differs between its ends, so some swap in it
+        must change the output.
+        """
         trial, axis, row = self.effect.trial, self.effect.trial.axis, self.effect.rows[0]
         if not trial.reorders:
             return
@@ -107,6 +122,7 @@ class Shrinker:
             before, after = (tuple(moved(*each, step) for each in enumerate(trial.before)) for step in (low, high))
             return replace(trial, before=before, after=after)
 
+        # Bisect. The first half is kept if it shows at least half as much difference as the second.
         low, high = 0, len(swaps)
         while high - low > 1 and not self.spent:
             middle = (low + high) // 2
@@ -116,7 +132,7 @@ class Shrinker:
             self._accept(between(low, high), self._least / len(swaps))
 
     def _drop(self, names: Tensor, keeping: Callable[[Tensor], Trial], least: int) -> None:
-        """Try to do without blocks of names, from the back, in ever smaller blocks."""
+        """Try to remove blocks of `names`, starting at the end. The block size halves after each pass."""
         block = max(1, len(names) // 2)
         while len(names) > least and not self.spent:
             end, misses, before = len(names), 0, len(names)
@@ -142,12 +158,15 @@ class Shrinker:
             return None
 
     def _accept(self, trial: Trial, least: float | None = None) -> bool:
+        """Keep a smaller trial if it still shows the fault, and say whether it was kept."""
         found = self._difference(trial)
         if found is None or found.size < (least or self._least):
             return False
         subject = self.judge.subject
-        far_above_rounding = subject.style.wide and min(found.size, self.effect.size) > 1e-4
-        rounds = (0 if subject.budget.is_limited else 1) if far_above_rounding else 5
+        far_above_rounding = subject.style.wide and min(found.size, self.effect.size) > _FAR_ABOVE_ROUNDING
+        rounds = _ROUNDS_NEAR_ROUNDING
+        if far_above_rounding:
+            rounds = 0 if subject.budget.is_limited else 1
         try:
             if trial.change != "random" and not self.judge.confirmed([found], rounds):
                 return False

@@ -1,4 +1,4 @@
-"""Where in the user's code a running operation stands."""
+"""Finding the line of the user's code that called a running operation."""
 
 import inspect
 import linecache
@@ -15,7 +15,7 @@ _NOT_THE_USERS = ("torch.", "permlab.auditing.runtime.", "permlab.auditing.expla
 @dataclass(frozen=True)
 class Operation:
     name: str
-    """Of the torch function, such as `softmax`."""
+    """The name of the torch function, such as `softmax`."""
     file: str = ""
     line: int = 0
     """The innermost line outside torch that has led to the operation. It is 0 if there is none."""

@@ -1,4 +1,8 @@
-"""One fault can disturb several probes. A finding stays if it persists where the other faults cannot act."""
+"""Telling separate faults from the side effects of one fault.
+
+One fault can make several probes fail. So a finding is tested again on inputs on which the other faults have no effect,
+and is dropped if it disappears there.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
@@ -17,6 +21,8 @@ from permlab.auditing.probes.variants import for_each
 from permlab.auditing.report import Finding
 from permlab.symmetry.structure import Example, Examples
 
+_SHARE_OF_THE_CALLS = 1 / 3
+
 
 def symptoms(judge: Judge, context: Context, findings: Mapping[str, Finding]) -> Iterator[str]:
     """The kinds of finding that only follow from another."""
@@ -30,7 +36,7 @@ def symptoms(judge: Judge, context: Context, findings: Mapping[str, Finding]) ->
         return not outer or f"{inner}.".startswith(f"{outer}.")
 
     def vanishes(trials: Iterable[Trial]) -> bool:
-        outcome = Outcome().run(judge, trials, judge.subject.budget.share(1 / 3))
+        outcome = Outcome().run(judge, trials, judge.subject.budget.share(_SHARE_OF_THE_CALLS))
         return outcome.ran > 0 and outcome.effect is None
 
     if near("ties", "order"):
@@ -44,7 +50,7 @@ def symptoms(judge: Judge, context: Context, findings: Mapping[str, Finding]) ->
             del found["order"]
             yield "order"
 
-    # The order of equal rows cannot matter, and nor can the way in which ties are broken, where there are none.
+    # Make inputs on which the fault of order or of ties has no effect: equal rows, or rows without any ties.
     examples = given
     if "order" in found:
         examples = for_each(given, lambda example: ties.constant(example, found["order"].witness.axis))
@@ -52,8 +58,8 @@ def symptoms(judge: Judge, context: Context, findings: Mapping[str, Finding]) ->
         examples = for_each(given, partial(ties.untied, context.variants))
     with judge.subject.arithmetic.breaking_ties(int("ties" in found)):
         pads = [Pad(axis) for axis in axes.values() if axis.padded]
-        calmed = examples is not given
-        if "padding" in found and calmed and vanishes(in_turns(pad.of_examples(context, examples) for pad in pads)):
+        changed = examples is not given
+        if "padding" in found and changed and vanishes(in_turns(pad.of_examples(context, examples) for pad in pads)):
             del found["padding"]
             yield "padding"
         if near("batch", "padding"):

@@ -31,16 +31,22 @@ from permlab.auditing.runtime.subject import NotRun, Subject
 from permlab.symmetry.structure import as_real, leaves_of, named_leaves
 
 _RANDOM_TRIES = 60
+"""A random model is traced up to this many times, until its two outputs differ."""
+_ROUNDING_UNITS, _LEAST_TOLERANCE = 16, 1e-12
+_FRACTION_OF_THE_FAULT, _MOST_TOLERANCE = 1e-3, 1e-6
+"""Two tensors agree if they differ by a small fraction of the fault, or else only by rounding errors."""
 
 Visit = Callable[[tuple[nn.Module, str, int], list[Tensor]], None]
 
 
 @dataclass(frozen=True)
 class Trace:
+    """Where a fault first appears, and how large it is after each layer."""
+
     culprit: Layer | None = None
-    """None for code outside every module."""
+    """The layer at fault. It is None for code outside every module."""
     deviations: Sequence[tuple[Layer, float]] = ()
-    """For each layer's output, in the order in which they finish."""
+    """How much each layer's output differs between the two runs, in the order in which the layers finish."""
     moment: float = math.inf
     """How many times a layer had been entered or left when the fault appeared."""
     by_ties: bool = False
@@ -78,12 +84,12 @@ def trace(judge: Judge, effect: Effect, ties: bool = False, layer_trace: Trace |
 
 
 def _values(tensor: Tensor) -> Tensor:
-    """As plain real numbers on the CPU, even from inside `vmap` or `grad`."""
+    """A tensor's values as real numbers on the CPU, even from inside `vmap` or `grad`."""
     return as_real(debug_unwrap(tensor).detach()).cpu()
 
 
 def _leaves_by_name(values: Any) -> list[Tensor]:
-    """In an order that does not depend on that of a mapping's keys, so that the two runs' tensors pair up."""
+    """The tensors in `values`, sorted by name, so that both runs list them in the same order."""
     return [leaf for _, leaf in sorted(named_leaves(values), key=lambda named: repr(named[0]))]
 
 
@@ -92,10 +98,13 @@ def _is_continuous(tensor: Tensor) -> bool:
 
 
 class _Tracer:
+    """Records the tensors of the first run, and marks those of the second run that disagree with them."""
+
     def __init__(self, subject: Subject, effect: Effect, ties: bool, layer_trace: Trace | None) -> None:
         self.subject, self.agreement, self.ties, self.layer_trace = subject, Agreement(effect), ties, layer_trace
         self.totals = effect.trial.change != "batch"
-        self.tolerance = max(16 * subject.rounding, 1e-12, min(effect.size * 1e-3, 1e-6))
+        below_the_fault = min(effect.size * _FRACTION_OF_THE_FAULT, _MOST_TOLERANCE)
+        self.tolerance = max(_ROUNDING_UNITS * subject.rounding, _LEAST_TOLERANCE, below_the_fault)
         self.recorded: dict[tuple[Any, ...], list[Tensor]] = {}
         self.operation_counts: Counter[Operation] = Counter()
         self.operations: dict[int, Operation] = {}
@@ -114,7 +123,7 @@ class _Tracer:
         self.visits = 0
         self.choices: set[int] = set()
         """The marks that were made at a choice among equal scores."""
-        self.left_behind: list[nn.Module] = []
+        self.misordering_layers: list[nn.Module] = []
         """Layers whose output rows no longer follow their elements, although their input rows did."""
         self.following: list[bool] = []
         self.reaching: frozenset[int] = frozenset()
@@ -223,7 +232,7 @@ class _Tracer:
                 deviations.append(deviation)
             follows.append(self.agreement.follows(first, second, self.tolerance))
             in_place = follows[-1] or identical(first, second, self.tolerance)
-            if deviation > self.tolerance or (follows[-1] is False and not in_place):  # Rows may have gone astray.
+            if deviation > self.tolerance or (follows[-1] is False and not in_place):  # Or rows are misplaced.
                 self._disagrees(tensor, side)
             elif _is_continuous(tensor) and (in_place or not self.ties):
                 self.marks.pop(tensor, None)
@@ -240,11 +249,11 @@ class _Tracer:
             if tensor not in self.integer_sources and not any(tensor is given for given in self.running[-1][1]):
                 self.integer_sources[tensor] = module
         if self.following.pop() and False in follows:
-            self.left_behind.append(module)
+            self.misordering_layers.append(module)
         if deviations:
             self.deviations.append((module, max(deviations)))
             if max(deviations) <= self.tolerance and len(deviations) == len(tensors):
-                for tensor in self.running[-1][1]:  # indices that gave the right answer were only named differently
+                for tensor in self.running[-1][1]:  # The output is right, so differing indices did no harm.
                     if not _is_continuous(tensor):
                         self.marks[tensor] = frozenset()
         if marks := self._marks_of([tensor for tensor in tensors if debug_unwrap(tensor) is not tensor]):
@@ -290,8 +299,8 @@ class _Tracer:
         earliest = min(self.reaching, default=None)
         if earliest is not None:
             module = self.places[earliest]
-        elif self.left_behind and any(map(self.subject.outputs.follows, self.subject.structure.schema.axes)):
-            module = self.left_behind[0]
+        elif self.misordering_layers and any(map(self.subject.outputs.follows, self.subject.structure.schema.axes)):
+            module = self.misordering_layers[0]
         return Trace(
             culprit=None if module is None else layers[module],
             deviations=[(layers[each], deviation) for each, deviation in self.deviations],

@@ -1,5 +1,6 @@
 """The smallest case found of a fault, in the form that the model reads."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ from permlab.auditing.runtime.subject import Expectation, NotRun, examined
 from permlab.symmetry.structure import Example, Examples, Structure, as_real, positions
 
 _SHOWN_ROWS, _SHOWN_FEATURES, _RANDOM_CALLS = 8, 4, 20
+_FLOAT64_DIGITS = 16
 _SIDES = {"right": "after", "left": "before", "both ends": "around", "holes": "within"}
 
 
@@ -25,12 +27,15 @@ class Witness:
     """Two inputs that should give one example the same output, and do not."""
 
     effect: Effect
+    """The two inputs in the audit's internal form, with their outputs."""
     structure: Structure
+    """How the audit's inputs are split into examples, and joined again."""
     expectation: Expectation
+    """What the user declared about the outputs."""
     native: bool = False
     """Whether it was measured in the model's own precision, because float64 gives another answer."""
     training: bool = False
-    """Whether it shows in training mode."""
+    """Whether the fault appears in training mode."""
     counted_from: int = 0
     """The number of the first position in its texts and pictures: 0 as in Python, or 1 as on the dashboard."""
 
@@ -41,11 +46,12 @@ class Witness:
 
     @cached_property
     def after(self) -> Any:
+        """The second input, in the same form."""
         return self.structure.join(self.effect.trial.after)
 
     @property
     def rows(self) -> tuple[int, int]:
-        """Where the affected example stands in `before` and in `after`."""
+        """The index of the affected example in the batch `before`, and in the batch `after`."""
         return self.effect.rows
 
     @property
@@ -60,7 +66,7 @@ class Witness:
 
     @property
     def element_axis(self) -> str:
-        """The same, unless that is an axis of edges or of types. Then it is the axis of the nodes."""
+        """The axis of the elements. It is `axis`, unless that is an axis of edges or of types."""
         schema = self.examples[0].schema
         return self.axis if schema.axes[self.axis].resizable and not schema.axes[self.axis].of_edges else schema.main
 
@@ -76,7 +82,7 @@ class Witness:
 
     @property
     def order(self) -> Tensor | None:
-        """Where elements or edges were reordered, `after` holds them as `before[order]`."""
+        """The `(n,)` order for which `after` is `before[order]`, or None if nothing was reordered."""
         first, second = self.examples
         return positions(second.slots[self.axis], first.slots[self.axis]) if self.effect.trial.reorders else None
 
@@ -95,11 +101,19 @@ class Witness:
 
     @property
     def size(self) -> float:
-        """The largest change in the output, relative to its largest entry."""
+        """The largest change in the output, relative to the output's largest entry."""
         return self.effect.size
 
-    def replay(self, model: Any, *, seed: int = 0) -> float:
-        """Run both inputs through a model, perhaps a mended one, as the audit does. Returns the new `size`."""
+    def replay(self, model: Callable[..., object], *, seed: int = 0) -> float:
+        """Run both inputs through a model as the audit does, for example to check a fix.
+
+        Args:
+            model: A model that takes the same arguments as the audited one.
+            seed: The seed for any random numbers that the model draws.
+
+        Returns:
+            The new `size`: the largest change in the output, relative to its largest entry.
+        """
         trial, name = self.effect.trial, self.effect.name
         structure = self.structure.with_examples(trial.before)
         with examined(model, structure, self.expectation, seed) as subject, ExitStack() as modes:
@@ -117,6 +131,7 @@ class Witness:
 
     @property
     def description(self) -> str:
+        """How the second input is made from the first, in words."""
         return f"in training mode, {self._action}" if self.training else self._action
 
     @property
@@ -150,7 +165,7 @@ class Witness:
 
     @property
     def change(self) -> str:
-        """The entry of the output that changes most, to as many digits as show it."""
+        """The entry of the output that changes most, as text with enough digits to show the change."""
         if len(self.outputs[0]) != len(self.outputs[1]):
             return f"the output goes from {len(self.outputs[0])} to {len(self.outputs[1])} numbers"
         first, second = self.effect.outputs
@@ -160,7 +175,13 @@ class Witness:
         key = max(changes, key=lambda key: float(changes[key].max()))
         index = int(changes[key].argmax())
         old, new = float(first[key][index]), float(second[key][index])
-        digits = next((count for count in range(3, 16) if f"{old:.{count}g}" != f"{new:.{count}g}"), 16) + 1
+        digits = (
+            next(
+                (count for count in range(3, _FLOAT64_DIGITS) if f"{old:.{count}g}" != f"{new:.{count}g}"),
+                _FLOAT64_DIGITS,
+            )
+            + 1
+        )
         if key == GRADIENTS:
             finite = all(abs(value) < torch.inf for value in (old, new))
             return (
@@ -172,12 +193,22 @@ class Witness:
         return f"{entry} goes from {old:.{digits}g} to {new:.{digits}g}"
 
     def listing(self) -> list[tuple[str, str]]:
-        """The start of each input, as text."""
+        """Write the first few elements of each input as text.
+
+        Returns:
+            A label and a line of text for each input.
+        """
         trial = self.effect.trial
         sides = {"input": trial.before} if trial.change == "random" else {"before": trial.before, "after": trial.after}
         return [(name, _listed(examples, self.element_axis, self.counted_from)) for name, examples in sides.items()]
 
     def to_dict(self) -> dict[str, Any]:
+        """Convert the witness to plain data.
+
+        Returns:
+            A dictionary that `json.dumps` can write, with both inputs and both outputs as lists.
+        """
+
         def tensors(examples: Examples) -> dict[str, Any]:
             return {name: _plain(value) for name, value in self.structure.named_tensors(examples).items()}
 
@@ -212,7 +243,7 @@ def first_features(example: Example, axis: str) -> Tensor | None:
 
 def _listed(examples: Examples, axis: str, counted_from: int) -> str:
     def some(items: list[str], total: int) -> str:
-        return ", ".join(items + ["…"] * (total > len(items)))
+        return ", ".join([*items, "…"] if total > len(items) else items)
 
     def row(values: Tensor) -> str:
         numbers = values.flatten()[:_SHOWN_FEATURES].tolist()
@@ -229,4 +260,7 @@ def _listed(examples: Examples, axis: str, counted_from: int) -> str:
             text += f" with edges {some(edges, links.shape[1])}" if edges else " with no edges"
         return text
 
-    return " beside ".join([*map(one, examples[:2]), *[f"{len(examples) - 2} more"] * (len(examples) > 2)])
+    texts = [one(example) for example in examples[:2]]
+    if len(examples) > 2:
+        texts.append(f"{len(examples) - 2} more")
+    return " beside ".join(texts)

@@ -13,7 +13,9 @@ from permlab.symmetry.structure import Example, Examples
 WORK_OF_A_PROBE = 150_000_000
 """In the units of `Cost.work`. It takes about a third of a second."""
 _NAMES_OF_COPIES = 10**6
-_EXAMPLES_TAKEN_ALONE = 4
+"""An example's name is a number. Each copy of it adds a multiple of this, so that the names stay distinct."""
+EXAMPLES_TAKEN_ALONE = 4
+"""If examples must be tested one at a time, only this many of the batch are tested."""
 _CALLS_OF_A_NOISY_TRIAL = 24
 
 Change = Callable[[Example], Example]
@@ -24,7 +26,7 @@ class Context:
     subject: Subject
     variants: Variants
     fixed_batch: bool = False
-    """Whether the model insists on the number of examples that it was given."""
+    """Whether the model accepts only the batch size that it was given."""
     coupled: bool = False
     """Whether the examples of a batch affect each other, so that a probe must take them one at a time."""
     larger: Mapping[str, Examples] = field(default_factory=dict)
@@ -35,7 +37,7 @@ class Context:
         return self.subject.given
 
     def affordable(self, most: int, least: int = 4) -> int:
-        """How many runs of the given batch a probe may take."""
+        """How many calls on the given batch fit into the work of one probe, kept between `least` and `most`."""
         calls = _CALLS_OF_A_NOISY_TRIAL if self.subject.expectation.random else 1
         return max(least, min(most, WORK_OF_A_PROBE // (calls * self.subject.given_cost.work)))
 
@@ -46,7 +48,7 @@ class Context:
             return False
 
     def alone(self, example: Example) -> Examples:
-        """A batch of one or, for a model that insists on its batch size, a batch of copies."""
+        """A batch of one or, for a model that accepts only one batch size, a batch of copies."""
         copies = range(1, len(self.given) if self.fixed_batch else 1)
         return example, *(replace(example, name=example.name + _NAMES_OF_COPIES * copy) for copy in copies)
 
@@ -57,7 +59,7 @@ class Context:
         separately = self.coupled or (described.shared and described.padded)
         if not separately and len(examples) > 1 and (not self.fixed_batch or len(examples) == len(self.given)):
             return (Trial(kind, axis, examples, for_each(examples, change)) for change in changes)
-        batches, changes = [self.alone(example) for example in examples[:_EXAMPLES_TAKEN_ALONE]], list(changes)
+        batches, changes = [self.alone(example) for example in examples[:EXAMPLES_TAKEN_ALONE]], list(changes)
         return (Trial(kind, axis, each, self.alone(change(each[0]))) for each in batches for change in changes)
 
 

@@ -12,7 +12,7 @@ class Outcome:
     """What some trials have shown. It is filled in as they run, so that an interruption loses nothing."""
 
     effect: Effect | None = None
-    """The first one. No trial runs after it."""
+    """The first fault that a trial showed. No trial runs after it."""
     ran: int = 0
     problems: list[str] = field(default_factory=list)
     """Why each of the other trials did not run."""

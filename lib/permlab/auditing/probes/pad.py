@@ -13,10 +13,16 @@ from permlab.symmetry.structure import Axis, Example, Examples
 _GAINS = (1, 2, -2, 0)
 """The padding holds values like the data's, times each of these."""
 _LONG_PADDING = 131
+"""One trial pads to at least this width, since some faults appear only with much padding."""
+_LARGEST_GRAPH, _LARGEST_SET, _ROWS_ADDED_TO_THEM = 39, 299, 7
+"""One trial adds a few rows of padding to the largest new example that is within these sizes."""
+_EXAMPLES_WITHOUT_PADDING = 8
 
 
 @dataclass(frozen=True)
 class Pad:
+    """The trials that change the padding along one axis."""
+
     axis: Axis
 
     def trials(self, context: Context, examples: Examples) -> Trials:
@@ -26,11 +32,12 @@ class Pad:
         yield from self._of_equal_rows(context, examples)
         axis = self.axis.name
         for example in context.larger.get(axis, ())[::-1]:
-            if example.size(axis) < (40 if example.schema.connections(axis) else 300):
-                yield from self._changed(context, (example,), [(example.size(axis) + 7, 1)])
+            if example.size(axis) <= (_LARGEST_GRAPH if example.schema.connections(axis) else _LARGEST_SET):
+                yield from self._changed(context, (example,), [(example.size(axis) + _ROWS_ADDED_TO_THEM, 1)])
                 break
         width = examples[0].width(axis)
-        if all(example.size(axis) == width > 1 for example in examples):  # The model may insist on its width.
+        if width > 1 and all(example.size(axis) == width for example in examples):
+            # No example has padding, and the model may accept no other width. So the last quarter becomes padding.
             shorter = for_each(examples, lambda each: each.first(axis, width - max(1, width // 4)))
             shorter = for_each(shorter, self._change(context, width, 0))
             yield from self._changed(context, shorter, [(width, gain) for gain in _GAINS[:3]])
@@ -40,6 +47,7 @@ class Pad:
         axis = self.axis.name
         width = max(example.width(axis) for example in examples)
         short = [example for example in examples if 0 < example.size(axis) < example.width(axis)]
+        # Each pair is a new width and a gain. The exact numbers do not matter, as long as they vary.
         more: list[tuple[int, float | None]] = [(width + 1, None), (width + 4, 1), (2 * width + 3, 2)]
         more += [(width + 5, -2), (width + 2, 0)]
         long = max(_LONG_PADDING, 4 * width + 3)
@@ -47,7 +55,10 @@ class Pad:
             more.append((long, 1))
         yield from in_turns(
             [
-                (self._against_none(context, example) for example in short[: context.affordable(8)]),
+                (
+                    self._against_none(context, example)
+                    for example in short[: context.affordable(_EXAMPLES_WITHOUT_PADDING)]
+                ),
                 self._changed(context, examples, [(width, gain) for gain in _GAINS if short]),
                 self._changed(context, examples, more),
             ]
@@ -62,7 +73,7 @@ class Pad:
             yield self._against_none(context, few)
 
     def _of_equal_rows(self, context: Context, examples: Examples) -> Trials:
-        """Beside equal rows, the padding can win a maximum."""
+        """Trials in which all real elements are equal. The padding is then likely to hold the largest value."""
         axis = self.axis.name
         equal = for_each(examples, lambda example: ties.constant(example, axis))
         width = max(example.width(axis) for example in examples)

@@ -1,4 +1,4 @@
-"""An example alone, in other company, and at another place in its batch."""
+"""Trials that run an example alone, with other examples, and at another index of its batch."""
 
 from dataclasses import replace
 
@@ -7,37 +7,39 @@ from permlab.auditing.probes.padding import padded
 from permlab.auditing.probes.trials import Trial, Trials
 from permlab.symmetry.structure import Example, Examples
 
-_CROWD, _DIFFERENT_IN_A_CROWD = 70, 4
+_LARGE_BATCH, _DISTINCT_EXAMPLES = 70, 4
+"""One trial puts this many examples in front of the given ones. They are copies of a few distinct examples."""
+_EXAMPLES_RUN_ALONE = 8
 
 
 class Rebatch:
     def trials(self, context: Context, examples: Examples) -> Trials:
         first, count, axis = examples[0], len(examples), examples[0].schema.main
-        for index in range(min(count, context.affordable(8, 2)) if count > 1 else 0):
+        for index in range(min(count, context.affordable(_EXAMPLES_RUN_ALONE, least=2)) if count > 1 else 0):
             yield self._alone_and_in_front(examples, index)
-        yield from self._in_new_company(context, examples)
+        yield from self._with_new_examples(context, examples)
         if count > 1:
             yield Trial("batch", axis, examples, examples[::-1])
             yield Trial("batch", axis, examples, (*examples[1:], first))
             yield Trial("batch", axis, examples, (_another(context, first, first.size(axis)), *examples[1:]))
         if not context.fixed_batch:
-            affordable = context.subject.given_cost.work * _CROWD / count < WORK_OF_A_PROBE
-            crowd = _CROWD if affordable and context.subject.budget.max_size is None else 1
-            others = [_another(context, first, first.size(axis)) for _ in range(min(crowd, _DIFFERENT_IN_A_CROWD))]
-            copies = (replace(others[index % len(others)], name=-1 - index) for index in range(crowd))
+            affordable = context.subject.given_cost.work * _LARGE_BATCH / count < WORK_OF_A_PROBE
+            added = _LARGE_BATCH if affordable and context.subject.budget.max_size is None else 1
+            others = [_another(context, first, first.size(axis)) for _ in range(min(added, _DISTINCT_EXAMPLES))]
+            copies = (replace(others[index % len(others)], name=-1 - index) for index in range(added))
             yield Trial("batch", axis, examples, (*copies, *examples))
 
     def with_the_first_in_front(self, context: Context, examples: Examples) -> Trials:
         """The trials in which the first example keeps its place, and so its elements keep theirs."""
         if len(examples) > 1:
             yield self._alone_and_in_front(examples, 0)
-        yield from self._in_new_company(context, examples)
+        yield from self._with_new_examples(context, examples)
 
     def _alone_and_in_front(self, examples: Examples, index: int) -> Trial:
         others = (*examples[:index], *examples[index + 1 :])
         return Trial("batch", examples[0].schema.main, (examples[index],), (examples[index], *others))
 
-    def _in_new_company(self, context: Context, examples: Examples) -> Trials:
+    def _with_new_examples(self, context: Context, examples: Examples) -> Trials:
         first, axis = examples[0], examples[0].schema.main
         sizes = [first.width(axis)]
         if context.subject.structure.packed:

@@ -17,14 +17,15 @@ _MOST_FAILURES = 2
 @dataclass(frozen=True)
 class OtherSizes:
     larger: Examples = ()
-    """Those on which the model runs."""
+    """The larger examples on which the model runs."""
     refused: Examples = ()
+    """The larger examples on which it fails."""
     smaller: Examples = ()
     """The smallest example that has two orders, unless the given ones are that small."""
 
 
 def other_sizes(context: Context, axis: str, share_is_used: Callable[[], bool]) -> OtherSizes:
-    """The sizes about double, for as long as the cost of the next, judged from the last two, stays small."""
+    """Make examples whose sizes roughly double, while the cost that the last two predict for the next stays small."""
     subject, variants = context.subject, context.variants
     if not variants.can_resize(axis):
         return OtherSizes()

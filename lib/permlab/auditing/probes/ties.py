@@ -10,6 +10,9 @@ from permlab.auditing.probes.variants import Variants, for_each
 from permlab.symmetry.structure import Example, Examples
 
 _MOST_SINGLE_FEATURES = 4
+"""Besides the first and the last feature, this many random ones are each made equal for all elements."""
+_LEAST_NOISE, _NOISE_IN_ROUNDING_UNITS = 1e-3, 32
+"""The relative size of the noise that removes ties. It must survive rounding in the tensor's own type."""
 
 
 def tied_batches(variants: Variants, examples: Examples, axis: str) -> Iterator[Examples]:
@@ -25,10 +28,12 @@ def tied_batches(variants: Variants, examples: Examples, axis: str) -> Iterator[
         yield for_each(examples, partial(_sharing, key, axis, torch.tensor(True)))
         d = examples[0].rows(key, axis).shape[1:].numel()
         features = torch.arange(d)
-        for feature in dict.fromkeys([d - 1, 0, *variants.order(d)[:_MOST_SINGLE_FEATURES].tolist()] if d > 1 else []):
-            yield for_each(examples, partial(_sharing, key, axis, features == feature))
-        for feature in dict.fromkeys([0, d - 1, d // 2] if d > 2 else []):
-            yield for_each(examples, partial(_sharing, key, axis, features != feature))
+        if d > 1:  # All elements share one feature.
+            for feature in dict.fromkeys([d - 1, 0, *variants.order(d)[:_MOST_SINGLE_FEATURES].tolist()]):
+                yield for_each(examples, partial(_sharing, key, axis, features == feature))
+        if d > 2:  # All elements share all features but one.
+            for feature in dict.fromkeys([0, d - 1, d // 2]):
+                yield for_each(examples, partial(_sharing, key, axis, features != feature))
     edge_axes = [edges for field in schema.fields.values() if axis in field.into and (edges := schema.edges_of(field))]
     if any(map(schema.features, edge_axes)):
         yield for_each(examples, lambda example: constant(example, axis, *edge_axes))
@@ -72,9 +77,9 @@ def _apart(variants: Variants, values: Tensor, pool: Tensor) -> Tensor:
     """Real numbers get a little noise. A repeated integer is replaced by one of the pool that is still unused."""
     if values.is_floating_point():
         scale = pool.double().abs().nan_to_num(0, 0).mean(0)
-        step = max(1e-3, 32 * torch.finfo(values.dtype).eps) * scale.where(scale > 0, 1)
+        step = max(_LEAST_NOISE, _NOISE_IN_ROUNDING_UNITS * torch.finfo(values.dtype).eps) * scale.where(scale > 0, 1)
         noise = variants.uniform(values)
-        ranks = noise.argsort(0) + noise / 2  # Plain noise would now and then give two elements one value again.
+        ranks = noise.argsort(0) + noise / 2  # With plain noise, two elements would sometimes get equal values again.
         return (values + step * ranks / len(values)).to(values.dtype)
     if values.is_complex():
         return values

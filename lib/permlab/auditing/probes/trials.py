@@ -20,8 +20,15 @@ from permlab.symmetry.structure import Example, Examples
 Outputs = dict[int, Output]
 
 _ROUNDS, _ROUNDS_OF_A_SHORT_AUDIT = 10, 5
+"""How often a difference must come back, each time with other rounding errors, before it counts as a fault."""
 _DISTINCT_ENTRIES = 12
-"""A difference with so many distinct values hardly comes back by chance, so two rounds confirm it."""
+"""A difference with this many distinct large entries is unlikely to come back by chance, so two rounds confirm it."""
+_LEAST_RECURRENCE, _MOST_RECURRENCE = 0.6, 1.6
+"""A difference has come back if the new one, projected on the old one, is between these multiples of it."""
+_FLOOR_IN_ROUNDING_UNITS = 4
+_BEYOND_ROUNDING = 1000
+"""A difference of more rounding units than this is taken as a fault where it cannot be confirmed."""
+_LEAST_UNCONFIRMED_FAULT = 1e-5
 _FIRST_DRAWS, _MOST_DRAWS, _LEAST_T = 6, 24, 6.5
 """A difference under noise is a fault if its mean lies `_LEAST_T` standard errors from zero."""
 
@@ -54,7 +61,7 @@ class Effect:
 
     trial: Trial
     name: int
-    """Of the example whose output changes most."""
+    """The name of the example whose output changes most."""
     size: float
     """The largest change, relative to the largest entry of that output."""
     outputs: tuple[Output, Output]
@@ -90,15 +97,22 @@ class Unrepeatable(Exception):
 
 
 class Judge:
+    """Runs trials, and decides whether a difference is a fault, a rounding error, or intended noise."""
+
     def __init__(self, subject: Subject, tolerance: float) -> None:
         self.subject = subject
-        self.floor = max(tolerance, 4 * subject.rounding)
+        self.floor = max(tolerance, _FLOOR_IN_ROUNDING_UNITS * subject.rounding)
+        """The relative difference below which a change is ignored."""
         self.largest_rounding = 0.0
-        """The largest relative difference that was put down to rounding."""
+        """The largest relative difference that was judged to be a rounding error."""
         self._last: tuple[Examples, bool, Outputs] | None = None
 
     def outputs(self, trial: Trial, reuse: bool = False) -> tuple[Outputs, Outputs]:
-        """A reordered input meets whatever the first call left behind, since that is how a stale cache shows."""
+        """The outputs for both sides of a trial.
+
+        The model is not reset before a reordered input, so that a stale cache shows its effect. With `reuse`, the first
+        side is not run again if the last trial had the same one.
+        """
         subject, totals = self.subject, trial.change != "batch"
         if reuse and not subject.stateful and self._last and self._last[0] is trial.before and self._last[1] == totals:
             first = self._last[2]
@@ -117,17 +131,20 @@ class Judge:
         return next((effect for effect in found if name in (None, effect.name)), None)
 
     def effect(self, trial: Trial) -> Effect | None:
-        """Raises `NotRun` if the model fails on the trial, and `Unrepeatable` if it turns out to be random."""
+        """Run a trial, and return its largest confirmed fault, if it has one.
+
+        It raises `NotRun` if the model fails on the trial, and `Unrepeatable` if the model turns out to be random.
+        """
         first, second = self.outputs(trial, reuse=True)
         suspects = self._over_floor(trial, first, second)
         if not suspects or trial.change == "random":
-            return self._beyond_atomics(suspects)
+            return self._beyond_gpu_rounding(suspects)
         if self.subject.noise is None:
             for examples, old, new in zip(
                 (trial.before, trial.after), (first, second), self.outputs(trial), strict=True
             ):
                 again = Trial("random", examples[0].schema.main, examples, examples)
-                if drift := self._beyond_atomics(self._over_floor(again, old, new)):
+                if drift := self._beyond_gpu_rounding(self._over_floor(again, old, new)):
                     raise Unrepeatable(drift)
         return self.confirmed(suspects)
 
@@ -143,12 +160,14 @@ class Judge:
         return found
 
     def _recurring(self, suspects: list[Effect], most_rounds: int) -> Effect | None:
+        """The largest difference that comes back in every round, each of which has other rounding errors."""
         for step in range(most_rounds):
             try:
                 with self.subject.nudged(step):
                     first, second = self.outputs(suspects[0].trial)
-            except NotRun:  # The model checks its input to the last digit, so the size alone must decide.
-                return suspects[0] if suspects[0].size > max(1e-5, 1000 * self.subject.rounding) else None
+            except NotRun:  # The model rejects the scaled input, so only the size of the difference can decide.
+                least_size = max(_LEAST_UNCONFIRMED_FAULT, _BEYOND_ROUNDING * self.subject.rounding)
+                return suspects[0] if suspects[0].size > least_size else None
             suspects = [each for each in suspects if _recurs(each, first[each.name], second[each.name])]
             if not suspects:
                 return None
@@ -162,8 +181,8 @@ class Judge:
         """Whether a difference averages out over the model's noise.
 
         Both sides of a trial draw the same random numbers. But where each position gets its own, an element that
-        moves meets other noise. The two outputs then differ, although they have one distribution. So the first draws
-        suggest a direction in which the outputs, or their squares, differ, and the later draws test it.
+        moves gets different noise. The two outputs then differ, although they have the same distribution. So the
+        first draws suggest a direction in which the outputs, or their squares, differ, and the later draws test it.
         """
 
         def draw(seed: int) -> tuple[Output, Output]:
@@ -187,6 +206,7 @@ class Judge:
             if count % _FIRST_DRAWS == 0:
                 deviation, mean = torch.std_mean(torch.tensor(projections, dtype=torch.float64))
                 t = float(mean / deviation.clamp_min(1e-300)) * math.sqrt(count)
+                # A t-test that may stop early. Both limits approach `_LEAST_T`, and reach it at the last draw.
                 if t < _LEAST_T * count / _MOST_DRAWS:
                     return True
                 if t > _LEAST_T * (_MOST_DRAWS / count) ** 2:
@@ -202,12 +222,12 @@ class Judge:
         self.largest_rounding = max([self.largest_rounding, *(e.size for e in effects if e.size <= self.floor)])
         return sorted((each for each in effects if each.size > self.floor), key=lambda each: -each.size)
 
-    def _beyond_atomics(self, effects: list[Effect]) -> Effect | None:
-        """A GPU may add in another order on each call, which is rounding."""
+    def _beyond_gpu_rounding(self, effects: list[Effect]) -> Effect | None:
+        """The largest difference between two equal calls. On a GPU small ones are ignored, since sums vary in order."""
         exact = self.subject.structure.device.type == "cpu"
-        return effects[0] if effects and (exact or effects[0].size > 1000 * self.subject.rounding) else None
+        return effects[0] if effects and (exact or effects[0].size > _BEYOND_ROUNDING * self.subject.rounding) else None
 
 
 def _recurs(effect: Effect, first: Output, second: Output) -> bool:
     old, new = relative_change(*effect.outputs), relative_change(first, second, effect.outputs)
-    return old.shape == new.shape and 0.6 < float(old @ new / (old @ old)) < 1.6
+    return old.shape == new.shape and _LEAST_RECURRENCE < float(old @ new / (old @ old)) < _MOST_RECURRENCE

@@ -36,7 +36,7 @@ class Variants:
         return torch.rand(like.shape, generator=self.generator, dtype=torch.float64)
 
     def draw(self, key: str, count: int) -> Tensor:
-        """Rows of a pool, with each quantity moved part of the way toward the same one in another row."""
+        """Draw rows from a pool. Each continuous feature is moved part of the way toward its value in another row."""
         pool = self.pools[key]
         rows, others = (pool[self.choose(len(pool), count)] for _ in range(2))
         if not pool.is_floating_point():
@@ -54,7 +54,7 @@ class Variants:
         return replace(example, name=next(self._names))
 
     def can_resize(self, axis: str) -> bool:
-        """Whether valid examples of any size can be made up. Of graphs, that is so for plain lists of edges alone."""
+        """Whether valid examples of any size can be generated. For graphs, that needs a plain list of edges."""
         schema, described = self.schema, self.schema.axes[axis]
         if not described.resizable or described.of_edges or not any(each.size(axis) for each in self.given):
             return False
@@ -133,7 +133,7 @@ def whole_columns(rows: Tensor) -> Tensor:
 
 
 def for_each(examples: Examples, change: Callable[[Example], Example]) -> Examples:
-    """Change every example. A tensor that serves the whole batch takes the values that the first one gets."""
+    """Change every example. A tensor that the whole batch shares takes the values that the first example gets."""
     changed = [change(example) for example in examples]
     shared = {key: changed[0].tensors[key] for key in _shared_keys(changed[0].schema)}
     return tuple(example.with_tensors(shared) if shared else example for example in changed)

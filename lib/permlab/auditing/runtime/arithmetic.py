@@ -17,7 +17,10 @@ _WIDER[torch.complex64] = torch.complex128
 _QUERIES = {"__get__", "__set__", "size", "dim", "numel", "__len__", "is_floating_point"}
 _CASTS = {"float", "half", "bfloat16"}
 _SELECTIONS = {"sort", "argsort", "topk", "argmax", "argmin", "max", "min", "kthvalue", "median"}
-_KEPT_BITS = 40
+_FLOAT64_BITS, _KEPT_BITS = 53, 40
+"""Before a sort or a selection, scores are rounded from the first number of significant bits to the second."""
+_TIE_BREAK, _LEAST_SCALE = 1e-9, 1e-3
+"""To break ties, scores change by up to the first number, relative to a scale that is at least the second."""
 EXPORTS = {"numpy", "tolist", "__array__"}
 """The operations that take data out of torch."""
 _DROPOUTS = {"dropout", "dropout_", "dropout1d", "dropout2d", "dropout3d", "alpha_dropout", "feature_alpha_dropout"}
@@ -35,7 +38,7 @@ class Arithmetic(TorchFunctionMode):
         super().__init__()
         self.wide = wide
         self.pretend = pretend
-        """The type that float64 tensors report, for code that insists on its own."""
+        """The type that float64 tensors report, for code that checks the type of its tensors."""
         self.start(dropout=True)
         self.coarsest = 0.0
         """The largest rounding unit of any tensor that reached an operation without being widened."""
@@ -51,7 +54,7 @@ class Arithmetic(TorchFunctionMode):
         self.operations, self.entries, self.exported, self._dropout = 0, 0, False, dropout
 
     def narrow_survivors(self, dtype: torch.dtype) -> None:
-        """Give `dtype` back to what the model made and kept out of the sandbox's sight, as in an `lru_cache`."""
+        """Cast back to `dtype` the float64 tensors that the model has kept outside its modules, as in a cache."""
         for tensor in list(self._made.values()) if self.wide else ():
             if tensor.layout == torch.strided and not tensor.is_inference() and debug_unwrap(tensor) is tensor:
                 tensor.data = tensor.data.to(dtype)
@@ -117,16 +120,19 @@ class Arithmetic(TorchFunctionMode):
 
     def _snapped(self, scores: Tensor, name: str) -> Tensor:
         """Drop the last bits of the scores, so that a tie is an exact one, and rounding does not decide it."""
-        split = scores * (2.0 ** (53 - _KEPT_BITS) + 1)  # Veltkamp's splitting
+        split = scores * (2.0 ** (_FLOAT64_BITS - _KEPT_BITS) + 1)  # Veltkamp's splitting
         snapped = split - (split - scores)
         if self._tie_break and _ranks_scores(name, scores):
-            ramp = torch.linspace(0, self._tie_break * 1e-9, scores.numel(), dtype=scores.dtype, device=scores.device)
-            snapped = snapped + ramp.view(scores.shape) * (scores.abs() + scores.abs().nan_to_num(0, 0).median() + 1e-3)
+            ramp = torch.linspace(
+                0, self._tie_break * _TIE_BREAK, scores.numel(), dtype=scores.dtype, device=scores.device
+            )
+            scale = scores.abs() + scores.abs().nan_to_num(0, 0).median() + _LEAST_SCALE
+            snapped = snapped + ramp.view(scores.shape) * scale
         return snapped.where(snapped.isfinite(), scores)
 
 
 def _multiplications(name: str, args: Any, result: Any) -> int:
-    """Of a matrix product or a convolution, and 0 for any other operation."""
+    """The number of multiplications in a matrix product or a convolution. It is 0 for any other operation."""
     if len(args) < 2 or not all(isinstance(each, Tensor) and each.ndim for each in (*args[:2], result)):
         return 0
     if name.startswith("conv"):

@@ -1,4 +1,4 @@
-"""The caps on an audit, and how its calls of the model are shared out. Nothing here reads a clock."""
+"""The limits of an audit, and how its calls of the model are divided among the probes. Time is never measured."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -18,7 +18,8 @@ class Budget:
     """Counts the calls of the model.
 
     Args:
-        max_calls, max_size: As for `audit`.
+        max_calls: The largest number of calls.
+        max_size: The largest number of positions along an axis of an example.
         on_call: Called before each call of the model.
     """
 

@@ -12,13 +12,15 @@ _ENTRIES_PER_OPERATION = 5000
 _OPERATIONS_PER_CALL = 20
 _PYTHON_CALLS_PER_OPERATION = 10
 _HIGHEST_POWER = 50
+_SLACK_OF_A_POWER = 0.1
+"""A measured exponent is rounded up, unless it is within this distance above a whole number."""
 
 
 @dataclass(frozen=True)
 class Cost:
     operations: int = 0
     entries: int = 0
-    """Of the tensors that the operations have computed."""
+    """The number of entries in the tensors that the operations have computed."""
 
     @property
     def work(self) -> int:
@@ -29,7 +31,9 @@ class Cost:
         """The cost at `ratio` times the present size, if it was `earlier` at a size `earlier_ratio` times smaller."""
 
         def grown(old: int, new: int, least_power: int) -> int:
-            power = math.ceil(math.log(new / max(old, 1)) / math.log(earlier_ratio) - 0.1) if new > old else 0
+            power = (
+                math.ceil(math.log(new / max(old, 1)) / math.log(earlier_ratio) - _SLACK_OF_A_POWER) if new > old else 0
+            )
             return int(new * ratio ** min(max(power, least_power), _HIGHEST_POWER))
 
         if earlier is None:

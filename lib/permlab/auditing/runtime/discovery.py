@@ -30,7 +30,7 @@ def find_modules(model: Any) -> dict[nn.Module, str]:
 
 
 def is_plain_object(value: Any) -> bool:
-    """Whether this is an object of the user's own, whose attributes are worth a look."""
+    """Whether this is an object of the user's own, whose attributes may hold modules."""
     if isinstance(value, type | ModuleType | FunctionType | MethodType) or not hasattr(value, "__dict__"):
         return False
     return str(type(value).__module__).partition(".")[0] not in _LIBRARIES

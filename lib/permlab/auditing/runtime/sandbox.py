@@ -1,7 +1,7 @@
-"""Lending a model to the audit, and handing it back exactly as it was.
+"""Letting the audit change a model for a while, and then restoring it exactly.
 
-A copy would not do: a function cannot be made to call one, and many modules refuse `deepcopy`. So each tensor is
-pointed at a working copy of its data, and every attribute is remembered and put back.
+Copying the model would not work: a function cannot be made to call the copy, and many modules do not support
+`deepcopy`. So each tensor is pointed at a working copy of its data, and every attribute is saved and later restored.
 """
 
 import random
@@ -28,7 +28,7 @@ _DEPTH, _MOST_ITEMS = 3, 10_000
 @dataclass(frozen=True)
 class Layer:
     name: str
-    """In `named_modules()` of the outermost module that holds it."""
+    """The layer's name in `named_modules()` of the outermost module that holds it."""
     owner: str
     """The name by which the user's code knows that outermost module."""
     type: str
@@ -170,7 +170,7 @@ class Sandbox:
         self._copy(tensors)
 
     def load(self, wide: bool, nudge: float = 0.0) -> None:
-        """New working copies: in float64 if `wide`, and with the parameters grown by the share `nudge`."""
+        """Make new working copies. They are in float64 if `wide`, and the parameters are multiplied by 1 + `nudge`."""
         if (wide, nudge) != (self._wide, self._nudge):
             self._wide, self._nudge = wide, nudge
             self._copy(list(self._sources))
@@ -230,9 +230,10 @@ class Sandbox:
 
     @contextmanager
     def adopting(self) -> Iterator[None]:
-        """Adopt the modules that only a call reveals.
+        """Add the modules that are found only when the model is called.
 
-        One that runs inside another, unregistered, keeps its mode, since the user's `eval()` would not reach it either.
+        An unregistered module that runs inside another keeps its mode, since the user's `eval()` would not reach it
+        either.
         """
         thread = threading.get_ident()
         running: list[nn.Module] = []
@@ -243,7 +244,7 @@ class Sandbox:
                     known = set(self.layers)
                     with private_apis.without_function_modes():
                         self.adopt(module, type(module).__name__, evaluate=not running)
-                    if running:  # it has no name of its own, so its faults are its caller's
+                    if running:  # It has no name of its own, so its faults are reported under its caller.
                         self.layers |= dict.fromkeys(set(self.layers) - known, self.layers[running[-1]])
                 running.append(module)
 
@@ -259,7 +260,7 @@ class Sandbox:
 @contextmanager
 def lent(model: Any, seed: int) -> Iterator[Sandbox]:
     with borrowed_generators(seed), warnings.catch_warnings(), ExitStack() as stack:
-        warnings.simplefilter("ignore")  # probes are unusual inputs, and a warning about one is of no use to anyone
+        warnings.simplefilter("ignore")  # Probes are unusual inputs, so warnings about them would not help the user.
         if private_apis.compiler_is_loaded():
             stack.enter_context(torch.compiler.set_stance("force_eager"))
         sandbox = Sandbox()

@@ -6,19 +6,21 @@ from torch import Tensor
 Output = dict[str, Tensor]
 """One example's flat part of each tensor that the model returns. Elements are in the order of their names."""
 
-_SMALLEST_FILL, _GAP = 1e3, 1e3
+_SMALLEST_FILL, _NEARLY_EQUAL, _GAP = 1e3, 0.99, 1e3
+"""Entries count as masked if they exceed the first number, are at least the second number times the largest entry, and
+exceed all other entries by the third number as a factor."""
 
 
 def scale_of(first: Tensor, second: Tensor) -> Tensor:
     """What each entry's difference is measured against: the largest finite entry of the two tensors.
 
-    Masked scores, such as −1e9 for an illegal action, would hide any change in the others. They are known by being
-    large, nearly equal, and far from all the rest, and then the rest have a scale of their own.
+    Masked scores, such as −1e9 for an illegal action, would hide any change in the others. They are recognised
+    because they are large, nearly equal, and far from the other entries. Those others then get their own scale.
     """
     sizes = first.abs().maximum(second.abs()).nan_to_num(0, 0, 0)
     scale = float(sizes.max()) if sizes.numel() else 0.0
     if scale > _SMALLEST_FILL:
-        rest = sizes.where(sizes < 0.99 * scale, 0)
+        rest = sizes.where(sizes < _NEARLY_EQUAL * scale, 0)
         if 0 < _GAP * float(rest.max()) < scale:
             return sizes.where(sizes != rest, rest.max())
     return sizes.new_tensor(scale or 1.0)

@@ -29,7 +29,11 @@ from permlab.symmetry.structure import (
 
 _NAN = "the model returned NaN from finite input"
 _OPERATIONS_PER_EXAMPLE = 5
-"""For joining the examples and taking the outputs apart."""
+"""The cost of joining the examples into a batch, and of splitting the outputs again."""
+_LEAST_NUDGE_UNIT, _FIRST_NUDGE, _NUDGE_STEP = 1e-6, 4, 1.618
+"""The relative scaling in round k is `_FIRST_NUDGE + k * _NUDGE_STEP` units. A unit is the coarsest rounding unit
+in the model, and at least `_LEAST_NUDGE_UNIT`."""
+_EXAMPLES_TRIED_UNPADDED = 8
 
 
 class NotRun(Exception):
@@ -57,11 +61,16 @@ class CallStyle:
     wide: bool = False
     """Whether the weights and all operations are in float64."""
     pretend: torch.dtype | None = None
+    """The type that float64 tensors report, for code that checks the type of its tensors."""
     numpy: bool = False
+    """Whether the inputs are passed as NumPy arrays."""
     gradients: bool = False
+    """Whether autograd is on, for a model that differentiates inside its forward pass."""
 
 
 class Subject:
+    """Calls the model on examples, in the highest precision that it allows, and counts the cost of each call."""
+
     def __init__(
         self, model: Any, sandbox: Sandbox, structure: Structure, expectation: Expectation, budget: Budget
     ) -> None:
@@ -72,7 +81,7 @@ class Subject:
         self.noise: int | None = 0 if expectation.random else None
         """Where randomness is intended, the seed from which every call draws. Dropout is then switched off."""
         self.cost, self.work = Cost(), 0
-        """Of the last call, and of all calls."""
+        """The cost of the last call, and the total work of all calls."""
         self.leaves_torch = False
         """Whether the model has been seen to compute outside torch, as in NumPy."""
         self._nudge, self._coarsest = 0.0, 0.0
@@ -80,7 +89,7 @@ class Subject:
         self.dtype: torch.dtype = next((each.dtype for each in floats), torch.float32)
         self.outputs = self._find_style()
         self.stateful = sandbox.reset()
-        """Whether a call leaves something behind, such as a cache."""
+        """Whether a call changes the model's state, for example by filling a cache."""
 
     @property
     def given(self) -> Examples:
@@ -119,7 +128,8 @@ class Subject:
             except OutOfCalls as stop:
                 last = f", and on the last call {list(problems.values())[-1]}" if problems else ""
                 raise PermlabError(f"{stop} before the model had run{last}; allow more calls") from None
-        # A model that ran and gave a bad answer says more than one that raised because of the style.
+        # Report a style in which the model ran and gave a bad answer, if there is one. An exception may come from
+        # the style itself, and then tells the user nothing.
         answered = (style for style, each in problems.items() if isinstance(each, NotRun) and each.__cause__ is None)
         style = next(answered, own[1])
         raise self._refusal(style, problems[style]) from problems[style].__cause__
@@ -153,7 +163,7 @@ class Subject:
         self._use(style)
         bare = [example.trimmed() for example in self.given if example.trimmed() is not example]
         try:
-            return bool([self.run((example,)) for example in bare[:8]])
+            return bool([self.run((example,)) for example in bare[:_EXAMPLES_TRIED_UNPADDED]])
         except (NotRun, OutOfCalls):
             return False
         finally:
@@ -168,6 +178,7 @@ class Subject:
         """Each example's output, by its name.
 
         Args:
+            examples: The examples, which are joined into one batch.
             fresh: Whether to undo first what the last call left in the model.
             totals: Whether to include what belongs to the whole batch: losses and, in training mode, the gradients.
         """
@@ -181,7 +192,7 @@ class Subject:
         }
 
     def run_with_graph(self, examples: Examples, fresh: bool = True) -> dict[int, Output]:
-        """The same, with outputs that can be differentiated."""
+        """Each example's output, as tensors that can be differentiated."""
         with torch.enable_grad():
             return self._read(self.call(examples, fresh, keep_graph=True), examples)
 
@@ -264,8 +275,8 @@ class Subject:
     @contextmanager
     def nudged(self, step: int) -> Iterator[None]:
         """Scale features and weights very slightly. Tied values stay tied, but the rounding errors change."""
-        unit = max(self.rounding, self._coarsest, self.arithmetic.coarsest, 1e-6)
-        nudge = unit * (4 + 1.618 * step)
+        unit = max(self.rounding, self._coarsest, self.arithmetic.coarsest, _LEAST_NUDGE_UNIT)
+        nudge = unit * (_FIRST_NUDGE + _NUDGE_STEP * step)
         has_floats = self.sandbox.weights or self._nudged_keys
         with temporarily(self, _nudge=nudge), temporarily(self.arithmetic, nudge=0.0 if has_floats else nudge):
             yield
@@ -301,7 +312,7 @@ class Subject:
 def examined(
     model: Any, structure: Structure, expectation: Expectation, seed: int, budget: Budget | None = None
 ) -> Iterator[Subject]:
-    """The model as a subject, for as long as the block lasts."""
+    """Make a `Subject` of the model for the duration of a `with` block. The model is restored afterwards."""
     with lent(model, seed) as sandbox:
         subject = Subject(model, sandbox, structure, expectation, budget or Budget())
         try:
