@@ -14,5 +14,22 @@ import lazy_loader
 from permlab._core.aliases import AliasImporter
 
 __version__ = "0.1.0"
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_SUBPACKAGES = (
+    "auditing", "birkhoff", "datasets", "diagnosis", "experiments", "figures", "language", "lessons", "models",
+    "pooling", "reports", "runs", "sorting", "symmetry", "training", "userdata",
+)  # fmt: skip
+"""These are not in `__all__`, since some of them need optional packages, which `import *` must not ask for."""
+
+_load_public_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_load_subpackage, _, _ = lazy_loader.attach(__name__, _SUBPACKAGES)
 sys.meta_path.insert(0, AliasImporter())
+
+
+def __getattr__(name: str) -> object:
+    """Load a public name or a subpackage on its first use.
+
+    >>> import permlab
+    >>> permlab.figures.GREY
+    '#8A919C'
+    """
+    return _load_subpackage(name) if name in _SUBPACKAGES else _load_public_name(name)
