@@ -25,7 +25,23 @@ _SPACING = 0.2
 
 
 def columns_figure(pair: Tensor, key: Tensor, height: int = 380) -> go.Figure:
-    """Each column of β(X) beside that of β(Y). Lines join equal ranks, and are level where the two agree."""
+    """Compare the sorting embeddings β(X) and β(Y) of two sets, column by column.
+
+    A line joins the entries of equal rank. It is horizontal where the two embeddings agree. The sorting embedding is
+    from Balan (2022).
+
+    Args:
+        pair: `(2, n, d)`: the sets X and Y.
+        key: The `(d, D)` matrix whose columns the points are projected on.
+        height: The figure's height in pixels.
+
+    Returns:
+        A plotly figure.
+
+    >>> import torch
+    >>> columns_figure(torch.randn(2, 3, 2), torch.eye(2)).layout.title.text
+    'The sorted columns'
+    """
     lengths, measure = key.norm(dim=0), "projection"
     if lengths.any() and lengths.max() > _UNEVEN * lengths[lengths > 0].min():
         key, measure = key / lengths.where(lengths > 0, 1), "projection / length of the column"

@@ -26,7 +26,23 @@ def curve_figure(runs: NamedRuns, column: str, title: str, height: int = 340) ->
 
 
 def metric_figure(runs: NamedRuns, height: int = 340) -> go.Figure:
-    """The task's metric on validation data: solid in the given order, and dotted in shuffled order."""
+    """Draw the task's metric on validation data during training.
+
+    A solid line shows it for inputs in the given order, and a dotted line for shuffled inputs.
+
+    Args:
+        runs: A dictionary from a name to a `Run`, or to a list of runs with different seeds. A list is drawn as its
+            median, in a band from the smallest value to the largest.
+        height: The figure's height in pixels.
+
+    Returns:
+        A plotly figure.
+
+    >>> from permlab import bundled, load_run
+    >>> run = load_run(bundled("data") / "runs" / "max-mlp")
+    >>> [trace.name for trace in metric_figure({"MLP": run}).data]
+    ['MLP, given order', 'MLP, shuffled']
+    """
     groups, traces = _groups(runs), []
     for (name, seeds), colour in zip(groups.items(), cycle(NEUTRAL), strict=False):
         traces += _curve(seeds, "validation", f"{literal(name)}, given order", colour)

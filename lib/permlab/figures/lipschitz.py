@@ -21,7 +21,23 @@ _BAND = {"fill": "tonexty", "fillcolor": "rgba(213, 94, 0, 0.15)"}
 
 
 def distances_figure(sampled: SampledRatios, result: Lipschitz, height: int = 460) -> go.Figure:
-    """Output distance against orbit distance. Every pair lies between the lines of the two constants."""
+    """Plot the distance between two sets' embeddings against the orbit distance between the sets.
+
+    Each dot is a random pair of sets. All dots lie between two lines, whose slopes are the Lipschitz constants.
+
+    Args:
+        sampled: A result of `sample_ratios`.
+        result: The result of `lipschitz` for the same key and the same n.
+        height: The figure's height in pixels.
+
+    Returns:
+        A plotly figure.
+
+    >>> from permlab import fan, lipschitz, sample_ratios
+    >>> result = lipschitz(fan(3), 2, starts=4, steps=3, proof_nodes=10)
+    >>> distances_figure(sample_ratios(fan(3), 2, pairs=20), result).data[0].name
+    '20 random pairs'
+    """
     far = 1.05 * float(sampled.orbit_distances.max())
 
     def ray(slope: float, name: str, colour: str, dash: str) -> Trace:
@@ -47,7 +63,23 @@ def distances_figure(sampled: SampledRatios, result: Lipschitz, height: int = 46
 
 
 def closing_figure(steps: Sequence[SearchStep], height: int = 380) -> go.Figure:
-    """The bracket, from the steps that `lipschitz` reports. The lower constant lies in the shaded band."""
+    """Draw how the two bounds on the lower Lipschitz constant approach each other while `lipschitz` runs.
+
+    The constant lies in the shaded band, between the proven bound and the smallest ratio found.
+
+    Args:
+        steps: The values that `lipschitz` has passed to its `progress` function. There must be at least one.
+        height: The figure's height in pixels.
+
+    Returns:
+        A plotly figure.
+
+    >>> from permlab import fan, lipschitz
+    >>> steps = []
+    >>> result = lipschitz(fan(3), 2, starts=4, steps=3, proof_nodes=10, progress=steps.append)
+    >>> closing_figure(steps).data[0].name
+    'proven'
+    """
     done = [step.done for step in steps]
     witnessed = list(accumulate((step.ratio for step in steps), min))
     traces = [
@@ -66,9 +98,24 @@ def closing_figure(steps: Sequence[SearchStep], height: int = 380) -> go.Figure:
 
 
 def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair found", height: int = 460) -> go.Figure:
-    """Two `(n, d)` sets, their best matching, and the key's directions. For d > 2, in the pair's principal plane.
+    """Draw two sets of points, the best matching between them, and the directions of a key's columns.
 
-    Points that both sets share are left out, and the title counts them.
+    For d > 2, the points are projected on their first two principal components. Points that both sets share are left
+    out, and the title counts them.
+
+    Args:
+        x: The first set, of shape `(n, d)`.
+        y: The second set, of shape `(n, d)`.
+        key: The `(d, D)` key.
+        title: The figure's title.
+        height: The figure's height in pixels.
+
+    Returns:
+        A plotly figure.
+
+    >>> import torch
+    >>> [trace.name for trace in pair_figure(torch.randn(3, 2), torch.randn(3, 2), torch.eye(2)).data]
+    ['key', 'best matching', 'X', 'Y']
     """
     y, d = align(x, y), x.shape[1]
     differs, note = (x != y).any(1), ""
@@ -108,6 +155,8 @@ def bracket_figure(
     Args:
         keys: The key at some steps. σ₁ is drawn for each.
         brackets: The results of `lipschitz` at those steps that have one so far.
+        last_step: The step at which the horizontal axis ends.
+        height: The figure's height in pixels.
     """
     steps = sorted(brackets)
 

@@ -37,9 +37,25 @@ def answers_figure(traces: list[Trace], truth: float, change: str, shown: int, h
 def orbit_figure(
     result: Sensitivity, *others: Sensitivity, label: str = "output", colour: str | None = None, height: int = 320
 ) -> go.Figure:
-    """A histogram of the first output over the orbit, on an axis that also holds the `others`.
+    """Draw a histogram of a model's output over the orders of one input.
 
-    Unless a `colour` is given, it is blue for an output that no order changed, and otherwise orange.
+    If the output has several entries, the first is drawn.
+
+    Args:
+        result: A result of `sensitivity`.
+        *others: More results of `sensitivity`. They are not drawn, but the axis covers their outputs too, so that
+            several figures can be compared.
+        label: The label of the horizontal axis.
+        colour: The colour of the bars. By default it is blue if no order changed the output, and otherwise orange.
+        height: The figure's height in pixels.
+
+    Returns:
+        A plotly figure.
+
+    >>> from permlab import sensitivity
+    >>> result = sensitivity(lambda x: x[:, 0], [[3.0, 1.0, 2.0]])
+    >>> orbit_figure(result).layout.title.text
+    'Output over all 6 orders'
     """
     colour = colour or (INVARIANT if result.within_rounding else DEPENDS_ON_ORDER)
     low, high = span(*(part for r in (result, *others) for part in (r.outputs, r.given, r.worst_output)))
@@ -60,7 +76,20 @@ def orbit_figure(
 
 
 def swap_figure(result: Sensitivity, *others: Sensitivity) -> go.Figure:
-    """The change in output when two positions trade places, on a colour scale shared with the `others`."""
+    """Draw a heat map of the change in the output when two positions are swapped.
+
+    Args:
+        result: A result of `sensitivity`.
+        *others: More results of `sensitivity`. They are not drawn, but the colour scale covers their changes too.
+
+    Returns:
+        A plotly figure.
+
+    >>> from permlab import sensitivity
+    >>> result = sensitivity(lambda x: x[:, 0], [[3.0, 1.0, 2.0]])
+    >>> swap_figure(result).data[0].z.shape
+    (3, 3)
+    """
     low, high = span(result.given)
     largest = max((high - low) / 2, *(float(r.swap_effects.abs().max()) for r in (result, *others)))
     cells = heatmap(result.swap_effects, -largest, largest, DIVERGING, 1, x0=1, y0=1)

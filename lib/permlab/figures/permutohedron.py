@@ -29,10 +29,26 @@ _IN_SPACE = {"scatter": "scatter3d", "mesh3d": "mesh3d"}
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """One polytope in the figure, and what is drawn on it."""
+    """One permutohedron in a `permutohedron_figure`, and what is drawn on it.
+
+    Args:
+        title: The text above the panel.
+        view: A result of `landscape`, with the model's outputs.
+        tangents: The directions to draw as arrows from the chosen vertex.
+        point: A point to mark, in the polytope's coordinates. Its shape is `(2,)` for three positions, and `(3,)` for
+            four.
+        field: A vector field, as points and a vector at each point. Both have the shape `(count, 2)` or `(count, 3)`.
+
+    >>> from permlab import landscape
+    >>> view = landscape(lambda x: x[:, -1], [[1.0, 2.0, 3.0]])
+    >>> Panel("last element", view).title
+    'last element'
+    """
 
     title: str
+    """The text above the panel."""
     view: Landscape
+    """A result of `landscape`, with the model's outputs."""
     tangents: Sequence[Tangent] = ()
     """Arrows from the chosen vertex."""
     point: Tensor | None = None
@@ -44,10 +60,25 @@ class Panel:
 def permutohedron_figure(
     panels: Sequence[Panel], vertex: int | None = None, label: str = "output", height: int = 520, blended: bool = True
 ) -> go.Figure:
-    """Draw the panels side by side, on one colour scale. Each vertex's `customdata` is its index.
+    """Draw permutohedra side by side, coloured by the models' outputs on one colour scale.
 
-    With `blended`, the faces show the model's output on blends of the orders. Without it, they take their colours from
-    the vertices alone, so that an invariant model is one flat colour.
+    Each vertex is one order of the input. Three positions give a hexagon, and four give a solid.
+
+    Args:
+        panels: One `Panel` for each model.
+        vertex: The index of a vertex to draw larger. The panels' tangents start there.
+        label: The title of the colour bar.
+        height: The figure's height in pixels.
+        blended: Whether the faces show the model's output on weighted averages of the orders. With False, their colours
+            are interpolated from the vertices, so an invariant model has a single colour.
+
+    Returns:
+        A plotly figure. The `customdata` of each vertex is its index.
+
+    >>> from permlab import landscape
+    >>> view = landscape(lambda x: x[:, -1], [[1.0, 2.0, 3.0]])
+    >>> permutohedron_figure([Panel("last element", view)]).layout.annotations[0].text
+    'last element'
     """
     faces = [panel.view.on_surface if blended else panel.view.from_vertices for panel in panels]
     low, high = span(*faces, *(panel.view.at_vertices for panel in panels))

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
 import torch
+from torch import Tensor
 
 from permlab.figures import theme
 from permlab.figures.theme import bare_axes, figure, literal, logarithmic, matrix_axes, panel_title, span
@@ -16,40 +18,103 @@ _HEIGHT = 330
 _DASHES = ("solid", "dash", "dot", "dashdot", "longdash")
 _SYMBOLS = ("circle", "diamond", "square", "cross", "triangle-up")
 _BINS = 45
+_MOST_MARKED_POINTS, _MOST_LARGE_DOTS, _MOST_LABELLED_BARS, _MOST_LABELLED_ROWS = 15, 69, 12, 7
+"""With more than these, markers and labels would overlap, so they are left out or drawn smaller."""
+
+Vector = Tensor | np.ndarray | Sequence[float]
+Matrix = Tensor | np.ndarray | Sequence[Sequence[float]]
 
 
-def lines(at: Any, series: Mapping[str, Any], x: str, y: str, title: str = "", log: str = "") -> go.Figure:
-    """One curve for each series, over the places `at`. `log` names the logarithmic axes, as in `"xy"`."""
+def lines(at: Vector, series: Mapping[str, Vector], x: str, y: str, title: str = "", log: str = "") -> go.Figure:
+    """Draw a line chart, with one curve for each series.
+
+    Args:
+        at: `(count,)`: the horizontal positions, which all curves share.
+        series: A dictionary from a curve's name to its `(count,)` values.
+        x: The label of the horizontal axis.
+        y: The label of the vertical axis.
+        title: The figure's title.
+        log: The axes that are logarithmic: `"x"`, `"y"`, `"xy"`, or `""` for none.
+
+    Returns:
+        A plotly figure.
+
+    >>> lines([1, 2, 3], {"n!": [1, 2, 6]}, "n", "orders").data[0].y
+    (1, 2, 6)
+    """
+    mode = "lines" if len(at) > _MOST_MARKED_POINTS else "lines+markers"
     traces = [
-        curve(literal(name), _listed(at), _listed(values), "lines" if len(at) > 15 else "lines+markers", dash=dash)
+        curve(literal(name), _listed(at), _listed(values), mode, dash=dash)
         for (name, values), dash in zip(series.items(), cycle(_DASHES), strict=False)
     ]
     return _chart(traces, x, y, title, log)
 
 
-def dots(series: Mapping[str, Any], x: str, y: str, title: str = "", same_scale: bool = False) -> go.Figure:
-    """A cloud for each series of `(count, 2)` points."""
+def dots(series: Mapping[str, Matrix], x: str, y: str, title: str = "", same_scale: bool = False) -> go.Figure:
+    """Draw a scatter plot, with one colour and symbol for each series.
+
+    Args:
+        series: A dictionary from a name to `(count, 2)` points.
+        x: The label of the horizontal axis.
+        y: The label of the vertical axis.
+        title: The figure's title.
+        same_scale: Whether one unit has the same length on both axes.
+
+    Returns:
+        A plotly figure.
+
+    >>> dots({"X": [[0, 1], [2, 3]]}, "feature 0", "feature 1").data[0].x
+    (0, 2)
+    """
     traces: list[dict[str, Any]] = []
     for (name, points), symbol in zip(series.items(), cycle(_SYMBOLS), strict=False):
         across, up = zip(*_listed(points), strict=True)
-        marker = {"symbol": symbol, "size": 13 if len(across) < 70 else 5}
+        marker = {"symbol": symbol, "size": 13 if len(across) <= _MOST_LARGE_DOTS else 5}
         traces.append(scatter("markers", name=literal(name), x=across, y=up, marker=marker))
     drawn = _chart(traces, x, y, title)
     return drawn.update_yaxes(scaleanchor="x") if same_scale else drawn
 
 
-def bars(names: Sequence[Any], series: Mapping[str, Any], x: str, y: str, title: str = "") -> go.Figure:
-    """A group of bars for each of `names`, with one bar from each series."""
+def bars(names: Sequence[object], series: Mapping[str, Vector], x: str, y: str, title: str = "") -> go.Figure:
+    """Draw a bar chart. Each category has a group of bars, with one bar from each series.
+
+    Args:
+        names: The name of each category.
+        series: A dictionary from a name to one value for each category.
+        x: The label of the horizontal axis.
+        y: The label of the vertical axis.
+        title: The figure's title.
+
+    Returns:
+        A plotly figure.
+
+    >>> bars(["given", "shuffled"], {"MLP": [0.9, 0.4]}, "order", "accuracy").data[0].y
+    (0.9, 0.4)
+    """
+    labels = {"texttemplate": "%{y:.3~r}", "textposition": "outside", "cliponaxis": False}
     traces = [
         {"type": "bar", "name": literal(name), "x": [literal(str(each)) for each in names], "y": _listed(values)}
-        | ({"texttemplate": "%{y:.3~r}", "textposition": "outside", "cliponaxis": False} if len(names) < 13 else {})
+        | (labels if len(names) <= _MOST_LABELLED_BARS else {})
         for name, values in series.items()
     ]
     return _chart(traces, x, y, title).update_xaxes(type="category")
 
 
-def histogram(series: Mapping[str, Any], x: str, y: str, title: str = "") -> go.Figure:
-    """The share of each series that falls in each bin. All have the same bins."""
+def histogram(series: Mapping[str, Vector], x: str, y: str, title: str = "") -> go.Figure:
+    """Draw the fraction of each series that falls in each bin. All series have the same bins.
+
+    Args:
+        series: A dictionary from a name to `(count,)` values. The counts may differ.
+        x: The label of the horizontal axis.
+        y: The label of the vertical axis.
+        title: The figure's title.
+
+    Returns:
+        A plotly figure.
+
+    >>> float(histogram({"MLP": [1.0, 1.0, 2.0, 3.0]}, "output", "share").data[0].y[0])
+    0.5
+    """
     samples = {name: torch.as_tensor(values).detach().flatten() for name, values in series.items()}
     low, high = span(*samples.values())
     edges = torch.linspace(low, high, _BINS + 1)
@@ -61,18 +126,48 @@ def histogram(series: Mapping[str, Any], x: str, y: str, title: str = "") -> go.
     return _chart(traces, x, y, title).update_layout(barmode="overlay", bargap=0.05, yaxis_tickformat=".0%")
 
 
-def heat(matrix: Any, x: str, y: str, title: str = "", largest: float | None = None) -> go.Figure:
-    """A matrix, with rows and columns counted from 0. Its entries are written in, if it is small."""
+def heat(matrix: Matrix, x: str, y: str, title: str = "", largest: float | None = None) -> go.Figure:
+    """Draw a matrix as a heat map, with rows and columns counted from 0. A small matrix also shows its numbers.
+
+    Args:
+        matrix: The `(rows, columns)` values.
+        x: The label of the horizontal axis.
+        y: The label of the vertical axis.
+        title: The figure's title.
+        largest: The value that gets the strongest colour. The default is the largest absolute value.
+
+    Returns:
+        A plotly figure.
+
+    >>> heat([[1, 0], [0, 1]], "column", "row").data[0].type
+    'heatmap'
+    """
     values = torch.as_tensor(matrix).detach().double()
     top, signed = largest or float(values.abs().max()) or 1.0, bool(values.min() < -1e-9)
     trace = heatmap(values, -top * signed, top, theme.DIVERGING if signed else theme.SHADES, 1, showscale=False)
-    trace |= {"texttemplate": "%{z:.2~f}"} if max(values.shape) <= 7 else {}
+    trace |= {"texttemplate": "%{z:.2~f}"} if max(values.shape) <= _MOST_LABELLED_ROWS else {}
     axes = matrix_axes(max(values.shape))
     return figure([trace], 300, title=literal(title), **axes).update_layout(xaxis_title=x, yaxis_title=y)
 
 
-def network(adjacency: Any, places: Any, labels: Sequence[Any], title: str = "", classes: Any = None) -> go.Figure:
-    """A graph with a label in each node, at `(n, 2)` places. Nodes of one class, a whole number, share a colour."""
+def network(
+    adjacency: Matrix, places: Matrix, labels: Sequence[object], title: str = "", classes: Vector | None = None
+) -> go.Figure:
+    """Draw an undirected graph, with a label in each node.
+
+    Args:
+        adjacency: The `(n, n)` adjacency matrix.
+        places: `(n, 2)`: the position of each node in the picture.
+        labels: The text of each node.
+        title: The figure's title.
+        classes: `(n,)`: a whole number for each node. Nodes with the same number get the same colour.
+
+    Returns:
+        A plotly figure.
+
+    >>> network([[0, 1], [1, 0]], [[0, 0], [1, 0]], ["a", "b"]).data[1].text
+    ('a', 'b')
+    """
     points = torch.as_tensor(places).float()
     edges = links(*points[torch.as_tensor(adjacency).triu().nonzero().T])
     colours = (
@@ -84,7 +179,18 @@ def network(adjacency: Any, places: Any, labels: Sequence[Any], title: str = "",
 
 
 def beside(*figures: go.Figure) -> go.Figure:
-    """Flat figures from left to right, as one. Series of the same name share a colour and a line of the legend."""
+    """Join figures from left to right. Series with the same name share a colour and an entry in the legend.
+
+    Args:
+        *figures: Two-dimensional figures from this package.
+
+    Returns:
+        One plotly figure, with a panel for each of the given ones.
+
+    >>> left = lines([1, 2], {"MLP": [3, 4]}, "step", "loss")
+    >>> len(beside(left, heat([[1, 0], [0, 1]], "column", "row")).data)
+    2
+    """
     joined = go.Figure(layout={"template": theme.TEMPLATE, "height": max(part.layout.height for part in figures)})
     width, gap = 1 / len(figures), 0.11
     colours: dict[str, str] = {}

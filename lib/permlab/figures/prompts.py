@@ -61,16 +61,21 @@ def vertex_orders(record: ListRecord) -> list[Order]:
 def answers_figure(
     record: ListRecord, marked: Order | None = None, height: int = 420, legend: bool = True
 ) -> go.Figure:
-    """Every order of a list as a vertex, in the colour of its answer.
+    """Draw each order of a list as a vertex of the permutohedron, in the colour of the answer that it got.
 
     Args:
-        record: One of an `OrderEffect`'s records. It must have three or four items that are not pinned.
-        marked: An order whose vertex is drawn larger.
-        height: In pixels.
-        legend: Whether the figure names the colours itself.
+        record: One of the `records` of an `OrderEffect`. It must have three or four items that are not pinned.
+        marked: An order, as a tuple of item indices, whose vertex is drawn larger.
+        height: The figure's height in pixels.
+        legend: Whether the figure has a legend of the colours.
 
     Returns:
-        A hexagon or a solid. The `customdata` of a vertex is the place of its order in `record.answers`.
+        A plotly figure of a hexagon or a solid. A vertex's `customdata` is the index of its order in `record.answers`.
+
+    >>> from permlab import order_effect
+    >>> effect = order_effect(lambda items: 0, [["tea", "milk", "jam"]], progress=False)  # It always picks the first.
+    >>> len(answers_figure(effect.records[0]).data[2].x)  # one vertex for each order
+    6
     """
     if not has_polytope(record):
         moved = plural(len(record.layout.movable), "item")
@@ -148,7 +153,23 @@ def _pale(colour: str) -> str:
 
 
 def reply_figure(record: ListRecord, order: Order, height: int = 190) -> go.Figure:
-    """What each item received in one order, as the mean over the repeats. Of a long list, the best items are shown."""
+    """Draw the score that each item of a list received in one order, as the mean over the repeats.
+
+    Of a long list, only the 12 best items are shown.
+
+    Args:
+        record: One of the `records` of an `OrderEffect`. Its replies must be choices, scores or rankings.
+        order: One of the orders that were asked, as a tuple of item indices.
+        height: The figure's least height in pixels. It grows with the number of items.
+
+    Returns:
+        A plotly figure.
+
+    >>> from permlab import order_effect
+    >>> effect = order_effect(lambda items: 0, [["tea", "milk", "jam"]], progress=False)  # It always picks the first.
+    >>> list(reply_figure(effect.records[0], (0, 1, 2)).data[0].x)
+    [1.0, 0.0, 0.0]
+    """
     calls = [call for call in record.usable if call.order == order]
     if not calls or record.returns == "value":
         raise PermlabError("this order has no reply that gives points to the items; choose another")
@@ -165,7 +186,20 @@ def reply_figure(record: ListRecord, order: Order, height: int = 190) -> go.Figu
 
 
 def position_figure(effect: OrderEffect, height: int = 300) -> go.Figure:
-    """The share of the answers at each position, beside the share that no preference would give."""
+    """Draw the fraction of the answers at each position, and the fraction expected if position did not matter.
+
+    Args:
+        effect: A result of `order_effect`, for choices, scores or rankings.
+        height: The figure's height in pixels.
+
+    Returns:
+        A plotly figure.
+
+    >>> from permlab import order_effect
+    >>> effect = order_effect(lambda items: 0, [["tea", "milk", "jam"]], progress=False)  # It always picks the first.
+    >>> list(position_figure(effect).data[0].y)
+    [1.0, 0.0, 0.0]
+    """
     if effect.by_position is None:
         raise PermlabError("these answers stand at no position; use a result of choices, scores or rankings")
     names = position_names(len(effect.by_position))

@@ -13,7 +13,9 @@ from permlab.diagnosis.sensitivity import rounding_level
 from permlab.figures.table import Table
 
 BLUE, ORANGE, GREEN, PINK, YELLOW, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
-INK, GREY, FAINT = "#222831", "#8A919C", "#E8EBEF"
+INK, FAINT = "#222831", "#E8EBEF"
+GREY = "#8A919C"
+"""The colour of reference lines, and of anything in the background."""
 PALETTE = (BLUE, ORANGE, GREEN, PINK, YELLOW, SKY, INK)
 INVARIANT, DEPENDS_ON_ORDER = BLUE, ORANGE
 NEUTRAL = ("#5D3A9B", GREEN, PINK, INK, YELLOW, GREY)
@@ -25,7 +27,7 @@ SHADES = [[0, "#F4F4F4"], [1, BLUE]]
 FLOOR = 1e-14
 """Zero has no place on a logarithmic axis, so smaller values are drawn here."""
 CONFIG = {"displaylogo": False, "showSendToCloud": False, "modeBarButtonsToRemove": ["select2d", "lasso2d"]}
-"""Pass this wherever a figure is shown. It removes the button that uploads a chart."""
+"""Plotly's settings for showing a figure, as in `figure.show(config=CONFIG)`. They remove the upload button."""
 
 _AXIS = {
     "gridcolor": FAINT,
@@ -52,12 +54,24 @@ TEMPLATE = {
 
 
 def figure(
-    traces: Iterable[dict[str, Any]], height: int = 340, *, table: Table | None = None, **layout: Any
+    traces: Iterable[dict[str, Any]], height: int = 340, *, table: Table | None = None, **layout: object
 ) -> go.Figure:
-    """A themed figure. Tensors among the traces' values become arrays.
+    """Make a plotly figure in permlab's theme.
 
-    As everywhere in plotly, an underscore reaches into a property: `line_width=2` is `line={"width": 2}`.
-    `table` holds the figure's numbers for saving, where its coordinates are not those numbers.
+    As everywhere in plotly, an underscore names a nested property: `line_width=2` means `line={"width": 2}`.
+
+    Args:
+        traces: The plotly traces, as dictionaries. Their values may be tensors.
+        height: The figure's height in pixels.
+        table: The numbers to write when the figure is saved as a table. Pass it if they differ from the coordinates
+            that are drawn.
+        **layout: Properties of plotly's layout, such as `title`.
+
+    Returns:
+        A plotly figure.
+
+    >>> figure([{"type": "scatter", "y": [1, 4, 9]}], title="Squares").layout.title.text
+    'Squares'
     """
     layout |= {"meta": {"table": list(table)}} if table else {}
     data = [{name: plain(value) for name, value in trace.items()} for trace in traces]
@@ -93,7 +107,20 @@ def colour_of_orbit(outputs: Tensor) -> str:
 
 
 def segments(starts: Tensor, ends: Tensor) -> dict[str, Tensor]:
-    """The coordinates of one trace that draws a separate line from each start to its end."""
+    """Compute the coordinates of one trace that draws many separate line segments.
+
+    Args:
+        starts: `(count, 2)` or `(count, 3)`: the first point of each segment.
+        ends: The last point of each segment, in the same shape.
+
+    Returns:
+        The tensors `x`, `y` and, in three dimensions, `z`, each of shape `(3 * count,)`. A NaN follows each segment,
+        which makes plotly leave a gap.
+
+    >>> import torch
+    >>> segments(torch.tensor([[0.0, 0.0]]), torch.tensor([[1.0, 2.0]]))["y"]
+    tensor([0., 2., nan])
+    """
     points = torch.stack([starts, ends, torch.full_like(starts, torch.nan)], 1).flatten(0, 1)
     return coordinates(points)
 

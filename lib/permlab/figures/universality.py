@@ -17,7 +17,23 @@ _KINDS = {
 
 
 def universality_figure(cells: Sequence[Mapping[str, Any]], d: int, chosen: int | None = None) -> go.Figure:
-    """The verdicts of `universality_map`, between the published bounds. A cell's `customdata` is its index."""
+    """Draw which keys are universal, by the number n of points and the number D of columns.
+
+    A key is universal if different sets always get different embeddings. Two lines show the published bounds on D.
+
+    Args:
+        cells: One dictionary for each cell, with the entries `n`, `columns` and `universal`. The last is True, False,
+            or None for undecided.
+        d: The dimension of the points.
+        chosen: The index of a cell to outline.
+
+    Returns:
+        A plotly figure. The `customdata` of each cell is its index in `cells`.
+
+    >>> cells = [{"n": 2, "columns": 2, "universal": False}, {"n": 2, "columns": 3, "universal": True}]
+    >>> universality_figure(cells, d=2).layout.title.text
+    'One key for each D, in 2 dimensions'
+    """
     sizes, counts = (sorted({cell[name] for cell in cells}) for name in ("n", "columns"))
     bounds = {
         "published: always universal above": ([always_universal_from(n, d) - 0.5 for n in sizes], BLUE),

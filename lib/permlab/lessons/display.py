@@ -23,18 +23,50 @@ PLOTLY = "application/vnd.plotly.v1+json"
 
 
 def recorded(name: str) -> Run:
-    """A run that ships with permlab, such as `max-deepsets`, on the CPU."""
+    """Load a trained run that is installed with permlab.
+
+    Args:
+        name: The name of a folder in `bundled("data") / "runs"`, such as `"max-deepsets"`.
+
+    Returns:
+        The `Run`, with its model on the CPU.
+
+    >>> recorded("max-deepsets").settings.title
+    'deepsets on max'
+    """
     return load_run(find_run(RECORDED + name).folder, device="cpu")
 
 
 def show(*figures: go.Figure) -> None:
-    """Show figures, without plotly's button that uploads them. Plotly picks the renderer for JupyterLab or Colab."""
+    """Show figures in a notebook, without plotly's button that uploads them.
+
+    Args:
+        *figures: Plotly figures, which are shown one below the other.
+
+    >>> from unittest.mock import patch
+    >>> from permlab.figures import heat
+    >>> with patch("plotly.io.show") as drawn:  # In a notebook, the next line is all that you need.
+    ...     show(heat([[1, 0], [0, 1]], "column", "row"))
+    >>> drawn.call_count
+    1
+    """
     for figure in figures:
         figure.show("plotly_mimetype" if os.environ.get("PERMLAB_STILLS") else None, config=CONFIG)
 
 
-def explore(draw: Callable[..., None], **controls: Any) -> None:
-    """Call `draw` again whenever a control moves. Controls are written as for `ipywidgets.interact`."""
+def explore(draw: Callable[..., None], **controls: object) -> None:
+    """Show sliders and menus in a notebook, and call a function again whenever one of them changes.
+
+    Args:
+        draw: A function that shows or prints something. It gets each control's value as a keyword argument.
+        **controls: The controls, written as for `ipywidgets.interact`. A tuple `(least, most)` gives a slider, a list
+            gives a menu, and a bool gives a check box.
+
+    This example needs a notebook. Its slider starts in the middle, at n = 3.
+
+    >>> explore(lambda n: print(n * n), n=(1, 5))  # doctest: +SKIP
+    9
+    """
 
     def guarded(**values: Any) -> None:
         try:

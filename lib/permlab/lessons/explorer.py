@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from anywidget import AnyWidget
 from IPython.display import display
+from torch import Tensor
 from traitlets import Dict
 
 from permlab.diagnosis.landscape import landscape, tangents_at
 from permlab.figures.explorer import explorer_data, frame_data, source
 from permlab.figures.permutohedron import Panel, permutohedron_figure
 from permlab.lessons.display import show
-from permlab.symmetry import Model
+from permlab.symmetry import Batch, Model
 from permlab.symmetry.batches import as_batch
 
 _SCRIPT, _STYLE = source()
@@ -33,17 +33,24 @@ class _Explorer(AnyWidget):
 
 
 def explore_permutohedron(
-    models: Mapping[str, Model], inputs: Any, positions: Sequence[int], label: str = "output"
+    models: Mapping[str, Model],
+    inputs: Tensor | Batch | Sequence[object],
+    positions: Sequence[int],
+    label: str = "output",
 ) -> None:
-    """Show models on the permutohedron, with controls for the vertex and the distance ε that keep the view.
+    """Show models on an interactive permutohedron in a notebook.
+
+    Each vertex is one order of the input, coloured by the model's output. The controls choose a vertex, and the length
+    ε of a step from it.
 
     Args:
-        models: Each model under its title. Each must return one number for an example.
-        inputs: A batch of one, of shape `(1, n, ...)`.
+        models: A dictionary from a title to a model. Each model must return one number for an example.
+        inputs: A batch of one example, as a tensor or nested list of shape `(1, n, ...)`, or as `Sets` or `Graphs`.
         positions: The three or four positions to permute, counted from 0.
-        label: What the output is.
+        label: The name of the output, for the colour bar.
 
-    For example, `explore_permutohedron({"last": lambda x: x[:, -1]}, [[1.0, 2.0, 3.0]], [0, 1, 2])`.
+    >>> explore_permutohedron({"last": lambda x: x[:, -1]}, [[1.0, 2.0, 3.0]], [0, 1, 2])  # doctest: +ELLIPSIS
+    <...Explorer...>
     """
     example = as_batch(inputs)
     views = {title: landscape(model, example, positions) for title, model in models.items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from permlab._core import PermlabError, borrowed_generators, one_of
 from permlab.lessons.exercises import graphs, lists, pooling, soft, sorting, symmetry
@@ -48,7 +48,7 @@ class Verdict:
     message: str
 
 
-def judge(exercise: str, *answers: Any) -> Verdict:
+def judge(exercise: str, *answers: Callable[..., object]) -> Verdict:
     """Try the answers to an exercise, such as `"1.2"`. The global random state is left as it was."""
     test = CHECKS[one_of("exercise", exercise, CHECKS)]
     if len(answers) != (wanted := test.__code__.co_argcount) or not all(map(callable, answers)):
@@ -63,7 +63,18 @@ def judge(exercise: str, *answers: Any) -> Verdict:
     return Verdict("right", f"Right. {test.__doc__}")
 
 
-def check(exercise: str, *answers: Any) -> None:
-    """Print the verdict. A wrong answer raises nothing, so a notebook runs to its end with any answers."""
+def check(exercise: str, *answers: Callable[..., object]) -> None:
+    """Test your answer to an exercise of the course, and print whether it is right.
+
+    A wrong answer raises no error, so a notebook runs to its end with any answers.
+
+    Args:
+        exercise: The number of the exercise, as a string such as `"1.2"`.
+        *answers: The functions that the exercise asks for. Pass each without calling it.
+
+    >>> import torch
+    >>> check("1.1", lambda order: torch.eye(len(order))[order])
+    ✓ Exercise 1.1. Right. P @ x equals x[order] for every order of up to four elements.
+    """
     verdict = judge(exercise, *answers)
     print(f"{_MARKS[verdict.state]} Exercise {exercise}. {verdict.message}")
