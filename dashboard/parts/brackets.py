@@ -1,4 +1,4 @@
-"""Computing Lipschitz brackets in the background, so that a page can draw each while it closes."""
+"""Computing the bounds on a Lipschitz constant in the background, so that a page can draw them as they improve."""
 
 import threading
 import time

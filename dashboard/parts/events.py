@@ -38,7 +38,7 @@ def receive() -> bool:
 
 @contextmanager
 def listening() -> Iterator[None]:
-    """Surrounds the whole page. An event that the page does not handle is dropped, because its control is gone."""
+    """A context for the whole page. An event that the page does not handle is dropped, because its control is gone."""
     state = session.current()
     _component()(key=_KEY, data={"session": state.id, "received": state.last_event}, on_report_change=lambda: None)
     oldest = state.waiting[0] if state.waiting else None

@@ -45,7 +45,7 @@ def small(text: str) -> None:
 
 
 def metric(place: Any, label: str, text: str, is_rounding: bool, name: str = "") -> None:
-    """A number in large type, in a column or a container. One that is only rounding would look like a real one."""
+    """Show a number in large type. One that is only a rounding error is shown as "0, to rounding"."""
     if is_rounding:
         place.container(key=f"rounding-{name}-{label}").metric(label, "0, to rounding")
     else:
@@ -62,12 +62,12 @@ def messages() -> Iterator[None]:
 
 
 def legend(names: Iterable[str]) -> None:
-    """One key to the colours of several figures."""
+    """Draw one legend for the colours of several figures."""
     swatches(zip(names, cycle(NEUTRAL), strict=False))
 
 
 def swatches(entries: Iterable[tuple[str, str]]) -> None:
-    """A key in which each name has a colour of the caller's choice."""
+    """Draw a legend in which the caller chooses the colour of each name."""
     items = (f'<span><i style="background: {colour}"></i>{escape(name)}</span> ' for name, colour in entries)
     st.html(f'<div class="swatches">{"".join(items)}</div>')
 

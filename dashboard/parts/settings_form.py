@@ -77,9 +77,7 @@ def _seeds() -> list[int]:
     with left:
         first = link.integer("Seed", "seed", 0, 0, MAX_SEED)
     with right:
-        meaning = (
-            "So many seeds train at once, counting up from the first. The curves show their median and their range."
-        )
+        meaning = "The number of seeds to train, counting up from the first. The curves show their median and range."
         count = link.integer("Runs", "seeds", 1, 1, MAX_STACK, help=meaning)
     return list(range(first, first + count))
 

@@ -37,7 +37,7 @@ _FORMATS = (
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """What came of a file. Where it went wrong, the earlier stages are still there to show."""
+    """The results of reading a file. If a stage failed, the results of the earlier stages are still here."""
 
     data: OwnData | None = None
     about: Sequence[tuple[str, str]] = ()

@@ -46,7 +46,7 @@ def _exhibit(name: str, seed: int) -> None:
 
 
 def _own(own: OwnModel, seed: int) -> None:
-    frame.heading("Audit", "Mend the layer that a finding names, and start the dashboard again to audit the new code.")
+    frame.heading("Audit", "Fix the layer that a finding names, and start the dashboard again to audit the new code.")
     report = _audit_own(id(own), own, seed)
     st.html(section("verdict", report))
     _findings(report)

@@ -43,7 +43,7 @@ def show() -> None:
     with right:
         chart.show("answers", shuffles_figure(answers, float(example.x.max())))
     reasons = (
-        "It has its own weights for each position, and learned to lean on the last.",
+        "It has its own weights for each position, and learned to rely on the last one.",
         "It sums over the elements, so no order can change its answer.",
     )
     for column, (name, values), reason in zip(st.columns(2, gap="large"), answers.items(), reasons, strict=True):

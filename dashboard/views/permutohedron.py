@@ -111,7 +111,7 @@ def _runs() -> None:
     time, settings = explorer.training_time(), repr((device, chosen.key, positions, layers))
 
     def measured(stored: StoredRun, run: Run, step: int) -> Measured:
-        """A snapshot never changes, so its numbers outlast the checkpoints of a live run."""
+        """A snapshot never changes, so its cached numbers stay valid when a live run writes a new checkpoint."""
         kept = run.snapshot_at(step)
         version = stored.version if kept == run.steps else hash(run.snapshots[kept])
         return _measure((stored.folder, version, settings), run, kept, chosen, positions, layers)

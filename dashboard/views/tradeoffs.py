@@ -21,7 +21,7 @@ from permlab.training.settings import Settings, live_options, models_for
 def _orders() -> None:
     frame.heading(
         "How many orders?",
-        "A model trained by π-SGD still depends a little on order, and averaging over sampled orders takes that out. "
+        "A model trained by π-SGD still depends a little on order, and averaging over sampled orders reduces that. "
         "See what each doubling of the cost gains. Then choose **max-deepsets**, which gains nothing.",
     )
     with st.sidebar:
@@ -92,7 +92,8 @@ def _pi_sgd() -> None:
     frame.heading(
         "Does π-SGD learn invariance?",
         "Two copies of one network: one sees its examples in a new order at every step, and the other always as "
-        "given. Watch the variance over orders, as in Figure 4.6 of the thesis. Press **Train both** to see it live.",
+        "given. Watch the variance over orders, as in Figure 4.6 of Murphy (2021). "
+        "Press **Train both** to see it live.",
     )
     with st.sidebar, frame.messages():
         start = st.container()

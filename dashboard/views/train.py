@@ -103,7 +103,7 @@ def _hint() -> str:
     if own_model.is_the_task():
         return "Press **Play** to train a copy of your module. Then start another run with the **Birkhoff** penalty."
     if link.get("task") not in (None, "max") or link.get("model") not in (None, "transformer"):
-        return "Press **Play**. If the solid and the dotted curve part, the model depends on the order of its input."
+        return "Press **Play**. If the solid and the dotted curve separate, the model depends on its input's order."
     return (
         "Press **Play**. The error on ascending sets falls, while the error on shuffled ones stays high. "
         "Then choose the **Birkhoff** penalty, start another run, and watch the two curves meet."

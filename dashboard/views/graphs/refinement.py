@@ -42,7 +42,7 @@ def show() -> None:
 def _verdict(pair: Pair, result: PooledRefinement, ids: int, round_: int, finished: bool) -> str:
     first, second = result.shown.counts(round_)
     if first != second:
-        everywhere = f"That is no accident of where the ids are: over all {result.choices[0]:,} ways to place them, "
+        everywhere = f"That does not depend on where the ids are: over all {result.choices[0]:,} ways to place them, "
         pooled = f"{everywhere}the two graphs give different results. " if ids else ""
         return f"The counts of colours differ. {pooled}This proves that the graphs are not isomorphic."
     if not finished:

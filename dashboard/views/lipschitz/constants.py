@@ -94,7 +94,7 @@ def _draw(bracket: brackets.Bracket, sampled: SampledRatios) -> None:
 
 
 def _evidence(result: Lipschitz) -> None:
-    frame.small("The witnessed end is the ratio of this pair. Random pairs can only overstate the constant.")
+    frame.small("The witnessed bound is this pair's ratio. Random pairs can only overestimate the constant.")
     frame.small(f"The proven end: {result.proof}.")
     if result.certificate:
         text = result.certificate.to_json

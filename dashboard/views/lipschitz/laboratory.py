@@ -1,4 +1,4 @@
-"""Two sets and a key to drag about."""
+"""The laboratory, in which the user drags the points of two sets and the columns of a key."""
 
 import time
 from typing import Any

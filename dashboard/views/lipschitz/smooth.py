@@ -17,8 +17,9 @@ GAPS = torch.logspace(-4, -0.5, 22, dtype=torch.float64)
 
 def show() -> None:
     frame.hint(
-        "Pull a repeated point apart by a small gap. Every smooth embedding barely notices, and the smaller the gap, "
-        "the worse. Sorting has a kink there, and keeps its ratio. Choose **[I 1]** to see a key that fails elsewhere."
+        "Pull a repeated point apart by a small gap. A smooth embedding barely changes, and its ratio falls with "
+        "the gap. Sorting is not differentiable there, and keeps its ratio. "
+        "Choose **[I 1]** to see a key that fails elsewhere."
     )
     with st.sidebar:
         key, n, device = keys.choose("Fan 5"), keys.points(least=2), runs.device_choice()

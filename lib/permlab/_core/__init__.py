@@ -1,4 +1,4 @@
-"""Helpers that every layer uses, and that hold none of the subject."""
+"""General helpers that every other package uses. They contain no mathematics of sets or orders."""
 
 import lazy_loader
 

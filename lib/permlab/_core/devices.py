@@ -1,4 +1,4 @@
-"""Choosing and naming the device that does the work, and keeping to what each kind of device can do."""
+"""Choosing and naming the device that does the work, and handling the limits of each kind of device."""
 
 import os
 import platform
@@ -37,7 +37,7 @@ def choose_device(device: Device = "auto") -> torch.device:
 
 
 def training_device(device: Device = "auto") -> torch.device:
-    """The same for a background job, which has a process of its own."""
+    """The device on which a background job computes. Such a job has a process of its own."""
     name = str(device).strip().lower()
     if name != "auto":
         return _named_device(device)

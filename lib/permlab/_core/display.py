@@ -1,4 +1,4 @@
-"""The one way up the order of layers. It lets a result display and save itself as HTML."""
+"""The only import from a higher layer of the library. It lets a result display and save itself as HTML."""
 
 from types import ModuleType
 

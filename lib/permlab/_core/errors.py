@@ -7,7 +7,17 @@ from numbers import Integral, Real
 
 
 class PermlabError(ValueError):
-    """Bad input or a missing resource. The message names the cause and the remedy."""
+    """The error for bad input or a missing resource. Its message names the cause and the remedy.
+
+    It is a `ValueError`, so code that catches those catches this one too.
+
+    >>> import permlab
+    >>> try:
+    ...     permlab.csl_graph(2, 2)
+    ... except PermlabError as error:
+    ...     print(error)
+    n is 2; pass a whole number from 5 to 10,000
+    """
 
 
 def one_of(what: str, name: object, choices: Iterable[str]) -> str:

@@ -15,7 +15,7 @@ _ATTEMPTS, _SECONDS_BETWEEN = 40, 0.05
 
 
 def _when_free(action: Callable[[], T]) -> T:
-    """Windows refuses to replace a file that is open, and to open one that is being replaced. Both pass quickly."""
+    """Windows refuses to replace an open file, and to open one that is being replaced. Both states are brief."""
     for _ in range(_ATTEMPTS - 1):
         with suppress(PermissionError):
             return action()

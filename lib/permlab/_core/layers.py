@@ -1,4 +1,4 @@
-"""Reaching into a module by the names of its layers, and changing how it runs for the length of a block."""
+"""Finding a module's layers by name, and changing how the module runs during a `with` block."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -29,7 +29,10 @@ def layer_name(model: Any, name: str, others: tuple[str, ...] = ()) -> str:
 
 @contextmanager
 def tapped(model: Any, name: str, act: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
-    """Show a layer's output to `act`, which may return another. Of a tuple, it sees the first entry."""
+    """Pass a layer's output to `act`, which may return a replacement.
+
+    If the output is a tuple, its first entry is used.
+    """
 
     def hook(layer: nn.Module, inputs: Any, output: Any) -> Any:
         changed = act(output[0] if isinstance(output, tuple) else output)

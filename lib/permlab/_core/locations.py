@@ -5,7 +5,13 @@ from pathlib import Path
 
 
 def bundled(name: str) -> Path:
-    """The `dashboard`, `notebooks` or `data` folder that ships with the package.
+    """Find a folder that is installed with permlab.
+
+    Args:
+        name: `"dashboard"`, `"notebooks"` or `"data"`.
+
+    Returns:
+        The absolute path of that folder.
 
     >>> (bundled("data") / "samples" / "shapes.csv").is_file()
     True

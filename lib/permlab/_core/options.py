@@ -13,10 +13,20 @@ from permlab._core.errors import PermlabError, number, one_of, whole_number
 
 @dataclass(frozen=True)
 class Option:
-    """Declares a parameter of a task or a model as an option of `train`, with its meaning and its limits.
+    """Declare a parameter of a task or a model as an option of `train`, with its meaning and its limits.
 
-    The parameter's type may be int, float, bool, or a `Literal` of words. `least` is for an int, and `most` for an int
-    or a float. A float is never negative.
+    The parameter's type may be int, float, bool, or a `Literal` of words. A float is never negative.
+
+    Args:
+        meaning: One sentence, which the dashboard and the manual show.
+        least: The smallest value of an int.
+        most: The largest value of an int or a float.
+        positive: Whether a float must be above 0.
+        convert: A function that checks a value of any other type, and returns it in a form that JSON can hold.
+        before: For an option that is newer than some stored runs, the value that those runs were trained with.
+        stored_if_changed: Whether the stored settings omit the option while it has the value `before`. A sweep finds
+            its runs by a checksum of their settings, so it then still finds the older runs.
+        type: The parameter's type. Do not pass it: permlab reads it from the annotation.
 
     >>> from typing import Annotated
     >>> def network(shape, width: Annotated[int, Option("The width of the hidden layers.", 1, 1000)]): ...
@@ -28,24 +38,26 @@ class Option:
     least: int = 0
     most: float = math.inf
     positive: bool = False
-    """Whether a float must be above 0."""
     convert: Callable[[Any], Any] | None = None
-    """Checks a value that is no number, flag or choice, and returns it in a form that JSON can hold."""
-    before: Any = None
-    """For an option that is newer than some stored runs, the value that those were trained with."""
+    before: object = None
     stored_if_changed: bool = False
-    """Leave the value `before` out of stored settings. An option that is added after a release then leaves the
-    checksums alone by which sweeps find their runs."""
-    type: Any = None
-    """`declared_option` takes this from the annotation."""
+    type: object = None
 
     @property
     def choices(self) -> tuple[str, ...]:
-        """The values of a `Literal`."""
+        """The allowed words, if the type is a `Literal`. It is empty for other types."""
         return get_args(self.type)
 
-    def check(self, name: str, value: Any) -> Any:
-        """The value as it is stored."""
+    def check(self, name: str, value: object) -> Any:
+        """Check a value against the type and the limits, and raise `PermlabError` if it does not fit.
+
+        Args:
+            name: The option's name, for the error message.
+            value: The value that the user gave.
+
+        Returns:
+            The value in the form in which it is stored.
+        """
         if self.choices:
             return one_of(name, value, self.choices)
         if self.type is int:

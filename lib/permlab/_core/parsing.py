@@ -53,7 +53,7 @@ def format_matrix(rows: list[list[float]]) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    """Such as `1 set` or `2,000 sets`."""
+    """A count with its noun, such as `1 set` or `2,000 sets`."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 

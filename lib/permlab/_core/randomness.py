@@ -1,4 +1,4 @@
-"""Borrowing the global random generators, for code that cannot be given a generator of its own."""
+"""Seeding the global random generators for a while, for code that cannot be given a generator of its own."""
 
 import random
 import threading

@@ -48,7 +48,7 @@ def choose_port(port: int | None, host: str = LOOPBACK) -> int:
 
 
 def server_options(host: str, port: int, browser: bool, base_path: str = "") -> list[str]:
-    """Streamlit's flags. Left alone, it listens on every interface and sends usage statistics."""
+    """Streamlit's flags. By default it would listen on every interface and send usage statistics."""
     options = {
         "server.address": host,
         "server.port": port,
@@ -111,8 +111,12 @@ def never_look_up_addresses() -> None:
 
 
 def _keep_memory_flat() -> None:
-    """Python collects old cycles only once they near a quarter of all objects, so torch's are left out of that count.
-    And glibc gives each new thread, here each rerun, a heap that keeps what was freed, so all share one."""
+    """Limit the server's growth in memory.
+
+    Python collects old reference cycles only when they approach a quarter of all objects, so torch's objects are left
+    out of that count. Also, glibc gives each new thread its own heap, which keeps freed memory. Each rerun is a new
+    thread, so all threads are made to share one heap.
+    """
     gc.freeze()
     gc.collect()
     if platform.libc_ver()[0] == "glibc":

@@ -13,9 +13,10 @@ def jittered(batch: Batch, deviation: float, generator: torch.Generator) -> Batc
 
 
 def as_copies(batch: Batch, rows: Tensor, copies: Tensor, seed: int) -> Batch:
-    """Each example as its copy of that number. Copy 0 is the original, and every other has one order for good.
+    """Replace each example by one of its reordered copies.
 
-    That is what sets augmentation apart from π-SGD, which draws a new order every time. Padding must come last.
+    Copy 0 is the original, and every other copy has one fixed order. That is the difference between augmentation and
+    π-SGD, which draws a new order every time. Padding must come last.
     """
     orders = torch.arange(batch.n).repeat(len(batch), 1)
     for order, row, copy, size in zip(orders, rows.tolist(), copies.tolist(), batch.real.sum(1).tolist(), strict=True):

@@ -55,7 +55,7 @@ class _ArraysOnly(pickle.Unpickler):
 
 @lru_cache(maxsize=2)
 def read_planetoid(path: Path) -> Dataset:
-    """The published 500 validation and 1,000 test nodes, with all others for training, as in the thesis."""
+    """The published 500 validation and 1,000 test nodes, with all others for training, as in Murphy (2021)."""
     with zipfile.ZipFile(path) as archive:
         files = {name.split("/")[-1].split(".", 2)[-1]: name for name in archive.namelist() if "/._" not in name}
         test = torch.from_numpy(np.loadtxt(io.BytesIO(archive.read(files["test.index"])), np.int64))

@@ -16,9 +16,18 @@ MAX_NODES = 10_000
 
 
 def csl_graph(n: int, skip: int) -> nx.Graph:
-    """The networkx graph on a circle of n nodes in which i is joined to i + 1 and to i + skip.
+    """Build the circulant skip link graph CSL(n, skip).
 
-    The thesis asks that n and the skip be coprime. Any skip is accepted here that leaves every node four neighbours.
+    Its n nodes lie on a circle, and node i is joined to nodes i + 1 and i + skip, modulo n. The definition is from
+    Murphy (2021), Definition 12, which requires n and the skip to be coprime. This function accepts any skip that gives
+    every node four neighbours.
+
+    Args:
+        n: The number of nodes, from 5 to 10,000.
+        skip: The length of the skip links, from 2 to n − 2. It must not be n / 2.
+
+    Returns:
+        A networkx graph with the nodes 0 to n − 1.
 
     >>> sorted(csl_graph(11, 3)[0])
     [1, 3, 8, 10]
@@ -30,10 +39,18 @@ def csl_graph(n: int, skip: int) -> nx.Graph:
 
 
 def csl_isomorphic(n: int, skip: int, other: int) -> bool:
-    """Whether CSL(n, skip) and CSL(n, other) are isomorphic: if skip ≡ ±other, or skip · other ≡ ±1, modulo n.
+    """Test whether the graphs CSL(n, skip) and CSL(n, other) are isomorphic.
 
-    The thesis gives only the first case. In the second, multiplying every label by `other` swaps the circle and the
-    skip links.
+    They are if skip ≡ ±other, or if skip · other ≡ ±1, modulo n. Murphy (2021) gives only the first case. In the
+    second, multiplying every node's label by `other` exchanges the circle and the skip links.
+
+    Args:
+        n: The number of nodes of both graphs.
+        skip: The skip length of the first graph.
+        other: The skip length of the second graph.
+
+    Returns:
+        True if relabelling the nodes of one graph gives the other.
 
     >>> csl_isomorphic(41, 2, 20), csl_isomorphic(41, 2, 3)
     (True, False)

@@ -1,4 +1,4 @@
-"""How a task is declared. It owns its data, its loss and decision, its units and its batching."""
+"""How a task is declared. A task defines its data, its loss, its predictions, its units and its batches."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -55,7 +55,7 @@ class OrderFacts:
 
 @dataclass(frozen=True)
 class Task:
-    """A question to learn. docs/extending.md shows how to add one."""
+    """A learning problem that `train` knows. docs/extending.md shows how to add one."""
 
     summary: str
     load: Callable[..., Dataset] = field(compare=False, repr=False)

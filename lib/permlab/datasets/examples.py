@@ -97,7 +97,7 @@ def by_size(inputs: Inputs, rows: Tensor) -> list[Tensor]:
 
 
 def centred(x: Tensor, offsets: Sequence[float]) -> Tensor:
-    """`(..., features)` in float32, less any offsets. They are subtracted first, so that no digits are lost."""
+    """The `(..., features)` values minus any offsets, in float32. They are subtracted first, so no digits are lost."""
     return (x.cpu().double() - torch.tensor(offsets, dtype=torch.float64) if offsets else x).float()
 
 

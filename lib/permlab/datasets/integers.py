@@ -45,19 +45,19 @@ def total(seed: int, n: SetSize) -> Dataset:
 
 
 def spread(seed: int, n: SetSize) -> Dataset:
-    """Integers from 0 to 99, and the largest less the smallest."""
+    """Integers from 0 to 99, and the largest minus the smallest."""
     x = _draw(seed, n, below=100)
     return _dataset(x, _range(x))
 
 
 def unique_sum(seed: int, n: SetSize) -> Dataset:
-    """Integers from 0 to 9, and the sum of the different ones."""
+    """Integers from 0 to 9, and the sum of their distinct values."""
     x = _draw(seed, n, below=10)
     return _dataset(x, _unique_sum(x))
 
 
 def unique_count(seed: int, n: SetSize) -> Dataset:
-    """Integers from 0 to 9, and how many different ones there are."""
+    """Integers from 0 to 9, and the number of their distinct values."""
     x = _draw(seed, n, below=10)
     return _dataset(x, _unique_count(x))
 

@@ -95,7 +95,7 @@ def _split(screen: Screen, path: Path, seed: int, count: int) -> Dataset:
 
 
 def _alternating(rows: Tensor, labels: Tensor) -> Tensor:
-    """The rows with an active and an inactive molecule by turns, for as long as both kinds last."""
+    """The rows, alternating between active and inactive molecules until one kind runs out."""
     active = (labels[rows] == 1).any(1)
     return rows[torch.where(active, active.cumsum(0), (~active).cumsum(0)).argsort(stable=True)]
 

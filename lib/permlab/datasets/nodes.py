@@ -23,7 +23,10 @@ class Nodes:
 
     @classmethod
     def of(cls, x: Tensor, pairs: Tensor) -> Self:
-        """Every node of the undirected graph with these `(count, 2)` edges, less loops and repeats."""
+        """Every node of the undirected graph with these `(count, 2)` edges.
+
+        Self-loops and repeated edges are dropped.
+        """
         source, target = torch.cat([pairs, pairs.flip(1)])[(pairs[:, 0] != pairs[:, 1]).repeat(2)].T
         codes = (target * len(x) + source).unique()
         return cls(x, torch.stack([codes % len(x), codes // len(x)]), torch.arange(len(x)))

@@ -68,8 +68,8 @@ class Classification(Objective):
 class MultiLabel(Objective):
     """Several yes-or-no labels, where NaN marks a label that was not measured.
 
-    In the loss, a yes is weighted by the square root of the odds against it. `target_mean` takes that weight back
-    out, so that the scores are the logits of probabilities.
+    In the loss, a positive label is weighted by the square root of the ratio of negatives to positives. `target_mean`
+    corrects the scores for that weight, so that they are the logits of probabilities.
     """
 
     answers_are_probabilities: bool

@@ -22,28 +22,44 @@ SHIPPED = "shipped"
 
 @dataclass(frozen=True)
 class Reproduction:
-    """Our figures beside the published ones, with all that is needed to judge them."""
+    """The result of `reproduce`: our figures beside the published ones, and how they were measured."""
 
     name: str
+    """The name that was passed to `reproduce`."""
     title: str
+    """The table's title, with its source."""
     notes: str
+    """The method, in a few sentences."""
     rows: Sequence[dict[str, Any]]
     """For trained models: the `mean` of the `values` at the `seeds`, its 95% interval from `low` to `high`, the
     `published` figure, and the `settings` of the first run. What was not measured is None."""
     hardware: str
+    """The processor or GPU that was used."""
     seconds: float
-    """Like `cpu_seconds`, the sum over all runs, whenever they were made."""
+    """The wall-clock time, summed over all runs, including those that were already stored."""
     cpu_seconds: float
+    """The processor time, summed in the same way."""
     budget: str | None = None
-    """None for a table that is proved."""
+    """The budget that was used. It is None for a table that is proved and needs no training."""
     cuts: str = ""
+    """How this budget is smaller than the published experiment."""
     runs: int = 0
+    """The number of training runs behind the table."""
     plots: Sequence[Plot] = ()
+    """The data of the plots that go with the table."""
     differences: Sequence[str] = ()
+    """Where our results differ from the published ones, and what is known of the cause."""
     unmeasured: Sequence[str] = ()
+    """What could not be measured, for example because a data set is missing."""
     failures: Sequence[str] = ()
+    """The runs that failed, with their reasons."""
 
     def to_json(self) -> dict[str, Any]:
+        """Convert the table for storage.
+
+        Returns:
+            A dictionary of all fields, which `json.dumps` can write.
+        """
         return {"format": FORMAT, **asdict(self)}
 
 
@@ -60,14 +76,35 @@ def reproduce(
     stack: bool = True,
     progress: Callable[[float], object] | None = None,
 ) -> Reproduction:
-    """Measure a published table again. docs/results.md lists them.
+    """Repeat the experiment behind a published table of Murphy (2021) or Balan (2022).
 
-    Its runs are a sweep, so a second call repeats none of them, and the later arguments are those of `run_sweep`.
+    The runs are stored as in `run_sweep`, so a second call repeats none of them. docs/results.md describes the tables.
 
     Args:
-        budget: `tiny` only shows that the code runs, `quick` takes minutes, `standard` up to some hours, and `paper`
-            has the published sizes.
-        download: Whether a missing data set is fetched. Without its data, a row is marked unmeasured.
+        name: The table, such as `"arithmetic"`, `"csl"`, `"molecules"`, `"breg-max"` or `"universal-keys"`.
+        budget: How much to train. `"tiny"` only shows that the code runs, `"quick"` takes minutes, `"standard"` takes
+            up to some hours, and `"paper"` has the published sizes.
+        download: Whether to download a missing data set. A row whose data is missing is marked as unmeasured.
+        device: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`.
+        workers: How many runs train at once. The default is one for each GPU or, on a CPU, one for every `threads`
+            cores.
+        threads: The number of CPU threads for each run. Changing it changes the rounding errors, and so the results
+            differ slightly.
+        ray: True starts a Ray instance on this machine. An address, as a string, joins an existing Ray cluster.
+        folder: The folder in which runs are stored. By default all sweeps share `PERMLAB_HOME/sweeps/runs`.
+        stack: Whether runs that differ only in the seed and in λ train together, as in `train_many`. That is faster,
+            but changes the rounding errors. With False, each run gives exactly the results of `train`.
+        progress: A function that is called with the fraction of the steps that is done, at the start and after each
+            run.
+
+    Returns:
+        A `Reproduction`, whose `rows` hold our results beside the published ones.
+
+    >>> reproduce("csl", "quick").budget  # doctest: +SKIP
+    'quick'
+    >>> reproduce("csl", "huge")
+    Traceback (most recent call last):
+    permlab._core.errors.PermlabError: unknown budget 'huge'; choose one of: tiny, quick, standard, paper
     """
     name, budget = one_of("table", name, ENTRIES), one_of("budget", budget, BUDGETS)
     entry, where = ENTRIES[name], Where(device, workers, threads, ray, folder, stack)

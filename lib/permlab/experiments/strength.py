@@ -1,4 +1,4 @@
-"""Letting the data say how invariant a model should be (Murphy 2021, Section 5.3)."""
+"""Choosing the strength of the Birkhoff penalty on validation data (Murphy 2021, Section 5.3)."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -22,52 +22,83 @@ TOLERANCE = 0.05
 _UNSURE = "This sweep cannot tell whether order matters, since"
 _SWEPT_MODELS = ("transformer", "rp-gin", "rnn-dfs")
 _MOST_STEPS = {"sets": 600, "graphs": 300, "molecules": 300}
-_FEWEST, _MOST, _PAIRS = 150, 2500, 2**23
+_FEWEST_EXAMPLES, _MOST_EXAMPLES, _MOST_PAIRS = 150, 2500, 2**23
+"""The size of the sample in `quick_sweep`. An example of n elements has n² pairs, and its cost grows with those."""
+_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
 class StrengthSweep:
-    """Finished runs that differ only in λ, weakest first. Every decision here reads validation figures alone."""
+    """The result of `sweep_strength`. Its choice and its verdict use only the validation data."""
 
     runs: Sequence[Run]
+    """The finished runs, from the smallest λ to the largest. They differ in nothing else."""
     control: Run | None = None
-    """For a user's data, the same model trained on shuffled inputs. A strong penalty may spoil a fit that needs no
-    order, and this tells that case apart."""
+    """For your own data, the same model trained on shuffled inputs, with no penalty. If this run fits well and a
+    strongly penalised one does not, the cause is the penalty, and not the loss of the order."""
 
     @classmethod
     def of(cls, runs: Iterable[Run]) -> "StrengthSweep":
+        """Collect runs that were trained separately.
+
+        Args:
+            runs: Finished runs that differ only in λ, in any order. A control run may be among them.
+
+        Returns:
+            The sweep, with its runs sorted by λ.
+        """
         ordered = sorted(runs, key=_strength)
         control = next((run for run in ordered if is_control(run.settings)), None)
         return cls([run for run in ordered if run is not control], control)
 
     @property
     def strengths(self) -> list[float]:
+        """The value of λ of each run."""
         return [_strength(run) for run in self.runs]
 
     def figures(self, name: str) -> list[float]:
-        """One entry of `run.metrics`, or else of the last row of `run.history`, for each strength."""
+        """Read one result from every run.
+
+        Args:
+            name: A key of `run.metrics`, or else of the last row of `run.history`.
+
+        Returns:
+            One number for each strength.
+        """
         return [(run.history[-1] | run.metrics)[name] for run in self.runs]
 
     @property
     def threshold(self) -> float:
-        """The worst acceptable figure: five points below the best accuracy, or 5% of the way to a constant's error."""
+        """The worst validation result that is acceptable.
+
+        For an accuracy it is 0.05 below the best run's. For an error it lies 5% of the way from the best run's error to
+        the error of a constant prediction.
+        """
         if self.runs[0].task.metric.higher_is_better:
             return max(self.figures("validation")) - TOLERANCE
         best = min(self.figures("validation"))
         return best + TOLERANCE * max(0.0, self.runs[0].metrics["validation_constant"] - best)
 
     def accepts(self, figure: float) -> bool:
+        """Compare a result with the `threshold`.
+
+        Args:
+            figure: A value of the task's metric.
+
+        Returns:
+            True if it is at least as good as the threshold.
+        """
         sign = 1 if self.runs[0].task.metric.higher_is_better else -1
-        return sign * (figure - self.threshold) >= -1e-12
+        return sign * (figure - self.threshold) >= -_ROUNDING
 
     @property
     def run(self) -> Run:
-        """The run with the maximum acceptable strength."""
+        """The run that was trained at the `chosen` strength."""
         return [run for run in self.runs if self.accepts(run.metrics["validation"])][-1]
 
     @property
     def chosen(self) -> float:
-        """The maximum acceptable strength."""
+        """The largest strength whose validation result is acceptable."""
         return _strength(self.run)
 
     @property
@@ -77,7 +108,7 @@ class StrengthSweep:
 
     @property
     def verdict(self) -> str:
-        """The same, in one sentence."""
+        """One sentence that says whether order matters, with the results that show it."""
         return self._finding()[1]
 
     def _finding(self) -> tuple[bool | None, str]:
@@ -109,26 +140,29 @@ class StrengthSweep:
         best = max if metric.higher_is_better else min
         given = best(self.figures("validation"))
         control = [self.control.metrics["validation"]] if self.control else []
-        blind = best(self.figures("validation_permuted") + control)
-        figures = f"the best validation {metric.name} is {given:.3g} in the given order and {blind:.3g} shuffled"
+        unordered = best(self.figures("validation_permuted") + control)
+        figures = f"the best validation {metric.name} is {given:.3g} in the given order and {unordered:.3g} shuffled"
         unsure = f"{_UNSURE} on {count:,} validation examples"
 
         def clearly_beats(first: float, second: float) -> bool:
-            """By two standard errors. An error's deviation is taken to equal its mean, as for Laplace noise."""
+            """Whether `first` is better than `second` by more than two standard errors.
+
+            The standard deviation of an absolute error is taken to equal its mean, as it does for Laplace noise.
+            """
             shares = [(figure * count + 1) / (count + 2) for figure in (first, second)]
             variance = sum(p * (1 - p) for p in shares) if metric.higher_is_better else first**2 + second**2
             return first == best(first, second) and abs(first - second) > 2 * math.sqrt(variance / count)
 
-        if not clearly_beats(best(given, blind), constant):
+        if not clearly_beats(best(given, unordered), constant):
             return None, f"{unsure} no run clearly beats a constant answer."
-        if self.accepts(blind):
+        if self.accepts(unordered):
             return False, f"Order carries no information that this task needs: {figures}."
         helps = f"the data arrives sorted by {facts.sorted_by!r}, which can help a model: {figures}"
         if facts.order_is_settled:
             return False, f"Order carries no information, since it follows from the elements. But {helps}."
         if facts.sorted_by:
             return None, f"{_UNSURE} {helps}."
-        if not (self.control and clearly_beats(given, blind)):
+        if not (self.control and clearly_beats(given, unordered)):
             return None, f"{unsure} {figures}, and that gap may be chance."
         return True, f"Order carries information in this task: {figures}."
 
@@ -171,16 +205,29 @@ def sweep_strength(
     seed: int = 0,
     device: Device = "auto",
     progress: Callable[[Run], object] | None = None,
-    **options: Any,
+    **options: object,
 ) -> StrengthSweep:
-    """Train at each strength λ, and pick the largest whose validation figure is still acceptable.
+    """Train at several strengths λ of the Birkhoff penalty, and choose the largest that still fits the data.
 
-    The strengths train as one batched computation, where `train_many` can do so.
+    If a strong penalty does no harm, the task does not need the order of its input. The method is from Murphy (2021),
+    Section 5.3. Where `train_many` can do so, all strengths train as one batched computation.
 
     Args:
-        penalty: The variant to sweep; its own strength is ignored. For your own module it is
-            `Birkhoff.shuffling()` by default.
-        progress, options: As for `train`.
+        task: The name of a task, or your own data, as for `train`.
+        model: The name of a model, or your own `nn.Module`, as for `train`.
+        strengths: From 2 to 100 different values of λ.
+        penalty: The variant of the penalty. Its own strength is ignored. The default is `Birkhoff()` or, for your own
+            module, `Birkhoff.shuffling()`.
+        seed: The seed of every run.
+        device: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`.
+        progress: A function that is called with each unfinished `Run` whenever its curves gain a point.
+        **options: Options of `train`, such as `steps`.
+
+    Returns:
+        A `StrengthSweep`, with all `runs`, the `chosen` strength, and a `verdict` on whether order matters.
+
+    >>> sweep_strength("max", "mlp", strengths=[0, 1], steps=2).strengths
+    [0.0, 1.0]
     """
     plan = sweep_settings(Settings.checked(task, model, seed, penalty, options), strengths)
     return _unless_failed(*train_all(plan, device, progress))
@@ -199,7 +246,7 @@ def quick_sweep(
 
     No run is stored, and none has curves. `progress` is told the share of the work that is done.
     """
-    count = max(_FEWEST, min(_MOST, int(_PAIRS / data.sizes.double().square().mean())))
+    count = max(_FEWEST_EXAMPLES, min(_MOST_EXAMPLES, int(_MOST_PAIRS / data.sizes.double().square().mean())))
     if count < len(data):
         data = data.subset(torch.randperm(len(data), generator=as_generator(seed))[:count])
     task = as_task(data)

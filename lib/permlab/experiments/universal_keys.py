@@ -1,4 +1,4 @@
-"""The least number of columns of a universal key: the table of Balan's talk, and a map over n and D."""
+"""The least number of columns of a universal key: the table of Balan (2022), and a map over n and D."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ COLUMNS: dict[int, list[tuple[int, ...]]] = {
 }
 """For each d, columns in no special position. The first D of them are the key that is tried."""
 LARGEST_N = {2: 7, 3: 4}
-TALK = {2: "3", 3: "4", 4: "4", 5: "5", 6: "at least 6"}
+BALAN_2022 = {2: "3", 3: "4", 4: "4", 5: "5", 6: "at least 6"}
 CITED_LOWER_BOUNDS = {5: 5}
 """For d = 2, from Lester and Sørensen (2026). They concern every key, so no search on one key can show them."""
 
@@ -67,7 +67,7 @@ def least_columns() -> list[dict[str, Any]]:
             "least D": str(enough) if needed == enough else f"{needed} to {enough}",
             "enough": f"{enough}, proved",
             "needed": f"{needed}, {'proved' if proven >= cited else 'cited'}",
-            "the talk": TALK.get(n, "none"),
+            "the talk": BALAN_2022.get(n, "none"),
         }
         rows.append(row)
     return rows

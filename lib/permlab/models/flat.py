@@ -1,4 +1,4 @@
-"""Networks that lay a set or a graph out as one vector, in the order given."""
+"""Networks that flatten a set or a graph into one vector, in the order given."""
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +28,7 @@ class MLP(nn.Module):
 
 
 class GraphMLP(MLP):
-    """The same on a graph as one vector: its nodes' features and its adjacency, both filled up with zeros."""
+    """A perceptron on a graph's node features and adjacency matrix, which are padded with zeros and flattened."""
 
     def __init__(self, shape: Shape, width: Width) -> None:
         if shape.largest > MAX_NODES:

@@ -1,4 +1,4 @@
-"""The graph network of Balan's talk: three graph convolutions, a pooling, and three dense layers."""
+"""The graph network of Balan (2022): three graph convolutions, a pooling, and three dense layers."""
 
 from itertools import pairwise
 from typing import Annotated
@@ -20,7 +20,7 @@ from permlab.sorting.keys import identity_and_ones
 from permlab.symmetry.batches import zero_padding
 
 HIDDEN, DENSE = 50, 150
-Centres = Annotated[int, Option("Gaussian kernels; 0 takes the talk's 5nd.", 0, 1_000_000)]
+Centres = Annotated[int, Option("The number of Gaussian kernels; 0 takes 5nd, as in Balan (2022).", 0, 1_000_000)]
 
 
 class GCN(nn.Module):
@@ -79,7 +79,7 @@ def with_sum(shape: Shape, width: Width) -> PooledGCN:
 
 
 def with_kernels(shape: Shape, width: Width, centres: Centres) -> PooledGCN:
-    """With no count of centres it takes the talk's 5nd. They are drawn at about unit length."""
+    """By default it has 5nd centres, as in Balan (2022). They are drawn with a length of about 1."""
     count = centres or 5 * shape.largest * width
     return PooledGCN(shape, width, KernelPooling(torch.randn(count, width) / width**0.5), count)
 

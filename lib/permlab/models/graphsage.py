@@ -32,9 +32,9 @@ class SparseDropout(nn.Module):
 
 
 class SAGELayer(nn.Module):
-    """Joins a node's own state to a summary of its neighbours': the mean of all, or an LSTM on the first k.
+    """Combine a node's own state with a summary of its neighbours: the mean of all, or an LSTM on the first k.
 
-    One matrix lifts both. The original has two, which overfit a graph as small as Cora.
+    One weight matrix is applied to both. The original has two, which overfit a graph as small as Cora.
     """
 
     def __init__(self, features: int, width: int, k: int | None) -> None:

@@ -9,7 +9,7 @@ from permlab._core import PermlabError
 
 ITEM_WIDTH = 32
 _INITIAL_DEVIATION = 0.1
-"""It is small, so that an item which training never met stays near the vector of an unknown one."""
+"""The initial scale is small, so that an item that is absent from training stays near the vector of an unknown item."""
 
 
 class ItemEmbedding(nn.Module):

@@ -24,7 +24,8 @@ Tuples = Annotated[Literal["sorted", "ordered"], Option("Each subset once, sorte
 class KAry(nn.Module):
     r"""$\rho$ of the mean of $f$ over k elements at a time. It is invariant, and at k = 1 it is DeepSets.
 
-    `tuples="sorted"` takes each subset once, in increasing order, as the thesis's code does. `"ordered"` takes every
+    `tuples="sorted"` takes each subset once, in increasing order, as the code of Murphy (2021) does.
+    `"ordered"` takes every
     ordered tuple, as its Equation 4.13 does, and costs k! times as much.
     """
 

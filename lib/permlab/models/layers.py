@@ -55,14 +55,14 @@ def mlp(*widths: int, activation: type[nn.Module] = nn.ReLU) -> nn.Sequential:
 
 
 def readout_layers(kind: str, features: int, outputs: int) -> nn.Sequential:
-    """The thesis's two readouts: `affine`, or an `mlp` with 100 tanh units. Layer 1 of each is its latent."""
+    """The readouts of Murphy (2021): `affine`, or an `mlp` with 100 tanh units. Layer 1 is the latent layer."""
     if kind == "affine":
         return nn.Sequential(nn.Identity(), nn.Identity(), nn.Linear(features, outputs))
     return mlp(features, 100, outputs, activation=nn.Tanh)
 
 
 def tanh_lift(features: int, width: int, sharpness: float = 1.0) -> nn.Sequential:
-    """Lifts an element to `width` smooth steps. The sharper they start, the better they tell close values apart."""
+    """Map an element to `width` smooth step functions. Steeper initial steps separate close values better."""
     linear = nn.Linear(features, width)
     with torch.no_grad():
         for parameter in linear.parameters():

@@ -26,7 +26,7 @@ class OwnModule:
     """What a run knows of a user's module. Only `name` is stored."""
 
     name: str
-    """Of its class."""
+    """The name of the module's class."""
     template: nn.Module | None = field(default=None, compare=False, repr=False)
     """A copy of the module as it was handed over. It is None for a stored run until the user supplies the module."""
     target: str | None = field(default=None, compare=False)
@@ -131,7 +131,7 @@ class OwnNetwork(nn.Module):
 
 
 def _mask_parameter(module: nn.Module, after: int) -> tuple[bool, bool]:
-    """Whether the module's forward takes a mask after so many inputs, and whether it insists on one."""
+    """Whether the module's `forward` accepts a mask after that many inputs, and whether it requires one."""
     parameters = list(inspect.signature(module.forward).parameters.values())
     if any(each.kind is each.VAR_POSITIONAL for each in parameters[: after + 1]):
         return True, False

@@ -105,7 +105,7 @@ def print_result(result: Reproduction, folder: Path) -> None:
 
 
 def markdown(result: Reproduction) -> str:
-    """All but the title."""
+    """The table and its notes in Markdown, without the title."""
     rows = shown_rows(result)
     table = [f"| {' | '.join(cells)} |" for cells in (rows[0], *(row.values() for row in rows))]
     table.insert(1, "|---" * len(rows[0]) + "|")

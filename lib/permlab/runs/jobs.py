@@ -65,7 +65,7 @@ def start(settings: "Settings", device: str = "auto", command: Command = "play")
 
 
 def start_together(plan: Sequence["Settings"], device: str = "auto", command: Command = "play") -> list[Path]:
-    """Queue runs of one length in one process, and return their folders. A command to one is a command to all."""
+    """Queue runs with equal numbers of steps in one process, and return their folders. A command affects them all."""
     from permlab._core import choose_device
 
     choose_device(device)

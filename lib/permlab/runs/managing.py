@@ -18,7 +18,7 @@ _IS_OPEN = "close any program that has its folder open"
 
 
 def name_problem(name: str) -> str:
-    """Why `name` cannot be given to a run, or nothing if it can. A name must be a folder's name on every system."""
+    """Why `name` cannot be given to a run, or nothing if it can. It must be a valid folder name on every system."""
     if not _NAME.fullmatch(name) or len(name) > MAX_NAME_LENGTH:
         return (
             f"a name has 1 to {MAX_NAME_LENGTH} letters, digits, spaces, dashes and points, "

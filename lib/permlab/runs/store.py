@@ -13,7 +13,7 @@ from permlab.training.storage import RECORDED, recorded_folder, runs_folder
 
 @dataclass(frozen=True)
 class StoredRun:
-    """What can be told of a run without loading its weights."""
+    """What is known about a run without loading its weights."""
 
     name: str
     folder: Path
@@ -51,7 +51,7 @@ class StoredRun:
 def run_folders() -> dict[str, Path]:
     """Every run's folder by name: the user's own, newest first, and then the recorded ones."""
     started: dict[Path, float] = {}
-    for marker in (storage.RECORD, jobs.LOG):  # a job's log is not rewritten, so its time holds still
+    for marker in (storage.RECORD, jobs.LOG):  # A job's log is never rewritten, so its time does not change.
         for file in runs_folder().glob(f"*/{marker}"):
             if marker == storage.RECORD or file.with_name(jobs.JOB).exists():
                 started[file.parent] = file.stat().st_mtime

@@ -32,9 +32,13 @@ def score(run: Run, data: Dataset, rows: Tensor, ordering: str = "given", orders
 
 
 def variances(run: Run, data: Dataset, rows: Tensor, orders: int) -> dict[str, float]:
-    """Sampled over `orders` shuffles of each row: the mean orbit variance of the scores, and the largest variance
-    of a prediction, which for a classifier is its vector of probabilities. The two `unit` figures are those of the
-    thesis's Figure 4.6: the largest variance of the latent layer and of the scores, as vectors of unit norm."""
+    """Measure how much the outputs vary over `orders` random orders of each of some examples.
+
+    `orbit_variance` is the mean variance of the scores. `max_prediction_variance` is the largest variance of a
+    prediction, which for a classifier is its vector of probabilities. The two `unit` entries are those of Murphy
+    (2021), Figure 4.6: the largest variance of the latent layer and of the scores, after each vector is scaled to
+    length 1.
+    """
     outputs, latents = [], []
     for _, batch in in_chunks(data.inputs, rows):
         seen: list[Tensor] = []

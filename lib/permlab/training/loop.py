@@ -41,23 +41,24 @@ def train(
     penalty: Birkhoff | None = None,
     device: Device = "auto",
     progress: Callable[[Run], object] | None = None,
-    **options: Any,
+    **options: object,
 ) -> Run:
-    """Train a model on a task. docs/training.md lists both, and the options of each.
+    """Train a model on a task. docs/training.md lists the tasks, the models, and the options of each.
 
     Args:
-        task: A task's name. Or your own data: a file's path, the result of `read_data`, or `(inputs, targets)`; see
-            docs/data.md.
-        model: A model's name, or your own `nn.Module`. A copy of that is trained, and becomes `run.module`.
-        seed: Fixes the data or its split, the batches and, for a model of the catalogue, the initial weights.
+        task: The name of a task, or your own data. That is a file's path, the result of `read_data`, or a tuple
+            `(inputs, targets)` with one target for each example; see docs/data.md.
+        model: The name of a model, or your own `nn.Module`. A copy of your module is trained, and becomes `run.module`.
+        seed: Fixes the data or its split, the batches and, for a built-in model, the initial weights.
         penalty: A `Birkhoff` penalty to add to the loss. For your own module, start with `Birkhoff.shuffling()`.
-        device: `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
-        progress: Called with the run so far, each time its curves gain a point.
-        options: Overrides of the tuned defaults, such as `steps`, `learning_rate` or `width`.
+        device: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`.
+        progress: A function that is called with the unfinished `Run` whenever its curves gain a point.
+        **options: Values that replace the tuned defaults, such as `steps`, `learning_rate` or `width`.
 
     Returns:
-        A `Run`, with the trained model, its curves and its final figures.
+        A `Run`, with the trained model, its learning curves and its final results.
 
+    >>> from torch import nn
     >>> x = torch.randn(50, 4)
     >>> train((x, x.amax(1)), nn.Linear(4, 1), steps=3).predict(x).shape
     torch.Size([50])
@@ -69,6 +70,8 @@ class Trainer:
     """Training one step at a time, so that a caller can pause between any two.
 
     Args:
+        settings: The task, the model, the seed, the penalty and the options.
+        device: The device to train on.
         points: About how many points the curves get; 50 by default. Taking them never changes the training.
     """
 
@@ -88,7 +91,7 @@ class Trainer:
         self.batches = self.task.batches(self.data, self.options.batch_size, self.generator)
         self._losses: list[Tensor] = []
         self._steps_between_points = math.ceil(self.total / (points or EVALUATIONS))
-        # Snapshots crowd toward the start, where a model changes fastest. A large model gets fewer.
+        # Snapshots are more frequent at the start, where a model changes fastest. A large model gets fewer.
         count = min(SNAPSHOTS, SNAPSHOT_BYTES // len(self.run.weights()))
         self._snapshot_steps = [self.total * (index / count) ** 2 for index in range(count)]
 

@@ -1,9 +1,12 @@
-"""Training many runs at once. One small model cannot keep a processor busy, and a stack of them can."""
+"""Training many runs at once.
+
+One small model cannot keep a processor busy. So the weights of several runs are stacked along a new first axis, and all
+of them take each step together. Such a set of runs is called a stack.
+"""
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from permlab._core import Device, PermlabError, choose_device, whole_number
 from permlab.birkhoff.penalty import Birkhoff
@@ -32,25 +35,29 @@ def train_many(
     strengths: Iterable[float] | None = None,
     device: Device = "auto",
     progress: Callable[[Run], object] | None = None,
-    **options: Any,
+    **options: object,
 ) -> list[Run]:
     """Train a model once for each seed, as one batched computation.
 
-    Each run has the data, the initial weights and the batches that `train` gives its seed. It rounds differently, so
-    after many steps its figures differ a little. Models that cannot be batched are trained one after another;
-    docs/training.md lists them.
+    Each run has the same data, initial weights and batches as `train` gives it for its seed. The rounding errors
+    differ, so after many steps the results differ a little. Models that cannot be batched are trained one after
+    another; docs/training.md lists them.
 
     Args:
-        task, model, penalty, device, options: As for `train`.
-        seeds: The seeds, or how many to take from 0 up.
-        strengths: Values of λ. Each seed is then trained at each of them, in place of the penalty's own strength.
-        progress: Called with each run so far, each time its curves gain a point.
+        task: The name of a task, or your own data, as for `train`.
+        model: The name of a model, or your own `nn.Module`, as for `train`.
+        seeds: A list of seeds, or a number k for the seeds 0 to k − 1.
+        penalty: A `Birkhoff` penalty to add to the loss.
+        strengths: Values of λ that replace the penalty's own strength. Each seed is trained at each of them.
+        device: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`.
+        progress: A function that is called with each unfinished `Run` whenever its curves gain a point.
+        **options: Options of `train`, such as `steps`.
 
     Returns:
-        A `Run` for each seed, strength after strength. A run that diverges leaves the others alone. It gets a warning,
-        and comes back with no `metrics` and with the reason in its `note`.
+        A list of `Run`: all seeds at the first strength, then all seeds at the second, and so on. A run that
+        diverges does not affect the others. It causes a warning, its `metrics` are empty, and its `note` says why.
 
-    >>> runs = train_many("max", "mlp", seeds=range(3), steps=5)
+    >>> runs = train_many("max", "mlp", seeds=range(3), steps=3)
     >>> [run.settings.seed for run in runs]
     [0, 1, 2]
     """

@@ -9,7 +9,10 @@ from permlab.training.options import TrainingOptions
 
 
 def one_cycle(fraction: float) -> float:
-    """The learning rate as a share of its peak: up in a line for 15% of training, then down a cosine."""
+    """The learning rate as a fraction of its peak.
+
+    It rises linearly for 15% of training, and then falls as a cosine.
+    """
     return min(0.04 + fraction / 0.15 * 0.96, 0.5 + 0.5 * math.cos(math.pi * max(0, fraction - 0.15) / 0.85))
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,22 +23,51 @@ from permlab.pooling import OrderingPooling
 from permlab.symmetry import MAX_ORDERS, Batch
 from permlab.training import storage
 from permlab.training.settings import Settings
+from permlab.userdata import OwnData
 
 PI_SGD_ORDERS = 20
 CURVES = ("step", "loss", "validation", "validation_permuted", "orbit_variance")
+RawInputs = Tensor | Batch | Inputs | OwnData | str | os.PathLike[str] | Iterable[object]
+"""New examples for a trained model. The task decides which of these forms it can read."""
 
 
 @dataclass(eq=False, repr=False)
 class Run:
-    """What `train` returns and `load_run` reads. Results come back on the CPU, wherever the model is."""
+    """A trained model, with its settings, its learning curves and its results.
+
+    Get one from `train` or `load_run`. Its methods return tensors on the CPU, wherever the model is.
+
+    Args:
+        settings: The task, the model's name, the seed, the penalty and the options.
+        model: The module that maps raw inputs to scores. Pass it to `orbit_variance` and the other diagnoses.
+        hardware: The processor or GPU on which the run was trained.
+        steps: The number of optimiser steps taken.
+        seconds: The time spent on training and evaluation.
+        metrics: The final results in the task's metric, under names such as `validation`, `test` and `test_permuted`.
+            It is empty until training ends.
+        history: The learning curves, with one dictionary for each evaluation. Each has at least the keys `step`,
+            `loss`, `validation`, `validation_permuted` and `orbit_variance`.
+        snapshots: The weights at some earlier steps, in the safetensors format. The method `at` loads them.
+        note: Remarks on how the data was read, such as the number of molecules that could not be parsed.
+
+    >>> from permlab import bundled
+    >>> run = load_run(bundled("data") / "runs" / "max-deepsets")
+    >>> run.settings.title
+    'deepsets on max'
+    >>> run.predict([[3, 41, 7], [12, 5, 9]]).shape
+    torch.Size([2])
+    """
 
     settings: Settings
+    """The task, the model's name, the seed, the penalty and the options."""
     model: Predictor
     """Maps raw inputs to scores. Pass it to `orbit_variance` and the other diagnoses."""
     hardware: str
+    """The processor or GPU on which the run was trained."""
     steps: int = 0
     """Optimiser steps taken."""
     seconds: float = 0.0
+    """The time spent on training and evaluation."""
     metrics: dict[str, float] = field(default_factory=dict)
     """Final figures in the task's metric; empty until training ends."""
     history: list[dict[str, float]] = field(default_factory=list)
@@ -54,36 +83,53 @@ class Run:
 
     @property
     def task(self) -> Task:
+        """The task, with its metric and the names of its classes."""
         return self.settings.definition
 
     @property
     def device(self) -> torch.device:
+        """The device that holds the model."""
         return self.model.input_mean.device
 
     @property
     def module(self) -> nn.Module:
-        """The trained copy of the user's own module or, for a model of the catalogue, the same as `model`."""
+        """The trained copy of your own module. For a built-in model it is the same as `model`."""
         return self.model.network.module if isinstance(self.model.network, OwnNetwork) else self.model
 
     @property
     def key(self) -> Tensor | None:
-        """The key of the model's sorting embedding, if it has one."""
+        """The `(d, D)` key of the model's sorting embedding, or None if the model has none."""
         keys = (layer.key for layer in self.model.modules() if isinstance(layer, OrderingPooling))
         return next((key.detach().cpu().clone() for key in keys), None)
 
     @property
     def inference_orders(self) -> int:
-        """How many orders `predict` averages."""
+        """The number of orders over which `predict` averages: 20 after π-SGD, and otherwise 1."""
         return PI_SGD_ORDERS if self.settings.training.pi_sgd else 1
 
     def output(self, label: int = 0) -> nn.Module:
-        """The model as one number: its prediction or, for a classifier, the probability of class or label `label`."""
+        """Make a model with a single output, as `landscape` needs.
+
+        Args:
+            label: For a classifier, the index of a class or of a label.
+
+        Returns:
+            A module that gives the prediction or, for a classifier, the probability of that class or label.
+        """
         if not (names := self.task.classes or self.task.labels):
             return self.model
         return ClassProbability(self.model, self.task, whole_number("label", label, 0, len(names) - 1))
 
-    def read(self, inputs: Any) -> Inputs:
-        """Check raw inputs against the task, and against the sizes that this model can read."""
+    def read(self, inputs: RawInputs) -> Inputs:
+        """Check raw inputs against the task, and against the sizes that this model can read.
+
+        Args:
+            inputs: A batch in the form that the task takes, such as a `(batch, n, d)` tensor, a list of sets, a list of
+                networkx graphs, or a list of SMILES strings.
+
+        Returns:
+            The inputs as tensors, in the form that the model reads.
+        """
         checked = self.task.read(inputs)
         if not self.settings.architecture.any_size:
             sizes, largest = sizes_of(checked), self.settings.shape.largest
@@ -96,10 +142,17 @@ class Run:
                 )
         return checked
 
-    def scores(self, inputs: Any, orders: int = 1, *, seed: Seed = 0) -> Tensor:
-        """The outputs before any decision: `(batch,)` for regression, a row of logits for each otherwise.
+    def scores(self, inputs: RawInputs, orders: int = 1, *, seed: Seed = 0) -> Tensor:
+        """Compute the model's outputs, before they are turned into classes or probabilities.
 
-        One order is the order given. More than one is the mean over that many random orders.
+        Args:
+            inputs: A batch in the form that the task takes, such as a `(batch, n, d)` tensor, a list of sets, a list of
+                networkx graphs, or a list of SMILES strings.
+            orders: With 1, the inputs keep their order. With more, the result is the mean over that many random orders.
+            seed: An int or a `torch.Generator`, for the random orders.
+
+        Returns:
+            A tensor of shape `(batch,)` for regression. Otherwise it has a row of logits for each example.
         """
         orders, generator = whole_number("orders", orders, 1, MAX_ORDERS), as_generator(seed)
         places, chunks = zip(
@@ -109,42 +162,94 @@ class Run:
         scores = torch.cat(chunks)[torch.cat(places).argsort()]
         return scores.double() + self.task.target_offset if self.task.target_offset else scores
 
-    def predict(self, inputs: Any, *, seed: Seed = 0) -> Tensor:
-        """A number or a class for each raw input; for a molecule, a probability for each target; for a graph of
-        `ppi`, 0 or 1 for each node and label. A model trained by π-SGD averages its scores over 20 sampled orders."""
+    def predict(self, inputs: RawInputs, *, seed: Seed = 0) -> Tensor:
+        """Predict the targets of new inputs. A model trained by π-SGD averages its scores over 20 random orders.
+
+        Args:
+            inputs: A batch in the form that the task takes, such as a `(batch, n, d)` tensor, a list of sets, a list of
+                networkx graphs, or a list of SMILES strings.
+            seed: An int or a `torch.Generator`, for the random orders.
+
+        Returns:
+            A number or a class index for each example, of shape `(batch,)`. For the molecule tasks with several labels
+            it is a probability for each label, and for `ppi` it is 0 or 1 for each node and label.
+        """
         return self.decide(self.scores(inputs, self.inference_orders, seed=seed))
 
     def decide(self, scores: Tensor) -> Tensor:
-        """The task's answers for some scores."""
+        """Turn scores into predictions, for example by taking the class with the largest logit.
+
+        Args:
+            scores: A result of `scores`.
+
+        Returns:
+            The predictions, as `predict` gives them.
+        """
         return self.task.objective.decide(scores)
 
     @torch.no_grad()
     def batch_scores(self, batch: Batch | Nodes, orders: int, seed: Seed) -> Tensor:
-        """`scores` for one batch that is known to be valid."""
+        """Compute `scores` for one batch, without checking it.
+
+        Args:
+            batch: `Sets`, `Graphs` or nodes that are known to fit the model.
+            orders: The number of random orders to average over, or 1 for the given order.
+            seed: An int or a `torch.Generator`, for the random orders.
+
+        Returns:
+            The scores, of shape `(batch, ...)`.
+        """
         if orders == 1:
             return batch.to(self.device).feed(self.model).cpu()
         return self.shuffled_scores(batch, orders, seed).mean(0)
 
     @torch.no_grad()
     def shuffled_scores(self, batch: Batch | Nodes, orders: int, seed: Seed) -> Tensor:
-        """The scores of such a batch in each of some random orders, as `(orders, batch, ...)`."""
+        """Compute the scores of one batch in several random orders, without checking it.
+
+        Args:
+            batch: `Sets`, `Graphs` or nodes that are known to fit the model.
+            orders: The number of random orders.
+            seed: An int or a `torch.Generator`, for the random orders.
+
+        Returns:
+            The scores, of shape `(orders, batch, ...)`.
+        """
         batch, generator = batch.to(self.device), as_generator(seed)
         return torch.stack([shuffled(batch, generator).feed(self.model).cpu() for _ in range(orders)])
 
     def weights(self) -> bytes:
-        """The model's weights in the safetensors format."""
+        """Serialise the model's weights.
+
+        Returns:
+            The content of a safetensors file.
+        """
         tensors = self.model.state_dict()
         # Copies, since safetensors refuses tensors that share their memory, as tied weights do.
         return safetensors.torch.save({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()})
 
     def snapshot_at(self, step: int) -> int:
-        """The step whose weights `at(step)` has."""
+        """Find the snapshot that `at` would load.
+
+        Args:
+            step: A training step.
+
+        Returns:
+            The last step up to `step` whose weights were kept. If there is none, it is the first such step.
+        """
         if step >= self.steps or not self.snapshots:
             return self.steps
         return max((earlier for earlier in self.snapshots if earlier <= step), default=min(self.snapshots))
 
     def at(self, step: int) -> "Run":
-        """The run as it stood at `step`, or at the last snapshot before it. Its `steps` says which."""
+        """Go back to an earlier state of the training.
+
+        Args:
+            step: A training step.
+
+        Returns:
+            The run as it was at `step`, or at the last snapshot before that. Its `steps` says which.
+        """
         if (kept := self.snapshot_at(step)) == self.steps:
             return self
         model = copy.deepcopy(self.model)
@@ -154,7 +259,11 @@ class Run:
         return replace(self, model=model, steps=kept, metrics={}, history=history, snapshots=snapshots)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the run to `folder`, atomically, in place of any run that is there."""
+        """Write the run to a folder, for `load_run`. An interrupted write leaves the earlier content intact.
+
+        Args:
+            folder: The folder's path. A run that is already there is replaced.
+        """
         record = {
             "permlab": __version__,
             "settings": self.settings.to_json(),
@@ -170,9 +279,16 @@ def load_run(folder: str | os.PathLike[str], *, device: Device = "auto", module:
     """Read a saved run, or the last checkpoint of an unfinished one. Nothing is unpickled or executed.
 
     Args:
-        folder: One that `Run.save` wrote, or the name of a run in the dashboard, such as `max-transformer-1`.
-        device: Where the model goes.
-        module: For a run of your own module, one of the same architecture. It receives the stored weights.
+        folder: A folder that `Run.save` wrote, or the name of a run in the dashboard, such as `"max-transformer-1"`.
+        device: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`.
+        module: For a run of your own module, a module of the same architecture. It receives the stored weights.
+
+    Returns:
+        The `Run`, with its model in evaluation mode.
+
+    >>> from permlab import bundled
+    >>> load_run(bundled("data") / "runs" / "max-deepsets").settings.model
+    'deepsets'
     """
     folder, target = storage.locate(Path(folder).expanduser()), choose_device(device)
     record, weights, snapshots = storage.read_run(folder)

@@ -85,29 +85,60 @@ def option_names() -> list[str]:
 
 @dataclass(frozen=True)
 class Settings:
-    """Make one with `Settings.of`. Every option is stored, so a change of defaults leaves old runs alone."""
+    """Everything that determines a run. Make one with `Settings.of`.
+
+    Every option is stored, so a change of the defaults does not affect older runs.
+    """
 
     task: str
     """The name of a task, or the label of a user's file."""
     model: str
+    """The name of the model."""
     seed: int
+    """The seed of the data, the batches and the initial weights."""
     penalty: Birkhoff | None
+    """The Birkhoff penalty, or None."""
     options: Mapping[str, Any]
+    """The value of every option, by its name."""
     definition: Task = field(repr=False)
+    """The task itself."""
     module: OwnModule | None = None
-    """Set where the model is a user's own."""
+    """Your own module, or None for a built-in model."""
 
     @classmethod
     def of(
         cls, task: TaskLike, model: ModelLike, *, seed: int = 0, penalty: Birkhoff | None = None, **options: Any
     ) -> "Settings":
+        """Check the arguments of `train`, and fill in the defaults.
+
+        Args:
+            task: The name of a task, or your own data, as for `train`.
+            model: The name of a model, or your own `nn.Module`.
+            seed: The seed of the run.
+            penalty: A `Birkhoff` penalty, or None.
+            **options: Values that replace the defaults, such as `steps`.
+
+        Returns:
+            The complete settings.
+        """
         return cls.checked(task, model, seed, penalty, options)
 
     @classmethod
     def checked(
         cls, task: TaskLike, model: ModelLike, seed: int, penalty: Birkhoff | None, options: Mapping[str, Any]
     ) -> "Settings":
-        """Like `of`, for options whose names come from outside the program."""
+        """Do the same as `of`, with the options in a dictionary. Use it when their names come from a user.
+
+        Args:
+            task: The name of a task, or your own data, as for `train`.
+            model: The name of a model, or your own `nn.Module`.
+            seed: The seed of the run.
+            penalty: A `Birkhoff` penalty, or None.
+            options: Values that replace the defaults, by name.
+
+        Returns:
+            The complete settings.
+        """
         task = as_task(task)
         model = OwnModule.of(model) if isinstance(model, nn.Module) else model
         model = model if isinstance(model, OwnModule) else one_of("model", model, MODELS)
@@ -134,10 +165,18 @@ class Settings:
 
     @property
     def architecture(self) -> Architecture:
+        """The model's declaration: what it can read, and which options it has."""
         return architecture_of(self.module or self.model)
 
     def with_options(self, changes: Mapping[str, Any]) -> "Settings":
-        """The same settings with other values, which are checked, for some options."""
+        """Change some options.
+
+        Args:
+            changes: The new values, by name. They are checked.
+
+        Returns:
+            New settings, which are otherwise the same.
+        """
         declared, options = declared_options(self.definition, self.module or self.model), OptionValues(self.options)
         for spelling, value in changes.items():
             name = option_name(f"option of {self.model} on {self.task}:", spelling, declared)
@@ -145,6 +184,11 @@ class Settings:
         return replace(self, options=options)
 
     def to_json(self) -> dict[str, Any]:
+        """Convert the settings for storage.
+
+        Returns:
+            A dictionary that `json.dumps` can write.
+        """
         stored_names = {new: old for old, new in OLD_OPTION_NAMES.items()}
         options = {
             stored_names.get(name, name): self.options[name]
@@ -161,7 +205,15 @@ class Settings:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], module: OwnModule | None = None) -> "Settings":
-        """What is stored never makes permlab open a file or run code. A user's own `module` must be supplied again."""
+        """Read stored settings. This never opens a file or runs code that they name.
+
+        Args:
+            stored: A result of `to_json`.
+            module: For a run of your own module, that module.
+
+        Returns:
+            The settings.
+        """
         penalty = None if stored["penalty"] is None else Birkhoff(**stored["penalty"])
         task: TaskLike
         if "tensors" in stored:
@@ -199,6 +251,7 @@ class Settings:
 
     @property
     def shape(self) -> Shape:
+        """The sizes of the inputs and the outputs for which the network is built."""
         task = self.definition
         outputs, largest = len(task.classes or task.labels) or 1, task.largest or self.options.get("n", 1)
         features = task.features + (ITEM_WIDTH - 1) * len(task.vocabularies)
@@ -209,10 +262,19 @@ class Settings:
         )
 
     def load_data(self) -> Dataset:
+        """Generate or read the task's data.
+
+        Returns:
+            The examples, split into training, validation and test parts.
+        """
         return self.definition.load(self.seed, **{name: self.options[name] for name in self.definition.options})
 
     def build_model(self) -> Predictor:
-        """The untrained model, on the CPU."""
+        """Build the model, with initial weights from the seed.
+
+        Returns:
+            The untrained model, on the CPU.
+        """
         architecture = self.architecture
         with borrowed_generators(self.seed):
             network = architecture.network(self.shape, self.options)

@@ -14,7 +14,7 @@ from permlab.training.stacked_batches import StackedBatches
 
 
 class StackedStep:
-    """`Trainer.step` for several runs at once. No run's weights, loss or gradient ever meets another's."""
+    """`Trainer.step` for several runs at once. The runs' weights, losses and gradients stay independent."""
 
     def __init__(self, trainers: Sequence[Trainer]) -> None:
         self.trainers, first = trainers, trainers[0]

@@ -18,7 +18,10 @@ _HEAD, _TITLE = 200, 3
 
 
 def holds_baskets(text: str) -> bool:
-    """The rows of a table are equally long, and each column has values of its own. Neither holds for baskets."""
+    """Whether a text holds baskets, and not a table.
+
+    The rows of a table are equally long, and each column has its own values. Neither is true of baskets.
+    """
     lines = _lines("\n".join(text[: 10**6].splitlines()[:_HEAD]))
     rows = [line.cells for line in lines[_first_basket(lines) :]]
     if not rows or any("" in row for row in rows) or _has_header([line.cells for line in lines]):
@@ -56,7 +59,7 @@ def read_baskets(text: str, as_items: bool = False) -> Grouped:
 
 
 def _lines(text: str) -> list[Line]:
-    """Spaces separate the items only if nothing else does, since a name may hold one."""
+    """Split each line into items. Spaces separate them only if nothing else does, since a name may contain one."""
     lines = data_lines(text)
     head = [line for _, line in lines[:_HEAD]]
     found = {separator: sum(separator in line for line in head) for separator in SEPARATORS}
@@ -91,5 +94,5 @@ def _has_header(rows: list[list[str]]) -> bool:
 
 
 def _is_item_column(name: str) -> bool:
-    """Items may be called `item 731` too, but a header begins with the first two."""
+    """Whether a cell is a name such as `item 1`. An item may be called `item 731`, so only the first numbers count."""
     return bool(ITEM_COLUMN.fullmatch(name)) and re.sub(r"\D", "", name).lstrip("0") in ("1", "2")

@@ -20,9 +20,9 @@ from permlab.userdata.quantities import common_unit, split_unit
 
 _WIDE_DIGITS = str.maketrans("０１２３４５６７８９", "0123456789")
 _EMPTY = ("", "n/a", "N/a", "N/A", "#n/a", "#N/A", "nan", "NaN", "NAN", "null", "NULL", "<NA>", "NaT")
-"""As programs write a missing value. The letter case matters, since Nan and Nat are names."""
+"""The ways in which programs write a missing value. The letter case matters, since Nan and Nat are names."""
 _NO_NUMBER = (*(text.lower() for text in _EMPTY), "na", "n.a.", "none", "?", "-")
-"""Among words, these last ones may be meant: Na is sodium."""
+"""In a column of words, these last ones may be real values. For example, Na is sodium."""
 _WHOLE = re.compile(r"-?\d+\.0+|-?\d\.\d+e\+(0\d|1[0-4])")
 
 
@@ -111,7 +111,7 @@ class Column:
 
     @cached_property
     def is_numeric(self) -> bool:
-        """A few words among numbers are mistakes, and do not make the numbers into categories."""
+        """Whether the column holds numbers. A few words among numbers count as mistakes, and not as categories."""
         if self.holds or isinstance(self.cells.dtype, pd.CategoricalDtype):
             return self.holds == "numbers"
         values, words, _ = self._parsed

@@ -25,21 +25,24 @@ class OwnData:
     """What `read_data` returns. Pass it to `train` in place of a task's name, or to `run.predict`."""
 
     outline: Outline
+    """What the numbers mean: the kind of data, and the names of the features, the target and the classes."""
     x: Tensor
-    """`(elements, features)`: the elements of the first example in the order of the file, then of the second...
+    """`(elements, features)`: the elements of all examples, one example after another, in the file's order.
 
     It is float32, or float64 if a feature has a large offset. So are the targets of a regression.
     """
     sizes: Tensor
+    """`(examples,)`: the number of elements of each example."""
     targets: Tensor | None
-    """For each example, a number or the index of its class."""
+    """`(examples,)`: a number or a class index for each example. It is None if the file has no targets."""
     edges: Tensor
     """`(edges, 2)` rows of `x`, each undirected edge once, example after example."""
     names: Sequence[str] = ()
-    """What the file calls each example."""
+    """The name of each example in the file."""
     notes: Sequence[str] = ()
-    """What was left out or decided in reading."""
+    """What was guessed or left out while the file was read."""
     chemistry: Chemistry | None = None
+    """For molecules, their SMILES strings and the types of their bonds."""
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -49,6 +52,7 @@ class OwnData:
 
     @property
     def summary(self) -> str:
+        """The number of examples, their sizes and the number of features, in one line."""
         about, least = self.outline, int(self.sizes.min())
         sizes = f"{least:,}" + f" to {about.largest:,}" * (least < about.largest)
         parts = f"{sizes} {PARTS_OF[about.kind]}"
@@ -56,10 +60,18 @@ class OwnData:
 
     @cached_property
     def inputs(self) -> Inputs:
-        """In the form that models read. Sets are padded, unless most of the result would be padding."""
+        """The examples in the form that models read. Sets are padded, unless that would be mostly padding."""
         return self.as_inputs(padded=typical_size(self.sizes, self.x.shape[1]) is None)
 
     def as_inputs(self, padded: bool) -> Inputs:
+        """Convert the examples to the form that models read.
+
+        Args:
+            padded: Whether sets are padded to one size. Graphs and molecules ignore it.
+
+        Returns:
+            `Sets`, or a list of examples that is padded one batch at a time.
+        """
         if self.chemistry:
             return as_molecules(self.x, self.sizes, self.edges, self.chemistry)
         if self.outline.kind == "graphs":
@@ -70,7 +82,14 @@ class OwnData:
         return Sets(sets.x) if sets.real.all() else sets
 
     def subset(self, examples: Tensor) -> "OwnData":
-        """Some of the examples, in the order of the file."""
+        """Select some of the examples.
+
+        Args:
+            examples: `(count,)`: the indices of the examples to keep.
+
+        Returns:
+            Those examples, in the order of the file.
+        """
         chosen = torch.zeros(len(self), dtype=torch.bool).index_fill(0, examples, True)
         kept, sizes = chosen.repeat_interleave(self.sizes), self.sizes[chosen]
         kept_edges, flags = kept[self.edges[:, 0]], chosen.tolist()
@@ -83,7 +102,11 @@ class OwnData:
         return OwnData(outline, self.x[kept], sizes, targets, edges, names, self.notes, chemistry).sealed()
 
     def to_bytes(self) -> bytes:
-        """The numbers, in the safetensors format."""
+        """Serialise the numbers.
+
+        Returns:
+            The content of a safetensors file.
+        """
         tensors = {"x": self.x, "sizes": self.sizes, "edges": self.edges, "targets": self.targets}
         if self.chemistry:
             text = torch.frombuffer(bytearray("\n".join(self.chemistry.smiles).encode()), dtype=torch.uint8)
@@ -91,7 +114,11 @@ class OwnData:
         return safetensors.torch.save({name: t.contiguous() for name, t in tensors.items() if t is not None})
 
     def sealed(self) -> "OwnData":
-        """The same, with a checksum of its numbers and of what they mean."""
+        """Compute a checksum of the numbers and of their meaning.
+
+        Returns:
+            The same data, with the checksum in its `outline`.
+        """
         outline = self.outline
         meaning = json.dumps([outline.kind, outline.features, outline.classes, *outline.vocabularies]).casefold()
         checksum = hashlib.sha256(self.to_bytes() + meaning.encode()).hexdigest()[:16]
@@ -105,7 +132,14 @@ class OwnData:
 
     @classmethod
     def from_copy(cls, outline: Outline) -> "OwnData":
-        """Read what `keep_copy` wrote."""
+        """Read what `keep_copy` wrote.
+
+        Args:
+            outline: The outline of the data, which says where the copy is.
+
+        Returns:
+            The data, without its `names` and `notes`.
+        """
         path = outline.copy_path
         try:
             stored = safetensors.torch.load(path.read_bytes())

@@ -46,7 +46,7 @@ def read_edge_list(text: str) -> Table:
 
 
 def _lines(text: str) -> list[Line]:
-    """Spaces separate the cells only if nothing else does, since a name may hold one."""
+    """Split each line into cells. Spaces separate them only if nothing else does, since a name may contain one."""
     lines = data_lines(re.sub(r"\{.*", "", text))
     head = [line.strip(SEPARATORS) for _, line in lines[: 10 * _HEAD]]
 

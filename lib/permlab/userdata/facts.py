@@ -23,7 +23,7 @@ class Sorting:
     share: float
     """Of the examples in which that feature varies."""
     chance: float
-    """The share that random orders would give."""
+    """The fraction of the examples that would be sorted if their orders were random."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ def _has_equals(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
 
 
 def _fingerprints(data: OwnData, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """The sum of 64-bit hashes of an example's parts. A sum forgets their order."""
+    """The sum of the 64-bit hashes of an example's parts. It does not depend on their order."""
     totals = np.zeros(len(data), np.uint64)
     if data.outline.kind != "sets":
         places, edges = pd.Series(owners).groupby(owners).cumcount().to_numpy(), data.edges.numpy()
@@ -167,5 +167,5 @@ def first_rows(data: OwnData, count: int = 5, features: int = 6) -> list[list[st
 
 
 def _shown(number: Tensor) -> str:
-    """With the digits that its type holds."""
+    """A number as text, with as many digits as its type holds."""
     return f"{number:.15g}" if number.element_size() == 8 else f"{number:.6g}"

@@ -30,7 +30,7 @@ class Rows:
 @dataclass(frozen=True, eq=False)
 class Grouped:
     names: list[str]
-    """Of each example."""
+    """The name of each example."""
     elements: Rows
     """A row for each element or node. Its columns may be features."""
     labels: Rows
@@ -117,7 +117,7 @@ def _is_merged(texts: np.ndarray) -> bool:
 
 
 class _Candidate(NamedTuple):
-    """A column that may name the sets. Its merits come first, in the order of their weight."""
+    """A column that may name the sets. The fields that rank it come first, from the most important to the least."""
 
     has_target: bool
     is_named: bool
@@ -129,8 +129,12 @@ class _Candidate(NamedTuple):
 
 
 def _guess_set_column(cells: pd.DataFrame, notes: list[str]) -> str:
-    """One named `set` or `bag`. Or else the finest column whose values repeat, preferring one with a name such as
-    `sample`, and one within whose values another column is constant, as a target would be."""
+    """Guess the column that names the sets.
+
+    A column named `set` or `bag` is taken first. Otherwise it is the column with the most distinct values among those
+    whose values repeat. A name such as `sample` is preferred. So is a column within whose groups another column is
+    constant, as a target would be.
+    """
     splits = [name for name in cells if {str(cell).lower() for cell in cells[name].unique()[:10]} <= set(PARTS)]
     if named := called(cells.drop(columns=splits), SETS[:2]):
         return named[0]

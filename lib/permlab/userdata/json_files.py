@@ -20,7 +20,10 @@ _ENDS = ("source", "target")
 
 
 def read_json(text: str) -> Table | Grouped:
-    """One document, or one on each line. Both go by either extension, since people name them so."""
+    """Read one JSON document, or one on each line.
+
+    Either is accepted under either extension, since people mix them up.
+    """
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:

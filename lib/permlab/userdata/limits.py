@@ -7,22 +7,22 @@ import zipfile
 from permlab._core import PermlabError
 
 MAX_MEGABYTES = 200
-"""For a file, and for what it unpacks to."""
+"""The largest size of a file, and of its content after unpacking."""
 MAX_CELLS = 50_000_000
 MAX_COLUMNS = 5_000
 MAX_ELEMENTS = 6_000
-"""In one set or graph."""
+"""The most elements in one set or graph."""
 MAX_NODES = 2_000_000
-"""In all graphs together."""
+"""The most nodes in all graphs together."""
 MAX_NUMBERS = 100_000_000
-"""Features of all elements."""
+"""The most feature values in all elements together."""
 MAX_ONE_HOT = 100
 """A column with up to this many different texts gets a feature for each. One with more gets an embedding."""
 MAX_VOCABULARY = 50_000
 MAX_MOLECULES = 200_000
 MAX_CLASSES = 1_000
 MAX_GRAPH6 = 5_000_000
-"""Characters of graph6, which spells out every pair of nodes."""
+"""The most characters of graph6, a format that has a bit for every pair of nodes."""
 
 
 def at_most(count: int, most: int, what: str, remedy: str = "pass a sample of it") -> None:

@@ -32,7 +32,10 @@ class Features(NamedTuple):
 
 
 def guess_target(columns: dict[str, Column], owners: np.ndarray) -> str | None:
-    """One with a telling name, or else the only one that is constant within each example. A y may be a coordinate."""
+    """Guess the target: a column with a typical name, or else the only one that is constant within each example.
+
+    The name y is not enough, since it may be a coordinate.
+    """
     constant = [name for name, column in columns.items() if column.distinct and is_constant(column.values, owners)]
     plainly = [name for name in called(columns, TARGETS) if plain(name) != "y"]
     if named := called(constant, TARGETS) or plainly:
@@ -52,7 +55,10 @@ def _names_the_rows(column: Column) -> bool:
 
 
 def guess_problem(column: Column, examples: int) -> str:
-    """Words are classes. So are a few whole numbers that repeat, and any in a column named `label` or `class`."""
+    """Guess between classification and regression.
+
+    Words are classes. So are a few whole numbers that repeat, and whole numbers in a column named `label` or `class`.
+    """
     most = limits.MAX_CLASSES if plain(column.name) in ("label", "class") else _FEW_CLASSES
     are_codes = column.is_whole and not column.unit and column.distinct <= min(most, examples / 2)
     are_classes = column.distinct <= 2 or are_codes
@@ -138,7 +144,10 @@ def _counts_the_rows(column: Column, owners: np.ndarray) -> bool:
 
 
 def _unfit(column: Column, owners: np.ndarray) -> str | None:
-    """Why a column is no feature. One that counts the rows would hand their order even to an invariant model."""
+    """Why a column is not used as a feature.
+
+    A row counter, for example, would reveal the order to an invariant model.
+    """
     if column.is_numeric:
         return "for only counting the rows" if _counts_the_rows(column, owners) else None
     if 2 * np.count_nonzero(column.texts == "") > len(owners):

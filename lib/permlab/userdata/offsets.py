@@ -1,7 +1,7 @@
 """Numbers with a large offset, such as timestamps and total energies.
 
-float32 has seven digits, which such numbers spend on what they all share. They are therefore kept in float64, and a
-task subtracts the offset before it casts them.
+float32 has about seven digits. In such numbers, most of those digits are the same for all values, and few are left for
+the differences. So they are kept in float64, and a task subtracts the offset before it casts them.
 """
 
 import numpy as np

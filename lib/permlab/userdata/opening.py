@@ -128,7 +128,7 @@ def open_targets(targets: Any) -> pd.Series:
 
 
 def name_and_bytes(file: Any) -> tuple[str, bytes]:
-    """Of a path, or of a binary file that has a name, as an upload does."""
+    """The name and the content of a file, given as a path or as an open binary file with a name."""
     is_path = isinstance(file, str | os.PathLike)
     if not is_path and not (isinstance(file, io.BufferedIOBase) and isinstance(getattr(file, "name", None), str)):
         raise PermlabError(f"cannot read data from a {type(file).__name__}; pass a path or a pandas DataFrame")

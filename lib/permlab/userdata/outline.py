@@ -21,26 +21,34 @@ class Outline:
     kind: str
     """`sets`, `graphs` or `molecules`."""
     count: int
+    """The number of examples."""
     largest: int
+    """The number of elements of the largest example."""
     set_column: str | None
+    """The column that says which example a row belongs to."""
     columns: tuple[str, ...]
     """The columns that the features come from."""
     features: tuple[str, ...]
+    """The name of each feature."""
     target: str | None
+    """The column to predict."""
     classes: tuple[str, ...]
     """The name of each class; empty for regression."""
     checksum: str = ""
+    """A checksum of the numbers and of their meaning."""
     _: KW_ONLY
     vocabularies: tuple[tuple[str, tuple[str, ...]], ...] = ()
     """The name and the items of each feature that is embedded. It holds an item's number, counted from 1."""
     units: tuple[tuple[str, str], ...] = ()
     """The name and the unit of each column whose numbers are written with one."""
     decimal: str | None = None
+    """The decimal mark that the user chose. `predict` reads new files with it."""
     sheet: str | None = None
-    """These two are the user's choices. `predict` reads new files with them."""
+    """The sheet that the user chose. `predict` reads new files with it."""
     shown_decimal: str | None = None
     """The decimal mark that the file's own numbers show, if they show one."""
     one_set_a_line: bool = False
+    """Whether each line of the file holds one whole set."""
 
     def holds(self, column: str) -> Literal["numbers", "categories"] | None:
         """How a column of this name, in any letter case, was read."""

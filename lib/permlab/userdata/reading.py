@@ -1,8 +1,9 @@
 """`read_data`: from a user's file to sets or graphs with their targets."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,9 @@ KINDS = ("sets", "graphs", "molecules", "baskets")
 CONSTANT = "constant"
 """The one feature of nodes that have no other."""
 _CELLS_FOR_THE_MARK = 5000
+"""The number of cells that are read to guess the decimal mark."""
+_ROWS_OF_A_GROUP = 1.5
+"""A column groups the rows if each of its values occurs in at least this many rows, on average."""
 
 
 @dataclass(frozen=True)
@@ -43,33 +47,39 @@ class Choices:
 
 
 def read_data(
-    file: Any,
+    file: str | os.PathLike[str] | BinaryIO | pd.DataFrame | Opened,
     *,
     set_column: str | None = None,
     target: str | None = None,
     problem: str | None = None,
     features: Sequence[str] | None = None,
-    targets: Any = None,
+    targets: str | os.PathLike[str] | BinaryIO | Iterable[object] | None = None,
     kind: str | None = None,
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> OwnData:
-    """Read sets, graphs or molecules from a file. What is left as None is guessed, by the rules in docs/data.md.
+    """Read sets, graphs or molecules from a file or a table.
+
+    An argument that is None is guessed, by the rules in docs/data.md.
 
     Args:
-        file: A path or a pandas DataFrame. A table has a row for each element, edge, set or molecule.
-        set_column: The column that says which set or graph a row belongs to.
-        target: The column to predict. It is constant within each set or graph.
-        problem: `classification` or `regression`.
-        features: The columns that a model reads.
-        targets: For a file that holds none, one for each example: a sequence, or the path of an npy or text file.
-        kind: Whether a table holds `sets`, `graphs` or `molecules`; or `baskets`, for a set of items on each line.
-        decimal: `point` or `comma`, for a file in which 1,234 could be either.
-        sheet: The sheet of a workbook.
+        file: A path, a file opened in binary mode, or a pandas DataFrame. A table has one row for each element, edge,
+            set or molecule.
+        set_column: The name of the column that says which set or graph a row belongs to.
+        target: The name of the column to predict. It must be constant within each set or graph.
+        problem: `"classification"` or `"regression"`.
+        features: The names of the columns that a model reads.
+        targets: For a file without targets, one target for each example. Pass a sequence, or the path of an npy or text
+            file.
+        kind: What a table holds: `"sets"`, `"graphs"` or `"molecules"`. With `"baskets"`, each line is a set of items.
+        decimal: The decimal mark, `"point"` or `"comma"`, for a file in which 1,234 could be read in both ways.
+        sheet: The name of the sheet to read from an Excel workbook.
 
     Returns:
-        The examples as numbers. `outline` says what they mean, and `notes` what was decided or left out.
+        An `OwnData`, with the examples as numbers. Its `outline` says what they mean, and its `notes` say what was
+        guessed or left out.
 
+    >>> import pandas as pd
     >>> read_data(pd.DataFrame({"items": [["tea", "milk"], ["jam"]], "label": ["yes", "no"]}))
     <OwnData: 2 sets of 1 to 2 elements, with 3 features>
     """
@@ -110,7 +120,7 @@ def _holds_molecules(cells: pd.DataFrame, set_column: str | None) -> bool:
     if (name := smiles_column(cells)) is None:
         return False
     grouping = [set_column] if set_column else [name, *called(cells, SETS[:2])]
-    repeats = [each for each in grouping if cells[each].nunique() <= len(cells) / 1.5]
+    repeats = [each for each in grouping if cells[each].nunique() <= len(cells) / _ROWS_OF_A_GROUP]
     return not repeats or (not set_column and (cells.shape[1] <= 2 or name not in repeats))
 
 

@@ -41,13 +41,16 @@ def as_text(content: bytes) -> str:
 
 
 def read_text(text: str) -> Table:
-    """The separator is the one that splits the most rows alike. A comma may be a decimal mark, so it loses ties."""
+    """Read a table from text. The separator is the one that splits the most rows into equally many cells.
+
+    In a tie, the comma is not chosen, since it may be a decimal mark.
+    """
 
     def widths(separator: str) -> list[int]:
         rows = csv.reader(io.StringIO(text[: 10**7], newline=None), delimiter=separator, skipinitialspace=True)
         try:
             return [len(row) for row in islice(rows, _HEAD)]
-        except csv.Error:  # a cell without end, as a wrong separator makes
+        except csv.Error:  # A wrong separator can produce a cell that never ends.
             return [1]
 
     def agreement(separator: str) -> int:

@@ -209,7 +209,7 @@ def obstacle(data: OwnData) -> str | None:
 
 
 def warnings(data: OwnData) -> list[str]:
-    """What limits the worth of figures from data that can be trained on."""
+    """Warnings about data that can be trained on, but whose results may be unreliable."""
     assert data.targets is not None
     outline, found = data.outline, rough_figures(len(data), data.outline.kind[:-1])
     counts = data.targets.bincount().tolist() if outline.classes else []

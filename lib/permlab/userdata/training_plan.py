@@ -1,4 +1,4 @@
-"""The split and the budget for a user's data, which nobody has tuned them for."""
+"""The split and the length of training for a user's data, for which there are no tuned values."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ def split_rows(targets: Tensor, seed: int) -> tuple[Tensor, Tensor, Tensor]:
     generator, total, count = as_generator(seed), len(targets), held_out(len(targets))
     rows = torch.randperm(total, generator=generator)
     rows = rows[targets[rows].argsort(stable=True)]
-    # Evenly spaced places that spare both ends, so that training always meets two different targets.
+    # The held-out positions are evenly spaced and avoid both ends, so training always sees two different targets.
     places = 1 + ((torch.arange(2 * count) + 0.5).double() * (total - 2) / (2 * count)).long()
     kept = torch.ones(total, dtype=torch.bool).index_fill(0, places, False)
     parts = (rows[kept], rows[places[0::2]], rows[places[1::2]])

@@ -107,5 +107,5 @@ def order_effect(
 
 
 def _not_loaded(*arguments: Any) -> None:
-    """It stands for the model while the calls are counted. If the cache answers them all, no model is loaded."""
+    """A placeholder for the model while the calls are counted. If the cache answers all calls, no model is loaded."""
     raise PermlabError("the cache changed during the run; run the command again")

@@ -21,15 +21,22 @@ def sweep_grid(
     *,
     seeds: int | Iterable[int] = 1,
     penalties: Birkhoff | Iterable[Birkhoff | None] | None = None,
-    options: Mapping[str, Any] | None = None,
+    options: Mapping[str, object] | None = None,
 ) -> list[Settings]:
-    """The settings of every combination, for `run_sweep`. Join the lists of several grids with `+`.
+    """List the settings of every combination of tasks, models, penalties, options and seeds, for `run_sweep`.
 
-    A model goes with the tasks that it can read, and an option with the pairs that take it.
+    Each model is combined only with the tasks whose inputs it can read. Each option is applied only to the tasks and
+    models that have it. To join several grids, add their lists with `+`.
 
     Args:
-        seeds: The seeds, or how many to take from 0 up.
-        options: For each option of `train`, a list of values or a single one.
+        tasks: One task or a list of tasks. Each is a name or your own data, as for `train`.
+        models: The name of one model, or a list of names.
+        seeds: A list of seeds, or a number k for the seeds 0 to k − 1.
+        penalties: One `Birkhoff` penalty or a list of them. None stands for no penalty.
+        options: A dictionary from the name of an option of `train` to a list of values, or to a single value.
+
+    Returns:
+        A list with the `Settings` of each run.
 
     >>> len(sweep_grid("max", ["deepsets", "k-ary"], seeds=2, options={"k": [2, 3], "steps": 100}))
     6

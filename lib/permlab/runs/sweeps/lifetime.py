@@ -1,4 +1,7 @@
-"""The first thing that a sweep's worker does. It needs no torch, so it takes effect at once."""
+"""Ending a sweep's workers together with the sweep.
+
+This needs no torch, so it takes effect as soon as a worker starts.
+"""
 
 import os
 import signal

@@ -22,7 +22,7 @@ Answers = Generator[tuple[PlannedRun, Finished | str], None, None]
 
 
 def shares_of_cores(threads: int) -> int:
-    """joblib's count heeds the limits of a container."""
+    """How many workers of `threads` threads fit on the cores. joblib's count respects the limits of a container."""
     return max(1, cpu_count() // threads)
 
 
@@ -37,7 +37,7 @@ def worker_devices(device: str, workers: int | None, threads: int) -> list[str]:
 
 
 def on_processes(stacks: Sequence[Stack], devices: Sequence[str], threads: int) -> Answers:
-    """Each worker has a pool of its own. It then keeps its device and its data, and its death harms no other run."""
+    """Give each worker its own process pool. It then keeps its device and its data, and a crash harms no other run."""
     pools = [_new_pool(threads) for _ in devices]
     waiting = deque((stack, 1) for stack in stacks)
     running: dict[Future[list[Finished | str]], tuple[int, Stack, int]] = {}

@@ -22,7 +22,7 @@ from permlab.training.many import TrainerGroup, groups_of
 
 @dataclass(frozen=True)
 class PlannedRun:
-    """A run to be made. A published table needs few of a run's figures, and so can save the time of the others."""
+    """A run that is still to be trained. It may ask for only some of the final results, which saves time."""
 
     settings: Settings
     figures: tuple[str, ...] = ()

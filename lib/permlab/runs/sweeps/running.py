@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import TYPE_CHECKING
 
 from permlab._core import PermlabError, explained, whole_number
 from permlab.runs.sweeps.cluster import on_ray
@@ -16,6 +16,9 @@ from permlab.runs.sweeps.store import Outcome, stored, sweeps_folder
 from permlab.runs.sweeps.summary import run_table, summary_table
 from permlab.training import Settings
 from permlab.training.storage import write_run
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 MAX_WORKERS = 4096
 
@@ -51,6 +54,8 @@ class Where:
 
 @dataclass(frozen=True)
 class SweepResult:
+    """The result of `run_sweep`."""
+
     outcomes: tuple[Outcome, ...]
     """The finished runs, in the order in which they were declared."""
     failures: tuple[tuple[Settings, str], ...]
@@ -58,12 +63,23 @@ class SweepResult:
     reused: int
     """How many of the outcomes were stored already."""
 
-    def table(self) -> Any:
-        """A pandas table with one row for each finished run."""
+    def table(self) -> "pd.DataFrame":
+        """List the runs.
+
+        Returns:
+            A pandas table with one row for each finished run.
+        """
         return run_table(self.outcomes)
 
-    def summary(self, figures: Sequence[str] = ("validation", "test", "test_permuted")) -> Any:
-        """A pandas table of means over the seeds, with their 95% intervals."""
+    def summary(self, figures: Sequence[str] = ("validation", "test", "test_permuted")) -> "pd.DataFrame":
+        """Average the runs over their seeds.
+
+        Args:
+            figures: The names of the entries of `metrics` to average.
+
+        Returns:
+            A pandas table of the means, with their 95% confidence intervals.
+        """
         return summary_table(self.outcomes, figures)
 
 
@@ -78,17 +94,35 @@ def run_sweep(
     stack: bool = True,
     progress: Callable[[float], object] | None = None,
 ) -> SweepResult:
-    """Make each run that is not yet stored, and store it as it ends. docs/sweeps.md is the guide.
+    """Train many runs in parallel, and store each one when it ends.
+
+    A run that is already stored is not trained again, so an interrupted sweep continues where it stopped.
+    docs/sweeps.md is the guide.
 
     Args:
-        runs: From `sweep_grid`, or any list of `Settings`.
-        workers: How many runs are made at once. By default one for each GPU, or else for each `threads` cores.
-        threads: For each run. Another number rounds differently, and so trains to slightly different figures.
-        ray: True starts a Ray instance on this machine. An address joins an existing cluster.
-        folder: Where runs are stored. By default all sweeps share `PERMLAB_HOME/sweeps/runs`.
-        stack: Whether runs that differ only in seed and λ train together, as in `train_many`. That is faster, and
-            rounds differently. Without it, each run gives exactly the figures of `train`.
-        progress: Called with the share of the steps that is done, at the start and as each run ends.
+        runs: The settings of the runs, as a list from `sweep_grid` or any list of `Settings`.
+        device: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`.
+        workers: How many runs train at once. The default is one for each GPU or, on a CPU, one for every `threads`
+            cores.
+        threads: The number of CPU threads for each run. Changing it changes the rounding errors, and so the results
+            differ slightly.
+        ray: True starts a Ray instance on this machine. An address, as a string, joins an existing Ray cluster.
+        folder: The folder in which runs are stored. By default all sweeps share `PERMLAB_HOME/sweeps/runs`.
+        stack: Whether runs that differ only in the seed and in λ train together, as in `train_many`. That is faster,
+            but changes the rounding errors. With False, each run gives exactly the results of `train`.
+        progress: A function that is called with the fraction of the steps that is done, at the start and after each
+            run.
+
+    Returns:
+        A `SweepResult`, with the finished runs and the failed ones. Its `table` and `summary` give pandas tables.
+
+    >>> import tempfile
+    >>> from permlab import sweep_grid
+    >>> grid = sweep_grid("max", "mlp", options={"steps": 2})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     result = run_sweep(grid, device="cpu", workers=1, folder=folder)
+    >>> len(result.outcomes), result.failures
+    (1, ())
     """
     plan = _distinct(runs)
     where = Where(device, workers, threads, ray, folder, stack)

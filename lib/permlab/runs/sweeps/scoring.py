@@ -19,9 +19,9 @@ def _metric(run: Run, data: Dataset, part: str, ordering: str = "given", orders:
 
 
 def voted_accuracy(run: Run, data: Dataset) -> float:
-    """Test accuracy of the most frequent rounded output over 20 sampled orders, as in the code of the thesis.
+    """Test accuracy of the most frequent rounded output over 20 sampled orders, as in the code of Murphy (2021).
 
-    `run.predict` takes the mean of the outputs, as the thesis's text does.
+    `run.predict` takes the mean of the outputs, as the text of Murphy (2021) does.
     """
     right = [
         run.shuffled_scores(batch, PI_SGD_ORDERS, run.settings.seed).round().mode(0).values

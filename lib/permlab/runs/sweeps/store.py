@@ -28,15 +28,29 @@ class Outcome:
     """A finished run of a sweep, as it is stored."""
 
     settings: Settings
+    """The task, the model, the seed, the penalty and the options."""
     folder: Path
+    """The folder in which the run is stored."""
     metrics: dict[str, float]
+    """The final results, as in `Run.metrics`."""
     history: list[dict[str, float]]
+    """The learning curves, as in `Run.history`."""
     hardware: str
+    """The processor or GPU that was used."""
     seconds: float
+    """The wall-clock time of the run."""
     cpu_seconds: float
+    """The processor time of the run."""
 
     def load(self, device: str = "auto") -> Run:
-        """The trained model, as from `train`."""
+        """Read the trained model from the run's folder.
+
+        Args:
+            device: The device for the model, as for `train`.
+
+        Returns:
+            The `Run`.
+        """
         return load_run(self.folder, device=device)
 
 

@@ -30,7 +30,7 @@ def interval(values: Sequence[float]) -> tuple[float, float | None]:
 
 
 def penalty_text(penalty: Birkhoff | None) -> str:
-    """As `--penalty` takes it."""
+    """The penalty as text, in the form that `--penalty` takes."""
     if penalty is None:
         return "none"
     usual = asdict(Birkhoff()) | {"strength": None}
