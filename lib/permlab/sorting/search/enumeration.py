@@ -1,4 +1,4 @@
-"""Starts from every choice of matchings in 2d columns, for the needles that no local search finds.
+"""Starting pairs from every choice of matchings in 2d columns. They find minima too narrow for a local search.
 
 Two centred sets have 2d(n − 1) coordinates, and a matching in one column sets n − 1 equations. So matchings in 2d
 columns, less their last equation, leave one pair up to scale. A pair that nearly collides in all columns lies close to
@@ -17,12 +17,21 @@ from permlab.symmetry import all_orders
 
 POINTS, DIMENSIONS = 5, 3
 """The one size that is enumerated. Below it local search is enough, and above it there are billions of choices."""
-_CANDIDATE_COLUMNS, _SCORING_COLUMNS = 12, 4
+_CANDIDATE_COLUMNS = 12
+"""The 2d columns are chosen among this many of the longest."""
+_SCORING_COLUMNS = 4
+"""A pair's ratio is estimated with this many further columns."""
 _SHORTLIST = 20_000
+"""How many of the best pairs are returned."""
+_SAME_SCORE = 1.00002
+"""Scores within this factor are taken to belong to the same pair."""
 _HEADS_AT_ONCE, _SPACES_AT_ONCE = 32, 128
+"""Chunk sizes. A head is a choice of matchings in the first 2d − 2 columns."""
 _PARTNERS = all_orders(POINTS, 3).T.contiguous()
+"""`(3, 60)`: every way to match the first three points of X with points of Y."""
 _TRIPLES = list(itertools.combinations(range(4), 3))
 _SORTING_NETWORK = (0, 1), (3, 4), (2, 4), (2, 3), (1, 4), (0, 3), (0, 2), (1, 3), (1, 2)
+"""Ordering these pairs of positions, one after another, sorts five numbers."""
 
 
 def solvable_columns(key: Tensor) -> list[list[int]]:
@@ -40,7 +49,7 @@ def enumerated_starts(key: Tensor, chosen: list[int], generator: torch.Generator
     left, values, _ = torch.linalg.svd(key[:, chosen], full_matrices=False)
     whitening = (left / values).T  # solving in these coordinates keeps float32 accurate under a skewed key
     others = [k for k in key.norm(dim=0).argsort(descending=True).tolist() if k not in chosen][:_SCORING_COLUMNS]
-    # The embedding under a random rotation stands in for the orbit distance, which costs too much here.
+    # The orbit distance costs too much here. It is estimated by the sorting embedding with a random rotation as key.
     rotation = torch.linalg.qr(torch.randn(DIMENSIONS, DIMENSIONS, generator=generator)).Q.to(key)
     scoring = (whitening @ torch.cat([key[:, [chosen[-1], *others]], rotation], 1)).to(device, torch.float32)
 
@@ -99,7 +108,7 @@ def _matchings() -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _obeying(bases: Tensor, column: Tensor, partners: Tensor) -> Tensor:
-    """Cut orthonormal bases `(count, k, 2, n, d)` down to the pairs in which the column sees x_i as its partner."""
+    """Cut orthonormal bases `(count, k, 2, n, d)` down to the pairs whose partners agree in this column."""
     x, y = (bases @ column).unbind(2)
     equations = (x - y.gather(2, partners[:, None].expand_as(y)))[..., :-1]  # for centred sets the last one follows
     size, count = equations.shape[1:]
@@ -113,23 +122,32 @@ def _obeying(bases: Tensor, column: Tensor, partners: Tensor) -> Tensor:
     return (mixing.permute(2, 0, 1).contiguous() @ bases.flatten(2)).unflatten(2, bases.shape[2:])
 
 
-def _solutions(seen: Tensor) -> tuple[Tensor, Tensor]:
+def _solutions(projections: Tensor) -> tuple[Tensor, Tensor]:
     """Solve each space for all 60 ways to match three points in one more column, and estimate the squared ratios.
 
     Args:
-        seen: `(count, 4, 2, n, columns)`: each basis under that column, then others of the key, then a rotation.
+        projections: `(count, 4, 2, n, columns)`: each basis, projected on that column, on others of the key, and on
+            the columns of a rotation.
 
     Returns:
         The weights `(count, 4, 60)` of the basis vectors, and the estimates `(count, 60)`.
     """
-    x, y = seen[..., 0].permute(2, 1, 3, 0).contiguous()
-    a, b, c = (x[:, i, None] - y.index_select(1, partners) for i, partners in enumerate(_PARTNERS.to(seen.device)))
+    # The three equations a, b and c have four unknowns. Their solution is the vector of cofactors (Cramer's rule).
+    x, y = projections[..., 0].permute(2, 1, 3, 0).contiguous()
+    a, b, c = (
+        x[:, i, None] - y.index_select(1, partners) for i, partners in enumerate(_PARTNERS.to(projections.device))
+    )
     minors = {(i, j): b[i] * c[j] - b[j] * c[i] for i, j in itertools.combinations(range(4), 2)}
     cofactors = [a[i] * minors[j, k] - a[j] * minors[i, k] + a[k] * minors[i, j] for i, j, k in _TRIPLES]
     weights = torch.stack([cofactors[3], -cofactors[2], cofactors[1], -cofactors[0]])
     weights = (weights * (weights.square().sum(0) + 1e-30).rsqrt()).permute(2, 0, 1).contiguous()
 
-    points = list((seen.permute(0, 3, 2, 4, 1).flatten(1, 3) @ weights).view(len(seen), POINTS, 2, -1, 60).unbind(1))
+    ways = _PARTNERS.shape[1]
+    points = list(
+        (projections.permute(0, 3, 2, 4, 1).flatten(1, 3) @ weights)
+        .view(len(projections), POINTS, 2, -1, ways)
+        .unbind(1)
+    )
     for i, j in _SORTING_NETWORK:
         points[i], points[j] = points[i].minimum(points[j]), points[i].maximum(points[j])
     squares = torch.zeros_like(points[0][:, 0])
@@ -140,7 +158,7 @@ def _solutions(seen: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _least_distinct(scores: Tensor, count: int) -> Tensor:
-    """Indices of the least scores. Pairs with repeated points solve many choices, and would crowd out the rest."""
+    """Indices of the least scores. Repeats are dropped, since a pair with repeated points solves many choices."""
     ranked = scores.sort()
-    new = ranked.values > 1.00002 * torch.cat([scores.new_zeros(1), ranked.values[:-1]])
+    new = ranked.values > _SAME_SCORE * torch.cat([scores.new_zeros(1), ranked.values[:-1]])
     return ranked.indices[new][:count]

@@ -1,4 +1,4 @@
-"""Points that both sets of a pair share. Far from the others, they change neither distance."""
+"""Adding and removing points that both sets of a pair share. Far from the other points, they change no distance."""
 
 import torch
 from torch import Tensor
@@ -8,10 +8,13 @@ from permlab.sorting.ratios import pair_distances
 from permlab.symmetry import align
 
 _DIRECTIONS = 64
+"""How many random directions `clearest_direction` chooses from."""
+_SHARED = 1e-3
+"""Two matched points count as one shared point if their distance is below this share of the orbit distance."""
 
 
 def clearest_direction(key: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """A unit vector that every column sees well, and the least cosine between it and a column."""
+    """A unit vector that is far from orthogonal to every column, and the least cosine between it and a column."""
     candidates = normalize(torch.randn(_DIRECTIONS, len(key), generator=generator, dtype=torch.float64), dim=1)
     clearance = (candidates @ normalize(key, dim=0, eps=1e-300)).abs().masked_fill(~key.any(0), 1).amin(1)
     return candidates[clearance.argmax()], clearance.max()
@@ -31,13 +34,13 @@ def padded(pair: Tensor, n: int, key: Tensor) -> Tensor:
 
 
 def without_common_points(pair: Tensor, key: Tensor) -> Tensor:
-    """A `(2, n, d)` pair with matching rows side by side, less the points that its sets share or nearly share.
+    """A `(2, n, d)` pair with matching rows side by side, without the points that its sets share or nearly share.
 
     Those points stay if the ratio would be larger without them.
     """
     whole = torch.stack([pair[0], align(pair[0], pair[1])])
     gaps = (whole[0] - whole[1]).norm(dim=1)
-    core = whole[:, gaps > 1e-3 * gaps.norm()]
+    core = whole[:, gaps > _SHARED * gaps.norm()]
     if core.shape[1] in (0, whole.shape[1]):
         return whole
     (before, after), (core_before, core_after) = (pair_distances(x, y, key) for x, y in (whole, core))

@@ -1,7 +1,7 @@
 """Improving pairs of sets with their sortings held fixed. Pairs have shape `(count, 2, n, d)`.
 
 With fixed sortings, the squared output distance is a quadratic form Q. Sorting is the best way to match two columns,
-so the form of any other choice of ranks is an upper bound, and a pair that is good for it is good in truth.
+so the form of any other choice of ranks is an upper bound, and a pair with a small form has a small output distance.
 """
 
 import torch
@@ -11,9 +11,16 @@ from permlab.sorting.ratios import pair_distances
 from permlab.sorting.search.starts import normalized
 from permlab.symmetry.distance import align, matching
 
-_ROUNDS, _STEPS_PER_SORTING = 3, 6
-_RATES = (1.5, 0.4, 0.1)
-"""Successive pairs begin with these step lengths."""
+_ROUNDS = 3
+"""The rounds of `polish`."""
+_STEPS_PER_SORTING = 6
+"""`climb` takes this many steps before it sorts the columns again."""
+_RATE_DECAY = 0.01
+"""Its step length falls by this factor from the first step to the last."""
+_INVERSION_WORK = 2**29
+"""Each sorting inverts a matrix. Large pairs get fewer sortings, so that one pair costs at most this much work."""
+RATES = (1.5, 0.4, 0.1)
+"""The first step lengths of `climb`. The pairs take them in turn."""
 _MOST_ENTRIES = 2**21
 """The forms of large sets are costly, so only as many pairs are improved as have this many entries in all."""
 
@@ -36,38 +43,48 @@ def affordable(pairs: Tensor, key: Tensor) -> int:
 
 
 def climb(
-    pairs: Tensor, key: Tensor, sortings: int, ranks: Tensor | None = None, kicks: Tensor | None = None
+    pairs: Tensor, key: Tensor, sortings: int, ranks: Tensor | None = None, noise: Tensor | None = None
 ) -> Tensor:
-    """Climb the orbit distance on the sphere Q = 1, and take new sortings now and then. The first may be given.
+    """Lower each pair's ratio, by gradient ascent on the orbit distance while Q stays equal to 1.
 
-    In the metric of Q, a narrow valley is round. The best pairs lie on ridges where several matchings tie, so the steps
-    shrink steadily and carry momentum. Each pair returns as the best point that it visited.
+    The gradient is preconditioned with the inverse of Q, so a narrow valley does not slow it down. The best pairs lie
+    where several matchings tie and the gradient jumps, so the steps use momentum and shrink steadily.
 
     Args:
-        kicks: A vector for each pair, added first, in units in which the pair has length 1 on a round sphere.
+        pairs: The pairs to start from.
+        key: The `(d, D)` matrix.
+        sortings: How often the columns are sorted, and Q is computed again.
+        ranks: Ranks to use in place of the first sorting, as `ranks_of` gives them.
+        noise: A vector for each pair, which is added first. It is in coordinates in which Q is the identity and the
+            pair has length 1.
+
+    Returns:
+        For each pair, the best point that it visited.
     """
-    pairs, sortings = normalized(pairs), max(1, min(sortings, 2**29 // pairs[0].numel() ** 3))  # each is an inverse
+    pairs = normalized(pairs)
+    sortings = max(1, min(sortings, _INVERSION_WORK // pairs[0].numel() ** 3))
     best, least, velocity = pairs, pair_ratios(pairs, key), torch.zeros_like(pairs.flatten(1))
-    floor = (0.01 * least.clamp_max(1).square() + 1e-13).view(-1, 1, 1) * _identity(velocity.shape[1], key)
-    boldness = torch.tensor(_RATES)[torch.arange(len(pairs)) % len(_RATES), None].to(key)
+    # A small multiple of the identity is added to Q, so that it can be inverted.
+    ridge = (0.01 * least.clamp_max(1).square() + 1e-13).view(-1, 1, 1) * _identity(velocity.shape[1], key)
+    first_rate = torch.tensor(RATES)[torch.arange(len(pairs)) % len(RATES), None].to(key)
     if ranks is not None:
-        least = torch.full_like(least, torch.inf)  # the caller wants to leave this point
+        least = torch.full_like(least, torch.inf)  # With new ranks, the starting point must not be returned.
     for sorting in range(sortings):
-        form = _output_form(ranks_of(pairs, key) if sorting or ranks is None else ranks, key) + floor
+        form = _output_form(ranks_of(pairs, key) if sorting or ranks is None else ranks, key) + ridge
         inverse = torch.linalg.inv(form)
-        if kicks is not None and sorting == 0:
+        if noise is not None and sorting == 0:
             z, root = pairs.flatten(1)[..., None], torch.linalg.cholesky_ex(form).L
-            kicked = z + (root.mT @ z).norm(dim=1, keepdim=True) * inverse @ root @ kicks[..., None]
-            pairs = normalized(kicked.view_as(pairs))
+            perturbed = z + (root.mT @ z).norm(dim=1, keepdim=True) * inverse @ root @ noise[..., None]
+            pairs = normalized(perturbed.view_as(pairs))
         for step in range(_STEPS_PER_SORTING):
             x, y = pairs.unbind(1)
             order = matching(x, y)[..., None].expand_as(y)
             gaps, z = x - y.gather(1, order), pairs.flatten(1)
             slope = torch.stack([gaps, torch.zeros_like(y).scatter(1, order, -gaps)], 1).flatten(1)
-            uphill, pushed = (inverse * slope[:, None]).sum(2), (form * z[:, None]).sum(2)
-            length = ((pushed * z).sum(1).clamp_min(0) / (uphill * slope).sum(1).clamp_min(1e-300)).sqrt()
+            uphill, form_z = (inverse * slope[:, None]).sum(2), (form * z[:, None]).sum(2)
+            length = ((form_z * z).sum(1).clamp_min(0) / (uphill * slope).sum(1).clamp_min(1e-300)).sqrt()
             velocity = 0.5 * velocity + 0.5 * length[:, None] * uphill
-            rate = boldness * 0.01 ** ((sorting + step / _STEPS_PER_SORTING) / sortings)
+            rate = first_rate * _RATE_DECAY ** ((sorting + step / _STEPS_PER_SORTING) / sortings)
             pairs = normalized((z + rate * velocity).view_as(pairs))
         ratios = pair_ratios(pairs, key)
         best, least = pairs.where((ratios < least).view(-1, 1, 1, 1), best), ratios.minimum(least)
@@ -78,7 +95,7 @@ def polish(pairs: Tensor, key: Tensor) -> Tensor:
     """With the matching fixed too, the squared ratio is a quotient zᵀQz / zᵀRz: a generalised eigenproblem.
 
     With ρ its present value, the flow exp(−t(Q − ρR))z lowers it, and exp(−tQ)z ends on an exact collision if the
-    sortings admit one. Both flows are tried at many times t, and the true ratio picks the winner.
+    sortings admit one. Both flows are tried at many times t, and the result with the least true ratio is kept.
     """
     times = torch.logspace(-1, 12, 20, dtype=key.dtype, device=key.device)[:, None]
     orbit_form = torch.kron(2 * _identity(2, key) - 1, _identity(pairs[0, 0].numel(), key))

@@ -1,6 +1,6 @@
 """Where the search for the worst pair begins. Pairs are held as one tensor of shape `(..., 2, n, d)`.
 
-Random starts miss the narrow valleys in which the worst pairs lie, so these are joined by structured ones.
+The worst pairs often lie in narrow minima that random starts miss, so the search also starts from constructed pairs.
 """
 
 import math
@@ -14,7 +14,13 @@ from permlab.sorting.collisions import Points, find_collision
 from permlab.sorting.search.padding import clearest_direction
 
 _EXACT_BUDGET, _EXACT_ENTRIES = 20_000, 4096
-_TWO_POINT_COLUMNS, _TWO_POINT_PAIRS = 12, 8
+"""The exact search may visit this many nodes. It is left out for a key with more entries than the second number."""
+_TWO_POINT_COLUMNS, _TWO_POINT_DIMENSIONS = 12, 16
+"""Up to this size of the key, `two_points` tries every split of the columns. For a larger key it samples splits."""
+_TWO_POINT_ROUNDS = 4
+"""How often it improves each split."""
+_TWO_POINT_PAIRS = 8
+"""How many pairs it returns."""
 
 
 def as_pair(collision: tuple[Points, Points]) -> Tensor:
@@ -41,13 +47,13 @@ def grown(pairs: Tensor, n: int, key: Tensor, generator: torch.Generator) -> Ten
 def exact_collision(key: Tensor, n: int) -> Tensor | None:
     """A collision from a short exact search. An entry within rounding of a simple fraction is read as that."""
 
-    def meant(entry: float) -> Fraction:
+    def as_fraction(entry: float) -> Fraction:
         simple = Fraction(entry).limit_denominator(10_000)
         return simple if abs(simple - entry) <= 1e-15 * abs(entry) else Fraction(entry)
 
     if key.numel() > _EXACT_ENTRIES:
         return None
-    found = find_collision([[meant(entry) for entry in column] for column in key.T.tolist()], n, _EXACT_BUDGET)
+    found = find_collision([[as_fraction(entry) for entry in column] for column in key.T.tolist()], n, _EXACT_BUDGET)
     return None if found.collision is None else as_pair(found.collision)[None]
 
 
@@ -58,17 +64,19 @@ def translation(key: Tensor) -> Tensor:
 
 
 def two_points(key: Tensor, generator: torch.Generator) -> Tensor:
-    """Pairs {x, −x} and {y, −y}, where x − y is least seen by some columns and x + y by the others.
+    """Pairs {x, −x} and {y, −y}, where x − y is nearly orthogonal to some columns, and x + y to the others.
 
     Over all ways to split the columns, the best of these is the worst pair of two points.
     """
     d, columns = key.shape
-    if columns <= _TWO_POINT_COLUMNS and d <= 16:
-        members = (torch.arange(2 ** (columns - 1))[:, None] >> torch.arange(columns)) & 1 > 0
+    if columns <= _TWO_POINT_COLUMNS and d <= _TWO_POINT_DIMENSIONS:
+        bits = (torch.arange(2 ** (columns - 1))[:, None] >> torch.arange(columns)) & 1
+        members = bits == 1  # Each row is one split, read from the binary digits of its number.
     else:
         u, v = (torch.randn(2, max(8, 4096 // d**2), d, generator=generator, dtype=torch.float64) @ key).abs()
         members = u < v
-    for _ in range(4):  # each column joins the side that sees it less, which can only improve a split
+    # Each column moves to the side whose vector it is more nearly orthogonal to. That can only improve a split.
+    for _ in range(_TWO_POINT_ROUNDS):
         values, vectors = torch.linalg.eigh((key * torch.stack([members, ~members])[:, :, None]) @ key.T)
         u, v = vectors[..., 0]
         members = (u @ key).abs() < (v @ key).abs()

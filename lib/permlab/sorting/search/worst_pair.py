@@ -1,8 +1,8 @@
-"""Adversarial search for the pair of sets that a sorting embedding squeezes most.
+"""The search for the pair of sets whose distance a sorting embedding shrinks the most.
 
 Pairs are held as one tensor of shape `(..., 2, n, d)`. The worst pair of n points is often a smaller pair with common
-points added, so the search works up through the sizes and carries its best pairs along. What it does at
-one size does not depend on n, so with one seed its result never rises with n.
+points added. So the search goes from small sizes to large ones, and starts each size from the best pairs of the smaller
+ones. What it does at one size does not depend on n, so with one seed its result never rises with n.
 """
 
 import math
@@ -17,13 +17,15 @@ from permlab.sorting.search import cubes, enumeration, starts
 from permlab.sorting.search.beam import beam_starts
 from permlab.sorting.search.padding import without_common_points
 from permlab.sorting.search.polish import pair_ratios
-from permlab.sorting.search.population import Population, ranked
+from permlab.sorting.search.population import MOST_CHANGES, Population, ranked
 from permlab.sorting.search.starts import normalized
 
 _CARRIED = 8
+"""How many of the best pairs of one size are used as starts for the larger sizes."""
 _SIZES = (3, 4, 5, 6, 7, 8, 9, 10, 12, 16, 24, 32, 64, 128, 256)
+"""The numbers of points at which the search runs, as far as they are at most n."""
 _THOROUGH_UP_TO = 5
-"""The valleys multiply with the size, but past this many points so does the cost."""
+"""Up to this many points, a larger size gets more effort, since it has more local minima. Beyond, that is too slow."""
 _EXPLORED_POINTS, _EXPLORED_COORDINATES = 12, 128
 """Larger sets get only gradient descent, since the other methods invert matrices."""
 _MOST_PRODUCTS = 2**25
@@ -31,14 +33,33 @@ _MOST_PRODUCTS = 2**25
 _FULL_COST = 200
 """A pair that costs more than this, roughly in projections, gets fewer starts."""
 COLLISION = 1e-13
+"""A ratio below this share of σ₁ is a collision, up to rounding."""
 _LARGEST_POLYGON = 2048
+"""The most points in a set that `starts.polygon` may build."""
 _STARTS_PER_ENUMERATION = 150
 """An enumeration takes seconds, so a small budget gets none. The default gets four."""
+_MOMENTUM, _GRADIENT_WEIGHT = 0.8, 0.2
+_RATE_DECAY = 4.5
+"""The step length of `descend` falls by the factor exp(_RATE_DECAY) from the first step to the last."""
+_NEW_RATE, _RESTART_RATE = 0.3, 0.2
+"""Its first step length, from new starts and from good pairs with noise added."""
+_RESTART_NOISE = 0.15, 0.9
+"""The least and the most noise that is added to a pair of norm 1."""
+_RESTART_EVERY, _FIRST_RESTART = 4, 2
+"""In which generations that happens."""
+_STEPS_PER_GENERATION = 30
+"""The budget is given in gradient steps. This many of them pay for one generation of the population."""
+_STRETCH_POWERS = (0.0, 0.5, 1.0)
+"""No stretch, half the stretch and the full stretch. See `_stretches`."""
+_MANY_COLUMNS, _LARGE_RATIO = 16, 0.1
+"""With more columns and a larger ratio than these, the minimum is wide. Random starts find it without enumeration."""
+_DESCENT_SHARE, _ENUMERATION_SHARE, _EVOLUTION_SHARE = 0.4, 0.1, 0.5
+"""The parts of the progress bar for one size."""
 
 
 @dataclass(frozen=True, eq=False)
 class SearchStep:
-    """A report from a search that is under way."""
+    """The state of a search, which is passed to its `progress` function."""
 
     done: float
     """The share of its budget that is spent."""
@@ -67,9 +88,12 @@ def worst_pair(
     sizes = [size for size in _SIZES if size <= n and len(key) > 1 and size * key.numel() <= _MOST_PRODUCTS]
     best = _Best(key)
 
-    found = [starts.translation(key), *([starts.two_points(key, generator)] if n > 1 else [])]
+    found = [starts.translation(key)]
+    if n > 1:
+        found.append(starts.two_points(key, generator))
     found += starts.polygon(key, min(n, _LARGEST_POLYGON))
-    found += [] if collision is None else [collision]
+    if collision is not None:
+        found.append(collision)
     for pairs in found:
         best.consider(pairs)
     if sizes and not best.collides:
@@ -82,13 +106,14 @@ def worst_pair(
         return lambda share, ratio, pair: progress(SearchStep((index + share) / parts, scale * ratio, pair))
 
     if best.collides and progress and sizes and _is_explored(key, n):
-        # The answer is known, but someone who is watching still gets to see a descent.
+        # The answer is already known. This descent runs only so that `progress` has steps to show.
         shown = torch.Generator().manual_seed(0)
         _descent(key, n, min(count, 64), steps, shown, device, reporter(0, 1))
     for index, size in enumerate(sizes):
         if best.collides:
             break
-        (tries, effort), report = _budget(key, size, count), reporter(index, len(sizes))
+        tries, effort = _budget(key, size, count)
+        report = reporter(index, len(sizes))
         if not _is_explored(key, size):
             fresh = _descent(key, size, tries, steps, generator, device, report)
         else:
@@ -116,6 +141,7 @@ class _Best:
         return self.ratio < COLLISION
 
     def consider(self, pairs: Tensor) -> None:
+        """Keep the best of these pairs, if it is better than the best so far."""
         ratio, index = pair_ratios(normalized(pairs), self.key).min(0)
         if ratio < self.ratio - COLLISION:
             pair = normalized(without_common_points(normalized(pairs[index]), self.key))
@@ -125,11 +151,12 @@ class _Best:
 
 
 def _is_explored(key: Tensor, size: int) -> bool:
+    """Whether this size gets the full search of `_explore`, and not only gradient descent."""
     return size <= _EXPLORED_POINTS and size * len(key) <= _EXPLORED_COORDINATES
 
 
 def _budget(key: Tensor, size: int, count: int) -> tuple[int, int]:
-    """The starts and the effort for one size."""
+    """The number of starts for one size, and its effort, which is a factor from 1 to 3 on the amount of work."""
     effort = size - 2 if size <= _THOROUGH_UP_TO else 1
     cost = size * (key.shape[1] + size**2 / 4) + (size * len(key)) ** 2 / 8
     return max(3, round(count * effort * min(1.0, _FULL_COST / cost))), effort
@@ -139,8 +166,8 @@ def _descent(
     key: Tensor, n: int, count: int, steps: int, generator: torch.Generator, device: torch.device, report: Report | None
 ) -> Tensor:
     """Gradient descent alone, from new starts. Returns pairs, best first."""
-    new, rough_key = (part.to(device, torch.float32) for part in (starts.scattered(key, n, count, generator), key))
-    pairs = descend(new, rough_key, torch.eye(len(key), device=device), steps, 0.3, report)
+    new, key32 = (part.to(device, torch.float32) for part in (starts.scattered(key, n, count, generator), key))
+    pairs = descend(new, key32, torch.eye(len(key), device=device), steps, _NEW_RATE, report)
     return ranked(pairs.cpu().double(), key)
 
 
@@ -154,46 +181,70 @@ def _explore(
     device: torch.device,
     report: Report | None,
 ) -> Tensor:
-    """Descend from new starts, add the pairs that matchings fix, and breed the best. Returns pairs, best first."""
+    """The full search at one size. It returns pairs, with the least ratio first.
+
+    It descends from random starts, adds starts from the beam search and the enumeration, and lets the best evolve.
+    """
     n, d = smaller.shape[2:]
-    # Under a skewed key the worst sets are long and thin. So starts and steps are stretched along its weak
-    # directions: not at all for some starts, and in full for others.
-    left, values, _ = torch.linalg.svd(key)
-    values = torch.nn.functional.pad(values, (0, d - len(values))).clamp_min(1e-3)
-    stretch = ((left * values ** -torch.tensor([0.0, 0.5, 1.0])[:, None, None]) @ left.T)[torch.arange(count) % 3, None]
+    stretch = _stretches(key, count)
 
     def watch(done: float, ratio: float, pair: Tensor) -> None:
         if report:
-            report(0.4 * done, ratio, pair)
+            report(_DESCENT_SHARE * done, ratio, pair)
 
     new = starts.scattered(key, n, count, generator) @ stretch
-    new, rough_key, stretch = (tensor.to(device, torch.float32) for tensor in (new, key, stretch))
+    new, key32, stretch = (tensor.to(device, torch.float32) for tensor in (new, key, stretch))
     population = Population(smaller, key.to(with_float64(device)))
-    population.climb_from(descend(new, rough_key, stretch, steps, 0.3, watch if report else None).cpu(), 4, count)
-    enumerable = (n, d) == (enumeration.POINTS, enumeration.DIMENSIONS)
-    subsets = enumeration.solvable_columns(key)[: max(0, count // _STARTS_PER_ENUMERATION - 1)] if enumerable else []
-    if effort == 3 and not subsets:  # the narrowest valleys then yield only to a slow descent at full stretch
-        patient = torch.randn(3 * count, 2, n, d, generator=generator).to(new) @ stretch[2]
-        population.climb_from(descend(patient, rough_key, stretch[2], 3 * steps, 0.3).cpu(), 4, count // 2 + 1)
-    population.climb_from(beam_starts(population.key, n, 2 * count, population.least, generator), 6, 2 * count)
+    descended = descend(new, key32, stretch, steps, _NEW_RATE, watch if report else None)
+    population.climb_from(descended.cpu(), sortings=4, most=count)
+
+    subsets = []
+    if (n, d) == (enumeration.POINTS, enumeration.DIMENSIONS):
+        subsets = enumeration.solvable_columns(key)[: max(0, count // _STARTS_PER_ENUMERATION - 1)]
+    half = count // 2 + 1
+    if n == _THOROUGH_UP_TO and not subsets:
+        # Without the enumeration, only a long descent at full stretch finds the narrowest minima.
+        full_stretch = stretch[len(_STRETCH_POWERS) - 1]
+        stretched = torch.randn(3 * count, 2, n, d, generator=generator).to(new) @ full_stretch
+        descended = descend(stretched, key32, full_stretch, 3 * steps, _NEW_RATE)
+        population.climb_from(descended.cpu(), sortings=4, most=half)
+    from_beam = beam_starts(population.key, n, 2 * count, population.least, generator)
+    population.climb_from(from_beam, sortings=6, most=2 * count)
     for done, chosen in enumerate(subsets):
-        is_smooth = key.shape[1] > 16 and population.least > 0.1  # with many columns the minimum is wide
-        if population.least > COLLISION and not is_smooth:
+        minimum_is_wide = key.shape[1] > _MANY_COLUMNS and population.least > _LARGE_RATIO
+        if population.least > COLLISION and not minimum_is_wide:
             population.absorb(enumeration.enumerated_starts(population.key, chosen, generator), generator)
         if report:
-            report(0.4 + 0.1 * (done + 1) / len(subsets), population.least, population.pairs[0].cpu())
-    generations = math.ceil(effort * steps / 30)
+            share = _DESCENT_SHARE + _ENUMERATION_SHARE * (done + 1) / len(subsets)
+            report(share, population.least, population.pairs[0].cpu())
+
+    generations = math.ceil(effort * steps / _STEPS_PER_GENERATION)
     for generation in range(generations):
-        if generation % 4 == 2:  # a long jump: shake the pairs themselves, and descend again
+        if generation % _RESTART_EVERY == _FIRST_RESTART:
+            # To leave a local minimum, add noise to the pairs themselves, and descend again.
             noise = normalized(torch.randn(new.shape, generator=generator).to(device) @ stretch)
             parents = population.pairs[torch.arange(count) % len(population.pairs)].to(new)
-            shaken = parents + torch.linspace(0.15, 0.9, count, device=device).view(-1, 1, 1, 1) * noise
-            population.climb_from(descend(shaken, rough_key, stretch, steps // 2 + 1, 0.2).cpu(), 4, count // 2 + 1)
-        population.breed(count // 2 + 1, 1 + generation % 4, generator)
+            noisy = parents + torch.linspace(*_RESTART_NOISE, count, device=device).view(-1, 1, 1, 1) * noise
+            descended = descend(noisy, key32, stretch, steps // 2 + 1, _RESTART_RATE)
+            population.climb_from(descended.cpu(), sortings=4, most=half)
+        population.breed(half, 1 + generation % MOST_CHANGES, generator)
         if report:
-            report(0.5 + 0.5 * generation / generations, population.least, population.pairs[0].cpu())
+            share = _DESCENT_SHARE + _ENUMERATION_SHARE + _EVOLUTION_SHARE * generation / generations
+            report(share, population.least, population.pairs[0].cpu())
     population.finish()
     return population.pairs.cpu()
+
+
+def _stretches(key: Tensor, count: int) -> Tensor:
+    """A `(d, d)` matrix for each start, as `(count, 1, d, d)`, by which the start and its steps are multiplied.
+
+    Under an ill-conditioned key, the worst sets are long and thin. So each matrix stretches the directions in which
+    the key has small singular values. The starts take the `_STRETCH_POWERS` in turn.
+    """
+    left, values, _ = torch.linalg.svd(key)
+    values = torch.nn.functional.pad(values, (0, len(key) - len(values))).clamp_min(1e-3)
+    matrices = (left * values ** -torch.tensor(_STRETCH_POWERS)[:, None, None]) @ left.T
+    return matrices[torch.arange(count) % len(matrices), None]
 
 
 @torch.enable_grad()
@@ -205,7 +256,19 @@ def descend(
     rate: float,
     watch: Report | None = None,
 ) -> Tensor:
-    """Normalised gradient descent with momentum on all starts at once, keeping the best point of each."""
+    """Lower the ratios of many pairs at once, by normalised gradient descent with momentum.
+
+    Args:
+        pairs: The starts, of shape `(count, 2, n, d)`.
+        key: The `(d, D)` matrix.
+        stretch: A `(d, d)` preconditioner, or one for each start.
+        steps: The number of steps.
+        rate: The first step length. The pairs have norm 1.
+        watch: A function that is told about the progress.
+
+    Returns:
+        For each start, the best point that it visited.
+    """
     best, least = normalized(pairs), pairs.new_full((len(pairs),), torch.inf)
     velocity = torch.zeros_like(pairs)
     for step in range(steps):
@@ -216,6 +279,6 @@ def descend(
         best, least = pairs.where((ratios < least).view(-1, 1, 1, 1), best), ratios.minimum(least)
         if watch and (step < 8 or step % 10 == 0):
             watch(step / steps, float(least.min()), best[least.argmin()].cpu().double())
-        velocity = 0.8 * velocity + 0.2 * normalized(normalized(gradient @ stretch) @ stretch)
-        pairs = pairs - rate * math.exp(-4.5 * (step / steps) ** 2) * velocity
+        velocity = _MOMENTUM * velocity + _GRADIENT_WEIGHT * normalized(normalized(gradient @ stretch) @ stretch)
+        pairs = pairs - rate * math.exp(-_RATE_DECAY * (step / steps) ** 2) * velocity
     return best
