@@ -38,7 +38,7 @@ def projected_gradient(model: Model, inputs: Batch | ArrayLike) -> Tensor:
         x = batch.x if batch.x.requires_grad else batch.x.detach().requires_grad_()
         outputs = as_rows(batch.with_values(x).feed(model), len(batch))
         if outputs.shape[1] > MAX_OUTPUTS:
-            raise PermlabError(f"{outputs.shape[1]:,} outputs pass the limit of {MAX_OUTPUTS}; use tangent-prop")
+            raise PermlabError(f"{outputs.shape[1]:,} outputs exceed the limit of {MAX_OUTPUTS}; use tangent-prop")
         gradients = [torch.autograd.grad(total, x, create_graph=True)[0] for total in outputs.sum(0)]
     sizes = batch.real.sum(1).clamp_min(1).view(-1, *[1] * (x.ndim - 1))
     centred = (each - zero_padding(each, batch.mask).sum(1, keepdim=True) / sizes for each in gradients)

@@ -18,7 +18,7 @@ class Output(NamedTuple):
 
 
 def labelled(measured: Any, output: Any) -> list[tuple[Tensor, str]]:
-    """The tensors to compare, each with its word of `OUTPUTS`.
+    """The tensors to compare, each with its label from `OUTPUTS`.
 
     Of several tensors, `auto` leaves out integers and scalars, such as a loss.
     """

@@ -16,7 +16,7 @@ class Passes:
 
     Args:
         measure: `prediction`, or the name of a layer.
-        widen: Whether float32 copies stand in for any 16-bit weights. All passes share the copies, so that their
+        widen: Whether float32 copies replace any 16-bit weights. All passes share the copies, so that their
             gradients are added up before they are rounded.
     """
 
@@ -37,7 +37,7 @@ class Passes:
     def run(self, feed: Callable[[Any], Any], replaced: dict[str, Tensor] | None) -> tuple[Any, Any]:
         """The outputs of `feed(model)`, and the measured values.
 
-        With None for `replaced`, it is an ordinary pass. Otherwise those tensors stand in for the model's own.
+        With None for `replaced`, it is an ordinary pass. Otherwise those tensors replace the model's own.
         """
         model = self.model if replaced is None else self._with_stand_ins(replaced)
         with differentiable(self.model):
@@ -47,7 +47,7 @@ class Passes:
             return layer_output(self.model, self.layer, lambda: feed(model))
 
     def _with_stand_ins(self, replaced: dict[str, Tensor]) -> Any:
-        # A tensor may go by several names, and one stand-in serves them all.
+        # A tensor may have several names. It gets the same replacement under all of them.
         by_id = self.widened | {id(buffer): self.value(name).clone() for name, buffer in self.buffers.items()}
         by_id |= {id(self.tensors[name]): value for name, value in replaced.items()}
         stand_ins = {name: by_id[id(tensor)] for name, tensor in self.tensors.items() if id(tensor) in by_id}

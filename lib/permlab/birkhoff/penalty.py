@@ -22,6 +22,7 @@ from permlab.birkhoff.schemes import SCHEMES, soft_permutations
 from permlab.birkhoff.shuffles import shuffler
 from permlab.birkhoff.sites import Site
 from permlab.symmetry import Model, on_model_device
+from permlab.symmetry.batches import OutputKinds
 from permlab.symmetry.orders import shuffling_orders
 
 STYLES = ("finite-differences", "tangent-prop", "projected-gradient", "shuffle")
@@ -125,7 +126,13 @@ class Birkhoff:
         return self.style in ("projected-gradient", "shuffle")
 
     def __call__(
-        self, model: Model, inputs: Any, *, output: Any = "auto", progress: float = 1.0, seed: Seed | None = None
+        self,
+        model: Model,
+        inputs: object,
+        *,
+        output: OutputKinds = "auto",
+        progress: float = 1.0,
+        seed: Seed | None = None,
     ) -> Tensor:
         """The mean penalty of a batch. The model's running statistics, as in batch norm, are not changed.
 
@@ -144,7 +151,13 @@ class Birkhoff:
         return self._evaluate(model, inputs, output, progress, seed, for_training=False)[1]
 
     def with_outputs(
-        self, model: Model, inputs: Any, *, output: Any = "auto", progress: float = 1.0, seed: Seed | None = None
+        self,
+        model: Model,
+        inputs: object,
+        *,
+        output: OutputKinds = "auto",
+        progress: float = 1.0,
+        seed: Seed | None = None,
     ) -> tuple[Any, Tensor]:
         """Compute the model's outputs together with the penalty, which saves one pass through the model.
 

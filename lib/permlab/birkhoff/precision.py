@@ -1,7 +1,7 @@
-"""Full float32 precision for the passes that a small step is measured by.
+"""Full float32 precision for the passes that measure the effect of a small step.
 
 A step of ε = 0.01 changes a value by less than one part in a hundred. bfloat16 holds two to three digits, and float16
-and TF32 hold three to four, so the difference of two such passes is mostly rounding.
+and TF32 hold three to four, so the difference of two such passes is mostly rounding error.
 """
 
 import threading

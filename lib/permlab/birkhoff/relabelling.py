@@ -12,7 +12,7 @@ from permlab._core import PermlabError
 
 
 def is_pyg(inputs: Any) -> bool:
-    """PyG is slow to import, and has been imported if `inputs` is one of its objects."""
+    """Whether the inputs are a PyG graph. This does not import PyG, which is slow, and is loaded if they are."""
     data = sys.modules.get("torch_geometric.data")
     return data is not None and isinstance(inputs, data.Data | data.HeteroData)
 
@@ -59,7 +59,7 @@ class SparseGraphs:
         return result, nodes, edges
 
     def axis_of(self, values: Tensor, prefer_edges: bool = False) -> str | None:
-        """What the rows of a tensor belong to, as their number shows."""
+        """What the rows of a tensor belong to, judged by how many there are."""
         counts = {"nodes": len(self.owners), "graphs": len(self.mask), "edges": self.edges.shape[1]}
         axes = reversed(counts) if prefer_edges else counts
         return next((axis for axis in axes if values.shape[:1] == (counts[axis],)), None)

@@ -103,7 +103,7 @@ class Site:
             return self.observe(self.batch, {})[1]
 
     def observe(self, batch: Batch, replaced: dict[str, Tensor] | None) -> tuple[Tensor, Tensor]:
-        """Run the model. Unless `replaced` is None, those tensors stand in, and buffers stay as they are."""
+        """Run the model. Unless `replaced` is None, its tensors replace the model's own, and no buffer is updated."""
         outputs, measured = self.passes.run(batch.feed, replaced)
         found = dense_outputs(measured, self.output, batch)
         self._seen = [(each.values.shape[1:], each.is_equivariant) for each in found]
@@ -161,7 +161,7 @@ class Site:
 
     @contextmanager
     def _stored_statistics(self) -> Iterator[None]:
-        """One example has no batch statistics."""
+        """Make batch norm use its running statistics, since a single example has no batch statistics."""
         training = [layer for layer in self._norms() if layer.training]
         try:
             for layer in training:

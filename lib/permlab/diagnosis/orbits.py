@@ -86,18 +86,18 @@ def outputs_of(model: Any, structure: Structure, output: str | None = None, retu
     return find_outputs(structure, structure.examples, answer, call, output=output, returns=returns)
 
 
-def lots_of(reader: Outputs, example: Example, axis: str, orders: Tensor) -> list[Examples]:
+def reordered_batches(reader: Outputs, example: Example, axis: str, orders: Tensor) -> list[Examples]:
     """The example in each order, in batches that the model can take."""
     together = reader.structure.batched and not reader.totals and not example.schema.axes[axis].shared
     size = max(1, _ELEMENTS_AT_ONCE // max(1, sum(map(example.width, example.slots)))) if together else 1
     return [
-        tuple(replace(example.reordered(axis, order), name=name) for name, order in enumerate(lot))
-        for lot in orders.split(size)
+        tuple(replace(example.reordered(axis, order), name=name) for name, order in enumerate(chunk))
+        for chunk in orders.split(size)
     ]
 
 
 @torch.no_grad()
 def _outputs(model: Any, reader: Outputs, example: Example, axis: str, orders: Tensor) -> Tensor:
-    lots = lots_of(reader, example, axis, orders)
-    read = (output for lot in lots for output in reader.read(leaves_on(model, reader.structure, lot), lot))
+    batches = reordered_batches(reader, example, axis, orders)
+    read = (output for batch in batches for output in reader.read(leaves_on(model, reader.structure, batch), batch))
     return require_finite_outputs(torch.stack([torch.cat(list(output.values())) for output in read]))

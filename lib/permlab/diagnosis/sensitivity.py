@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +10,7 @@ from permlab._core import PermlabError, Seed, as_generator, whole_number
 from permlab.diagnosis.orbits import Declared, orbits_of
 from permlab.symmetry import Model
 from permlab.symmetry.orders import all_orders, random_orders, swap_orders
+from permlab.symmetry.structure.declarations import Axes
 
 MAX_EXHAUSTIVE = 7
 MAX_ELEMENTS = 200
@@ -61,14 +61,14 @@ class Sensitivity:
 
 def sensitivity(
     model: Model,
-    inputs: Any,
+    inputs: object,
     *,
     samples: int = 1000,
     seed: Seed = 0,
     example: int | None = None,
     entry: int | None = None,
-    axes: Any = None,
-    returns: Any = None,
+    axes: Axes = None,
+    returns: Axes = None,
     ordered: bool | str = False,
     axis: str | None = None,
 ) -> Sensitivity:
@@ -110,7 +110,7 @@ def sensitivity(
     n, samples = orbit.n, whole_number("samples", samples, 2, 100_000)
     if n > MAX_ELEMENTS:
         raise PermlabError(
-            f"trying every swap of {n:,} elements is past the limit of {MAX_ELEMENTS}; "
+            f"trying every swap of {n:,} elements exceeds the limit of {MAX_ELEMENTS}; "
             "use orbit_variance(model, inputs, samples=100) for inputs this large"
         )
     exact = n <= MAX_EXHAUSTIVE

@@ -1,7 +1,6 @@
 """Orbit variance: how much a model's output varies over the orders of one input."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,6 +10,7 @@ from permlab.diagnosis.orbits import Declared, orbits_of
 from permlab.symmetry import Batch, Model, on_model_device
 from permlab.symmetry.batches import ArrayLike
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders, shuffling_orders
+from permlab.symmetry.structure.declarations import Axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +36,13 @@ class OrbitVariance:
 @torch.no_grad()
 def orbit_variance(
     model: Model,
-    inputs: Any,
+    inputs: object,
     *,
     samples: int | None = None,
     seed: Seed = 0,
     scaling: str = "mean",
-    axes: Any = None,
-    returns: Any = None,
+    axes: Axes = None,
+    returns: Axes = None,
     ordered: bool | str = False,
     axis: str | None = None,
 ) -> OrbitVariance:

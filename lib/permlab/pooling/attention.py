@@ -9,7 +9,7 @@ HEADS = 4
 
 
 class AttentionBlock(nn.Module):
-    """Each query attends to the real elements of a set. Written out, so that it has a second derivative."""
+    """Each query attends to the real elements of a set. It uses plain operations, which have second derivatives."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

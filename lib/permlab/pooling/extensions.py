@@ -81,7 +81,7 @@ def separate_janossy(
     masks = by_row.real.cpu(), as_sets(by_row.x.transpose(1, 2), column_mask).real.cpu()
     generator = as_generator(seed)
 
-    def lots() -> Iterator[Terms]:
+    def chunks() -> Iterator[Terms]:
         for index in range(len(by_row)):
             rows, columns = (mask[index].nonzero()[:, 0] for mask in masks)
             for count, first, second in _pairs_of_orders(len(rows), len(columns), samples, generator):
@@ -92,7 +92,7 @@ def separate_janossy(
         rows, columns = terms.picks.tensor_split([int(masks[0][terms.rows[0]].sum())], 1)
         return f(by_row.x[terms.rows[:, None, None], rows[:, :, None], columns[:, None]])
 
-    return weighted_sum(evaluate, lots(), len(by_row))
+    return weighted_sum(evaluate, chunks(), len(by_row))
 
 
 def group_average(
@@ -133,12 +133,12 @@ def group_average(
         fields = zip(*((*one.values, *([] if one.mask is None else [one.mask])) for one in moved), strict=True)
         return f(*map(torch.cat, fields))
 
-    def lot(elements: Tensor) -> Terms:
+    def terms_for(elements: Tensor) -> Terms:
         rows = torch.arange(len(batch)).repeat(len(elements))
         return Terms.uniform(rows, elements.repeat_interleave(len(batch))[:, None], len(chosen))
 
     at_once = max(1, ELEMENTS_AT_ONCE // (len(batch) * batch.n))
-    return weighted_sum(evaluate, map(lot, chosen.split(at_once)), len(batch))
+    return weighted_sum(evaluate, map(terms_for, chosen.split(at_once)), len(batch))
 
 
 def _act(element: Any, batch: Batch) -> Batch:
@@ -164,10 +164,10 @@ def _pairs_of_orders(
     """Pairs of orders, in chunks. Each item is the total number of pairs, the row orders and the column orders."""
     if not rows or not columns:
         raise PermlabError("a matrix has no real row or no real column; give each at least one of both")
-    lot = max(1, ELEMENTS_AT_ONCE // (rows * columns))
+    at_once = max(1, ELEMENTS_AT_ONCE // (rows * columns))
     if samples is not None:
-        for start in range(0, whole_number("samples", samples, 1, MAX_ORDERS), lot):
-            count = min(lot, samples - start)
+        for start in range(0, whole_number("samples", samples, 1, MAX_ORDERS), at_once):
+            count = min(at_once, samples - start)
             yield samples, random_orders(rows, count, seed=generator), random_orders(columns, count, seed=generator)
         return
     first, second = all_orders(rows), all_orders(columns)
@@ -176,5 +176,5 @@ def _pairs_of_orders(
             f"{rows} rows and {columns} columns have more than {MAX_ORDERS:,} pairs of orders, too many to visit; "
             "sample them instead, for example with samples=1000"
         )
-    for index in torch.arange(count).split(lot):
+    for index in torch.arange(count).split(at_once):
         yield count, first[index // len(second)], second[index % len(second)]

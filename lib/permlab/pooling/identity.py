@@ -1,4 +1,4 @@
-"""No pooling at all: the control that shows what the others buy."""
+"""No pooling at all. It is the baseline against which the other poolings are compared."""
 
 from torch import Tensor, nn
 

@@ -1,6 +1,6 @@
 """Janossy pooling: make any function invariant by averaging it over orders (Murphy 2021, Chapter 4)."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -9,10 +9,10 @@ from torch.nn.functional import pad
 
 from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
 from permlab._core.nested import label_each, tensors_in, with_tensors
-from permlab.pooling.terms import ORDERS, Terms, lot_size, terms_of, weighted_sum
+from permlab.pooling.terms import ORDERS, Terms, chunk_size, terms_of, weighted_sum
 from permlab.pooling.traceable import traceable_janossy
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, Model, Sets, on_model_device
-from permlab.symmetry.batches import ArrayLike, as_sets, real_first
+from permlab.symmetry.batches import ArrayLike, OutputKinds, as_sets, real_first
 from permlab.symmetry.traversals import feature_ranks
 
 OUTPUTS = ("invariant", "equivariant")
@@ -26,7 +26,7 @@ def janossy(
     k: int | None = None,
     samples: int | None = None,
     order: str = "all",
-    output: str | Sequence[Any] | Mapping[str, Any] = "invariant",
+    output: OutputKinds = "invariant",
     recompute: bool = False,
     seed: Seed = 0,
 ) -> Any:
@@ -53,7 +53,8 @@ def janossy(
         seed: A number or a `torch.Generator`, which fixes the sampled orders.
 
     Returns:
-        `(batch, ...)`, or a tuple or a dictionary of them. An equivariant one is `(batch, n, ...)`, zero at padding.
+        A tensor of shape `(batch, ...)`, or a tuple or a dictionary of them, as `f` returns. An equivariant result has
+        shape `(batch, n, ...)`, with zeros at padding.
 
     >>> janossy(lambda pair: pair.prod(1), torch.tensor([[[1.0], [2.0], [4.0]]]), k=2)  # (2 + 4 + 8) / 3
     tensor([[4.6667]])
@@ -62,9 +63,9 @@ def janossy(
     if torch.compiler.is_compiling() and output == "invariant":
         return traceable_janossy(f, given, k, samples, order, seed)
     batch = given.trimmed()
-    lots = terms_of(batch, order, k, samples, seed)
+    chunks = terms_of(batch, order, k, samples, seed)
     if k is not None:
-        lots, batch = _of_one_length(lots, batch, k), batch.zeroed().padded(batch.n + 1)
+        chunks, batch = _of_one_length(chunks, batch, k), batch.zeroed().padded(batch.n + 1)
 
     def evaluate(terms: Terms) -> Any:
         def to_own_elements(rows: Tensor) -> Tensor:
@@ -82,7 +83,7 @@ def janossy(
             rows = _shared_among_equals(rows, batch.padded(given.n))
         return Sets(rows).permute(real_first(given.real).argsort(1)).x
 
-    return _on_equivariant(to_given_places, weighted_sum(evaluate, lots, len(batch), recompute), output)
+    return _on_equivariant(to_given_places, weighted_sum(evaluate, chunks, len(batch), recompute), output)
 
 
 class JanossyPooling(nn.Module):
@@ -139,7 +140,7 @@ class JanossyPooling(nn.Module):
 
 
 class RelationalPooling(JanossyPooling):
-    """Relational pooling: the mean of a graph network over the orders of the nodes (Murphy, 2021, Chapter 4).
+    """Relational pooling: the mean of a graph network over the orders of the nodes (Murphy, 2021).
 
     It is `JanossyPooling` for dense graphs. It maps `x`, `adj` and an optional mask to `(batch, ...)`.
 
@@ -191,11 +192,11 @@ def _shared_among_equals(rows: Tensor, batch: Batch) -> Tensor:
     return (weights / weights.sum(2, keepdim=True) @ rows.reshape(*rows.shape[:2], -1)).view_as(rows)
 
 
-def _of_one_length(lots: Iterable[Terms], batch: Batch, k: int) -> Iterator[Terms]:
+def _of_one_length(chunks: Iterable[Terms], batch: Batch, k: int) -> Iterator[Terms]:
     """Fill short terms up with the element of zeros at place n. Examples of all sizes can then share a call."""
     waiting: list[tuple[Tensor, Tensor, Tensor]] = []
-    for terms in lots:
-        if waiting and len(terms.rows) + sum(len(rows) for rows, _, _ in waiting) > lot_size(batch, k):
+    for terms in chunks:
+        if waiting and len(terms.rows) + sum(len(rows) for rows, _, _ in waiting) > chunk_size(batch, k):
             yield Terms(*map(torch.cat, zip(*waiting, strict=True)))
             waiting.clear()
         waiting.append((terms.rows, pad(terms.picks, (0, k - terms.picks.shape[1]), value=batch.n), terms.weights))

@@ -1,4 +1,4 @@
-"""SortPooling (Zhang et al., AAAI 2018), as Balan's talk uses it."""
+"""SortPooling (Zhang et al., AAAI 2018), as Balan (2022) uses it."""
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +10,7 @@ class LastColumnPooling(nn.Module):
     """Whole rows, in decreasing order of their last column, flattened from `(..., n, d)` to `(..., n·d)`.
 
     It is invariant except where different rows tie in that column: they keep the order in which they came. Near such
-    a tie it also jumps, which the sorting embedding never does.
+    a tie it is also discontinuous, which the sorting embedding never is.
     """
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:

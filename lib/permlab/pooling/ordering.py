@@ -1,4 +1,4 @@
-"""Pooling by the sorting embedding, which Balan's talk calls ordering."""
+"""Pooling by the sorting embedding, which Balan (2022) calls ordering."""
 
 from typing import Any
 

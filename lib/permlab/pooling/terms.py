@@ -37,7 +37,7 @@ class Terms:
 
 
 def terms_of(batch: Batch, order: str, k: int | None, samples: int | None, seed: Seed) -> Iterator[Terms]:
-    """Every term, in lots that are small enough for one call. Padding must come last in `batch`."""
+    """Every term, in chunks that are small enough for one call. Padding must come last in `batch`."""
     order, generator = one_of("order", order, ORDERS), as_generator(seed)
     k = k if k is None else whole_number("k", k, 1, 10_000)
     samples = samples if samples is None else whole_number("samples", samples, 1, MAX_ORDERS)
@@ -48,17 +48,17 @@ def terms_of(batch: Batch, order: str, k: int | None, samples: int | None, seed:
         raise PermlabError("nodes with equal features have no sorted order; for graphs choose order='all' or 'dfs'")
     ranks = feature_ranks(batch) if order in ("subsets", "sorted") and not graphs else None
 
-    for n in sizes.unique().flip(0).tolist():  # largest first, so that a refusal comes at once
+    for n in sizes.unique().flip(0).tolist():  # largest first, so that a set that is too large raises its error at once
         members, length = (sizes == n).nonzero()[:, 0], min(k or n, n)
-        lot = lot_size(batch, k or n)
+        at_once = chunk_size(batch, k or n)
         if order in RULES and ranks is None:
             yield from _traversals(batch, members, n, order, length, samples, generator)
             continue
         listed = None if samples and order != "sorted" else listed_picks(order, n, length)
         count = (samples or 1) if listed is None else len(listed)
         ascending = None if ranks is None else ranks[:, :n].argsort(dim=1, stable=True)
-        for start in range(0, len(members) * count, lot):
-            index = torch.arange(start, min(start + lot, len(members) * count))
+        for start in range(0, len(members) * count, at_once):
+            index = torch.arange(start, min(start + at_once, len(members) * count))
             rows = members[index // count]
             picks = (
                 random_orders(n, len(index), seed=generator)[:, :length] if listed is None else listed[index % count]
@@ -68,23 +68,23 @@ def terms_of(batch: Batch, order: str, k: int | None, samples: int | None, seed:
             yield Terms.uniform(rows, picks, count)
 
 
-def lot_size(batch: Batch, length: int) -> int:
+def chunk_size(batch: Batch, length: int) -> int:
     return max(1, ELEMENTS_AT_ONCE // (length + (length**2 // 8 if isinstance(batch, Graphs) else 0)))
 
 
 def weighted_sum(
-    evaluate: Callable[[Terms], Any], lots: Iterable[Terms], examples: int, recompute: bool = False
+    evaluate: Callable[[Terms], Any], chunks: Iterable[Terms], examples: int, recompute: bool = False
 ) -> Any:
     """For each example, the sum of its terms' values times their weights.
 
-    For a lot, `evaluate` gives `(m, ...)`, or several such tensors in a tuple or a dictionary.
+    For a chunk of m terms, `evaluate` gives `(m, ...)`, or several such tensors in a tuple or a dictionary.
     """
     totals: list[Tensor | None] = []
-    for terms in lots:
+    for terms in chunks:
         tracked = [total for total in totals if total is not None and total.requires_grad]
         if recompute and tracked:
             # The tensor tells checkpoint which device's random state to keep, for dropout.
-            outputs = checkpoint(lambda lot, _: evaluate(lot), terms, tracked[0].new_empty(0), use_reentrant=False)
+            outputs = checkpoint(lambda chunk, _: evaluate(chunk), terms, tracked[0].new_empty(0), use_reentrant=False)
         else:
             outputs = evaluate(terms)
         values = tensors_in(outputs)
@@ -103,7 +103,7 @@ def weighted_sum(
 
 
 def _added(total: Tensor | None, values: Tensor, terms: Terms, examples: int) -> Tensor:
-    # A million terms are too many to add up in float32. Apple's GPUs have nothing wider.
+    # A million terms are too many to add up in float32. Apple's GPUs have no float64, though.
     wide = torch.promote_types(values.dtype, widest_float(values.device))
     weights = moved(terms.weights, values.device, wide).view(-1, *[1] * (values.ndim - 1))
     if total is None:
@@ -135,11 +135,11 @@ def _traversals(
     if samples is None:
         for row in members.tolist():
             picks, chances = all_traversals(batch[row], rule, k=length)
-            for index in torch.arange(len(picks)).split(lot_size(batch, length)):
+            for index in torch.arange(len(picks)).split(chunk_size(batch, length)):
                 yield Terms(torch.full_like(index, row), picks[index], chances[index])
         return
-    lot, count = lot_size(batch, n), len(members) * samples
-    for start in range(0, count, lot):
-        rows = members[torch.arange(start, min(start + lot, count)) // samples]
+    at_once, count = chunk_size(batch, n), len(members) * samples
+    for start in range(0, count, at_once):
+        rows = members[torch.arange(start, min(start + at_once, count)) // samples]
         picks = traverse(batch.select(rows, torch.arange(n)[None]), rule, k=length, seed=generator)
         yield Terms.uniform(rows, picks, samples)

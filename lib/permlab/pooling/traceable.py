@@ -15,7 +15,7 @@ from permlab.symmetry.batches import real_first
 
 
 def traceable_janossy(f: Model, batch: Batch, k: int | None, samples: int | None, order: str, seed: Seed) -> Tensor:
-    """`janossy` for invariant outputs. A generator cannot be traced, so torch's global one stands in for it."""
+    """`janossy` for invariant outputs. A generator cannot be traced, so torch's global one is used."""
     if order in ("dfs", "bfs") or (order != "all" and isinstance(batch, Graphs)):
         raise PermlabError(f"the number of terms with order={order!r} depends on the data; compile with order='all'")
     fixed_seed = seed if isinstance(seed, int) else None

@@ -18,7 +18,7 @@ def enumerated_columns(d: int) -> int:
 
 
 def proven_lower_bound(key: Tensor, n: int) -> tuple[float, str]:
-    """The best number that the lower constant cannot be below, and the name of the argument that shows it."""
+    """The best lower bound on the lower constant that a formula gives, and the name of its proof."""
     d, columns = key.shape
     if d == 1 or n == 1:
         reason = "since sorting numbers is an isometry" if d == 1 else "the least singular value of the key"
@@ -55,7 +55,7 @@ def proven_lower_bound(key: Tensor, n: int) -> tuple[float, str]:
 
 
 def _blocks(key: Tensor, width: int) -> list[Tensor]:
-    """The columns, dealt in turn into blocks of at most `width`."""
+    """The columns, assigned in turn to blocks of at most `width`."""
     count = math.ceil(key.shape[1] / width)
     return [key[:, start::count] for start in range(count)]
 
@@ -72,7 +72,7 @@ def _weakest_subset(key: Tensor) -> float:
 
 
 def _least_eigenvalues(grams: Tensor) -> Tensor:
-    """λ_min of each Gram matrix, less a margin for rounding, so that bounds err downward."""
+    """λ_min of each Gram matrix, minus a margin, so that rounding errors cannot make a bound too large."""
     values = torch.linalg.eigvalsh(grams)
     return (values[..., 0] - 1e-14 * values[..., -1]).clamp_min(0)
 

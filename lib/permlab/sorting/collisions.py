@@ -42,7 +42,7 @@ def find_collision(columns: list[list[Fraction]], n: int, budget: int) -> Collis
         search.limit = most_in_a_hyperplane(key, d)
         for m in range(2, n + 1):
             search.cleared = m - 1
-            # x_1 meets some y_j in every column, and x_1 − y_j ≠ 0 is orthogonal to at most `limit` columns.
+            # x_1 is matched with some y_j in every column, and x_1 − y_j ≠ 0 is orthogonal to at most `limit` columns.
             if m * search.limit >= len(key) and (space := search.of_size(m)):
                 return CollisionSearch(_generic_point(space, m, d), m - 1, search.nodes)
     except _OutOfBudget:

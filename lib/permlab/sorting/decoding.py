@@ -148,7 +148,7 @@ def _fitting(embedding: Tensor, key: Tensor, tolerance: float, accepted: float, 
     levels, counts = zip(*(_levels(column, slack) for column in values.T), strict=True)
     if np.prod([float(len(levels[k])) for k in basis]) > MAX_GRID:
         raise PermlabError(
-            f"{len(values)} points in {d} dimensions pass the limit n^d ≤ {MAX_GRID:,}; decode a smaller set"
+            f"{len(values)} points in {d} dimensions exceed the limit n^d ≤ {MAX_GRID:,}; decode a smaller set"
         )
     grid = np.stack(np.meshgrid(*(levels[k] for k in basis), indexing="ij"), -1).reshape(-1, d)
     grid, uses = grid @ np.linalg.inv(matrix[:, basis]), np.zeros((len(grid), 0), int)
@@ -201,7 +201,7 @@ def _covers(uses: np.ndarray, needed: np.ndarray) -> Iterator[list[int]]:
             continue
         if (nodes := nodes + 1 + len(allowed) // 200) > MAX_NODES:
             raise PermlabError(
-                f"decoding passed its limit of {MAX_NODES:,} search nodes; use fewer points or more columns"
+                f"decoding reached its limit of {MAX_NODES:,} search nodes; use fewer points or more columns"
             )
         allowed = allowed[(left[uses[allowed]] > 0).all(1)]
         choices = np.bincount(uses[allowed].ravel(), minlength=len(left))

@@ -176,7 +176,7 @@ def _distances(embed: Embedding, examples: list[Tensor], pairs: Tensor) -> tuple
             before[some], after[some] = orbit_distance(x, y).cpu(), (first - second).norm(dim=1).cpu()
     if not after.isfinite().all():
         x, y = pairs[~after.isfinite()][0].tolist()
-        raise PermlabError(f"the encoder's output for set {x} or set {y} is not finite; mend it, or leave that set out")
+        raise PermlabError(f"the encoder's output for set {x} or set {y} is not finite; fix it, or leave that set out")
     return before, after
 
 

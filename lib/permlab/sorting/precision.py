@@ -1,4 +1,4 @@
-"""Running a user's embedding in float64, where the ratio of two close sets is not mere rounding."""
+"""Running a user's embedding in float64, so that rounding errors do not decide the ratio of two close sets."""
 
 import copy
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _NARROWING = Tensor.float, Tensor.half, Tensor.bfloat16
 
 
 def in_float64(embedding: Embedding, device: torch.device) -> Embedding:
-    """`embedding` for float64 sets on `device`, with one flat row of outputs for each set. It is left as it is."""
+    """A version of `embedding` for float64 sets on `device`, with one flat row of outputs for each set."""
     if isinstance(embedding, nn.Module):
         embedding = copy.deepcopy(embedding).to(device).double().eval().requires_grad_(False)
 
@@ -38,7 +38,7 @@ def in_float64(embedding: Embedding, device: torch.device) -> Embedding:
 
 
 class _Float64(TorchFunctionMode):
-    """Widens and moves what a copy of a module cannot reach: the weights of a function, and casts like `x.float()`."""
+    """Converts what copying a module would miss: the weights that a function uses, and casts like `x.float()`."""
 
     def __init__(self, device: torch.device) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-r"""The smooth embeddings of Balan's talk: means of features, $\frac{1}{n} \sum_k f_j(x_k)$.
+r"""The smooth embeddings of Balan (2022): means of features, $\frac{1}{n} \sum_k f_j(x_k)$.
 
 Each maps `(..., n, d)` to `(..., m)`, and is invariant. None is bi-Lipschitz, since a map that is differentiable at a
 repeated point cannot be (Cahill, Iverson and Mixon, arXiv 2305.17241).

@@ -23,7 +23,10 @@ _NEARLY_COLLIDES = 1e-3
 _NEARLY_BLIND = 1e-5
 """The same for the key as it is, whose ratios may be small only because its rows or columns differ in size."""
 _UNBALANCED = 30
-"""The key is also searched as it is if its condition number times longest / shortest column reaches this."""
+"""From this imbalance on, the key is also searched as it is.
+
+The imbalance is the key's condition number, times the length of its longest column over that of its shortest.
+"""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,6 @@
 """Batches of sets and of graphs, and how orders and doubly stochastic matrices act on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Self
@@ -15,6 +15,8 @@ Model = Callable[..., Tensor]
 """A module, or any other function that returns a tensor."""
 ArrayLike = Tensor | np.ndarray | Sequence[Any]
 """A tensor, a NumPy array, or nested lists of numbers."""
+OutputKinds = str | Sequence["OutputKinds"] | Mapping[str, "OutputKinds"]
+"""A word such as `invariant` or `equivariant`, or a tuple or a dictionary with such a word for each output."""
 
 
 class Batch:
@@ -182,6 +184,7 @@ class Sets(Batch):
 
     @property
     def values(self) -> tuple[Tensor, ...]:
+        """The tensors that a model reads, which are only `x`."""
         return (self.x,)
 
     def _along_elements(self, act: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:
@@ -218,6 +221,7 @@ class Graphs(Batch):
 
     @property
     def values(self) -> tuple[Tensor, ...]:
+        """The tensors that a model reads, which are `x` and `adj`."""
         return self.x, self.adj
 
     def _along_elements(self, act: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:

@@ -47,15 +47,15 @@ def orbit_distance(x: ArrayLike, y: ArrayLike) -> Tensor:
             "(..., n, d), with x[..., None] for sets of plain numbers"
         )
     if x.shape[-2] > MAX_ELEMENTS and x.shape[-1] > 1:
-        raise PermlabError(f"sets of {x.shape[-2]:,} elements pass the limit of {MAX_ELEMENTS:,}; subsample them")
+        raise PermlabError(f"sets of {x.shape[-2]:,} elements exceed the limit of {MAX_ELEMENTS:,}; subsample them")
     floats = [points.dtype if points.is_floating_point() else torch.get_default_dtype() for points in (x, y)]
     dtype, device = torch.promote_types(torch.promote_types(*floats), torch.float32), x.device
-    x, y = torch.broadcast_tensors(x, y.to(device))
-    if x.is_floating_point() and y.is_floating_point():
-        x, y = x.to(dtype), y.to(dtype)
+    first, second = torch.broadcast_tensors(x, y.to(device))
+    if first.is_floating_point() and second.is_floating_point():
+        first, second = first.to(dtype), second.to(dtype)
     else:
-        x, y = _without_rounding(x.to(with_float64(device)), y.to(with_float64(device)))
-    return frobenius_norm(x - align(x, y)).to(dtype).to(device)
+        first, second = _without_rounding(first.to(with_float64(device)), second.to(with_float64(device)))
+    return frobenius_norm(first - align(first, second)).to(dtype).to(device)
 
 
 def _without_rounding(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:

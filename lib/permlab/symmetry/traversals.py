@@ -18,7 +18,7 @@ _PADDING, _VISITED = -1, -2
 
 
 def traverse(inputs: Batch | ArrayLike, rule: str = "dfs", *, k: int | None = None, seed: Seed | None = None) -> Tensor:
-    """Put the elements of each example in order, by sorting or by a graph search (Murphy, 2021, Chapter 4).
+    """Put the elements of each example in order, by sorting or by a graph search (Murphy, 2021).
 
     Args:
         inputs: `Graphs`, `Sets`, or an array of shape `(batch, n, ...)`. A search needs `Graphs`.
@@ -54,7 +54,7 @@ def first_visits(graphs: Graphs, rule: str, k: int) -> Tensor:
 
 
 def all_traversals(inputs: Batch | ArrayLike, rule: str = "dfs", *, k: int | None = None) -> tuple[Tensor, Tensor]:
-    """List every order that `traverse` can give for one example, with its probability (Murphy, 2021, Chapter 4).
+    """List every order that `traverse` can give for one example, with its probability (Murphy, 2021).
 
     Args:
         inputs: A batch of one example: `Graphs`, `Sets`, or an array of shape `(1, n, ...)`.

@@ -1,7 +1,7 @@
 """The cache: a file of JSON Lines, to which each reply is added as soon as it arrives.
 
 A reply is found by a checksum of all that the function was given, and never by the list's number. So a cache that was
-made for other lists has nothing to offer, and one that was made for some of these lists serves those.
+made for other lists is never used by mistake, and one that was made for some of these lists is used for those.
 """
 
 import json
@@ -53,7 +53,7 @@ class Cache:
                 self._entries[entry["key"]] = entry
 
     def keys(self, items: Sequence[Any], context: Sequence[Any], orders: Sequence[Order]) -> list[str]:
-        """A key for each order. The same call has a new key each time, since a noisy function may answer anew."""
+        """A key for each order. A repeated call gets a new key, since a noisy function may answer differently."""
         try:
             setting, parts = digest([self._name, self._returns, *context]), [digest(item) for item in items]
         except (Unreadable, RecursionError) as error:

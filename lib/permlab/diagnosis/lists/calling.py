@@ -40,7 +40,7 @@ class Caller:
         if not callable(self.ask):
             raise PermlabError(f"ask is a {type(self.ask).__name__}; pass a function that takes a list")
         if inspect.iscoroutinefunction(self.ask):
-            raise PermlabError("ask is an async function; pass an ordinary one, and threads=8 for calls side by side")
+            raise PermlabError("ask is an async function; pass an ordinary one, and threads=8 for parallel calls")
         if self.batch_size is not None:
             whole_number("batch_size", self.batch_size, 1, 1_000_000)
         whole_number("threads", self.threads, 1, MAX_THREADS)

@@ -1,4 +1,4 @@
-"""What each way of removing the effect costs and gives, worked out from the replies at hand with no further call."""
+"""The cost and the gain of removing the order effect. They are computed from the recorded replies, with no new call."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,22 +13,24 @@ from permlab.diagnosis.lists.records import Call, ListRecord
 
 @dataclass(frozen=True)
 class Cure:
-    """One row of the table."""
+    """One way to merge the replies of several orders, with its cost and its results."""
 
     method: str
+    """The name of the method."""
     orders: str | int | None
     """The argument of `order_free` that does this. It is None for a method that still depends on the order given."""
     calls: float
-    """For one answer, as the mean over the lists."""
+    """The calls that one answer takes, as the mean over the lists."""
     accuracy: float | None
+    """The share of right answers, or None if the right answers are not known."""
     flip_rate: float | None
-    """Under `order_free`, only the function's noise is left. That shows if each order was asked more than once."""
+    """The flip rate that remains. Under `order_free` it comes only from noise, which needs `repeats` to measure."""
     lists: int
     """How many lists were asked in the orders that this method needs. The figures are over those."""
 
 
 class _Outcome(NamedTuple):
-    """Of one method on one list."""
+    """The result of one method on one list."""
 
     calls: int
     answers: list[Any]

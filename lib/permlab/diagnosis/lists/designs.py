@@ -104,8 +104,8 @@ def check_size(calls: int, places: int) -> None:
 def choose_orders(layout: Layout, design: Design, start: Order, count: int, seed: str) -> list[Order]:
     """`count` different orders of the design that is built on the order `start`.
 
-    Fewer than the whole design are a uniform sample of it. A larger sample begins with the smaller one, so a cache
-    serves again when the budget is raised.
+    Fewer than the whole design are a uniform sample of it. A larger sample begins with the smaller one, so cached
+    replies are used again when the budget is raised.
     """
     size = design_size(layout, design)
     if count == count_orders(layout):

@@ -20,7 +20,9 @@ class Flip:
     index: int
     """Which of the lists it is."""
     rate: float
+    """The flip rate of this list."""
     orders: tuple[Order, Order]
+    """Two orders that give different answers."""
     answers: tuple[Any, Any]
     """In each of those orders, the chosen item's position in the list as given, or the value."""
 
@@ -58,7 +60,7 @@ def disagreement(groups: Iterable[Sequence[Any]]) -> tuple[float | None, float |
 
 
 def witness(index: int, rate: float, record: ListRecord) -> Flip:
-    """Two orders with different answers. Orders whose repeats all agree are taken first, since noise is no witness."""
+    """Two orders with different answers. Orders whose repeats agree are preferred, so that noise is not the cause."""
     by_steadiness = sorted(record.answers.items(), key=lambda pair: len(set(pair[1])))
     found = [(order, answer) for order, answers in by_steadiness for answer in answers if answer is not None]
     pairs = ((one, other) for one in found for other in found if one[0] != other[0] and one[1] != other[1])
@@ -86,7 +88,7 @@ def position_shares(records: Sequence[ListRecord]) -> tuple[tuple[float, ...], t
 
 
 def accuracy_by_order(record: ListRecord) -> dict[Order, float]:
-    """A call that failed counts as wrong."""
+    """The accuracy in each order that was asked. A call that failed counts as wrong."""
     return {order: sum(map(record.is_right, answers)) / len(answers) for order, answers in record.answers.items()}
 
 
@@ -117,7 +119,7 @@ def spread(record: ListRecord) -> float | None:
     else:
         return None
     values = values[:, np.isfinite(values).all(0)]
-    # Less its first row, a constant column is exactly 0, and rounding in its mean cannot show as a spread.
+    # Subtracting the first row makes a constant column exactly 0, so rounding errors do not show as a spread.
     return float((values - values[0]).std(0).mean()) if values.size else None
 
 
@@ -145,6 +147,6 @@ def agreement(record: ListRecord) -> float | None:
     centred = (totals / np.bincount(ranks))[:, ranks] - (len(ranks) - 1) / 2
     lengths = np.linalg.norm(centred, axis=1, keepdims=True)
     units = centred / np.where(lengths > 0, lengths, 1)
-    # The products of all pairs of different rows are the square of the rows' sum, less the square of each row.
+    # The products of all pairs of different rows are the square of the rows' sum, minus the square of each row.
     products = (units.sum(0) ** 2).sum() - (units**2).sum()
     return round(float(products) / (count * (count - 1)), 12)

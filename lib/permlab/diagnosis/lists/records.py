@@ -39,7 +39,7 @@ class ListRecord:
 
     @cached_property
     def first_with_rank(self) -> dict[int, int]:
-        """Equal items are one answer, for which the first of them stands."""
+        """For each rank, the position of its first item. Equal items count as one answer."""
         return {rank: item for item, rank in reversed(list(enumerate(self.layout.ranks)))}
 
     def answer_of(self, call: Call) -> Any:

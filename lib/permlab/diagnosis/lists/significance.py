@@ -1,4 +1,4 @@
-"""How sure the flip rate is: its interval over the lists, and a permutation test against the function's own noise."""
+"""The uncertainty of the flip rate: a confidence interval, and a permutation test against the function's noise."""
 
 import math
 from collections.abc import Sequence
@@ -81,7 +81,7 @@ class _Calls:
 
 
 def p_value(records: Sequence[ListRecord], seed: int) -> float:
-    """The chance of so strong a pattern, if the answers of each list are draws that ignore its order.
+    """The probability of a pattern at least this strong, if the answers of each list do not depend on its order.
 
     Under that hypothesis, shuffling the answers of a list among its calls changes nothing, whatever the noise is like.
     Four statistics are compared with their values under such shuffles: how often two answers agree when the order is

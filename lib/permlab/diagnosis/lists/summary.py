@@ -29,7 +29,7 @@ def share(value: float | None) -> str:
 
 
 def shortened(text: str, most: int = 70) -> str:
-    """One line with no control character, so that a user's text cannot command a terminal."""
+    """One line with no control character, so that a user's text cannot send commands to a terminal."""
     line = " ".join("".join(each if each.isprintable() else " " for each in text[: 10 * most]).split())
     return line if len(line) <= most else f"{line[: most - 1]}…"
 
@@ -109,7 +109,7 @@ def _figures(effect: "OrderEffect") -> Iterator[tuple[str, str]]:
 
 
 def position_table(effect: "OrderEffect") -> Table:
-    """Of a long list, the positions at both ends."""
+    """The table of results by position. For a long list, it shows only the positions at both ends."""
     columns: dict[str, Sequence[float | None] | None] = {
         "share of answers": effect.by_position,
         "with no preference": effect.expected_by_position,

@@ -102,23 +102,23 @@ class _Rearranged(torch.autograd.Function):
 def _sort_with_places(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The sorted numbers, and the place of each in its set, counted row after row.
 
-    They are sorted by rounded values, and then mended where the rounding has hidden a difference.
+    They are sorted by rounded values, and then corrected where the rounding has hidden a difference.
     """
     places = np.empty(numbers.shape, np.int64)
     columns = np.broadcast_to(np.arange(numbers.shape[2], dtype=np.uint32), numbers.shape)
     _by_blocks(_rough_places, numbers, places, columns)
     gathered = torch.from_numpy(numbers).flatten(1).gather(1, torch.from_numpy(places).flatten(1))
     ordered, right = gathered.numpy().reshape(numbers.shape), np.ones(numbers.shape, bool)
-    for mend in (_swap_neighbours, _sort_again):
+    for correct in (_swap_neighbours, _sort_again):
         np.greater_equal(ordered[:, :-1], ordered[:, 1:], out=right[:, :-1])
         if right.all():
             break
-        mend(ordered, places, ~right.ravel())
+        correct(ordered, places, ~right.ravel())
     return ordered, places
 
 
 def _swap_neighbours(ordered: np.ndarray, places: np.ndarray, wrong: np.ndarray) -> None:
-    """Swap each entry with a larger one below it, unless that must itself move down. It mends nearly everything."""
+    """Swap each entry with a larger one below it, unless that must itself move down. This fixes most errors."""
     width, flat, faults = ordered.shape[2], ordered.ravel(), np.flatnonzero(wrong)
     upper = faults[(flat[faults] < flat[faults + width]) & ~wrong[faults + width]]
     for array in (flat, places.ravel()):
@@ -140,7 +140,7 @@ def _rough_places(block: np.ndarray, places: np.ndarray, columns: np.ndarray) ->
     row_bits = max(8, (n - 1).bit_length())
     deepest = 2 ** (32 - row_bits) - 1
     depths = laid_out(block)
-    with np.errstate(all="ignore"):  # whatever overflows, equal values get equal depths, and the rest is mended
+    with np.errstate(all="ignore"):  # whatever overflows, equal values get equal depths, and the rest is fixed
         axis = 1 if row_bits > 8 else None  # short columns leave enough bits for the depth to share one scale
         top, bottom = depths.max(axis, keepdims=True), depths.min(axis, keepdims=True)
         if padded := bottom.min() == -np.inf:

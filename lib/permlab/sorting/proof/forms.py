@@ -20,7 +20,7 @@ _ZERO_EIGENVALUE = 1e-9
 _ZERO_GAP = 1e-10
 _MOST_STRETCH = 1e7
 _LONGEST = 10**60
-"""An entry of V beyond this leaves its pair no weight worth having, and could overflow."""
+"""An entry of V beyond this could overflow, and its pair could get only a negligible weight."""
 
 
 class Forms:

@@ -38,7 +38,8 @@ def solve(factors: Tensor, allowed: Tensor, enough: float, tolerance: Tensor) ->
     """The best t for each branch, in floating point.
 
     Args:
-        factors, allowed: What `Forms.whitened` returns.
+        factors: The matrices Vᵀ that `Forms.whitened` returns.
+        allowed: Its flags for the pairs that may have weight.
         enough: A branch whose t reaches this is improved no further.
         tolerance: For each branch, the share by which its t may fall short of the optimum.
 

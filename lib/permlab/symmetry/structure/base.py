@@ -74,7 +74,7 @@ class Structure(ABC):
 
     @abstractmethod
     def join(self, examples: Examples) -> Any:
-        """Inputs of the user's form. The tensors are new, so that a model which writes into them harms nothing."""
+        """Inputs of the user's form. The tensors are new, so a model may safely write into them."""
 
     def arguments(self, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The positional and the keyword arguments with which the model is called on joined inputs."""
@@ -149,7 +149,7 @@ class Structure(ABC):
 
 def require_few(count: int) -> None:
     if count > MAX_EXAMPLES:
-        raise PermlabError(f"{count:,} examples pass the limit of {MAX_EXAMPLES:,}; one small batch is enough")
+        raise PermlabError(f"{count:,} examples exceed the limit of {MAX_EXAMPLES:,}; one small batch is enough")
 
 
 def as_dense(values: Tensor, what: str) -> Tensor:
@@ -158,7 +158,7 @@ def as_dense(values: Tensor, what: str) -> Tensor:
         raise PermlabError(f"{what} is a nested tensor; pass it padded, with a mask, and nest it inside the model")
     if values.layout != torch.strided and values.numel() > MAX_SPARSE_ENTRIES:
         raise PermlabError(
-            f"{what} is sparse with shape {tuple(values.shape)}, past the limit of {MAX_SPARSE_ENTRIES:,} entries; "
+            f"{what} is sparse with shape {tuple(values.shape)}, above the limit of {MAX_SPARSE_ENTRIES:,} entries; "
             "pass a smaller graph, or a list of edges"
         )
     return (values if values.layout == torch.strided else values.to_dense()).cpu()

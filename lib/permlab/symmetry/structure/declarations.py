@@ -1,6 +1,6 @@
 """What users write in `axes` and `returns`: a name for each axis of a tensor, and what the tensor holds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -74,6 +74,8 @@ class Index:
 
 Spec = str | Mask | Lengths | Index
 """The declaration of one tensor. A plain string declares data."""
+Axes = Spec | Sequence["Axes"] | Mapping[str, "Axes"] | None
+"""A declaration for each tensor, nested in the same way as the tensors are."""
 
 
 def names_of(spec: Spec) -> tuple[str, ...]:

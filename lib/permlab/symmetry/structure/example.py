@@ -14,7 +14,7 @@ from permlab.symmetry.structure.schema import Field, Schema
 
 @dataclass(frozen=True, eq=False)
 class Example:
-    """Examples and elements keep their names through every change, so that the outputs of two runs can be lined up."""
+    """One example. It and its elements keep their names through every change, so outputs are compared by name."""
 
     name: int
     schema: Schema
@@ -95,7 +95,7 @@ class Example:
         return replace(self, tensors={key: change(values) for key, values in self.tensors.items()}, extras=extras)
 
     def take(self, axis: str, index: Tensor) -> Self:
-        """These positions along an axis, in this order. Indices are renumbered, and edges that lose an end go."""
+        """Keep these positions of an axis, in order. Indices are renumbered, and edges that lose an end are dropped."""
         if axis in self.by_target:
             index = index[self.rows(self.by_target[axis], axis)[index, -1].argsort(stable=True)]
         taken = self._selected(axis, index, self.slots[axis][index], self.real[axis][index])
@@ -256,7 +256,9 @@ def _check_index(key: str, described: Field, values: Tensor, widths: Mapping[str
         raise PermlabError(f"{key} is declared as an Index but holds {values.dtype} values; pass integers")
     ends = values.shape[described.dims.index(OTHER)] if OTHER in described.dims else 1
     if len(described.into) not in (1, ends):
-        raise PermlabError(f"{key} has {ends} rows of positions; name one axis in Index(..., into=), or one a row")
+        raise PermlabError(
+            f"{key} has {ends} rows of positions; name one axis in Index(..., into=), or one for each row"
+        )
     for axis in described.into:
         if (described.pointing_into(axis) & (values >= widths[axis])).any():
             raise PermlabError(

@@ -32,7 +32,7 @@ class PaddedAxis:
 
     name: str
     key: str
-    """Of the mask or the lengths."""
+    """The name of the tensor that holds the mask or the lengths."""
     padding: Tensor
     """`(examples, positions)`, True at the padding."""
 
@@ -104,7 +104,7 @@ def _of_graph(tensors: Named, edge_lists: list[str], vectors: list[str], nodes: 
     """Nodes on the first axis, with a list of edges, a batch vector, or both."""
     rest = {key: tensor for key, tensor in tensors.items() if key not in (*edge_lists, *vectors)}
     if len(edge_lists) > 1 or len(vectors) > 1 or not rest:
-        raise Unclear("it is not plain which nodes each index refers to")
+        raise Unclear("it is not clear which nodes each index refers to")
     specs: dict[str, Spec] = {key: Index(nodes, into=BATCH) for key in vectors}
     lengths = {nodes: len(tensors[vectors[0]] if vectors else next(iter(rest.values())))}
     for key in edge_lists:
@@ -200,7 +200,7 @@ def _counted(key: str, lengths: Tensor, data: Named) -> Tensor | None:
             raise Unclear(f"{key} may hold lengths or labels")
         return None
     if len(best) != 1:
-        raise Unclear(f"it is not plain which axis {key} counts")
+        raise Unclear(f"it is not clear which axis {key} counts")
     return torch.arange(best[0]) >= lengths[:, None]
 
 
@@ -209,7 +209,7 @@ def _words(key: str) -> set[str]:
 
 
 def _affinity(marker: str, key: str) -> float:
-    """How much the name of a mask speaks for a tensor, as `decoder_attention_mask` does for `decoder_input_ids`."""
+    """How well the name of a mask matches that of a tensor, as `decoder_attention_mask` does `decoder_input_ids`."""
     shared = [any(a.startswith(b) or b.startswith(a) for b in _words(key)) for a in _words(marker)]
     return sum(1 if each else -0.1 for each in shared)
 

@@ -51,7 +51,7 @@ def _may_list_edges(tensor: Tensor) -> bool:
 
 
 def _roles(tensors: Named, names: dict[str, list[str]]) -> Iterator[dict[str, Spec]]:
-    """With masks of either polarity, and with vectors of integers as lengths or as data."""
+    """The readings in which a mask marks real elements or padding, and a vector of integers is lengths or data."""
     for usual in (True, False):
         specs: dict[str, Spec] = {}
         for key, tensor in tensors.items():

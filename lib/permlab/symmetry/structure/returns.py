@@ -38,9 +38,11 @@ def find_outputs(
     """How to read what a model returns.
 
     Args:
-        examples, answer: A batch, and what the model has returned for it.
+        examples: A batch.
+        answer: What the model has returned for it.
         call: Runs the model. It may be called once for each axis and once for the batch, and may raise.
-        output, returns: As for `audit`.
+        output: As for `audit`.
+        returns: As for `audit`.
         losses: Whether to read one number for the whole batch that `returns` does not declare.
     """
     output = output or (structure.default_output if returns is None else None)
@@ -117,7 +119,7 @@ def candidates(structure: Structure, seen: Sequence[Observation], axes: Sequence
     ndim = max(len(shape) for _, shape in seen)
     seen = [(examples, shape) for examples, shape in seen if len(shape) == ndim]
     counting = [dim for dim in range(ndim) if all(shape[dim] == len(examples) for examples, shape in seen)]
-    if len({len(examples) for examples, _ in seen}) == 1:  # without a second count, only the usual places are believed
+    if len({len(examples) for examples, _ in seen}) == 1:  # without a second count, only the usual positions are tried
         usual = {
             names_of(field.spec).index(BATCH)
             for field in structure.schema.fields.values()
@@ -143,7 +145,7 @@ class _Search:
         self._rolled: dict[str, tuple[Examples, Leaves | None]] = {}
 
     def _try(self, examples: Examples) -> Leaves | None:
-        with suppress(Exception):  # a model may insist on its sizes, and then the shapes say less
+        with suppress(Exception):  # A model may accept only one size. The axes are then inferred without this call.
             return self.call(examples)
         return None
 

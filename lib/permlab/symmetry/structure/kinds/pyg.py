@@ -20,7 +20,7 @@ _FIRST = {"x": 0, "z": 1, "pos": 2}
 
 
 def is_pyg(value: Any, class_name: str) -> bool:
-    """Whether a value is of one of PyG's classes. PyG is slow to import, and has been imported if it is."""
+    """Whether a value is of one of PyG's classes. This does not import PyG, because that is slow."""
     data = sys.modules.get("torch_geometric.data")
     return data is not None and isinstance(value, getattr(data, class_name))
 
@@ -156,7 +156,7 @@ def _checked(axes: Any, columns: Mapping[Any, list[Any]]) -> dict[Any, Any]:
         if key not in columns or (spec is not None and not isinstance(columns[key][0], Tensor)):
             known = ", ".join(map(written, columns))
             raise PermlabError(
-                f"axes names {written(key)}, which is no tensor of the graph; its attributes are {known}"
+                f"axes names {written(key)}, which is not a tensor of the graph; its attributes are {known}"
             )
     return dict(axes or {})
 
