@@ -63,7 +63,7 @@ def _camera(text: str) -> tuple[float, float]:
     except ValueError:
         azimuth = elevation = float("nan")
     if not (abs(azimuth) <= 360 and abs(elevation) <= 90):
-        raise PermlabError(f"{text!r} is no camera; give an azimuth and an elevation in degrees, such as 120/-20")
+        raise PermlabError(f"{text!r} is not a view; give an azimuth and an elevation in degrees, such as 120/-20")
     return azimuth, elevation
 
 

@@ -67,7 +67,7 @@ def parse_options(settings: Iterable[str]) -> dict[str, Any]:
     for setting in settings:
         name, equals, text = (part.strip() for part in setting.partition("="))
         if not (name and equals and text):
-            raise PermlabError(f"{setting[:40]!r} is no setting; write name=value, as in width=64")
+            raise PermlabError(f"{setting[:40]!r} is not a setting; write name=value, as in width=64")
         try:
             options[name] = json.loads(text.lower())
         except ValueError:

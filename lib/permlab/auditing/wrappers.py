@@ -27,7 +27,8 @@ class OverOrders(nn.Module):
     """The mean of a model over orders of each example's real elements, for one array, `Sets` or `Graphs`.
 
     Args:
-        order, samples: As for `janossy`.
+        order: Which orders to use, as for `janossy`.
+        samples: The number of random orders to use in place of all, as for `janossy`.
     """
 
     def __init__(self, model: Any, graphs: bool, equivariant: bool, order: str, samples: int | None, seed: int) -> None:

@@ -89,7 +89,7 @@ def parse_smiles(text: Any) -> Any:
     from rdkit import rdBase
 
     if not isinstance(text, str) or not text.strip():
-        raise PermlabError(f"{text!r} is no SMILES string; write one such as CC(=O)O, which is acetic acid")
+        raise PermlabError(f"{text!r} is not a SMILES string; write one such as CC(=O)O, which is acetic acid")
     text = text.strip()
     shown = repr(text if len(text) <= 60 else text[:57] + "…")
     if len(text) > MAX_CHARACTERS:

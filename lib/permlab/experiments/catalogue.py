@@ -46,6 +46,6 @@ ENTRIES = {
         + " ".join(f"({a}, {b})" for a, b in universal_keys.COLUMNS[2][:6])
         + ". A collision rules out all keys of its size only up to three columns, which are alike in every basis. "
         "That five are needed from n = 5 on is cited from Lester and Sørensen (2026). "
-        'The talk\'s "at least 6" for n = 6 has no published proof.',
+        'Balan (2022) gives "at least 6" for n = 6, which has no published proof.',
     ),
 }

@@ -201,7 +201,7 @@ def position_figure(effect: OrderEffect, height: int = 300) -> go.Figure:
     [1.0, 0.0, 0.0]
     """
     if effect.by_position is None:
-        raise PermlabError("these answers stand at no position; use a result of choices, scores or rankings")
+        raise PermlabError("these answers have no position; use a result of choices, scores or rankings")
     names = position_names(len(effect.by_position))
     found = labelled_bars(names, effect.by_position, name="answers", marker_color=BLUE)
     if len(names) <= _MOST_BARS:

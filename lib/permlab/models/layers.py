@@ -80,7 +80,7 @@ class RandomTable(nn.Module):
     def __init__(self, integers: int, width: int) -> None:
         super().__init__()
         if not integers:
-            raise PermlabError("a table embeds whole numbers, and this task has others; pass embedding='learned'")
+            raise PermlabError("a table embeds whole numbers, and this task has other values; pass embedding='learned'")
         self.table = nn.Parameter(torch.rand(integers, width) - 0.5, requires_grad=False)
 
     def forward(self, x: Tensor) -> Tensor:

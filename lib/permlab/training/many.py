@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from permlab._core import Device, PermlabError, choose_device, whole_number
 from permlab.birkhoff.penalty import Birkhoff
-from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side
+from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side, uses_cuda_graphs
 from permlab.training.loop import Trainer
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
@@ -85,7 +85,7 @@ def train_all(
     """Train any runs, in stacks where that is possible. It also says why some failed, by their places."""
     runs: dict[int, Run] = {}
     failures: dict[int, str] = {}
-    for places in groups_of(plan, choose_device(device).type == "cuda"):
+    for places in groups_of(plan, uses_cuda_graphs(choose_device(device))):
         group = TrainerGroup([plan[place] for place in places], device)
         group.train(progress)
         runs |= zip(places, group.finish(), strict=True)
@@ -113,14 +113,14 @@ def stacks_of(plan: Sequence[Settings], most: int = MAX_RUNS) -> list[list[int]]
     return stacks
 
 
-def groups_of(plan: Sequence[Settings], on_cuda: bool, most: int = MAX_RUNS) -> list[list[int]]:
+def groups_of(plan: Sequence[Settings], side_by_side: bool, most: int = MAX_RUNS) -> list[list[int]]:
     """The places in `plan` of the runs that one `TrainerGroup` trains.
 
-    A group has at `most` so many runs, and is one stack. On a CUDA GPU it is several stacks or single runs of equal
-    length, since the GPU has room to compute them side by side.
+    A group has at `most` so many runs, and is one stack. With `side_by_side` it is several stacks or single runs of
+    equal length, whose CUDA graphs a GPU can run at the same time.
     """
     stacks = stacks_of(plan, most)
-    if not on_cuda:
+    if not side_by_side:
         return stacks
 
     def fit_together(together: list[list[int]]) -> bool:

@@ -294,7 +294,7 @@ def load_run(folder: str | os.PathLike[str], *, device: Device = "auto", module:
     record, weights, snapshots = storage.read_run(folder)
     is_own = isinstance(record.get("settings"), dict) and "module" in record["settings"]
     if module is not None and not is_own:
-        raise PermlabError(f"the run in {folder} has a model of the catalogue; pass no module")
+        raise PermlabError(f"the run in {folder} has a built-in model; pass no module")
     run = _restored(folder, record, None if module is None else OwnModule.of(module), snapshots)
     try:
         run.model.load_state_dict(safetensors.torch.load(weights))

@@ -12,6 +12,8 @@ from torch import Tensor
 
 from permlab.symmetry.structure import OTHER, Example, Examples, Schema
 
+_LARGEST_MOVE, _LARGEST_SHRINKING = 0.3, 0.05
+"""A drawn value moves by up to the first fraction toward another value, and by up to the second toward zero."""
 _CHORDS_PER_NODE = 2
 
 
@@ -41,7 +43,8 @@ class Variants:
         rows, others = (pool[self.choose(len(pool), count)] for _ in range(2))
         if not pool.is_floating_point():
             return rows
-        moved = rows.double().lerp(others.double(), 0.3 * self.uniform(rows)) * (1 - 0.05 * self.uniform(rows))
+        moved = rows.double().lerp(others.double(), _LARGEST_MOVE * self.uniform(rows))
+        moved = moved * (1 - _LARGEST_SHRINKING * self.uniform(rows))
         return rows.where(whole_columns(pool) | ~moved.isfinite(), moved.to(pool.dtype))
 
     def redrawn(self, example: Example) -> Example:
@@ -86,8 +89,9 @@ class Variants:
     def _links(self, size: int) -> Tensor:
         """A connected random graph with one hub, so that a cap on the number of neighbours is reached."""
         path, spokes = torch.arange(size - 1), self.order(size)[: 2 * size // 3]
+        hub = torch.zeros_like(spokes)  # Node 0 is joined to two thirds of the nodes.
         chords = self.choose(size, size // 2 * 2 * _CHORDS_PER_NODE).view(2, -1)
-        links = torch.cat([torch.stack([path, path + 1]), chords, torch.stack([0 * spokes, spokes])], 1)
+        links = torch.cat([torch.stack([path, path + 1]), chords, torch.stack([hub, spokes])], 1)
         return links[:, links[0] != links[1]].sort(0).values.unique(dim=1) if size > 1 else links[:, :0]
 
     def rewired(self, example: Example, axis: str, links: Tensor, alike: bool = False) -> Example:

@@ -62,5 +62,7 @@ def task_or_file(task: str, choices: dict[str, Any]) -> "str | userdata.OwnData"
     if training.names_a_file(task):
         return userdata.read_data(task, **choices)
     if choices:
-        raise PermlabError(f"the choice of {next(iter(choices))} is for a file, and {task!r} is none; leave it out")
+        raise PermlabError(
+            f"the choice of {next(iter(choices))} is for a file, and {task!r} is not a file; leave it out"
+        )
     return task

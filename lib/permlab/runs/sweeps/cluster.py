@@ -107,7 +107,7 @@ def _answers(plan: Sequence[PlannedRun], device: str, at_once: int, threads: int
     contents: dict[Any, Any] = {file: ray.put(file.fetch().read_bytes()) for file in files if file}
 
     places = sum(node.get("GPU", 0) if gpus else node.get("CPU", 0) // threads for node in nodes)
-    waiting = iter(stacked(plan, min(at_once, int(places)) or at_once, stack, on_cuda=bool(gpus)))
+    waiting = iter(stacked(plan, min(at_once, int(places)) or at_once, stack))
     running: dict[Any, Stack] = {}
     while True:
         for runs in islice(waiting, at_once - len(running)):

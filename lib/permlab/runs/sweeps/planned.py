@@ -55,14 +55,14 @@ MAX_STACK = 16
 """On a CPU, a larger stack is little faster, and more is lost when it is interrupted."""
 
 
-def stacked(plan: Sequence[PlannedRun], workers: int, stack: bool = True, on_cuda: bool = False) -> list[Stack]:
+def stacked(plan: Sequence[PlannedRun], workers: int, stack: bool = True, side_by_side: bool = False) -> list[Stack]:
     """Group the runs into stacks, which are small enough that no worker stays idle. Without `stack`, each is alone."""
     share = math.ceil(len(plan) / workers) if stack else 1
-    most = share if on_cuda else min(MAX_STACK, share)
+    most = share if side_by_side else min(MAX_STACK, share)
     stacks: list[Stack] = []
     for points in dict.fromkeys(planned.points for planned in plan):
         alike = [planned for planned in plan if planned.points == points]
-        for places in groups_of([planned.settings for planned in alike], on_cuda, most):
+        for places in groups_of([planned.settings for planned in alike], side_by_side, most):
             stacks.append([alike[place] for place in places])
     # Runs on the same data are neighbours, so that a worker can keep that data in memory.
     return sorted(stacks, key=lambda runs: (runs[0].settings.task, runs[0].settings.seed))

@@ -8,6 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
+import torch
+
 from permlab._core import PermlabError, explained, whole_number
 from permlab.runs.sweeps.cluster import on_ray
 from permlab.runs.sweeps.local import Answers, on_processes, worker_devices
@@ -15,6 +17,7 @@ from permlab.runs.sweeps.planned import PlannedRun, stacked
 from permlab.runs.sweeps.store import Outcome, stored, sweeps_folder
 from permlab.runs.sweeps.summary import run_table, summary_table
 from permlab.training import Settings
+from permlab.training.device_step import uses_cuda_graphs
 from permlab.training.storage import write_run
 
 if TYPE_CHECKING:
@@ -46,7 +49,7 @@ class Where:
     def answers(self, plan: Sequence[PlannedRun]) -> Answers:
         if not self.ray:
             devices = worker_devices(self.device, self.workers, self.threads)
-            stacks = stacked(plan, len(devices), self.stack, on_cuda=devices[0].startswith("cuda"))
+            stacks = stacked(plan, len(devices), self.stack, side_by_side=uses_cuda_graphs(torch.device(devices[0])))
             return on_processes(stacks, devices, self.threads)
         address = None if self.ray is True else self.ray
         return on_ray(plan, address, self.device, self.workers, self.threads, self.stack)
