@@ -1,6 +1,7 @@
 # make run          open the dashboard
 # make test         run the quick tests, which touch every feature
 # make test-all     run those, the slow and exhaustive ones, and the course
+# make docs         build the manual as a site, in build/site
 # make setup        install everything, and do nothing else
 
 PYTHON ?= python3
@@ -9,7 +10,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 COURSE_TESTS := tests/lessons/test_notebooks.py tests/browser/test_teaching.py
 
-.PHONY: run test test-all test-slow test-course html setup lint recorded measured results bench gpu docs notebooks screenshot constraints
+.PHONY: run test test-all test-slow test-course html setup lint recorded measured results bench gpu docs tables notebooks screenshot pictures constraints
 
 run: .venv/.installed
 	$(BIN)/permlab dashboard $(ARGS)
@@ -45,8 +46,12 @@ recorded: setup
 measured: setup
 	$(BIN)/python benchmarks/measure.py $(ARGS)
 
-# The tables in docs/training.md, docs/reference.md, and the table in docs/audit.md.
-docs: .venv/.installed
+# The manual as a site that works offline. Any warning or broken link fails the build.
+docs: setup
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict $(ARGS)
+
+# The tables in docs/training.md and docs/audit.md, and the index in docs/reference.md.
+tables: .venv/.installed
 	$(BIN)/python tools/declared.py
 	$(BIN)/python tools/aggregations.py
 
@@ -75,6 +80,10 @@ html: setup
 
 screenshot: setup
 	PYTHONPATH=benchmarks $(BIN)/python tools/screenshot.py
+
+# The pictures in docs/pictures. ARGS may name some of them.
+pictures: setup
+	PYTHONPATH=benchmarks $(BIN)/python tools/pictures.py $(ARGS)
 
 # Pins the direct dependencies to the versions in .venv.
 constraints:

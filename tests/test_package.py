@@ -58,8 +58,8 @@ print(bundled("data"), len(app.exception), len(app.metric), len(list(bundled("no
 def test_the_manual_lists_what_is_declared():
     page = (ROOT / "docs" / "training.md").read_text(encoding="utf-8")
     declared = runpy.run_path(str(ROOT / "tools" / "declared.py"))
-    assert declared["updated"](page) == page, "run make docs"
-    assert declared["reference"]() == declared["REFERENCE"].read_text(encoding="utf-8"), "run make docs"
+    assert declared["updated"](page) == page, "run make tables"
+    assert declared["reference"]() == declared["REFERENCE"].read_text(encoding="utf-8"), "run make tables"
 
 
 @pytest.mark.parametrize("stub", sorted(ROOT.glob("lib/permlab/*/__init__.pyi")), ids=lambda stub: stub.parent.name)

@@ -69,19 +69,26 @@ def page(title: str, body: str) -> str:
     return f'<!doctype html><html lang="en">{head}<title>{escape(title)}</title><style>{style}</style>{body}</html>\n'
 
 
-def build(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+def course_pages() -> dict[str, str]:
+    """The HTML of each lesson and of their index, by file name."""
+    pages = {}
     contents, back = [], '<nav><a href="index.html">The permlab course</a></nav>'
     for name, notebook in course().items():
         cells, file = notebook["cells"], Path(name).with_suffix(".html")
         first_lines = ["".join(cell["source"]).partition("\n")[0] for cell in cells]
         title = first_lines[0].removeprefix("# ")
         body = "\n".join(map(cell_html, cells, [re.sub(r"[*$]", "", line) for line in (*first_lines[1:], "")]))
-        (folder / file).write_text(page(title, back + body + back), encoding="utf-8")
+        pages[file.name] = page(title, back + body + back)
         contents.append(f'<li><a href="{file}">{escape(title)}</a></li>')
     note = "These pages show each control at its first setting. To move them, run <code>permlab notebooks</code>."
     index = f"<h1>The permlab course</h1><p>{note}</p><ul>{''.join(contents)}</ul>"
-    (folder / "index.html").write_text(page("The permlab course", index), encoding="utf-8")
+    return pages | {"index.html": page("The permlab course", index)}
+
+
+def build(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in course_pages().items():
+        (folder / name).write_text(content, encoding="utf-8")
     print(f"Open {(folder / 'index.html').absolute()}")
 
 

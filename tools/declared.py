@@ -1,12 +1,11 @@
-"""Rewrite the tables of docs/training.md and docs/reference.md from the library's declarations: `make docs`."""
+"""Rewrite the tables of docs/training.md and docs/reference.md from the library's declarations: `make tables`."""
 
-import inspect
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
-import permlab
+from public_names import topics
+
 from permlab._core import Option
 from permlab.datasets.tasks import TASKS
 from permlab.models.catalogue import MODELS
@@ -14,26 +13,6 @@ from permlab.training.settings import declared_options, models_for
 
 PAGE = Path(__file__).parents[1] / "docs" / "training.md"
 REFERENCE = PAGE.with_name("reference.md")
-TOPICS = {
-    "training": "Training",
-    "datasets": "Data",
-    "userdata": "Your own data",
-    "diagnosis": "Diagnosis",
-    "language": "Language models",
-    "auditing": "The audit",
-    "birkhoff": "Birkhoff regularization",
-    "pooling": "Janossy pooling",
-    "sorting": "Sorting embeddings",
-    "symmetry": "Sets, graphs and orders",
-    "runs": "Sweeps",
-    "experiments": "Experiments",
-    "_core": "Helpers",
-}
-OPENING = """# Reference
-
-Every name at the top of `permlab`. `help(permlab.NAME)` has the formula, the shapes and each argument. Tensors and
-NumPy arrays are both accepted, and whatever samples takes a `seed`. `make docs` writes this page.
-"""
 
 
 def tables() -> dict[str, list[tuple[str, ...]]]:
@@ -66,35 +45,27 @@ def tables() -> dict[str, list[tuple[str, ...]]]:
 
 
 def updated(page: str) -> str:
-    for name, (header, *rows) in tables().items():
-        lines = "".join(f"| {' | '.join(row)} |\n" for row in (header, ("---",) * len(header), *rows))
-        page, found = re.subn(rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", f"\n{lines}\n", page, count=1)
-        if not found:
-            raise SystemExit(f"{PAGE.name} has lost its marker <!-- {name} -->")
+    """The text of docs/training.md, with its tables brought up to date."""
+    for name, rows in tables().items():
+        page = with_table(page, name, rows)
     return page
 
 
 def reference() -> str:
-    rows: dict[str, list[str]] = {topic: [] for topic in TOPICS}
-    for name in dir(permlab):
-        thing = getattr(permlab, name)
-        summary = " ".join(inspect.cleandoc(thing.__doc__).split("\n\n")[0].split()).replace("|", "\\|")
-        rows[thing.__module__.split(".")[1]].append(f"| `{name}{arguments(thing)}` | {summary} |\n")
-    sections = (f"\n## {TOPICS[t]}\n\n| Name | What it is |\n|---|---|\n{''.join(lines)}" for t, lines in rows.items())
-    return OPENING + "".join(sections)
+    """The text of docs/reference.md, with its index of names brought up to date."""
+    rows: list[tuple[str, ...]] = [("Topic", "Names")]
+    for topic in topics():
+        rows.append((f"[{topic.title}](../lib/permlab/{topic.package})", ", ".join(f"`{n}`" for n in topic.names)))
+    return with_table(REFERENCE.read_text(encoding="utf-8"), "names", rows)
 
 
-def arguments(thing: Any) -> str:
-    """The signature without types, and with only those defaults that are plain values."""
-    if isinstance(thing, type) and issubclass(thing, Exception):
-        return ""
-    listed: list[str] = []
-    for parameter in inspect.signature(thing).parameters.values():
-        if parameter.kind is parameter.KEYWORD_ONLY and not any(entry.startswith("*") for entry in listed):
-            listed.append("*")
-        plain = parameter.default is parameter.empty or isinstance(parameter.default, int | float | str | None)
-        listed.append(str(parameter.replace(annotation=parameter.empty)) if plain else f"{parameter.name}=…")
-    return f"({', '.join(listed)})"
+def with_table(page: str, marker: str, table: list[tuple[str, ...]]) -> str:
+    header, *rows = table
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in (header, ("---",) * len(header), *rows))
+    page, found = re.subn(rf"(?s)(?<=<!-- {marker} -->\n).*?(?=<!-- end -->)", f"\n{lines}\n", page, count=1)
+    if not found:
+        raise SystemExit(f"The page has lost its marker <!-- {marker} -->")
+    return page
 
 
 if __name__ == "__main__":

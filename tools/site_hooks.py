@@ -1,0 +1,116 @@
+"""What MkDocs needs beyond its plugins to make the site from docs/. `mkdocs.yml` names this file.
+
+The pages in docs/ are plain Markdown, which also reads in the repository. These hooks add the reference from the
+docstrings, bring in the files outside docs/ that the pages link to, and typeset the formulas.
+"""
+
+import html
+import inspect
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+from build_html import course_pages
+from latex2mathml.converter import convert
+from markdown import Extension, Markdown
+from markdown.preprocessors import Preprocessor
+from mkdocs.config.defaults import MkDocsConfig
+from mkdocs.plugins import event_priority
+from mkdocs.structure.files import File, Files
+from mkdocs.structure.pages import Page
+from public_names import Topic, topics
+
+ROOT = Path(__file__).parents[1]
+DATA_PAGE = "data-sets.md"  # data/README.md, on the site
+BEFORE_OTHER_PLUGINS = 100
+BEFORE_FENCED_CODE = 29  # Markdown runs preprocessors in falling priority, and that of fenced code is 25
+
+FENCED_CODE_OR_DOCTEST = re.compile(r"(?ms)^```.*?^```|^(?P<doctest>>>> .*?)(?=\n\s*\n|\n*\Z)")
+FORMULA = re.compile(r'(?s)<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>')
+
+
+class FenceDoctests(Preprocessor):
+    """Markdown would read a docstring's `>>>` as three nested quotations, so mark such lines as code."""
+
+    def run(self, lines: list[str]) -> list[str]:
+        def fenced(match: re.Match[str]) -> str:
+            return f"\n```pycon\n{match[0]}\n```" if match["doctest"] else match[0]
+
+        return FENCED_CODE_OR_DOCTEST.sub(fenced, "\n".join(lines)).split("\n")
+
+
+class Doctests(Extension):
+    def extendMarkdown(self, md: Markdown) -> None:
+        md.preprocessors.register(FenceDoctests(md), "doctests", BEFORE_FENCED_CODE)
+
+
+@event_priority(BEFORE_OTHER_PLUGINS)
+def on_config(config: MkDocsConfig) -> None:
+    warnings.filterwarnings("ignore", ".*torch.jit.script.* is deprecated")  # PyTorch Geometric does this on import
+    config["markdown_extensions"].append(Doctests())
+    reference = next(part["Reference"] for part in config["nav"] if "Reference" in part)
+    reference.insert(1, {"Python": [page_of(topic) for topic in topics()]})
+
+
+def on_files(files: Files, config: MkDocsConfig) -> None:
+    for topic in topics():
+        files.append(File.generated(config, page_of(topic), content=reference_page(topic)))
+    data_page = (ROOT / "data" / "README.md").read_text(encoding="utf-8").replace("](../docs/", "](")
+    files.append(File.generated(config, DATA_PAGE, content=data_page))
+    for name, content in course_pages().items():
+        files.append(File.generated(config, f"lessons/{name}", content=content))
+
+
+def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
+    """Point each link that leaves docs/ at the site's own copy."""
+    if page.file.src_uri == "reference.md":
+        for topic in topics():
+            markdown = markdown.replace(f"](../lib/permlab/{topic.package})", f"]({page_of(topic)})")
+            for name, thing in topic.names.items():
+                markdown = markdown.replace(f"`{name}`", f"[`{name}`][{path_of(thing)}]")
+    markdown = re.sub(r"\]\(\.\./notebooks/([\w-]+)\.ipynb\)", r"](lessons/\1.html)", markdown)
+    return markdown.replace("](../data/README.md", f"]({DATA_PAGE}")
+
+
+def on_page_content(content: str, page: Page, files: Files, **_: Any) -> str:
+    """Turn formulas into MathML, which browsers draw without a script, and a docstring's docs/NAME.md into a link."""
+
+    def typeset(match: re.Match[str]) -> str:
+        return convert(html.unescape(match[2]), display="block" if match[1] == "div" else "inline")
+
+    def linked(match: re.Match[str]) -> str:
+        target = files.get_file_from_path(match[1])
+        if target is None:
+            raise FileNotFoundError(f"a docstring on {page.file.src_uri} names {match[0]}, which does not exist")
+        return f'<a href="{target.url_relative_to(page.file)}">{match[0]}</a>'
+
+    if page.file.src_uri.startswith("reference/"):
+        content = re.sub(r"\bdocs/([\w-]+\.md)", linked, content)
+    return FORMULA.sub(typeset, content)
+
+
+def page_of(topic: Topic) -> str:
+    return f"reference/{topic.package.lstrip('_')}.md"
+
+
+def path_of(thing: Any) -> str:
+    return f"{thing.__module__}.{thing.__qualname__}"
+
+
+def reference_page(topic: Topic) -> str:
+    """A table of the topic's names, and then an entry for each name and each result, which mkdocstrings fills in."""
+
+    def entry(thing: Any, heading: str) -> str:
+        return f"::: {path_of(thing)}\n    options:\n      heading: {heading}\n      heading_level: 3\n"
+
+    def summary(thing: Any) -> str:
+        first_paragraph = (inspect.getdoc(thing) or "").split("\n\n")[0]
+        return " ".join(first_paragraph.split()).replace("|", "\\|")
+
+    lines = [f"# {topic.title}\n", "| Name | Purpose |", "|---|---|"]
+    lines += (f"| [`{name}`][{path_of(thing)}] | {summary(thing)} |" for name, thing in topic.names.items())
+    lines += ["\n## Functions and classes\n", *(entry(thing, name) for name, thing in topic.names.items())]
+    if topic.results:
+        lines += ["## Results\n", *(entry(result, result.__name__) for result in topic.results)]
+    return "\n".join(lines)
