@@ -1,5 +1,6 @@
 """Optimiser steps that run on a CUDA GPU from start to end, several runs side by side."""
 
+import os
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,6 +16,13 @@ from permlab.training.stack import NetworkStack, stacked_units
 if TYPE_CHECKING:
     from permlab.training.loop import Trainer
 
+GRAPHS_VARIABLE = "PERMLAB_CUDA_GRAPHS"
+
+
+def uses_cuda_graphs(device: torch.device) -> bool:
+    """CUDA graphs must be asked for, because they have not yet been tested on a card."""
+    return device.type == "cuda" and os.environ.get(GRAPHS_VARIABLE) == "1"
+
 
 def can_step_on_device(trainer: "Trainer") -> bool:
     """Whether a run can use `DeviceStep`. docs/training.md lists those that cannot."""
@@ -22,7 +30,7 @@ def can_step_on_device(trainer: "Trainer") -> bool:
     has_extra_terms = settings.penalty or options.jitter or options.latent_noise or options.latent_norm
     is_special = settings.module or options.copies or trainer.task.vocabularies or trainer.task.typical_size
     return (
-        trainer.run.device.type == "cuda"
+        uses_cuda_graphs(trainer.run.device)
         and not (has_extra_terms or is_special)
         and fits_on_device(trainer.data.inputs)
     )
