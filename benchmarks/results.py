@@ -39,7 +39,7 @@ that cannot be had leaves its rows unmeasured, and the command goes on; `--no-do
 
 The published figures are from Ryan Murphy's thesis (2021) and Radu Balan's talk (2022). Ours come from `make results`,
 which writes this page and `data/results`. At every budget, our models differ in a few ways
-[from Murphy's](janossy.md) and [from Balan's](training.md#models).
+[from Murphy's](janossy.md#where-the-models-differ-from-murphy-2021) and [from Balan's](training.md#models).
 
 {INTERVALS}
 A row marked Check is no part of the paper, and tests an explanation of a difference.

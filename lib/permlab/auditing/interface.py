@@ -1,6 +1,6 @@
 """`audit`, and the assertions that use it in a test."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,10 +13,7 @@ from permlab.auditing.report import KINDS, Report
 from permlab.auditing.runtime.budget import INTERRUPTED, Budget
 from permlab.auditing.runtime.subject import Expectation, examined
 from permlab.symmetry.structure import OUTPUTS, read_inputs, written
-from permlab.symmetry.structure.declarations import Spec
-
-Axes = Spec | Sequence["Axes"] | Mapping[str, "Axes"] | None
-"""A declaration for each tensor, nested in the same way as the tensors are."""
+from permlab.symmetry.structure.declarations import Axes
 
 TOLERANCE = 1e-7
 _LARGEST_LIMIT = 10**9

@@ -21,6 +21,8 @@ INTERVALS = (
     "Ours is the mean over the seeds, which count from 0. Its interval is Student's at 95%, cut to the values that "
     "are possible; with two or three seeds it is wide. A published standard deviation is in brackets. " + RULE
 )
+_HEADINGS = {"the talk": "Balan (2022)"}
+"""Columns whose stored name is not the one to print."""
 _MARKS = {True: "yes", False: "no", None: ""}
 _STYLE = (
     "body{font-family:sans-serif;max-width:75rem;margin:2rem auto;padding:0 1rem}"
@@ -42,7 +44,7 @@ def duration(seconds: float) -> str:
 def shown_rows(result: Reproduction) -> list[dict[str, str]]:
     """The rows as they are printed. The task and the figure are left out where all rows share them."""
     if result.budget is None:
-        return [{name: str(value) for name, value in row.items()} for row in result.rows]
+        return [{_HEADINGS.get(name, name): str(value) for name, value in row.items()} for row in result.rows]
     labels = [name for name in ("task", "model", "figure") if len({row[name] for row in result.rows}) > 1]
     _, counted = count_matches(result.rows)
     # A paper gives one number of decimals throughout a table.
