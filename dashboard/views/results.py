@@ -22,7 +22,7 @@ from permlab.training.settings import Settings, default_options
 OVERVIEW = "all"
 FORMATS = {"csv": "CSV", "json": "JSON", "md": "Markdown"}
 AT_ONCE = 8
-"""More plots than this are shown three at a time."""
+"""The most plots that are shown together. If a table has more, the user chooses a group of three."""
 
 
 def show() -> None:
@@ -72,7 +72,7 @@ def _one_table(name: str) -> None:
             source = link.choice("Measured", "source", sources, source, format_func=_source_name)
     result = load_reproduction(name, source)
     with st.sidebar:
-        _take_away(result)
+        _command_and_downloads(result)
 
     st.subheader(result.title, anchor=False)
     frame.small(method(result))
@@ -95,7 +95,7 @@ def _source_name(source: str) -> str:
     return "As shipped" if source == SHIPPED else f"By you, {source} budget"
 
 
-def _take_away(result: Reproduction) -> None:
+def _command_and_downloads(result: Reproduction) -> None:
     st.caption("Measure it yourself")
     budget = "" if result.budget in (None, "quick") else f" --budget {result.budget}"
     st.code(f"permlab reproduce {result.name}{budget}", language=None, wrap_lines=True)
@@ -105,14 +105,19 @@ def _take_away(result: Reproduction) -> None:
 
 
 def _table(result: Reproduction) -> None:
-    """One task at a time and, where the models have several figures each, one figure at a time."""
+    """Show the rows of one task, which the user chooses.
+
+    A "figure" here is a kind of number, such as the test accuracy. If the models have several figures each, the user
+    also chooses one figure.
+    """
     pairs = list(zip(result.rows, shown_rows(result), strict=True))
     by_figure = len(pairs) >= 2 * len({(row["task"], row["model"]) for row in result.rows})
     with st.container(horizontal=True, gap="medium"):
         for name in ("task", "figure") if by_figure else ("task",):
             if len(options := list(dict.fromkeys(row[name] for row, _ in pairs))) > 1:
-                # Of three or more figures, the first is on the training order or data.
-                default = options[name == "figure" and len(options) > 2]
+                # If there are three or more figures, the first was measured on the training data or in the training
+                # order. The second is then the better default.
+                default = options[1] if name == "figure" and len(options) > 2 else options[0]
                 chosen = link.buttons(name.capitalize(), name, options, default, resets=["model"])
                 pairs = [(row, _without(shown, name)) for row, shown in pairs if row[name] == chosen]
 
@@ -138,7 +143,7 @@ def _train_again(runs: dict[str, dict[str, Any]]) -> None:
 
 
 def train_link(stored: dict[str, Any]) -> dict[str, str]:
-    """The settings of the Train page that describe a run."""
+    """The link parameters that set up a run with these stored settings on the Train page."""
     settings = Settings.from_json(stored)
     defaults = default_options(settings.task, settings.model)
     chosen = {"task": settings.task, "model": settings.model, "seed": settings.seed, "length": "Full"}

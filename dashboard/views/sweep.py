@@ -1,4 +1,4 @@
-"""The Train page's other mode: a sweep over the strength of the Birkhoff penalty."""
+"""The mode "Sweep λ" of the Train page, which trains a model at several strengths of the Birkhoff penalty."""
 
 import streamlit as st
 
@@ -37,7 +37,8 @@ def show() -> None:
     offered = stored_sweeps()
     name = link.choice("Sweep", "sweep", list(offered), f"{RECORDED}first-large", format_func=runs.label, width=420)
     if (upload.is_chosen() or own_model.is_the_task()) and not link.has("sweep"):
-        frame.notice("The verdict on your data appears here.")  # a recorded one could be taken for it
+        # Show no recorded sweep here, because the user could mistake its verdict for one about their own data.
+        frame.notice("The verdict on your data appears here.")
     else:
         missing = missing_runs(offered[name])
         runs.follow(sweep_runs(offered[name]), lambda current: _draw(current, missing, device))
@@ -97,7 +98,7 @@ def _say_what_is_left_out(current: list[StoredRun], missing: list[str]) -> None:
 
 
 def _learning_curves(live: list[StoredRun], device: str) -> None:
-    """Strengths that train together also end together. Until then, their curves show how each is doing."""
+    """Show the learning curve of each run while none has finished. Runs that train together all finish at once."""
     sweep = StrengthSweep.of(run for stored in live if (run := runs.load(stored, device)))
     if named := {f"λ = {strength:g}": run for strength, run in zip(sweep.strengths, sweep.runs, strict=True)}:
         frame.legend(named)

@@ -1,4 +1,8 @@
-"""A molecule that the user types: its search orders, and what models predict in each."""
+"""The Molecule view of the Graphs page.
+
+The user types a molecule. The view shows the order in which a graph search visits its atoms, and what the models
+predict in each such order.
+"""
 
 import streamlit as st
 import torch
@@ -73,6 +77,7 @@ def show() -> None:
 
 @st.cache_resource(max_entries=32, show_spinner=False)
 def _count(smiles: str, _molecule: Graphs, search: str, k: int | None) -> str:
+    """The number of search orders, as text. Streamlit leaves `_molecule` out of the cache key, and uses `smiles`."""
     try:
         return f"{len(all_traversals(_molecule, search, k=k)[0]):,}"
     except PermlabError:

@@ -1,4 +1,4 @@
-"""What the user's own model does to the distance between sets."""
+"""The view of the Lipschitz page that shows how much the user's own model shrinks or stretches distances."""
 
 import streamlit as st
 import torch
@@ -48,6 +48,11 @@ def show() -> None:
 
 @st.cache_resource(max_entries=8, show_spinner="Searching")
 def _search(identity: int, _own: OwnModel, n: int, seed: int) -> tuple[WitnessedRatio, WitnessedRatio, Tensor]:
+    """Find the least ratio, the largest ratio, and the ratios near a set that holds one point twice.
+
+    Streamlit leaves an argument out of the cache key if its name begins with an underscore. So `identity` stands for
+    `_own` in that key.
+    """
     shape = _own.example(0).x.shape[2:]
     with _own.function() as function:
 
@@ -55,7 +60,7 @@ def _search(identity: int, _own: OwnModel, n: int, seed: int) -> tuple[Witnessed
             return function(x.view(len(x), n, *shape))
 
         least, largest = (
-            search_ratio(embedding, n, shape.numel(), largest=which, seed=seed, starts=16, steps=60, device="cpu")
-            for which in (False, True)
+            search_ratio(embedding, n, shape.numel(), largest=maximise, seed=seed, starts=16, steps=60, device="cpu")
+            for maximise in (False, True)
         )
         return least, largest, ratios_near_a_repeat(embedding, n, shape.numel(), GAPS, seed=seed)

@@ -1,4 +1,7 @@
-"""Avoiding the fused kernels that lack a derivative which permlab needs."""
+"""Context managers that switch off some of PyTorch's fused kernels.
+
+A fused kernel computes a whole layer in one fast operation. Some of them lack derivatives that permlab needs.
+"""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -13,7 +16,7 @@ from torch.overrides import TorchFunctionMode
 from permlab._core import devices
 from permlab._core.layers import temporarily
 
-_KERNELS = threading.RLock()  # All threads share the choice of kernels.
+_KERNELS = threading.RLock()  # The choice of kernels is global, so only one thread may change it at a time.
 
 
 @contextmanager
@@ -33,7 +36,7 @@ def plain_kernels(device: torch.device) -> Iterator[None]:
 
 @contextmanager
 def differentiable(model: Any) -> Iterator[None]:
-    """Let a recurrent layer in evaluation mode have a backward pass. cuDNN's has none."""
+    """Switch off cuDNN if the model has a recurrent layer in evaluation mode, where cuDNN has no backward pass."""
     layers = model.modules() if isinstance(model, nn.Module) else ()
     if not any(isinstance(layer, nn.RNNBase) and not layer.training for layer in layers):
         yield
@@ -43,7 +46,7 @@ def differentiable(model: Any) -> Iterator[None]:
 
 
 class _LstmOnTheCpu(TorchFunctionMode):
-    """MPS has no switch for its fused LSTM, so that one operation runs on the CPU."""
+    """Run `torch.lstm` on the CPU, because the fused LSTM of Apple's MPS cannot be switched off."""
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is not torch.lstm:

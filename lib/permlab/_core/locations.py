@@ -1,4 +1,4 @@
-"""Where permlab's files are, in a wheel and in an editable install alike."""
+"""The folders that permlab uses. They are found in the same way for a wheel and for an editable install."""
 
 import os
 from pathlib import Path

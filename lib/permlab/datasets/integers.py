@@ -1,4 +1,4 @@
-"""Sets of random integers (Murphy 2021, Sections 4.4.1 and 5.5.1)."""
+"""Tasks on sets of random integers, from Sections 4.4.1 and 5.5.1 of Murphy (2021)."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -92,7 +92,11 @@ def _draw(seed: int, n: int, below: int) -> Tensor:
 
 
 def _draw_in_ranges(seed: int, n: int, below: int) -> Tensor:
-    """The limits reach past both ends and are then cut, so that many sets begin at 0 or end at the top."""
+    """Draw two random limits for each set, and then draw its n integers between them.
+
+    The limits come from an interval that is 20% wider than [0, below] at each end, and are then clamped to [0, below].
+    So many sets have a limit of exactly 0 or exactly `below`.
+    """
     generator, count = as_generator(seed), TRAINING_SETS + 2 * HELD_OUT_SETS
     limits = (below * (1.4 * torch.rand(count, 2, generator=generator) - 0.2)).clamp(0, below)
     return (
@@ -113,7 +117,7 @@ def _arithmetic(
     gru_steps: int,
     sharpness: float = 1.0,
 ) -> Task:
-    """A task whose rounded answer must be exact."""
+    """Declare a task in which a prediction is right only if it equals the target after rounding."""
     return Task(
         summary,
         load,
@@ -154,7 +158,8 @@ TASKS = {
     "range": _arithmetic(
         "The largest less the smallest of n integers from 0 to 99.", spread, _range, 5, 100, gru_steps=24_000
     ),
-    # Which digits occur is no smooth function of their values, so the first layer starts sharp.
+    # The next two tasks must tell neighbouring digits apart. A large `sharpness` gives the first layer large initial
+    # weights, which separate close values better.
     "unique-sum": _arithmetic(
         "The sum of the different values among n digits.", unique_sum, _unique_sum, 10, 10, 5000, sharpness=5.0
     ),

@@ -1,8 +1,13 @@
-"""Training in the background. A job is a run's folder and a process that writes to it; everyone else only reads.
+"""Training in the background.
 
-Beside the run's own files, the folder holds `job.json`, the job's settings and state, which its process
-keeps up to date, and `control.json`, through which others give the process commands. One process may train
-several runs in step. Each has its own folder, and all obey the `control.json` of the first.
+A job consists of a run's folder and a worker process that trains the run. Only the worker writes the run's own files.
+The folder also holds two files for the job:
+
+- `job.json` holds the job's settings and state. The worker keeps it up to date.
+- `control.json` holds the commands that other processes give to the worker.
+
+One worker may train several runs together. Each run has its own folder, and the worker reads its commands from the
+`control.json` of the first run.
 """
 
 import json
@@ -32,9 +37,9 @@ JOB, CONTROL, LOG = "job.json", "control.json", "log.txt"
 LIVE = ("queued", "starting", "running", "paused")
 MAX_LIVE = 32
 _CREATE_NEW_PROCESS_GROUP, _CREATE_NO_WINDOW = 0x200, 0x8000000
-"""Flags of Windows. With the second, a process gets a hidden console of its own."""
+"""Process creation flags of Windows. `_CREATE_NO_WINDOW` gives a process a hidden console of its own."""
 MODULE_VARIABLE = "PERMLAB_JOB_MODULE"
-_COMMAND = "wish"  # its key in control.json, which is part of format 1
+_COMMAND = "wish"  # The key of the command in control.json. It is part of format 1, so it must not change.
 
 Command = Literal["play", "pause", "step", "stop"]
 
@@ -60,7 +65,7 @@ def new_folder(settings: "Settings") -> Path:
 
 
 def start(settings: "Settings", device: str = "auto", command: Command = "play") -> Path:
-    """Queue a run in a process of its own, which outlives this one, and return its folder."""
+    """Queue a run in a new process, and return the run's folder. That process goes on after this one has ended."""
     return start_together([settings], device, command)[0]
 
 
@@ -69,7 +74,7 @@ def start_together(plan: Sequence["Settings"], device: str = "auto", command: Co
     from permlab._core import choose_device
 
     choose_device(device)
-    plan[0].build_model()  # so that impossible settings are refused here, and leave no failed run behind
+    plan[0].build_model()  # Invalid settings raise an error here, before any folder is created.
     require_room(len(plan))
     environment = _environment(plan[0])
     folders = [new_folder(settings) for settings in plan]
@@ -80,13 +85,15 @@ def start_together(plan: Sequence["Settings"], device: str = "auto", command: Co
         process = subprocess.Popen(
             arguments, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log, **_detached()
         )
+    # A new process shows no command line at first. Wait until it does, or `read_job` would report the job as failed.
     while process.poll() is None and not _is_working_on(process.pid, first):
-        time.sleep(0.01)  # a new process shows no arguments at first, and a reader would take the job for failed
+        time.sleep(0.01)
     job = {"device": device, "created": time.time(), "pid": process.pid, "state": "queued", "message": ""}
     for folder, settings in zip(folders, plan, strict=True):
         (folder / LOG).touch()
         write_json(folder / JOB, job | {"settings": settings.to_json(), "together": [each.name for each in folders]})
-    # The worker begins once its input closes. Waiting for it also clears it from the table of processes.
+    # `communicate` closes the worker's standard input, which tells the worker to begin. It then waits for the worker
+    # to end, so that no zombie process is left.
     threading.Thread(target=process.communicate, daemon=True).start()
     return folders
 
@@ -99,7 +106,11 @@ def _detached() -> dict[str, Any]:
 
 
 def _environment(settings: "Settings") -> dict[str, str]:
-    """A user's code reaches a worker through its environment. No stored file can name code to run."""
+    """The environment variables of a worker.
+
+    The name of a user's module is passed in a variable, and never in a file. So no stored file can make a worker run
+    code.
+    """
     if settings.module and not settings.module.target:
         raise PermlabError("a background job cannot build your module; call train, or name it with --model")
     return {
@@ -117,7 +128,7 @@ def together(folder: Path) -> list[Path]:
     for name in job.get("together", [folder.name]):
         with suppress(PermlabError):
             other = folder.with_name(Path(name).name)
-            if read_job(other)["created"] == job["created"]:  # another run may have taken a deleted one's name
+            if read_job(other)["created"] == job["created"]:  # A newer run may have reused a deleted run's name.
                 found.append(other)
     return found or [folder]
 
@@ -131,13 +142,13 @@ def require_room(wanted: int) -> None:
 
 
 def tell(folder: Path, command: Command, identity: str | None = None) -> None:
-    """Ask a job to play, pause, stop, or take one optimiser step and pause. Nothing undoes a stop.
+    """Ask a job to play, pause, stop, or take one optimiser step and pause. A stop is final.
 
-    A command is ignored if its `identity` is that of an earlier one, so it is safe to deliver it twice.
+    A command is ignored if an earlier command had the same `identity`, so it is safe to send one command twice.
     """
     one_of("command", command, get_args(Command))
     folder = together(folder)[0]
-    with FileLock(folder.parent / ".control.lock"):  # two windows may command the same job
+    with FileLock(folder.parent / ".control.lock"):  # Two windows may send commands to the same job.
         control = _control(folder, absent="pause")
         delivered = control.get("delivered", [])
         if control[_COMMAND] != "stop" and identity not in delivered:
@@ -164,7 +175,7 @@ def read_job(folder: Path) -> dict[str, Any]:
     try:
         job = json.loads(read_shared(folder / JOB))
         if job["state"] in LIVE and not _is_working_on(job["pid"], folder):
-            job = json.loads(read_shared(folder / JOB))  # it may have finished since the first look
+            job = json.loads(read_shared(folder / JOB))  # The job may have finished since the first read.
             if job["state"] in LIVE:
                 job |= {"state": "failed", "message": "its training process was killed, or ended unexpectedly"}
         return job | {"created": float(job["created"]), "message": str(job["message"])}
@@ -186,12 +197,15 @@ def live_jobs() -> dict[Path, dict[str, Any]]:
 
 
 def one_run_of_each_process() -> list[Path]:
-    """The live runs, oldest first, with only one of those that were started together."""
+    """The folder of one run for each worker process, oldest first."""
     return list({job["pid"]: folder for folder, job in live_jobs().items()}.values())
 
 
 def _is_working_on(pid: int, folder: Path) -> bool:
-    """Process numbers are reused, so the process must also name this folder."""
+    """Whether the process `pid` is the worker of this folder.
+
+    The system reuses process ids, so the command line of the process must also name the folder.
+    """
     try:
         return any(Path(word).name == folder.name for word in psutil.Process(pid).cmdline())
     except psutil.Error:

@@ -1,4 +1,7 @@
-"""A repair to suggest, from the evidence about a finding. Its first word says how sure it is."""
+"""Suggest a repair from the evidence about a finding.
+
+The first word of a suggestion says how certain it is: "Confirmed", "Likely" or "Possible".
+"""
 
 import re
 from dataclasses import dataclass
@@ -12,6 +15,8 @@ _SELECTION = "sort|topk|arg(max|min)|kthvalue"
 _INDEXING = "getitem|narrow|select|gather"
 _LAYOUT = "^(view|reshape|flatten|unflatten)"
 
+# For each kind of finding, a list of (pattern, advice). The first pattern that matches the name of the faulty torch
+# function gives the advice.
 _BY_OPERATION = {
     "order": [
         (_RECURRENCE + "|cumsum", "this reads the elements in sequence. For a set, pool with a sum or with attention."),
@@ -61,6 +66,7 @@ _BY_OPERATION = {
         )
     ],
 }
+# The advice for each kind of finding when no pattern matches.
 _IN_GENERAL = {
     "order": "something here ties an element to its position. For a set, treat all positions alike, or use "
     "permlab.repair, which averages over orders or fixes a canonical one.",
@@ -83,13 +89,15 @@ class Evidence:
     operation: str = ""
     """The name of the torch function at fault."""
     only_changed: tuple[str, ...] = ()
-    """The outputs that change, if others do not."""
+    """The names of the outputs that change. It is empty if all the outputs change."""
     in_gradients: bool = False
     """Whether the outputs agree, and only the gradients differ."""
     not_finite: bool = False
+    """Whether a changed output or gradient holds NaN or infinity."""
     stale: bool = False
-    """Whether the fault goes when the model's cache is cleared."""
+    """Whether the fault disappears when the model's cache is cleared."""
     rows_follow: bool = False
+    """Whether an output that was expected to be invariant is equivariant instead."""
     passing_axes: object = None
     """Another value of `axes`, under which the model passes."""
     values_matter: bool | None = None
@@ -107,7 +115,7 @@ def suggest(evidence: Evidence) -> str:
 
 
 def _confirmed(evidence: Evidence) -> str | None:
-    """Causes that a further experiment has shown."""
+    """The advice for a cause that a further experiment has confirmed, or None if there is no such cause."""
     if evidence.stale:
         return (
             "Confirmed: it keeps a cache from an earlier input. Switch that off (cached=False), or clear it when the "
