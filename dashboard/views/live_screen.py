@@ -18,7 +18,7 @@ from permlab.runs.store import StoredRun
 from permlab.training.run import Run
 
 _HEIGHT, _BRACKET_HEIGHT = 400, 140
-_ORDERS = 200
+_ORDERS, _MOST_ELEMENTS = 200, 64
 _POINTS = 3
 """The bracket is for sets of so many points."""
 
@@ -36,16 +36,22 @@ def show(stored: StoredRun, loaded: dict[str, list[Run]], device: str) -> None:
         return
     run, identity = loaded[stored.name][0], (stored.folder, stored.version, device)
     with solid, _unless_it_cannot_be_drawn():
-        picture = _permutohedron(identity, run, inputs.first(stored))
         frame.page_link("Permutohedron", "Its permutohedron", run=stored.name)
-        explorer.show(picture, _HEIGHT)
-    with spread, _unless_it_cannot_be_drawn():
-        orbit = _orbit(identity, run, inputs.first(stored))
-        frame.page_link("Sensitivity", "Its sensitivity", run=stored.name)
-        chart.show("orbit", orbit)
+        explorer.show(_permutohedron(identity, run, _example(stored)), _HEIGHT)
+    with spread:
+        with _unless_it_cannot_be_drawn():
+            frame.page_link("Sensitivity", "Its sensitivity", run=stored.name)
+            chart.show("orbit", _orbit(identity, run, _example(stored)))
         if run.key is not None:
             frame.page_link("Lipschitz", "Its key's Lipschitz constants", run=stored.name)
             _bracket(run, stored.live, device)
+
+
+def _example(stored: StoredRun) -> inputs.Chosen:
+    chosen = inputs.first(stored)
+    if chosen.example.n > _MOST_ELEMENTS:
+        raise PermlabError(f"an example of {chosen.example.n} elements would slow the updates; follow the link above")
+    return chosen
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import pytest
 import torch
 from streamlit.testing.v1 import AppTest
 
-from permlab import bundled, order_effect
+from permlab import bundled, order_effect, train
 from permlab.auditing.gallery import GALLERY
 from permlab.figures.molecules import molecule_figure
 
@@ -85,6 +85,11 @@ def test_sensitivity_gives_the_true_answer_of_a_typed_set():
 def test_the_audit_page_counts_positions_from_one():
     fault = next(name for name, exhibit in GALLERY.items() if "swap elements 0" in repr(exhibit.audit(False)))
     assert "swap elements 1 and" in texts(opened("audit", fault=fault))
+
+
+def test_the_live_screen_leaves_out_the_views_of_a_large_example(home):
+    train("max", "mlp", n=65, steps=1, width=2).save(home / "runs" / "large")
+    assert texts(opened("train", run="large")).count("65 elements would slow the updates") == 2
 
 
 def test_an_invariant_model_shows_rounding_as_zero():

@@ -179,7 +179,7 @@ class Report:
             f"with seed {self.seed} and {plural(self.calls, 'call')}. "
             f"The largest difference put down to rounding is {self.rounding:.1g}."
         )
-        if self.own_rounding is None or self.own_precision == self.precision:
+        if not self.own_rounding or self.own_precision == self.precision:
             return text
         return (
             f"{text} In the model's own {self.own_precision}, rounding moved the output by up to "

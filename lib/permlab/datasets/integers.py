@@ -156,7 +156,7 @@ TASKS = {
     ),
     "sum": _arithmetic("The sum of n integers from 0 to 99.", total, _sum, 5, 100, gru_steps=6000),
     "range": _arithmetic(
-        "The largest less the smallest of n integers from 0 to 99.", spread, _range, 5, 100, gru_steps=24_000
+        "The largest minus the smallest of n integers from 0 to 99.", spread, _range, 5, 100, gru_steps=24_000
     ),
     # The next two tasks must tell neighbouring digits apart. A large `sharpness` gives the first layer large initial
     # weights, which separate close values better.

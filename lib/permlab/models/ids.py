@@ -10,7 +10,10 @@ from permlab.symmetry.batches import Sets, zero_padding
 
 Scheme = Literal["modulo", "unique", "ties"]
 IdCount = Annotated[int, Option("How many one-hot ids there are, unless they are unique.", 1, 1000)]
-_SCHEMES = "Node i gets the id i modulo `ids`; or a unique one; or, with ties, one only among nodes of equal features."
+_SCHEMES = (
+    "With modulo, node i gets the id i modulo `ids`. With unique, each node gets an id of its own. "
+    "With ties, only nodes that have equal features get ids."
+)
 IdScheme = Annotated[Scheme, Option(_SCHEMES, before="modulo")]
 
 

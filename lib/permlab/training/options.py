@@ -15,8 +15,8 @@ class TrainingOptions:
     learning_rate: Annotated[float, Option("The peak of AdamW's one-cycle schedule.", positive=True)] = 0.005
     beta2: Annotated[float, Option("AdamW's β₂, the decay of squared gradients.", most=0.99999, before=0.999)] = 0.999
     weight_decay: Annotated[float, Option("AdamW's weight decay.")] = 0.0
-    jitter: Annotated[float, Option("The deviation of Gaussian noise on the standardised training features.")] = 0.0
-    latent_noise: Annotated[float, Option("The deviation of Gaussian noise on the latent layer during training.")] = 0.0
+    jitter: Annotated[float, Option("The standard deviation of Gaussian noise on the standardised features.")] = 0.0
+    latent_noise: Annotated[float, Option("The standard deviation of Gaussian noise on the latent layer.")] = 0.0
     latent_norm: Annotated[float, Option("γ, the weight of the latent layer's norm in the loss.")] = 0.0
     pi_sgd: Annotated[bool, Option("Shuffle every training example, and average 20 orders in a prediction.")] = False
     copies: Annotated[int, Option("Relabelled copies of each training graph.", 0, 1000)] = 0

@@ -48,7 +48,8 @@ def notebooks(
     if as_json:
         print(json.dumps(asdict(copied), default=str), flush=True)
     else:
-        print(f"Copied {len(copied.written)} notebooks of the {edition} edition to {copied.folder}", flush=True)
+        name = "solved" if solved else "students'"
+        print(f"Copied {len(copied.written)} notebooks of the {name} edition to {copied.folder}", flush=True)
         if copied.of_the_other_edition:
             print(
                 f"That folder already holds {len(copied.of_the_other_edition)} notebooks of the other edition, under "
