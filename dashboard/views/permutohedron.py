@@ -168,13 +168,14 @@ def _draw(
             "invariant model may answer differently there."
         )
     target = next(each["matrix"] for each in picture["directions"] if each["name"] == state.toward)
-    for column, each in zip(st.columns(len(shown), gap="large"), shown, strict=True):
+    for index, (column, each) in enumerate(zip(st.columns(len(shown), gap="large"), shown, strict=True)):
         model, view = each.measured.model, each.measured.view
         walked = walk(model, example, view, state.vertex, torch.tensor(target, dtype=torch.float64), state.epsilon)
         with column:
             st.subheader(each.title, anchor=False)
             each.caption()
-            here, there = st.columns(2)
+            spread, here, there = st.columns(3)
+            frame.metric(spread, "Range over vertices", f"{view.spread:.3g}", view.within_rounding, str(index))
             here.metric(f"At {name}", f"{view.at_vertices[state.vertex]:.4g}")
             there.metric(f"At the ◆, ε = {state.epsilon:g}", f"{walked.output:.4g}")
             _table(tangents_at(model, example, view, state.vertex))
