@@ -85,7 +85,8 @@ def test_a_student_runs_a_lesson_with_its_blanks_and_a_slider_moves_the_figure(p
     page.locator(".jp-Cell", has_text="explore_permutohedron(models").scroll_into_view_if_needed()
     vertex = solid(page).locator("circle").first
     place, parts = vertex.get_attribute("cx"), solid(page).locator(".part").all_text_contents()
-    solid(page).get_by_role("slider", name="Distance ε").press("ArrowRight")
+    slider = solid(page).get_by_role("slider", name="Distance ε")
+    slider.click(position={"x": 2, "y": 5})
     assert solid(page).locator(".part").all_text_contents() != parts and vertex.get_attribute("cx") == place
 
 

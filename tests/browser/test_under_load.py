@@ -88,7 +88,13 @@ def test_train(page):
         expect(page.get_by_text(f"Paused · step {steps + 1:,} of")).to_be_visible()
         button(page, "Play").click()
     assert link(page)["run"] == folder.name and len(jobs.live_jobs()) == 1
-    count_up(page, "Seed", "seed", 0)
+
+    def type_seed(seed):
+        field = page.get_by_role("spinbutton", name="Seed", exact=True)
+        field.fill(seed)
+        field.press("Enter")
+
+    use(page, "seed", type_seed, range(1, USES + 1))
 
 
 def test_sweep(page):

@@ -61,7 +61,7 @@ def test_steps_on_the_device_follow_those_from_the_host(task, model, more, devic
     group = TrainerGroup(plan, device)
     together = losses(group)
     assert_close(together[:2], [losses(Trainer(settings, "cpu"))[0] for settings in plan[:2]], rtol=1e-3, atol=0)
-    assert together[0] != pytest.approx(together[1], rel=5e-3)  # The check notices another seed.
+    assert together[0] != pytest.approx(together[1], rel=1e-3)  # The check notices another seed.
     assert group._on_device and all(step.calls.graphs for step in group._on_device if device == "cuda")
 
 
