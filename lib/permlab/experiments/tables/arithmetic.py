@@ -76,9 +76,10 @@ TABLE: PublishedTable = PublishedTable(
     {
         "quick": "2 seeds in place of 15, and 2,000 test sets in place of 10,000. For k = 1, 2 and 3 there are 2,000, "
         "1,000 and 600 steps, and for the GRU 1,200, in place of 781,000, or of twice that with an MLP readout.",
-        "standard": "3 seeds in place of 15, and 2,000 test sets in place of 10,000. The k-ary models have the "
-        "authors' frozen random embedding, and 20,000 steps, or 60,000 with an MLP readout. The GRU has 3,000 to "
-        "32,000. Murphy (2021) has 781,000, or twice that with an MLP readout.",
+        "standard": "3 seeds in place of 15, and 2,000 test sets in place of 10,000. The k-ary models have 3,000 to "
+        "100,000 steps, and the GRU 3,000 to 24,000. Murphy (2021) has 781,000, or twice that with an MLP readout. "
+        "The authors' frozen random embedding is used for the two tasks on unique digits, and for DeepSets on "
+        "variance and range. The other models learn their embedding.",
         "paper": "2,000 test sets in place of 10,000, and no search over the learning rate.",
     },
     "RMSE for variance, and otherwise the share of rounded outputs that are exact. The 1-ary model with an MLP readout "
