@@ -19,6 +19,14 @@ def test_torch_derives_every_batch_norm_from_one_class():
     assert not any(private_apis.is_batch_norm(kind(2)) for kind in (nn.LayerNorm, nn.InstanceNorm1d))
 
 
+def test_a_module_lists_its_hooks():
+    model = nn.Sequential(nn.Linear(2, 2))
+    for register in (model[0].register_forward_hook, model.register_forward_pre_hook):
+        with register(lambda *_: None):
+            assert private_apis.is_hooked(model)
+        assert not private_apis.is_hooked(model)
+
+
 def test_a_view_names_its_base():
     tensor = torch.ones(4)
     assert private_apis.base_of(tensor[1:]) is tensor

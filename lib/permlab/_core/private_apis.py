@@ -19,6 +19,11 @@ def is_batch_norm(layer: nn.Module) -> bool:
     return isinstance(layer, nn.modules.batchnorm._BatchNorm)
 
 
+def is_hooked(module: nn.Module) -> bool:
+    """Whether a forward hook watches this module or a layer of it. A shortcut must then not skip its layers."""
+    return any(layer._forward_hooks or layer._forward_pre_hooks for layer in module.modules())
+
+
 def base_of(tensor: Tensor) -> Tensor | None:
     """The tensor whose memory a view shows, or None for a tensor that is no view."""
     return tensor._base

@@ -70,7 +70,9 @@ def sizes_of(inputs: Inputs) -> Tensor:
         return torch.tensor([len(x) for x in inputs.features])
     if isinstance(inputs, Nodes):
         return torch.ones_like(inputs.rows)
-    return inputs.sizes if isinstance(inputs, Molecules | SetList) else inputs.real.sum(1).cpu()
+    if isinstance(inputs, Molecules | SetList):
+        return inputs.sizes
+    return torch.tensor(inputs.n).expand(len(inputs)) if inputs.mask is None else inputs.mask.sum(1).cpu()
 
 
 def take(inputs: Inputs, rows: Tensor) -> Any:

@@ -1,7 +1,10 @@
 """DeepSets (Zaheer et al., NeurIPS 2017)."""
 
+from typing import cast
+
 from torch import Tensor, nn
 
+from permlab._core.private_apis import is_hooked
 from permlab.models.declaration import Architecture
 from permlab.models.layers import Shape, Width, mlp
 from permlab.pooling import SumPooling
@@ -21,7 +24,17 @@ class DeepSets(nn.Module):
         self.scale = shape.usual_size**-0.5  # keeps the sum near unit size
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        return self.rho(self.scale * self.pool(self.phi(zero_padding(x, mask)), mask))
+        x = zero_padding(x, mask)
+        pooled = self.pool(self.phi(x), mask) if is_hooked(self.phi) or is_hooked(self.pool) else self._pooled(x, mask)
+        return self.rho(self.scale * pooled)
+
+    def _pooled(self, x: Tensor, mask: Tensor | None) -> Tensor:
+        r"""$\sum_i \phi(x_i)$. The last layer of φ is affine, so it is applied once, to the sum of its inputs."""
+        *layers, last = self.phi
+        for layer in layers:
+            x = layer(x)
+        count = x.shape[-2] if mask is None else mask.sum(-1, keepdim=True)
+        return last(self.pool(x, mask)) + (count - 1) * cast(nn.Linear, last).bias
 
 
 MODELS = {

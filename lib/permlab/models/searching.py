@@ -22,7 +22,7 @@ Search = Annotated[Literal["dfs", "bfs"], Option("Depth-first or breadth-first."
 
 def first_visited(x: Tensor, adj: Tensor, mask: Tensor | None, k: int, search: str) -> Graphs:
     """The subgraph on the first k nodes that a search visits, in that order, with zeros as padding."""
-    graphs = Graphs(x, edge_features(adj, mask), mask)
+    graphs = Graphs(x, edge_features(adj, None), mask)  # Only the part that is visited needs its padding cleared.
     # A soft permutation gives every pair of nodes a small weight. Only edges with over half their weight are followed.
     visits = first_visits(graphs.with_values(x, graphs.adj[..., 0] > 0.5), search, k)
     return graphs.select(torch.arange(len(graphs), device=x.device), visits).zeroed()

@@ -36,5 +36,9 @@ class KernelPooling(nn.Module):
 
 
 def _sums(x: Tensor, weights: Tensor, centres: Tensor) -> Tensor:
-    exponents = nn.functional.linear(x, 2 * centres, -centres.square().sum(-1)) - x.square().sum(-1, keepdim=True)
-    return (weights[..., None, :] @ exponents.clamp_min(-60).exp()).squeeze(-2)  # smaller values are slow denormals
+    """One product gives every −‖x − a‖² = 2 x·a − ‖x‖² − ‖a‖², since each vector gains an entry."""
+    points = torch.cat([x, x.square().sum(-1, keepdim=True)], -1)
+    factors = torch.cat([2 * centres, -torch.ones_like(centres[:, :1])], -1)
+    exponents = nn.functional.linear(points, factors, -centres.square().sum(-1))
+    exponents.detach().clamp_min_(-60)  # Smaller values would give denormal numbers, which are slow.
+    return (weights[..., None, :] @ exponents.exp()).squeeze(-2)

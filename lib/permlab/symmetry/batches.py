@@ -96,17 +96,13 @@ class Batch:
                 f"orders has shape {tuple(orders.shape)} but each example has {self.n} elements; "
                 f"pass shape ({self.n},) or ({len(self)}, {self.n})"
             )
-
-        def take(values: Tensor) -> Tensor:
-            return values[torch.arange(len(values), device=values.device)[:, None], orders]
-
-        return self._make(*self._along_elements(take), None if self.mask is None else take(self.mask))
+        return self.select(torch.arange(len(self), device=self.x.device), torch.atleast_2d(orders))
 
     def select(self, rows: Tensor, picks: Tensor) -> Self:
         """A batch whose example i holds the elements `picks[i]` of example `rows[i]`, and the edges between them."""
         rows, picks = rows.to(self.x.device)[:, None], picks.to(self.x.device)
         x, *adjacency = self.values
-        edges = (adj[rows[..., None], picks[..., None], picks[:, None]] for adj in adjacency)
+        edges = (_edges_between(adj, rows, picks) for adj in adjacency)
         return self._make(x[rows, picks], *edges, None if self.mask is None else self.mask[rows, picks])
 
     def padded(self, n: int) -> Self:
@@ -257,6 +253,14 @@ def zero_padding(x: Tensor, mask: Tensor | None) -> Tensor:
     if mask is None:
         return x
     return x.masked_fill(~mask.reshape(*mask.shape, *[1] * (x.ndim - mask.ndim)), 0)
+
+
+def _edges_between(adj: Tensor, rows: Tensor, picks: Tensor) -> Tensor:
+    """`adj[row, i, j]` for all i and j among the picks of each row. One flat index is much faster than three."""
+    n = adj.shape[1]
+    rows, picks = rows % len(adj), picks.long() % n  # A negative index counts from the end.
+    places = ((rows * n + picks) * n)[..., None] + picks[:, None]
+    return adj.flatten(0, 2).index_select(0, places.flatten()).unflatten(0, places.shape)
 
 
 def real_first(mask: Tensor) -> Tensor:
