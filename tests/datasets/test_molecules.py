@@ -45,6 +45,14 @@ def test_the_graph_is_that_of_rdkit_whatever_its_place_in_a_batch():
         assert graph.x[0, :, 0].tolist() == [atom.GetSymbol() == "C" for atom in molecule.GetAtoms()]
 
 
+def test_oversampling_repeats_the_active_training_molecules_and_no_others(small_screen):
+    plain, repeated = (TASKS["tox21"].load(0, molecules=1000, oversampling=times) for times in (1, 5))
+    is_active = torch.tensor(["Cl" in text for text in plain.texts])
+    before, after = (data.train.bincount(minlength=len(is_active)) for data in (plain, repeated))
+    assert torch.equal(after, before * torch.where(is_active, 5, 1))
+    assert torch.equal(repeated.validation, plain.validation) and torch.equal(repeated.test, plain.test)
+
+
 @pytest.mark.parametrize("model", models_for("tox21"))
 @pytest.mark.sampled(every=4)
 def test_each_model_learns_where_the_chlorine_is(small_screen, model, tmp_path):

@@ -2,16 +2,17 @@
 
 import hashlib
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import Annotated
 
 import pandas as pd
 import safetensors.torch
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, as_generator, home
+from permlab._core import Option, PermlabError, as_generator, home
 from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.files import DataFile
@@ -22,6 +23,16 @@ from permlab.datasets.smiles import FEATURES, Molecules, parse_all, rdkit_chem
 _UPSTREAM = "https://deepchemdata.s3-us-west-1.amazonaws.com/datasets/"
 _FEATURES_VERSION = 1
 """Part of the name of a cached file. Raise it with any change to the features in smiles.py."""
+Oversampling = Annotated[
+    int,
+    Option(
+        "How often an epoch holds each active molecule. Above 1, the predicted probabilities are too high.",
+        1,
+        1000,
+        before=1,
+        stored_if_changed=True,
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -32,8 +43,9 @@ class Screen:
     targets: tuple[str, ...]
     rows: int
 
-    def load(self, seed: int, molecules: SubsetSize) -> Dataset:
-        return _split(self, self.file.fetch(), seed, molecules)
+    def load(self, seed: int, molecules: SubsetSize, oversampling: Oversampling = 1) -> Dataset:
+        data = _split(self, self.file.fetch(), seed, molecules)
+        return data if oversampling == 1 else _with_repeated_actives(data, oversampling, seed)
 
     def task(self, summary: str, largest: int, steps: int, **live: int) -> Task:
         return Task(
@@ -43,7 +55,7 @@ class Screen:
             kind="molecules",
             features=FEATURES,
             largest=largest,
-            options={"molecules": self.rows},
+            options={"molecules": self.rows, "oversampling": 1},
             file=self.file,
             labels=self.targets,
             recipe={"steps": steps, "batch_size": 96, "learning_rate": 0.003},
@@ -92,6 +104,13 @@ def _split(screen: Screen, path: Path, seed: int, count: int) -> Dataset:
     kept = tuple(text for text, fine in zip(texts, parsed.tolist(), strict=True) if fine)
     train = train[torch.randperm(len(train), generator=as_generator(seed))]
     return Dataset(molecules, labels, train, validation, test, note, kept)
+
+
+def _with_repeated_actives(data: Dataset, times: int, seed: int) -> Dataset:
+    """Without this, most batches of MUV hold no active molecule. Validation and test stay as they are."""
+    actives = data.train[(data.targets[data.train] == 1).any(1)]
+    train = torch.cat([data.train, actives.repeat(times - 1)])
+    return replace(data, train=train[torch.randperm(len(train), generator=as_generator(seed))])
 
 
 def _alternating(rows: Tensor, labels: Tensor) -> Tensor:
