@@ -12,7 +12,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   board.dataset.name = data.name;
   if (!board.svg) build(board);
   fitHeight(board, Math.round(HEIGHT * data.zoom));
-  offerSaving(board, data, setTriggerValue, (format) => pictureOf(board.svg, format, SLIDE.height * SLIDE.scale, SLIDE.height * SLIDE.scale));
+  offerSaving(board, data, (format) => pictureOf(board.svg, format, SLIDE.height * SLIDE.scale, SLIDE.height * SLIDE.scale));
   if (data.film && data.film.id !== board.played) play(board, data.film);
   else if (!board.playing) {
     if (!board.held) board.state = structuredClone(data.state);

@@ -1,12 +1,12 @@
 // Draws a figure with Plotly.react. Unlike st.plotly_chart, it fits the screen, and never loses a click.
 const CLICK_RADIUS = 20;  // pixels
 
-export default function ({ data, parentElement, setTriggerValue }) {
+export default function ({ data, parentElement }) {
   const plot = parentElement.querySelector(".permlab-chart");
   plot.dataset.name = data.name;
   plot.waiting = plot.newest = data;
   fitHeight(plot, Math.round(data.height * (1 + data.zoom) / 2));
-  offerSaving(plot, data, setTriggerValue, (format) => Plotly.toImage(slide(plot), { ...SLIDE, format }));
+  offerSaving(plot, data, (format) => Plotly.toImage(slide(plot), { ...SLIDE, format }));
   draw(plot);
 }
 

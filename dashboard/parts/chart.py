@@ -1,6 +1,5 @@
 """Showing the library's figures, through `chart.js` and the copy of plotly.js that ships with plotly."""
 
-import time
 from base64 import b64encode
 from collections.abc import Callable
 from pathlib import Path
@@ -10,7 +9,8 @@ import plotly.graph_objects as go
 import streamlit as st
 from plotly.offline import get_plotlyjs
 
-from parts import events, presentation
+from parts import events, presentation, session
+from parts.session import Event
 from permlab.figures import explorer
 from permlab.figures.plots import dots
 from permlab.figures.table import Table, table_of
@@ -74,13 +74,13 @@ def mount(
         if event := st.session_state[key].get("event"):
             listener(event)
 
-    def asked() -> None:
-        st.session_state[f"save-{key}"] = True
+    workbooks = session.current().workbooks.setdefault(key, {})
 
-    if st.session_state.get(f"save-{key}"):
+    def make_workbook(request: Event) -> None:
         from permlab.figures.export import workbook  # Importing openpyxl would delay every first page.
 
-        # The browser reacts only to data that has changed, and two workbooks in a row can be the same.
-        data |= {"workbook": b64encode(workbook(table(), title)).decode(), "made": time.time()}
-    _component(component)(key=key, data=data, on_event_change=heard, on_save_change=asked)
-    st.session_state.pop(f"save-{key}", None)  # not before, since a rerun may cut this one short
+        workbooks[request.value] = b64encode(workbook(table(), title)).decode()
+
+    events.handle(f"save-{name}", make_workbook)
+    events.handle(f"saved-{name}", lambda receipt: workbooks.pop(receipt.value, None))
+    _component(component)(key=key, data=data | {"workbooks": workbooks}, on_event_change=heard)

@@ -1,12 +1,12 @@
 // Connects the interactive permutohedron to the page. See explorer.py.
-export default function ({ data, parentElement, setTriggerValue }) {
+export default function ({ data, parentElement }) {
   const element = parentElement.querySelector(".permlab-explorer");
   element.dataset.name = data.name;
   element.explorer ??= new Explorer(element, (changes) => report(element, changes));
   element.update = () => element.explorer.show(withHistory(data), isAnswered(element, data) ? data.state : {});
   element.isLinked = data.state !== null;
   fitHeight(element, Math.round(data.height * data.zoom));
-  offerSaving(element, data, setTriggerValue, (format) => slideOf(element.explorer, format));
+  offerSaving(element, data, (format) => slideOf(element.explorer, format));
   element.update();
 }
 

@@ -1,20 +1,24 @@
 // The buttons that save a figure: a picture for slides, or its data. It is put in front of a figure's script.
 const SLIDE = { width: 800, height: 450, scale: 2.4 };  // 1920 × 1080, with type that can be read from the back
 
-// `picture(format)` promises the address of a PNG or an SVG. Python makes the data, and sends it with the next update.
-function offerSaving(element, data, setTriggerValue, picture) {
-  const bar = element.nextElementSibling;
+// `picture(format)` promises the address of a PNG or an SVG. Python makes the data. It sends each workbook with every
+// update until it hears that the workbook has arrived, since a newer update can replace one that was never drawn.
+function offerSaving(element, data, picture) {
+  const bar = element.nextElementSibling, wanted = (bar.wanted ??= new Set());
   const download = (href, ending) => Object.assign(document.createElement("a"), { href, download: `${data.name}.${ending}` }).click();
+  const report = (kind, value) => window.dispatchEvent(new CustomEvent("permlab-click", { detail: { target: `${kind}-${data.name}`, value } }));
   bar.onclick = async ({ target }) => {
     const format = target.dataset.format;
     if (format === "xlsx") {
-      bar.wanted = true;
-      setTriggerValue("save", true);
+      const request = `${performance.timeOrigin}-${performance.now()}`;
+      wanted.add(request);
+      report("save", request);
     } else if (format) download(await picture(format), format);
   };
-  if (data.workbook && bar.wanted) {
-    bar.wanted = false;
-    download(`data:application/octet-stream;base64,${data.workbook}`, "xlsx");
+  for (const [request, workbook] of Object.entries(data.workbooks)) {
+    if (!wanted.delete(request)) continue;
+    download(`data:application/octet-stream;base64,${workbook}`, "xlsx");
+    report("saved", request);
   }
 }
 

@@ -59,6 +59,8 @@ class Session:
     """Names the last change on the permutohedron that was written to the settings."""
     waiting: deque[Event] = field(default_factory=deque)
     """The events that were received and not yet handled, oldest first."""
+    workbooks: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For each figure, the files of its data that the browser has asked for and has not yet confirmed."""
 
 
 _thread = threading.local()
