@@ -51,11 +51,13 @@ def new_runs(preview: Any, swept: bool = False) -> list[Settings]:
 
     model = _model(task, own if name == own_model.DATA else None, swept)
     defaults = default_options(task, model) | (swept_options(task) if swept else {})
-    if (live := live_options(task, model)) and _length() == "Live":
-        defaults |= live
-    possible = task.input_kind.has_elements
-    penalised = swept or (possible and link.buttons("Penalty", "penalty", ["none", "Birkhoff"], "none") != "none")
-    penalty = _penalty(model, swept) if penalised else None
+    with st.container():  # These controls come and go. An expander below them would close if it had to move.
+        if (live := live_options(task, model)) and _length() == "Live":
+            defaults |= live
+    with st.container():
+        possible = task.input_kind.has_elements
+        penalised = swept or (possible and link.buttons("Penalty", "penalty", ["none", "Birkhoff"], "none") != "none")
+        penalty = _penalty(model, swept) if penalised else None
     seeds = [link.integer("Seed", "seed", 0, 0, MAX_SEED)] if swept else _seeds()
     with st.expander("Steps and other options"):
         options = {name: _option(name, each, defaults[name]) for name, each in declared_options(task, model).items()}
