@@ -10,7 +10,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 COURSE_TESTS := tests/lessons/test_notebooks.py tests/browser/test_teaching.py
 
-.PHONY: run test test-all test-slow test-course html setup lint recorded measured results bench gpu docs tables notebooks screenshot pictures constraints
+.PHONY: run test test-all test-slow test-course test-load html setup lint recorded measured results bench gpu docs tables notebooks screenshot pictures constraints
 
 run: .venv/.installed
 	$(BIN)/permlab dashboard $(ARGS)
@@ -27,6 +27,10 @@ test-slow: setup
 # Each notebook has a kernel of its own, and two run at a time.
 test-course: setup
 	$(PYTEST) --maxschedchunk 1 --durations 12 $(COURSE_TESTS) $(ARGS)
+
+# test-slow uses each control of each live page 4 times. This uses each 20 times.
+test-load: setup
+	PERMLAB_USES=20 OMP_NUM_THREADS=1 $(BIN)/pytest tests/browser/test_*_under_load.py $(ARGS)
 
 setup: .venv/.installed-all
 

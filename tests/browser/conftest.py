@@ -14,6 +14,13 @@ from playwright.sync_api import expect, sync_playwright
 from support import kill_jobs, wait_until
 
 PATIENCE = 120_000  # milliseconds; software WebGL on a busy machine is slow
+LOG_ADDRESSES = """
+window.addresses = [];
+for (const name of ["pushState", "replaceState"]) {
+  const original = history[name].bind(history);
+  history[name] = (...given) => { original(...given); addresses.push(location.search); };
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -87,3 +94,12 @@ def page(browser, server, home):
     crashes = page.get_by_test_id("stException").count()
     context.close()
     assert (outside, errors, crashes) == ([], [], 0), (home / "log").read_text()
+
+
+@pytest.fixture
+def under_load(page):
+    """With the test's own run, this keeps two cores busy. The page lists every address that it goes through."""
+    page.add_init_script(LOG_ADDRESSES)
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as loop:
+        yield
+        loop.kill()

@@ -1,5 +1,6 @@
 """Reading what a page shows."""
 
+import re
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
@@ -36,6 +37,19 @@ def changed(read):
 
 def press(page, name):
     page.get_by_role("button", name=name).first.click()
+
+
+def button(page, name):
+    """The button with exactly this name, whatever icon stands before it."""
+    return page.get_by_role("button", name=re.compile(rf"(^|\s){name}$")).first
+
+
+def saved(page, figure, button):
+    """The file that one of a figure's Save buttons gives."""
+    figure.hover()
+    with page.expect_download() as download:
+        figure.locator("..").get_by_role("button", name=button, exact=True).click()
+    return download.value.path().read_bytes()
 
 
 def solid(page):

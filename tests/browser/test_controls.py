@@ -4,7 +4,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from reading import chart, link, press, settled
+from reading import button, chart, link, press, settled
 
 from permlab.runs import jobs
 from permlab.training.settings import Settings
@@ -49,10 +49,6 @@ def answered(page):
     before = link(page).get("present")
     page.get_by_role("switch", name="Present").press("Space")
     wait_until(lambda: link(page).get("present") != before)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=re.compile(rf"(^|\s){name}$")).first
 
 
 def select(page, label, option):

@@ -7,19 +7,12 @@ import openpyxl
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from reading import chart, settled, solid, trace
+from reading import chart, saved, settled, solid, trace
 
 from permlab import train
 from support import wait_until
 
 pytestmark = pytest.mark.slow
-
-
-def saved(page, figure, button):
-    figure.hover()
-    with page.expect_download() as download:
-        figure.locator("..").get_by_role("button", name=button, exact=True).click()
-    return download.value.path().read_bytes()
 
 
 def rows(content):
