@@ -27,14 +27,13 @@ THOUSANDS_OF_STEPS = {
     (1, "affine"): (3, 10, 3, 3, 3),
     (2, "affine"): (8, 10, 5, 5, 20),
     (3, "affine"): (5, 10, 10, 10, 6),
-    (1, "mlp"): (60, 20, 100, 20, 6),
+    (1, "mlp"): (60, 20, 100, 20, 16),
     (2, "mlp"): (8, 20, 40, 12, 6),
     (3, "mlp"): (5, 10, 10, 14, 5),
 }
-"""For the standard budget, in the form of `K_ARY`. They and the rest of its recipe were chosen at seed 100."""
-GRU_STEPS = {"variance": 12_000, "sum": 6000, "range": 24_000, "unique-sum": 5000, "unique-count": 3000}
+"""For the standard budget, in the form of `K_ARY`. Its recipe was chosen on validation data."""
+GRU_STEPS = {"variance": 12_000, "sum": 6000, "range": 24_000, "unique-sum": 5000, "unique-count": 5000}
 QUICK_STEPS = {1: 2000, 2: 1000, 3: 600, "gru": 1200}
-LONGER = {"k": 1, "readout": "mlp", "steps": 40_000}
 
 
 def _options(budget: str, task: str, k: int | None, readout: str) -> dict[str, Any]:
@@ -43,8 +42,13 @@ def _options(budget: str, task: str, k: int | None, readout: str) -> dict[str, A
     if budget == "paper":
         return options | {"steps": PAPER_STEPS[readout]}
     if budget == "standard":
-        return options | (_standard_k_ary(task, k, readout) if k else {"steps": GRU_STEPS[task]})
+        return options | (_standard_k_ary(task, k, readout) if k else _standard_gru(task, readout))
     return options | {"steps": QUICK_STEPS[k or "gru"]}
+
+
+def _standard_gru(task: str, readout: str) -> dict[str, Any]:
+    """On unique-count with the usual rate, one seed in three stays near an accuracy of 0.78."""
+    return {"steps": GRU_STEPS[task]} | ({"learning_rate": 0.004} if (task, readout) == ("unique-count", "mlp") else {})
 
 
 def _standard_k_ary(task: str, k: int, readout: str) -> dict[str, Any]:
@@ -69,6 +73,12 @@ def arms(budget: str) -> list[Arm]:
     return found
 
 
+def _check(task: str, k: int, readout: str, steps: int) -> Arm:
+    """Seed 0 of a row of the standard table, with another number of steps."""
+    options = _options("standard", task, k, readout) | {"steps": steps}
+    return Arm(f"Check: {k}-ary, {READOUTS[readout]}, {steps:,} steps", task, "k-ary", 1, options, {"test": None})
+
+
 TABLE: PublishedTable = PublishedTable(
     "Arithmetic on sets of integers (Murphy 2021, Tables 4.4 and 4.7)",
     arms,
@@ -77,7 +87,7 @@ TABLE: PublishedTable = PublishedTable(
         "quick": "2 seeds in place of 15, and 2,000 test sets in place of 10,000. For k = 1, 2 and 3 there are 2,000, "
         "1,000 and 600 steps, and for the GRU 1,200, in place of 781,000, or of twice that with an MLP readout.",
         "standard": "3 seeds in place of 15, and 2,000 test sets in place of 10,000. The k-ary models have 3,000 to "
-        "100,000 steps, and the GRU 3,000 to 24,000. Murphy (2021) has 781,000, or twice that with an MLP readout. "
+        "100,000 steps, and the GRU 5,000 to 24,000. Murphy (2021) has 781,000, or twice that with an MLP readout. "
         "The authors' frozen random embedding is used for the two tasks on unique digits, and for DeepSets on "
         "variance and range. The other models learn their embedding.",
         "paper": "2,000 test sets in place of 10,000, and no search over the learning rate.",
@@ -87,16 +97,20 @@ TABLE: PublishedTable = PublishedTable(
     "frequent rounded output, as in the authors' code.",
     [curves_by_task("variance", "RMSE", log_y=True), *(curves_by_task(task, "accuracy") for task in TASKS[1:])],
     checks=[
-        Arm("Check: 1-ary, MLP readout, 40,000 steps", task, "k-ary", 1, LONGER, {"test": None})
-        for task in ("variance", "range", "unique-sum")
+        _check("range", 1, "mlp", 25_000),
+        _check("range", 2, "mlp", 10_000),
+        _check("unique-sum", 3, "affine", 30_000),
+        _check("unique-count", 2, "affine", 5000),
     ],
     differences=[
-        "Most figures fall short of Murphy's, after about a thousandth of its steps. An exact answer needs an error "
-        "under a half, and that precision comes late. With 3,000 to 32,000 steps the GRU with an MLP readout meets "
-        "the published figures on all five tasks; see docs/measured.md. The checks show the same cause for DeepSets: "
-        "a fortieth of Murphy's steps closes most of the gap. k = 2 and 3 have not been trained longer.",
-        "The limit of the 1-ary model with an affine readout is one of expressiveness and not of training, and its "
-        "figures are close to the published ones. Our larger k get fewer steps, so the ranking of k = 2 and k = 3 "
-        "here says little.",
+        "Four figures are missed, and each model had a fifteenth of Murphy's steps or fewer. The checks repeat seed 0 "
+        "with another number of steps, and in three of them the accuracy is still rising. On range, four times the "
+        "steps take DeepSets from 0.79 to 0.86, and the 2-ary model from 0.75 to 0.92. On unique-sum, three times the "
+        "steps take the 3-ary model with an affine readout from 0.25 to 0.35. No check reaches the published figure.",
+        "On unique-count, the 2-ary model with an affine readout scores 0.63 after 5,000 steps and 0.64 after 20,000. "
+        "So more steps of this recipe do not help, and we have not found the cause of that miss.",
+        "On variance, our models with k = 2 and 3 have lower errors than Murphy's. They learn their embedding, where "
+        "Murphy's read a fixed random table.",
     ],
+    shipped="standard",
 )
