@@ -32,7 +32,7 @@ below, and your own. In Python it is `permlab.reproduce(name, budget)`.
 | `paper` | The published sizes, epochs and repeats. No table has been run at this budget |
 | `tiny` | Two steps of every run, for the tests. It never downloads |
 
-The list below gives the budget of each shipped table. The `standard` budget of the others has not been run.
+The list below gives the budget of each shipped table. The `standard` budget of `molecules` has not been run.
 
 The runs are a [sweep](sweeps.md), so the command resumes, and takes the same flags for workers and for Ray. A data set
 that cannot be had leaves its rows unmeasured, and the command goes on; `--no-download` does not try to fetch one.
@@ -44,6 +44,8 @@ which writes this page and `data/results`. At every budget, our models differ in
 {INTERVALS}
 A row marked Check is no part of the paper, and tests an explanation of a difference.
 Times are summed over the runs, on a machine that was busy with other work, so processor time is the better guide.
+The tables `arithmetic`, `breg-variance` and `qm9` were trained
+with the [setting for AMD processors](speed.md#on-amd-processors).
 """
 
 

@@ -41,11 +41,13 @@ def test_digits_hold_every_inked_pixel_and_the_split_is_a_partition():
     assert torch.cat([data.train, data.validation, data.test]).sort().values.tolist() == list(range(1797))
 
 
-def test_cycle_labels_agree_with_networkx_and_counts_say_nothing():
-    data = TASKS["cycles"].load(0)
+@pytest.mark.parametrize("family", ["one-cycle", "many-cycles"])
+def test_cycle_labels_agree_with_networkx_and_counts_say_nothing(family):
+    data = TASKS["cycles"].load(0, family=family)
     for row in range(300):
         graph = nx.from_numpy_array(data.inputs[row].trimmed().adj[0].numpy())
         assert any(len(cycle) == 8 for cycle in nx.simple_cycles(graph, 8)) == bool(data.targets[row])
+        assert nx.is_connected(graph) and (len(nx.cycle_basis(graph)) == 1) == (family == "one-cycle")
     counts = torch.stack([sizes_of(data.inputs), data.inputs.adj.sum((1, 2)).long()], 1)
     for part in (data.train, data.validation, data.test):
         without, with_one = (Counter(map(tuple, counts[part][data.targets[part] == c].tolist())) for c in (0, 1))

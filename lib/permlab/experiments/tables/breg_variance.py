@@ -16,7 +16,7 @@ ROWS: dict[str, Published] = {"validation": None, "max_prediction_variance": Non
 
 
 def arms(budget: str) -> list[Arm]:
-    seeds, steps = {"paper": (5, 20_000), "standard": (3, 3000)}.get(budget, (2, 200))
+    seeds, steps = {"paper": (5, 20_000), "standard": (3, 1000)}.get(budget, (2, 200))
     found = []
     for variant, extras in VARIANTS.items():
         options = {"steps": steps} | (extras or {})
@@ -32,6 +32,11 @@ def arms(budget: str) -> list[Arm]:
             options = {"steps": longer * steps, "pi_sgd": pi_sgd}
             found.append(Arm(label, task, model, seeds, options, {}, also=("test",)))
     return found
+
+
+def _check(name: str, model: str, family: str, steps: int) -> Arm:
+    label = f"Check: {name} on {family}, {steps:,} steps"
+    return Arm(label, "cycles", model, 1, {"family": family, "steps": steps}, {"validation": None})
 
 
 def _toy(budget: str) -> Plot:
@@ -60,7 +65,7 @@ TABLE: PublishedTable = PublishedTable(
     {
         "quick": "2 seeds in place of five folds, 200 steps of 32 graphs, and two values of λ. Figure 5.1 is drawn on "
         "CSL graphs of 41 nodes, where Murphy (2021) has larger ones.",
-        "standard": "3 seeds in place of five folds, 3,000 steps of 32 graphs, and two values of λ. Figure 5.1 is "
+        "standard": "3 seeds in place of five folds, 1,000 steps of 32 graphs, and two values of λ. Figure 5.1 is "
         "drawn on CSL graphs of 41 nodes, where Murphy (2021) has larger ones.",
         "paper": "Murphy's text gives no epochs and no values of λ, so these are permlab's: 20,000 steps, and six "
         "values. Figure 5.1 is drawn on CSL graphs of 41 nodes, where Murphy (2021) has larger ones.",
@@ -75,10 +80,17 @@ TABLE: PublishedTable = PublishedTable(
         *(_across("5.10", "max_prediction_variance", "largest variance", measure) for measure in MEASURES),
         *(_across("5.11", "validation", "accuracy", measure) for measure in MEASURES),
     ],
-    differences=[
-        "As in Murphy (2021), no model passes an accuracy of 0.6. Ours stay near chance, so "
-        "Murphy's small gain from noise and a norm penalty does not show.",
-        "The stronger penalty mostly lowers the variance. At chance that says little, since a constant answer has no "
-        "variance. The graphs are generated here, and are not those of Murphy (2021).",
+    checks=[
+        _check("GIN", "gin", "one-cycle", 1000),
+        _check("GIN", "gin", "many-cycles", 4000),
+        _check("RP-GIN", "rp-gin", "many-cycles", 4000),
     ],
+    differences=[
+        "The graphs are generated here, and are easier than Murphy's: each has one cycle, of length 8 or of length 3 "
+        "to 5. So RP-GIN reaches 0.81, where Murphy's stays under about 0.6. The checks give the reason for that "
+        "choice. On graphs with many cycles, neither GIN nor RP-GIN passes 0.6 in four times the steps.",
+        "At λ = 0.25 the penalty lowers the largest variance about tenfold or more, and the accuracy falls to between "
+        "0.53 and 0.64. At λ = 1/64 both change less. Murphy's small gain from noise and a norm penalty does not show.",
+    ],
+    shipped="standard",
 )

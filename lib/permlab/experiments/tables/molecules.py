@@ -13,6 +13,9 @@ PUBLISHED = {
     "rnn-dfs": ("RNN-DFS", (0.627, 0.007), (0.648, 0.014), (0.748, 0.055)),
 }
 """A name, and then a mean and a standard deviation for each of `SCREENS`."""
+STANDARD_STEPS = {"duvenaud": (4000, 3000, 1300), "dfs": (700, 1000, 700)}
+"""For each of `SCREENS`. The standard recipe was chosen on the validation data of seed 100."""
+STANDARD_MUV = {"oversampling": 40, "learning_rate": 0.002}
 
 
 def _options(budget: str, task: str, model: str) -> dict[str, Any]:
@@ -20,9 +23,10 @@ def _options(budget: str, task: str, model: str) -> dict[str, Any]:
         return {"molecules": 100}
     if budget == "quick":
         return {"steps": 300, "batch_size": 48} | ({} if task == "tox21" else {"molecules": 4000})
-    epoch = int(0.8 * TASKS[task].options["molecules"]) // 96
     if budget == "standard":
-        return {"steps": epoch * (20 if model.endswith("duvenaud") else 10), "batch_size": 96}
+        steps = STANDARD_STEPS["duvenaud" if model.endswith("duvenaud") else "dfs"][SCREENS.index(task)]
+        return {"steps": steps, "weight_decay": 0.1} | (STANDARD_MUV if task == "muv" else {})
+    epoch = int(0.8 * TASKS[task].options["molecules"]) // 96
     options = {"steps": epoch * (100 if model.endswith("duvenaud") else 50), "batch_size": 96}
     return options | ({"k": TASKS[task].largest, "width": 100} if model == "rnn-dfs" else {})
 
@@ -43,7 +47,8 @@ TABLE: PublishedTable = PublishedTable(
     {
         "quick": "2 splits in place of 5. 4,000 molecules of HIV's 41,127 and of MUV's 93,087, with every active one "
         "among them. 300 steps of 48 molecules, which is 2 to 5 epochs, in place of 50 or 100. RNN-DFS reads 32 atoms.",
-        "standard": "3 splits in place of 5, of all the molecules. A fifth of the epochs. RNN-DFS reads 32 atoms.",
+        "standard": "3 splits in place of 5, of all the molecules. 700 to 4,000 steps of 96 molecules, in place of 50 "
+        "or 100 epochs. An epoch of MUV holds each active molecule 40 times. RNN-DFS reads 32 atoms.",
         "paper": "No search over the learning rate. Features and the optimiser are permlab's, and not DeepChem's.",
     },
     "Mean ROC-AUC over the targets, on a random tenth of the molecules. Every model but Duvenaud averages 20 sampled "
