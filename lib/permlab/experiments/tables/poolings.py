@@ -24,6 +24,11 @@ QM9_PUBLISHED: Figures = {
 }
 PROTEINS_TRAINING_GRAPHS = 813
 QM9_HELD_OUT = 4000
+QM9_STANDARD = {"steps": 20_000, "batch_size": 64, "learning_rate": 0.005, "beta2": 0.99}
+"""Its learning rate was chosen on the validation data of seed 100."""
+QM9_STEPS_BY_WIDTH = 4000
+QM9_MORE_STEPS = {"sum-pooling": 40_000, "augmented": 45_000}
+"""After 20,000 steps, these two were still more than 10% above the published error on validation data."""
 
 
 def _proteins_arms(budget: str) -> list[Arm]:
@@ -36,10 +41,21 @@ def _qm9_arms(budget: str) -> list[Arm]:
     if budget == "paper":
         seeds, options = 3, {"molecules": MOLECULES}
     elif budget == "standard":
-        seeds, options = 3, {"molecules": MOLECULES, "steps": 30_000, "batch_size": 64, "learning_rate": 0.002}
+        seeds, options = 3, {"molecules": MOLECULES, **QM9_STANDARD}
     else:
         seeds, options = 2, {"steps": 450, "molecules": 100 if budget == "tiny" else 12_000}
-    return _arms("qm9", budget, 100, seeds, options, MOLECULES - QM9_HELD_OUT, QM9_PUBLISHED)
+    arms = _arms("qm9", budget, 100, seeds, options, MOLECULES - QM9_HELD_OUT, QM9_PUBLISHED)
+    if budget != "standard":
+        return arms
+    # The widths are compared in shorter runs, all of one length. The table's own runs belong to no such line.
+    short = {"steps": QM9_STEPS_BY_WIDTH}
+    by_width = [replace(arm, seeds=1, options={**arm.options, **short}, rows={}) for arm in arms]
+    return [*(_as_in_the_table(arm) for arm in arms if arm.rows), *by_width]
+
+
+def _as_in_the_table(arm: Arm) -> Arm:
+    steps = QM9_MORE_STEPS.get(arm.model, QM9_STANDARD["steps"])
+    return replace(arm, family="", options={**arm.options, "steps": steps})
 
 
 def _arms(
@@ -64,22 +80,23 @@ def _paper_options(model: str, examples: int) -> dict[str, int]:
     return {"steps": steps, "batch_size": 128} | ({"centres": 0} if model == "kernels" else {})
 
 
-def _plots(metric: str, log_y: bool) -> list[Across | Curves]:
+def _plots(metric: str, tabled: int, log_y: bool) -> list[Across | Curves]:
     """Balan's learning curves at each width, and its final figures against the width."""
 
     def curves(width: int, column: str, title: str, y_title: str) -> Curves:
         plot = Plot(f"{title}, d = {width}", "step", y_title, log_y=log_y)
-        return Curves(plot, column, lambda arm: arm.x == width)
+        return Curves(plot, column, lambda arm: arm.x == width and (bool(arm.rows) or width != tabled))
+
+    def across(figure: str, name: str) -> Across:
+        plot = Plot(f"{name.capitalize()}, by width", "d", metric, log_x=True, log_y=log_y)
+        return Across(plot, figure, lambda arm: bool(arm.family))
 
     columns = [
         ("loss", "Training", "loss"),
         ("validation", "Validation", metric),
         ("validation_permuted", "Validation, permuted", metric),
     ]
-    by_width = [
-        Across(Plot(f"{name.capitalize()}, by width", "d", metric, log_x=True, log_y=log_y), figure)
-        for figure, name in HEADINGS.items()
-    ]
+    by_width = [across(figure, name) for figure, name in HEADINGS.items()]
     return [*by_width, *(curves(width, *column) for width in reversed(WIDTHS) for column in columns)]
 
 
@@ -95,7 +112,7 @@ PROTEINS: PublishedTable = PublishedTable(
         "paper": "Five splits, where Balan (2022) reports one.",
     },
     "Accuracy at the width d = 50, on 813 training graphs and a holdout of 200. Each seed has its own split.",
-    _plots("accuracy", log_y=False),
+    _plots("accuracy", 50, log_y=False),
     checks=[Arm("Check: identity, 40 epochs", "proteins", "identity", 3, {"steps": 1000}, dict.fromkeys(HEADINGS))],
     differences=[
         "The seven poolings score within 0.01 of one another, and each interval is several times as wide, since every "
@@ -117,17 +134,18 @@ QM9: PublishedTable = PublishedTable(
     {
         "quick": "3 epochs on 9,600 molecules in batches of 64, in place of 300 on all in batches of 128. 512 kernels "
         "in place of 5nd, which is 14,500 at d = 100. 2 splits at d = 100, and one at the other widths.",
-        "standard": "15 epochs on all the molecules in batches of 64, in place of 300 in batches of 128. 512 kernels "
-        "in place of 5nd, which is 14,500 at d = 100. 3 splits at d = 100, and one at the other widths.",
+        "standard": "All the molecules, in batches of 64 in place of 128. 10 epochs in place of 300, but 20 for "
+        "sum-pooling and 23 for augmented. 512 kernels in place of 5nd, which is 14,500 at d = 100. The table has 3 "
+        "splits. The plots by width, and the curves below d = 100, have one split and 2 epochs.",
         "paper": "Three splits, where Balan (2022) reports one. The loss is L1, where Balan's is squared error.",
     },
     "Mean absolute error of the gap in eV, at the width d = 100. Each seed has its own split.",
-    _plots("mean absolute error, eV", log_y=True),
+    _plots("mean absolute error, eV", 100, log_y=True),
     differences=[
-        "Our errors are about three times Balan's. The models are undertrained, having seen under a thousandth as "
-        "many examples: training errors are nearly as high as holdout errors. "
-        "Whether 300 epochs close the whole gap is unmeasured.",
+        "Sum-pooling and augmented have more steps than the other five, since they learn more slowly. So this table "
+        "does not rank the poolings after equal training. The plots by width do, in short runs.",
         "Balan's main contrast holds. Identity gets much worse on permuted molecules, augmentation removes most of "
-        "that loss, and the invariant poolings do not move.",
+        "that loss, and the invariant poolings do not move. As in Balan (2022), ordering has the lowest error.",
     ],
+    shipped="standard",
 )
