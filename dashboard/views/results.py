@@ -107,11 +107,11 @@ def _command_and_downloads(result: Reproduction) -> None:
 def _table(result: Reproduction) -> None:
     """Show the rows of one task, which the user chooses.
 
-    A "figure" here is a kind of number, such as the test accuracy. If the models have several figures each, the user
+    A "figure" here is a kind of number, such as the test accuracy. If most models have several figures, the user
     also chooses one figure.
     """
     pairs = list(zip(result.rows, shown_rows(result), strict=True))
-    by_figure = len(pairs) >= 2 * len({(row["task"], row["model"]) for row in result.rows})
+    by_figure = len(pairs) > 1.5 * len({(row["task"], row["model"]) for row in result.rows})
     with st.container(horizontal=True, gap="medium"):
         for name in ("task", "figure") if by_figure else ("task",):
             if len(options := list(dict.fromkeys(row[name] for row, _ in pairs))) > 1:
