@@ -107,7 +107,7 @@ def test_through_training_draws_sigma_before_the_brackets(page):
 def test_the_map_the_smooth_embeddings_and_a_key_through_training(page):
     page.goto("/lipschitz?view=Universality map")
     chart(page, "collision")
-    cell = chart(page, "map").locator(".point").first.bounding_box()
+    cell = wait_until(chart(page, "map").locator(".point").first.bounding_box)
     page.mouse.click(cell["x"] + cell["width"] / 2, cell["y"] + cell["height"] / 2)
     expect(page.get_by_role("status").filter(has_text="Universal for n = 2")).to_be_visible()
 

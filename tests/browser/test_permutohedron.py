@@ -73,7 +73,8 @@ def test_the_link_holds_the_camera_and_a_chosen_vertex_turns_into_view(page):
     wait_until(lambda: metric(page, "At 40 30 20 10"))
     turn_solid(page, 40, 30)
     wait_until(lambda: "camera" in link(page))
-    place = far_side.bounding_box()
+    settled(page)
+    place = wait_until(far_side.bounding_box)  # There is no box at the moment when the solid is drawn again.
     page.reload()
     settled(page)
     wait_until(lambda: far_side.bounding_box() == pytest.approx(place, abs=1))

@@ -74,7 +74,7 @@ def test_a_student_runs_a_lesson_with_its_blanks_and_a_slider_moves_the_figure(p
     expect(widget.locator(".bartext")).to_have_text(["10", "20", "60", "22.5", "20", "47.5"])
     handle = widget.locator(".noUi-handle")
     handle.scroll_into_view_if_needed()
-    box = handle.bounding_box()
+    box = wait_until(handle.bounding_box)
     handle.hover()
     page.mouse.down()
     page.mouse.move(box["x"] + 500, box["y"], steps=5)
