@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from permlab._core import private_apis
+from permlab._core import keep_freed_memory, private_apis
 from permlab.sorting.fast_sort.integers import laid_out, sort_in_place
 
 LEAST_WORK = 2**17
@@ -27,6 +27,7 @@ def sort_down(values: Tensor) -> Tensor:
     """Each column of `(..., n, D)` in decreasing order. NaN comes first, and ties keep their order."""
     if not _numpy_may_read(values):
         return values.sort(dim=-2, descending=True, stable=True).values
+    keep_freed_memory()
     numbers = _as_array(values)
     if values.requires_grad or unpack_dual(values).tangent is not None or _has_nan_or_negative_zero(numbers):
         return _Rearranged.apply(values)
