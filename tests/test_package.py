@@ -23,6 +23,13 @@ def test_importing_the_package_or_its_command_does_not_load_torch():
     assert python("import sys, permlab.cli, permlab.runs.worker; print('torch' in sys.modules)") == "False\n"
 
 
+@pytest.mark.slow
+def test_the_gpu_benchmarks_need_no_dashboard_and_no_optional_package():
+    optional = {"streamlit", "plotly", "playwright", "clarabel", "ot", "transformers", "rdkit", "ray"}
+    code = f"import sys, speed.__main__; print({optional} & set(sys.modules))"
+    assert python(code, cwd=ROOT / "benchmarks") == "set()\n"
+
+
 def test_every_public_name_loads_and_is_documented():
     assert all(getattr(permlab, name).__doc__ for name in permlab.__all__)
 

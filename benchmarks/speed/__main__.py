@@ -11,7 +11,7 @@ import torch
 from measure import hardware, markdown
 
 from permlab import PermlabError
-from speed import growth, library, lists, proofs, stacks
+from speed import growth, library, stacks
 from speed.timing import CPU, Row
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
@@ -30,16 +30,28 @@ def _crowd() -> Iterator[Row]:
     return crowd.crowd()
 
 
+def _solvers() -> Iterator[Row]:
+    from speed import proofs  # It needs Clarabel, which is optional.
+
+    return proofs.solvers()
+
+
+def _lists() -> Iterator[Row]:
+    from speed import lists  # It needs transformers, which is optional.
+
+    return lists.overhead()
+
+
 TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "sort": partial(library.sorting, CPU),
     "library": partial(library.others, CPU),
     "penalty": partial(library.penalty_profile, CPU),
-    "solvers": proofs.solvers,
+    "solvers": _solvers,
     "stacks": partial(stacks.stacks, CPU),
     "pages": _pages,
     "crowd": _crowd,
     "growth": growth.growth,
-    "lists": lists.overhead,
+    "lists": _lists,
 }
 ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {
     "gpu-sort": partial(library.sorting, CUDA),
