@@ -36,6 +36,7 @@ OPTIONS = {
     "latent_noise": (0.1, 0.0),
     "latent_norm": (0.1, 0.0),
     "pi_sgd": ON,
+    "standardize_target": (False, True),
     "n": (5, 10),
     "random_ranges": ON,
     "width": (16, 8),

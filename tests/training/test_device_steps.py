@@ -10,7 +10,7 @@ from torch.testing import assert_close
 from permlab import Birkhoff
 from permlab.models.catalogue import MODELS
 from permlab.training import Settings, Trainer
-from permlab.training.device_step import GRAPHS_VARIABLE, can_step_on_device, uses_cuda_graphs
+from permlab.training.device_step import can_step_on_device
 from permlab.training.many import TrainerGroup, groups_of
 from support import NO_CARD, require_data
 
@@ -19,19 +19,16 @@ TASK_OF_KIND = {"sets": "variance", "graphs": "cycles"}
 CASES = [
     (TASK_OF_KIND[model.kind], name, {})
     for name, model in MODELS.items()
-    if model.kind != "nodes" and "copies" not in model.options
+    if model.kind != "nodes" and "copies" not in model.options and name != "kernels"
 ]
 CASES += [
+    # At the usual rate, a change of 1e-7 in this model's weights changes its eighth loss by 5%, also on a CPU.
+    ("cycles", "kernels", {"learning_rate": 0.0002}),
     ("digits", "transformer", {"pi_sgd": True}),
     ("digits", "gru", {}),
     ("range", "k-ary", {"embedding": "table"}),
 ]
 CASES += [("tox21", name, {"molecules": 300}) for name in ("duvenaud", "rp-duvenaud", "cnn-dfs", "rnn-dfs")]
-
-
-@pytest.fixture(autouse=True)
-def with_cuda_graphs(monkeypatch):
-    monkeypatch.setenv(GRAPHS_VARIABLE, "1")
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=NO_CARD)])
@@ -57,7 +54,7 @@ def test_steps_on_the_device_follow_those_from_the_host(task, model, more, devic
     if task == "tox21":
         require_data(task)
         pytest.importorskip("rdkit")
-    plan = [Settings.of(task, model, seed=seed, **SMALL, **more) for seed in (3, 4, 4)]
+    plan = [Settings.of(task, model, seed=seed, **SMALL | more) for seed in (3, 4, 4)]
     group = TrainerGroup(plan, device)
     together = losses(group)
     assert_close(together[:2], [losses(Trainer(settings, "cpu"))[0] for settings in plan[:2]], rtol=1e-3, atol=0)
@@ -66,7 +63,7 @@ def test_steps_on_the_device_follow_those_from_the_host(task, model, more, devic
 
 
 @NO_CARD
-def test_a_model_that_reads_a_value_back_trains_side_by_side_without_a_graph():
+def test_on_cuda_a_model_that_reads_a_value_back_trains_without_a_graph():
     settings = Settings.of("digits", "k-ary", **SMALL)
     trainer = Trainer(settings, "cuda")
     assert_close(losses(trainer), losses(Trainer(settings, "cpu")), rtol=5e-3, atol=0)
@@ -75,7 +72,7 @@ def test_a_model_that_reads_a_value_back_trains_side_by_side_without_a_graph():
 
 
 @NO_CARD
-def test_runs_side_by_side_side_by_side_have_the_bits_of_runs_alone():
+def test_on_cuda_runs_side_by_side_have_the_bits_of_runs_alone():
     plan = [Settings.of("variance", "gru", seed=seed, steps=300) for seed in range(8)]
     group, alone = TrainerGroup(plan, "cuda"), Trainer(plan[5], "cuda")
     group.step(300)
@@ -90,9 +87,3 @@ def test_a_gpu_gets_runs_of_equal_length_together():
     assert groups_of(plan, side_by_side=False) == [[place] for place in range(6)]
     large = [Settings.of("max", "transformer", seed=seed, n=1000) for seed in range(2)]
     assert groups_of(large, side_by_side=True) == [[0], [1]]
-
-
-def test_cuda_graphs_are_used_only_where_they_are_asked_for(monkeypatch):
-    assert uses_cuda_graphs(torch.device("cuda")) and not uses_cuda_graphs(torch.device("cpu"))
-    monkeypatch.delenv(GRAPHS_VARIABLE)
-    assert not uses_cuda_graphs(torch.device("cuda"))

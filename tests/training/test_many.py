@@ -9,10 +9,24 @@ from permlab import Birkhoff, train_many
 from permlab.runs import PlannedRun, run_sweep, sweep_grid
 from permlab.runs.sweeps.planned import stacked
 from permlab.training import Settings, Trainer
+from permlab.training.evaluation import curve_point
 from permlab.training.many import TrainerGroup, stacks_of
 from support import refused
 
 SMALL = {"steps": 200, "batch_size": 8, "width": 8}
+CASES = [
+    ("max", "transformer", {"penalty": Birkhoff(epsilon=0.5)}),
+    ("max", "mlp", {}),
+    ("max", "deepsets", {"latent_norm": 0.1}),
+    ("max", "transformer", {}),
+    ("digits", "sort", {"pi_sgd": True}),
+    ("digits", "set-transformer", {}),
+    ("range", "k-ary", {"embedding": "table"}),
+    ("first-large", "cnn", {}),
+    ("max", "transformer", {"penalty": Birkhoff(style="tangent-prop", scheme="center")}),
+    ("digits", "mlp", {"penalty": Birkhoff(epsilon=0.5, measure="latent", tangents=2, warmup=0.01)}),
+    ("max", "mlp", {"penalty": Birkhoff(style="projected-gradient"), "jitter": 0.1}),
+]
 
 
 @pytest.fixture(autouse=True)
@@ -31,21 +45,7 @@ def after_steps(trainer, count=5):
     return trainer
 
 
-@pytest.mark.parametrize(
-    ("task", "model", "more"),
-    [
-        ("max", "transformer", {"penalty": Birkhoff(epsilon=0.5)}),
-        ("max", "mlp", {}),
-        ("max", "deepsets", {"latent_norm": 0.1}),
-        ("max", "transformer", {}),
-        ("digits", "sort", {"pi_sgd": True}),
-        ("digits", "set-transformer", {}),
-        ("range", "k-ary", {"embedding": "table"}),
-        ("first-large", "cnn", {}),
-        ("max", "transformer", {"penalty": Birkhoff(style="tangent-prop", scheme="center")}),
-        ("digits", "mlp", {"penalty": Birkhoff(epsilon=0.5, measure="latent", tangents=2, warmup=0.01)}),
-    ],
-)
+@pytest.mark.parametrize(("task", "model", "more"), CASES)
 @pytest.mark.sampled(every=4)
 def test_a_stacked_run_follows_the_single_run_of_its_seed(task, model, more):
     plan = [Settings.of(task, model, seed=seed, **SMALL, **more) for seed in (3, 4, 5)]
@@ -55,6 +55,33 @@ def test_a_stacked_run_follows_the_single_run_of_its_seed(task, model, more):
     assert_close(together, alone, rtol=1e-4, atol=1e-3)
     with pytest.raises(AssertionError):  # The check notices a single step too few.
         assert_close(together[0], outputs(after_steps(Trainer(plan[0], "cpu"), 4)), rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize(("task", "model", "more"), CASES)
+@pytest.mark.sampled(every=4)
+def test_a_stack_draws_the_curves_that_each_run_would_draw_alone(task, model, more):
+    group = after_steps(
+        TrainerGroup([Settings.of(task, model, seed=seed, **SMALL, **more) for seed in range(3)], "cpu")
+    )
+    group.record()
+    alone = [curve_point(trainer.run, trainer.data) for trainer in group.trainers]
+    together = [{name: trainer.run.history[0][name] for name in alone[0]} for trainer in group.trainers]
+    assert_close(together, alone, rtol=1e-3, atol=1e-7)
+    if task == "max":  # The check notices another run. Untrained classifiers may all score alike.
+        assert together[0] != pytest.approx(alone[1], rel=1e-3, abs=1e-7)
+
+
+@pytest.mark.parametrize(("task", "model", "more"), CASES)
+@pytest.mark.sampled(every=9)
+def test_traced_steps_have_the_bits_of_plain_steps(task, model, more, monkeypatch):
+    def trained(plain_calls):
+        monkeypatch.setattr("permlab.training.tracing.PLAIN_CALLS", plain_calls)
+        group = TrainerGroup([Settings.of(task, model, seed=seed, **SMALL, **more) for seed in range(3)], "cpu")
+        group.step(12)
+        return [trainer.run.weights() for trainer in group.trainers], len(group._stacked[0].gradients.traces)
+
+    (plain, no_traces), (traced, traces) = trained(plain_calls=12), trained(plain_calls=1)
+    assert traced == plain and traces > no_traces == 0
 
 
 def test_each_strength_of_each_seed_is_an_ordinary_run(tmp_path):

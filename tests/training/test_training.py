@@ -121,6 +121,15 @@ def test_a_seed_fixes_the_run_and_the_global_generator_is_left_alone():
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_a_raw_target_is_learned_in_its_own_units_and_only_regression_offers_that():
+    raw, usual = (train("max", "mlp", steps=1, standardize_target=flag, device="cpu") for flag in (False, True))
+    assert raw.history[0]["loss"] == pytest.approx(raw.metrics["train"], rel=0.05)  # Both are mean absolute errors.
+    assert usual.history[0]["loss"] < usual.metrics["train"] / 4
+    assert "standardize_target" not in usual.settings.to_json()["options"]  # Stored sweeps keep their folders.
+    with refused("standardize_target"):
+        train("first-large", "mlp", standardize_target=False)
+
+
 def test_pi_sgd_predicts_with_the_mean_over_sampled_orders():
     run, x = train("variance", "gru", steps=20, n=3, width=8), torch.tensor([[1, 50, 99]])
     every_order = run.scores(x[0, torch.tensor([[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]])])

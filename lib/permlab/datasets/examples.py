@@ -59,6 +59,7 @@ class SetList:
 
 Inputs = Sets | SetList | Graphs | GraphList | Molecules | Nodes
 Taken = TypeVar("Taken", bound=Batch | Nodes)
+Joined = TypeVar("Joined", bound=Batch)
 PAIRS_IN_A_BATCH = 2**22
 """Attention and adjacency have an entry for each pair of elements. This many fit in memory at once."""
 _NODES_AT_ONCE, _FEW_ELEMENTS = 4096, 4096
@@ -78,6 +79,17 @@ def sizes_of(inputs: Inputs) -> Tensor:
 def take(inputs: Inputs, rows: Tensor) -> Any:
     """Some examples, with no more padding than they need: a `Batch`, or some of `Nodes`."""
     return inputs[rows].trimmed() if isinstance(inputs, Batch) else inputs[rows]
+
+
+def joined(parts: Sequence[Joined]) -> Joined:
+    """One batch with the examples of several, padded to the largest."""
+    if len(parts) == 1:
+        return parts[0]
+    n = max(part.n for part in parts)
+    parts = [part.padded(n) for part in parts]
+    values = map(torch.cat, zip(*(part.values for part in parts), strict=True))
+    mask = None if all(part.mask is None for part in parts) else torch.cat([part.real for part in parts])
+    return type(parts[0])(*values, mask)  # type: ignore[call-arg]
 
 
 def by_size(inputs: Inputs, rows: Tensor) -> list[Tensor]:

@@ -22,7 +22,8 @@ RandomRanges = Annotated[
 
 def maximum(seed: int, n: SetSize, random_ranges: RandomRanges = False) -> Dataset:
     """Integers from 0 to 98, always ascending, so that the answer is also the last element."""
-    x = (_draw_in_ranges if random_ranges else _draw)(seed, n, below=99).sort(1).values
+    x = (_draw_in_ranges if random_ranges else _draw)(seed, n, below=99)
+    x.numpy().sort(1)  # In place, and many times faster than torch.
     return _dataset(x, _largest(x))
 
 

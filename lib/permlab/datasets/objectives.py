@@ -19,6 +19,10 @@ class Units(NamedTuple):
     target_mean: Tensor
     target_scale: Tensor
 
+    def with_raw_target(self) -> "Units":
+        """The same inputs, and outputs that are already in the target's own units."""
+        return self._replace(target_mean=torch.zeros(1), target_scale=torch.ones(1))
+
 
 class Objective:
     def target_units(self, targets: Tensor) -> tuple[Tensor, Tensor]:

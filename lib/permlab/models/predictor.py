@@ -60,7 +60,10 @@ class Predictor(nn.Module):
             raise PermlabError(f"this model has weights for {self.largest} positions; pass no more, not {x.shape[1]}")
         if self.items is not None:
             self.items.check(x)
-        outputs = self.network(self._standardized(x), *rest)
+        return self.as_scores(self.network(self._standardized(x), *rest))
+
+    def as_scores(self, outputs: Tensor) -> Tensor:
+        """The network's outputs in the task's own units."""
         scores = outputs * self.target_scale + self.target_mean
         return scores if self.has_labels else scores.squeeze(-1)
 

@@ -20,9 +20,11 @@ class AttentionBlock(nn.Module):
 
     def forward(self, queries: Tensor, x: Tensor, mask: Tensor | None = None) -> Tensor:
         x = zero_padding(x, mask)
-        q, k, v = (
-            h.unflatten(-1, (HEADS, -1)).transpose(-3, -2) for h in (self.query(queries), self.key(x), self.value(x))
-        )
+        return self.from_projections(self.query(queries), self.key(x), self.value(x), mask)
+
+    def from_projections(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+        """The rest of `forward`, after the layers `query`, `key` and `value`."""
+        q, k, v = (h.unflatten(-1, (HEADS, -1)).transpose(-3, -2) for h in (queries, keys, values))
         weights = _attention_weights(q / q.shape[-1] ** 0.5 @ k.mT, None if mask is None else mask[..., None, None, :])
         h = (q + weights @ v).transpose(-3, -2).flatten(-2)
         return h + self.mix(h).relu()

@@ -43,7 +43,7 @@ class GraphedCalls:
         else:
             graph = torch.cuda.CUDAGraph()
             # cuBLAS keeps one workspace for each stream, so a graph is recorded on the stream that replays it.
-            with _no_garbage_collection(), torch.cuda.graph(graph, self._memory, self.stream):
+            with _no_garbage_collection(), torch.cuda.graph(graph, self._memory, self.stream, "thread_local"):
                 work(size)
             self.graphs[size] = graph
             graph.replay()

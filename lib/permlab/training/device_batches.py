@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 import torch
 from torch import Tensor
 
-from permlab.datasets.examples import Inputs, sizes_of
+from permlab.datasets.examples import Inputs, joined, sizes_of
 from permlab.datasets.smiles import Molecules
 from permlab.symmetry import Batch
 from permlab.symmetry.orders import orders_by_key
@@ -85,7 +85,7 @@ class DeviceBatches:
         for run, (inputs, model) in enumerate(zip(self.inputs, self.models, strict=True)):
             part = inputs.as_graphs(rows[run], n) if isinstance(inputs, Molecules) else inputs[rows[run]].padded(n)
             parts.append(model.standardize(part))
-        batch = _joined(parts)
+        batch = joined(parts)
         if self.options.pi_sgd:
             batch = batch.permute(orders_by_key(self.keys[step].flatten(0, 2)[:, :n], batch.real))
         return batch, torch.stack([targets[own_rows] for targets, own_rows in zip(self.targets, rows, strict=True)])
@@ -96,11 +96,3 @@ def _shared_copy(inputs: Inputs, device: torch.device) -> Batch | Molecules:
     if (copy := _on_device.get((inputs, device))) is None:
         copy = _on_device[inputs, device] = (inputs.trimmed() if isinstance(inputs, Batch) else inputs).to(device)
     return copy
-
-
-def _joined(parts: Sequence[Batch]) -> Batch:
-    if len(parts) == 1:
-        return parts[0]
-    values = map(torch.cat, zip(*(part.values for part in parts), strict=True))
-    mask = None if parts[0].mask is None else torch.cat([part.real for part in parts])
-    return type(parts[0])(*values, mask)  # type: ignore[call-arg]

@@ -1,6 +1,5 @@
 """Optimiser steps that run on a CUDA GPU from start to end, several runs side by side."""
 
-import os
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -16,12 +15,9 @@ from permlab.training.stack import NetworkStack, stacked_units
 if TYPE_CHECKING:
     from permlab.training.loop import Trainer
 
-GRAPHS_VARIABLE = "PERMLAB_CUDA_GRAPHS"
-
 
 def uses_cuda_graphs(device: torch.device) -> bool:
-    """CUDA graphs must be asked for, because they have not yet been tested on a card."""
-    return device.type == "cuda" and os.environ.get(GRAPHS_VARIABLE) == "1"
+    return device.type == "cuda"
 
 
 def can_step_on_device(trainer: "Trainer") -> bool:

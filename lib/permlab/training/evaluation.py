@@ -15,7 +15,7 @@ from permlab.training.run import Run
 FINAL_EXAMPLES = 20_000
 """The most examples behind a final figure. No validation or test part of a built-in task is larger."""
 _TRAINING_EXAMPLES = 2000
-_CURVE_EXAMPLES, _VARIANCE_EXAMPLES, _VARIANCE_ORDERS = 200, 24, 6
+CURVE_EXAMPLES, VARIANCE_EXAMPLES, VARIANCE_ORDERS = 200, 24, 6
 
 
 def score(run: Run, data: Dataset, rows: Tensor, ordering: str = "given", orders: int = 1) -> float:
@@ -45,32 +45,48 @@ def variances(run: Run, data: Dataset, rows: Tensor, orders: int) -> dict[str, f
         with tapped(run.model.network, "latent", seen.append):
             outputs.append(run.shuffled_scores(batch, orders, run.settings.seed).reshape(orders, len(batch), -1))
         latents.append(torch.stack(seen).flatten(2).cpu())
-    scores, latent = torch.cat(outputs, 1).double(), torch.cat(latents, 1).double()
-    predictions = run.task.objective.prediction(scores)
+    return variance_figures(run, torch.cat(outputs, 1), torch.cat(latents, 1))
+
+
+def variance_figures(run: Run, scores: Tensor, latent: Tensor) -> dict[str, float]:
+    """The result of `variances`, from scores and latent layers of shape `(orders, examples, numbers)`."""
+    scores, latent = scores.double(), latent.double()
     return {
-        "orbit_variance": float(scores.var(0).sum(-1).mean()),
-        "max_prediction_variance": float(predictions.var(0).sum(-1).max()),
+        "orbit_variance": float(_total_variance(scores).mean()),
+        "max_prediction_variance": float(_total_variance(run.task.objective.prediction(scores)).max()),
         "unit_latent_variance": _unit_variance(latent),
         "unit_output_variance": _unit_variance(scores),
     }
 
 
+def _total_variance(values: Tensor) -> Tensor:
+    """`values.var(0).sum(-1)`, which torch computes several times more slowly. Equal values give exactly 0."""
+    differences = values - values[0]
+    return (differences - differences.mean(0)).square().sum((0, -1)) / (len(values) - 1)
+
+
 def _unit_variance(values: Tensor) -> float:
-    return float((normalize(values, dim=-1) if values.shape[-1] > 1 else values).var(0).sum(-1).max())
+    return float(_total_variance(normalize(values, dim=-1) if values.shape[-1] > 1 else values).max())
+
+
+def encoding_figures(run: Run) -> dict[str, float]:
+    """The variance of the model's positional encoding. The result is empty if it has none."""
+    network = run.model.network
+    encoding = dict(network.named_parameters()).get(getattr(network, "positional_encoding", ""))
+    if encoding is None:
+        return {}
+    return {"encoding_variance": encoding_variance(encoding.reshape(-1, encoding.shape[-1]))}
 
 
 def curve_point(run: Run, data: Dataset) -> dict[str, float]:
     """Quick figures on a fixed part of the validation data. The metrics are each from a single order."""
-    rows, network = data.validation[:_CURVE_EXAMPLES], run.model.network
-    point = {
+    rows = data.validation[:CURVE_EXAMPLES]
+    return {
         "validation": score(run, data, rows),
         "validation_permuted": score(run, data, rows, "permuted"),
-        **variances(run, data, rows[:_VARIANCE_EXAMPLES], _VARIANCE_ORDERS),
+        **variances(run, data, rows[:VARIANCE_EXAMPLES], VARIANCE_ORDERS),
+        **encoding_figures(run),
     }
-    encoding = dict(network.named_parameters()).get(getattr(network, "positional_encoding", ""))
-    if encoding is not None:
-        point["encoding_variance"] = encoding_variance(encoding.reshape(-1, encoding.shape[-1]))
-    return point
 
 
 def final_metrics(run: Run, data: Dataset) -> dict[str, float]:

@@ -82,7 +82,8 @@ class Trainer:
         model, self.data = settings.build_model(), settings.load_data()
         self.penalty = settings.penalty
         if not isinstance(model.network, OwnNetwork):
-            model.set_units(self.task.units(self.data, settings.architecture.needs_constant_feature))
+            units = self.task.units(self.data, settings.architecture.needs_constant_feature)
+            model.set_units(units if self.options.standardize_target else units.with_raw_target())
         elif self.penalty:
             self.penalty = model.network.with_own_names(self.penalty)
         hardware = describe_device(target) + (f", {torch.get_num_threads()} thread(s)" if target.type == "cpu" else "")
@@ -182,13 +183,18 @@ class Trainer:
         self.train(progress)
         return self.finish()
 
-    def record(self) -> None:
-        """Add a point to the curves, unless no step was taken since the last."""
-        if not self._losses:
+    @property
+    def has_new_steps(self) -> bool:
+        """Whether a step was taken since the last point of the curves."""
+        return bool(self._losses)
+
+    def record(self, figures: dict[str, float] | None = None) -> None:
+        """Add a point to the curves, unless no step was taken since the last. A stack passes its `curve_point`."""
+        if not self.has_new_steps:
             return
         with self._timed():
             loss = float(torch.stack(self._losses).mean())
-            point = {"step": self.run.steps, "loss": loss, **curve_point(self.run, self.data)}
+            point = {"step": self.run.steps, "loss": loss, **(figures or curve_point(self.run, self.data))}
             if not all(math.isfinite(value) for value in point.values()):
                 raise PermlabError(f"training diverged by step {self.run.steps}; lower the learning_rate")
             self.run.history.append(point)

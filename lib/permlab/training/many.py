@@ -14,7 +14,8 @@ from permlab.training.device_step import DeviceStep, can_step_on_device, step_si
 from permlab.training.loop import Trainer
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
-from permlab.training.stack import can_stack
+from permlab.training.stack import NetworkStack, can_stack
+from permlab.training.stacked_curves import StackedCurves
 from permlab.training.stacked_step import StackedStep
 
 MAX_RUNS = 1000
@@ -167,6 +168,10 @@ class TrainerGroup:
                 self._stacked.append(StackedStep(trainers))
             else:
                 self._single += trainers
+        steps: list[DeviceStep | StackedStep] = [*self._on_device, *self._stacked]
+        self._curves = [
+            StackedCurves(each.trainers, each.network) for each in steps if isinstance(each.network, NetworkStack)
+        ]
 
     @property
     def steps(self) -> int:
@@ -189,16 +194,19 @@ class TrainerGroup:
         """Take one optimiser step of every run, or `count` of them."""
         if self._on_device:
             step_side_by_side(self._on_device, count)
-        for _ in range(count):
-            for stack in self._stacked:
-                stack.step()
-            for trainer in self._single:
-                trainer.step()
+        for stack in self._stacked:
+            stack.step(count)
+        for trainer in self._single:
+            trainer.step(count)
 
     def record(self) -> None:
+        """Add a point to the curves of every run, unless no step was taken since the last."""
+        if not any(trainer.has_new_steps for trainer in self.healthy.values()):
+            return
+        figures = {trainer: point for curves in self._curves for trainer, point in curves.points().items()}
         for index, trainer in self.healthy.items():
             try:
-                trainer.record()
+                trainer.record(figures.get(trainer))
             except PermlabError as error:
                 self.failures[index] = str(error)
 
@@ -214,6 +222,7 @@ class TrainerGroup:
     def release(self) -> None:
         """End the training, and give each run its own copy of its weights."""
         self.record()
+        self._curves.clear()
         for stack in self._stacked:
             stack.release()
         while self._on_device:  # Dropping them frees the data and the CUDA graphs.

@@ -5,6 +5,15 @@ from typing import Annotated
 
 from permlab._core import Option
 
+StandardizeTarget = Annotated[
+    bool,
+    Option(
+        "For regression: shift and scale the target to mean 0 and standard deviation 1 for training.",
+        before=True,
+        stored_if_changed=True,
+    ),
+]
+
 
 @dataclass(frozen=True)
 class TrainingOptions:
@@ -21,3 +30,5 @@ class TrainingOptions:
     pi_sgd: Annotated[bool, Option("Shuffle every training example, and average 20 orders in a prediction.")] = False
     copies: Annotated[int, Option("Relabelled copies of each training graph.", 0, 1000)] = 0
     """Only a model that gives it a default has this option."""
+    standardize_target: StandardizeTarget = True
+    """Only a built-in model on a regression task has this option."""

@@ -13,6 +13,7 @@ from permlab._core import MAX_SEED, OLD_OPTION_NAMES, Option, PermlabError, borr
 from permlab._core.options import OptionValues, declared_option, option_name
 from permlab.birkhoff import Birkhoff
 from permlab.datasets import TASKS, Dataset, Task
+from permlab.datasets.objectives import Regression
 from permlab.models import MODELS, Predictor, Shape
 from permlab.models.declaration import Architecture
 from permlab.models.items import ITEM_WIDTH
@@ -57,6 +58,8 @@ def default_options(task: TaskLike, model: str | OwnModule) -> dict[str, Any]:
     """The defaults of the loop, the task and the model, and over them the task's tuned recipe."""
     task = as_task(task)
     defaults = {name: value for name, value in _TRAINING_DEFAULTS.items() if name != "copies"}
+    if isinstance(model, OwnModule) or not isinstance(task.objective, Regression):
+        del defaults["standardize_target"]
     defaults |= {**task.options, **architecture_of(model).options}
     tuned = {**task.recipe, **(task.model_recipes.get(model, {}) if isinstance(model, str) else {})}
     return {name: tuned.get(name, default) for name, default in defaults.items()}

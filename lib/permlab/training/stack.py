@@ -1,12 +1,14 @@
 """Several networks of one architecture as one module, whose forward pass is one batched computation."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 
-from permlab._core.layers import layer_output
+from permlab._core import keep_freed_memory
+from permlab._core.layers import layer_output, temporarily
 from permlab.datasets.objectives import Units
 from permlab.models import Predictor
 from permlab.symmetry.batches import Sets
@@ -19,42 +21,63 @@ class NetworkStack(nn.Module):
     Each weight is stacked on a new first axis, and the networks' own weights become views of those rows. So an
     optimiser on the stack trains all of them.
 
-    The layers `encoding` and `latent` change nothing. They show the positional encoding and the latent layer of each
-    example, so that the Birkhoff penalty can treat the stack as any other model.
+    The layers `latent` and `encoding` change nothing. They show the latent layer of each example and, with
+    `shows_encoding`, its positional encoding. So the Birkhoff penalty can treat the stack as any other model.
     """
 
-    def __init__(self, networks: Sequence[nn.Module]) -> None:
+    def __init__(self, networks: Sequence[nn.Module], shows_encoding: bool = False) -> None:
         super().__init__()
+        keep_freed_memory()
         self.networks = tuple(networks)  # In a tuple, they are no submodules.
         stacked, _ = torch.func.stack_module_state(list(networks))
         self.names = list(stacked)
-        self.weights = nn.ParameterList(nn.Parameter(each, each.requires_grad) for each in stacked.values())
+        linear = {f"{name}.weight" for name, layer in networks[0].named_modules() if isinstance(layer, nn.Linear)}
+        self._is_transposed = [name in linear for name in self.names]
+        """A linear layer's gradient comes transposed. Storing its weights so saves a slow copy in every step."""
+        self.weights = nn.ParameterList(
+            nn.Parameter(each.detach().contiguous(), each.requires_grad) for each in self._transposed(stacked.values())
+        )
         for index, network in enumerate(networks):
-            for parameter, weights in zip(network.parameters(), self.weights, strict=True):
+            for parameter, weights in zip(network.parameters(), self._transposed(self.weights), strict=True):
                 parameter.data = weights.data[index]
-        self.encoding_name: str | None = getattr(networks[0], "positional_encoding", None)
+        self.encoding_name: str | None = getattr(networks[0], "positional_encoding", None) if shows_encoding else None
+        # A model's shortcuts need one encoding for all examples.
+        self._flags = {"in_a_stack": True} if hasattr(networks[0], "in_a_stack") and not self.encoding_name else {}
         self.encoding, self.latent = nn.Identity(), nn.Identity()
+
+    def _transposed(self, weights: Iterable[Tensor]) -> list[Tensor]:
+        """Turn the networks' shapes into the stored ones, or back."""
+        return [each.mT if turn else each for each, turn in zip(weights, self._is_transposed, strict=True)]
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """From `(networks · batch, n, features)` with the padding last, to `(networks · batch, outputs)`."""
-        count, weights = len(self.networks), dict(zip(self.names, self.weights, strict=True))
-        if self.encoding_name:
-            rows = weights[self.encoding_name][:, None, : x.shape[1]].expand(-1, len(x) // count, -1, -1)
-            weights[self.encoding_name] = self.encoding(rows.flatten(0, 1)).unflatten(0, (count, -1))
-        parts = [each.unflatten(0, (count, -1)) for each in (x, mask) if each is not None]
-        outputs, latent = torch.vmap(self._one_network)(weights, *parts)
+        outputs, latent = self.with_latent(x, mask)
         self.latent(latent.flatten(0, 1))
         return outputs.flatten(0, 1)
 
-    def _one_network(self, weights: dict[str, Tensor], *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        network = self.networks[0]
-        return layer_output(network, "latent", lambda: torch.func.functional_call(network, weights, inputs))
+    def with_latent(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The outputs and the latent layer, each of shape `(networks, batch, ...)`."""
+        count, weights = len(self.networks), self._transposed(self.weights.parameters())
+        if self.encoding_name:
+            place = self.names.index(self.encoding_name)
+            rows = weights[place][:, None, : x.shape[1]].expand(-1, len(x) // count, -1, -1)
+            weights[place] = self.encoding(rows.flatten(0, 1)).unflatten(0, (count, -1))
+        parts = [each.unflatten(0, (count, -1)) for each in (x, mask) if each is not None]
+        return torch.vmap(self._one_network)(*weights, *parts)
+
+    def _one_network(self, *tensors: Tensor) -> tuple[Tensor, Tensor]:
+        """It takes the weights, and then the inputs."""
+        network, count = self.networks[0], len(self.names)
+        weights, inputs = dict(zip(self.names, tensors[:count], strict=True)), tensors[count:]
+        with temporarily(network, **self._flags):
+            call = partial(torch.func.functional_call, network, weights, inputs, tie_weights=False)
+            return layer_output(network, "latent", call)
 
     def release(self) -> None:
         """Give each network a copy of its weights, so that it no longer keeps the whole stack in memory."""
         for network in self.networks:
             for parameter in network.parameters():
-                parameter.data = parameter.data.clone()
+                parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
 
 
 def stacked_units(models: Sequence[Predictor]) -> Units:

@@ -19,6 +19,8 @@ class StackedBatch:
 
     sets: Sets
     targets: Tensor
+    strengths: Tensor
+    """The penalty's λ for each run. It is empty without a penalty."""
     soft_permutations: list[Tensor]
     """For each tangent of the penalty, a `(runs · batch, n, n)` tensor."""
 
@@ -49,17 +51,20 @@ class StackedBatches:
     def next(self, strengths: Sequence[float]) -> StackedBatch:
         """The next batch of each run. A run whose penalty has the strength 0 draws no soft permutations."""
         rows = torch.stack([next(trainer.batches) for trainer in self.trainers]) + self.first_rows[:, None]
-        sizes = self.sizes[rows]
-        n = int(sizes.max())
-        mask = torch.arange(n) < sizes[..., None]
-        # Alone, a run would cut its batch to its own largest set, and draw only for those positions.
-        masks = [each[:, :largest] for each, largest in zip(mask, sizes.amax(1).tolist(), strict=True)]
-        generators = [trainer.generator for trainer in self.trainers]
+        if self.sizes_vary:
+            sizes = self.sizes[rows]
+            mask = torch.arange(int(sizes.max())) < sizes[..., None]
+            # Alone, a run would cut its batch to its own largest set, and draw only for those positions.
+            masks = [each[:, :largest] for each, largest in zip(mask, sizes.amax(1).tolist(), strict=True)]
+        else:
+            mask = torch.ones(*rows.shape, self.x.shape[1], dtype=torch.bool)
+            masks = [mask[0]] * len(mask)
+        n, generators = mask.shape[2], [trainer.generator for trainer in self.trainers]
 
         rows = self._sent(rows.flatten())
-        x = self.x[rows, :n]
+        x = self.x.index_select(0, rows)[:, :n]
         if self.options.pi_sgd:
-            orders = torch.arange(n).repeat(*sizes.shape, 1)
+            orders = torch.arange(n).repeat(*mask.shape[:2], 1)
             for order, own_mask, generator in zip(orders, masks, generators, strict=True):
                 order[:, : own_mask.shape[1]] = shuffling_orders(own_mask, seed=generator)
             x = x.take_along_dim(self._sent(orders.flatten(0, 1))[..., None], 1)
@@ -70,7 +75,8 @@ class StackedBatches:
             ]
             x = x + self.options.jitter * self._sent(torch.cat(noise))
         sets = Sets(x, self._sent(mask.flatten(0, 1)) if self.sizes_vary else None)
-        return StackedBatch(sets, self.targets[rows], self._soft_permutations(masks, n, strengths))
+        targets, soft_permutations = self.targets.index_select(0, rows), self._soft_permutations(masks, n, strengths)
+        return StackedBatch(sets, targets, self._sent(torch.tensor(strengths, dtype=x.dtype)), soft_permutations)
 
     def _soft_permutations(self, masks: Sequence[Tensor], n: int, strengths: Sequence[float]) -> list[Tensor]:
         penalty = self.trainers[0].settings.penalty

@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from permlab._core.layers import layer_output
+from permlab.symmetry.batches import Sets
 from permlab.training.loop import Trainer
 from permlab.training.optimizer import adamw, one_cycle
 from permlab.training.stack import NetworkStack, stacked_units
 from permlab.training.stacked_batches import StackedBatches
+from permlab.training.tracing import TracedCalls
 
 
 class StackedStep:
@@ -19,47 +22,63 @@ class StackedStep:
     def __init__(self, trainers: Sequence[Trainer]) -> None:
         self.trainers, first = trainers, trainers[0]
         self.options, self.objective, self.device = first.options, first.task.objective, first.run.device
-        self.stack = NetworkStack([trainer.run.model.network for trainer in trainers])
+        self.penalty, networks = first.settings.penalty, [trainer.run.model.network for trainer in trainers]
+        self.network = NetworkStack(networks, shows_encoding=self.penalty is not None)
         self.batches = StackedBatches(trainers)
         self.units = stacked_units([trainer.run.model for trainer in trainers])
-        self.optimizer = adamw(self.stack, self.options, self.device)
+        self.optimizer = adamw(self.network, self.options, self.device)
         self.penalties = [trainer.settings.penalty for trainer in trainers if trainer.settings.penalty]
-        self.penalty = first.settings.penalty
         if self.penalty and self.penalty.style != "projected-gradient":
-            on_encoding = self.stack.encoding_name and self.penalty.on != "input"
+            on_encoding = self.network.encoding_name and self.penalty.on != "input"
             self.penalty = replace(self.penalty, on="encoding" if on_encoding else "input")
+        self.trained = [weights for weights in self.network.parameters() if weights.requires_grad]
+        self.gradients = TracedCalls(self._gradients) if self.device.type == "cpu" else self._gradients
+
+    def step(self, count: int) -> None:
+        """Take `count` steps of every run."""
+        self.network.networks[0].train()
+        for _ in range(count):
+            self._step()
+        self.network.networks[0].eval()
+
+    def _step(self) -> None:
+        started, progress = time.perf_counter(), self.trainers[0].run.steps / self.options.steps
+        strengths = [penalty.strength_at(progress) for penalty in self.penalties]
+        batch = self.batches.next(strengths)
+        losses, gradients = self.gradients(
+            batch.sets.x, batch.sets.mask, batch.targets, batch.strengths, *batch.soft_permutations
+        )
+        for weights, gradient in zip(self.trained, gradients, strict=True):
+            weights.grad = gradient
+        self.optimizer.param_groups[0]["lr"] = self.options.learning_rate * one_cycle(progress)
+        self.optimizer.step()
+        seconds = (time.perf_counter() - started) / len(self.trainers)
+        for trainer, loss in zip(self.trainers, losses.unbind(), strict=True):
+            trainer.count_steps(1, loss, seconds)
 
     @torch.enable_grad()
-    def step(self) -> None:
-        started, count, options = time.perf_counter(), len(self.trainers), self.options
-        progress = self.trainers[0].run.steps / options.steps
-        strengths = [penalty.strength_at(progress) for penalty in self.penalties]
-        batch, terms = self.batches.next(strengths), list[torch.Tensor]()
+    def _gradients(
+        self, x: Tensor, mask: Tensor | None, targets: Tensor, strengths: Tensor, *soft_permutations: Tensor
+    ) -> tuple[Tensor, list[Tensor]]:
+        """Each run's loss, and the gradient of all losses and penalties for each of `trained`."""
+        sets, count, terms = Sets(x, mask), len(self.trainers), list[Tensor]()
 
-        def forward() -> torch.Tensor:
+        def forward() -> Tensor:
             if self.penalty is None:
-                return batch.sets.feed(self.stack)
-            outputs, terms[:] = self.penalty.terms(self.penalty.site(self.stack, batch.sets), batch.soft_permutations)
+                return sets.feed(self.network)
+            outputs, terms[:] = self.penalty.terms(self.penalty.site(self.network, sets), list(soft_permutations))
             return outputs
 
-        self.stack.networks[0].train()
-        outputs, latent = layer_output(self.stack, "latent", forward)
-        self.stack.networks[0].eval()
-        by_run = outputs.unflatten(0, (count, -1)), batch.targets.unflatten(0, (count, -1))
+        outputs, latent = layer_output(self.network, "latent", forward)
+        by_run = outputs.unflatten(0, (count, -1)), targets.unflatten(0, (count, -1))
         losses = totals = torch.vmap(self.objective.loss)(*by_run, self.units)
         for term in terms:
-            totals = totals + torch.tensor(strengths).to(term, non_blocking=term.is_cuda) * term.view(count, -1).mean(1)
-        if options.latent_norm:
-            totals = totals + options.latent_norm * latent.flatten(1).norm(dim=1).view(count, -1).mean(1)
-
-        self.optimizer.param_groups[0]["lr"] = options.learning_rate * one_cycle(progress)
-        self.optimizer.zero_grad()
-        totals.sum().backward()
-        self.optimizer.step()
-        seconds = (time.perf_counter() - started) / count
-        for trainer, loss in zip(self.trainers, losses.detach(), strict=True):
-            trainer.count_steps(1, loss, seconds)
+            totals = totals + strengths * term.view(count, -1).mean(1)
+        if self.options.latent_norm:
+            totals = totals + self.options.latent_norm * latent.flatten(1).norm(dim=1).view(count, -1).mean(1)
+        gradients = torch.autograd.grad(totals.sum(), self.trained, materialize_grads=True)
+        return losses.detach(), [gradient.contiguous() for gradient in gradients]
 
     def release(self) -> None:
         """End the training, and give each run its own copy of its weights."""
-        self.stack.release()
+        self.network.release()

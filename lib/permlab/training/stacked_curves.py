@@ -1,0 +1,90 @@
+"""The learning curves of a stack of runs, from one batched computation."""
+
+import time
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from permlab._core import as_generator
+from permlab.datasets.examples import in_chunks, joined, shuffled
+from permlab.symmetry.batches import Sets
+from permlab.training.evaluation import (
+    CURVE_EXAMPLES,
+    VARIANCE_EXAMPLES,
+    VARIANCE_ORDERS,
+    encoding_figures,
+    variance_figures,
+)
+from permlab.training.stack import NetworkStack
+
+if TYPE_CHECKING:
+    from permlab.training.loop import Trainer
+
+_BATCHES_AT_ONCE = 3
+"""Without gradients, so many training batches need about as much memory as a step does."""
+
+
+class StackedCurves:
+    """`curve_point` for all runs of a stack. Every point uses the same examples and orders, so they are made once."""
+
+    def __init__(self, trainers: Sequence["Trainer"], stack: NetworkStack) -> None:
+        self.trainers, self.stack = trainers, stack
+
+    @cached_property
+    def _examples(self) -> "list[_CurveExamples]":
+        return [_CurveExamples(trainer) for trainer in self.trainers]
+
+    @cached_property
+    def _chunks(self) -> list[Sets]:
+        """The examples in a few batches, each with an equal part for every run."""
+        every_run = [examples.sets for examples in self._examples]
+        count = _BATCHES_AT_ONCE * self.trainers[0].options.batch_size
+        starts = range(0, len(every_run[0]), count)
+        return [joined([sets[start : start + count] for sets in every_run]) for start in starts]
+
+    @torch.no_grad()
+    def points(self) -> "dict[Trainer, dict[str, float]]":
+        """The figures of each run, as it stands. Each run is charged an equal share of the time."""
+        started = time.perf_counter()
+        results = [self.stack.with_latent(chunk.x, chunk.mask) for chunk in self._chunks]
+        outputs, latents = (torch.cat(parts, 1) for parts in zip(*results, strict=True))
+        points = [examples.point(outputs[run], latents[run]) for run, examples in enumerate(self._examples)]
+        seconds = (time.perf_counter() - started) / len(points)
+        for trainer in self.trainers:
+            trainer.run.seconds += seconds
+        return dict(zip(self.trainers, points, strict=True))
+
+
+class _CurveExamples:
+    """All that `curve_point` shows to the model of one run: given, permuted, and in the orders for the variances."""
+
+    def __init__(self, trainer: "Trainer") -> None:
+        self.run, data = trainer.run, trainer.data
+        rows, seed = data.validation[:CURVE_EXAMPLES], trainer.settings.seed
+        given = list(in_chunks(data.inputs, rows))
+        generator = as_generator(seed)
+        permuted = [shuffled(batch, generator) for _, batch in given]
+        self.targets = torch.cat([data.targets[rows[places]] for places, _ in given])
+        chunks = in_chunks(data.inputs, rows[:VARIANCE_EXAMPLES])
+        by_order = zip(*(self._orders(batch) for _, batch in chunks), strict=True)
+        batches = [batch for _, batch in given] + permuted + [batch for order in by_order for batch in order]
+        self.sets = self.run.model.standardize(joined(batches).to(self.run.device))
+
+    def _orders(self, batch: Sets) -> Iterator[Sets]:
+        generator = as_generator(self.run.settings.seed)
+        return (shuffled(batch, generator) for _ in range(VARIANCE_ORDERS))
+
+    def point(self, outputs: Tensor, latent: Tensor) -> dict[str, float]:
+        """The figures, from the network's outputs and latent layer on `sets`."""
+        run, count = self.run, len(self.targets)
+        given, permuted, varied = run.model.as_scores(outputs).cpu().tensor_split([count, 2 * count])
+        by_order = (VARIANCE_ORDERS, len(varied) // VARIANCE_ORDERS, -1)
+        return {
+            "validation": float(run.task.metric.score(run.decide(given), self.targets)),
+            "validation_permuted": float(run.task.metric.score(run.decide(permuted), self.targets)),
+            **variance_figures(run, varied.reshape(by_order), latent[2 * count :].reshape(by_order).cpu()),
+            **encoding_figures(run),
+        }
