@@ -32,7 +32,7 @@ below, and your own. In Python it is `permlab.reproduce(name, budget)`.
 | `paper` | The published sizes, epochs and repeats. No table has been run at this budget |
 | `tiny` | Two steps of every run, for the tests. It never downloads |
 
-The list below gives the budget of each shipped table. The `standard` budget of `molecules` has not been run.
+The list below gives the budget of each shipped table.
 
 The runs are a [sweep](sweeps.md), so the command resumes, and takes the same flags for workers and for Ray. A data set
 that cannot be had leaves its rows unmeasured, and the command goes on; `--no-download` does not try to fetch one.
@@ -46,6 +46,7 @@ A row marked Check is no part of the paper, and tests an explanation of a differ
 Times are summed over the runs, on a machine that was busy with other work, so processor time is the better guide.
 The tables `arithmetic`, `breg-variance` and `qm9` were trained
 with the [setting for AMD processors](speed.md#on-amd-processors).
+Where a table names a CPU and a GPU, only checks ran on the GPU.
 """
 
 
@@ -67,8 +68,8 @@ def main() -> None:
         result = reproduce(name, table.shipped if table else "quick", download="--no-download" not in flags, workers=1)
         if result.failures:
             sys.exit("\n".join(result.failures))
-        on_a_card = result.hardware.startswith("CUDA")
-        content = files_of(result if on_a_card else replace(result, hardware=hardware("cpu")))["json"]
+        devices = (each if each.startswith("CUDA") else hardware("cpu") for each in result.hardware.split("; "))
+        content = files_of(replace(result, hardware="; ".join(devices)))["json"]
         write_files(results_folder(SHIPPED), {f"{name}.json": content})
     PAGE.write_text(page(), encoding="utf-8")
 

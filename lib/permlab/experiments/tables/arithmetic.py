@@ -34,6 +34,9 @@ THOUSANDS_OF_STEPS = {
 """For the standard budget, in the form of `K_ARY`. Its recipe was chosen on validation data."""
 GRU_STEPS = {"variance": 12_000, "sum": 6000, "range": 24_000, "unique-sum": 5000, "unique-count": 5000}
 QUICK_STEPS = {1: 2000, 2: 1000, 3: 600, "gru": 1200}
+CHECK_STEPS = PAPER_STEPS["affine"]
+AUTHORS_SETTINGS = {"embedding": "table", "learning_rate": 0.001, "beta2": 0.999}
+"""The rate is one of the four that Murphy (2021) searched."""
 
 
 def _options(budget: str, task: str, k: int | None, readout: str) -> dict[str, Any]:
@@ -73,10 +76,16 @@ def arms(budget: str) -> list[Arm]:
     return found
 
 
-def _check(task: str, k: int, readout: str, steps: int) -> Arm:
-    """Seed 0 of a row of the standard table, with another number of steps."""
-    options = _options("standard", task, k, readout) | {"steps": steps}
-    return Arm(f"Check: {k}-ary, {READOUTS[readout]}, {steps:,} steps", task, "k-ary", 1, options, {"test": None})
+def _checks(task: str, k: int, readout: str) -> list[Arm]:
+    """Seed 0 of a row of the standard table with far more steps, by our recipe and by the authors' settings."""
+    ours = _options("standard", task, k, readout) | {"steps": CHECK_STEPS}
+    recipes = {"our recipe": ours, "the authors' settings": ours | AUTHORS_SETTINGS}
+    if k == 1:
+        recipes["our recipe with a raw target"] = ours | {"standardize_target": False}
+    return [
+        Arm(f"Check: {k}-ary, {READOUTS[readout]}, {name}", task, "k-ary", 1, options, {"test": None})
+        for name, options in recipes.items()
+    ]
 
 
 TABLE: PublishedTable = PublishedTable(
@@ -96,19 +105,18 @@ TABLE: PublishedTable = PublishedTable(
     "is DeepSets. Over 20 orders, the GRU's RMSE is that of the mean output, and its accuracy is that of the most "
     "frequent rounded output, as in the authors' code.",
     [curves_by_task("variance", "RMSE", log_y=True), *(curves_by_task(task, "accuracy") for task in TASKS[1:])],
-    checks=[
-        _check("range", 1, "mlp", 25_000),
-        _check("range", 2, "mlp", 10_000),
-        _check("unique-sum", 3, "affine", 30_000),
-        _check("unique-count", 2, "affine", 5000),
-    ],
+    checks=[*_checks("range", 1, "mlp"), *_checks("range", 2, "mlp"), *_checks("unique-sum", 3, "affine")],
     differences=[
-        "Four figures are missed, and each model had a fifteenth of Murphy's steps or fewer. The checks repeat seed 0 "
-        "with another number of steps, and in three of them the accuracy is still rising. On range, four times the "
-        "steps take DeepSets from 0.79 to 0.86, and the 2-ary model from 0.75 to 0.92. On unique-sum, three times the "
-        "steps take the 3-ary model with an affine readout from 0.25 to 0.35. No check reaches the published figure.",
-        "On unique-count, the 2-ary model with an affine readout scores 0.63 after 5,000 steps and 0.64 after 20,000. "
-        "So more steps of this recipe do not help, and we have not found the cause of that miss.",
+        "Four figures are missed. Each check repeats seed 0 of one of them with 781,000 steps, which is Murphy's "
+        "number for an affine readout. The authors' settings are the frozen embedding, a rate of 0.001 and Adam's "
+        "usual β₂. For the 2-ary model on range and the 3-ary model on unique-sum, the cause is the short training: "
+        "with these steps, our recipe passes both published figures.",
+        "For DeepSets on range, more steps close half of the gap at most. The other cause is that permlab "
+        "standardises the target. With `standardize_target=False`, the check is matched.",
+        "On unique-count, the cause is rounding. If P is the number of pairs of equal digits, then 8.5 − P/2 has the "
+        "least L1 loss that a 2-ary model with an affine readout can have. For even P, that lies halfway between two "
+        "answers. The exact accuracy is 0.53 if all such outputs round to one side, and 0.76 if they round to the "
+        "other. Ours is the mean of the two, and Murphy's lies between them.",
         "On variance, our models with k = 2 and 3 have lower errors than Murphy's. They learn their embedding, where "
         "Murphy's read a fixed random table.",
     ],

@@ -13,8 +13,8 @@ PUBLISHED = {
     "rnn-dfs": ("RNN-DFS", (0.627, 0.007), (0.648, 0.014), (0.748, 0.055)),
 }
 """A name, and then a mean and a standard deviation for each of `SCREENS`."""
-STANDARD_STEPS = {"duvenaud": (4000, 3000, 1300), "dfs": (700, 1000, 700)}
-"""For each of `SCREENS`. The standard recipe was chosen on the validation data of seed 100."""
+STANDARD_STEPS = {"duvenaud": (8000, 12_000, 3000), "dfs": (3000, 3000, 3000)}
+"""For each of `SCREENS`. The standard recipe was chosen on the validation data of seeds 100 and 101."""
 STANDARD_MUV = {"oversampling": 40, "learning_rate": 0.002}
 
 
@@ -32,12 +32,18 @@ def _options(budget: str, task: str, model: str) -> dict[str, Any]:
 
 
 def arms(budget: str) -> list[Arm]:
-    seeds = {"paper": 5, "standard": 3}.get(budget, 2)
+    seeds = 5 if budget in ("standard", "paper") else 2
     return [
         Arm(name, task, model, seeds, _options(budget, task, model), {"test": figures[column]})
         for column, task in enumerate(SCREENS)
         for model, (name, *figures) in PUBLISHED.items()
     ]
+
+
+def _check(label: str, seeds: int, changes: dict[str, Any]) -> Arm:
+    """RP-Duvenaud on HIV, with one of Murphy's settings in place of ours."""
+    options = _options("standard", "hiv", "rp-duvenaud") | changes
+    return Arm(f"Check: RP-Duvenaud, {label}", "hiv", "rp-duvenaud", seeds, options, {"test": None})
 
 
 TABLE: PublishedTable = PublishedTable(
@@ -47,24 +53,25 @@ TABLE: PublishedTable = PublishedTable(
     {
         "quick": "2 splits in place of 5. 4,000 molecules of HIV's 41,127 and of MUV's 93,087, with every active one "
         "among them. 300 steps of 48 molecules, which is 2 to 5 epochs, in place of 50 or 100. RNN-DFS reads 32 atoms.",
-        "standard": "3 splits in place of 5, of all the molecules. 700 to 4,000 steps of 96 molecules, in place of 50 "
-        "or 100 epochs. An epoch of MUV holds each active molecule 40 times. RNN-DFS reads 32 atoms.",
+        "standard": "5 splits of all the molecules. 3,000 to 12,000 steps of 96 molecules, in place of 50 or 100 "
+        "epochs. An epoch of MUV holds each active molecule 40 times. RNN-DFS reads 32 atoms.",
         "paper": "No search over the learning rate. Features and the optimiser are permlab's, and not DeepChem's.",
     },
     "Mean ROC-AUC over the targets, on a random tenth of the molecules. Every model but Duvenaud averages 20 sampled "
     "orders.",
     [curves_by_task(task, "mean AUC") for task in SCREENS],
     checks=[
-        Arm(f"Check: {PUBLISHED[model][0]}, 1,000 steps", "tox21", model, 1, {"steps": 1000}, {"test": None})
-        for model in ("duvenaud", "rnn-dfs")
+        _check("balanced classes", 5, {"oversampling": 6}),
+        _check("100 epochs", 3, {"steps": _options("paper", "hiv", "rp-duvenaud")["steps"]}),
     ],
     differences=[
-        "Both Duvenaud models fall short of Murphy's figures. On Tox21 the cause is the short training: the check of "
-        "15 epochs passes the published figure, on one split. HIV and MUV are also cut to 4,000 molecules, and MUV's "
-        "test part holds about three actives a target, so its figures are rough.",
-        "Two splits cannot resolve Murphy's gain of 0.02 from ids on HIV.",
-        "RNN-DFS falls short on Tox21 for the same reason: its check reaches the published figure.",
-        "Our CNN-DFS scores well above Murphy's on Tox21. The features, the network and the training all differ, and "
-        "we have not found which of them matters.",
+        "The one miss is RP-Duvenaud on HIV. We train for 23 epochs in place of 100, and DeepChem gives active "
+        "molecules more weight than we do. Each check removes one of these differences. Each raises the mean by about "
+        "0.01, which is just enough for a match. But single splits move by more than that, and in both directions.",
+        "Ids raise the mean AUC by at most 0.003 here, which is far less than the intervals. So these five splits do "
+        "not confirm Murphy's gain of 0.02 on HIV.",
+        "Our CNN-DFS and RNN-DFS score above Murphy's on all three data sets. The features, the networks and the "
+        "training all differ, and we have not found which of them matters.",
     ],
+    shipped="standard",
 )
