@@ -113,14 +113,20 @@ PROTEINS: PublishedTable = PublishedTable(
     },
     "Accuracy at the width d = 50, on 813 training graphs and a holdout of 200. Each seed has its own split.",
     _plots("accuracy", 50, log_y=False),
-    checks=[Arm("Check: identity, 40 epochs", "proteins", "identity", 3, {"steps": 1000}, dict.fromkeys(HEADINGS))],
+    checks=[
+        Arm("Check: identity, 40 epochs", "proteins", "identity", 3, {"steps": 1000}, dict.fromkeys(HEADINGS)),
+        Arm("Check: sum-pooling, 30 splits", "proteins", "sum-pooling", 30, {}, {"test": None}),
+        Arm("Check: sum-pooling, 80 epochs", "proteins", "sum-pooling", 5, {"steps": 2000}, {"test": None}),
+    ],
     differences=[
         "The seven poolings score within 0.01 of one another, and each interval is several times as wide, since every "
-        "seed has its own split. So Balan's ranking, from one split, is neither confirmed nor refuted. The two misses "
-        "are those of sum-pooling, whose published figure lies within our interval.",
+        "seed has its own split. So Balan's ranking, from one split, is neither confirmed nor refuted.",
+        "The two misses are those of sum-pooling, and their cause is the choice of split. Over 30 splits its mean is "
+        "matched, and 9 of those splits reach Balan's figure. Longer training does not help: after 80 epochs the "
+        "holdout is lower.",
         "Balan's identity and augmented models reach 0.91 and 0.96 on their training data, and ours do not. Six "
-        "epochs are too few to overfit: in the check, identity fits all its training data, and its holdout falls.",
-        "Identity loses nothing here on permuted graphs, even in the check. Balan's loss of 0.03 is six graphs of one "
+        "epochs are too few to overfit: in its check, identity fits all its training data, and its holdout falls.",
+        "Identity loses nothing here on permuted graphs, even in its check. Balan's loss of 0.03 is six graphs of one "
         "split, and our single splits move by up to 0.045.",
     ],
     shipped="standard",
