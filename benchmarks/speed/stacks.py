@@ -31,7 +31,7 @@ def _seeds(model: str, device: torch.device) -> Row:
     def stack(steps: int) -> list[Run]:
         return train_many("max", model, seeds=SEEDS, device=device, steps=steps)
 
-    return _compared(loop, stack, device).as_fast(f"{SEEDS} seeds of `{model}`")
+    return _compared(loop, stack, 3, device).as_fast(f"{SEEDS} seeds of `{model}`")
 
 
 def _strengths(device: torch.device) -> Row:
@@ -42,13 +42,13 @@ def _strengths(device: torch.device) -> Row:
     def stack(steps: int) -> Sequence[Run]:
         return sweep_strength("max", "transformer", device=device, steps=steps).runs
 
-    return _compared(loop, stack, device).as_fast(f"The sweep over {len(STRENGTHS)} values of λ")
+    return _compared(loop, stack, 1, device).as_fast(f"The sweep over {len(STRENGTHS)} values of λ")
 
 
-def _compared(loop: Training, stack: Training, device: torch.device) -> Comparison:
+def _compared(loop: Training, stack: Training, rounds: int, device: torch.device) -> Comparison:
     """The two must agree after two steps."""
     assert_close(*([run.metrics["test"] for run in way(2)] for way in (loop, stack)), rtol=1e-2, atol=0)
-    return Comparison.of(lambda: loop(1500), lambda: stack(1500), 1, device)
+    return Comparison.of(lambda: loop(1500), lambda: stack(1500), rounds, device)
 
 
 def steps_together(device: torch.device) -> Iterator[Row]:

@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 import permlab
 from permlab import Birkhoff, train_many
+from permlab.datasets import TASKS
 from permlab.runs import PlannedRun, run_sweep, sweep_grid
 from permlab.runs.sweeps.planned import stacked
 from permlab.training import Settings, Trainer
@@ -18,6 +19,10 @@ CASES = [
     ("max", "transformer", {"penalty": Birkhoff(epsilon=0.5)}),
     ("max", "mlp", {}),
     ("max", "deepsets", {"latent_norm": 0.1}),
+    ("max", "deepsets", {"n": 30}),  # With so many elements, the stack counts each integer.
+    ("unique-sum", "deepsets", {"pi_sgd": True}),
+    ("unique-sum", "deepsets", {"jitter": 0.1}),
+    ("unique-sum", "deepsets", {"penalty": Birkhoff(epsilon=0.5)}),
     ("max", "transformer", {}),
     ("digits", "sort", {"pi_sgd": True}),
     ("digits", "set-transformer", {}),
@@ -82,6 +87,12 @@ def test_traced_steps_have_the_bits_of_plain_steps(task, model, more, monkeypatc
 
     (plain, no_traces), (traced, traces) = trained(plain_calls=12), trained(plain_calls=1)
     assert traced == plain and traces > no_traces == 0
+
+
+@pytest.mark.parametrize("task", [name for name, task in TASKS.items() if task.integers])
+def test_a_task_of_integers_holds_only_the_values_that_a_stack_counts(task):
+    x = Settings.of(task, "deepsets").load_data().inputs.x
+    assert x.shape[2] == 1 and x.unique().tolist() == list(range(TASKS[task].integers))
 
 
 def test_each_strength_of_each_seed_is_an_ordinary_run(tmp_path):

@@ -23,9 +23,13 @@ class NetworkStack(nn.Module):
 
     The layers `latent` and `encoding` change nothing. They show the latent layer of each example and, with
     `shows_encoding`, its positional encoding. So the Birkhoff penalty can treat the stack as any other model.
+
+    `possible_elements` has a row for each network, with all values that its elements can have, in increasing order.
     """
 
-    def __init__(self, networks: Sequence[nn.Module], shows_encoding: bool = False) -> None:
+    def __init__(
+        self, networks: Sequence[nn.Module], shows_encoding: bool = False, possible_elements: Tensor | None = None
+    ) -> None:
         super().__init__()
         keep_freed_memory()
         self.networks = tuple(networks)  # In a tuple, they are no submodules.
@@ -41,8 +45,7 @@ class NetworkStack(nn.Module):
             for parameter, weights in zip(network.parameters(), self._transposed(self.weights), strict=True):
                 parameter.data = weights.data[index]
         self.encoding_name: str | None = getattr(networks[0], "positional_encoding", None) if shows_encoding else None
-        # A model's shortcuts need one encoding for all examples.
-        self._flags = {"in_a_stack": True} if hasattr(networks[0], "in_a_stack") and not self.encoding_name else {}
+        self.possible_elements = possible_elements
         self.encoding, self.latent = nn.Identity(), nn.Identity()
 
     def _transposed(self, weights: Iterable[Tensor]) -> list[Tensor]:
@@ -63,14 +66,17 @@ class NetworkStack(nn.Module):
             rows = weights[place][:, None, : x.shape[1]].expand(-1, len(x) // count, -1, -1)
             weights[place] = self.encoding(rows.flatten(0, 1)).unflatten(0, (count, -1))
         parts = [each.unflatten(0, (count, -1)) for each in (x, mask) if each is not None]
-        return torch.vmap(self._one_network)(*weights, *parts)
+        known = {} if self.possible_elements is None else {"possible_elements": self.possible_elements}
+        return torch.vmap(self._one_network)(weights, parts, known)
 
-    def _one_network(self, *tensors: Tensor) -> tuple[Tensor, Tensor]:
-        """It takes the weights, and then the inputs."""
-        network, count = self.networks[0], len(self.names)
-        weights, inputs = dict(zip(self.names, tensors[:count], strict=True)), tensors[count:]
-        with temporarily(network, **self._flags):
-            call = partial(torch.func.functional_call, network, weights, inputs, tie_weights=False)
+    def _one_network(
+        self, weights: list[Tensor], inputs: list[Tensor], known: dict[str, Tensor]
+    ) -> tuple[Tensor, Tensor]:
+        """Models that declare an attribute for it are told what allows their shortcuts."""
+        network, by_name = self.networks[0], dict(zip(self.names, weights, strict=True))
+        facts = {**known, "in_a_stack": not self.encoding_name}  # That shortcut needs one encoding for all examples.
+        with temporarily(network, **{name: fact for name, fact in facts.items() if hasattr(network, name)}):
+            call = partial(torch.func.functional_call, network, by_name, tuple(inputs), tie_weights=False)
             return layer_output(network, "latent", call)
 
     def release(self) -> None:

@@ -23,7 +23,7 @@ class StackedStep:
         self.trainers, first = trainers, trainers[0]
         self.options, self.objective, self.device = first.options, first.task.objective, first.run.device
         self.penalty, networks = first.settings.penalty, [trainer.run.model.network for trainer in trainers]
-        self.network = NetworkStack(networks, shows_encoding=self.penalty is not None)
+        self.network = NetworkStack(networks, self.penalty is not None, _possible_elements(trainers))
         self.batches = StackedBatches(trainers)
         self.units = stacked_units([trainer.run.model for trainer in trainers])
         self.optimizer = adamw(self.network, self.options, self.device)
@@ -82,3 +82,13 @@ class StackedStep:
     def release(self) -> None:
         """End the training, and give each run its own copy of its weights."""
         self.network.release()
+
+
+def _possible_elements(trainers: Sequence[Trainer]) -> Tensor | None:
+    """For each run, the standardised integers of its task, if a batch holds only those and repeats them often."""
+    settings, options = trainers[0].settings, trainers[0].options
+    shape = settings.shape
+    if settings.penalty or options.jitter or not 0 < 2 * shape.integers <= options.batch_size * shape.largest:
+        return None
+    integers = Sets(torch.arange(shape.integers).view(1, -1, 1)).to(trainers[0].run.device)
+    return torch.stack([trainer.run.model.standardize(integers).x.flatten() for trainer in trainers])
