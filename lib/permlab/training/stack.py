@@ -72,7 +72,7 @@ class NetworkStack(nn.Module):
     def _one_network(
         self, weights: list[Tensor], inputs: list[Tensor], known: dict[str, Tensor]
     ) -> tuple[Tensor, Tensor]:
-        """Models that declare an attribute for it are told what allows their shortcuts."""
+        """Call one network. If it declares `in_a_stack` or `possible_elements`, they are set for its shortcuts."""
         network, by_name = self.networks[0], dict(zip(self.names, weights, strict=True))
         facts = {**known, "in_a_stack": not self.encoding_name}  # That shortcut needs one encoding for all examples.
         with temporarily(network, **{name: fact for name, fact in facts.items() if hasattr(network, name)}):

@@ -1,9 +1,10 @@
 """Repeating a computation on the CPU as a recorded list of operations.
 
 In a step of a stack, a sixth of the time goes to Python's modules, to `torch.vmap` and to autograd, which decide anew
-which operations to run. A trace records those operations once. Repeating them gives the same result, bit for bit.
+which operations to run. A trace records those operations once. Repeating them changes at most the rounding.
 """
 
+import threading
 from collections import Counter
 from collections.abc import Callable
 from typing import Generic, TypeVar
@@ -16,6 +17,7 @@ Layouts = tuple[tuple[torch.Size, tuple[int, ...]] | None, ...]
 """The shape and the strides of each argument."""
 PLAIN_CALLS = 30
 """Recording takes as long as some dozens of calls, so it is not done for a shape that is rare."""
+_RECORDING = threading.Lock()  # Recording changes some of torch's global state, so only one thread may do it at a time.
 
 
 class TracedCalls(Generic[Result]):
@@ -43,7 +45,8 @@ class TracedCalls(Generic[Result]):
     def _trace(self, tensors: tuple[Tensor | None, ...]) -> Callable[..., Result]:
         from torch.fx.experimental.proxy_tensor import make_fx  # The import takes a second.
 
-        trace = make_fx(lambda *arguments: self.work(*arguments))(*tensors)
+        with _RECORDING:
+            trace = make_fx(lambda *arguments: self.work(*arguments))(*tensors)
         trace.graph.eliminate_dead_code()
         trace.recompile()
         return trace.forward
