@@ -5,7 +5,7 @@ export default function ({ data, parentElement }) {
   const plot = parentElement.querySelector(".permlab-chart");
   plot.dataset.name = data.name;
   plot.waiting = plot.newest = data;
-  fitHeight(plot, Math.round(data.height * (1 + data.zoom) / 2));
+  fitHeight(plot, Math.round(data.height * (1 + data.zoom) / 2), data.leastHeight * data.zoom);
   offerSaving(plot, data, (format) => Plotly.toImage(slide(plot), { ...SLIDE, format }));
   draw(plot);
 }

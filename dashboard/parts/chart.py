@@ -42,9 +42,9 @@ def load_plotly() -> None:
     _loader()(key="plotly-loader")
 
 
-def show(name: str, figure: go.Figure) -> None:
-    """Draw a figure in place of the last one of that name."""
-    data = {"figure": figure.to_json(), "height": figure.layout.height, "config": _CONFIG}
+def show(name: str, figure: go.Figure, least_height: int = 0) -> None:
+    """Draw a figure in place of the last one of that name. To fit the screen, it may shrink down to `least_height`."""
+    data = {"figure": figure.to_json(), "height": figure.layout.height, "leastHeight": least_height, "config": _CONFIG}
     mount("chart", name, data, lambda: table_of(figure), figure.layout.title.text)
 
 

@@ -1,12 +1,12 @@
 // Keeps a figure that starts on the first screen from running off its lower edge. It is put in front of a figure's script.
 const LEAST_SHARE = 0.5;  // a figure that would have to shrink further keeps its height, and the page scrolls
 
-// Gives `element` the height `wanted`, or less.
-function fitHeight(element, wanted) {
+// Gives `element` the height `wanted`, or less, but never less than `least`.
+function fitHeight(element, wanted, least = 0) {
   const page = element.closest('[data-testid="stMain"]');
   element.fit = () => {
     const room = Math.floor(innerHeight - element.getBoundingClientRect().top - (page?.scrollTop ?? 0) - 8);
-    element.style.height = `${room >= LEAST_SHARE * wanted ? Math.min(room, wanted) : wanted}px`;
+    element.style.height = `${room >= LEAST_SHARE * wanted ? Math.min(Math.max(room, least), wanted) : wanted}px`;
   };
   element.fit();
   if (element.fitting || !page) return;

@@ -27,10 +27,7 @@ def show(stored: StoredRun, loaded: dict[str, list[Run]], device: str) -> None:
     """The curves are those of all `loaded` runs. The other views are of the one that is `stored`."""
     curves, solid, spread = st.columns([4, 5, 4], gap="small")
     with curves:
-        frame.legend(
-            name if len(seeds) == 1 else f"{name}: median and range of {len(seeds)} seeds"
-            for name, seeds in loaded.items()
-        )
+        frame.legend(name if len(seeds) == 1 else f"{name}: {len(seeds)} seeds" for name, seeds in loaded.items())
         chart.show("metric", metric_figure(loaded, _HEIGHT))
     if stored.name not in loaded:
         return

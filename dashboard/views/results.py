@@ -121,7 +121,8 @@ def _table(result: Reproduction) -> None:
                 chosen = link.buttons(name.capitalize(), name, options, default, resets=["model"])
                 pairs = [(row, _without(shown, name)) for row, shown in pairs if row[name] == chosen]
 
-    chart.show("comparison", comparison_figure([row for row, _ in pairs]))
+    room_for_labels = 90 + 18 * len(pairs)
+    chart.show("comparison", comparison_figure([row for row, _ in pairs]), room_for_labels)
     _rows([shown for _, shown in pairs])
     frame.small(INTERVALS)
     _train_again({row["model"]: row["settings"] for row, _ in pairs if row["settings"]})

@@ -179,7 +179,7 @@ def _details(stored: StoredRun, seeds: list[Run]) -> None:
             )
     which = f"seed {run.settings.seed}"
     if len(seeds) > 1:
-        which = f"medians of {len(seeds)} seeds; the permutohedron and the orbit are those of {which}"
+        which = f"medians of {len(seeds)} seeds, with their range; the permutohedron and the orbit show {which}"
     frame.small(f"{run.settings.title} · {which} · {run.seconds * len(seeds):.0f} s on {run.hardware}")
     if run.note:
         frame.small(run.note)

@@ -128,3 +128,7 @@ def test_several_seeds_are_drawn_as_their_median_in_a_band(page):
     wait_until(lambda: trace(page, "loss", 0, "y")[-1] == middle)
     outline = trace(page, "loss", 1, "y")
     assert outline[len(outline) // 2 - 1 :][:2] == [least, greatest]
+    legend, next_column = page.locator(".swatches span").first, page.get_by_role("link", name="Its permutohedron")
+    legend.evaluate("legend => legend.append(' with a name that is too long for one line')")
+    box = wait_until(legend.bounding_box)
+    assert box["x"] + box["width"] <= wait_until(next_column.bounding_box)["x"]

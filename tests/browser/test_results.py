@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
-from reading import changed, chart, press, settled, trace
+from reading import changed, chart, press, settled, trace, unreadable_text
 
 from permlab.experiments.catalogue import ENTRIES
 from permlab.experiments.reproduction import load_reproduction, results_folder
@@ -49,6 +49,14 @@ def test_a_row_is_drawn_beside_the_published_one_and_leads_to_its_run(page):
     started, wanted = Settings.from_json(job["settings"]), Settings.from_json(rows[3]["settings"])
     assert started.penalty.scheme == "center"
     assert replace(started, penalty=replace(started.penalty, on="auto")) == wanted
+
+
+def test_every_row_of_a_long_comparison_has_a_readable_label(page):
+    rows = [row for row in load_reproduction("breg-variance").rows if row["figure"] == "validation"]
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.goto("/results?table=breg-variance")
+    expect(chart(page, "comparison").locator(".ytick")).to_have_count(len(rows))
+    wait_until(lambda: not unreadable_text(page))
 
 
 def test_unmeasured_rows_say_so_and_a_users_own_table_is_offered(page):

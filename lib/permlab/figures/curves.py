@@ -7,7 +7,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from permlab.figures.theme import FLOOR, NEUTRAL, figure, literal, logarithmic
+from permlab.figures.theme import FLOOR, NEUTRAL, STEP_AXIS, figure, literal, logarithmic
 from permlab.figures.traces import Trace, band, curve
 from permlab.training import Run
 
@@ -72,4 +72,4 @@ def _curve(seeds: Sequence[Run], column: str, name: str, colour: str, dash: str 
 
 def _step_axis(groups: Mapping[str, Sequence[Run]]) -> dict[str, Any]:
     # The axis spans the whole run from the start, so that a live curve is seen to grow.
-    return {"title": "step", "range": [0, max(seeds[0].settings.options["steps"] for seeds in groups.values())]}
+    return STEP_AXIS | {"range": [0, max(seeds[0].settings.options["steps"] for seeds in groups.values())]}

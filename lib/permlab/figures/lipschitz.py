@@ -10,7 +10,7 @@ from torch import Tensor
 
 from permlab._core import plural
 from permlab.figures.table import Table
-from permlab.figures.theme import BLUE, FAINT, GREEN, INK, ORANGE, SKY, coordinates, figure, logarithmic
+from permlab.figures.theme import BLUE, FAINT, GREEN, INK, ORANGE, SKY, STEP_AXIS, coordinates, figure, logarithmic
 from permlab.figures.traces import Trace, curve, labelled_bars, links, scatter
 from permlab.sorting import SampledRatios
 from permlab.sorting.lipschitz import Lipschitz
@@ -169,7 +169,7 @@ def bracket_figure(
         series("worst pair, witnessed", steps, [brackets[step].lower_witnessed for step in steps], ORANGE) | _BAND,
         series("upper constant σ₁, proven", list(keys), upper, INK),
     ]
-    xaxis = {"title": "step", "range": [-0.01 * last_step, 1.01 * last_step]}
+    xaxis = STEP_AXIS | {"range": [-0.01 * last_step, 1.01 * last_step]}
     return figure(traces, height, title="The key's constants through training", xaxis=xaxis, yaxis_rangemode="tozero")
 
 

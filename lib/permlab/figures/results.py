@@ -8,7 +8,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from permlab.experiments.tables.declaration import Line, Plot
-from permlab.figures.theme import BLUE, FLOOR, GREY, INK, ORANGE, PALETTE, figure, literal, logarithmic
+from permlab.figures.theme import BLUE, FLOOR, GREY, INK, ORANGE, PALETTE, STEP_AXIS, figure, literal, logarithmic
 from permlab.figures.traces import band, curve, scatter
 
 _LEVELS = ((INK, "dash"), (GREY, "dot"))
@@ -31,7 +31,8 @@ def plot_figure(plot: Plot) -> go.Figure:
             bands.append(band(literal(line.name), x, low, high, colour) | {"legendgroup": line.name})
     ticks = {"type": "log", "tickvals": places, "ticktext": [f"{x:.3g}" for x in places]} if plot.log_x else {}
     yaxis = {"title": plot.y_title, **(logarithmic(lines) if plot.log_y else {})}
-    layout: dict[str, Any] = {"xaxis": {"title": plot.x_title, **ticks}, "yaxis": yaxis, "legend": {"tracegroupgap": 0}}
+    xaxis = STEP_AXIS if plot.x_title == "step" else {"title": plot.x_title}
+    layout: dict[str, Any] = {"xaxis": {**xaxis, **ticks}, "yaxis": yaxis, "legend": {"tracegroupgap": 0}}
     return figure(bands + lines, 330 + 20 * math.ceil(len(lines) / 2), title=plot.title, **layout)
 
 
@@ -59,5 +60,5 @@ def comparison_figure(rows: Sequence[dict[str, Any]]) -> go.Figure:
             traces.append(scatter("markers", name=name, x=x, y=y, marker=marker))
     values = [x for trace in traces for x in trace["x"]]
     xaxis = logarithmic(traces, "x") if values and max(values) > 30 * min(values) > 0 and max(values) > 1 else {}
-    yaxis = {"categoryorder": "array", "categoryarray": names[::-1], "type": "category"}
+    yaxis = {"categoryorder": "array", "categoryarray": names[::-1], "type": "category", "dtick": 1}
     return figure(traces, 130 + 30 * len(rows), margin={"t": 10}, xaxis=xaxis, yaxis=yaxis)

@@ -37,6 +37,8 @@ _AXIS = {
     "ticklabelstandoff": 4,
     "title": {"standoff": 6, "font": {"size": 14}},
 }
+STEP_AXIS = {"title": "step", "tickformat": ","}
+"""Without the format, 5,000 steps would be written as 0.5e+4."""
 TEMPLATE = {
     "layout": {
         "font": {"family": '"Source Sans", "Helvetica Neue", Arial, sans-serif', "size": 14, "color": INK},
