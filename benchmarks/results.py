@@ -8,6 +8,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from reporting import hardware
+
 from permlab.experiments.catalogue import ENTRIES
 from permlab.experiments.reproduction import SHIPPED, load_reproduction, reproduce, results_folder, sources_of
 from permlab.reports.results import INTERVALS, files_of, markdown, matches, overview_row, write_files
@@ -60,8 +62,6 @@ def page() -> str:
 
 
 def main() -> None:
-    from measure import hardware
-
     flags, names = ([word for word in sys.argv[1:] if word.startswith("--") == flag] for flag in (True, False))
     for name in [] if "--page" in flags else names or ENTRIES:
         table = ENTRIES[name].table

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from measure import hardware, markdown
+from reporting import hardware, markdown
 
 from permlab import PermlabError
 from speed import growth, library, stacks
