@@ -73,8 +73,9 @@ def test_starting_and_stopping_several_runs(page, address, start, stop, runs):
         expect(page.get_by_text(f"0 of {runs} runs are done")).to_be_visible()
         assert len(jobs.live_jobs()) == runs
         button(page, stop).click()
+        wait_until(lambda: not jobs.live_jobs())
         expect(page.get_by_text(f"of {runs} runs are done")).to_be_hidden()
-        assert not jobs.live_jobs()
+    assert count_runs() == USES * runs
 
 
 def test_uploading(page):
