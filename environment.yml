@@ -10,7 +10,7 @@ dependencies:
   - scipy>=1.13
   - pandas>=2.2
   - scikit-learn>=1.5
-  - networkx>=3.3
+  - networkx>=3.4.1
   - safetensors>=0.5
   - openpyxl>=3.1
   - pyarrow>=17

@@ -6,7 +6,6 @@ import streamlit as st
 
 from parts import link, own_model, upload
 from permlab._core import MAX_SEED, Option
-from permlab._core.aliases import OLD_OPTION_NAMES
 from permlab.auditing.own_model import OwnModel
 from permlab.birkhoff.penalty import MAX_TANGENTS, STYLES, Birkhoff
 from permlab.birkhoff.schemes import SCHEMES
@@ -27,7 +26,7 @@ from permlab.training.settings import (
     option_names,
 )
 
-_OPTIONS = (*option_names(), *OLD_OPTION_NAMES)
+_OPTIONS = tuple(option_names())
 _ON_TASK = ("model", "on", *_OPTIONS)
 
 
@@ -114,9 +113,6 @@ def _penalty(model: str | OwnModule, swept: bool) -> Birkhoff:
 
 def _option(name: str, option: Option, default: Any) -> Any:
     label, meaning = name.replace("_", " "), option.meaning
-    for old_name, new_name in OLD_OPTION_NAMES.items():
-        if name == new_name:  # A link from an earlier release has the option under its old name.
-            default = link.read(old_name, default, lambda text: option.check(name, link.value_of(text)))
     if option.choices:
         return link.choice(label, name, option.choices, default, help=meaning)
     if isinstance(default, bool):

@@ -7,11 +7,7 @@ Each package lists its public names in `__init__.pyi`. They load on first use, s
 for torch.
 """
 
-import sys
-
 import lazy_loader
-
-from permlab._core.aliases import AliasImporter
 
 __version__ = "0.1.0"
 _SUBPACKAGES = (
@@ -22,7 +18,6 @@ _SUBPACKAGES = (
 
 _load_public_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 _load_subpackage, _, _ = lazy_loader.attach(__name__, _SUBPACKAGES)
-sys.meta_path.insert(0, AliasImporter())
 
 
 def __getattr__(name: str) -> object:

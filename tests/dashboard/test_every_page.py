@@ -102,11 +102,6 @@ def test_a_molecule_is_drawn_with_its_charges_and_the_numbers_of_the_atoms_that_
     assert (atoms.text, visits.text) == (("Ca<sup>2+</sup>", "C", "O<sup>−</sup>"), ("1", "2"))
 
 
-def test_a_link_may_give_an_option_under_its_earlier_name():
-    app = opened("train", task="csl", model="gin", memory="0.9", norm_floor="0.2")
-    assert {"beta2": 0.9, "eps": 0.2}.items() <= {each.label: each.value for each in app.number_input}.items()
-
-
 @pytest.mark.parametrize(
     ("ask", "returns", "lists"),
     [

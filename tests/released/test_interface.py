@@ -4,15 +4,12 @@ import importlib
 import inspect
 import json
 import pickle
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import typer
 
 import permlab
-from permlab._core.aliases import OLD_MODULE_PATHS
 from permlab.cli import app
 from permlab.training import Settings
 
@@ -51,23 +48,12 @@ def test_a_released_command_keeps_its_flags(command):
     assert set(RELEASED["flags"][command]) <= offered
 
 
-@pytest.mark.parametrize(("old", "new"), OLD_MODULE_PATHS.items())
-def test_an_old_module_path_gives_the_same_module_as_its_new_one(old, new):
-    assert importlib.import_module(old) is importlib.import_module(new)
-    assert importlib.import_module(old).__spec__.name == new
-
-
-def test_an_old_path_works_as_a_programs_first_import():
-    code = "import permlab.locations; print(permlab.locations.bundled('data').is_dir())"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "True"
-
-
-def test_a_renamed_option_is_taken_read_and_stored_under_its_old_name():
-    old, new = Settings.of("csl", "gin", memory=0.9, norm_floor=0.1), Settings.of("csl", "gin", beta2=0.9, eps=0.1)
-    assert old == new != Settings.of("csl", "gin")
-    assert (old.options["memory"], old.options.get("norm_floor"), "memory" in old.options) == (0.9, 0.1, True)
-    assert {"memory": 0.9, "norm_floor": 0.1}.items() <= new.to_json()["options"].items()
-    assert "norm_floor" not in Settings.of("max", "mlp").options
+def test_two_options_keep_their_stored_keys_and_take_only_their_own_names_as_arguments():
+    settings = Settings.of("csl", "gin", beta2=0.9, eps=0.1)
+    assert {"memory": 0.9, "norm_floor": 0.1}.items() <= settings.to_json()["options"].items()
+    assert Settings.from_json(settings.to_json()) == settings != Settings.of("csl", "gin")
+    with pytest.raises(permlab.PermlabError, match=r"unknown option .*'memory'.*beta2"):
+        Settings.of("csl", "gin", memory=0.9)
 
 
 @pytest.mark.parametrize(

@@ -32,11 +32,11 @@ def test_a_sweep_finds_its_stored_runs_and_trains_none_again():
     result = run_sweep(runs)
     assert result.reused == len(runs) == 3
     assert sorted(result.table()["test_permuted"]) == sorted(EXPECTED["grid"])
-    assert set(EXPECTED["columns"]) <= set(result.table().columns)
+    assert set(EXPECTED["columns"]) - set(result.table().columns) == {"memory"}  # That column is now `beta2`.
 
 
 def test_the_same_grid_finds_them_too():
-    assert run_sweep(sweep_grid("max", "mlp", options={"steps": 4, "width": 4, "memory": [0.9, 0.99]})).reused == 2
+    assert run_sweep(sweep_grid("max", "mlp", options={"steps": 4, "width": 4, "beta2": [0.9, 0.99]})).reused == 2
 
 
 @pytest.mark.parametrize("folder", sorted(STORED.glob("**/runs/*/")), ids=lambda folder: folder.name)

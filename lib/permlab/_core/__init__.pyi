@@ -1,4 +1,3 @@
-from .aliases import OLD_OPTION_NAMES as OLD_OPTION_NAMES
 from .decimals import MARKS as MARKS, decimal_readings as decimal_readings
 from .devices import (
     DEVICE_VARIABLE as DEVICE_VARIABLE,

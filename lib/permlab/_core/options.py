@@ -2,12 +2,11 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, get_args
 
-from permlab._core.aliases import OLD_OPTION_NAMES
 from permlab._core.errors import PermlabError, number, one_of, whole_number
 
 
@@ -84,23 +83,3 @@ def declared_option(receiver: Callable[..., Any], name: str) -> Option:
         case (annotated, Option() as option):
             return replace(option, type=annotated)
     return Option("")
-
-
-def option_name(what: str, spelling: str, names: Iterable[str]) -> str:
-    """The one of `names` that a user means, by today's name or by that of an earlier release."""
-    names = list(names)
-    renamed = OLD_OPTION_NAMES.get(spelling.strip().replace("-", "_").lower())
-    return renamed if renamed in names else one_of(what, spelling, names)
-
-
-class OptionValues(dict[str, Any]):
-    """Values by name. A renamed option can also be read under its earlier name."""
-
-    def __missing__(self, name: str) -> Any:
-        return self[OLD_OPTION_NAMES[name]]
-
-    def __contains__(self, name: Any) -> bool:
-        return super().__contains__(name) or super().__contains__(OLD_OPTION_NAMES.get(name))
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
+import safetensors
 import torch
 from torch import Tensor, nn
 
@@ -23,6 +23,7 @@ from permlab.pooling import OrderingPooling
 from permlab.symmetry import MAX_ORDERS, Batch
 from permlab.training import storage
 from permlab.training.settings import Settings
+from permlab.training.weights import copy_weights, load_weights, weights_of
 from permlab.userdata import OwnData
 
 PI_SGD_ORDERS = 20
@@ -224,9 +225,7 @@ class Run:
         Returns:
             The content of a safetensors file.
         """
-        tensors = self.model.state_dict()
-        # Copies, since safetensors refuses tensors that share their memory, as tied weights do.
-        return safetensors.torch.save({name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()})
+        return weights_of(self.model)
 
     def snapshot_at(self, step: int) -> int:
         """Find the snapshot that `at` would load.
@@ -253,7 +252,7 @@ class Run:
         if (kept := self.snapshot_at(step)) == self.steps:
             return self
         model = copy.deepcopy(self.model)
-        model.load_state_dict(safetensors.torch.load(self.snapshots[kept]))
+        load_weights(model, self.snapshots[kept])
         history = [row for row in self.history if row["step"] <= kept]
         snapshots = {earlier: weights for earlier, weights in self.snapshots.items() if earlier < kept}
         return replace(self, model=model, steps=kept, metrics={}, history=history, snapshots=snapshots)
@@ -297,7 +296,7 @@ def load_run(folder: str | os.PathLike[str], *, device: Device = "auto", module:
         raise PermlabError(f"the run in {folder} has a built-in model; pass no module")
     run = _restored(folder, record, None if module is None else OwnModule.of(module), snapshots)
     try:
-        run.model.load_state_dict(safetensors.torch.load(weights))
+        load_weights(run.model, weights)
     except safetensors.SafetensorError as error:
         raise storage.damaged(folder, f"it holds a wrong value ({error})") from error
     except RuntimeError as error:
@@ -308,7 +307,7 @@ def load_run(folder: str | os.PathLike[str], *, device: Device = "auto", module:
             ) from error
         raise storage.damaged(folder, "its weights do not fit its settings") from error
     if module is not None:
-        module.load_state_dict(run.module.state_dict())
+        copy_weights(run.module, module)
     run.model.to(target).eval()
     return run
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from torch import nn
 
-from permlab._core import MAX_SEED, OLD_OPTION_NAMES, Option, PermlabError, borrowed_generators, one_of, whole_number
-from permlab._core.options import OptionValues, declared_option, option_name
+from permlab._core import MAX_SEED, Option, PermlabError, borrowed_generators, one_of, whole_number
+from permlab._core.options import declared_option
 from permlab.birkhoff import Birkhoff
 from permlab.datasets import TASKS, Dataset, Task
 from permlab.datasets.objectives import Regression
@@ -26,6 +26,8 @@ TaskLike = str | os.PathLike[str] | OwnData | Task | tuple[Any, Any]
 ModelLike = str | nn.Module | OwnModule
 """The name of a model of the catalogue, or a user's own module."""
 _TRAINING_DEFAULTS = asdict(TrainingOptions())
+_STORED_NAMES = {"beta2": "memory", "eps": "norm_floor"}
+"""The keys under which format 1 stores these two options."""
 
 
 def names_a_file(task: str) -> bool:
@@ -180,9 +182,9 @@ class Settings:
         Returns:
             New settings, which are otherwise the same.
         """
-        declared, options = declared_options(self.definition, self.module or self.model), OptionValues(self.options)
+        declared, options = declared_options(self.definition, self.module or self.model), dict(self.options)
         for spelling, value in changes.items():
-            name = option_name(f"option of {self.model} on {self.task}:", spelling, declared)
+            name = one_of(f"option of {self.model} on {self.task}:", spelling, declared)
             options[name] = declared[name].check(name, value)
         return replace(self, options=options)
 
@@ -192,9 +194,8 @@ class Settings:
         Returns:
             A dictionary that `json.dumps` can write.
         """
-        stored_names = {new: old for old, new in OLD_OPTION_NAMES.items()}
         options = {
-            stored_names.get(name, name): self.options[name]
+            _STORED_NAMES.get(name, name): self.options[name]
             for name, option in declared_options(self.definition, self.module or self.model).items()
             if not (option.stored_if_changed and self.options[name] == option.before)
         }
@@ -229,7 +230,9 @@ class Settings:
         else:
             model = one_of("model", stored["model"], MODELS)
         before = {name: each.before for name, each in declared_options(task, model).items() if each.before is not None}
-        return cls.checked(task, model, stored["seed"], penalty, before | dict(stored["options"]))
+        names = {key: name for name, key in _STORED_NAMES.items()}
+        options = {names.get(key, key): value for key, value in stored["options"].items()}
+        return cls.checked(task, model, stored["seed"], penalty, before | options)
 
     @cached_property
     def training(self) -> TrainingOptions:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from permlab import birkhoff, reports, runs
-from permlab._core import OLD_OPTION_NAMES, parse_options
+from permlab._core import parse_options
 from permlab.cli.commands.flags import Device, Json
 from permlab.reports.terminal import print_json, print_table, progress_bar
 
@@ -88,7 +88,7 @@ def _print_summary(table: Any) -> None:
     if rows:
         shared = [name for name in ("task", "metric", "seeds") if len({row[name] for row in rows}) == 1]
         title = "Means with 95% intervals" + "".join(f"; {name}: {rows[0][name]}" for name in shared)
-        columns = [name for name in rows[0] if name not in (*shared, *OLD_OPTION_NAMES)]
+        columns = [name for name in rows[0] if name not in shared]
         header = [name.replace("_", " ") for name in columns]
         print_table(title, [header, *([row[name] for name in columns] for row in rows)])
 

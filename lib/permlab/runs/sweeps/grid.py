@@ -6,7 +6,6 @@ from itertools import product
 from typing import Any
 
 from permlab._core import PermlabError, one_of, whole_number
-from permlab._core.options import option_name
 from permlab.birkhoff import Birkhoff
 from permlab.datasets import Task
 from permlab.models import MODELS
@@ -45,7 +44,7 @@ def sweep_grid(
     penalised = _listed("penalties", penalties)
     values: dict[str, list[Any]] = {}
     for name, given in (options or {}).items():
-        values.setdefault(option_name("option", name, option_names()), []).extend(_listed(name, given))
+        values.setdefault(one_of("option", name, option_names()), []).extend(_listed(name, given))
     definitions = [as_task(task) for task in _listed("tasks", tasks)]
     pairs = _pairs(definitions, [one_of("model", model, MODELS) for model in _listed("models", models)])
     taken = [{name: values[name] for name in values if name in default_options(*pair)} for pair in pairs]

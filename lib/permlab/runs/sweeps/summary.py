@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from scipy.special import stdtrit
 
-from permlab._core import OLD_OPTION_NAMES, one_of
+from permlab._core import one_of
 from permlab.birkhoff import Birkhoff
 from permlab.runs.sweeps.store import Outcome
 from permlab.training import Settings
@@ -62,10 +62,7 @@ def summary_table(outcomes: Sequence[Outcome], figures: Sequence[str]) -> pd.Dat
 
 
 def _labels(runs: Sequence[Settings]) -> list[dict[str, Any]]:
-    """For each run its task and model, and whatever else tells it from another run of that pair, the seed aside.
-
-    A renamed option also has a column under its earlier name.
-    """
+    """For each run its task and model, and whatever else tells it from another run of that pair, the seed aside."""
     choices = [
         {"penalty": penalty_text(run.penalty), "data": run.definition.checksum}
         | {name: str(value) if isinstance(value, list) else value for name, value in run.options.items()}
@@ -76,8 +73,7 @@ def _labels(runs: Sequence[Settings]) -> list[dict[str, Any]]:
         for name, value in chosen.items():
             seen[run.task, run.model, name].add(value)
     varied = dict.fromkeys(name for (_, _, name), values in seen.items() if len(values) > 1)
-    columns = {name: name for name in varied} | {old: new for old, new in OLD_OPTION_NAMES.items() if new in varied}
     return [
-        {"task": run.task, "model": run.model} | {column: chosen.get(name) for column, name in columns.items()}
+        {"task": run.task, "model": run.model} | {name: chosen.get(name) for name in varied}
         for run, chosen in zip(runs, choices, strict=True)
     ]
