@@ -207,7 +207,7 @@ def test_the_command_lists_renames_exports_deletes_and_imports(tmp_path, monkeyp
     assert (listed["seed"], listed["state"]) == ("7", "finished") and f"{run.metrics['test']:.3g}" in listed["result"]
     assert "permlab train max mlp --seed 7" in permlab_runs("show", "mine").output
     assert permlab_runs("export", "mine").exit_code == 0
-    assert "File exists" in str(permlab_runs("export", "mine").exception)
+    assert "exists already" in str(permlab_runs("export", "mine").exception)
     permlab_runs("delete", "mine", input="n\n")
     assert own_names() == {"mine"}
     permlab_runs("delete", "mine", "--yes")

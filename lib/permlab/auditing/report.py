@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from permlab._core import PermlabError, display, explained, plural
+from permlab._core.files import write_atomically
 from permlab.auditing.explain.witness import Witness
 
 KINDS = {
@@ -239,8 +240,7 @@ class Report:
         if render is None:
             raise PermlabError(f"cannot tell a format from the name {file.name!r}; end it in .html or .json")
         with explained(f"cannot write {file}", "choose a folder that you can write to"):
-            file.write_text(render(), encoding="utf-8")
-        return file
+            return write_atomically(file, render().encode())
 
     def _repr_html_(self) -> str:
         return display.reports().audit_page.fragment(self)

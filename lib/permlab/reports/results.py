@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 from plotly.offline import get_plotlyjs
 
-from permlab._core.files import explained, write_atomically
+from permlab._core.files import expanded, explained, write_atomically
 from permlab.experiments import Reproduction
 from permlab.experiments.matching import RULE, count_matches, is_matched
 from permlab.figures import CONFIG
@@ -169,6 +169,6 @@ def save(result: Reproduction, folder: Path) -> None:
 
 def write_files(folder: Path, files: dict[str, str]) -> None:
     with explained(f"cannot write to {folder}", "choose another with --out. Finished runs are kept"):
-        folder.mkdir(parents=True, exist_ok=True)
+        expanded(folder).mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
             write_atomically(folder / name, text.encode())

@@ -7,7 +7,7 @@ import typer
 
 from permlab import runs as stored
 from permlab._core import PermlabError
-from permlab._core.files import explained
+from permlab._core.files import expanded, explained, write_atomically
 from permlab.cli.commands.flags import Device, Json
 from permlab.cli.commands.train import train_and_save
 from permlab.reports.terminal import print_json, print_table
@@ -66,9 +66,11 @@ def delete(name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not a
 @runs.command()
 def export(name: Name, file: Annotated[Path | None, typer.Argument(help="By default NAME.zip.")] = None) -> None:
     """Save a run as one zip file."""
-    content, file = stored.export_run(name), file or Path(f"{name}.zip")
-    with explained(f"cannot write {file}", "choose another file"), file.open("xb") as opened:
-        opened.write(content)
+    content, file = stored.export_run(name), expanded(file or f"{name}.zip")
+    with explained(f"cannot write {file}", "choose another file"):
+        if file.is_file() and file.stat().st_size:
+            raise PermlabError(f"{file} exists already; choose another file, or remove that one")
+        write_atomically(file, content)
     print(f"Saved {file}.")
 
 
@@ -76,7 +78,7 @@ def export(name: Name, file: Annotated[Path | None, typer.Argument(help="By defa
 def import_(file: Annotated[Path, typer.Argument(help="A zip file from permlab runs export.")]) -> None:
     """Add the run in a zip file to the stored ones."""
     with explained(f"cannot read {file}", "check its name"):
-        content = file.read_bytes()
+        content = expanded(file).read_bytes()
     print(f"Added the run as {stored.import_run(content, file.name).name}.")
 
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from permlab._core.errors import PermlabError
-from permlab._core.files import explained, write_atomically
+from permlab._core.files import expanded, explained, write_atomically
 
 FORMAT = 1
 MAX_POINTS, MAX_DIMENSION = 5, 8
@@ -73,7 +73,7 @@ class Certificate:
     def save(self, path: str | Path) -> None:
         """Write the certificate as JSON, which `load_certificate` reads."""
         with explained(f"cannot write {path}", "name a file in a folder that exists and that you may write to"):
-            write_atomically(Path(path).absolute(), self.to_json().encode())
+            write_atomically(path, self.to_json().encode())
 
 
 def load_certificate(path: str | Path) -> Certificate:
@@ -93,10 +93,11 @@ def load_certificate(path: str | Path) -> Certificate:
     >>> round(check_certificate(certificate), 3)
     0.518
     """
+    path = expanded(path)
     with explained(f"cannot read {path}", "name a file that permlab lipschitz --save-certificate wrote"):
-        if Path(path).stat().st_size > MAX_BYTES:
+        if path.stat().st_size > MAX_BYTES:
             raise PermlabError(f"{path} is larger than {MAX_BYTES // 10**6} MB; prove the bound with fewer nodes")
-        content = Path(path).read_bytes()
+        content = path.read_bytes()
     try:
         stored = json.loads(content)
         if stored["format"] == FORMAT:
