@@ -12,6 +12,7 @@ import typer
 import permlab
 from permlab.cli import app
 from permlab.training import Settings
+from released_program import ragged
 
 RELEASED = json.loads(Path(__file__).with_name("interface.json").read_text())
 
@@ -62,3 +63,12 @@ def test_two_options_keep_their_stored_keys_and_take_only_their_own_names_as_arg
 def test_settings_can_be_sent_to_another_process(task):
     settings = Settings.of(task, "duvenaud" if task == "hiv" else "mlp")
     assert pickle.loads(pickle.dumps(settings)) == settings
+
+
+def test_an_audits_json_has_every_key_of_format_1_and_the_same_finding():
+    then = json.loads(Path(__file__).with_name("audit-e87fec3.json").read_text(encoding="utf-8"))
+    now = json.loads(permlab.audit(lambda x, mask: x.mean(1), ragged()).to_json())
+    assert then.keys() <= now.keys() and (now["format"], now["passed"]) == (1, then["passed"])
+    (old,), (new,) = then["findings"], now["findings"]
+    assert old.keys() <= new.keys() and old["witness"].keys() <= new["witness"].keys()
+    assert old["kind"] == new["kind"] == "padding"
