@@ -13,7 +13,7 @@ from typing import Any
 
 import kaleido
 import nbformat
-from nbclient import NotebookClient
+from executing import executed
 from PIL import Image
 
 from permlab._core import bundled
@@ -39,7 +39,7 @@ def main() -> None:
             file for start in sys.argv[1:] or [""] for file in bundled("notebooks").glob(f"{start}*.ipynb")
         ):
             started = time.perf_counter()
-            notebook = NotebookClient(nbformat.read(file, 4), record_timing=False, coalesce_streams=True).execute()
+            notebook = executed(nbformat.read(file, 4), record_timing=False, coalesce_streams=True)
             print(f"{file.name} ran in {time.perf_counter() - started:.0f} s", flush=True)
             for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
                 if figure := output.get("data", {}).pop(PLOTLY, None):

@@ -1,8 +1,13 @@
 """Every notebook, in a real kernel with no network and no data folder. `make test-course` runs these."""
 
+import asyncio
+
 import nbformat
 import pytest
-from nbclient import NotebookClient
+import zmq.asyncio
+from executing import PollingChannel, executed
+from jupyter_client.channels import AsyncZMQSocketChannel
+from jupyter_client.session import Session
 from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_notebook
 
@@ -25,7 +30,7 @@ def execute(tmp_path, monkeypatch):
 
     def run(cells, setup=""):
         notebook = new_notebook(cells=[new_code_cell(OFFLINE + setup), *cells])
-        return NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute().cells[1:]
+        return executed(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).cells[1:]
 
     return run
 
@@ -80,3 +85,23 @@ def test_the_run_fails(source, error, execute):
     with pytest.raises(CellExecutionError) as failure:
         execute([new_code_cell(source)])
     assert error in f"{failure.value.ename} {failure.value.evalue}"
+
+
+@pytest.mark.parametrize(
+    ("channel", "seconds", "arrives"), [(PollingChannel, 60, True), (AsyncZMQSocketChannel, 1, False)]
+)
+def test_a_reply_arrives_even_if_the_signal_of_its_arrival_is_lost(channel, seconds, arrives):
+    async def receive():
+        session = Session()
+        with zmq.asyncio.Context() as context, context.socket(zmq.PAIR) as ours, context.socket(zmq.PAIR) as kernel:
+            ours.bind("inproc://shell")
+            kernel.connect("inproc://shell")
+            reply = asyncio.ensure_future(channel(ours, session).get_msg())
+            await asyncio.sleep(0)  # The channel starts to wait.
+            session.send(kernel, "execute_reply", {})
+            assert zmq.Socket.shadow(ours.underlying).poll()  # This takes the signal, and leaves the message.
+            done, _ = await asyncio.wait([reply], timeout=seconds)
+            reply.cancel()
+            return bool(done)
+
+    assert asyncio.run(receive()) == arrives
