@@ -1,6 +1,6 @@
 # make run          open the dashboard
 # make test         run the quick tests, which touch every feature
-# make test-all     run those, the slow and exhaustive ones, and the course
+# make test-all     run every test, which takes over an hour
 # make docs         build the manual as a site, in build/site
 # make setup        install everything, and do nothing else
 
@@ -10,27 +10,31 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 COURSE_TESTS := tests/lessons/test_notebooks.py tests/browser/test_teaching.py
 
-.PHONY: run test test-all test-slow test-course test-load html setup lint recorded measured results bench gpu docs tables notebooks screenshot pictures constraints
+.PHONY: run test test-all test-slow test-course test-exhaustive test-load html setup lint recorded measured results bench gpu docs tables notebooks screenshot pictures constraints
 
 run: .venv/.installed
 	$(BIN)/permlab dashboard $(ARGS)
 
 test: setup
-	$(PYTEST) --dist worksteal -m "not slow" $(COURSE_TESTS:%=--ignore=%) $(ARGS)
+	$(PYTEST) --dist worksteal -m "not (slow or exhaustive or load)" $(COURSE_TESTS:%=--ignore=%) $(ARGS)
 
-test-all: test test-slow test-course
+test-all: test test-slow test-course test-exhaustive test-load
 
 # The tests of one file share a server and a browser.
 test-slow: setup
-	$(PYTEST) --dist loadfile -m slow $(COURSE_TESTS:%=--ignore=%) $(ARGS)
+	$(PYTEST) --dist loadfile -m "slow and not exhaustive" $(COURSE_TESTS:%=--ignore=%) $(ARGS)
 
 # Each notebook has a kernel of its own, and two run at a time.
 test-course: setup
 	$(PYTEST) --maxschedchunk 1 --durations 12 $(COURSE_TESTS) $(ARGS)
 
-# test-slow uses each control of each live page 4 times. This uses each 20 times.
+# The remaining cases of the tests that have many. ARGS may name a folder, such as tests/auditing.
+test-exhaustive: setup
+	$(PYTEST) --dist worksteal -m exhaustive $(ARGS)
+
+# Uses each control of each live page 20 times, or PERMLAB_USES times, while two cores are busy.
 test-load: setup
-	PERMLAB_USES=20 OMP_NUM_THREADS=1 $(BIN)/pytest tests/browser/test_*_under_load.py $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m load $(ARGS)
 
 setup: .venv/.installed-all
 

@@ -7,19 +7,23 @@ import torch
 
 from support import kill_jobs, require_data
 
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
-if SHARED_DATA.is_dir():
-    os.environ.setdefault("PERMLAB_DATA", str(SHARED_DATA))
+DATA_FOLDERS = [parent / "shared" / "data" for parent in Path(__file__).resolve().parents]
+if not os.environ.get("PERMLAB_DATA") and (nearest := next(filter(Path.is_dir, DATA_FOLDERS), None)):
+    os.environ["PERMLAB_DATA"] = str(nearest)
+
+
+def pytest_report_header():
+    return f"real data sets: {os.environ.get('PERMLAB_DATA') or 'none, so their tests are skipped; set PERMLAB_DATA'}"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Of a test marked `sampled(every=n)`, every n-th case is quick and the others are slow."""
+    """Of a test marked `sampled(every=n)`, every n-th case is quick. The others are `exhaustive`, or as `rest` says."""
     seen = Counter()
     for item in items:
         if marker := item.get_closest_marker("sampled"):
             if seen[item.function] % marker.kwargs["every"]:
-                item.add_marker("slow")
+                item.add_marker(marker.kwargs.get("rest", "exhaustive"))
             seen[item.function] += 1
 
 

@@ -24,7 +24,7 @@ def examples(name):
 
 
 @pytest.mark.parametrize("name", [name for name in PAGES if examples(name)])
-@pytest.mark.sampled(every=11)
+@pytest.mark.sampled(every=11, rest="slow")
 def test_a_pages_examples_run(name, tmp_path, monkeypatch):
     defaults = settings.default_options
     monkeypatch.setattr(settings, "default_options", lambda *pair: defaults(*pair) | {"steps": 2})

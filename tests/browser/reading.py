@@ -97,3 +97,13 @@ def link(page):
 
 def settled(page):
     expect(page.locator('[data-test-script-state="notRunning"]')).to_be_attached()
+
+
+def answered(page):
+    """Wait until the server has handled all earlier input, and has drawn the page once more after that.
+
+    The server handles events in order. It confirms one that belongs to no control, and then drops it.
+    """
+    for _ in range(2):
+        page.evaluate("dispatchEvent(new CustomEvent('permlab-click', {detail: {target: 'none', value: null}}))")
+        page.wait_for_function("permlabEvents.events.length === 0")

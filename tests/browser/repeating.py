@@ -3,13 +3,13 @@
 import os
 from itertools import cycle, islice, pairwise
 
-from reading import link
+from reading import answered, link
 
 from permlab.runs import jobs
 from permlab.training.settings import Settings
 from support import wait_until
 
-USES = int(os.environ.get("PERMLAB_USES", "4"))
+USES = int(os.environ.get("PERMLAB_USES", "20"))
 """It is even, so that a control that alternates between two values ends where it began."""
 
 
@@ -33,6 +33,6 @@ def use(page, setting, action, values):
     for value in values:
         action(value)
         wait_until(lambda value=value: link(page).get(setting) == value)
-    page.wait_for_timeout(1000)
+    answered(page)
     seen = [before, *page.evaluate("name => addresses.map((each) => new URLSearchParams(each).get(name))", setting)]
     assert [now for last, now in pairwise(seen) if now != last] == values, setting

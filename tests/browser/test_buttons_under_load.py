@@ -4,13 +4,13 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from reading import button, chart, click_vertex, link, saved, solid, turn_solid
+from reading import answered, button, chart, click_vertex, link, saved, solid, turn_solid
 from repeating import USES, alternating, endless_run, use
 
 from permlab.runs import jobs
 from support import wait_until
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("under_load")]
+pytestmark = [pytest.mark.load, pytest.mark.usefixtures("under_load")]
 
 COUNTS = range(1, USES + 1)
 LONG_RUN = "task=max&model=mlp&width=8&steps=5000000"
@@ -99,7 +99,7 @@ def test_saving_a_figure(page):
     for figure in (chart(page, "metric"), solid(page)):
         for name, beginning in beginnings.items():
             assert all(saved(page, figure, name).startswith(beginning) for _ in COUNTS)
-    page.wait_for_timeout(1000)
+    answered(page)
     assert len(downloads) == 2 * len(beginnings) * USES
 
 
@@ -155,7 +155,7 @@ def test_gin_and_rp_gin(page):
         button(page, "Train").click()
         expect(page.get_by_text(re.compile(r"Step [1-9][\d,]* of"))).to_be_visible()
         button(page, "Start again").click()
-    page.wait_for_timeout(2000)
+    answered(page)
     expect(page.get_by_text("Step 0 of")).to_be_visible()
 
     button(page, "Train").click()

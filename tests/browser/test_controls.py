@@ -4,7 +4,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from reading import button, chart, link, press, settled
+from reading import answered, button, chart, link, press, settled
 
 from permlab.runs import jobs
 from permlab.training.settings import Settings
@@ -44,13 +44,6 @@ def deliver(page):
     answered(page)
 
 
-def answered(page):
-    """The server answers in order, so all earlier input has been handled once a change of Present has been."""
-    before = link(page).get("present")
-    page.get_by_role("switch", name="Present").press("Space")
-    wait_until(lambda: link(page).get("present") != before)
-
-
 def select(page, label, option):
     field = page.get_by_role("combobox", name=label, exact=True)
     field.click()
@@ -80,7 +73,7 @@ def test_the_page_stays_on_the_sweep_that_was_started_while_its_requests_are_lat
     wait_until(lambda: link(page)["sweep"] == "max-mlp-2")
     visited = page.evaluate("history.length")
     deliver(page)
-    assert page.evaluate("history.length") == visited + 1  # the change of Present
+    assert page.evaluate("history.length") == visited
     assert (link(page)["sweep"], len(jobs.live_jobs())) == ("max-mlp-2", 4)
     expect(page.get_by_role("combobox", name="Sweep")).to_have_value("max-mlp-2")
 

@@ -9,7 +9,7 @@ from repeating import alternating, endless_run, use
 
 from permlab.runs.store import RECORDED
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("under_load")]
+pytestmark = [pytest.mark.load, pytest.mark.usefixtures("under_load")]
 
 # For each setting, another value and then the one with which the page opens.
 ON = (True, False)

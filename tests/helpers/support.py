@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import time
 from contextlib import suppress
 
@@ -12,11 +13,14 @@ import pytest
 import torch
 
 from permlab import Graphs, PermlabError, Sets
+from permlab._core import data_folder
 from permlab.datasets.tasks import TASKS
 from permlab.runs import jobs
 from permlab.training.settings import models_for
 
 PAIRS = [(task, model) for task in TASKS for model in models_for(task)]
+NEVER_AT_HAND = [TASKS["ppi"].file.path]
+"""Our folder of data lacks this file, which is why its figures are unmeasured."""
 NO_CARD = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
 
 
@@ -24,9 +28,18 @@ def refused(pattern):
     return pytest.raises(PermlabError, match=pattern)
 
 
+def require_file(path):
+    """The file of a real data set. Where `CI` is set and there is a folder of data, to lack it is a failure."""
+    folder = data_folder()
+    if folder and (folder / path).is_file():
+        return folder / path
+    is_expected = os.environ.get("CI") and folder and path not in NEVER_AT_HAND
+    return (pytest.fail if is_expected else pytest.skip)(f"needs PERMLAB_DATA to name a folder that holds {path}")
+
+
 def require_data(task):
-    if (file := TASKS[task].file) and file.find() is None:
-        pytest.skip(f"needs PERMLAB_DATA to name a folder that holds {file.path}")
+    if file := TASKS[task].file:
+        require_file(file.path)
 
 
 def randn(*shape):
