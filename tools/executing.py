@@ -31,8 +31,8 @@ class PollingChannel(AsyncZMQSocketChannel):
 
 
 class _Client(AsyncKernelClient):
-    shell_channel_class = Type(PollingChannel)  # type: ignore[assignment]
-    iopub_channel_class = Type(PollingChannel)  # type: ignore[assignment]
+    shell_channel_class = Type(PollingChannel)
+    iopub_channel_class = Type(PollingChannel)
 
 
 class _Manager(AsyncKernelManager):
