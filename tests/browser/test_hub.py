@@ -4,9 +4,11 @@ import http.client
 import os
 import re
 import socket
+import stat
 import subprocess
 import sys
 from contextlib import closing, suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -82,11 +84,9 @@ def test_the_dashboard_opens_from_the_launcher_and_from_a_lesson_and_needs_the_t
     expect(opened.value.locator(".verdict").first).to_contain_text("Audit of the faulty model")
 
     server = next(each for each in jupyter.children() if "dashboard" in each.cmdline())
-    (address,) = [each.laddr for each in server.net_connections() if each.status == "LISTEN"]
-    assert address.ip == "127.0.0.1"
-    assert status(address.port, stream, **WEBSOCKET) == 101
-    assert status(address.port, stream, Host=HUB_HOST, **WEBSOCKET) == 403
-    assert status(address.port, stream, Origin="http://example.invalid", **WEBSOCKET) == 403
+    assert [each for each in server.net_connections("inet") if each.status == "LISTEN"] == [], "It has no port."
+    (path,) = {Path(each.laddr) for each in server.net_connections("unix") if each.laddr}
+    assert (path.parent.stat().st_uid, stat.S_IMODE(path.parent.stat().st_mode)) == (os.getuid(), 0o700)
 
     (cookie,) = [
         f"{each['name']}={each['value']}" for each in page.context.cookies() if each["name"].startswith("username")

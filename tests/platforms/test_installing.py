@@ -2,11 +2,14 @@
 
 import runpy
 import tomllib
+from importlib import metadata
 from pathlib import Path
 
 import pytest
 import torch
 from packaging.requirements import Requirement
+
+from permlab.cli.commands import doctor
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
@@ -74,3 +77,12 @@ def test_pip_cannot_choose_a_torch_or_a_ray_past_those_that_were_tested():
     assert torch.__version__.partition("+")[0] in torches
     assert "2.15.0" in torches and "2.16.0" not in torches
     assert "2.61.0" in rays and "2.62.0" not in rays
+
+
+@pytest.mark.parametrize(("version", "status"), [("2.10.0", "problem"), ("2.15.0+cu130", "ok"), ("2.16.0", "problem")])
+def test_the_doctor_knows_which_versions_of_torch_permlab_needs(monkeypatch, version, status):
+    installed = metadata.version
+    monkeypatch.setattr(metadata, "version", lambda name: version if name == "torch" else installed(name))
+    monkeypatch.setattr(doctor, "_recorded", lambda: "")
+    (packages,) = [check for check in doctor.preflight() if check.name == "packages"]
+    assert packages.status == status and version in packages.detail

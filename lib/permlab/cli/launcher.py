@@ -1,23 +1,30 @@
 """Starting the dashboard's server."""
 
 import ctypes
+import errno
 import gc
 import ipaddress
 import json
 import os
 import platform
 import socket
+import stat
+import sys
 from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 import psutil
 
 from permlab import auditing
-from permlab._core import PermlabError, bundled, home, whole_number, write_json
+from permlab._core import PermlabError, bundled, explained, home, whole_number, write_json
 
 LOOPBACK = "127.0.0.1"
 _M_ARENA_MAX = -8
 DEFAULT_PORT = 8501
 _ADDRESS_FILE = "dashboard.json"
+_LONGEST_SOCKET_PATH = 103
+"""In bytes. This is the limit of macOS, and that of Linux is 107."""
 
 own_model: "auditing.OwnModel | None" = None
 """Set by `--model`. The pages run in the same process, and this is the only way for a user's code to reach them."""
@@ -48,10 +55,20 @@ def choose_port(port: int | None, host: str = LOOPBACK) -> int:
 
 
 def server_options(host: str, port: int, browser: bool, base_path: str = "") -> list[str]:
-    """Streamlit's flags. By default it would listen on every interface and send usage statistics."""
-    options = {
+    """Streamlit's flags, for a server on a port."""
+    settings = _settings(host, browser, base_path) | {"server.port": port}
+    return [
+        f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
+        for name, values in settings.items()
+        for value in (values if isinstance(values, list) else [values])
+    ]
+
+
+def _settings(host: str, browser: bool, base_path: str) -> dict[str, Any]:
+    """Streamlit's settings. By default it would listen on every interface and send usage statistics."""
+    return {
         "server.address": host,
-        "server.port": port,
+        "server.allowedHosts": list(dict.fromkeys(["localhost", LOOPBACK, host])) if _is_loopback(host) else [],
         "server.baseUrlPath": base_path.strip("/"),
         "server.headless": not browser,
         "server.showEmailPrompt": False,
@@ -68,15 +85,63 @@ def server_options(host: str, port: int, browser: bool, base_path: str = "") -> 
         "theme.base": "light",
         "theme.primaryColor": "#0072B2",
     }
-    hosts = dict.fromkeys(["localhost", LOOPBACK, host]) if _is_loopback(host) else ()
-    flags = [f"--{name}={str(value).lower() if isinstance(value, bool) else value}" for name, value in options.items()]
-    return flags + [f"--server.allowedHosts={name}" for name in hosts]
 
 
 def serve(host: str, port: int, browser: bool, base_path: str = "") -> None:
-    """Serve the dashboard until interrupted."""
-    import torch
+    """Serve the dashboard on a port until interrupted."""
     from streamlit.web.cli import main
+
+    _prepare_the_process()
+    if not base_path:
+        with suppress(OSError):  # Only the lessons' links would miss it.
+            home().mkdir(parents=True, exist_ok=True)
+            write_json(home() / _ADDRESS_FILE, {"pid": os.getpid(), "port": port})
+    options = server_options(host, port, browser, base_path)
+    main(["run", str(bundled("dashboard") / "app.py"), *options], prog_name="permlab")
+
+
+def has_unix_sockets() -> bool:
+    """Whether a server can listen on a Unix socket, which is a file that takes the place of a port."""
+    return platform.system() != "Windows"
+
+
+def private_socket(path: Path) -> socket.socket:
+    """Listen on a Unix socket that no other user can reach, since its folder is closed to them."""
+    if not has_unix_sockets():
+        raise PermlabError("Windows has no Unix sockets; leave out --socket")
+    remedy = "pass a short path in a folder of your own that was made with `mkdir -m 700`"
+    with explained(f"cannot listen on {path}", remedy):
+        folder = path.parent.stat()
+        if folder.st_uid != os.getuid() or folder.st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+            raise PermlabError(f"other users can open the folder of {path}; {remedy}")
+        if len(os.fsencode(path)) > _LONGEST_SOCKET_PATH:
+            raise PermlabError(f"the path {path} is too long for a socket; {remedy}, or on a hub set a short TMPDIR")
+        if path.is_socket() and not _has_a_server(path):  # A server that has ended leaves its file behind.
+            path.unlink()
+        return socket.create_server(str(path), family=socket.AF_UNIX)
+
+
+def _has_a_server(path: Path) -> bool:
+    with socket.socket(socket.AF_UNIX) as client:
+        return client.connect_ex(str(path)) != errno.ECONNREFUSED
+
+
+def serve_on_socket(listening: socket.socket, base_path: str = "") -> None:
+    """Serve the dashboard on a socket until interrupted. Streamlit's own command can only open a port."""
+    import streamlit
+    import uvicorn
+    from streamlit.web.bootstrap import load_config_options
+
+    _prepare_the_process()
+    sys.path.insert(0, str(bundled("dashboard")))  # The pages import `parts` and `views` from there.
+    load_config_options(_settings(LOOPBACK, False, base_path))
+    app = streamlit.App(bundled("dashboard") / "app.py")
+    with suppress(KeyboardInterrupt):
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])
+
+
+def _prepare_the_process() -> None:
+    import torch
 
     import permlab.training.loop  # noqa: F401  (loaded now, so that the first page does not open on a spinner)
     from permlab._core import devices
@@ -85,12 +150,6 @@ def serve(host: str, port: int, browser: bool, base_path: str = "") -> None:
     devices.threads_share_the_device = True
     never_look_up_addresses()
     _keep_memory_flat()
-    if not base_path:
-        with suppress(OSError):  # Only the lessons' links would miss it.
-            home().mkdir(parents=True, exist_ok=True)
-            write_json(home() / _ADDRESS_FILE, {"pid": os.getpid(), "port": port})
-    options = server_options(host, port, browser, base_path)
-    main(["run", str(bundled("dashboard") / "app.py"), *options], prog_name="permlab")
 
 
 def running_dashboard() -> str | None:

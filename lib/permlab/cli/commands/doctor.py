@@ -10,10 +10,12 @@ from importlib import metadata
 from typing import Annotated, Literal
 
 import typer
+from packaging.requirements import Requirement
 
 from permlab import __version__, _core, datasets, runs, training
 from permlab._core import PermlabError, explained, home
 from permlab.cli.commands.flags import Device, Json, Port
+from permlab.cli.hub import how_to_open_on_the_hub, is_on_a_hub
 from permlab.cli.launcher import DEFAULT_PORT, choose_port
 from permlab.reports.terminal import print_json, print_table
 
@@ -60,7 +62,8 @@ def preflight(device: str = "auto", port: int | None = None) -> list[Check]:
     checks += [_packages(names, extra) for extra, names in _EXTRAS.items()]
     if checks[1].status == "ok":
         checks += [_attempt("device", lambda: _device(device)), _attempt("recorded runs", _recorded), *_data()]
-    return [*checks, _attempt("stored runs", _home), _attempt("port", lambda: _port(port))]
+    server = _attempt("hub", how_to_open_on_the_hub) if is_on_a_hub() else _attempt("port", lambda: _port(port))
+    return [*checks, _attempt("stored runs", _home), server]
 
 
 def _attempt(name: str, check: Callable[[], str]) -> Check:
@@ -71,13 +74,29 @@ def _attempt(name: str, check: Callable[[], str]) -> Check:
 
 
 def _packages(names: tuple[str, ...], extra: str | None = None) -> Check:
-    title = f"{extra} extra" if extra else "packages"
+    title, target = (f"{extra} extra", f".[{extra}]") if extra else ("packages", ".")
+
+    def failed(cause: str) -> Check:
+        return Check(
+            title, "note" if extra else "problem", f'{cause}; in permlab\'s folder, run pip install "{target}"'
+        )
+
     try:
-        return Check(title, "ok", ", ".join(f"{name} {metadata.version(name)}" for name in names))
+        versions = {name: metadata.version(name) for name in names}
     except metadata.PackageNotFoundError as error:
-        target = f".[{extra}]" if extra else "."
-        detail = f'{error.name} is missing; in permlab\'s folder, run pip install "{target}"'
-        return Check(title, "note" if extra else "problem", detail)
+        return failed(f"{error.name} is missing")
+    for needed in _requirements():
+        if needed.name in versions and not needed.specifier.contains(versions[needed.name], prereleases=True):
+            return failed(f"{needed.name} is {versions[needed.name]}, and permlab needs {needed.specifier}")
+    return Check(title, "ok", ", ".join(f"{name} {version}" for name, version in versions.items()))
+
+
+def _requirements() -> list[Requirement]:
+    """The versions that permlab's package asks for. A copy of the source that was never installed names none."""
+    try:
+        return [Requirement(text) for text in metadata.requires("permlab") or ()]
+    except metadata.PackageNotFoundError:
+        return []
 
 
 def _device(name: str) -> str:
