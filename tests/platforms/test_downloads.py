@@ -1,18 +1,22 @@
 """Downloads from a server on loopback that fails, stalls, redirects, and serves a login page."""
 
 import gc
+import gzip
+import logging
 import pickle
 import threading
+import zipfile
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import pooch
 import pytest
 
 from permlab.datasets import TASKS
-from support import refused
+from support import refused, require_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")
-TABLE = b"smiles,HIV_active\nCCO,0\n"
+TABLE = b"smiles,HIV_active\n" + b"CCO,0\n" * 41_127
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -47,7 +51,8 @@ def serving(monkeypatch):
             server.script = list(script)
             if "stall" in script:
                 monkeypatch.setattr("permlab.datasets.downloads.SECONDS_OF_SILENCE", 0.5)
-            return replace(TASKS[task].file, url=f"http://127.0.0.1:{server.server_port}/file"), server
+            file = TASKS[task].file
+            return replace(file, url=f"http://127.0.0.1:{server.server_port}/{file.url.split('/')[-1]}"), server
 
         yield serving
         server.released.set()
@@ -70,13 +75,14 @@ def test_a_passing_failure_is_tried_again_and_a_redirect_is_followed(serving, fi
         (302, "redirects in a circle", 31),
         (b"\n<!DOCTYPE html><title>Sign in</title>", "a web page arrived in its place", 1),
         (b"Please sign in", "does not open as this data set", 1),
+        pytest.param(TABLE[:618], "it holds 100 molecules in place of 41,127", 1, id="a short table"),
     ],
 )
-def test_a_lasting_failure_is_named_and_nothing_is_kept(serving, answer, message, requests):
+def test_a_lasting_failure_is_named_and_nothing_is_kept(serving, home, answer, message, requests):
     file, server = serving(answer)
     with refused(f"could not download HIV.csv.gz: .*{message}.*PERMLAB_DATA"):
         file.fetch()
-    assert (server.requests, list(file.download_path.parent.iterdir())) == (requests, [])
+    assert (server.requests, list(home.rglob("*.*"))) == (requests, [])
 
 
 @pytest.mark.parametrize("task", [name for name, task in TASKS.items() if task.file])
@@ -87,6 +93,43 @@ def test_a_data_file_can_be_sent_to_another_process_with_its_check(task):
 @pytest.mark.parametrize("task", [name for name, task in TASKS.items() if task.file])
 def test_no_data_set_keeps_what_does_not_open(serving, task):
     file, _ = serving(b"Please sign in", task=task)
-    with refused("does not open as this data set"):
+    with refused("does not open as this data set|another checksum"):
         file.fetch()
     assert file.find() is None
+
+
+def test_tox21_is_kept_only_if_it_is_the_published_file(request):
+    require_data("tox21")
+    published = TASKS["tox21"].file.find().read_bytes()
+    one_label_changed = gzip.compress(gzip.decompress(published).replace(b"\n0", b"\n1", 1))
+    file, _ = request.getfixturevalue("serving")(one_label_changed, published, task="tox21")
+    with refused("tox21.csv.gz arrived with another checksum"):
+        file.fetch()
+    assert file.find() is None
+    assert file.fetch().read_bytes() == published
+
+
+def test_cora_is_kept_only_if_every_member_is_the_published_file(request):
+    require_data("cora")
+    with zipfile.ZipFile(TASKS["cora"].file.find()) as archive:
+        published = [archive.read(name) for name in TASKS["cora"].file.members]
+    test_nodes_reversed = b"\n".join(published[-1].split()[::-1])
+    file, _ = request.getfixturevalue("serving")(*published[:-1], test_nodes_reversed, *published, task="cora")
+    with refused("ind.cora.test.index arrived with another checksum"):
+        file.fetch()
+    assert file.find() is None
+    with zipfile.ZipFile(file.fetch()) as archive:
+        assert [archive.read(name) for name in file.members] == published
+
+
+@pytest.mark.parametrize("task", ["hiv", "muv"])
+def test_the_real_tables_pass_the_check_of_a_download(task):
+    require_data(task)
+    file = TASKS[task].file
+    assert file.check(file.find()) is None
+
+
+def test_a_download_leaves_the_level_of_poochs_log_as_it_was(serving, monkeypatch):
+    monkeypatch.setattr(pooch.get_logger(), "level", logging.DEBUG)
+    serving(TABLE)[0].fetch()
+    assert pooch.get_logger().level == logging.DEBUG

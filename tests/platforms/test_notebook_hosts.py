@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import socket
 
 import plotly.graph_objects as go
@@ -11,6 +12,8 @@ from typer.testing import CliRunner
 
 from permlab.cli import app, launcher
 from permlab.lessons import show
+from permlab.lessons.editions import copy_course
+from support import refused
 
 
 def copied(folder, *flags):
@@ -38,6 +41,19 @@ def test_the_solved_edition_says_why_it_copies_nothing_over_the_students(tmp_pat
     result, after = copied(tmp_path, "--solved")
     assert after == before and "notebooks of the other edition" in result.output
     assert "other edition" not in copied(tmp_path)[0].output
+
+
+def test_a_disk_that_fills_up_leaves_no_half_of_a_lesson(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with refused("cannot write the course"):
+            copy_course(tmp_path, "students")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    again = copy_course(tmp_path, "students")
+    assert again.kept == []
+    assert all(json.loads(file.read_bytes())["cells"] for file in tmp_path.glob("*.ipynb"))
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Fetching one address, with further attempts after a failure that may pass."""
 
+import io
 import time
-from pathlib import Path
 
 ATTEMPTS, SECONDS_OF_SILENCE = 3, 20.0
 FIRST_PAUSE = 1.0
@@ -13,18 +13,17 @@ class DownloadFailed(Exception):
     """The message says what the server or the network did."""
 
 
-def download(url: str, target: Path) -> Path:
-    """Write what `url` serves to `target`, with a progress bar. Redirects are followed."""
+def download(url: str) -> bytes:
+    """What `url` serves, fetched with a progress bar. Redirects are followed."""
     import pooch
     import requests
 
-    pooch.get_logger().setLevel("WARNING")
     downloader = pooch.HTTPDownloader(progressbar=True, timeout=SECONDS_OF_SILENCE)
     for attempt in range(ATTEMPTS):
         time.sleep(FIRST_PAUSE * 2 ** (attempt - 1) if attempt else 0)
         try:
-            # Upstream publishes no checksum. The caller opens the file before it is kept.
-            return Path(pooch.retrieve(url, None, target.name, target.parent, downloader=downloader))
+            downloader(url, content := io.BytesIO(), None)
+            return content.getvalue()
         except requests.HTTPError as error:
             response = error.response
             assert response is not None

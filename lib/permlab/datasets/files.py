@@ -1,16 +1,18 @@
 """Finding the file of a data set: in PERMLAB_DATA, among earlier downloads, or upstream."""
 
 import gzip
+import hashlib
 import pickle
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from permlab._core import PermlabError, data_folder, home
+from permlab._core.files import write_if_changed
 from permlab.datasets.downloads import DownloadFailed, download
 
 T = TypeVar("T")
@@ -29,6 +31,11 @@ class DataFile:
     """If upstream has separate files, their names under `url`. Here they are kept as one zip archive."""
     check: Callable[[Path], object] = field(default=Path.stat, compare=False, repr=False)
     """Opens the file as its data set. A download on which that fails is not kept."""
+    checksums: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+    """The SHA-256 of the very bytes that upstream serves, where it is known, by the name of the file or the member.
+
+    Only downloads are compared with it, since a user's own copy may be packed differently.
+    """
 
     @property
     def download_path(self) -> Path:
@@ -46,9 +53,8 @@ class DataFile:
             return found
         target = self.download_path
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=target.parent) as folder:
-                self._checked(self._download(Path(folder) / target.name)).replace(target)
+            with TemporaryDirectory() as folder:
+                write_if_changed(target, self._checked(self._download(Path(folder) / target.name)).read_bytes())
         except (DownloadFailed, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise PermlabError(f"could not download {target.name}: {cause}. {self.remedy}") from error
@@ -82,18 +88,20 @@ class DataFile:
         return path
 
     def _download(self, packed: Path) -> Path:
-        def get(url: str, name: str) -> Path:
-            with (path := download(url, packed.with_name(name))).open("rb") as file:
-                if file.read(_HEAD).lstrip().lower().startswith((b"<!doctype html", b"<html")):
-                    raise DownloadFailed("a web page arrived in its place, so this network may need a login")
-            return path
-
+        """Write upstream's file or files to `packed`, in the form in which a data folder holds them."""
         if self.members:
             with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
                 for name in self.members:
-                    archive.write(get(self.url + name, name), name)
-        elif self._needs_gzip:
-            packed.write_bytes(gzip.compress(get(self.url, "plain").read_bytes()))
+                    archive.writestr(name, self._served(self.url + name, name))
         else:
-            get(self.url, packed.name)
+            content = self._served(self.url, packed.name)
+            packed.write_bytes(gzip.compress(content) if self._needs_gzip else content)
         return packed
+
+    def _served(self, url: str, name: str) -> bytes:
+        content = download(url)
+        if content[:_HEAD].lstrip().lower().startswith((b"<!doctype html", b"<html")):
+            raise DownloadFailed("a web page arrived in its place, so this network may need a login")
+        if name in self.checksums and hashlib.sha256(content).hexdigest() != self.checksums[name]:
+            raise DownloadFailed(f"{name} arrived with another checksum than that of the published file")
+        return content

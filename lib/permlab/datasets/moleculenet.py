@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import Option, PermlabError, as_generator, home
+from permlab._core.files import write_if_changed
 from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.files import DataFile
@@ -64,20 +65,30 @@ class Screen:
         )
 
 
-def _screen_file(path: str, name: str) -> DataFile:
-    return DataFile(path, _UPSTREAM + name, check=partial(pd.read_csv, usecols=["smiles"]))
+def _screen(path: str, name: str, targets: tuple[str, ...], rows: int, checksum: str | None = None) -> Screen:
+    check = partial(_check_table, targets=targets, rows=rows)
+    file = DataFile(path, _UPSTREAM + name, check=check, checksums={Path(path).name: checksum} if checksum else {})
+    return Screen(file, targets, rows)
 
 
-HIV = Screen(_screen_file("moleculenet/HIV.csv.gz", "HIV.csv"), ("HIV_active",), 41_127)
+def _check_table(path: Path, targets: tuple[str, ...], rows: int) -> None:
+    """A table that was cut short still opens, so its rows are counted."""
+    if (found := len(_read_table(path, targets)[0])) != rows:
+        raise ValueError(f"it holds {found:,} molecules in place of {rows:,}")
+
+
+HIV = _screen("moleculenet/HIV.csv.gz", "HIV.csv", ("HIV_active",), 41_127)
 _NUCLEAR = ("AR", "AR-LBD", "AhR", "Aromatase", "ER", "ER-LBD", "PPAR-gamma")
 _STRESS = ("ARE", "ATAD5", "HSE", "MMP", "p53")
-TOX21 = Screen(
-    _screen_file("moleculenet/tox21.csv.gz", "tox21.csv.gz"),
+TOX21 = _screen(
+    "moleculenet/tox21.csv.gz",
+    "tox21.csv.gz",
     (*(f"NR-{name}" for name in _NUCLEAR), *(f"SR-{name}" for name in _STRESS)),
     7_831,
+    checksum="45d09792492ce049039dd24aa27b07fc79ce20c573187d4d90bcd178c0c0d360",
 )
 _ASSAYS = (466, 548, 600, 644, 652, 689, 692, 712, 713, 733, 737, 810, 832, 846, 852, 858, 859)
-MUV = Screen(_screen_file("moleculenet/muv.csv.gz", "muv.csv.gz"), tuple(f"MUV-{n}" for n in _ASSAYS), 93_087)
+MUV = _screen("moleculenet/muv.csv.gz", "muv.csv.gz", tuple(f"MUV-{n}" for n in _ASSAYS), 93_087)
 
 
 @lru_cache(maxsize=2)
@@ -135,9 +146,8 @@ def _parsed(texts: list[str]) -> tuple[Molecules, Tensor]:
     molecules, failures = parse_all(texts)
     parsed = torch.ones(len(texts), dtype=torch.bool).index_fill(0, torch.tensor(list(failures)).long(), False)
     if len(texts) > 5000:
-        with suppress(OSError):  # a file that is cut short is refused above, and written again
-            cache.parent.mkdir(parents=True, exist_ok=True)
-            cache.write_bytes(safetensors.torch.save(asdict(molecules) | {"parsed": parsed}))
+        with suppress(OSError):  # Without a cache, the next run only takes longer to start.
+            write_if_changed(cache, safetensors.torch.save(asdict(molecules) | {"parsed": parsed}))
     return molecules, parsed
 
 

@@ -1,6 +1,7 @@
 """The course's two editions. The solved notebooks are the source, and the students' edition is derived from them."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from permlab._core import bundled, explained, one_of
+from permlab._core.files import expanded, write_atomically
 
 EDITIONS = ("students", "solved")
 SOLUTION = re.compile(r"^( *)# solution\n(.*?)^ *# end of solution$", re.DOTALL | re.MULTILINE)
@@ -53,19 +55,19 @@ def _student_cells(cell: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 def copy_course(folder: Path, edition: str, dashboard: str | None = None) -> Copied:
     """Write the notebooks that `folder` lacks, with links to `dashboard`. No file that is there is ever changed."""
-    notebooks, result = course(edition), Copied(folder.expanduser().absolute(), [], [])
+    notebooks, result = course(edition), Copied(expanded(folder).absolute(), [], [])
     with explained(f"cannot write the course to {folder}", "name another folder"):
         result.folder.mkdir(parents=True, exist_ok=True)
         for name, notebook in notebooks.items():
             text = json.dumps(notebook, indent=1, ensure_ascii=False)
-            try:
-                with (result.folder / name).open("x", encoding="utf-8") as file:
-                    file.write(text.replace(f"]({DASHBOARD}/", f"]({dashboard or DASHBOARD}/"))
-                result.written.append(name)
-            except FileExistsError:
+            file = result.folder / name
+            if os.path.lexists(file):
                 result.kept.append(name)
-                if _has_solutions(text.encode()) != _has_solutions((result.folder / name).read_bytes()):
+                if _has_solutions(text.encode()) != _has_solutions(file.read_bytes()):
                     result.of_the_other_edition.append(name)
+            else:  # Half a notebook would be kept for good, as if it were the student's work.
+                write_atomically(file, text.replace(f"]({DASHBOARD}/", f"]({dashboard or DASHBOARD}/").encode())
+                result.written.append(name)
     return result
 
 
