@@ -31,9 +31,9 @@ class Chosen:
 
 def first(stored: StoredRun) -> Chosen:
     """The example on which the pages open."""
-    task, offered = _task_and_examples(stored)
+    _, offered = _task_and_examples(stored)
     example = offered[_first_without_ties(offered)]
-    return Chosen(example.inputs, *_plotted(task, example), (stored.name, None))
+    return Chosen(example.inputs, *_plotted(stored, example), (stored.name, None))
 
 
 def choose(stored: StoredRun) -> Chosen:
@@ -42,7 +42,7 @@ def choose(stored: StoredRun) -> Chosen:
     example = offered[
         link.integer("Validation example", "example", usual, 1, len(offered), resets=["input", "positions"]) - 1
     ]
-    label, quantity = _plotted(task, example)
+    label, quantity = _plotted(stored, example)
     if example.smiles:
         text = link.text("Its SMILES string", "input", example.smiles, height=68)
         example = take(task.read(text), torch.tensor([0]))
@@ -71,10 +71,13 @@ def _first_without_ties(offered: list[HeldOutExample]) -> int:
     return next(untied, 0)
 
 
-def _plotted(task: Task, example: HeldOutExample) -> tuple[int, str]:
+def _plotted(stored: StoredRun, example: HeldOutExample) -> tuple[int, str]:
     """The `label` and the `quantity` for an example."""
+    assert stored.settings is not None
+    task = stored.settings.definition
     if names := task.classes or task.labels:
-        return int(example.target), f"probability of {names[int(example.target)]}"
+        quantity = "probability of" if task.gives_probabilities(stored.settings.options) else "score for"
+        return int(example.target), f"{quantity} {names[int(example.target)]}"
     return 0, "prediction"
 
 

@@ -109,3 +109,17 @@ def test_duvenaud_reaches_its_target_on_tox21(monkeypatch):
     require_data("tox21")
     monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
     assert train("tox21", "duvenaud", steps=600).metrics["test"] >= 0.78
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "expected"),
+    [
+        ("hiv", {}, True),
+        ("hiv", TASKS["hiv"].live, False),
+        ("muv", {"oversampling": 40}, False),
+        ("tox21", TASKS["tox21"].live, True),
+        ("digits", {}, True),
+    ],
+)
+def test_only_training_on_the_true_share_of_actives_gives_probabilities(task, options, expected):
+    assert TASKS[task].gives_probabilities(options) is expected

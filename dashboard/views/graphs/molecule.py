@@ -57,6 +57,8 @@ def show() -> None:
             )[:, 0]
             for stored, run in zip(current, loaded, strict=True)
         }
+        are_probabilities = all(run.task.gives_probabilities(run.settings.options) for run in loaded)
+        quantity = "probability of" if are_probabilities else "score for"
         left, right = st.columns([3, 2], gap="large")
         with left:
             kind = "depth-first" if search == "dfs" else "breadth-first"
@@ -67,7 +69,7 @@ def show() -> None:
             unread = f" The grey atoms, {molecule.n - len(visits)} here, go unread." if len(visits) < molecule.n else ""
             frame.small(f"The number beside an atom is its place in this order.{unread}")
         with right:
-            chart.show("spread", spread_figure(predictions, f"probability of being active: {target}"))
+            chart.show("spread", spread_figure(predictions, f"{quantity} being active: {target}"))
         for column, (name, values) in zip(st.columns(len(predictions) * 2)[::2], predictions.items(), strict=True):
             column.metric(f"{name}, in the order drawn", f"{values[0]:.3f}")
         st.caption("These small models are for teaching. Their predictions say nothing about a substance's safety.")

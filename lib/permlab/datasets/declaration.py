@@ -104,6 +104,8 @@ class Task:
     """Whether the user gave the sets without an axis of features, so that their own module expects none."""
     has_integer_inputs: bool = False
     """Whether the user gave integers, such as token ids, which their own module must get as integers."""
+    favours_positives: Callable[[Mapping[str, Any]], bool] | None = field(default=None, compare=False, repr=False)
+    """From a run's options: whether `load` gives it a larger share of positive labels than the data set has."""
 
     @property
     def needs_own_module(self) -> bool:
@@ -124,6 +126,10 @@ class Task:
         if self.labels:
             return MultiLabel(answers_are_probabilities=self.metric == MEAN_AUC)
         return Classification() if self.classes else Regression()
+
+    def gives_probabilities(self, options: Mapping[str, Any]) -> bool:
+        """Whether a classifier with these options learns the true share of each label. If not, it gives scores."""
+        return not (self.favours_positives and self.favours_positives({**self.options, **options}))
 
     def read(self, inputs: Any) -> Inputs:
         """Check a user's raw inputs, and bring them into the form of the task's own data."""

@@ -1,11 +1,12 @@
 """HIV, Tox21 and MUV from MoleculeNet (Wu et al., 2018). A label that was not measured is NaN."""
 
 import hashlib
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import pandas as pd
 import safetensors.torch
@@ -48,6 +49,10 @@ class Screen:
         data = _split(self, self.file.fetch(), seed, molecules)
         return data if oversampling == 1 else _with_repeated_actives(data, oversampling, seed)
 
+    def favours_actives(self, options: Mapping[str, Any]) -> bool:
+        """Whether the training data of a run with these options holds a larger share of actives than the table."""
+        return bool(options["molecules"] < self.rows or options["oversampling"] > 1)
+
     def task(self, summary: str, largest: int, steps: int, **live: int) -> Task:
         return Task(
             summary,
@@ -62,6 +67,7 @@ class Screen:
             recipe={"steps": steps, "batch_size": 96, "learning_rate": 0.003},
             live={"steps": 400, **live},
             package="rdkit",
+            favours_positives=self.favours_actives,
         )
 
 
