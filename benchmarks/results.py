@@ -1,7 +1,7 @@
 """Measure the named tables, or all, and rewrite data/results and docs/results.md: `make results`.
 
-Each table has the budget that it ships with. Runs that are stored are not repeated. With `--page`, only the page is
-written, from data/results.
+Each table has the budget that it ships with. Runs that are stored are not repeated. With `--page`, nothing is
+trained: the figures in data/results stay, and get the words that their tables declare.
 """
 
 import sys
@@ -11,7 +11,14 @@ from pathlib import Path
 from reporting import hardware
 
 from permlab.experiments.catalogue import ENTRIES
-from permlab.experiments.reproduction import SHIPPED, load_reproduction, reproduce, results_folder, sources_of
+from permlab.experiments.reproduction import (
+    SHIPPED,
+    Reproduction,
+    load_reproduction,
+    reproduce,
+    results_folder,
+    sources_of,
+)
 from permlab.reports.results import INTERVALS, files_of, markdown, matches, overview_row, write_files
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
@@ -31,7 +38,7 @@ below, and your own. In Python it is `permlab.reproduce(name, budget)`.
 |---|---|
 | `quick`, the default | 1 to 22 minutes of one core for a table. Each table says what it cuts |
 | `standard` | At least 3 seeds, all of each data set, and up to some hours for a table. It first prints an estimate |
-| `paper` | The published sizes, epochs and repeats. No table has been run at this budget |
+| `paper` | The published sizes, epochs and repeats. No shipped table has this budget |
 | `tiny` | Two steps of every run, for the tests. It never downloads |
 
 The list below gives the budget of each shipped table.
@@ -45,10 +52,10 @@ which writes this page and `data/results`. At every budget, our models differ in
 
 {INTERVALS}
 A row marked Check is no part of the paper, and tests an explanation of a difference.
-Times are summed over the runs, on a machine that was busy with other work, so processor time is the better guide.
-The tables `arithmetic`, `breg-variance` and `qm9` were trained
-with the [setting for AMD processors](speed.md#on-amd-processors).
-Where a table names a CPU and a GPU, only checks ran on the GPU.
+Times are summed over the runs. The time on the clock includes waiting for other programs, so processor time is the
+better guide. The runs of `arithmetic`, `breg-variance` and `qm9` have Intel's library MKL forced to use its faster code
+on an AMD processor, which changes only their times and their rounding.
+Where a table names a CPU and a GPU, the GPU is that of its checks alone.
 """
 
 
@@ -61,16 +68,28 @@ def page() -> str:
     )
 
 
+def measured(name: str, download: bool) -> Reproduction:
+    table = ENTRIES[name].table
+    result = reproduce(name, table.shipped if table else "quick", download=download, workers=1)
+    if result.failures:
+        sys.exit("\n".join(result.failures))
+    devices = (each if each.startswith("CUDA") else hardware("cpu") for each in result.hardware.split("; "))
+    return replace(result, hardware="; ".join(devices))
+
+
+def reworded(name: str) -> Reproduction:
+    entry = ENTRIES[name]
+    result = replace(load_reproduction(name), title=entry.title, notes=entry.notes)
+    if entry.table is None:
+        return result
+    return replace(result, cuts=entry.table.cuts[result.budget], differences=list(entry.table.differences))
+
+
 def main() -> None:
     flags, names = ([word for word in sys.argv[1:] if word.startswith("--") == flag] for flag in (True, False))
-    for name in [] if "--page" in flags else names or ENTRIES:
-        table = ENTRIES[name].table
-        result = reproduce(name, table.shipped if table else "quick", download="--no-download" not in flags, workers=1)
-        if result.failures:
-            sys.exit("\n".join(result.failures))
-        devices = (each if each.startswith("CUDA") else hardware("cpu") for each in result.hardware.split("; "))
-        content = files_of(replace(result, hardware="; ".join(devices)))["json"]
-        write_files(results_folder(SHIPPED), {f"{name}.json": content})
+    for name in names or ENTRIES:
+        result = reworded(name) if "--page" in flags else measured(name, download="--no-download" not in flags)
+        write_files(results_folder(SHIPPED), {f"{name}.json": files_of(result)["json"]})
     PAGE.write_text(page(), encoding="utf-8")
 
 

@@ -99,10 +99,9 @@ MAX: PublishedTable = PublishedTable(
         "The pattern is Murphy's: the Transformer fails once the order changes, the random segment brings it near the "
         "Set Transformer, and TangentProp's centre step does not. Here that step even does harm on descending sets, "
         "where in Murphy (2021) it halves the error.",
-        "Our Transformer fails far less than Murphy's. The checks show that neither 4,000 steps nor Murphy's learning "
-        "rate comes near its figure. The networks, the scaling of the inputs and the encoding's initial values differ "
-        "too, and we have not found the cause. Nor do we know why Murphy's errors all stop at 0.25 on ascending sets, "
-        "where ours are lower.",
+        "Our Transformer fails far less than Murphy's, also in the checks with 4,000 steps and with Murphy's learning "
+        "rate. The cause is unknown: the networks, the scaling of the inputs and the encoding's initial values all "
+        "differ. It is also unknown why Murphy's errors all stop at 0.25 on ascending sets, where ours are lower.",
         "λ and the encoding's variance depend on the scale of the target and of the network, so they compare only "
         "within one column.",
     ],
@@ -141,9 +140,9 @@ FIRST_LARGE: PublishedTable = PublishedTable(
     ],
     differences=[
         "Both baselines match Murphy's accuracies.",
-        "TangentProp at λ = 0.25 costs our model nothing, where Murphy's falls to 0.964. The same fall comes later "
-        "here: the checks at λ = 64 and 1,024 end near the Set Transformer, and finite differences get there by λ = "
-        "16. A value of λ does not carry over between networks and lengths of training; we have not separated the two.",
+        "TangentProp at λ = 0.25 costs our model nothing, where Murphy's falls to 0.964. Ours falls at a larger λ: "
+        "the checks at λ = 64 and 1,024 are near the Set Transformer, and so are finite differences at λ = 16. Both "
+        "the network and the length of training differ from Murphy's, and no check tells their effects apart.",
         "Our encoding's variance is far larger. It depends on the network's scale, so it compares only within one "
         "column.",
     ],

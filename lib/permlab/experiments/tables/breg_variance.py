@@ -87,8 +87,8 @@ TABLE: PublishedTable = PublishedTable(
     ],
     differences=[
         "The graphs are generated here, and are easier than Murphy's: each has one cycle, of length 8 or of length 3 "
-        "to 5. So RP-GIN reaches 0.81, where Murphy's stays under about 0.6. The checks give the reason for that "
-        "choice. On graphs with many cycles, neither GIN nor RP-GIN passes 0.6 in four times the steps.",
+        "to 5. So RP-GIN reaches 0.81, where Murphy's stays under about 0.6. The checks use graphs with many "
+        "cycles. On those, neither GIN nor RP-GIN passes 0.6 in four times the steps.",
         "At λ = 0.25 the penalty lowers the largest variance about tenfold or more, and the accuracy falls to between "
         "0.53 and 0.64. At λ = 1/64 both change less. Murphy's small gain from noise and a norm penalty does not show.",
     ],

@@ -65,13 +65,13 @@ TABLE: PublishedTable = PublishedTable(
         _check("100 epochs", 3, {"steps": _options("paper", "hiv", "rp-duvenaud")["steps"]}),
     ],
     differences=[
-        "The one miss is RP-Duvenaud on HIV. We train for 23 epochs in place of 100, and DeepChem gives active "
-        "molecules more weight than we do. Each check removes one of these differences. Each raises the mean by about "
+        "The one miss is RP-Duvenaud on HIV. Ours has 23 epochs in place of 100, and gives active molecules less "
+        "weight than DeepChem does. Each check removes one of these differences. Each raises the mean by about "
         "0.01, which is just enough for a match. But single splits move by more than that, and in both directions.",
         "Ids raise the mean AUC by at most 0.003 here, which is far less than the intervals. So these five splits do "
         "not confirm Murphy's gain of 0.02 on HIV.",
         "Our CNN-DFS and RNN-DFS score above Murphy's on all three data sets. The features, the networks and the "
-        "training all differ, and we have not found which of them matters.",
+        "training all differ, and it is unknown which of them matters.",
     ],
     shipped="standard",
 )

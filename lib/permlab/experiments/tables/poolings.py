@@ -28,7 +28,7 @@ QM9_STANDARD = {"steps": 20_000, "batch_size": 64, "learning_rate": 0.005, "beta
 """Its learning rate was chosen on the validation data of seed 100."""
 QM9_STEPS_BY_WIDTH = 4000
 QM9_MORE_STEPS = {"sum-pooling": 40_000, "augmented": 45_000}
-"""After 20,000 steps, these two were still more than 10% above the published error on validation data."""
+"""After 20,000 steps, these two are still more than 10% above the published error on validation data."""
 
 
 def _proteins_arms(budget: str) -> list[Arm]:
