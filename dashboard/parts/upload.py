@@ -3,9 +3,7 @@
 An upload is kept under its checksum, which the link holds. So it outlives a reload.
 """
 
-import hashlib
 import io
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -15,10 +13,9 @@ from typing import Any
 import streamlit as st
 
 from parts import frame, link, session
-from permlab._core import PermlabError, home
+from permlab._core import PermlabError
 from permlab._core.decimals import MARKS
-from permlab._core.files import write_atomically
-from permlab.userdata import OwnData, facts, read_data
+from permlab.userdata import OwnData, facts, read_data, store
 from permlab.userdata.limits import MAX_MEGABYTES
 from permlab.userdata.meaning import PROBLEMS
 from permlab.userdata.opening import Opened, open_data
@@ -67,6 +64,7 @@ def preview(expanded: bool) -> OwnTask | None:
         return None
     top, reading = st.container(), Reading()
     with top, frame.messages():
+        _find(file)  # It may have been deleted with its last run, and still be in the cache.
         opened = _open(file, link.get("sheet"), link.get("kind") == "baskets")
         with st.expander("How your file was read", expanded=expanded):
             shown = st.container()
@@ -78,6 +76,8 @@ def preview(expanded: bool) -> OwnTask | None:
             _show(opened, reading)
         if reading.problem:
             raise PermlabError(reading.problem)
+        if reading.task:
+            _register(reading.task, [file, link.get("targets")])
     return reading.task
 
 
@@ -87,30 +87,33 @@ def _file_uploader(label: str, name: str, key: str, settings: dict[str, Any], hi
     file = st.file_uploader(label, key=key, max_upload_size=MAX_MEGABYTES, help=hint, on_change=st.rerun)
     if file is None or st.session_state.get(f"seen-{name}") == file.file_id:
         return
-    content = file.getvalue()
-    checksum = hashlib.sha256(content).hexdigest()[:16]
-    try:
-        _folder().mkdir(parents=True, exist_ok=True)
-        write_atomically(_folder() / checksum, content)
-    except OSError as error:
-        raise PermlabError(f"cannot keep the upload in {_folder()} ({error.strerror}); set PERMLAB_HOME") from error
+    checksum = store.keep_upload(file.getvalue())
     st.session_state[f"seen-{name}"] = file.file_id
     session.current().followed = None  # that run was on other data
     link.write(**settings, **{name: f"{checksum}/{file.name}"})
     st.rerun()
 
 
-def _folder() -> Path:
-    return home() / "data" / "uploads"
+def _find(address: str) -> Path:
+    checksum, _, name = address.partition("/")
+    if (file := store.find_upload(checksum)) is None:
+        raise PermlabError(f"the link's file {name} is not on this machine; upload it")
+    return file
 
 
 def _kept(address: str) -> io.BytesIO:
-    checksum, _, name = address.partition("/")
-    if not (re.fullmatch(r"[0-9a-f]{16}", checksum) and (_folder() / checksum).is_file()):
-        raise PermlabError(f"the link's file {name} is not on this machine; upload it")
-    file = io.BytesIO((_folder() / checksum).read_bytes())
-    file.name = name
+    file = io.BytesIO(_find(address).read_bytes())
+    file.name = address.partition("/")[2]
     return file
+
+
+def _register(task: OwnTask, addresses: Iterable[str | None]) -> None:
+    """Tie the uploads to the task's runs. A run that has come from another machine gets its examples."""
+    checksum = task.outline.checksum
+    for address in filter(None, addresses):
+        store.note_reading(_find(address).name, checksum)
+    if not store.copy_path(checksum).exists() and checksum in store.needed():
+        task.keep_copy()
 
 
 @st.cache_resource(max_entries=2, show_spinner="Opening the file")
@@ -124,9 +127,7 @@ def _read(address: str, targets: str | None, choices: dict[str, Any], _opened: O
     try:
         data = read_data(_opened, targets=_kept(targets) if targets else None, **choices)
         about = facts.understanding(data) | facts.in_words(facts.facts_of(data), data)
-        task = OwnTask.of(data)
-        task.keep_copy()  # a run on this file may have come from another machine
-        return Reading(data, list(about.items()), task)
+        return Reading(data, list(about.items()), OwnTask.of(data))
     except PermlabError as error:
         return Reading(data, list(about.items()), problem=str(error))
 

@@ -55,7 +55,7 @@ def test_a_checkpoint_waits_for_a_page_that_has_the_run_open(open_files, tmp_pat
     earlier.save(tmp_path)
     open_files.update(tmp_path.iterdir())
     threading.Timer(0.2, open_files.discard, [tmp_path / "run.json"]).start()
-    later.save(tmp_path)
+    later.save(tmp_path, replace=True)
     assert permlab.load_run(tmp_path).steps == 2
 
 

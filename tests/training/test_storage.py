@@ -58,7 +58,7 @@ def test_a_save_that_is_cut_short_leaves_the_last_checkpoint(run, saved, monkeyp
 
     monkeypatch.setattr(storage, "write_json", killed)
     with pytest.raises(KeyboardInterrupt):
-        run.at(1).save(saved)
+        run.at(1).save(saved, replace=True)
     assert load_run(saved).steps == 12
 
 

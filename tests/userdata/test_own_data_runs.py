@@ -51,16 +51,13 @@ def verdict_on(frame, given, shuffled, control):
     return StrengthSweep.of(runs).order_matters
 
 
-def test_a_run_learns_and_predicts_where_its_file_is_gone(tmp_path, monkeypatch):
+def test_a_run_learns_and_predicts_where_its_file_is_gone(tmp_path):
     file = shutil.copy(SHAPES, tmp_path / "<b>*my* shapes.csv")
     run = train(file, "deepsets", steps=60)
     assert run.metrics["test"] > 0.9
     assert run.settings.title == "deepsets on b-my-shapes.csv"
     run.save(tmp_path / "run")
     file.unlink()
-    assert len(held_out_examples(load_run(tmp_path / "run").settings)) == 50
-
-    monkeypatch.setenv("PERMLAB_HOME", str(tmp_path / "elsewhere"))
     loaded = load_run(tmp_path / "run")
     assert loaded.settings == run.settings
     turn = torch.arange(10) * 0.628

@@ -7,10 +7,11 @@ import zipfile
 import zlib
 from itertools import count
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
 
 from permlab._core import PermlabError, explained
+from permlab._core.files import write_atomically
 from permlab.runs.managing import MAX_NAME_LENGTH, is_taken, name_problem
+from permlab.runs.staging import staged
 from permlab.runs.store import StoredRun, describe_run, find_run
 from permlab.training import load_run, storage
 from permlab.training.storage import RECORD, RECORDED, runs_folder
@@ -50,16 +51,14 @@ def import_run(content: bytes, file_name: str) -> StoredRun:
         The new run.
     """
     files = _run_files(content, file_name)
-    with explained(f"cannot store runs in {runs_folder()}", "set PERMLAB_HOME to a folder you can write to"):
-        runs_folder().mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=runs_folder()) as waiting:
-            folder = Path(waiting) / "run"
-            folder.mkdir()
-            for file, unpacked in files.items():
-                (folder / file).write_bytes(unpacked)
-            _check(folder, file_name)
-            name = _free_name(file_name)
-            folder.rename(runs_folder() / name)
+    remedy = "set PERMLAB_HOME to a folder you can write to"
+    with explained(f"cannot store runs in {runs_folder()}", remedy), staged() as folder:
+        folder.mkdir()
+        for file, unpacked in files.items():
+            write_atomically(folder / file, unpacked)
+        _check(folder, file_name)
+        name = _free_name(file_name)
+        folder.rename(runs_folder() / name)
     return find_run(name)
 
 

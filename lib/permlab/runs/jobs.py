@@ -26,9 +26,11 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import psutil
 from filelock import FileLock
 
-from permlab._core import PermlabError, one_of
+from permlab._core import PermlabError, explained, one_of
 from permlab._core.files import read_shared, write_json
+from permlab.runs.staging import clear_staging
 from permlab.training.storage import damaged, runs_folder
+from permlab.userdata.store import locked
 
 if TYPE_CHECKING:
     from permlab.training.settings import Settings
@@ -46,22 +48,15 @@ Command = Literal["play", "pause", "step", "stop"]
 
 def new_folder(settings: "Settings") -> Path:
     """Create an empty folder for a run, with a name such as `max-transformer-3`."""
-    settings.definition.keep_copy()
     stem = f"{settings.task}-{settings.model}{'-birkhoff' if settings.penalty else ''}"
-    numbers = count(1)
-    try:
-        runs_folder().mkdir(parents=True, exist_ok=True)
-        while True:
-            folder = runs_folder() / f"{stem}-{next(numbers)}"
-            try:
-                folder.mkdir()
-            except FileExistsError:
-                continue
-            return folder
-    except OSError as error:
-        raise PermlabError(
-            f"cannot store runs in {runs_folder()} ({error.strerror}); set PERMLAB_HOME to a folder you can write to"
-        ) from error
+    remedy = "set PERMLAB_HOME to a folder you can write to"
+    with locked(), explained(f"cannot store runs in {runs_folder()}", remedy):
+        clear_staging()
+        settings.definition.keep_copy()
+        folders = (runs_folder() / f"{stem}-{number}" for number in count(1))
+        folder = next(folder for folder in folders if not os.path.lexists(folder))
+        folder.mkdir()
+    return folder
 
 
 def start(settings: "Settings", device: str = "auto", command: Command = "play") -> Path:
@@ -75,7 +70,12 @@ def start_together(plan: Sequence["Settings"], device: str = "auto", command: Co
 
     choose_device(device)
     plan[0].build_model()  # Invalid settings raise an error here, before any folder is created.
-    require_room(len(plan))
+    with locked():  # Until `job.json` is written, nothing else says that the jobs need their data.
+        require_room(len(plan))
+        return _queued(plan, device, command)
+
+
+def _queued(plan: Sequence["Settings"], device: str, command: Command) -> list[Path]:
     environment = _environment(plan[0])
     folders = [new_folder(settings) for settings in plan]
     first = folders[0]

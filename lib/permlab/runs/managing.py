@@ -1,14 +1,14 @@
 """Naming and deleting the user's stored runs. A run's name is that of its folder."""
 
 import re
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from permlab._core import PermlabError, explained, write_json
 from permlab.runs import jobs
+from permlab.runs.staging import staged
 from permlab.runs.store import StoredRun, find_run, run_folders
 from permlab.runs.sweeps.store import drop_empty_sweeps, rename_in_sweeps
 from permlab.training.storage import RECORDED, runs_folder
+from permlab.userdata.store import locked
 
 MAX_NAME_LENGTH = 80
 _NAME = re.compile(r"\w([\w .-]*\w)?")
@@ -50,7 +50,7 @@ def rename_run(name: str, new_name: str) -> StoredRun:
     if new_name.casefold() != name.casefold() and is_taken(new_name):
         raise PermlabError(f"there is already a run named {new_name!r}; choose another name")
     companions = [] if run.state == "damaged" else [folder.name for folder in jobs.together(run.folder)]
-    with explained(f"cannot rename the run {name}", _IS_OPEN):
+    with explained(f"cannot rename the run {name}", _IS_OPEN), locked():
         run.folder.rename(run.folder.with_name(new_name))
         if len(companions) > 1:
             _list_as_together([new_name if each == name else each for each in companions])
@@ -59,16 +59,14 @@ def rename_run(name: str, new_name: str) -> StoredRun:
 
 
 def delete_run(name: str) -> None:
-    """Remove a stored run for good. A sweep goes with its last run. The copy of the user's data stays.
+    """Remove a stored run for good. A sweep, a copy of data and an upload each go with their last run.
 
     Args:
         name: The run's name, as `permlab runs` lists it.
     """
     run = _changeable(name, "deleted")
-    with explained(f"cannot delete the run {name}", _IS_OPEN):
-        # The folder first leaves the store in one step, so that no page sees half a run.
-        with TemporaryDirectory(dir=runs_folder()) as removed:
-            run.folder.rename(Path(removed) / name)
+    with explained(f"cannot delete the run {name}", _IS_OPEN), staged(deleting=True) as removed:
+        run.folder.rename(removed)
         drop_empty_sweeps(name)
 
 

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from permlab import __version__
 from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number
+from permlab._core.files import expanded
 from permlab.datasets import Task
 from permlab.datasets.examples import Inputs, in_chunks, shuffled, sizes_of
 from permlab.datasets.nodes import Nodes
@@ -22,9 +23,10 @@ from permlab.models.own import OwnModule, OwnNetwork
 from permlab.pooling import OrderingPooling
 from permlab.symmetry import MAX_ORDERS, Batch
 from permlab.training import storage
+from permlab.training.replacing import require_same_run
 from permlab.training.settings import Settings
 from permlab.training.weights import copy_weights, load_weights, weights_of
-from permlab.userdata import OwnData
+from permlab.userdata import OwnData, store
 
 PI_SGD_ORDERS = 20
 CURVES = ("step", "loss", "validation", "validation_permuted", "orbit_variance")
@@ -257,21 +259,26 @@ class Run:
         snapshots = {earlier: weights for earlier, weights in self.snapshots.items() if earlier < kept}
         return replace(self, model=model, steps=kept, metrics={}, history=history, snapshots=snapshots)
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
+    def save(self, folder: str | os.PathLike[str], *, replace: bool = False) -> None:
         """Write the run to a folder, for `load_run`. An interrupted write leaves the earlier content intact.
 
+        No example of your data is written, unless the folder is in `PERMLAB_HOME/runs`, where the dashboard shows it.
+
         Args:
-            folder: The folder's path. A run that is already there is replaced.
+            folder: The folder's path. It may already hold this run, or an earlier checkpoint of it.
+            replace: Whether to delete any other run that the folder holds. With False, such a folder is refused.
         """
+        folder = expanded(folder)
         record = {
             "permlab": __version__,
             "settings": self.settings.to_json(),
             **{name: getattr(self, name) for name in ("hardware", "steps", "seconds", "metrics", "history", "note")},
         }
-        storage.write_run(Path(folder).expanduser(), record, self.weights(), self.snapshots)
-        if self.metrics:
-            with suppress(PermlabError):  # only the dashboard's pages would miss it, and they say so
-                self.task.keep_copy()
+        weights = self.weights()
+        if not replace:
+            require_same_run(folder, record, weights)
+        with store.saving(folder, self.task):
+            storage.write_run(folder, record, weights, self.snapshots)
 
 
 def load_run(folder: str | os.PathLike[str], *, device: Device = "auto", module: nn.Module | None = None) -> Run:
@@ -289,7 +296,7 @@ def load_run(folder: str | os.PathLike[str], *, device: Device = "auto", module:
     >>> load_run(bundled("data") / "runs" / "max-deepsets").settings.model
     'deepsets'
     """
-    folder, target = storage.locate(Path(folder).expanduser()), choose_device(device)
+    folder, target = storage.locate(expanded(folder)), choose_device(device)
     record, weights, snapshots = storage.read_run(folder)
     is_own = isinstance(record.get("settings"), dict) and "module" in record["settings"]
     if module is not None and not is_own:

@@ -1,6 +1,5 @@
 """A user's data as numbers."""
 
-import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,9 +11,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, explained, plural, write_if_changed
+from permlab._core import PermlabError, plural
 from permlab.datasets import GraphList, Inputs, SetList
 from permlab.symmetry import Sets
+from permlab.userdata import store
 from permlab.userdata.molecules import Chemistry, as_molecules
 from permlab.userdata.outline import PARTS_OF, Outline
 from permlab.userdata.training_plan import typical_size
@@ -121,14 +121,12 @@ class OwnData:
         """
         outline = self.outline
         meaning = json.dumps([outline.kind, outline.features, outline.classes, *outline.vocabularies]).casefold()
-        checksum = hashlib.sha256(self.to_bytes() + meaning.encode()).hexdigest()[:16]
+        checksum = store.checksum_of(self.to_bytes() + meaning.encode())
         return replace(self, outline=replace(outline, checksum=checksum))
 
     def keep_copy(self) -> None:
         """Write the numbers to `outline.copy_path`."""
-        path = self.outline.copy_path
-        with explained(f"cannot keep the data in {path.parent}", "set PERMLAB_HOME to a writable folder"):
-            write_if_changed(path, self.to_bytes())
+        store.keep_copy(self.outline.checksum, self.to_bytes())
 
     @classmethod
     def from_copy(cls, outline: Outline) -> "OwnData":
@@ -153,7 +151,7 @@ class OwnData:
         if data is None or data.outline != outline:
             raise PermlabError(
                 f"the examples of {outline.name} are not in {path.parent}, and a run does not carry them; "
-                "upload that file on the Train page, or train on it once more, with the same columns"
+                "pass that file in place of the run's task, or upload it on the Train page, with the same columns"
             )
         return data
 

@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, asdict, dataclass, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from permlab._core import MARKS, home, one_of, whole_number
-from permlab.userdata import limits
+from permlab._core import MARKS, one_of, whole_number
+from permlab.userdata import limits, store
 
 PARTS_OF = {"sets": "elements", "graphs": "nodes", "molecules": "atoms"}
 
@@ -72,7 +72,7 @@ class Outline:
     @property
     def copy_path(self) -> Path:
         """Where the numbers are kept for other processes."""
-        return home() / "data" / "own" / f"{self.checksum}.safetensors"
+        return store.copy_path(self.checksum)
 
     def to_json(self) -> dict[str, Any]:
         """A field that most files do not need is stored only if it is used. A sweep finds its runs by this text."""
@@ -81,7 +81,7 @@ class Outline:
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Outline":
-        if not re.fullmatch(r"[0-9a-f]{16}", stored["checksum"]):
+        if not store.CHECKSUM.fullmatch(stored["checksum"]):
             raise ValueError("the checksum of its data is not one")
         names: dict[str, Any] = {name: stored[name] and str(stored[name]) for name in ("set_column", "target")}
         names |= {name: tuple(map(str, stored[name])) for name in ("columns", "features", "classes")}

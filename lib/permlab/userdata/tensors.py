@@ -1,11 +1,8 @@
 """`(inputs, targets)` as a task. Unlike a file's numbers, tensors keep their type, shape and edge weights."""
 
-import hashlib
-import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any, cast
 
 import safetensors.torch
@@ -13,10 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from permlab._core import PermlabError, as_tensor, explained, home, require_finite, whole_number, write_if_changed
+from permlab._core import PermlabError, as_tensor, home, require_finite, whole_number
 from permlab.datasets import ACCURACY, MAE, Dataset, Inputs, OrderFacts, Task
 from permlab.symmetry import Batch, Graphs, Sets
-from permlab.userdata import limits
+from permlab.userdata import limits, store
 from permlab.userdata.data import OwnData
 from permlab.userdata.facts import sorting_key
 from permlab.userdata.offsets import large_offset
@@ -44,16 +41,12 @@ class Layout:
     order_is_settled: bool
     checksum: str
 
-    @property
-    def copy_path(self) -> Path:
-        return home() / "data" / "own" / f"{self.checksum}.safetensors"
-
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Layout":
         def size(value: object, least: int = 1) -> int:
             return whole_number("a stored size", value, least, limits.MAX_CELLS)
 
-        if not re.fullmatch(r"[0-9a-f]{16}", stored["checksum"]):
+        if not store.CHECKSUM.fullmatch(stored["checksum"]):
             raise ValueError("the checksum of its data is not one")
         return cls(
             count=size(stored["count"]),
@@ -101,7 +94,7 @@ class TensorTask(Task):
             tuple(batch.adj.shape[3:]) if isinstance(batch, Graphs) else None,
             0 if answers.is_floating_point() else int(answers.max()) + 1,
             *_sorting(batch),
-            _checksum(safetensors.torch.save(tensors)),
+            store.checksum_of(safetensors.torch.save(tensors)),
         )
         return cls._declared(layout, tensors)
 
@@ -150,9 +143,7 @@ class TensorTask(Task):
     def keep_copy(self) -> None:
         """Write the examples where background jobs and the dashboard's pages look for them."""
         if self.tensors:
-            path = self.layout.copy_path
-            with explained(f"cannot keep the data in {path.parent}", "set PERMLAB_HOME to a writable folder"):
-                write_if_changed(path, safetensors.torch.save(dict(self.tensors)))
+            store.keep_copy(self.layout.checksum, safetensors.torch.save(dict(self.tensors)))
 
     def read(self, inputs: Any) -> Inputs:
         """Inputs in the form of the training inputs."""
@@ -239,17 +230,13 @@ def _sorting(batch: Batch) -> tuple[str | None, bool]:
     return sorting_key(OwnData(outline, x, sizes, None, torch.zeros(0, 2)))
 
 
-def _checksum(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
-
-
 def _dataset(layout: Layout, tensors: Mapping[str, Tensor] | None, seed: int) -> Dataset:
     if tensors is None:
-        path = layout.copy_path
-        if not path.is_file() or _checksum(content := path.read_bytes()) != layout.checksum:
+        path = store.copy_path(layout.checksum)
+        if not path.is_file() or store.checksum_of(content := path.read_bytes()) != layout.checksum:
             raise PermlabError(
                 f"the tensors of this run are not in {path.parent}, and a run does not carry them; "
-                "train on them once more on this machine, and save that run"
+                f"pass them in place of the run's task, or train on them and save that run in {home() / 'runs'}"
             )
         tensors = safetensors.torch.load(content)
     x, mask = tensors["x"], tensors.get("mask")
