@@ -45,12 +45,12 @@ def zipped_clouds():
 
 
 def node_link():
-    graphs = [nx.Graph(nx.cycle_graph(3 + k % 3), label=k % 2) for k in range(12)]
+    graphs = [nx.Graph((nx.cycle_graph, nx.path_graph)[k % 2](3 + k % 3), label=k % 2) for k in range(12)]
     return json.dumps([nx.node_link_data(graph) for graph in graphs]).encode()
 
 
 def long_table():
-    rows = (f"{k},{point[1]},{k % 2}\n" for k in range(12) for point in points(k))
+    rows = (f"{k},{point[0]},{k % 2}\n" for k in range(12) for point in points(k))
     return ("set,x,label\n" + "".join(rows)).encode()
 
 

@@ -87,6 +87,8 @@ def test_sets_are_grouped_by_the_column_of_training_alone(tmp_path):
 
 def test_graphs_are_grouped_by_the_column_of_training_unless_the_table_needs_none():
     edges = patients().drop(columns="x").assign(source=[0, 1, 2] * SETS, target=[1, 2, 3] * SETS)
+    # The first graph is a path of four nodes. Training needs others too.
+    edges.loc[SIZE : 5 * SIZE - 1, "source"] = [0, 0, 0, 2, 3, 1, 4, 5, 6, 0, 4, 4]
     run = train(read_data(edges, set_column="patient", target="label"), "gin", steps=2, layers=1)
     assert len(run.predict(edges.rename(columns=str.upper))) == SETS
     with refused("trained with the graph column 'patient'"):

@@ -122,7 +122,7 @@ def test_what_is_wrong_or_ambiguous_is_named(read, content, message):
     ("content", "note"),
     [
         ("set;x;target\na;1.200;1\na;2.500;1\n", "point in '1.200' is read as a decimal mark"),
-        ("set,x,label,copy\na,1,0,n\na,3,0,n\nb,2,1,y\n", "gives the target away: 'copy'"),
+        ("set,x,label,copy\na,1,0,n\na,3,0,n\nb,2,1,y\n", "constant within each example: 'copy'"),
         (MISTYPED, "constant within nearly every example: see row 4 of column 'shape'"),
         (CLEAN.replace("b,3", "B,3"), "'b' and 'B' are read as different"),
         ("set,x\n" + "".join(f"{k},5\n" for k in [*range(9), "#REF!"]), "holds numbers, and also '#REF!'"),

@@ -15,6 +15,7 @@ from permlab._core import PermlabError, plural
 from permlab.datasets import GraphList, Inputs, SetList
 from permlab.symmetry import Sets
 from permlab.userdata import store
+from permlab.userdata.equality import Equality
 from permlab.userdata.molecules import Chemistry, as_molecules
 from permlab.userdata.outline import PARTS_OF, Outline
 from permlab.userdata.training_plan import typical_size
@@ -80,6 +81,15 @@ class OwnData:
             return SetList(self.x, self.sizes)
         sets = SetList(self.x, self.sizes)[torch.arange(len(self))]
         return Sets(sets.x) if sets.real.all() else sets
+
+    @cached_property
+    def equality(self) -> Equality:
+        """Which of the examples are equal to each other."""
+        if self.outline.kind == "sets":
+            return Equality(self.x.numpy(), self.sizes.numpy())
+        edges = torch.cat([self.edges, self.edges.flip(1)]).numpy()
+        bonds = self.chemistry.bond_types.repeat(2)[:, None].numpy() if self.chemistry else None
+        return Equality(self.x.numpy(), self.sizes.numpy(), edges, bonds)
 
     def subset(self, examples: Tensor) -> "OwnData":
         """Select some of the examples.

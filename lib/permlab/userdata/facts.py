@@ -39,7 +39,7 @@ class Facts:
     with_duplicates: int
     """Examples in which two elements are equal in every feature."""
     repeated: int
-    """Examples that equal an earlier one: sets in any order, and graphs as they are numbered."""
+    """Examples that equal an earlier one, in some order."""
     conflicting: int
     """Of those, the ones whose target differs from that of the earliest."""
     sorted_by: tuple[Sorting, ...]
@@ -50,15 +50,14 @@ class Facts:
 def facts_of(data: OwnData) -> Facts:
     sizes, x = data.sizes.numpy(), data.x.numpy() + 0.0  # −0 becomes 0
     owners = np.repeat(np.arange(len(sizes)), sizes)
-    rows = pd.util.hash_pandas_object(pd.DataFrame(x), index=False).to_numpy()
     keys = dict(zip(data.outline.features, x.T, strict=True))
     measured = [values for name, values in keys.items() if name in data.outline.columns]
-    with_duplicates = _has_equals(rows, owners)
+    with_duplicates = _has_equals(data.equality.elements, owners)
     with_ties = np.any([with_duplicates, *(_has_equals(values, owners) for values in measured)], 0)
     if data.outline.kind != "sets":
         keys["degree"] = np.bincount(data.edges.numpy().ravel(), minlength=len(x))
 
-    codes = pd.factorize(_fingerprints(data, rows, owners))[0]
+    codes = data.equality.in_any_order
     earliest = np.unique(codes, return_index=True)[1][codes]
     targets = np.zeros(len(sizes)) if data.targets is None else data.targets.numpy()
     steps = np.diff(pd.factorize(targets)[0] if data.outline.classes else targets)
@@ -88,18 +87,6 @@ def sorting_key(data: OwnData) -> tuple[str | None, bool]:
 def _has_equals(values: np.ndarray, owners: np.ndarray) -> np.ndarray:
     again = pd.DataFrame({"owner": owners, "value": values}).duplicated().to_numpy()
     return np.bincount(owners, again) > 0
-
-
-def _fingerprints(data: OwnData, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """The sum of the 64-bit hashes of an example's parts. It does not depend on their order."""
-    totals = np.zeros(len(data), np.uint64)
-    if data.outline.kind != "sets":
-        places, edges = pd.Series(owners).groupby(owners).cumcount().to_numpy(), data.edges.numpy()
-        rows = pd.util.hash_pandas_object(pd.DataFrame({"row": rows, "place": places}), index=False).to_numpy()
-        pairs = pd.util.hash_pandas_object(pd.DataFrame(places[edges]), index=False).to_numpy()
-        np.add.at(totals, owners[edges[:, 0]], pd.util.hash_array(pairs))
-    np.add.at(totals, owners, pd.util.hash_array(rows))
-    return totals
 
 
 def _sorting(name: str, values: np.ndarray, owners: np.ndarray, sizes: np.ndarray) -> Sorting | None:
@@ -140,13 +127,12 @@ def in_words(facts: Facts, data: OwnData) -> dict[str, str]:
         f"{s.share:.0%} arrive {s.direction} in {s.by!r} (by chance, {s.chance:.0%})" for s in facts.sorted_by[:3]
     ]
     varied = f"{facts.smallest:,} to {facts.largest:,} {parts}, median {facts.median:g}"
-    same = "in some order" if noun == "set" else "as it is numbered"
     return {
         "Sizes": (varied if facts.smallest < facts.largest else f"always {facts.largest:,} {parts}")
         + f"; {plural(facts.edges, 'edge')} in all" * (noun != "set"),
         "Ties": f"{plural(facts.with_ties, noun)} with two {parts} that share a feature's value",
         "Duplicates": f"{plural(facts.with_duplicates, noun)} with two {parts} that share all features",
-        "Repeats": f"{plural(facts.repeated, noun)} equal to an earlier one {same}"
+        "Repeats": f"{plural(facts.repeated, noun)} equal to an earlier one in some order"
         + f", {facts.conflicting:,} of them with another target" * bool(facts.conflicting),
         "Sorted": ("; ".join(sortings) or f"{parts} are not sorted by any feature")
         + f"; the {noun}s come in the order of their targets" * facts.sorted_by_target,

@@ -1,5 +1,6 @@
 """Which columns are the target and the features, and the numbers that they become."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,9 +15,12 @@ from permlab.userdata.cells import Column
 from permlab.userdata.grouping import is_constant
 from permlab.userdata.names import ITEM_NAMES, TARGETS, called, listed, plain
 from permlab.userdata.offsets import narrowed
+from permlab.userdata.target_copies import copies_of_target
 
 PROBLEMS = ("classification", "regression")
-_FEW_CLASSES = 10
+FEW_CLASSES = 10
+_STEPS_OF_A_SCALE = 5
+"""So many multiples of one number, such as 0, 100, 200, 300 and 400, are quantities."""
 _TOO_MANY = "as text with too many different values"
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/.]\d\d?[-/.]\d{4}")
 _NO_LABEL = ("NA", "na", "N.A.", "n.a.", "#NA", "?", "-", "--", ".")
@@ -55,14 +59,27 @@ def _names_the_rows(column: Column) -> bool:
 
 
 def guess_problem(column: Column, examples: int) -> str:
-    """Guess between classification and regression.
+    """Guess between classification and regression. Words are classes, and so is anything with two values."""
+    if not column.is_numeric or column.distinct <= 2:
+        return "classification"
+    are_labels = plain(column.name) in ("label", "class")
+    are_codes = column.is_whole and not column.unit and are_classes(column.values, examples, are_labels=are_labels)
+    return "classification" if are_codes else "regression"
 
-    Words are classes. So are a few whole numbers that repeat, and whole numbers in a column named `label` or `class`.
+
+def are_classes(whole_numbers: np.ndarray, examples: int, *, are_labels: bool) -> bool:
+    """Whether whole numbers name classes: they are few and repeat, and are not the steps of a scale.
+
+    Args:
+        whole_numbers: The targets, with NaN where one is missing.
+        examples: The number of examples.
+        are_labels: Whether something else suggests classes, such as the name of the column. Then there may be many.
     """
-    most = limits.MAX_CLASSES if plain(column.name) in ("label", "class") else _FEW_CLASSES
-    are_codes = column.is_whole and not column.unit and column.distinct <= min(most, examples / 2)
-    are_classes = column.distinct <= 2 or are_codes
-    return "classification" if are_classes or not column.is_numeric else "regression"
+    distinct = [int(number) for number in np.unique(whole_numbers[np.isfinite(whole_numbers)])]
+    if are_labels:
+        return len(distinct) <= max(2, min(limits.MAX_CLASSES, examples / 2))
+    is_scale = len(distinct) >= _STEPS_OF_A_SCALE and math.gcd(*distinct) > 1
+    return len(distinct) <= max(2, min(FEW_CLASSES, examples / 2)) and not is_scale
 
 
 def read_target(
@@ -111,15 +128,19 @@ def with_items(columns: dict[str, Column], owners: np.ndarray, notes: list[str])
     return columns | {name: replace(columns[name], holds="categories") for name in found}
 
 
-def guess_features(columns: dict[str, Column], owners: np.ndarray, are_sets: bool, notes: list[str]) -> list[str]:
+def guess_features(
+    columns: dict[str, Column], owners: np.ndarray, targets: np.ndarray | None, are_sets: bool, notes: list[str]
+) -> list[str]:
     reasons = {name: _unfit(column, owners) for name, column in columns.items()}
+    if targets is not None:
+        reasons |= dict.fromkeys(copies_of_target(columns, owners, targets), "for repeating the target")
     if are_sets and len(columns) == 1 and _TOO_MANY in reasons.values():  # A set of items has nothing else.
         return list(columns)
     for reason in dict.fromkeys(filter(None, reasons.values())):
         notes.append(f"Left out, {reason}: {listed(name for name in reasons if reasons[name] == reason)}.")
     kept = [name for name, reason in reasons.items() if not reason]
     if whole := [name for name in kept if columns[name].distinct > 1 and is_constant(columns[name].values, owners)]:
-        notes.append(f"Constant within each example, so leave out any that gives the target away: {listed(whole)}.")
+        notes.append(f"Read as features, though constant within each example: {listed(whole)}.")
     for name in kept:
         if len(slips := _slips(columns[name], owners)):
             place = columns[name].at(slips[0])
@@ -156,7 +177,7 @@ def _unfit(column: Column, owners: np.ndarray) -> str | None:
     if texts and all(_DATE.match(text) for text in texts):
         return "as dates"
     are_ids = column.distinct > limits.MAX_ONE_HOT and is_constant(column.values, owners)
-    if are_ids or column.distinct > min(limits.MAX_VOCABULARY, max(_FEW_CLASSES, len(owners) / 2)):
+    if are_ids or column.distinct > min(limits.MAX_VOCABULARY, max(FEW_CLASSES, len(owners) / 2)):
         return _TOO_MANY
     return "as the same text in every row" if column.distinct == 1 else None
 

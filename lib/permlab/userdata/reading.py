@@ -152,7 +152,7 @@ def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
         chosen = list(PROPERTIES)
     elif chosen is None:
         others = {name: column for name, column in offered.items() if column is not labels.get(target or "")}
-        chosen = meaning.guess_features(others, owners, kind == "sets", notes)
+        chosen = meaning.guess_features(others, owners, values, kind == "sets", notes)
     if unread := [name for name in labels if name != target and labels[name] is not offered.get(name)]:
         notes.append(f"Not read: {listed(unread)}.")
     if chosen:

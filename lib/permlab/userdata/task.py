@@ -23,17 +23,19 @@ from permlab.userdata.offsets import large_offset
 from permlab.userdata.opening import names_a_format
 from permlab.userdata.outline import Outline
 from permlab.userdata.reading import read_data
-from permlab.userdata.training_plan import FEWEST, held_out, recipe, rough_figures, split_rows, typical_size
+from permlab.userdata.splitting import FEWEST, Split
+from permlab.userdata.training_plan import recipe, typical_size
 
 SUGGESTED_MODELS = {"sets": "deepsets", "graphs": "gin", "molecules": "duvenaud"}
 _FEWEST_FOR_AUC = 10
-"""With this many molecules in each class, every part of the split has both."""
+"""With this many different molecules in each class, every part of the split has both."""
 
 
 @dataclass(frozen=True)
 class Preparation:
     """What training does to a file's numbers. It is stored, so that a run goes on doing the same."""
 
+    split: Split
     offsets: tuple[float, ...] = ()
     target_offset: float = 0.0
     typical_size: int | None = None
@@ -49,17 +51,20 @@ class Preparation:
         embedded = dict(outline.vocabularies)
         offsets = [0.0 if name in embedded else each for name, each in zip(outline.features, offsets, strict=False)]
         is_screen = outline.kind == "molecules" and len(outline.classes) == 2
+        split = Split.of(data.equality, targets)
         return cls(
+            split,
             tuple(offsets),
             large_offset(targets.numpy()) if targets.dtype == torch.float64 else 0.0,
             None if data.chemistry else typical_size(data.sizes, len(outline.features)),
-            is_screen and int(targets.bincount(minlength=2).min()) >= _FEWEST_FOR_AUC,
+            is_screen and int(targets[split.candidates(data.equality)].bincount(minlength=2).min()) >= _FEWEST_FOR_AUC,
         )
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Preparation":
         typical = stored.get("typical_size")
         return cls(
+            Split.from_json(stored),
             tuple(map(float, stored.get("offsets", ()))),
             float(stored.get("target_offset", 0)),
             typical and whole_number("the typical size", typical, 1, limits.MAX_ELEMENTS),
@@ -67,12 +72,14 @@ class Preparation:
         )
 
     def to_json(self) -> dict[str, Any]:
-        return {each.name: value for each in fields(self) if (value := getattr(self, each.name))}
+        used = {each.name: value for each in fields(self) if (value := getattr(self, each.name))}
+        return used.pop("split").to_json() | used
 
     def notes(self, outline: Outline) -> list[str]:
         offsets = [*zip(outline.features, self.offsets, strict=False), (outline.target, self.target_offset)]
         found = [f"{name!r} from {offset:,.15g}" for name, offset in offsets if offset]
-        return [f"To keep their digits, the model and the pages count {', '.join(found[:5])}."] if found else []
+        notes = [f"To keep their digits, the model and the pages count {', '.join(found[:5])}."] if found else []
+        return notes + self.split.notes(outline.kind[:-1])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,7 +136,7 @@ class OwnTask(Task):
             suggested_model=SUGGESTED_MODELS[kind],
             name=outline.label,
             checksum=outline.checksum,
-            order_facts=OrderFacts(outline.count, held_out(outline.count), sorted_by, order_is_settled),
+            order_facts=OrderFacts(outline.count, preparation.split.held_out, sorted_by, order_is_settled),
             offsets=preparation.offsets,
             target_offset=preparation.target_offset,
             vocabularies={outline.features.index(name): len(items) for name, items in outline.vocabularies},
@@ -179,7 +186,7 @@ def _dataset(outline: Outline, data: OwnData | None, preparation: Preparation, n
     data = data or OwnData.from_copy(outline)
     assert data.targets is not None
     targets = data.targets if outline.classes else (data.targets - preparation.target_offset).float()
-    train, validation, test = split_rows(targets, seed)
+    train, validation, test = preparation.split.rows(data.equality, targets, seed)
     if preparation.by_auc:
         # The curves are drawn from the first validation examples, which must therefore hold both classes.
         is_one = targets[validation] == 1
@@ -205,13 +212,13 @@ def obstacle(data: OwnData) -> str | None:
         return f"every {noun} has one element, so there is no order; choose the column that names each row's {noun}"
     if len(outline.classes) == len(data):
         return f"every {noun} is in a class of its own; choose regression, or another target"
-    return None
+    return Split.of(data.equality, data.targets).obstacle(noun)
 
 
 def warnings(data: OwnData) -> list[str]:
     """Warnings about data that can be trained on, but whose results may be unreliable."""
     assert data.targets is not None
-    outline, found = data.outline, rough_figures(len(data), data.outline.kind[:-1])
+    outline, found = data.outline, []
     counts = data.targets.bincount().tolist() if outline.classes else []
     if rare := [name for name, count in zip(outline.classes, counts, strict=True) if count < FEWEST]:
         found.append(f"Classes with fewer than {FEWEST} {outline.kind} may be missing from a part: {listed(rare)}.")

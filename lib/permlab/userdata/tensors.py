@@ -15,10 +15,13 @@ from permlab.datasets import ACCURACY, MAE, Dataset, Inputs, OrderFacts, Task
 from permlab.symmetry import Batch, Graphs, Sets
 from permlab.userdata import limits, store
 from permlab.userdata.data import OwnData
+from permlab.userdata.equality import Equality
 from permlab.userdata.facts import sorting_key
 from permlab.userdata.offsets import large_offset
 from permlab.userdata.outline import Outline
-from permlab.userdata.training_plan import FEWEST, held_out, recipe, rough_figures, split_rows, typical_size
+from permlab.userdata.splitting import Split
+from permlab.userdata.tensor_targets import read_targets
+from permlab.userdata.training_plan import recipe, typical_size
 
 NAME = "your-tensors"
 
@@ -35,11 +38,22 @@ class Layout:
     is_integer: bool
     edge: tuple[int, ...] | None
     """The shape of one entry of the adjacency, or None for sets."""
-    classes: int
-    """0 for regression."""
+    classes: tuple[str, ...]
+    """The name of each class; empty for regression."""
     sorted_by: str | None
     order_is_settled: bool
     checksum: str
+    split: Split
+    note: str
+    """What was guessed about the targets."""
+
+    def to_json(self) -> dict[str, Any]:
+        """An entry that most tensors do not need is stored only if it is used. A sweep finds its runs by this text."""
+        stored = asdict(self) | {"classes": len(self.classes)}
+        del stored["split"], stored["note"]
+        if self.classes != _numbers(len(self.classes)):
+            stored["class_names"] = self.classes
+        return stored | self.split.to_json() | ({"note": self.note} if self.note else {})
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Layout":
@@ -55,11 +69,17 @@ class Layout:
             element=tuple(map(size, stored["element"])),
             is_integer=bool(stored["is_integer"]),
             edge=None if stored["edge"] is None else tuple(map(size, stored["edge"])),
-            classes=size(stored["classes"], least=0),
+            classes=tuple(map(str, stored.get("class_names", ()))) or _numbers(size(stored["classes"], least=0)),
             sorted_by=stored["sorted_by"] and str(stored["sorted_by"]),
             order_is_settled=bool(stored["order_is_settled"]),
             checksum=stored["checksum"],
+            split=Split.from_json(stored),
+            note=str(stored.get("note", "")),
         )
+
+
+def _numbers(count: int) -> tuple[str, ...]:
+    return tuple(map(str, range(count)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,15 +96,19 @@ class TensorTask(Task):
 
         Args:
             inputs: `Sets`, `Graphs`, an array of shape `(examples, n, ...)`, or a list of sets of shape `(n, ...)`.
-            targets: `(examples,)`. Integers are classes, counted from 0, and so are floats that are all 0 or 1.
+            targets: `(examples,)`. Classes or quantities, by the rules in docs/data.md.
         """
         batch = _as_batch(inputs)
-        answers = _as_targets(targets, len(batch))
+        answers, classes, note = read_targets(targets, len(batch))
+        _require_small_offsets(answers, "targets")
+        answers = answers if classes else answers.float()
         _require_small_offsets(batch.x[batch.real], "inputs")
         element, batch = batch.x.shape[2:], _in_stored_form(batch)
         fields = {"x": batch.x, "adj": getattr(batch, "adj", None), "mask": batch.mask, "targets": answers}
         tensors = {name: each.detach().clone().contiguous() for name, each in fields.items() if each is not None}
-        sizes = batch.real.sum(1)
+        sizes, split = batch.real.sum(1), Split.of(_equality(batch), answers)
+        if problem := split.obstacle("example"):
+            raise PermlabError(f"there are {len(batch):,} examples, but {problem}")
         layout = Layout(
             len(batch),
             batch.n,
@@ -92,9 +116,11 @@ class TensorTask(Task):
             tuple(element),
             not batch.x.is_floating_point(),
             tuple(batch.adj.shape[3:]) if isinstance(batch, Graphs) else None,
-            0 if answers.is_floating_point() else int(answers.max()) + 1,
+            classes,
             *_sorting(batch),
             store.checksum_of(safetensors.torch.save(tensors)),
+            split,
+            note,
         )
         return cls._declared(layout, tensors)
 
@@ -111,13 +137,13 @@ class TensorTask(Task):
             ACCURACY if layout.classes else MAE,
             kind,
             layout.element[-1] if layout.element else 1,
-            tuple(map(str, range(layout.classes))),
+            layout.classes,
             layout.largest,
             recipe=recipe(kind, layout.count, layout.typical_size or layout.largest),
             suggested_model="deepsets" if kind == "sets" else "gin",
             name=NAME,
             checksum=layout.checksum,
-            order_facts=OrderFacts(layout.count, held_out(layout.count), layout.sorted_by, layout.order_is_settled),
+            order_facts=OrderFacts(layout.count, layout.split.held_out, layout.sorted_by, layout.order_is_settled),
             typical_size=layout.typical_size,
             plain_numbers=not layout.element,
             has_integer_inputs=layout.is_integer,
@@ -130,7 +156,7 @@ class TensorTask(Task):
         return len(self.layout.element) > 1 or bool(self.layout.edge)
 
     def to_json(self) -> dict[str, Any]:
-        return super().to_json() | {"tensors": asdict(self.layout)}
+        return super().to_json() | {"tensors": self.layout.to_json()}
 
     def as_given(self, count: int) -> Tensor | Batch:
         """The first few training inputs, in the form in which the user's module reads them."""
@@ -187,28 +213,15 @@ def _in_stored_form(batch: Batch) -> Batch:
     )
 
 
-def _as_targets(targets: Any, count: int) -> Tensor:
-    answers = as_tensor(targets, "targets").detach().cpu()
-    if answers.shape not in ((count,), (count, 1)):
-        raise PermlabError(
-            f"there are {count:,} examples, but the targets have shape {tuple(answers.shape)}; "
-            "pass one number or one class for each example"
-        )
-    if count < FEWEST:
-        raise PermlabError(f"there are {count} examples, and training needs {FEWEST}; add more")
-    answers = require_finite(answers.flatten(), "targets")
-    if (answers == answers[0]).all():
-        raise PermlabError(f"every example has the target {answers[0]:g}, so there is nothing to learn; add others")
-    if answers.is_floating_point() and not ((answers == 0) | (answers == 1)).all():
-        _require_small_offsets(answers, "targets")
-        return answers.float()
-    answers = answers.long()
-    if answers.min() < 0 or answers.max() >= limits.MAX_CLASSES:
-        raise PermlabError(
-            f"integer targets are classes from 0 to {limits.MAX_CLASSES - 1}, and these run from {int(answers.min())} "
-            f"to {int(answers.max())}; renumber them, or pass targets.float() for regression"
-        )
-    return answers
+def _equality(batch: Batch) -> Equality:
+    x, sizes = batch.x[batch.real].flatten(1).detach().numpy(), batch.real.sum(1).numpy()
+    if not isinstance(batch, Graphs):
+        return Equality(x, sizes)
+    adj = batch.adj.detach().reshape(*batch.adj.shape[:3], -1)  # Its padding is zero.
+    graph, source, target = adj.any(3).nonzero(as_tuple=True)
+    row = batch.real.flatten().cumsum(0).view_as(batch.real) - 1
+    edges = torch.stack([row[graph, source], row[graph, target]], 1)
+    return Equality(x, sizes, edges.numpy(), adj[graph, source, target].numpy())
 
 
 def _require_small_offsets(values: Tensor, name: str) -> None:
@@ -241,5 +254,5 @@ def _dataset(layout: Layout, tensors: Mapping[str, Tensor] | None, seed: int) ->
         tensors = safetensors.torch.load(content)
     x, mask = tensors["x"], tensors.get("mask")
     inputs = Sets(x, mask) if layout.edge is None else Graphs(x, tensors["adj"], mask)
-    note = " ".join(rough_figures(layout.count, "example"))
-    return Dataset(inputs, tensors["targets"], *split_rows(tensors["targets"], seed), note)
+    note = " ".join(filter(None, [layout.note, *layout.split.notes("example")]))
+    return Dataset(inputs, tensors["targets"], *layout.split.rows(_equality(inputs), tensors["targets"], seed), note)
