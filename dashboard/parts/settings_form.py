@@ -7,7 +7,7 @@ import streamlit as st
 from parts import link, own_model, upload
 from permlab._core import MAX_SEED, Option
 from permlab.auditing.own_model import OwnModel
-from permlab.birkhoff.penalty import MAX_TANGENTS, STYLES, Birkhoff
+from permlab.birkhoff.penalty import MAX_TANGENTS, SMALL_STEPS, STYLES, Birkhoff
 from permlab.birkhoff.schemes import SCHEMES
 from permlab.datasets.declaration import Task
 from permlab.datasets.tasks import TASKS
@@ -92,20 +92,25 @@ def _penalty(model: str | OwnModule, swept: bool) -> Birkhoff:
     usual = Birkhoff() if isinstance(model, str) else Birkhoff.shuffling()
     strength = usual.strength if swept else link.decimal("Strength λ", "strength", usual.strength, 1e6, step=1.0)
     with st.expander("Variant of the penalty"):
-        style = link.choice("Style", "style", STYLES, usual.style, resets=["on"])
+        meaning = "With auto, a model with a positional encoding gets a small step on it. Any other gets a shuffle."
+        # A link that says anything about the step asks for one, as the same arguments of `Birkhoff` do.
+        has_step = any(link.has(name) for name in ("epsilon", "scheme", "on"))
+        suggested = SMALL_STEPS["style"] if has_step and not link.has("style") else usual.style
+        style = link.choice("Style", "style", ["auto", *STYLES], suggested, resets=["on"], help=meaning)
+        measures = ["prediction", "latent"] if isinstance(model, str) else ["prediction"]
+        measure = link.buttons("Change is measured in", "measure", measures, Birkhoff.measure)
+        if style in ("auto", "shuffle"):
+            return Birkhoff(strength, style=style, measure=measure)
         encoding = getattr(architecture_of(model).build, "positional_encoding", None)
         places = [encoding, "input"] if encoding and not Birkhoff(style=style).acts_only_on_input else ["input"]
         on = link.choice("Soft permutations act on", "on", places, places[0])
-        measures = ["prediction", "latent"] if isinstance(model, str) else ["prediction"]
-        measure = link.buttons("Change is measured in", "measure", measures, Birkhoff.measure)
-        if style == "shuffle":
-            return Birkhoff.shuffling(strength, measure=measure)
-        scheme = link.choice("Scheme", "scheme", list(SCHEMES), Birkhoff.scheme)
+        scheme = link.choice("Scheme", "scheme", list(SCHEMES), SMALL_STEPS["scheme"])
         st.caption(SCHEMES[scheme].summary)
         more: dict[str, Any] = {"style": style, "on": on, "measure": measure, "scheme": scheme}
         if SCHEMES[scheme].tempered:
             more["temperature"] = link.decimal("Temperature", "temperature", Birkhoff.temperature, 1e6, step=0.1)
-        epsilon = link.decimal("Distance ε", "epsilon", 0.01, 1000, step=0.01, help="At 2, a segment is an exact swap.")
+        meaning = "At 2, a segment is an exact swap."
+        epsilon = link.decimal("Distance ε", "epsilon", SMALL_STEPS["epsilon"], 1000, step=0.01, help=meaning)
         more["tangents"] = link.integer("Tangents for each example", "tangents", Birkhoff.tangents, 1, MAX_TANGENTS)
         more["warmup"] = link.decimal("Share of training in which λ rises", "warmup", Birkhoff.warmup, 1, st.slider)
     return Birkhoff(strength, epsilon, **more)

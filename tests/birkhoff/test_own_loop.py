@@ -12,7 +12,8 @@ from permlab import Birkhoff, Sets
 PENALTIES = {
     "shuffling": Birkhoff.shuffling(1.0),
     "swaps": Birkhoff(1, 2),
-    "small steps": Birkhoff(1),
+    "small steps": Birkhoff(1, 0.01),
+    "default": Birkhoff(),
     "tangent-prop": Birkhoff(1, style="tangent-prop"),
 }
 
@@ -34,7 +35,7 @@ def test_every_tensor_of_a_tuple_or_a_dictionary_counts(wrap):
     assert penalty(lambda x: wrap(x.cumsum(1), x.amax(1)), x) > 0.1
 
 
-@pytest.mark.parametrize("name", ["shuffling", "swaps"])
+@pytest.mark.parametrize("name", ["shuffling", "swaps", "default"])
 def test_a_pyg_batch_is_relabelled_with_its_edges(name):
     convolution, batch = GCNConv(4, 3), graphs(5, 7)
 
@@ -51,7 +52,7 @@ def test_a_small_step_has_the_same_gradient_under_autocast():
 
     def gradient(autocast):
         with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
-            cost = Birkhoff()(model, x, seed=0)
+            cost = Birkhoff(on="input")(model, x, seed=0)
         return torch.autograd.grad(cost, model[1].weight)[0].flatten()
 
     assert torch.cosine_similarity(gradient(True), gradient(False), 0) > 0.999

@@ -120,12 +120,11 @@ def test_an_invariant_model_has_no_penalty_on_its_encoding_but_has_one_on_its_in
     assert Birkhoff(on="input")(model, x) > 1e-4
 
 
-def test_tangents_are_summed_and_each_call_draws_new_ones():
+def test_tangents_are_summed():
     model, x, generator = Theirs().double(), randn(3, N, 2), torch.Generator().manual_seed(0)
-    single = Birkhoff()
-    each = [single(model, x) for _ in range(3)]
+    each = [Birkhoff(on="input")(model, x, seed=generator) for _ in range(3)]
     assert len({value.item() for value in each}) == 3
-    assert_close(Birkhoff(tangents=3)(model, x, seed=generator), sum(each))
+    assert_close(Birkhoff(on="input", tangents=3)(model, x, seed=0), sum(each))
 
 
 def test_warmup_raises_the_strength_in_a_line():
@@ -143,12 +142,13 @@ def test_dropout_and_latent_noise_cancel_in_a_finite_difference(on):
         assert Birkhoff(on=on)(model, x) < 1e-9
 
 
-def test_running_statistics_see_one_pass_for_training_and_none_otherwise():
+@pytest.mark.parametrize("penalty", [Birkhoff(tangents=2), Birkhoff(on="input", tangents=2)])
+def test_running_statistics_see_one_pass_for_training_and_none_otherwise(penalty):
     model, graphs = GIN(Shape(2, 1, 5), 4, 2).double(), random_batch("graphs", 2, [5, 3], 5)
     twin = copy.deepcopy(model)
-    Birkhoff(tangents=2)(model, graphs)
+    penalty(model, graphs)
     assert_close(model.state_dict(), twin.state_dict())
-    assert_close(Birkhoff(tangents=2).with_outputs(model, graphs)[0], graphs.feed(twin))
+    assert_close(penalty.with_outputs(model, graphs)[0], graphs.feed(twin))
     assert_close(model.state_dict(), twin.state_dict())
 
 
@@ -214,7 +214,7 @@ def test_noise_inflates_the_latent_and_the_norm_penalty_holds_it():
 def test_a_whole_adjacency_matrix_is_mixed_like_any_other(style, dtype):
     graphs, w = random_batch("graphs", 2, [N, N], N), randn(N)
     values = [
-        Birkhoff(style=style)(lambda x, adj: adj @ w, Graphs(graphs.x, adj))
+        Birkhoff(style=style)(lambda x, adj: adj @ w, Graphs(graphs.x, adj), seed=0)
         for adj in (graphs.adj, graphs.adj.to(dtype))
     ]
     assert values[0] == values[1] > 0
@@ -245,7 +245,7 @@ def test_token_ids_are_refused_and_the_remedy_works():
     model.add_module("rest", nn.Sequential(nn.Flatten(), nn.Linear(3 * N, 1)))
     tokens = torch.randint(9, (5, N))
     with refused(r"cannot be mixed.*Birkhoff\(on='embedding'\)"):
-        Birkhoff()(model, tokens)
+        Birkhoff(on="input")(model, tokens)
     assert Birkhoff(on="embedding")(model, Sets(tokens)) > 0
 
 

@@ -14,9 +14,8 @@ import permlab
 from audited import Net
 from elsewhere import DEVICE, AppleRules, Elsewhere, FusedRecurrence
 from permlab import Birkhoff
-from permlab._core import choose_device, devices, temporarily
+from permlab._core import choose_device, devices
 from permlab.auditing.own_model import OwnModel
-from permlab.birkhoff.precision import full_precision
 from permlab.birkhoff.schemes import SCHEMES
 from permlab.cli import app, launcher
 from permlab.diagnosis.landscape import gradient_field
@@ -129,6 +128,7 @@ def test_a_recurrent_model_in_evaluation_mode_takes_the_penalty_and_is_fine_tune
     model, x = recurrent(cell).eval().to(cudnn), torch.randn(4, 3, 2)
     with pytest.raises(RuntimeError, match="training mode"):
         model(x.to(cudnn)).sum().backward()
+    Birkhoff(on="input")(model, x).backward()
     Birkhoff()(model, x).backward()
     assert model.cell.weight_ih_l0.grad.cpu().any()
     tuned = permlab.repair(model, x, "birkhoff", steps=2, max_calls=3).model
@@ -146,22 +146,6 @@ def test_inputs_go_where_the_model_is(cudnn, monkeypatch):
     weights = torch.randn(2, 4)
     found = permlab.search_ratio(lambda x: (x @ weights).tanh().sum(1), 2, 2, starts=4, steps=2, device=cudnn)
     assert found.ratio > 0
-
-
-def test_tf32_is_off_while_a_small_step_is_measured():
-    """On a CPU, oneDNN has the same switch as cuDNN. The model rounds as TF32 does while the switch allows that."""
-    layer, x = nn.Linear(6, 1), torch.randn(32, 6)
-
-    def model(x):
-        is_tf32 = torch.backends.mkldnn.rnn.fp32_precision == "tf32"
-        return layer(x.half().float() if is_tf32 else x)
-
-    exact = Birkhoff()(model, x, seed=0)
-    with temporarily(torch.backends.mkldnn.rnn, fp32_precision="tf32"):
-        assert Birkhoff()(model, x, seed=0) == exact
-    assert torch.backends.cudnn.rnn.fp32_precision == "tf32"
-    with full_precision(torch.device("cuda")):
-        assert torch.backends.cudnn.rnn.fp32_precision == torch.backends.cudnn.conv.fp32_precision == "ieee"
 
 
 @pytest.mark.parametrize(("gpus", "max_calls"), [(2, 1), (0, 0)])

@@ -62,6 +62,14 @@ def as_generator(seed: Seed) -> torch.Generator:
     return torch.Generator().manual_seed(whole_number("seed", seed, 0, MAX_SEED))
 
 
+def fresh_generator(seed: Seed | None) -> torch.Generator:
+    """A CPU generator for code that serves training. Without a seed, it takes one from torch's global generator.
+
+    So every call draws new numbers, and `torch.manual_seed` fixes them all, as it does for dropout.
+    """
+    return as_generator(int(torch.randint(MAX_SEED, (), device="cpu")) if seed is None else seed)
+
+
 def as_rows(outputs: Tensor, count: int) -> Tensor:
     """One flat row for each of `count` examples."""
     if not isinstance(outputs, Tensor) or outputs.shape[:1] != (count,):

@@ -1,33 +1,32 @@
 """Birkhoff regularization (Murphy 2021, Chapter 5). docs/birkhoff.md is the guide."""
 
 import re
-import warnings
-from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, fields
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, borrowed_generators, number, one_of, whole_number
-from permlab._core.kernels import plain_kernels
 from permlab._core.nested import tensors_in
 from permlab._core.parsing import parse_options
-from permlab.birkhoff.gradient import projected_gradient
-from permlab.birkhoff.polytope import distance_from_identity, random_swap_orders
-from permlab.birkhoff.precision import HALF_TYPES, full_precision
+from permlab._core.tensors import fresh_generator
+from permlab.birkhoff.polytope import random_swap_orders
 from permlab.birkhoff.relabelling import is_pyg
 from permlab.birkhoff.schemes import SCHEMES, soft_permutations
 from permlab.birkhoff.shuffles import shuffler
-from permlab.birkhoff.sites import Site
+from permlab.birkhoff.sites import Site, declared_encoding
+from permlab.birkhoff.steps import step_terms
 from permlab.symmetry import Model, on_model_device
 from permlab.symmetry.batches import OutputKinds
 from permlab.symmetry.orders import shuffling_orders
 
 STYLES = ("finite-differences", "tangent-prop", "projected-gradient", "shuffle")
 MAX_TANGENTS = 100
-_SMALL_STEP = 0.5
+SMALL_STEPS: dict[str, Any] = {"style": "finite-differences", "scheme": "segment", "epsilon": 0.01}
+"""The settings of Murphy (2021). They replace each `auto` once a user has said anything about the step."""
+_STEP_STRENGTH, _SHUFFLE_STRENGTH = 16.0, 0.5
+"""The default λ for a small step on a positional encoding, and for a shuffle."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,12 @@ class Birkhoff:
     | `projected-gradient` | $\lambda \lVert \Pi \nabla f(D x) \rVert$, for the input of a model on sets |
     | `shuffle` | $\lambda \lVert f(P x) - f(x) \rVert$, for a uniformly drawn permutation P of the input |
 
-    For a model of your own, start with `Birkhoff.shuffling()`. The defaults here are the small steps of Murphy (2021),
-    and were tuned for the built-in `transformer`. Pass the penalty to `train`, or add `penalty(model, x)` to your own
-    loss.
+    If you set none of `epsilon`, `style`, `scheme` and `on`, the model decides. A model with the attribute
+    `positional_encoding` gets the small steps of Murphy (2021) on that encoding. Any other model gets the style
+    `shuffle` at λ / 32, which is zero if the model is invariant. If you set one of the four, the others default to
+    `finite-differences`, `segment` and ε = 0.01.
+
+    Pass the penalty to `train`, or add `penalty(model, x)` to your own loss.
 
     Args:
         strength: λ, the weight of the penalty in the loss.
@@ -65,13 +67,15 @@ class Birkhoff:
     >>> penalty, x = Birkhoff(strength=1.0, epsilon=2.0), torch.tensor([[1.0, 5.0]])
     >>> float(penalty(lambda x: x.sum(1), x)), float(penalty(lambda x: x[:, 0], x))  # the second is |5 − 1| / 2
     (0.0, 2.0)
+    >>> float(Birkhoff()(lambda x: x.amax(1), x))  # the maximum is invariant
+    0.0
     """
 
-    strength: float = 16.0
-    epsilon: float | None = 0.01
+    strength: float = _STEP_STRENGTH
+    epsilon: float | Literal["auto"] | None = "auto"
     _: KW_ONLY
-    style: str = "finite-differences"
-    scheme: str = "segment"
+    style: str = "auto"
+    scheme: str = "auto"
     on: str = "auto"
     measure: str = "prediction"
     tangents: int = 1
@@ -79,17 +83,15 @@ class Birkhoff:
     warmup: float = 0.0
 
     def __post_init__(self) -> None:
-        scheme = one_of("scheme", self.scheme, SCHEMES)
-        # Where the largest ε grows with the size of a set, it can be checked only once the sets are known.
-        grows_with_size = SCHEMES[scheme].reach(2) < SCHEMES[scheme].reach(3)
-        reach = float("inf") if grows_with_size else SCHEMES[scheme].reach(2)
-        strength = number("the strength λ", self.strength)
-        epsilon = None if self.epsilon is None else number("the distance ε", self.epsilon, positive=True, most=reach)
-        checked = {
-            "strength": strength,
-            "epsilon": epsilon,
-            "style": one_of("style", self.style, STYLES),
-            "scheme": scheme,
+        step = {
+            "style": one_of("style", self.style, ("auto", *STYLES)),
+            "scheme": one_of("scheme", self.scheme, ("auto", *SCHEMES)),
+            "epsilon": self.epsilon,
+        }
+        if any(value != "auto" for value in (*step.values(), self.on)):
+            step = _checked_step(step)
+        checked = step | {
+            "strength": number("the strength λ", self.strength),
             "on": str(self.on),
             "measure": str(self.measure),
             "tangents": whole_number("tangents", self.tangents, 1, MAX_TANGENTS),
@@ -102,7 +104,7 @@ class Birkhoff:
             raise PermlabError(f"the style {self.style} acts on the input, not on {self.on!r}; pass on='input'")
 
     @classmethod
-    def shuffling(cls, strength: float = 0.5, **settings: Any) -> Self:
+    def shuffling(cls, strength: float = _SHUFFLE_STRENGTH, **settings: Any) -> Self:
         """The setting to try first on your own model. It compares each example with a shuffled copy of it.
 
         It needs no knowledge of the model, is zero for an invariant one, and takes token ids and PyG batches.
@@ -119,6 +121,33 @@ class Birkhoff:
         (0.0, True)
         """
         return cls(strength, style="shuffle", **settings)
+
+    def for_model(self, model: Model, inputs: object = None) -> Self:
+        """The penalty that is computed for a model. It is this one, unless the style is `auto`.
+
+        Args:
+            model: The model.
+            inputs: Its inputs, if they are at hand. A PyG batch cannot take a small step, so it is always shuffled.
+
+        Returns:
+            A penalty with a definite style, scheme and ε.
+
+        >>> Birkhoff().for_model(torch.nn.Linear(3, 1)) == Birkhoff.shuffling()
+        True
+        """
+        if self.style != "auto":
+            return self
+        if declared_encoding(model) != "input" and not is_pyg(inputs):
+            return replace(self, **SMALL_STEPS)
+        return replace(self, style="shuffle", strength=self.strength * _SHUFFLE_STRENGTH / _STEP_STRENGTH)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments that build this penalty again. Those that have their default value are left out."""
+        usual = {field.name: field.default for field in fields(self)}
+        if self.style != "auto":
+            usual |= SMALL_STEPS | {"style": "auto"}
+        return {name: getattr(self, name) for name, value in usual.items() if getattr(self, name) != value}
 
     @property
     def acts_only_on_input(self) -> bool:
@@ -143,12 +172,13 @@ class Birkhoff:
                 `(batch, n, d)`, and a row for each node or edge of a PyG batch, to be equivariant. For several outputs
                 it may be a tuple or a dictionary of these words, in which `ignored` leaves one out.
             progress: The share of training that is done, for `warmup`.
-            seed: By default every call draws new matrices, from the penalty's own generator, which starts at seed 0.
+            seed: A number or a `torch.Generator`, which fixes the draw. By default every call draws new matrices, and
+                `torch.manual_seed` fixes them as it fixes dropout.
 
         Returns:
             A scalar, to be added to the loss.
         """
-        return self._evaluate(model, inputs, output, progress, seed, for_training=False)[1]
+        return _evaluate(self, model, inputs, output, progress, seed, for_training=False)[1]
 
     def with_outputs(
         self,
@@ -166,23 +196,22 @@ class Birkhoff:
         Returns:
             The outputs for the inputs as they were given, and the penalty.
         """
-        return self._evaluate(model, inputs, output, progress, seed, for_training=True)
+        return _evaluate(self, model, inputs, output, progress, seed, for_training=True)
 
     def strength_at(self, progress: float) -> float:
         """λ when the share `progress` of training is done."""
         return self.strength * (min(1.0, number("progress", progress) / self.warmup) if self.warmup else 1.0)
 
-    @cached_property
-    def _stream(self) -> torch.Generator:
-        return as_generator(0)
+    @property
+    def _step(self) -> dict[str, Any]:
+        """The style, the scheme and ε of `draw` and `terms`. These two take a step whatever the model is."""
+        return SMALL_STEPS if self.style == "auto" else {name: getattr(self, name) for name in SMALL_STEPS}
 
     def draw(self, mask: Tensor, seed: Seed, dtype: torch.dtype = torch.float32) -> list[Tensor]:
         """For each tangent, a `(batch, n, n)` soft permutation of each example in a `(batch, n)` mask."""
-        generator = as_generator(seed)
+        generator, epsilon, scheme = as_generator(seed), self._step["epsilon"], self._step["scheme"]
         return [
-            soft_permutations(
-                mask, self.epsilon, self.scheme, temperature=self.temperature, seed=generator, dtype=dtype
-            )
+            soft_permutations(mask, epsilon, scheme, temperature=self.temperature, seed=generator, dtype=dtype)
             for _ in range(self.tangents)
         ]
 
@@ -193,126 +222,68 @@ class Birkhoff:
 
     def terms(self, site: Site, draws: list[Tensor], for_training: bool = True) -> tuple[Any, list[Tensor]]:
         """The model's outputs and, for each draw, the `(batch,)` penalties at λ = 1."""
-        with full_precision(site.batch.x.device):
-            return self._terms(site, draws, for_training)
-
-    def _terms(self, site: Site, draws: list[Tensor], for_training: bool) -> tuple[Any, list[Tensor]]:
-        changes = []
-        for steps in draws:
-            with borrowed_generators():  # Dropout then drops the same units in every pass.
-                changes.append(_MEASURES[self.style](site, steps))
-        # The two passes of a finite difference must be computed alike, or their rounding errors do not cancel.
-        is_computed_alike = site.at_once and not (for_training and site.passes.widened)
-        if self.style == "finite-differences" and draws and not is_computed_alike:
-            with borrowed_generators():
-                start = site.moved(draws[0], draws[0].new_zeros(len(site.batch)))
-            outputs, _ = site.unmoved(for_training)
-        else:
-            outputs, start = site.unmoved(for_training)
-        if draws:
-            self._check_outputs(site, start)
-
-        terms = [] if draws else [start[:, :0].sum(1)]  # a zero that `backward` accepts
-        for steps, change in zip(draws, changes, strict=True):
-            # A set of one element has no tangent: its length is 0, and so is its penalty.
-            length = distance_from_identity(steps).to(change.dtype)
-            scale = (length > 0) / length.clamp_min(1e-12)
-            if self.style == "finite-differences":
-                terms.append((change - site.expected(start, steps)).norm(dim=1) * scale)
-            elif self.style == "tangent-prop":
-                if site.has_equivariant_output:
-                    values = start.to(change.dtype)
-                    change = change - (site.expected(values, steps) - values)
-                terms.append((change * scale[:, None]).square().sum(1))
-            else:
-                terms.append(change.norm(dim=1))
-        return outputs, terms
-
-    def _check_outputs(self, site: Site, start: Tensor) -> None:
-        if self.style == "projected-gradient" and site.has_equivariant_output:
-            raise PermlabError(
-                "the projected gradient is defined for invariant outputs, and this one has a row for each element; "
-                "choose another style, or pass output='invariant'"
-            )
-        is_small_step = self.style == "finite-differences" and self.epsilon and self.epsilon < _SMALL_STEP
-        if is_small_step and start.dtype in HALF_TYPES:
-            warnings.warn(
-                f"the model itself rounds to {start.dtype}, in which a step of ε = {self.epsilon:g} is lost; "
-                "use Birkhoff.shuffling()",
-                stacklevel=2,
-            )
-
-    def _evaluate(
-        self, model: Model, inputs: Any, output: Any, progress: float, seed: Seed | None, for_training: bool
-    ) -> tuple[Any, Tensor]:
-        strength = self.strength_at(progress)
-        generator = self._stream if seed is None else as_generator(seed)
-        if self.style == "shuffle" or is_pyg(inputs):
-            count = self.tangents if strength else 0
-            outputs, terms = self._permuted_terms(model, inputs, output, count, generator, for_training)
-        else:
-            site = self.site(model, inputs, output)
-            is_double = any(values.dtype == torch.float64 for values in (site.batch.x, *site.tensors.values()))
-            draws = self.draw(site.mask, generator, torch.float64 if is_double else torch.float32) if strength else []
-            outputs, terms = self.terms(site, draws, for_training)
-        return outputs, strength * torch.stack([term.mean() for term in terms]).sum()
-
-    def _permuted_terms(
-        self, model: Model, inputs: Any, output: Any, count: int, generator: torch.Generator, for_training: bool
-    ) -> tuple[Any, list[Tensor]]:
-        """As `terms`, for `count` true permutations. On a list of edges, a finite difference takes these too."""
-        is_difference = self.style == "finite-differences" and self.scheme in ("segment", "permutation")
-        if self.style != "shuffle" and not (is_difference and self.on in ("auto", "input")):
-            raise PermlabError(
-                "a PyG batch lists its edges, so it can be permuted but not blended; use Birkhoff.shuffling(), or "
-                "pass dense Graphs"
-            )
-        batch = shuffler(model, inputs, self.measure, output)
-        draw = random_swap_orders if is_difference and self.scheme == "segment" else shuffling_orders
-        draws, passes = [draw(batch.mask, seed=generator) for _ in range(count)], []
-        for orders in draws:
-            with borrowed_generators():  # Dropout then drops the same units in every pass.
-                passes.append(batch.shuffled(orders))
-        outputs, given = batch.given(for_training)
-
-        terms = [] if draws else [tensors_in(given)[0].flatten()[:0].sum()]  # a zero that `backward` accepts
-        for orders, shuffled in zip(draws, passes, strict=True):
-            distances = batch.distances(shuffled, given)
-            if is_difference:  # ‖P − I‖² is twice the number of elements that move.
-                moved = (orders != torch.arange(orders.shape[1], device=orders.device)).sum(1)
-                distances = distances / (2 * moved).clamp_min(1).sqrt()
-            terms.append(distances)
-        return outputs, terms
+        return step_terms(site, self._step["style"], self._step["epsilon"], draws, for_training)
 
 
-def _derivative(site: Site, steps: Tensor) -> Tensor:
-    """The Jacobian times T_D x − x, from backward passes alone."""
-    with torch.enable_grad(), plain_kernels(site.batch.x.device):
-        t = steps.new_zeros(len(steps), requires_grad=True)
-        measured = site.moved(steps, t)
-        # u ↦ Jᵀu is linear, and its derivative in u is J. One number for each example needs no second pass.
-        simple = measured.shape[1] == 1 and not site.couples_examples
-        u = torch.ones_like(measured, requires_grad=not simple)
-        pulled = None
-        if measured.requires_grad:
-            pulled = torch.autograd.grad(measured, t, u, create_graph=True, allow_unused=True)[0]
-        if pulled is None:  # the measured layer comes before the place that is moved
-            return 0 * measured
-        return pulled[:, None] if simple else torch.autograd.grad(pulled.sum(), u, create_graph=True)[0]
+def _evaluate(
+    penalty: Birkhoff, model: Model, inputs: Any, output: Any, progress: float, seed: Seed | None, for_training: bool
+) -> tuple[Any, Tensor]:
+    penalty = penalty.for_model(model, inputs)
+    strength, generator = penalty.strength_at(progress), fresh_generator(seed)
+    if penalty.style == "shuffle" or is_pyg(inputs):
+        count = penalty.tangents if strength else 0
+        outputs, terms = _permuted_terms(penalty, model, inputs, output, count, generator, for_training)
+    else:
+        site = penalty.site(model, inputs, output)
+        is_double = any(values.dtype == torch.float64 for values in (site.batch.x, *site.tensors.values()))
+        draws = penalty.draw(site.mask, generator, torch.float64 if is_double else torch.float32) if strength else []
+        outputs, terms = penalty.terms(site, draws, for_training)
+    return outputs, strength * torch.stack([term.mean() for term in terms]).sum()
 
 
-def _projection(site: Site, steps: Tensor) -> Tensor:
-    def measured(*fields: Tensor) -> Tensor:
-        return site.observe(type(site.batch)(*fields), {})[1]
+def _permuted_terms(
+    penalty: Birkhoff,
+    model: Model,
+    inputs: Any,
+    output: Any,
+    count: int,
+    generator: torch.Generator,
+    for_training: bool,
+) -> tuple[Any, list[Tensor]]:
+    """As `Birkhoff.terms`, for `count` true permutations. On a list of edges, a finite difference takes these too."""
+    is_difference = penalty.style == "finite-differences" and penalty.scheme in ("segment", "permutation")
+    if penalty.style != "shuffle" and not (is_difference and penalty.on in ("auto", "input")):
+        raise PermlabError(
+            "a PyG batch lists its edges, so it can be permuted but not blended; use Birkhoff.shuffling(), or "
+            "pass dense Graphs"
+        )
+    batch = shuffler(model, inputs, penalty.measure, output)
+    draw = random_swap_orders if is_difference and penalty.scheme == "segment" else shuffling_orders
+    draws, passes = [draw(batch.mask, seed=generator) for _ in range(count)], []
+    for orders in draws:
+        with borrowed_generators():  # Dropout then drops the same units in every pass.
+            passes.append(batch.shuffled(orders))
+    outputs, given = batch.given(for_training)
 
-    return projected_gradient(measured, site.batch.mix(steps)).flatten(1)
+    terms = [] if draws else [tensors_in(given)[0].flatten()[:0].sum()]  # a zero that `backward` accepts
+    for orders, shuffled in zip(draws, passes, strict=True):
+        distances = batch.distances(shuffled, given)
+        if is_difference:  # ‖P − I‖² is twice the number of elements that move.
+            moved = (orders != torch.arange(orders.shape[1], device=orders.device)).sum(1)
+            distances = distances / (2 * moved).clamp_min(1).sqrt()
+        terms.append(distances)
+    return outputs, terms
 
 
-_MEASURES: dict[str, Callable[[Site, Tensor], Tensor]] = {
-    "finite-differences": Site.moved,
-    "tangent-prop": _derivative,
-    "projected-gradient": _projection,
-}
+def _checked_step(step: dict[str, Any]) -> dict[str, Any]:
+    """The style, the scheme and ε, with a definite value in place of each `auto`."""
+    step = {name: SMALL_STEPS[name] if value == "auto" else value for name, value in step.items()}
+    if step["epsilon"] is None:
+        return step
+    # Where the largest ε grows with the size of a set, it can be checked only once the sets are known.
+    reach = SCHEMES[step["scheme"]].reach
+    most = float("inf") if reach(2) < reach(3) else reach(2)
+    return step | {"epsilon": number("the distance ε", step["epsilon"], positive=True, most=most)}
 
 
 def parse_penalty(text: str) -> Birkhoff | None:

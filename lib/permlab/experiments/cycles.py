@@ -36,7 +36,7 @@ def cycle_detection(
 ) -> CycleResult:
     """Train RP-GIN by π-SGD as one of `VARIANTS`, with the penalty measured in the `prediction` or the `latent`."""
     extras = VARIANTS[one_of("variant", variant, VARIANTS)]
-    penalty = None if extras is None else Birkhoff(strength, measure=measure)
+    penalty = None if extras is None else Birkhoff(strength, style="finite-differences", measure=measure)
     trainer = Trainer(Settings.checked("cycles", "rp-gin", seed, penalty, (extras or {}) | options), device)
     run = trainer.complete()
     return CycleResult(run, variances(run, trainer.data, trainer.data.validation, 20)["max_prediction_variance"])
