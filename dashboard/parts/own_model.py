@@ -1,6 +1,5 @@
 """The model that `permlab dashboard --model` brought: choosing it, an example, and one number of its output."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ import streamlit as st
 from torch import nn
 
 from parts import frame, link, session
+from permlab._core.copying import independent_copy
 from permlab.auditing.own_model import OwnModel
 from permlab.cli import launcher
 from permlab.runs.store import StoredRun
@@ -35,7 +35,7 @@ def is_the_task() -> bool:
 def module_for(stored: StoredRun) -> nn.Module | None:
     """A module to receive the weights of a run, if the run is of the user's own module."""
     own, wanted = served(), stored.settings.module if stored.settings else None
-    return copy.deepcopy(own.model) if own and wanted and type(own.model).__name__ == wanted.name else None
+    return independent_copy(own.model) if own and wanted and type(own.model).__name__ == wanted.name else None
 
 
 def choose(other: str = "A run", resets: tuple[str, ...] = ()) -> OwnModel | None:

@@ -71,7 +71,7 @@ def test_a_run_holds_no_code_and_loads_into_the_module_supplied(tmp_path):
     run = train((Sets(ids, mask), ids[:, 0]), Tokens(), steps=3, penalty=Birkhoff.shuffling())
     run.save(tmp_path / "run")
     assert {file.suffix for file in (tmp_path / "run").iterdir()} == {".json", ".safetensors"}
-    assert json.loads((tmp_path / "run" / "run.json").read_bytes())["settings"]["module"] == {"name": "Tokens"}
+    assert json.loads((tmp_path / "run" / "run.json").read_bytes())["settings"]["module"]["name"] == "Tokens"
     fresh = Tokens()
     assert torch.equal(load_run(tmp_path / "run", module=fresh).scores(Sets(ids, mask)), run.scores(Sets(ids, mask)))
     assert torch.equal(fresh.embedding.weight, run.module.embedding.weight)
@@ -100,8 +100,9 @@ def test_a_sweep_on_a_users_module_finds_that_order_matters():
 @pytest.mark.parametrize(
     ("data", "module", "message"),
     [
-        (lambda: ascending(20), lambda: nn.Linear(1, 1), r"returned shape \(12, 6, 1\).*one number for each example"),
-        (lambda: ascending(20), lambda: nn.Linear(3, 1), r"raised RuntimeError on inputs of shape \(12, 6, 1\)"),
+        (lambda: ascending(20), lambda: nn.Linear(1, 1), r"returned shape \(8, 6, 1\).*one number for each example"),
+        (lambda: ascending(20), lambda: nn.Linear(3, 1), r"raised RuntimeError on inputs of shape \(8, 6, 1\)"),
+        (lambda: ascending(20), lambda: torch.jit.script(nn.Linear(1, 1)), "TorchScript"),
         (lambda: ascending(20), nn.Flatten, "no trainable parameter"),
         (lambda: (torch.ones(20, 6, 1), torch.ones(19)), Positional, "20 examples, but the targets"),
         (lambda: ([torch.randn(5 + k % 2, 1) for k in range(20)], torch.randn(20)), Positional, "takes no mask"),

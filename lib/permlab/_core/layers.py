@@ -27,6 +27,19 @@ def layer_name(model: Any, name: str, others: tuple[str, ...] = ()) -> str:
     raise PermlabError(f"{type(model).__name__} has no {what} named {name!r}{hint}; choose one of: {listed}")
 
 
+def frozen_layers(module: nn.Module) -> list[str]:
+    """The names of the layers that the user keeps in evaluation mode while the rest of the module trains.
+
+    If the whole module is in evaluation mode, they are the parts that have weights, of which none is trained.
+    """
+    layers = dict(module.named_modules())
+    if not module.training:
+        parts = [each for each in layers.values() if {weight.requires_grad for weight in each.parameters()} == {False}]
+        within = {layer for part in parts for layer in part.modules()}
+        layers = {name: layer for name, layer in layers.items() if layer in within}
+    return [name for name, layer in layers.items() if not layer.training]
+
+
 @contextmanager
 def tapped(model: Any, name: str, act: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
     """Pass a layer's output to `act`, which may return a replacement.

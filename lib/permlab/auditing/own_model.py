@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, borrowed_generators, load_function, one_of, users_code
+from permlab._core.user_code import UserFunction
 from permlab.auditing.interface import audit
 from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
@@ -17,9 +18,10 @@ from permlab.auditing.runtime.sandbox import lent
 from permlab.auditing.runtime.subject import Expectation, NotRun, Subject, examined
 from permlab.diagnosis.orbits import axis_to_reorder, outputs_of
 from permlab.diagnosis.sensitivity import Sensitivity, sensitivity
-from permlab.models.own import OwnModule
+from permlab.models.own import Builder, OwnModule
 from permlab.symmetry import Batch, Graphs, Model, Sets
 from permlab.symmetry.structure import OUTPUTS, Example, Structure, read_inputs
+from permlab.training.settings import Settings
 from permlab.userdata import TensorTask
 
 OPTIONS = ("axes", "returns", "ordered", "checks", "training", "max_calls", "max_size", "output", "tolerance")
@@ -39,6 +41,8 @@ class OwnModel:
     """All the inputs and their targets, if the user's function gives targets. `inputs` then holds the first few."""
     target: str | None = None
     """The `FILE.py:FUNCTION` that it came from."""
+    builder: Builder | None = None
+    """Calls that function again for a new model, so that each seed of a training has its own initial weights."""
 
     @cached_property
     def task(self) -> TensorTask:
@@ -47,10 +51,11 @@ class OwnModel:
 
     @cached_property
     def module(self) -> OwnModule:
-        """The model as `train` takes it."""
+        """The model as `train` takes it. It is tried on its task once, so that no page needs to try it again."""
         if not isinstance(self.model, nn.Module):
             raise PermlabError(f"{self.name} returns targets, so its model must be an nn.Module; return the module")
-        return OwnModule.of(self.model, self.target)
+        module = replace(OwnModule.of(self.model, self.target), builder=self.builder)
+        return Settings.of(self.task, module).module or module
 
     def audit(self, **options: Any) -> Report:
         """The audit of the model. These `options` take the place of the user's own."""
@@ -186,4 +191,9 @@ def load_model(target: str) -> OwnModel:
     if training_data is None:
         return own
     own = replace(own, training_data=training_data, target=f"{build.file.resolve()}:{build.name}")
-    return replace(own, inputs=own.task.as_given(_AUDITED_EXAMPLES))
+    return replace(own, inputs=own.task.as_given(_AUDITED_EXAMPLES), builder=partial(_new_model, build))
+
+
+def _new_model(build: UserFunction) -> Any:
+    with users_code(build.file):
+        return build.call()[0]

@@ -2,28 +2,43 @@
 
 import copy
 import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+import pickle
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from operator import attrgetter
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError
-from permlab._core.layers import layer_name
+from permlab._core import MAX_SEED, PermlabError, borrowed_generators
+from permlab._core.copying import independent_copy
+from permlab._core.layers import frozen_layers, layer_name
 from permlab.birkhoff import Birkhoff
 from permlab.birkhoff.sites import declared_encoding
 from permlab.models.declaration import Architecture
 from permlab.models.layers import Shape
+from permlab.models.own_attributes import attributes_of
+from permlab.models.own_convention import (
+    FLOAT_TYPES,
+    OUTPUT_KINDS,
+    Convention,
+    arguments_for,
+    in_module_form,
+    prepared,
+    rows_from,
+)
 from permlab.symmetry import Batch, Graphs, Sets
 
 OWN_MODULE = "your-module"
 """The name of such a model in a run's settings."""
+Builder = Callable[[], nn.Module]
+"""A function that takes no arguments, and returns a new module."""
 
 
 @dataclass(frozen=True)
 class OwnModule:
-    """What a run knows of a user's module. Only `name` is stored."""
+    """What a run knows of a user's module. Only `name` and `convention` are stored."""
 
     name: str
     """The name of the module's class."""
@@ -31,20 +46,18 @@ class OwnModule:
     """A copy of the module as it was handed over. It is None for a stored run until the user supplies the module."""
     target: str | None = field(default=None, compare=False)
     """The `FILE.py:FUNCTION` that the command line has named, from which another process can build the module."""
+    builder: Builder | None = field(default=None, compare=False, repr=False)
+    """Gives each seed its own initial weights. Without it, every seed starts from `template`."""
+    convention: Convention | None = None
+    """How the module is called. It is None until the module has been tried on a task."""
 
     @classmethod
-    def of(cls, module: nn.Module, target: str | None = None) -> "OwnModule":
-        if any(map(nn.parameter.is_lazy, module.parameters())):
-            raise PermlabError("the module has lazy parameters, which its first call creates; call it once, then train")
-        if not any(parameter.requires_grad for parameter in module.parameters()):
-            raise PermlabError(f"the {type(module).__name__} has no trainable parameter; unfreeze some")
-        try:
-            return cls(type(module).__name__, copy.deepcopy(module).to("cpu", torch.float32), target)
-        except (TypeError, RuntimeError) as error:
-            raise PermlabError(
-                f"train works on a copy, and the {type(module).__name__} cannot be copied ({error}); "
-                "remove that attribute, or add permlab.Birkhoff.shuffling() to your own loop"
-            ) from error
+    def of(cls, module: nn.Module | Builder, target: str | None = None) -> "OwnModule":
+        """Take a module, or a function that builds one."""
+        if isinstance(module, nn.Module):
+            return cls(type(module).__name__, _trainable_copy(module), target)
+        with borrowed_generators(MAX_SEED):  # Hardly any run has this seed, so the template differs from its module.
+            return replace(cls.of(_built(module), target), builder=module)
 
     @property
     def architecture(self) -> Architecture:
@@ -56,27 +69,79 @@ class OwnModule:
                 f"this run holds the weights of your own {self.name}, and none of its code; pass "
                 f"load_run(folder, module={self.name}(...)), or start the dashboard with the same --model"
             )
-        return OwnNetwork(copy.deepcopy(self.template), shape)
+        assert self.convention is not None
+        module = _trainable_copy(_built(self.builder) if self.builder else self.template)
+        return OwnNetwork(prepared(module, self.convention), shape, self.convention)
 
     def to_json(self) -> dict[str, Any]:
-        return {"name": self.name}
+        is_default = self.convention is None or self.convention == Convention()
+        return {"name": self.name} | ({} if is_default else asdict(self.convention))  # type: ignore[arg-type]
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> "OwnModule":
-        return cls(str(stored["name"]))
+    def from_json(cls, stored: Mapping[str, Any], supplied: "OwnModule | None" = None) -> "OwnModule":
+        """The module that the user has supplied, if any, with the convention of the stored run."""
+        return replace(supplied or cls(str(stored["name"])), convention=Convention.from_json(stored))
+
+
+def _built(builder: Builder) -> nn.Module:
+    name = getattr(builder, "__name__", "the function")
+    remedy = "pass an nn.Module, or a function that builds one from no arguments, such as lambda: Net(width=32)"
+    try:
+        inspect.signature(builder).bind()
+    except (TypeError, ValueError) as error:
+        raise PermlabError(f"{name} cannot be called without arguments ({error}); {remedy}") from error
+    if not isinstance(module := builder(), nn.Module):
+        raise PermlabError(f"{name} returned a {type(module).__name__}; {remedy}")
+    return module
+
+
+def _trainable_copy(module: nn.Module) -> nn.Module:
+    if isinstance(module, torch.jit.ScriptModule):
+        raise PermlabError("train cannot read the forward of a TorchScript module; pass the module that it came from")
+    if any(map(nn.parameter.is_lazy, module.parameters())):
+        raise PermlabError("the module has lazy parameters, which its first call creates; call it once, then train")
+    if not any(parameter.requires_grad for parameter in module.parameters()):
+        raise PermlabError(f"the {type(module).__name__} has no trainable parameter; unfreeze some")
+    try:
+        twin = independent_copy(module).to("cpu")
+    except (TypeError, RuntimeError, pickle.PickleError) as error:
+        raise PermlabError(
+            f"train works on a copy, and the {type(module).__name__} cannot be copied ({error}); "
+            "remove that attribute, or add permlab.Birkhoff.shuffling() to your own loop"
+        ) from error
+    twin.zero_grad()
+    return twin
 
 
 class OwnNetwork(nn.Module):
-    """Calls a user's module on inputs in the form in which they were given, and checks what it returns."""
+    """Calls a user's module as its convention says, and returns a number or a row of logits for each example."""
 
-    def __init__(self, module: nn.Module, shape: Shape) -> None:
+    def __init__(self, module: nn.Module, shape: Shape, convention: Convention) -> None:
         super().__init__()
-        self.module, self.shape, self.output = module, shape, nn.Identity()
+        self.module, self.shape, self.convention, self.output = module, shape, convention, nn.Identity()
         latent = getattr(module, "latent_layer", None)
         self.latent_layer = f"module.{latent}" if latent else "output"
         encoding = declared_encoding(module)
         self.positional_encoding = None if encoding == "input" else f"module.{encoding}"
-        self._takes_mask, self._needs_mask = _mask_parameter(module, after=2 if shape.edges else 1)
+        self.stored_attributes = tuple(attributes_of(module))
+        """The attributes that are saved with the weights. What a call adds later may hold the user's data."""
+        self.example: Batch | None = None
+        """A few training examples, on which saving is checked. They are not stored."""
+        self._frozen = frozen_layers(module)
+        self._typed_weight = _weight_of_type(module, FLOAT_TYPES.get(str(convention.input_type)))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        independent_copy(self.module, memo)  # The next lines find this copy in `memo`.
+        twin = copy.copy(self)
+        vars(twin).update(copy.deepcopy(vars(self), memo))
+        return twin
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the mode of every layer, except those that the user has frozen."""
+        super().train(mode)
+        for name in self._frozen:
+            self.module.get_submodule(name).training = False
+        return self
 
     def with_own_names(self, penalty: Birkhoff) -> Birkhoff:
         """A penalty names the parts of the user's module, which lies one level down in this one."""
@@ -90,52 +155,20 @@ class OwnNetwork(nn.Module):
 
     def forward(self, x: Tensor, *rest: Tensor | None) -> Tensor:
         given = [each for each in rest if each is not None]
-        batch = self._as_given(Graphs(x, *given) if self.shape.edges else Sets(x, *given))
-        try:
-            outputs = batch.feed(self.module)
-        except (RuntimeError, TypeError, ValueError, IndexError) as error:
-            if isinstance(error, PermlabError):
-                raise
-            shapes = ", ".join(str(tuple(each.shape)) for each in (*batch.values, batch.mask) if each is not None)
-            raise PermlabError(
-                f"your {type(self.module).__name__} raised {type(error).__name__} on inputs of shape {shapes} "
-                f"({error}); check that it reads this shape"
-            ) from error
-        return self.output(self._as_rows(outputs, len(x)))
-
-    def _as_given(self, batch: Batch) -> Batch:
-        if self.shape.padded_to and batch.mask is not None:
-            batch = batch.padded(self.shape.padded_to)
-        if not self._takes_mask and not batch.real.all():
-            raise PermlabError(
-                f"the examples have different sizes, and your {type(self.module).__name__} takes no mask; "
-                "add mask as the last parameter of its forward"
-            )
-        x = batch.x[..., 0] if self.shape.plain_numbers else batch.x
-        mask = batch.real if self._needs_mask else batch.mask if self._takes_mask else None
-        return type(batch)(x, *batch.values[1:], mask)  # type: ignore[call-arg]
-
-    def _as_rows(self, outputs: Any, count: int) -> Tensor:
-        wanted = self.shape.outputs
-        if isinstance(outputs, Tensor) and outputs.numel() == count * wanted and (count == 1 or len(outputs) == count):
-            return outputs.reshape(count, wanted)
-        if isinstance(outputs, Tensor) and wanted == 2 and outputs.numel() == count:  # One logit for two classes.
-            return nn.functional.pad(outputs.reshape(count, 1), (1, 0))
-        found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
-        needed = f"a logit for each of {wanted} classes" if wanted > 1 else "one number"
-        hint = "; if the targets are quantities, pass targets.float()" if wanted > 1 else ""
-        raise PermlabError(
-            f"your {type(self.module).__name__} returned {found} for {count} examples; have it return one tensor "
-            f"with {needed} for each example{hint}"
-        )
+        # The type is read at each call, because the penalty and the diagnoses widen the weights for a while.
+        dtype = attrgetter(self._typed_weight)(self.module).dtype.to_real()
+        batch = in_module_form(Graphs(x, *given) if self.shape.edges else Sets(x, *given), self.shape, dtype)
+        arguments = arguments_for(self.module, batch, self.convention.padding, dtype)
+        rows = rows_from(self.module, arguments, len(x), self.shape.outputs)
+        kind = self.convention.training_outputs if self.training else self.convention.outputs
+        scores = OUTPUT_KINDS[kind].to_logits(rows)
+        if scores.shape[1] < self.shape.outputs:  # One logit for two classes.
+            scores = nn.functional.pad(scores, (1, 0))
+        return self.output(scores)
 
 
-def _mask_parameter(module: nn.Module, after: int) -> tuple[bool, bool]:
-    """Whether the module's `forward` accepts a mask after that many inputs, and whether it requires one."""
-    parameters = list(inspect.signature(module.forward).parameters.values())
-    if any(each.kind is each.VAR_POSITIONAL for each in parameters[: after + 1]):
-        return True, False
-    positional = [each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-    if len(positional) <= after:
-        return False, False
-    return True, positional[after].default is inspect.Parameter.empty
+def _weight_of_type(module: nn.Module, dtype: torch.dtype | None) -> str:
+    """The name of a weight whose type the inputs must have."""
+    weights = module.named_parameters()
+    types = {name: each.dtype.to_real() for name, each in weights if each.is_floating_point() or each.is_complex()}
+    return next((name for name in types if types[name] == dtype), next(iter(types)))

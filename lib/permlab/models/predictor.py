@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, moved
+from permlab._core.devices import with_float64
 from permlab.datasets import Task
 from permlab.datasets.examples import Taken
 from permlab.datasets.objectives import Units
@@ -16,7 +17,7 @@ class Predictor(nn.Module):
     """Takes raw inputs, standardises them for `network`, and returns scores in the task's own units.
 
     Scores are `(batch,)` for regression, and logits of shape `(batch, classes)` or `(batch, labels)` otherwise.
-    A user's own module gets its inputs and gives its scores unchanged, so that it works alone after training.
+    A user's own module gets its inputs unchanged and keeps its own units, so that it works alone after training.
     """
 
     input_mean: Tensor
@@ -46,6 +47,13 @@ class Predictor(nn.Module):
             units = units._replace(input_mean=torch.zeros(1), input_scale=torch.ones(1))
         for buffer, values in zip(self.units, units, strict=True):
             buffer.copy_(values)
+
+    def place(self, device: torch.device) -> torch.device:
+        """Move to a device, and return it. A module in float64 stays on the CPU if the device lacks that type."""
+        if any(each.dtype.to_real() == torch.float64 for each in (*self.parameters(), *self.buffers())):
+            device = with_float64(device)
+        self.to(device)
+        return device
 
     def standardize(self, batch: Taken) -> Taken:
         return batch.with_values(self._standardized(batch.x), *batch.values[1:])  # type: ignore[return-value]

@@ -25,9 +25,9 @@ from permlab.datasets.examples import shuffled, take
 from permlab.models.own import OwnNetwork
 from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side
 from permlab.training.evaluation import curve_point, final_metrics
-from permlab.training.optimizer import adamw, one_cycle
+from permlab.training.optimizer import adamw, adamw_for_any_weights, one_cycle
 from permlab.training.run import Run
-from permlab.training.settings import ModelLike, Settings, TaskLike
+from permlab.training.settings import ModelLike, Settings, TaskLike, few_examples
 
 EVALUATIONS = 50
 SNAPSHOTS, SNAPSHOT_BYTES = 12, 2**24
@@ -48,8 +48,9 @@ def train(
     Args:
         task: The name of a task, or your own data. That is a file's path, the result of `read_data`, or a tuple
             `(inputs, targets)` with one target for each example; see docs/data.md.
-        model: The name of a model, or your own `nn.Module`. A copy of your module is trained, and becomes `run.module`.
-        seed: Fixes the data or its split, the batches and, for a built-in model, the initial weights.
+        model: The name of a model, your own `nn.Module`, or a function that builds one from no arguments. A copy of
+            your module is trained, and becomes `run.module`; see docs/own-module.md.
+        seed: Fixes the data or its split, the batches and, unless you pass a finished module, the initial weights.
         penalty: A `Birkhoff` penalty to add to the loss. For your own module, start with `Birkhoff.shuffling()`.
         device: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`.
         progress: A function that is called with the unfinished `Run` whenever its curves gain a point.
@@ -76,19 +77,22 @@ class Trainer:
     """
 
     def __init__(self, settings: Settings, device: Device = "auto", points: int | None = None) -> None:
-        target = choose_device(device)
+        chosen = choose_device(device)
         self.settings, self.task, self.options = settings, settings.definition, settings.training
         self.total, self.generator = self.options.steps, as_generator(settings.seed)
         model, self.data = settings.build_model(), settings.load_data()
-        self.penalty = settings.penalty
-        if not isinstance(model.network, OwnNetwork):
+        self.penalty, note = settings.penalty, self.data.note
+        if isinstance(model.network, OwnNetwork):
+            self.penalty = self.penalty and model.network.with_own_names(self.penalty)
+            model.network.example = few_examples(self.task, self.data)
+            note = f"{note} {model.network.convention.note}".strip()
+        else:
             units = self.task.units(self.data, settings.architecture.needs_constant_feature)
             model.set_units(units if self.options.standardize_target else units.with_raw_target())
-        elif self.penalty:
-            self.penalty = model.network.with_own_names(self.penalty)
+        target = model.place(chosen)
         hardware = describe_device(target) + (f", {torch.get_num_threads()} thread(s)" if target.type == "cpu" else "")
-        self.run = Run(settings, model.to(target).eval(), hardware, note=self.data.note)
-        self.optimizer = adamw(model, self.options, target)
+        self.run = Run(settings, model.eval(), hardware, note=note)
+        self.optimizer = (adamw_for_any_weights if model.is_own else adamw)(model, self.options, target)
         self.batches = self.task.batches(self.data, self.options.batch_size, self.generator)
         self._losses: list[Tensor] = []
         self._steps_between_points = math.ceil(self.total / (points or EVALUATIONS))
@@ -164,6 +168,10 @@ class Trainer:
             return nullcontext()
         return borrowed_generators(int(torch.randint(MAX_SEED, (), generator=self.generator)))
 
+    def _own_evaluation(self) -> AbstractContextManager[None]:
+        """The same for a module that draws in evaluation mode. It takes nothing from the generator of the training."""
+        return nullcontext() if self.settings.module is None else borrowed_generators(self.settings.seed)
+
     def count_steps(self, count: int, mean_loss: Tensor, seconds: float = 0.0) -> None:
         """Note that some steps were taken, here or in a stack of runs."""
         self._losses += [mean_loss] * count
@@ -192,7 +200,7 @@ class Trainer:
         """Add a point to the curves, unless no step was taken since the last. A stack passes its `curve_point`."""
         if not self.has_new_steps:
             return
-        with self._timed():
+        with self._timed(), self._own_evaluation():
             loss = float(torch.stack(self._losses).mean())
             point = {"step": self.run.steps, "loss": loss, **(figures or curve_point(self.run, self.data))}
             if not all(math.isfinite(value) for value in point.values()):
@@ -206,7 +214,7 @@ class Trainer:
     def finish(self) -> Run:
         """Score the model as it stands on the held-out data."""
         self.record()
-        with self._timed():
+        with self._timed(), self._own_evaluation():
             self.run.metrics = final_metrics(self.run, self.data)
         return self.run
 

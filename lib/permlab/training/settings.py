@@ -13,18 +13,22 @@ from permlab._core import MAX_SEED, Option, PermlabError, borrowed_generators, o
 from permlab._core.options import declared_option
 from permlab.birkhoff import Birkhoff
 from permlab.datasets import TASKS, Dataset, Task
+from permlab.datasets.examples import take
 from permlab.datasets.objectives import Regression
 from permlab.models import MODELS, Predictor, Shape
 from permlab.models.declaration import Architecture
 from permlab.models.items import ITEM_WIDTH
-from permlab.models.own import OWN_MODULE, OwnModule
+from permlab.models.own import OWN_MODULE, Builder, OwnModule
+from permlab.models.own_trials import find_convention
+from permlab.symmetry import Batch
 from permlab.training.options import TrainingOptions
 from permlab.userdata import OwnData, OwnTask, TensorTask
 
 TaskLike = str | os.PathLike[str] | OwnData | Task | tuple[Any, Any]
 """A task or its name, or else a user's data: a file's path, the result of `read_data`, or `(inputs, targets)`."""
-ModelLike = str | nn.Module | OwnModule
-"""The name of a model of the catalogue, or a user's own module."""
+ModelLike = str | nn.Module | Builder | OwnModule
+"""The name of a model of the catalogue, a user's own module, or a function that builds one."""
+_TRIED_EXAMPLES = 8
 _TRAINING_DEFAULTS = asdict(TrainingOptions())
 _STORED_NAMES = {"beta2": "memory", "eps": "norm_floor"}
 """The keys under which format 1 stores these two options."""
@@ -81,6 +85,14 @@ def declared_options(task: TaskLike, model: str | OwnModule) -> dict[str, Option
     return {name: declared_option(receivers.get(name, TrainingOptions), name) for name in default_options(task, model)}
 
 
+def few_examples(task: Task, data: Dataset) -> Batch:
+    """Some training examples in the type that a user's module gets, to try that module on."""
+    batch = take(data.inputs, data.train[:_TRIED_EXAMPLES])
+    if len(batch) == batch.n > 2:  # A mask of shape (examples, n) could be mistaken for one of shape (n, n).
+        batch = batch[:-1]
+    return batch.with_values(batch.x.long() if task.has_integer_inputs else batch.x.float(), *batch.values[1:])
+
+
 def option_names() -> list[str]:
     """Every option that some task or model has."""
     of_tasks = [name for task in TASKS.values() for name in task.options]
@@ -118,7 +130,7 @@ class Settings:
 
         Args:
             task: The name of a task, or your own data, as for `train`.
-            model: The name of a model, or your own `nn.Module`.
+            model: The name of a model, your own `nn.Module`, or a function that builds one.
             seed: The seed of the run.
             penalty: A `Birkhoff` penalty, or None.
             **options: Values that replace the defaults, such as `steps`.
@@ -136,7 +148,7 @@ class Settings:
 
         Args:
             task: The name of a task, or your own data, as for `train`.
-            model: The name of a model, or your own `nn.Module`.
+            model: The name of a model, your own `nn.Module`, or a function that builds one.
             seed: The seed of the run.
             penalty: A `Birkhoff` penalty, or None.
             options: Values that replace the defaults, by name.
@@ -145,7 +157,7 @@ class Settings:
             The complete settings.
         """
         task = as_task(task)
-        model = OwnModule.of(model) if isinstance(model, nn.Module) else model
+        model = OwnModule.of(model) if callable(model) else model
         model = model if isinstance(model, OwnModule) else one_of("model", model, MODELS)
         module, name = (model, OWN_MODULE) if isinstance(model, OwnModule) else (None, model)
         if task.needs_own_module and not module:
@@ -166,7 +178,11 @@ class Settings:
                 "pass no penalty"
             )
         seed = whole_number("seed", seed, 0, MAX_SEED)
-        return cls(task.name, name, seed, penalty, default_options(task, model), task, module).with_options(options)
+        settings = cls(task.name, name, seed, penalty, default_options(task, model), task, module).with_options(options)
+        if module is None or module.template is None or module.convention is not None:
+            return settings
+        convention = find_convention(module.template, few_examples(task, settings.load_data()), task, settings.shape)
+        return replace(settings, module=replace(module, convention=convention))
 
     @property
     def architecture(self) -> Architecture:
@@ -226,7 +242,7 @@ class Settings:
             task = OwnTask.from_json(stored["data"]) if "data" in stored else one_of("task", stored["task"], TASKS)
         model: str | OwnModule
         if "module" in stored:
-            model = module or OwnModule.from_json(stored["module"])
+            model = OwnModule.from_json(stored["module"], module)
         else:
             model = one_of("model", stored["model"], MODELS)
         before = {name: each.before for name, each in declared_options(task, model).items() if each.before is not None}

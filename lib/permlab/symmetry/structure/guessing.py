@@ -47,6 +47,18 @@ def counts_elements(key: str) -> bool:
     return bool(_LENGTHS.search(key.lower()))
 
 
+def names_a_mask(key: str) -> bool:
+    """Whether a name is that of a mask of the padding, and not of another mask, such as a causal one."""
+    return bool(_MASK.search(key.lower())) and not _OTHER_MASK.search(key.lower())
+
+
+def named_polarity(key: str) -> bool | None:
+    """True if a mask's name says that it marks the real elements, False if the padding, and None if it says neither."""
+    if _PADDING.search(key.lower()):
+        return False
+    return True if "attention" in key.lower() else None
+
+
 def is_integer(tensor: Tensor) -> bool:
     return not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool)
 
@@ -57,7 +69,7 @@ def looks_like_mask(key: str, tensor: Tensor) -> bool:
         return False
     if tensor.dtype == torch.bool:
         return bool(_MASK.search(key) or not _LABELS.search(key))
-    return bool(_MASK.search(key)) and len(tensor[tensor != 0].unique()) <= 1
+    return names_a_mask(key) and len(tensor[tensor != 0].unique()) <= 1
 
 
 def marks_real(key: str, mask: Tensor) -> bool:
@@ -67,8 +79,8 @@ def marks_real(key: str, mask: Tensor) -> bool:
     full, empty = bool((mask != 0).all(1).any()), bool((mask == 0).all(1).any())
     if full != empty:  # an example may well have no padding, but it has some real element
         return full
-    if _PADDING.search(key.lower()) or "attention" in key.lower():
-        return not _PADDING.search(key.lower())
+    if (named := named_polarity(key)) is not None:
+        return named
     if len(mask[:, 0].unique()) == 1:
         return bool(mask[0, 0])
     raise Unclear(f"{key} may mark the real elements or the padding")

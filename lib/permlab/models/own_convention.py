@@ -1,0 +1,180 @@
+"""How a user's module is called, and what its outputs mean. A run stores this, so that it is decided only once."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from inspect import BoundArguments, Parameter, Signature
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from permlab._core import PermlabError, one_of
+from permlab.models.layers import Shape
+from permlab.symmetry import Batch
+from permlab.symmetry.batches import real_first
+
+_FLOOR = 1e-12
+"""Is added to a probability before its logarithm is taken, since rounding can make a probability exactly 0."""
+
+
+class PaddingForm(NamedTuple):
+    """One way of telling a module where the padding is."""
+
+    meaning: str
+    make: Callable[[Tensor, torch.dtype], Tensor]
+    """Takes a mask that is True at the real elements, and the module's floating-point type."""
+
+
+PADDING_FORMS = {
+    "real": PaddingForm("True at the real elements", lambda real, dtype: real),
+    "padding": PaddingForm("True at the padding", lambda real, dtype: ~real),
+    "lengths": PaddingForm("the number of real elements", lambda real, dtype: real.sum(1)),
+    "real-numbers": PaddingForm("1.0 at the real elements", lambda real, dtype: real.to(dtype)),
+    "padding-numbers": PaddingForm("1.0 at the padding", lambda real, dtype: (~real).to(dtype)),
+    "additive": PaddingForm("-inf at the padding", lambda real, dtype: real.to(dtype).log()),
+}
+
+
+class OutputKind(NamedTuple):
+    """What the numbers that a module returns are."""
+
+    meaning: str
+    to_logits: Callable[[Tensor], Tensor]
+
+
+OUTPUT_KINDS = {
+    "plain": OutputKind("logits", lambda scores: scores),
+    "softmax": OutputKind("probabilities that sum to 1", lambda p: (p + _FLOOR).log()),
+    "sigmoid": OutputKind("probabilities", lambda p: (p + _FLOOR).log() - (1 - p + _FLOOR).log()),
+    "log-sigmoid": OutputKind("logarithms of probabilities", lambda log_p: log_p - (_FLOOR - log_p.expm1()).log()),
+}
+FLOAT_TYPES = {str(each): each for each in (torch.float32, torch.float64, torch.float16, torch.bfloat16)}
+
+
+@dataclass(frozen=True)
+class Convention:
+    """What a module expects and returns. The defaults hold for a stored run that has no such entry."""
+
+    padding: Mapping[str, str] | None = field(default=None, hash=False)
+    """A key of `PADDING_FORMS` for each parameter of `forward` that is told about the padding. With None, the
+    parameter after the inputs gets True at the real elements."""
+    input_type: str | None = None
+    """A key of `FLOAT_TYPES`. With None, the module is converted to float32."""
+    outputs: str = "plain"
+    """A key of `OUTPUT_KINDS`."""
+    training_outputs: str = "plain"
+    """The same in training mode. Some modules apply their softmax only in evaluation mode."""
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Convention":
+        padding, input_type = stored.get("padding"), stored.get("input_type")
+        return cls(
+            padding and {name: one_of("form of padding", form, PADDING_FORMS) for name, form in padding.items()},
+            input_type and one_of("type of input", input_type, FLOAT_TYPES),
+            one_of("kind of output", stored.get("outputs", "plain"), OUTPUT_KINDS),
+            one_of("kind of output", stored.get("training_outputs", "plain"), OUTPUT_KINDS),
+        )
+
+    @property
+    def note(self) -> str:
+        """What differs from permlab's own convention, in sentences for the user."""
+        sentences = [
+            f"Your module's {name} gets {PADDING_FORMS[form].meaning}."
+            for name, form in (self.padding or {}).items()
+            if form != "real"
+        ]
+        if self.outputs != "plain":
+            sentences.append(f"Your module's outputs are read as {OUTPUT_KINDS[self.outputs].meaning}.")
+        return " ".join(sentences)
+
+
+def count_inputs(shape: Shape) -> int:
+    """A set is one tensor, and a graph is two."""
+    return 2 if shape.edges else 1
+
+
+def parameters_of(module: nn.Module, inputs: int) -> list[Parameter]:
+    """The parameters of `forward`. A `*args` is written out as the inputs and a mask."""
+    found = list(inspect.signature(module.forward).parameters.values())
+    named = [each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    positional = [each for each in named if each.kind is not each.KEYWORD_ONLY]
+    if len(positional) > inputs or not any(each.kind is each.VAR_POSITIONAL for each in found):
+        return named
+    children = list(module.children())
+    if type(module).__module__.startswith("torch.") and len(children) == 1:  # torch.compile and DataParallel
+        return parameters_of(children[0], inputs)
+    keywords = named[len(positional) :]
+    implied = [Parameter(f"input_{place}", Parameter.POSITIONAL_OR_KEYWORD) for place in range(len(positional), inputs)]
+    if all(each.name != "mask" for each in named):
+        implied.append(Parameter("mask", Parameter.POSITIONAL_OR_KEYWORD, default=None))
+    return [*positional, *implied, *keywords]
+
+
+def in_module_form(batch: Batch, shape: Shape, dtype: torch.dtype) -> Batch:
+    """The examples at the width, with the axes, and in the type that the module reads."""
+    if shape.padded_to and batch.mask is not None:
+        batch = batch.padded(shape.padded_to)
+    x = batch.x[..., 0] if shape.plain_numbers else batch.x
+    return batch.with_values(x, *batch.values[1:]).to(x.device, dtype)
+
+
+def arguments_for(
+    module: nn.Module, batch: Batch, padding: Mapping[str, str] | None, dtype: torch.dtype
+) -> BoundArguments:
+    """The batch as arguments of the module's `forward`. `padding` is that of a `Convention`."""
+    name, count = type(module).__name__, len(batch.values)
+    parameters = {each.name: each for each in parameters_of(module, count)}
+    positional = [key for key, each in parameters.items() if each.kind is not each.KEYWORD_ONLY]
+    padding = dict.fromkeys(positional[count : count + 1], "real") if padding is None else padding
+    if missing := [key for key in padding if key not in parameters]:
+        raise PermlabError(f"the forward of your {name} has no parameter {missing[0]}; build it as in training")
+    if not padding and not batch.real.all():
+        raise PermlabError(
+            f"the examples have different sizes, and your {name} takes no mask; "
+            "add a parameter called mask to its forward, which gets True at the real elements"
+        )
+    inputs = [key for key in positional if key not in padding][:count]
+    if len(inputs) < count:
+        wanted = "x, adj" if count == 2 else "x"
+        raise PermlabError(f"the forward of your {name} has too few parameters; define it as forward(self, {wanted})")
+    if "lengths" in padding.values() and batch.mask is not None:
+        batch = batch.permute(real_first(batch.mask))
+    arguments = dict(zip(inputs, batch.values, strict=True))
+    for key, form in padding.items():
+        if batch.mask is not None or parameters[key].default is Parameter.empty:
+            arguments[key] = PADDING_FORMS[form].make(batch.real, dtype)
+    return BoundArguments(Signature(list(parameters.values())), arguments)
+
+
+def rows_from(module: nn.Module, arguments: BoundArguments, count: int, wanted: int) -> Tensor:
+    """Call the module on `count` examples. The result is `(count, wanted)`, or `(count, 1)` for two classes."""
+    name = type(module).__name__
+    try:
+        outputs = module(*arguments.args, **arguments.kwargs)
+    except PermlabError:
+        raise
+    except (RuntimeError, TypeError, ValueError, IndexError, AttributeError, AssertionError) as error:
+        shapes = ", ".join(str(tuple(each.shape)) for each in arguments.arguments.values())
+        raise PermlabError(
+            f"your {name} raised {type(error).__name__} on inputs of shape {shapes} ({error}); "
+            "check that it reads this shape"
+        ) from error
+    if isinstance(outputs, Tensor) and outputs.is_complex():
+        raise PermlabError(f"your {name} returned complex numbers; have it return their real part or their size")
+    if isinstance(outputs, Tensor):
+        has_rows = outputs.numel() == count * wanted and (count == 1 or len(outputs) == count)
+        if has_rows or (wanted == 2 and outputs.numel() == count):
+            return outputs.reshape(count, -1).to(torch.promote_types(outputs.dtype, torch.float32))
+    found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
+    needed = f"a logit for each of {wanted} classes" if wanted > 1 else "one number"
+    hint = "; if the targets are quantities, pass targets.float()" if wanted > 1 else ""
+    raise PermlabError(
+        f"your {name} returned {found} for {count} examples; "
+        f"have it return one tensor with {needed} for each example{hint}"
+    )
+
+
+def prepared(module: nn.Module, convention: Convention) -> nn.Module:
+    """The same module, in the types in which it runs."""
+    return module if convention.input_type else module.to(torch.float32)
