@@ -15,8 +15,8 @@ from permlab.runs.sweeps.store import missing_runs, start_sweep, stored_sweeps, 
 def show() -> None:
     frame.heading(
         "Let the data decide",
-        "Check how your file was read, and press **Start the sweep**. If a model does as well on shuffled data as in "
-        "the given order, your task does not need that order."
+        "Check how your file was read, and press **Start the sweep**. If a model that has finished learning does as "
+        "well on shuffled data as in the given order, your task does not need that order."
         if upload.is_chosen()
         else "On **first-large**, a strong penalty ruins the accuracy, so order must carry information. "
         "Start a sweep on **max**, and see how much more it tolerates.",

@@ -55,7 +55,8 @@ def test_a_sweep_over_strengths_on_a_users_file_keeps_its_verdict_and_its_scores
     runs = sweep_runs(stored_sweeps()[EXPECTED["sweep"]])
     assert [run.state for run in runs] == ["finished"] * 3
     sweep = StrengthSweep.of(load_run(run.folder, device="cpu") for run in runs)
-    assert (sweep.verdict, sweep.figures("validation")) == (EXPECTED["verdict"], EXPECTED["validation"])
+    assert (sweep.order_matters, sweep.figures("validation")) == (None, EXPECTED["validation"])
+    assert sweep.verdict.startswith(EXPECTED["verdict"].replace("order matters", "order matters in mine.csv"))
     assert_close(sweep.run.scores(home / "mine.csv"), torch.tensor(EXPECTED["scores"]))
     assert sweep.run.settings.own.outline.name == "mine.csv"
 

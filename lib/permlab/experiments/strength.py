@@ -1,15 +1,16 @@
 """Choosing the strength of the Birkhoff penalty on validation data (Murphy 2021, Section 5.3)."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import torch
 
 from permlab._core import Device, PermlabError, as_generator
 from permlab.birkhoff import Birkhoff
-from permlab.datasets import OrderFacts, Task
+from permlab.datasets import Task
+from permlab.experiments.verdict import Evidence, Verdict, allowed_loss, is_acceptable, strength_of, sufficient_steps
 from permlab.training import Run
 from permlab.training.many import TrainerGroup, train_all
 from permlab.training.settings import ModelLike, Settings, TaskLike, as_task, models_for
@@ -18,13 +19,10 @@ from permlab.userdata import OwnData
 STRENGTHS = (0.0, 1 / 16, 1 / 4, 1.0, 4.0, 16.0, 64.0, 256.0)
 FEW_STRENGTHS = (0.0, 0.25, 2.0, 16.0, 128.0)
 MAX_STRENGTHS = 100
-TOLERANCE = 0.05
-_UNSURE = "This sweep cannot tell whether order matters, since"
 _SWEPT_MODELS = ("transformer", "rp-gin", "rnn-dfs")
-_MOST_STEPS = {"sets": 600, "graphs": 300, "molecules": 300}
 _FEWEST_EXAMPLES, _MOST_EXAMPLES, _MOST_PAIRS = 150, 2500, 2**23
 """The size of the sample in `quick_sweep`. An example of n elements has n² pairs, and its cost grows with those."""
-_ROUNDING = 1e-12
+_QUICK_POINTS = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,14 +45,14 @@ class StrengthSweep:
         Returns:
             The sweep, with its runs sorted by λ.
         """
-        ordered = sorted(runs, key=_strength)
+        ordered = sorted(runs, key=strength_of)
         control = next((run for run in ordered if is_control(run.settings)), None)
         return cls([run for run in ordered if run is not control], control)
 
     @property
     def strengths(self) -> list[float]:
         """The value of λ of each run."""
-        return [_strength(run) for run in self.runs]
+        return [strength_of(run) for run in self.runs]
 
     def figures(self, name: str) -> list[float]:
         """Read one result from every run.
@@ -74,10 +72,9 @@ class StrengthSweep:
         For an accuracy it is 0.05 below the best run's. For an error it lies 5% of the way from the best run's error to
         the error of a constant prediction.
         """
-        if self.runs[0].task.metric.higher_is_better:
-            return max(self.figures("validation")) - TOLERANCE
-        best = min(self.figures("validation"))
-        return best + TOLERANCE * max(0.0, self.runs[0].metrics["validation_constant"] - best)
+        task, (best, constant) = self.runs[0].task, self._best_and_constant
+        loss = allowed_loss(task, best, constant)
+        return best - loss if task.metric.higher_is_better else best + loss
 
     def accepts(self, figure: float) -> bool:
         """Compare a result with the `threshold`.
@@ -88,8 +85,7 @@ class StrengthSweep:
         Returns:
             True if it is at least as good as the threshold.
         """
-        sign = 1 if self.runs[0].task.metric.higher_is_better else -1
-        return sign * (figure - self.threshold) >= -_ROUNDING
+        return is_acceptable(self.runs[0].task, figure, *self._best_and_constant)
 
     @property
     def run(self) -> Run:
@@ -99,72 +95,27 @@ class StrengthSweep:
     @property
     def chosen(self) -> float:
         """The largest strength whose validation result is acceptable."""
-        return _strength(self.run)
+        return strength_of(self.run)
 
     @property
     def order_matters(self) -> bool | None:
         """Whether the task needs order, or None if this sweep cannot tell. It is evidence, not a proof."""
-        return self._finding()[0]
+        return self._verdict.order_matters
 
     @property
     def verdict(self) -> str:
-        """One sentence that says whether order matters, with the results that show it."""
-        return self._finding()[1]
+        """Says whether order matters in the task, and what shows it. If the sweep cannot tell, it says what to do."""
+        return self._verdict.sentence
 
-    def _finding(self) -> tuple[bool | None, str]:
-        run, strongest = self.run, self.runs[-1]
-        metric, given, shuffled = run.task.metric.name, run.metrics["validation"], run.metrics["validation_permuted"]
-        if run.settings.architecture.invariant or run.settings.training.pi_sgd:
-            return None, f"{_UNSURE} the model never learns from the given order."
-        if run.task.order_facts:
-            return self._finding_in_noise(run.task.order_facts)
-        if self.accepts(run.metrics["validation_constant"]):
-            return None, f"{_UNSURE} no run clearly beats a constant answer."
-        if self.accepts(shuffled):
-            return False, (
-                f"Order carries no information that this task needs: at λ = {self.chosen:g} the validation {metric} "
-                f"is {given:.3g} in the given order and {shuffled:.3g} shuffled."
-            )
-        if run is strongest:
-            cause = f"at its strongest λ = {self.chosen:g} the model still fits and still depends on order"
-            return None, f"{_UNSURE} {cause}."
-        return True, (
-            f"Order carries information in this task: the validation {metric} is {given:.3g} at λ = {self.chosen:g}, "
-            f"but {shuffled:.3g} shuffled and {strongest.metrics['validation']:.3g} at λ = {_strength(strongest):g}."
-        )
+    @cached_property
+    def _verdict(self) -> Verdict:
+        return Evidence(self.runs, self.control).verdict()
 
-    def _finding_in_noise(self, facts: OrderFacts) -> tuple[bool | None, str]:
-        """A user's validation part may be small, so the best figures with and without order must differ clearly."""
-        metric, constant = self.runs[0].task.metric, self.runs[0].metrics["validation_constant"]
-        count = facts.validation_examples
-        best = max if metric.higher_is_better else min
-        given = best(self.figures("validation"))
-        control = [self.control.metrics["validation"]] if self.control else []
-        unordered = best(self.figures("validation_permuted") + control)
-        figures = f"the best validation {metric.name} is {given:.3g} in the given order and {unordered:.3g} shuffled"
-        unsure = f"{_UNSURE} on {count:,} validation examples"
-
-        def clearly_beats(first: float, second: float) -> bool:
-            """Whether `first` is better than `second` by more than two standard errors.
-
-            The standard deviation of an absolute error is taken to equal its mean, as it does for Laplace noise.
-            """
-            shares = [(figure * count + 1) / (count + 2) for figure in (first, second)]
-            variance = sum(p * (1 - p) for p in shares) if metric.higher_is_better else first**2 + second**2
-            return first == best(first, second) and abs(first - second) > 2 * math.sqrt(variance / count)
-
-        if not clearly_beats(best(given, unordered), constant):
-            return None, f"{unsure} no run clearly beats a constant answer."
-        if self.accepts(unordered):
-            return False, f"Order carries no information that this task needs: {figures}."
-        helps = f"the data arrives sorted by {facts.sorted_by!r}, which can help a model: {figures}"
-        if facts.order_is_settled:
-            return False, f"Order carries no information, since it follows from the elements. But {helps}."
-        if facts.sorted_by:
-            return None, f"{_UNSURE} {helps}."
-        if not (self.control and clearly_beats(given, unordered)):
-            return None, f"{unsure} {figures}, and that gap may be chance."
-        return True, f"Order carries information in this task: {figures}."
+    @property
+    def _best_and_constant(self) -> tuple[float, float]:
+        """The validation results of the best run and of a constant answer."""
+        evidence = Evidence(self.runs, self.control)
+        return evidence.given, evidence.constant
 
 
 def swept_model(task: Task) -> str:
@@ -244,18 +195,20 @@ def quick_sweep(
 ) -> StrengthSweep:
     """Does order matter in a user's data? A short sweep, on a sample of the data if there is much.
 
-    No run is stored, and none has curves. `progress` is told the share of the work that is done.
+    No run is stored. `progress` is told the share of the work that is done.
     """
     count = max(_FEWEST_EXAMPLES, min(_MOST_EXAMPLES, int(_MOST_PAIRS / data.sizes.double().square().mean())))
     if count < len(data):
         data = data.subset(torch.randperm(len(data), generator=as_generator(seed))[:count])
     task = as_task(data)
-    steps = min(task.recipe["steps"], _MOST_STEPS[task.kind]) if steps is None else steps
+    steps = sufficient_steps(task, task.recipe["steps"]) if steps is None else steps
     base = Settings.checked(task, swept_model(task), seed, None, swept_options(task) | {"steps": steps})
     plan = sweep_settings(base, strengths)
-    group = TrainerGroup(plan, device)
+    group = TrainerGroup(plan, device, _QUICK_POINTS)
     while not group.done:
         group.step()
+        if group.record_is_due:
+            group.record()
         progress(group.steps / steps)
     return _unless_failed(group.finish(), group.failures)
 
@@ -264,7 +217,3 @@ def _unless_failed(runs: Sequence[Run], failures: dict[int, str]) -> StrengthSwe
     if failures:
         raise PermlabError(failures[min(failures)])
     return StrengthSweep.of(runs)
-
-
-def _strength(run: Run) -> float:
-    return run.settings.penalty.strength if run.settings.penalty else 0.0

@@ -1,0 +1,87 @@
+"""Whether order matters. The right answer follows from the formula of each target."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from permlab import Birkhoff, Run, bundled, load_run, sweep_strength
+from permlab.cli import app
+from permlab.experiments import StrengthSweep
+from permlab.training import Settings
+
+RANDOM = np.random.default_rng(0)
+X, NOISE = RANDOM.normal(size=(1000, 5)), RANDOM.normal(size=1000)
+WALKS, BY_SIZE = X.cumsum(1), np.take_along_axis(X, abs(X).argsort(1), 1)
+TIES = np.stack([np.sort(X > 0, 1), X], -1)
+TASKS = {
+    "first sign": (X, X[:, 0] + NOISE / 2 > 0),
+    "sum": (X, X.sum(1) + NOISE > 0),
+    "few": (X[:50], X[:50, 0] > 0),
+    "rising walk": (WALKS, WALKS[:, -1] > WALKS[:, 0]),
+    "sorted": (np.sort(X), X.sum(1) > 0),
+    "sorted with ties": (TIES, X.sum(1) > 0),
+    "sorted by size": (BY_SIZE, BY_SIZE[:, 2] > 0),
+}
+
+
+def made_up(task, given, shuffled, control, steps=600, halfway_gap=0.0, weakest=0, constant=0.5):
+    """A sweep on real data, with these accuracies at the weakest λ and in the control. At λ = 16 nothing is learned."""
+    base = Settings.of(TASKS[task], "transformer", steps=steps)
+    runs = []
+    for penalty, *row in [(Birkhoff(weakest), given, shuffled), (Birkhoff(16), 0.5, 0.5), (None, control, control)]:
+        metrics = dict(zip(("validation", "validation_permuted", "validation_constant"), [*row, constant], strict=True))
+        history = [{"step": steps // 2, "validation": row[0] - halfway_gap}, {"step": steps, "validation": row[0]}]
+        runs.append(Run(replace(base, penalty=penalty), None, "", steps, metrics=metrics, history=history))
+    return StrengthSweep.of(runs)
+
+
+@pytest.mark.parametrize(
+    ("task", "figures", "changes", "matters", "words"),
+    [
+        ("sum", (0.85, 0.85, 0.85), {}, False, "had stopped improving"),
+        ("sum", (0.85, 0.7, 0.84), {}, False, "0.84 shuffled"),  # The penalty spoilt a fit that needs no order.
+        ("sum", (1.0, 1.0, 1.0), {"steps": 20}, False, "almost nothing to learn"),
+        ("sum", (0.85, 0.85, 0.85), {"steps": 100}, None, "Train for 600 steps"),
+        ("sum", (0.85, 0.85, 0.85), {"halfway_gap": 0.1}, None, "Train for 1,200 steps"),
+        ("sum", (0.85, 0.85, 0.85), {"weakest": 1}, None, "Add the strength 0"),
+        ("sum", (0.55, 0.54, 0.5), {}, None, "no run clearly beats a constant"),
+        ("first sign", (0.66, 0.66, 0.66), {}, None, "helps a forest"),  # the plateau of the best invariant answer
+        ("first sign", (0.85, 0.6, 0.66), {"steps": 20}, True, "0.85 in the given order"),
+        ("first sign", (1.0, 0.955, 0.955), {"constant": 0.95}, True, "0.955 shuffled"),  # One class is rare.
+        ("few", (0.95, 0.7, 0.7), {}, None, "may be chance"),
+        ("rising walk", (1.0, 0.7, 0.75), {}, True, "had stopped improving"),
+        ("rising walk", (1.0, 0.7, 0.75), {"steps": 100}, None, "Train for 600 steps"),
+        ("sorted", (0.9, 0.7, 0.7), {}, False, "follows from the elements"),
+        ("sorted with ties", (0.9, 0.7, 0.7), {}, None, "arrives sorted"),
+        ("sorted by size", (1.0, 0.6, 0.7), {}, None, "may follow from the elements"),
+    ],
+)
+def test_yes_and_no_each_need_their_own_evidence(task, figures, changes, matters, words):
+    sweep = made_up(task, *figures, **changes)
+    assert sweep.order_matters is matters
+    assert words in sweep.verdict and "your-tensors" in sweep.verdict
+
+
+@pytest.mark.parametrize(("task", "steps", "seed"), [("first-large", 50, 0), ("max", 100, 1)])
+def test_a_short_sweep_cannot_tell_and_says_what_to_do(task, steps, seed, monkeypatch):
+    monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 2)
+    sweep = sweep_strength(task, "transformer", strengths=[0, 64], steps=steps, seed=seed)
+    assert sweep.order_matters is None
+    assert f"order matters in {task}," in sweep.verdict and "Train for 600 steps" in sweep.verdict
+
+
+def test_inspect_does_not_deny_a_dependence_that_a_short_training_has_missed(tmp_path):
+    x = np.random.default_rng(0).normal(size=(1000, 8))
+    np.savez(tmp_path / "first.npz", x=x, y=x[:, 0] > 0)
+    words = ["inspect", str(tmp_path / "first.npz"), "--strengths", "0 16", "--steps", "40", "--json"]
+    found = json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)
+    assert found["order_matters"] is None and "first.npz" in found["verdict"]
+
+
+def test_the_recorded_sweep_finds_that_order_matters_in_first_large():
+    sweep = StrengthSweep.of(load_run(folder) for folder in (bundled("data") / "sweeps" / "first-large").iterdir())
+    assert (sweep.order_matters, sweep.chosen) == (True, 1)
+    assert sweep.verdict.startswith("Order carries information in first-large:")
