@@ -9,7 +9,7 @@ for torch.
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _SUBPACKAGES = (
     "auditing", "birkhoff", "datasets", "diagnosis", "experiments", "figures", "language", "lessons", "models",
     "pooling", "reports", "runs", "sorting", "symmetry", "training", "userdata",

@@ -8,5 +8,4 @@ from .sweeps.store import (
     Outcome as Outcome,
     runs_by_sweep as runs_by_sweep,
     store_sweep as store_sweep,
-    stored as stored,
 )

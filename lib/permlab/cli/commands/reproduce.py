@@ -54,7 +54,7 @@ def reproduce(
     tables = [table for each in names if (table := ENTRIES[each].table)]
     is_long = budget in ("standard", "paper")
     ahead = estimate or is_long or name == "all"
-    planned_runs = [planned for table in tables for planned in plan(table, budget, where, download)[0]] if ahead else []
+    planned_runs = [planned for table in tables for planned in plan(table, budget, download)[0]] if ahead else []
     if estimate or (is_long and planned_runs):
         found = print_estimate(f"{name} at the {budget} budget", planned_runs, where)
         if estimate:

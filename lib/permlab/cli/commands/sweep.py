@@ -110,9 +110,9 @@ def print_estimate(title: str, plan: Sequence["runs.PlannedRun"], where: "runs.W
     from permlab.reports.results import duration
     from permlab.runs.sweeps.estimate import training_seconds
     from permlab.runs.sweeps.local import worker_devices
+    from permlab.runs.sweeps.running import with_keys
 
-    missing = [planned for planned in plan if not runs.stored(planned, where.store)]
-    device = "auto" if isinstance(where.ray, str) else where.device  # a cluster may have GPUs where this has none
+    missing, device = [keyed.planned for keyed in with_keys(plan) if not where.find(keyed)], where.local_device
     print(f"{title}: {len(missing):,} of {len(plan):,} runs remain. Timing a few steps of each.", file=sys.stderr)
     with progress_bar("Timing") as advance:
         seconds = training_seconds(missing, device, where.threads, advance)

@@ -9,7 +9,8 @@ from typing import Any
 from permlab._core import PermlabError
 from permlab.datasets import TASKS
 from permlab.experiments.tables.declaration import TINY_CUTS, Across, Along, Arm, Curves, Line, Plot, PublishedTable
-from permlab.runs import Outcome, PlannedRun, Where, run_sweep, stored
+from permlab.runs import Outcome, PlannedRun, Where, run_sweep
+from permlab.runs.sweeps.keys import Keys
 from permlab.runs.sweeps.summary import interval
 
 Measured = Sequence[tuple[Arm, Sequence[Outcome]]]
@@ -30,11 +31,11 @@ def absence(task: str, download: bool) -> str | None:
     return None
 
 
-def plan(table: PublishedTable, budget: str, where: Where, download: bool) -> tuple[list[PlannedRun], dict[str, str]]:
+def plan(table: PublishedTable, budget: str, download: bool) -> tuple[list[PlannedRun], dict[str, str]]:
     """The runs that can be had, and for each task without data, the reason. The tiny budget never downloads."""
     planned_runs = [planned for arm in table.all_arms(budget) for planned in arm.planned_runs(budget)]
-    lacking = dict.fromkeys(planned.settings.task for planned in planned_runs if not stored(planned, where.store))
-    absent = {task: why for task in lacking if (why := absence(task, download and budget != "tiny"))}
+    tasks = dict.fromkeys(planned.settings.task for planned in planned_runs)
+    absent = {task: why for task in tasks if (why := absence(task, download and budget != "tiny"))}
     return [planned for planned in planned_runs if planned.settings.task not in absent], absent
 
 
@@ -47,12 +48,13 @@ def measure(
 ) -> dict[str, Any]:
     """The fields of a `Reproduction` that come from training."""
     where = where or Where()
-    planned_runs, absent = plan(table, budget, where, download)
-    sweep = run_sweep(planned_runs, progress=progress, **asdict(where))
+    absent, keys, arms = plan(table, budget, download)[1], Keys(), table.all_arms(budget)
+    runs = [[] if arm.task in absent else list(map(keys.of, arm.planned_runs(budget))) for arm in arms]
+    sweep = run_sweep([keyed for of_arm in runs for keyed in of_arm], progress=progress, **asdict(where))
     by_name = {outcome.folder.name: outcome for outcome in sweep.outcomes}
     measured = [
-        (arm, [by_name[planned.name] for planned in arm.planned_runs(budget) if planned.name in by_name])
-        for arm in table.all_arms(budget)
+        (arm, [by_name[name] for keyed in of_arm for name in (keyed.name, keyed.stacked_name) if name in by_name])
+        for arm, of_arm in zip(arms, runs, strict=True)
     ]
     plotted = [(arm, outcomes) for arm, outcomes in measured if outcomes and arm not in table.checks]
     plots = (_plot(drawing, budget, plotted) for drawing in table.plots)

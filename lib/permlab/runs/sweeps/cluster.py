@@ -14,11 +14,11 @@ from urllib.parse import urlsplit
 
 import torch
 
-from permlab import __version__
 from permlab._core import PermlabError, one_of, private_apis, write_if_changed
 from permlab._core.devices import DEVICE_VARIABLE
+from permlab.runs.sweeps.keys import KeyedRun
 from permlab.runs.sweeps.local import ATTEMPTS, DIED, Answers, shares_of_cores
-from permlab.runs.sweeps.planned import Finished, PlannedRun, Stack, carry_out, stacked
+from permlab.runs.sweeps.work import Finished, Stack, carry_out, in_stacks
 
 NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
 LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -77,7 +77,7 @@ def _knock(address: str) -> None:
 
 
 def on_ray(
-    plan: Sequence[PlannedRun], address: str | None, device: str, workers: int | None, threads: int, stack: bool
+    plan: Sequence[KeyedRun], address: str | None, device: str, workers: int | None, threads: int, stack: bool
 ) -> Answers:
     device = one_of("device on Ray, which deals out the GPUs itself:", device, ("auto", "cpu", "cuda"))
     if device == "auto":
@@ -91,7 +91,7 @@ def on_ray(
         yield from _answers(plan, device, workers or _QUEUED, threads, stack)
 
 
-def _answers(plan: Sequence[PlannedRun], device: str, at_once: int, threads: int, stack: bool) -> Answers:
+def _answers(plan: Sequence[KeyedRun], device: str, at_once: int, threads: int, stack: bool) -> Answers:
     import ray
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -103,16 +103,16 @@ def _answers(plan: Sequence[PlannedRun], device: str, at_once: int, threads: int
     gpus = int(has_gpu and device != "cpu")
     # A worker that lives on reads each data set once. But it would keep its first GPU, so a GPU task gets a new one.
     task = ray.remote(num_cpus=threads, num_gpus=gpus, max_retries=ATTEMPTS - 1, max_calls=1 if gpus else 0)(_on_a_node)
-    files = {planned.settings.definition.file for planned in plan}
+    files = {keyed.settings.definition.file for keyed in plan}
     contents: dict[Any, Any] = {file: ray.put(file.fetch().read_bytes()) for file in files if file}
 
     places = sum(node.get("GPU", 0) if gpus else node.get("CPU", 0) // threads for node in nodes)
-    waiting = iter(stacked(plan, min(at_once, int(places)) or at_once, stack))
+    waiting = iter(in_stacks(plan, min(at_once, int(places)) or at_once, stack))
     running: dict[Any, Stack] = {}
     while True:
         for runs in islice(waiting, at_once - len(running)):
             content = contents.get(runs[0].settings.definition.file)
-            running[task.remote(__version__, runs, content, "cuda" if gpus else "cpu", threads)] = runs
+            running[task.remote(runs, content, "cuda" if gpus else "cpu", threads)] = runs
         if not running:
             return
         (ready,), _ = ray.wait(list(running))
@@ -121,16 +121,13 @@ def _answers(plan: Sequence[PlannedRun], device: str, at_once: int, threads: int
         except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
             answer = DIED
         except ray.exceptions.RayError as error:
-            answer = f"Ray could not run it ({str(error).strip().splitlines()[-1]}); install permlab on every node"
+            cause = str(error).strip().splitlines()[-1]
+            answer = f"Ray could not run it ({cause}); install permlab and your own modules on every node"
         runs = running.pop(ready)
         yield from zip(runs, [answer] * len(runs) if isinstance(answer, str) else answer, strict=True)
 
 
-def _on_a_node(
-    version: str, runs: Stack, content: bytes | None, device: str, threads: int
-) -> list[Finished | str] | str:
-    if version != __version__:
-        return f"a node has permlab {__version__}, and this machine has {version}; install one version on all"
+def _on_a_node(runs: Stack, content: bytes | None, device: str, threads: int) -> list[Finished | str]:
     if content and (file := runs[0].settings.definition.file) and not file.find():
         write_if_changed(file.download_path, content)
     return carry_out(runs, device, threads)

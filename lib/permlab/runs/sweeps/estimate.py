@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import torch
-
 from permlab.runs.sweeps.planned import PlannedRun
+from permlab.runs.sweeps.threads import using_threads
 from permlab.training import Settings, Trainer
 
 _ENOUGH, _FIRST_BATCH, _GROWTH = 0.15, 16, 8
@@ -24,15 +23,12 @@ def training_seconds(
         options = {name: value for name, value in settings.options.items() if name != "steps"}
         penalty = settings.penalty and replace(settings.penalty, strength=1, scheme="segment")
         kinds.setdefault(repr((settings.task, settings.model, penalty, options)), []).append(settings)
-    before, total = torch.get_num_threads(), 0.0
-    torch.set_num_threads(threads)
-    try:
+    total = 0.0
+    with using_threads(threads):
         for done, runs in enumerate(kinds.values(), 1):
             total += _step_seconds(runs[0], device) * sum(run.training.steps for run in runs)
             if progress:
                 progress(done / len(kinds))
-    finally:
-        torch.set_num_threads(before)
     return total
 
 

@@ -9,15 +9,17 @@ from concurrent.futures import Future, as_completed
 import torch
 from joblib import cpu_count
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky.process_executor import TerminatedWorkerError
 
 from permlab._core import choose_device
+from permlab.runs.sweeps.keys import KeyedRun
 from permlab.runs.sweeps.lifetime import attach_to_sweep
-from permlab.runs.sweeps.planned import Finished, PlannedRun, Stack, carry_out
+from permlab.runs.sweeps.work import OTHER_CODE, Finished, Stack, carry_out, train_checked
 
 ATTEMPTS = 3
 DIED = f"its process died {ATTEMPTS} times, perhaps for lack of memory; use fewer workers, or a smaller batch_size"
 
-Answers = Generator[tuple[PlannedRun, Finished | str], None, None]
+Answers = Generator[tuple[KeyedRun, Finished | str], None, None]
 """Each run as it ends, or the reason why it failed."""
 
 
@@ -52,23 +54,32 @@ def on_processes(stacks: Sequence[Stack], devices: Sequence[str], threads: int) 
                 future = pools[worker].submit(carry_out, stack, devices[worker], threads)
             running[future] = worker, stack, attempt
 
-    # loky replaces a worker that has grown, as it does on reading a large data set. That needs no warning.
-    warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
-    try:
-        for worker in range(len(pools)):
-            assign(worker)
-        while running:
-            future = next(as_completed(running))
-            worker, stack, attempt = running.pop(future)
-            died = isinstance(future.exception(), BrokenProcessPool)
-            if died and attempt < ATTEMPTS:
-                waiting.extendleft(([planned], attempt + 1) for planned in stack)  # Alone, each needs less memory.
-            else:
-                yield from zip(stack, [DIED] * len(stack) if died else future.result(), strict=True)
-            assign(worker)
-    finally:
-        for pool in pools:
-            pool.shutdown(kill_workers=True)
+    with warnings.catch_warnings():
+        # loky replaces a worker that has grown, as it does on reading a large data set. That needs no warning.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
+        try:
+            for worker in range(len(pools)):
+                assign(worker)
+            while running:
+                future = next(as_completed(running))
+                worker, stack, attempt = running.pop(future)
+                if not isinstance(future.exception(), TerminatedWorkerError):
+                    yield from zip(stack, _answers(future, stack, devices[worker], threads), strict=True)
+                elif attempt < ATTEMPTS:
+                    waiting.extendleft(([keyed], attempt + 1) for keyed in stack)  # Alone, each needs less memory.
+                else:
+                    yield from ((keyed, DIED) for keyed in stack)
+                assign(worker)
+        finally:
+            for pool in pools:
+                pool.shutdown(kill_workers=True)
+
+
+def _answers(future: Future[list[Finished | str]], stack: Stack, device: str, threads: int) -> list[Finished | str]:
+    """The worker's answers. If it could not receive the runs, or imported other code, this process trains them."""
+    if future.exception() or OTHER_CODE in future.result():
+        return train_checked(stack, device, threads)
+    return future.result()
 
 
 def _new_pool(threads: int) -> ProcessPoolExecutor:

@@ -12,10 +12,14 @@ import torch
 
 from permlab._core import PermlabError, explained, whole_number
 from permlab.runs.sweeps.cluster import on_ray
+from permlab.runs.sweeps.keys import KeyedRun, Keys
 from permlab.runs.sweeps.local import Answers, on_processes, worker_devices
-from permlab.runs.sweeps.planned import PlannedRun, stacked
+from permlab.runs.sweeps.planned import PlannedRun
+from permlab.runs.sweeps.replay import replayed
 from permlab.runs.sweeps.store import Outcome, stored, sweeps_folder
 from permlab.runs.sweeps.summary import run_table, summary_table
+from permlab.runs.sweeps.threads import using_threads
+from permlab.runs.sweeps.work import Finished, in_stacks
 from permlab.training import Settings
 from permlab.training.device_step import uses_cuda_graphs
 from permlab.training.storage import write_run
@@ -46,10 +50,30 @@ class Where:
     def store(self) -> Path:
         return sweeps_folder() / "runs" if self.folder is None else Path(self.folder).expanduser().absolute()
 
-    def answers(self, plan: Sequence[PlannedRun]) -> Answers:
+    @property
+    def local_device(self) -> str:
+        """The device for the work of this process. A cluster may have GPUs where this machine has none."""
+        return "auto" if isinstance(self.ray, str) else self.device
+
+    def find(self, keyed: KeyedRun) -> Outcome | None:
+        """The stored result of a run. An exact result serves any sweep, and a stacked one only a sweep with stacks."""
+        exact, from_stack = (stored(keyed.settings, self.store / name) for name in (keyed.name, keyed.stacked_name))
+        if exact or from_stack:
+            return exact or (from_stack if self.stack else None)
+        with using_threads(self.threads):
+            earlier = replayed(keyed, self.store, self.local_device)
+        return self.keep(keyed, earlier) if earlier and (self.stack or not earlier.is_stacked) else None
+
+    def keep(self, keyed: KeyedRun, result: Finished) -> Outcome | None:
+        """Store the result of a run."""
+        place = self.store / (keyed.stacked_name if result.is_stacked else keyed.name)
+        write_run(place, result.record, result.weights, {})
+        return stored(keyed.settings, place)
+
+    def answers(self, plan: Sequence[KeyedRun]) -> Answers:
         if not self.ray:
             devices = worker_devices(self.device, self.workers, self.threads)
-            stacks = stacked(plan, len(devices), self.stack, side_by_side=uses_cuda_graphs(torch.device(devices[0])))
+            stacks = in_stacks(plan, len(devices), self.stack, uses_cuda_graphs(torch.device(devices[0])))
             return on_processes(stacks, devices, self.threads)
         address = None if self.ray is True else self.ray
         return on_ray(plan, address, self.device, self.workers, self.threads, self.stack)
@@ -87,7 +111,7 @@ class SweepResult:
 
 
 def run_sweep(
-    runs: Iterable[Settings | PlannedRun],
+    runs: Iterable[Settings | PlannedRun | KeyedRun],
     *,
     device: str = "auto",
     workers: int | None = None,
@@ -99,8 +123,8 @@ def run_sweep(
 ) -> SweepResult:
     """Train many runs in parallel, and store each one when it ends.
 
-    A run that is already stored is not trained again, so an interrupted sweep continues where it stopped.
-    docs/sweeps.md is the guide.
+    A run that is already stored with the same settings, data and code is not trained again, so an interrupted sweep
+    continues where it stopped. docs/sweeps.md is the guide.
 
     Args:
         runs: The settings of the runs, as a list from `sweep_grid` or any list of `Settings`.
@@ -127,46 +151,45 @@ def run_sweep(
     >>> len(result.outcomes), result.failures
     (1, ())
     """
-    plan = _distinct(runs)
     where = Where(device, workers, threads, ray, folder, stack)
-    found = {name: stored(planned, where.store) for name, planned in plan.items()}
-    missing = [planned for name, planned in plan.items() if not found[name]]
+    plan = {keyed.name: keyed for keyed in with_keys(runs)}
+    found = {name: where.find(keyed) for name, keyed in plan.items()}
+    missing = [keyed for name, keyed in plan.items() if not found[name]]
     total, left, failures = _steps(plan.values()), _steps(missing), []
     if missing:
         _prepare(missing, where.store)
         if progress:
             progress(1 - left / total)
         with closing(where.answers(missing)) as answers:
-            for planned, answer in answers:
+            for keyed, answer in answers:
                 if isinstance(answer, str):
-                    failures.append((planned.settings, answer))
+                    failures.append((keyed.settings, answer))
                 else:
-                    write_run(where.store / planned.name, answer.record, answer.weights, {})
-                    found[planned.name] = stored(planned, where.store)
-                left -= _steps([planned])
+                    found[keyed.name] = where.keep(keyed, answer)
+                left -= _steps([keyed])
                 if progress:
                     progress(1 - left / total)
     return SweepResult(tuple(filter(None, found.values())), tuple(failures), len(plan) - len(missing))
 
 
-def _distinct(runs: Iterable[Settings | PlannedRun]) -> dict[str, PlannedRun]:
+def with_keys(runs: Iterable[Settings | PlannedRun | KeyedRun]) -> list[KeyedRun]:
+    """Each run with its key. That reads the data, and so downloads each data set once for all workers."""
     plan = [PlannedRun(run) if isinstance(run, Settings) else run for run in runs]
-    if wrong := [planned for planned in plan if not isinstance(planned, PlannedRun)]:
+    if wrong := [run for run in plan if not isinstance(run, PlannedRun | KeyedRun)]:
         raise PermlabError(f"a sweep is a list of settings, and {wrong[0]!r} is none; make the list with sweep_grid")
-    return {planned.name: planned for planned in plan}
+    keys = Keys()
+    return [keys.of(run) if isinstance(run, PlannedRun) else run for run in plan]
 
 
-def _prepare(plan: Sequence[PlannedRun], folder: Path) -> None:
-    """Fail before any training if nothing could be stored, and download each data set once for all workers."""
+def _prepare(plan: Sequence[KeyedRun], folder: Path) -> None:
+    """Fail before any training if nothing could be stored."""
     with explained(f"cannot store runs in {folder}", "choose another folder"):
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
-    tasks = (planned.settings.definition for planned in plan)
+    tasks = (keyed.settings.definition for keyed in plan)
     for task in {task.checksum or task.name: task for task in tasks}.values():
         task.keep_copy()
-        if task.file:
-            task.file.fetch()
 
 
-def _steps(plan: Iterable[PlannedRun]) -> int:
-    return sum(planned.settings.training.steps for planned in plan)
+def _steps(plan: Iterable[KeyedRun]) -> int:
+    return sum(keyed.settings.training.steps for keyed in plan)

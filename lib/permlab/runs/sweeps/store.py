@@ -14,7 +14,6 @@ from pathlib import Path
 from permlab._core import PermlabError, bundled, home, write_json
 from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun, describe_run, run_folders
-from permlab.runs.sweeps.planned import PlannedRun
 from permlab.training import Run, Settings, load_run, storage
 from permlab.training.many import stacks_of
 
@@ -54,13 +53,12 @@ class Outcome:
         return load_run(self.folder, device=device)
 
 
-def stored(planned: PlannedRun, folder: Path) -> Outcome | None:
+def stored(settings: Settings, place: Path) -> Outcome | None:
     """None if the run is missing or damaged. It is then made again."""
-    place = folder / planned.name
     try:
         record = storage.read_run(place)[0]
         facts = (record[name] for name in ("metrics", "history", "hardware", "seconds", "cpu_seconds"))
-        return Outcome(planned.settings, place, *facts)
+        return Outcome(settings, place, *facts)
     except (PermlabError, KeyError):
         return None
 

@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 
 from permlab._core import one_of
 from permlab.birkhoff import Birkhoff
+from permlab.runs.sweeps.keys import module_checksum
 from permlab.runs.sweeps.store import Outcome
 from permlab.training import Settings
 
@@ -63,8 +64,10 @@ def summary_table(outcomes: Sequence[Outcome], figures: Sequence[str]) -> pd.Dat
 
 def _labels(runs: Sequence[Settings]) -> list[dict[str, Any]]:
     """For each run its task and model, and whatever else tells it from another run of that pair, the seed aside."""
+    own = {id(run.module): run.module for run in runs if run.module}
+    modules = {key: f"{module.name} {module_checksum(module)[:6]}" for key, module in own.items()}
     choices = [
-        {"penalty": penalty_text(run.penalty), "data": run.definition.checksum}
+        {"penalty": penalty_text(run.penalty), "data": run.definition.checksum, "module": modules.get(id(run.module))}
         | {name: str(value) if isinstance(value, list) else value for name, value in run.options.items()}
         for run in runs
     ]
