@@ -148,7 +148,7 @@ def _measure(
 @cache
 def _sampled_targets(size: int) -> dict[str, Tensor]:
     mask, tempered = torch.ones(1, size, dtype=torch.bool), (name for name in SCHEMES if SCHEMES[name].tempered)
-    return {f"a {name} sample": soft_permutations(mask, None, name)[0] for name in tempered}
+    return {f"a {name} sample": soft_permutations(mask, None, name, seed=0)[0] for name in tempered}
 
 
 def _draw(

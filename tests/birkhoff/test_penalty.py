@@ -74,7 +74,7 @@ def test_tangent_prop_on_graphs_with_edge_features_uses_d_a_d_transposed():
     def model(x, adj):
         return torch.einsum("bije,bjf,i->bef", adj, x, w).tanh().flatten(1)
 
-    (step,) = soft_permutations(torch.ones(1, N), 0.5, "permutation")
+    (step,) = soft_permutations(torch.ones(1, N), 0.5, "permutation", seed=0)
     moves = step @ x - x, torch.einsum("ik,bkle,jl->bije", step, adj, step) - adj
     product = sum(j.flatten(2)[0] @ v.flatten() for j, v in zip(jacobian(model, (x, adj)), moves, strict=True)) / 0.5
     penalty = Birkhoff(2, 0.5, style="tangent-prop", scheme="permutation")(model, Graphs(x, adj), seed=0)
@@ -83,7 +83,7 @@ def test_tangent_prop_on_graphs_with_edge_features_uses_d_a_d_transposed():
 
 def test_tangent_prop_follows_examples_that_batch_norm_couples():
     model, graphs = GIN(Shape(2, 1, 5), 4, 2, ids=5).double(), random_batch("graphs", 2, [5, 3, 4], 5).zeroed()
-    ends = graphs.mix(soft_permutations(graphs.mask, 0.1)).values
+    ends = graphs.mix(soft_permutations(graphs.mask, 0.1, seed=0)).values
 
     def along(t):
         return graphs.with_values(*(v + t * (end - v) for v, end in zip(graphs.values, ends, strict=True))).feed(model)

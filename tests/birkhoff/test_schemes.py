@@ -43,8 +43,8 @@ def test_the_longest_step_stays_inside_and_a_longer_one_is_refused(scheme):
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_each_example_gets_its_own_matrix_and_a_seed_repeats_them(scheme):
-    steps = soft_permutations(torch.ones(50, 6), 0.5, scheme)
-    assert torch.equal(steps, soft_permutations(torch.ones(50, 6), 0.5, scheme))
+    steps = soft_permutations(torch.ones(50, 6), 0.5, scheme, seed=0)
+    assert torch.equal(steps, soft_permutations(torch.ones(50, 6), 0.5, scheme, seed=0))
     if scheme == "center":
         assert_close(steps, center_step(6, 0.5).expand_as(steps))
     else:

@@ -141,9 +141,9 @@ def test_the_gradient_is_right_for_many_sizes_and_a_function_that_is_random():
 
 
 def test_the_layer_samples_in_training_and_repeats_itself_in_evaluation(reader):
-    x, state = randn(4, 5, 2), torch.get_rng_state()
-    pool = JanossyPooling(reader, train_samples=1)
+    x, pool = randn(4, 5, 2), JanossyPooling(reader, train_samples=1)
     assert not torch.allclose(pool(x), pool(x))
+    state = torch.get_rng_state()
     assert_close(pool.eval()(x), janossy(reader, x))
     sampled = JanossyPooling(reader, samples=3).eval()
     assert torch.equal(sampled(x), sampled(x))

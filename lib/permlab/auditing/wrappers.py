@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError
-from permlab.pooling import equivariant_janossy
 from permlab.pooling.janossy import janossy
 from permlab.pooling.terms import terms_of
 from permlab.symmetry import Batch, Graphs, Sets
@@ -44,8 +43,8 @@ class OverOrders(nn.Module):
             mask = [] if batch.mask is None else [batch.mask.new_ones(rows.shape[:2])]
             return self.model(rows.reshape(*rows.shape[:2], *x.shape[2:]), *adj, *mask)
 
-        pool = equivariant_janossy if self.equivariant else janossy
-        return pool(once, batch, order=self.order, samples=self.samples, seed=self.seed)
+        output = "equivariant" if self.equivariant else "invariant"
+        return janossy(once, batch, order=self.order, samples=self.samples, output=output, seed=self.seed, shared=True)
 
 
 class OverStructuredOrders(nn.Module):

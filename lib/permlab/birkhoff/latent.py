@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, Seed, as_generator, number, tapped
+from permlab._core import PermlabError, Seed, number, tapped
+from permlab._core.tensors import fresh_generator
 
 
 @dataclass
@@ -31,7 +32,9 @@ class Latent:
 
 
 @contextmanager
-def noisy_latent(model: nn.Module, layer: str = "latent", noise: float = 1.0, *, seed: Seed = 0) -> Iterator[Latent]:
+def noisy_latent(
+    model: nn.Module, layer: str = "latent", noise: float = 1.0, *, seed: Seed | None = None
+) -> Iterator[Latent]:
     """Add Gaussian noise to the output of one layer, inside a `with` block (Murphy, 2021, Section 5.5.2).
 
     The noise stops a network from lowering a penalty on that layer merely by shrinking its output. Every pass within
@@ -41,7 +44,8 @@ def noisy_latent(model: nn.Module, layer: str = "latent", noise: float = 1.0, *,
         model: The network.
         layer: The name of the layer, as in `model.named_modules()`. `latent` takes the model's `latent_layer`.
         noise: The standard deviation of the noise. With 0, the output is only recorded.
-        seed: A number or a `torch.Generator`. Pass a generator in training, so that each block gets new noise.
+        seed: A number or a `torch.Generator`, which fixes the noise. By default each block gets new noise, and
+            `torch.manual_seed` fixes it as it fixes dropout.
 
     Returns:
         A context manager that gives a `Latent`. That holds the layer's output before the noise, and its mean `norm`.
@@ -52,7 +56,7 @@ def noisy_latent(model: nn.Module, layer: str = "latent", noise: float = 1.0, *,
     >>> torch.equal(output, x), float(latent.norm)
     (False, 5.0)
     """
-    latent, generator, noise = Latent(), as_generator(seed), number("the noise", noise)
+    latent, generator, noise = Latent(), fresh_generator(seed), number("the noise", noise)
     drawn: dict[torch.Size, Tensor] = {}
 
     def add_noise(output: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_float, number, whole_number
+from permlab._core.tensors import fresh_generator
 from permlab.symmetry.batches import ArrayLike, Batch, as_batch
 from permlab.symmetry.orders import shuffling_orders
 
@@ -55,7 +56,7 @@ def center_step(n: int, distance: float) -> Tensor:
     return step_toward(torch.full((n, n), 1 / n, dtype=torch.float64), distance)
 
 
-def segment_step(n: int, distance: float, pair: tuple[int, int] | None = None, *, seed: Seed = 0) -> Tensor:
+def segment_step(n: int, distance: float, pair: tuple[int, int] | None = None, *, seed: Seed | None = None) -> Tensor:
     r"""A soft permutation that partly swaps two elements (Murphy, 2021, Section 5.2.3).
 
     $$D = (1 - c) I + c Q, \qquad c = \varepsilon / 2$$
@@ -66,7 +67,7 @@ def segment_step(n: int, distance: float, pair: tuple[int, int] | None = None, *
         n: The number of elements, at least 2.
         distance: ε, the length of the step. It is above 0 and at most 2, where the swap is complete.
         pair: The two positions, counted from 0. By default they are drawn at random.
-        seed: A number or a `torch.Generator`, which fixes the random pair.
+        seed: A number or a `torch.Generator`, which fixes the random pair. By default every call draws a new one.
 
     Returns:
         A doubly stochastic `(n, n)` float64 matrix at Frobenius distance `distance` from the identity.
@@ -76,7 +77,8 @@ def segment_step(n: int, distance: float, pair: tuple[int, int] | None = None, *
     """
     n, distance = _size(n), number("the distance ε", distance, positive=True, most=2)
     if pair is None:
-        return step_toward(random_swaps(torch.ones(1, n, dtype=torch.bool), seed=seed)[0].double(), distance)
+        swaps = random_swaps(torch.ones(1, n, dtype=torch.bool), seed=fresh_generator(seed))
+        return step_toward(swaps[0].double(), distance)
     i, j = (whole_number("a position of the pair", position, 0, n - 1) for position in pair)
     if i == j:
         raise PermlabError(f"the pair names position {i} twice; pass two different positions")

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, Seed, as_generator, as_tensor, moved, number, one_of, with_float64
+from permlab._core import PermlabError, Seed, as_tensor, moved, number, one_of, with_float64
+from permlab._core.tensors import fresh_generator
 from permlab.birkhoff.polytope import distance_from_identity, random_swaps, step_toward
 from permlab.symmetry.batches import ArrayLike, real_first
 from permlab.symmetry.orders import shuffling_orders
@@ -40,7 +41,7 @@ def soft_permutations(
     scheme: str = "segment",
     *,
     temperature: float = 1.0,
-    seed: Seed = 0,
+    seed: Seed | None = None,
     dtype: torch.dtype = torch.float64,
 ) -> Tensor:
     """Draw a soft permutation, which is a doubly stochastic matrix, for each example (Murphy, 2021, Section 5.2.3).
@@ -56,7 +57,7 @@ def soft_permutations(
             mean, and `permutation` is a random permutation other than the identity. `sinkhorn` and `stick-breaking`
             draw a random matrix from inside the Birkhoff polytope.
         temperature: For `sinkhorn` and `stick-breaking`. Near 0, their targets are almost permutations.
-        seed: A number or a `torch.Generator`, which fixes the draw.
+        seed: A number or a `torch.Generator`, which fixes the draw. By default every call draws new matrices.
         dtype: The type of the result.
 
     Returns:
@@ -77,7 +78,7 @@ def soft_permutations(
 
     padded = not mask.all()
     packed = mask.gather(1, real_first(mask)) if padded else mask
-    targets = SCHEMES[name].draw(packed, number("the temperature", temperature, positive=True), as_generator(seed))
+    targets = SCHEMES[name].draw(packed, number("the temperature", temperature, positive=True), fresh_generator(seed))
     targets = targets.to(dtype).to(mask.device)
     if name not in ("segment", "center"):
         targets = _away_from_identity(targets, packed, distance or 0.01)

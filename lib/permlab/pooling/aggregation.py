@@ -1,5 +1,6 @@
 """Any pooling as an aggregation of PyTorch Geometric."""
 
+import traceback
 from typing import Any, cast
 
 import torch
@@ -32,7 +33,12 @@ class PoolingAggregation(Aggregation):
         self.pooling, self.size = pooling, size if size is None else whole_number("size", size, 1, 100_000)
 
     def reset_parameters(self) -> None:
-        """Reset the weights of the pooling's layers. A PyG layer also calls this when it is built."""
+        """Reset the weights of the pooling's layers, as when you call `reset_parameters` of the PyG layer.
+
+        A PyG layer also calls this while it is being built. That call changes nothing, so trained weights survive.
+        """
+        if _is_building_a_module():
+            return
         for layer in self.pooling.modules():
             if hasattr(layer, "reset_parameters"):
                 cast(Any, layer).reset_parameters()
@@ -111,3 +117,9 @@ class PoolingAggregation(Aggregation):
 
     def __repr__(self) -> str:
         return f"PoolingAggregation({self.pooling!r})"
+
+
+def _is_building_a_module() -> bool:
+    """Whether the `__init__` of a module is running. PyG gives an aggregation no other sign of that."""
+    frames = (frame for frame, _ in traceback.walk_stack(None) if frame.f_code.co_name == "__init__")
+    return any(isinstance(frame.f_locals.get("self"), nn.Module) for frame in frames)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core.private_apis import is_hooked
+from permlab.pooling.masks import checked_mask
 from permlab.symmetry.batches import zero_padding
 
 HEADS = 4
@@ -62,7 +63,12 @@ class AttentionPooling(nn.Module):
         self.query = nn.Parameter(torch.randn(1, width) / width**0.5)
         self.attend = AttentionBlock(width)
 
+    def reset_parameters(self) -> None:
+        """Draw a new query."""
+        nn.init.normal_(self.query, std=self.query.shape[1] ** -0.5)
+
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        mask = checked_mask(x, mask)
         if is_hooked(self.attend):
             return self.attend(self.query, x, mask).squeeze(-2)
         return self.attend.with_one_query(self.query[0], x, mask)

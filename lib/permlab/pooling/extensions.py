@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, Seed, as_float, as_generator, as_tensor, whole_number
+from permlab._core import PermlabError, Seed, as_float, as_tensor, whole_number
+from permlab._core.tensors import fresh_generator
 from permlab.pooling.janossy import janossy
 from permlab.pooling.terms import ELEMENTS_AT_ONCE, Terms, weighted_sum
 from permlab.symmetry import MAX_ORDERS, all_orders, random_orders
@@ -20,7 +21,7 @@ def equivariant_janossy(
     *,
     samples: int | None = None,
     order: str = "all",
-    seed: Seed = 0,
+    seed: Seed | None = None,
 ) -> Tensor:
     r"""Make a function equivariant: run it in every order, move each row back to its element, and average.
 
@@ -34,7 +35,7 @@ def equivariant_janossy(
         mask: Booleans of shape `(batch, n)`, True at real elements.
         samples: Estimate the mean from this many random orders of each example. By default it is exact.
         order: Which orders take part, as for `janossy`.
-        seed: A number or a `torch.Generator`, which fixes the sampled orders.
+        seed: A number or a `torch.Generator`, which fixes the sampled orders. By default every call draws new ones.
 
     Returns:
         A tensor of shape `(batch, n, ...)`, with zeros at padding.
@@ -53,7 +54,7 @@ def separate_janossy(
     column_mask: ArrayLike | None = None,
     *,
     samples: int | None = None,
-    seed: Seed = 0,
+    seed: Seed | None = None,
 ) -> Tensor:
     r"""The mean of `f` over the orders of the rows of a matrix and, independently, the orders of its columns.
 
@@ -67,7 +68,7 @@ def separate_janossy(
         row_mask: Booleans of shape `(batch, rows)`, True at real rows.
         column_mask: Booleans of shape `(batch, columns)`, True at real columns.
         samples: Estimate the mean from this many random pairs of orders. By default it is exact.
-        seed: A number or a `torch.Generator`, which fixes the sampled orders.
+        seed: A number or a `torch.Generator`, which fixes the sampled orders. By default every call draws new ones.
 
     Returns:
         A tensor of shape `(batch, ...)`.
@@ -79,7 +80,7 @@ def separate_janossy(
     if by_row.x.ndim < 3 or len(by_row) == 0:
         raise PermlabError(f"matrix has shape {tuple(by_row.x.shape)}; pass (batch, rows, columns, ...)")
     masks = by_row.real.cpu(), as_sets(by_row.x.transpose(1, 2), column_mask).real.cpu()
-    generator = as_generator(seed)
+    generator = fresh_generator(0 if samples is None else seed)
 
     def chunks() -> Iterator[Terms]:
         for index in range(len(by_row)):
@@ -101,7 +102,7 @@ def group_average(
     group: Sequence[ArrayLike | Callable[..., Any]],
     *,
     samples: int | None = None,
-    seed: Seed = 0,
+    seed: Seed | None = None,
 ) -> Tensor:
     r"""The mean of `f` over any finite group, which makes it invariant to that group (Murphy, 2021, Section 4.3).
 
@@ -113,7 +114,7 @@ def group_average(
         group: Every element of the group, once; `generated_group` lists them. An element is a function of the batch, an
             order of shape `(n,)`, applied as `x[:, order]`, or a `(d, d)` matrix g, applied to each row as g·row.
         samples: Estimate the mean from this many elements, drawn with replacement. By default it is exact.
-        seed: A number or a `torch.Generator`, which fixes the sampled elements.
+        seed: A number or a `torch.Generator`, which fixes the sampled elements. By default every call draws new ones.
 
     Returns:
         A tensor of shape `(batch, ...)`.
@@ -126,7 +127,7 @@ def group_average(
     chosen = torch.arange(len(group))
     if samples is not None:
         samples = whole_number("samples", samples, 1, MAX_ORDERS)
-        chosen = torch.randint(len(group), (samples,), generator=as_generator(seed))
+        chosen = torch.randint(len(group), (samples,), generator=fresh_generator(seed))
 
     def evaluate(terms: Terms) -> Tensor:
         moved = [_act(group[index], batch) for index in terms.picks[:: len(batch), 0].tolist()]

@@ -2,6 +2,7 @@
 
 from torch import Tensor, nn
 
+from permlab.pooling.masks import checked_mask
 from permlab.symmetry.batches import pack
 
 
@@ -9,4 +10,4 @@ class IdentityPooling(nn.Module):
     r"""$\alpha(X) = X$, flattened from `(..., n, d)` to `(..., n·d)` with zeros last. Depends on order."""
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        return pack(x, mask).flatten(-2)
+        return pack(x, checked_mask(x, mask)).flatten(-2)

@@ -1,6 +1,7 @@
 """Janossy pooling: make any function invariant by averaging it over orders (Murphy 2021, Chapter 4)."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,7 +11,7 @@ from torch.nn.functional import pad
 from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
 from permlab._core.nested import label_each, tensors_in, with_tensors
 from permlab.pooling.terms import ORDERS, Terms, chunk_size, terms_of, weighted_sum
-from permlab.pooling.traceable import traceable_janossy
+from permlab.pooling.traceable import ascending_orders, traceable_janossy
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, Model, Sets, on_model_device
 from permlab.symmetry.batches import ArrayLike, OutputKinds, as_sets, real_first
 from permlab.symmetry.traversals import feature_ranks
@@ -28,7 +29,8 @@ def janossy(
     order: str = "all",
     output: OutputKinds = "invariant",
     recompute: bool = False,
-    seed: Seed = 0,
+    seed: Seed | None = None,
+    shared: bool = False,
 ) -> Any:
     r"""Janossy pooling: the mean of `f` over the orders of each set or graph (Murphy, 2021, Chapter 4).
 
@@ -50,7 +52,10 @@ def janossy(
         recompute: Save memory in training: keep no activations, and run `f` again in the backward pass.
             `f` must then give the same result twice. It may use dropout, but not a random generator of its own, nor
             weights that are replaced for the length of one call.
-        seed: A number or a `torch.Generator`, which fixes the sampled orders.
+        seed: A number or a `torch.Generator`, which fixes the sampled orders. By default every call draws new ones,
+            and `torch.manual_seed` fixes them as it fixes dropout.
+        shared: Give all examples of one size the same sampled orders, so that an example's result does not depend on
+            the rest of the batch. `seed` must then be a number.
 
     Returns:
         A tensor of shape `(batch, ...)`, or a tuple or a dictionary of them, as `f` returns. An equivariant result has
@@ -60,10 +65,12 @@ def janossy(
     tensor([[4.6667]])
     """
     given = examples_for(f, x, mask)
+    if shared and not isinstance(seed, int):
+        raise PermlabError("shared orders come from a seed that is a number; pass seed=0")
     if torch.compiler.is_compiling() and output == "invariant":
-        return traceable_janossy(f, given, k, samples, order, seed)
+        return traceable_janossy(f, given, k, samples, order, seed, shared)
     batch = given.trimmed()
-    chunks = terms_of(batch, order, k, samples, seed)
+    chunks = terms_of(batch, order, k, samples, seed, shared)
     if k is not None:
         chunks, batch = _of_one_length(chunks, batch, k), batch.zeroed().padded(batch.n + 1)
 
@@ -95,12 +102,13 @@ class JanossyPooling(nn.Module):
         f: A module or a function that maps sequences `(m, length, d)` to `(m, ...)`.
         k: Give `f` only the first k elements of each order. By default it gets all of them.
         order: Which orders take part: `all`, `subsets`, `sorted`, `dfs` or `bfs`. See `janossy`.
-        samples: How many orders are averaged in evaluation mode; by default all. Every call draws the same ones, so the
-            same batch gives the same output. An example's orders depend on its place in the batch.
+        samples: How many orders are averaged in evaluation mode; by default all. Each set is sorted first, and
+            always gets the same orders. So it has one answer, whatever its order and whatever else is in the batch.
         train_samples: How many orders are averaged in training mode, where every call draws new ones. Training with one
             random order is called π-SGD. By default it is `samples`.
         recompute: Save memory in training, by running `f` again in the backward pass. See `janossy`.
-        seed: Fixes the sampled orders.
+        seed: Fixes the sampled orders. By default those of training follow `torch.manual_seed`, as dropout does, and
+            those of evaluation come from seed 0.
 
     >>> pool = JanossyPooling(nn.Flatten(), k=2, order="subsets")
     >>> pool(torch.tensor([[[4.0], [1.0], [2.0]]]))  # the mean of (1, 2), (1, 4) and (2, 4)
@@ -116,7 +124,7 @@ class JanossyPooling(nn.Module):
         samples: int | None = None,
         train_samples: int | None = None,
         recompute: bool = False,
-        seed: int = 0,
+        seed: int | None = None,
     ) -> None:
         super().__init__()
         for name, count in (("k", k), ("samples", samples), ("train_samples", train_samples)):
@@ -124,7 +132,7 @@ class JanossyPooling(nn.Module):
                 whole_number(name, count, 1, MAX_ORDERS)
         self.f, self.k, self.order, self.recompute = f, k, one_of("order", order, ORDERS), recompute
         self.samples, self.train_samples = samples, samples if train_samples is None else train_samples
-        self.seed, self.generator = seed, as_generator(seed)
+        self.seed, self.generator = seed or 0, None if seed is None else as_generator(seed)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Pool sets `(batch, n, d)` to `(batch, ...)`. The mask `(batch, n)` is True at real elements."""
@@ -132,8 +140,13 @@ class JanossyPooling(nn.Module):
 
     def pool(self, batch: Batch) -> Tensor:
         """Pool a batch that is given as `Sets` or `Graphs`."""
-        samples, seed = (self.train_samples, self.generator) if self.training else (self.samples, self.seed)
-        return janossy(self.f, batch, k=self.k, order=self.order, samples=samples, recompute=self.recompute, seed=seed)
+        pooled = partial(janossy, self.f, k=self.k, order=self.order, recompute=self.recompute)
+        if self.training:
+            return pooled(batch, samples=self.train_samples, seed=self.generator)
+        if self.samples is not None and isinstance(batch, Sets):
+            batch = examples_for(self.f, batch, None).zeroed()
+            batch = batch.permute(ascending_orders(batch.x))
+        return pooled(batch, samples=self.samples, seed=self.seed, shared=True)
 
     def extra_repr(self) -> str:
         return f"k={self.k}, order={self.order!r}, samples={self.samples}, train_samples={self.train_samples}"
@@ -148,10 +161,11 @@ class RelationalPooling(JanossyPooling):
         f: A module or a function that maps `x` of shape `(m, n, d)` and `adj` of shape `(m, n, n)` to `(m, ...)`.
         k: Give `f` only the subgraph of the first k nodes of each order. By default it gets the whole graph.
         order: Which orders take part: `all`, `subsets`, `sorted`, `dfs` or `bfs`. See `janossy`.
-        samples: How many orders are averaged in evaluation mode; by default all.
+        samples: How many orders are averaged in evaluation mode; by default all. A graph always gets the same orders,
+            whatever else is in the batch. Other numbers for its nodes give another estimate.
         train_samples: How many orders are averaged in training mode; by default `samples`. 1 is π-SGD.
         recompute: Save memory in training, by running `f` again in the backward pass. See `janossy`.
-        seed: Fixes the sampled orders.
+        seed: Fixes the sampled orders, as for `JanossyPooling`.
 
     >>> pool = RelationalPooling(lambda x, adj: adj[:, 0, 1])  # Is there an edge between the first two nodes?
     >>> path = torch.tensor([[[0.0, 1.0, 0.0], [1.0, 0.0, 1.0], [0.0, 1.0, 0.0]]])

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from permlab._core import as_float
+from permlab.pooling.masks import checked_mask
 from permlab.symmetry.batches import zero_padding
 
 _VALUES_AT_ONCE = 2**23
@@ -26,6 +27,7 @@ class KernelPooling(nn.Module):
         self.register_buffer("centres", as_float(centres, "centres").to(torch.get_default_dtype()))
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        mask = checked_mask(x, mask)
         x = zero_padding(x, mask)
         weights = torch.ones_like(x[..., 0]) if mask is None else mask.to(x.dtype)
         chunks = self.centres.split(max(1, _VALUES_AT_ONCE // weights.numel()))

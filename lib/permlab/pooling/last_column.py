@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from permlab.pooling.masks import checked_mask
 from permlab.symmetry.batches import zero_padding
 
 
@@ -14,6 +15,7 @@ class LastColumnPooling(nn.Module):
     """
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        mask = checked_mask(x, mask)
         last = x[..., -1] if mask is None else x[..., -1].masked_fill(~mask, -torch.inf)
         order = last.argsort(dim=-1, descending=True, stable=True)
         return zero_padding(x, mask).gather(-2, order[..., None].expand_as(x)).flatten(-2)

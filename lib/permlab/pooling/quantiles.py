@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import whole_number
+from permlab.pooling.masks import checked_mask
 from permlab.pooling.ordering import OrderingPooling
 from permlab.symmetry.batches import ArrayLike
 
@@ -35,6 +36,7 @@ class QuantilePooling(OrderingPooling):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Pool sets `(..., n, d)`, with an optional mask `(..., n)`, to `(..., q·D)`. An empty set gives zeros."""
+        mask = checked_mask(x, mask)
         columns = super().forward(x, mask).unflatten(-1, (x.shape[-2], -1))
         real = torch.ones_like(x[..., 0], dtype=torch.bool) if mask is None else mask
         last, steps = (real.sum(-1, keepdim=True) - 1).clamp_min(0), self.quantiles - 1

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from permlab.pooling.masks import checked_mask
 from permlab.symmetry.batches import zero_padding
 
 
@@ -22,6 +23,7 @@ class Set2SetPooling(nn.Module):
         self.recurrence = nn.Linear(width, 4 * width, bias=False)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        mask = checked_mask(x, mask)
         x = zero_padding(x, mask)
         query = cell = read = torch.zeros_like(x[..., 0, :])
         for _ in range(self.steps):

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from permlab._core import PermlabError, Seed, as_generator, moved, one_of, whole_number, widest_float
+from permlab._core import PermlabError, Seed, moved, one_of, whole_number, widest_float
 from permlab._core.nested import tensors_in, with_tensors
+from permlab._core.tensors import fresh_generator
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, all_orders, random_orders
 from permlab.symmetry.traversals import RULES, all_traversals, feature_ranks, traverse
 
@@ -36,9 +37,15 @@ class Terms:
         return cls(rows, picks, torch.full((len(rows),), 1 / count, dtype=torch.float64))
 
 
-def terms_of(batch: Batch, order: str, k: int | None, samples: int | None, seed: Seed) -> Iterator[Terms]:
-    """Every term, in chunks that are small enough for one call. Padding must come last in `batch`."""
-    order, generator = one_of("order", order, ORDERS), as_generator(seed)
+def terms_of(
+    batch: Batch, order: str, k: int | None, samples: int | None, seed: Seed | None, shared: bool = False
+) -> Iterator[Terms]:
+    """Every term, in chunks that are small enough for one call. Padding must come last in `batch`.
+
+    With `shared`, the draws for each example start again from `seed`, which must be a number.
+    """
+    order = one_of("order", order, ORDERS)
+    generator = fresh_generator(0 if samples is None else seed)  # An exact sum leaves the global generator alone.
     k = k if k is None else whole_number("k", k, 1, 10_000)
     samples = samples if samples is None else whole_number("samples", samples, 1, MAX_ORDERS)
     sizes, graphs = batch.real.sum(1).cpu(), isinstance(batch, Graphs)
@@ -52,9 +59,18 @@ def terms_of(batch: Batch, order: str, k: int | None, samples: int | None, seed:
         members, length = (sizes == n).nonzero()[:, 0], min(k or n, n)
         at_once = chunk_size(batch, k or n)
         if order in RULES and ranks is None:
-            yield from _traversals(batch, members, n, order, length, samples, generator)
+            if samples is None:
+                yield from _all_traversals(batch, members, order, length)
+            elif shared:
+                for alone in members.split(1):
+                    yield from _sampled_traversals(batch, alone, n, order, length, samples, fresh_generator(seed))
+            else:
+                yield from _sampled_traversals(batch, members, n, order, length, samples, generator)
             continue
-        listed = None if samples and order != "sorted" else listed_picks(order, n, length)
+        if samples is None or order == "sorted":
+            listed = listed_picks(order, n, length)
+        else:
+            listed = random_orders(n, samples, seed=fresh_generator(seed))[:, :length] if shared else None
         count = (samples or 1) if listed is None else len(listed)
         ascending = None if ranks is None else ranks[:, :n].argsort(dim=1, stable=True)
         for start in range(0, len(members) * count, at_once):
@@ -129,15 +145,16 @@ def listed_picks(order: str, n: int, length: int) -> Tensor:
     return torch.from_numpy(np.fromiter(chain.from_iterable(combinations(range(n), length)), np.int64)).view(-1, length)
 
 
-def _traversals(
-    batch: Batch, members: Tensor, n: int, rule: str, length: int, samples: int | None, generator: torch.Generator
+def _all_traversals(batch: Batch, members: Tensor, rule: str, length: int) -> Iterator[Terms]:
+    for row in members.tolist():
+        picks, chances = all_traversals(batch[row], rule, k=length)
+        for index in torch.arange(len(picks)).split(chunk_size(batch, length)):
+            yield Terms(torch.full_like(index, row), picks[index], chances[index])
+
+
+def _sampled_traversals(
+    batch: Batch, members: Tensor, n: int, rule: str, length: int, samples: int, generator: torch.Generator
 ) -> Iterator[Terms]:
-    if samples is None:
-        for row in members.tolist():
-            picks, chances = all_traversals(batch[row], rule, k=length)
-            for index in torch.arange(len(picks)).split(chunk_size(batch, length)):
-                yield Terms(torch.full_like(index, row), picks[index], chances[index])
-        return
     at_once, count = chunk_size(batch, n), len(members) * samples
     for start in range(0, count, at_once):
         rows = members[torch.arange(start, min(start + at_once, count)) // samples]
