@@ -73,3 +73,17 @@ def test_a_run_of_an_earlier_release_saves_over_itself(stored, tmp_path):
     run.note = "kept"
     run.save(folder)
     assert load_run(folder).note == "kept"
+
+
+def test_a_function_that_builds_the_module_loads_its_run_which_saves_over_itself(tmp_path):
+    def build():
+        return nn.Linear(3, 1)
+
+    x = torch.randn(20, 3)
+    run = train((x, x.sum(1)), build, steps=2)
+    run.save(tmp_path)
+    loaded = load_run(tmp_path, module=build)
+    assert torch.equal(loaded.module(x), run.module(x))
+    loaded.save(tmp_path)
+    with refused("module is a str; pass an nn.Module"):
+        load_run(tmp_path, module="Linear")

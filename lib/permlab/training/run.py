@@ -19,13 +19,13 @@ from permlab.datasets import Task
 from permlab.datasets.examples import Inputs, in_chunks, shuffled, sizes_of
 from permlab.datasets.nodes import Nodes
 from permlab.models import ClassProbability, Predictor
-from permlab.models.own import OwnModule, OwnNetwork
+from permlab.models.own import Builder, OwnModule, OwnNetwork
 from permlab.pooling import OrderingPooling
 from permlab.symmetry import MAX_ORDERS, Batch
 from permlab.training import storage
 from permlab.training.replacing import require_same_run
 from permlab.training.settings import Settings
-from permlab.training.weights import copy_weights, load_weights, weights_of
+from permlab.training.weights import copy_weights, load_weights, require_same_when_loaded, weights_of
 from permlab.userdata import OwnData, store
 
 PI_SGD_ORDERS = 20
@@ -277,17 +277,21 @@ class Run:
         weights = self.weights()
         if not replace:
             require_same_run(folder, record, weights)
+        require_same_when_loaded(self.settings, self.model)
         with store.saving(folder, self.task):
             storage.write_run(folder, record, weights, self.snapshots)
 
 
-def load_run(folder: str | os.PathLike[str], *, device: Device = "auto", module: nn.Module | None = None) -> Run:
+def load_run(
+    folder: str | os.PathLike[str], *, device: Device = "auto", module: nn.Module | Builder | None = None
+) -> Run:
     """Read a saved run, or the last checkpoint of an unfinished one. Nothing is unpickled or executed.
 
     Args:
         folder: A folder that `Run.save` wrote, or the name of a run in the dashboard, such as `"max-transformer-1"`.
         device: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`.
         module: For a run of your own module, a module of the same architecture. It receives the stored weights.
+            Or pass the function that builds one, and find the result in `run.module`.
 
     Returns:
         The `Run`, with its model in evaluation mode.
@@ -301,6 +305,8 @@ def load_run(folder: str | os.PathLike[str], *, device: Device = "auto", module:
     is_own = isinstance(record.get("settings"), dict) and "module" in record["settings"]
     if module is not None and not is_own:
         raise PermlabError(f"the run in {folder} has a built-in model; pass no module")
+    if not (module is None or callable(module)):
+        raise PermlabError(f"module is a {type(module).__name__}; pass an nn.Module, or a function that builds one")
     run = _restored(folder, record, None if module is None else OwnModule.of(module), snapshots)
     try:
         load_weights(run.model, weights)
