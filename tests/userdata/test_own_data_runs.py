@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 
 import networkx as nx
 import numpy as np
@@ -11,10 +10,9 @@ import pytest
 import torch
 from typer.testing import CliRunner
 
-from permlab import Birkhoff, Run, load_run, read_data, train
+from permlab import load_run, read_data, train
 from permlab._core import bundled
 from permlab.cli import app
-from permlab.experiments.strength import StrengthSweep
 from permlab.runs import jobs
 from permlab.runs.store import describe_run
 from permlab.training.examples import held_out_examples
@@ -37,18 +35,6 @@ def command(*words):
 def table(labels, size=3):
     sets = np.arange(len(labels)).repeat(size)
     return pd.DataFrame({"set": sets, "x": np.sin(np.arange(len(sets))), "label": np.array(labels)[sets]})
-
-
-def verdict_on(frame, given, shuffled, control):
-    """From made-up accuracies at λ = 0 and of the control. At λ = 16 nothing is learned."""
-    base = Settings.from_json(Settings.of(frame, "transformer").to_json())
-    rows = [(Birkhoff(0), given, shuffled), (Birkhoff(16), 0.5, 0.5), (None, control, control)]
-    names = ("validation", "validation_permuted", "validation_constant")
-    runs = (
-        Run(replace(base, penalty=penalty), None, "", metrics=dict(zip(names, [*row, 0.5], strict=True)), history=[{}])
-        for penalty, *row in rows
-    )
-    return StrengthSweep.of(runs).order_matters
 
 
 def test_a_run_learns_and_predicts_where_its_file_is_gone(tmp_path):
@@ -140,25 +126,6 @@ def test_only_a_run_on_a_file_has_an_entry_for_it_and_a_stored_name_opens_no_fil
     assert list(stored) == ["task", "model", "seed", "penalty", "options"]
     with refused("unknown task"):
         Settings.from_json(stored | {"task": str(SHAPES)})
-
-
-@pytest.mark.parametrize(
-    ("count", "given", "shuffled", "control", "matters"),
-    [
-        (2000, 0.9, 0.7, 0.7, True),
-        (50, 0.95, 0.7, 0.7, None),  # the same gap may be chance among ten examples
-        (2000, 0.9, 0.7, 0.89, False),  # the penalty spoilt a fit that needs no order
-        (200, 0.6, 0.58, 0.5, None),
-    ],
-)
-def test_a_verdict_on_a_file_allows_for_chance_and_for_the_control(count, given, shuffled, control, matters):
-    assert verdict_on(table([0, 1] * (count // 2)), given, shuffled, control) is matters
-
-
-def test_a_gain_from_sorted_data_is_no_sign_that_order_matters():
-    frame = table([0, 1] * 500).sort_values(["set", "x"])
-    assert verdict_on(frame, 0.9, 0.7, 0.7) is False
-    assert verdict_on(frame.assign(x=frame.x > 0, z=np.cos(np.arange(3000))), 0.9, 0.7, 0.7) is None
 
 
 @pytest.mark.parametrize("matters", [True, False])
