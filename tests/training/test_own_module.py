@@ -66,6 +66,16 @@ def test_a_penalty_names_the_modules_own_parts():
         train(ascending(50), Positional(), penalty=Birkhoff(on="encoding"))
 
 
+def test_the_default_penalty_is_zero_for_an_invariant_module():
+    class Largest(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).amax(1)
+
+    module, data = Largest(1, 1), ascending(50)
+    plain, penalised = (train(data, module, steps=3, penalty=each) for each in (None, Birkhoff()))
+    torch.testing.assert_close(penalised.module.state_dict(), plain.module.state_dict())
+
+
 def test_a_run_holds_no_code_and_loads_into_the_module_supplied(tmp_path):
     ids, mask = torch.randint(3, (60, 5)), torch.arange(5) < torch.randint(1, 6, (60, 1))
     run = train((Sets(ids, mask), ids[:, 0]), Tokens(), steps=3, penalty=Birkhoff.shuffling())
