@@ -31,7 +31,7 @@ from permlab.symmetry import Batch
 from permlab.symmetry.structure.guessing import counts_elements, named_polarity, names_a_mask
 
 _NOISE_SCALES = (0.1, 1.0, 3.0, 10.0) * 8
-"""The sizes of the random changes to the weights. A logit keeps its sign through all with a chance of about 2⁻²⁴."""
+"""The sizes of the random changes to the weights. A logit is very unlikely to keep its sign through all."""
 _ROUNDING = 0.02
 """How far from 1 the sum of some probabilities may be. The 16-bit types need this much."""
 
@@ -104,7 +104,7 @@ class _Trials:
 
     def _require_own_layer(self, layer: nn.Module) -> None:
         """A call of a batch norm from outside the copy would change that layer's statistics."""
-        if layer.training and list(layer.buffers(recurse=False)) and layer not in self.module.modules():
+        if layer.training and getattr(layer, "track_running_stats", False) and layer not in self.module.modules():
             raise _Foreign(self.name, f"a {type(layer).__name__}")
 
     def _require_own_weights(self, outputs: Tensor) -> None:
@@ -185,7 +185,7 @@ class _Trials:
         seen = torch.zeros(0)
         for rows in self._rows_with_other_weights(padding):
             seen = torch.cat([seen, rows[rows.isfinite().all(1)].cpu()])
-            if (seen < 0).any() and (seen > _ROUNDING).any():
+            if (seen < 0).any() and (seen > 0).any():
                 return "plain"
         if not len(seen):
             return "plain"
