@@ -1,5 +1,11 @@
 """The fast sort is `torch.sort`: the same bits, and the same derivatives of every kind."""
 
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import combinations
+
 import numpy as np
 import pytest
 import torch
@@ -95,7 +101,7 @@ def test_the_networks_sort_every_sequence_of_zeros_and_ones(n):
     for run in (1, 2, 4):
         integers.merge_sort(merged := bits.copy(), run)
         assert np.array_equal(merged, np.sort(bits))
-    integers.sort_in_place(columns := integers.laid_out(bits[..., None]))
+    integers.sort_in_place(columns := bits[..., None].copy())
     assert np.array_equal(columns[..., 0], np.sort(bits))
 
 
@@ -105,6 +111,57 @@ def test_views_empty_batches_and_threads(monkeypatch):
     for values in (whole, whole.mT, whole[::2, 1::3], whole[:1].expand(4, -1, -1), whole[:0], whole[:, :1]):
         assert same(sort_down(values), plain(values))
         assert same(sort_down(values.detach().requires_grad_()), plain(values))
+
+
+def test_results_and_gradients_survive_later_sorts_in_other_threads():
+    """Whole numbers make the products exact. The shapes give blocks of whole sets, and blocks of some columns."""
+    shapes = [(6, 5, 3), (3, 40, 4), (2, 300, 1), (2, 300, 9), (1, 620, 3)] * 4
+    cases = [(randn(sets, n, 2).mul(9).round(), randn(2, columns).mul(9).round()) for sets, n, columns in shapes]
+
+    def embeddings(case):
+        x, key = case
+        given = x.clone().requires_grad_()
+        return sort_embedding(x, key), sort_embedding(given, key), given
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(embeddings, cases))
+    for (x, key), (values, tracked, given) in zip(cases, results, strict=True):
+        expected, weights = plain(given @ key), randn(*values.shape)
+        assert torch.equal(x, given) and torch.equal(values, expected) and torch.equal(tracked, expected)
+        assert torch.equal(*(torch.autograd.grad(each, given, weights)[0] for each in (tracked, expected)))
+
+
+@pytest.mark.parametrize("shape", [(6, 5, 3), (3, 40, 4), (2, 300, 1), (2, 300, 9)])
+def test_a_sort_that_may_overwrite_its_input_gives_the_same_values(shape, blocks):
+    values = randn(*shape)
+    for layout in (values.clone(), values.mT.contiguous().mT, values.transpose(0, 1).contiguous().transpose(0, 1)):
+        assert same(sort_down(layout, overwrite=True), plain(values))
+    assert blocks
+
+
+def test_the_sort_keeps_no_more_memory_than_the_manual_says(monkeypatch):
+    from permlab.sorting.fast_sort import buffers
+
+    monkeypatch.setattr(buffers, "_unused", type(buffers._unused)(maxlen=buffers._unused.maxlen))
+    with ExitStack() as held:
+        arrays = [held.enter_context(buffers.working_array([n], np.dtype("f8"))) for n in [2**21] + [5] * 20]
+        assert not any(np.shares_memory(*pair) for pair in combinations(arrays, 2))
+    assert sum(buffer.nbytes for buffer in buffers._unused) == 32 * 2**20
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the allocator is that of Linux")
+def test_after_a_sort_the_process_still_returns_freed_arrays_to_the_system():
+    """A small array follows each large one, so that no free can shorten the heap."""
+    code = """
+import numpy as np, psutil, torch
+from permlab import sort_embedding
+sort_embedding(torch.randn(16, 500, 3), torch.randn(3, 40))
+before = psutil.Process().memory_info().rss
+large, small = zip(*[(np.ones(2**21), np.ones(2**13)) for _ in range(10)])
+del large
+print((psutil.Process().memory_info().rss - before) >> 20)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", code])) < 16  # The arrays had 160 MiB.
 
 
 @pytest.mark.parametrize("n", [5, 300])
@@ -157,7 +214,7 @@ TRANSFORMS = {
     "jacfwd": func.jacfwd,
     "hessian": lambda f: func.hessian(cubes(f)),
     "functionalize": func.functionalize,
-    "make_fx": lambda f: make_fx(f)(randn(2, 5, 3)),
+    "make_fx": lambda f: make_fx(lambda values: f(values))(randn(2, 5, 3)),
     "trace": lambda f: torch.jit.trace(f, randn(2, 5, 3)),
     "compile": lambda f: torch.compile(f, backend="eager", fullgraph=True),
 }

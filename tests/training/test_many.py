@@ -6,7 +6,6 @@ from torch.testing import assert_close
 
 import permlab
 from permlab import Birkhoff, train_many
-from permlab.datasets import TASKS
 from permlab.runs import PlannedRun, run_sweep, sweep_grid
 from permlab.runs.sweeps.planned import stacked
 from permlab.training import Settings, Trainer
@@ -19,7 +18,6 @@ CASES = [
     ("max", "transformer", {"penalty": Birkhoff(epsilon=0.5)}),
     ("max", "mlp", {}),
     ("max", "deepsets", {"latent_norm": 0.1}),
-    ("max", "deepsets", {"n": 30}),  # With so many elements, the stack counts each integer.
     ("unique-sum", "deepsets", {"pi_sgd": True}),
     ("unique-sum", "deepsets", {"jitter": 0.1}),
     ("unique-sum", "deepsets", {"penalty": Birkhoff(epsilon=0.5)}),
@@ -55,7 +53,9 @@ def after_steps(trainer, count=5):
 def test_a_stacked_run_follows_the_single_run_of_its_seed(task, model, more):
     plan = [Settings.of(task, model, seed=seed, **SMALL, **more) for seed in (3, 4, 5)]
     assert stacks_of(plan) == [[0, 1, 2]]
-    together = [outputs(trainer) for trainer in after_steps(TrainerGroup(plan, "cpu")).trainers]
+    group = after_steps(TrainerGroup(plan, "cpu"))
+    assert group._stacked
+    together = [outputs(trainer) for trainer in group.trainers]
     alone = [outputs(after_steps(Trainer(settings, "cpu"))) for settings in plan]
     assert_close(together, alone, rtol=1e-4, atol=1e-3)
     with pytest.raises(AssertionError):  # The check notices a single step too few.
@@ -74,25 +74,6 @@ def test_a_stack_draws_the_curves_that_each_run_would_draw_alone(task, model, mo
     assert_close(together, alone, rtol=1e-3, atol=1e-7)
     if task == "max":  # The check notices another run. Untrained classifiers may all score alike.
         assert together[0] != pytest.approx(alone[1], rel=1e-3, abs=1e-7)
-
-
-@pytest.mark.parametrize(("task", "model", "more"), CASES)
-@pytest.mark.sampled(every=9)
-def test_traced_steps_have_the_bits_of_plain_steps(task, model, more, monkeypatch):
-    def trained(plain_calls):
-        monkeypatch.setattr("permlab.training.tracing.PLAIN_CALLS", plain_calls)
-        group = TrainerGroup([Settings.of(task, model, seed=seed, **SMALL, **more) for seed in range(3)], "cpu")
-        group.step(12)
-        return [trainer.run.weights() for trainer in group.trainers], len(group._stacked[0].gradients.traces)
-
-    (plain, no_traces), (traced, traces) = trained(plain_calls=12), trained(plain_calls=1)
-    assert traced == plain and traces > no_traces == 0
-
-
-@pytest.mark.parametrize("task", [name for name, task in TASKS.items() if task.integers])
-def test_a_task_of_integers_holds_only_the_values_that_a_stack_counts(task):
-    x = Settings.of(task, "deepsets").load_data().inputs.x
-    assert x.shape[2] == 1 and x.unique().tolist() == list(range(TASKS[task].integers))
 
 
 def test_each_strength_of_each_seed_is_an_ordinary_run(tmp_path):

@@ -13,7 +13,6 @@ from .files import explained as explained, write_if_changed as write_if_changed,
 from .kernels import plain_kernels as plain_kernels
 from .layers import tapped as tapped, temporarily as temporarily
 from .locations import bundled as bundled, data_folder as data_folder, home as home
-from .memory import keep_freed_memory as keep_freed_memory
 from .options import Option as Option
 from .parsing import format_matrix as format_matrix, parse_options as parse_options, plural as plural
 from .randomness import borrowed_generators as borrowed_generators, seed_generators as seed_generators

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import Option, PermlabError
+from permlab._core.private_apis import is_hooked
 from permlab.models.declaration import Architecture
 from permlab.models.layers import Embedding, Readout, Shape, Sharpness, Width, element_embedding, readout_layers
 from permlab.pooling import JanossyPooling
@@ -49,16 +50,18 @@ class KAry(nn.Module):
         f = nn.Sequential(lift, nn.Flatten(), nn.Linear(k * lifted, width), nn.Tanh())
         self.pool = JanossyPooling(f, k=k, order="subsets" if tuples == "sorted" else "all")
         self.readout = readout_layers(readout, width, shape.outputs)
+        self._layers_as_built = _layer_types(self.pool)
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         n = x.shape[1] if mask is None else int(mask.sum(1).max())
         self._require_few_tuples(n, MAX_ORDERS)
-        if mask is None and self.k <= n and self._count_tuples(n) * n * self.k <= _MAX_SELECTION_ENTRIES:
+        is_small = self.k <= n and self._count_tuples(n) * n * self.k <= _MAX_SELECTION_ENTRIES
+        if mask is None and is_small and _layer_types(self.pool) == self._layers_as_built and not is_hooked(self.pool):
             return self.readout(self._pool_small_sets(x))
         return self.readout(self.pool(x, mask))
 
     def _pool_small_sets(self, x: Tensor) -> Tensor:
-        """The same as `self.pool(x)`, several times as fast.
+        """The same as `self.pool(x)`, several times as fast, for the layers that `__init__` has built.
 
         The linear layer of f is a sum of one part for each place in the tuple. So each element's part for each place
         is computed once, and a matrix of zeros and ones adds up the parts of each tuple.
@@ -81,6 +84,10 @@ class KAry(nn.Module):
                 f"a set of {n} elements has more than {most:,} {self.tuples} tuples of {self.k}; "
                 "lower k, or train gru, which samples its orders"
             )
+
+
+def _layer_types(module: nn.Module) -> list[type]:
+    return [type(layer) for layer in module.modules()]
 
 
 @cache  # A CUDA graph reads the matrix at its address, so it must never be freed.

@@ -14,8 +14,6 @@ class SetTransformer(nn.Module):
     """Self-attention, which is equivariant, and then attention pooling, which is invariant."""
 
     latent_layer = "pool"
-    in_a_stack = False
-    """Set while this is part of a stack of runs. Only there does `_attend_to_inputs` save more time than it costs."""
 
     def __init__(self, shape: Shape, width: Width) -> None:
         super().__init__()
@@ -30,22 +28,8 @@ class SetTransformer(nn.Module):
         return self.lift(zero_padding(x, mask))
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        if self.in_a_stack and x.shape[-1] < self.lift.out_features:
-            return self.readout(self.pool(self._attend_to_inputs(x, mask), mask))
         h = self.embed(x, mask)
         return self.readout(self.pool(self.attend(h, h, mask), mask))
-
-    def _attend_to_inputs(self, x: Tensor, mask: Tensor | None) -> Tensor:
-        """Self-attention on `embed(x)`, for padding that comes last. It needs far fewer products.
-
-        The embedding and each projection are affine, so together they are one affine map of the few input features.
-        """
-        x, embedded_zeros = zero_padding(x, mask), self.embed(x.new_zeros(x.shape[-2:]), None)
-        queries, keys, values = (
-            nn.functional.linear(x, layer.weight @ self.lift.weight) + layer(embedded_zeros)
-            for layer in (self.attend.query, self.attend.key, self.attend.value)
-        )
-        return self.attend.from_projections(queries, keys, values, mask)
 
 
 class Transformer(SetTransformer):

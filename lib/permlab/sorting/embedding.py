@@ -37,17 +37,18 @@ def sort_embedding(x: ArrayLike, key: ArrayLike, mask: ArrayLike | None = None) 
             f"x has shape {tuple(x.shape)} but the key has {len(key)} rows; "
             f"pass sets of shape (..., n, {len(key)}), or a key with one row for each feature"
         )
+    key = key.to(x.device, x.dtype)
     if mask is not None:
         mask = as_mask(mask, x.shape[:-1], x.device)
-    key = key.to(x.device, x.dtype)
-    if mask is None and x.is_cpu and x.shape[-2] > _LONG and not (x.requires_grad or key.requires_grad):
-        return sort_columns((key.T @ x.mT).mT).contiguous()
-    return sort_columns(zero_padding(x, mask) @ key, mask)
+        return sort_columns(zero_padding(x, mask) @ key, mask)
+    if x.is_cpu and x.shape[-2] > _LONG and not (x.requires_grad or key.requires_grad):
+        return sort_down((key.T @ x.mT).mT, overwrite=True).contiguous()
+    return sort_down(x @ key, overwrite=True)
 
 
 def sort_columns(values: Tensor, mask: Tensor | None = None) -> Tensor:
     """Sort the real rows of each column of `(..., n, D)` in decreasing order, then append zeros."""
     if mask is None:
         return sort_down(values)
-    ordered = sort_down(values.masked_fill(~mask[..., None], -torch.inf))
+    ordered = sort_down(values.masked_fill(~mask[..., None], -torch.inf), overwrite=True)
     return zero_padding(ordered, torch.arange(mask.shape[-1], device=mask.device) < mask.sum(-1, keepdim=True))

@@ -6,7 +6,9 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 import torch
+from torch import Tensor
 
+from permlab.training.agreement import agrees_with_plain_steps
 from permlab.training.cuda_graphs import GraphedCalls
 from permlab.training.device_batches import STEPS_AHEAD, DeviceBatches, fits_on_device
 from permlab.training.optimizer import adamw, one_cycle
@@ -29,6 +31,7 @@ def can_step_on_device(trainer: "Trainer") -> bool:
         uses_cuda_graphs(trainer.run.device)
         and not (has_extra_terms or is_special)
         and fits_on_device(trainer.data.inputs)
+        and agrees_with_plain_steps([trainer])
     )
 
 
@@ -67,12 +70,18 @@ class DeviceStep:
         """Start the next step, without waiting for it."""
         with self.on_own_stream():
             if self.calls:
-                self.calls.call(self._step, size)
+                self.calls.call(self._step, size, self._state)
             else:
                 self._step(size)
 
+    def _state(self) -> list[Tensor]:
+        """Every tensor that a step changes, and that a later step reads."""
+        of_optimizer = [tensor for state in self.optimizer.state.values() for tensor in state.values()]
+        return [*self.network.parameters(), *self.network.buffers(), *of_optimizer, self.loss_sums, self.position]
+
     @torch.enable_grad()
-    def _step(self, size: int) -> None:
+    def _step(self, size: int) -> Tensor:
+        """Take the next step, and return each run's loss."""
         batch, targets = self.batches.gather(self.position, size)
         first_network = self.trainers[0].run.model.network.train()
         outputs = batch.feed(self.network).unflatten(0, (len(self.trainers), -1))
@@ -84,6 +93,7 @@ class DeviceStep:
         self.optimizer.zero_grad()
         self.loss_sums += losses.detach()
         self.position += 1
+        return losses.detach()
 
     def release(self) -> None:
         """End the training, and give each run its own copy of its weights."""

@@ -5,11 +5,12 @@ of them take each step together. Such a set of runs is called a stack.
 """
 
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from permlab._core import Device, PermlabError, choose_device, whole_number
 from permlab.birkhoff.penalty import Birkhoff
+from permlab.training.agreement import agrees_with_plain_steps
 from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side, uses_cuda_graphs
 from permlab.training.loop import Trainer
 from permlab.training.run import Run
@@ -41,8 +42,8 @@ def train_many(
     """Train a model once for each seed, as one batched computation.
 
     Each run has the same data, initial weights and batches as `train` gives it for its seed. The rounding errors
-    differ, so after many steps the results differ a little. Models that cannot be batched are trained one after
-    another; docs/training.md lists them.
+    differ, so after many steps the results differ a little. A stack is checked against its single runs first.
+    Models that cannot be batched, or that fail this check, are trained singly; docs/training.md lists them.
 
     Args:
         task: The name of a task, or your own data, as for `train`.
@@ -150,6 +151,16 @@ def _pairs_in_a_step(settings: Settings) -> int:
     return settings.training.batch_size * settings.shape.largest**2
 
 
+def _checked_stacks(trainers: Sequence[Trainer]) -> Iterator[list[Trainer]]:
+    """The trainers in their stacks. Those of a stack that differs from its single runs each come alone."""
+    for places in stacks_of([trainer.settings for trainer in trainers]):
+        stack = [trainers[place] for place in places]
+        if len(stack) == 1 or agrees_with_plain_steps(stack):
+            yield stack
+        else:
+            yield from ([trainer] for trainer in stack)
+
+
 class TrainerGroup:
     """The trainers of runs of equal length, which take their steps together. It is used as a `Trainer` is."""
 
@@ -160,8 +171,7 @@ class TrainerGroup:
         self._on_device: list[DeviceStep] = []
         self._stacked: list[StackedStep] = []
         self._single: list[Trainer] = []
-        for places in stacks_of(plan):
-            trainers = [self.trainers[place] for place in places]
+        for trainers in _checked_stacks(self.trainers):
             if can_step_on_device(trainers[0]):
                 self._on_device.append(DeviceStep(trainers))
             elif len(trainers) > 1:

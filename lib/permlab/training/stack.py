@@ -7,11 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from permlab._core import keep_freed_memory
-from permlab._core.layers import layer_output, temporarily
+from permlab._core.layers import layer_output
 from permlab.datasets.objectives import Units
 from permlab.models import Predictor
 from permlab.symmetry.batches import Sets
+from permlab.training.hidden_state import one_hidden_state
 from permlab.training.settings import Settings
 
 
@@ -23,15 +23,10 @@ class NetworkStack(nn.Module):
 
     The layers `latent` and `encoding` change nothing. They show the latent layer of each example and, with
     `shows_encoding`, its positional encoding. So the Birkhoff penalty can treat the stack as any other model.
-
-    `possible_elements` has a row for each network, with all values that its elements can have, in increasing order.
     """
 
-    def __init__(
-        self, networks: Sequence[nn.Module], shows_encoding: bool = False, possible_elements: Tensor | None = None
-    ) -> None:
+    def __init__(self, networks: Sequence[nn.Module], shows_encoding: bool = False) -> None:
         super().__init__()
-        keep_freed_memory()
         self.networks = tuple(networks)  # In a tuple, they are no submodules.
         stacked, _ = torch.func.stack_module_state(list(networks))
         self.names = list(stacked)
@@ -44,8 +39,8 @@ class NetworkStack(nn.Module):
         for index, network in enumerate(networks):
             for parameter, weights in zip(network.parameters(), self._transposed(self.weights), strict=True):
                 parameter.data = weights.data[index]
+        self._places = _places_of_weights(networks[0])
         self.encoding_name: str | None = getattr(networks[0], "positional_encoding", None) if shows_encoding else None
-        self.possible_elements = possible_elements
         self.encoding, self.latent = nn.Identity(), nn.Identity()
 
     def _transposed(self, weights: Iterable[Tensor]) -> list[Tensor]:
@@ -66,18 +61,20 @@ class NetworkStack(nn.Module):
             rows = weights[place][:, None, : x.shape[1]].expand(-1, len(x) // count, -1, -1)
             weights[place] = self.encoding(rows.flatten(0, 1)).unflatten(0, (count, -1))
         parts = [each.unflatten(0, (count, -1)) for each in (x, mask) if each is not None]
-        known = {} if self.possible_elements is None else {"possible_elements": self.possible_elements}
-        return torch.vmap(self._one_network)(weights, parts, known)
+        return torch.vmap(self._one_network)(weights, parts)
 
-    def _one_network(
-        self, weights: list[Tensor], inputs: list[Tensor], known: dict[str, Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """Call one network. If it declares `in_a_stack` or `possible_elements`, they are set for its shortcuts."""
-        network, by_name = self.networks[0], dict(zip(self.names, weights, strict=True))
-        facts = {**known, "in_a_stack": not self.encoding_name}  # That shortcut needs one encoding for all examples.
-        with temporarily(network, **{name: fact for name, fact in facts.items() if hasattr(network, name)}):
-            call = partial(torch.func.functional_call, network, by_name, tuple(inputs), tie_weights=False)
-            return layer_output(network, "latent", call)
+    def _one_network(self, weights: list[Tensor], inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        network, by_name = self.networks[0], {name: weights[place] for name, place in self._places.items()}
+        call = partial(torch.func.functional_call, network, by_name, tuple(inputs), tie_weights=False)
+        return layer_output(network, "latent", call)
+
+    def gradients(self) -> list[list[Tensor | None]]:
+        """For each network, the gradient of each of its parameters, or None where there is none."""
+        stacked = [
+            weights.grad.mT if turn and weights.grad is not None else weights.grad
+            for weights, turn in zip(self.weights, self._is_transposed, strict=True)
+        ]
+        return [[None if each is None else each[index] for each in stacked] for index in range(len(self.networks))]
 
     def release(self) -> None:
         """Give each network a copy of its weights, so that it no longer keeps the whole stack in memory."""
@@ -86,13 +83,29 @@ class NetworkStack(nn.Module):
                 parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
 
 
+def _places_of_weights(network: nn.Module) -> dict[str, int]:
+    """For the name of each weight of each layer, its place in `network.parameters()`. Tied weights share a place.
+
+    The option `tie_weights` of `functional_call` would not do. It damages a network that has one layer under two names.
+    """
+    places = {weights: place for place, weights in enumerate(network.parameters())}
+    return {
+        name: places[weights]
+        for prefix, layer in network.named_modules()
+        for name, weights in layer.named_parameters(prefix, recurse=False, remove_duplicate=False)
+    }
+
+
 def stacked_units(models: Sequence[Predictor]) -> Units:
     """The units of several models, each with a new first axis."""
     return Units(*map(torch.stack, zip(*(model.units for model in models), strict=True)))
 
 
 def can_stack(settings: Settings) -> bool:
-    """Whether runs like this one can train as one `NetworkStack`. docs/training.md lists those that cannot."""
+    """Whether runs like this one can train as one `NetworkStack`. docs/training.md lists those that cannot.
+
+    This quick test needs no data, and serves to plan. Before a stack trains, `agrees_with_plain_steps` checks it.
+    """
     options, penalty, shape = settings.training, settings.penalty, settings.shape
     if settings.definition.kind != "sets" or options.latent_noise or options.copies:
         return False
@@ -104,6 +117,8 @@ def can_stack(settings: Settings) -> bool:
     encoding = getattr(network, "positional_encoding", None)
     if list(network.buffers()) or (encoding and not getattr(network, "encoding_per_example", False)):
         return False
+    if len({weights.untyped_storage().data_ptr() for weights in network.parameters()}) < len([*network.parameters()]):
+        return False  # Two parameters share their memory, which they would not do in a stack.
     if penalty and (penalty.on not in ("auto", "input", encoding) or penalty.measure not in ("prediction", "latent")):
         return False
     x = torch.zeros(2, shape.largest, shape.features)
@@ -111,7 +126,8 @@ def can_stack(settings: Settings) -> bool:
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("error")  # vmap warns where it can only loop over the networks.
         try:
-            Sets(x, torch.ones(x.shape[:2]) if sizes_vary else None).feed(NetworkStack([network]))
-        except (RuntimeError, UserWarning):
+            with one_hidden_state([network]):
+                Sets(x, torch.ones(x.shape[:2]) if sizes_vary else None).feed(NetworkStack([network]))
+        except Exception:  # If the model itself fails, its plain step will say so.
             return False
     return True

@@ -8,12 +8,10 @@ import torch
 from torch import Tensor
 
 from permlab._core.layers import layer_output
-from permlab.symmetry.batches import Sets
 from permlab.training.loop import Trainer
 from permlab.training.optimizer import adamw, one_cycle
 from permlab.training.stack import NetworkStack, stacked_units
-from permlab.training.stacked_batches import StackedBatches
-from permlab.training.tracing import TracedCalls
+from permlab.training.stacked_batches import StackedBatch, StackedBatches
 
 
 class StackedStep:
@@ -23,7 +21,7 @@ class StackedStep:
         self.trainers, first = trainers, trainers[0]
         self.options, self.objective, self.device = first.options, first.task.objective, first.run.device
         self.penalty, networks = first.settings.penalty, [trainer.run.model.network for trainer in trainers]
-        self.network = NetworkStack(networks, self.penalty is not None, _possible_elements(trainers))
+        self.network = NetworkStack(networks, self.penalty is not None)
         self.batches = StackedBatches(trainers)
         self.units = stacked_units([trainer.run.model for trainer in trainers])
         self.optimizer = adamw(self.network, self.options, self.device)
@@ -31,8 +29,6 @@ class StackedStep:
         if self.penalty and self.penalty.style != "projected-gradient":
             on_encoding = self.network.encoding_name and self.penalty.on != "input"
             self.penalty = replace(self.penalty, on="encoding" if on_encoding else "input")
-        self.trained = [weights for weights in self.network.parameters() if weights.requires_grad]
-        self.gradients = TracedCalls(self._gradients) if self.device.type == "cpu" else self._gradients
 
     def step(self, count: int) -> None:
         """Take `count` steps of every run."""
@@ -44,12 +40,8 @@ class StackedStep:
     def _step(self) -> None:
         started, progress = time.perf_counter(), self.trainers[0].run.steps / self.options.steps
         strengths = [penalty.strength_at(progress) for penalty in self.penalties]
-        batch = self.batches.next(strengths)
-        losses, gradients = self.gradients(
-            batch.sets.x, batch.sets.mask, batch.targets, batch.strengths, *batch.soft_permutations
-        )
-        for weights, gradient in zip(self.trained, gradients, strict=True):
-            weights.grad = gradient
+        self.optimizer.zero_grad()
+        losses = self._backward(self.batches.next(strengths))
         self.optimizer.param_groups[0]["lr"] = self.options.learning_rate * one_cycle(progress)
         self.optimizer.step()
         seconds = (time.perf_counter() - started) / len(self.trainers)
@@ -57,38 +49,26 @@ class StackedStep:
             trainer.count_steps(1, loss, seconds)
 
     @torch.enable_grad()
-    def _gradients(
-        self, x: Tensor, mask: Tensor | None, targets: Tensor, strengths: Tensor, *soft_permutations: Tensor
-    ) -> tuple[Tensor, list[Tensor]]:
-        """Each run's loss, and the gradient of all losses and penalties for each of `trained`."""
-        sets, count, terms = Sets(x, mask), len(self.trainers), list[Tensor]()
+    def _backward(self, batch: StackedBatch) -> Tensor:
+        """Compute the gradient of all losses and penalties, and return each run's loss."""
+        sets, count, terms = batch.sets, len(self.trainers), list[Tensor]()
 
         def forward() -> Tensor:
             if self.penalty is None:
                 return sets.feed(self.network)
-            outputs, terms[:] = self.penalty.terms(self.penalty.site(self.network, sets), list(soft_permutations))
+            outputs, terms[:] = self.penalty.terms(self.penalty.site(self.network, sets), batch.soft_permutations)
             return outputs
 
         outputs, latent = layer_output(self.network, "latent", forward)
-        by_run = outputs.unflatten(0, (count, -1)), targets.unflatten(0, (count, -1))
+        by_run = outputs.unflatten(0, (count, -1)), batch.targets.unflatten(0, (count, -1))
         losses = totals = torch.vmap(self.objective.loss)(*by_run, self.units)
         for term in terms:
-            totals = totals + strengths * term.view(count, -1).mean(1)
+            totals = totals + batch.strengths * term.view(count, -1).mean(1)
         if self.options.latent_norm:
             totals = totals + self.options.latent_norm * latent.flatten(1).norm(dim=1).view(count, -1).mean(1)
-        gradients = torch.autograd.grad(totals.sum(), self.trained, materialize_grads=True)
-        return losses.detach(), [gradient.contiguous() for gradient in gradients]
+        totals.sum().backward()
+        return losses.detach()
 
     def release(self) -> None:
         """End the training, and give each run its own copy of its weights."""
         self.network.release()
-
-
-def _possible_elements(trainers: Sequence[Trainer]) -> Tensor | None:
-    """For each run, the standardised integers of its task, if a batch holds only those and repeats them often."""
-    settings, options = trainers[0].settings, trainers[0].options
-    shape = settings.shape
-    if settings.penalty or options.jitter or not 0 < 2 * shape.integers <= options.batch_size * shape.largest:
-        return None
-    integers = Sets(torch.arange(shape.integers).view(1, -1, 1)).to(trainers[0].run.device)
-    return torch.stack([trainer.run.model.standardize(integers).x.flatten() for trainer in trainers])

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from permlab._core import keep_freed_memory, private_apis
-from permlab.sorting.fast_sort.integers import laid_out, sort_in_place
+from permlab._core import private_apis
+from permlab.sorting.fast_sort.integers import sort_in_place, working_columns
 
 LEAST_WORK = 2**17
 """Below about this many comparisons, torch is as quick."""
@@ -23,15 +23,20 @@ _BLOCK = 2**18  # numbers sorted at a time, so that the passes over them stay in
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
-def sort_down(values: Tensor) -> Tensor:
-    """Each column of `(..., n, D)` in decreasing order. NaN comes first, and ties keep their order."""
+def sort_down(values: Tensor, overwrite: bool = False) -> Tensor:
+    """Each column of `(..., n, D)` in decreasing order. NaN comes first, and ties keep their order.
+
+    With `overwrite`, the result may take the memory of `values`, which the caller must then not use again.
+    """
     if not _numpy_may_read(values):
         return values.sort(dim=-2, descending=True, stable=True).values
-    keep_freed_memory()
     numbers = _as_array(values)
     if values.requires_grad or unpack_dual(values).tangent is not None or _has_nan_or_negative_zero(numbers):
         return _Rearranged.apply(values)
-    ordered = np.empty(numbers.shape, numbers.dtype)
+    if overwrite and _each_block_is_contiguous(numbers):
+        ordered = numbers.ravel("K").reshape(numbers.shape)
+    else:
+        ordered = np.empty(numbers.shape, numbers.dtype)
     _by_blocks(_sort_values, numbers, ordered)
     return torch.from_numpy(ordered.reshape(values.shape)).to(values.dtype)
 
@@ -65,18 +70,20 @@ def _has_nan_or_negative_zero(numbers: np.ndarray) -> bool:
 
 
 def _sort_values(block: np.ndarray, ordered: np.ndarray) -> None:
-    keys = _bits(laid_out(block))
-    _reverse_negatives(keys)
-    sort_in_place(keys)
-    _reverse_negatives(keys)
-    _bits(ordered)[...] = keys[:, ::-1]
+    with working_columns(block.shape, _bits(block).dtype) as keys:
+        keys[...] = _bits(block)
+        _reverse_negatives(keys)
+        sort_in_place(keys)
+        _reverse_negatives(keys)
+        _bits(ordered)[...] = keys[:, ::-1]
 
 
 def _reverse_negatives(bits: np.ndarray) -> None:
     """Read as integers, floats are in their own order, except that the negative ones run backward."""
-    flips = bits >> (8 * bits.itemsize - 1)
-    flips &= np.iinfo(bits.dtype).max
-    bits ^= flips
+    with working_columns(bits.shape, bits.dtype) as flips:
+        np.right_shift(bits, 8 * bits.itemsize - 1, out=flips)
+        flips &= np.iinfo(bits.dtype).max
+        bits ^= flips
 
 
 class _Rearranged(torch.autograd.Function):
@@ -139,10 +146,24 @@ def _rough_places(block: np.ndarray, places: np.ndarray, columns: np.ndarray) ->
     """Sort 32-bit keys, which hold a value's depth below the top, and then its row."""
     n, width = block.shape[1], places.strides[1] // places.itemsize
     row_bits = max(8, (n - 1).bit_length())
-    deepest = 2 ** (32 - row_bits) - 1
-    depths = laid_out(block)
-    with np.errstate(all="ignore"):  # whatever overflows, equal values get equal depths, and the rest is fixed
-        axis = 1 if row_bits > 8 else None  # short columns leave enough bits for the depth to share one scale
+    with working_columns(block.shape, columns.dtype) as keys:
+        _write_depths(block, keys, 32 - row_bits)
+        keys <<= row_bits
+        keys |= np.arange(n, dtype=np.uint32)[:, None]
+        sort_in_place(keys)
+        keys &= 2**row_bits - 1
+        keys *= width
+        keys += np.ascontiguousarray(columns[:, :1])
+        places[...] = keys
+
+
+def _write_depths(block: np.ndarray, keys: np.ndarray, bits: int) -> None:
+    """Write to `keys` how far each value lies below the top, as a whole number of so many bits."""
+    deepest = 2**bits - 1
+    axis = 1 if bits < 24 else None  # short columns leave enough bits for the depth to share one scale
+    # Whatever overflows, equal values get equal depths, and the rest is corrected after the sort.
+    with working_columns(block.shape, block.dtype) as depths, np.errstate(all="ignore"):
+        depths[...] = block
         top, bottom = depths.max(axis, keepdims=True), depths.min(axis, keepdims=True)
         if padded := bottom.min() == -np.inf:
             bottom = np.where(depths > -np.inf, depths, top).min(axis, keepdims=True)
@@ -150,20 +171,25 @@ def _rough_places(block: np.ndarray, places: np.ndarray, columns: np.ndarray) ->
         depths *= 0.99 * deepest / (top - bottom)
         if padded:
             np.minimum(depths, deepest, out=depths)
-        keys = depths.astype(np.int32).view(np.uint32)
-    keys <<= row_bits
-    keys |= np.arange(n, dtype=np.uint32)[:, None]
-    sort_in_place(keys)
-    keys &= 2**row_bits - 1
-    keys *= width
-    keys += laid_out(columns[:, :1])
-    places[...] = keys
+        keys.view(np.int32)[...] = depths
+
+
+def _block_size(n: int, width: int) -> tuple[int, int]:
+    """How many sets, and how many of their columns, are sorted at a time."""
+    return max(1, _BLOCK // (n * width)), math.ceil(width / max(1, n * width // _BLOCK))
+
+
+def _each_block_is_contiguous(numbers: np.ndarray) -> bool:
+    """Whether each block fills one stretch of memory, so that its sorted values can be written over it."""
+    _, n, width = numbers.shape
+    has_whole_sets = _block_size(n, width)[1] == width
+    return has_whole_sets and (numbers.flags.c_contiguous or numbers.swapaxes(1, 2).flags.c_contiguous)
 
 
 def _by_blocks(work: Callable[..., None], *arrays: np.ndarray) -> None:
     """Call `work` on matching blocks of `(sets, n, D)` arrays, each with whole columns, on torch's count of threads."""
     count, n, width = arrays[0].shape
-    sets, columns = max(1, _BLOCK // (n * width)), math.ceil(width / max(1, n * width // _BLOCK))
+    sets, columns = _block_size(n, width)
     blocks = [np.s_[i : i + sets, :, j : j + columns] for i in range(0, count, sets) for j in range(0, width, columns)]
     parts = [[array[block] for block in blocks] for array in arrays]
     if (threads := min(torch.get_num_threads(), len(blocks))) > 1:

@@ -2,9 +2,13 @@
 
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
+
+from permlab.sorting.fast_sort.buffers import working_array
 
 NETWORK_ROWS = 8
 """Columns up to this long go through a sorting network, all at once. NumPy sorts longer ones, one by one."""
@@ -12,16 +16,17 @@ _REGISTER_BYTES = 2048  # with AVX-512, NumPy sorts a run of this size without p
 _MOST_RUNS = 8
 
 
-def laid_out(block: np.ndarray) -> np.ndarray:
-    """A copy of a `(sets, n, D)` array, arranged in memory as `sort_in_place` likes it."""
-    sets, n, columns = block.shape
+@contextmanager
+def working_columns(shape: tuple[int, ...], dtype: np.dtype) -> Iterator[np.ndarray]:
+    """A `working_array` of shape `(sets, n, D)`, arranged in memory so that `sort_in_place` is quickest."""
+    sets, n, columns = shape
     if n <= NETWORK_ROWS:
-        copy = np.empty((n, sets, columns), block.dtype).swapaxes(0, 1)
+        with working_array((n, sets, columns), dtype) as array:
+            yield array.swapaxes(0, 1)
     else:
         gap = 16 if n % 128 == 0 else 0  # columns that lie a power of two apart evict each other from the cache
-        copy = np.empty((sets, columns, n + gap), block.dtype).swapaxes(1, 2)[:, :n]
-    copy[...] = block
-    return copy
+        with working_array((sets, columns, n + gap), dtype) as array:
+            yield array.swapaxes(1, 2)[:, :n]
 
 
 def sort_in_place(keys: np.ndarray) -> None:
@@ -67,8 +72,10 @@ def _merge(keys: np.ndarray, run: int) -> None:
 
 def _exchange(low: np.ndarray, high: np.ndarray) -> None:
     """Put the smaller of each pair in `low`, and the larger in `high`."""
-    a, b = np.ascontiguousarray(low), np.ascontiguousarray(high)
-    low[...], high[...] = np.minimum(a, b), np.maximum(a, b, out=b)
+    with working_array(low.shape, low.dtype) as smaller:
+        np.minimum(low, high, out=smaller)
+        np.maximum(low, high, out=high)
+        low[...] = smaller
 
 
 @cache
