@@ -18,7 +18,7 @@ Training = Callable[..., Sequence[Run]]
 
 
 def stacks(device: torch.device) -> Iterator[Row]:
-    """Whole runs are timed, with their curves and final figures."""
+    """Whole runs are timed, with their curves and final figures. The seeds should be 1.5 times as fast in a stack."""
     for model in MODELS:
         yield _seeds(model, device)
     yield _strengths(device)

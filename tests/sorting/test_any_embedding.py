@@ -6,7 +6,7 @@ import torch
 from torch.testing import assert_close
 
 from permlab import LayerOutput, load_run, random_reduction, search_ratio, sort_embedding
-from permlab._core import bundled
+from permlab._core import bundled, temporarily
 from permlab.sorting.any_embedding import ratios_near_a_repeat
 from permlab.sorting.smooth import polynomial_embedding, smooth_embeddings
 from support import brute_distance, brute_embedding, fan, randn, refused
@@ -86,3 +86,9 @@ def test_float32_weights_and_casts_are_searched_in_float64():
 def test_an_embedding_without_a_gradient_is_refused():
     with refused("no gradient"):
         search_ratio(lambda x: x.detach().sum(1), 2, 2)
+
+
+def test_the_search_works_with_the_precision_that_the_user_has_set():
+    with temporarily(torch.backends, fp32_precision="ieee"):
+        found = search_ratio(lambda x: 2 * x.sort(-2).values.flatten(1), n=2, d=1, steps=2)
+        assert found.ratio == pytest.approx(2) and torch.backends.cudnn.conv.fp32_precision == "ieee"

@@ -22,6 +22,7 @@ CASES = [
     ("unique-sum", "deepsets", {"jitter": 0.1}),
     ("unique-sum", "deepsets", {"penalty": Birkhoff(epsilon=0.5)}),
     ("max", "transformer", {}),
+    ("max", "transformer", {"penalty": Birkhoff()}),
     ("digits", "sort", {"pi_sgd": True}),
     ("digits", "set-transformer", {}),
     ("range", "k-ary", {"embedding": "table"}),
@@ -115,7 +116,13 @@ def test_a_failure_is_a_warning_unless_every_run_fails():
 
 @pytest.mark.parametrize(
     ("task", "model", "more"),
-    [("max", "gru", {}), ("csl", "gin", {}), ("max", "mlp", {"latent_noise": 0.1}), ("digits", "k-ary", {})],
+    [
+        ("max", "mlp", {"penalty": Birkhoff()}),  # Without a positional encoding, this penalty shuffles.
+        ("max", "gru", {}),
+        ("csl", "gin", {}),
+        ("max", "mlp", {"latent_noise": 0.1}),
+        ("digits", "k-ary", {}),
+    ],
 )
 @pytest.mark.sampled(every=4)
 def test_what_cannot_be_stacked_is_trained_in_a_loop_and_gives_the_same_bits(task, model, more):

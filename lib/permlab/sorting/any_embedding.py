@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number, with_float64
+from permlab._core.kernels import plain_kernels
 from permlab.sorting.precision import in_float64
 from permlab.sorting.ratios import MAX_COORDINATES, MAX_POINTS
 from permlab.sorting.search.worst_pair import Progress, SearchStep
@@ -98,7 +99,7 @@ def search_from(
     sign = -1 if largest else 1
     best, least, velocity = pairs, pairs.new_full((len(pairs),), torch.inf), torch.zeros_like(pairs)
     for step in range(steps):
-        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        with torch.enable_grad(), plain_kernels(pairs.device):
             pairs = pairs.detach().requires_grad_()
             ratios, distances = _ratios(embedding, pairs)
             (gradient,) = torch.autograd.grad(ratios.sum(), pairs)

@@ -111,9 +111,9 @@ def can_stack(settings: Settings) -> bool:
         return False
     if settings.module or settings.definition.vocabularies or shape.typical_size:
         return False
-    if penalty and penalty.style == "shuffle":
-        return False
     network = settings.build_model().network.train()
+    if penalty and penalty.for_model(network).style == "shuffle":
+        return False
     encoding = getattr(network, "positional_encoding", None)
     if list(network.buffers()) or (encoding and not getattr(network, "encoding_per_example", False)):
         return False
