@@ -7,6 +7,7 @@ import socket
 import stat
 import subprocess
 import sys
+import zipfile
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -15,6 +16,7 @@ import pytest
 from playwright.sync_api import expect
 from reading import chart, press
 
+from permlab import bundled
 from support import wait_until
 
 pytestmark = pytest.mark.slow
@@ -73,6 +75,13 @@ def test_the_dashboard_opens_from_the_launcher_and_from_a_lesson_and_needs_the_t
     press(dashboard, "Play")
     expect(dashboard.get_by_text("mlp on max · seed 0")).to_be_visible()
     expect(dashboard.get_by_text("Finished")).to_be_visible()
+    dashboard.get_by_text("Upload your own data").click()
+    dashboard.locator("input[type=file]").set_input_files(bundled("data") / "samples" / "shapes.csv")
+    expect(dashboard.locator(".own-table.about")).to_contain_text("shapes.csv")
+    dashboard.goto(f"http://127.0.0.1:{port}{PREFIX}permlab/runs?run=max-mlp-1")
+    with dashboard.expect_download() as download:
+        press(dashboard, "Download")
+    assert zipfile.is_zipfile(download.value.path())
     assert page.get_by_text("official Jupyter news").count() == 0
 
     page.goto(f"http://127.0.0.1:{port}{PREFIX}lab/tree/11-your-own-model.ipynb")

@@ -118,6 +118,8 @@ def private_socket(path: Path) -> socket.socket:
             raise PermlabError(f"the path {path} is too long for a socket; {remedy}, or on a hub set a short TMPDIR")
         if path.is_socket() and not _has_a_server(path):  # A server that has ended leaves its file behind.
             path.unlink()
+        if path.exists():
+            raise PermlabError(f"{path} is already in use; stop the server that listens there, or pass another path")
         return socket.create_server(str(path), family=socket.AF_UNIX)
 
 
