@@ -11,7 +11,6 @@ from torch import nn
 from torch.testing import assert_close
 
 from permlab import Sets, load_run, train
-from permlab.training.weights import require_same_when_loaded
 from support import refused
 
 
@@ -90,7 +89,6 @@ class Complex(Shifted):
 @pytest.mark.parametrize("kind", [NonPersistent, Plain, Nested, Annealed, ExtraState, Complex])
 def test_a_loaded_run_and_the_module_that_received_it_predict_as_the_saved_one(kind, data, tmp_path):
     run, fresh = train(data, kind(), steps=4), kind().eval()
-    require_same_when_loaded(run.settings, run.model)
     run.save(tmp_path / "run")
     loaded, x = load_run(tmp_path / "run", module=fresh), data[0]
     assert_close(loaded.predict(x), run.predict(x))
@@ -150,10 +148,11 @@ class Growing(DrawnLater):
     ("kind", "message"),
     [(DrawnLater, "other outputs after loading"), (InText, "other outputs after loading"), (Growing, "would not load")],
 )
-def test_a_run_that_would_load_differently_is_not_saved(kind, message, data):
-    run = train(data, kind, steps=2)
+def test_a_run_that_would_load_differently_is_not_saved(kind, message, data, tmp_path):
+    run = train(data, kind if kind is InText else kind(), steps=2)
     with refused(message):
-        require_same_when_loaded(run.settings, run.model)
+        run.save(tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_run_without_a_stored_convention_is_called_as_when_it_was_stored(data, tmp_path):

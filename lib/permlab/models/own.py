@@ -63,15 +63,18 @@ class OwnModule:
     def architecture(self) -> Architecture:
         return Architecture("Your own module.", self._build, {}, "sets", invariant=False, also=("graphs", "molecules"))
 
-    def _build(self, shape: Shape) -> nn.Module:
+    def new_module(self) -> nn.Module:
+        """An untrained module that shares nothing with the user's."""
         if self.template is None:
             raise PermlabError(
                 f"this run holds the weights of your own {self.name}, and none of its code; pass "
                 f"load_run(folder, module={self.name}(...)), or start the dashboard with the same --model"
             )
+        return _trainable_copy(_built(self.builder) if self.builder else self.template)
+
+    def _build(self, shape: Shape) -> nn.Module:
         assert self.convention is not None
-        module = _trainable_copy(_built(self.builder) if self.builder else self.template)
-        return OwnNetwork(prepared(module, self.convention), shape, self.convention)
+        return OwnNetwork(prepared(self.new_module(), self.convention), shape, self.convention)
 
     def to_json(self) -> dict[str, Any]:
         is_default = self.convention is None or self.convention == Convention()
