@@ -98,6 +98,25 @@ class LateSwitch(Plain):
         return -h if self.steps > 6 else h
 
 
+class TensorCounter(Plain):
+    def prepare(self, width):
+        self.calls = torch.zeros(())
+
+    def change(self, h):
+        self.calls += 1
+        return h.where(self.calls < 10**6, -h)
+
+
+class RandomLimit(Plain):
+    """Its limit has no effect on the first steps."""
+
+    def prepare(self, width):
+        self.limit = random.uniform(10, 20)
+
+    def change(self, h):
+        return h.clamp_max(self.limit)
+
+
 class GlobalCounter(Plain):
     def change(self, h):
         return -h if next(CALLS) > 10**9 else h

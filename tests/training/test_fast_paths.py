@@ -18,6 +18,7 @@ CHANGING = [added.NumpyNoise, added.RarePythonNoise, added.OwnGenerator, added.D
 CHANGING += [added.ReplacedBuffer]
 UNSTACKABLE = [added.SharedMemory, added.BatchNorm, added.BatchStatistics, added.Branching, added.RandomConstant]
 UNSTACKABLE += [added.WeightsInAList, added.GradientHook]
+WITHOUT_EARLY_EFFECT = [added.GlobalGenerator, added.GlobalCounter, added.TensorCounter, added.RandomLimit]
 
 
 @pytest.fixture(autouse=True)
@@ -46,9 +47,14 @@ def is_stacked(task, model):
     return bool(TrainerGroup([Settings.of(task, model, seed=seed) for seed in range(3)], "cpu")._stacked)
 
 
-@pytest.mark.parametrize("build", [*STACKABLE, added.GlobalGenerator, added.GlobalCounter])
-def test_a_model_is_stacked_unless_it_changes_a_variable(build, monkeypatch):
+@pytest.mark.parametrize("build", STACKABLE + WITHOUT_EARLY_EFFECT)
+def test_a_model_is_stacked_unless_it_has_state_that_could_matter_later(build, monkeypatch):
     assert is_stacked("max", added.add(build, monkeypatch)) == (build in STACKABLE)
+
+
+@pytest.mark.parametrize("model", ["mlp", "deepsets", "k-ary", "cnn", "set-transformer", "transformer", "sort"])
+def test_the_models_of_the_catalogue_pass_the_check(model):
+    assert is_stacked("max", model)
 
 
 def test_a_model_that_sees_its_padding_is_stacked_only_where_there_is_none(monkeypatch):

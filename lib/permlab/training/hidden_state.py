@@ -11,7 +11,7 @@ import pickle
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,30 +20,40 @@ from torch import Tensor, nn
 from permlab._core import borrowed_generators
 
 
+class _State(NamedTuple):
+    objects: bytes
+    other_tensors: bytes
+    """The values of the tensors that are neither parameters nor buffers."""
+
+
 @contextmanager
 def one_hidden_state(networks: Sequence[nn.Module]) -> Iterator[None]:
-    """Require that all networks have the same hidden state, and that the block leaves it as it is.
+    """Require that the block changes no network's hidden state, and that all networks have the same one.
+
+    Only the values of tensors may differ between them, since a layer may keep a copy of its initial weights.
 
     Raises:
         ValueError: If that is not so. A state that cannot be read, such as an open file, raises pickle's own error.
     """
     tensors = [[*network.parameters(), *network.buffers()] for network in networks]
     with borrowed_generators():
-        states = set(map(_hidden_state, networks, tensors))
+        before = list(map(_hidden_state, networks, tensors))
         yield
-        states |= set(map(_hidden_state, networks, tensors))
-    if len(states) > 1:
+        after = list(map(_hidden_state, networks, tensors))
+    if after != before or len({state.objects for state in before}) > 1:
         raise ValueError("the networks differ in their hidden state, or it has changed")
 
 
-def _hidden_state(network: nn.Module, tensors: list[Tensor]) -> bytes:
+def _hidden_state(network: nn.Module, tensors: list[Tensor]) -> _State:
     content = io.BytesIO()
-    _StateWriter(content, network, tensors).dump(network)
-    return content.getvalue() + pickle.dumps((random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()))
+    writer = _StateWriter(content, network, tensors)
+    writer.dump(network)
+    generators = random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()
+    return _State(content.getvalue() + pickle.dumps(generators), pickle.dumps(writer.other_tensors))
 
 
 class _StateWriter(pickle.Pickler):
-    """Writes a network as bytes, without the values of `tensors`. The bytes are only compared, and never loaded."""
+    """Writes a network as bytes, without the values of tensors. The bytes are only compared, and never loaded."""
 
     def __init__(self, file: io.BytesIO, network: nn.Module, tensors: list[Tensor]) -> None:
         super().__init__(file)
@@ -52,11 +62,14 @@ class _StateWriter(pickle.Pickler):
         self.own_modules = {name for name in modules if name.split(".")[0] not in ("builtins", "torch")}
         """The Python modules that define the network's layers. Only their code is searched for variables."""
         self.searched: set[object] = set()
+        self.other_tensors: list[np.ndarray] = []
 
     def persistent_id(self, value: Any) -> Any:
         """What to write in place of `value`, or None to write it as pickle does."""
         if isinstance(value, Tensor):
-            return self.places[id(value)] if id(value) in self.places else value.numpy(force=True)
+            if id(value) not in self.places:
+                self.other_tensors.append(value.numpy(force=True))
+            return self.places.get(id(value), "another tensor")
         if inspect.isclass(value) or inspect.isfunction(value):
             return value.__qualname__, self._variables_of(value)
         if inspect.ismodule(value) or inspect.isdatadescriptor(value) or inspect.ismethoddescriptor(value):
