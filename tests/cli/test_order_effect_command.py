@@ -1,7 +1,9 @@
 """`permlab order-effect`."""
 
 import json
+import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -48,7 +50,32 @@ def test_a_function_is_measured_saved_and_cached_and_none_of_the_above_stays(com
     assert json.loads(command("--function mine.py:shortest --returns value --json")[1])["accuracy"] == 0.5
 
 
-def test_a_model_is_loaded_only_if_the_cache_lacks_a_reply(command, monkeypatch):
+def test_an_edit_of_the_file_gives_new_calls_unless_it_is_said_to_change_nothing(command):
+    def run(text, flags=""):
+        Path("mine.py").write_text(text)
+        result = json.loads(command(f"--function mine.py:first --cache cache.jsonl --json {flags}")[1])
+        return result["calls"], result["by_position"]
+
+    edited = FILE.replace("return 0", "return 1")
+    assert run(FILE) == (8, [1, 0, 0])
+    assert run(FILE.replace("thinking", "pondering"), "--same-as earlier") == (0, [1, 0, 0])
+    assert run(edited) == (8, [0, 1, 0])
+    assert run(f"# A comment.\n{edited}\nUNUSED = 1") == (0, [0, 1, 0])
+    assert run(FILE) == run(FILE.replace("thinking", "pondering")) == (0, [1, 0, 0])
+
+
+def test_an_edit_that_keeps_the_size_and_the_second_of_the_file_is_seen(command, monkeypatch):
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    for position in (0, 1):
+        Path("mine.py").write_text(f"def first(options, question): return {position}")
+        os.utime("mine.py", (1e9, 1e9))
+        result = json.loads(command("--function mine.py:first --cache cache.jsonl --json")[1])
+        assert (result["calls"], result["by_position"][position]) == (8, 1)
+
+
+@pytest.fixture
+def stand_in_scorer(monkeypatch):
+    """Lists the models that are loaded, each with its template."""
     loaded = []
 
     class Scorer:
@@ -59,9 +86,33 @@ def test_a_model_is_loaded_only_if_the_cache_lacks_a_reply(command, monkeypatch)
             return [list(range(len(options))) for options in lists]
 
     monkeypatch.setattr("permlab.language.OptionScorer", Scorer)
+    return loaded
+
+
+def test_a_model_is_loaded_only_if_the_cache_lacks_a_reply(command, stand_in_scorer):
     for flags in ("--dry-run", "", "", r"--template {options}\nBest:"):
         assert command(f"--model some/model --cache cache.jsonl {flags}")[0] == 0
-    assert loaded == [("some/model", "{question}\n{options}\nAnswer:"), ("some/model", "{options}\nBest:")]
+    assert stand_in_scorer == [("some/model", "{question}\n{options}\nAnswer:"), ("some/model", "{options}\nBest:")]
+
+
+def test_a_model_is_asked_again_when_its_folder_holds_another(command, stand_in_scorer):
+    def calls(**files):
+        for name, text in files.items():
+            Path("model", name).write_text(text)
+        return json.loads(command("--model model --cache cache.jsonl --json")[1])["calls"]
+
+    Path("model").mkdir()
+    assert calls(**{"model.safetensors": "one"}) == 8
+    assert calls(**{"README.md": "notes"}) == 0
+    assert calls(**{"model.safetensors": "other"}) == 8
+    assert calls(**{"model.safetensors": "one"}) == 0
+    assert calls(**{"tokenizer.json": "{}"}) == 8
+
+
+def test_a_key_in_the_error_of_a_file_is_not_shown(command):
+    Path("mine.py").write_text("raise OSError('no reply from https://chat.example/v1?key=abc123')")
+    code, _, err = command("--function mine.py:first")
+    assert code == 2 and "https://chat.example/v1" in err and "abc123" not in err
 
 
 @pytest.mark.parametrize(
@@ -74,6 +125,7 @@ def test_a_model_is_loaded_only_if_the_cache_lacks_a_reply(command, monkeypatch)
         ("--function mine.py:first --options 9", "no question has 9 options"),
         ("--function mine.py:first --save effect.txt", "end it in .html or .json"),
         ("--function mine.py:first --save nowhere/effect.json", "there is no folder nowhere"),
+        ("--function mine.py:first --same-as earlier", "pass the cache too"),
         ("--model some/model --template hello", "no place for the options"),
     ],
 )

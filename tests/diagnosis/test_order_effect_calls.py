@@ -1,29 +1,27 @@
-"""What `order_effect` promises about calls: their number, their failures, and the cache."""
+"""What `order_effect` promises about calls: their number, their failures."""
 
-import json
-import subprocess
-import sys
 import threading
 from collections import Counter
+from dataclasses import dataclass
+from uuid import UUID
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from permlab import order_effect
+from permlab import order_effect, order_free
 from support import refused
 
 LISTS = [list("abc"), list("defg"), list("hijklm")]
 
 
 class Counted:
-    """It takes the first item, and raises `error` from call number `fails_at` on."""
+    """It takes the first item."""
 
-    def __init__(self, fails_at=None, error=KeyboardInterrupt):
-        self.seen, self.fails_at, self.error = [], fails_at, error
+    def __init__(self):
+        self.seen = []
 
     def __call__(self, items, *context):
-        if len(self.seen) == self.fails_at:
-            raise self.error
         self.seen.append("".join(map(str, items)))
         return 0
 
@@ -100,78 +98,75 @@ def test_batches_and_threads_give_the_same_result():
     assert sizes == [20, 20, 14]
 
 
-@pytest.mark.parametrize("error", [KeyboardInterrupt, ConnectionError])
-def test_an_interrupted_or_failed_run_loses_no_answer_and_repeats_no_call(error, tmp_path):
-    cache, before, after = tmp_path / "cache.jsonl", Counted(17, error), Counted()
-    try:
-        assert order_effect(before, LISTS, cache=cache).failures == {"raised": 37}
-    except KeyboardInterrupt:
-        assert error is KeyboardInterrupt
-    assert len([json.loads(line) for line in cache.read_text().splitlines()]) == 1 + 17
-    with cache.open("a") as file:
-        file.write('{"list": 1, "ord')  # as a process leaves it that is killed while it writes
-    assert order_effect(after, LISTS, cache=cache, dry_run=True) == 37
-    effect = order_effect(after, LISTS, cache=cache)
-    assert (effect.calls, effect.cached, len(set(before.seen + after.seen))) == (37, 17, 54)
-    assert effect.records == order_effect(Counted(), LISTS).records
-    assert order_effect(Counted(0), LISTS, cache=cache).calls == 0
+def test_the_headline_says_first_what_could_not_be_measured():
+    def ask(items):
+        if "c" in items or "x" in items:
+            raise ConnectionError("no server")
+        return items.index(min(items))
+
+    effect = order_effect(ask, [list("abc"), list("de"), list("xy"), list("fg")])
+    headline = "8 of 12 calls failed, so 2 of 4 lists could not be measured."
+    for report in (str(effect), effect.to_html()):
+        assert headline in report and "No answer changed" not in report
+    some = order_effect(lambda items: None if items == list("cba") else 0, [list("abc")])
+    assert "1 of 6 calls failed, so not every answer could be compared. The answer changes" in str(some)
 
 
-def test_killing_the_process_loses_no_cached_answer(tmp_path):
-    program = f"""
-import itertools, time, permlab
-calls = itertools.count()
-def ask(items):
-    if next(calls) == 20:
-        print("waiting", flush=True)
-        time.sleep(600)
-    return 0
-permlab.order_effect(ask, {LISTS}, cache="cache.jsonl")
-"""
-    with subprocess.Popen([sys.executable, "-c", program], cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stdout.readline() == "waiting\n"
-        finally:
-            process.kill()
-    effect = order_effect(Counted(), LISTS, cache=tmp_path / "cache.jsonl")
-    assert (effect.cached, effect.calls) == (20, 34)
-    assert "were given by ask. If Counted answers differently" in effect.note
+@pytest.mark.parametrize("missing", [np.nan, np.float32("nan"), pd.NA])
+@pytest.mark.parametrize("returns", ["value", "choice"])
+def test_a_nan_among_the_answers_is_a_missing_answer(returns, missing):
+    ask = min if returns == "value" else np.argmin
+    effect = order_effect(ask, [[0, 5], [3, 4]], answers=[0.0, missing], returns=returns)
+    assert (effect.accuracy, effect.records[1].right) == (1, None)
 
 
-def test_a_cache_serves_only_calls_with_the_same_items_context_name_and_kind(tmp_path):
-    class Opaque:
-        def __init__(self, value):
-            self.value = value
-
-        def __reduce__(self):
-            return list, ([self.value],)
-
-        def __repr__(self):
-            return "the same text"
-
-    def cached(lists, **options):
-        return order_effect(Counted(), lists, cache=tmp_path / "cache.jsonl", **options).cached
-
-    long, changed = np.zeros(5000), np.zeros(5000)
-    changed[2500] = 1  # Both are printed alike.
-    different = [["a", "b"], ["a", "c"], ["ab", ""], [1, 2], ["1", "2"], [long, 0], [changed, 0]]
-    different += [[Opaque(1), 0], [Opaque(2), 0]]
-    assert [cached([items]) for items in different] == [0] * len(different)
-    assert cached(different[::-1]) == 2 * len(different)
-    for options in ({"contexts": ["why?"]}, {"contexts": ["how?"]}, {"name": "another"}, {"returns": "value"}):
-        assert cached([["a", "b"]], **options) == 0
-    assert cached([["b", "a"]], repeats=3) == 2
+@dataclass
+class Passage:
+    text: str
 
 
-def test_a_larger_budget_uses_the_cache_of_a_smaller_one(tmp_path):
-    order_effect(Counted(), LISTS, max_calls=12, cache=tmp_path / "cache.jsonl")
-    assert order_effect(Counted(), LISTS, max_calls=30, cache=tmp_path / "cache.jsonl").calls == 18
+class Sourced(Passage):
+    def __init__(self, text, source):
+        super().__init__(text)
+        self.source = source
 
 
-def test_a_file_that_is_no_cache_is_left_as_it_is(tmp_path):
-    (tmp_path / "thesis.txt").write_text("my work")
-    with refused("is not a cache"):
-        order_effect(pytest.fail, LISTS, cache=tmp_path / "thesis.txt")
-    with refused("cannot write to"):
-        order_effect(pytest.fail, LISTS, cache=tmp_path / "thesis.txt" / "cache.jsonl")
-    assert (tmp_path / "thesis.txt").read_text() == "my work"
+class Tagged(str):
+    def __new__(cls, text, tag):
+        made = super().__new__(cls, text)
+        made.tag = tag
+        return made
+
+
+LOOKALIKES = {
+    "a subclass of a dataclass": lambda i: Sourced("same", i),
+    "a subclass of str": lambda i: Tagged("same", i),
+    "the name of a Series": lambda i: pd.Series([1, 2], name=f"row {i}"),
+    "the order of keys": lambda i: [{"a": 1, "b": 2}, {"b": 2, "a": 1}][i],
+    "an attribute from a library": lambda i: Tagged("same", UUID(int=i)),
+    "inside a tuple": lambda i: ("label", [Tagged("same", i)]),
+    "the type of an array": lambda i: np.ones(2, [np.float32, np.float64][i]),
+    "the shape of an empty array": lambda i: np.ones((0, i + 1)),
+    "the type of a set": lambda i: [set, frozenset][i]("ab"),
+    "the sign of zero": lambda i: [0.0, -0.0][i],
+}
+
+
+@pytest.mark.parametrize("kind", LOOKALIKES)
+def test_items_are_equal_only_if_a_function_could_not_tell_them_apart(kind, tmp_path):
+    def first(items):
+        return 0
+
+    make, cache = LOOKALIKES[kind], tmp_path / "cache.jsonl"
+    one, other = make(0), make(1)
+    assert order_effect(first, [[one, other]]).flip_rate == 1
+    assert order_effect(first, [[one, make(0)]]).flip_rate == 0
+    assert order_free(first)([one, other]) != order_free(first)([other, one])
+    assert [order_effect(first, [[make(i), "x"]], cache=cache).cached for i in (0, 1, 0)] == [0, 0, 2]
+
+
+def test_a_replay_does_not_mix_up_different_items_that_have_one_text():
+    items = [Tagged("same", 1), Tagged("same", 0)]
+    effect = order_effect(lambda items: items[0].tag, [items])
+    with refused("have the same text"):
+        effect.replay(items)

@@ -1,10 +1,12 @@
 """`order_free` gives one answer in all orders, and that answer is the mean, the vote or the merged ranking."""
 
 import random
+from collections import namedtuple
 from itertools import permutations
 from statistics import fmean
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from permlab import order_effect, order_free
@@ -68,6 +70,31 @@ def test_the_answer_is_the_mean_or_the_vote_over_all_orders():
     places = {item: sum(ASK["ranking"](order).index(order.index(item)) for order in every) for item in sorted(items)}
     ranking = order_free(ASK["ranking"], returns="ranking")(items)
     assert [items[position] for position in ranking] == sorted(places, key=places.get)
+
+
+Guess = namedtuple("Guess", "digit confidence")
+
+
+@pytest.mark.parametrize(
+    ("replies", "merged"),
+    [
+        ([(7, 0.9), (2, 0.9), (2, 0.9)], (2, 0.9)),
+        ([Guess(7, 1.0), Guess(2, 0.25), Guess(7, 1.0)], Guess(7, 0.75)),
+        ([{"is": "b", "p": [1.0]}, {"p": [0.25], "is": "a"}, {"is": "b", "p": [1.0]}], {"is": "b", "p": [0.75]}),
+        ([{0: 1.0}, {0: 0.25}, {0: 1.0}], {0: 0.75}),
+        ([(True, 1.0), (False, 0.25), (True, 1.0)], (True, 0.75)),
+        ([[0, 1.5], [0.75, 1.5], [0, 0.0]], [0.25, 1.0]),
+        ([[1.0], [0.5], [9.0, 9.0]], [0.75]),
+        ([np.float32([[1, 2]]), np.float32([[3, 2]]), np.float32([[5, 2]])], np.float32([[3, 2]])),
+        ([pd.Series({"a": 3.0, "b": 0.0}), *[pd.Series({"b": 3.0, "a": 0.0})] * 2], pd.Series({"b": 2.0, "a": 1.0})),
+    ],
+)
+def test_only_floats_are_averaged_and_a_value_keeps_its_shape(replies, merged):
+    def ask(items):
+        return replies[items[0]]
+
+    assert repr(order_free(ask, returns="value", orders="cyclic")([0, 1, 2])) == repr(merged)
+    assert order_effect(ask, [[0, 1, 2]], answers=[merged], returns="value").cures[-1].accuracy == 1
 
 
 def test_rotations_cancel_a_bonus_for_a_position_and_a_tie_goes_to_the_item_that_sorts_first():

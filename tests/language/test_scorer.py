@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from permlab import OptionScorer
-from permlab.language import RECORDED_MODELS, recorded_effect
+from permlab import OptionScorer, cli, order_effect
+from permlab.language import RECORDED_MODELS, recorded_effect, require_transformers
 from support import refused
 from tiny_language import WORDS, save_tiny_model
 
@@ -40,6 +40,42 @@ def test_what_a_model_cannot_do_is_refused_with_its_cause(tmp_path):
         scorer(["red"] * 5)
     with refused("reads 40; shorten it"):
         scorer(["red", "blue"], "Which " * 40)
+
+
+@pytest.mark.slow
+def test_a_cached_score_belongs_to_the_weights_and_the_prompt_that_gave_it(tmp_path, monkeypatch, capsys):
+    def calls(ask, **options):
+        settings = {"contexts": ["Which?"], "returns": "scores", "cache": tmp_path / "cache.jsonl"}
+        return order_effect(ask, [["red", "blue"]], **settings, **options).calls
+
+    folder = tmp_path / "model"
+    network, _ = save_tiny_model(folder, "decoder")
+    scorer = OptionScorer(folder)
+    assert (calls(scorer), calls(scorer), calls(OptionScorer(folder).batch, batch_size=2)) == (2, 0, 0)
+
+    (tmp_path / "quiz.csv").write_text("question,A,B\nWhich?,red,blue\n")
+    monkeypatch.chdir(tmp_path)
+    words = ["order-effect", "quiz.csv", "--model", str(folder), "--cache", "cache.jsonl", "--dry-run"]
+    monkeypatch.setattr("sys.argv", ["permlab", *words])
+    with pytest.raises(SystemExit):
+        cli.main()
+    assert capsys.readouterr().out.startswith("0 calls to make")
+
+    scorer.template = "{options}\nAnswer:"
+    assert calls(scorer) == 2
+    scorer.network.lm_head.weight.data.mul_(2)
+    assert calls(scorer) == 2
+    network.lm_head.weight.data.mul_(3)
+    network.save_pretrained(folder)
+    assert calls(OptionScorer(folder)) == 2
+
+
+def test_a_transformers_that_gives_other_scores_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "transformers-5.0.0.dist-info").mkdir()
+    (tmp_path / "transformers-5.0.0.dist-info" / "METADATA").write_text("Name: transformers\nVersion: 5.0.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with refused("needs transformers 5.1 or later, and 5.0.0 is here"):
+        require_transformers()
 
 
 def test_without_the_extra_the_message_says_how_to_install_it(monkeypatch):

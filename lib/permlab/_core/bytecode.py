@@ -6,11 +6,12 @@ The source would be easier to read. But a function may have none, and its file m
 import dis
 import inspect
 from bisect import bisect_left
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 UNKNOWN = object()
@@ -18,7 +19,7 @@ UNKNOWN = object()
 
 _WITHOUT_EFFECT = {"NOP", "EXTENDED_ARG", "PUSH_NULL", "RESUME", "NOT_TAKEN"}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
-_COLLECTING_METHODS = {"append", "appendleft", "extend", "add"}
+_COLLECTING_METHODS = ("append", "appendleft", "extend", "insert", "add")
 _CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 
@@ -90,26 +91,35 @@ class Changes:
 
     assigned: set[tuple[int, Any]] = field(default_factory=set)
     """Pairs of an object and its attribute or key, as in `self.calls += 1`."""
+    read: set[tuple[int, Any]] = field(default_factory=set)
+    """The pairs that are read too. A text that is both may be a setting, such as a model that has a fallback."""
     filled: set[int] = field(default_factory=set)
     """Collections that grow, as in `log.append(reply)` and `seen[prompt] = reply`."""
-    read_lists: set[int] = field(default_factory=set)
-    """Lists that are used in some other way too. One that is sent to a model is more than a log."""
+    consulted: set[int] = field(default_factory=set)
+    """Collections that are used in some other way too. One that is sent to a model is more than a log."""
+
+    def is_state(self, owner: Any, key: Any, value: Any) -> bool:
+        pair = id(owner), key
+        return pair in self.assigned and not (isinstance(value, str) and pair in self.read)
 
     def is_log(self, thing: Any) -> bool:
-        return id(thing) in self.filled and id(thing) not in self.read_lists
+        return id(thing) in self.filled and id(thing) not in self.consulted
 
     def add(self, function: FunctionType, arguments: Mapping[str, Any]) -> None:
         """Add what this function changes. `arguments` holds the arguments whose values are known, such as `self`."""
         enclosing = cells(function)
-        known = {name: held_by(cell) for name, cell in enclosing.items()} | dict(arguments)
+        known = {name: held_by(cell) for name, cell in enclosing.items()}
+        known |= {name: value for name, value in arguments.items() if not isinstance(value, str | int | None)}
         for code in _with_nested(function.__code__):
             self.assigned |= {(id(function.__globals__), name) for name in arguments_of(code, "STORE_GLOBAL")}
-            rebound = set(arguments_of(code, "STORE_DEREF"))
-            self.assigned |= {(id(enclosing[name]), name) for name in rebound & enclosing.keys()}
-            rebound |= set(arguments_of(code, "STORE_FAST"))
-            self._follow(code, {name: known[name] for name in known.keys() - rebound}, function.__globals__)
+            self.read |= {(id(function.__globals__), name) for name in arguments_of(code, "LOAD_GLOBAL")}
+            for operation, pairs in (("STORE_DEREF", self.assigned), ("LOAD_DEREF", self.read)):
+                pairs |= {(id(enclosing[name]), name) for name in enclosing.keys() & arguments_of(code, operation)}
+            is_nested = code is not function.__code__
+            variables = {name: known[name] for name in known if not is_nested or name in code.co_freevars}
+            self._follow(code, variables, function.__globals__)
 
-    def _follow(self, code: CodeType, variables: Mapping[str, Any], global_variables: Mapping[str, Any]) -> None:
+    def _follow(self, code: CodeType, variables: dict[str, Any], global_variables: Mapping[str, Any]) -> None:
         """Go through the instructions once, and keep track of which known objects are on Python's stack."""
         stack: list[Any] = []
         instructions = [each for each in _instructions(code) if each.opname != "EXTENDED_ARG"]
@@ -124,28 +134,39 @@ class Changes:
             elif operation.startswith(("LOAD_FAST", "LOAD_DEREF")):  # One instruction may load two variables.
                 loaded = argument if isinstance(argument, tuple) else [argument]
                 results = [variables.get(name, UNKNOWN) for name in loaded]
+            elif operation in ("STORE_FAST", "STORE_DEREF"):
+                variables[argument] = stack[-1]
             elif operation in _ATTRIBUTES:
                 results = [inspect.getattr_static(stack[-1], argument, UNKNOWN)]
-                if argument in _COLLECTING_METHODS and isinstance(stack[-1], list | set):
+                self.read.add((id(stack[-1]), argument))
+                grows = argument in _COLLECTING_METHODS and isinstance(stack[-1], list | set | deque)
+                if grows or (argument == "update" and isinstance(stack[-1], Counter | set)):
                     self.filled.add(id(stack[-1]))
             elif operation == "BINARY_SUBSCR" or (operation, each.argrepr) == ("BINARY_OP", "[]"):
+                if isinstance(stack[-1], str):
+                    self.consulted.add(id(stack[-2]))
                 with suppress(LookupError, TypeError):
+                    self.read.add((id(stack[-2]), stack[-1]))
                     results = [stack[-2][stack[-1]] if type(stack[-2]) in (dict, list, tuple) else UNKNOWN]
+            elif operation in ("DICT_MERGE", "DICT_UPDATE"):  # as in `f(**settings)`
+                self.consulted.add(id(stack[-1]))
             elif operation == "COPY" and argument <= len(stack):
                 results = [stack[-argument]]
             elif operation == "SWAP" and argument <= len(stack):
                 stack[-argument], results = stack[-1], [stack[-argument]]
             elif operation == "STORE_ATTR":
+                if isinstance(stack[-1], ModuleType):
+                    self.assigned.add((id(vars(stack[-1])), argument))
                 self.assigned.add((id(stack[-1]), argument))
             elif operation == "STORE_SUBSCR":
                 if isinstance(stack[-1], str | int):
                     self.assigned.add((id(stack[-2]), stack[-1]))
-                elif isinstance(stack[-2], dict):
+                elif isinstance(stack[-2], Mapping):
                     self.filled.add(id(stack[-2]))
-            if isinstance(results[-1], list):
-                is_filled = instructions[place + 1].argval in tuple(_COLLECTING_METHODS)
+            if isinstance(results[-1], list | deque):
+                is_filled = instructions[place + 1].argval in _COLLECTING_METHODS
                 if not is_filled and instructions[place - 1].argval != "len":
-                    self.read_lists.add(id(results[-1]))
+                    self.consulted.add(id(results[-1]))
             growth = dis.stack_effect(each.opcode, each.arg, jump=False)
             stack = stack + [UNKNOWN] * growth if growth >= 0 else stack[:growth]
             stack[-len(results) :] = results

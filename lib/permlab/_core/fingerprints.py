@@ -4,34 +4,39 @@ import dataclasses
 import inspect
 import os
 import re
-import site
 import sys
-import sysconfig
-from collections import Counter, deque
+import time
+from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
+from datetime import datetime
 from enum import Enum
-from functools import cache, cached_property, partial, partialmethod
+from functools import partial
 from hashlib import sha256
 from importlib.util import find_spec
-from pathlib import Path, PurePath
-from types import BuiltinMethodType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from pathlib import PurePath
+from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from permlab._core import bytecode
-from permlab._core.redaction import is_secret
+from permlab._core.introspection import attributes_of, defaults_of, full_name, functions_of, inherits, is_installed
+from permlab._core.redaction import is_secret, may_be_secret
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
-_DESCRIBED_BY_REPR = {"decimal", "fractions", "operator"}
+_DESCRIBED_BY_REPR = {"datetime", "decimal", "fractions", "operator"}
 """The objects of these modules are values, which `repr` shows in full."""
 _RECORDS = {"types.SimpleNamespace", "argparse.Namespace", "string.Template", "pydantic.main.BaseModel"}
-_RECORDS |= {"sklearn.base.BaseEstimator", "torch.nn.modules.module.Module"}
+_RECORDS |= {"sklearn.base.BaseEstimator", "torch.nn.modules.module.Module", "torch.Tensor"}
 """Classes of libraries whose objects hold settings or weights, and no connection or clock."""
-_SETTING = re.compile(r"model|prompt|template|temperature|top_[pk]|tokens|config|name_or_path|base_url|forward_params")
+_SETTING = re.compile(
+    r"model|prompt|template|temperature|top_[pk]|tokens|config|name_or_path|base_url|_params|return_value"
+)
 """Of any other object of a library, such as a client, only the attributes with such names count."""
-_CONSTRUCTORS = {"__init__", "__post_init__", "__new__", "__init_subclass__", "__setattr__", "__setitem__"}
+_CALLED_WITHOUT_NAME = {None, "forward", "__call__", "__wrapped__", "__enter__", "__exit__", "__next__"}
+_SECONDS_IN_A_MONTH = 30 * 24 * 3600
+_VALUES = (str, bytes, int, float, tuple, list, dict)
 
 
 def fingerprint(thing: Any, follow: Collection[str] = ()) -> str:
@@ -41,11 +46,12 @@ def fingerprint(thing: Any, follow: Collection[str] = ()) -> str:
     collections, arrays, weights, environment variables, and the user's own functions, classes and objects, to any
     depth. Installed libraries are named, and their code is not read.
 
-    It leaves out comments, docstrings, line numbers, file names, passwords, and the counters and logs that the code
-    itself changes. It cannot see the files that the code reads. Another version of Python gives another checksum.
+    It leaves out comments, docstrings, line numbers, file names, passwords, readings of the clock, and the counters
+    and logs that the code itself changes. It cannot see the files that the code reads. Another version of Python gives
+    another checksum.
 
     Args:
-        thing: Any object, or a tuple of several. If it has a method `fingerprint_parts`, what that returns is used.
+        thing: Any object, or a tuple of several. A class of permlab may say what counts, in `fingerprint_parts()`.
         follow: The installed packages whose code is read too, such as `["permlab"]`.
 
     Returns:
@@ -57,6 +63,13 @@ def fingerprint(thing: Any, follow: Collection[str] = ()) -> str:
     survey = _Walk(follow, changes=None)
     survey.checksum(thing)
     return _Walk(follow, _changes(survey.uses)).checksum(thing)
+
+
+def secrets_of(thing: Any) -> set[str]:
+    """The texts that a function or an object refers to under names such as `API_KEY`, `token` and `password`."""
+    survey = _Walk((), changes=None)
+    survey.checksum(thing)
+    return survey.secrets
 
 
 class _Use(NamedTuple):
@@ -71,35 +84,38 @@ class _Use(NamedTuple):
 
 def _changes(uses: list[_Use]) -> bytecode.Changes:
     """What a call changes. A method that no call reaches, such as `set_temperature`, does not make its target state."""
-    changes, reached = bytecode.Changes(), {None, "forward"}
-
-    def is_reached(use: _Use) -> bool:
-        return use.name not in _CONSTRUCTORS and (use.name in reached or str(use.name).startswith("__"))
-
-    while ready := [use for use in uses if is_reached(use)]:
-        uses = [use for use in uses if not is_reached(use)]
+    changes, reached = bytecode.Changes(), set(_CALLED_WITHOUT_NAME)
+    while ready := [use for use in uses if use.name in reached]:
+        uses = [use for use in uses if use.name not in reached]
         for use in ready:
             changes.add(use.function, use.arguments)
-            reached |= bytecode.names(use.function.__code__)
+            reached |= bytecode.names(use.function.__code__) - {"__init__"}
     return changes
 
 
 class _Walk:
     """Describes an object and all that it refers to. Each object gets a number, so cycles do no harm.
 
-    Without `changes`, the walk only collects the functions in `uses`, and reads no weights.
+    Without `changes`, the walk only collects `uses` and `secrets`, and reads no weights.
+    A walk that `is_sorting` the members of a set leaves out the objects in other sets, which may lead back to that one.
     """
 
-    def __init__(self, follow: Collection[str], changes: bytecode.Changes | None) -> None:
+    def __init__(self, follow: Collection[str], changes: bytecode.Changes | None, is_sorting: bool = False) -> None:
         self._follow, self._is_survey, self._changes = follow, changes is None, changes or bytecode.Changes()
+        self._is_sorting = is_sorting
         self.uses: list[_Use] = []
+        self.secrets: set[str] = set()
         self._numbers: dict[int, int] = {}
         self._met: list[Any] = []
 
     def checksum(self, thing: Any) -> str:
         found = sha256(ascii(self._refer(thing)).encode())
         for each in self._met:  # The list grows during the loop.
-            found.update(ascii(self._describe(each)).encode())
+            try:
+                description = ascii(self._describe(each))
+            except Exception:  # Reading an object runs its own code. One that fails, such as a closed store, is named.
+                description = full_name(type(each))
+            found.update(description.encode())
         return found.hexdigest()
 
     def _refer(self, thing: Any, name: str | None = None) -> Any:
@@ -110,13 +126,11 @@ class _Walk:
             return tuple(self._refer(part, name) for part in thing)
         if isinstance(thing, CodeType):
             return self._refer(tuple(bytecode.steps(thing)))
-        if isinstance(thing, Set) and not self._changes.is_log(thing):
-            return sorted(ascii(part) if type(part) in _PLAIN else fingerprint(part, self._follow) for part in thing)
-        if isinstance(thing, Set) or self._changes.is_log(thing):
+        if self._changes.is_log(thing):
             return ["state"]
         if isinstance(thing, MethodType):
             self._note_use(thing, name)
-            if hasattr(type(thing.__self__), "fingerprint_parts"):
+            if self._speaks_for_itself(thing.__self__):
                 return self._refer(thing.__self__)
             return [self._refer(thing.__self__, name), self._refer(thing.__func__, name)]
         self._note_use(thing, name)
@@ -124,6 +138,9 @@ class _Walk:
             self._numbers[id(thing)] = len(self._met)
             self._met.append(thing)
         return [self._numbers[id(thing)]]
+
+    def _speaks_for_itself(self, thing: Any) -> bool:
+        return hasattr(type(thing), "fingerprint_parts") and not self._is_read(type(thing))
 
     def _note_use(self, thing: Any, name: str | None, *bound: Any, **keywords: Any) -> None:
         if isinstance(thing, partial):
@@ -133,19 +150,21 @@ class _Walk:
         elif isinstance(thing, FunctionType) and self._is_survey:
             if self._is_read(thing):
                 parameters = thing.__code__.co_varnames[: thing.__code__.co_argcount]
-                arguments = _defaults(thing) | dict(zip(parameters, bound, strict=False)) | keywords
+                arguments = defaults_of(thing) | dict(zip(parameters, bound, strict=False)) | keywords
                 self.uses.append(_Use(thing, name, arguments))
             if bound and (wrapped := vars(thing).get("__wrapped__")) is not None:
                 self._note_use(wrapped, name, *bound, **keywords)
 
     def _parts(self, owner: Any, parts: Iterable[tuple[Any, Any]], are_variables: bool = True) -> list[Any]:
         """Pairs of a name and a value, without the state and the secrets."""
-        return [
-            (self._refer(key), self._refer(value, key if are_variables else None))
-            for key, value in parts
-            if (id(owner), key) not in self._changes.assigned or _is_model(value)
-            if not is_secret(key, value)
-        ]
+        found = []
+        for key, value in parts:
+            if self._is_survey and isinstance(key, str) and isinstance(value, str) and may_be_secret(key):
+                self.secrets.add(value)
+            is_state = self._changes.is_state(owner, key, value) and not _is_model(value)
+            if not (is_state or is_secret(key, value) or (are_variables and _is_clock_reading(value))):
+                found.append((self._refer(key), self._refer(value, key if are_variables else None)))
+        return found
 
     def _describe(self, thing: Any) -> Any:
         if isinstance(thing, FunctionType):
@@ -154,27 +173,28 @@ class _Walk:
             return self._class(thing)
         if isinstance(thing, ModuleType):
             return thing.__name__
-        if hasattr(type(thing), "fingerprint_parts"):
+        if self._speaks_for_itself(thing):
             return self._refer(thing.fingerprint_parts())
         return self._refer(type(thing)), self._content(thing), self._attributes(thing)
 
     def _function(self, function: FunctionType) -> Any:
         code, cells = function.__code__, bytecode.cells(function)
         if not self._is_read(function):  # It may be a decorator's wrapper around a function of the user.
-            inside = [bytecode.held_by(cell) for cell in cells.values()]
-            return _full_name(function), self._refer(tuple(filter(callable, inside)))
+            inside = [vars(function).get("__wrapped__"), *map(bytecode.held_by, cells.values())]
+            return full_name(function), self._refer(tuple(filter(callable, inside)))
         used = sorted(set(bytecode.arguments_of(code, "LOAD_GLOBAL", "LOAD_NAME")) & function.__globals__.keys())
-        variables = {name: function.__globals__[name] for name in used}
+        variables = {name: function.__globals__[name] for name in used if name not in ("__file__", "__name__")}
         enclosing = {name: bytecode.held_by(cell) for name, cell in cells.items()}
         modules = [each for each in (*variables.values(), *enclosing.values()) if isinstance(each, ModuleType)]
         return [
             self._refer(code),
-            self._parts(None, _defaults(function).items()),
+            self._parts(self, defaults_of(function).items()),
             self._parts(function.__globals__, variables.items()),
             [self._parts(cells[name], [(name, value)]) for name, value in enclosing.items()],
-            self._parts(function, [pair for pair in _stored(function) if not pair[0].startswith("__")]),
+            self._parts(function, [pair for pair in attributes_of(function) if not pair[0].startswith("__")]),
             self._members([*modules, *self._imported(function)], bytecode.names(code)),
-            self._parts(None, _environment(code)),
+            self._parts(self, _environment(code)),
+            function.__doc__ if "__doc__" in code.co_names else None,  # It may serve as the prompt.
         ]
 
     def _imported(self, function: FunctionType) -> list[ModuleType]:
@@ -194,17 +214,17 @@ class _Walk:
             if self._is_read(module):
                 members = [(name, getattr(module, name, None)) for name in sorted(names.intersection(dir(module)))]
                 modules += [each for _, each in members if isinstance(each, ModuleType) and each not in modules]
-                kept = [pair for pair in members if (id(vars(module)), pair[0]) not in self._changes.assigned]
-                found.append(self._parts(module, [pair for pair in kept if not isinstance(pair[1], ModuleType)]))
+                values = [pair for pair in members if not isinstance(pair[1], ModuleType)]
+                found.append(self._parts(vars(module), values))
         return found
 
     def _class(self, kind: type) -> Any:
         if not self._is_read(kind):
-            return _full_name(kind)
+            return full_name(kind)
         members = [
-            (name, _functions_of(value) or value)
+            (name, functions_of(value) or value)
             for name, value in sorted(vars(kind).items())
-            if _functions_of(value) or not name.startswith("__")
+            if functions_of(value) or not name.startswith("__")
         ]
         for name, value in vars(kind).items():
             if isinstance(value, classmethod):
@@ -213,34 +233,45 @@ class _Walk:
 
     def _content(self, thing: Any) -> Any:
         """What an object holds apart from its attributes."""
-        if isinstance(thing, Counter | deque) or thing is os.environ:
+        if thing is os.environ:
             return None
         if isinstance(thing, Mapping):
             return self._parts(thing, list(thing.items()), are_variables=False)
-        if isinstance(thing, list | tuple):
+        if isinstance(thing, Set):
+            return self._set(thing)
+        if isinstance(thing, list | tuple | deque):
             return self._parts(thing, enumerate(thing), are_variables=False)
         if isinstance(thing, partial):
-            name = "func"  # `_note_use` has seen the function already, with the name of the partial.
-            return (
-                self._refer(thing.func, name),
-                self._refer(thing.args),
-                self._parts(None, sorted(thing.keywords.items())),
-            )
+            # `_note_use` has seen the function already, under the name of the partial.
+            keywords = self._parts(self, sorted(thing.keywords.items()))
+            return self._refer(thing.func, "func"), self._refer(thing.args), keywords
         if isinstance(thing, BuiltinMethodType):
             return thing.__name__, self._refer(thing.__self__)
         if isinstance(thing, Enum):
             return thing.name, self._refer(thing.value)
         if isinstance(thing, re.Pattern):
             return thing.pattern, thing.flags
-        if isinstance(thing, np.ndarray | np.generic) or _inherits(thing, {"torch.Tensor"}):
+        if isinstance(thing, np.ndarray | np.generic) or inherits(thing, {"torch.Tensor"}):
             return self._array(thing)
-        if _inherits(thing, {"pandas.core.generic.NDFrame"}):
-            return self._refer((*(axis.to_numpy() for axis in thing.axes), thing.to_numpy()))
-        if isinstance(thing, str | bytes | int | float | PurePath | np.dtype) or _inherits(thing, {"torch.dtype"}):
+        if inherits(thing, {"pandas.core.generic.NDFrame"}):
+            axes = [(tuple(axis.names), axis.to_numpy()) for axis in thing.axes]
+            name, types = (thing.name, [thing.dtype]) if thing.ndim == 1 else (None, list(thing.dtypes))
+            return self._refer((*axes, name, repr(types), thing.attrs, thing.to_numpy()))
+        if isinstance(thing, str | bytes | bytearray | int | float | PurePath | np.dtype) or inherits(
+            thing, {"torch.dtype"}
+        ):
             return str(thing)
         if type(thing).__module__ in _DESCRIBED_BY_REPR:
             return repr(thing)
-        return thing.__name__ if isinstance(thing, np.ufunc) else None
+        name = getattr(thing, "__name__", None) if callable(thing) else None  # of a compiled function, such as `np.sin`
+        return name if isinstance(name, str) else None
+
+    def _set(self, members: Set[Any]) -> Any:
+        """The order of a set differs between processes, so its members are sorted by a checksum of their own."""
+        plain = sorted(ascii(each) for each in members if type(each) in _PLAIN)
+        others = [] if self._is_sorting else [each for each in members if type(each) not in _PLAIN]
+        others.sort(key=lambda each: _Walk(self._follow, self._changes, is_sorting=True).checksum(each))
+        return plain, self._refer(tuple(others))
 
     def _array(self, array: Any) -> Any:
         if isinstance(array, np.ndarray) and array.dtype.kind in "OT":  # It holds addresses.
@@ -248,18 +279,18 @@ class _Walk:
         return None if self._is_survey else array_checksum(array)
 
     def _attributes(self, thing: Any) -> list[Any]:
-        kind, stored = type(thing), _stored(thing)
+        kind, stored = type(thing), attributes_of(thing)
         if isinstance(thing, Enum) or kind in (list, dict):
             return []
+        if _is_model(thing):  # torch numbers all the hooks of a process, so their numbers say nothing.
+            stored = [(name, _without_numbers(name, value)) for name, value in stored]
         if self._is_read(kind):
             for base in filter(self._is_read, kind.__mro__):
                 for name, value in vars(base).items():
                     if not isinstance(value, staticmethod | classmethod):
-                        for function in _functions_of(value):
+                        for function in functions_of(value):
                             self._note_use(function, name, thing)
-        elif dataclasses.is_dataclass(thing) or _inherits(thing, _RECORDS) or kind.__module__.startswith("permlab."):
-            pass
-        else:
+        elif not _is_record(thing):
             stored = [(name, value) for name, value in stored if _SETTING.search(name) or self._is_behaviour(value)]
         return self._parts(thing, stored, are_variables=self._is_read(kind))
 
@@ -282,7 +313,7 @@ class _Walk:
             return True
         if file is None or file in ("built-in", "frozen"):
             return package not in sys.stdlib_module_names
-        return package != "permlab" and not _is_installed(file)
+        return package != "permlab" and not is_installed(file)
 
 
 def array_checksum(array: Any) -> str:
@@ -300,56 +331,25 @@ def array_checksum(array: Any) -> str:
     return f"{array.dtype} {tuple(array.shape)} {sha256(values.data).hexdigest()}"
 
 
-@cache
-def _is_installed(file: str) -> bool:
-    path, folders = Path(file).resolve(), [sysconfig.get_path("stdlib"), *site.getsitepackages()]
-    is_in_folder = any(path.is_relative_to(Path(each).resolve()) for each in folders if Path(each) != Path(sys.prefix))
-    return is_in_folder or bool({"site-packages", "dist-packages"} & set(path.parts))
-
-
-def _full_name(thing: Any) -> str:
-    return f"{thing.__module__}.{thing.__qualname__}"
-
-
-def _inherits(thing: Any, classes: set[str]) -> bool:
-    """As `isinstance`, but it needs only the names of the classes, so their libraries need not be loaded."""
-    return any(_full_name(base) in classes for base in type(thing).__mro__)
+def _is_record(thing: Any) -> bool:
+    """Whether all the attributes of a library's object count."""
+    is_ours = type(thing).__module__.startswith("permlab.")
+    return is_ours or isinstance(thing, _VALUES) or dataclasses.is_dataclass(thing) or inherits(thing, _RECORDS)
 
 
 def _is_model(thing: Any) -> bool:
-    return _inherits(thing, {"torch.nn.modules.module.Module", "sklearn.base.BaseEstimator"})
+    return inherits(thing, {"torch.nn.modules.module.Module", "sklearn.base.BaseEstimator"})
 
 
-def _defaults(function: FunctionType) -> dict[str, Any]:
-    parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
-    positional = zip(reversed(parameters), reversed(function.__defaults__ or ()), strict=False)
-    return dict(positional) | (function.__kwdefaults__ or {})
+def _is_clock_reading(value: Any) -> bool:
+    """Whether a variable holds a reading of the clock, such as the time at which a script began."""
+    if type(value) is datetime:
+        return value.microsecond != 0
+    return type(value) is float and not value.is_integer() and 0 <= time.time() - value < _SECONDS_IN_A_MONTH
 
 
-def _stored(thing: Any) -> list[tuple[str, Any]]:
-    """The attributes in an object's dictionary and slots, by name, without those that `cached_property` has added."""
-    found = {}
-    with suppress(AttributeError, TypeError):
-        found = dict(object.__getattribute__(thing, "__dict__"))
-    for base in type(thing).__mro__:
-        for name, member in vars(base).items():
-            if isinstance(member, cached_property):
-                found.pop(name, None)
-            elif isinstance(member, MemberDescriptorType) and "__slots__" in vars(base):
-                with suppress(AttributeError):
-                    found[name] = member.__get__(thing)
-    return sorted((name, value) for name, value in found.items() if isinstance(name, str))
-
-
-def _functions_of(member: Any) -> tuple[Any, ...]:
-    """The functions that make up a method or a property."""
-    if isinstance(member, property):
-        return member.fget, member.fset
-    if isinstance(member, staticmethod | classmethod):
-        return (member.__func__,)
-    if isinstance(member, cached_property | partialmethod):
-        return (member.func,)
-    return (member,) if isinstance(member, FunctionType) else ()
+def _without_numbers(name: str, value: Any) -> Any:
+    return tuple(value.values()) if "_hooks" in name and isinstance(value, dict) else value
 
 
 def _environment(code: CodeType) -> list[tuple[str, str]]:

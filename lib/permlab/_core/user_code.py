@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from permlab._core.errors import PermlabError
+from permlab._core.redaction import redacted
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,12 @@ def load_function(target: str, purpose: str) -> UserFunction:
     if not file.is_file():
         raise PermlabError(f"there is no file {path}; check the path")
     spec = spec_from_file_location("permlab_own_model", file)
-    assert spec and spec.loader
+    assert spec and spec.origin
     module = sys.modules[spec.name] = module_from_spec(spec)
     sys.path.insert(0, str(file.resolve().parent))  # as when Python runs a script, so that it finds its neighbours
     with users_code(file):
-        spec.loader.exec_module(module)
+        # Python's own loader may use compiled code from before an edit that was made within the same second.
+        exec(compile(file.read_bytes(), spec.origin, "exec", dont_inherit=True), vars(module))
     if not callable(function := getattr(module, name, None)):
         raise PermlabError(f"{file.name} has no function {name!r}; define one that {purpose}")
     return UserFunction(file, name, function)
@@ -52,4 +54,4 @@ def users_code(file: Path) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         lines = [frame.lineno for frame in frames if Path(frame.filename).name == file.name]
         place = f"line {lines[-1]} of {file.name}" if lines else file.name
-        raise PermlabError(f"{place} raised {type(error).__name__}: {error}") from error
+        raise PermlabError(f"{place} raised {type(error).__name__}: {redacted(str(error))}") from error

@@ -1,8 +1,10 @@
 """Scoring the options of a question with a Hugging Face model."""
 
 import inspect
+import re
 import threading
 from collections.abc import Sequence
+from importlib.metadata import version
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
@@ -12,12 +14,23 @@ import torch
 from torch import Tensor
 
 from permlab._core import Device, PermlabError, choose_device
+from permlab._core.fingerprints import array_checksum, fingerprint
+from permlab._core.redaction import redacted
+from permlab.language.model_files import files_checksum
 from permlab.language.prompts import TEMPLATE, position_names, prompt, scorer_name
+
+OLDEST_TRANSFORMERS = (5, 1)
+"""transformers 5.0.0 rescales the output of T5, and so gives other scores."""
 
 
 def require_transformers() -> None:
+    remedy = 'in permlab\'s folder, run pip install ".[language]"'
     if find_spec("transformers") is None:
-        raise PermlabError('a language model needs transformers; in permlab\'s folder, run pip install ".[language]"')
+        raise PermlabError(f"a language model needs transformers; {remedy}")
+    installed = version("transformers")
+    if tuple(map(int, re.findall(r"\d+", installed)[:2])) < OLDEST_TRANSFORMERS:
+        oldest = ".".join(map(str, OLDEST_TRANSFORMERS))
+        raise PermlabError(f"a language model needs transformers {oldest} or later, and {installed} is here; {remedy}")
 
 
 class OptionScorer:
@@ -50,6 +63,16 @@ class OptionScorer:
         self._is_decoder = not self.network.config.is_encoder_decoder
         self._is_chat = self._is_decoder and bool(self.tokenizer.chat_template)
         self._lock = threading.Lock()  # A tokenizer cannot serve two threads at once.
+        self._files, self._as_loaded = files_checksum(model), self._state()
+
+    def fingerprint_parts(self) -> tuple[str, ...]:
+        """What decides the scores, for a cache: the prompt, the model's files, and any change since they were read."""
+        state = self._state()
+        return (self.template, self._files) if state == self._as_loaded else (self.template, self._files, state)
+
+    def _state(self) -> str:
+        weights = [(name, array_checksum(tensor)) for name, tensor in self.network.state_dict().items()]
+        return fingerprint((weights, self.network.training, self.tokenizer.chat_template, len(self.tokenizer)))
 
     def __call__(self, options: Sequence[object], question: object = "") -> list[float]:
         """The probability of each option, as the answer to the question. The probabilities sum to 1."""
@@ -119,7 +142,7 @@ def _load(model: str) -> tuple[Any, Any]:
         except OSError:
             return _from_pretrained(source, local_files_only=False)
     except Exception as error:  # The hub, the network and each file format have errors of their own.
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = redacted(str(error).strip().partition("\n")[0]) or type(error).__name__
         raise PermlabError(
             f"cannot load the model {model!r} ({cause}); check its name and the network, or name a folder that holds it"
         ) from error

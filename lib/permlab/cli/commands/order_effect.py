@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,7 @@ from permlab import language
 from permlab._core import PermlabError, load_function, plural
 from permlab.cli.commands.flags import Device, Json, Seed
 from permlab.diagnosis import lists
+from permlab.language.model_files import files_checksum
 from permlab.language.prompts import TEMPLATE, refers_to_others, scorer_name
 from permlab.reports.terminal import print_json
 
@@ -32,6 +34,10 @@ def order_effect(
     repeats: Annotated[int, typer.Option(help="How often each order is asked. 2 measures the noise.")] = 1,
     max_calls: Annotated[int | None, typer.Option(help="The most calls to use, spread over the questions.")] = None,
     cache: Annotated[Path | None, typer.Option(help="A file that keeps every reply, so no call is made twice.")] = None,
+    same_as: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION", help="If an edit changes no reply, pass earlier, or a version in the cache."),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say how many calls would be made.")] = False,
     first: Annotated[int | None, typer.Option(min=1, help="Use only so many questions.")] = None,
     options: Annotated[int | None, typer.Option(help="Use only the questions that have so many options.")] = None,
@@ -73,17 +79,19 @@ def order_effect(
         "repeats": repeats,
         "max_calls": max_calls,
         "cache": cache,
+        "same_as": same_as,
         "pinned": pin or refers_to_others,
         "batch_size": batch_size,
         "threads": threads,
         "seed": seed,
     }
     layout = TEMPLATE if template is None else template.replace("\\n", "\n")
-    ask: Callable[..., Any] = _not_loaded
+    ask: Callable[..., Any]
     if function is not None:
         own = load_function(function, "takes the options and the question")
         ask, settings["name"] = own.call, own.title
     else:
+        ask = _Model(str(model), layout)
         settings |= {
             "name": scorer_name(model, layout),
             "batch_size": _BATCH_SIZE if batch_size is None else batch_size,
@@ -95,8 +103,8 @@ def order_effect(
         return print_json({"calls": calls, "questions": len(read.lists)}) if as_json else print(plan)
     print(plan, file=sys.stderr)
     with redirect_stdout(sys.stderr):
-        if model is not None and calls:
-            ask = language.OptionScorer(model, template=layout, device=device).batch
+        if isinstance(ask, _Model) and calls:
+            ask.batch = language.OptionScorer(ask.model, template=layout, device=device).batch
         effect = lists.order_effect(ask, read.lists, **settings)
     for file in save or ():
         print(f"Saved {effect.save(file)}", file=sys.stderr)
@@ -106,6 +114,19 @@ def order_effect(
     return None
 
 
-def _not_loaded(*arguments: Any) -> None:
-    """A placeholder for the model while the calls are counted. If the cache answers all calls, no model is loaded."""
-    raise PermlabError("the cache changed during the run; run the command again")
+@dataclass
+class _Model:
+    """A model that is known by its files. If the cache answers all calls, it is never loaded."""
+
+    model: str
+    template: str
+    batch: Callable[..., Any] | None = None
+
+    def fingerprint_parts(self) -> tuple[str, ...]:
+        """The same as those of an `OptionScorer`, so the command and Python can share a cache."""
+        return self.template, files_checksum(self.model)
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self.batch is None:
+            raise PermlabError("the cache or the model changed during the run; run the command again")
+        return self.batch(*arguments)

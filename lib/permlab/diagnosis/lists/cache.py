@@ -1,43 +1,73 @@
-"""The cache: a file of JSON Lines, to which each reply is added as soon as it arrives.
+"""The cache: a file of JSON Lines, to which each reply is added as soon as it arrives. No line is ever changed.
 
-A reply is found by a checksum of all that the function was given, and never by the list's number. So a cache that was
-made for other lists is never used by mistake, and one that was made for some of these lists is used for those.
+A reply is found by the version of its function, and by a checksum of all that the function was given. So a cache that
+was made for other lists is never used by mistake, and one that was made for some of these lists is used for those.
+A line without a reply says that two versions count as the same function.
 """
 
 import json
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from io import FileIO
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from permlab._core import PermlabError, explained
-from permlab.diagnosis.lists.content import Unreadable, digest
-from permlab.diagnosis.lists.designs import Order
-from permlab.diagnosis.lists.replies import RAISED, Reply, json_line, stored_reply
+from permlab._core.files import expanded
+from permlab.diagnosis.lists.calling import Request
+from permlab.diagnosis.lists.content import Unreadable, details, digest
+from permlab.diagnosis.lists.replies import Reply, json_line, stored_reply
+from permlab.diagnosis.lists.versions import Versions, unknown_version, version_of
 
 HEADER = b'{"permlab": "cache of order_effect", "format": 1}'
 _REMEDY = "choose another file for the cache"
 
 
 class Cache:
-    def __init__(self, path: str | PathLike[str], name: str, returns: str, function: str) -> None:
-        """Read the file, if there is one. Replies that were stored under another `name` or `returns` are not used.
+    def __init__(
+        self, path: str | PathLike[str], ask: Any, function: str, name: str, returns: str, same_as: str | None
+    ) -> None:
+        """Read the file, if there is one.
 
-        `function` is what the function is called in Python. It is written beside each reply, and is no part of the key,
-        because a function that was renamed or wrapped may still be the same one.
+        Args:
+            path: The file.
+            ask: The function whose replies are wanted.
+            function: What it is called in reports. A function that was only renamed keeps its replies.
+            name: Replies that were stored under another `name` or `returns` are not used.
+            returns: What the function gives.
+            same_as: An earlier version whose replies hold for this one too.
         """
         if not isinstance(path, str | PathLike):
             raise PermlabError(f"cache is {path!r}; pass the path of a file, such as 'replies.jsonl'")
-        self.path, self._name, self._returns, self._function = Path(path).expanduser(), name, returns, function
-        self._other_functions: set[str] = set()
-        self._times_asked: Counter[str] = Counter()
+        self.path, self._ask, self._function, self._name, self._returns = expanded(path), ask, function, name, returns
+        self._version, self._versions = version_of(ask), Versions()
         self._lock = threading.Lock()
         self._file: FileIO | None = None
+        self._unwritten = b""
+        self._keys: list[str] = []
+        self.note = ""
+        """A sentence for the report, if there is something to say about the replies that were or were not used."""
+        entries = self._read()
+
+        # Replies without a version belong to the first function of their name that asks for them.
+        unknown = unknown_version(function)
+        if self._versions.has_replies(unknown) and not self._versions.is_joined(unknown):
+            self._join(self._version, unknown)
+            self.note = f"The cache named no version of {function}, so its replies are taken to be those of this one."
+        if same_as is not None and (earlier := self._versions.named(same_as, self._version, function)):
+            self._join(self._version, earlier)
+        group = self._versions.group(self._version)
+        own = [entry for version, entry in entries if self._versions.group(version) == group]
+        self._entries = {entry["key"]: entry for entry in own if "version" in entry}
+        self._old_entries = {entry["key"]: entry for entry in own if "version" not in entry}
+        if not own and (others := ", ".join(self._versions.others(self._version, function).values())):
+            self.note = f"The cache keeps the replies of other versions, which were not used: {others}."
+
+    def _read(self) -> list[tuple[str, dict[str, Any]]]:
+        """Each usable entry, with its version."""
         with explained(f"cannot read {self.path}", _REMEDY):
             content = self.path.read_bytes() if self.path.exists() else b""
         if content and not content.startswith(HEADER):
@@ -46,49 +76,96 @@ class Cache:
         self._opening = b"" if content.endswith(b"\n") else b"\n"
         if not content:
             self._opening = HEADER + b"\n"
-        self._entries: dict[str, dict[str, Any]] = {}
+        entries = []
         for line in content.splitlines()[1:]:
             with suppress(ValueError, KeyError, TypeError):
                 entry = json.loads(line)
-                self._entries[entry["key"]] = entry
+                if "same_as" in entry:
+                    self._versions.join(str(entry["version"]), str(entry["same_as"]))
+                elif isinstance(entry["key"], str) and "reply" in entry:
+                    function = str(entry.get("function"))
+                    version = str(entry.get("version") or unknown_version(function))
+                    self._versions.count_reply(version, function)
+                    entries.append((version, entry))
+        return entries
 
-    def keys(self, items: Sequence[Any], context: Sequence[Any], orders: Sequence[Order]) -> list[str]:
-        """A key for each order. A repeated call gets a new key, since a noisy function may answer differently."""
-        try:
-            setting, parts = digest([self._name, self._returns, *context]), [digest(item) for item in items]
-        except (Unreadable, RecursionError) as error:
-            raise PermlabError(
-                f"the cache cannot tell what an item or a context holds ({error}); pass names or numbers in their "
-                "place, and look them up inside your function"
-            ) from error
-        keys = []
-        for order in orders:
-            checksum = sha256("".join([setting, *(parts[item] for item in order)]).encode()).hexdigest()[:32]
-            self._times_asked[checksum] += 1
-            keys.append(f"{checksum}-{self._times_asked[checksum]}")
-        return keys
+    def _join(self, version: str, earlier: str) -> None:
+        if self._versions.group(version) != self._versions.group(earlier):
+            self._versions.join(version, earlier)
+            self._unwritten += f"{json_line({'version': version, 'same_as': earlier})}\n".encode()
 
-    def get(self, key: str, n: int) -> Reply | None:
-        """The stored reply for a list of `n` items."""
-        if (entry := self._entries.get(key)) is None:
-            return None
-        if (function := str(entry.get("function"))) != self._function:
-            self._other_functions.add(function)
-        return stored_reply(entry, self._returns, n)
+    def replies(self, requests: Sequence[Request], owners: Sequence[int]) -> dict[int, Reply]:
+        """The stored replies, by the number of their request. `owners` says which list each request is about."""
+        by_content, in_full = self._checksums(requests, owners)
+        self._keys = _numbered(in_full)
+        old_keys, mixed_up = _numbered(by_content), self._mixed_up(by_content, in_full, requests, owners)
+        found = {}
+        for number, request in enumerate(requests):
+            entry = self._entries.get(self._keys[number])
+            if entry is None and by_content[number] not in mixed_up:
+                entry = self._old_entries.get(old_keys[number])
+            if entry and not (reply := stored_reply(entry, self._returns, len(request.order))).problem:
+                found[number] = reply
+        return found
 
-    @property
-    def note(self) -> str:
-        """A warning for the report, if replies were used that a function of another name gave."""
-        if not self._other_functions:
-            return ""
-        return (
-            f"The cached replies were given by {', '.join(sorted(self._other_functions))}. If {self._function} answers "
-            "differently, give it its own name or its own cache."
-        )
+    def _mixed_up(
+        self, by_content: Sequence[str], in_full: Sequence[str], requests: Sequence[Request], owners: Sequence[int]
+    ) -> set[str]:
+        """The checksums of permlab 0.1 that may stand for different calls. It left the items' details out of them."""
+        meanings, asked, stored = defaultdict(set), defaultdict(set), defaultdict(set)
+        for content, whole, request, owner in zip(by_content, in_full, requests, owners, strict=True):
+            if whole != content:
+                asked[content].add((owner, request.order))
+            meanings[content].add(whole)
+        for key, entry in self._old_entries.items():
+            stored[key.partition("-")[0]].add(str((entry.get("list"), entry.get("order"))))
+        return {each for each in asked if len(meanings[each]) > 1 or len(stored[each]) > len(asked[each])}
+
+    def _checksums(self, requests: Sequence[Request], owners: Sequence[int]) -> tuple[list[str], list[str]]:
+        """For each request, a checksum of the content of its items and context, and one that has their details too."""
+        parts = {}
+        for owner, (items, _, context) in dict(zip(owners, requests, strict=True)).items():
+            try:
+                contents = [*map(digest, items), digest([self._name, self._returns, *context])]
+            except (Unreadable, RecursionError) as error:
+                raise PermlabError(
+                    f"the cache cannot tell what an item or a context holds ({error}); pass names or numbers in their "
+                    "place, and look them up inside your function"
+                ) from error
+            further = [*map(details, items), "".join(map(details, context))]
+            parts[owner] = contents, [content + more for content, more in zip(contents, further, strict=True)]
+
+        def checksum(texts: list[str], request: Request) -> str:
+            return sha256("".join([texts[-1], *(texts[item] for item in request.order)]).encode()).hexdigest()[:32]
+
+        by_content, in_full = [], []
+        for owner, request in zip(owners, requests, strict=True):
+            contents, wholes = parts[owner]
+            by_content.append(checksum(contents, request))
+            in_full.append(by_content[-1] if wholes == contents else checksum(wholes, request))
+        return by_content, in_full
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Open the file before any call is made, so that none is paid for and then lost."""
+        with self._opened():
+            try:
+                yield
+            finally:
+                # The calls may have changed state that the fingerprint took for a setting. It is still this function.
+                after = version_of(self._ask)
+                if not self._versions.has_replies(after) and not self._versions.is_joined(after):
+                    self._join(after, self._version)
+                    self._write(b"")
+
+    def record_versions(self) -> None:
+        """Write which versions are the same, in a run that makes no call. A cache that is read-only still serves."""
+        if self._unwritten:
+            with suppress(PermlabError), self._opened():
+                pass
+
+    @contextmanager
+    def _opened(self) -> Iterator[None]:
         with explained(f"cannot write to {self.path}", _REMEDY):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self.path.open("ab", buffering=0)
@@ -96,13 +173,25 @@ class Cache:
             self._write(self._opening)
             yield
 
-    def add(self, key: str, index: int, order: Order, reply: Reply) -> None:
-        """Store a reply. An error is not stored, so that the next run tries that call again."""
-        if reply.problem != RAISED:
-            line = json_line({"list": index, "order": order, **reply.to_dict(), "function": self._function, "key": key})
+    def add(self, number: int, owner: int, request: Request, reply: Reply) -> None:
+        """Store the reply to a request of `replies`. A failure is not stored, so the next run makes that call again."""
+        if not reply.problem:
+            about = {"function": self._function, "version": self._version, "key": self._keys[number]}
+            line = json_line({"list": owner, "order": request.order, **reply.to_dict(), **about})
             self._write(f"{line}\n".encode(errors="backslashreplace"))
 
     def _write(self, content: bytes) -> None:
         assert self._file
         with self._lock, explained(f"cannot write to {self.path}", "make room on the disk, and run again"):
-            self._file.write(content)
+            self._file.write(content + self._unwritten)
+            self._unwritten = b""
+
+
+def _numbered(checksums: Sequence[str]) -> list[str]:
+    """A key for each request. A repeated request gets a new key, since a noisy function may answer differently."""
+    times_asked: Counter[str] = Counter()
+    keys = []
+    for checksum in checksums:
+        times_asked[checksum] += 1
+        keys.append(f"{checksum}-{times_asked[checksum]}")
+    return keys

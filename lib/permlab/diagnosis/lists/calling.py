@@ -4,15 +4,20 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from permlab._core import PermlabError, whole_number
+from permlab._core.fingerprints import secrets_of
 from permlab.diagnosis.lists.designs import Order
 from permlab.diagnosis.lists.replies import MALFORMED, Reply, raised, read_reply
 
 Progress = bool | Callable[[float], None]
 MAX_THREADS = 256
+complete = ContextVar("complete", default=True)
+"""A wrapper sets it to False during a call, if some of the calls that its reply should rest on have failed."""
 
 
 class Request(NamedTuple):
@@ -27,6 +32,8 @@ class Outcome(NamedTuple):
     reply: Reply
     original: Any
     """What the function returned, or the error that it raised."""
+    is_complete: bool = True
+    """A reply that is not complete is used, and is not kept in a cache."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,7 @@ class Caller:
 
     def _outcomes(self, batch: Sequence[Request]) -> list[Outcome]:
         lists = [[request.items[item] for item in request.order] for request in batch]
+        before = complete.set(True)
         try:
             if self.batch_size is None:
                 given = [self.ask(lists[0], *batch[0].context)]
@@ -73,12 +81,25 @@ class Caller:
                 contexts = (list(column) for column in zip(*(request.context for request in batch), strict=True))
                 given = list(self.ask(lists, *contexts))
         except Exception as error:
-            return [Outcome(raised(error), error)] * len(batch)
+            return [Outcome(raised(error, self._secrets()), error)] * len(batch)
+        finally:
+            is_complete = complete.get()
+            complete.reset(before)
         if len(given) != len(batch):
             detail = f"it returned {len(given)} replies for a batch of {len(batch)} lists"
             return [Outcome(Reply(None, MALFORMED, detail), None)] * len(batch)
-        pairs = zip(given, batch, strict=True)
-        return [Outcome(read_reply(each, self.returns, len(request.order)), each) for each, request in pairs]
+        return [
+            Outcome(read_reply(each, self.returns, len(request.order), self._secrets()), each, is_complete)
+            for each, request in zip(given, batch, strict=True)
+        ]
+
+    def _secrets(self) -> Iterator[str]:
+        """The keys that the function holds. As this is a generator, they are looked for only once a call fails."""
+        yield from self._found_secrets
+
+    @cached_property
+    def _found_secrets(self) -> set[str]:
+        return secrets_of(self.ask)
 
 
 def name_of(ask: Any) -> str:

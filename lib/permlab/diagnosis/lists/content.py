@@ -5,11 +5,17 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Mapping, Sequence, Set
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence, Set
+from enum import Enum
 from numbers import Real
 from typing import Any
 
 import numpy as np
+
+from permlab._core.fingerprints import fingerprint
+from permlab._core.introspection import attributes_of
+from permlab._core.redaction import without_keys
 
 Key = tuple[Any, ...]
 """Keys can be sorted and hashed. Each begins with the name of its kind, so keys of different kinds compare too."""
@@ -22,6 +28,8 @@ class Unreadable(Exception):
 
 def content_key(thing: Any) -> Key:
     """A key that is equal for objects of equal content, in any process. Numbers and texts sort as usual.
+
+    Objects of equal content may still differ in their `details`. Stored caches depend on the exact form of this key.
 
     >>> content_key({"a": 1, "b": 2}) == content_key({"b": 2, "a": 1}), content_key(9) < content_key(10)
     (True, True)
@@ -64,25 +72,57 @@ def digest(thing: Any) -> str:
     return hashlib.sha256(ascii(content_key(thing)).encode()).hexdigest()
 
 
+def details(thing: Any) -> str:
+    """A checksum of what else a function can see in an object: its types, its attributes and the order of its keys.
+
+    >>> details({"a": 1, "b": 2}) == details({"b": 2, "a": 1}), details("a plain text")
+    (False, '')
+    """
+    if thing is None or type(thing) in (str, int, float, bool):
+        return ""
+    return fingerprint((thing, ascii(list(_attribute_keys(thing)))))
+
+
+def _attribute_keys(thing: Any) -> Iterator[Key]:
+    """The content of the attributes of a text, a record or a collection, of which a fingerprint may see little."""
+    is_record = dataclasses.is_dataclass(thing) and not isinstance(thing, type)
+    if (is_record or isinstance(thing, str | Real | list | tuple | Mapping)) and not isinstance(thing, Enum):
+        yield from (_sorting_key(value) for _, value in attributes_of(thing))
+    if isinstance(thing, list | tuple | Mapping):
+        for part in thing.values() if isinstance(thing, Mapping) else thing:
+            if type(part) not in (str, int, float):
+                yield from _attribute_keys(part)
+
+
 def sorted_ranks(items: Sequence[Any]) -> tuple[int, ...]:
-    """Each item's rank in an order that does not depend on how the items were listed. Equal items share a rank.
+    """Each item's rank in an order that does not depend on how the items were listed.
+
+    Items share a rank only if a function could not tell them apart.
 
     >>> sorted_ranks(["pear", "apple", "pear", "fig"])
     (2, 0, 2, 1)
     """
-    keys = [_sorting_key(item) for item in items]
+    contents = [_sorting_key(item) for item in items]
+    counts = Counter(contents)
+    keys = [(key, _tie_break(item) if counts[key] > 1 else ()) for key, item in zip(contents, items, strict=True)]
     rank_of = {key: rank for rank, key in enumerate(sorted(set(keys)))}
     return tuple(rank_of[key] for key in keys)
 
 
 def _sorting_key(item: Any) -> Key:
-    """Where content cannot tell two objects apart, their addresses do, for as long as both exist."""
     try:
-        key = content_key(item)
+        return content_key(item)
     except (Unreadable, RecursionError):
-        return ("unreadable",), id(item)
-    equals_only_itself = key[0] == "object" and type(item).__eq__ is object.__eq__
-    return key, id(item) if equals_only_itself else 0
+        return ("unreadable",)
+
+
+def _tie_break(item: Any) -> Key:
+    """Where neither content nor details tell two objects apart, their addresses do, for as long as both exist."""
+    if _sorting_key(item) == ("unreadable",):
+        return "", "", id(item)
+    equals_only_itself = type(item).__eq__ is object.__eq__
+    sign = repr(item) if type(item) is float else ""  # -0.0 equals 0.0, and is printed differently.
+    return details(item), sign, id(item) if equals_only_itself else 0
 
 
 def label(thing: Any) -> str:
@@ -92,3 +132,8 @@ def label(thing: Any) -> str:
     text = f"<{kind.__name__}>" if has_no_text else str(thing)
     text = text.encode(errors="backslashreplace").decode()  # Half of a surrogate pair cannot be printed or saved.
     return text if len(text) <= _LONGEST_LABEL else f"{text[:_LONGEST_LABEL]}…"
+
+
+def public_label(thing: Any) -> str:
+    """The `label` of an object, without the keys and passwords in it. It may be written to a file."""
+    return without_keys(label(thing))

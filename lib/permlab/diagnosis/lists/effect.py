@@ -21,10 +21,10 @@ from permlab.diagnosis.lists.calling import (
     name_of,
     python_name,
 )
-from permlab.diagnosis.lists.content import label
+from permlab.diagnosis.lists.content import public_label
 from permlab.diagnosis.lists.designs import Design, Layout, Order, Pinned
 from permlab.diagnosis.lists.records import Call, ListRecord
-from permlab.diagnosis.lists.replies import READERS, Reply, plain_value
+from permlab.diagnosis.lists.replies import READERS, right_answer
 from permlab.diagnosis.lists.result import OrderEffect
 
 MAX_REPEATS = 10_000
@@ -60,6 +60,7 @@ def order_effect(  # type: ignore[misc]
     repeats: int = 1,
     max_calls: int | None = None,
     cache: str | PathLike[str] | None = None,
+    same_as: str | None = None,
     pinned: Pinned = (),
     name: str | None = None,
     batch_size: int | None = None,
@@ -75,14 +76,18 @@ def order_effect(  # type: ignore[misc]
             counted, and the run goes on.
         lists: Lists of any objects. Their lengths may differ.
         contexts: One for each list, such as its question.
-        answers: For each list, the right item's position as given, or the right value. None stands for unknown.
+        answers: For each list, the right item's position as given, or the right value. None or NaN stands for
+            unknown.
         returns: What `ask` gives. `"choice"`: a position in `items`, or None. `"scores"`: a number for each item, the
             best the highest. `"ranking"`: positions, the best first. `"value"`: a number, a label or a text.
         orders: `"all"`, `"cyclic"` for the n rotations, a number to sample, or `"auto"`: every order of up to four
             items, and otherwise about 24 orders, or n, in which each item stands at each position equally often.
         repeats: How often each order is asked. With 2 or more, the function's own noise is measured.
         max_calls: The most calls to use, with the cached ones. They are spread over the lists.
-        cache: A text file that keeps each reply as it arrives, so that no call is paid for twice.
+        cache: A text file that keeps each reply as it arrives, so that no call is paid for twice. A reply serves
+            only the function that gave it, with the same code, settings and weights. A failed call is made again.
+        same_as: Says that an edit of `ask` changes no reply. Pass `"earlier"` if the cache holds one other version of
+            `ask`, and otherwise the version, which the error lists. The cache remembers it, so pass it only once.
         pinned: Positions whose items stay in place, or a function that is true for such an item.
         name: The function's name in the report. Cached replies are used only if they have the same name.
         batch_size: If it is given, `ask` takes a list of at most this many lists, and a list of their contexts. It
@@ -106,27 +111,27 @@ def order_effect(  # type: ignore[misc]
     given = _read_lists(lists, contexts, answers, caller.returns, designs.checked_pins(pinned))
     planned = _plan(given, design, repeats, max_calls, seed)
 
-    title = name or python_name(ask)
-    store = None if cache is None else Cache(cache, name, caller.returns, title)
+    title = public_label(name or python_name(ask))
+    if cache is None and same_as is not None:
+        raise PermlabError("same_as (--same-as) is about the replies in a cache; pass the cache too, or leave it out")
+    store = None if cache is None else Cache(cache, ask, title, name, caller.returns, same_as)
     pairs = list(zip(given, planned, strict=True))
     requests = [Request(each.items, order, each.context) for each, asked in pairs for order in asked]
     owners = [index for index, asked in enumerate(planned) for _ in asked]
-    keys = [key for each, asked in pairs for key in store.keys(each.items, each.context, asked)] if store else []
-    replies: dict[int, Reply] = {}
-    for number, key in enumerate(keys):
-        if store and (stored := store.get(key, len(requests[number].order))):
-            replies[number] = stored
+    replies = store.replies(requests, owners) if store else {}
     missing = [number for number in range(len(requests)) if number not in replies]
     if dry_run:
         return len(missing)
 
+    if store and not missing:
+        store.record_versions()
     with store.writing() if store and missing else nullcontext(), counting(len(missing), progress) as count:
 
         def receive(place: int, outcome: Outcome) -> None:
             number = missing[place]
             replies[number] = outcome.reply
-            if store:
-                store.add(keys[number], owners[number], requests[number].order, outcome.reply)
+            if store and outcome.is_complete:
+                store.add(number, owners[number], requests[number], outcome.reply)
             count()
 
         caller.run([requests[number] for number in missing], receive)
@@ -150,7 +155,7 @@ def _read_lists(lists: Any, contexts: Any, answers: Any, returns: str, pinned: P
     given = []
     columns = zip(listed, one_for_each("contexts", contexts), one_for_each("answers", answers), strict=True)
     for index, (each, context, answer) in enumerate(columns):
-        items, right = as_items(f"lists[{index}]", each), plain_value(answer)
+        items, right = as_items(f"lists[{index}]", each), right_answer(answer, returns)
         if right is not None and returns != "value":
             whole_number(f"answers[{index}], the position of the right item,", right, 0, len(items) - 1)
         given.append(_Given(items, () if contexts is None else (context,), right, designs.layout_of(items, pinned)))
@@ -173,5 +178,5 @@ def _plan(given: Sequence[_Given], design: Design, repeats: int, max_calls: int 
 
 
 def _record(given: _Given, returns: str, calls: tuple[Call, ...]) -> ListRecord:
-    context = label(given.context[0]) if given.context else None
-    return ListRecord(tuple(map(label, given.items)), context, given.layout, given.right, returns, calls)
+    context = public_label(given.context[0]) if given.context else None
+    return ListRecord(tuple(map(public_label, given.items)), context, given.layout, given.right, returns, calls)

@@ -8,15 +8,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from permlab._core import one_of, whole_number
 from permlab.diagnosis.lists import designs
-from permlab.diagnosis.lists.calling import Caller, Outcome, Request, as_items, name_of, python_name
+from permlab.diagnosis.lists.calling import Caller, Outcome, Request, as_items, complete, name_of, python_name
 from permlab.diagnosis.lists.designs import Design, Pinned
-from permlab.diagnosis.lists.merging import best_first, merged_points, merged_value
+from permlab.diagnosis.lists.merging import best_first, merged_points
 from permlab.diagnosis.lists.records import Call
 from permlab.diagnosis.lists.replies import NO_ANSWER, RAISED, READERS
+from permlab.diagnosis.lists.values import merged_value
 
 
 class OrderFree:
@@ -26,7 +25,7 @@ class OrderFree:
         self._caller, self._design, self._pinned, self._seed = caller, design, pinned, seed
         inner = name_of(caller.ask) or python_name(caller.ask)
         self.name = f"order_free({inner}, orders={design!r}, seed={seed})"
-        """The name in reports and caches. It differs from the inner function's, so their replies do not mix."""
+        """The name in reports and caches."""
         self.failures: Counter[str] = Counter()
         """How many calls of the inner function have failed so far, by their problem."""
 
@@ -49,7 +48,7 @@ class OrderFree:
         if not usable:
             return None
         if caller.returns == "value":
-            return _value([outcome for _, outcome in usable])
+            return merged_value([outcome.original for _, outcome in usable])
         points = merged_points([Call(order, each.reply) for order, each in usable], caller.returns, layout.ranks)
         ranking = best_first(points, layout.ranks)
         if caller.returns == "scores":
@@ -59,21 +58,20 @@ class OrderFree:
     def _report_failures(self, outcomes: Sequence[Outcome]) -> None:
         failed = [outcome.reply for outcome in outcomes if outcome.reply.problem]
         self.failures.update(reply.problem for reply in failed)
+        if failed or not all(outcome.is_complete for outcome in outcomes):
+            complete.set(False)
         if all(outcome.reply.problem == RAISED for outcome in outcomes):
             raise outcomes[0].original
         if faults := [reply for reply in failed if reply.problem != NO_ANSWER]:
             message = f"order_free left out {len(faults)} of {len(outcomes)} orders; the first: {faults[0].detail}"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
 
+    def fingerprint_parts(self) -> tuple[Any, ...]:
+        """What decides the replies. A cache tells two wrappers apart by it."""
+        return self._caller.ask, self._caller.returns, self._design, self._pinned, self._seed
+
     def __repr__(self) -> str:
         return self.name
-
-
-def _value(outcomes: Sequence[Outcome]) -> Any:
-    """The winner of a vote is returned as the function gave it, and not in its plain form."""
-    merged = merged_value([outcome.reply.value for outcome in outcomes])
-    mean = np.array(merged) if isinstance(merged, tuple) and hasattr(outcomes[0].original, "shape") else merged
-    return next((outcome.original for outcome in outcomes if outcome.reply.value == merged), mean)
 
 
 def _with_one_winner(scores: list[float], ranks: Sequence[int], winner: int) -> list[float]:
@@ -104,7 +102,8 @@ def order_free(
         ask: Called as `ask(items, ...)`, with any further arguments that the wrapper receives.
         returns: What `ask` gives, and so how the replies are merged. `"choice"`: a position, by a vote. `"scores"`: a
             number for each item, by their means. `"ranking"`: positions, the best first, by their mean places.
-            `"value"`: floats by their mean, and anything else by a vote. A tie goes to the item that sorts first.
+            `"value"`: floats by their mean, and anything else by a vote, also inside a tuple or a dictionary, which
+            keeps its shape. A tie goes to the item that sorts first.
         orders: `"all"`, `"cyclic"` for the n rotations, a number to sample, or `"auto"`: every order of up to four
             items, and otherwise about 24 rotations. `orders=1` only sorts the list.
         pinned: Positions whose items stay in place, or a function that is true for such an item.

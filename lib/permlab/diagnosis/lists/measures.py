@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from permlab.diagnosis.lists.designs import Order
-from permlab.diagnosis.lists.merging import measurements, points_of
+from permlab.diagnosis.lists.merging import points_of
 from permlab.diagnosis.lists.records import ListRecord, chosen_position
 
 
@@ -108,13 +108,24 @@ def _points_by_item(record: ListRecord) -> np.ndarray:
     return np.take_along_axis(points, np.argsort([call.order for call in calls], axis=1), axis=1)
 
 
+def _measurements(values: Sequence[Any]) -> np.ndarray | None:
+    """The values as one array, if they are numbers, or arrays of numbers that have one shape."""
+    if not values or any(isinstance(value, str) for value in values):
+        return None
+    try:
+        array = np.array(values)
+    except ValueError:  # Their shapes differ.
+        return None
+    return array if array.dtype.kind in "iuf" else None
+
+
 def spread(record: ListRecord) -> float | None:
     """The standard deviation over the calls: of the value, or the mean of that of each item's score."""
     if len(record.usable) < 2:
         return None
     if record.returns == "scores":
         values = _points_by_item(record)
-    elif (found := measurements([call.reply.value for call in record.usable])) is not None:
+    elif (found := _measurements([call.reply.value for call in record.usable])) is not None:
         values = found.reshape(len(found), -1)
     else:
         return None

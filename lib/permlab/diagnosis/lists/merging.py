@@ -1,13 +1,8 @@
 """One answer from the replies of several orders. Every tie is settled by the items' ranks in the sorted list."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-
-from permlab.diagnosis.lists.content import content_key
 from permlab.diagnosis.lists.records import Call
 
 
@@ -44,31 +39,3 @@ def merged_points(calls: Sequence[Call], returns: str, ranks: Sequence[int]) -> 
 def best_first(points: Sequence[float], ranks: Sequence[int]) -> list[int]:
     """The items' positions, from the most points to the fewest."""
     return sorted(range(len(points)), key=lambda item: (-points[item], ranks[item]))
-
-
-def measurements(values: Sequence[Any]) -> np.ndarray | None:
-    """The values as one array, if they are numbers, or arrays of numbers that have one shape."""
-    if not values or any(isinstance(value, str) for value in values):
-        return None
-    try:
-        array = np.array(values)
-    except ValueError:  # Their shapes differ.
-        return None
-    return array if array.dtype.kind in "iuf" else None
-
-
-def merged_value(values: Sequence[Any]) -> Any:
-    """The mean of floats, and otherwise the most frequent value. Whole numbers may be labels, so they are voted on.
-
-    >>> merged_value([1.0, 2.0]), merged_value([7, 2, 7]), merged_value(["no", "yes"])
-    (1.5, 7, 'no')
-    """
-    counts, array = Counter(values), measurements(values)
-    if len(counts) > 1 and array is not None and array.dtype.kind == "f":
-        mean = np.sort(array, axis=0).mean(0)
-        return mean.item() if mean.ndim == 0 else _as_tuples(mean.tolist())
-    return min(counts, key=lambda value: (-counts[value], content_key(value)))
-
-
-def _as_tuples(nested: Any) -> Any:
-    return tuple(map(_as_tuples, nested)) if isinstance(nested, list) else nested

@@ -4,17 +4,18 @@ import json
 import math
 import operator
 import re
-import reprlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
-from permlab.diagnosis.lists.content import digest, label
+from permlab._core.redaction import redacted, without_keys
+from permlab.diagnosis.lists.content import digest, label, public_label
 
 RAISED, NO_ANSWER, OUT_OF_RANGE, MALFORMED = "raised", "no answer", "out of range", "malformed"
 PROBLEMS = (RAISED, NO_ANSWER, OUT_OF_RANGE, MALFORMED)
 MAX_SCORE = 1e100
 """Sums and squares of larger scores could overflow."""
+_LONGEST_QUOTE = 60
 
 
 class Reply(NamedTuple):
@@ -32,27 +33,32 @@ class _Unusable(Exception):
     """Its arguments are the problem, and what was expected."""
 
 
-def read_reply(given: Any, returns: str, n: int) -> Reply:
-    """Check what a function returned for a list of `n` items.
+def read_reply(given: Any, returns: str, n: int, secrets: Iterable[str] = ()) -> Reply:
+    """Check what a function returned for a list of `n` items. The text of a failure shows none of the `secrets`.
 
     >>> read_reply(1, "choice", 3).value, read_reply(3, "choice", 3).detail
     (1, 'it returned 3; expected a position from 0 to 2')
     """
     if given is None:
         return Reply(None, NO_ANSWER, "it returned None")
+    if isinstance(given, Exception):  # A batch may give an error in the place of one reply.
+        return raised(given, secrets)
     try:
         return Reply(READERS[returns](given, n))
     except _Unusable as unusable:
         problem, expected = unusable.args
     except Exception:  # Reading an object of an unknown type runs that type's own code, which may fail in any way.
         problem, expected = MALFORMED, "numbers, a label or a text"
-    return Reply(None, problem, f"it returned {reprlib.repr(given)}; expected {expected}")
+    quoted = _safe_text(repr, given, secrets)
+    if len(quoted) > _LONGEST_QUOTE:
+        quoted = f"{quoted[:_LONGEST_QUOTE]}…"
+    return Reply(None, problem, f"it returned {quoted}; expected {expected}")
 
 
 def stored_reply(stored: Mapping[str, Any], returns: str, n: int) -> Reply:
     """Read what `Reply.to_dict` gave. A file can be edited, so its reply is checked again."""
     if stored.get("problem") in PROBLEMS:
-        return Reply(None, stored["problem"], str(stored.get("detail")))
+        return Reply(None, stored["problem"], _safe_text(str, stored.get("detail")))
     return read_reply(stored.get("reply"), returns, n)
 
 
@@ -68,8 +74,16 @@ def json_line(value: Any) -> str:
     return re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda found: found[1] or "1e999", line)
 
 
-def raised(error: BaseException) -> Reply:
-    return Reply(None, RAISED, f"{type(error).__name__}: {label(error)}")
+def raised(error: BaseException, secrets: Iterable[str] = ()) -> Reply:
+    return Reply(None, RAISED, f"{type(error).__name__}: {_safe_text(str, error, secrets)}")
+
+
+def _safe_text(write: Callable[[Any], str], thing: Any, secrets: Iterable[str] = ()) -> str:
+    """Keys are hidden before the text is shortened, since half of a key would not be recognised."""
+    try:
+        return label(redacted(write(thing)[:20_000], secrets))
+    except Exception:  # The object's own code writes its text.
+        return f"<{type(thing).__name__}>"
 
 
 def _position(given: Any, n: int) -> int:
@@ -114,13 +128,27 @@ def _value(given: Any, n: int) -> Any:
     return value
 
 
+def right_answer(given: Any, returns: str) -> Any:
+    """A right answer in its plain form, or None if it is missing. Tables write a missing answer as NaN or NA.
+
+    >>> right_answer(math.nan, "value"), right_answer(2.0, "choice")
+    (None, 2)
+    """
+    if type(given).__name__ in ("NAType", "NaTType") or _holds_nan(right := plain_value(given)):
+        return None
+    # One NaN turns a whole column of positions into floats.
+    return int(right) if returns != "value" and isinstance(right, float) and right.is_integer() else right
+
+
 def plain_value(given: Any) -> Any:
     """A number, a text, or a tuple of those. Any other object becomes a text that ends in its checksum."""
-    value = _unwrapped(given)
-    if value is None or type(value) in (bool, int, float, str):
+    value = unwrapped_value(given)
+    if value is None or type(value) in (bool, int, float):
         return value
     if isinstance(value, str):
-        return str.__str__(value)
+        text = str.__str__(value)
+        public = without_keys(text)
+        return text if public == text else f"{public} #{digest(text)[:4]}"  # Different answers stay different.
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
     if isinstance(value, list | tuple):
@@ -129,11 +157,19 @@ def plain_value(given: Any) -> Any:
     if isinstance(value, Mapping | set | frozenset):
         parts = value.items() if isinstance(value, Mapping) else value
         return tuple(sorted(map(plain_value, parts), key=repr))
-    return f"{label(value)} #{digest(value)[:8]}"
+    return f"{public_label(value)} #{digest(value)[:8]}"
 
 
 def _holds_nan(value: Any) -> bool:
     return any(map(_holds_nan, value)) if isinstance(value, tuple) else value != value
+
+
+def unwrapped_value(given: Any) -> Any:
+    """An array as a list, and a pandas Series with labels as a dictionary."""
+    is_series = hasattr(given, "iloc") and given.ndim == 1
+    if is_series and given.index.is_unique and list(given.index) != list(range(len(given))):
+        return given.to_dict()
+    return _unwrapped(given)
 
 
 def _unwrapped(given: Any) -> Any:

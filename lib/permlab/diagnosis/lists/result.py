@@ -12,7 +12,7 @@ from typing import IO, Any
 from permlab._core import PermlabError, display, explained
 from permlab._core.files import write_atomically
 from permlab.diagnosis.lists import measures, significance, storage, summary
-from permlab.diagnosis.lists.content import label
+from permlab.diagnosis.lists.content import label, public_label
 from permlab.diagnosis.lists.cure import Cure, cures
 from permlab.diagnosis.lists.designs import Design, Order
 from permlab.diagnosis.lists.measures import Flip, mean
@@ -172,22 +172,29 @@ class OrderEffect:
         return cures(self.records)
 
     @cached_property
-    def _replies(self) -> dict[tuple[str | None, tuple[str, ...]], Any]:
-        return {
-            (record.context, record.in_order(call.order)): call.reply.value
-            for record in self.records
-            for call in record.calls
-        }
+    def _replies(self) -> dict[tuple[str | None, tuple[str, ...]], list[Any]]:
+        """The replies by the text of what was asked. There are several if different items have the same text."""
+        replies = {}
+        for record in self.records:
+            by_text: dict[tuple[str, ...], dict[Order, Any]] = {}
+            for order, reply in record.calls:
+                ranks = tuple(record.layout.ranks[item] for item in order)
+                by_text.setdefault(record.in_order(order), {})[ranks] = reply.value
+            replies |= {(record.context, texts): list(set(found.values())) for texts, found in by_text.items()}
+        return replies
 
     def replay(self, items: Sequence[Any], context: Any = None) -> Any:
         """The recorded reply to these items in this order, found by their text. It is None if that call failed.
 
         Pass this method in place of the function, to try `order_free` or a smaller design with no new call.
         """
-        key = None if context is None else label(context), tuple(map(label, items))
-        if key not in self._replies:
-            raise PermlabError("this order of these items was not asked; record every order, with orders='all'")
-        return self._replies[key]
+        for text_of in (label, public_label):
+            key = None if context is None else text_of(context), tuple(map(text_of, items))
+            if len(found := self._replies.get(key, [])) > 1:
+                raise PermlabError("different items of this list have the same text; give each a text of its own")
+            if found:
+                return found[0]
+        raise PermlabError("this order of these items was not asked; record every order, with orders='all'")
 
     def figures(self) -> dict[str, Any]:
         """The settings and the figures, without the records."""

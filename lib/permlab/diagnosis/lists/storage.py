@@ -7,7 +7,7 @@ from permlab._core import PermlabError, one_of, whole_number
 from permlab.diagnosis.lists.content import label
 from permlab.diagnosis.lists.designs import MAX_CALLS, MAX_SEED, Layout, checked_design
 from permlab.diagnosis.lists.records import Call, ListRecord
-from permlab.diagnosis.lists.replies import READERS, json_line, plain_value, stored_reply
+from permlab.diagnosis.lists.replies import READERS, json_line, right_answer, stored_reply
 
 FORMAT = 1
 KIND = "order_effect"
@@ -72,7 +72,7 @@ def _record(stored: dict[str, Any], returns: str) -> ListRecord:
         if tuple(sorted(order)) != layout.given or layout.placed([order[each] for each in layout.movable]) != order:
             raise PermlabError(f"{list(order)[:20]} is no order of its list")
         calls.append(Call(order, stored_reply(call, returns, n)))
-    right = plain_value(stored["right"])
+    right = right_answer(stored["right"], returns)
     if right is not None and returns != "value":
         whole_number("a right answer", right, 0, n - 1)
     context = None if stored["context"] is None else label(stored["context"])

@@ -35,12 +35,27 @@ def shortened(text: str, most: int = 70) -> str:
 
 
 def verdict(effect: "OrderEffect") -> str:
+    """The headline. It says first what could not be measured."""
+    if not effect.failures:
+        return _finding(effect)
+    failed = f"{sum(effect.failures.values()):,} of {plural(effect.calls + effect.cached, 'call')} failed"
+    rates = zip(effect.records, effect.flip_rates, strict=True)
+    if lost := sum(rate is None and len(record.usable) < len(record.calls) for record, rate in rates):
+        consequence = f"{lost:,} of {plural(len(effect.records), 'list')} could not be measured"
+    else:
+        consequence = "not every answer could be compared"
+    return f"{failed}, so {consequence}. {_finding(effect)}"
+
+
+def _finding(effect: "OrderEffect") -> str:
     if effect.flip_rate is None:
         return "Nothing can be said, since no list got a usable answer in two different orders."
     measured = sum(rate is not None for rate in effect.flip_rates)
+    if not effect.flips and effect.failures:
+        return f"The usable answers agree in {plural(measured, 'list')}, but that cannot tell whether order matters."
     if not effect.flips:
         exhaustive = all(len(each.answers) == count_orders(each.layout) for each in effect.records)
-        orders = "any order" if exhaustive and not effect.failures else "the orders that were sampled"
+        orders = "any order" if exhaustive else "the orders that were sampled"
         return f"No answer changed in {orders} of {plural(measured, 'list')}."
     changed = f"The answer changes in {len(effect.flips):,} of {plural(measured, 'list')}"
     if effect.p_value < LEVEL:
