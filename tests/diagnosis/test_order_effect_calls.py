@@ -109,7 +109,7 @@ def test_the_headline_says_first_what_could_not_be_measured():
     for report in (str(effect), effect.to_html()):
         assert headline in report and "No answer changed" not in report
     some = order_effect(lambda items: None if items == list("cba") else 0, [list("abc")])
-    assert "1 of 6 calls failed, so not every answer could be compared. The answer changes" in str(some)
+    assert "1 of 6 calls failed, so not every answer could be compared. Order matters." in str(some)
 
 
 @pytest.mark.parametrize("missing", [np.nan, np.float32("nan"), pd.NA])

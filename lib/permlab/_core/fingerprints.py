@@ -75,7 +75,7 @@ def secrets_of(thing: Any) -> set[str]:
 class _Use(NamedTuple):
     """A function, as the walk met it."""
 
-    function: FunctionType
+    function: Any
     name: str | None
     """The variable or attribute that holds it. It is None if the function can be called without a name."""
     arguments: dict[str, Any]

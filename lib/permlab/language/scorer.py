@@ -56,7 +56,7 @@ class OptionScorer:
 
     def __init__(self, model: str | PathLike[str], *, template: str = TEMPLATE, device: Device = "auto") -> None:
         self.name = scorer_name(model, template)
-        """The name in reports and caches. Cached replies are used only if they have the same name."""
+        """The name in reports and caches."""
         self.template, self.device = template, choose_device(device)
         self.tokenizer, self.network = _load(str(model))
         self.network.to(self.device, torch.float32 if self.device.type == "cpu" else None).eval()

@@ -174,7 +174,7 @@ class OrderEffect:
     @cached_property
     def _replies(self) -> dict[tuple[str | None, tuple[str, ...]], list[Any]]:
         """The replies by the text of what was asked. There are several if different items have the same text."""
-        replies = {}
+        replies: dict[tuple[str | None, tuple[str, ...]], list[Any]] = {}
         for record in self.records:
             by_text: dict[tuple[str, ...], dict[Order, Any]] = {}
             for order, reply in record.calls:
