@@ -198,13 +198,13 @@ CASES = {
 def errors_after_training(case: Case, penalty: Any, autocast: bool = False, seed: int = 0) -> tuple[float, float]:
     """Train with Adam on sorted batches of 64, and return the errors on 2,000 sorted and 2,000 shuffled examples."""
     torch.manual_seed(seed)
-    model = case.build()
+    model, shuffles = case.build(), torch.Generator().manual_seed(seed)
     optimizer = torch.optim.Adam(model.parameters(), 0.005)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, case.steps)
     for _ in range(case.steps):
         inputs, targets = case.draw(64, False)
         with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
-            outputs, extra = penalty.with_outputs(model, inputs) if penalty else (model(inputs), 0)
+            outputs, extra = penalty.with_outputs(model, inputs, seed=shuffles) if penalty else (model(inputs), 0)
             loss = case.loss(outputs, targets) + extra
         optimizer.zero_grad()
         loss.backward()

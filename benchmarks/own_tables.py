@@ -24,8 +24,8 @@ def own_architectures() -> Rows:
 
     Each model of `benchmarks/own_architectures.py` trains in a plain loop for 300 steps on sorted sets of eight, at
     seed 0. The figures are errors on 2,000 new sets, sorted and then shuffled: the mean absolute error or, for
-    classes, the share of wrong answers. Every row has `Birkhoff.shuffling()` with its default strength. The
-    first six models were at hand when that strength was chosen. The last three were written afterward.
+    classes, the share of wrong answers. Every row has `Birkhoff.shuffling()` with its default strength. That
+    strength is tuned on the first six models, and the last three are held out.
     """
     for name, case in CASES.items():
         for autocast in (False, True):

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from statistics import mean, stdev
 from typing import Any
 
 import torch
@@ -15,12 +14,12 @@ from permlab.training.settings import models_for
 Rows = Iterator[dict[str, Any]]
 
 
-def spread(values: Sequence[float]) -> str:
-    return f"{mean(values):.3g} ± {stdev(values):.2g}" if len(values) > 1 else f"{values[0]:.3g}"
+def extremes(values: Sequence[float]) -> str:
+    return f"{min(values):.3g} to {max(values):.3g}" if len(values) > 1 else f"{values[0]:.3g}"
 
 
 def figures(runs: Sequence[Run], **columns: str) -> dict[str, str]:
-    return {title: spread([run.metrics[name] for run in runs]) for title, name in columns.items()}
+    return {title: extremes([run.metrics[name] for run in runs]) for title, name in columns.items()}
 
 
 def timed(task: str, model: str, **settings: Any) -> tuple[Run, int]:
@@ -47,50 +46,42 @@ def defaults() -> Rows:
 def birkhoff_max() -> Rows:
     """The penalty on max
 
-    Mean absolute error of `transformer` on 2,000 test sets, after 1,500 steps on ascending sets only. The defaults
-    were tuned on the validation data of seed 100. Murphy's Table 5.2 has 31.5 descending without the penalty and
-    0.289 with it; its unpenalised model, trained for far longer, leans on the order much more than ours.
+    Mean absolute error on 2,000 test sets, after 1,500 steps on ascending sets only. A row with several seeds gives
+    the least and the largest error. The defaults of `Birkhoff()` are tuned for `transformer` on the validation data of
+    seed 100, and no other row is tuned. [The default runs](#default-runs-on-sets) have the errors without a penalty,
+    and [Results](results.md#breg-max) has those of TangentProp beside Murphy's.
     """
-    for seed in range(5):
-        for penalty in (None, Birkhoff()):
-            run = train("max", "transformer", seed=seed, penalty=penalty)
-            errors = figures([run], ascending="test", descending="test_reversed", shuffled="test_permuted")
-            variance = f"{run.history[-1]['encoding_variance']:.2g}"
-            yield {
-                "seed": seed,
-                "penalty": "`Birkhoff()`" if penalty else "none",
-                **errors,
-                "encoding variance": variance,
-            }
-
-
-def birkhoff_variants() -> Rows:
-    """Variants of the penalty on max
-
-    The same task and model at seed 0 and λ = 16, with one setting changed at a time and none tuned.
-    """
-    changes: list[dict[str, Any]] = [
-        *({"scheme": scheme} for scheme in ("center", "permutation", "sinkhorn", "stick-breaking")),
-        *({"style": "tangent-prop"}, {"epsilon": 2}, {"measure": "latent"}, {"on": "input"}),
-    ]
-    for change in changes:
-        run = train("max", "transformer", penalty=Birkhoff(**change))
-        ((name, value),) = change.items()
-        errors = figures([run], ascending="test", descending="test_reversed", shuffled="test_permuted")
-        yield {"setting": f"`{name}={value!r}`", **errors}
+    schemes = ("center", "permutation", "sinkhorn", "stick-breaking")
+    changes: list[dict[str, Any]] = [*({"scheme": name} for name in schemes), {"epsilon": 2}, {"measure": "latent"}]
+    cases = [("transformer", {}, 5), *(("transformer", change, 1) for change in changes)]
+    cases += [("transformer", {"on": "input"}, 1), ("mlp", {}, 5), ("mlp", {"on": "input"}, 1)]
+    for model, change, seeds in cases:
+        runs = [train("max", model, seed=seed, penalty=Birkhoff(**change)) for seed in range(seeds)]
+        arguments = ", ".join(f"{name}={value!r}" for name, value in change.items())
+        yield {
+            "model": model,
+            "penalty": f"`Birkhoff({arguments})`",
+            "seeds": extremes(range(seeds)),
+            **figures(runs, ascending="test", descending="test_reversed", shuffled="test_permuted"),
+        }
 
 
 def strength() -> Rows:
     """Sweeps over the strength
 
-    `sweep_strength(task, "transformer")` at seed 0, with the default budgets. Bold marks the chosen λ. Murphy (2021)
-    chose 0.25 and 16, with TangentProp and other units; only the ratio between the two tasks is comparable.
+    The validation figures of `sweep_strength(task, "transformer")` at seed 0, with the default budgets. Bold marks the
+    chosen λ, and its row has the sweep's verdict. Murphy (2021) has 0.25 and 16, with TangentProp and other units, so
+    only the ratio between the two tasks is comparable.
     """
     for task in ("first-large", "max"):
         sweep = sweep_strength(task, "transformer")
         for value, run in zip(sweep.strengths, sweep.runs, strict=True):
-            scores = figures([run], validation="validation", test="test", shuffled="test_permuted")
-            yield {"task": task, "λ": f"**{value:g}**" if run is sweep.run else f"{value:g}", **scores}
+            yield {
+                "task": task,
+                "λ": f"**{value:g}**" if run is sweep.run else f"{value:g}",
+                **figures([run], given="validation", shuffled="validation_permuted"),
+                "`order_matters`": sweep.order_matters if run is sweep.run else "",
+            }
 
 
 def constants() -> Rows:
@@ -119,7 +110,7 @@ def search() -> Rows:
     """The search against a longer one
 
     The default search's ratio, over the best of it and of one with five times the starts and another seed. Keys are
-    Gaussian, from seed 2026, and are not those on which the search was tuned. Skewed rows, or uneven columns, shrink
+    Gaussian, from seed 2026, and are held out from the tuning of the search. Skewed rows, or uneven columns, shrink
     evenly to a fiftieth. Keys with few columns are the hardest.
     """
     generator = torch.Generator().manual_seed(2026)
@@ -142,7 +133,7 @@ def search_spread() -> Rows:
     """The search at four seeds
 
     The witnessed ratio over σ₁ for `random_key(3, D)` and five points. With so few columns, a great many choices of
-    matchings nearly collide. The keys with 7 and 8 columns are among those on which the search was tuned. Seconds are
+    matchings nearly collide. The search is tuned on keys that include those with 7 and 8 columns. Seconds are
     of CPU time, for one search.
     """
     for columns in range(7, 12):
@@ -175,7 +166,6 @@ def design() -> Rows:
 TABLES = [
     defaults,
     birkhoff_max,
-    birkhoff_variants,
     strength,
     constants,
     search,

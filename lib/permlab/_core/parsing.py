@@ -58,10 +58,10 @@ def plural(count: int, noun: str) -> str:
 
 
 def parse_options(settings: Iterable[str]) -> dict[str, Any]:
-    """Read settings of the form `name=value`. A value is a number, true or false, a list, or a word.
+    """Read settings of the form `name=value`. A value is a number, true or false, none, a list, or a word.
 
-    >>> parse_options(["width=64", "learn_key=False", "rate=0,5", "scheme=center"])
-    {'width': 64, 'learn_key': False, 'rate': 0.5, 'scheme': 'center'}
+    >>> parse_options(["width=64", "learn_key=False", "rate=0,5", "scheme=center", "key=None"])
+    {'width': 64, 'learn_key': False, 'rate': 0.5, 'scheme': 'center', 'key': None}
     """
     options = {}
     for setting in settings:
@@ -69,7 +69,7 @@ def parse_options(settings: Iterable[str]) -> dict[str, Any]:
         if not (name and equals and text):
             raise PermlabError(f"{setting[:40]!r} is not a setting; write name=value, as in width=64")
         try:
-            options[name] = json.loads(text.lower())
+            options[name] = None if text.lower() == "none" else json.loads(text.lower())
         except ValueError:
             try:
                 options[name] = _number(text, name)

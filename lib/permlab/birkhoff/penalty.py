@@ -292,5 +292,18 @@ def parse_penalty(text: str) -> Birkhoff | None:
         named = {"none": None, "birkhoff": Birkhoff(), "shuffling": Birkhoff.shuffling()}
         return named[one_of("penalty", text, named)]
     words = re.split(r"[\s,;]+(?=[\w-]+=)", re.sub(r"\s*=\s*", "=", text.strip()))
-    names, settings = [field.name for field in fields(Birkhoff)], parse_options(words)
-    return Birkhoff(**{one_of("setting of the penalty", name, names): value for name, value in settings.items()})
+    settings = {}
+    for word in words:
+        ((name, value),) = parse_options([word]).items()
+        name = one_of("setting of the penalty", name, (field.name for field in fields(Birkhoff)))
+        is_layer = name in ("on", "measure")  # The name of a layer may look like a number, as 0.10 does.
+        settings[name] = word.partition("=")[2] if is_layer else value
+    return Birkhoff(**settings)
+
+
+def penalty_text(penalty: Birkhoff | None) -> str:
+    """The penalty as `parse_penalty` reads it. The strength is always named."""
+    if penalty is None:
+        return "none"
+    settings = {"strength": penalty.strength} | penalty.arguments
+    return " ".join(f"{name}={value}" for name, value in settings.items())

@@ -2,14 +2,15 @@
 
 import json
 import shlex
-from dataclasses import asdict
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
-from permlab.birkhoff import Birkhoff
+from permlab.birkhoff.penalty import penalty_text
 from permlab.datasets import TASKS
 from permlab.runs.store import StoredRun
 from permlab.training.settings import Settings, default_options
+from permlab.training.storage import RECORD, locate
 
 HEADINGS = ("name", "task", "model", "penalty", "seed", "date", "state", "result")
 
@@ -30,20 +31,24 @@ def row(run: StoredRun) -> dict[str, str]:
 
 
 def python_for(name: str, settings: Settings) -> str:
-    """A program that loads the run as `run`, and trains it anew as `again`."""
-    task = _literal(settings.task) if _is_in_catalogue(settings) else "run.task"
+    """A program that loads the run as `run`, and trains it anew as `again`. Before a checkpoint, it only trains."""
+    is_saved = (locate(Path(name)) / RECORD).is_file()
+    own_task = "run.task" if is_saved else f"permlab.runs.store.find_run({_literal(name)}).settings.definition"
+    task = _literal(settings.task) if _is_in_catalogue(settings) else own_task
     arguments = [task, "module" if settings.module else _literal(settings.model), f"seed={settings.seed}"]
     if settings.penalty:
-        arguments.append(f"penalty=permlab.Birkhoff({', '.join(_keywords(_changed_penalty(settings.penalty)))})")
+        arguments.append(f"penalty=permlab.Birkhoff({', '.join(_keywords(settings.penalty.arguments))})")
     arguments += _keywords(_changed_options(settings))
-    training = f"again = permlab.train({', '.join(arguments)})"
+    lines, loaded = ["import permlab"], _literal(name)
     if settings.module:
-        return (
-            "import copy, permlab\n"
-            "# module is a new, untrained instance of your module.\n"
-            f"run = permlab.load_run({_literal(name)}, module=copy.deepcopy(module))\n{training}"
-        )
-    return f"import permlab\nrun = permlab.load_run({_literal(name)})\n{training}"
+        lines = [
+            "import copy, permlab",
+            "# module is what you gave to train: a new module, or the function that builds one.",
+        ]
+        loaded += ", module=copy.deepcopy(module)"
+    if is_saved:
+        lines.append(f"run = permlab.load_run({loaded})")
+    return "\n".join([*lines, f"again = permlab.train({', '.join(arguments)})"])
 
 
 def command_for(name: str, settings: Settings) -> str | None:
@@ -51,12 +56,12 @@ def command_for(name: str, settings: Settings) -> str | None:
     if settings.module:
         return None
     if not _is_in_catalogue(settings):
-        return shlex.join(["permlab", "runs", "repeat", name])
+        return shlex.join(["permlab", "runs", "repeat", *(["--"] if name.startswith("-") else []), name])
     words = ["permlab", "train", settings.task, settings.model, "--seed", str(settings.seed)]
     if settings.penalty:
-        words += ["--penalty", " ".join(_assignments(_changed_penalty(settings.penalty))) or "birkhoff"]
-    for option in _assignments(_changed_options(settings)):
-        words += ["-o", option]
+        words += ["--penalty", penalty_text(settings.penalty)]
+    for option, value in _changed_options(settings).items():
+        words += ["-o", f"{option}={value}"]
     return shlex.join(words)
 
 
@@ -69,17 +74,8 @@ def _changed_options(settings: Settings) -> dict[str, Any]:
     return {name: value for name, value in settings.options.items() if value != defaults[name]}
 
 
-def _changed_penalty(penalty: Birkhoff) -> dict[str, Any]:
-    defaults = asdict(Birkhoff())
-    return {name: value for name, value in asdict(penalty).items() if value != defaults[name]}
-
-
 def _keywords(values: dict[str, Any]) -> list[str]:
     return [f"{name}={_literal(value)}" for name, value in values.items()]
-
-
-def _assignments(values: dict[str, Any]) -> list[str]:
-    return [f"{name}={value}" for name, value in values.items()]
 
 
 def _literal(value: Any) -> str:
