@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 import permlab
 from permlab import Birkhoff, Graphs, JanossyPooling, RelationalPooling, Sets, janossy, noisy_latent
-from support import random_batch
+from support import random_batch, refused
 
 X = torch.randn(16, 6, 2, generator=torch.Generator().manual_seed(1), dtype=torch.float64)
 CYCLE = torch.eye(6).roll(1, 0).double().expand(16, 6, 6)
@@ -108,3 +108,14 @@ def test_one_graph_has_one_answer_in_any_place(order):
 def test_a_sampled_repair_gives_one_example_one_answer():
     repaired = permlab.repair(read, Sets(X[:2]), "janossy", samples=5, max_calls=3).model
     assert_close(repaired(X[:1].expand(3, 6, 2)), repaired(X[:1]).expand(3, 2))
+
+
+def test_recomputing_refuses_a_function_that_does_not_repeat_itself(monkeypatch):
+    monkeypatch.setattr("permlab.pooling.terms.ELEMENTS_AT_ONCE", 12)
+    weight, generator = torch.ones((), requires_grad=True), torch.Generator()
+
+    def noisy(x):
+        return weight * torch.randn(len(x), generator=generator)
+
+    with refused("another result.*pass recompute=False"):
+        janossy(noisy, X, samples=2, recompute=True).sum().backward()

@@ -50,8 +50,7 @@ def janossy(
         output: `equivariant` for a result with a row for each element, which then goes back to its element before
             the mean is taken. For several results, a tuple or a dictionary of these words, as `f` returns them.
         recompute: Save memory in training: keep no activations, and run `f` again in the backward pass.
-            `f` must then give the same result twice. It may use dropout, but not a random generator of its own, nor
-            weights that are replaced for the length of one call.
+            If `f` then gives another result, that pass raises an error. Dropout gives the same result.
         seed: A number or a `torch.Generator`, which fixes the sampled orders. By default every call draws new ones,
             and `torch.manual_seed` fixes them as it fixes dropout.
         shared: Give all examples of one size the same sampled orders, so that an example's result does not depend on

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
+from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
 
 from permlab._core import PermlabError, Seed, moved, one_of, whole_number, widest_float
 from permlab._core.nested import tensors_in, with_tensors
@@ -20,6 +20,8 @@ from permlab.symmetry.traversals import RULES, all_traversals, feature_ranks, tr
 ORDERS = ("all", "subsets", *RULES)
 ELEMENTS_AT_ONCE = 2**16
 """How many elements `f` is given in one call. Each entry of an adjacency matrix counts as an eighth of one."""
+_COMPARED_ROWS, _MOST_CHANGE = 64, 0.01
+"""A second run of `f` must repeat this many of its results, to within this share of their norm."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +101,7 @@ def weighted_sum(
     for terms in chunks:
         tracked = [total for total in totals if total is not None and total.requires_grad]
         if recompute and tracked:
-            # The tensor tells checkpoint which device's random state to keep, for dropout.
-            outputs = checkpoint(lambda chunk, _: evaluate(chunk), terms, tracked[0].new_empty(0), use_reentrant=False)
+            outputs = _recomputed(evaluate, terms, tracked[0].device)
         else:
             outputs = evaluate(terms)
         values = tensors_in(outputs)
@@ -116,6 +117,27 @@ def weighted_sum(
         total.to(torch.result_type(each, 1.0)) for total, each in zip(totals, values, strict=True) if total is not None
     )
     return with_tensors(outputs, sums)
+
+
+def _recomputed(evaluate: Callable[[Terms], Any], terms: Terms, device: torch.device) -> Any:
+    """`evaluate(terms)`, which runs again in the backward pass. Another result there would give a wrong gradient."""
+    first: list[Tensor] = []
+
+    def checked(_: Tensor) -> Any:
+        outputs = evaluate(terms)
+        rows = [torch.atleast_1d(each)[:_COMPARED_ROWS].detach().float().clone() for each in tensors_in(outputs)]
+        if not first:
+            first.extend(rows)
+        elif any((new - old).norm() > _MOST_CHANGE * old.norm() for new, old in zip(rows, first, strict=True)):
+            raise PermlabError(
+                "f gave another result when it ran again in the backward pass, as it does with a random generator of "
+                "its own, or with weights that are replaced for one call; pass recompute=False"
+            )
+        return outputs
+
+    with set_checkpoint_early_stop(False):
+        # The tensor tells checkpoint which device's random state to keep, for dropout.
+        return checkpoint(checked, torch.empty(0, device=device), use_reentrant=False)
 
 
 def _added(total: Tensor | None, values: Tensor, terms: Terms, examples: int) -> Tensor:
