@@ -292,7 +292,7 @@ def parse_penalty(text: str) -> Birkhoff | None:
         named = {"none": None, "birkhoff": Birkhoff(), "shuffling": Birkhoff.shuffling()}
         return named[one_of("penalty", text, named)]
     words = re.split(r"[\s,;]+(?=[\w-]+=)", re.sub(r"\s*=\s*", "=", text.strip()))
-    settings = {}
+    settings: dict[str, Any] = {}
     for word in words:
         ((name, value),) = parse_options([word]).items()
         name = one_of("setting of the penalty", name, (field.name for field in fields(Birkhoff)))

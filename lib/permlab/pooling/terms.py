@@ -69,10 +69,11 @@ def terms_of(
             else:
                 yield from _sampled_traversals(batch, members, n, order, length, samples, generator)
             continue
+        listed = None
         if samples is None or order == "sorted":
             listed = listed_picks(order, n, length)
-        else:
-            listed = random_orders(n, samples, seed=fresh_generator(seed))[:, :length] if shared else None
+        elif shared:
+            listed = random_orders(n, samples, seed=fresh_generator(seed))[:, :length]
         count = (samples or 1) if listed is None else len(listed)
         ascending = None if ranks is None else ranks[:, :n].argsort(dim=1, stable=True)
         for start in range(0, len(members) * count, at_once):
@@ -100,10 +101,7 @@ def weighted_sum(
     totals: list[Tensor | None] = []
     for terms in chunks:
         tracked = [total for total in totals if total is not None and total.requires_grad]
-        if recompute and tracked:
-            outputs = _recomputed(evaluate, terms, tracked[0].device)
-        else:
-            outputs = evaluate(terms)
+        outputs = _recomputed(evaluate, terms, tracked[0].device) if recompute and tracked else evaluate(terms)
         values = tensors_in(outputs)
         wrong = [f"shape {tuple(each.shape)}" for each in values if each.shape[:1] != terms.rows.shape]
         if wrong or not values:
