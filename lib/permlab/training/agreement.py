@@ -60,7 +60,7 @@ def _compare(networks: Sequence[nn.Module], trainers: Sequence["Trainer"]) -> No
 
     for network in networks:
         network.eval()
-    if stack:  # A stack also computes the curves, and puts more examples in a batch than a single run does.
+    if stack:  # A stack also computes the curves, and puts other examples together than a single run does.
         outputs = joined(padded).feed(stack).unflatten(0, (len(networks), -1))
         for network, batch, own_outputs in zip(networks, plain, outputs, strict=True):
             _assert_close(own_outputs[:2], batch[:2].feed(network))

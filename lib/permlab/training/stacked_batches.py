@@ -29,8 +29,7 @@ class StackedBatches:
     """Holds the standardised data of all runs on the device.
 
     Random numbers come from each run's own generator on the CPU, in the sequence in which `Trainer.step` draws them.
-    A seed therefore gives the same batches in a stack as alone, on every device. They are sent without waiting, and
-    nothing is read back from the device.
+    A seed therefore gives the same batches in a stack as alone, on every device. They are sent without waiting.
     """
 
     def __init__(self, trainers: Sequence[Trainer]) -> None:

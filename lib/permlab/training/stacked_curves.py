@@ -23,9 +23,6 @@ from permlab.training.stack import NetworkStack
 if TYPE_CHECKING:
     from permlab.training.loop import Trainer
 
-_BATCHES_AT_ONCE = 3
-"""Without gradients, so many training batches need about as much memory as a step does."""
-
 
 class StackedCurves:
     """`curve_point` for all runs of a stack. Every point uses the same examples and orders, so they are made once."""
@@ -39,9 +36,9 @@ class StackedCurves:
 
     @cached_property
     def _chunks(self) -> list[Sets]:
-        """The examples in a few batches, each with an equal part for every run."""
+        """The examples in batches with an equal part for every run. At the size of a step's, they reuse its memory."""
         every_run = [examples.sets for examples in self._examples]
-        count = _BATCHES_AT_ONCE * self.trainers[0].options.batch_size
+        count = self.trainers[0].options.batch_size
         starts = range(0, len(every_run[0]), count)
         return [joined([sets[start : start + count] for sets in every_run]) for start in starts]
 
