@@ -18,7 +18,7 @@ def show() -> None:
         "Check how your file was read, and press **Start the sweep**. If a model that has finished learning does as "
         "well on shuffled data as in the given order, your task does not need that order."
         if upload.is_chosen()
-        else "On **first-large**, a strong penalty ruins the accuracy, so order must carry information. "
+        else "On **first-large**, order carries information, so a strong penalty ruins the accuracy. "
         "Start a sweep on **max**, and see how much more it tolerates.",
     )
     device, preview = "auto", st.container() if upload.is_chosen() else None

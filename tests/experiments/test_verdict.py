@@ -14,11 +14,13 @@ from permlab.training import Settings
 
 RANDOM = np.random.default_rng(0)
 X, NOISE = RANDOM.normal(size=(1000, 5)), RANDOM.normal(size=1000)
+LONG = RANDOM.normal(size=(1000, 30))
 WALKS, BY_SIZE = X.cumsum(1), np.take_along_axis(X, abs(X).argsort(1), 1)
 TIES = np.stack([np.sort(X > 0, 1), X], -1)
 TASKS = {
     "first sign": (X, X[:, 0] + NOISE / 2 > 0),
     "sum": (X, X.sum(1) + NOISE > 0),
+    "product": (LONG, LONG.mean(1) + LONG[:, 14] * LONG[:, 15] > 0),
     "few": (X[:50], X[:50, 0] > 0),
     "rising walk": (WALKS, WALKS[:, -1] > WALKS[:, 0]),
     "sorted": (np.sort(X), X.sum(1) > 0),
@@ -48,9 +50,16 @@ def made_up(task, given, shuffled, control, steps=600, halfway_gap=0.0, weakest=
         ("sum", (0.85, 0.85, 0.85), {"halfway_gap": 0.1}, None, "Train for 1,200 steps"),
         ("sum", (0.85, 0.85, 0.85), {"weakest": 1}, None, "Add the strength 0"),
         ("sum", (0.55, 0.54, 0.5), {}, None, "no run clearly beats a constant"),
-        ("first sign", (0.66, 0.66, 0.66), {}, None, "helps a forest"),  # the plateau of the best invariant answer
+        (
+            "first sign",
+            (0.66, 0.66, 0.66),
+            {},
+            None,
+            "helps a simpler predictor",
+        ),  # It sits on a plateau.
         ("first sign", (0.85, 0.6, 0.66), {"steps": 20}, True, "0.85 in the given order"),
         ("first sign", (1.0, 0.955, 0.955), {"constant": 0.95}, True, "0.955 shuffled"),  # One class is rare.
+        ("product", (0.66, 0.66, 0.66), {}, None, "helps a simpler predictor"),
         ("few", (0.95, 0.7, 0.7), {}, None, "may be chance"),
         ("rising walk", (1.0, 0.7, 0.75), {}, True, "had stopped improving"),
         ("rising walk", (1.0, 0.7, 0.75), {"steps": 100}, None, "Train for 600 steps"),

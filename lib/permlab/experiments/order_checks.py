@@ -15,8 +15,10 @@ from permlab.datasets import Dataset
 from permlab.datasets.examples import in_chunks, shuffled
 from permlab.symmetry import Batch, Graphs
 
-_EXAMPLES, _COLUMNS, _POSITIONS, _TREES = 1500, 32, 12, 48
+_EXAMPLES, _COLUMNS, _POSITIONS, _TREES = 1500, 32, 16, 48
 """The checks read at most so many training examples, features of an element, and positions from each end."""
+_PAIRS, _OUTPUTS = 4, 8
+"""The most pairs of elements that are taken from one example, and the most outputs for which products are tried."""
 _GUESS = 0.25
 """The squared error of the answer 1/2 to a question of yes or no."""
 
@@ -25,37 +27,51 @@ def arrives_in_random_order(data: Dataset) -> bool:
     """Whether the forest fails to tell the given examples from shuffled ones. It does not see the targets."""
     given, mixed, _ = _features(data)
     is_mixed = np.arange(len(given))[:, None] % 2
-    errors = _held_out_errors(np.where(is_mixed, mixed, given), is_mixed)
+    errors = _squared(_residuals(np.where(is_mixed, mixed, given), is_mixed))
     return not _clearly_smaller(errors, np.full(len(errors), _GUESS))
 
 
 def seems_sorted(data: Dataset) -> bool:
-    """Whether the forest can mostly tell which of two elements comes first, as it can if sets are sorted by any key."""
+    """Whether the forest can often tell which of two elements comes first, as it can if sets are sorted by some key."""
     random, pairs, answers = np.random.default_rng(0), [], []
     for _, batch in in_chunks(data.inputs, data.train[:_EXAMPLES]):
-        for x in (x for x in _sequences(batch) if len(x) > 1):
-            first, second = random.choice(len(x), 2, replace=False)
+        for x in _sequences(batch):
             centred = x - x.mean(0)  # The key may be relative to the set, as the distance from its centre is.
             columns = np.column_stack([x, centred, np.linalg.norm(centred[:, :-1], axis=1)])
-            pairs.append(np.concatenate([columns[first], columns[second], columns[first] - columns[second]]))
-            answers.append([first < second])
-    return bool(_held_out_errors(np.stack(pairs), np.array(answers, float)).mean() < _GUESS / 2)
+            for first, second in random.choice(len(x), (min(_PAIRS, len(x) // 2), 2), replace=False):
+                pairs.append(np.concatenate([columns[first], columns[second], columns[first] - columns[second]]))
+                answers.append([first < second])
+    return bool(_squared(_residuals(np.stack(pairs), np.array(answers, float))).mean() < 0.8 * _GUESS)
 
 
-def order_helps_a_forest(data: Dataset) -> bool:
-    """Whether the forest predicts the targets better from the given examples than from shuffled ones."""
+def order_predicts_targets(data: Dataset) -> bool:
+    """Whether the targets are easier to predict from the given examples than from shuffled ones.
+
+    A forest misses two features that matter only together, so every product of two is tried as well.
+    """
     given, mixed, rows = _features(data)
     targets = data.targets[rows]
     if targets.ndim == 1:
         targets = targets[:, None] if targets.is_floating_point() else one_hot(targets)
     wanted = targets.double().nan_to_num().numpy()
-    return _clearly_smaller(_held_out_errors(given, wanted), _held_out_errors(mixed, wanted))
+    unexplained = _residuals(mixed, wanted)
+    if _clearly_smaller(_squared(_residuals(given, wanted)), _squared(unexplained)):
+        return True
+    return any(_best_product(given, each) > _best_product(mixed, each) + 2 for each in unexplained.T[:_OUTPUTS])
+
+
+def _best_product(features: np.ndarray, residuals: np.ndarray) -> float:
+    """The largest covariance of the residuals with a product of two features, in standard errors."""
+    centred = features - features.mean(0, dtype=float)
+    weighted = centred * (residuals - residuals.mean())[:, None]
+    deviations = np.sqrt(np.square(weighted).T @ np.square(centred))
+    return float((abs(weighted.T @ centred) / np.where(deviations > 0, deviations, 1)).max())
 
 
 def _features(data: Dataset) -> tuple[np.ndarray, np.ndarray, Tensor]:
     """The features of some training examples in the given order and in a random one, and the rows of those."""
     rows, generator = data.train[:_EXAMPLES], as_generator(0)
-    given, mixed, places = [], [], []
+    given, mixed, places = list[np.ndarray](), list[np.ndarray](), list[Tensor]()
     for chunk, batch in in_chunks(data.inputs, rows):
         given += map(_describe, _sequences(batch))
         mixed += map(_describe, _sequences(shuffled(batch, generator)))
@@ -85,13 +101,17 @@ def _describe(x: np.ndarray) -> np.ndarray:
     return np.concatenate([summaries, x[ends], x[-1 - ends]], dtype=np.float32).ravel()
 
 
-def _held_out_errors(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The squared error on each example, for targets of shape `(examples, outputs)`."""
+def _residuals(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """What the forest leaves unexplained of targets of shape `(examples, outputs)`."""
     forest = ExtraTreesRegressor(
         _TREES, min_samples_leaf=3, max_features=0.5, bootstrap=True, oob_score=True, random_state=0
     )
     forest.fit(features, targets[:, 0] if targets.shape[1] == 1 else targets)
-    return np.square(forest.oob_prediction_.reshape(targets.shape) - targets).sum(1)
+    return targets - forest.oob_prediction_.reshape(targets.shape)
+
+
+def _squared(residuals: np.ndarray) -> np.ndarray:
+    return np.square(residuals).sum(1)
 
 
 def _clearly_smaller(first: np.ndarray, second: np.ndarray) -> bool:

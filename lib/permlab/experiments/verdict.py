@@ -53,6 +53,8 @@ class Evidence:
         settings, facts = self.runs[0].settings, self.task.order_facts
         if settings.architecture.invariant or settings.training.pi_sgd:
             return self._unsure("the model never learns from the given order", "Sweep a model that does")
+        if not self.count:
+            return self._without_data()
         if not self._clearly_beats(self._best([self.given, self.shuffled]), self.constant):
             cause = f"on {self.count:,} validation examples no run clearly beats a constant answer"
             return self._unsure(cause, f"{self._train_longer}, or add examples" if facts else self._train_longer)
@@ -64,7 +66,7 @@ class Evidence:
 
     def _if_order_did_not_help(self) -> Verdict:
         """The results are imperfect. The cause may be noise, or a dependence on order that no run has learned yet."""
-        from permlab.experiments.order_checks import order_helps_a_forest
+        from permlab.experiments.order_checks import order_predicts_targets
 
         unpenalised = self.runs[0]
         if strength_of(unpenalised):
@@ -74,13 +76,11 @@ class Evidence:
             return self._unsure(cause, self._train_longer)
         if self.data is None:
             return self._without_data()
-        if order_helps_a_forest(self.data):
-            cause = f"the order helps a forest of decision trees, but has not helped this {unpenalised.settings.model}"
+        if order_predicts_targets(self.data):
+            cause = f"the order helps a simpler predictor, but has not helped this {unpenalised.settings.model}"
             return self._unsure(cause, f"{self._train_longer}, or sweep another model")
-        return self._no(
-            f"{self.figures}. The run without a penalty had stopped improving, and the order does not help a forest "
-            "of decision trees either"
-        )
+        checks = "The run without a penalty had stopped improving, and the order does not help decision trees either"
+        return self._no(f"{self.figures}. {checks}")
 
     def _if_order_helped(self) -> Verdict:
         """An order that follows from the elements adds no information, and can still make learning much faster."""
@@ -154,7 +154,7 @@ class Evidence:
 
     @cached_property
     def count(self) -> int:
-        """The number of validation examples."""
+        """The number of validation examples, or 0 if it is unknown."""
         if self.data:
             return len(self.data.validation)
         return self.task.order_facts.validation_examples if self.task.order_facts else 0
