@@ -25,6 +25,17 @@ with local_instance(1) as address:
     print(address, flush=True)
     sys.stdin.read()
 """
+UNCHANGED = """
+import logging, os, signal, warnings
+import ray
+from permlab.runs.sweeps.cluster import local_instance
+def state():
+    return logging.getLogger("ray").level, signal.getsignal(signal.SIGTERM), list(warnings.filters), dict(os.environ)
+before = state()
+with local_instance(1):
+    pass
+assert state() == before
+"""
 
 
 @pytest.fixture
@@ -85,6 +96,11 @@ def test_a_cluster_is_sent_the_data_and_sends_back_the_runs(environment, home, t
     assert [file.name for file in far.rglob("*.*")] == ["PROTEINS_full.zip"]
     assert len(stamps(home / "sweeps" / "runs")) == 2
     assert_same_figures(output, sweep_grid("proteins", "sum-pooling", seeds=2, options={"steps": 3}))
+
+
+@pytest.mark.slow
+def test_a_local_instance_leaves_the_process_as_it_was(environment):
+    subprocess.run([sys.executable, "-c", UNCHANGED], env=environment | LOOPBACK_ONLY | NO_REPORTS, check=True)
 
 
 def test_a_wrong_address_is_noticed_at_once():

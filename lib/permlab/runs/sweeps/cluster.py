@@ -2,10 +2,13 @@
 
 import logging
 import os
+import signal
 import socket
 import sys
+import threading
+import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from itertools import islice
 from typing import Any
@@ -27,9 +30,22 @@ _QUEUED, _STORE_BYTES = 1000, 2**30
 
 
 @contextmanager
+def _borrowed_process(environment: dict[str, str]) -> Iterator[None]:
+    """Set these environment variables. Afterward undo that, and what `ray.init` changes in the process."""
+    with patch.dict(os.environ, environment), warnings.catch_warnings(), ExitStack() as restore:
+        import ray
+
+        logger = logging.getLogger(ray.__name__)
+        restore.callback(logger.setLevel, logger.level)
+        if threading.current_thread() is threading.main_thread():  # No other thread can set a handler.
+            restore.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        yield
+
+
+@contextmanager
 def local_instance(cpus: int) -> Iterator[str]:
     """Start Ray on loopback, and yield its address. It contacts nothing outside this machine."""
-    with patch.dict(os.environ, NO_REPORTS | LOOPBACK_ONLY), private_apis.ray_without_outside_contact():
+    with _borrowed_process(NO_REPORTS | LOOPBACK_ONLY), private_apis.ray_without_outside_contact():
         import ray
 
         try:
@@ -50,7 +66,7 @@ def local_instance(cpus: int) -> Iterator[str]:
 
 @contextmanager
 def _joined(address: str) -> Iterator[None]:
-    with patch.dict(os.environ, NO_REPORTS):
+    with _borrowed_process(NO_REPORTS):
         import ray
 
         try:
