@@ -18,6 +18,7 @@ from permlab.models import MODELS, Architecture
 from permlab.models.flat import MLP
 from permlab.runs.sweeps import local
 from permlab.training import Settings, loop
+from permlab.training.device_step import DeviceStep
 from sweeping import stamps, trained_here
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -116,6 +117,13 @@ def test_a_docstring_the_version_and_unrelated_code_keep_the_runs(no_workers, mo
     assert swept(grid).reused == 6
 
 
+def test_what_training_keeps_for_speed_does_not_change_a_key(no_workers):
+    grid = sweep_grid("max", "sort", options={"steps": 2})
+    swept(grid)
+    on_device = DeviceStep([loop.Trainer(grid[0], "cpu")])  # It shares its data with the next run, as on a GPU.
+    assert swept(grid).reused == 1 and on_device.batches
+
+
 def test_a_users_module_is_known_by_its_code_and_its_initial_weights(no_workers):
     def module(seed, layer=nn.Tanh):
         torch.manual_seed(seed)
@@ -127,6 +135,20 @@ def test_a_users_module_is_known_by_its_code_and_its_initial_weights(no_workers)
     assert len({outcome.metrics["test"] for outcome in result.outcomes}) == len(result.outcomes) == 3
     assert_as_train(result)
     assert result.summary()["seeds"].tolist() == [1, 1, 1]
+    assert isinstance(result.outcomes[2].load().module[2], nn.Softsign)
+
+
+def test_a_function_that_builds_a_module_is_known_by_the_weights_that_it_gives(no_workers, tmp_path):
+    def build():
+        layer = nn.Linear(3, 1)
+        nn.init.constant_(layer.bias, float((tmp_path / "factor").read_text()))
+        return layer
+
+    x = torch.rand(40, 3)
+    grid = [Settings.of((x, x.mean(1)), build, steps=3, seed=seed) for seed in range(2)]
+    assert (swept(grid).summary()["seeds"].tolist(), swept(grid).reused) == ([2], 2)
+    (tmp_path / "factor").write_text("2")
+    assert swept(grid).reused == 0
 
 
 def test_a_sweep_without_stacks_is_never_given_stacked_results(no_workers):
@@ -146,12 +168,21 @@ def test_workers_train_the_code_of_the_script_and_leave_its_process_as_it_was(mo
 
     monkeypatch.setitem(MODELS, "deepsets", pooled("amax"))
     monkeypatch.setattr(MLP, "forward", lambda self, x, mask=None: self.readout(self.hidden(self.pool(x, mask))) / 2)
-    grid = sweep_grid("max", ["deepsets", "mlp", "pooled"], options={"steps": 2})
+    grid = sweep_grid("small", ["deepsets", "mlp", "pooled"])
+    here, usual = [], getattr(local, "train_checked", None)
+    monkeypatch.setattr(local, "train_checked", lambda stack, *rest: here.append(stack) or usual(stack, *rest), False)
     expected = [trained_here(settings) for settings in grid]
     before = state()
     result = run_sweep(grid, workers=1, device="cpu")
     assert [outcome.metrics for outcome in result.outcomes] == expected
     assert state() == before
+    assert [keyed.settings.model for (keyed,) in here] == ["mlp"]  # A worker imports the class without the change.
+
+
+def test_a_sweep_leaves_no_warnings_filter():
+    before = list(warnings.filters)
+    assert list(local.on_processes([], ["cpu"], 1)) == []
+    assert warnings.filters == before
 
 
 @pytest.mark.parametrize("change", ["loss", "schedule", "scoring"])

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import asdict
 
 from permlab.runs.sweeps.planned import PlannedRun
 from permlab.runs.sweeps.threads import using_threads
@@ -21,8 +21,10 @@ def training_seconds(
     kinds: dict[str, list[Settings]] = {}
     for settings in (planned.settings for planned in plan):
         options = {name: value for name, value in settings.options.items() if name != "steps"}
-        penalty = settings.penalty and replace(settings.penalty, strength=1, scheme="segment")
-        kinds.setdefault(repr((settings.task, settings.model, penalty, options)), []).append(settings)
+        penalty = settings.penalty and asdict(settings.penalty) | {"strength": None, "scheme": None}
+        kinds.setdefault(repr((settings.task, settings.module or settings.model, penalty, options)), []).append(
+            settings
+        )
     total = 0.0
     with using_threads(threads):
         for done, runs in enumerate(kinds.values(), 1):

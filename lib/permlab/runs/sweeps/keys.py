@@ -17,7 +17,8 @@ from permlab.models import Architecture
 from permlab.models.own import OwnModule
 from permlab.runs.sweeps.planned import PlannedRun, trained
 from permlab.runs.sweeps.threads import using_threads
-from permlab.training import Run, Settings, Trainer
+from permlab.sorting.fast_sort import buffers
+from permlab.training import Run, Settings, Trainer, device_batches
 from permlab.training.many import TrainerGroup
 
 _TASK_FACTS = ("kind", "classes", "labels", "vocabularies", "has_integer_inputs", "target_offset", "metric")
@@ -33,16 +34,25 @@ class KeyedRun:
     planned: PlannedRun
     code: str
     """The checksum of the code of the model, the task, the penalty, the training step and the scoring."""
-    name: str
-    """The folder of the result that `train` gives."""
-    stacked_name: str
-    """The folder of a result that was computed in a stack."""
+    key: str
+    """The key of the result that `train` gives."""
+    stacked_key: str
+    """The key of a result that was computed in a stack."""
     architecture: Architecture = field(repr=False)
     """The model's declaration, which a script may have added or replaced."""
 
     @property
     def settings(self) -> Settings:
         return self.planned.settings
+
+    @property
+    def name(self) -> str:
+        """The folder of the result that `train` gives."""
+        return folder_name(self.settings, self.key)
+
+    @property
+    def stacked_name(self) -> str:
+        return folder_name(self.settings, self.stacked_key)
 
 
 class Keys:
@@ -57,8 +67,7 @@ class Keys:
         asked = settings.to_json(), planned.figures, planned.points, planned.held_out
         with using_threads(1), borrowed_generators():  # The number of threads could change the last digits.
             exact = fingerprint((code, self._data(settings), _initial_weights(settings), repr(asked)))
-        name, stacked_name = folder_name(settings, exact), folder_name(settings, fingerprint((exact, self._stacking)))
-        return KeyedRun(planned, code, name, stacked_name, settings.architecture)
+        return KeyedRun(planned, code, exact, fingerprint((exact, self._stacking)), settings.architecture)
 
     @cached_property
     def _training(self) -> str:
@@ -86,7 +95,7 @@ class Keys:
 
     def _penalty(self, settings: Settings) -> str | None:
         kind = type(settings.penalty)
-        return settings.penalty and self._once(kind, "penalty", lambda: _code_checksum(kind))
+        return self._once(kind, "penalty", lambda: _code_checksum(kind)) if settings.penalty else None
 
     def _data(self, settings: Settings) -> str:
         def checksum() -> str:
@@ -108,15 +117,18 @@ def folder_name(settings: Settings, checksum: str) -> str:
 
 def module_checksum(module: OwnModule) -> str:
     """Tells apart a user's modules by their code and weights, or by the functions that build them."""
-    return _code_checksum((module.template, getattr(module, "builder", None), OwnModule))
+    return _code_checksum((module.template, module.builder, OwnModule))
 
 
 def _initial_weights(settings: Settings) -> str | None:
     """A user's function may read the weights from a file. Those of other models follow from their code and the seed."""
-    return settings.module and fingerprint(settings.build_model().state_dict())
+    return fingerprint(settings.build_model().state_dict()) if settings.module else None
 
 
 def _code_checksum(parts: object) -> str:
+    # The checksum would read what these two caches hold, which decides no result. Each fills again when it is needed.
+    buffers._unused.clear()  # noqa: SLF001
+    device_batches._on_device.clear()  # noqa: SLF001
     return fingerprint(parts, follow=["permlab"])
 
 

@@ -3,9 +3,12 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from permlab._core import PermlabError, borrowed_generators, write_if_changed
 from permlab.runs.sweeps.keys import KeyedRun, folder_name
@@ -16,8 +19,11 @@ from permlab.training.weights import load_weights
 
 _REPLAYED_STEPS = 30
 """The replay goes to the first point of the curves at or after this step."""
-_ROUNDING, _DRIFT = 1e-3, 1e-2
-"""The relative differences that rounding may cause in one pass through the model, and in the loss of later steps."""
+_ROUNDING, _DRIFT, _DRIFT_WITH_PENALTY = 1e-3, 0.01, 0.05
+"""The relative differences that rounding may cause in one pass through the model, and in the mean loss of the replay.
+
+A penalty divides by its small step, which enlarges the rounding errors.
+"""
 
 
 def replayed(keyed: KeyedRun, store: Path, device: str) -> Finished | None:
@@ -51,13 +57,20 @@ def _check(planned: PlannedRun, record: Mapping[str, Any], weights: bytes, devic
     while not trainer.done and trainer.run.steps < _REPLAYED_STEPS:
         trainer.step(trainer.steps_to_next_record)
         trainer.record()
-        point, is_first = stored[len(ours) - 1], len(ours) == 1
-        _compare(ours[-1], point if is_first else {"loss": point["loss"]}, _ROUNDING if is_first else _DRIFT)
-    is_exact = ours == stored[: len(ours)]
+    start = stored[: len(ours)]
+    _compare(ours[0], start[0], _ROUNDING)
+    _compare(_mean_loss(ours), _mean_loss(start), _DRIFT_WITH_PENALTY if planned.settings.penalty else _DRIFT)
+    is_exact = ours == start
     load_weights(trainer.run.model, weights)
     trainer.run.history = stored
     _compare(planned.metrics(trainer.run, trainer.data), record["metrics"], _ROUNDING)
     return is_exact
+
+
+def _mean_loss(history: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """The loss of a point is the mean over the steps since the point before it."""
+    counts = np.diff([point["step"] for point in history], prepend=0)
+    return {"loss": float(np.average([point["loss"] for point in history], weights=counts))}
 
 
 def _compare(ours: Mapping[str, float], stored: Mapping[str, float], tolerance: float) -> None:
@@ -66,10 +79,10 @@ def _compare(ours: Mapping[str, float], stored: Mapping[str, float], tolerance: 
 
 
 def _name_in_first_version(planned: PlannedRun) -> str:
-    """That version had no `auto` in a penalty, and did not store the split or how a module is called."""
+    """That version had no `auto` in a penalty, and did not store how a module is called."""
     settings = planned.settings.to_json()
-    if settings["penalty"] and settings["penalty"]["style"] == "auto":
-        settings["penalty"] |= {"style": "finite-differences", "scheme": "segment", "epsilon": 0.01}
+    if (penalty := planned.settings.penalty) and penalty.style == "auto":
+        settings["penalty"] = asdict(penalty.for_model(planned.settings.build_model().network))
     if "module" in settings:
         settings["module"] = {"name": settings["module"]["name"]}
     scoring = [planned.figures, planned.points, *([planned.held_out] if planned.held_out else [])]

@@ -50,7 +50,8 @@ class Outcome:
         Returns:
             The `Run`.
         """
-        return load_run(self.folder, device=device)
+        own = self.settings.build_model().network.get_submodule("module") if self.settings.module else None
+        return load_run(self.folder, device=device, module=own)
 
 
 def stored(settings: Settings, place: Path) -> Outcome | None:

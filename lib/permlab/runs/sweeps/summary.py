@@ -4,7 +4,6 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -34,8 +33,8 @@ def penalty_text(penalty: Birkhoff | None) -> str:
     """The penalty as text, in the form that `--penalty` takes."""
     if penalty is None:
         return "none"
-    usual = asdict(Birkhoff()) | {"strength": None}
-    return " ".join(f"{name}={value}" for name, value in asdict(penalty).items() if value != usual[name])
+    arguments = {"strength": penalty.strength} | penalty.arguments
+    return " ".join(f"{name}={value}" for name, value in arguments.items())
 
 
 def run_table(outcomes: Sequence[Outcome]) -> pd.DataFrame:

@@ -48,7 +48,7 @@ def train_checked(stack: Stack, device: str, threads: int) -> list[Finished | st
     try:
         with using_threads(threads):
             keys = Keys()
-            if any(keys.of(keyed.planned).stacked_name != keyed.stacked_name for keyed in stack):
+            if any(keys.of(keyed.planned).stacked_key != keyed.stacked_key for keyed in stack):
                 return [OTHER_CODE] * len(stack)
             return _timed(stack, device)
     except PermlabError as error:
