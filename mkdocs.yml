@@ -89,6 +89,7 @@ nav:
       - audit.md
       - lists.md
       - data.md
+      - own-module.md
       - training.md
       - diagnosis.md
       - janossy.md

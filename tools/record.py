@@ -39,7 +39,7 @@ def record(name: str) -> None:
     run = train(**(RUNS | WITHOUT_SNAPSHOTS)[name], device="cpu")
     if name in WITHOUT_SNAPSHOTS:
         run.snapshots.clear()
-    run.save(bundled("data") / "runs" / name)
+    run.save(bundled("data") / "runs" / name, replace=True)
     print(run, flush=True)
 
 
@@ -56,7 +56,7 @@ def main() -> None:
     shutil.rmtree(bundled("data") / "sweeps", ignore_errors=True)
     for index, run in enumerate(sweep_strength("first-large", "transformer", device="cpu").runs):
         run.snapshots.clear()
-        run.save(bundled("data") / "sweeps" / "first-large" / str(index))
+        run.save(bundled("data") / "sweeps" / "first-large" / str(index), replace=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from permlab import load_run, sweep_strength, train, train_many
+from permlab import load_run, run_sweep, sweep_grid, sweep_strength, train, train_many
 from permlab.auditing import load_model
 from permlab.training import Settings
 from support import refused
@@ -140,6 +140,14 @@ def test_a_function_gives_each_seed_its_own_initial_weights(data, tmp_path):
         assert_close(run.module.weight, initial_weight(run.settings.seed))
     runs[1].save(tmp_path / "run")
     assert torch.equal(load_run(tmp_path / "run", module=build).module.weight, runs[1].module.weight)
+
+
+def test_a_sweep_takes_a_function_or_a_module(data, tmp_path):
+    module, still = nn.Sequential(build()), {"steps": 1, "learning_rate": 1e-12}
+    grid = sweep_grid([data], build, seeds=2, options=still) + sweep_grid([data], module, options=still)
+    *built, given = (each.load().module for each in run_sweep(grid, workers=1, folder=tmp_path).outcomes)
+    assert_close([each.weight for each in built], [initial_weight(0), initial_weight(1)])
+    assert_close(given.state_dict(), module.state_dict())
 
 
 def test_a_function_that_returns_the_users_one_module_does_not_change_it(data):

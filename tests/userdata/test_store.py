@@ -12,8 +12,9 @@ import pytest
 import torch
 from streamlit.testing.v1 import AppTest
 
-from permlab import bundled, load_run, train
+from permlab import bundled, load_run, run_sweep, train
 from permlab.runs import delete_run, export_run, import_run, jobs
+from permlab.training import Settings
 from permlab.training.examples import held_out_examples
 
 RELEASED = Path(__file__).parents[1] / "released" / "home"
@@ -65,6 +66,14 @@ def folders_in(home):
 def test_saving_to_a_folder_writes_only_there(run, home, tmp_path):
     run.save(tmp_path / "run")
     assert not home.exists()
+
+
+@pytest.mark.slow
+def test_a_sweep_keeps_a_copy_only_for_the_runs_that_it_puts_in_the_store(home, tmp_path):
+    x = torch.arange(30.0).view(10, 3)
+    plan = [Settings.of((x, x.sum(1)), "deepsets", steps=1, width=2)]
+    assert run_sweep(plan, workers=1, folder=tmp_path / "sweep").outcomes and not home.exists()
+    assert run_sweep(plan, workers=1).outcomes and len(data_in(home)) == 1
 
 
 def test_a_run_that_is_saved_among_the_dashboards_has_its_examples_until_it_is_replaced(run, home):

@@ -51,6 +51,12 @@ def test_many_labels_are_classes_as_in_a_column_named_label():
     assert as_task((X, labels)).classes == as_task(named).classes == tuple(map(str, range(40)))
 
 
+def test_a_module_with_a_logit_for_each_label_gets_classes_however_uneven_they_are():
+    labels = np.where(np.arange(COUNT) < 20, np.arange(COUNT), 10)
+    assert as_task((X, labels)).classes == ()
+    assert train((X, labels), nn.Linear(SIZE, 20), steps=1).task.classes == tuple(map(str, range(20)))
+
+
 def test_categorical_targets_are_classes_and_a_stored_run_keeps_their_names(tmp_path):
     train((X, pd.Categorical(100 * (np.arange(COUNT) % 5))), "deepsets", steps=1, width=2).save(tmp_path)
     assert load_run(tmp_path).task.classes == ("0", "100", "200", "300", "400")

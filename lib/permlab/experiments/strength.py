@@ -165,7 +165,7 @@ def sweep_strength(
 
     Args:
         task: The name of a task, or your own data, as for `train`.
-        model: The name of a model, or your own `nn.Module`, as for `train`.
+        model: The name of a model, your own `nn.Module`, or a function that builds one, as for `train`.
         strengths: From 2 to 100 different values of λ.
         penalty: The variant of the penalty. Its own strength is ignored. The default is `Birkhoff()` or, for your own
             module, `Birkhoff.shuffling()`.

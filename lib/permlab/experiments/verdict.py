@@ -154,10 +154,10 @@ class Evidence:
 
     @cached_property
     def count(self) -> int:
-        """The number of validation examples, or 0 if it is unknown."""
-        if self.data:
-            return len(self.data.validation)
-        return self.task.order_facts.validation_examples if self.task.order_facts else 0
+        """The number of different validation examples, or 0 if it is unknown. A repeat adds no evidence."""
+        if self.task.order_facts:
+            return self.task.order_facts.validation_examples
+        return len(self.data.validation) if self.data else 0
 
     @property
     def _train_longer(self) -> str:
@@ -206,7 +206,7 @@ class Evidence:
         count = self.count
         if self.task.metric == MEAN_AUC and self.data:  # An AUC is only as certain as its rarer class allows.
             targets = self.data.targets[self.data.validation]
-            count = int(min((targets == 1).sum(), (targets == 0).sum()))
+            count = count * int(min((targets == 1).sum(), (targets == 0).sum())) // len(targets)
         if not count:
             return math.inf
         share = (figure * count + 1) / (count + 2)

@@ -47,7 +47,7 @@ def train_many(
 
     Args:
         task: The name of a task, or your own data, as for `train`.
-        model: The name of a model, or your own `nn.Module`, as for `train`.
+        model: The name of a model, your own `nn.Module`, or a function that builds one, as for `train`.
         seeds: A list of seeds, or a number k for the seeds 0 to k − 1.
         penalty: A `Birkhoff` penalty to add to the loss.
         strengths: Values of λ that replace the penalty's own strength. Each seed is trained at each of them.

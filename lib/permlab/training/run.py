@@ -321,7 +321,7 @@ def load_run(
         raise storage.damaged(folder, "its weights do not fit its settings") from error
     if module is not None:
         copy_weights(run.module, module)
-    run.model.to(target).eval()
+    run.model.eval().place(target)
     return run
 
 

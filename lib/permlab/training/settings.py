@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -181,7 +182,14 @@ class Settings:
         settings = cls(task.name, name, seed, penalty, default_options(task, model), task, module).with_options(options)
         if module is None or module.template is None or module.convention is not None:
             return settings
-        convention = find_convention(module.template, few_examples(task, settings.load_data()), task, settings.shape)
+        examples = few_examples(task, settings.load_data())
+        try:
+            convention = find_convention(module.template, examples, task, settings.shape)
+        except PermlabError:  # A module with a logit for each integer target shows that those are classes.
+            if isinstance(task, TensorTask) and (with_classes := task.with_classes()):
+                with suppress(PermlabError):
+                    return cls.checked(with_classes, module, seed, penalty, options)
+            raise
         return replace(settings, module=replace(module, convention=convention))
 
     @property

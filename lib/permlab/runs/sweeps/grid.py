@@ -5,18 +5,21 @@ from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
+from torch import nn
+
 from permlab._core import PermlabError, one_of, whole_number
 from permlab.birkhoff import Birkhoff
 from permlab.datasets import Task
 from permlab.models import MODELS
-from permlab.training.settings import Settings, TaskLike, as_task, default_options, models_for, option_names
+from permlab.models.own import OwnModule
+from permlab.training.settings import ModelLike, Settings, TaskLike, as_task, default_options, models_for, option_names
 
 MAX_RUNS = 100_000
 
 
 def sweep_grid(
     tasks: TaskLike | Iterable[TaskLike],
-    models: str | Iterable[str],
+    models: ModelLike | Iterable[ModelLike],
     *,
     seeds: int | Iterable[int] = 1,
     penalties: Birkhoff | Iterable[Birkhoff | None] | None = None,
@@ -29,7 +32,7 @@ def sweep_grid(
 
     Args:
         tasks: One task or a list of tasks. Each is a name or your own data, as for `train`.
-        models: The name of one model, or a list of names.
+        models: One model or a list of models. Each is a name, your own module, or a function that builds one.
         seeds: A list of seeds, or a number k for the seeds 0 to k − 1.
         penalties: One `Birkhoff` penalty or a list of them. None stands for no penalty.
         options: A dictionary from the name of an option of `train` to a list of values, or to a single value.
@@ -46,7 +49,7 @@ def sweep_grid(
     for name, given in (options or {}).items():
         values.setdefault(one_of("option", name, option_names()), []).extend(_listed(name, given))
     definitions = [as_task(task) for task in _listed("tasks", tasks)]
-    pairs = _pairs(definitions, [one_of("model", model, MODELS) for model in _listed("models", models)])
+    pairs = _pairs(definitions, [_model(model) for model in _listed("models", models)])
     taken = [{name: values[name] for name in values if name in default_options(*pair)} for pair in pairs]
     if unused := [name for name in values if not any(name in chosen for chosen in taken)]:
         raise PermlabError(f"none of these tasks and models has the option {unused[0]}; leave it out")
@@ -61,14 +64,22 @@ def sweep_grid(
 
 
 def _listed(what: str, given: Any) -> list[Any]:
-    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str | nn.Module) else [given]
     if not values:
         raise PermlabError(f"the list of {what} is empty; give at least one")
     return values
 
 
-def _pairs(tasks: list[Task], models: list[str]) -> list[tuple[Task, str]]:
-    pairs = [(task, model) for task in tasks for model in models if model in models_for(task)]
+def _model(given: Any) -> str | OwnModule:
+    return OwnModule.of(given) if callable(given) else one_of("model", given, MODELS)
+
+
+def _reads(model: str | OwnModule, task: Task) -> bool:
+    return task.kind in model.architecture.kinds if isinstance(model, OwnModule) else model in models_for(task)
+
+
+def _pairs(tasks: list[Task], models: list[str | OwnModule]) -> list[tuple[Task, str | OwnModule]]:
+    pairs = [(task, model) for task in tasks for model in models if _reads(model, task)]
     for task, model in product(tasks, models):
         if task not in (pair[0] for pair in pairs) or model not in (pair[1] for pair in pairs):
             Settings.of(task, model)  # it refuses, and names the models that fit

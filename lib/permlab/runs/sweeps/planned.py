@@ -10,6 +10,7 @@ from permlab.training import Run, Settings, Trainer
 from permlab.training.evaluation import final_metrics
 from permlab.training.loop import EVALUATIONS
 from permlab.training.many import TrainerGroup, groups_of
+from permlab.training.weights import require_same_when_loaded
 
 
 @dataclass(frozen=True)
@@ -64,5 +65,6 @@ def trained(stack: Sequence[PlannedRun], device: str) -> list[Run | str]:
     group.train()
     group.release()
     for place, trainer in group.healthy.items():
+        require_same_when_loaded(trainer.settings, trainer.run.model)
         trainer.run.metrics = stack[place].metrics(trainer.run, trainer.data)
     return [group.failures.get(place) or trainer.run for place, trainer in enumerate(group.trainers)]

@@ -23,6 +23,7 @@ from permlab.runs.sweeps.work import Finished, in_stacks
 from permlab.training import Settings
 from permlab.training.device_step import uses_cuda_graphs
 from permlab.training.storage import write_run
+from permlab.userdata.store import saving
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,7 +68,8 @@ class Where:
     def keep(self, keyed: KeyedRun, result: Finished) -> Outcome | None:
         """Store the result of a run."""
         place = self.store / (keyed.stacked_name if result.is_stacked else keyed.name)
-        write_run(place, result.record, result.weights, {})
+        with saving(place, keyed.settings.definition):
+            write_run(place, result.record, result.weights, {})
         return stored(keyed.settings, place)
 
     def answers(self, plan: Sequence[KeyedRun]) -> Answers:
@@ -157,7 +159,7 @@ def run_sweep(
     missing = [keyed for name, keyed in plan.items() if not found[name]]
     total, left, failures = _steps(plan.values()), _steps(missing), []
     if missing:
-        _prepare(missing, where.store)
+        _require_writable(where.store)
         if progress:
             progress(1 - left / total)
         with closing(where.answers(missing)) as answers:
@@ -181,14 +183,11 @@ def with_keys(runs: Iterable[Settings | PlannedRun | KeyedRun]) -> list[KeyedRun
     return [keys.of(run) if isinstance(run, PlannedRun) else run for run in plan]
 
 
-def _prepare(plan: Sequence[KeyedRun], folder: Path) -> None:
+def _require_writable(folder: Path) -> None:
     """Fail before any training if nothing could be stored."""
     with explained(f"cannot store runs in {folder}", "choose another folder"):
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()
-    tasks = (keyed.settings.definition for keyed in plan)
-    for task in {task.checksum or task.name: task for task in tasks}.values():
-        task.keep_copy()
 
 
 def _steps(plan: Iterable[KeyedRun]) -> int:

@@ -50,8 +50,8 @@ class Outcome:
         Returns:
             The `Run`.
         """
-        own = self.settings.build_model().network.get_submodule("module") if self.settings.module else None
-        return load_run(self.folder, device=device, module=own)
+        own = self.settings.module
+        return load_run(self.folder, device=device, module=None if own is None else own.new_module)
 
 
 def stored(settings: Settings, place: Path) -> Outcome | None:
