@@ -107,11 +107,12 @@ def _distances(device: torch.device, n: int, d: int) -> Row:
 
 
 def penalty(device: torch.device) -> Iterator[Row]:
+    small_steps = Birkhoff(style="finite-differences")
     for model in ("transformer", "gru"):
-        plain, ours = (Trainer(Settings.of("max", model, penalty=each), device) for each in (None, Birkhoff()))
+        plain, ours = (Trainer(Settings.of("max", model, penalty=each), device) for each in (None, small_steps))
         plain.device_step = None  # A penalised step is never a CUDA graph, so the plain one may not be one either.
         batch = plain.run.model.standardize(take(plain.data.inputs, plain.data.train[:64]).to(device))
-        assert_close(Birkhoff().with_outputs(ours.run.model.network, batch)[0], batch.feed(plain.run.model.network))
+        assert_close(small_steps.with_outputs(ours.run.model.network, batch)[0], batch.feed(plain.run.model.network))
         comparison = Comparison.of(partial(plain.step, 10), partial(ours.step, 10), 25, device)
         yield Comparison(comparison.times / 10).as_long(f"A step of `{model}` on `max` with the penalty")
 

@@ -33,7 +33,7 @@ def _language_model() -> Row:
         inside.append(process_time() - started)
         return scores
 
-    arc_cache(MODEL).unlink(missing_ok=True)  # Every call must be made. `make measured` then finds the new replies.
+    arc_cache(MODEL).unlink(missing_ok=True)  # Every call must be made.
     started = process_time()
     effect = effect_on(questions, timed, name=scorer.name, batch_size=24, cache=arc_cache(MODEL))
     measured = process_time()

@@ -40,6 +40,14 @@ def test_a_transformer_in_a_stack_calls_its_own_layers(build):
     assert_close(NetworkStack(models)(x.flatten(0, 1)), alone)
 
 
+@pytest.mark.parametrize("layer", ["key", "value"])
+def test_attention_pooling_calls_its_own_layers(layer):
+    pool, x = SetTransformer(Shape(3, 2, 5), 8).pool, randn(4, 5, 8)
+    setattr(pool.attend, layer, Squashed(8, 8))
+    pool.double()
+    assert_close(pool(x), pool.attend(pool.query, x)[:, 0])
+
+
 K_ARY_CHANGES = {
     "none": lambda f: None,
     "appended": lambda f: f.append(nn.LayerNorm(8)),

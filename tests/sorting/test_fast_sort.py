@@ -142,11 +142,11 @@ def test_a_sort_that_may_overwrite_its_input_gives_the_same_values(shape, blocks
 def test_the_sort_keeps_no_more_memory_than_the_manual_says(monkeypatch):
     from permlab.sorting.fast_sort import buffers
 
-    monkeypatch.setattr(buffers, "_unused", type(buffers._unused)(maxlen=buffers._unused.maxlen))
+    buffers.unused_buffers().clear()
     with ExitStack() as held:
         arrays = [held.enter_context(buffers.working_array([n], np.dtype("f8"))) for n in [2**21] + [5] * 20]
         assert not any(np.shares_memory(*pair) for pair in combinations(arrays, 2))
-    assert sum(buffer.nbytes for buffer in buffers._unused) == 32 * 2**20
+    assert sum(buffer.nbytes for buffer in buffers.unused_buffers()) == 32 * 2**20
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the allocator is that of Linux")

@@ -43,6 +43,14 @@ def test_each_seed_of_train_many_is_its_single_run(build, monkeypatch):
         assert run.history[-1] == pytest.approx(alone.history[-1], rel=1e-2, abs=1e-6)
 
 
+@pytest.mark.parametrize("build", [added.NumpyNoise, added.Dropout])
+def test_the_seed_fixes_what_an_added_model_draws(build, monkeypatch):
+    model, options = added.add(build, monkeypatch), OPTIONS | {"device": "cpu"}
+    before = torch.get_rng_state()
+    assert train_many("max", model, seeds=3, **options)[1].weights() == train("max", model, seed=1, **options).weights()
+    assert torch.equal(torch.get_rng_state(), before)
+
+
 def is_stacked(task, model):
     return bool(TrainerGroup([Settings.of(task, model, seed=seed) for seed in range(3)], "cpu")._stacked)
 

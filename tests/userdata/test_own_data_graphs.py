@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from permlab import read_data
-from permlab._core.locations import data_folder
 from permlab.userdata import limits
 from permlab.userdata.facts import facts_of
-from support import refused
+from support import refused, require_file
 
 GRAPHS = [nx.path_graph(3), nx.star_graph(10), nx.cycle_graph(4)]
 LABELS = [7, -1, 7]
@@ -122,9 +121,7 @@ def test_broken_and_oversized_graphs_are_refused(tmp_path, monkeypatch):
     [("MUTAG", [63, 125], 3371, 3721, 7, 188), ("ENZYMES", [100] * 6, 19_580, 37_282, 18 + 3, 171)],
 )
 def test_tu_archives_have_the_published_counts(name, classes, nodes, edges, features, with_duplicates):
-    if not (data_folder() and (path := data_folder() / "tu" / f"{name}.zip").is_file()):
-        pytest.skip(f"needs PERMLAB_DATA to name a folder that holds tu/{name}.zip")
-    data = read_data(path)
+    data = read_data(require_file(f"tu/{name}.zip"))
     assert (data.targets.bincount().tolist(), data.x.shape) == (classes, (nodes, features))
     assert sum(adjacency.sum() for adjacency in data.inputs.adjacencies) == 2 * edges
     assert facts_of(data).with_duplicates == with_duplicates

@@ -8,6 +8,7 @@ from torch import nn
 
 from permlab import load_run, read_data, train
 from permlab.training.settings import as_task
+from support import refused
 
 RNG = np.random.default_rng(0)
 COUNT, SIZE = 400, 3
@@ -101,3 +102,8 @@ def test_a_real_feature_is_kept_however_well_it_predicts(target, features):
 def test_a_copy_among_the_features_of_an_array_is_left_out(tmp_path):
     np.savez(tmp_path / "a.npz", x=np.stack([X, PRICES[:, None].repeat(SIZE, 1)], 2), y=PRICES)
     assert read_data(tmp_path / "a.npz").x.shape[1] == 1
+
+
+def test_complex_inputs_are_refused_and_not_cut_to_their_real_part():
+    with refused("the inputs are complex"):
+        as_task((torch.randn(COUNT, SIZE, dtype=torch.complex64), torch.randn(COUNT)))

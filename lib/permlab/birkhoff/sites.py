@@ -43,6 +43,8 @@ class Site:
             self.batch = self.batch.with_values(*(value.to(batch.x.dtype) for value in self.batch.values))
         elif self.on not in self.tensors:
             self.on = layer_name(model, self.on, ("input", *self.tensors))
+        self.moves_weights = self.on in self.tensors
+        """Whether the step acts on a parameter. The model is then not searched for jumps."""
         self.at_once = self.on not in self.tensors or getattr(model, "encoding_per_example", False)
         """Whether one pass can give every example its own matrix. Otherwise each example is run alone."""
         if self.on in self.tensors and self.at_once and batch.mask is not None:

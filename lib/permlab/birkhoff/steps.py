@@ -39,7 +39,7 @@ def step_terms(
     for steps in draws:
         with _extra_pass(site):
             changes.append(_MEASURES[style](site, steps))
-    if is_small_step and site.on not in site.tensors:
+    if is_small_step and not site.moves_weights:
         trial = part_of_the_way(_TRIAL_SHARE).detach()
     # The two passes of a finite difference must be computed alike, or their rounding errors do not cancel.
     if is_difference and (not site.at_once or (for_training and site.passes.widened)):

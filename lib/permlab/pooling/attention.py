@@ -21,11 +21,8 @@ class AttentionBlock(nn.Module):
 
     def forward(self, queries: Tensor, x: Tensor, mask: Tensor | None = None) -> Tensor:
         x = zero_padding(x, mask)
-        return self.from_projections(self.query(queries), self.key(x), self.value(x), mask)
-
-    def from_projections(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-        """The rest of `forward`, after the layers `query`, `key` and `value`."""
-        q, k, v = (h.unflatten(-1, (HEADS, -1)).transpose(-3, -2) for h in (queries, keys, values))
+        projections = self.query(queries), self.key(x), self.value(x)
+        q, k, v = (h.unflatten(-1, (HEADS, -1)).transpose(-3, -2) for h in projections)
         weights = _attention_weights(q / q.shape[-1] ** 0.5 @ k.mT, None if mask is None else mask[..., None, None, :])
         h = (q + weights @ v).transpose(-3, -2).flatten(-2)
         return h + self.mix(h).relu()
@@ -34,7 +31,7 @@ class AttentionBlock(nn.Module):
         """`forward` for a `(width,)` query, without a key and a value for each element. The result is `(..., width)`.
 
         The key's layer is applied to the query instead. The value's layer is applied to each head's weighted mean of
-        the elements.
+        the elements. Both layers must be plain `nn.Linear` layers.
         """
         x, q = zero_padding(x, mask), self.query(query)
         key, value = (layer.weight.unflatten(0, (HEADS, -1)) for layer in (self.key, self.value))
@@ -69,6 +66,6 @@ class AttentionPooling(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         mask = checked_mask(x, mask)
-        if is_hooked(self.attend):
+        if is_hooked(self.attend) or {type(self.attend.key), type(self.attend.value)} != {nn.Linear}:
             return self.attend(self.query, x, mask).squeeze(-2)
         return self.attend.with_one_query(self.query[0], x, mask)

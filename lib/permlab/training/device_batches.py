@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -22,8 +23,6 @@ _MAX_NUMBERS = 2**28
 """Larger data stays on the host, and is sent one batch at a time."""
 _SIZE_STEP = 16
 """Molecules are padded to a multiple of this, so that few different shapes occur."""
-_on_device: WeakValueDictionary[tuple[Inputs, torch.device], Batch | Molecules] = WeakValueDictionary()
-"""Runs on the same data share one copy of it."""
 
 
 def fits_on_device(inputs: Inputs) -> bool:
@@ -91,8 +90,14 @@ class DeviceBatches:
         return batch, torch.stack([targets[own_rows] for targets, own_rows in zip(self.targets, rows, strict=True)])
 
 
+@cache
+def _on_device() -> WeakValueDictionary[tuple[Inputs, torch.device], Batch | Molecules]:
+    """Runs on the same data share one copy of it."""
+    return WeakValueDictionary()
+
+
 def _shared_copy(inputs: Inputs, device: torch.device) -> Batch | Molecules:
     assert isinstance(inputs, Batch | Molecules)
-    if (copy := _on_device.get((inputs, device))) is None:
-        copy = _on_device[inputs, device] = (inputs.trimmed() if isinstance(inputs, Batch) else inputs).to(device)
+    if (copy := _on_device().get((inputs, device))) is None:
+        copy = _on_device()[inputs, device] = (inputs.trimmed() if isinstance(inputs, Batch) else inputs).to(device)
     return copy

@@ -23,6 +23,7 @@ from permlab.birkhoff import Birkhoff, noisy_latent
 from permlab.datasets.augmentation import as_copies, jittered
 from permlab.datasets.examples import shuffled, take
 from permlab.models.own import OwnNetwork
+from permlab.training.agreement import agrees_with_plain_steps
 from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side
 from permlab.training.evaluation import curve_point, final_metrics
 from permlab.training.optimizer import adamw, adamw_for_any_weights, one_cycle
@@ -162,15 +163,22 @@ class Trainer:
             extra_terms = extra_terms + options.latent_norm * latent.norm
         return self.task.objective.loss(outputs, targets, self.run.model.units), extra_terms
 
+    @cached_property
+    def _may_draw(self) -> bool:
+        """Whether the model may draw from the global generators, as dropout does. The check of fast steps sees that."""
+        return self.settings.module is not None or not agrees_with_plain_steps([self])
+
     def _own_randomness(self) -> AbstractContextManager[None]:
-        """A user's module may draw from the global generators, as dropout does. The run's seed then fixes those too."""
-        if self.settings.module is None:
-            return nullcontext()
-        return borrowed_generators(int(torch.randint(MAX_SEED, (), generator=self.generator)))
+        """The run's seed also fixes what the model draws from the global generators in this step."""
+        if self.settings.module is not None:
+            return borrowed_generators(int(torch.randint(MAX_SEED, (), generator=self.generator)))
+        return (
+            borrowed_generators(hash((self.settings.seed, self.run.steps)) % 2**32) if self._may_draw else nullcontext()
+        )
 
     def _own_evaluation(self) -> AbstractContextManager[None]:
-        """The same for a module that draws in evaluation mode. It takes nothing from the generator of the training."""
-        return nullcontext() if self.settings.module is None else borrowed_generators(self.settings.seed)
+        """The same for a model that draws in evaluation mode. It takes nothing from the generator of the training."""
+        return borrowed_generators(self.settings.seed) if self._may_draw else nullcontext()
 
     def count_steps(self, count: int, mean_loss: Tensor, seconds: float = 0.0) -> None:
         """Note that some steps were taken, here or in a stack of runs."""

@@ -56,7 +56,9 @@ class StackedStep:
         def forward() -> Tensor:
             if self.penalty is None:
                 return sets.feed(self.network)
-            outputs, terms[:] = self.penalty.terms(self.penalty.site(self.network, sets), batch.soft_permutations)
+            site = self.penalty.site(self.network, sets)
+            site.moves_weights = site.on == "encoding"  # That layer only shows a parameter of each network.
+            outputs, terms[:] = self.penalty.terms(site, batch.soft_permutations)
             return outputs
 
         outputs, latent = layer_output(self.network, "latent", forward)

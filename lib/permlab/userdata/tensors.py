@@ -217,6 +217,8 @@ def _as_batch(inputs: Any) -> Batch:
 
 def _in_stored_form(batch: Batch) -> Batch:
     """With an axis of features, and in float32 or int64."""
+    if any(values.is_complex() for values in batch.values):
+        raise PermlabError("the inputs are complex; pass their real and imaginary parts, as torch.view_as_real gives")
     x = batch.x[..., None] if batch.x.ndim == 2 else batch.x
     return batch.with_values(
         x.float() if x.is_floating_point() else x.long(), *(adj.float() for adj in batch.values[1:])

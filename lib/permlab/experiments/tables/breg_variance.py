@@ -25,7 +25,8 @@ def arms(budget: str) -> list[Arm]:
             continue
         for measure in MEASURES:
             for strength in STRENGTHS[budget]:
-                label, penalty = f"{variant}, {measure}, λ = {strength:.3g}", Birkhoff(strength, measure=measure)
+                label = f"{variant}, {measure}, λ = {strength:.3g}"
+                penalty = Birkhoff(strength, style="finite-differences", measure=measure)
                 found.append(Arm(label, "cycles", "rp-gin", seeds, options, ROWS, penalty, (), variant, strength))
     for task, model, longer in (("csl", "rp-gin", 1), ("variance", "mlp", 5)):
         for label, pi_sgd in (("π-SGD", True), ("ordinary training", False)):

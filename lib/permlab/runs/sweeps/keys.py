@@ -17,8 +17,7 @@ from permlab.models import Architecture
 from permlab.models.own import OwnModule
 from permlab.runs.sweeps.planned import PlannedRun, trained
 from permlab.runs.sweeps.threads import using_threads
-from permlab.sorting.fast_sort import buffers
-from permlab.training import Run, Settings, Trainer, device_batches
+from permlab.training import Run, Settings, Trainer
 from permlab.training.many import TrainerGroup
 
 _TASK_FACTS = ("kind", "classes", "labels", "vocabularies", "has_integer_inputs", "target_offset", "metric")
@@ -126,9 +125,6 @@ def _initial_weights(settings: Settings) -> str | None:
 
 
 def _code_checksum(parts: object) -> str:
-    # The checksum would read what these two caches hold, which decides no result. Each fills again when it is needed.
-    buffers._unused.clear()  # noqa: SLF001
-    device_batches._on_device.clear()  # noqa: SLF001
     return fingerprint(parts, follow=["permlab"])
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from permlab._core import one_of
-from permlab.birkhoff import Birkhoff
+from permlab.birkhoff.penalty import penalty_text
 from permlab.runs.sweeps.keys import module_checksum
 from permlab.runs.sweeps.store import Outcome
 from permlab.training import Settings
@@ -27,14 +27,6 @@ def interval(values: Sequence[float]) -> tuple[float, float | None]:
         return mean, None
     deviation = math.sqrt(sum((value - mean) ** 2 for value in values) / (count - 1))
     return mean, float(stdtrit(count - 1, 0.975)) * deviation / math.sqrt(count)
-
-
-def penalty_text(penalty: Birkhoff | None) -> str:
-    """The penalty as text, in the form that `--penalty` takes."""
-    if penalty is None:
-        return "none"
-    arguments = {"strength": penalty.strength} | penalty.arguments
-    return " ".join(f"{name}={value}" for name, value in arguments.items())
 
 
 def run_table(outcomes: Sequence[Outcome]) -> pd.DataFrame:

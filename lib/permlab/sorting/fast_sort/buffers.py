@@ -7,11 +7,17 @@ import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
 
 BUFFER_BYTES, KEPT_BUFFERS = 2**22, 8
-_unused = deque[np.ndarray](maxlen=KEPT_BUFFERS)  # Threads may pop from a deque and append to it at the same time.
+
+
+@cache
+def unused_buffers() -> deque[np.ndarray]:
+    """The one pool of the process. Threads may pop from a deque and append to it at the same time."""
+    return deque(maxlen=KEPT_BUFFERS)
 
 
 @contextmanager
@@ -22,8 +28,8 @@ def working_array(shape: Sequence[int], dtype: np.dtype) -> Iterator[np.ndarray]
         yield np.empty(shape, dtype)
         return
     try:
-        buffer = _unused.pop()
+        buffer = unused_buffers().pop()
     except IndexError:
         buffer = np.empty(BUFFER_BYTES, np.uint8)
     yield buffer[:size].view(dtype).reshape(shape)
-    _unused.append(buffer)
+    unused_buffers().append(buffer)
