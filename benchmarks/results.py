@@ -82,7 +82,7 @@ def reworded(name: str) -> Reproduction:
     result = replace(load_reproduction(name), title=entry.title, notes=entry.notes)
     if entry.table is None:
         return result
-    return replace(result, cuts=entry.table.cuts[result.budget], differences=list(entry.table.differences))
+    return replace(result, cuts=entry.table.cuts[entry.table.shipped], differences=list(entry.table.differences))
 
 
 def main() -> None:
