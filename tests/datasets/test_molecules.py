@@ -123,3 +123,20 @@ def test_duvenaud_reaches_its_target_on_tox21(monkeypatch):
 )
 def test_only_training_on_the_true_share_of_actives_gives_probabilities(task, options, expected):
     assert TASKS[task].gives_probabilities(options) is expected
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"molecules": 100}, {"oversampling": 9}, {"molecules": 200, "oversampling": 3}],
+)
+def test_a_model_that_favours_actives_predicts_their_true_share(options, tmp_path, monkeypatch):
+    """All the molecules are alike, so the only right answer is the share of actives in the table, a tenth."""
+    (tmp_path / "moleculenet").mkdir()
+    table = "smiles,HIV_active\n" + "CCO,1\n" * 50 + "CCO,0\n" * 450
+    (tmp_path / "moleculenet" / "HIV.csv.gz").write_bytes(gzip.compress(table.encode()))
+    monkeypatch.setenv("PERMLAB_DATA", str(tmp_path))
+    monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
+    run = train("hiv", "duvenaud", steps=60, width=4, layers=1, learning_rate=0.05, **options)
+    assert run.predict(["CCO"]).item() == pytest.approx(0.1, abs=0.02)
+    run.save(tmp_path / "run")
+    assert torch.equal(load_run(tmp_path / "run").predict(["CCO"]), run.predict(["CCO"]))

@@ -11,7 +11,15 @@ from permlab.datasets import inputs, smiles
 from permlab.datasets.examples import Dataset, Inputs, by_size, in_chunks, sizes_of
 from permlab.datasets.files import DataFile
 from permlab.datasets.metrics import MEAN_AUC, Metric
-from permlab.datasets.objectives import UNIT_EXAMPLES, Classification, MultiLabel, Objective, Regression, Units
+from permlab.datasets.objectives import (
+    UNIT_EXAMPLES,
+    Classification,
+    MultiLabel,
+    Objective,
+    Regression,
+    Units,
+    log_odds,
+)
 
 Kind = Literal["sets", "graphs", "molecules", "nodes"]
 """Molecules are graphs with edge features. In a task on nodes, each node of one large graph is an example."""
@@ -147,7 +155,11 @@ class Task:
                 scale = deviation.where(deviation > 0, 1)
             for place in self.vocabularies:
                 mean[place], scale[place] = 0, 1
-        return Units(mean, scale, *self.objective.target_units(data.targets[data.train]))
+        targets = data.targets[data.train]
+        training_mean, target_scale = self.objective.target_units(targets)
+        # By Bayes' rule, favouring a label in the training data adds one constant to every logit of that label.
+        correction = 0 if data.true_log_odds is None else data.true_log_odds - log_odds(targets)
+        return Units(mean, scale, training_mean + correction, target_scale, training_mean)
 
     def batches(self, data: Dataset, size: int, generator: torch.Generator) -> Iterator[Tensor]:
         """The rows of each training batch, from shuffled epochs without end. An incomplete batch is left out."""

@@ -152,6 +152,8 @@ class Dataset:
     """What a user should know of how the data was read."""
     texts: Sequence[str] = ()
     """For molecules, the SMILES string of each."""
+    true_log_odds: Tensor | None = None
+    """If the training rows favour positive labels, each label's `log_odds` in the whole data set."""
 
     @classmethod
     def generated(cls, inputs: Inputs, targets: Tensor, held_out: int) -> "Dataset":

@@ -19,6 +19,7 @@ from permlab.datasets.declaration import Task
 from permlab.datasets.examples import Dataset
 from permlab.datasets.files import DataFile
 from permlab.datasets.metrics import MEAN_AUC
+from permlab.datasets.objectives import log_odds
 from permlab.datasets.qm9 import SubsetSize
 from permlab.datasets.smiles import FEATURES, Molecules, parse_all, rdkit_chem
 
@@ -27,13 +28,7 @@ _FEATURES_VERSION = 1
 """Part of the name of a cached file. Raise it with any change to the features in smiles.py."""
 Oversampling = Annotated[
     int,
-    Option(
-        "How often an epoch holds each active molecule. Above 1, the predicted probabilities are too high.",
-        1,
-        1000,
-        before=1,
-        stored_if_changed=True,
-    ),
+    Option("How often an epoch holds each active molecule.", 1, 1000, before=1, stored_if_changed=True),
 ]
 
 
@@ -104,6 +99,7 @@ def _split(screen: Screen, path: Path, seed: int, count: int) -> Dataset:
     Actives are rare, so a subset takes them first, up to half of its size.
     """
     texts, labels = screen.file.read(lambda found: _read_table(found, screen.targets))
+    true_log_odds = log_odds(labels) if count < len(texts) else None
     rows = _alternating(torch.randperm(len(texts), generator=as_generator(seed)), labels)[:count].sort().values
     texts = [texts[row] for row in rows.tolist()]
     molecules, parsed = _parsed(texts)
@@ -120,14 +116,16 @@ def _split(screen: Screen, path: Path, seed: int, count: int) -> Dataset:
     note = f"{skipped:,} of {len(parsed):,} SMILES strings could not be parsed, and were left out."
     kept = tuple(text for text, fine in zip(texts, parsed.tolist(), strict=True) if fine)
     train = train[torch.randperm(len(train), generator=as_generator(seed))]
-    return Dataset(molecules, labels, train, validation, test, note, kept)
+    return Dataset(molecules, labels, train, validation, test, note, kept, true_log_odds)
 
 
 def _with_repeated_actives(data: Dataset, times: int, seed: int) -> Dataset:
     """Without this, most batches of MUV hold no active molecule. Validation and test stay as they are."""
     actives = data.train[(data.targets[data.train] == 1).any(1)]
     train = torch.cat([data.train, actives.repeat(times - 1)])
-    return replace(data, train=train[torch.randperm(len(train), generator=as_generator(seed))])
+    train = train[torch.randperm(len(train), generator=as_generator(seed))]
+    true_log_odds = log_odds(data.targets) if data.true_log_odds is None else data.true_log_odds
+    return replace(data, train=train, true_log_odds=true_log_odds)
 
 
 def _alternating(rows: Tensor, labels: Tensor) -> Tensor:

@@ -18,10 +18,20 @@ class Units(NamedTuple):
     input_scale: Tensor
     target_mean: Tensor
     target_scale: Tensor
+    training_mean: Tensor
+    """`target_mean` as it suits the training data. The two differ where that data favours positive labels."""
 
     def with_raw_target(self) -> "Units":
         """The same inputs, and outputs that are already in the target's own units."""
-        return self._replace(target_mean=torch.zeros(1), target_scale=torch.ones(1))
+        return self._replace(target_mean=torch.zeros(1), target_scale=torch.ones(1), training_mean=torch.zeros(1))
+
+
+def log_odds(labels: Tensor) -> Tensor:
+    """For `(examples, labels)` zeros, ones and NaN: the logarithm of each label's ratio of ones to zeros.
+
+    Both counts start at 1, so the result is finite.
+    """
+    return (((labels == 1).sum(0) + 1) / ((labels == 0).sum(0) + 1)).log()
 
 
 class Objective:
@@ -79,11 +89,10 @@ class MultiLabel(Objective):
     answers_are_probabilities: bool
 
     def target_units(self, targets: Tensor) -> tuple[Tensor, Tensor]:
-        odds = ((targets == 1).sum(0) + 1) / ((targets == 0).sum(0) + 1)
-        return odds.log() / 2, torch.ones(1)
+        return log_odds(targets) / 2, torch.ones(1)
 
     def loss(self, outputs: Tensor, targets: Tensor, units: Units) -> Tensor:
-        measured, weights = (~targets.isnan()).to(outputs.dtype), (-units.target_mean).exp()
+        measured, weights = (~targets.isnan()).to(outputs.dtype), (-units.training_mean).exp()
         total = binary_cross_entropy_with_logits(
             outputs, targets.nan_to_num(), measured, reduction="sum", pos_weight=weights
         )

@@ -24,6 +24,7 @@ class Predictor(nn.Module):
     input_scale: Tensor
     target_mean: Tensor
     target_scale: Tensor
+    training_mean: Tensor
 
     def __init__(self, network: nn.Module, task: Task, shape: Shape, any_size: bool = True) -> None:
         super().__init__()
@@ -37,10 +38,12 @@ class Predictor(nn.Module):
         self.register_buffer("input_scale", torch.ones(task.features))
         self.register_buffer("target_mean", torch.zeros(shape.outputs if self.on_nodes or self.has_labels else 1))
         self.register_buffer("target_scale", torch.ones(1))
+        # Only the loss reads this, so it is not stored.
+        self.register_buffer("training_mean", torch.zeros_like(self.target_mean), persistent=False)
 
     @property
     def units(self) -> Units:
-        return Units(self.input_mean, self.input_scale, self.target_mean, self.target_scale)
+        return Units(self.input_mean, self.input_scale, self.target_mean, self.target_scale, self.training_mean)
 
     def set_units(self, units: Units) -> None:
         if any(isinstance(layer, RandomTable) for layer in self.network.modules()):  # It looks up the raw integers.

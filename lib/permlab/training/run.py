@@ -175,7 +175,8 @@ class Run:
 
         Returns:
             A number or a class index for each example, of shape `(batch,)`. For the molecule tasks with several labels
-            it is a probability for each label, and for `ppi` it is 0 or 1 for each node and label.
+            it is a probability for each label, or a score from 0 to 1 if the run has trained on a subset or with
+            `oversampling`. For `ppi` it is 0 or 1 for each node and label.
         """
         return self.decide(self.scores(inputs, self.inference_orders, seed=seed))
 
