@@ -25,6 +25,8 @@ dependencies:
   - psutil>=6.0
   - joblib>=1.4
   - lazy-loader>=0.4
+  - packaging>=24
+  - uvicorn>=0.30
   - jupyterlab>=4.4
   - ipywidgets>=8.1
   - anywidget>=0.9

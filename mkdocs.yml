@@ -103,6 +103,7 @@ nav:
       - commands.md
       - limits.md
       - data-sets.md
+      - changelog.md
       - extending.md
       - development.md
   - Evidence:

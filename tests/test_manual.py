@@ -14,7 +14,7 @@ from permlab.models.catalogue import MODELS
 from permlab.training import settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = {page.name: page for page in (*sorted((ROOT / "docs").glob("*.md")), ROOT / "README.md")}
+PAGES = {page.name: page for page in (*sorted((ROOT / "docs").glob("*.md")), ROOT / "README.md", ROOT / "CHANGELOG.md")}
 MAX_PICTURE_BYTES = 60_000
 
 
@@ -49,7 +49,8 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 
 def test_every_name_of_permlab_that_the_manual_mentions_exists():
-    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES.values())
+    """The changelog also mentions names that are gone."""
+    text = "\n".join(page.read_text(encoding="utf-8") for name, page in PAGES.items() if name != "CHANGELOG.md")
     names = set(re.findall(r"(?<![\w/.-])permlab\.([A-Za-z_][\w.]*\w)", text))
     assert {"audit", "figures"} <= names
     for name in names:

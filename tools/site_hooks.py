@@ -22,7 +22,8 @@ from mkdocs.structure.pages import Page
 from public_names import Topic, topics
 
 ROOT = Path(__file__).parents[1]
-DATA_PAGE = "data-sets.md"  # data/README.md, on the site
+OUTSIDE_DOCS = {"data/README.md": "data-sets.md", "CHANGELOG.md": "changelog.md"}
+"""Pages that lie elsewhere in the repository, with their names on the site."""
 BEFORE_OTHER_PLUGINS = 100
 BEFORE_FENCED_CODE = 29  # Markdown runs preprocessors in falling priority, and that of fenced code is 25
 
@@ -56,8 +57,9 @@ def on_config(config: MkDocsConfig) -> None:
 def on_files(files: Files, config: MkDocsConfig) -> None:
     for topic in topics():
         files.append(File.generated(config, page_of(topic), content=reference_page(topic)))
-    data_page = (ROOT / "data" / "README.md").read_text(encoding="utf-8").replace("](../docs/", "](")
-    files.append(File.generated(config, DATA_PAGE, content=data_page))
+    for path, name in OUTSIDE_DOCS.items():
+        text = re.sub(r"\]\((\.\./)?docs/", "](", (ROOT / path).read_text(encoding="utf-8"))
+        files.append(File.generated(config, name, content=text))
     for name, content in course_pages().items():
         files.append(File.generated(config, f"lessons/{name}", content=content))
 
@@ -69,8 +71,9 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
             markdown = markdown.replace(f"](../lib/permlab/{topic.package})", f"]({page_of(topic)})")
             for name, thing in topic.names.items():
                 markdown = markdown.replace(f"`{name}`", f"[`{name}`][{path_of(thing)}]")
-    markdown = re.sub(r"\]\(\.\./notebooks/([\w-]+)\.ipynb\)", r"](lessons/\1.html)", markdown)
-    return markdown.replace("](../data/README.md", f"]({DATA_PAGE}")
+    for path, name in OUTSIDE_DOCS.items():
+        markdown = markdown.replace(f"](../{path}", f"]({name}")
+    return re.sub(r"\]\(\.\./notebooks/([\w-]+)\.ipynb\)", r"](lessons/\1.html)", markdown)
 
 
 def on_page_content(content: str, page: Page, files: Files, **_: Any) -> str:

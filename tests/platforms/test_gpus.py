@@ -68,9 +68,9 @@ def test_the_gradient_on_the_faces_is_that_of_the_cpu(apple):
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_soft_permutations_are_drawn_for_a_mask_on_a_device_without_float64(apple, scheme):
     mask = torch.tensor([[True, True, True, False]])
-    drawn = permlab.soft_permutations(mask.to(apple), 0.5, scheme)
+    drawn = permlab.soft_permutations(mask.to(apple), 0.5, scheme, seed=0)
     assert drawn.device == apple
-    assert_close(drawn.cpu(), permlab.soft_permutations(mask, 0.5, scheme).float())
+    assert_close(drawn.cpu(), permlab.soft_permutations(mask, 0.5, scheme, seed=0).float())
 
 
 def test_a_users_model_on_such_a_device_reaches_the_pages(apple):

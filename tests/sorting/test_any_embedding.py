@@ -90,5 +90,6 @@ def test_an_embedding_without_a_gradient_is_refused():
 
 def test_the_search_works_with_the_precision_that_the_user_has_set():
     with temporarily(torch.backends, fp32_precision="ieee"):
+        before = torch.backends.cudnn.conv.fp32_precision
         found = search_ratio(lambda x: 2 * x.sort(-2).values.flatten(1), n=2, d=1, steps=2)
-        assert found.ratio == pytest.approx(2) and torch.backends.cudnn.conv.fp32_precision == "ieee"
+        assert found.ratio == pytest.approx(2) and torch.backends.cudnn.conv.fp32_precision == before
