@@ -214,3 +214,18 @@ def test_the_command_lists_renames_exports_deletes_and_imports(tmp_path, monkeyp
     assert own_names() == set()
     permlab_runs("import", "mine.zip")
     assert permlab.load_run("mine").weights() == run.weights()
+
+
+@pytest.mark.parametrize("is_job", [False, True])
+def test_deleting_a_run_leaves_everything_else_in_its_folder(is_job):
+    name, run = stored()
+    folder = find_run(name).folder
+    if is_job:
+        as_job(name, [name])
+    run.save(folder / "later")
+    for file in ("notes.txt", "log.txt"):  # Only a job has a log of its own.
+        (folder / file).write_text("mine")
+    printed = CliRunner().invoke(app, ["runs", "delete", name, "--yes"]).output
+    assert {file.name for file in folder.iterdir()} == {"later", "notes.txt"} | (set() if is_job else {"log.txt"})
+    assert own_names() == set() and "notes.txt" in printed
+    assert permlab.load_run(folder / "later").weights() == run.weights()

@@ -108,3 +108,14 @@ def test_a_run_that_was_stored_without_these_choices_reads_files_as_it_did(tmp_p
     for path in (tmp_path / "run").glob("*.json"):
         path.write_text(json.dumps(json.loads(path.read_text(), object_hook=without_choices)))
     assert reads_as(load_run(tmp_path / "run"), file, COUNTS / 1000)
+
+
+@pytest.mark.parametrize(("trained", "given"), [("%", ""), ("", "%"), (" kg", " g")])
+def test_numbers_on_another_scale_are_refused(trained, given):
+    def with_unit(unit):
+        return patients([f"{count / 100}{unit}" for count in COUNTS])
+
+    run = train(read_data(with_unit(trained), set_column="patient"), "deepsets", steps=1, width=2)
+    assert len(run.predict(with_unit(trained))) == len(run.predict(patients(0 * COUNTS))) == SETS
+    with refused("column 'x' .* in training"):
+        run.predict(with_unit(given))

@@ -121,6 +121,47 @@ def test_orders_that_decide_the_target_are_different_examples():
     assert task.order_facts.validation_examples == 24
 
 
+@pytest.mark.parametrize(("letters", "length"), [(2, 20), (2, 100), (4, 6), (4, 12), (4, 16), (6, 3), (6, 5), (5, 5)])
+@pytest.mark.parametrize("target", ["sum", "weighted sum", "random"])
+def test_short_sequences_over_a_small_alphabet_give_parts_that_stand_for_the_data(letters, length, target):
+    x = torch.randint(letters, (2000, length)).float()
+    weights = 1 + (target == "weighted sum") * 0.1 * torch.randn(length)
+    sums = torch.randn(2000) if target == "random" else x @ weights
+    labels = (sums > sums.median()).double()
+    task = as_task((x, labels))
+    assert_kept_together(task, x.unique(dim=0, return_inverse=True)[1])
+    for seed in range(3):
+        for part in parts_of(task, seed)[1:]:
+            assert 330 < len(part) < 470
+            assert abs(labels[part].mean() - labels.mean()) < 0.07
+            assert len(x[part].sum(1).unique()) >= len(x.sum(1).unique()) / 2
+
+
+@pytest.mark.parametrize("is_random", [False, True])
+def test_held_out_scores_on_bits_are_those_on_new_examples(is_random):
+    x = torch.randint(2, (6000, 20)).float()
+    labels = torch.randint(2, (6000,)) if is_random else (x.sum(1) > 10).long()
+    run = train((x[:2000], labels[:2000]), torch.nn.Linear(20, 2), steps=30)
+    fresh = float((run.predict(x[2000:]) == labels[2000:]).float().mean())
+    assert [run.metrics["validation"], run.metrics["test"]] == pytest.approx([fresh, fresh], abs=0.08)
+    assert "do not stand" not in run.note
+
+
+@pytest.mark.parametrize(("count", "copies", "letters", "length"), [(20, 50, 6, 5), (200, 10, 4, 12), (1000, 2, 4, 12)])
+def test_shuffled_copies_stay_together_over_a_small_alphabet_too(count, copies, letters, length):
+    origins = torch.arange(count).repeat(copies)
+    x, labels = torch.randint(letters, (count, length)).float(), torch.randint(2, (count,))
+    assert_kept_together((in_random_orders(x[origins]), labels[origins]), origins)
+
+
+@pytest.mark.parametrize("form", ["file", "tensors"])
+def test_a_part_that_cannot_stand_for_the_data_is_named(form):
+    x = torch.randint(2, (2000, 20)).float().sort(1).values  # Only the number of ones differs.
+    labels = (x.sum(1) > 10).long()
+    task = as_task(as_table(x, labels) if form == "file" else (x, labels))
+    assert all("do not stand for the data" in task.load(seed).note for seed in range(3))
+
+
 def test_a_test_of_expressivity_trains_on_every_class():
     rng, labels = np.random.default_rng(0), np.arange(40) % 2
     graphs = [relabelled(nx.circulant_graph(11, [1, 2 + label]), rng) for label in labels]

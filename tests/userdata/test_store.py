@@ -183,3 +183,11 @@ def test_the_temporary_folders_of_an_earlier_release_go_and_a_users_folders_stay
     shutil.copytree(recorded, Path(tempfile.mkdtemp(dir=runs)) / "run")
     import_run(export_run("recorded-max-mlp"), "next.zip")
     assert folders_in(home) == {"next", "tmp_attempt", "tmp_backups"}
+
+
+def test_a_sweep_goes_on_when_the_last_run_on_its_data_is_deleted(run, home):
+    name = stored(run)
+    plan = [load_run(name).settings]
+    result = run_sweep(plan, device="cpu", workers=1, progress=lambda done: done or delete_run(name))
+    assert result.failures == () and result.outcomes[0].metrics == pytest.approx(run.metrics)
+    assert len(held_out_examples(result.outcomes[0].load().settings)) == 2

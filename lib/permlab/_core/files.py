@@ -14,7 +14,7 @@ from permlab._core.errors import PermlabError
 
 T = TypeVar("T")
 _ATTEMPTS, _SECONDS_BETWEEN = 40, 0.05
-_PARTIAL, _SECONDS_UNTIL_ABANDONED = ".permlab-*.partial", 3600
+PARTIAL, _SECONDS_UNTIL_ABANDONED = ".permlab-*.partial", 3600
 
 
 def _when_free(action: Callable[[], T]) -> T:
@@ -64,7 +64,7 @@ def write_atomically(path: str | os.PathLike[str], content: bytes, *, private: b
     if file.exists() and not os.access(file, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(file))
     _remove_abandoned(file.parent)
-    partial = file.parent / _PARTIAL.replace("*", os.urandom(8).hex())
+    partial = file.parent / PARTIAL.replace("*", os.urandom(8).hex())
     try:
         partial.touch(0o600 if private else 0o666, exist_ok=False)
         with partial.open("wb") as opened:
@@ -82,7 +82,7 @@ def write_atomically(path: str | os.PathLike[str], content: bytes, *, private: b
 
 def _remove_abandoned(folder: Path) -> None:
     """Remove the unfinished files of processes that were killed while they wrote."""
-    for partial in folder.glob(_PARTIAL):
+    for partial in folder.glob(PARTIAL):
         with suppress(OSError):
             if time.time() - partial.stat().st_mtime > _SECONDS_UNTIL_ABANDONED:
                 partial.unlink()

@@ -180,6 +180,14 @@ class Task:
     def keep_copy(self) -> None:
         """Store whatever another process needs in order to `load`. A task of `TASKS` needs nothing."""
 
+    def in_memory(self) -> "Task":
+        """Make the task independent of a stored copy of a user's data, which goes when its last run is deleted.
+
+        Returns:
+            An equal task that holds its examples. A task of `TASKS` is returned as it is.
+        """
+        return self
+
     def to_json(self) -> dict[str, Any]:
         """What a run's settings store about the task."""
         return {"task": self.name}

@@ -1,10 +1,11 @@
 """Naming and deleting the user's stored runs. A run's name is that of its folder."""
 
 import re
+from pathlib import Path
 
 from permlab._core import PermlabError, explained, write_json
 from permlab.runs import jobs
-from permlab.runs.staging import staged
+from permlab.runs.staging import staged, take_out
 from permlab.runs.store import StoredRun, find_run, run_folders
 from permlab.runs.sweeps.store import drop_empty_sweeps, rename_in_sweeps
 from permlab.training.storage import RECORDED, runs_folder
@@ -58,16 +59,20 @@ def rename_run(name: str, new_name: str) -> StoredRun:
     return find_run(new_name)
 
 
-def delete_run(name: str) -> None:
+def delete_run(name: str) -> list[Path]:
     """Remove a stored run for good. A sweep, a copy of data and an upload each go with their last run.
 
     Args:
         name: The run's name, as `permlab runs` lists it.
+
+    Returns:
+        The files and folders in the run's folder that are not part of the run. They stay where they are.
     """
     run = _changeable(name, "deleted")
     with explained(f"cannot delete the run {name}", _IS_OPEN), staged(deleting=True) as removed:
-        run.folder.rename(removed)
+        kept = take_out(run.folder, removed)
         drop_empty_sweeps(name)
+    return kept
 
 
 def _changeable(name: str, change: str) -> StoredRun:

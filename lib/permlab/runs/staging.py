@@ -11,12 +11,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from permlab._core.files import PARTIAL
 from permlab.training.storage import RECORD, WEIGHTS, runs_folder
 from permlab.userdata import store
 
 _STAGING, _IMPORTED = ".staging-", "run"
 _OF_VERSION_0_1 = re.compile(r"tmp[a-z0-9_]{8}")
-_FILES_OF_A_RUN = re.compile(rf"{WEIGHTS.pattern}|{RECORD}|job\.json|control\.json|log\.txt")
+_FILES_OF_A_RUN = re.compile(rf"{WEIGHTS.pattern}|{re.escape(RECORD)}")
+_FILES_OF_A_JOB = re.compile(rf"{_FILES_OF_A_RUN.pattern}|job\.json|control\.json|log\.txt")
 
 
 @contextmanager
@@ -28,6 +30,21 @@ def staged(*, deleting: bool = False) -> Iterator[Path]:
             yield folder / ("deleted" if deleting else _IMPORTED)
         finally:
             clear_staging()
+
+
+def take_out(run: Path, removed: Path) -> list[Path]:
+    """Move a run to the path that `staged` gave. Whatever else its folder holds stays there, and is returned."""
+    own = _FILES_OF_A_JOB if (run / "job.json").exists() else _FILES_OF_A_RUN
+    entries = [] if run.is_symlink() else sorted(run.iterdir())  # Only the link goes, and not what it leads to.
+    others = [entry for entry in entries if entry.is_dir() or not (own.fullmatch(entry.name) or entry.match(PARTIAL))]
+    if not others:
+        run.rename(removed)
+        return []
+    removed.mkdir()
+    # The weights go last, so that no run is listed without them.
+    for file in sorted(set(entries) - set(others), key=lambda file: bool(WEIGHTS.fullmatch(file.name))):
+        file.rename(removed / file.name)
+    return others
 
 
 def clear_staging() -> None:
@@ -43,5 +60,5 @@ def _is_staging(folder: Path) -> bool:
         with suppress(OSError):
             runs, is_private = list(folder.iterdir()), os.name == "nt" or folder.lstat().st_mode & 0o777 == 0o700
             files = [file.name for run in runs for file in run.iterdir()]
-            return is_private and len(runs) <= 1 and all(map(_FILES_OF_A_RUN.fullmatch, files))
+            return is_private and len(runs) <= 1 and all(map(_FILES_OF_A_JOB.fullmatch, files))
     return folder.name.startswith(_STAGING) and folder.is_dir()

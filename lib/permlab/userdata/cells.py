@@ -143,8 +143,9 @@ class Column:
         """The numbers, with NaN where one is missing. Anything else is refused."""
         values, words, doubts = self._parsed
         in_unit = f" in {self.unit!r}, as the others are" if self.unit else ""
+        as_names = ". If the numbers name categories, put a letter before each" * (self.is_whole and not self.unit)
         problems = (
-            (words, f"which is not a number{in_unit}; correct it, or delete a row that is not data"),
+            (words, f"which is not a number{in_unit}; correct it, or delete a row that is not data{as_names}"),
             (doubts, "where the comma may mark decimals or thousands; choose the decimal mark, point or comma"),
             (abs(values) > 1e18, "which is too large to train on; pass finite numbers of at most 1e18"),
         )

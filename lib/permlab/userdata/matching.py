@@ -64,10 +64,10 @@ def _column(data: OwnData, name: str, trained: Outline, trained_name: str) -> Te
     if found.holds(name) != holds:
         raise PermlabError(f"column {name!r} held {holds} in training; pass the file's path, so that it is read alike")
     if holds == "numbers":
-        unit, trained_unit = dict(found.units).get(name), dict(trained.units).get(trained_name)
-        if unit and trained_unit and unit != trained_unit:
-            raise PermlabError(f"column {name!r} is in {unit!r}, and was in {trained_unit!r} in training; convert it")
-        return data.x[:, found.features.index(name), None]
+        values = data.x[:, found.features.index(name), None]
+        if values.any():  # Zero needs no unit.
+            _require_same_unit(name, dict(found.units).get(name), dict(trained.units).get(trained_name))
+        return values
 
     places, items = _categories(found, name)
     codes = data.x[:, places[0]].long() - 1 if name in dict(found.vocabularies) else data.x[:, places].argmax(1)
@@ -82,6 +82,24 @@ def _column(data: OwnData, name: str, trained: Outline, trained_name: str) -> Te
         warnings.warn(f"the model has never seen {listed(unknown)}, and reads each as a vector of zeros", stacklevel=2)
     numbers = torch.tensor([0 if match is None else match + 1 for match in matches])[codes, None]
     return (numbers if is_embedded else numbers == torch.arange(1, len(known) + 1)).to(data.x.dtype)
+
+
+def _require_same_unit(column: str, unit: str | None, trained_unit: str | None) -> None:
+    """A number may be written with or without its unit. A per cent sign is different, since it changes the number."""
+    if unit == trained_unit:
+        return
+    if unit and trained_unit:
+        raise PermlabError(f"column {column!r} is in {unit!r}, and was in {trained_unit!r} in training; convert it")
+    if unit == "%":
+        raise PermlabError(
+            f"column {column!r} is in '%', and had plain numbers in training, so 50% could mean 50 or 0.5; "
+            "write its numbers as in training"
+        )
+    if trained_unit == "%":
+        raise PermlabError(
+            f"column {column!r} has plain numbers, and was in '%' in training, so 0.5 could mean 0.5% or 50%; "
+            "write its numbers with '%', as in training"
+        )
 
 
 def _categories(outline: Outline, column: str) -> tuple[list[int], Sequence[str]]:

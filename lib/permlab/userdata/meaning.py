@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from permlab._core import PermlabError
+from permlab._core import PermlabError, one_of
 from permlab.userdata import limits
 from permlab.userdata.cells import Column
 from permlab.userdata.grouping import is_constant
-from permlab.userdata.names import ITEM_NAMES, TARGETS, called, listed, plain
+from permlab.userdata.labels import DOUBTFUL, read_classes
+from permlab.userdata.names import ITEM_NAMES, TARGETS, called, listed, plain, tidy
 from permlab.userdata.offsets import narrowed
 from permlab.userdata.target_copies import copies_of_target
 
@@ -21,10 +22,10 @@ PROBLEMS = ("classification", "regression")
 FEW_CLASSES = 10
 _STEPS_OF_A_SCALE = 5
 """So many multiples of one number, such as 0, 100, 200, 300 and 400, are quantities."""
+_RAREST_NAME = 0.1
+"""Among numbered categories, the commonest name is at least this frequent, relative to the median number."""
 _TOO_MANY = "as text with too many different values"
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/.]\d\d?[-/.]\d{4}")
-_NO_LABEL = ("NA", "na", "N.A.", "n.a.", "#NA", "?", "-", "--", ".")
-"""Besides the usual spellings of a missing value. Na is sodium, and a minus is a class where there is a plus."""
 
 
 class Features(NamedTuple):
@@ -83,24 +84,17 @@ def are_classes(whole_numbers: np.ndarray, examples: int, *, are_labels: bool) -
 
 
 def read_target(
-    column: Column, owners: np.ndarray, names: Sequence[str], noun: str, problem: str, notes: list[str]
+    column: Column, owners: np.ndarray, names: Sequence[str], noun: str, problem: str | None, notes: list[str]
 ) -> tuple[np.ndarray, tuple[str, ...]]:
     """Each example's number or class, and the classes' names.
 
-    It is enough that one of its rows states it. An example whose rows do not gets NaN.
+    It is enough that one of its rows states it. An example whose rows do not gets NaN. A `problem` of None is guessed.
     """
     classes: list[str] = []
-    if problem == "regression":
+    if one_of("problem", problem or guess_problem(column, len(names)), PROBLEMS) == "regression":
         values = column.numbers()
-    elif column.is_numeric and not len(column.words) and not column.unit:
-        numbers = column.numbers()
-        codes, distinct = pd.factorize(numbers, sort=True)
-        values, classes = np.where(codes < 0, np.nan, codes), [f"{number:.15g}" for number in distinct]
     else:
-        missing = [text for text in _NO_LABEL if text != "-" or "+" not in column.texts]
-        values, classes = replace(column, cells=column.cells.mask(np.isin(column.texts, missing))).categories(notes)
-        if doubtful := [name for name in classes if name.lower() in ("none", "unknown", "missing")]:
-            notes.append(f"{listed(doubtful[:1])} is read as a class. If it marks a missing target, empty those cells.")
+        values, classes = read_classes(column, owners, bool(problem), notes)
     limits.at_most(len(classes), limits.MAX_CLASSES, f"classes in column {column.name!r}", "choose another target")
 
     targets = pd.Series(values).groupby(owners).first().reindex(range(len(names))).to_numpy()
@@ -182,11 +176,28 @@ def _unfit(column: Column, owners: np.ndarray) -> str | None:
     return "as the same text in every row" if column.distinct == 1 else None
 
 
+def _holds_codes(column: Column) -> bool:
+    """Whether a few whole numbers and some names make up one list of categories, as the chromosomes 1 to 22 and X do.
+
+    A name recurs about as the numbers do. A typing error is rare, and an error code or a bound such as <5 is no name.
+    """
+    if column.holds or not column.is_whole or column.unit or not len(column.words):
+        return False
+    words, numbers = pd.Series(column.words).map(tidy).value_counts(), pd.Series(column.values).value_counts()
+    are_names = all(word.isalnum() and word != column.name and word.lower() not in DOUBTFUL for word in words.index)
+    are_few = len(numbers) + len(words) <= min(limits.MAX_ONE_HOT, len(column.values) / 2)
+    return are_names and are_few and words.max() >= max(2, _RAREST_NAME * numbers.median())
+
+
 def read_features(columns: Sequence[Column], rows: int, notes: list[str]) -> Features:
     """A column of text gives one feature for each value, such as `colour=red`. With many values it gives a single
     feature, which holds the number of the value, and which a model embeds."""
     parts, names, vocabularies = [], [], []
     for column in columns:
+        if _holds_codes(column):
+            words = listed(dict.fromkeys(column.words), 3)
+            notes.append(f"Column {column.name!r} is read as categories, since it holds {words} among its numbers.")
+            column = replace(column, holds="categories")
         values, categories = (column.numbers(), []) if column.is_numeric else column.categories(notes)
         if (missing := np.isnan(values)).any():
             others = f", nor do {missing.sum() - 1:,} more" * bool(missing.sum() > 1)

@@ -144,8 +144,7 @@ def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
     )
     values, classes = None, tuple[str, ...]()
     if target:
-        column = labels[target]
-        problem = one_of("problem", choices.problem or meaning.guess_problem(column, len(sizes)), meaning.PROBLEMS)
+        column, problem = labels[target], choices.problem
         values, classes = meaning.read_target(column, grouped.labels.owners, grouped.names, kind[:-1], problem, notes)
 
     if kind == "molecules":

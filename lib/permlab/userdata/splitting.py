@@ -1,12 +1,13 @@
 """The split of a user's data into training, validation and test. Equal examples stay in one part."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy import stats
 from torch import Tensor
 
 from permlab._core import as_generator, one_of, plural, whole_number
@@ -19,6 +20,10 @@ _HELD_OUT, _MOST_HELD_OUT = 5, 2000
 _ANY_ORDER, _AS_GIVEN = "in any order", "as given"
 _DECIDED_BY_ORDER = 0.1
 """If the order explains more than this share of the targets' variance, the data shows that order matters."""
+_ENOUGH_GROUPS = _HELD_OUT * ROUGH
+"""So many groups of equal size give held-out parts that stand for the data."""
+_UNLIKE = 0.1
+"""A part does not stand for the data if its Kolmogorov-Smirnov distance from all the targets is larger."""
 _FREQUENT = 0.05
 """An example that makes up more than this share of the data would decide the score of a held-out part."""
 
@@ -70,6 +75,7 @@ class Split:
         """A fifth of the groups each for validation and test, evenly from every class or from the targets' range."""
         generator, groups, rows = as_generator(seed), self.group_of(equality), self.candidates(equality)
         rows = rows[torch.randperm(len(rows), generator=generator)]
+        rows = rows[groups.bincount()[groups[rows]].argsort(stable=True)]  # Each part gets groups of all sizes.
         rows = rows[targets[rows].argsort(stable=True)]
         # The held-out positions are evenly spaced and avoid both ends, so training always sees two different targets.
         count = 2 * self.held_out
@@ -91,6 +97,21 @@ class Split:
             "so that some can be held out; add others"
         )
 
+    def doubts(self, equality: Equality, targets: Tensor, parts: Sequence[Tensor]) -> list[str]:
+        """A note if repeats leave a held-out part that does not stand for the data. `parts` is the result of `rows`."""
+        if not self.equal:
+            return []
+        groups = self.group_of(equality)
+        for name, rows in zip(("validation", "test"), parts[1:], strict=True):
+            causes = {
+                f"the {name} part has only one value of the target": len(targets[rows].unique()) == 1,
+                f"most of the {name} part repeats one example": 2 * groups[rows].bincount().max() > len(rows),
+                f"repeats give the {name} part other targets than the rest": _differ(targets[rows], targets),
+            }
+            if cause := next((cause for cause, holds in causes.items() if holds), None):
+                return [f"The held-out figures do not stand for the data, since {cause}. Add different examples."]
+        return []
+
     def notes(self, noun: str) -> list[str]:
         notes = []
         if self.equal:
@@ -102,19 +123,51 @@ class Split:
 
 
 def _orders_are_examples(equality: Equality, targets: Tensor) -> bool:
-    """Whether the data consists of the orders of a few sets or graphs, and is about those orders.
+    """Whether the data consists of the orders of a few sets or graphs, and those orders are no copies of each other.
 
-    That is so if the order decides the target, or if each class is one graph or set, as in a test of expressivity.
+    That is so if each class is one graph or set, as in a test of expressivity, if sets agree only by chance, or if the
+    order decides the target.
     """
     groups, are_classes = equality.in_any_order, not targets.is_floating_point()
     if are_classes and groups.max() < len(targets.unique()):
         return True
-    if groups.max() + 1 >= _HELD_OUT * ROUGH:
+    count = _effective_count(groups)
+    if groups.max() == equality.as_given.max() or count >= _ENOUGH_GROUPS:
+        return False
+    if equality.edges is None:
+        agree_by_chance, are_copied = _compared_with_chance(equality)
+        if agree_by_chance and not are_copied:
+            return True
+        if agree_by_chance and count >= 2 * FEWEST:  # Sets with different targets share a group, whatever order does.
+            return False
+    if groups.max() + 1 >= _ENOUGH_GROUPS:
         return False
     total, within_groups, noise = (
         _variance_within(each, targets) for each in (np.zeros_like(groups), groups, equality.as_given)
     )
     return within_groups - noise > _DECIDED_BY_ORDER * total
+
+
+def _effective_count(groups: np.ndarray) -> float:
+    """The number of groups, where small ones count for less. It is the inverse Simpson index."""
+    return float(len(groups) ** 2 / np.square(np.bincount(groups)).sum())
+
+
+def _compared_with_chance(sets: Equality) -> tuple[bool, bool]:
+    """Compare the groups with those that result when the elements are dealt out to the sets again at random.
+
+    Returns:
+        Whether unrelated sets often hold the same elements, as rows of bits do. And whether the sets were copied in
+        several orders, which shows in that far fewer of them are without an equal than chance would leave.
+    """
+    is_first = ~pd.Series(sets.as_given).duplicated().to_numpy()
+    elements = np.random.default_rng(0).permutation(sets.elements[is_first.repeat(sets.sizes)])
+    dealt = Equality(elements[:, None], sets.sizes[is_first])
+    found, by_chance = np.bincount(sets.in_any_order[is_first]), np.bincount(dealt.in_any_order)
+    count = len(dealt.sizes)
+    share_of_equal_pairs = (by_chance * (by_chance - 1)).sum() / (count * (count - 1))
+    are_copied = (by_chance == 1).sum() > 4 * ((found == 1).sum() + 2)  # The margins allow for sampling noise.
+    return bool(share_of_equal_pairs > 1 / _ENOUGH_GROUPS), bool(are_copied)
 
 
 def _variance_within(groups: np.ndarray, targets: Tensor) -> float:
@@ -124,6 +177,12 @@ def _variance_within(groups: np.ndarray, targets: Tensor) -> float:
         return float((table.target - table.groupby("group").target.transform("mean")).pow(2).mean())
     shares = table.groupby(["group", "target"]).target.transform("size") / np.bincount(groups)[groups]
     return float(1 - shares.mean())
+
+
+def _differ(part: Tensor, whole: Tensor) -> bool:
+    """Whether the targets of a part are distributed otherwise than all, by much and beyond sampling noise."""
+    result = stats.ks_2samp(part.numpy(), whole.numpy(), method="asymp")
+    return bool(result.statistic > _UNLIKE and result.pvalue < 0.05)
 
 
 def _candidates(groups: Tensor) -> Tensor:

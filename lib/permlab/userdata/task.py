@@ -158,6 +158,13 @@ class OwnTask(Task):
         if self.data:
             self.data.keep_copy()
 
+    def in_memory(self) -> "OwnTask":
+        """The same task, with the examples of a loaded run read from their copy."""
+        if self.data:
+            return self
+        data = OwnData.from_copy(self.outline)
+        return self._declared(self.outline, data, self.preparation, self.note, self.sorted_by, self.order_is_settled)
+
     def read(self, inputs: Any) -> Inputs:
         """What a task reads, and also a file, lists of items, or the result of `read_data`. Those need no target."""
         if _are_baskets(inputs) and self.kind == "sets" and len(self.outline.columns) == 1:
@@ -186,7 +193,8 @@ def _dataset(outline: Outline, data: OwnData | None, preparation: Preparation, n
     data = data or OwnData.from_copy(outline)
     assert data.targets is not None
     targets = data.targets if outline.classes else (data.targets - preparation.target_offset).float()
-    train, validation, test = preparation.split.rows(data.equality, targets, seed)
+    train, validation, test = parts = preparation.split.rows(data.equality, targets, seed)
+    note = " ".join([note, *preparation.split.doubts(data.equality, targets, parts)])
     if preparation.by_auc:
         # The curves are drawn from the first validation examples, which must therefore hold both classes.
         is_one = targets[validation] == 1

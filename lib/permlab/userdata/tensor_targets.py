@@ -26,7 +26,8 @@ class Targets(NamedTuple):
 
 
 def read_targets(targets: Any, count: int) -> Targets:
-    """Integers get the guess of a column in a file. Floats are quantities, unless all are 0 or 1."""
+    """Strings are classes. Integers get the guess for a file. Floats are quantities, unless all are 0 or 1."""
+    targets = _with_strings_as_classes(targets)
     if isinstance(getattr(targets, "dtype", None), pd.CategoricalDtype):
         stated = pd.Categorical(targets)
         if stated.isna().any():
@@ -46,6 +47,32 @@ def read_targets(targets: Any, count: int) -> Targets:
     classes = tuple(map(str, distinct.tolist()))
     note = f"The classes {listed(classes)} are numbered from 0. If they are quantities, pass targets.float()."
     return Targets(indices, classes, note)
+
+
+def _with_strings_as_classes(targets: Any) -> Any:
+    """A sequence of strings as a `Categorical`, in which an empty one is missing. Anything else stays as it is."""
+    if isinstance(targets, Tensor) or isinstance(getattr(targets, "dtype", None), pd.CategoricalDtype):
+        return targets
+    try:
+        cells = np.asarray(targets, object)
+    except (ValueError, TypeError, RuntimeError):
+        return targets
+    if cells.shape[1:] not in ((), (1,)) or not cells.ndim:
+        return targets
+    cells = pd.Series(cells.ravel(), dtype=object).map(
+        lambda cell: cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell
+    )
+    if not any(isinstance(cell, str) for cell in cells):
+        return targets
+    classes = pd.Categorical(cells.map(str, na_action="ignore").mask(cells.isin([""])))
+    if len(classes.categories) == 1:
+        raise PermlabError(f"the only class is {listed(classes.categories)}, so there is nothing to learn; add others")
+    if 2 * len(classes.categories) > max(len(cells), 2 * FEW_CLASSES):
+        raise PermlabError(
+            "the targets are strings, but too few of them repeat to be classes; pass quantities as numbers, "
+            "or classes as pandas.Categorical(targets)"
+        )
+    return classes
 
 
 def _look_like_labels(values: Tensor) -> bool:

@@ -181,6 +181,10 @@ class TensorTask(Task):
         if self.tensors:
             store.keep_copy(self.layout.checksum, safetensors.torch.save(dict(self.tensors)))
 
+    def in_memory(self) -> "TensorTask":
+        """The same task, with the tensors of a loaded run read from their copy."""
+        return self if self.tensors else self._declared(self.layout, _from_copy(self.layout))
+
     def read(self, inputs: Any) -> Inputs:
         """Inputs in the form of the training inputs."""
         batch, layout = _in_stored_form(_as_batch(inputs)), self.layout
@@ -255,16 +259,21 @@ def _sorting(batch: Batch) -> tuple[str | None, bool]:
     return sorting_key(OwnData(outline, x, sizes, None, torch.zeros(0, 2)))
 
 
+def _from_copy(layout: Layout) -> dict[str, Tensor]:
+    path = store.copy_path(layout.checksum)
+    if not path.is_file() or store.checksum_of(content := path.read_bytes()) != layout.checksum:
+        raise PermlabError(
+            f"the tensors of this run are not in {path.parent}, and a run does not carry them; "
+            f"pass them in place of the run's task, or train on them and save that run in {home() / 'runs'}"
+        )
+    return safetensors.torch.load(content)
+
+
 def _dataset(layout: Layout, tensors: Mapping[str, Tensor] | None, seed: int) -> Dataset:
-    if tensors is None:
-        path = store.copy_path(layout.checksum)
-        if not path.is_file() or store.checksum_of(content := path.read_bytes()) != layout.checksum:
-            raise PermlabError(
-                f"the tensors of this run are not in {path.parent}, and a run does not carry them; "
-                f"pass them in place of the run's task, or train on them and save that run in {home() / 'runs'}"
-            )
-        tensors = safetensors.torch.load(content)
-    x, mask = tensors["x"], tensors.get("mask")
+    tensors = tensors or _from_copy(layout)
+    x, mask, targets = tensors["x"], tensors.get("mask"), tensors["targets"]
     inputs = Sets(x, mask) if layout.edge is None else Graphs(x, tensors["adj"], mask)
-    note = " ".join(filter(None, [layout.note, *layout.split.notes("example")]))
-    return Dataset(inputs, tensors["targets"], *layout.split.rows(_equality(inputs), tensors["targets"], seed), note)
+    split, equality = layout.split, _equality(inputs)
+    parts = split.rows(equality, targets, seed)
+    notes = [layout.note, *split.notes("example"), *split.doubts(equality, targets, parts)]
+    return Dataset(inputs, targets, *parts, " ".join(filter(None, notes)))

@@ -59,8 +59,10 @@ def delete(name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not a
     """Remove a run for good."""
     stored.store.find_run(name)
     if yes or typer.confirm(f"Delete {name} for good?"):
-        stored.delete_run(name)
+        kept = stored.delete_run(name)
         print(f"Deleted {name}.")
+        for path in kept:
+            print(f"Kept {path}, which is not part of the run.")
 
 
 @runs.command()

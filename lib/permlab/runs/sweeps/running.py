@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
@@ -180,7 +180,13 @@ def with_keys(runs: Iterable[Settings | PlannedRun | KeyedRun]) -> list[KeyedRun
     if wrong := [run for run in plan if not isinstance(run, PlannedRun | KeyedRun)]:
         raise PermlabError(f"a sweep is a list of settings, and {wrong[0]!r} is none; make the list with sweep_grid")
     keys = Keys()
-    return [keys.of(run) if isinstance(run, PlannedRun) else run for run in plan]
+    tasks = {id(run.settings.definition): run.settings.definition for run in plan if isinstance(run, PlannedRun)}
+    held = {identity: task.in_memory() for identity, task in tasks.items()}
+
+    def keyed(run: PlannedRun) -> KeyedRun:
+        return keys.of(replace(run, settings=replace(run.settings, definition=held[id(run.settings.definition)])))
+
+    return [keyed(run) if isinstance(run, PlannedRun) else run for run in plan]
 
 
 def _require_writable(folder: Path) -> None:
