@@ -122,6 +122,7 @@ def test_where_no_experiment_tells_the_name_is_read_as_in_the_audit(name, marks_
     Counting.forward, (sets, targets) = forwards[name], padded_sets()
     run = train((sets, targets), Counting(2, 1), steps=2)
     assert_close(run.predict(sets), run.module(sets.x, sets.mask == marks_real))
+    assert "a guess from its name" in run.note
 
 
 def test_a_mask_may_stand_before_the_adjacency():

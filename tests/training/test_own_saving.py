@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from torch import nn
 from torch.testing import assert_close
@@ -120,6 +121,64 @@ def test_what_a_call_leaves_in_a_module_is_not_stored(data, tmp_path):
     run, fresh = train(data, Remembering(), steps=2), Remembering()
     run.save(tmp_path / "run")
     assert not hasattr(load_run(tmp_path / "run", module=fresh).module, "last_input")
+
+
+class KeepsLast(Plain):
+    def hold(self, values):
+        self.values, self.last = values, torch.zeros(1)
+
+    def forward(self, x):
+        self.last = x.detach()
+        return super().forward(x)
+
+
+class KeepsFirst(Plain):
+    def forward(self, x):
+        self.first = getattr(self, "first", x.detach())
+        return super().forward(x)
+
+
+class KeepsAll(Plain):
+    def forward(self, x):
+        self.seen = [*getattr(self, "seen", []), x.detach().numpy()]
+        return super().forward(x)
+
+
+class KeepsBesideItsShift(Shifted):
+    def hold(self, values):
+        self.parts = {"shift": values, "last": torch.zeros(1)}
+
+    def shift(self):
+        return self.parts["shift"]
+
+    def forward(self, x):
+        self.parts["last"] = x.detach()
+        return super().forward(x)
+
+
+@pytest.mark.parametrize("kind", [KeepsLast, KeepsFirst, KeepsAll, KeepsBesideItsShift])
+def test_no_example_reaches_the_weights_or_the_snapshots_through_an_attribute(kind, data, tmp_path):
+    module, x = kind(), data[0]
+    module(x[:5])
+    run = train(data, module, steps=4)
+    run.save(tmp_path / "run")
+    files = list((tmp_path / "run").glob("*.safetensors"))
+    stored = torch.cat([each.flatten() for file in files for each in safetensors.torch.load_file(file).values()])
+    assert len(files) > 1 and not torch.isin(x, stored).any()
+    loaded = load_run(tmp_path / "run", module=kind())
+    assert_close(loaded.predict(x), run.predict(x))
+    assert loaded.weights() == run.weights()
+
+
+@pytest.mark.parametrize("use", [lambda x, held: x[:, held.argsort()], lambda x, held: x * (x > held + 9) + x])
+def test_an_attribute_that_only_orders_or_limits_the_inputs_is_stored(use, data, tmp_path):
+    class Using(Plain):
+        def forward(self, x):
+            return self.linear(use(x, self.values))
+
+    run = train(data, Using(), steps=2)
+    run.save(tmp_path / "run")
+    assert torch.equal(load_run(tmp_path / "run", module=Using()).module.values, run.module.values)
 
 
 class DrawnLater(Shifted):

@@ -16,6 +16,7 @@ from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
 from permlab.auditing.runtime.sandbox import lent
 from permlab.auditing.runtime.subject import Expectation, NotRun, Subject, examined
+from permlab.datasets import Task
 from permlab.diagnosis.orbits import axis_to_reorder, outputs_of
 from permlab.diagnosis.sensitivity import Sensitivity, sensitivity
 from permlab.models.own import Builder, OwnModule
@@ -45,17 +46,27 @@ class OwnModel:
     """Calls that function again for a new model, so that each seed of a training has its own initial weights."""
 
     @cached_property
-    def task(self) -> TensorTask:
+    def given_task(self) -> TensorTask:
         assert self.training_data is not None
         return TensorTask.of(*self.training_data)
 
-    @cached_property
+    @property
+    def task(self) -> Task:
+        """The training data, with the reading of the targets that the module's outputs fit."""
+        return self._settings.definition
+
+    @property
     def module(self) -> OwnModule:
-        """The model as `train` takes it. It is tried on its task once, so that no page needs to try it again."""
+        """The model as `train` takes it."""
+        assert self._settings.module is not None
+        return self._settings.module
+
+    @cached_property
+    def _settings(self) -> Settings:
+        """The module is tried on its task once, so that no page needs to try it again."""
         if not isinstance(self.model, nn.Module):
             raise PermlabError(f"{self.name} returns targets, so its model must be an nn.Module; return the module")
-        module = replace(OwnModule.of(self.model, self.target), builder=self.builder)
-        return Settings.of(self.task, module).module or module
+        return Settings.of(self.given_task, replace(OwnModule.of(self.model, self.target), builder=self.builder))
 
     def audit(self, **options: Any) -> Report:
         """The audit of the model. These `options` take the place of the user's own."""
@@ -191,7 +202,7 @@ def load_model(target: str) -> OwnModel:
     if training_data is None:
         return own
     own = replace(own, training_data=training_data, target=f"{build.file.resolve()}:{build.name}")
-    return replace(own, inputs=own.task.as_given(_AUDITED_EXAMPLES), builder=partial(_new_model, build))
+    return replace(own, inputs=own.given_task.as_given(_AUDITED_EXAMPLES), builder=partial(_new_model, build))
 
 
 def _new_model(build: UserFunction) -> Any:

@@ -27,8 +27,9 @@ from permlab.training.agreement import agrees_with_plain_steps
 from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side
 from permlab.training.evaluation import curve_point, final_metrics
 from permlab.training.optimizer import adamw, adamw_for_any_weights, one_cycle
+from permlab.training.own_module import few_examples, note_on
 from permlab.training.run import Run
-from permlab.training.settings import ModelLike, Settings, TaskLike, few_examples
+from permlab.training.settings import ModelLike, Settings, TaskLike
 
 EVALUATIONS = 50
 SNAPSHOTS, SNAPSHOT_BYTES = 12, 2**24
@@ -83,10 +84,10 @@ class Trainer:
         self.total, self.generator = self.options.steps, as_generator(settings.seed)
         model, self.data = settings.build_model(), settings.load_data()
         self.penalty, note = settings.penalty, self.data.note
-        if isinstance(model.network, OwnNetwork):
+        if settings.module and isinstance(model.network, OwnNetwork):
             self.penalty = self.penalty and model.network.with_own_names(self.penalty)
             model.network.example = few_examples(self.task, self.data)
-            note = f"{note} {model.network.convention.note}".strip()
+            note = f"{note} {note_on(settings.module, model.network, self.task, settings.seed)}".strip()
         else:
             units = self.task.units(self.data, settings.architecture.needs_constant_feature)
             model.set_units(units if self.options.standardize_target else units.with_raw_target())

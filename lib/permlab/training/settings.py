@@ -14,22 +14,20 @@ from permlab._core import MAX_SEED, Option, PermlabError, borrowed_generators, o
 from permlab._core.options import declared_option
 from permlab.birkhoff import Birkhoff
 from permlab.datasets import TASKS, Dataset, Task
-from permlab.datasets.examples import take
 from permlab.datasets.objectives import Regression
 from permlab.models import MODELS, Predictor, Shape
 from permlab.models.declaration import Architecture
 from permlab.models.items import ITEM_WIDTH
 from permlab.models.own import OWN_MODULE, Builder, OwnModule
-from permlab.models.own_trials import find_convention
-from permlab.symmetry import Batch
+from permlab.models.own.trials import find_convention
 from permlab.training.options import TrainingOptions
+from permlab.training.own_module import few_examples, other_readings, require_enough_digits
 from permlab.userdata import OwnData, OwnTask, TensorTask
 
 TaskLike = str | os.PathLike[str] | OwnData | Task | tuple[Any, Any]
 """A task or its name, or else a user's data: a file's path, the result of `read_data`, or `(inputs, targets)`."""
 ModelLike = str | nn.Module | Builder | OwnModule
 """The name of a model of the catalogue, a user's own module, or a function that builds one."""
-_TRIED_EXAMPLES = 8
 _TRAINING_DEFAULTS = asdict(TrainingOptions())
 _STORED_NAMES = {"beta2": "memory", "eps": "norm_floor"}
 """The keys under which format 1 stores these two options."""
@@ -84,14 +82,6 @@ def declared_options(task: TaskLike, model: str | OwnModule) -> dict[str, Option
     receivers: dict[str, Callable[..., Any]] = dict.fromkeys(task.options, task.load)
     receivers |= dict.fromkeys(architecture.network_options, architecture.build)
     return {name: declared_option(receivers.get(name, TrainingOptions), name) for name in default_options(task, model)}
-
-
-def few_examples(task: Task, data: Dataset) -> Batch:
-    """Some training examples in the type that a user's module gets, to try that module on."""
-    batch = take(data.inputs, data.train[:_TRIED_EXAMPLES])
-    if len(batch) == batch.n > 2:  # A mask of shape (examples, n) could be mistaken for one of shape (n, n).
-        batch = batch[:-1]
-    return batch.with_values(batch.x.long() if task.has_integer_inputs else batch.x.float(), *batch.values[1:])
 
 
 def option_names() -> list[str]:
@@ -180,17 +170,8 @@ class Settings:
             )
         seed = whole_number("seed", seed, 0, MAX_SEED)
         settings = cls(task.name, name, seed, penalty, default_options(task, model), task, module).with_options(options)
-        if module is None or module.template is None or module.convention is not None:
-            return settings
-        examples = few_examples(task, settings.load_data())
-        try:
-            convention = find_convention(module.template, examples, task, settings.shape)
-        except PermlabError:  # A module with a logit for each integer target shows that those are classes.
-            if isinstance(task, TensorTask) and (with_classes := task.with_classes()):
-                with suppress(PermlabError):
-                    return cls.checked(with_classes, module, seed, penalty, options)
-            raise
-        return replace(settings, module=replace(module, convention=convention))
+        is_untried = module is not None and module.template is not None and module.convention is None
+        return _fitted_to_module(settings, options) if is_untried else settings
 
     @property
     def architecture(self) -> Architecture:
@@ -309,3 +290,27 @@ class Settings:
         with borrowed_generators(self.seed):
             network = architecture.network(self.shape, self.options)
             return Predictor(network, self.definition, self.shape, architecture.any_size)
+
+
+def _fitted_to_module(settings: Settings, options: Mapping[str, Any]) -> Settings:
+    """The settings with the convention of their module, and with the reading of the targets that its outputs fit.
+
+    `options` are those that the user has changed.
+    """
+    try:
+        return _with_convention(settings)
+    except PermlabError as error:
+        refusal = error
+    for task in other_readings(settings.definition):
+        defaults = default_options(task, settings.module or settings.model)
+        with suppress(PermlabError):
+            return _with_convention(replace(settings, definition=task, options=defaults).with_options(options))
+    raise refusal
+
+
+def _with_convention(settings: Settings) -> Settings:
+    task, module, data = settings.definition, settings.module, settings.load_data()
+    assert module is not None and module.template is not None
+    convention = find_convention(module.template, few_examples(task, data), task, settings.shape)
+    require_enough_digits(convention, data, module.name)
+    return replace(settings, module=replace(module, convention=convention))

@@ -2,6 +2,8 @@
 
 import copy
 from dataclasses import replace
+from functools import cache, partial
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -10,7 +12,7 @@ from torch import Tensor, nn
 from permlab._core import PermlabError, borrowed_generators
 from permlab.models import Predictor
 from permlab.models.own import Builder, OwnNetwork
-from permlab.models.own_attributes import attributes_of, set_attributes
+from permlab.models.own.attributes import attributes_of, needed_part, same_part, set_attributes
 from permlab.symmetry import Batch
 from permlab.training.settings import Settings
 from permlab.training.state import as_tensors, from_tensors
@@ -21,11 +23,34 @@ _ATTRIBUTES = "attributes"
 
 def weights_of(model: Predictor) -> bytes:
     state = model.state_dict()
-    if isinstance(network := model.network, OwnNetwork):
-        held = attributes_of(network.module)
-        if attributes := {name: held[name] for name in network.stored_attributes if name in held}:
-            state[_ATTRIBUTES] = attributes
+    if isinstance(network := model.network, OwnNetwork) and (attributes := _attributes_to_store(model, network)):
+        state[_ATTRIBUTES] = attributes
     return safetensors.torch.save(as_tensors(state))
+
+
+def _attributes_to_store(model: Predictor, network: OwnNetwork) -> dict[str, Any]:
+    """The attributes that the outputs need. A loaded run has no example to try that on, and keeps what it was given."""
+
+    def outputs_with(changed: dict[str, Any]) -> Tensor:
+        twin = copy.deepcopy(model, {id(weight): weight for weight in model.parameters()})
+        assert isinstance(twin.network, OwnNetwork) and network.example is not None
+        set_attributes(twin.network.module, changed)
+        return _outputs(twin, network.example.to(model.input_mean.device))
+
+    expected = cache(partial(outputs_with, {}))
+
+    def changes_outputs(name: str, value: Any) -> bool:
+        try:
+            return not _agree(outputs_with({name: value}), expected())
+        except Exception:  # The module has read the value, and cannot work with it.
+            return True
+
+    held = {name: value for name, value in attributes_of(network.module).items() if name in network.stored_attributes}
+    if network.example is None:
+        parts = {name: same_part(value, network.loaded_attributes.get(name)) for name, value in held.items()}
+    else:
+        parts = {name: needed_part(value, partial(changes_outputs, name)) for name, value in held.items()}
+    return {name: part for name, part in parts.items() if part is not None}
 
 
 def load_weights(model: Predictor, content: bytes) -> None:
@@ -35,7 +60,8 @@ def load_weights(model: Predictor, content: bytes) -> None:
         raise safetensors.SafetensorError(f"its description of the weights cannot be read: {error!r}") from error
     if isinstance(network := model.network, OwnNetwork):
         stored = state.pop(_ATTRIBUTES, {})
-        set_attributes(network.module, {name: stored[name] for name in network.stored_attributes if name in stored})
+        network.loaded_attributes = {name: stored[name] for name in network.stored_attributes if name in stored}
+        set_attributes(network.module, network.loaded_attributes)
     model.load_state_dict(state)
 
 

@@ -1,7 +1,7 @@
 """How a user's module is called, and what its outputs mean. A run stores this, so that it is decided only once."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from inspect import BoundArguments, Parameter, Signature
 from typing import Any, NamedTuple
@@ -65,6 +65,14 @@ class Convention:
     """A key of `OUTPUT_KINDS`."""
     training_outputs: str = "plain"
     """The same in training mode. Some modules apply their softmax only in evaluation mode."""
+    guessed: tuple[str, ...] = ()
+    """The parameters in `padding` whose form no experiment could tell, so that their names decided."""
+    ignores_zeros: bool = False
+    """Whether the module needs no mask, because zeros after an example do not change its outputs."""
+    offsets: tuple[float, ...] = ()
+    """What the task has subtracted from each feature. It is added again for the module."""
+    target_offset: float = 0.0
+    """What the task has subtracted from the targets. It is subtracted from the module's outputs too."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Convention":
@@ -74,16 +82,27 @@ class Convention:
             input_type and one_of("type of input", input_type, FLOAT_TYPES),
             one_of("kind of output", stored.get("outputs", "plain"), OUTPUT_KINDS),
             one_of("kind of output", stored.get("training_outputs", "plain"), OUTPUT_KINDS),
+            tuple(map(str, stored.get("guessed", ()))),
+            bool(stored.get("ignores_zeros")),
+            tuple(map(float, stored.get("offsets", ()))),
+            float(stored.get("target_offset", 0)),
         )
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return FLOAT_TYPES[self.input_type] if self.input_type else torch.float32
 
     @property
     def note(self) -> str:
         """What differs from permlab's own convention, in sentences for the user."""
-        sentences = [
-            f"Your module's {name} gets {PADDING_FORMS[form].meaning}."
-            for name, form in (self.padding or {}).items()
-            if form != "real"
-        ]
+        sentences = []
+        for name, form in (self.padding or {}).items():
+            if form != "real" or name in self.guessed:
+                sentences.append(f"Your module's {name} gets {PADDING_FORMS[form].meaning}.")
+            if name in self.guessed:
+                sentences.append("That is a guess from its name, since no experiment could tell.")
+        if self.offsets or self.target_offset:
+            sentences.append("Your module itself works with the file's own numbers.")
         if self.outputs != "plain":
             sentences.append(f"Your module's outputs are read as {OUTPUT_KINDS[self.outputs].meaning}.")
         return " ".join(sentences)
@@ -111,25 +130,26 @@ def parameters_of(module: nn.Module, inputs: int) -> list[Parameter]:
     return [*positional, *implied, *keywords]
 
 
-def in_module_form(batch: Batch, shape: Shape, dtype: torch.dtype) -> Batch:
-    """The examples at the width, with the axes, and in the type that the module reads."""
+def in_module_form(batch: Batch, shape: Shape, dtype: torch.dtype, offsets: Sequence[float]) -> Batch:
+    """The examples at the width, with the axes, in the type and with the offsets that the module reads."""
+    if offsets:
+        x = batch.x.to(torch.promote_types(dtype, torch.float32))
+        batch = batch.with_values(x + x.new_tensor(offsets) * batch.real[..., None], *batch.values[1:])
     if shape.padded_to and batch.mask is not None:
         batch = batch.padded(shape.padded_to)
     x = batch.x[..., 0] if shape.plain_numbers else batch.x
     return batch.with_values(x, *batch.values[1:]).to(x.device, dtype)
 
 
-def arguments_for(
-    module: nn.Module, batch: Batch, padding: Mapping[str, str] | None, dtype: torch.dtype
-) -> BoundArguments:
-    """The batch as arguments of the module's `forward`. `padding` is that of a `Convention`."""
+def arguments_for(module: nn.Module, batch: Batch, convention: Convention, dtype: torch.dtype) -> BoundArguments:
+    """The batch as arguments of the module's `forward`."""
     name, count = type(module).__name__, len(batch.values)
     parameters = {each.name: each for each in parameters_of(module, count)}
     positional = [key for key, each in parameters.items() if each.kind is not each.KEYWORD_ONLY]
-    padding = dict.fromkeys(positional[count : count + 1], "real") if padding is None else padding
+    padding = dict.fromkeys(positional[count : count + 1], "real") if convention.padding is None else convention.padding
     if missing := [key for key in padding if key not in parameters]:
         raise PermlabError(f"the forward of your {name} has no parameter {missing[0]}; build it as in training")
-    if not padding and not batch.real.all():
+    if not (padding or convention.ignores_zeros or batch.real.all()):
         raise PermlabError(
             f"the examples have different sizes, and your {name} takes no mask; "
             "add a parameter called mask to its forward, which gets True at the real elements"
@@ -138,8 +158,10 @@ def arguments_for(
     if len(inputs) < count:
         wanted = "x, adj" if count == 2 else "x"
         raise PermlabError(f"the forward of your {name} has too few parameters; define it as forward(self, {wanted})")
-    if "lengths" in padding.values() and batch.mask is not None:
+    if batch.mask is not None and (convention.ignores_zeros or "lengths" in padding.values()):
         batch = batch.permute(real_first(batch.mask))
+    if convention.ignores_zeros:
+        batch = batch.zeroed()
     arguments = dict(zip(inputs, batch.values, strict=True))
     for key, form in padding.items():
         if batch.mask is not None or parameters[key].default is Parameter.empty:
@@ -168,10 +190,10 @@ def rows_from(module: nn.Module, arguments: BoundArguments, count: int, wanted: 
             return outputs.reshape(count, -1).to(torch.promote_types(outputs.dtype, torch.float32))
     found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
     needed = f"a logit for each of {wanted} classes" if wanted > 1 else "one number"
-    hint = "; if the targets are quantities, pass targets.float()" if wanted > 1 else ""
+    other = "quantities, pass targets.float()" if wanted > 1 else "classes, pass pandas.Categorical(targets)"
     raise PermlabError(
         f"your {name} returned {found} for {count} examples; "
-        f"have it return one tensor with {needed} for each example{hint}"
+        f"have it return one tensor with {needed} for each example; if the targets are {other}"
     )
 
 

@@ -1,4 +1,4 @@
-"""A user's own `nn.Module` in the place of a model of the catalogue."""
+"""What a run knows of a user's module, and the network that calls it."""
 
 import copy
 import inspect
@@ -18,8 +18,8 @@ from permlab.birkhoff import Birkhoff
 from permlab.birkhoff.sites import declared_encoding
 from permlab.models.declaration import Architecture
 from permlab.models.layers import Shape
-from permlab.models.own_attributes import attributes_of
-from permlab.models.own_convention import (
+from permlab.models.own.attributes import attributes_of
+from permlab.models.own.convention import (
     FLOAT_TYPES,
     OUTPUT_KINDS,
     Convention,
@@ -127,7 +127,9 @@ class OwnNetwork(nn.Module):
         encoding = declared_encoding(module)
         self.positional_encoding = None if encoding == "input" else f"module.{encoding}"
         self.stored_attributes = tuple(attributes_of(module))
-        """The attributes that are saved with the weights. What a call adds later may hold the user's data."""
+        """The attributes that may be saved with the weights. What a call adds later may hold the user's data."""
+        self.loaded_attributes: dict[str, Any] = {}
+        """The attributes that were read with the weights."""
         self.example: Batch | None = None
         """A few training examples, on which saving is checked. They are not stored."""
         self._frozen = frozen_layers(module)
@@ -160,11 +162,12 @@ class OwnNetwork(nn.Module):
         given = [each for each in rest if each is not None]
         # The type is read at each call, because the penalty and the diagnoses widen the weights for a while.
         dtype = attrgetter(self._typed_weight)(self.module).dtype.to_real()
-        batch = in_module_form(Graphs(x, *given) if self.shape.edges else Sets(x, *given), self.shape, dtype)
-        arguments = arguments_for(self.module, batch, self.convention.padding, dtype)
+        batch: Batch = Graphs(x, *given) if self.shape.edges else Sets(x, *given)
+        batch = in_module_form(batch, self.shape, dtype, self.convention.offsets)
+        arguments = arguments_for(self.module, batch, self.convention, dtype)
         rows = rows_from(self.module, arguments, len(x), self.shape.outputs)
         kind = self.convention.training_outputs if self.training else self.convention.outputs
-        scores = OUTPUT_KINDS[kind].to_logits(rows)
+        scores = OUTPUT_KINDS[kind].to_logits(rows) - self.convention.target_offset
         if scores.shape[1] < self.shape.outputs:  # One logit for two classes.
             scores = nn.functional.pad(scores, (1, 0))
         return self.output(scores)

@@ -1,0 +1,92 @@
+"""A user's module with the numbers of a file, with integer targets, and with a function that sets its own seed."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+from permlab import load_run, train
+from permlab.auditing.own_model import load_model
+from support import refused
+
+pytestmark = pytest.mark.usefixtures("seeded")
+
+
+@pytest.fixture
+def seeded(monkeypatch):
+    monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
+    torch.manual_seed(0)
+
+
+class Standardising(nn.Linear):
+    def __init__(self, offset):
+        super().__init__(3, 1)
+        self.offset = offset
+
+    def forward(self, x):
+        return super().forward(x[..., 0] - self.offset) + self.offset
+
+
+def file_near(offset, folder):
+    x = (np.random.default_rng(0).normal(size=(60, 3)) + offset).round(2)
+    table = pd.DataFrame({"set": np.repeat(range(60), 3), "a": x.ravel(), "target": np.repeat(x.mean(1), 3)})
+    table.to_csv(folder / "sets.csv", index=False)
+    return folder / "sets.csv", torch.from_numpy(x)[..., None]
+
+
+@pytest.mark.parametrize(("offset", "dtype"), [(2020, torch.float32), (101325, torch.float32), (1.7e9, torch.float64)])
+def test_a_module_works_with_the_numbers_of_a_file_with_a_large_offset(offset, dtype, tmp_path):
+    path, x = file_near(offset, tmp_path)
+    run = train(path, Standardising(offset).to(dtype), steps=60, learning_rate=0.1)
+    alone = run.module(x.to(dtype))[:, 0].double()
+    assert_close(alone, x.mean((1, 2)), atol=0.1, rtol=0)
+    run.save(tmp_path / "run")
+    assert_close(
+        load_run(tmp_path / "run", module=Standardising(offset).to(dtype)).predict(path), alone, atol=0.01, rtol=0
+    )
+
+
+def test_numbers_that_the_modules_type_cannot_tell_apart_are_refused(tmp_path):
+    with refused(r"near 1,700,000,000 that float32 would lose their differences.*\.double\(\)"):
+        train(file_near(1.7e9, tmp_path)[0], Standardising(1.7e9), steps=2)
+
+
+@pytest.mark.parametrize(("labels", "outputs"), [((1, 2, 3), 3), ((1, 2), 1), ((0, 2, 5), 3)])
+def test_a_module_may_have_an_output_for_each_label_that_occurs(labels, outputs, tmp_path):
+    x, names = torch.randn(100, 4), torch.tensor(labels)
+    targets = names[x[:, : len(labels)].argmax(1)]
+    train((x, targets), nn.Linear(4, outputs), steps=40, learning_rate=0.2).save(tmp_path / "run")
+    run = load_run(tmp_path / "run", module=nn.Linear(4, outputs))
+    assert run.task.classes == tuple(map(str, labels))
+    assert "numbered from 0" in run.note
+    assert (names[run.predict(x)] == targets).float().mean() > 0.85
+
+
+def test_the_refusal_of_several_outputs_for_quantities_says_how_to_state_classes():
+    x = torch.randn(100, 4)
+    with refused(r"pandas\.Categorical\(targets\)"):
+        train((x, (x.sum(1) * 100).long()), nn.Linear(4, 3), steps=2)
+
+
+def test_a_function_that_sets_its_own_seed_is_noted_and_leaves_the_generator_alone():
+    def seeding():
+        torch.manual_seed(7)
+        return nn.Linear(4, 1)
+
+    x = torch.randn(40, 4)
+    before = torch.get_rng_state()
+    assert "every seed the same initial weights" in train((x, x.sum(1)), seeding, steps=2).note
+    assert torch.equal(torch.get_rng_state(), before)
+    assert "initial weights" not in train((x, x.sum(1)), lambda: nn.Linear(4, 1), steps=2).note
+
+
+def test_the_function_of_the_command_line_gets_the_same_classes_and_no_false_note(tmp_path):
+    (tmp_path / "net.py").write_text(
+        "import torch\ndef build():\n    return torch.nn.Linear(4, 3), torch.randn(60, 4), torch.arange(60) % 3 + 1\n"
+    )
+    own = load_model(f"{tmp_path / 'net.py'}:build")
+    run = train(own.task, own.module, steps=2)
+    assert run.task.classes == ("1", "2", "3")
+    assert "same initial weights" not in run.note
