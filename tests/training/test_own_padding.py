@@ -105,7 +105,7 @@ def test_a_module_that_ignores_zero_padding_needs_no_mask(tmp_path):
     assert_close(run.model(padded.abs(), padded > 0), alone)  # The padding is not zero here.
 
 
-@pytest.mark.parametrize("options", [{"padding_idx": None}, {"reduce": torch.mean}, {"reduce": torch.amax}], ids=str)
+@pytest.mark.parametrize("options", [{"padding_idx": None}, {"reduce": torch.mean}, {"reduce": torch.amax}])
 def test_a_module_that_reads_zero_padding_or_could_learn_to_is_refused(options):
     with refused("takes no mask"):
         train(sentences(), Bag(**options), steps=2)
