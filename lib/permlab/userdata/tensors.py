@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any, cast
 
-import pandas as pd
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -166,15 +165,6 @@ class TensorTask(Task):
         batch = batch[:count]
         batch = batch.with_values(batch.x[..., 0], *batch.values[1:]) if self.plain_numbers else batch
         return batch.x if isinstance(batch, Sets) and batch.mask is None else batch
-
-    def with_classes(self) -> "TensorTask | None":
-        """The same tensors with their integer targets as classes, if they were only guessed to be quantities."""
-        if self.classes or not (self.layout.note and self.tensors):
-            return None
-        targets = self.tensors["targets"].long()
-        if targets.min() < 0 or targets.max() >= limits.MAX_CLASSES:
-            return None
-        return self.of(self.as_given(self.layout.count), pd.Categorical(targets.numpy(), range(int(targets.max()) + 1)))
 
     def keep_copy(self) -> None:
         """Write the examples where background jobs and the dashboard's pages look for them."""
