@@ -132,3 +132,15 @@ def test_a_key_in_the_error_of_a_file_is_not_shown(command):
 def test_bad_input_is_one_line_and_costs_no_call(command, words, cause):
     code, _, err = command(words)
     assert code == 2 and cause in err.splitlines()[-1] and "thinking" not in err
+
+
+def test_the_cache_is_refused_as_the_file_to_save_before_any_call(command):
+    code, _, error = command("--function mine.py:first --cache run.json --save ./run.json")
+    assert code == 2 and "is a cache" in error and not Path("run.json").exists()
+
+
+def test_an_option_that_names_letters_stays_with_those_options(command):
+    Path("questions.csv").write_text("question,A,B,C,D,E,answer\nWhich?,red,green,Both A and B,blue,grey,C\n")
+    Path("mine.py").write_text("def reader(options, question): return 2 if options[:2] == ['red', 'green'] else 0")
+    result = json.loads(command("--function mine.py:reader --json")[1])
+    assert (result["accuracy"], result["calls"]) == (1, 2)

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 from functools import partial
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def server():
 
     class Server:
         def __init__(self):
-            self.seen, self.errors = [], {}
+            self.seen, self.errors, self.lock = [], {}, threading.Lock()
 
         def __call__(self, items, *context):
             self.seen.append(items)
@@ -350,3 +351,10 @@ def test_a_cache_of_release_0_1_does_not_mix_up_items_that_it_took_for_equal(cac
 def test_a_result_of_release_0_1_gives_the_same_numbers():
     stored = json.loads((STORED / "effect-0.1.json").read_text())
     assert json.loads(load_order_effect(STORED / "effect-0.1.json").to_json()) == stored
+
+
+def test_a_result_is_not_saved_over_a_cache(tmp_path):
+    effect = order_effect(first, LISTS, cache=tmp_path / "run.json")
+    with refused("run.json is a cache"):
+        effect.save(tmp_path / "run.json")
+    assert order_effect(first, LISTS, cache=tmp_path / "run.json").calls == 0

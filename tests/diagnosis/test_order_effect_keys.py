@@ -81,3 +81,14 @@ def test_a_key_in_a_result_that_was_saved_earlier_is_not_passed_on(tmp_path):
     stored["lists"][0]["calls"][0]["detail"] = "HTTPError: https://chat.example/?key=plainword"
     (tmp_path / "effect.json").write_text(json.dumps(stored))
     assert "plainword" not in load_order_effect(tmp_path / "effect.json").to_html()
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_key_that_the_function_holds_is_hidden_in_its_replies_and_a_harmless_word_is_not(threads, tmp_path):
+    api_key, answer_key = MIXED, "positive review"
+
+    def ask(items):
+        return {"label": answer_key, "api_key": api_key} if items[0] == "x" else f"Error: {api_key} is invalid"
+
+    written = everything_written(ask, tmp_path, returns="value", threads=threads)
+    assert MIXED not in written and answer_key in written

@@ -125,3 +125,8 @@ def test_failed_orders_are_left_out_with_a_warning_and_an_error_in_all_is_raised
     assert steady.failures == {"raised": 1}
     with pytest.raises(IndexError):
         steady([5, 6])
+
+
+def test_the_list_may_be_passed_under_the_name_of_its_parameter():
+    steady = order_free(lambda options, question: options.index(question))
+    assert steady(options=["b", "a", "c"], question="a") == steady(question="a", items=["b", "a"]) == 1

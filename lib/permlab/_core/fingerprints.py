@@ -1,58 +1,56 @@
 """A checksum of what decides the behaviour of a function, so that a stored result is used only for the same one."""
 
-import dataclasses
-import inspect
 import os
 import re
-import sys
-import time
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Set
-from contextlib import suppress
-from datetime import datetime
 from enum import Enum
 from functools import partial
 from hashlib import sha256
-from importlib.util import find_spec
 from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from permlab._core import bytecode
-from permlab._core.introspection import attributes_of, defaults_of, full_name, functions_of, inherits, is_installed
+from permlab._core.array_checksums import array_checksum
+from permlab._core.changes import Changes, Place, Use, reached
+from permlab._core.files_read import checksums_of_files
+from permlab._core.introspection import (
+    attributes_of,
+    defaults_of,
+    full_name,
+    functions_of,
+    inherits,
+    is_permlabs,
+)
+from permlab._core.library_objects import LibraryObjects, is_model
 from permlab._core.redaction import is_secret, may_be_secret
+from permlab._core.scope import Scope
+from permlab._core.surroundings import Vocabulary, is_clock_reading
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 _DESCRIBED_BY_REPR = {"datetime", "decimal", "fractions", "operator"}
 """The objects of these modules are values, which `repr` shows in full."""
-_RECORDS = {"types.SimpleNamespace", "argparse.Namespace", "string.Template", "pydantic.main.BaseModel"}
-_RECORDS |= {"sklearn.base.BaseEstimator", "torch.nn.modules.module.Module", "torch.Tensor"}
-"""Classes of libraries whose objects hold settings or weights, and no connection or clock."""
-_SETTING = re.compile(
-    r"model|prompt|template|temperature|top_[pk]|tokens|config|name_or_path|base_url|_params|return_value"
-)
-"""Of any other object of a library, such as a client, only the attributes with such names count."""
-_CALLED_WITHOUT_NAME = {None, "forward", "__call__", "__wrapped__", "__enter__", "__exit__", "__next__"}
-_SECONDS_IN_A_MONTH = 30 * 24 * 3600
-_VALUES = (str, bytes, int, float, tuple, list, dict)
+_FIELDS_OF_A_SCHEMA = "__pydantic_fields__"
+"""The descriptions and the docstring of such a class are sent to a language model."""
 
 
-def fingerprint(thing: Any, follow: Collection[str] = ()) -> str:
+def fingerprint(thing: Any, follow: Collection[str] = (), values: Mapping[Place, Any] | None = None) -> str:
     """A checksum of what decides the behaviour of a function, a class or an object. It is the same in every process.
 
     It covers the code, the defaults and the bound arguments. It also covers what the code refers to: texts, numbers,
-    collections, arrays, weights, environment variables, and the user's own functions, classes and objects, to any
-    depth. Installed libraries are named, and their code is not read.
+    collections, arrays, weights, environment variables, the files that it names and reads, the data in objects of
+    libraries, and the user's own functions, classes and objects, to any depth. The code of libraries is not read.
 
-    It leaves out comments, docstrings, line numbers, file names, passwords, readings of the clock, and the counters
-    and logs that the code itself changes. It cannot see the files that the code reads. Another version of Python gives
-    another checksum.
+    It leaves out comments, unused docstrings, line numbers, the names of source files, passwords, readings of the
+    clock, and the counters and logs that the code itself changes. Another version of Python gives another checksum.
 
     Args:
         thing: Any object, or a tuple of several. A class of permlab may say what counts, in `fingerprint_parts()`.
         follow: The installed packages whose code is read too, such as `["permlab"]`.
+        values: Values that count in the place of those that some of the `reassigned_settings` have.
 
     Returns:
         64 hexadecimal digits.
@@ -60,72 +58,101 @@ def fingerprint(thing: Any, follow: Collection[str] = ()) -> str:
     >>> fingerprint(lambda x: x + 1) == fingerprint(lambda x: x + 1), fingerprint(partial(max, 1)) == fingerprint(max)
     (True, False)
     """
-    survey = _Walk(follow, changes=None)
+    uses = reached(_survey(thing, follow, values).uses)
+    return _Walk(follow, Changes.of(uses), values).checksum((thing, *_files(uses)))
+
+
+def reassigned_settings(thing: Any) -> dict[Place, tuple[Any, Any]]:
+    """The variables that count although a call can assign them, each with its owner and its value."""
+    survey = _survey(thing)
+    changes = Changes.of(reached(survey.uses))
+    assigned = {place: survey.variables[place] for place in changes.assigned & survey.variables.keys()}
+    return {place: pair for place, pair in assigned.items() if not changes.is_state(pair[0], place[1], pair[1])}
+
+
+def files_of(thing: Any) -> list[str]:
+    """The checksums of the files that are a part of the fingerprint."""
+    return _files(reached(_survey(thing).uses))
+
+
+def secrets_of(thing: Any) -> set[tuple[str, str]]:
+    """The texts that a function or an object holds under names such as `API_KEY` and `token`, each after its name."""
+    return _survey(thing).secrets
+
+
+def _survey(thing: Any, follow: Collection[str] = (), values: Mapping[Place, Any] | None = None) -> "_Walk":
+    survey = _Walk(follow, None, values)
     survey.checksum(thing)
-    return _Walk(follow, _changes(survey.uses)).checksum(thing)
+    return survey
 
 
-def secrets_of(thing: Any) -> set[str]:
-    """The texts that a function or an object refers to under names such as `API_KEY`, `token` and `password`."""
-    survey = _Walk((), changes=None)
-    survey.checksum(thing)
-    return survey.secrets
-
-
-class _Use(NamedTuple):
-    """A function, as the walk met it."""
-
-    function: Any
-    name: str | None
-    """The variable or attribute that holds it. It is None if the function can be called without a name."""
-    arguments: dict[str, Any]
-    """Those that are known before the call."""
-
-
-def _changes(uses: list[_Use]) -> bytecode.Changes:
-    """What a call changes. A method that no call reaches, such as `set_temperature`, does not make its target state."""
-    changes, reached = bytecode.Changes(), set(_CALLED_WITHOUT_NAME)
-    while ready := [use for use in uses if use.name in reached]:
-        uses = [use for use in uses if use.name not in reached]
-        for use in ready:
-            changes.add(use.function, use.arguments)
-            reached |= bytecode.names(use.function.__code__) - {"__init__"}
-    return changes
+def _files(uses: list[Use]) -> list[str]:
+    return checksums_of_files(use for use in uses if not is_permlabs(use.function))
 
 
 class _Walk:
     """Describes an object and all that it refers to. Each object gets a number, so cycles do no harm.
 
-    Without `changes`, the walk only collects `uses` and `secrets`, and reads no weights.
+    Without `changes`, the walk only collects `uses`, `variables` and `secrets`, and reads no weights.
     A walk that `is_sorting` the members of a set leaves out the objects in other sets, which may lead back to that one.
     """
 
-    def __init__(self, follow: Collection[str], changes: bytecode.Changes | None, is_sorting: bool = False) -> None:
-        self._follow, self._is_survey, self._changes = follow, changes is None, changes or bytecode.Changes()
-        self._is_sorting = is_sorting
-        self.uses: list[_Use] = []
-        self.secrets: set[str] = set()
+    def __init__(
+        self,
+        follow: Collection[str],
+        changes: Changes | None,
+        values: Mapping[Place, Any] | None,
+        is_sorting: bool = False,
+    ) -> None:
+        self._follow, self._is_survey, self._changes = follow, changes is None, changes or Changes()
+        self._values, self._is_sorting = values or {}, is_sorting
+        self.variables: dict[Place, tuple[Any, Any]] = {}
+        self.uses: list[Use] = []
+        self.secrets: set[tuple[str, str]] = set()
+        self._scope = Scope(follow)
+        self._libraries, self._vocabulary = LibraryObjects(self._scope.is_read), Vocabulary()
+        self._namespaces: dict[int, dict[str, Any]] = {}
         self._numbers: dict[int, int] = {}
         self._met: list[Any] = []
 
     def checksum(self, thing: Any) -> str:
         found = sha256(ascii(self._refer(thing)).encode())
-        for each in self._met:  # The list grows during the loop.
-            try:
-                description = ascii(self._describe(each))
-            except Exception:  # Reading an object runs its own code. One that fails, such as a closed store, is named.
-                description = full_name(type(each))
-            found.update(description.encode())
+        done, texts = 0, -1
+        while done < len(self._met) or texts < len(self._vocabulary.texts):  # Each part may lead to further ones.
+            while done < len(self._met):
+                found.update(self._description(self._met[done]).encode())
+                done += 1
+            texts = len(self._vocabulary.texts)
+            found.update(ascii(self._surroundings()).encode())
         return found.hexdigest()
+
+    def _description(self, thing: Any) -> str:
+        try:
+            return ascii(self._describe(thing))
+        except Exception:  # Reading an object runs its own code. One that fails, such as a closed store, is named.
+            return full_name(type(thing))
+
+    def _surroundings(self) -> list[Any]:
+        """What the code can reach by a name that is known only when it runs."""
+        vocabulary = self._vocabulary
+        found = [vocabulary.arguments(), self._parts(self, vocabulary.environment())]
+        found += [self._parts(each, vocabulary.variables(each)) for each in self._namespaces.values()]
+        if {"__doc__", "getdoc"} & vocabulary.names:  # A docstring may serve as the prompt.
+            documented = (each for each in self._met if isinstance(each, FunctionType | type | ModuleType))
+            found.append([each.__doc__ for each in documented if self._scope.is_read(each)])
+        return found
 
     def _refer(self, thing: Any, name: str | None = None) -> Any:
         """A plain value itself, or the number of an object that is described later."""
         if type(thing) in _PLAIN:
+            if type(thing) is str:
+                self._vocabulary.texts.add(thing)
             return thing
         if type(thing) is tuple:
             return tuple(self._refer(part, name) for part in thing)
         if isinstance(thing, CodeType):
-            return self._refer(tuple(bytecode.steps(thing)))
+            steps = bytecode.steps(thing)  # The names in them are no texts of the vocabulary.
+            return [[part if type(part) is str else self._refer(part) for part in step] for step in steps]
         if self._changes.is_log(thing):
             return ["state"]
         if isinstance(thing, MethodType):
@@ -140,7 +167,7 @@ class _Walk:
         return [self._numbers[id(thing)]]
 
     def _speaks_for_itself(self, thing: Any) -> bool:
-        return hasattr(type(thing), "fingerprint_parts") and not self._is_read(type(thing))
+        return hasattr(type(thing), "fingerprint_parts") and not self._scope.is_read(type(thing))
 
     def _note_use(self, thing: Any, name: str | None, *bound: Any, **keywords: Any) -> None:
         if isinstance(thing, partial):
@@ -148,23 +175,30 @@ class _Walk:
         elif isinstance(thing, MethodType):
             self._note_use(thing.__func__, name, thing.__self__, *bound, **keywords)
         elif isinstance(thing, FunctionType) and self._is_survey:
-            if self._is_read(thing):
+            if self._scope.is_read(thing):
                 parameters = thing.__code__.co_varnames[: thing.__code__.co_argcount]
                 arguments = defaults_of(thing) | dict(zip(parameters, bound, strict=False)) | keywords
-                self.uses.append(_Use(thing, name, arguments))
+                self.uses.append(Use(thing, name, arguments))
             if bound and (wrapped := vars(thing).get("__wrapped__")) is not None:
                 self._note_use(wrapped, name, *bound, **keywords)
 
     def _parts(self, owner: Any, parts: Iterable[tuple[Any, Any]], are_variables: bool = True) -> list[Any]:
         """Pairs of a name and a value, without the state and the secrets."""
         found = []
-        for key, value in parts:
-            if self._is_survey and isinstance(key, str) and isinstance(value, str) and may_be_secret(key):
-                self.secrets.add(value)
-            is_state = self._changes.is_state(owner, key, value) and not _is_model(value)
-            if not (is_state or is_secret(key, value) or (are_variables and _is_clock_reading(value))):
-                found.append((self._refer(key), self._refer(value, key if are_variables else None)))
+        for key, held in parts:
+            self._note_secret(key, held)
+            if self._is_survey and isinstance(key, str):
+                self.variables[id(owner), key] = owner, held
+            value = self._values.get((id(owner), key), held)
+            is_state = self._changes.is_state(owner, key, value)
+            if not (is_state or is_secret(key, value) or (isinstance(key, str) and is_clock_reading(value))):
+                name = key if are_variables else None
+                found.append((name or self._refer(key), self._refer(value, name)))
         return found
+
+    def _note_secret(self, name: Any, value: Any) -> None:
+        if self._is_survey and isinstance(name, str) and isinstance(value, str) and may_be_secret(name):
+            self.secrets.add((name, value))
 
     def _describe(self, thing: Any) -> Any:
         if isinstance(thing, FunctionType):
@@ -172,59 +206,64 @@ class _Walk:
         if isinstance(thing, type):
             return self._class(thing)
         if isinstance(thing, ModuleType):
-            return thing.__name__
+            return self._module(thing)
+        if thing is os.environ:
+            self._vocabulary.names.add("environ")
+            return "environ"
         if self._speaks_for_itself(thing):
             return self._refer(thing.fingerprint_parts())
         return self._refer(type(thing)), self._content(thing), self._attributes(thing)
 
     def _function(self, function: FunctionType) -> Any:
         code, cells = function.__code__, bytecode.cells(function)
-        if not self._is_read(function):  # It may be a decorator's wrapper around a function of the user.
+        if not self._scope.is_read(function):  # It may be a decorator's wrapper around a function of the user.
             inside = [vars(function).get("__wrapped__"), *map(bytecode.held_by, cells.values())]
             return full_name(function), self._refer(tuple(filter(callable, inside)))
         used = sorted(set(bytecode.arguments_of(code, "LOAD_GLOBAL", "LOAD_NAME")) & function.__globals__.keys())
         variables = {name: function.__globals__[name] for name in used if name not in ("__file__", "__name__")}
         enclosing = {name: bytecode.held_by(cell) for name, cell in cells.items()}
         modules = [each for each in (*variables.values(), *enclosing.values()) if isinstance(each, ModuleType)]
+        imported, whole = self._scope.imported(function), bytecode.names_used_whole(code)
+        if not is_permlabs(function):
+            self._vocabulary.add(code)
+            if {"globals", "eval"} & set(bytecode.arguments_of(code, "LOAD_GLOBAL")):
+                self._namespaces[id(function.__globals__)] = function.__globals__
         return [
             self._refer(code),
             self._parts(self, defaults_of(function).items()),
-            self._parts(function.__globals__, variables.items()),
-            [self._parts(cells[name], [(name, value)]) for name, value in enclosing.items()],
+            self._parts(function.__globals__, _named_if_only_a_prefix(variables, whole)),
+            [self._parts(cells[name], [(name, value)]) for name, value in _named_if_only_a_prefix(enclosing, whole)],
             self._parts(function, [pair for pair in attributes_of(function) if not pair[0].startswith("__")]),
-            self._members([*modules, *self._imported(function)], bytecode.names(code)),
-            self._parts(self, _environment(code)),
-            function.__doc__ if "__doc__" in code.co_names else None,  # It may serve as the prompt.
+            self._members([*modules, *imported], bytecode.names(code), whole),
+            [self._refer(module) for module in imported if module.__name__ in whole],
         ]
 
-    def _imported(self, function: FunctionType) -> list[ModuleType]:
-        """The user's modules that are imported inside the function. They are loaded here, as a call would load them."""
-        modules = []
-        for name, taken, dots in bytecode.imports(function.__code__):
-            package = name.partition(".")[0]
-            with suppress(Exception):  # The function will meet the same error, or it does without this module.
-                if dots or ((spec := find_spec(package)) and self._is_users(package, spec.origin)):
-                    modules.append(__import__(name, function.__globals__, None, taken, dots))
-        return modules
+    def _module(self, module: ModuleType) -> Any:
+        """A module of the user that is passed around as an object counts with all its members."""
+        if is_permlabs(module) or not self._scope.is_read(module):
+            return module.__name__
+        members = [pair for pair in sorted(vars(module).items()) if not pair[0].startswith("__")]
+        return self._parts(vars(module), members)
 
-    def _members(self, modules: list[ModuleType], names: set[str]) -> list[Any]:
+    def _members(self, modules: list[ModuleType], names: set[str], whole: set[str]) -> list[Any]:
         """What code with these names can reach in the user's modules, as in `prompts.TEMPLATE`."""
         found = []
         for module in modules:  # The list grows during the loop.
-            if self._is_read(module):
+            if self._scope.is_read(module):
                 members = [(name, getattr(module, name, None)) for name in sorted(names.intersection(dir(module)))]
                 modules += [each for _, each in members if isinstance(each, ModuleType) and each not in modules]
-                values = [pair for pair in members if not isinstance(pair[1], ModuleType)]
+                values = [pair for pair in members if not isinstance(pair[1], ModuleType) or pair[0] in whole]
                 found.append(self._parts(vars(module), values))
         return found
 
     def _class(self, kind: type) -> Any:
-        if not self._is_read(kind):
+        if not self._scope.is_read(kind):
             return full_name(kind)
+        schema = (_FIELDS_OF_A_SCHEMA, "__doc__") if hasattr(kind, _FIELDS_OF_A_SCHEMA) else ()
         members = [
             (name, functions_of(value) or value)
             for name, value in sorted(vars(kind).items())
-            if functions_of(value) or not name.startswith("__")
+            if functions_of(value) or not name.startswith("__") or name in schema
         ]
         for name, value in vars(kind).items():
             if isinstance(value, classmethod):
@@ -233,8 +272,6 @@ class _Walk:
 
     def _content(self, thing: Any) -> Any:
         """What an object holds apart from its attributes."""
-        if thing is os.environ:
-            return None
         if isinstance(thing, Mapping):
             return self._parts(thing, list(thing.items()), are_variables=False)
         if isinstance(thing, Set):
@@ -270,7 +307,7 @@ class _Walk:
         """The order of a set differs between processes, so its members are sorted by a checksum of their own."""
         plain = sorted(ascii(each) for each in members if type(each) in _PLAIN)
         others = [] if self._is_sorting else [each for each in members if type(each) not in _PLAIN]
-        others.sort(key=lambda each: _Walk(self._follow, self._changes, is_sorting=True).checksum(each))
+        others.sort(key=lambda each: _Walk(self._follow, self._changes, self._values, is_sorting=True).checksum(each))
         return plain, self._refer(tuple(others))
 
     def _array(self, array: Any) -> Any:
@@ -280,81 +317,30 @@ class _Walk:
 
     def _attributes(self, thing: Any) -> list[Any]:
         kind, stored = type(thing), attributes_of(thing)
-        if isinstance(thing, Enum) or kind in (list, dict):
+        if isinstance(thing, Enum | BuiltinMethodType) or kind in (list, dict):
             return []
-        if _is_model(thing):  # torch numbers all the hooks of a process, so their numbers say nothing.
-            stored = [(name, _without_numbers(name, value)) for name, value in stored]
-        if self._is_read(kind):
-            for base in filter(self._is_read, kind.__mro__):
+        if self._scope.is_read(kind):
+            for base in filter(self._scope.is_read, kind.__mro__):
                 for name, value in vars(base).items():
                     if not isinstance(value, staticmethod | classmethod):
                         for function in functions_of(value):
                             self._note_use(function, name, thing)
-        elif not _is_record(thing):
-            stored = [(name, value) for name, value in stored if _SETTING.search(name) or self._is_behaviour(value)]
-        return self._parts(thing, stored, are_variables=self._is_read(kind))
-
-    def _is_behaviour(self, thing: Any) -> bool:
-        """Whether a part of a library's object is a model, or a function that the user gave to the library."""
-        return _is_model(thing) or isinstance(thing, partial) or (inspect.isfunction(thing) and self._is_read(thing))
-
-    def _is_read(self, thing: FunctionType | type | ModuleType) -> bool:
-        """Whether the code of a function, a class or a module counts."""
-        if isinstance(thing, FunctionType):
-            variables = thing.__globals__
-        elif module := thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__):
-            variables = vars(module)
         else:
-            return True
-        return self._is_users(str(variables.get("__name__")).partition(".")[0], variables.get("__file__"))
-
-    def _is_users(self, package: str, file: str | None) -> bool:
-        if package in self._follow or package == "__main__":
-            return True
-        if file is None or file in ("built-in", "frozen"):
-            return package not in sys.stdlib_module_names
-        return package != "permlab" and not is_installed(file)
-
-
-def array_checksum(array: Any) -> str:
-    """A checksum of the type, the shape and the values of a NumPy array or a tensor."""
-    if isinstance(array, np.ndarray | np.generic):
-        values = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    else:
-        import torch
-
-        if torch.nn.parameter.is_lazy(array) or array.is_meta:
-            return "no values"
-        dense = array.detach().cpu().to_dense()
-        dense = dense.dequantize() if dense.is_quantized else dense.resolve_conj().resolve_neg()
-        values = dense.reshape(-1).clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
-    return f"{array.dtype} {tuple(array.shape)} {sha256(values.data).hexdigest()}"
-
-
-def _is_record(thing: Any) -> bool:
-    """Whether all the attributes of a library's object count."""
-    is_ours = type(thing).__module__.startswith("permlab.")
-    return is_ours or isinstance(thing, _VALUES) or dataclasses.is_dataclass(thing) or inherits(thing, _RECORDS)
-
-
-def _is_model(thing: Any) -> bool:
-    return inherits(thing, {"torch.nn.modules.module.Module", "sklearn.base.BaseEstimator"})
-
-
-def _is_clock_reading(value: Any) -> bool:
-    """Whether a variable holds a reading of the clock, such as the time at which a script began."""
-    if type(value) is datetime:
-        return value.microsecond != 0
-    return type(value) is float and not value.is_integer() and 0 <= time.time() - value < _SECONDS_IN_A_MONTH
+            for name, value in stored:
+                self._note_secret(name, value)
+            stored = self._libraries.parts_of(thing)
+        if is_model(thing):  # torch numbers all the hooks of a process, so their numbers say nothing.
+            stored = [(name, _without_numbers(name, value)) for name, value in stored]
+        return self._parts(thing, stored, are_variables=self._scope.is_read(kind))
 
 
 def _without_numbers(name: str, value: Any) -> Any:
     return tuple(value.values()) if "_hooks" in name and isinstance(value, dict) else value
 
 
-def _environment(code: CodeType) -> list[tuple[str, str]]:
-    """The environment variables that the code names."""
-    if not {"environ", "getenv"} & bytecode.names(code):
-        return []
-    texts = {constant for constant in bytecode.arguments_of(code, "LOAD_CONST") if isinstance(constant, str)}
-    return [(name, os.environ[name]) for name in sorted(texts & os.environ.keys())]
+def _named_if_only_a_prefix(variables: dict[str, Any], whole: set[str]) -> list[tuple[str, Any]]:
+    """A module that is used only as in `prompts.TEMPLATE` stands for itself by name. `_members` reads those parts."""
+    return [
+        (name, value.__name__ if isinstance(value, ModuleType) and name not in whole else value)
+        for name, value in variables.items()
+    ]

@@ -6,7 +6,7 @@ import sysconfig
 from contextlib import suppress
 from functools import cache, cached_property, partialmethod
 from pathlib import Path
-from types import FunctionType, MemberDescriptorType
+from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
 
 
@@ -16,6 +16,11 @@ def is_installed(file: str) -> bool:
     path, folders = Path(file).resolve(), [sysconfig.get_path("stdlib"), *site.getsitepackages()]
     is_in_folder = any(path.is_relative_to(Path(each).resolve()) for each in folders if Path(each) != Path(sys.prefix))
     return is_in_folder or bool({"site-packages", "dist-packages"} & set(path.parts))
+
+
+def is_permlabs(thing: FunctionType | ModuleType) -> bool:
+    variables = thing.__globals__ if isinstance(thing, FunctionType) else vars(thing)
+    return str(variables.get("__name__")).partition(".")[0] == "permlab"
 
 
 def full_name(thing: Any) -> str:

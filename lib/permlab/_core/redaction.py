@@ -2,7 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -53,6 +56,27 @@ _PERHAPS_SECRET = _compiled(
 )
 
 
+_of_this_run: ContextVar[tuple[str, ...] | None] = ContextVar("secrets", default=None)
+
+
+@contextmanager
+def hiding(secrets: Iterable[str]) -> Iterator[None]:
+    """Inside this block, `without_keys` hides these values too. It also reads the environment only once."""
+    before = _of_this_run.set(_spellings(secrets))
+    try:
+        yield
+    finally:
+        _of_this_run.reset(before)
+
+
+def _spellings(secrets: Iterable[str]) -> tuple[str, ...]:
+    """The ways to write these secrets and those of the environment, the longest first."""
+    in_environment = [os.environ[name].strip() for name in os.environ if may_be_secret(name)]
+    long = [secret for secret in (*secrets, *in_environment) if len(secret) >= _SHORTEST_SECRET]
+    found = {way for each in long for way in (each, quote(each, safe=""), quote_plus(each), repr(each)[1:-1])}
+    return tuple(sorted(found, key=lambda spelling: (-len(spelling), spelling)))
+
+
 def without_keys(text: str, secrets: Iterable[str] = ()) -> str:
     """A user's own text, such as an item or a reply, with only that hidden which is surely a key or a password.
 
@@ -65,11 +89,9 @@ def without_keys(text: str, secrets: Iterable[str] = ()) -> str:
     """
     if len(text) < _SHORTEST_SECRET:
         return text
-    in_environment = [os.environ[name].strip() for name in os.environ if may_be_secret(name)]
-    for secret in sorted([*secrets, *in_environment], key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
-            for spelling in (secret, quote(secret, safe=""), quote_plus(secret), repr(secret)[1:-1]):
-                text = text.replace(spelling, HIDDEN)
+    usual = _of_this_run.get()
+    for spelling in _spellings(secrets) if secrets or usual is None else usual:
+        text = text.replace(spelling, HIDDEN)
     return _hidden(text, _SURELY_SECRET)
 
 
@@ -88,6 +110,7 @@ def _hidden(text: str, patterns: list[re.Pattern[str]]) -> str:
     return text
 
 
+@lru_cache(maxsize=1024)
 def may_be_secret(name: str) -> bool:
     """Whether a variable of this name may hold a key or a password."""
     return bool(_PERHAPS_SECRET_NAME.search(name) or _SECRET_NAME.search(name))

@@ -215,4 +215,4 @@ def position_figure(effect: OrderEffect, height: int = 300) -> go.Figure:
 
 def _answer_name(record: ListRecord, answer: Any, width: int) -> str:
     text = shortened(record.text_of(answer), width)
-    return text if answer is None or record.returns == "value" else f"{answer + 1}: {text}"
+    return f"{answer + 1}: {text}" if isinstance(answer, int) and record.returns != "value" else text

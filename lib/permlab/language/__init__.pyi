@@ -2,8 +2,8 @@ from .prompts import (
     TEMPLATE as TEMPLATE,
     position_names as position_names,
     prompt as prompt,
-    refers_to_others as refers_to_others,
 )
 from .questions import Questions as Questions, read_questions as read_questions
 from .recorded import RECORDED_MODELS as RECORDED_MODELS, recorded_effect as recorded_effect
+from .references import refers_to_others as refers_to_others
 from .scorer import OptionScorer as OptionScorer, require_transformers as require_transformers

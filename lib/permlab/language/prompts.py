@@ -34,12 +34,3 @@ def scorer_name(model: object, template: str = TEMPLATE) -> str:
     if "{options}" not in template:
         raise PermlabError(f"the template has no place for the options; write it as in {TEMPLATE!r}")
     return str(model) if template == TEMPLATE else f"{model} with the template {template!r}"
-
-
-def refers_to_others(option: object) -> bool:
-    """Whether an option has a meaning only in its own place. Pass this function as `pinned`.
-
-    >>> refers_to_others("None of the above."), refers_to_others("above the clouds")
-    (True, False)
-    """
-    return bool(re.search(r"\b(all|none|both|neither|any) of the above\b", str(option), re.IGNORECASE))

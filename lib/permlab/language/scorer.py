@@ -14,7 +14,8 @@ import torch
 from torch import Tensor
 
 from permlab._core import Device, PermlabError, choose_device
-from permlab._core.fingerprints import array_checksum, fingerprint
+from permlab._core.array_checksums import array_checksum
+from permlab._core.fingerprints import fingerprint
 from permlab._core.redaction import redacted
 from permlab.language.model_files import files_checksum
 from permlab.language.prompts import TEMPLATE, position_names, prompt, scorer_name

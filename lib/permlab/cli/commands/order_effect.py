@@ -14,7 +14,8 @@ from permlab._core import PermlabError, load_function, plural
 from permlab.cli.commands.flags import Device, Json, Seed
 from permlab.diagnosis import lists
 from permlab.language.model_files import files_checksum
-from permlab.language.prompts import TEMPLATE, refers_to_others, scorer_name
+from permlab.language.prompts import TEMPLATE, scorer_name
+from permlab.language.references import refers_to_others
 from permlab.reports.terminal import print_json
 
 _BATCH_SIZE = 24
@@ -68,7 +69,7 @@ def order_effect(
     if function is not None and template is not None:
         raise PermlabError("your function writes its own prompt; leave out --template")
     for file in save or ():
-        lists.check_destination(file)
+        lists.check_destination(file, cache)
     read = language.read_questions(questions, answers_as=answers_as).first(first, options=options)
     kind = "scores" if model is not None else (returns or "choice").lower()
     settings: dict[str, Any] = {

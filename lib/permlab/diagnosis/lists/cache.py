@@ -13,13 +13,16 @@ from contextlib import contextmanager, suppress
 from hashlib import sha256
 from io import FileIO
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from permlab._core import PermlabError, explained
 from permlab._core.files import expanded
+from permlab._core.fingerprints import files_of
 from permlab.diagnosis.lists.calling import Request
 from permlab.diagnosis.lists.content import Unreadable, details, digest
 from permlab.diagnosis.lists.replies import Reply, json_line, stored_reply
+from permlab.diagnosis.lists.starting_values import keeping_starting_values
 from permlab.diagnosis.lists.versions import Versions, unknown_version, version_of
 
 HEADER = b'{"permlab": "cache of order_effect", "format": 1}'
@@ -44,6 +47,7 @@ class Cache:
             raise PermlabError(f"cache is {path!r}; pass the path of a file, such as 'replies.jsonl'")
         self.path, self._ask, self._function, self._name, self._returns = expanded(path), ask, function, name, returns
         self._version, self._versions = version_of(ask), Versions()
+        self._files = files_of(ask)
         self._lock = threading.Lock()
         self._file: FileIO | None = None
         self._unwritten = b""
@@ -150,11 +154,13 @@ class Cache:
         """Open the file before any call is made, so that none is paid for and then lost."""
         with self._opened():
             try:
-                yield
+                with keeping_starting_values(self._ask):
+                    yield
             finally:
                 # The calls may have changed state that the fingerprint took for a setting. It is still this function.
                 after = version_of(self._ask)
-                if not self._versions.has_replies(after) and not self._versions.is_joined(after):
+                is_new = not self._versions.has_replies(after) and not self._versions.is_joined(after)
+                if is_new and files_of(self._ask) == self._files:  # A file may have been edited by hand meanwhile.
                     self._join(after, self._version)
                     self._write(b"")
 
@@ -185,6 +191,12 @@ class Cache:
         with self._lock, explained(f"cannot write to {self.path}", "make room on the disk, and run again"):
             self._file.write(content + self._unwritten)
             self._unwritten = b""
+
+
+def is_cache(file: Path) -> bool:
+    with suppress(OSError), file.open("rb") as opened:
+        return opened.read(len(HEADER)) == HEADER
+    return False
 
 
 def _numbered(checksums: Sequence[str]) -> list[str]:

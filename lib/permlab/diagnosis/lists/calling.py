@@ -4,13 +4,14 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from permlab._core import PermlabError, whole_number
 from permlab._core.fingerprints import secrets_of
+from permlab._core.redaction import is_secret
 from permlab.diagnosis.lists.designs import Order
 from permlab.diagnosis.lists.replies import MALFORMED, Reply, raised, read_reply
 
@@ -65,9 +66,9 @@ class Caller:
             for start in starts:
                 answer(start)
             return
-        pool = ThreadPoolExecutor(self.threads)
+        pool, context = ThreadPoolExecutor(self.threads), copy_context()
         try:
-            list(pool.map(answer, starts))
+            list(pool.map(lambda start: context.copy().run(answer, start), starts))
         finally:
             pool.shutdown(cancel_futures=True)  # After an interruption, the calls that have begun are still received.
 
@@ -95,10 +96,14 @@ class Caller:
 
     def _secrets(self) -> Iterator[str]:
         """The keys that the function holds. As this is a generator, they are looked for only once a call fails."""
-        yield from self._found_secrets
+        yield from (value for _, value in self._found_secrets)
+
+    def sure_secrets(self) -> list[str]:
+        """Those that are hidden in replies too. A variable such as `ANSWER_KEY` may hold a harmless word."""
+        return [value for name, value in self._found_secrets if is_secret(name, value)]
 
     @cached_property
-    def _found_secrets(self) -> set[str]:
+    def _found_secrets(self) -> set[tuple[str, str]]:
         return secrets_of(self.ask)
 
 

@@ -45,7 +45,7 @@ def merged_answer(record: ListRecord, calls: Sequence[Call]) -> Any:
     if not usable:
         return None
     if record.returns == "value":
-        return merged_value([call.reply.value for call in usable])
+        return merged_value([record.answer_of(call) for call in usable])
     return best_first(merged_points(usable, record.returns, ranks), ranks)[0]
 
 
@@ -114,7 +114,7 @@ def cures(records: Sequence[ListRecord]) -> tuple[Cure, ...]:
         if found:
             calls = sum(outcome.calls for _, outcome in found) / len(found)
             labelled = ((record, outcome) for record, outcome in found if record.right is not None)
-            accuracy = mean(mean(map(record.is_right, outcome.answers)) for record, outcome in labelled)
+            accuracy = mean(mean(map(record.credit, outcome.answers)) for record, outcome in labelled)
             flip_rate = mean(outcome.flip_rate for _, outcome in found)
             rows.append(Cure(method, orders, calls, accuracy, flip_rate, len(found)))
     return tuple(rows)

@@ -58,7 +58,9 @@ class Layout:
 
 def layout_of(items: Sequence[Any], pinned: Pinned) -> Layout:
     n = len(items)
-    if callable(pinned):
+    if hasattr(pinned, "positions_in"):  # Whether an item must stay may depend on the other items.
+        fixed = set(pinned.positions_in(items))
+    elif callable(pinned):
         fixed = {position for position, item in enumerate(items) if pinned(item)}
     else:
         fixed = {whole_number(f"a pinned position in a list of {n}", each, -n, n - 1) % n for each in pinned}

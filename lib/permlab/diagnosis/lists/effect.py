@@ -8,6 +8,7 @@ from os import PathLike
 from typing import Any, Literal, overload
 
 from permlab._core import PermlabError, one_of, whole_number
+from permlab._core.redaction import hiding
 from permlab.diagnosis.lists import designs
 from permlab.diagnosis.lists.cache import Cache
 from permlab.diagnosis.lists.calling import (
@@ -108,37 +109,42 @@ def order_effect(  # type: ignore[misc]
     caller = Caller(ask, one_of("returns", returns, READERS), batch_size, threads)
     design, repeats = designs.checked_design(orders), whole_number("repeats", repeats, 1, MAX_REPEATS)
     seed, name = whole_number("seed", seed, 0, designs.MAX_SEED), name_of(ask) if name is None else str(name)
-    given = _read_lists(lists, contexts, answers, caller.returns, designs.checked_pins(pinned))
-    planned = _plan(given, design, repeats, max_calls, seed)
+    with hiding(caller.sure_secrets()):
+        given = _read_lists(lists, contexts, answers, caller.returns, designs.checked_pins(pinned))
+        planned = _plan(given, design, repeats, max_calls, seed)
 
-    title = public_label(name or python_name(ask))
-    if cache is None and same_as is not None:
-        raise PermlabError("same_as (--same-as) is about the replies in a cache; pass the cache too, or leave it out")
-    store = None if cache is None else Cache(cache, ask, title, name, caller.returns, same_as)
-    pairs = list(zip(given, planned, strict=True))
-    requests = [Request(each.items, order, each.context) for each, asked in pairs for order in asked]
-    owners = [index for index, asked in enumerate(planned) for _ in asked]
-    replies = store.replies(requests, owners) if store else {}
-    missing = [number for number in range(len(requests)) if number not in replies]
-    if dry_run:
-        return len(missing)
+        title = public_label(name or python_name(ask))
+        if cache is None and same_as is not None:
+            raise PermlabError(
+                "same_as (--same-as) is about the replies in a cache; pass the cache too, or leave it out"
+            )
+        store = None if cache is None else Cache(cache, ask, title, name, caller.returns, same_as)
+        pairs = list(zip(given, planned, strict=True))
+        requests = [Request(each.items, order, each.context) for each, asked in pairs for order in asked]
+        owners = [index for index, asked in enumerate(planned) for _ in asked]
+        replies = store.replies(requests, owners) if store else {}
+        missing = [number for number in range(len(requests)) if number not in replies]
+        if dry_run:
+            return len(missing)
 
-    if store and not missing:
-        store.record_versions()
-    with store.writing() if store and missing else nullcontext(), counting(len(missing), progress) as count:
+        if store and not missing:
+            store.record_versions()
+        with store.writing() if store and missing else nullcontext(), counting(len(missing), progress) as count:
 
-        def receive(place: int, outcome: Outcome) -> None:
-            number = missing[place]
-            replies[number] = outcome.reply
-            if store and outcome.is_complete:
-                store.add(number, owners[number], requests[number], outcome.reply)
-            count()
+            def receive(place: int, outcome: Outcome) -> None:
+                number = missing[place]
+                replies[number] = outcome.reply
+                if store and outcome.is_complete:
+                    store.add(number, owners[number], requests[number], outcome.reply)
+                count()
 
-        caller.run([requests[number] for number in missing], receive)
+            caller.run([requests[number] for number in missing], receive)
 
-    calls = (Call(request.order, replies[number]) for number, request in enumerate(requests))
-    records = tuple(_record(each, caller.returns, tuple(islice(calls, len(asked)))) for each, asked in pairs)
-    return OrderEffect(title, caller.returns, design, repeats, seed, len(missing), records, store.note if store else "")
+        calls = (Call(request.order, replies[number]) for number, request in enumerate(requests))
+        records = tuple(_record(each, caller.returns, tuple(islice(calls, len(asked)))) for each, asked in pairs)
+        return OrderEffect(
+            title, caller.returns, design, repeats, seed, len(missing), records, store.note if store else ""
+        )
 
 
 def _read_lists(lists: Any, contexts: Any, answers: Any, returns: str, pinned: Pinned) -> list[_Given]:

@@ -1,9 +1,11 @@
 """`order_free`: Janossy pooling for any function of a list."""
 
+import inspect
 import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -33,8 +35,11 @@ class OrderFree:
         """How many orders of these items one call will ask."""
         return designs.design_size(designs.layout_of(as_items("the list", items), self._pinned), self._design)
 
-    def __call__(self, items: Sequence[Any], *context: Any, **keywords: Any) -> Any:
+    def __call__(self, items: Sequence[Any] | None = None, *context: Any, **keywords: Any) -> Any:
         """Call the inner function on several orders of the items, and return the merged reply."""
+        if items is None:  # It may be passed under the name of the inner function's first parameter.
+            with suppress(TypeError, ValueError, LookupError):
+                items = keywords.pop(next(iter(inspect.signature(self._caller.ask).parameters), ""))
         items = as_items("the list", items)
         layout = designs.layout_of(items, self._pinned)
         orders = designs.sorted_design(layout, self._design, self._seed)

@@ -10,7 +10,7 @@ import numpy as np
 
 from permlab.diagnosis.lists.designs import Order
 from permlab.diagnosis.lists.merging import points_of
-from permlab.diagnosis.lists.records import ListRecord, chosen_position
+from permlab.diagnosis.lists.records import ListRecord, chosen_positions
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Flip:
     orders: tuple[Order, Order]
     """Two orders that give different answers."""
     answers: tuple[Any, Any]
-    """In each of those orders, the chosen item's position in the list as given, or the value."""
+    """In each of those orders, the chosen item's position in the list as given, a tuple for a tie, or the value."""
 
 
 def mean(values: Iterable[float | None]) -> float | None:
@@ -71,25 +71,26 @@ def witness(index: int, rate: float, record: ListRecord) -> Flip:
 def position_shares(records: Sequence[ListRecord]) -> tuple[tuple[float, ...], tuple[float, ...]] | None:
     """The share of the answers at each position, and the share that no preference for a position would give."""
     longest = max(len(record.items) for record in records)
-    found, expected = [0] * longest, [0.0] * longest
+    found, expected = [0.0] * longest, [0.0] * longest
     for record in records:
-        movable, moved = set(record.layout.movable), 0
+        movable, moved = set(record.layout.movable), 0.0
         for call in record.usable:
-            position = chosen_position(call, record.returns, record.layout.ranks)
-            found[position] += 1
-            if position in movable:
-                moved += 1
-            else:
-                expected[position] += 1
+            positions = chosen_positions(call, record.returns)
+            for position in positions:
+                found[position] += 1 / len(positions)
+                if position in movable:
+                    moved += 1 / len(positions)
+                else:
+                    expected[position] += 1 / len(positions)
         for position in movable:
             expected[position] += moved / len(movable)
-    total = sum(found)
+    total = round(sum(found))
     return (tuple(count / total for count in found), tuple(count / total for count in expected)) if total else None
 
 
 def accuracy_by_order(record: ListRecord) -> dict[Order, float]:
     """The accuracy in each order that was asked. A call that failed counts as wrong."""
-    return {order: sum(map(record.is_right, answers)) / len(answers) for order, answers in record.answers.items()}
+    return {order: sum(map(record.credit, answers)) / len(answers) for order, answers in record.answers.items()}
 
 
 def accuracy_by_position(records: Sequence[ListRecord], longest: int) -> tuple[float | None, ...]:

@@ -1,6 +1,5 @@
 """The record of one list: its items, the orders that were asked, and the replies."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 from permlab.diagnosis.lists.content import label
 from permlab.diagnosis.lists.designs import Layout, Order
 from permlab.diagnosis.lists.replies import Reply
+from permlab.diagnosis.lists.rounding import replaced, representatives
 
 
 class Call(NamedTuple):
@@ -15,15 +15,13 @@ class Call(NamedTuple):
     reply: Reply
 
 
-def chosen_position(call: Call, returns: str, ranks: Sequence[int]) -> int:
-    """Where the answer stood in the list as it was asked. Of items with equal scores, the one that sorts first wins."""
+def chosen_positions(call: Call, returns: str) -> list[int]:
+    """Where the answer stood in the list as it was asked. There are several positions if their scores are tied."""
     value = call.reply.value
-    if returns == "choice":
-        return value
-    if returns == "ranking":
-        return value[0]
-    best = max(value)
-    return min((ranks[call.order[position]], position) for position, score in enumerate(value) if score == best)[1]
+    if returns == "scores":
+        best = max(value)
+        return [position for position, score in enumerate(value) if score == best]
+    return [value if returns == "choice" else value[0]]
 
 
 @dataclass(frozen=True)
@@ -42,12 +40,18 @@ class ListRecord:
         """For each rank, the position of its first item. Equal items count as one answer."""
         return {rank: item for item, rank in reversed(list(enumerate(self.layout.ranks)))}
 
+    @cached_property
+    def rounding(self) -> dict[float, float]:
+        """The floats among the values that differ from another one only by rounding errors, each with that one."""
+        return representatives(call.reply.value for call in self.calls) if self.returns == "value" else {}
+
     def answer_of(self, call: Call) -> Any:
-        """The chosen item's position in the list as given, or the value. None if the call failed."""
+        """The chosen item's position in the list as given, a tuple for a tie, or the value. None if the call failed."""
         if call.reply.problem or self.returns == "value":
-            return call.reply.value
-        ranks = self.layout.ranks
-        return self.first_with_rank[ranks[call.order[chosen_position(call, self.returns, ranks)]]]
+            return replaced(call.reply.value, self.rounding)
+        positions, ranks = chosen_positions(call, self.returns), self.layout.ranks
+        different = sorted({self.first_with_rank[ranks[call.order[position]]] for position in positions})
+        return different[0] if len(different) == 1 else tuple(different)
 
     @cached_property
     def answers(self) -> dict[Order, list[Any]]:
@@ -65,12 +69,25 @@ class ListRecord:
         """The texts of the items, as the function received them."""
         return tuple(self.items[item] for item in order)
 
-    def is_right(self, answer: Any) -> bool:
-        if answer is None or self.returns == "value":
-            return answer is not None and answer == self.right
-        return self.layout.ranks[answer] == self.layout.ranks[self.right]
+    def credit(self, answer: Any) -> float:
+        """It is 1 for the right answer and 0 for a wrong one. Tied items share it, as if one were drawn at random."""
+        if answer is None:
+            return 0.0
+        if self.returns == "value":
+            same = representatives([answer, self.right]) if isinstance(answer, float | tuple) else {}
+            return float(replaced(answer, same) == replaced(self.right, same))
+        items, ranks = items_in(answer), self.layout.ranks
+        return sum(ranks[item] == ranks[self.right] for item in items) / len(items)
 
     def text_of(self, answer: Any) -> str:
         if answer is None:
             return "no usable answer"
-        return label(answer) if self.returns == "value" else self.items[answer]
+        if self.returns == "value":
+            return label(answer)
+        texts = [self.items[item] for item in items_in(answer)]
+        return texts[0] if len(texts) == 1 else f"a tie: {', '.join(texts)}"
+
+
+def items_in(answer: int | tuple[int, ...]) -> tuple[int, ...]:
+    """The positions of the chosen item, or of the tied items."""
+    return answer if isinstance(answer, tuple) else (answer,)

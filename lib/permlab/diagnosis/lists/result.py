@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from permlab._core import PermlabError, display, explained
-from permlab._core.files import write_atomically
+from permlab._core.files import expanded, write_atomically
 from permlab.diagnosis.lists import measures, significance, storage, summary
+from permlab.diagnosis.lists.cache import is_cache
 from permlab.diagnosis.lists.content import label, public_label
 from permlab.diagnosis.lists.cure import Cure, cures
 from permlab.diagnosis.lists.designs import Design, Order
@@ -59,6 +60,12 @@ class OrderEffect:
         """How many calls `raised`, gave `no answer`, were `out of range` or were `malformed`."""
         problems = (call.reply.problem for record in self.records for call in record.calls)
         return dict(Counter(filter(None, problems)))
+
+    @cached_property
+    def ties(self) -> int:
+        """How many replies gave their highest score to several different items."""
+        repeats = (each for record in self.records for each in record.answers.values())
+        return sum(isinstance(answer, tuple) for each in repeats for answer in each) if self.returns == "scores" else 0
 
     @cached_property
     def _disagreements(self) -> list[tuple[float | None, float | None]]:
@@ -199,8 +206,9 @@ class OrderEffect:
     def figures(self) -> dict[str, Any]:
         """The settings and the figures, without the records."""
         settings = {name: getattr(self, name) for name in storage.SETTINGS}
+        ties = {"ties": self.ties} if self.ties else {}
         tables = {"cures": [asdict(row) for row in self.cures], "flips": [asdict(flip) for flip in self.flips]}
-        return settings | {name: getattr(self, name) for name in FIGURES} | tables
+        return settings | {name: getattr(self, name) for name in FIGURES} | ties | tables
 
     def to_json(self) -> str:
         """The figures and the records. `load_order_effect` reads it back."""
@@ -225,13 +233,15 @@ class OrderEffect:
         return summary.as_text(self)
 
 
-def check_destination(path: str | PathLike[str]) -> Path:
-    """The file that `save` would write. A command checks it before a long run, and not after."""
+def check_destination(path: str | PathLike[str], cache: Path | None = None) -> Path:
+    """The file that `save` would write. A command checks it before a long run, whose `cache` may not exist yet."""
     file = Path(path).expanduser()
     if file.suffix.lower() not in (".json", ".html"):
         raise PermlabError(f"cannot tell a format from the name {file.name!r}; end it in .html or .json")
     if not file.parent.is_dir():
         raise PermlabError(f"there is no folder {file.parent}; make it, or choose another")
+    if is_cache(file) or (cache is not None and expanded(cache).resolve() == file.resolve()):
+        raise PermlabError(f"{file.name} is a cache, whose replies would be lost; save the result under another name")
     return file
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from permlab.diagnosis.lists.content import content_key
-from permlab.diagnosis.lists.records import ListRecord
+from permlab.diagnosis.lists.records import ListRecord, items_in
 
 SHUFFLES, SHUFFLES_OF_A_LARGE_RUN, LARGE_RUN = 999, 199, 20_000
 _CLASSES = 8
@@ -77,7 +77,7 @@ class _Calls:
             if record.returns != "value":
                 position_of = {item: position for position, item in enumerate(order)}
                 self.starts.append(len(self.positions))
-                self.positions += [position_of[item] for item in different]
+                self.positions += [position_of[items_in(each)[0]] for each in different]
 
 
 def p_value(records: Sequence[ListRecord], seed: int) -> float:

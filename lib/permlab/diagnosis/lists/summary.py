@@ -36,15 +36,21 @@ def shortened(text: str, most: int = 70) -> str:
 
 def verdict(effect: "OrderEffect") -> str:
     """The headline. It says first what could not be measured."""
+    finding = _finding(effect)
+    if effect.ties:
+        tied = f"{effect.ties:,} of {plural(effect.calls + effect.cached, 'call')}"
+        finding = f"In {tied}, several items were tied for the highest score. {finding}"
+    if any(record.rounding for record in effect.records):
+        finding += " Values that differ only by rounding errors count as the same."
     if not effect.failures:
-        return _finding(effect)
+        return finding
     failed = f"{sum(effect.failures.values()):,} of {plural(effect.calls + effect.cached, 'call')} failed"
     rates = zip(effect.records, effect.flip_rates, strict=True)
     if lost := sum(rate is None and len(record.usable) < len(record.calls) for record, rate in rates):
         consequence = f"{lost:,} of {plural(len(effect.records), 'list')} could not be measured"
     else:
         consequence = "not every answer could be compared"
-    return f"{failed}, so {consequence}. {_finding(effect)}"
+    return f"{failed}, so {consequence}. {finding}"
 
 
 def _finding(effect: "OrderEffect") -> str:
@@ -159,6 +165,8 @@ def cure_table(effect: "OrderEffect", with_arguments: bool = True) -> Table:
     if all(cure.lists == len(effect.records) for cure in cures):
         del columns["lists"]
     remark = "After sorting, and over all orders, a deterministic function cannot flip."
+    if effect.ties and effect.accuracy is not None:
+        remark += " Below the first row, a tie goes to the item that sorts first, so it is right only by luck."
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     return Table("The cost of removing the effect", [list(columns), *rows], remark=remark)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from permlab._core import PermlabError, plural
 from permlab._core.fingerprints import fingerprint
+from permlab.diagnosis.lists.starting_values import starting_values
 
 EARLIER = "earlier"
 """The value of `same_as` that stands for the only other version of a function."""
@@ -13,7 +14,7 @@ EARLIER = "earlier"
 
 def version_of(ask: Any) -> str:
     """The start of a function's fingerprint, which is short enough to type."""
-    return fingerprint(ask)[:12]
+    return fingerprint(ask, values=starting_values(ask))[:12]
 
 
 @cache

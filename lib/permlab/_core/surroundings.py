@@ -1,0 +1,83 @@
+"""What code takes from its process: variables whose names it puts together, and readings of the clock."""
+
+import os
+import re
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from functools import cache
+from types import CodeType
+from typing import Any
+
+from permlab._core import bytecode
+
+_PLACEHOLDER = re.compile(r"(?:[{$]|%\()\s*(\w+)")
+_WORD = re.compile(r"[^\W_]+")
+_TIMESTAMP = re.compile(r"\d{4}-?\d\d-?\d\d[T _-]\d\d:?\d\d:?\d\d[\d.:+Z-]*")
+_SLACK_IN_SECONDS = 2
+_LOADED_AT = time.time()
+
+
+class Vocabulary:
+    """The names and the texts in some code and in its data. They say which variables the code can ask for by name."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()
+        self.texts: set[str] = set()
+
+    def add(self, code: CodeType) -> None:
+        self.names |= bytecode.names(code)
+        for constant in bytecode.arguments_of(code, "LOAD_CONST"):
+            parts = constant if isinstance(constant, tuple | frozenset) else [constant]
+            self.texts.update(part for part in parts if isinstance(part, str))
+
+    def environment(self) -> list[tuple[str, str]]:
+        """The environment variables that the code can name, as in `os.environ[f"{PROVIDER}_MODEL"]`."""
+        if not {"environ", "getenv", "expandvars"} & self.names:
+            return []
+        return [(name, os.environ[name]) for name in self._spelled(os.environ)]
+
+    def arguments(self) -> tuple[str, ...]:
+        """The arguments of the command line, if the code reads them."""
+        return tuple(sys.argv[1:]) if {"argv", "parse_args", "parse_known_args"} & self.names else ()
+
+    def variables(self, namespace: Mapping[str, Any]) -> list[tuple[str, Any]]:
+        """The variables that the code can name, as in `globals()["PROMPT"]` and `TEMPLATE.format(**globals())`."""
+        return [(name, namespace[name]) for name in self._spelled(namespace) if not name.startswith("__")]
+
+    def _spelled(self, names: Iterable[str]) -> list[str]:
+        """The names that are a placeholder in a text, or whose words are all found in texts that have no spaces."""
+        fold = str.lower if {"upper", "lower"} & self.names else str
+        placeholders = {name for text in self.texts for name in _PLACEHOLDER.findall(text)}
+        words = {fold(word) for text in self.texts if len(text.split()) == 1 for word in _WORD.findall(text)}
+        needs = {name: set(_WORD.findall(fold(name))) for name in names}
+        return sorted(name for name, needed in needs.items() if name in placeholders or (needed and needed <= words))
+
+
+def is_clock_reading(value: Any) -> bool:
+    """Whether a value is a time that a clock has shown during this process, such as that at which a script began.
+
+    >>> is_clock_reading(datetime.now().isoformat()), is_clock_reading("2020-01-01T12:00:00"), is_clock_reading(0.7)
+    (True, False, False)
+    """
+    if type(value) is float and round(value, 3) != value:  # A number that was typed has few digits.
+        ages = [clock() - value for clock in (time.time, time.monotonic, time.perf_counter)]
+    elif type(value) is str and _TIMESTAMP.fullmatch(value):
+        try:
+            return is_clock_reading(datetime.fromisoformat(value))
+        except ValueError:
+            return False
+    elif type(value) is datetime:
+        zones = [value.tzinfo] if value.tzinfo else [datetime.now().astimezone().tzinfo, UTC]
+        ages = [(datetime.now(UTC) - value.replace(tzinfo=zone)).total_seconds() for zone in zones]
+    else:
+        return False
+    return any(0 <= age <= time.time() - _process_start() + _SLACK_IN_SECONDS for age in ages)
+
+
+@cache
+def _process_start() -> float:
+    import psutil
+
+    return min(psutil.Process().create_time(), _LOADED_AT)

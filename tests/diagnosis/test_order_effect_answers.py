@@ -1,0 +1,52 @@
+"""Ties, rounding errors and options that refer to others give no false figure."""
+
+import numpy as np
+import pytest
+
+from permlab import figures, load_order_effect, order_effect
+from permlab.language import refers_to_others
+
+
+@pytest.mark.parametrize("items", [["correct", "wrong"], ["right", "bad"]])
+def test_tied_items_share_the_credit_whatever_their_names(items, tmp_path):
+    effect = order_effect(lambda pair: [5, 5], [items] * 3, answers=[0] * 3, returns="scores")
+    effect = load_order_effect(effect.save(tmp_path / "effect.json"))
+    assert (effect.accuracy, effect.accuracy_worst, effect.by_position, effect.ties) == (0.5, 0.5, (0.5, 0.5), 6)
+    assert effect.cures[0].accuracy == 0.5 and "right only by luck" in str(effect)
+    assert "In 6 of 6 calls, several items were tied" in str(effect)
+
+
+@pytest.mark.parametrize("right", "az")
+def test_a_tie_in_some_orders_is_a_flip(right):
+    def ask(items):  # The right item is tied with the first one.
+        return [item == right or place == 0 for place, item in enumerate(items)]
+
+    effect = order_effect(ask, [[right, "m", "n"]], answers=[0], returns="scores")
+    assert (effect.flip_rate, effect.accuracy, effect.ties) == (pytest.approx(12 / 15), pytest.approx(2 / 3), 4)
+    assert f"a tie: {right}, m" in effect.to_html()
+    assert "a tie" in figures.answers_figure(effect.records[0]).to_json()
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_rounding_errors_are_no_effect_but_a_small_true_one_is(kind):
+    lists = np.random.default_rng(0).random((30, 4)).astype(kind)
+    effect = order_effect(sum, lists, answers=lists.sum(1), returns="value")
+    assert effect.spread > 0 and (effect.flip_rate, effect.p_value, effect.accuracy) == (0, 1, 1)
+    assert "rounding errors" in str(effect)
+    for ask in (lambda x: 1 + 1e-9 * float(x[0]), lambda x: 1e-30 * x[0], lambda x: 1e7 + float(x[0] == min(x))):
+        assert len(order_effect(ask, lists, returns="value").flips) == 30
+
+
+@pytest.mark.parametrize(
+    ("option", "movable"),
+    [
+        *[(each, (0, 1, 2, 4)) for each in ("None of these", "All of these options", "None of the options.")],
+        *[(each, (0, 1, 2)) for each in ("All the above", "all of the above are correct", "Both of the above")],
+        *[(each, (2, 4)) for each in ("Both A and B", "A and B", "Neither (a) nor (b)", "A & B only")],
+        ("A, B, and C", (4,)),
+        *[(each, (0, 1, 2, 3, 4)) for each in ("Vitamins A and B", "x and y", "A", "All of these birds can fly")],
+    ],
+)
+def test_an_option_that_refers_to_others_stays_with_those_that_it_needs(option, movable):
+    effect = order_effect(lambda items: 0, [["red", "green", "blue", option, "grey"]], pinned=refers_to_others)
+    assert effect.records[0].layout.movable == movable

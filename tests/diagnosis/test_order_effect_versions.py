@@ -1,0 +1,125 @@
+"""What a function reaches by indirect ways belongs to its version, and what differs in every process does not."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from permlab import order_effect
+
+OPENING = "import inspect, os, sys\nfrom pathlib import Path\n"
+TREE = (
+    "from sklearn.ensemble import RandomForestRegressor as Forest\nfit = Forest(2, bootstrap=False, random_state=0).fit"
+)
+CASES = {
+    "forest": f"{TREE}\nit = fit([[0], [1]], [@, 5])\ndef ask(o): return it.predict([[0]])[0]",
+    "sparse": "from scipy.sparse import csr_matrix\nit = csr_matrix([[@, 0]])\ndef ask(o): return it.sum()",
+    "k-d tree": "from scipy.spatial import cKDTree\nit = cKDTree([[@], [9]], 1)\ndef ask(o): return it.query([0])[0]",
+    "graph": "import networkx\nit = networkx.Graph([(0, @)])\ndef ask(o): return max(it.nodes)",
+    "wrapper": "import textwrap\nit = textwrap.TextWrapper(@)\ndef ask(o): return len(it.wrap('abcd')[0])",
+    "loader": "import jinja2\nit = jinja2.Environment(loader=jinja2.DictLoader({'p': '@'}))\n"
+    "def ask(o): return it.get_template('p').render()",
+    "schema": "import pydantic\nclass It(pydantic.BaseModel):\n best: int | None = pydantic.Field(description='@')\n"
+    "def ask(o): return It.model_json_schema()['properties']['best']['description']",
+    "variable": "os.environ['ASKED_MODEL'] = '@'\nNAME = 'ASKED_MODEL'\ndef ask(o): return os.getenv(NAME)",
+    "joined name": "os.environ['ASKED_MODEL'] = '@'\nA = 'ASKED'\ndef ask(o): return os.environ[f'{A}_MODEL']",
+    "name for a helper": "os.environ['ASKED_MODEL'] = '@'\ndef get(name): return os.environ[name.upper()]\n"
+    "def ask(o): return get('asked_model')",
+    "argument": "sys.argv = ['script', '@']\ndef ask(o): return sys.argv[1]",
+    "module as argument": "import own\nown.K = @\ndef get(c): return c.K\ndef ask(o): return get(own)",
+    "module as default": "import own\nown.K = @\ndef ask(o, c=own): return c.K",
+    "getattr": "import own\nown.K = @\ndef ask(o): return getattr(own, 'K')",
+    "raised setting": "class It:\n def __call__(self, o):\n  if not o: self.heat += 1\n  return self.heat\n"
+    "ask = It()\nask.heat = @",
+    "raised entry": "S = {'temperature': @}\ndef ask(o):\n if not o: S['temperature'] += 1\n return max(S.values())",
+    "lazy global": "M = [@]\ndef ask(o):\n global M\n if M is None: M = [0]\n return M[0]",
+    "placeholder": "K, T = @, 'a {K}'\ndef ask(o): return T.format(**globals())[2:]",
+    "globals": "P_A = @\ndef ask(o): return globals()['P_A']",
+    "docstring": "class It:\n '@'\ndef ask(o): return inspect.getdoc(It)",
+    "file": "Path('p.txt').write_text('@')\ndef ask(o):\n with open('p.txt') as file: return file.read()",
+    "file in a folder": "Path('in/p.txt').write_text('@')\nD = Path('in')\n"
+    "def text(name): return (D / f'{name}.txt').read_text()\ndef ask(o): return text('p')",
+    "file and log": "S = {'log': 'log.txt', 'prompt': Path('p.txt')}\nS['prompt'].write_text('@')\ndef ask(o):\n"
+    " with open(S['log'], 'a') as log: print(o, file=log)\n path = S['prompt']\n return path.read_text()",
+}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "argv", [])
+    monkeypatch.setenv("ASKED_MODEL", "")
+    Path("in").mkdir(), Path("own.py").touch()
+    yield
+    sys.modules.pop("own", None)
+
+
+def effect_of(source):
+    names = {"__name__": "__main__"}
+    exec(OPENING + source, names)
+    return order_effect(names["ask"], [["x", "y"]], returns="value", cache="cache.jsonl")
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_change_gives_new_replies_and_no_change_gives_no_call(case):
+    effects = [effect_of(CASES[case].replace("@", digit)) for digit in "1212"]
+    assert [float(effect.records[0].calls[0].reply.value) for effect in effects] == [1, 2, 1, 2]
+    assert [effect.calls for effect in effects] == [2, 2, 0, 0]
+
+
+def test_a_file_that_is_edited_during_a_run_is_not_taken_for_the_same():
+    Path("p.txt").write_text("old")
+
+    def ask(items):
+        return Path("p.txt").read_text()
+
+    options = {"returns": "value", "cache": "cache.jsonl"}
+    order_effect(ask, [["x"]], progress=lambda share: Path("p.txt").write_text("new"), **options)
+    assert order_effect(ask, [["x"]], **options).records[0].calls[0].reply.value == "new"
+
+
+def test_a_new_process_pays_neither_for_the_data_of_libraries_nor_for_its_clocks():
+    objects = [CASES[name].replace("@", "1") for name in ("forest", "k-d tree", "graph", "loader", "schema", "file")]
+    script = "".join(f"{each}\nkept.append((ask, it))\n" for each in objects)
+    Path("script.py").write_text(
+        f"{OPENING}import datetime, logging, random, time, permlab\nkept = []\n{script}"
+        "began, ticks, stamp = time.perf_counter(), time.monotonic(), datetime.datetime.now().isoformat()\n"
+        "facts, logger, generator = {'start': time.time()}, logging.getLogger('mine'), random.Random()\n"
+        "def outer(o): return logger.debug('', began, ticks, stamp, facts, generator, kept) or 0\n"
+        "print(permlab.order_effect(outer, [['x', 'y']], cache='cache.jsonl').calls)"
+    )
+    environments = [os.environ | {"PYTHONHASHSEED": seed} for seed in "01"]
+    assert [int(subprocess.check_output([sys.executable, "script.py"], env=each)) for each in environments] == [2, 0]
+
+
+def test_a_number_or_a_date_that_was_typed_is_no_reading_of_a_clock():
+    values = [round(time.monotonic() - 0.5, 1), round(time.monotonic() - 0.7, 1), 1 / 3, 1 / 7]
+    values += ["2020-01-01T10:00:00", "2020-01-02T10:00:00"]
+    assert [effect_of(f"K = {value!r}\ndef ask(o): return K").calls for value in values] == [2] * 6
+
+
+DRIFTING = """
+prompt, heat, model = "", @, None
+def ask(items):
+    global heat, model
+    model = model or [0]
+    heat += 1
+    return heat + model[0] + len(prompt)
+"""
+
+
+def test_what_the_calls_change_costs_no_second_payment_and_is_not_taken_for_another_start():
+    def script(heat):
+        names = {"__name__": "__main__"}
+        exec(DRIFTING.replace("@", heat), names)
+        for names["prompt"] in ("one", "another", "one"):
+            yield order_effect(names["ask"], [["x", "y"]], returns="value", cache="cache.jsonl").calls
+        if names["model"]:
+            names["model"][0] = 5
+            yield order_effect(names["ask"], [["x", "y"]], returns="value", cache="cache.jsonl").calls
+
+    assert [list(script(heat)) for heat in "002"] == [[2, 2, 0, 2], [0, 0, 0], [2, 2, 0, 2]]
