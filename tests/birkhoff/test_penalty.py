@@ -214,7 +214,7 @@ def test_noise_inflates_the_latent_and_the_norm_penalty_holds_it():
 def test_a_whole_adjacency_matrix_is_mixed_like_any_other(style, dtype):
     graphs, w = random_batch("graphs", 2, [N, N], N), randn(N)
     values = [
-        Birkhoff(style=style)(lambda x, adj: adj @ w, Graphs(graphs.x, adj), seed=0)
+        Birkhoff(style=style)(lambda x, adj: adj @ w, Graphs(graphs.x, adj), output="invariant", seed=0)
         for adj in (graphs.adj, graphs.adj.to(dtype))
     ]
     assert values[0] == values[1] > 0
@@ -234,9 +234,9 @@ class Convolutional(nn.Module):
 
 def test_an_encoding_is_found_by_its_attribute_and_mixed_along_its_positions():
     model, x = Convolutional().double(), torch.randn(5, N, 2).numpy()
-    assert Birkhoff()(model, x) < 1e-9  # every position has the same encoding
+    assert Birkhoff(epsilon=0.01)(model, x) < 1e-9  # every position has the same encoding
     nn.init.normal_(model.positional_encoding)
-    assert Birkhoff()(model, x) > 1e-2
+    assert Birkhoff(epsilon=0.01)(model, x) > 1e-2
 
 
 def test_token_ids_are_refused_and_the_remedy_works():

@@ -12,8 +12,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, Seed, number, tapped
+from permlab._core import PermlabError, Seed, number
+from permlab._core.checkpoints import changed_output, is_backward_pass
+from permlab._core.layers import tapped
 from permlab._core.tensors import fresh_generator
+from permlab.birkhoff.passes import IS_TRIAL
 
 
 @dataclass
@@ -38,7 +41,8 @@ def noisy_latent(
     """Add Gaussian noise to the output of one layer, inside a `with` block (Murphy, 2021, Section 5.5.2).
 
     The noise stops a network from lowering a penalty on that layer merely by shrinking its output. Every pass within
-    one block gets the same noise, so the noise cancels in a finite difference.
+    one block gets the same noise, so the noise cancels in a finite difference. If the layer runs inside
+    `torch.utils.checkpoint`, call `backward` inside the block.
 
     Args:
         model: The network.
@@ -60,10 +64,14 @@ def noisy_latent(
     drawn: dict[torch.Size, Tensor] = {}
 
     def add_noise(output: Tensor) -> Tensor:
-        latent.value = output
+        if IS_TRIAL.get():
+            return output
+        if not is_backward_pass():
+            latent.value = output
         if noise and output.shape not in drawn:
             drawn[output.shape] = noise * torch.randn(output.shape, generator=generator).to(output)
-        return output + drawn[output.shape] if noise else output
+        return output + drawn[output.shape] if noise else output.clone()  # The next layer may work in place.
 
-    with tapped(model, layer, add_noise):
+    remedy = "call backward() inside the with block, or put the noise on a layer outside the checkpoint"
+    with changed_output(model, layer, add_noise, remedy) if noise else tapped(model, layer, add_noise):
         yield latent

@@ -15,7 +15,7 @@ from permlab.birkhoff.polytope import random_swap_orders
 from permlab.birkhoff.relabelling import is_pyg
 from permlab.birkhoff.schemes import SCHEMES, soft_permutations
 from permlab.birkhoff.shuffles import shuffler
-from permlab.birkhoff.sites import Site, declared_encoding
+from permlab.birkhoff.sites import Site
 from permlab.birkhoff.steps import step_terms
 from permlab.symmetry import Model, on_model_device
 from permlab.symmetry.batches import OutputKinds
@@ -43,10 +43,9 @@ class Birkhoff:
     | `projected-gradient` | $\lambda \lVert \Pi \nabla f(D x) \rVert$, for the input of a model on sets |
     | `shuffle` | $\lambda \lVert f(P x) - f(x) \rVert$, for a uniformly drawn permutation P of the input |
 
-    If you set none of `epsilon`, `style`, `scheme` and `on`, the model decides. A model with the attribute
-    `positional_encoding` gets the small steps of Murphy (2021) on that encoding. Any other model gets the style
-    `shuffle` at λ / 32, which is zero if the model is invariant. If you set one of the four, the others default to
-    `finite-differences`, `segment` and ε = 0.01.
+    If you set none of `epsilon`, `style`, `scheme` and `on`, the style is `shuffle` at λ / 32, which is zero if the
+    model is invariant. Only permlab's own `transformer` gets the small steps of Murphy (2021) on its positional
+    encoding. If you set one of the four, the others default to `finite-differences`, `segment` and ε = 0.01.
 
     Pass the penalty to `train`, or add `penalty(model, x)` to your own loss.
 
@@ -137,7 +136,7 @@ class Birkhoff:
         """
         if self.style != "auto":
             return self
-        if declared_encoding(model) != "input" and not is_pyg(inputs):
+        if _is_permlabs_transformer(model) and not is_pyg(inputs):
             return replace(self, **SMALL_STEPS)
         return replace(self, style="shuffle", strength=self.strength * _SHUFFLE_STRENGTH / _STEP_STRENGTH)
 
@@ -163,14 +162,14 @@ class Birkhoff:
         progress: float = 1.0,
         seed: Seed | None = None,
     ) -> Tensor:
-        """The mean penalty of a batch. The model's running statistics, as in batch norm, are not changed.
+        """The mean penalty of a batch. The model's state, such as the statistics of a batch norm, is not changed.
 
         Args:
             model: It returns a tensor, or a tuple or a dictionary of tensors.
             inputs: `Sets`, `Graphs`, a tensor of shape `(batch, n, ...)`, or a PyG `Data` or `Batch`.
-            output: `invariant`, or `equivariant` for an output with a row for each element. `auto` takes the shape
-                `(batch, n, d)`, and a row for each node or edge of a PyG batch, to be equivariant. For several outputs
-                it may be a tuple or a dictionary of these words, in which `ignored` leaves one out.
+            output: `invariant`, or `equivariant` for an output with a row for each element. `auto` finds that out by
+                trials on the model, and raises an error if they cannot tell. For several outputs it may be a tuple or
+                a dictionary of these words, in which `ignored` leaves one out.
             progress: The share of training that is done, for `warmup`.
             seed: A number or a `torch.Generator`, which fixes the draw. By default every call draws new matrices, and
                 `torch.manual_seed` fixes them as it fixes dropout.
@@ -223,6 +222,11 @@ class Birkhoff:
     def terms(self, site: Site, draws: list[Tensor], for_training: bool = True) -> tuple[Any, list[Tensor]]:
         """The model's outputs and, for each draw, the `(batch,)` penalties at λ = 1."""
         return step_terms(site, self._step["style"], self._step["epsilon"], draws, for_training)
+
+
+def _is_permlabs_transformer(model: Model) -> bool:
+    """Only of that model is it known that the positional encoding is its one way to depend on order."""
+    return type(model).__module__.startswith("permlab.") and getattr(model, "encoding_per_example", False)
 
 
 def _evaluate(

@@ -52,11 +52,46 @@ class SparseGraphs:
                 continue
             if key == "edge_index":
                 result[key] = new_numbers[value][:, edges]
-            elif ("index" in key or key == "face") and not value.is_floating_point():  # PyG's own rule for node numbers
+            elif self.is_list(key):
                 result[key] = new_numbers[value]
+            elif f"{key}_index" in self.data and key != "edge":  # as `edge_label`, whose pairs keep their order
+                continue
             elif (axis := self.axis_of(value, prefer_edges="edge" in key)) in ("nodes", "edges"):
                 result[key] = value[nodes if axis == "nodes" else edges]
         return result, nodes, edges
+
+    def is_list(self, key: str) -> bool:
+        """Whether an attribute lists numbers of nodes, by PyG's own rule. `edge_label_index` is an example."""
+        return ("index" in key or key == "face") and not self.data[key].is_floating_point()
+
+    def is_selection(self, key: str) -> bool:
+        """Whether an attribute selects some nodes or some edges, as `train_mask` does."""
+        value = getattr(self.data, key, None)
+        is_mask = isinstance(value, Tensor) and value.dtype == torch.bool and value.ndim == 1
+        return is_mask and self.axis_of(self.data[key]) in ("nodes", "edges")
+
+    def readings(self, values: Tensor) -> list[str]:
+        """What has as many entries as a tensor has rows: `nodes`, `edges`, or the key of a list or of a selection."""
+        counts = {"nodes": len(self.owners), "edges": self.edges.shape[1]}
+        for key, value in self.data:
+            if isinstance(value, Tensor) and value.ndim and key != "edge_index":
+                if self.is_list(key):
+                    counts[key] = value.shape[-1]
+                elif self.is_selection(key) and not value.all():
+                    counts[key] = int(value.sum())
+        return [key for key, count in counts.items() if values.shape[:1] == (count,)]
+
+    def rows(self, reading: str, nodes: Tensor, edges: Tensor) -> tuple[Tensor, Tensor]:
+        """For each row of an output for the relabelled graphs, where it was before, and the graph that it is in."""
+        if reading == "nodes":
+            return nodes, self.owners[nodes]
+        if reading == "edges":
+            return edges, self.owners[self.edges[0, edges]]
+        value = self.data[reading]
+        if self.is_list(reading):
+            return torch.arange(value.shape[-1], device=value.device), self.owners[torch.atleast_2d(value)[0]]
+        places, graphs = self.rows(str(self.axis_of(value, prefer_edges="edge" in reading)), nodes, edges)
+        return (value.cumsum(0) - 1)[places[value[places]]], graphs[value[places]]
 
     def axis_of(self, values: Tensor, prefer_edges: bool = False) -> str | None:
         """What the rows of a tensor belong to, judged by how many there are."""

@@ -14,9 +14,10 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, borrowed_generators, private_apis
+from permlab._core.checkpoints import changed_output
 from permlab._core.kernels import plain_kernels
-from permlab._core.layers import layer_name, tapped
-from permlab.birkhoff.outputs import dense_outputs
+from permlab._core.layers import layer_name
+from permlab.birkhoff.outputs import Axes, DenseOutputs, along
 from permlab.birkhoff.passes import Passes
 from permlab.birkhoff.precision import HALF_TYPES, is_autocast
 from permlab.symmetry.batches import Batch, Sets, real_first
@@ -26,7 +27,7 @@ class Site:
     """A model and a batch, ready to be run with the soft permutations at one place."""
 
     def __init__(self, model: Any, batch: Batch, on: str, measure: str, output: Any) -> None:
-        self.passes, self.output = Passes(model, measure, widen=True), output
+        self.passes = Passes(model, measure, widen=True)
         self.model, self.tensors, self.mask = model, self.passes.tensors, batch.real
         self.given = batch.zeroed()
         """The batch in the model's own precision."""
@@ -35,8 +36,8 @@ class Site:
             self.batch = batch.zeroed()
         else:
             self.batch = self.given
-        self._seen: list[tuple[torch.Size, bool]] = []
-        """The shape of each output of one example in the last pass, and whether it is equivariant."""
+        self._seen: list[tuple[torch.Size, Axes]] = []
+        """The shape of each output of one example in the last pass, and its element axes."""
         self.on = declared_encoding(model) if on == "auto" else on
         if self.on == "input":
             batch.require_mixable()
@@ -49,6 +50,9 @@ class Site:
         """Whether one pass can give every example its own matrix. Otherwise each example is run alone."""
         if self.on in self.tensors and self.at_once and batch.mask is not None:
             self.mask = self.mask.gather(1, real_first(self.mask))  # such a model gives padding no position
+        self.outputs = DenseOutputs(self.passes, self.batch, output)
+        if self.on != "input":
+            self.outputs.settle()
 
     @property
     def couples_examples(self) -> bool:
@@ -62,7 +66,7 @@ class Site:
 
     @property
     def has_equivariant_output(self) -> bool:
-        return any(is_equivariant for _, is_equivariant in self._seen)
+        return any(axes for _, axes in self._seen)
 
     def expected(self, start: Tensor, steps: Tensor) -> Tensor:
         """What the measured values should become. Equivariant outputs move as the elements do.
@@ -73,8 +77,8 @@ class Site:
             return start
         parts = start.split([shape.numel() for shape, _ in self._seen], 1)
         moved = (
-            Sets(part.reshape(-1, *shape)).mix(steps).x.flatten(1) if is_equivariant else part
-            for part, (shape, is_equivariant) in zip(parts, self._seen, strict=True)
+            along(axes, lambda rows: Sets(rows).mix(steps).x, part.reshape(-1, *shape)).reshape(part.shape)
+            for part, (shape, axes) in zip(parts, self._seen, strict=True)
         )
         return torch.cat(list(moved), 1)
 
@@ -101,14 +105,14 @@ class Site:
                 )
             return move(Sets(output)).x
 
-        with tapped(self.model, self.on, move_output):
+        with changed_output(self.model, self.on, move_output, "use Birkhoff.shuffling(), or name a layer outside it"):
             return self.observe(self.batch, {})[1]
 
     def observe(self, batch: Batch, replaced: dict[str, Tensor] | None) -> tuple[Tensor, Tensor]:
-        """Run the model. Unless `replaced` is None, its tensors replace the model's own, and no buffer is updated."""
-        outputs, measured = self.passes.run(batch.feed, replaced)
-        found = dense_outputs(measured, self.output, batch)
-        self._seen = [(each.values.shape[1:], each.is_equivariant) for each in found]
+        """Run the model. Unless `replaced` is None, its tensors replace the model's own, and it is left unchanged."""
+        outputs, measured = self.passes.run(self.outputs.feed(batch), replaced)
+        found = self.outputs.read(measured, batch)
+        self._seen = [(each.values.shape[1:], each.axes) for each in found]
         rows = [each.values.reshape(len(batch), -1) for each in found]
         return outputs, rows[0] if len(rows) == 1 else torch.cat(rows, 1)
 
@@ -154,7 +158,8 @@ class Site:
         with self._stored_statistics(), plain_kernels(self.batch.x.device):
             try:
                 return torch.func.vmap(alone, randomness="different")(values, *fields)
-            except RuntimeError:  # vmap cannot follow recurrent kernels, or branches on data
+            except (RuntimeError, PermlabError):
+                # vmap cannot follow recurrent kernels, or branches on data. A fault of the model is raised again here.
                 return torch.stack([alone(*example) for example in zip(values, *fields, strict=True)])
 
     def _norms(self) -> list[nn.Module]:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from permlab._core import PermlabError
 from permlab._core.private_apis import is_hooked
 from permlab.pooling.masks import checked_mask
 from permlab.symmetry.batches import zero_padding
@@ -17,6 +18,8 @@ class AttentionBlock(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
+        if width % HEADS:
+            raise PermlabError(f"a width of {width} does not divide among {HEADS} heads; pass a multiple of {HEADS}")
         self.query, self.key, self.value, self.mix = (nn.Linear(width, width) for _ in range(4))
 
     def forward(self, queries: Tensor, x: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -53,7 +56,10 @@ def _attention_weights(logits: Tensor, mask: Tensor | None) -> Tensor:
 
 
 class AttentionPooling(nn.Module):
-    """One learned query attends to the set, from `(..., n, width)` to `(..., width)`. Invariant."""
+    """One learned query attends to the set, from `(..., n, width)` to `(..., width)`. Invariant.
+
+    The attention has four heads, so `width` must be a multiple of 4.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()

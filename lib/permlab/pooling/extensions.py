@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_float, as_tensor, whole_number
-from permlab._core.tensors import fresh_generator
 from permlab.pooling.janossy import janossy
-from permlab.pooling.terms import ELEMENTS_AT_ONCE, Terms, weighted_sum
+from permlab.pooling.terms import ELEMENTS_AT_ONCE, Terms, sampling_generator, weighted_sum
 from permlab.symmetry import MAX_ORDERS, all_orders, random_orders
 from permlab.symmetry.batches import ArrayLike, Batch, Model, Sets, as_sets, on_model_device
 
@@ -80,7 +79,7 @@ def separate_janossy(
     if by_row.x.ndim < 3 or len(by_row) == 0:
         raise PermlabError(f"matrix has shape {tuple(by_row.x.shape)}; pass (batch, rows, columns, ...)")
     masks = by_row.real.cpu(), as_sets(by_row.x.transpose(1, 2), column_mask).real.cpu()
-    generator = fresh_generator(0 if samples is None else seed)
+    generator = sampling_generator(samples, seed)
 
     def chunks() -> Iterator[Terms]:
         for index in range(len(by_row)):
@@ -127,7 +126,7 @@ def group_average(
     chosen = torch.arange(len(group))
     if samples is not None:
         samples = whole_number("samples", samples, 1, MAX_ORDERS)
-        chosen = torch.randint(len(group), (samples,), generator=fresh_generator(seed))
+        chosen = torch.randint(len(group), (samples,), generator=sampling_generator(samples, seed))
 
     def evaluate(terms: Terms) -> Tensor:
         moved = [_act(group[index], batch) for index in terms.picks[:: len(batch), 0].tolist()]

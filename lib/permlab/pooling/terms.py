@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint, set_checkpoint_early_stop
 
 from permlab._core import PermlabError, Seed, moved, one_of, whole_number, widest_float
+from permlab._core.checkpoints import is_backward_pass
 from permlab._core.nested import tensors_in, with_tensors
 from permlab._core.tensors import fresh_generator
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, all_orders, random_orders
@@ -47,7 +48,7 @@ def terms_of(
     With `shared`, the draws for each example start again from `seed`, which must be a number.
     """
     order = one_of("order", order, ORDERS)
-    generator = fresh_generator(0 if samples is None else seed)  # An exact sum leaves the global generator alone.
+    generator = sampling_generator(samples, seed)
     k = k if k is None else whole_number("k", k, 1, 10_000)
     samples = samples if samples is None else whole_number("samples", samples, 1, MAX_ORDERS)
     sizes, graphs = batch.real.sum(1).cpu(), isinstance(batch, Graphs)
@@ -85,6 +86,16 @@ def terms_of(
             if ascending is not None:
                 picks = ascending[rows[:, None], picks.sort(1).values]
             yield Terms.uniform(rows, picks, count)
+
+
+def sampling_generator(samples: int | None, seed: Seed | None) -> torch.Generator:
+    """The generator of the sampled orders. An exact sum leaves the global generator alone."""
+    if samples is not None and isinstance(seed, torch.Generator) and is_backward_pass():
+        raise PermlabError(
+            "a checkpoint runs this pooling again in the backward pass, where its own generator would draw other "
+            "orders and so give a wrong gradient; leave seed out, and fix the orders with torch.manual_seed"
+        )
+    return fresh_generator(0 if samples is None else seed)
 
 
 def chunk_size(batch: Batch, length: int) -> int:

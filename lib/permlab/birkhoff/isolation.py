@@ -1,0 +1,137 @@
+"""Running a model so that the pass leaves nothing behind in it, and reads no cache of another input."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+from weakref import WeakSet
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.lazy import LazyModuleMixin
+
+from permlab._core.nested import tensors_in
+
+_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
+_CONTAINERS = (list, dict, set)
+_PARALLEL = ("torch.nn.parallel", "torch.distributed")
+"""The attributes of these wrappers keep track of other processes, and so must not be put back."""
+_NEED_THEIR_CACHES: WeakSet[nn.Module] = WeakSet()
+"""Layers that cannot fill their caches again, as when the constructor has computed a table."""
+
+
+def function_of(model: Any) -> Any:
+    """The model without the `functools.partial` around it."""
+    return function_of(model.func) if isinstance(model, partial) else model
+
+
+def module_of(model: Any) -> nn.Module | None:
+    """The module that a model is, or whose method it is."""
+    function = function_of(model)
+    module = getattr(function, "__self__", function)
+    return module if isinstance(module, nn.Module) else None
+
+
+class Isolation:
+    """Runs passes through one model. After each, every layer has the attributes and the buffers that it had before.
+
+    If the model is a function, its layers are the modules that it calls.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.first_module = module_of(model)
+        """The model itself if it is a module, and otherwise the first module that it was seen to call."""
+
+    def run(self, call: Callable[[], Any], evaluating: bool = False) -> Any:
+        """The result of `call`, which runs the model. With `evaluating`, the layers are in evaluation mode."""
+        emptied: list[nn.Module] = []
+        try:
+            with self._borrowed_layers(emptied, evaluating):
+                return call()
+        except (TypeError, AttributeError, LookupError):
+            if not emptied:
+                raise
+        with self._borrowed_layers(None, evaluating):
+            result = call()
+        _NEED_THEIR_CACHES.update(emptied)
+        return result
+
+    @contextmanager
+    def _borrowed_layers(self, emptied: list[nn.Module] | None, evaluating: bool) -> Iterator[None]:
+        """The layers whose caches are emptied are added to `emptied`. With None, all caches are kept."""
+        thread, saved = threading.get_ident(), _SavedState()
+
+        def borrow(module: nn.Module, *_: Any) -> None:
+            if torch.compiler.is_compiling() or threading.get_ident() != thread or module in saved.layers:
+                return
+            if self.first_module is None:
+                self.first_module = module
+            for layer in module.modules():
+                if layer not in saved.layers:
+                    saved.add(layer)
+                    if emptied is not None and _empty_caches(layer):
+                        emptied.append(layer)
+                    if evaluating and layer.training:
+                        saved.callback(setattr, layer, "training", True)
+                        layer.training = False
+
+        with saved:
+            if (module := module_of(self.model)) is not None:
+                borrow(module)
+            else:
+                saved.enter_context(nn.modules.module.register_module_forward_pre_hook(borrow))
+            yield
+
+
+class _SavedState(ExitStack):
+    """Gives layers copies of what a pass may change, and puts the originals back when it closes."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers: set[nn.Module] = set()
+        self._attributes: list[tuple[dict[str, Any], dict[str, Any]]] = []
+        self._copies: dict[int, Tensor] = {}
+        """A buffer that several layers share gets one copy."""
+        self.callback(self._put_back)
+
+    def add(self, layer: nn.Module, *_: Any) -> None:
+        self.layers.add(layer)
+        if isinstance(layer, torch.jit.ScriptModule):  # Its attributes lie outside Python, so only buffers are reached.
+            for name, buffer in layer.named_buffers(recurse=False):
+                self.callback(setattr, layer, name, buffer)
+                setattr(layer, name, self._copy(buffer))
+        elif isinstance(layer, LazyModuleMixin) and layer.has_uninitialized_params():  # type: ignore[misc]
+            self.enter_context(layer.register_forward_pre_hook(self.add))  # It must keep what its first call creates.
+        elif not type(layer).__module__.startswith(_PARALLEL):
+            state = vars(layer)
+            self._attributes.append((state, state.copy()))
+            state["_buffers"] = {
+                name: each if each is None else self._copy(each) for name, each in state["_buffers"].items()
+            }
+            for name in state.keys() - _OF_EVERY_MODULE:
+                if type(state[name]) in _CONTAINERS:
+                    state[name] = state[name].copy()
+
+    def _copy(self, buffer: Tensor) -> Tensor:
+        if id(buffer) not in self._copies:
+            self._copies[id(buffer)] = buffer.clone()
+        return self._copies[id(buffer)]
+
+    def _put_back(self) -> None:
+        for state, before in reversed(self._attributes):
+            state.update(before)
+            if len(state) > len(before):
+                for name in state.keys() - before.keys():
+                    del state[name]
+
+
+def _empty_caches(layer: nn.Module) -> bool:
+    """Empty the attributes that are called a cache and hold tensors, and say whether there were any."""
+    state = vars(layer)
+    names = [name for name in state if "cache" in name and tensors_in(state[name])]
+    if not names or layer in _NEED_THEIR_CACHES:
+        return False
+    state.update({name: type(state[name])() if type(state[name]) in _CONTAINERS else None for name in names})
+    return True
