@@ -62,6 +62,13 @@ def test_a_cache_is_neither_filled_nor_read_by_the_shuffled_pass(build, is_fille
     assert not isinstance(model, OwnCache) or len(model.calls) == 2 + is_filled
 
 
+def test_a_cache_inside_a_checkpoint_is_refused():
+    layer, data = GCNConv(3, 4, cached=True), graph()
+    layer(data.x, data.edge_index)
+    with refused("switch the cache off"):
+        SHUFFLING(lambda x, edge_index: checkpoint(layer, x, edge_index, use_reentrant=False), data)
+
+
 def test_a_table_that_is_called_a_cache_is_kept():
     class Table(nn.Module):
         def forward(self, x):
@@ -91,6 +98,13 @@ def test_a_lazy_batch_norm_is_created_and_has_seen_nothing(penalty):
     lazy, plain = (nn.Sequential(nn.Flatten(), norm) for norm in (nn.LazyBatchNorm1d(), nn.BatchNorm1d(18)))
     assert_close(penalty(lazy, X, seed=0), penalty(plain, X, seed=0))
     assert_close(lazy.state_dict(), nn.Sequential(nn.Flatten(), nn.BatchNorm1d(18)).state_dict())
+
+
+def test_a_lazy_batch_norm_that_a_function_calls_has_seen_nothing():
+    norm = nn.LazyBatchNorm1d()
+    SHUFFLING(lambda x: norm(x.flatten(1)), X)
+    assert norm.num_batches_tracked == 0
+    assert_close(norm(X.flatten(1)), nn.BatchNorm1d(18)(X.flatten(1)))
 
 
 def read(x, mask):

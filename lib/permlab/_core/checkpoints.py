@@ -22,11 +22,16 @@ def is_backward_pass() -> bool:
     return bool(ModuleTracker().is_bw)
 
 
+def will_run_again() -> bool:
+    """Whether the caller runs inside a checkpoint that a backward pass repeats."""
+    return _repeating_checkpoints(None) > 0
+
+
 @contextmanager
 def changed_output(model: Any, name: str, change: Callable[[Tensor], Tensor], remedy: str) -> Iterator[None]:
     """As `tapped`, but it raises an error if a checkpoint would run the layer after the block, without the change."""
-    layer, is_training = model.get_submodule(layer_name(model, name)), torch.is_grad_enabled()
-    outside = len(_open_checkpoints(layer))  # These repeat the whole block.
+    layer = model.get_submodule(layer_name(model, name))  # A checkpoint around it alone ends before the change.
+    outside = _repeating_checkpoints(layer)  # These repeat the whole block.
     awaits_backward = False
 
     def note_backward(_: Tensor) -> None:
@@ -38,9 +43,7 @@ def changed_output(model: Any, name: str, change: Callable[[Tensor], Tensor], re
         changed = change(output)
         if is_backward_pass():
             awaits_backward = False
-        elif (
-            is_training and len(found := _open_checkpoints(layer)) > outside and (torch.is_grad_enabled() or any(found))
-        ):
+        elif _repeating_checkpoints(layer) > outside:
             awaits_backward = True
             if changed.requires_grad:
                 changed.register_hook(note_backward)
@@ -55,15 +58,13 @@ def changed_output(model: Any, name: str, change: Callable[[Tensor], Tensor], re
         )
 
 
-def _open_checkpoints(layer: Any) -> list[bool]:
-    """For each running checkpoint, whether it is reentrant. One around the layer alone ends before any change."""
-    found, is_reentrant, frame = [], False, inspect.currentframe()
+def _repeating_checkpoints(ignored: Any) -> int:
+    """How many checkpoints are running, if gradients are needed. A reentrant one runs its function without them."""
+    count, needs_gradients, frame = 0, torch.is_grad_enabled(), inspect.currentframe()
     while frame is not None:
         if frame.f_code is _REENTRANT:
-            is_reentrant = True
+            needs_gradients |= bool(frame.f_locals["ctx"].next_functions)
         elif frame.f_code is _CHECKPOINT:
-            if frame.f_locals["function"] is not layer:
-                found.append(is_reentrant)
-            is_reentrant = False
+            count += frame.f_locals["function"] is not ignored
         frame = frame.f_back
-    return found
+    return count if needs_gradients else 0

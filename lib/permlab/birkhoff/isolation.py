@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
 
+from permlab._core import PermlabError
+from permlab._core.checkpoints import will_run_again
 from permlab._core.nested import tensors_in
 
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
@@ -63,16 +65,20 @@ class Isolation:
         """The layers whose caches are emptied are added to `emptied`. With None, all caches are kept."""
         thread, saved = threading.get_ident(), _SavedState()
 
-        def borrow(module: nn.Module, *_: Any) -> None:
+        def borrow(module: nn.Module, inputs: tuple[Any, ...] = ()) -> None:
             if torch.compiler.is_compiling() or threading.get_ident() != thread or module in saved.layers:
                 return
             if self.first_module is None:
                 self.first_module = module
+            if inputs and isinstance(module, LazyModuleMixin):
+                module.initialize_parameters(*inputs)
             for layer in module.modules():
                 if layer not in saved.layers:
                     saved.add(layer)
                     if emptied is not None and _empty_caches(layer):
                         emptied.append(layer)
+                        _require_no_checkpoint(layer)  # A call that has begun does not see the new hook.
+                        saved.enter_context(layer.register_forward_pre_hook(_require_no_checkpoint))
                     if evaluating and layer.training:
                         saved.callback(setattr, layer, "training", True)
                         layer.training = False
@@ -102,7 +108,7 @@ class _SavedState(ExitStack):
             for name, buffer in layer.named_buffers(recurse=False):
                 self.callback(setattr, layer, name, buffer)
                 setattr(layer, name, self._copy(buffer))
-        elif isinstance(layer, LazyModuleMixin) and layer.has_uninitialized_params():  # type: ignore[misc]
+        elif isinstance(layer, LazyModuleMixin) and layer.has_uninitialized_params():
             self.enter_context(layer.register_forward_pre_hook(self.add))  # It must keep what its first call creates.
         elif not type(layer).__module__.startswith(_PARALLEL):
             state = vars(layer)
@@ -125,6 +131,14 @@ class _SavedState(ExitStack):
             if len(state) > len(before):
                 for name in state.keys() - before.keys():
                     del state[name]
+
+
+def _require_no_checkpoint(layer: nn.Module, *_: Any) -> None:
+    if not torch.compiler.is_compiling() and will_run_again():
+        raise PermlabError(
+            f"a {type(layer).__name__} with a cache runs inside torch.utils.checkpoint, which would read that cache "
+            "for the shuffled input in the backward pass, and so give a wrong gradient; switch the cache off"
+        )
 
 
 def _empty_caches(layer: nn.Module) -> bool:

@@ -16,6 +16,7 @@ from permlab._core import PermlabError, Seed, number
 from permlab._core.checkpoints import changed_output, is_backward_pass
 from permlab._core.layers import tapped
 from permlab._core.tensors import fresh_generator
+from permlab.birkhoff.kept import Kept
 from permlab.birkhoff.passes import IS_TRIAL
 
 
@@ -62,16 +63,21 @@ def noisy_latent(
     """
     latent, generator, noise = Latent(), fresh_generator(seed), number("the noise", noise)
     drawn: dict[torch.Size, Tensor] = {}
+    last: Kept | None = None
 
     def add_noise(output: Tensor) -> Tensor:
+        nonlocal last
         if IS_TRIAL.get():
             return output
         if not is_backward_pass():
-            latent.value = output
+            last = Kept(output)
+            latent.value = last.copy
         if noise and output.shape not in drawn:
             drawn[output.shape] = noise * torch.randn(output.shape, generator=generator).to(output)
-        return output + drawn[output.shape] if noise else output.clone()  # The next layer may work in place.
+        return output + drawn[output.shape] if noise else output
 
     remedy = "call backward() inside the with block, or put the noise on a layer outside the checkpoint"
     with changed_output(model, layer, add_noise, remedy) if noise else tapped(model, layer, add_noise):
         yield latent
+    if last is not None:
+        latent.value = last.value

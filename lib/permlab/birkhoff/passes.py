@@ -12,6 +12,7 @@ from permlab._core import borrowed_generators
 from permlab._core.kernels import differentiable
 from permlab._core.layers import layer_name, layer_output, tapped
 from permlab.birkhoff.isolation import Isolation, function_of
+from permlab.birkhoff.kept import Kept
 from permlab.birkhoff.precision import HALF_TYPES
 
 Feed = Callable[[Any], Any]
@@ -77,15 +78,14 @@ class Passes:
             IS_TRIAL.reset(token)
 
     def _measured(self, feed: Feed, model: Any) -> tuple[Any, Any]:
-        def with_copy() -> Any:
-            with tapped(self.model, str(self.layer), torch.clone):  # The next layer may work in place.
-                return feed(model)
-
         with differentiable(self.model):
             if self.layer is None:
                 outputs = feed(model)
                 return outputs, outputs
-            return layer_output(self.model, self.layer, with_copy)
+            seen: list[Kept] = []
+            with tapped(self.model, self.layer, lambda output: seen.append(Kept(output))):
+                outputs, _ = layer_output(self.model, self.layer, lambda: feed(model))
+            return outputs, seen[-1].value
 
     def _with_stand_ins(self, replaced: dict[str, Tensor]) -> Any:
         # A tensor may have several names. It gets the same replacement under all of them.
