@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
+from torch.utils.checkpoint import checkpoint
 from torch.utils.flop_counter import FlopCounterMode
 from torch_geometric.data import Batch, Data
 
@@ -25,6 +26,27 @@ def test_a_module_lists_its_hooks():
         with register(lambda *_: None):
             assert private_apis.is_hooked(model)
         assert not private_apis.is_hooked(model)
+
+
+def test_a_layer_keeps_its_buffers_in_a_table_among_its_attributes():
+    norm = nn.BatchNorm1d(2)
+    before = vars(norm).copy()
+    private_apis.replace_buffers(norm, lambda buffer: buffer + 5)
+    assert norm.running_mean.tolist() == [5, 5]
+    vars(norm).update(before)
+    assert norm.running_mean.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_the_call_stack_shows_a_running_checkpoint(reentrant):
+    seen = [private_apis.repeating_checkpoints(None)]
+
+    def note(x):
+        seen.append(private_apis.repeating_checkpoints(None))
+        return 2 * x
+
+    checkpoint(note, torch.ones(1, requires_grad=True), use_reentrant=reentrant)
+    assert seen == [0, 1]
 
 
 def test_a_view_names_its_base():

@@ -6,7 +6,15 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from permlab import encoding_variance, landscape, orbit_variance, projected_gradient, sensitivity, soft_permutations
+from permlab import (
+    LayerOutput,
+    encoding_variance,
+    landscape,
+    orbit_variance,
+    projected_gradient,
+    sensitivity,
+    soft_permutations,
+)
 from permlab.diagnosis.landscape import gradient_field, tangents_at, walk
 from permlab.models.layers import Shape
 from permlab.models.transformers import Transformer
@@ -158,3 +166,10 @@ def test_colours_from_the_vertices_are_flat_for_an_invariant_model_and_for_no_ot
     assert largest.on_surface.min() < n - 1.2  # The maximum of a blend is lower.
     nearest = torch.cdist(first.polytope.vertices.double(), first.surface.points.double()).argmin(1)
     assert_close(first.from_vertices[nearest], first.at_vertices)
+
+
+@pytest.mark.parametrize("with_gradients", [False, True])
+def test_a_layers_output_is_not_changed_by_a_following_layer_that_works_in_place(with_gradients):
+    network, x = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.ReLU(inplace=True)), torch.randn(5, 3)
+    with torch.set_grad_enabled(with_gradients):
+        assert torch.equal(LayerOutput(network, "0")(x), network[0](x)) and (network[0](x) < 0).any()

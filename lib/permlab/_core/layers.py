@@ -55,14 +55,30 @@ def tapped(model: Any, name: str, act: Callable[[Tensor], Tensor | None]) -> Ite
         yield
 
 
+class Kept:
+    """A layer's output with a copy of it, since a following layer may change that output in place.
+
+    The copy is used only where it is needed, because it changes the order in which gradients are added, and so
+    their rounding.
+    """
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor, self._origin, self.copy = tensor, tensor.grad_fn, tensor.clone()
+
+    @property
+    def value(self) -> Tensor:
+        """The tensor itself if autograd shows that it is unchanged, and otherwise the copy."""
+        return self._tensor if self._origin is not None and self._tensor.grad_fn is self._origin else self.copy
+
+
 def layer_output(model: Any, name: str, call: Callable[[], Tensor]) -> tuple[Tensor, Tensor]:
     """The result of `call`, and the last output of a layer during it."""
-    seen: list[Tensor] = []
-    with tapped(model, name, seen.append):
+    seen: list[Kept] = []
+    with tapped(model, name, lambda output: seen.append(Kept(output))):
         outputs = call()
     if not seen:
         raise PermlabError(f"the layer {name!r} never ran; name one that the model's forward calls")
-    return outputs, seen[-1]
+    return outputs, seen[-1].value
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 A new release of these libraries may change any of them. tests/core/test_private_apis.py says which one.
 """
 
+import inspect
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -12,6 +13,10 @@ from unittest.mock import patch
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils.checkpoint import CheckpointFunction, checkpoint
+
+_CHECKPOINT = inspect.unwrap(checkpoint).__code__
+_REENTRANT = CheckpointFunction.forward.__code__
 
 
 def is_batch_norm(layer: nn.Module) -> bool:
@@ -22,6 +27,25 @@ def is_batch_norm(layer: nn.Module) -> bool:
 def is_hooked(module: nn.Module) -> bool:
     """Whether a forward hook watches this module or a layer of it. A shortcut must then not skip its layers."""
     return any(layer._forward_hooks or layer._forward_pre_hooks for layer in module.modules())
+
+
+def replace_buffers(layer: nn.Module, replacement: Callable[[Tensor], Tensor]) -> None:
+    """Give a layer a new table of buffers. Its earlier table is unchanged, and may be put back into `vars(layer)`."""
+    vars(layer)["_buffers"] = {
+        name: None if each is None else replacement(each) for name, each in layer._buffers.items()
+    }
+
+
+def repeating_checkpoints(ignored: Any) -> int:
+    """How many checkpoints are running, if gradients are needed. A reentrant one runs its function without them."""
+    count, needs_gradients, frame = 0, torch.is_grad_enabled(), inspect.currentframe()
+    while frame is not None:
+        if frame.f_code is _REENTRANT:
+            needs_gradients |= bool(frame.f_locals["ctx"].next_functions)
+        elif frame.f_code is _CHECKPOINT:
+            count += frame.f_locals["function"] is not ignored
+        frame = frame.f_back
+    return count if needs_gradients else 0
 
 
 def base_of(tensor: Tensor) -> Tensor | None:

@@ -14,6 +14,7 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from permlab._core import PermlabError
 from permlab._core.checkpoints import will_run_again
 from permlab._core.nested import tensors_in
+from permlab._core.private_apis import replace_buffers
 
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _CONTAINERS = (list, dict, set)
@@ -113,9 +114,7 @@ class _SavedState(ExitStack):
         elif not type(layer).__module__.startswith(_PARALLEL):
             state = vars(layer)
             self._attributes.append((state, state.copy()))
-            state["_buffers"] = {
-                name: each if each is None else self._copy(each) for name, each in state["_buffers"].items()
-            }
+            replace_buffers(layer, self._copy)
             for name in state.keys() - _OF_EVERY_MODULE:
                 if type(state[name]) in _CONTAINERS:
                     state[name] = state[name].copy()

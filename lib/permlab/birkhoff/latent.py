@@ -14,9 +14,8 @@ from torch import Tensor, nn
 
 from permlab._core import PermlabError, Seed, number
 from permlab._core.checkpoints import changed_output, is_backward_pass
-from permlab._core.layers import tapped
+from permlab._core.layers import Kept, tapped
 from permlab._core.tensors import fresh_generator
-from permlab.birkhoff.kept import Kept
 from permlab.birkhoff.passes import IS_TRIAL
 
 

@@ -10,9 +10,8 @@ from torch import Tensor, nn
 
 from permlab._core import borrowed_generators
 from permlab._core.kernels import differentiable
-from permlab._core.layers import layer_name, layer_output, tapped
+from permlab._core.layers import layer_name, layer_output
 from permlab.birkhoff.isolation import Isolation, function_of
-from permlab.birkhoff.kept import Kept
 from permlab.birkhoff.precision import HALF_TYPES
 
 Feed = Callable[[Any], Any]
@@ -82,10 +81,7 @@ class Passes:
             if self.layer is None:
                 outputs = feed(model)
                 return outputs, outputs
-            seen: list[Kept] = []
-            with tapped(self.model, self.layer, lambda output: seen.append(Kept(output))):
-                outputs, _ = layer_output(self.model, self.layer, lambda: feed(model))
-            return outputs, seen[-1].value
+            return layer_output(self.model, self.layer, lambda: feed(model))
 
     def _with_stand_ins(self, replaced: dict[str, Tensor]) -> Any:
         # A tensor may have several names. It gets the same replacement under all of them.

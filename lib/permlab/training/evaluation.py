@@ -40,11 +40,12 @@ def variances(run: Run, data: Dataset, rows: Tensor, orders: int) -> dict[str, f
     length 1.
     """
     outputs, latents = [], []
-    for _, batch in in_chunks(data.inputs, rows):
-        seen: list[Tensor] = []
-        with tapped(run.model.network, "latent", seen.append):
+    seen: list[Tensor] = []
+    with tapped(run.model.network, "latent", lambda output: seen.append(output.clone())):
+        for _, batch in in_chunks(data.inputs, rows):
             outputs.append(run.shuffled_scores(batch, orders, run.settings.seed).reshape(orders, len(batch), -1))
-        latents.append(torch.stack(seen).flatten(2).cpu())
+            latents.append(torch.stack(seen).flatten(2).cpu())
+            seen.clear()
     return variance_figures(run, torch.cat(outputs, 1), torch.cat(latents, 1))
 
 
