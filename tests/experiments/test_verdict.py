@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from permlab import Birkhoff, Run, bundled, load_run, sweep_strength
 from permlab.cli import app
 from permlab.experiments import StrengthSweep
+from permlab.experiments.order_checks import order_predicts_targets
 from permlab.training import Settings
 
 RANDOM = np.random.default_rng(0)
@@ -17,7 +18,21 @@ X, NOISE = RANDOM.normal(size=(1000, 5)), RANDOM.normal(size=1000)
 LONG = RANDOM.normal(size=(1000, 30))
 WALKS, BY_SIZE = X.cumsum(1), np.take_along_axis(X, abs(X).argsort(1), 1)
 TIES = np.stack([np.sort(X > 0, 1), X], -1)
+PRICES = RANDOM.uniform(10, 200, (1000, 1)) + WALKS / 2
+CATALOGUE, NUMBERS = RANDOM.permutation(300), RANDOM.integers(0, 1000, (1000, 5))
+LISTED = CATALOGUE[np.sort(RANDOM.random((1000, 300)).argsort(1)[:, :5])].astype(float)
+BY_LAST_DIGIT = np.take_along_axis(NUMBERS, (NUMBERS % 10 * 1000 + NUMBERS).argsort(1), 1).astype(float)
+WINDOWS = np.lib.stride_tricks.sliding_window_view(RANDOM.normal(size=1004), 5).copy()
 TASKS = {
+    "last price": (PRICES, PRICES[:, -1]),
+    "mean price": (PRICES, PRICES.mean(1)),
+    "waves and the first": (X, 100 * np.sin(3 * X).sum(1) + X[:, 0]),
+    "catalogue": (LISTED, LISTED[:, 0] > 150),
+    "catalogue with amounts": (np.stack([LISTED, X], -1), X[:, 0] > 0),
+    "last digit": (BY_LAST_DIGIT, BY_LAST_DIGIT[:, 0] > 500),
+    "recurring numbers": (NUMBERS.astype(float), NUMBERS[:, 0] > 500),
+    "windows": (WINDOWS, WINDOWS[:, -1] > 0),
+    "repeated examples": (X[np.arange(1000) % 900], X[np.arange(1000) % 900, 0] > 0),
     "first sign": (X, X[:, 0] + NOISE / 2 > 0),
     "sum": (X, X.sum(1) + NOISE > 0),
     "product": (LONG, LONG.mean(1) + LONG[:, 14] * LONG[:, 15] > 0),
@@ -30,10 +45,10 @@ TASKS = {
 
 
 def made_up(task, given, shuffled, control, steps=600, halfway_gap=0.0, weakest=0, constant=0.5):
-    """A sweep on real data, with these accuracies at the weakest λ and in the control. At λ = 16 nothing is learned."""
+    """A sweep on real data, with these results at the weakest λ and in the control. At λ = 16 nothing is learned."""
     base = Settings.of(TASKS[task], "transformer", steps=steps)
-    runs = []
-    for penalty, *row in [(Birkhoff(weakest), given, shuffled), (Birkhoff(16), 0.5, 0.5), (None, control, control)]:
+    runs, useless = [], (Birkhoff(16), constant, constant)
+    for penalty, *row in [(Birkhoff(weakest), given, shuffled), useless, (None, control, control)]:
         metrics = dict(zip(("validation", "validation_permuted", "validation_constant"), [*row, constant], strict=True))
         history = [{"step": steps // 2, "validation": row[0] - halfway_gap}, {"step": steps, "validation": row[0]}]
         runs.append(Run(replace(base, penalty=penalty), None, "", steps, metrics=metrics, history=history))
@@ -66,6 +81,16 @@ def made_up(task, given, shuffled, control, steps=600, halfway_gap=0.0, weakest=
         ("sorted", (0.9, 0.7, 0.7), {}, False, "follows from the elements"),
         ("sorted with ties", (0.9, 0.7, 0.7), {}, None, "arrives sorted"),
         ("sorted by size", (1.0, 0.6, 0.7), {}, None, "may follow from the elements"),
+        ("last price", (0.375, 0.452, 0.446), {"constant": 48}, None, "helps a simpler predictor"),
+        ("last price", (0.05, 0.5, 0.446), {"constant": 48}, True, "0.446 shuffled"),
+        ("mean price", (0.375, 0.452, 0.446), {"constant": 48}, False, "almost nothing to learn"),
+        ("waves and the first", (0.1, 0.9, 0.7), {"constant": 120}, True, "0.7 shuffled"),
+        ("catalogue", (1.0, 0.6, 0.7), {}, None, "may follow from the elements"),
+        ("catalogue with amounts", (1.0, 0.6, 0.7), {}, None, "may follow from the elements"),
+        ("last digit", (1.0, 0.6, 0.7), {}, None, "may follow from the elements"),
+        ("recurring numbers", (1.0, 0.6, 0.7), {}, True, "0.7 shuffled"),
+        ("windows", (1.0, 0.6, 0.7), {}, True, "0.7 shuffled"),
+        ("repeated examples", (1.0, 0.6, 0.7), {}, True, "0.7 shuffled"),
     ],
 )
 def test_yes_and_no_each_need_their_own_evidence(task, figures, changes, matters, words):
@@ -80,6 +105,10 @@ def test_a_short_sweep_cannot_tell_and_says_what_to_do(task, steps, seed, monkey
     sweep = sweep_strength(task, "transformer", strengths=[0, 64], steps=steps, seed=seed)
     assert sweep.order_matters is None
     assert f"order matters in {task}," in sweep.verdict and "Train for 600 steps" in sweep.verdict
+
+
+def test_rounding_errors_of_an_exact_invariant_prediction_are_no_dependence_on_order():
+    assert not order_predicts_targets(Settings.of("max", "transformer", seed=2).load_data())
 
 
 def test_inspect_does_not_deny_a_dependence_that_a_short_training_has_missed(tmp_path):

@@ -1,104 +1,186 @@
 """Checks of how a data set is ordered, which do not depend on how far any network has been trained.
 
-Each fits a forest of decision trees to a few features of the examples, and scores every example with the trees that
+Most fit a forest of decision trees to a few features of the examples, and score every example with the trees that
 have not seen it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import cross_val_predict
+from sklearn.preprocessing import scale
 from torch import Tensor
 from torch.nn.functional import one_hot
 
 from permlab._core import as_generator
 from permlab.datasets import Dataset
-from permlab.datasets.examples import in_chunks, shuffled
+from permlab.datasets.examples import in_chunks, shuffled, sizes_of
 from permlab.symmetry import Batch, Graphs
 
 _EXAMPLES, _COLUMNS, _POSITIONS, _TREES = 1500, 32, 16, 48
 """The checks read at most so many training examples, features of an element, and positions from each end."""
 _PAIRS, _OUTPUTS = 4, 8
 """The most pairs of elements that are taken from one example, and the most outputs for which products are tried."""
+_FEWEST_VALUES = 10
+"""Fewer recurring values than this can keep their places by chance."""
+_ROUNDING = 1e-6
+"""A remainder below this share of the targets is an error of float32."""
 _GUESS = 0.25
 """The squared error of the answer 1/2 to a question of yes or no."""
+_SORTED_COVARIANCE = 1 / 12
+"""Of the places of one element in two sets that are sorted by the same key, if places run from −1/2 to 1/2."""
+
+
+class _Features(NamedTuple):
+    """Each array has a row for each of some training examples."""
+
+    invariant: np.ndarray
+    given: np.ndarray
+    """Features that depend on the order."""
+    mixed: np.ndarray
+    """The same features in a random order."""
+    targets: np.ndarray
 
 
 def arrives_in_random_order(data: Dataset) -> bool:
     """Whether the forest fails to tell the given examples from shuffled ones. It does not see the targets."""
-    given, mixed, _ = _features(data)
+    invariant, given, mixed, _ = _features(data)
     is_mixed = np.arange(len(given))[:, None] % 2
-    errors = _squared(_residuals(np.where(is_mixed, mixed, given), is_mixed))
-    return not _clearly_smaller(errors, np.full(len(errors), _GUESS))
+    errors = _squared(_residuals(np.hstack([invariant, np.where(is_mixed, mixed, given)]), is_mixed))
+    return not _clearly_positive(_GUESS - errors, 2)
 
 
 def seems_sorted(data: Dataset) -> bool:
-    """Whether the forest can often tell which of two elements comes first, as it can if sets are sorted by some key."""
-    random, pairs, answers = np.random.default_rng(0), [], []
-    for _, batch in in_chunks(data.inputs, data.train[:_EXAMPLES]):
-        for x in _sequences(batch):
-            centred = x - x.mean(0)  # The key may be relative to the set, as the distance from its centre is.
-            columns = np.column_stack([x, centred, np.linalg.norm(centred[:, :-1], axis=1)])
-            for first, second in random.choice(len(x), (min(_PAIRS, len(x) // 2), 2), replace=False):
-                pairs.append(np.concatenate([columns[first], columns[second], columns[first] - columns[second]]))
-                answers.append([first < second])
-    return bool(_squared(_residuals(np.stack(pairs), np.array(answers, float))).mean() < 0.8 * _GUESS)
+    """Whether the elements say much about their own order, as they do if the examples are sorted by some key.
+
+    A forest finds a key that changes smoothly with the features. Any other key shows where elements recur.
+    """
+    examples = [x for _, batch in in_chunks(data.inputs, data.train[:_EXAMPLES]) for x in _elements(batch)]
+    examples = [x for x in examples if len(x) > 1]
+    return bool(examples) and (_recurring_values_keep_their_place(examples) or _pairs_show_their_order(examples))
 
 
 def order_predicts_targets(data: Dataset) -> bool:
-    """Whether the targets are easier to predict from the given examples than from shuffled ones.
+    """Whether the given order explains more than a random one, of what the best invariant prediction leaves over.
 
+    That remainder shows a dependence on order even if it is small beside the spread of the targets.
     A forest misses two features that matter only together, so every product of two is tried as well.
     """
-    given, mixed, rows = _features(data)
-    targets = data.targets[rows]
-    if targets.ndim == 1:
-        targets = targets[:, None] if targets.is_floating_point() else one_hot(targets)
-    wanted = targets.double().nan_to_num().numpy()
-    unexplained = _residuals(mixed, wanted)
-    if _clearly_smaller(_squared(_residuals(given, wanted)), _squared(unexplained)):
+    invariant, *orders, targets = _features(data)
+    remainder = _invariant_remainder(invariant, targets)
+    if abs(remainder).max() <= _ROUNDING * abs(targets).max():
+        return False
+    given, mixed = (np.hstack([invariant, each]) for each in orders)
+    if _clearly_positive(_squared(_residuals(mixed, remainder)) - _squared(_residuals(given, remainder)), 3):
         return True
-    return any(_best_product(given, each) > _best_product(mixed, each) + 2 for each in unexplained.T[:_OUTPUTS])
+    return any(_best_product(given, each) > _best_product(mixed, each) + 2 for each in remainder.T[:_OUTPUTS])
+
+
+def _pairs_show_their_order(examples: list[np.ndarray]) -> bool:
+    """Whether the forest can often tell which of two elements comes first."""
+    random, pairs, answers = np.random.default_rng(0), [], []
+    for x in examples:
+        centred = x - x.mean(0)  # The key may be relative to the set, as the distance from its centre is.
+        columns = np.column_stack([x, centred, np.linalg.norm(centred[:, :-1], axis=1)])
+        for first, second in random.choice(len(x), (min(_PAIRS, len(x) // 2), 2), replace=False):
+            pairs.append(np.concatenate([columns[first], columns[second], columns[first] - columns[second]]))
+            answers.append([first < second])
+    return bool(_squared(_residuals(np.stack(pairs), np.array(answers, float))).mean() < 0.8 * _GUESS)
+
+
+def _recurring_values_keep_their_place(examples: list[np.ndarray]) -> bool:
+    """Whether an element, or a value of one feature, that comes early in one example also comes early in others.
+
+    Overlapping windows of one series do not count as sorted, since each element passes through all their places.
+    """
+    examples = list({x.tobytes(): x for x in examples}.values())  # A repeated example adds no evidence.
+    elements = np.concatenate(examples)
+    owners = np.repeat(np.arange(len(examples)), [len(x) for x in examples])
+    places = pd.Series(np.concatenate([np.linspace(-0.5, 0.5, len(x)) for x in examples]))
+    for values in (np.unique(elements, axis=0, return_inverse=True)[1].ravel(), *elements.T):
+        place = places.groupby([values, owners]).mean()
+        count, total, squares = (each.groupby(level=0).sum() for each in (place.notna(), place, place**2))
+        # For each value that recurs, the mean product of its places in two different examples.
+        products = ((total**2 - squares) / (count * (count - 1)))[count > 1].to_numpy()
+        is_large = len(products) >= _FEWEST_VALUES and products.mean() > _SORTED_COVARIANCE / 2
+        if is_large and _clearly_positive(products, 3):
+            return True
+    return False
+
+
+def _invariant_remainder(invariant: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """What is left of the targets by the forest, alone or after a linear fit, whichever leaves less.
+
+    A forest predicts in steps, so alone it leaves large errors on a smooth target.
+    """
+    linear = cross_val_predict(RidgeCV(np.logspace(-6, 3, 10)), scale(invariant), targets, cv=min(5, len(targets)))
+    remainders = [_residuals(invariant, each) for each in (targets, targets - linear.reshape(targets.shape))]
+    return min(remainders, key=lambda each: _squared(each).sum())
 
 
 def _best_product(features: np.ndarray, residuals: np.ndarray) -> float:
-    """The largest covariance of the residuals with a product of two features, in standard errors."""
-    centred = features - features.mean(0, dtype=float)
+    """The largest covariance of the residuals with a feature or a product of two, in standard errors."""
+    centred = np.column_stack([features - features.mean(0), np.ones(len(features))])
     weighted = centred * (residuals - residuals.mean())[:, None]
     deviations = np.sqrt(np.square(weighted).T @ np.square(centred))
     return float((abs(weighted.T @ centred) / np.where(deviations > 0, deviations, 1)).max())
 
 
-def _features(data: Dataset) -> tuple[np.ndarray, np.ndarray, Tensor]:
-    """The features of some training examples in the given order and in a random one, and the rows of those."""
+def _features(data: Dataset) -> _Features:
     rows, generator = data.train[:_EXAMPLES], as_generator(0)
-    given, mixed, places = list[np.ndarray](), list[np.ndarray](), list[Tensor]()
+    positions = min(_POSITIONS, int(sizes_of(data.inputs)[rows].max()))
+    invariant, given, mixed, places = list[np.ndarray](), list[np.ndarray](), list[np.ndarray](), list[Tensor]()
     for chunk, batch in in_chunks(data.inputs, rows):
-        given += map(_describe, _sequences(batch))
-        mixed += map(_describe, _sequences(shuffled(batch, generator)))
+        invariant += map(_describe_set, _elements(batch))
+        given += [_describe_order(x, positions) for x in _sequences(batch)]
+        mixed += [_describe_order(x, positions) for x in _sequences(shuffled(batch, generator))]
         places.append(chunk)
-    return np.stack(given), np.stack(mixed), rows[torch.cat(places)]
+    targets = data.targets[rows[torch.cat(places)]]
+    if targets.ndim == 1:
+        targets = targets[:, None] if targets.is_floating_point() else one_hot(targets)
+    return _Features(np.stack(invariant), np.stack(given), np.stack(mixed), targets.double().nan_to_num().numpy())
+
+
+def _elements(batch: Batch, *more: Tensor) -> list[np.ndarray]:
+    """Each example without its padding, as an array of shape `(n, columns)`.
+
+    A node gains its degree as a column, and every element its norm. The columns `more` come last.
+    """
+    x = batch.x.flatten(2).float()
+    degrees = [_edges(batch).sum(2, keepdim=True)] if isinstance(batch, Graphs) else []
+    columns = torch.cat([x[..., :_COLUMNS], *degrees, x.norm(dim=-1, keepdim=True), *more], -1).double()
+    return [example[real].numpy() for example, real in zip(columns, batch.real, strict=True)]
 
 
 def _sequences(batch: Batch) -> list[np.ndarray]:
-    """Each example without its padding, as an array of shape `(n, columns)`.
-
-    An element gains its norm as a column. A node also gains its degree, and whether it is joined to the next node.
-    """
-    x = batch.x.flatten(2).float()
-    columns = [x[..., :_COLUMNS], x.norm(dim=-1, keepdim=True)]
+    """The `_elements`. A node also gains a column that says whether it is joined to the next node."""
     if isinstance(batch, Graphs):
-        edges = batch.adj.reshape(*batch.adj.shape[:3], -1).ne(0).any(-1).float()
-        columns += [edges.sum(2, keepdim=True), edges.roll(-1, 2).diagonal(dim1=1, dim2=2)[..., None]]
-    return [example[real].numpy() for example, real in zip(torch.cat(columns, -1), batch.real, strict=True)]
+        return _elements(batch, _edges(batch).roll(-1, 2).diagonal(dim1=1, dim2=2)[..., None])
+    return _elements(batch)
 
 
-def _describe(x: np.ndarray) -> np.ndarray:
-    """Summaries that ignore the order, summaries that depend on it, and the elements at both ends."""
-    changes, positions = np.diff(x, axis=0, prepend=x[:1]), np.linspace(-1, 1, len(x))
-    summaries = [x.sum(0), x.mean(0), x.std(0), x.min(0), x.max(0)]
-    summaries += [abs(changes).sum(0), (changes > 0).mean(0), positions @ x, x[0] - x[-1], x.argmin(0), x.argmax(0)]
-    ends = np.arange(_POSITIONS).clip(max=len(x) - 1)
-    return np.concatenate([summaries, x[ends], x[-1 - ends]], dtype=np.float32).ravel()
+def _edges(graphs: Graphs) -> Tensor:
+    return graphs.adj.reshape(*graphs.adj.shape[:3], -1).ne(0).any(-1).float()
+
+
+def _describe_set(x: np.ndarray) -> np.ndarray:
+    """Summaries that ignore the order."""
+    quartiles = np.sort(x, 0)[np.linspace(0, len(x) - 1, 5).round().astype(int)]
+    return np.concatenate([[x.sum(0), x.mean(0), x.std(0), x.var(0)], quartiles]).ravel()
+
+
+def _describe_order(x: np.ndarray, positions: int) -> np.ndarray:
+    """Summaries that depend on the order, and the elements at both ends, as they are and relative to their mean."""
+    changes, centred = np.diff(x, axis=0, prepend=x[:1]), x - x.mean(0)
+    trend = np.linspace(-1, 1, len(x)) @ x
+    summaries = [abs(changes).sum(0), (changes > 0).mean(0), trend, x[0] - x[-1], x.argmin(0), x.argmax(0)]
+    first = np.arange(positions).clip(max=len(x) - 1)
+    ends = np.concatenate([first, -1 - first])
+    return np.concatenate([summaries, x[ends], centred[ends]]).ravel()
 
 
 def _residuals(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -114,7 +196,6 @@ def _squared(residuals: np.ndarray) -> np.ndarray:
     return np.square(residuals).sum(1)
 
 
-def _clearly_smaller(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether the errors in `first` are smaller on average, by more than two standard errors."""
-    gains = second - first
-    return bool(gains.mean() > 2 * gains.std() / np.sqrt(len(gains)))
+def _clearly_positive(values: np.ndarray, standard_errors: float) -> bool:
+    """Whether the mean is above zero by more than so many standard errors."""
+    return bool(values.mean() > standard_errors * values.std() / np.sqrt(len(values)))

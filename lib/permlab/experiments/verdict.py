@@ -58,20 +58,24 @@ class Evidence:
         if not self._clearly_beats(self._best([self.given, self.shuffled]), self.constant):
             cause = f"on {self.count:,} validation examples no run clearly beats a constant answer"
             return self._unsure(cause, f"{self._train_longer}, or add examples" if facts else self._train_longer)
-        if self._shuffling_does_no_harm and self._is_nearly_perfect:
-            return self._no(f"{self.figures}, which leaves almost nothing to learn")
         if facts and facts.order_is_settled:
             return self._no(f"the examples are sorted by {facts.sorted_by!r}, so their order follows from the elements")
         return self._if_order_did_not_help() if self._shuffling_does_no_harm else self._if_order_helped()
 
     def _if_order_did_not_help(self) -> Verdict:
-        """The results are imperfect. The cause may be noise, or a dependence on order that no run has learned yet."""
-        from permlab.experiments.order_checks import order_predicts_targets
+        """The errors that remain may be noise, or a dependence on order that no run has learned yet."""
+        from permlab.experiments.order_checks import order_predicts_targets, seems_sorted
 
+        if self._shuffling_doubles_the_error and self.data and not seems_sorted(self.data):
+            return self._if_order_helped()
         unpenalised = self.runs[0]
-        if strength_of(unpenalised):
+        if self._is_nearly_perfect:
+            training = "That leaves almost nothing to learn"
+        elif strength_of(unpenalised):
             return self._unsure("no run was free to use the order", "Add the strength 0")
-        if not self._has_finished_learning(unpenalised):
+        elif self._has_finished_learning(unpenalised):
+            training = "The run without a penalty had stopped improving"
+        else:
             cause = f"the run without a penalty may not have finished learning in {unpenalised.steps:,} steps"
             return self._unsure(cause, self._train_longer)
         if self.data is None:
@@ -79,8 +83,7 @@ class Evidence:
         if order_predicts_targets(self.data):
             cause = f"the order helps a simpler predictor, but has not helped this {unpenalised.settings.model}"
             return self._unsure(cause, f"{self._train_longer}, or sweep another model")
-        checks = "The run without a penalty had stopped improving, and the order does not help decision trees either"
-        return self._no(f"{self.figures}. {checks}")
+        return self._no(f"{self.figures}. {training}, and the order does not help decision trees either")
 
     def _if_order_helped(self) -> Verdict:
         """An order that follows from the elements adds no information, and can still make learning much faster."""
@@ -95,10 +98,11 @@ class Evidence:
             return self._unsure(cause, self._train_longer)
         if self.data is None:
             return self._without_data()
-        if arrives_in_random_order(self.data):
+        is_sorted = seems_sorted(self.data)
+        if not is_sorted and arrives_in_random_order(self.data):
             return self._yes(self.figures)
         # A graph can be ordered by its edges in too many ways to check, for example by any search.
-        if self.task.kind != "sets" or seems_sorted(self.data):
+        if is_sorted or self.task.kind != "sets":
             cause = f"the given order may follow from the elements, and only make learning faster: {self.figures}"
             return self._unsure(cause, f"{self._train_longer}, and see whether that gap closes")
         if not (self.control and self._has_finished_learning(self.control)):
@@ -174,6 +178,12 @@ class Evidence:
         keeps_most = abs(self.given - self.shuffled) <= 2 * TOLERANCE * abs(self.given - self.constant) + _ROUNDING
         is_close = keeps_most or not self._clearly_beats(self.given, self.shuffled)
         return is_close and is_acceptable(self.task, self.shuffled, self.given, self.constant)
+
+    @property
+    def _shuffling_doubles_the_error(self) -> bool:
+        """Where the targets have a wide spread, even that can lie within the tolerance."""
+        error = 1 - self.given if self.task.metric.higher_is_better else self.given
+        return abs(self.given - self.shuffled) > error and self._clearly_beats(self.given, self.shuffled)
 
     @property
     def _is_nearly_perfect(self) -> bool:
