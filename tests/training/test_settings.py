@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import pytest
+import torch
 from torch import nn
 
 import permlab
-from permlab import Option
-from permlab.datasets import TASKS
+from permlab import Option, Sets, load_run, train
+from permlab.datasets import MAE, TASKS, Dataset, Task
 from permlab.models import MODELS, Architecture
 from permlab.training.settings import Settings, declared_options, default_options, models_for
 from support import PAIRS, refused
@@ -81,3 +82,30 @@ def test_a_task_and_a_model_each_take_one_file_and_one_line(tmp_path):
     command = [sys.executable, "-m", "permlab", "train", "median", "soft-maximum", "-o", "n=5", "-o", "temperature=2"]
     printed = subprocess.check_output([*command, "--out", "run"], cwd=tmp_path, text=True)
     assert "soft-maximum on median" in printed and '"steps": 300' in (tmp_path / "run" / "run.json").read_text()
+
+
+@pytest.fixture
+def task_without_n(monkeypatch):
+    def load(seed: int, size: int):
+        x = torch.rand(60, size, 1, generator=torch.Generator().manual_seed(seed))
+        return Dataset.generated(Sets(x), x.amax((1, 2)), held_out=10)
+
+    for name, declared in {"unsized": {}, "sized": {"largest": 5}}.items():
+        monkeypatch.setitem(TASKS, name, Task("The maximum.", load, MAE, options={"size": 5}, **declared))
+
+
+@pytest.mark.parametrize("model", ["mlp", "transformer", "sort", "deepsets"])
+def test_a_task_that_declares_no_size_trains_as_if_it_had(task_without_n, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
+    run, x = train("unsized", model, steps=2), torch.rand(3, 5, 1)
+    assert run.metrics == train("sized", model, steps=2).metrics
+    run.save(tmp_path / "run")
+    assert torch.equal(load_run(tmp_path / "run").predict(x), run.predict(x))
+
+
+def test_a_measured_size_follows_the_options_and_an_older_run_keeps_its_own(task_without_n):
+    settings = Settings.of("unsized", "deepsets").with_options({"size": 7})
+    stored = settings.to_json()
+    assert settings.shape.largest == 7 and Settings.from_json(stored) == settings
+    del stored["largest"]
+    assert Settings.from_json(stored).shape.largest == 1

@@ -1,6 +1,7 @@
 """Everything that determines a run, checked and with defaults filled in."""
 
 import os
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -14,6 +15,7 @@ from permlab._core import MAX_SEED, Option, PermlabError, borrowed_generators, o
 from permlab._core.options import declared_option
 from permlab.birkhoff import Birkhoff
 from permlab.datasets import TASKS, Dataset, Task
+from permlab.datasets.examples import sizes_of
 from permlab.datasets.objectives import Regression
 from permlab.models import MODELS, Predictor, Shape
 from permlab.models.declaration import Architecture
@@ -112,6 +114,8 @@ class Settings:
     """The task itself."""
     module: OwnModule | None = None
     """Your own module, or None for a built-in model."""
+    size_is_measured: bool = field(default=False, repr=False)
+    """Whether `definition.largest` was taken from the data, since the task declares no size."""
 
     @classmethod
     def of(
@@ -170,6 +174,7 @@ class Settings:
             )
         seed = whole_number("seed", seed, 0, MAX_SEED)
         settings = cls(task.name, name, seed, penalty, default_options(task, model), task, module).with_options(options)
+        settings = _with_measured_size(settings) if _declares_no_size(task) else settings
         is_untried = module is not None and module.template is not None and module.convention is None
         return _fitted_to_module(settings, options) if is_untried else settings
 
@@ -191,7 +196,9 @@ class Settings:
         for spelling, value in changes.items():
             name = one_of(f"option of {self.model} on {self.task}:", spelling, declared)
             options[name] = declared[name].check(name, value)
-        return replace(self, options=options)
+        changed = replace(self, options=options)
+        has_other_data = any(options[name] != self.options[name] for name in self.definition.options)
+        return _with_measured_size(changed) if self.size_is_measured and has_other_data else changed
 
     def to_json(self) -> dict[str, Any]:
         """Convert the settings for storage.
@@ -210,6 +217,7 @@ class Settings:
             "penalty": self.penalty and asdict(self.penalty),
         }
         chosen |= {"module": self.module.to_json()} if self.module else {}
+        chosen |= {"largest": self.definition.largest} if self.size_is_measured else {}
         return self.definition.to_json() | chosen | {"options": options}
 
     @classmethod
@@ -224,11 +232,15 @@ class Settings:
             The settings.
         """
         penalty = None if stored["penalty"] is None else Birkhoff(**stored["penalty"])
-        task: TaskLike
+        task: Task
         if "tensors" in stored:
             task = TensorTask.from_json(stored["tensors"])
+        elif "data" in stored:
+            task = OwnTask.from_json(stored["data"])
         else:
-            task = OwnTask.from_json(stored["data"]) if "data" in stored else one_of("task", stored["task"], TASKS)
+            task = as_task(one_of("task", stored["task"], TASKS))
+        if size_is_measured := _declares_no_size(task):  # Version 0.1.0 stored no size, and built its models for 1.
+            task = replace(task, largest=whole_number("largest", stored.get("largest", 1), 1, sys.maxsize))
         model: str | OwnModule
         if "module" in stored:
             model = OwnModule.from_json(stored["module"], module)
@@ -237,7 +249,8 @@ class Settings:
         before = {name: each.before for name, each in declared_options(task, model).items() if each.before is not None}
         names = {key: name for name, key in _STORED_NAMES.items()}
         options = {names.get(key, key): value for key, value in stored["options"].items()}
-        return cls.checked(task, model, stored["seed"], penalty, before | options)
+        settings = cls.checked(task, model, stored["seed"], penalty, before | options)
+        return replace(settings, size_is_measured=size_is_measured)
 
     @cached_property
     def training(self) -> TrainingOptions:
@@ -290,6 +303,15 @@ class Settings:
         with borrowed_generators(self.seed):
             network = architecture.network(self.shape, self.options)
             return Predictor(network, self.definition, self.shape, architecture.any_size)
+
+
+def _declares_no_size(task: Task) -> bool:
+    return task.input_kind.has_elements and task.largest is None and "n" not in task.options
+
+
+def _with_measured_size(settings: Settings) -> Settings:
+    largest = int(sizes_of(settings.load_data().inputs).max())
+    return replace(settings, definition=replace(settings.definition, largest=largest), size_is_measured=True)
 
 
 def _fitted_to_module(settings: Settings, options: Mapping[str, Any]) -> Settings:
