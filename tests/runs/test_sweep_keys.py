@@ -1,5 +1,6 @@
 """A sweep uses a stored run only if it would train the same again."""
 
+import copy
 import logging
 import os
 import shutil
@@ -17,6 +18,7 @@ from permlab.datasets.objectives import Regression
 from permlab.models import MODELS, Architecture
 from permlab.models.flat import MLP
 from permlab.runs.sweeps import local
+from permlab.runs.sweeps.running import with_keys
 from permlab.training import Settings, loop
 from permlab.training.device_step import DeviceStep
 from sweeping import stamps, trained_here
@@ -149,6 +151,61 @@ def test_a_function_that_builds_a_module_is_known_by_the_weights_that_it_gives(n
     assert (swept(grid).summary()["seeds"].tolist(), swept(grid).reused) == ([2], 2)
     (tmp_path / "factor").write_text("2")
     assert swept(grid).reused == 0
+
+
+def test_a_module_with_a_frozen_layer_is_another_module(no_workers):
+    torch.manual_seed(0)
+    x, whole = torch.rand(40, 3), nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1))
+    frozen = copy.deepcopy(whole)
+    frozen[0].requires_grad_(False)
+    result = swept(sweep_grid([(x, x.mean(1))], [whole, frozen], options={"steps": 3}))
+    assert result.summary()["seeds"].tolist() == [1, 1]
+    assert_as_train(result)
+
+
+READINGS = {
+    "weights": lambda network, number: nn.init.constant_(network.lift.bias, number),
+    "attribute": lambda network, number: setattr(network, "factor", number),
+    "buffer": lambda network, number: network.register_buffer("factor", torch.tensor(number), persistent=False),
+    "frozen part": lambda network, number: network.lift.requires_grad_(number == 1),
+}
+
+
+@pytest.mark.parametrize("reading", READINGS)
+def test_an_added_model_is_known_by_what_it_reads_from_a_file(no_workers, monkeypatch, tmp_path, reading):
+    class Reading(pooled("mean").build):
+        def __init__(self, shape):
+            super().__init__(shape)
+            READINGS[reading](self, float((tmp_path / "setting").read_text()))
+
+        def forward(self, x, mask=None):
+            return super().forward(x * getattr(self, "factor", 1))
+
+    monkeypatch.setitem(MODELS, "reading", Architecture("It reads a file.", Reading, {}))
+    for text, reused in [("1", 0), ("2", 0), ("1", 1)]:
+        (tmp_path / "setting").write_text(text)
+        result = swept(sweep_grid("small", "reading"))
+        assert result.reused == reused
+        assert_as_train(result)
+
+
+def test_the_key_of_a_built_in_model_does_not_depend_on_the_processors_random_numbers(monkeypatch):
+    grid = sweep_grid("small", "mlp")
+    (usual,) = with_keys(grid)
+    monkeypatch.setattr(nn.init, "kaiming_uniform_", lambda weights, a: nn.init.zeros_(weights))
+    assert with_keys(grid)[0].key == usual.key
+
+
+def test_a_summary_names_the_functions_that_build_two_modules_of_one_class(no_workers):
+    def with_bias():
+        return nn.Linear(3, 1)
+
+    def without_bias():
+        return nn.Linear(3, 1, bias=False)
+
+    x = torch.rand(40, 3)
+    summary = swept(sweep_grid([(x, x.mean(1))], [with_bias, without_bias], options={"steps": 3})).summary()
+    assert [label.split()[0] for label in summary["module"]] == ["with_bias", "without_bias"]
 
 
 def test_a_sweep_without_stacks_is_never_given_stacked_results(no_workers):

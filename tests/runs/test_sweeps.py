@@ -18,6 +18,7 @@ from permlab.runs.sweeps import estimate, local
 from permlab.runs.sweeps.grid import sweep_grid
 from permlab.runs.sweeps.planned import PlannedRun
 from permlab.runs.sweeps.running import run_sweep
+from permlab.training import Settings
 from support import refused, wait_until
 from sweeping import permlab_command, stamps, trained_here
 
@@ -185,3 +186,12 @@ def test_a_users_file_name_is_no_formula():
     assert (
         csv_text(pd.DataFrame({"task": ["=A1.csv", "max"], "test": [-1.5, 2]})) == "task,test\n'=A1.csv,-1.5\nmax,2.0\n"
     )
+
+
+def test_a_grid_tells_inputs_and_targets_from_two_tasks():
+    x = torch.rand(40, 3, generator=torch.Generator().manual_seed(0))
+    one, other = (x, x.amax(1)), (x.tolist(), x.sum(1).tolist())
+    for task in (one, other):
+        assert sweep_grid(task, "mlp") == [Settings.of(task, "mlp")]
+    for tasks in [(one, other), ("max", "variance"), ("max", one)]:
+        assert sweep_grid(tasks, "mlp") == [Settings.of(task, "mlp") for task in tasks]

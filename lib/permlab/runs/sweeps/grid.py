@@ -1,10 +1,12 @@
 """Declaring a sweep as every combination of tasks, models, penalties, options and seeds."""
 
 import math
+import os
 from collections.abc import Iterable, Mapping
 from itertools import product
 from typing import Any
 
+import pandas as pd
 from torch import nn
 
 from permlab._core import PermlabError, one_of, whole_number
@@ -13,8 +15,11 @@ from permlab.datasets import Task
 from permlab.models import MODELS
 from permlab.models.own import OwnModule
 from permlab.training.settings import ModelLike, Settings, TaskLike, as_task, default_options, models_for, option_names
+from permlab.userdata import OwnData
 
 MAX_RUNS = 100_000
+_SINGLE = str | nn.Module | pd.DataFrame
+"""These can be iterated, but each is one value."""
 
 
 def sweep_grid(
@@ -48,7 +53,7 @@ def sweep_grid(
     values: dict[str, list[Any]] = {}
     for name, given in (options or {}).items():
         values.setdefault(one_of("option", name, option_names()), []).extend(_listed(name, given))
-    definitions = [as_task(task) for task in _listed("tasks", tasks)]
+    definitions = [as_task(task) for task in _listed("tasks", [tasks] if _is_inputs_and_targets(tasks) else tasks)]
     pairs = _pairs(definitions, [_model(model) for model in _listed("models", models)])
     taken = [{name: values[name] for name in values if name in default_options(*pair)} for pair in pairs]
     if unused := [name for name in values if not any(name in chosen for chosen in taken)]:
@@ -64,10 +69,19 @@ def sweep_grid(
 
 
 def _listed(what: str, given: Any) -> list[Any]:
-    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str | nn.Module) else [given]
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, _SINGLE) else [given]
     if not values:
         raise PermlabError(f"the list of {what} is empty; give at least one")
     return values
+
+
+def _is_inputs_and_targets(given: object) -> bool:
+    """Tells the one task `(inputs, targets)` from a list of two tasks."""
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        return False
+    is_pair = all(isinstance(part, tuple | list) and len(part) == 2 for part in given)
+    are_tables = all(isinstance(part, pd.DataFrame) for part in given)
+    return not (is_pair or are_tables or any(isinstance(part, str | os.PathLike | OwnData | Task) for part in given))
 
 
 def _model(given: Any) -> str | OwnModule:

@@ -10,6 +10,8 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any
 
+from torch import nn
+
 from permlab._core import borrowed_generators, bytecode, choose_device, describe_device
 from permlab._core.fingerprints import fingerprint
 from permlab.datasets import TASKS
@@ -65,7 +67,7 @@ class Keys:
         code = fingerprint((self._training, self._model(settings), self._task(settings), self._penalty(settings)))
         asked = settings.to_json(), planned.figures, planned.points, planned.held_out
         with using_threads(1), borrowed_generators():  # The number of threads could change the last digits.
-            exact = fingerprint((code, self._data(settings), _initial_weights(settings), repr(asked)))
+            exact = fingerprint((code, self._data(settings), self._built(settings), repr(asked)))
         return KeyedRun(planned, code, exact, fingerprint((exact, self._stacking)), settings.architecture)
 
     @cached_property
@@ -84,6 +86,17 @@ class Keys:
         model = settings.architecture
         parts = model.build, model.needs_constant_feature, Architecture.network
         return self._once(model, "model", lambda: _code_checksum(parts))
+
+    def _built(self, settings: Settings) -> str | None:
+        """The network as it is built, since a user's code may read weights or settings from a file.
+
+        A model of permlab follows from its code and the seed, and its weights may depend on the processor.
+        """
+        model = settings.architecture
+        if not settings.module and str(getattr(model.build, "__module__", "")).startswith("permlab."):
+            return None
+        choices = settings.seed, settings.shape, [settings.options[name] for name in model.network_options]
+        return self._once(settings.module or model, repr(choices), lambda: _as_built(settings.build_model().network))
 
     def _task(self, settings: Settings) -> str:
         """How the task's data is batched, scaled and scored. How it is made or read shows in the data itself."""
@@ -115,13 +128,18 @@ def folder_name(settings: Settings, checksum: str) -> str:
 
 
 def module_checksum(module: OwnModule) -> str:
-    """Tells apart a user's modules by their code and weights, or by the functions that build them."""
-    return _code_checksum((module.template, module.builder, OwnModule))
+    """Tells apart a user's modules by their code, weights and frozen parts, or by the functions that build them."""
+    trained_parts = None if module.template is None else _trainable(module.template)
+    return _code_checksum((module.template, trained_parts, module.builder, OwnModule))
 
 
-def _initial_weights(settings: Settings) -> str | None:
-    """A user's function may read the weights from a file. Those of other models follow from their code and the seed."""
-    return fingerprint(settings.build_model().state_dict()) if settings.module else None
+def _as_built(network: nn.Module) -> str:
+    """Covers the weights, the buffers, the plain attributes, and which parameters train."""
+    return fingerprint((network, _trainable(network)))
+
+
+def _trainable(module: nn.Module) -> tuple[bool, ...]:
+    return tuple(parameter.requires_grad for parameter in module.parameters())
 
 
 def _code_checksum(parts: object) -> str:

@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 
 from permlab._core import one_of
 from permlab.birkhoff.penalty import penalty_text
+from permlab.models.own import OwnModule
 from permlab.runs.sweeps.keys import module_checksum
 from permlab.runs.sweeps.store import Outcome
 from permlab.training import Settings
@@ -53,10 +54,18 @@ def summary_table(outcomes: Sequence[Outcome], figures: Sequence[str]) -> pd.Dat
     return pd.DataFrame(rows)
 
 
+def _module_labels(modules: dict[int, OwnModule]) -> dict[int, str]:
+    """The name of the function that builds each module, or else of its class, and a checksum."""
+    labels = {}
+    for key, module in modules.items():
+        name = getattr(module.builder, "__name__", "")
+        labels[key] = f"{name if name.isidentifier() else module.name} {module_checksum(module)[:6]}"
+    return labels
+
+
 def _labels(runs: Sequence[Settings]) -> list[dict[str, Any]]:
     """For each run its task and model, and whatever else tells it from another run of that pair, the seed aside."""
-    own = {id(run.module): run.module for run in runs if run.module}
-    modules = {key: f"{module.name} {module_checksum(module)[:6]}" for key, module in own.items()}
+    modules = _module_labels({id(run.module): run.module for run in runs if run.module})
     choices = [
         {"penalty": penalty_text(run.penalty), "data": run.definition.checksum, "module": modules.get(id(run.module))}
         | {name: str(value) if isinstance(value, list) else value for name, value in run.options.items()}

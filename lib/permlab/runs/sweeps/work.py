@@ -16,7 +16,7 @@ from permlab.training.many import stacks_of
 
 OTHER_CODE = (
     "the worker found other code or other data than the sweep began with; use the same permlab, the same files of "
-    "your own and the same data on every machine, and let a task draw its data from its seed alone"
+    "your own and the same data on every machine, and let the seed alone decide a task's data and a model's weights"
 )
 Stack = Sequence[KeyedRun]
 """The runs that one worker trains at the same time."""
