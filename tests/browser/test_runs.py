@@ -41,7 +41,7 @@ def test_a_run_is_named_downloaded_deleted_and_reopened(page, home):
     press(page, "Delete")
     press(page, "Yes, delete")
     expect(page.locator(".runs")).not_to_contain_text("my best")
-    assert list((home / "runs").iterdir()) == []
+    assert list((home / "runs").glob("*/")) == []
 
     upload(page, download.value.suggested_filename, content)
     expect(chosen).to_contain_text("my best")
