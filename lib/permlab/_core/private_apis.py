@@ -25,7 +25,7 @@ def is_batch_norm(layer: nn.Module) -> bool:
 
 
 def is_hooked(module: nn.Module) -> bool:
-    """Whether a forward hook watches this module or a layer of it. A shortcut must then not skip its layers."""
+    """Whether a forward hook watches this module or a layer of it. A faster formula must then not skip them."""
     return any(layer._forward_hooks or layer._forward_pre_hooks for layer in module.modules())
 
 
