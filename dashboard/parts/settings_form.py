@@ -92,11 +92,12 @@ def _penalty(model: str | OwnModule, swept: bool) -> Birkhoff:
     usual = Birkhoff() if isinstance(model, str) else Birkhoff.shuffling()
     strength = usual.strength if swept else link.decimal("Strength λ", "strength", usual.strength, 1e6, step=1.0)
     with st.expander("Variant of the penalty"):
-        meaning = "With auto, a model with a positional encoding gets a small step on it. Any other gets a shuffle."
+        meaning = "With auto, transformer gets a small step on its encoding, and any other model gets a shuffle."
         # A link that says anything about the step asks for one, as the same arguments of `Birkhoff` do.
         has_step = any(link.has(name) for name in ("epsilon", "scheme", "on"))
         suggested = SMALL_STEPS["style"] if has_step and not link.has("style") else usual.style
-        style = link.choice("Style", "style", ["auto", *STYLES], suggested, resets=["on"], help=meaning)
+        styles = ["auto", *STYLES] if isinstance(model, str) else list(STYLES)
+        style = link.choice("Style", "style", styles, suggested, resets=["on"], help=meaning)
         measures = ["prediction", "latent"] if isinstance(model, str) else ["prediction"]
         measure = link.buttons("Change is measured in", "measure", measures, Birkhoff.measure)
         if style in ("auto", "shuffle"):

@@ -17,16 +17,10 @@ from playwright.sync_api import expect
 from reading import chart, press
 
 from permlab import bundled
-from support import wait_until
+from support import WEBSOCKET, wait_until
 
 pytestmark = pytest.mark.slow
 PREFIX, HUB_HOST = "/user/student-7/", "hub.localhost"
-WEBSOCKET = {
-    "Connection": "Upgrade",
-    "Upgrade": "websocket",
-    "Sec-WebSocket-Version": "13",
-    "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==",
-}
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 from permlab import Birkhoff, Run, bundled, load_run, sweep_strength
 from permlab.cli import app
 from permlab.experiments import StrengthSweep
-from permlab.experiments.order_checks import order_predicts_targets
 from permlab.training import Settings
 
 RANDOM = np.random.default_rng(0)
@@ -108,6 +107,8 @@ def test_a_short_sweep_cannot_tell_and_says_what_to_do(task, steps, seed, monkey
 
 
 def test_rounding_errors_of_an_exact_invariant_prediction_are_no_dependence_on_order():
+    from permlab.experiments.order_checks import order_predicts_targets
+
     assert not order_predicts_targets(Settings.of("max", "transformer", seed=2).load_data())
 
 

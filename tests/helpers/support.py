@@ -21,6 +21,13 @@ from permlab.training.settings import models_for
 PAIRS = [(task, model) for task in TASKS for model in models_for(task)]
 NEVER_AT_HAND = [TASKS["ppi"].file.path]
 """Our folder of data lacks this file, which is why its figures are unmeasured."""
+WEBSOCKET = {
+    "Connection": "Upgrade",
+    "Upgrade": "websocket",
+    "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==",
+}
+"""The headers of a request that opens a WebSocket."""
 NO_CARD = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA card")
 
 

@@ -13,15 +13,9 @@ import pytest
 from typer.testing import CliRunner
 
 from permlab.cli import app, hub, launcher
-from support import refused, wait_until
+from support import WEBSOCKET, refused, wait_until
 
 PREFIX = "/user/ada/"
-WEBSOCKET = {
-    "Connection": "Upgrade",
-    "Upgrade": "websocket",
-    "Sec-WebSocket-Version": "13",
-    "Sec-WebSocket-Key": "dGhlIHNhbXBsZSBub25jZQ==",
-}
 
 
 @pytest.fixture

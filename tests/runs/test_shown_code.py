@@ -10,13 +10,14 @@ from typer.testing import CliRunner
 import permlab
 from permlab import Birkhoff
 from permlab._core import write_json
-from permlab.birkhoff.penalty import STYLES, parse_penalty, penalty_text
+from permlab.birkhoff.penalty import STYLES, parse_penalty
 from permlab.birkhoff.schemes import SCHEMES
 from permlab.cli import app
 from permlab.models import MODELS
 from permlab.reports.stored_runs import command_for, python_for
 from permlab.runs import jobs
 from permlab.runs.store import stored_runs
+from permlab.runs.sweeps.summary import penalty_text
 from permlab.training import Settings, Trainer
 from permlab.training.settings import declared_options, default_options, models_for
 

@@ -17,8 +17,7 @@ from permlab.datasets import MAE, TASKS, Dataset, Task
 from permlab.datasets.objectives import Regression
 from permlab.models import MODELS, Architecture
 from permlab.models.flat import MLP
-from permlab.runs.sweeps import local
-from permlab.runs.sweeps.running import with_keys
+from permlab.runs.sweeps import local, running
 from permlab.training import Settings, loop
 from permlab.training.device_step import DeviceStep
 from sweeping import stamps, trained_here
@@ -191,9 +190,9 @@ def test_an_added_model_is_known_by_what_it_reads_from_a_file(no_workers, monkey
 
 def test_the_key_of_a_built_in_model_does_not_depend_on_the_processors_random_numbers(monkeypatch):
     grid = sweep_grid("small", "mlp")
-    (usual,) = with_keys(grid)
+    (usual,) = running.with_keys(grid)
     monkeypatch.setattr(nn.init, "kaiming_uniform_", lambda weights, a: nn.init.zeros_(weights))
-    assert with_keys(grid)[0].key == usual.key
+    assert running.with_keys(grid)[0].key == usual.key
 
 
 def test_a_summary_names_the_functions_that_build_two_modules_of_one_class(no_workers):

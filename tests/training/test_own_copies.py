@@ -14,14 +14,6 @@ from permlab.training import Settings
 from support import refused
 
 
-@pytest.fixture
-def data(monkeypatch):
-    monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 2)
-    torch.manual_seed(0)
-    x = torch.randn(40, 4)
-    return x, x.sum(1)
-
-
 class Linked(nn.Module):
     """`link` makes the function by which `forward` reaches the first layers."""
 

@@ -11,13 +11,7 @@ from permlab import load_run, train
 from permlab.auditing.own_model import load_model
 from support import refused
 
-pytestmark = pytest.mark.usefixtures("seeded")
-
-
-@pytest.fixture
-def seeded(monkeypatch):
-    monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("few_points")
 
 
 class Standardising(nn.Linear):
@@ -60,8 +54,8 @@ def test_a_module_may_have_an_output_for_each_label_that_occurs(labels, outputs,
     train((x, targets), nn.Linear(4, outputs), steps=40, learning_rate=0.2).save(tmp_path / "run")
     run = load_run(tmp_path / "run", module=nn.Linear(4, outputs))
     assert run.task.classes == tuple(map(str, labels))
-    assert "numbered from 0" in run.note
-    assert (names[run.predict(x)] == targets).float().mean() > 0.85
+    assert "stand for the classes" in run.note
+    assert (run.predict(x) == targets).float().mean() > 0.85
 
 
 def test_the_refusal_of_several_outputs_for_quantities_says_how_to_state_classes():

@@ -9,13 +9,7 @@ from torch.testing import assert_close
 from permlab import Sets, load_run, train
 from support import refused
 
-pytestmark = pytest.mark.usefixtures("seeded")
-
-
-@pytest.fixture
-def seeded(monkeypatch):
-    monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("few_points")
 
 
 class Mixing(nn.Module):

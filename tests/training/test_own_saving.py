@@ -15,14 +15,6 @@ from permlab import Sets, load_run, train
 from support import refused
 
 
-@pytest.fixture
-def data(monkeypatch):
-    monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 2)
-    torch.manual_seed(0)
-    x = torch.randn(40, 4)
-    return x, x.sum(1)
-
-
 class Shifted(nn.Module):
     """Each subclass holds its random `shift` in another way."""
 

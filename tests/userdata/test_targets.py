@@ -107,3 +107,11 @@ def test_a_copy_among_the_features_of_an_array_is_left_out(tmp_path):
 def test_complex_inputs_are_refused_and_not_cut_to_their_real_part():
     with refused("the inputs are complex"):
         as_task((torch.randn(COUNT, SIZE, dtype=torch.complex64), torch.randn(COUNT)))
+
+
+@pytest.mark.parametrize("labels", [(20, 70), (-1, 1), (1, 2)])
+def test_predictions_are_the_users_own_integer_labels_also_after_loading(labels, tmp_path):
+    targets = torch.tensor(np.where(X.sum(1) > 0, *labels))
+    run = train((X, targets), "deepsets", steps=200, width=8)
+    run.save(tmp_path / "run")
+    assert (load_run(tmp_path / "run").predict(X) == targets).float().mean() > 0.9 and run.metrics["test"] > 0.9

@@ -106,7 +106,8 @@ class Birkhoff:
     def shuffling(cls, strength: float = _SHUFFLE_STRENGTH, **settings: Any) -> Self:
         """The setting to try first on your own model. It compares each example with a shuffled copy of it.
 
-        It needs no knowledge of the model, is zero for an invariant one, and takes token ids and PyG batches.
+        It needs no knowledge of the model, and takes token ids and PyG batches. It is zero for an invariant model
+        that has no dropout on its elements.
 
         Args:
             strength: λ. The default suits cross-entropy, the L1 loss, and the squared error of standardised targets.

@@ -177,6 +177,10 @@ class Task:
         """The rows of one batch, in the parts that go through the model together."""
         return by_size(data.inputs, rows) if self.typical_size else [rows]
 
+    def as_targets(self, decisions: Tensor) -> Tensor:
+        """The decisions of the objective, such as class indices, in the form in which the user gave the targets."""
+        return decisions
+
     def keep_copy(self) -> None:
         """Store whatever another process needs in order to `load`. A task of `TASKS` needs nothing."""
 

@@ -41,7 +41,7 @@ def order_tradeoff(run: Run, most: int = 32, *, examples: int = 200, seed: int =
 
     def figures(count: int) -> Tensor:
         means = (part.mean(0) for part in scores.split(count) if len(part) == count)
-        return torch.stack([run.task.metric.score(run.decide(mean), targets).double() for mean in means])
+        return torch.stack([run.task.metric.score(run.task.objective.decide(mean), targets).double() for mean in means])
 
     def milliseconds(count: int) -> float:
         return 1000 * timeit.timeit(lambda: [run.shuffled_scores(batch, count, 0) for _, batch in chunks], number=1)

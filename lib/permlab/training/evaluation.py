@@ -26,7 +26,7 @@ def score(run: Run, data: Dataset, rows: Tensor, ordering: str = "given", orders
             batch = shuffled(batch, generator)
         elif ordering == "reversed":
             batch = backward(batch)
-        answers.append(run.decide(run.batch_scores(batch, orders, generator)))
+        answers.append(run.task.objective.decide(run.batch_scores(batch, orders, generator)))
         targets.append(data.targets[rows[places]])
     return float(run.task.metric.score(torch.cat(answers), torch.cat(targets)))
 

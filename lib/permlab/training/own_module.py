@@ -67,7 +67,7 @@ def note_on(module: OwnModule, untrained: OwnNetwork, task: Task, seed: int) -> 
     """What a user should know about how the module is trained."""
     sentences = [untrained.convention.note]
     if isinstance(task, TensorTask) and not task.layout.note and task.classes != _numbers(len(task.classes)):
-        sentences.append(f"The classes {listed(task.classes)} are numbered from 0.")
+        sentences.append(f"The outputs stand for the classes {listed(task.classes)}.")
     if module.builder and _ignores_the_seed(module, untrained.module, seed):
         sentences.append(
             "Your function gives every seed the same initial weights. If it calls torch.manual_seed, remove that."

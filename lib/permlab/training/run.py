@@ -174,9 +174,10 @@ class Run:
             seed: An int or a `torch.Generator`, for the random orders.
 
         Returns:
-            A number or a class index for each example, of shape `(batch,)`. For the molecule tasks with several labels
-            it is a probability for each label, or a score from 0 to 1 if the run has trained on a subset or with
-            `oversampling`. For `ppi` it is 0 or 1 for each node and label.
+            A number or a class index for each example, of shape `(batch,)`. If you trained on tensors whose classes are
+            integers, it is one of those integers. For the molecule tasks with several labels it is a probability for
+            each label, or a score from 0 to 1 if the run has trained on a subset or with `oversampling`. For `ppi` it
+            is 0 or 1 for each node and label.
         """
         return self.decide(self.scores(inputs, self.inference_orders, seed=seed))
 
@@ -189,7 +190,7 @@ class Run:
         Returns:
             The predictions, as `predict` gives them.
         """
-        return self.task.objective.decide(scores)
+        return self.task.as_targets(self.task.objective.decide(scores))
 
     @torch.no_grad()
     def batch_scores(self, batch: Batch | Nodes, orders: int, seed: Seed) -> Tensor:

@@ -80,8 +80,8 @@ class _CurveExamples:
         given, permuted, varied = run.model.as_scores(outputs).cpu().tensor_split([count, 2 * count])
         by_order = (VARIANCE_ORDERS, len(varied) // VARIANCE_ORDERS, -1)
         return {
-            "validation": float(run.task.metric.score(run.decide(given), self.targets)),
-            "validation_permuted": float(run.task.metric.score(run.decide(permuted), self.targets)),
+            "validation": float(run.task.metric.score(run.task.objective.decide(given), self.targets)),
+            "validation_permuted": float(run.task.metric.score(run.task.objective.decide(permuted), self.targets)),
             **variance_figures(run, varied.reshape(by_order), latent[2 * count :].reshape(by_order).cpu()),
             **encoding_figures(run),
         }

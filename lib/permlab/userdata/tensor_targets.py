@@ -45,7 +45,7 @@ def read_targets(targets: Any, count: int) -> Targets:
     if distinct[0] >= 0 and distinct[-1] < min(max(FEW_CLASSES, 2 * len(distinct)), limits.MAX_CLASSES):
         return Targets(values, tuple(map(str, range(distinct[-1] + 1))))
     classes = tuple(map(str, distinct.tolist()))
-    note = f"The classes {listed(classes)} are numbered from 0. If they are quantities, pass targets.float()."
+    note = f"The outputs stand for the classes {listed(classes)}. If they are quantities, pass targets.float()."
     return Targets(indices, classes, note)
 
 

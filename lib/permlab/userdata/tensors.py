@@ -1,5 +1,6 @@
 """`(inputs, targets)` as a task. Unlike a file's numbers, tensors keep their type, shape and edge weights."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
@@ -24,6 +25,8 @@ from permlab.userdata.tensor_targets import read_targets
 from permlab.userdata.training_plan import recipe, typical_size
 
 NAME = "your-tensors"
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
 @dataclass(frozen=True)
@@ -165,6 +168,12 @@ class TensorTask(Task):
         batch = batch[:count]
         batch = batch.with_values(batch.x[..., 0], *batch.values[1:]) if self.plain_numbers else batch
         return batch.x if isinstance(batch, Sets) and batch.mask is None else batch
+
+    def as_targets(self, decisions: Tensor) -> Tensor:
+        """Classes that are integers, such as −1 and 1, are given as those integers and not as indices."""
+        if self.classes and all(_INTEGER.fullmatch(name) for name in self.classes):
+            return decisions.new_tensor([int(name) for name in self.classes])[decisions]
+        return decisions
 
     def keep_copy(self) -> None:
         """Write the examples where background jobs and the dashboard's pages look for them."""

@@ -72,7 +72,7 @@ class Keys:
 
     @cached_property
     def _training(self) -> str:
-        scoring = Run.batch_scores, Run.shuffled_scores, Run.decide, vars(Run)["inference_orders"].fget
+        scoring = Run.batch_scores, Run.shuffled_scores, vars(Run)["inference_orders"].fget
         parts = [trained, Settings.build_model, *scoring, *_methods(PlannedRun), *_methods(Trainer)]
         return _code_checksum([_within_limits(function) for function in parts])
 
