@@ -121,8 +121,9 @@ def read(x, mask):
         lambda x, lengths: read(x, torch.arange(6) < lengths[:, None]),
         lambda x, scale=1, *, mask: read(x, mask),
         lambda x, m=None, num_rounds=None: read(x, m),
+        lambda x, mask: read(x, ~mask),
     ],
-    ids=["padding", "second", "misnamed", "lengths", "keyword", "unnamed"],
+    ids=["padding", "second", "misnamed", "lengths", "keyword", "unnamed", "opposite"],
 )
 def test_the_padding_comes_in_the_form_that_the_model_takes(penalty, model):
     assert_close(penalty.with_outputs(model, PADDED, seed=0), (PADDED.feed(read), penalty(read, PADDED, seed=0)))
@@ -133,6 +134,40 @@ def test_a_bare_encoder_layer_gets_its_padding_mask():
     outputs, extra = SHUFFLING.with_outputs(layer, PADDED)
     assert_close(outputs, layer(PADDED.x, src_key_padding_mask=~REAL))
     assert extra < 1e-5
+
+
+class TrueAtPadding(nn.Module):
+    def __init__(self, leak=0):
+        super().__init__()
+        self.leak = leak
+
+    def forward(self, x, mask):
+        return read(x, ~mask) / (~mask).sum(1, keepdim=True) + self.leak * x.sum(1)
+
+
+@pytest.mark.parametrize("batch", [PADDED, Sets(X, torch.ones_like(REAL))], ids=["padded", "full"])
+def test_a_plain_mask_that_marks_the_padding_is_found_or_refused(batch):
+    model, leaking = TrueAtPadding(), TrueAtPadding(leak=1)
+    assert SHUFFLING(model, batch, seed=0) == SHUFFLING(lambda x, mask: model(x, ~mask), batch, seed=0) > 0.01
+    with refused("returns NaN for this mask.*~mask"):
+        SHUFFLING(leaking, batch)
+    assert SHUFFLING(lambda x, mask: leaking(x, ~mask), batch) > 0.01
+
+
+def test_a_model_that_reads_its_padding_keeps_the_mask_as_it_is():
+    def model(x, mask):
+        return (x + x.roll(-1, 1)) * mask[..., None]
+
+    assert_close(SHUFFLING.with_outputs(model, PADDED)[0], PADDED.feed(model))
+
+
+def test_the_mask_is_tried_once_also_for_a_new_lambda_in_each_step():
+    layer, calls = TrueAtPadding(), []
+    layer.register_forward_hook(lambda *_: calls.append(1))
+    for _ in range(2):
+        calls.clear()
+        SHUFFLING(lambda x, mask: layer(x, ~mask), PADDED)
+    assert len(calls) == 2
 
 
 def test_padding_that_a_model_cannot_be_told_is_refused():
@@ -204,9 +239,26 @@ def test_a_model_that_depends_on_order_is_read_by_the_axes_that_follow_the_size(
         assert penalty(model, X, seed=0) == penalty(model, X, output=kind, seed=0) > 0.01
 
 
+@PENALTIES
+@pytest.mark.parametrize("n", [2, 6])
+@pytest.mark.parametrize("scale", [0.02, 1, 10])
+def test_a_model_of_one_size_is_read_by_the_shape_of_its_output(penalty, n, scale):
+    layer, positions = nn.TransformerEncoderLayer(3, 1, 8, 0.0, batch_first=True), scale * torch.randn(n, 3)
+    classifier = nn.Sequential(nn.Flatten(), nn.Linear(3 * n, 32), nn.ReLU(), nn.Linear(32, n))
+    for model, kind in ((lambda x: layer(x + positions), "equivariant"), (classifier, "invariant")):
+        assert penalty(model, X[:, :n], seed=0) == penalty(model, X[:, :n], output=kind, seed=0) > 0
+
+
+def test_scores_that_clearly_move_with_the_elements_are_equivariant():
+    def model(x):
+        return x[..., 0] + 0.02 * torch.arange(6)
+
+    assert SHUFFLING(model, X, seed=0) == SHUFFLING(model, X, output="equivariant", seed=0) > 0
+
+
 def test_an_output_that_no_trial_explains_is_asked_about():
-    with refused("by chance.*output='equivariant'.*output='invariant'"):
-        SHUFFLING(nn.Sequential(nn.Flatten(), nn.Linear(18, 6)), X)
+    with refused("by chance.*on axis 1.*output='invariant'"):
+        SHUFFLING(nn.Sequential(nn.Flatten(), nn.Linear(18, 12), nn.Unflatten(1, (2, 6))), X)
 
 
 @PENALTIES
@@ -273,6 +325,36 @@ def test_noise_under_a_checkpoint_has_the_right_gradient_or_is_refused(reentrant
         checkpointed(x)
     with torch.no_grad(), noisy_latent(model, "1"):
         checkpointed(x)
+
+
+class Checkpointed(nn.Module):
+    def __init__(self, reentrant, is_read_inside, encoding_per_example):
+        super().__init__()
+        self.positional_encoding, self.layer = nn.Parameter(torch.randn(6, 3)), nn.Linear(3, 2)
+        self.call = partial(checkpoint, use_reentrant=reentrant)
+        self.is_read_inside, self.encoding_per_example = is_read_inside, encoding_per_example
+
+    def forward(self, x):
+        if self.is_read_inside:
+            return self.call(lambda x: self.layer(x + self.positional_encoding), x).tanh().sum(1)
+        return self.call(self.layer, x + self.positional_encoding).tanh().sum(1)
+
+
+@pytest.mark.filterwarnings("ignore:None of the inputs have requires_grad")  # The trials need no gradients.
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_step_on_an_encoding_under_a_checkpoint_has_the_right_gradient_or_is_refused(reentrant):
+    def gradient(model):
+        model.zero_grad()
+        Birkhoff(epsilon=0.01)(model, X.clone().requires_grad_(), seed=0).backward()
+        return model.positional_encoding.grad
+
+    for is_read_inside, encoding_per_example in ((False, False), (True, False), (True, True)):
+        with refused("uses torch.utils.checkpoint.*Birkhoff.shuffling"):
+            gradient(Checkpointed(reentrant, is_read_inside, encoding_per_example))
+    model = Checkpointed(reentrant, is_read_inside=False, encoding_per_example=True)
+    found = gradient(model)
+    model.call = lambda layer, x: layer(x)
+    assert_close(found, gradient(model))
 
 
 def test_sampled_orders_under_a_checkpoint_have_the_right_gradient_or_are_refused():

@@ -36,6 +36,11 @@ def module_of(model: Any) -> nn.Module | None:
     return module if isinstance(module, nn.Module) else None
 
 
+def is_built_in(model: Any) -> bool:
+    """Whether a model is one of permlab's own classes, about which no trial has to find anything out."""
+    return type(model).__module__.startswith("permlab.")
+
+
 class Isolation:
     """Runs passes through one model. After each, every layer has the attributes and the buffers that it had before.
 

@@ -1,7 +1,8 @@
 """Which of a model's outputs the penalty compares, and along which axes each should move with the elements.
 
 A shape only suggests that: an axis may have as many entries as there are elements by chance. So where an output can
-be read in several ways, trials on the model decide, and the user is asked if they cannot.
+be read in several ways, trials on the model decide. If they cannot, `(batch, n, d)` is equivariant and `(batch, n)` is
+invariant by convention, and the user is asked about other shapes.
 """
 
 from collections.abc import Callable, Mapping
@@ -135,13 +136,15 @@ class DenseOutputs:
             if not any(errors.values()):  # A constant output fits every reading, and has no penalty.
                 self._is_settled = False
                 return usual
-            if label == "auto" and best_reading(errors) != usual:
+            nearest = best_reading(errors)
+            if nearest is None and not usual and values.ndim > 2:
                 raise PermlabError(
                     f"an output of shape {tuple(values.shape)} may have an entry for each of the {n} elements, or "
-                    f"{n} entries by chance, and the model takes no other size to show which; pass "
-                    "output='equivariant' if its axis 1 runs over the elements, and otherwise output='invariant'"
+                    f"{n} entries by chance, and the model takes no other size to show which; if they belong to the "
+                    "elements, return them on axis 1, and otherwise pass output='invariant'"
                 )
-            axes = usual
+            # Being near to invariant is no evidence: a large position embedding has that effect on any output.
+            axes = nearest or usual
         self.passes.findings[key] = axes
         return axes
 
@@ -159,7 +162,7 @@ class DenseOutputs:
     def _following_the_size(self, measured: Any, place: int, shape: torch.Size, fitting: Axes) -> Axes | None:
         """The axes that change with the number of elements, or None if the model takes only this number."""
         batch, n = self.batch, self.batch.n
-        for size in (n - 1, n + 1):
+        for size in (n - 1, n + 1) if n > 2 else (n + 1,):  # A single element would be broadcast to any size.
             other = batch.select(torch.arange(len(batch)), (torch.arange(size) % n)[None])
             try:
                 (values,) = tried_outputs(self.passes, [self.feed(other)], measured, self.output, place)

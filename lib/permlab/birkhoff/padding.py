@@ -4,19 +4,24 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
+from types import CodeType
 from typing import Any
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError
 from permlab._core.nested import tensors_in
+from permlab.birkhoff.isolation import function_of, is_built_in
 from permlab.birkhoff.passes import Feed, Passes
 from permlab.symmetry.batches import Batch, zero_padding
 from permlab.symmetry.structure.guessing import counts_elements, named_polarity, names_a_mask
 
 Feeder = Callable[[Batch], Feed]
 _REMEDY = "pass a function such as lambda x, mask: model(...), whose mask is True at the real elements"
+_TAKE_THE_USUAL_MASK: WeakSet[CodeType] = WeakSet()
+"""A loop may make a new lambda in each step. Before it has run, it can be known only by its code."""
 
 
 def feeder(passes: Passes, batch: Batch) -> Feeder:
@@ -24,29 +29,34 @@ def feeder(passes: Passes, batch: Batch) -> Feeder:
     if batch.mask is None:
         return _with_plain_mask
     parameter = _padding_parameter(passes.model, len(batch.values))
-    if parameter is None:
-        return _with_plain_mask
-    if counts_elements(parameter):
+    if parameter is not None and counts_elements(parameter):
         if (batch.mask[:, 1:] > batch.mask[:, :-1]).any():
             raise PermlabError(
                 f"the model takes {parameter}, which cannot describe padding that stands before an element; "
                 "move the padding of each example to its end"
             )
-        return _with_keyword(parameter, lambda real: real.sum(1))
-    plain, inverted = _with_keyword(parameter, torch.clone), _with_keyword(parameter, torch.logical_not)
-    if not _names_padding(parameter):
-        return plain
-    if parameter not in passes.findings and not batch.mask.all():  # Some models call a mask of the elements so too.
-        is_misnamed = _reads_padding(passes, batch, inverted) and not _reads_padding(passes, batch, plain)
-        passes.findings[parameter] = is_misnamed
-    return plain if passes.findings.get(parameter) else inverted
+        return _with_padding(parameter, lambda real: real.sum(1))
+    usual, opposite = _with_padding(parameter, torch.clone), _with_padding(parameter, torch.logical_not)
+    if parameter is not None and _names_padding(parameter):
+        usual, opposite = opposite, usual
+    code = getattr(function_of(passes.model), "__code__", None) if passes.isolation.first_module is None else None
+    if is_built_in(passes.model) or code in _TAKE_THE_USUAL_MASK:
+        return usual
+    findings, key = passes.findings, ("takes the opposite mask", parameter)
+    if key not in findings:
+        findings[key] = _takes_the_opposite(passes, batch, usual, opposite)
+    if code is not None and not findings[key]:
+        _TAKE_THE_USUAL_MASK.add(code)
+    return opposite if findings[key] else usual
 
 
 def _with_plain_mask(batch: Batch) -> Feed:
     return batch.feed
 
 
-def _with_keyword(name: str, form: Callable[[Tensor], Tensor]) -> Feeder:
+def _with_padding(name: str | None, form: Callable[[Tensor], Tensor]) -> Feeder:
+    if name is None:
+        return lambda batch: lambda model: model(*batch.values, form(batch.real))
     return lambda batch: lambda model: model(*batch.values, **{name: form(batch.real)})
 
 
@@ -85,16 +95,38 @@ def _forward_of(model: Any) -> Any:
     return _forward_of(next(model.children())) if is_wrapper else model.forward
 
 
-def _reads_padding(passes: Passes, batch: Batch, feed: Feeder) -> bool:
-    """Whether values in the padding change the outputs, apart from their rows for the padding."""
-    filled = batch.with_values(batch.x + zero_padding(torch.ones_like(batch.x), ~batch.real), *batch.values[1:])
-    try:
-        before, after = (tensors_in(passes.trial(feed(each))) for each in (batch, filled))
-    except (RuntimeError, IndexError):  # A mask with the wrong meaning may leave an example without elements.
-        return True
+def _takes_the_opposite(passes: Passes, batch: Batch, usual: Feeder, opposite: Feeder) -> bool:
+    """Whether only the opposite of the usual mask makes the model read the elements and not the padding."""
+    if batch.n > 1 and batch.real.all():  # The trial needs some padding.
+        mask = batch.real.clone()
+        mask[0, -1] = False
+        batch = type(batch)(*[*batch.values, mask]).zeroed()
+    filled, emptied = (
+        batch.with_values(x, *batch.values[1:])
+        for x in (batch.x + zero_padding(torch.ones_like(batch.x), ~batch.real), torch.zeros_like(batch.x))
+    )
 
-    def real_part(values: Tensor) -> Tensor:
-        return values[batch.real] if values.shape[:2] == batch.real.shape else values
+    def outputs(feed: Feeder, inputs: Batch) -> Tensor:
+        """All output values apart from the rows for the padding, or a scalar NaN if the model fails."""
+        try:
+            found = tensors_in(passes.trial(feed(inputs)))
+            kept = (each[batch.real] if each.shape[:2] == batch.real.shape else each for each in found)
+            return torch.cat([each.flatten().float().cpu() for each in kept])
+        except Exception:  # A model may refuse a mask with the wrong meaning in any way.
+            return torch.tensor(torch.nan)
 
-    pairs = zip(before, after, strict=True)
-    return not all(torch.allclose(real_part(old), real_part(new), atol=1e-5) for old, new in pairs)
+    def reads(feed: Feeder, changed: Batch) -> bool:
+        before, after = outputs(feed, batch), outputs(feed, changed)
+        return before.shape != after.shape or not torch.allclose(before, after, atol=1e-5)
+
+    for feed in (usual, opposite):
+        if not reads(feed, filled) and reads(feed, emptied):
+            return feed is opposite
+    found = outputs(usual, batch)
+    has_run = found.ndim > 0  # The error of a model that fails is raised by the next pass.
+    if has_run and found.isnan().any() and not outputs(opposite, batch).isnan().any():
+        raise PermlabError(
+            f"the model returns NaN for this mask, and a trial cannot tell if it expects the opposite one; {_REMEDY}, "
+            "and give the model ~mask if it expects True at the padding"
+        )
+    return False

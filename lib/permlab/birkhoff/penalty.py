@@ -11,6 +11,7 @@ from permlab._core import PermlabError, Seed, as_generator, borrowed_generators,
 from permlab._core.nested import tensors_in
 from permlab._core.parsing import parse_options
 from permlab._core.tensors import fresh_generator
+from permlab.birkhoff.isolation import is_built_in
 from permlab.birkhoff.polytope import random_swap_orders
 from permlab.birkhoff.relabelling import is_pyg
 from permlab.birkhoff.schemes import SCHEMES, soft_permutations
@@ -169,8 +170,8 @@ class Birkhoff:
             model: It returns a tensor, or a tuple or a dictionary of tensors.
             inputs: `Sets`, `Graphs`, a tensor of shape `(batch, n, ...)`, or a PyG `Data` or `Batch`.
             output: `invariant`, or `equivariant` for an output with a row for each element. `auto` finds that out by
-                trials on the model, and raises an error if they cannot tell. For several outputs it may be a tuple or
-                a dictionary of these words, in which `ignored` leaves one out.
+                trials on the model. If they cannot tell, `(batch, n, d)` is equivariant and `(batch, n)` is invariant.
+                For several outputs it may be a tuple or a dictionary of these words, in which `ignored` leaves one out.
             progress: The share of training that is done, for `warmup`.
             seed: A number or a `torch.Generator`, which fixes the draw. By default every call draws new matrices, and
                 `torch.manual_seed` fixes them as it fixes dropout.
@@ -227,7 +228,7 @@ class Birkhoff:
 
 def _is_permlabs_transformer(model: Model) -> bool:
     """Only of that model is it known that the positional encoding is its one way to depend on order."""
-    return type(model).__module__.startswith("permlab.") and getattr(model, "encoding_per_example", False)
+    return is_built_in(model) and getattr(model, "encoding_per_example", False)
 
 
 def _evaluate(

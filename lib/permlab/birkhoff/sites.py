@@ -12,11 +12,14 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from permlab._core import PermlabError, borrowed_generators, private_apis
 from permlab._core.checkpoints import changed_output
 from permlab._core.kernels import plain_kernels
 from permlab._core.layers import layer_name
+from permlab._core.nested import tensors_in
+from permlab.birkhoff.isolation import is_built_in
 from permlab.birkhoff.outputs import Axes, DenseOutputs, along
 from permlab.birkhoff.passes import Passes
 from permlab.birkhoff.precision import HALF_TYPES, is_autocast
@@ -147,6 +150,16 @@ class Site:
         else:
             moved = torch.cat([move(rows[:n]), rows[n:].expand(len(self.batch), *rows[n:].shape)], 1)
         values = moved.movedim(1, axis + 1)
+        key = "has no checkpoint", self.on, self.model.training, torch.is_grad_enabled()
+        if is_built_in(self.model) or key in self.passes.findings:
+            return self._with_values(values)
+        with _NoCheckpoint(self.on, values if self.at_once else None):
+            measured = self._with_values(values)
+        self.passes.findings[key] = True
+        return measured
+
+    def _with_values(self, values: Tensor) -> Tensor:
+        """The measured values, if each example has its own entry of `values` in place of the parameter."""
         if self.at_once:
             return self.observe(self.batch, {self.on: values})[1]
 
@@ -177,6 +190,26 @@ class Site:
         finally:
             for layer in training:
                 layer.train()
+
+
+class _NoCheckpoint(TorchFunctionMode):
+    """Refuses a checkpoint that reads `moved`, or any checkpoint if that is None.
+
+    The backward pass would repeat it with the model's own parameter, and outside the separate runs of the examples.
+    """
+
+    def __init__(self, name: str, moved: Tensor | None) -> None:
+        super().__init__()
+        self.name, self.moved, self.outside = name, moved, private_apis.repeating_checkpoints(None)
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_inside = not torch.compiler.is_compiling() and private_apis.repeating_checkpoints(None) > self.outside
+        if is_inside and (self.moved is None or any(each is self.moved for each in tensors_in([args, kwargs]))):
+            raise PermlabError(
+                "the model uses torch.utils.checkpoint, which would run its layers again in the backward pass "
+                f"without the step on {self.name!r}; use Birkhoff.shuffling(), or switch the checkpoint off"
+            )
+        return func(*args, **(kwargs or {}))
 
 
 def declared_encoding(model: Any) -> str:
