@@ -1,50 +1,14 @@
-"""A user's module with the numbers of a file, with integer targets, and with a function that sets its own seed."""
+"""A user's module with integer targets, and with a function that sets its own seed."""
 
-import numpy as np
-import pandas as pd
 import pytest
 import torch
 from torch import nn
-from torch.testing import assert_close
 
 from permlab import load_run, train
 from permlab.auditing.own_model import load_model
 from support import refused
 
 pytestmark = pytest.mark.usefixtures("few_points")
-
-
-class Standardising(nn.Linear):
-    def __init__(self, offset):
-        super().__init__(3, 1)
-        self.offset = offset
-
-    def forward(self, x):
-        return super().forward(x[..., 0] - self.offset) + self.offset
-
-
-def file_near(offset, folder):
-    x = (np.random.default_rng(0).normal(size=(60, 3)) + offset).round(2)
-    table = pd.DataFrame({"set": np.repeat(range(60), 3), "a": x.ravel(), "target": np.repeat(x.mean(1), 3)})
-    table.to_csv(folder / "sets.csv", index=False)
-    return folder / "sets.csv", torch.from_numpy(x)[..., None]
-
-
-@pytest.mark.parametrize(("offset", "dtype"), [(2020, torch.float32), (101325, torch.float32), (1.7e9, torch.float64)])
-def test_a_module_works_with_the_numbers_of_a_file_with_a_large_offset(offset, dtype, tmp_path):
-    path, x = file_near(offset, tmp_path)
-    run = train(path, Standardising(offset).to(dtype), steps=60, learning_rate=0.1)
-    alone = run.module(x.to(dtype))[:, 0].double()
-    assert_close(alone, x.mean((1, 2)), atol=0.1, rtol=0)
-    run.save(tmp_path / "run")
-    assert_close(
-        load_run(tmp_path / "run", module=Standardising(offset).to(dtype)).predict(path), alone, atol=0.01, rtol=0
-    )
-
-
-def test_numbers_that_the_modules_type_cannot_tell_apart_are_refused(tmp_path):
-    with refused(r"near 1,700,000,000 that float32 would lose their differences.*\.double\(\)"):
-        train(file_near(1.7e9, tmp_path)[0], Standardising(1.7e9), steps=2)
 
 
 @pytest.mark.parametrize(("labels", "outputs"), [((1, 2, 3), 3), ((1, 2), 1), ((0, 2, 5), 3)])

@@ -17,7 +17,7 @@ class Predictor(nn.Module):
     """Takes raw inputs, standardises them for `network`, and returns scores in the task's own units.
 
     Scores are `(batch,)` for regression, and logits of shape `(batch, classes)` or `(batch, labels)` otherwise.
-    A user's own module gets its inputs unchanged and keeps its own units, so that it works alone after training.
+    A user's own module gets its inputs unscaled and keeps its own units, so that it works alone after training.
     """
 
     input_mean: Tensor
@@ -31,6 +31,8 @@ class Predictor(nn.Module):
         self.network, self.largest = network, None if any_size else shape.largest
         self.on_nodes, self.has_labels = task.kind == "nodes", bool(task.labels)
         self.is_own = isinstance(network, OwnNetwork)
+        if isinstance(network, OwnNetwork):
+            network.carry_offsets(task.offsets, task.target_offset)
         self.reads_integers = task.has_integer_inputs
         embeds = task.vocabularies and not self.is_own
         self.items = ItemEmbedding(task.features, task.vocabularies) if embeds else None

@@ -13,6 +13,7 @@ from permlab._core import PermlabError, borrowed_generators
 from permlab.models import Predictor
 from permlab.models.own import Builder, OwnNetwork
 from permlab.models.own.attributes import attributes_of, needed_part, same_part, set_attributes
+from permlab.models.own.shift import set_shift, shift_of
 from permlab.symmetry import Batch
 from permlab.training.settings import Settings
 from permlab.training.state import as_tensors, from_tensors
@@ -66,10 +67,11 @@ def load_weights(model: Predictor, content: bytes) -> None:
 
 
 def copy_weights(source: nn.Module, target: nn.Module | Builder) -> None:
-    """Put a loaded module's weights into the user's own. A function that builds one has none to replace."""
+    """Put a loaded module's weights and shift into the user's own. A function that builds one has none to replace."""
     if isinstance(target, nn.Module):
         set_attributes(target, attributes_of(source))
         target.load_state_dict(source.state_dict())
+        set_shift(target, shift_of(source))
 
 
 def require_same_when_loaded(settings: Settings, model: Predictor) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from permlab._core import PermlabError, one_of
 from permlab.models.layers import Shape
+from permlab.models.own.shift import unshifted
 from permlab.symmetry import Batch
 from permlab.symmetry.batches import real_first
 
@@ -70,9 +71,9 @@ class Convention:
     ignores_zeros: bool = False
     """Whether the module needs no mask, because zeros after an example do not change its outputs."""
     offsets: tuple[float, ...] = ()
-    """What the task has subtracted from each feature. It is added again for the module."""
+    """The task's offset of each feature that the module subtracts itself, and else 0. The module gets it back."""
     target_offset: float = 0.0
-    """What the task has subtracted from the targets. It is subtracted from the module's outputs too."""
+    """The task's offset of the targets, if the module adds it itself. It is subtracted from the module's outputs."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Convention":
@@ -101,8 +102,10 @@ class Convention:
                 sentences.append(f"Your module's {name} gets {PADDING_FORMS[form].meaning}.")
             if name in self.guessed:
                 sentences.append("That is a guess from its name, since no experiment could tell.")
-        if self.offsets or self.target_offset:
-            sentences.append("Your module itself works with the file's own numbers.")
+        if self.offsets:
+            sentences.append("Your module needs an offset in its inputs, so it gets that back.")
+        if self.target_offset:
+            sentences.append("Your module's outputs start nearer to the target's offset than to 0, so they keep it.")
         if self.outputs != "plain":
             sentences.append(f"Your module's outputs are read as {OUTPUT_KINDS[self.outputs].meaning}.")
         return " ".join(sentences)
@@ -173,7 +176,8 @@ def rows_from(module: nn.Module, arguments: BoundArguments, count: int, wanted: 
     """Call the module on `count` examples. The result is `(count, wanted)`, or `(count, 1)` for two classes."""
     name = type(module).__name__
     try:
-        outputs = module(*arguments.args, **arguments.kwargs)
+        with unshifted(module):
+            outputs = module(*arguments.args, **arguments.kwargs)
     except PermlabError:
         raise
     except (RuntimeError, TypeError, ValueError, IndexError, AttributeError, AssertionError) as error:

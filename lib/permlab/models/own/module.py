@@ -5,6 +5,7 @@ import inspect
 import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from itertools import zip_longest
 from operator import attrgetter
 from typing import Any, Self
 
@@ -24,10 +25,13 @@ from permlab.models.own.convention import (
     OUTPUT_KINDS,
     Convention,
     arguments_for,
+    count_inputs,
     in_module_form,
+    parameters_of,
     prepared,
     rows_from,
 )
+from permlab.models.own.shift import Shift, set_shift
 from permlab.symmetry import Batch, Graphs, Sets
 
 OWN_MODULE = "your-module"
@@ -147,6 +151,17 @@ class OwnNetwork(nn.Module):
         for name in self._frozen:
             self.module.get_submodule(name).training = False
         return self
+
+    def carry_offsets(self, offsets: tuple[float, ...], target_offset: float) -> None:
+        """Let the module, when it is called alone, apply those offsets of its task that it is trained without."""
+        left = tuple(whole - own for whole, own in zip_longest(offsets, self.convention.offsets, fillvalue=0.0))
+        target_left, shift = target_offset - self.convention.target_offset, None
+        if any(left) or target_left:
+            names = [each.name for each in parameters_of(self.module, count_inputs(self.shape))]
+            first = next((name for name in names if name not in (self.convention.padding or {})), None)
+            if first is not None:  # Otherwise the module takes no inputs, and its first call says so.
+                shift = Shift(left if any(left) else (), target_left, first, names.index(first), self._typed_weight)
+        set_shift(self.module, shift)
 
     def with_own_names(self, penalty: Birkhoff) -> Birkhoff:
         """A penalty names the parts of the user's module, which lies one level down in this one."""

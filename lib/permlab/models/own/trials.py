@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from permlab._core.copying import independent_copy
 from permlab.datasets import Task
 from permlab.models.layers import Shape
 from permlab.models.own.convention import Convention, in_module_form, prepared
+from permlab.models.own.offsets import find_offsets
 from permlab.models.own.padding import find_padding
 from permlab.models.own.subject import ForeignPartError, Subject, leaves_behind
 from permlab.symmetry import Batch
@@ -28,22 +30,34 @@ _ROUNDING = 0.02
 
 def find_convention(module: nn.Module, batch: Batch, task: Task, shape: Shape) -> Convention:
     """Try the module on a batch of the task, and refuse it if it cannot be trained rightly. It is not changed."""
-    errors, offsets = [], task.offsets if any(task.offsets) else ()
+    errors, first_offsets = [], [(), task.offsets] if any(task.offsets) else [()]
     with borrowed_generators(0), warnings.catch_warnings(), torch.enable_grad(), ExitStack() as stack:
         warnings.simplefilter("ignore")  # Most trials call the module wrongly, so their warnings would not help.
         if private_apis.compiler_is_loaded():
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        for device, input_type in _placements(module):
-            typed = Convention(input_type=input_type)
-            twin = prepared(independent_copy(module), typed).to(device)
-            subject = Subject(twin, in_module_form(batch.to(device), shape, typed.dtype, offsets), typed.dtype, shape)
+        for (device, input_type), offsets in product(_placements(module), first_offsets):
             try:
-                found = _tried(subject, task)
+                return _completed(
+                    Convention(input_type=input_type, offsets=offsets), module, batch.to(device), task, shape
+                )
             except PermlabError as error:
                 errors.append(error)
-            else:
-                return replace(found, input_type=input_type, offsets=offsets, target_offset=task.target_offset)
     raise errors[0]
+
+
+def _completed(start: Convention, module: nn.Module, batch: Batch, task: Task, shape: Shape) -> Convention:
+    """The whole convention, from a type of input and the offsets to try first."""
+
+    def subject_with(offsets: tuple[float, ...]) -> Subject:
+        twin = prepared(independent_copy(module), start).to(batch.x.device)
+        return Subject(twin, in_module_form(batch, shape, start.dtype, offsets), start.dtype, shape)
+
+    subject = subject_with(start.offsets)
+    found = find_offsets(subject, _tried(subject, task), batch, task)
+    if found.offsets != start.offsets:  # The other trials have seen inputs that do not suit the module.
+        tried_again = _tried(subject_with(found.offsets), task)
+        found = replace(tried_again, offsets=found.offsets, target_offset=found.target_offset)
+    return replace(found, input_type=start.input_type)
 
 
 def _placements(module: nn.Module) -> Iterator[tuple[torch.device, str | None]]:
