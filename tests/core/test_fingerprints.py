@@ -26,6 +26,15 @@ def test_things_that_behave_differently_have_different_fingerprints():
         assert len(set(found)) == len(found) and found == things()
 
 
+def test_a_hash_that_a_library_keeps_is_left_out_and_the_number_of_a_token_is_not():
+    def layer(text, token):
+        found = torch.nn.Identity()
+        found._original_object_hash, found._pad_token_id = hash(text), token
+        return fingerprint(found)
+
+    assert layer("a", 50256) == layer("b", 50256) != layer("a", 50257)
+
+
 def test_permlab_is_named_unless_it_is_followed(monkeypatch):
     def check(value):
         return errors.whole_number("value", value, 0, 1)

@@ -4,13 +4,14 @@ import os
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from permlab import order_effect
 
-OPENING = "import inspect, os, sys\nfrom pathlib import Path\n"
+OPENING = "import inspect, os, sys\nfrom argparse import Namespace\nfrom pathlib import Path\n"
 TREE = (
     "from sklearn.ensemble import RandomForestRegressor as Forest\nfit = Forest(2, bootstrap=False, random_state=0).fit"
 )
@@ -42,6 +43,18 @@ CASES = {
     "file": "Path('p.txt').write_text('@')\ndef ask(o):\n with open('p.txt') as file: return file.read()",
     "file in a folder": "Path('in/p.txt').write_text('@')\nD = Path('in')\n"
     "def text(name): return (D / f'{name}.txt').read_text()\ndef ask(o): return text('p')",
+    "numbered file": "Path('in/v2.txt').write_text('@')\nV = 2\ndef ask(o): return Path(f'in/v{V}.txt').read_text()",
+    "other suffix": "Path('p.txt').write_text('@')\ndef ask(o): return Path('p.md').with_suffix('.txt').read_text()",
+    "listed file": "Path('in/p.txt').write_text('@')\ndef ask(o): return next(Path('in').glob('*.txt')).read_text()",
+    "newest file": "Path('in/1.txt').write_text('1'), Path('in/2.txt').unlink(True), Path('in/@.txt').write_text('@')\n"
+    "def ask(o): return Path('in', max(os.listdir('in'))).read_text()",
+    "absolute path": "Path('v2').write_text('@')\nV = 2\ndef ask(o): return (Path.cwd() / f'v{V}').read_text()",
+    "name of a key": "os.environ['MODEL_KEY'] = 'concise_v@'\ndef ask(o): return os.environ['MODEL_KEY'][-1]",
+    "attribute": "args = Namespace(bias=@, run=os.urandom(8))\ndef ask(o): return [args.bias for _ in o][0]",
+    "enclosed record": "def make(args): return lambda o: args.bias\nask = make(Namespace(bias=@, run=os.urandom(8)))",
+    "whole record": "args = Namespace(a=0, b=@)\ndef get(c): return c.b\ndef ask(o): return args.a + get(args)",
+    "record's method": "import dataclasses\nclass It:\n a: int\n def get(self): return self.a\n"
+    "it = dataclasses.dataclass(It)(@)\ndef ask(o): return it.get()",
     "file and log": "S = {'log': 'log.txt', 'prompt': Path('p.txt')}\nS['prompt'].write_text('@')\ndef ask(o):\n"
     " with open(S['log'], 'a') as log: print(o, file=log)\n path = S['prompt']\n return path.read_text()",
 }
@@ -53,6 +66,7 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "argv", [])
     monkeypatch.setenv("ASKED_MODEL", "")
+    monkeypatch.setenv("MODEL_KEY", "")
     Path("in").mkdir(), Path("own.py").touch()
     yield
     sys.modules.pop("own", None)
@@ -82,8 +96,57 @@ def test_a_file_that_is_edited_during_a_run_is_not_taken_for_the_same():
     assert order_effect(ask, [["x"]], **options).records[0].calls[0].reply.value == "new"
 
 
+def run(ask, lists=("xy",), **options):
+    effect = order_effect(ask, list(map(list, lists)), returns="value", cache="cache.jsonl", **options)
+    return effect.calls, {call.reply.value for record in effect.records for call in record.calls}
+
+
+@pytest.mark.parametrize("threads", [1, 4])
+def test_a_file_that_is_read_once_and_kept_counts_for_all_later_replies(threads):
+    def script():
+        text = cache(lambda number: Path(f"v{number}").read_text())
+        return lambda items: text(2)
+
+    Path("v2").write_text("old")
+    ask = script()
+    assert [run(ask, [each], threads=threads) for each in ("xy", "ab")] == [(2, {"old"})] * 2
+    Path("v2").write_text("new")
+    assert run(ask, ["cd"]) == (2, {"old"})
+    assert [run(script(), ["xy", "ab", "cd"], threads=threads) for _ in range(2)] == [(6, {"new"}), (0, {"new"})]
+
+
+def test_keys_and_files_that_the_calls_write_cost_nothing_and_a_harmless_edit_can_be_accepted():
+    def ask(items):
+        key, count, prompt = (Path(f"{name}{len(items)}.txt") for name in ("key", "count", "prompt"))
+        so_far = count.read_text()
+        if items[0] == "y":
+            count.write_text(so_far + "1")
+        return key.read_text() and prompt.read_text().strip()
+
+    Path("count2.txt").touch(), Path("prompt2.txt").write_text("a"), Path("key2.txt").write_text("sk-0123456789ab")
+    assert run(ask) == (2, {"a"})
+    Path("key2.txt").write_text("sk-ba9876543210")
+    assert run(ask) == (0, {"a"})
+    Path("prompt2.txt").write_text("a\n")
+    assert [run(ask, same_as="earlier"), run(ask)] == [(0, {"a"})] * 2
+    Path("prompt2.txt").write_text("b")
+    assert run(ask) == (2, {"b"})
+
+
+def test_the_output_of_a_program_that_a_call_starts_is_no_input():
+    def ask(items):
+        name = f"out{len(items)}"
+        subprocess.run([sys.executable, "-c", f"open({name!r}, 'w').write({items[0]!r})"], check=True)
+        return Path(name).read_text()
+
+    assert [run(ask), run(ask)] == [(2, {"x", "y"}), (0, {"x", "y"})]
+
+
 def test_a_new_process_pays_neither_for_the_data_of_libraries_nor_for_its_clocks():
     objects = [CASES[name].replace("@", "1") for name in ("forest", "k-d tree", "graph", "loader", "schema", "file")]
+    objects.append(
+        "from sklearn.feature_extraction.text import TfidfVectorizer\nit = TfidfVectorizer().fit(['cat dog'])"
+    )
     script = "".join(f"{each}\nkept.append((ask, it))\n" for each in objects)
     Path("script.py").write_text(
         f"{OPENING}import datetime, logging, random, time, permlab\nkept = []\n{script}"

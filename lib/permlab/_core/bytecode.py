@@ -19,6 +19,7 @@ _WITHOUT_EFFECT = {"NOP", "EXTENDED_ARG", "PUSH_NULL", "RESUME", "NOT_TAKEN"}
 _JUMPS = {*dis.hasjrel, *dis.hasjabs}
 CONSTANTS = ("LOAD_CONST", "LOAD_SMALL_INT")
 ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
+_OUTER_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_CLASSDEREF", "LOAD_FROM_DICT")
 
 
 @lru_cache(maxsize=4096)
@@ -73,6 +74,18 @@ def names_used_whole(code: CodeType) -> set[str]:
     pairs = (pair for part in with_nested(code) for statement in statements(part) for pair in pairwise(statement))
     loads = (each for each, following in pairs if following.opname not in (*ATTRIBUTES, "STORE_ATTR"))
     return {each.argval for each in loads if each.opname.startswith("LOAD_") and each.opname not in CONSTANTS}
+
+
+def attributes_read(code: CodeType, variable: str) -> set[str] | None:
+    """The attributes that the code reads of a global or enclosing variable. None if it uses it in another way too."""
+    found = set()
+    for part in with_nested(code):
+        for each, following in pairwise(step for step in instructions(part) if step.opname not in _WITHOUT_EFFECT):
+            if each.opname.startswith(_OUTER_LOADS) and each.argval == variable:
+                if following.opname not in ATTRIBUTES:
+                    return None
+                found.add(following.argval)
+    return None if {"locals", "vars", "eval", "exec"} & names(code) else found
 
 
 def names(code: CodeType) -> set[str]:

@@ -1,4 +1,8 @@
-"""The files that some functions read when they run, as far as their code and their variables name them."""
+"""The files that some functions read when they run, as far as their code and their variables name them.
+
+This needs no call. So it serves the keys of a sweep, and finds a file that a function has read before and keeps in
+memory. `files_opened` finds the files whose paths are computed.
+"""
 
 import inspect
 import os
@@ -7,7 +11,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dis import Instruction
-from hashlib import file_digest
 from itertools import pairwise, product
 from pathlib import Path, PurePath
 from types import FunctionType
@@ -15,6 +18,8 @@ from typing import Any
 
 from permlab._core import bytecode
 from permlab._core.changes import Use
+from permlab._core.files_opened import file_checksum
+from permlab._core.redaction import is_file_of_keys
 
 _READING = re.compile(r"open|read(_\w+)?|load(txt|_\w+)?|genfromtxt|from_?file")
 _WRITING = re.compile(r"write_(text|bytes)|to_(csv|parquet|pickle)|save(txt|z)?")
@@ -39,8 +44,9 @@ def checksums_of_files(uses: Iterable[Use]) -> list[str]:
                     local_texts.setdefault(statement[-1].argval, set()).update(found)
     checksums = []
     for file in sorted(_files(texts["read"]) - _files(texts["write"])):
-        with suppress(OSError), file.open("rb") as opened:
-            checksums.append(file_digest(opened, "sha256").hexdigest())
+        with suppress(OSError):
+            if not is_file_of_keys(file):
+                checksums.append(file_checksum(file))
     return checksums
 
 

@@ -25,7 +25,7 @@ from permlab._core.introspection import (
     inherits,
     is_permlabs,
 )
-from permlab._core.library_objects import LibraryObjects, is_model
+from permlab._core.library_objects import LibraryObjects, is_model, is_plain_record
 from permlab._core.redaction import is_secret, may_be_secret
 from permlab._core.scope import Scope
 from permlab._core.surroundings import Vocabulary, is_clock_reading
@@ -228,8 +228,10 @@ class _Walk:
             self._vocabulary.add(code)
             if {"globals", "eval"} & set(bytecode.arguments_of(code, "LOAD_GLOBAL")):
                 self._namespaces[id(function.__globals__)] = function.__globals__
+        records = [self._take_records(code, each) for each in (variables, enclosing)]
         return [
             self._refer(code),
+            records,
             self._parts(self, defaults_of(function).items()),
             self._parts(function.__globals__, _named_if_only_a_prefix(variables, whole)),
             [self._parts(cells[name], [(name, value)]) for name, value in _named_if_only_a_prefix(enclosing, whole)],
@@ -237,6 +239,20 @@ class _Walk:
             self._members([*modules, *imported], bytecode.names(code), whole),
             [self._refer(module) for module in imported if module.__name__ in whole],
         ]
+
+    def _take_records(self, code: CodeType, variables: dict[str, Any]) -> list[Any]:
+        """A record that is only used as in `args.bias` counts by those attributes, and is taken out of `variables`."""
+        found = []
+        for name, value in list(variables.items()):
+            if not self._is_survey and is_plain_record(value):  # A survey looks for secrets in all attributes.
+                read, stored = bytecode.attributes_read(code, name), dict(attributes_of(value))
+                if read and read <= stored.keys() and not self._is_reassigned(name):
+                    found.append((name, self._parts(value, [(each, stored[each]) for each in sorted(read)])))
+                    del variables[name]
+        return found
+
+    def _is_reassigned(self, name: str) -> bool:
+        return any(key == name for _, key in self._changes.assigned)
 
     def _module(self, module: ModuleType) -> Any:
         """A module of the user that is passed around as an object counts with all its members."""

@@ -26,6 +26,11 @@ _RESOURCES |= {"sqlite3.Connection", "_queue.SimpleQueue", "_multiprocessing.Sem
 _SETTING = re.compile(
     r"model|prompt|template|temperature|top_[pk]|tokens|config|name_or_path|base_url|_params|return_value"
 )
+_ADDRESS = re.compile(r"_(\w*_)?(id|hash|hashcode|hashvalue)_*")
+_SMALLEST_ADDRESS = 2**24
+"""Under such a name, a large number comes from `id` or `hash`. A small one may be the number of a token."""
+_STATISTICS = {"call_count", "cv_results_", "refit_time_", "_dynamo_static_input_type"}
+"""What libraries note about their own work, such as how long it took."""
 _VALUES = (str, bytes, int, float, tuple, list, dict)
 _COLLECTIONS = (list, tuple, set, frozenset, deque)
 _WITHOUT_STATE = (type, ModuleType, FunctionType, CodeType, Iterator, np.ndarray, np.generic, str, bytes, int, float)
@@ -44,6 +49,9 @@ class LibraryObjects:
 
     def parts_of(self, thing: Any) -> Parts:
         """The parts of an object that may decide a result, by name. The members of a collection are not among them."""
+        return [(name, value) for name, value in self._all_parts(thing) if not _is_of_this_process(name, value)]
+
+    def _all_parts(self, thing: Any) -> Parts:
         if _is_record(thing):
             return attributes_of(thing)
         if (
@@ -85,6 +93,11 @@ class LibraryObjects:
         return True
 
 
+def _is_of_this_process(name: str, value: Any) -> bool:
+    is_address = type(value) is int and abs(value) >= _SMALLEST_ADDRESS and _ADDRESS.fullmatch(name)
+    return bool(is_address) or name in _STATISTICS
+
+
 def _pickled_state(thing: Any) -> Parts | None:
     """What the object would give to `pickle`. It is None if there is nothing that another process would find again."""
     kind = type(thing)
@@ -116,6 +129,12 @@ def _is_raw_memory(part: Any) -> bool:
 def _is_record(thing: Any) -> bool:
     is_ours = type(thing).__module__.startswith("permlab.")
     return is_ours or isinstance(thing, _VALUES) or dataclasses.is_dataclass(thing) or inherits(thing, _RECORDS)
+
+
+def is_plain_record(thing: Any) -> bool:
+    """Whether reading a stored attribute of the object involves none of its other attributes."""
+    is_dataclass = dataclasses.is_dataclass(thing) and not isinstance(thing, type)
+    return is_dataclass or inherits(thing, {"types.SimpleNamespace", "argparse.Namespace", "pydantic.main.BaseModel"})
 
 
 def is_model(thing: Any) -> bool:

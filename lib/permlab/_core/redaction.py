@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, quote_plus
 
 HIDDEN = "[hidden]"
 _SHORTEST_SECRET = 8
 """A shorter value, such as `true`, would also be found in harmless words."""
+_LARGEST_FILE_OF_KEYS = 10_000
 
 _SECRET_WORDS = (
     r"(?:api|access|private|secret|subscription)[ _-]?key|(?:access|auth|api|bearer|refresh|hf)[_-]?token"
@@ -124,4 +126,19 @@ def is_secret(name: Any, value: Any) -> bool:
     """
     if not isinstance(name, str) or not isinstance(value, str):
         return False
-    return bool(_SECRET_NAME.search(name) or (may_be_secret(name) and redacted(value) == HIDDEN))
+    return bool(_SECRET_NAME.search(name) or (may_be_secret(name) and _by_shape(value) == HIDDEN))
+
+
+def is_file_of_keys(path: Path) -> bool:
+    """Whether a file is one such as `.env` or `api_key.txt`. A name such as `answer_key.txt` is not enough."""
+    if path.name in (".env", ".netrc") or path.suffix == ".pem" or _SECRET_NAME.search(path.stem):
+        return True
+    if not (may_be_secret(path.stem) and path.is_file() and path.stat().st_size < _LARGEST_FILE_OF_KEYS):
+        return False
+    text = path.read_text(errors="replace").strip()
+    return _by_shape(text) == HIDDEN or _hidden(text, _SURELY_SECRET) != text
+
+
+def _by_shape(text: str) -> str:
+    """The text with all hidden that looks like a key. Unlike `redacted`, it does not ask the environment."""
+    return _hidden(text, _SURELY_SECRET + _PERHAPS_SECRET)

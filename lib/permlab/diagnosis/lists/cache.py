@@ -2,7 +2,7 @@
 
 A reply is found by the version of its function, and by a checksum of all that the function was given. So a cache that
 was made for other lists is never used by mistake, and one that was made for some of these lists is used for those.
-A line without a reply says that two versions count as the same function.
+A line without a reply says that two versions count as the same function, or that an edit of a file changes no reply.
 """
 
 import json
@@ -22,6 +22,7 @@ from permlab._core.fingerprints import files_of
 from permlab.diagnosis.lists.calling import Request
 from permlab.diagnosis.lists.content import Unreadable, details, digest
 from permlab.diagnosis.lists.replies import Reply, json_line, stored_reply
+from permlab.diagnosis.lists.reply_files import ReplyFiles
 from permlab.diagnosis.lists.starting_values import keeping_starting_values
 from permlab.diagnosis.lists.versions import Versions, unknown_version, version_of
 
@@ -48,7 +49,8 @@ class Cache:
         self.path, self._ask, self._function, self._name, self._returns = expanded(path), ask, function, name, returns
         self._version, self._versions = version_of(ask), Versions()
         self._files = files_of(ask)
-        self._lock = threading.Lock()
+        self.reply_files = ReplyFiles(self.path)
+        self._lock = threading.RLock()
         self._file: FileIO | None = None
         self._unwritten = b""
         self._keys: list[str] = []
@@ -64,10 +66,18 @@ class Cache:
         if same_as is not None and (earlier := self._versions.named(same_as, self._version, function)):
             self._join(self._version, earlier)
         group = self._versions.group(self._version)
-        own = [entry for version, entry in entries if self._versions.group(version) == group]
+        of_group = [entry for version, entry in entries if self._versions.group(version) == group]
+        own = self.reply_files.current(of_group)
+        if same_as is not None and len(own) < len(of_group):
+            for edit in self.reply_files.edits():
+                self.reply_files.accept(edit)
+                self._unwritten += f"{json_line(edit)}\n".encode(errors="backslashreplace")
+            own = self.reply_files.current(of_group)
         self._entries = {entry["key"]: entry for entry in own if "version" in entry}
         self._old_entries = {entry["key"]: entry for entry in own if "version" not in entry}
-        if not own and (others := ", ".join(self._versions.others(self._version, function).values())):
+        if of_group and not own:
+            self.note = f"The cache's replies were not used, since {next(iter(self.reply_files.changed))} has changed."
+        elif not own and (others := ", ".join(self._versions.others(self._version, function).values())):
             self.note = f"The cache keeps the replies of other versions, which were not used: {others}."
 
     def _read(self) -> list[tuple[str, dict[str, Any]]]:
@@ -86,6 +96,8 @@ class Cache:
                 entry = json.loads(line)
                 if "same_as" in entry:
                     self._versions.join(str(entry["version"]), str(entry["same_as"]))
+                elif "file" in entry:
+                    self.reply_files.accept(entry)
                 elif isinstance(entry["key"], str) and "reply" in entry:
                     function = str(entry.get("function"))
                     version = str(entry.get("version") or unknown_version(function))
@@ -183,8 +195,10 @@ class Cache:
         """Store the reply to a request of `replies`. A failure is not stored, so the next run makes that call again."""
         if not reply.problem:
             about = {"function": self._function, "version": self._version, "key": self._keys[number]}
-            line = json_line({"list": owner, "order": request.order, **reply.to_dict(), **about})
-            self._write(f"{line}\n".encode(errors="backslashreplace"))
+            with self._lock:  # No reply may be written before the files on which it rests.
+                files = self.reply_files.of_next_reply(self._versions.group(self._version))
+                line = json_line({"list": owner, "order": request.order, **reply.to_dict(), **about, **files})
+                self._write(f"{line}\n".encode(errors="backslashreplace"))
 
     def _write(self, content: bytes) -> None:
         assert self._file

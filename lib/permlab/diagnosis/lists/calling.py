@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cached_property
@@ -43,6 +43,8 @@ class Caller:
     returns: str
     batch_size: int | None
     threads: int
+    around: Callable[[], AbstractContextManager[None]] = nullcontext
+    """Each call of `ask` is made inside this block."""
 
     def __post_init__(self) -> None:
         if not callable(self.ask):
@@ -76,11 +78,12 @@ class Caller:
         lists = [[request.items[item] for item in request.order] for request in batch]
         before = complete.set(True)
         try:
-            if self.batch_size is None:
-                given = [self.ask(lists[0], *batch[0].context)]
-            else:
-                contexts = (list(column) for column in zip(*(request.context for request in batch), strict=True))
-                given = list(self.ask(lists, *contexts))
+            with self.around():
+                if self.batch_size is None:
+                    given = [self.ask(lists[0], *batch[0].context)]
+                else:
+                    contexts = (list(column) for column in zip(*(request.context for request in batch), strict=True))
+                    given = list(self.ask(lists, *contexts))
         except Exception as error:
             return [Outcome(raised(error, self._secrets()), error)] * len(batch)
         finally:

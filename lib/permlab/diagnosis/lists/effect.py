@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from os import PathLike
 from typing import Any, Literal, overload
@@ -138,7 +138,8 @@ def order_effect(  # type: ignore[misc]
                     store.add(number, owners[number], requests[number], outcome.reply)
                 count()
 
-            caller.run([requests[number] for number in missing], receive)
+            watched = replace(caller, around=store.reply_files.opened.watching) if store else caller
+            watched.run([requests[number] for number in missing], receive)
 
         calls = (Call(request.order, replies[number]) for number, request in enumerate(requests))
         records = tuple(_record(each, caller.returns, tuple(islice(calls, len(asked)))) for each, asked in pairs)
