@@ -55,3 +55,14 @@ def test_ids_for_ties_are_not_refused_where_all_nodes_are_equal():
 def test_training_refuses_a_model_that_jumps():
     with refused("jumps"):
         train("digits", "k-ary", penalty=Birkhoff(on="input"), steps=1, jitter=0)
+
+
+def test_a_jump_that_appears_late_in_training_is_found_too():
+    def model(x):
+        return (x[:, 0] == x[:, 0].round()).float()
+
+    penalty, x = Birkhoff(on="input", scheme="center"), torch.randn(32, 5)
+    assert all(penalty(model, x) == 0 for _ in range(20))
+    with refused("jumps as soon as"):
+        for _ in range(16):
+            penalty(model, (9 * x).round())

@@ -18,6 +18,8 @@ _SMALL_STEP = 0.5
 """A finite difference over a shorter step stands for a derivative."""
 _TRIAL_SHARE = 2**-10
 """The share of a small step that the search for a jump takes."""
+_CALLS_BETWEEN_SEARCHES = 16
+"""That search costs a pass. A model gets it at this many first calls, and then once in this many."""
 _ROUNDING = 1e-3
 """A change below this share of the outputs' size may be rounding."""
 _MOST_JUMPS = 0.1
@@ -39,7 +41,7 @@ def step_terms(
     for steps in draws:
         with _extra_pass(site):
             changes.append(_MEASURES[style](site, steps))
-    if is_small_step and not site.moves_weights:
+    if is_small_step and not site.moves_weights and _search_is_due(site):
         trial = part_of_the_way(_TRIAL_SHARE).detach()
     # The two passes of a finite difference must be computed alike, or their rounding errors do not cancel.
     if is_difference and (not site.at_once or (for_training and site.passes.widened)):
@@ -55,6 +57,13 @@ def step_terms(
         if trial is not None:
             _require_continuity(start.detach(), trial, changes[0].detach())
         return outputs, [_term(site, style, start, *each) for each in zip(draws, changes, strict=True)]
+
+
+def _search_is_due(site: Site) -> bool:
+    """Count this call, and say whether it should search for a jump."""
+    calls = site.passes.findings.get(("small steps", site.on), 0)
+    site.passes.findings["small steps", site.on] = calls + 1
+    return calls < _CALLS_BETWEEN_SEARCHES or calls % _CALLS_BETWEEN_SEARCHES == 0
 
 
 @contextmanager
