@@ -48,7 +48,7 @@ def fingerprint(thing: Any, follow: Collection[str] = (), values: Mapping[Place,
     clock, and the counters and logs that the code itself changes. Another version of Python gives another checksum.
 
     Args:
-        thing: Any object, or a tuple of several. A class of permlab may say what counts, in `fingerprint_parts()`.
+        thing: Any object, or a tuple of several. A class of permlab may say what counts, in `fingerprint_parts`.
         follow: The installed packages whose code is read too, such as `["permlab"]`.
         values: Values that count in the place of those that some of the `reassigned_settings` have.
 
@@ -211,7 +211,7 @@ class _Walk:
             self._vocabulary.names.add("environ")
             return "environ"
         if self._speaks_for_itself(thing):
-            return self._refer(thing.fingerprint_parts())
+            return self._refer(thing.fingerprint_parts(with_weights=not self._is_survey))
         return self._refer(type(thing)), self._content(thing), self._attributes(thing)
 
     def _function(self, function: FunctionType) -> Any:

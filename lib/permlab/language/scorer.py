@@ -66,9 +66,13 @@ class OptionScorer:
         self._lock = threading.Lock()  # A tokenizer cannot serve two threads at once.
         self._files, self._as_loaded = files_checksum(model), self._state()
 
-    def fingerprint_parts(self) -> tuple[str, ...]:
-        """What decides the scores, for a cache: the prompt, the model's files, and any change since they were read."""
-        state = self._state()
+    def fingerprint_parts(self, with_weights: bool = True) -> tuple[str, ...]:
+        """What decides the scores, for a cache: the prompt, the model's files, and any change since they were read.
+
+        Args:
+            with_weights: Whether to read all the weights, in order to find such a change.
+        """
+        state = self._state() if with_weights else self._as_loaded
         return (self.template, self._files) if state == self._as_loaded else (self.template, self._files, state)
 
     def _state(self) -> str:

@@ -123,7 +123,7 @@ class _Model:
     template: str
     batch: Callable[..., Any] | None = None
 
-    def fingerprint_parts(self) -> tuple[str, ...]:
+    def fingerprint_parts(self, with_weights: bool = True) -> tuple[str, ...]:
         """The same as those of an `OptionScorer`, so the command and Python can share a cache."""
         return self.template, files_checksum(self.model)
 

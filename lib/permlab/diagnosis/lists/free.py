@@ -71,7 +71,7 @@ class OrderFree:
             message = f"order_free left out {len(faults)} of {len(outcomes)} orders; the first: {faults[0].detail}"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
 
-    def fingerprint_parts(self) -> tuple[Any, ...]:
+    def fingerprint_parts(self, with_weights: bool = True) -> tuple[Any, ...]:
         """What decides the replies. A cache tells two wrappers apart by it."""
         return self._caller.ask, self._caller.returns, self._design, self._pinned, self._seed
 
