@@ -9,11 +9,20 @@ function fitHeight(element, wanted, least = 0) {
     element.style.height = `${room >= LEAST_SHARE * wanted ? Math.min(Math.max(room, least), wanted) : wanted}px`;
   };
   element.fit();
-  if (element.fitting || !page) return;
-  // What stands above a figure may be drawn after it, or may change.
-  element.fitting = new ResizeObserver(() => requestAnimationFrame(() => {
+  if (!page) return;
+  // What stands above a figure may be drawn after it, or may change. The page need not change its size when that happens.
+  element.fitting ??= new ResizeObserver(() => requestAnimationFrame(() => {
     if (!element.isConnected) element.fitting.disconnect();
     else element.fit();
   }));
-  for (const watched of [page, page.querySelector('[data-testid="stMainBlockContainer"]')]) element.fitting.observe(watched);
+  for (const watched of [page, page.querySelector('[data-testid="stMainBlockContainer"]'), ...partsBefore(element, page)]) {
+    element.fitting.observe(watched);
+  }
+}
+
+// The parts of `page` that come before `element`, at every level of its layout.
+function* partsBefore(element, page) {
+  for (let part = element; part !== page; part = part.parentElement) {
+    for (let before = part.previousElementSibling; before; before = before.previousElementSibling) yield before;
+  }
 }

@@ -1,6 +1,6 @@
 import pytest
 from playwright.sync_api import expect
-from reading import click_vertex, link, press, settled, trace
+from reading import changed, chart, click_vertex, link, press, settled, solid, trace
 
 from permlab import order_effect
 from permlab.language import recorded_effect
@@ -51,3 +51,17 @@ def test_a_typed_question_is_answered_by_the_model_once_the_button_is_pressed(pa
     options.fill("blue\nred")
     options.blur()
     expect(page.get_by_test_id("stCode")).to_contain_text("Which? A. blue B. red Answer:")
+
+
+def test_a_figure_fits_the_screen_again_when_the_text_above_it_grows(page):
+    """Another column is taller, so the page as a whole keeps its size."""
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.goto("/prompts?question=37&present=true")
+    reply = chart(page, "reply")
+    solid(page)
+    settled(page)
+    expect(reply).to_be_in_viewport(ratio=0.999)
+    top = changed(lambda: reply.bounding_box()["y"])
+    page.get_by_test_id("stCode").evaluate("code => { code.style.paddingBottom = '30px'; }")
+    top()
+    expect(reply).to_be_in_viewport(ratio=0.999)
