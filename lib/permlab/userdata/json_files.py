@@ -19,37 +19,73 @@ _NODE_LINK = ("nodes", "links", "edges", "graph", "directed", "multigraph")
 _ENDS = ("source", "target")
 
 
-def read_json(text: str) -> Table | Grouped:
-    """Read one JSON document, or one on each line.
+def json_records(text: str, *, as_lines: bool = False) -> dict[int, Any]:
+    """The records of a JSON or JSON Lines file, each under its line, or under its place in the array, from 1.
 
-    Either is accepted under either extension, since people mix them up.
+    Either format is accepted under either extension, since people mix them up. A table that pandas' `to_json` wrote
+    gives a record for each row. So does an object of equally long lists. Any other object is one record.
+
+    Args:
+        text: The content of the file.
+        as_lines: Whether the file is named as JSON Lines. If it has only one line, the lists in that line are then
+            the values of one record, and not the columns or the rows of a table.
+
+    >>> json_records('{"x": 1}\\n\\n{"x": 2}'), json_records('{"x": {"0": 1, "1": 2}}')
+    ({1: {'x': 1}, 3: {'x': 2}}, {1: {'x': 1}, 2: {'x': 2}})
     """
+    if not text.strip():
+        raise PermlabError("it is empty; export it again")
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
-        if error.msg == "Extra data":
-            return read_json_lines(text)
-        raise _no_json(error.lineno, error) from error
-    if isinstance(document, dict) and not _is_graph(document):
-        if not all(map(is_list, document.values())) or len({len(each) for each in document.values()}) != 1:
-            raise PermlabError(
-                f"it holds the keys {listed(document)}, which are neither columns of one length nor the 'nodes' and "
-                "'links' of a graph; save a list with one record for each set"
-            )
-        return from_frame(pd.DataFrame(document))
-    records = document if isinstance(document, list) else [document]
-    return _from_records(dict(enumerate(records, 1)))
+        if error.msg != "Extra data":
+            raise _no_json(error.lineno, error) from error
+        lines = enumerate(io.StringIO(text, newline=None), 1)
+        return {number: _parse_line(line, number) for number, line in lines if line.strip()}
+    is_one_line = as_lines and "\n" not in text.strip()
+    if isinstance(document, list):
+        records = [document] if is_one_line and _is_one_set(document) else document
+    else:
+        records = _rows_of_object(document, is_one_line) if isinstance(document, dict) else [document]
+    return dict(enumerate(records, 1))
 
 
-def read_json_lines(text: str) -> Table | Grouped:
-    records = {}
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
-        try:
-            if line.strip():
-                records[number] = json.loads(line)
-        except json.JSONDecodeError as error:
-            raise _no_json(number, error) from error
-    return _from_records(records)
+def _parse_line(line: str, number: int) -> Any:
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise _no_json(number, error) from error
+
+
+def _is_one_set(entries: list[Any]) -> bool:
+    """Whether a list holds the items of one set or its points, rather than several records."""
+    if not any(isinstance(entry, dict | list) for entry in entries):
+        return True
+    are_points = all(is_list(entry) and all(isinstance(each, int | float) for each in entry) for entry in entries)
+    return are_points and len(set(map(len, entries))) == 1
+
+
+def _rows_of_object(document: dict[str, Any], is_one_line: bool) -> list[Any]:
+    """The rows of a table in each of the layouts that pandas calls `orient`, or else the object itself."""
+    keys, values = set(document), list(document.values())
+    if keys == {"schema", "data"}:
+        return [{name: row[name] for name in row if name != "index"} for row in document["data"]]
+    if keys - {"index"} == {"columns", "data"}:
+        return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in document["data"]]
+    if values and all(isinstance(value, dict) for value in values):
+        if all(value.keys() == values[0].keys() for value in values) and all(map(str.isdecimal, values[0])):
+            return [{name: column[row] for name, column in document.items()} for row in values[0]]
+        if all(map(str.isdecimal, keys)):
+            return values
+    if not is_one_line and not _is_graph(document) and all(map(is_list, values)) and len(set(map(len, values))) == 1:
+        if len(values) == 1 and all(isinstance(entry, dict) for entry in values[0]):
+            return values[0]
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    return [document]
+
+
+def read_json(text: str, *, as_lines: bool = False) -> Table | Grouped:
+    return _from_records(json_records(text, as_lines=as_lines))
 
 
 def node_link_graph(document: Any) -> nx.Graph:

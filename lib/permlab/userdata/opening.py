@@ -38,7 +38,7 @@ READERS: dict[str, Callable[[bytes], Content]] = {
     ".xlsx": lambda content: tables.read_xlsx(content, None),
     **dict.fromkeys((".parquet", ".pq"), tables.read_parquet),
     ".json": _from_text(json_files.read_json),
-    **dict.fromkeys((".jsonl", ".ndjson"), _from_text(json_files.read_json_lines)),
+    **dict.fromkeys((".jsonl", ".ndjson"), _from_text(lambda text: json_files.read_json(text, as_lines=True))),
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
     ".xyz": _from_text(lambda text: clouds.group_clouds(clouds.read_xyz(text))),
@@ -100,6 +100,30 @@ def open_data(file: Any, sheet: str | None = None, kind: str | None = None, *, a
             else:
                 found = READERS[suffix](content)
             return Opened(name, lists.with_lists(found) if isinstance(found, Table) else found)
+
+
+def open_as_written(file: Any, sheet: str | None = None) -> tuple[str, dict[int, Any]]:
+    """The name of a file, and its records under their row or line numbers, with no guess at what they mean.
+
+    A record of JSON or Parquet is the value that the file holds, usually a dict. A row of a text table or a workbook is
+    a list of texts, exactly as they are written. Its header, if it has one, is the first of those rows.
+    """
+    name, content = name_and_bytes(file)
+    with about(name):
+        suffix, content = _unpacked(name, content)
+        with damage(suffix):
+            if suffix in (".json", ".jsonl", ".ndjson"):
+                return name, json_files.json_records(as_text(content), as_lines=suffix != ".json")
+            if suffix in (".parquet", ".pq"):
+                return name, dict(enumerate(tables.parquet_table(content).to_pylist(), 1))
+            if suffix == ".xlsx":
+                rows = tables.sheet_rows(content, sheet)[0].items()
+                return name, {number: ["" if cell is None else str(cell) for cell in row] for number, row in rows}
+            if suffix in TEXT_TABLES:
+                return name, tables.written_rows(as_text(content))
+        raise PermlabError(
+            f"a file of type {suffix or 'none'} holds no table; save it as .csv, .tsv, .xlsx, .parquet, .json or .jsonl"
+        )
 
 
 def names_a_format(name: str) -> bool:

@@ -40,28 +40,42 @@ def as_text(content: bytes) -> str:
         ) from error
 
 
+def _widths(text: str, separator: str) -> list[int]:
+    rows = csv.reader(io.StringIO(text[: 10**6], newline=None), delimiter=separator, skipinitialspace=True)
+    try:
+        return [len(row) for row in islice(rows, _HEAD)]
+    except csv.Error:  # A wrong separator can produce a cell that never ends.
+        return [1]
+
+
+def _agreement(text: str, separator: str) -> int:
+    """The number of rows that a separator splits into equally many cells."""
+    return max(Counter(width for width in _widths(text, separator) if width > 1).values(), default=0)
+
+
+def written_rows(text: str) -> dict[int, list[str]]:
+    """The cells of each row that is not empty, exactly as they are written, under the row's number from 1.
+
+    >>> written_rows('question,A\\n\\n"1, 2",007')
+    {1: ['question', 'A'], 3: ['1, 2', '007']}
+    """
+    separator = max(",\t;|", key=lambda each: _agreement(text, each))
+    limits.at_most(text.count(separator), limits.MAX_CELLS, "cells")
+    rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    return {number: row for number, row in enumerate(rows, 1) if any(map(str.strip, row))}
+
+
 def read_text(text: str) -> Table:
     """Read a table from text. The separator is the one that splits the most rows into equally many cells.
 
     In a tie, the comma is not chosen, since it may be a decimal mark.
     """
-
-    def widths(separator: str) -> list[int]:
-        rows = csv.reader(io.StringIO(text[: 10**7], newline=None), delimiter=separator, skipinitialspace=True)
-        try:
-            return [len(row) for row in islice(rows, _HEAD)]
-        except csv.Error:  # A wrong separator can produce a cell that never ends.
-            return [1]
-
-    def agreement(separator: str) -> int:
-        return max(Counter(width for width in widths(separator) if width > 1).values(), default=0)
-
     if not text.strip():
         raise PermlabError("it is empty; export it again")
     text = _without_comments(text.replace("\0", ""))
-    separator = max(_SEPARATORS[:-1], key=agreement)
-    separator = " " if 2 * agreement(separator) < agreement(" ") else separator
-    width = max(widths(separator)) + 1  # with room for a separator that trails on some rows only
+    separator = max(_SEPARATORS[:-1], key=lambda each: _agreement(text, each))
+    separator = " " if 2 * _agreement(text, separator) < _agreement(text, " ") else separator
+    width = max(_widths(text, separator)) + 1  # with room for a separator that trails on some rows only
     limits.check_table(max(text.count("\n"), text.count("\r")), width - 1)
     verbatim = {"dtype": str, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
     try:
@@ -89,9 +103,19 @@ def _without_comments(text: str) -> str:
 
 
 def read_xlsx(content: bytes, sheet: str | None, of_training: bool = False) -> Table:
-    """Formulas are never evaluated: a cell gives the value that was saved with it.
+    rows, sheets = sheet_rows(content, sheet, of_training)
+    table = _from_grid(pd.DataFrame(list(rows.values()), list(rows), dtype=object))
+    note = [f"Of its {len(sheets)} sheets, {sheets[0]!r} is read."] * (len(sheets) > 1)
+    return replace(table, notes=(*note, *table.notes), sheets=sheets)
 
-    A sheet that was chosen for training matters only where a new workbook has several.
+
+def sheet_rows(
+    content: bytes, sheet: str | None, of_training: bool = False
+) -> tuple[dict[int, tuple[Any, ...]], tuple[str, ...]]:
+    """The rows of one sheet of a workbook, and the names of all sheets, beginning with that one.
+
+    Without a choice, it is the fullest visible sheet. A sheet that was chosen for training matters only where a new
+    workbook has several. Formulas are never evaluated: a cell gives the value that was saved with it.
     """
     from openpyxl import load_workbook
 
@@ -105,21 +129,26 @@ def read_xlsx(content: bytes, sheet: str | None, of_training: bool = False) -> T
             limits.at_most(number, 2**20, "rows")
         return rows
 
+    def fullness(name: str) -> int:
+        return sum(len(row) - row.count(None) for row in rows_of(name, _HEAD).values())
+
     limits.open_zip(content)
     book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     names = [page.title for page in book.worksheets]
-    fullest = max(names, key=lambda name: sum(len(row) - row.count(None) for row in rows_of(name, _HEAD).values()))
     if sheet is None or (of_training and len(names) == 1):
-        name = fullest
+        name, *others = [page.title for page in book.worksheets if page.sheet_state == "visible"] or names
+        name = max(name, *others, key=fullness) if others else name
     else:
         name = (as_in_training if of_training else find)("sheet", sheet, names)
-    rows = rows_of(name)
-    table = _from_grid(pd.DataFrame(list(rows.values()), list(rows), dtype=object))
-    note = [f"Of its {len(names)} sheets, {name!r} is read."] * (len(names) > 1)
-    return replace(table, notes=(*note, *table.notes), sheets=tuple(dict.fromkeys([name, *names])))
+    return rows_of(name), tuple(dict.fromkeys([name, *names]))
 
 
 def read_parquet(content: bytes) -> Table:
+    return from_frame(parquet_table(content).to_pandas(ignore_metadata=True))
+
+
+def parquet_table(content: bytes) -> Any:
+    """The content of a Parquet file as a table of pyarrow."""
     from pyarrow import parquet
 
     file = parquet.ParquetFile(io.BytesIO(content))
@@ -132,8 +161,7 @@ def read_parquet(content: bytes) -> Table:
     # As dictionaries, texts take the room that they take in the file, however often they repeat.
     columns = [name for name in fields.names if not name.startswith("__index_level_")]
     leaves = [file.schema.column(place).path for place in range(about.num_columns)]  # A list has a longer path.
-    read = parquet.ParquetFile(io.BytesIO(content), read_dictionary=leaves).read(columns)
-    return from_frame(read.to_pandas(ignore_metadata=True))
+    return parquet.ParquetFile(io.BytesIO(content), read_dictionary=leaves).read(columns)
 
 
 def from_frame(frame: pd.DataFrame) -> Table:
