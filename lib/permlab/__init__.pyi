@@ -13,6 +13,7 @@ from .birkhoff.latent import noisy_latent as noisy_latent
 from .birkhoff.penalty import Birkhoff as Birkhoff
 from .birkhoff.polytope import center_step as center_step, segment_step as segment_step, tangent as tangent
 from .birkhoff.schemes import soft_permutations as soft_permutations
+from .calling.declarations import Index as Index, Lengths as Lengths, Mask as Mask
 from .datasets.csl import csl_graph as csl_graph, csl_isomorphic as csl_isomorphic
 from .diagnosis.landscape import landscape as landscape
 from .diagnosis.layer_output import LayerOutput as LayerOutput
@@ -63,7 +64,6 @@ from .symmetry.groups import generated_group as generated_group
 from .symmetry.orders import all_orders as all_orders, random_orders as random_orders
 from .symmetry.permutohedron import permutohedron as permutohedron
 from .symmetry.refinement import refine_colours as refine_colours
-from .symmetry.structure.declarations import Index as Index, Lengths as Lengths, Mask as Mask
 from .symmetry.traversals import all_traversals as all_traversals, traverse as traverse
 from .training.loop import train as train
 from .training.many import train_many as train_many

@@ -10,7 +10,7 @@ from torch_geometric.data import Batch, Data
 import permlab
 from audited import Net, adjacency
 from permlab import Index, Lengths, Mask, Sets, audit, orbit_variance, repair, sensitivity
-from permlab.symmetry.structure import Example, Schema, Structure
+from permlab.calling import Example, Schema, Structure
 from support import orders, refused
 
 MASK = torch.arange(5) < torch.tensor([[5], [2], [3]])

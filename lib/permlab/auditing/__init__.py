@@ -9,7 +9,7 @@
 | `repairs`, `wrappers` | Making a model invariant |
 | `gallery`, `own_model` | Faulty models to learn from, and the user's own model on the dashboard |
 
-`permlab.symmetry.structure` takes the user's inputs apart, and reads the model's outputs.
+`permlab.calling` takes the user's inputs apart, calls the model, and reads its outputs.
 
 The code uses these terms:
 

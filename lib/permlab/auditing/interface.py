@@ -7,13 +7,13 @@ from typing import Any
 from torch import nn
 
 from permlab._core import MAX_SEED, PermlabError, as_generator, number, one_of, whole_number
-from permlab.auditing.preparing import materialised, pin_if_unplaced, prepared
+from permlab.auditing.preparing import materialise, pin_if_unplaced, prepared
 from permlab.auditing.procedure import Procedure
 from permlab.auditing.report import KINDS, Report
 from permlab.auditing.runtime.budget import INTERRUPTED, Budget
-from permlab.auditing.runtime.subject import Expectation, examined
-from permlab.symmetry.structure import OUTPUTS, read_inputs, written
-from permlab.symmetry.structure.declarations import Axes
+from permlab.auditing.runtime.subject import examined
+from permlab.calling import OUTPUTS, Declared, Subject, written
+from permlab.calling.declarations import Axes
 
 TOLERANCE = 1e-7
 _LARGEST_LIMIT = 10**9
@@ -86,13 +86,14 @@ def audit(
     tolerance, seed = number("tolerance", tolerance, most=1), whole_number("seed", seed, 0, MAX_SEED)
     max_calls = None if max_calls is None else whole_number("max_calls", max_calls, 1, _LARGEST_LIMIT)
     max_size = None if max_size is None else whole_number("max_size", max_size, 1, _LARGEST_LIMIT)
-    structure, warnings = prepared(read_inputs(inputs, axes, ordered, model), max_size)
+    given = Subject(model, inputs, Declared(axes, ordered, returns, output, losses=bool(training)))
+    given.structure, warnings = prepared(given.structure, max_size)
     name = type(model).__name__ if isinstance(model, nn.Module) else getattr(model, "__name__", type(model).__name__)
-    expectation = Expectation(output, returns, losses=bool(training), random="random" not in checks)
 
     with _progress_bar(progress) as (on_call, on_step):
         budget = Budget(max_calls, max_size, on_call)
-        with examined(materialised(model, structure, budget, seed), structure, expectation, seed, budget) as subject:
+        materialise(given, budget, seed)
+        with examined(given, seed, budget, random="random" not in checks) as subject:
             with budget.until_stopped():
                 warnings += pin_if_unplaced(subject)
             procedure = Procedure(subject, checks, bool(training), tolerance, as_generator(seed), on_step)
@@ -100,7 +101,7 @@ def audit(
     own_precision = str(subject.dtype).removeprefix("torch.")
     return Report(
         model="a function" if name == "<lambda>" else name,
-        inputs=structure.description,
+        inputs=given.structure.description,
         output=subject.outputs.kind,
         findings=[procedure.findings[kind] for kind in KINDS if kind in procedure.findings],
         coverage=procedure.coverage,
@@ -110,7 +111,7 @@ def audit(
         tolerance=procedure.judge.floor,
         rounding=procedure.judge.largest_rounding,
         seed=seed,
-        reading=f"{structure.reading}, returns={written(subject.outputs.returns)}",
+        reading=f"{given.structure.reading}, returns={written(subject.outputs.returns)}",
         training=bool(training),
         calls=budget.calls,
         own_precision=own_precision,

@@ -14,14 +14,14 @@ from permlab._core.user_code import UserFunction
 from permlab.auditing.interface import audit
 from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
-from permlab.auditing.runtime.sandbox import lent
-from permlab.auditing.runtime.subject import Expectation, NotRun, Subject, examined
+from permlab.auditing.runtime.subject import AuditedSubject, Expectation, NotRun, examined
+from permlab.calling import OUTPUTS, Example, Structure, read_inputs
+from permlab.calling.sandbox import lent
 from permlab.datasets import Task
 from permlab.diagnosis.orbits import axis_to_reorder, outputs_of
 from permlab.diagnosis.sensitivity import Sensitivity, sensitivity
 from permlab.models.own import Builder, OwnModule
 from permlab.symmetry import Batch, Graphs, Model, Sets
-from permlab.symmetry.structure import OUTPUTS, Example, Structure, read_inputs
 from permlab.training.settings import Settings
 from permlab.userdata import TensorTask
 
@@ -84,7 +84,7 @@ class OwnModel:
         return axis_to_reorder(self.structure, None)
 
     @contextmanager
-    def running(self) -> Iterator[Subject]:
+    def running(self) -> Iterator[AuditedSubject]:
         """The model as it runs in an audit. It is left as it was."""
         with examined(self.model, self.structure, Expectation(self.output, self.options.get("returns")), 0) as subject:
             yield subject
@@ -162,7 +162,7 @@ class OwnModel:
         return example
 
 
-def _flat_outputs(subject: Subject, examples: list[Example], summed_axis: str | None = None) -> Tensor:
+def _flat_outputs(subject: AuditedSubject, examples: list[Example], summed_axis: str | None = None) -> Tensor:
     """A model with a cache gets one example in each call, so that a stale cache shows its effect."""
     structure, shared = subject.structure, any(axis.shared for axis in subject.structure.schema.axes.values())
     named = [replace(example, name=name) for name, example in enumerate(examples)]

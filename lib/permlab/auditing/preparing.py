@@ -3,7 +3,6 @@
 import copy
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +10,8 @@ from torch import Tensor, nn
 from permlab._core import borrowed_generators
 from permlab.auditing.runtime.budget import Budget
 from permlab.auditing.runtime.scale import size_of
-from permlab.auditing.runtime.subject import NotRun, Subject
-from permlab.symmetry.structure import Example, Structure, written
+from permlab.auditing.runtime.subject import AuditedSubject, NotRun
+from permlab.calling import Example, Structure, Subject, written
 
 
 def prepared(structure: Structure, max_size: int | None) -> tuple[Structure, list[str]]:
@@ -34,19 +33,18 @@ def _with_finite_padding(example: Example) -> Example:
     return example
 
 
-def materialised(model: Any, structure: Structure, budget: Budget, seed: int) -> Any:
+def materialise(subject: Subject, budget: Budget, seed: int) -> None:
     """If a module creates its parameters on its first call, make a copy and call it once. The copy is audited."""
+    model = subject.model
     tensors = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
-    if not any(map(nn.parameter.is_lazy, tensors)):
-        return model
-    twin = copy.deepcopy(model).eval()
-    budget.spend()
-    with borrowed_generators(seed), torch.no_grad():
-        structure.call(twin, structure.examples)
-    return twin
+    if any(map(nn.parameter.is_lazy, tensors)):
+        subject.model = copy.deepcopy(model).eval()
+        budget.spend()
+        with borrowed_generators(seed), torch.no_grad():
+            subject.leaves(subject.given)
 
 
-def pin_if_unplaced(subject: Subject) -> list[str]:
+def pin_if_unplaced(subject: AuditedSubject) -> list[str]:
     """Keep every element in its place if the model reads an attribute that could not be moved with the elements.
 
     Otherwise the audit would blame the model for a mismatch that the audit itself had made. Returns the warnings.

@@ -24,7 +24,7 @@ from permlab.auditing.probes.variants import Variants, for_each
 from permlab.auditing.report import Coverage, Finding
 from permlab.auditing.runtime.budget import INTERRUPTED
 from permlab.auditing.runtime.gradients import GRADIENTS
-from permlab.auditing.runtime.subject import NotRun, Subject
+from permlab.auditing.runtime.subject import AuditedSubject, NotRun
 
 PROBES = ("random", "order", "sizes", "ties", "edge-order", "padding", "batch", "training")
 _SHARES = {"random": 0.04, "batch": 0.15, "edge-order": 0.12, "order": 0.2, "padding": 0.3, "sizes": 0.15, "ties": 0.3}
@@ -52,7 +52,7 @@ class Procedure:
 
     def __init__(
         self,
-        subject: Subject,
+        subject: AuditedSubject,
         checks: Collection[str],
         training: bool,
         tolerance: float,

@@ -11,12 +11,12 @@ from torch import nn
 from permlab._core import PermlabError, as_generator, as_rows, borrowed_generators, number, one_of, whole_number
 from permlab.auditing.interface import audit
 from permlab.auditing.report import Report
-from permlab.auditing.runtime.subject import Expectation, examined
+from permlab.auditing.runtime.subject import examined
 from permlab.auditing.wrappers import OverOrders, OverStructuredOrders
 from permlab.birkhoff import Birkhoff
+from permlab.calling import Declared, Subject, is_plain_batch, nested
 from permlab.datasets.examples import shuffled
 from permlab.symmetry.batches import Batch, Graphs, as_batch, on_model_device
-from permlab.symmetry.structure import is_plain_batch, nested, read_inputs
 
 METHODS = ("canonical", "janossy", "birkhoff")
 MAX_STEPS = 100_000
@@ -104,10 +104,10 @@ def repair(
     elif plain:
         repaired = OverOrders(model, isinstance(inputs, Graphs), equivariant, order, samples, seed)
     else:
-        structure = read_inputs(inputs, axes, ordered, model)
-        with examined(model, structure, Expectation(output and before.output, returns), seed) as subject:
+        given = Subject(model, inputs, Declared(axes, ordered, returns, output and before.output))
+        with examined(given, seed) as subject:
             repaired = OverStructuredOrders(model, subject.outputs, order, samples, seed)
-        options |= {"axes": structure.declared, "returns": nested(subject.outputs.specs)}
+        options |= {"axes": given.structure.declared, "returns": nested(subject.outputs.specs)}
     try:
         return Repair(repaired, method, before, audit(repaired, inputs, output=before.output, seed=seed, **options))
     except PermlabError as error:

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError
+from permlab.calling import BATCH, Example, Outputs, named_leaves, names_of, nested, read_inputs
 from permlab.pooling.janossy import janossy
 from permlab.pooling.terms import terms_of
 from permlab.symmetry import Batch, Graphs, Sets
-from permlab.symmetry.structure import BATCH, Example, Outputs, named_leaves, names_of, nested, read_inputs
 
 MAX_STRUCTURED_ORDERS = 720
 

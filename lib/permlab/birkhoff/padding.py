@@ -15,8 +15,8 @@ from permlab._core import PermlabError
 from permlab._core.nested import tensors_in
 from permlab.birkhoff.isolation import function_of, is_built_in
 from permlab.birkhoff.passes import Feed, Passes
+from permlab.calling.guessing import counts_elements, named_polarity, names_a_mask
 from permlab.symmetry.batches import Batch, zero_padding
-from permlab.symmetry.structure.guessing import counts_elements, named_polarity, names_a_mask
 
 Feeder = Callable[[Batch], Feed]
 _REMEDY = "pass a function such as lambda x, mask: model(...), whose mask is True at the real elements"

@@ -9,9 +9,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, one_of
-from permlab.diagnosis.probing import outputs_in_orders, require_finite_outputs
-from permlab.symmetry import on_model_device
-from permlab.symmetry.structure import (
+from permlab.calling import (
     Example,
     Examples,
     Leaves,
@@ -22,6 +20,8 @@ from permlab.symmetry.structure import (
     named_leaves,
     read_inputs,
 )
+from permlab.diagnosis.probing import outputs_in_orders, require_finite_outputs
+from permlab.symmetry import on_model_device
 
 _ELEMENTS_AT_ONCE = 2048
 

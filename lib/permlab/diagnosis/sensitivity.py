@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, whole_number
+from permlab.calling.declarations import Axes
 from permlab.diagnosis.orbits import Declared, orbits_of
 from permlab.symmetry import Model
 from permlab.symmetry.orders import all_orders, random_orders, swap_orders
-from permlab.symmetry.structure.declarations import Axes
 
 MAX_EXHAUSTIVE = 7
 MAX_ELEMENTS = 200

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_float, as_generator, as_rows, one_of, whole_number
+from permlab.calling.declarations import Axes
 from permlab.diagnosis.orbits import Declared, orbits_of
 from permlab.symmetry import Batch, Model, on_model_device
 from permlab.symmetry.batches import ArrayLike
 from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders, shuffling_orders
-from permlab.symmetry.structure.declarations import Axes
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,11 +9,11 @@ from torch.nn.functional import pad
 
 from permlab.auditing import Finding, Witness
 from permlab.auditing.explain.witness import first_features
+from permlab.calling import Example, Examples, positions
 from permlab.figures.examples import graph_layout
 from permlab.figures.table import Table
 from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, coordinates, figure, literal, panel_title
 from permlab.figures.traces import heatmap, labelled_bars, scatter
-from permlab.symmetry.structure import Example, Examples, positions
 
 MAX_ROWS, MAX_FEATURES, MAX_NODES, MAX_ENTRIES, MAX_LAYERS = 12, 8, 24, 8, 16
 _PANELS = {"": (0.0, 0.28), "2": (0.38, 0.66), "3": (0.76, 1.0)}

@@ -6,7 +6,7 @@ The first word of a suggestion says how certain it is: "Confirmed", "Likely" or 
 import re
 from dataclasses import dataclass
 
-from permlab.symmetry.structure import Axis, written
+from permlab.calling import Axis, written
 
 _RECURRENCE = "lstm|gru|rnn"
 _ATTENTION = "attention"

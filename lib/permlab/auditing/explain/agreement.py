@@ -11,7 +11,7 @@ from torch import Tensor
 
 from permlab.auditing.probes.trials import Effect
 from permlab.auditing.runtime.scale import scale_of
-from permlab.symmetry.structure import Examples, positions
+from permlab.calling import Examples, positions
 
 _MASKED = 1e30
 """Values of at least this size are taken to be the fill of a mask, and are compared as zeros."""

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from permlab.auditing.explain.agreement import missing
 from permlab.auditing.explain.tracing import Trace
 from permlab.auditing.probes.trials import Effect
-from permlab.auditing.runtime.subject import NotRun, Subject
-from permlab.symmetry.structure import Examples, leaves_of
+from permlab.auditing.runtime.subject import AuditedSubject, NotRun
+from permlab.calling import Examples, leaves_of
 
 _TOLERANCE = 1e-7
 
@@ -32,7 +32,7 @@ class Crossing:
     """The module whose code reads the tensor next, and so computes its gradient."""
 
 
-def trace_backward(subject: Subject, effect: Effect) -> Trace:
+def trace_backward(subject: AuditedSubject, effect: Effect) -> Trace:
     layers, model = subject.sandbox.layers, subject.model
     try:
         first, second = (_gradients(subject, side) for side in (effect.trial.before, effect.trial.after))
@@ -48,7 +48,7 @@ def trace_backward(subject: Subject, effect: Effect) -> Trace:
     return Trace(None if module is None else layers[module], list(by_layer.items()), module=module)
 
 
-def _gradients(subject: Subject, examples: Examples) -> dict[Crossing, Tensor]:
+def _gradients(subject: AuditedSubject, examples: Examples) -> dict[Crossing, Tensor]:
     tensors: dict[Crossing, Tensor] = {}
     running: list[nn.Module] = []
     counts: Counter[tuple[nn.Module, bool]] = Counter()

@@ -12,14 +12,14 @@ from permlab.auditing.explain.advice import Evidence, suggest
 from permlab.auditing.explain.backward import trace_backward
 from permlab.auditing.explain.shrinking import Shrinker
 from permlab.auditing.explain.tracing import Trace, trace
-from permlab.auditing.explain.witness import Witness
+from permlab.auditing.explain.witness import Reading, Witness
 from permlab.auditing.probes.context import Context
 from permlab.auditing.probes.permute import Permute
 from permlab.auditing.probes.trials import Effect, Judge
 from permlab.auditing.report import Finding
 from permlab.auditing.runtime.gradients import GRADIENTS
-from permlab.auditing.runtime.sandbox import Layer
 from permlab.auditing.runtime.subject import NotRun
+from permlab.calling.sandbox import Layer
 
 _TRACED_SIZE = 7
 """Layers are compared on a case of about this many elements. With only two, axes and ties would be ambiguous."""
@@ -175,7 +175,8 @@ class _Inquiry:
         several = len({layer.owner for layer, _ in found.deviations}) > 1
         deviations = [(_label(layer, several), deviation) for layer, deviation in found.deviations]
         last = "gradients" if self.evidence.in_gradients else "output"
-        expectation = replace(subject.expectation, output=subject.outputs.kind, returns=subject.outputs.returns)
+        declared = replace(subject.declared, output=subject.outputs.kind, returns=subject.outputs.returns)
+        reading = Reading(subject.structure, declared, subject.conversions, subject.random)
         operation, smallest = found.operation, self.native or self.shrinker.effect
         if smallest.without(GRADIENTS).size > max(self.judge.floor, smallest.size / _NEGLIGIBLE):
             smallest = smallest.without(GRADIENTS)  # An output says more to the user than a gradient.
@@ -183,7 +184,7 @@ class _Inquiry:
             kind=self.evidence.kind,
             layer=found.culprit.name if found.culprit else "",
             where=_in_words(found, several) if self.trace else _NOT_TRACED,
-            witness=Witness(smallest, subject.structure, expectation, bool(self.native), subject.training),
+            witness=Witness(smallest, reading, bool(self.native), subject.training),
             repair=suggest(self.evidence),
             deviations=(*deviations, (last, self.traced.size)),
             file=operation.file if operation else "",

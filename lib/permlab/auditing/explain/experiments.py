@@ -15,7 +15,7 @@ from permlab.auditing.probes.trials import Effect, Judge, Trial
 from permlab.auditing.probes.variants import for_each
 from permlab.auditing.runtime.scale import size_of
 from permlab.auditing.runtime.subject import NotRun
-from permlab.symmetry.structure import Example, positions
+from permlab.calling import Example, positions
 
 _COMPARABLE, _VANISHED, _NEGLIGIBLE = 10, 100, 1000
 """Factors by which a difference may be smaller than the fault. Each experiment uses one of them as its threshold."""
@@ -84,9 +84,9 @@ def is_stale(judge: Judge, effect: Effect, culprit: nn.Module | None) -> bool:
 def rows_follow(judge: Judge, effect: Effect) -> bool:
     """Whether an output that was read as invariant has moved with its elements."""
     subject, axis = judge.subject, effect.trial.axis
-    if subject.outputs.follows(axis) or subject.expectation.returns is not None:
+    if subject.outputs.follows(axis) or subject.declared.returns is not None:
         return False
-    with suppress(NotRun), subject.read_as(subject.structure, replace(subject.expectation, output="equivariant")):
+    with suppress(NotRun), subject.read_as(subject.structure, replace(subject.declared, output="equivariant")):
         first, second = judge.outputs(effect.trial)
         return size_of(first[effect.name], second[effect.name]) < effect.size / _VANISHED
     return False
@@ -97,7 +97,7 @@ def passing_axes(judge: Judge, context: Context, axis: str) -> Any:
     subject = judge.subject
     for other in subject.structure.other_readings(axis):
         if other.examples[0].size(axis) > 1 and subject.budget.admits(other.examples):
-            with suppress(NotRun), subject.read_as(other, subject.expectation):
+            with suppress(NotRun), subject.read_as(other, subject.declared):
                 trials = Permute(other.schema.axes[axis]).sampled(context, other.examples, _ORDERS_OF_ANOTHER_READING)
                 if _none_differs(Judge(subject, judge.floor), trials, _SURELY_A_FAULT):
                     return other.declared

@@ -11,10 +11,10 @@ from permlab._core import plural
 from permlab.auditing.probes import ties
 from permlab.auditing.probes.context import Context
 from permlab.auditing.probes.trials import Judge, Trial
-from permlab.auditing.runtime.sandbox import Sandbox
 from permlab.auditing.runtime.scale import size_of
 from permlab.auditing.runtime.subject import NotRun
-from permlab.symmetry.structure import Example
+from permlab.calling import Example
+from permlab.calling.sandbox import Sandbox
 
 _ROUNDING_UNITS, _LEAST_TOLERANCE = 16, 1e-10
 """Two outputs count as equal if their relative difference is within one of these."""

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from permlab.auditing.probes.trials import Effect, Judge, Trial
 from permlab.auditing.runtime.subject import NotRun
-from permlab.symmetry.structure import Example, positions
+from permlab.calling import Example, positions
 
 _MOST_WORK, _LEAST_CALLS = 600_000_000, 60
 """Shrinking stops when it has used both this much work and this many calls."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from torch import nn
 
-_CALLER = "permlab.auditing.runtime.subject"
+_CALLER = "permlab.calling.subject"
 _NOT_THE_USERS = ("torch.", "permlab.auditing.runtime.", "permlab.auditing.explain.", "contextlib.")
 
 

@@ -19,7 +19,7 @@ from permlab.auditing.probes.rebatch import Rebatch
 from permlab.auditing.probes.trials import Judge, Trial
 from permlab.auditing.probes.variants import for_each
 from permlab.auditing.report import Finding
-from permlab.symmetry.structure import Example, Examples
+from permlab.calling import Example, Examples
 
 _SHARE_OF_THE_CALLS = 1 / 3
 

@@ -25,10 +25,10 @@ from permlab.auditing.explain.agreement import Agreement, identical
 from permlab.auditing.explain.sources import Operation, running_operation
 from permlab.auditing.probes.trials import Effect, Judge
 from permlab.auditing.runtime.arithmetic import EXPORTS, meets_ties, tensors_in, writes_in_place
-from permlab.auditing.runtime.sandbox import Layer
 from permlab.auditing.runtime.scale import size_of
-from permlab.auditing.runtime.subject import NotRun, Subject
-from permlab.symmetry.structure import as_real, leaves_of, named_leaves
+from permlab.auditing.runtime.subject import AuditedSubject, NotRun
+from permlab.calling import as_real, leaves_of, named_leaves
+from permlab.calling.sandbox import Layer
 
 _RANDOM_TRIES = 60
 """A random model is traced up to this many times, until its two outputs differ."""
@@ -100,7 +100,7 @@ def _is_continuous(tensor: Tensor) -> bool:
 class _Tracer:
     """Records the tensors of the first run, and marks those of the second run that disagree with them."""
 
-    def __init__(self, subject: Subject, effect: Effect, ties: bool, layer_trace: Trace | None) -> None:
+    def __init__(self, subject: AuditedSubject, effect: Effect, ties: bool, layer_trace: Trace | None) -> None:
         self.subject, self.agreement, self.ties, self.layer_trace = subject, Agreement(effect), ties, layer_trace
         self.totals = effect.trial.change != "batch"
         below_the_fault = min(effect.size * _FRACTION_OF_THE_FAULT, _MOST_TOLERANCE)

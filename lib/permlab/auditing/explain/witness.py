@@ -14,12 +14,24 @@ from permlab.auditing.probes.padding import side_of
 from permlab.auditing.probes.trials import Effect, Judge
 from permlab.auditing.runtime.gradients import GRADIENTS
 from permlab.auditing.runtime.scale import relative_change, size_of
-from permlab.auditing.runtime.subject import Expectation, NotRun, examined
-from permlab.symmetry.structure import Example, Examples, Structure, as_real, positions
+from permlab.auditing.runtime.subject import NotRun, examined
+from permlab.calling import Declared, Example, Examples, Structure, Subject, as_real, positions
+from permlab.calling.arrays import Conversion
 
 _SHOWN_ROWS, _SHOWN_FEATURES, _RANDOM_CALLS = 8, 4, 20
 _FLOAT64_DIGITS = 16
 _SIDES = {"right": "after", "left": "before", "both ends": "around", "holes": "within"}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What an audit has learned about how to call its model. It does not hold the model."""
+
+    structure: Structure
+    declared: Declared
+    conversions: list[Conversion]
+    random: bool
+    """Whether randomness is intended."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,16 +40,19 @@ class Witness:
 
     effect: Effect
     """The two inputs in the audit's internal form, with their outputs."""
-    structure: Structure
-    """How the audit's inputs are split into examples, and joined again."""
-    expectation: Expectation
-    """What the user declared about the outputs."""
+    reading: Reading
+    """How the model is called, and how its outputs are read."""
     native: bool = False
     """Whether it was measured in the model's own precision, because float64 gives another answer."""
     training: bool = False
     """Whether the fault appears in training mode."""
     counted_from: int = 0
     """The number of the first position in its texts and pictures: 0 as in Python, or 1 as on the dashboard."""
+
+    @property
+    def structure(self) -> Structure:
+        """How the audit's inputs are split into examples, and joined again."""
+        return self.reading.structure
 
     @cached_property
     def before(self) -> Any:
@@ -73,7 +88,7 @@ class Witness:
     @property
     def equivariant(self) -> bool:
         """Whether an output has a row for each element."""
-        return self.expectation.output == "equivariant"
+        return self.reading.declared.output == "equivariant"
 
     @property
     def n(self) -> int:
@@ -115,8 +130,10 @@ class Witness:
             The new `size`: the largest change in the output, relative to its largest entry.
         """
         trial, name = self.effect.trial, self.effect.name
-        structure = self.structure.with_examples(trial.before)
-        with examined(model, structure, self.expectation, seed) as subject, ExitStack() as modes:
+        given = Subject(model, self.before, self.reading.declared)
+        given.structure = self.structure.with_examples(trial.before)
+        given.conversions = list(dict.fromkeys([*self.reading.conversions, *given.conversions]))
+        with examined(given, seed, random=self.reading.random) as subject, ExitStack() as modes:
             try:
                 if self.training:
                     modes.enter_context(subject.in_training())

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from permlab.auditing.probes.trials import Trial, Trials
 from permlab.auditing.probes.variants import Variants, for_each
-from permlab.auditing.runtime.subject import NotRun, Subject
-from permlab.symmetry.structure import Example, Examples
+from permlab.auditing.runtime.subject import AuditedSubject, NotRun
+from permlab.calling import Example, Examples
 
 WORK_OF_A_PROBE = 150_000_000
 """In the units of `Cost.work`. It takes about a third of a second."""
@@ -23,7 +23,7 @@ Change = Callable[[Example], Example]
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    subject: Subject
+    subject: AuditedSubject
     variants: Variants
     fixed_batch: bool = False
     """Whether the model accepts only the batch size that it was given."""
@@ -38,7 +38,7 @@ class Context:
 
     def affordable(self, most: int, least: int = 4) -> int:
         """How many calls on the given batch fit into the work of one probe, kept between `least` and `most`."""
-        calls = _CALLS_OF_A_NOISY_TRIAL if self.subject.expectation.random else 1
+        calls = _CALLS_OF_A_NOISY_TRIAL if self.subject.random else 1
         return max(least, min(most, WORK_OF_A_PROBE // (calls * self.subject.given_cost.work)))
 
     def runs(self, examples: Examples) -> bool:

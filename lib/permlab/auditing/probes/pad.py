@@ -8,7 +8,7 @@ from permlab.auditing.probes.context import WORK_OF_A_PROBE, Change, Context, in
 from permlab.auditing.probes.padding import padded
 from permlab.auditing.probes.trials import Trial, Trials
 from permlab.auditing.probes.variants import for_each
-from permlab.symmetry.structure import Axis, Example, Examples
+from permlab.calling import Axis, Example, Examples
 
 _GAINS = (1, 2, -2, 0)
 """The padding holds values like the data's, times each of these."""

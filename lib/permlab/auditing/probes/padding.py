@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from permlab.auditing.probes.variants import Variants, whole_columns
-from permlab.symmetry.structure import Example, Examples, Mask
+from permlab.calling import Example, Examples, Mask
 
 Side = Literal["right", "left", "both ends", "holes"]
 

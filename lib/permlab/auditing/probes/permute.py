@@ -11,8 +11,8 @@ from permlab._core import MAX_SEED, as_generator
 from permlab.auditing.probes import ties
 from permlab.auditing.probes.context import Context, in_turns
 from permlab.auditing.probes.trials import Trials
+from permlab.calling import Axis, Example, Examples
 from permlab.symmetry import all_orders
-from permlab.symmetry.structure import Axis, Example, Examples
 
 MAX_EXHAUSTIVE = 6
 """The largest number of elements for which every order may be tried."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 from permlab.auditing.probes.context import WORK_OF_A_PROBE, Context
 from permlab.auditing.probes.padding import padded
 from permlab.auditing.probes.trials import Trial, Trials
-from permlab.symmetry.structure import Example, Examples
+from permlab.calling import Example, Examples
 
 _LARGE_BATCH, _DISTINCT_EXAMPLES = 70, 4
 """One trial puts this many examples in front of the given ones. They are copies of a few distinct examples."""

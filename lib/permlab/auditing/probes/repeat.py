@@ -2,7 +2,7 @@
 
 from permlab.auditing.probes.context import Context
 from permlab.auditing.probes.trials import Trial, Trials
-from permlab.symmetry.structure import Examples
+from permlab.calling import Examples
 
 
 class Repeat:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from permlab.auditing.probes.context import Context
 from permlab.auditing.runtime.cost import Cost
-from permlab.symmetry.structure import Example, Examples
+from permlab.calling import Example, Examples
 
 LARGEST = 1100
 LARGEST_OUTSIDE_TORCH = 300

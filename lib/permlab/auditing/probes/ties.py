@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from permlab.auditing.probes.variants import Variants, for_each
-from permlab.symmetry.structure import Example, Examples
+from permlab.calling import Example, Examples
 
 _MOST_SINGLE_FEATURES = 4
 """Besides the first and the last feature, this many random ones are each made equal for all elements."""

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from permlab._core import temporarily
 from permlab.auditing.runtime.scale import Output, lengths_of, relative_change, size_of
-from permlab.auditing.runtime.subject import NotRun, Subject
-from permlab.symmetry.structure import Example, Examples
+from permlab.auditing.runtime.subject import AuditedSubject, NotRun
+from permlab.calling import Example, Examples
 
 Outputs = dict[int, Output]
 
@@ -99,7 +99,7 @@ class Unrepeatable(Exception):
 class Judge:
     """Runs trials, and decides whether a difference is a fault, a rounding error, or intended noise."""
 
-    def __init__(self, subject: Subject, tolerance: float) -> None:
+    def __init__(self, subject: AuditedSubject, tolerance: float) -> None:
         self.subject = subject
         self.floor = max(tolerance, _FLOOR_IN_ROUNDING_UNITS * subject.rounding)
         """The relative difference below which a change is ignored."""

@@ -10,7 +10,7 @@ from itertools import count
 import torch
 from torch import Tensor
 
-from permlab.symmetry.structure import OTHER, Example, Examples, Schema
+from permlab.calling import OTHER, Example, Examples, Schema
 
 _LARGEST_MOVE, _LARGEST_SHRINKING = 0.3, 0.05
 """A drawn value moves by up to the first fraction toward another value, and by up to the second toward zero."""

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from permlab.symmetry.structure import Examples
+from permlab.calling import Examples
 
 INTERRUPTED = "the audit was interrupted"
 _SMALLEST_SHARE = 2

@@ -1,4 +1,4 @@
-"""The model under audit, as a function from examples to one output for each."""
+"""The model under audit: a `Subject` that runs in the highest precision that it allows, within a budget."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -14,18 +14,20 @@ from permlab.auditing.runtime import gradients
 from permlab.auditing.runtime.arithmetic import Arithmetic
 from permlab.auditing.runtime.budget import Budget, OutOfCalls
 from permlab.auditing.runtime.cost import Cost, PythonWork
-from permlab.auditing.runtime.sandbox import Sandbox, lent
 from permlab.auditing.runtime.scale import Output
-from permlab.symmetry.structure import (
+from permlab.calling import (
+    Declared,
     Example,
     Examples,
     Leaves,
     Outputs,
     Structure,
+    Subject,
     Unreadable,
-    find_outputs,
     named_leaves,
 )
+from permlab.calling.arrays import Conversion
+from permlab.calling.sandbox import Sandbox
 
 _NAN = "the model returned NaN from finite input"
 _OPERATIONS_PER_EXAMPLE = 5
@@ -41,44 +43,37 @@ class NotRun(Exception):
 
 
 @dataclass(frozen=True)
-class Expectation:
-    """What the user has said about the model's outputs."""
-
-    output: str | None = None
-    returns: Any = None
-    losses: bool = False
-    """Whether an undeclared number for the whole batch is judged."""
-    random: bool = False
-    """Whether randomness is intended."""
-
-
-@dataclass(frozen=True)
 class CallStyle:
     """One way of calling the model."""
 
+    conversion: Conversion
     dtype: torch.dtype | None
     """What floating-point inputs are cast to. None leaves them as they are."""
     wide: bool = False
     """Whether the weights and all operations are in float64."""
     pretend: torch.dtype | None = None
     """The type that float64 tensors report, for code that checks the type of its tensors."""
-    numpy: bool = False
-    """Whether the inputs are passed as NumPy arrays."""
     gradients: bool = False
     """Whether autograd is on, for a model that differentiates inside its forward pass."""
 
 
-class Subject:
-    """Calls the model on examples, in the highest precision that it allows, and counts the cost of each call."""
+class AuditedSubject(Subject):
+    """Calls the model in the highest precision that it allows, and counts the cost of each call.
 
-    def __init__(
-        self, model: Any, sandbox: Sandbox, structure: Structure, expectation: Expectation, budget: Budget
-    ) -> None:
-        self.model, self.sandbox, self.structure = model, sandbox, structure
-        self.expectation, self.budget = expectation, budget
+    Args:
+        subject: The model and its inputs.
+        sandbox: The open sandbox of that subject.
+        budget: Counts and limits the calls.
+        random: Whether randomness is intended.
+    """
+
+    def __init__(self, subject: Subject, sandbox: Sandbox, budget: Budget, random: bool) -> None:
+        super().__init__(subject.model, subject.inputs, subject.declared)
+        self.structure, self.conversions = subject.structure, subject.conversions
+        self.sandbox, self.budget, self.random = sandbox, budget, random
         self.training = False
         """Whether the model is in training mode. Its gradients are then among its outputs."""
-        self.noise: int | None = 0 if expectation.random else None
+        self.noise: int | None = 0 if random else None
         """Where randomness is intended, the seed from which every call draws. Dropout is then switched off."""
         self.cost, self.work = Cost(), 0
         """The cost of the last call, and the total work of all calls."""
@@ -92,10 +87,6 @@ class Subject:
         """Whether a call changes the model's state, for example by filling a cache."""
 
     @property
-    def given(self) -> Examples:
-        return self.structure.examples
-
-    @property
     def _data_keys(self) -> list[str]:
         return [key for key, field in self.structure.schema.fields.items() if field.is_data]
 
@@ -106,9 +97,8 @@ class Subject:
 
     def _find_style(self) -> Outputs:
         """Choose the most precise way in which the model runs on the given inputs, and learn to read its outputs."""
-        wide, own = CallStyle(torch.float64, wide=True), [CallStyle(None), CallStyle(self.dtype)]
-        styles = [wide, replace(wide, pretend=self.dtype), replace(wide, gradients=True), *own]
-        styles += [replace(wide, numpy=True), CallStyle(None, numpy=True)]
+        styles = [style for conversion in self.conversions for style in _styles(conversion, self.dtype)]
+        usual = CallStyle(self.conversions[0], self.dtype)
         problems: dict[CallStyle, Exception] = {}
         for style in styles:
             self._use(style)
@@ -116,9 +106,9 @@ class Subject:
                 self.sandbox.load(style.wide)
                 self.sandbox.reset()
                 with self.sandbox.adopting():
-                    answer = self.call(self.given)
+                    answer = self.leaves(self.given)
                 self.given_cost = self.cost
-                self.outputs = self.find_outputs(answer, self.expectation)
+                self.outputs = self.find_outputs(answer, self.declared)
                 with self.budget.until_stopped():
                     self._read(answer, self.given)
                 return self.outputs
@@ -131,7 +121,7 @@ class Subject:
         # Report a style in which the model ran and gave a bad answer, if there is one. An exception may come from
         # the style itself, and then tells the user nothing.
         answered = (style for style, each in problems.items() if isinstance(each, NotRun) and each.__cause__ is None)
-        style = next(answered, own[1])
+        style = next(answered, usual)
         raise self._refusal(style, problems[style]) from problems[style].__cause__
 
     def _use(self, style: CallStyle) -> None:
@@ -169,11 +159,6 @@ class Subject:
         finally:
             self.arithmetic.narrow_survivors(self.dtype)
 
-    def find_outputs(self, answer: Leaves, expectation: Expectation) -> Outputs:
-        """How to read what the model has returned for the given inputs."""
-        options = {"output": expectation.output, "returns": expectation.returns, "losses": expectation.losses}
-        return find_outputs(self.structure, self.given, answer, self.call, **options)
-
     def run(self, examples: Examples, fresh: bool = True, totals: bool = True) -> dict[int, Output]:
         """Each example's output, by its name.
 
@@ -183,7 +168,7 @@ class Subject:
             totals: Whether to include what belongs to the whole batch: losses and, in training mode, the gradients.
         """
         if not (self.training and totals):
-            return self._read(self.call(examples, fresh), examples, totals)
+            return self._read(self.leaves(examples, fresh), examples, totals)
         outputs = self.run_with_graph(examples, fresh)
         summary = gradients.summary(self.gradients(outputs, self.sandbox.trainable))
         return {
@@ -194,7 +179,7 @@ class Subject:
     def run_with_graph(self, examples: Examples, fresh: bool = True) -> dict[int, Output]:
         """Each example's output, as tensors that can be differentiated."""
         with torch.enable_grad():
-            return self._read(self.call(examples, fresh, keep_graph=True), examples)
+            return self._read(self.leaves(examples, fresh, keep_graph=True), examples)
 
     def gradients(self, outputs: dict[int, Output], tensors: list[Tensor]) -> list[Tensor]:
         try:
@@ -203,7 +188,7 @@ class Subject:
         except RuntimeError as error:
             raise NotRun(f"the backward pass raised {_in_short(error)}") from error
 
-    def call(self, examples: Examples, fresh: bool = True, keep_graph: bool = False) -> Leaves:
+    def leaves(self, examples: Examples, fresh: bool = True, keep_graph: bool = False) -> Leaves:
         """The tensors that the model returns, on the CPU."""
         if not (self.budget.admits(examples) and self.structure.can_join(examples)):
             raise NotRun("the examples do not fit into one batch")
@@ -211,9 +196,7 @@ class Subject:
         self.sandbox.load(self.style.wide, self._nudge)
         if fresh:
             self.sandbox.reset()
-        args, kwargs = self.structure.arguments(self.structure.join(tuple(map(self._prepared, examples))))
-        if self.style.numpy:
-            args, kwargs = tuple(map(_as_array, args)), {key: _as_array(value) for key, value in kwargs.items()}
+        inputs, self.conversions = self.structure.join(tuple(map(self._prepared, examples))), [self.style.conversion]
         if self.noise is not None:
             self.sandbox.seed(self.noise)
         meter, python = self.arithmetic, PythonWork()
@@ -221,14 +204,14 @@ class Subject:
         counting = python.counting() if self.leaves_torch else nullcontext()
         try:
             with torch.set_grad_enabled(self.style.gradients or keep_graph), meter, counting:
-                result = self.model(*args, **kwargs)
+                result = self.call(inputs)
         except Exception as error:
             raise NotRun(f"the model raised {_in_short(error)}") from error
         finally:
             operations = meter.operations + python.operations + _OPERATIONS_PER_EXAMPLE * len(examples)
             self.cost = Cost(operations, meter.entries)
             self.work += self.cost.work
-            self.leaves_torch |= meter.exported or self.style.numpy
+            self.leaves_torch |= meter.exported or self.style.conversion.leaves_torch
         leaves = {
             path: (leaf.clone() if keep_graph else leaf.detach()).cpu() for path, leaf in named_leaves(result, True)
         }
@@ -287,11 +270,11 @@ class Subject:
         return temporarily(self, style=style, arithmetic=Arithmetic(False))
 
     @contextmanager
-    def read_as(self, structure: Structure, expectation: Expectation) -> Iterator[None]:
+    def read_as(self, structure: Structure, declared: Declared) -> Iterator[None]:
         """Read the inputs or the outputs in another way. Raises `NotRun` if the outputs do not fit that."""
         with temporarily(self, structure=structure):
             try:
-                outputs = self.find_outputs(self.call(self.given), expectation)
+                outputs = self.find_outputs(self.leaves(self.given), declared)
             except PermlabError as problem:
                 raise NotRun(str(problem)) from None
             with temporarily(self, outputs=outputs):
@@ -303,30 +286,33 @@ class Subject:
         with (
             self.sandbox.training(),
             temporarily(self, training=True, noise=0, stateful=False),
-            self.read_as(self.structure, replace(self.expectation, losses=True)),
+            self.read_as(self.structure, replace(self.declared, losses=True)),
         ):
             yield
 
 
 @contextmanager
 def examined(
-    model: Any, structure: Structure, expectation: Expectation, seed: int, budget: Budget | None = None
-) -> Iterator[Subject]:
-    """Make a `Subject` of the model for the duration of a `with` block. The model is restored afterwards."""
-    with lent(model, seed) as sandbox:
-        subject = Subject(model, sandbox, structure, expectation, budget or Budget())
+    subject: Subject, seed: int, budget: Budget | None = None, random: bool = False
+) -> Iterator[AuditedSubject]:
+    """Make a subject ready for an audit, for the duration of a `with` block. The model is restored afterwards."""
+    with subject.sandboxed(seed) as sandbox:
+        audited = AuditedSubject(subject, sandbox, budget or Budget(), random)
         try:
-            yield subject
+            yield audited
         finally:
-            subject.arithmetic.narrow_survivors(subject.dtype)
+            audited.arithmetic.narrow_survivors(audited.dtype)
+
+
+def _styles(conversion: Conversion, dtype: torch.dtype) -> list[CallStyle]:
+    """The ways to call a model whose own precision is `dtype`, with the most precise first."""
+    wide = CallStyle(conversion, torch.float64, wide=True)
+    in_torch = [] if conversion.leaves_torch else [replace(wide, pretend=dtype), replace(wide, gradients=True)]
+    return [wide, *in_torch, CallStyle(conversion, None), CallStyle(conversion, dtype)]
 
 
 def _is_float(value: Any) -> bool:
     return isinstance(value, Tensor) and value.is_floating_point()
-
-
-def _as_array(value: Any) -> Any:
-    return value.detach().numpy() if isinstance(value, Tensor) else value
 
 
 def _in_short(error: Exception) -> str:

@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from permlab._core import PermlabError
 from permlab._core.nested import tensors_in
+from permlab.calling.guessing import counts_elements, named_polarity, names_a_mask
 from permlab.models.own.convention import PADDING_FORMS, Convention, count_inputs, parameters_of
 from permlab.models.own.subject import ForeignPartError, Subject, leaves_behind, noise_like, steps_behind
 from permlab.symmetry import Batch
-from permlab.symmetry.structure.guessing import counts_elements, named_polarity, names_a_mask
 
 Result = TypeVar("Result")
 _NOISE = 0.1

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 from torch import Tensor
 
-from permlab.symmetry.structure.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec
-from permlab.symmetry.structure.guessing import Named, axis_letters, is_integer, looks_like_mask
+from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec
+from permlab.calling.guessing import Named, axis_letters, is_integer, looks_like_mask
 
 MOST_OFFERS = 4
 

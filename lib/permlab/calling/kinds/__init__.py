@@ -7,10 +7,11 @@ from typing import Any
 from torch import nn
 
 from permlab._core import PermlabError
+from permlab.calling.arrays import Arguments
+from permlab.calling.declarations import names_of
+from permlab.calling.kinds.tensors import Tensors, is_several
+from permlab.calling.structure import Options, Structure
 from permlab.symmetry.batches import first_weight
-from permlab.symmetry.structure.base import Options, Structure
-from permlab.symmetry.structure.declarations import names_of
-from permlab.symmetry.structure.kinds.tensors import Tensors, is_several
 
 for _module in pkgutil.iter_modules(__path__):
     pkgutil.resolve_name(f"{__name__}.{_module.name}")
@@ -27,6 +28,11 @@ def read_inputs(inputs: Any, axes: Any = None, ordered: Any = (), model: Any = N
     weight = first_weight(model)
     device = None if weight is None else weight.device
     return kind(inputs, Options(axes, _axis_names(ordered), _parameter_names(model), device))
+
+
+def arguments_of(inputs: Any) -> Arguments:
+    """The positional and the keyword arguments with which a model is called on these inputs."""
+    return _kind_of(inputs).arguments(inputs)
 
 
 def is_plain_batch(inputs: Any) -> bool:

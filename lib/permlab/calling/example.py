@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError
-from permlab.symmetry.structure.declarations import OTHER, Lengths, Mask
-from permlab.symmetry.structure.schema import Field, Schema
+from permlab.calling.declarations import OTHER, Lengths, Mask
+from permlab.calling.schema import Field, Schema
 
 
 @dataclass(frozen=True, eq=False)

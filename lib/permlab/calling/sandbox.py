@@ -20,7 +20,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, borrowed_generators, private_apis, seed_generators
-from permlab.auditing.runtime.discovery import find_modules, is_plain_object
+from permlab.calling.discovery import find_modules, is_plain_object
 
 _DEPTH, _MOST_ITEMS = 3, 10_000
 

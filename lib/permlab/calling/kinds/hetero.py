@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab.symmetry.structure.declarations import BATCH, Index, Spec
-from permlab.symmetry.structure.example import Example
-from permlab.symmetry.structure.kinds.pyg import PygGraphs, axis_of, is_pyg
-from permlab.symmetry.structure.schema import Axis, Schema
+from permlab.calling.declarations import BATCH, Index, Spec
+from permlab.calling.example import Example
+from permlab.calling.kinds.pyg import PygGraphs, axis_of, is_pyg
+from permlab.calling.schema import Axis, Schema
 
 NODE_TYPES, EDGE_TYPES = "node_types", "edge_types"
 

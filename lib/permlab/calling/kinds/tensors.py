@@ -8,15 +8,16 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, as_tensor
+from permlab.calling import packing
+from permlab.calling.arrays import Arguments
+from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, fitted, names_of, written
+from permlab.calling.example import Example, Examples
+from permlab.calling.guessing import Unclear, axis_letters, counts_elements, guess_axes
+from permlab.calling.offers import likely_axes
+from permlab.calling.schema import Schema
+from permlab.calling.structure import Options, Structure, as_dense, in_layout, refuse_foreign_sparse, require_few
+from permlab.calling.trees import Path, branches, flattened, holds_arrays, replaced
 from permlab.symmetry.batches import Batch, Graphs, Sets
-from permlab.symmetry.structure import packing
-from permlab.symmetry.structure.base import Options, Structure, as_dense, in_layout, refuse_foreign_sparse, require_few
-from permlab.symmetry.structure.declarations import BATCH, OTHER, Mask, Spec, fitted, names_of, written
-from permlab.symmetry.structure.example import Example, Examples
-from permlab.symmetry.structure.guessing import Unclear, axis_letters, counts_elements, guess_axes
-from permlab.symmetry.structure.offers import likely_axes
-from permlab.symmetry.structure.schema import Schema
-from permlab.symmetry.structure.trees import Path, branches, flattened, holds_arrays, replaced
 
 
 @dataclass(frozen=True)
@@ -185,7 +186,8 @@ class Tensors(Structure):
     def _place_of(self, unchanged: Tensor) -> torch.device:
         return self.device if self._is_moved else unchanged.device
 
-    def arguments(self, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    @classmethod
+    def arguments(cls, inputs: Any) -> Arguments:
         if isinstance(inputs, Batch):
             return inputs.values if inputs.mask is None else (*inputs.values, inputs.mask), {}
         if isinstance(inputs, Mapping):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError
-from permlab.symmetry.structure.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of
+from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of
 
 
 @dataclass(frozen=True)

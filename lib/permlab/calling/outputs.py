@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from permlab._core import PermlabError
-from permlab.symmetry.structure.base import Structure
-from permlab.symmetry.structure.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of, written
-from permlab.symmetry.structure.example import Example, Examples
-from permlab.symmetry.structure.trees import Path, branches, nested
+from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of, written
+from permlab.calling.example import Example, Examples
+from permlab.calling.structure import Structure
+from permlab.calling.trees import Path, branches, nested
 
 Leaves = dict[Path, Tensor]
 """The tensors that one call returned."""

@@ -1,4 +1,3 @@
-from .base import Options as Options, Structure as Structure
 from .declarations import (
     BATCH as BATCH,
     OTHER as OTHER,
@@ -21,4 +20,6 @@ from .outputs import (
 )
 from .returns import OUTPUTS as OUTPUTS, find_outputs as find_outputs
 from .schema import Axis as Axis, Field as Field, Schema as Schema
+from .structure import Options as Options, Structure as Structure
+from .subject import Declared as Declared, Subject as Subject
 from .trees import nested as nested

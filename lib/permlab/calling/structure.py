@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, plural
-from permlab.symmetry.structure.declarations import written
-from permlab.symmetry.structure.example import Example, Examples
-from permlab.symmetry.structure.schema import Schema
+from permlab.calling.arrays import Arguments
+from permlab.calling.declarations import written
+from permlab.calling.example import Example, Examples
+from permlab.calling.schema import Schema
 
 MAX_EXAMPLES = 4096
 MAX_SPARSE_ENTRIES = 4096**2
@@ -76,8 +77,9 @@ class Structure(ABC):
     def join(self, examples: Examples) -> Any:
         """Inputs of the user's form. The tensors are new, so a model may safely write into them."""
 
-    def arguments(self, inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The positional and the keyword arguments with which the model is called on joined inputs."""
+    @classmethod
+    def arguments(cls, inputs: Any) -> Arguments:
+        """The positional and the keyword arguments with which the model is called on inputs of this kind."""
         return (inputs,), {}
 
     def inputs_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

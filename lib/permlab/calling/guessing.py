@@ -8,7 +8,7 @@ from itertools import chain, count
 import torch
 from torch import Tensor
 
-from permlab.symmetry.structure.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec
+from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec
 
 Named = Mapping[str, Tensor]
 

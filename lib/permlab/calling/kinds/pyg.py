@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, private_apis
-from permlab.symmetry.structure.base import Options, Structure, as_dense, in_layout, refuse_foreign_sparse, require_few
-from permlab.symmetry.structure.declarations import Index, Spec, fitted, written
-from permlab.symmetry.structure.example import Example, Examples
-from permlab.symmetry.structure.schema import Axis, Schema
+from permlab.calling.declarations import Index, Spec, fitted, written
+from permlab.calling.example import Example, Examples
+from permlab.calling.schema import Axis, Schema
+from permlab.calling.structure import Options, Structure, as_dense, in_layout, refuse_foreign_sparse, require_few
 
 NODES, EDGES = "n", "e"
 _FIRST = {"x": 0, "z": 1, "pos": 2}

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError
-from permlab.symmetry.structure.declarations import BATCH, Index, Spec, names_of
-from permlab.symmetry.structure.example import Example, Examples
-from permlab.symmetry.structure.schema import Field, Schema
+from permlab.calling.declarations import BATCH, Index, Spec, names_of
+from permlab.calling.example import Example, Examples
+from permlab.calling.schema import Field, Schema
 
 
 def batch_vectors(specs: Mapping[str, Spec]) -> dict[str, str]:

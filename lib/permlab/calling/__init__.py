@@ -1,10 +1,13 @@
-"""A model's inputs and outputs in any layout, and how a change of order acts on them.
+"""A model as its owner calls it: its inputs and outputs in any layout, its array library, and its state.
 
 | Module | Job |
 |---|---|
+| `subject` | `Subject`, through which everything calls a user's model |
+| `arrays` | Arguments in the array library that the model is written for |
+| `sandbox`, `discovery` | Changing a model for a while, and restoring it; finding the modules behind a function |
 | `declarations` | `Mask`, `Lengths` and `Index`, which users write in `axes` and `returns` |
 | `schema`, `example` | The axes and tensors that the examples have in common; one example, and its rearrangements |
-| `base`, `kinds` | `Structure`, which takes inputs apart and joins them again; one file for each kind of input |
+| `structure`, `kinds` | `Structure`, which takes inputs apart and joins them again; one file for each kind of input |
 | `guessing`, `offers` | The axes of inputs that come without `axes`; the lines to offer where that fails |
 | `outputs`, `returns` | Each example's part of the outputs; the axes of outputs that come without `returns` |
 | `trees`, `packing` | Nested tuples and mappings; examples that follow each other along one axis |

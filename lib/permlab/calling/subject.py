@@ -1,0 +1,107 @@
+"""A user's model with one batch of its inputs. Whatever calls a user's model does so through this class."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import nn
+
+from permlab._core import PermlabError
+from permlab.calling.arrays import Conversion, conversions_for
+from permlab.calling.declarations import Axes
+from permlab.calling.example import Examples
+from permlab.calling.kinds import arguments_of, read_inputs
+from permlab.calling.outputs import Leaves, Outputs, named_leaves
+from permlab.calling.returns import find_outputs
+from permlab.calling.sandbox import Sandbox, lent
+from permlab.calling.structure import Structure
+
+
+@dataclass(frozen=True)
+class Declared:
+    """What the user has said about the inputs and the outputs. The fields are arguments of `audit`."""
+
+    axes: Axes = None
+    ordered: Any = ()
+    returns: Axes = None
+    output: str | None = None
+    losses: bool = False
+    """Whether an undeclared number for the whole batch is read."""
+
+
+class Subject:
+    """A model and a batch, read once.
+
+    The inputs are taken apart, and the axes of the outputs are found, only when something asks for them. So a dense
+    batch can be rearranged as a whole and passed to `call`, at no further cost.
+
+    Args:
+        model: A module or any function.
+        inputs: One batch, in any form that `audit` takes.
+        declared: What the user has said about the inputs and the outputs.
+
+    >>> import numpy as np
+    >>> subject = Subject(lambda x: np.sort(x, axis=1), np.array([[3.0, 1.0, 2.0]]))
+    >>> subject.leaves(subject.given)[()].tolist()
+    [[1.0, 2.0, 3.0]]
+    """
+
+    def __init__(self, model: Any, inputs: Any, declared: Declared = Declared()) -> None:
+        self.model, self.inputs, self.declared = model, inputs, declared
+        is_module = isinstance(model, nn.Module)
+        self.conversions = [Conversion()] if is_module else conversions_for(arguments_of(inputs))
+        """The array libraries that the model may be written for. The first call keeps the first one that works."""
+
+    @cached_property
+    def structure(self) -> Structure:
+        """The inputs, taken apart into examples."""
+        return read_inputs(self.inputs, self.declared.axes, self.declared.ordered, self.model)
+
+    @property
+    def given(self) -> Examples:
+        return self.structure.examples
+
+    @cached_property
+    def outputs(self) -> Outputs:
+        """How to read what the model returns. Finding that takes a few calls."""
+        with torch.no_grad():
+            return self.find_outputs(self.leaves(self.given), self.declared)
+
+    def find_outputs(self, answer: Leaves, declared: Declared) -> Outputs:
+        """How to read `answer`, which the model has returned for the given inputs."""
+        options = {"output": declared.output, "returns": declared.returns, "losses": declared.losses}
+        return find_outputs(self.structure, self.given, answer, self.leaves, **options)  # type: ignore[arg-type]
+
+    def call(self, inputs: Any) -> Any:
+        """What the model returns for other inputs of the same form, which hold tensors."""
+        arguments = arguments_of(inputs)
+
+        def called(conversion: Conversion) -> Any:
+            args, kwargs = conversion(arguments)
+            result = self.model(*args, **kwargs)
+            self.conversions = [conversion]
+            return result
+
+        try:
+            return called(self.conversions[0])
+        except Exception:  # A function that is written for another library may fail in any way.
+            for other in self.conversions[1:]:
+                with suppress(Exception):
+                    return called(other)
+            raise
+
+    def leaves(self, examples: Examples) -> Leaves:
+        """The tensors that the model returns for some examples, on the CPU."""
+        result = self.call(self.structure.join(examples))
+        if not (leaves := {path: leaf.cpu() for path, leaf in named_leaves(result, numbers=True)}):
+            raise PermlabError(f"the model returned a {type(result).__name__}; have it return a tensor")
+        return leaves
+
+    @contextmanager
+    def sandboxed(self, seed: int = 0) -> Iterator[Sandbox]:
+        """Put the model in evaluation mode and seed the random generators. Afterward all is as it was."""
+        with lent(self.model, seed) as sandbox:
+            yield sandbox
