@@ -9,6 +9,7 @@ from typing import Any
 
 TITLES = {
     "auditing": "The audit",
+    "calling": "Declaring inputs and outputs",
     "diagnosis": "Diagnosis and lists",
     "language": "Language models",
     "training": "Training",

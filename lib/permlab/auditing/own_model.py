@@ -14,8 +14,8 @@ from permlab._core.user_code import UserFunction
 from permlab.auditing.interface import audit
 from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
-from permlab.auditing.runtime.subject import AuditedSubject, Expectation, NotRun, examined
-from permlab.calling import OUTPUTS, Example, Structure, read_inputs
+from permlab.auditing.runtime.subject import AuditedSubject, NotRun, examined
+from permlab.calling import OUTPUTS, Declared, Example, Structure, Subject, read_inputs
 from permlab.calling.sandbox import lent
 from permlab.datasets import Task
 from permlab.diagnosis.orbits import axis_to_reorder, outputs_of
@@ -86,7 +86,9 @@ class OwnModel:
     @contextmanager
     def running(self) -> Iterator[AuditedSubject]:
         """The model as it runs in an audit. It is left as it was."""
-        with examined(self.model, self.structure, Expectation(self.output, self.options.get("returns")), 0) as subject:
+        given = Subject(self.model, self.inputs, Declared(returns=self.options.get("returns"), output=self.output))
+        given.structure = self.structure
+        with examined(given, 0) as subject:
             yield subject
 
     def entries(self, index: int, summed: bool) -> int:
@@ -170,7 +172,7 @@ def _flat_outputs(subject: AuditedSubject, examples: list[Example], summed_axis:
     rows = []
     for lot in [tuple(named)] if together else [(example,) for example in named]:
         try:
-            leaves = subject.call(lot, fresh=False, keep_graph=torch.is_grad_enabled())
+            leaves = subject.leaves(lot, fresh=False, keep_graph=torch.is_grad_enabled())
         except NotRun as problem:
             raise PermlabError(f"on this page's inputs, {problem}") from problem
         rows += subject.outputs.read(leaves, lot, summed_axis=summed_axis)
