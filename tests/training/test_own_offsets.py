@@ -71,8 +71,36 @@ def test_a_module_learns_and_then_works_with_the_numbers_of_the_file(build, tmp_
         loaded = load_run(tmp_path / "run", module=filled)
         assert_close(loaded.predict(path), run.predict(path))
     for module in (run.module, loaded.module, filled, run.at(run.steps).module):
-        assert_close(module(x.float())[:, 0].double(), run.predict(path), atol=0.02, rtol=0)
-    assert ("forward hooks" in run.note) == (build is not MODULES["own constants"])
+        for call in (module, module.forward):
+            assert_close(call(x.float())[:, 0].double(), run.predict(path), atol=0.02, rtol=0)
+        if build is MODULES["own constants"]:
+            build().load_state_dict(module.state_dict())
+        else:  # These weights would give wrong numbers without the offsets.
+            with pytest.raises(RuntimeError, match="Unexpected key"):
+                build().load_state_dict(module.state_dict())
+
+
+def test_a_filled_module_keeps_its_parameters_and_hooks_and_follows_each_run(tmp_path):
+    def build():
+        module = Net()
+        module.register_forward_hook(lambda module, inputs, outputs: 2 * outputs)
+        return module
+
+    x, filled = near(PRESSURE), build()
+    weight, centred = filled.linear.weight, (x - PRESSURE).float()
+    for task, inputs in ((file_of(x, x.mean((1, 2)), tmp_path), x), ((centred, centred.mean((1, 2))), centred)):
+        run = train(task, build(), steps=2)
+        run.save(tmp_path / "run", replace=True)
+        load_run(tmp_path / "run", module=filled)
+        assert_close(filled(inputs)[:, 0], run.predict(inputs), atol=1e-4, rtol=0)
+        assert next(filled.parameters()) is weight
+    assert type(filled) is Net
+
+
+def test_the_module_of_a_built_in_model_works_with_the_numbers_of_the_file(tmp_path):
+    x = near(PRESSURE)
+    run = train(file_of(x, x.mean((1, 2)), tmp_path), "deepsets", steps=2)
+    assert_close(run.module(x), run.predict(x), atol=1e-4, rtol=0)
 
 
 def test_each_feature_is_decided_alone(tmp_path):

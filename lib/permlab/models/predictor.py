@@ -1,5 +1,7 @@
 """A network together with the units of its task."""
 
+from itertools import zip_longest
+
 import torch
 from torch import Tensor, nn
 
@@ -11,6 +13,7 @@ from permlab.datasets.objectives import Units
 from permlab.models.items import ItemEmbedding
 from permlab.models.layers import RandomTable, Shape
 from permlab.models.own import OwnNetwork
+from permlab.models.own.shift import Elements, Shifted
 
 
 class Predictor(nn.Module):
@@ -31,8 +34,6 @@ class Predictor(nn.Module):
         self.network, self.largest = network, None if any_size else shape.largest
         self.on_nodes, self.has_labels = task.kind == "nodes", bool(task.labels)
         self.is_own = isinstance(network, OwnNetwork)
-        if isinstance(network, OwnNetwork):
-            network.carry_offsets(task.offsets, task.target_offset)
         self.reads_integers = task.has_integer_inputs
         embeds = task.vocabularies and not self.is_own
         self.items = ItemEmbedding(task.features, task.vocabularies) if embeds else None
@@ -52,6 +53,15 @@ class Predictor(nn.Module):
             units = units._replace(input_mean=torch.zeros(1), input_scale=torch.ones(1))
         for buffer, values in zip(self.units, units, strict=True):
             buffer.copy_(values)
+
+    def standalone(self, task: Task) -> nn.Module:
+        """The user's module, or else this model, for the numbers of the file. `Shifted` applies what it lacks."""
+        own = self.network if isinstance(self.network, OwnNetwork) else None
+        kept, kept_target = (own.convention.offsets, own.convention.target_offset) if own else ((), 0.0)
+        offsets = [whole - part for whole, part in zip_longest(task.offsets, kept, fillvalue=0.0)]
+        offsets.append(task.target_offset - kept_target)
+        module, elements = (own.module, own.elements) if own else (self, Elements("x", 0, "input_mean"))
+        return Shifted(module, torch.tensor(offsets, dtype=torch.float64), elements) if any(offsets) else module
 
     def place(self, device: torch.device) -> torch.device:
         """Move to a device, and return it. A module in float64 stays on the CPU if the device lacks that type."""

@@ -12,7 +12,6 @@ from permlab.datasets import Dataset, Task
 from permlab.datasets.examples import take
 from permlab.models.own import OwnModule, OwnNetwork
 from permlab.models.own.convention import Convention
-from permlab.models.own.shift import shift_of
 from permlab.symmetry import Batch
 from permlab.userdata import TensorTask, limits
 from permlab.userdata.names import listed
@@ -67,11 +66,6 @@ def require_enough_digits(convention: Convention, data: Dataset, name: str) -> N
 def note_on(module: OwnModule, untrained: OwnNetwork, task: Task, seed: int) -> str:
     """What a user should know about how the module is trained."""
     sentences = [untrained.convention.note]
-    if shift_of(untrained.module):
-        sentences.append(
-            "run.module works with the file's own numbers, through forward hooks that apply the offsets. "
-            "Its state_dict does not hold them, so keep it with run.save."
-        )
     if isinstance(task, TensorTask) and not task.layout.note and task.classes != _numbers(len(task.classes)):
         sentences.append(f"The outputs stand for the classes {listed(task.classes)}.")
     if module.builder and _ignores_the_seed(module, untrained.module, seed):

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from permlab.datasets import Task
 from permlab.datasets.examples import Inputs, in_chunks, shuffled, sizes_of
 from permlab.datasets.nodes import Nodes
 from permlab.models import ClassProbability, Predictor
-from permlab.models.own import Builder, OwnModule, OwnNetwork
+from permlab.models.own import Builder, OwnModule
 from permlab.pooling import OrderingPooling
 from permlab.symmetry import MAX_ORDERS, Batch
 from permlab.training import storage
@@ -94,10 +95,10 @@ class Run:
         """The device that holds the model."""
         return self.model.input_mean.device
 
-    @property
+    @cached_property
     def module(self) -> nn.Module:
-        """The trained copy of your own module. For a built-in model it is the same as `model`."""
-        return self.model.network.module if isinstance(self.model.network, OwnNetwork) else self.model
+        """The trained copy of your own module, or else `model`. A wrapper around it applies a file's large offsets."""
+        return self.model.standalone(self.task)
 
     @property
     def key(self) -> Tensor | None:
@@ -321,9 +322,9 @@ def load_run(
                 f"the weights in {folder} do not fit this module ({cause}); build it as in training"
             ) from error
         raise storage.damaged(folder, "its weights do not fit its settings") from error
-    if module is not None:
+    if isinstance(module, nn.Module):
         copy_weights(run.module, module)
-    run.model.eval().place(target)
+    run.model.place(target)
     return run
 
 
@@ -331,7 +332,7 @@ def _restored(folder: Path, record: dict[str, Any], module: OwnModule | None, sn
     """A run from its record, with untrained weights."""
     with _reading_entries(folder):
         settings = Settings.from_json(record["settings"], module)
-    model = settings.build_model()
+    model = settings.build_model().eval()
     with _reading_entries(folder):
         run = Run(settings, model, str(record["hardware"]), int(record["steps"]))
         run.seconds, run.metrics = float(record["seconds"]), _figures(record["metrics"])

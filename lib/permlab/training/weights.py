@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, borrowed_generators
+from permlab._core.copying import independent_copy
 from permlab.models import Predictor
-from permlab.models.own import Builder, OwnNetwork
+from permlab.models.own import OwnNetwork
 from permlab.models.own.attributes import attributes_of, needed_part, same_part, set_attributes
-from permlab.models.own.shift import set_shift, shift_of
+from permlab.models.own.shift import Shifted, unshifted
 from permlab.symmetry import Batch
 from permlab.training.settings import Settings
 from permlab.training.state import as_tensors, from_tensors
@@ -66,12 +67,15 @@ def load_weights(model: Predictor, content: bytes) -> None:
     model.load_state_dict(state)
 
 
-def copy_weights(source: nn.Module, target: nn.Module | Builder) -> None:
-    """Put a loaded module's weights and shift into the user's own. A function that builds one has none to replace."""
-    if isinstance(target, nn.Module):
-        set_attributes(target, attributes_of(source))
-        target.load_state_dict(source.state_dict())
-        set_shift(target, shift_of(source))
+def copy_weights(source: nn.Module, target: nn.Module) -> None:
+    """Make the user's module compute what a loaded one does. It becomes a `Shifted` if that one is, and only then."""
+    trained, filled = unshifted(source), unshifted(target)
+    set_attributes(filled, attributes_of(trained))
+    filled.load_state_dict(trained.state_dict())
+    if source is not trained or target is not filled:
+        twin = independent_copy(filled, {id(weight): weight for weight in filled.parameters()})
+        twin = Shifted(twin, source.offsets, source.elements) if isinstance(source, Shifted) else twin
+        target.__class__, target.__dict__ = type(twin), vars(twin)
 
 
 def require_same_when_loaded(settings: Settings, model: Predictor) -> None:

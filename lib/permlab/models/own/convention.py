@@ -11,7 +11,6 @@ from torch import Tensor, nn
 
 from permlab._core import PermlabError, one_of
 from permlab.models.layers import Shape
-from permlab.models.own.shift import unshifted
 from permlab.symmetry import Batch
 from permlab.symmetry.batches import real_first
 
@@ -176,8 +175,7 @@ def rows_from(module: nn.Module, arguments: BoundArguments, count: int, wanted: 
     """Call the module on `count` examples. The result is `(count, wanted)`, or `(count, 1)` for two classes."""
     name = type(module).__name__
     try:
-        with unshifted(module):
-            outputs = module(*arguments.args, **arguments.kwargs)
+        outputs = module(*arguments.args, **arguments.kwargs)
     except PermlabError:
         raise
     except (RuntimeError, TypeError, ValueError, IndexError, AttributeError, AssertionError) as error:

@@ -5,7 +5,6 @@ import inspect
 import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from itertools import zip_longest
 from operator import attrgetter
 from typing import Any, Self
 
@@ -31,7 +30,7 @@ from permlab.models.own.convention import (
     prepared,
     rows_from,
 )
-from permlab.models.own.shift import Shift, set_shift
+from permlab.models.own.shift import Elements, unshifted
 from permlab.symmetry import Batch, Graphs, Sets
 
 OWN_MODULE = "your-module"
@@ -59,7 +58,7 @@ class OwnModule:
     def of(cls, module: nn.Module | Builder, target: str | None = None) -> "OwnModule":
         """Take a module, or a function that builds one."""
         if isinstance(module, nn.Module):
-            return cls(type(module).__name__, _trainable_copy(module), target)
+            return cls(type(unshifted(module)).__name__, _trainable_copy(module), target)
         with borrowed_generators(MAX_SEED):  # Hardly any run has this seed, so the template differs from its module.
             return replace(cls.of(_built(module), target), builder=module)
 
@@ -110,7 +109,7 @@ def _trainable_copy(module: nn.Module) -> nn.Module:
     if not any(parameter.requires_grad for parameter in module.parameters()):
         raise PermlabError(f"the {type(module).__name__} has no trainable parameter; unfreeze some")
     try:
-        twin = independent_copy(module).to("cpu")
+        twin = independent_copy(unshifted(module)).to("cpu")
     except (TypeError, RuntimeError, pickle.PickleError) as error:
         raise PermlabError(
             f"train works on a copy, and the {type(module).__name__} cannot be copied ({error}); "
@@ -152,16 +151,11 @@ class OwnNetwork(nn.Module):
             self.module.get_submodule(name).training = False
         return self
 
-    def carry_offsets(self, offsets: tuple[float, ...], target_offset: float) -> None:
-        """Let the module, when it is called alone, apply those offsets of its task that it is trained without."""
-        left = tuple(whole - own for whole, own in zip_longest(offsets, self.convention.offsets, fillvalue=0.0))
-        target_left, shift = target_offset - self.convention.target_offset, None
-        if any(left) or target_left:
-            names = [each.name for each in parameters_of(self.module, count_inputs(self.shape))]
-            first = next((name for name in names if name not in (self.convention.padding or {})), None)
-            if first is not None:  # Otherwise the module takes no inputs, and its first call says so.
-                shift = Shift(left if any(left) else (), target_left, first, names.index(first), self._typed_weight)
-        set_shift(self.module, shift)
+    @property
+    def elements(self) -> Elements:
+        names = [each.name for each in parameters_of(self.module, count_inputs(self.shape))]
+        first = next(name for name in names if name not in (self.convention.padding or {}))
+        return Elements(first, names.index(first), self._typed_weight)
 
     def with_own_names(self, penalty: Birkhoff) -> Birkhoff:
         """A penalty names the parts of the user's module, which lies one level down in this one."""

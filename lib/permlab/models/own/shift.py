@@ -1,82 +1,54 @@
-"""Hooks that let a module which was trained without a file's offsets work with the file's own numbers."""
+"""A module that was trained without a file's offsets, made to work with the file's own numbers."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from permlab._core.devices import with_float64
 
-_ATTRIBUTE = "permlab_shift"
-_THREAD = threading.local()
 
+class Elements(NamedTuple):
+    """How a module takes its elements: the name and position of that parameter, and a weight of the same type."""
 
-@dataclass(frozen=True)
-class Shift:
-    """What the hooks subtract from the elements, and add to the outputs."""
-
-    offsets: tuple[float, ...]
-    """One number for each feature, or none."""
-    target_offset: float
     parameter: str
-    """The name of the parameter of `forward` that gets the elements."""
     place: int
-    """The position of that parameter."""
     typed_weight: str
-    """The name of a weight whose type the elements must have."""
 
 
-def shift_of(module: nn.Module) -> Shift | None:
-    return vars(module).get(_ATTRIBUTE)
+class Shifted(nn.Module):
+    """Subtracts an offset from each feature, calls `module`, and adds an offset to its outputs, all in float64."""
 
+    def __init__(self, module: nn.Module, offsets: Tensor, elements: Elements) -> None:
+        super().__init__()
+        self.module, self.elements, self.training = module, elements, module.training
+        self.offsets = offsets
+        """That of each feature, and then that of the target. It is no buffer, since `float()` would round that."""
 
-def set_shift(module: nn.Module, shift: Shift | None) -> None:
-    """Replace the module's shift. A module that never had one gets no hooks for None."""
-    if _ATTRIBUTE not in vars(module):
-        if shift is None:
-            return
-        module.register_forward_pre_hook(_subtract_offsets, prepend=True, with_kwargs=True)
-        module.register_forward_hook(_add_target_offset)
-    vars(module)[_ATTRIBUTE] = shift
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        args = tuple(self._centred(each) if place == self.elements.place else each for place, each in enumerate(args))
+        kwargs = {key: self._centred(each) if key == self.elements.parameter else each for key, each in kwargs.items()}
+        outputs = self.module(*args, **kwargs)
+        return _in_float64(outputs) + float(self.offsets[-1]) if self.offsets[-1] else outputs
 
-
-@contextmanager
-def unshifted(module: nn.Module) -> Iterator[None]:
-    """In this block and this thread, the module's hooks do nothing. A task has already subtracted its offsets."""
-    before, _THREAD.unshifted = getattr(_THREAD, "unshifted", None), module
-    try:
-        yield
-    finally:
-        _THREAD.unshifted = before
-
-
-def _active_shift(module: nn.Module) -> Shift | None:
-    return None if getattr(_THREAD, "unshifted", None) is module else getattr(module, _ATTRIBUTE)
-
-
-def _subtract_offsets(module: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    shift = _active_shift(module)
-    if shift is None or not shift.offsets:
-        return None
-
-    def centred(x: Tensor) -> Tensor:
+    def _centred(self, x: Tensor) -> Tensor:
+        if not self.offsets[:-1].any():
+            return x
         wide = _in_float64(x)
         is_real = (wide != 0).any(-1, keepdim=True)  # An element of zeros is padding, and stays as in training.
-        dtype = attrgetter(shift.typed_weight)(module).dtype.to_real()
-        return (wide - wide.new_tensor(shift.offsets) * is_real).to(dtype).to(x.device)
+        dtype = attrgetter(self.elements.typed_weight)(self.module).dtype.to_real()
+        return (wide - self.offsets[:-1].to(wide.device) * is_real).to(dtype).to(x.device)
 
-    args = tuple(centred(each) if place == shift.place else each for place, each in enumerate(args))
-    return args, {name: centred(each) if name == shift.parameter else each for name, each in kwargs.items()}
+    def get_extra_state(self) -> Tensor:
+        return self.offsets
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.offsets = state
 
 
-def _add_target_offset(module: nn.Module, args: tuple[Any, ...], outputs: Tensor) -> Tensor:
-    shift = _active_shift(module)
-    return _in_float64(outputs) + shift.target_offset if shift and shift.target_offset else outputs
+def unshifted(module: nn.Module) -> nn.Module:
+    return module.module if isinstance(module, Shifted) else module
 
 
 def _in_float64(values: Tensor) -> Tensor:
