@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from permlab import Birkhoff, Graphs, Sets, load_run, train
+from permlab import Birkhoff, Graphs, Sets, load_run, train, train_many
 from support import refused
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -108,21 +108,45 @@ def test_the_polarity_is_found_inside_a_module_whose_mean_reads_the_padding():
     assert "mask gets True at the padding" in run.note
 
 
-@pytest.mark.parametrize(("name", "marks_real"), [("padding_mask", False), ("attention_mask", True), ("mask", True)])
-def test_where_no_experiment_tells_the_name_is_read_as_in_the_audit(name, marks_real):
-    class Counting(nn.Linear):
-        def counted(self, x, marks):
-            return super().forward(x.sum(1))[:, 0] + marks.sum(1)
+class Counting(nn.Linear):
+    """It only counts its marks, so no experiment can tell what they mean."""
 
-    forwards = {
-        "padding_mask": lambda self, x, padding_mask: self.counted(x, padding_mask),
-        "attention_mask": lambda self, x, attention_mask: self.counted(x, attention_mask),
-        "mask": lambda self, x, mask: self.counted(x, mask),
-    }
-    Counting.forward, (sets, targets) = forwards[name], padded_sets()
-    run = train((sets, targets), Counting(2, 1), steps=2)
+    def counted(self, x, marks):
+        return super().forward(x.sum(1))[:, 0] + (0 if marks is None else marks.sum(1))
+
+
+def counting(forward):
+    return type("Counting", (Counting,), {"forward": forward})(2, 1)
+
+
+@pytest.mark.parametrize(
+    ("forward", "marks_real"),
+    [
+        (lambda self, x, src_key_padding_mask: self.counted(x, src_key_padding_mask), False),
+        (lambda self, x, attention_mask: self.counted(x, attention_mask), True),
+        (lambda self, x, mask: self.counted(x, mask), True),
+        (lambda self, x, padding_mask: self.counted(x, None), True),
+    ],
+)
+def test_where_no_experiment_tells_a_conventional_name_declares_the_form(forward, marks_real):
+    sets, targets = padded_sets()
+    run = train((sets, targets), counting(forward), steps=2)
     assert_close(run.predict(sets), run.module(sets.x, sets.mask == marks_real))
-    assert "a guess from its name" in run.note
+
+
+def test_a_name_that_is_used_in_both_senses_is_refused_where_there_is_padding():
+    (sets, targets), module = padded_sets(), counting(lambda self, x, padding_mask=None: self.counted(x, padding_mask))
+    with refused("what True means in the padding_mask.*call it key_padding_mask"):
+        train((sets, targets), module, steps=2)
+    run = train((sets.x, targets), module, steps=2)
+    assert_close(run.predict(sets.x), run.module(sets.x))
+
+
+def test_several_seeds_from_one_module_say_that_they_share_its_weights():
+    for model, share in ((KeyPadding(), True), (KeyPadding, False)):
+        runs = train_many(padded_sets(), model, seeds=2, steps=1, learning_rate=1e-9)
+        assert torch.allclose(*(run.module.phi.weight for run in runs)) == share
+        assert [("same initial weights" in run.note) for run in runs] == [share, share]
 
 
 def test_a_mask_may_stand_before_the_adjacency():

@@ -35,7 +35,7 @@ def test_a_function_that_sets_its_own_seed_is_noted_and_leaves_the_generator_alo
 
     x = torch.randn(40, 4)
     before = torch.get_rng_state()
-    assert "every seed the same initial weights" in train((x, x.sum(1)), seeding, steps=2).note
+    assert "same initial weights" in train((x, x.sum(1)), seeding, steps=2).note
     assert torch.equal(torch.get_rng_state(), before)
     assert "initial weights" not in train((x, x.sum(1)), lambda: nn.Linear(4, 1), steps=2).note
 

@@ -54,7 +54,6 @@ def check_padding(module):
     sets = Sets(torch.randn(40, 7, 3), real).zeroed()
     run = train((sets, sets.x[..., 0].sum(1)), module, steps=2)
     assert_close(run.predict(sets), run.module.formula(sets.x, ~real)[:, 0])
-    assert "guess" not in run.note
 
 
 @pytest.mark.parametrize("kind", [PaddingCalledMask, RealCalledPadding])

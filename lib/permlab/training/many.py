@@ -13,6 +13,7 @@ from permlab.birkhoff.penalty import Birkhoff
 from permlab.training.agreement import agrees_with_plain_steps
 from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side, uses_cuda_graphs
 from permlab.training.loop import Trainer
+from permlab.training.own_module import SHARED_WEIGHTS
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
 from permlab.training.stack import NetworkStack, can_stack
@@ -75,6 +76,9 @@ def train_many(
     runs, failures = train_all(plan, device, progress)
     if len(failures) == len(runs):
         raise PermlabError(failures[0])
+    if base.module and not base.module.builder and len(set(seeds)) > 1:
+        for run in runs:
+            run.note = f"{run.note} {SHARED_WEIGHTS}".strip()
     for index, reason in failures.items():
         runs[index].note = f"{runs[index].note} This run failed: {reason}.".strip()
         warnings.warn(f"{plan[index].title}, seed {plan[index].seed}: {reason}", stacklevel=2)

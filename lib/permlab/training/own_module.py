@@ -16,6 +16,10 @@ from permlab.symmetry import Batch
 from permlab.userdata import TensorTask, limits
 from permlab.userdata.names import listed
 
+SHARED_WEIGHTS = (
+    "Every seed has the same initial weights, so the spread over seeds leaves their effect out. To include it, pass a "
+    "function that builds a new module, and that does not call torch.manual_seed."
+)
 _TRIED_EXAMPLES, _ROUNDED_EXAMPLES = 8, 64
 _LARGEST_ROUNDING = 0.01
 """Rounding may change a number by this share of the standard deviation of its column."""
@@ -69,9 +73,7 @@ def note_on(module: OwnModule, untrained: OwnNetwork, task: Task, seed: int) -> 
     if isinstance(task, TensorTask) and not task.layout.note and task.classes != _numbers(len(task.classes)):
         sentences.append(f"The outputs stand for the classes {listed(task.classes)}.")
     if module.builder and _ignores_the_seed(module, untrained.module, seed):
-        sentences.append(
-            "Your function gives every seed the same initial weights. If it calls torch.manual_seed, remove that."
-        )
+        sentences.append(SHARED_WEIGHTS)
     return " ".join(filter(None, sentences))
 
 

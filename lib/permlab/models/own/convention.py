@@ -65,8 +65,6 @@ class Convention:
     """A key of `OUTPUT_KINDS`."""
     training_outputs: str = "plain"
     """The same in training mode. Some modules apply their softmax only in evaluation mode."""
-    guessed: tuple[str, ...] = ()
-    """The parameters in `padding` whose form no experiment could tell, so that their names decided."""
     ignores_zeros: bool = False
     """Whether the module needs no mask, because zeros after an example do not change its outputs."""
     offsets: tuple[float, ...] = ()
@@ -82,7 +80,6 @@ class Convention:
             input_type and one_of("type of input", input_type, FLOAT_TYPES),
             one_of("kind of output", stored.get("outputs", "plain"), OUTPUT_KINDS),
             one_of("kind of output", stored.get("training_outputs", "plain"), OUTPUT_KINDS),
-            tuple(map(str, stored.get("guessed", ()))),
             bool(stored.get("ignores_zeros")),
             tuple(map(float, stored.get("offsets", ()))),
             float(stored.get("target_offset", 0)),
@@ -95,12 +92,8 @@ class Convention:
     @property
     def note(self) -> str:
         """What differs from permlab's own convention, in sentences for the user."""
-        sentences = []
-        for name, form in (self.padding or {}).items():
-            if form != "real" or name in self.guessed:
-                sentences.append(f"Your module's {name} gets {PADDING_FORMS[form].meaning}.")
-            if name in self.guessed:
-                sentences.append("That is a guess from its name, since no experiment could tell.")
+        unusual = {name: form for name, form in (self.padding or {}).items() if form != "real"}
+        sentences = [f"Your module's {name} gets {PADDING_FORMS[form].meaning}." for name, form in unusual.items()]
         if self.offsets:
             sentences.append("Your module needs an offset in its inputs, so it gets that back.")
         if self.target_offset:

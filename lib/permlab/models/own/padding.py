@@ -54,13 +54,20 @@ def _told_padding(subject: Subject) -> Convention:
             unknown.append(name)
     if not padding:
         unknown = sorted(filter(_named_form, optional), key=lambda name: (counts_elements(name), "pad" not in name))[:1]
-    guessed = []
     for name in unknown:
-        working, named = _ParameterTrials(subject, name, padding).working_forms, _named_form(name)
+        trials = _ParameterTrials(subject, name, padding)
+        working, named = trials.working_forms, _named_form(name)
         meanings = {_without_type(form) for form in working}
         polarities = meanings & {"real", "padding"}
         if len(polarities) == 1 and not (named == "lengths" and named in meanings):
-            meanings, named = polarities, min(polarities)
+            named = min(polarities)
+        elif polarities and named == "padding" and not name.endswith("key_padding_mask") and trials.form_matters():
+            if name not in required and subject.batch.mask is None:
+                continue  # Nothing is padded, so the parameter keeps its default value.
+            raise PermlabError(
+                f"no experiment can tell what True means in the {name} of your {subject.name}, and its outputs depend "
+                "on that; call it key_padding_mask if True marks the padding, or mask if True marks the real elements"
+            )
         if named is None:
             subject.rows(subject.batch, Convention(padding))  # A failure for another reason is the better message.
             raise PermlabError(
@@ -68,9 +75,7 @@ def _told_padding(subject: Subject) -> Convention:
                 "give it a default value, or call it mask if it takes True at the real elements"
             )
         padding[name] = min(working, key=lambda form: _without_type(form) != named, default=named)
-        if len(meanings) != 1:
-            guessed.append(name)
-    return Convention(padding, guessed=tuple(guessed))
+    return Convention(padding)
 
 
 def _further_parameters(subject: Subject) -> list[Parameter]:
@@ -121,6 +126,11 @@ class _ParameterTrials:
     def working_forms(self) -> list[str]:
         """The forms that give finite outputs, which depend on the elements when nothing is padding."""
         return [form for form in PADDING_FORMS if _unless_it_fails(self._works, form)]
+
+    def form_matters(self) -> bool:
+        """Whether the working forms give different outputs."""
+        first, *others = (self._rows(self._batches[0], form) for form in self.working_forms)
+        return not all(torch.equal(first, each) for each in others)
 
     @cached_property
     def _batches(self) -> tuple[Batch, Batch, Batch]:
