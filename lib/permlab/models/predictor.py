@@ -28,6 +28,8 @@ class Predictor(nn.Module):
     target_mean: Tensor
     target_scale: Tensor
     training_mean: Tensor
+    correction: Tensor
+    """The part of `target_mean` that undoes oversampling. A user's module learns it, as the loss subtracts it."""
 
     def __init__(self, network: nn.Module, task: Task, shape: Shape, any_size: bool = True) -> None:
         super().__init__()
@@ -41,14 +43,17 @@ class Predictor(nn.Module):
         self.register_buffer("input_scale", torch.ones(task.features))
         self.register_buffer("target_mean", torch.zeros(shape.outputs if self.on_nodes or self.has_labels else 1))
         self.register_buffer("target_scale", torch.ones(1))
-        # Only the loss reads this, so it is not stored.
-        self.register_buffer("training_mean", torch.zeros_like(self.target_mean), persistent=False)
+        for name in ("training_mean", "correction"):  # Only the loss reads these, so they are not stored.
+            self.register_buffer(name, torch.zeros_like(self.target_mean), persistent=False)
 
     @property
     def units(self) -> Units:
         return Units(self.input_mean, self.input_scale, self.target_mean, self.target_scale, self.training_mean)
 
     def set_units(self, units: Units) -> None:
+        if self.is_own:
+            self.correction.copy_(units.target_mean - units.training_mean)
+            return
         if any(isinstance(layer, RandomTable) for layer in self.network.modules()):  # It looks up the raw integers.
             units = units._replace(input_mean=torch.zeros(1), input_scale=torch.ones(1))
         for buffer, values in zip(self.units, units, strict=True):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 import torch
@@ -13,9 +12,7 @@ from permlab.datasets.examples import Inputs, joined, sizes_of
 from permlab.datasets.smiles import Molecules
 from permlab.symmetry import Batch
 from permlab.symmetry.orders import orders_by_key
-
-if TYPE_CHECKING:
-    from permlab.training.loop import Trainer
+from permlab.training.prepared import PreparedRun
 
 STEPS_AHEAD = 128
 """The random numbers of up to so many steps are sent to the device at once."""
@@ -38,7 +35,7 @@ class DeviceBatches:
     a single step does. A seed therefore gives the same batches on every device. `gather` builds a batch from them.
     """
 
-    def __init__(self, trainers: Sequence["Trainer"]) -> None:
+    def __init__(self, trainers: Sequence[PreparedRun]) -> None:
         self.models = [trainer.run.model for trainer in trainers]
         self.sources = [(trainer.batches, trainer.generator, sizes_of(trainer.data.inputs)) for trainer in trainers]
         self.options, device = trainers[0].options, trainers[0].run.device

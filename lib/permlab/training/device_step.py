@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -12,17 +11,15 @@ from permlab.training.agreement import agrees_with_plain_steps
 from permlab.training.cuda_graphs import GraphedCalls
 from permlab.training.device_batches import STEPS_AHEAD, DeviceBatches, fits_on_device
 from permlab.training.optimizer import adamw, one_cycle
+from permlab.training.prepared import PreparedRun
 from permlab.training.stack import NetworkStack, stacked_units
-
-if TYPE_CHECKING:
-    from permlab.training.loop import Trainer
 
 
 def uses_cuda_graphs(device: torch.device) -> bool:
     return device.type == "cuda"
 
 
-def can_step_on_device(trainer: "Trainer") -> bool:
+def can_step_on_device(trainer: PreparedRun) -> bool:
     """Whether a run can use `DeviceStep`. docs/training.md lists those that cannot."""
     settings, options = trainer.settings, trainer.options
     has_extra_terms = settings.penalty or options.jitter or options.latent_noise or options.latent_norm
@@ -41,7 +38,7 @@ class DeviceStep:
     On a CUDA GPU each step is then one CUDA graph. On other devices it gives the same results and saves no time.
     """
 
-    def __init__(self, trainers: Sequence["Trainer"]) -> None:
+    def __init__(self, trainers: Sequence[PreparedRun]) -> None:
         self.trainers, first = trainers, trainers[0]
         self.options, self.objective, device = first.options, first.task.objective, first.run.device
         networks = [trainer.run.model.network for trainer in trainers]

@@ -10,24 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab._core import (
-    MAX_SEED,
-    Device,
-    PermlabError,
-    as_generator,
-    borrowed_generators,
-    choose_device,
-    describe_device,
-)
+from permlab._core import MAX_SEED, Device, PermlabError, borrowed_generators
 from permlab.birkhoff import Birkhoff, noisy_latent
 from permlab.datasets.augmentation import as_copies, jittered
 from permlab.datasets.examples import shuffled, take
-from permlab.models.own import OwnNetwork
 from permlab.training.agreement import agrees_with_plain_steps
 from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side
 from permlab.training.evaluation import curve_point, final_metrics
 from permlab.training.optimizer import adamw, adamw_for_any_weights, one_cycle
-from permlab.training.own_module import few_examples, note_on
+from permlab.training.prepared import PreparedRun
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
 
@@ -69,7 +60,7 @@ def train(
     return Trainer(Settings.of(task, model, seed=seed, penalty=penalty, **options), device).complete(progress)
 
 
-class Trainer:
+class Trainer(PreparedRun):
     """Training one step at a time, so that a caller can pause between any two.
 
     Args:
@@ -79,24 +70,9 @@ class Trainer:
     """
 
     def __init__(self, settings: Settings, device: Device = "auto", points: int | None = None) -> None:
-        chosen = choose_device(device)
-        self.settings, self.task, self.options = settings, settings.definition, settings.training
-        self.total, self.generator = self.options.steps, as_generator(settings.seed)
-        model, self.data = settings.build_model(), settings.load_data()
-        self.penalty, note = settings.penalty, self.data.note
-        if settings.module and isinstance(model.network, OwnNetwork):
-            self.penalty = self.penalty and model.network.with_own_names(self.penalty)
-            model.network.example = few_examples(self.task, self.data)
-            note = f"{note} {note_on(settings.module, model.network, self.task, settings.seed)}".strip()
-        else:
-            units = self.task.units(self.data, settings.architecture.needs_constant_feature)
-            model.set_units(units if self.options.standardize_target else units.with_raw_target())
-        target = model.place(chosen)
-        hardware = describe_device(target) + (f", {torch.get_num_threads()} thread(s)" if target.type == "cpu" else "")
-        self.run = Run(settings, model.eval(), hardware, note=note)
-        self.optimizer = (adamw_for_any_weights if model.is_own else adamw)(model, self.options, target)
-        self.batches = self.task.batches(self.data, self.options.batch_size, self.generator)
-        self._losses: list[Tensor] = []
+        super().__init__(settings, device)
+        self.total, model = self.options.steps, self.run.model
+        self.optimizer = (adamw_for_any_weights if model.is_own else adamw)(model, self.options, self.run.device)
         self._steps_between_points = math.ceil(self.total / (points or EVALUATIONS))
         # Snapshots are more frequent at the start, where a model changes fastest. A large model gets fewer.
         count = min(SNAPSHOTS, SNAPSHOT_BYTES // len(self.run.weights()))
@@ -162,7 +138,7 @@ class Trainer:
                 outputs, extra_terms = batch.feed(network), torch.zeros(())
         if options.latent_norm:
             extra_terms = extra_terms + options.latent_norm * latent.norm
-        return self.task.objective.loss(outputs, targets, self.run.model.units), extra_terms
+        return self.task.objective.loss(outputs - self.run.model.correction, targets, self.run.model.units), extra_terms
 
     @cached_property
     def _may_draw(self) -> bool:
@@ -180,12 +156,6 @@ class Trainer:
     def _own_evaluation(self) -> AbstractContextManager[None]:
         """The same for a model that draws in evaluation mode. It takes nothing from the generator of the training."""
         return borrowed_generators(self.settings.seed) if self._may_draw else nullcontext()
-
-    def count_steps(self, count: int, mean_loss: Tensor, seconds: float = 0.0) -> None:
-        """Note that some steps were taken, here or in a stack of runs."""
-        self._losses += [mean_loss] * count
-        self.run.steps += count
-        self.run.seconds += seconds
 
     def train(self, progress: Callable[[Run], object] | None = None) -> None:
         """Take all the remaining steps, and record the curves."""
