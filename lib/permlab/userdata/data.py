@@ -16,7 +16,8 @@ from permlab.datasets import GraphList, Inputs, SetList
 from permlab.symmetry import Sets
 from permlab.userdata import store
 from permlab.userdata.equality import Equality
-from permlab.userdata.molecules import Chemistry, as_molecules
+from permlab.userdata.grouping import Chemistry
+from permlab.userdata.molecules import as_molecules
 from permlab.userdata.outline import PARTS_OF, Outline
 from permlab.userdata.training_plan import typical_size
 

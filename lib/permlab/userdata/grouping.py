@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from permlab._core import PermlabError
 from permlab.userdata.cells import Column
 from permlab.userdata.names import PARTS, SETS, called, find, listed, plain
 from permlab.userdata.tables import Table
-
-if TYPE_CHECKING:
-    from permlab.userdata.molecules import Chemistry
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +26,15 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
+class Chemistry:
+    """What molecules have beyond their graphs."""
+
+    smiles: tuple[str, ...]
+    bond_types: Tensor
+    """For each edge, its features as bits."""
+
+
+@dataclass(frozen=True, eq=False)
 class Grouped:
     names: list[str]
     """The name of each example."""
@@ -39,7 +46,7 @@ class Grouped:
     """For graphs, `(edges, 2)` positions among the elements."""
     set_column: str | None = None
     notes: tuple[str, ...] = ()
-    chemistry: "Chemistry | None" = None
+    chemistry: Chemistry | None = None
     one_set_a_line: bool = False
     """Whether the file is plain text with a whole set on each line."""
 

@@ -1,7 +1,6 @@
 """Tables with a column of SMILES strings. RDKit reads each as a graph of atoms."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from permlab._core import PermlabError
 from permlab.datasets.smiles import Molecules, parse_all, rdkit_chem
 from permlab.userdata import limits
 from permlab.userdata.cells import Column
-from permlab.userdata.grouping import Grouped, Rows, example_names, numbered
+from permlab.userdata.grouping import Chemistry, Grouped, Rows, example_names, numbered
 from permlab.userdata.names import listed, plain
 from permlab.userdata.tables import Table
 
@@ -20,15 +19,6 @@ PROPERTIES = ("element", "neighbours", "hydrogens", "charge", "hybridisation", "
 """Of each atom, as the codes that `datasets.smiles` gives them."""
 _ORGANIC = re.compile(r"(?:Cl|Br|[BCNOPSFIcnops]|\[[^\]\s]+\]|[-=#/\\().%\d])+")
 _BRANCH_OR_RING = re.compile(r"[CNc][(=\d].*[CNOcno]")
-
-
-@dataclass(frozen=True, eq=False)
-class Chemistry:
-    """What molecules have beyond their graphs."""
-
-    smiles: tuple[str, ...]
-    bond_types: Tensor
-    """For each edge, its features as bits."""
 
 
 def smiles_column(cells: pd.DataFrame) -> str | None:
