@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
 from permlab._core.nested import label_each, tensors_in, with_tensors
-from permlab.pooling.terms import ORDERS, Terms, chunk_size, terms_of, weighted_sum
+from permlab.pooling.terms import ORDERS, Terms, chunk_size, terms_of, uses_stored_orders, weighted_sum
 from permlab.pooling.traceable import ascending_orders, traceable_janossy
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, Model, Sets, on_model_device
 from permlab.symmetry.batches import ArrayLike, OutputKinds, as_sets, real_first
@@ -142,6 +142,8 @@ class JanossyPooling(nn.Module):
         pooled = partial(janossy, self.f, k=self.k, order=self.order, recompute=self.recompute)
         if self.training:
             return pooled(batch, samples=self.train_samples, seed=self.generator)
+        if uses_stored_orders():
+            return pooled(batch, samples=self.samples, seed=self.seed)
         if self.samples is not None and isinstance(batch, Sets):
             batch = examples_for(self.f, batch, None).zeroed()
             batch = batch.permute(ascending_orders(batch.x))

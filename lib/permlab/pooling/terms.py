@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import chain, combinations
 from typing import Any
@@ -15,6 +17,7 @@ from permlab._core import PermlabError, Seed, moved, one_of, whole_number, wides
 from permlab._core.checkpoints import is_backward_pass
 from permlab._core.nested import tensors_in, with_tensors
 from permlab._core.tensors import fresh_generator
+from permlab.pooling.batch_norm import NoBatchStatistics
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, all_orders, random_orders
 from permlab.symmetry.traversals import RULES, all_traversals, feature_ranks, traverse
 
@@ -23,6 +26,7 @@ ELEMENTS_AT_ONCE = 2**16
 """How many elements `f` is given in one call. Each entry of an adjacency matrix counts as an eighth of one."""
 _COMPARED_ROWS, _MOST_CHANGE = 64, 0.01
 """A second run of `f` must repeat this many of its results, to within this share of their norm."""
+_STORED_ORDERS = ContextVar("stored_orders", default=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +99,24 @@ def sampling_generator(samples: int | None, seed: Seed | None) -> torch.Generato
             "a checkpoint runs this pooling again in the backward pass, where its own generator would draw other "
             "orders and so give a wrong gradient; leave seed out, and fix the orders with torch.manual_seed"
         )
-    return fresh_generator(0 if samples is None else seed)
+    return fresh_generator(0 if samples is None or (seed is None and uses_stored_orders()) else seed)
+
+
+@contextmanager
+def stored_orders(active: bool) -> Iterator[None]:
+    """If `active`, sample the orders in this block as version 0.1.0 did, so that its runs keep their predictions.
+
+    There, the default seed was 0, and a layer drew the orders of one example after another, without sorting them.
+    """
+    before = _STORED_ORDERS.set(active)
+    try:
+        yield
+    finally:
+        _STORED_ORDERS.reset(before)
+
+
+def uses_stored_orders() -> bool:
+    return not torch.compiler.is_compiling() and _STORED_ORDERS.get()
 
 
 def chunk_size(batch: Batch, length: int) -> int:
@@ -110,9 +131,14 @@ def weighted_sum(
     For a chunk of m terms, `evaluate` gives `(m, ...)`, or several such tensors in a tuple or a dictionary.
     """
     totals: list[Tensor | None] = []
+    first, is_checked = None, not torch.is_grad_enabled()
     for terms in chunks:
+        first = first or terms
+        needs_check = not is_checked and _splits_the_batch(first, terms, examples)
+        is_checked |= needs_check
         tracked = [total for total in totals if total is not None and total.requires_grad]
-        outputs = _recomputed(evaluate, terms, tracked[0].device) if recompute and tracked else evaluate(terms)
+        with NoBatchStatistics() if needs_check else nullcontext():
+            outputs = _recomputed(evaluate, terms, tracked[0].device) if recompute and tracked else evaluate(terms)
         values = tensors_in(outputs)
         wrong = [f"shape {tuple(each.shape)}" for each in values if each.shape[:1] != terms.rows.shape]
         if wrong or not values:
@@ -126,6 +152,11 @@ def weighted_sum(
         total.to(torch.result_type(each, 1.0)) for total, each in zip(totals, values, strict=True) if total is not None
     )
     return with_tensors(outputs, sums)
+
+
+def _splits_the_batch(first: Terms, terms: Terms, examples: int) -> bool:
+    """Whether two chunks hold sequences of different lengths, or the first holds only one of several examples."""
+    return first.picks.shape[1] != terms.picks.shape[1] or (examples > 1 and len(first.rows.unique()) == 1)
 
 
 def _recomputed(evaluate: Callable[[Terms], Any], terms: Terms, device: torch.device) -> Any:

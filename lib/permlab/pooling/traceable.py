@@ -5,7 +5,7 @@ size that a set could have, and each set takes the result for its own size.
 """
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from permlab._core import PermlabError, Seed, private_apis
 from permlab._core.nested import tensors_in, with_tensors
@@ -23,6 +23,12 @@ def traceable_janossy(
     fixed_seed = seed if isinstance(seed, int) else None
     if batch.mask is None:
         return _of_one_size(f, batch, batch.n, k, samples, order, fixed_seed, shared)
+    layers = f.modules() if isinstance(f, nn.Module) else []
+    if any(private_apis.is_batch_norm(layer) and layer.training for layer in layers):
+        raise PermlabError(
+            "with a mask, the compiled f runs on all sets at every size, so padding would reach the statistics of its "
+            "batch norm; use nn.LayerNorm, move the batch norm out of f, or freeze it with eval()"
+        )
     packed, sizes = batch.zeroed().permute(real_first(batch.mask)), batch.mask.sum(1)
     result = _of_one_size(f, packed, batch.n, k, samples, order, fixed_seed, shared)
     for size in range(1, batch.n):

@@ -31,6 +31,7 @@ from permlab.models.own.convention import (
     rows_from,
 )
 from permlab.models.own.shift import Elements, unshifted
+from permlab.pooling.terms import stored_orders
 from permlab.symmetry import Batch, Graphs, Sets
 
 OWN_MODULE = "your-module"
@@ -174,7 +175,8 @@ class OwnNetwork(nn.Module):
         batch: Batch = Graphs(x, *given) if self.shape.edges else Sets(x, *given)
         batch = in_module_form(batch, self.shape, dtype, self.convention.offsets)
         arguments = arguments_for(self.module, batch, self.convention, dtype)
-        rows = rows_from(self.module, arguments, len(x), self.shape.outputs)
+        with stored_orders(self.convention.padding is None and not self.training):  # Only a run of 0.1.0 has None.
+            rows = rows_from(self.module, arguments, len(x), self.shape.outputs)
         kind = self.convention.training_outputs if self.training else self.convention.outputs
         scores = OUTPUT_KINDS[kind].to_logits(rows) - self.convention.target_offset
         if scores.shape[1] < self.shape.outputs:  # One logit for two classes.
