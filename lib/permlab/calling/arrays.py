@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from permlab.calling.trees import Path, flattened, replaced
+from permlab._core.nested import Path
+from permlab.calling.trees import flattened, replaced
 
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 """The positional and the keyword arguments of one call."""
@@ -30,7 +31,7 @@ class Conversion:
     def __call__(self, arguments: Arguments) -> Arguments:
         if not self.leaves_torch:
             return arguments
-        values = dict(flattened(arguments))
+        values = flattened(arguments)
         for path, value in values.items():
             if isinstance(value, Tensor) and (library := self.by_path.get(path, self.otherwise)):
                 values[path] = library.asarray(value.numpy(force=True))
@@ -39,6 +40,6 @@ class Conversion:
 
 def conversions_for(arguments: Arguments) -> list[Conversion]:
     """The conversions to try on a function that was handed over with these arguments, with the owner's types first."""
-    arrays = ((path, value) for path, value in flattened(arguments) if hasattr(value, "__array_namespace__"))
+    arrays = ((path, value) for path, value in flattened(arguments).items() if hasattr(value, "__array_namespace__"))
     owners = Conversion({path: array.__array_namespace__() for path, array in arrays})
     return [owners, Conversion() if owners.leaves_torch else Conversion(otherwise=np)]

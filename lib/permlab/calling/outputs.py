@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from permlab._core import PermlabError
+from permlab._core.nested import Path, values_in
 from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of, written
 from permlab.calling.example import Example, Examples
 from permlab.calling.structure import Structure
-from permlab.calling.trees import Path, branches, nested
+from permlab.calling.trees import nested
 
 Leaves = dict[Path, Tensor]
 """The tensors that one call returned."""
@@ -30,21 +31,22 @@ def named_leaves(value: Any, numbers: bool = False, path: Path = ()) -> Iterator
 
     With `numbers`, arrays and numbers too.
     """
-    if isinstance(value, Tensor):
-        if value.layout == torch.strided and not value.is_nested and not value.is_quantized:
-            yield path, value
-    elif numbers and _is_numeric(value):
-        yield path, torch.from_numpy(np.array(value))
-    elif (items := branches(value)) is not None:
-        for key, item in items:
-            yield from named_leaves(item, numbers, (*path, key))
-    elif isinstance(value, Distribution):
-        public = {name: item for name, item in vars(value).items() if not name.startswith("_")}
-        yield from named_leaves(public, path=path)
-    elif is_dataclass(value) or any(kind.__module__.startswith("torch_geometric") for kind in type(value).__mro__):
-        yield from named_leaves(
-            value.to_dict() if hasattr(value, "stores") else getattr(value, "__dict__", {}), path=path
-        )
+    for inner, each in values_in(value, _is_numeric if numbers else None).items():
+        if isinstance(each, Tensor):
+            if each.layout == torch.strided and not each.is_nested and not each.is_quantized:
+                yield path + inner, each
+        elif numbers and _is_numeric(each):
+            yield path + inner, torch.from_numpy(np.array(each))
+        elif attributes := _attributes(each):
+            yield from named_leaves(attributes, path=path + inner)
+
+
+def _attributes(value: Any) -> Mapping[str, Any]:
+    if isinstance(value, Distribution):
+        return {name: item for name, item in vars(value).items() if not name.startswith("_")}
+    if is_dataclass(value) or any(kind.__module__.startswith("torch_geometric") for kind in type(value).__mro__):
+        return value.to_dict() if hasattr(value, "stores") else getattr(value, "__dict__", {})
+    return {}
 
 
 def leaves_of(value: Any) -> list[Tensor]:

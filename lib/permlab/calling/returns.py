@@ -10,11 +10,11 @@ from typing import Any
 import torch
 
 from permlab._core import PermlabError
+from permlab._core.nested import Path, branches
 from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, fitted, names_of, written
 from permlab.calling.example import Examples
 from permlab.calling.outputs import Call, Leaves, Outputs, Unreadable, label, lengths_along
 from permlab.calling.structure import Structure
-from permlab.calling.trees import Path, branches
 
 OUTPUTS = ("invariant", "equivariant")
 

@@ -1,42 +1,26 @@
-"""Values inside nested tuples, lists and mappings. A path is the sequence of keys that leads to one."""
+"""Arrays inside nested tuples, lists and mappings, by their paths."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any
 
-Path = tuple[Any, ...]
-
-
-def branches(value: Any) -> list[tuple[Any, Any]] | None:
-    """The keys and items of a container. None for any other value."""
-    if isinstance(value, Mapping):
-        return list(value.items())
-    return list(enumerate(value)) if isinstance(value, tuple | list) else None
+from permlab._core.nested import Path, mapped, values_in
 
 
 def holds_arrays(value: Any) -> bool:
-    return hasattr(value, "shape") or any(holds_arrays(item) for _, item in branches(value) or ())
+    return any(hasattr(each, "shape") for each in values_in(value).values())
 
 
-def flattened(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Each value with its path. A container that holds no array counts as one value."""
-    items = branches(value)
-    if items is None or (path and not holds_arrays(value)):
-        yield path, value
-        return
-    for key, item in items:
-        yield from flattened(item, (*path, key))
+def flattened(tree: Any) -> dict[Path, Any]:
+    """Each value by its path. An inner container that holds no array counts as one value."""
+    return values_in(tree, lambda value: value is not tree and not holds_arrays(value))
 
 
-def replaced(value: Any, new: Mapping[Path, Any], path: Path = ()) -> Any:
-    """The same nesting around other values. A mapping becomes a `dict`."""
-    if path in new:
-        return new[path]
-    items = {key: replaced(item, new, (*path, key)) for key, item in branches(value) or ()}
-    if isinstance(value, Mapping):
-        return items
-    if hasattr(value, "_fields"):  # a named tuple
-        return type(value)(*items.values())
-    return type(value)(items.values()) if items else value
+def replaced(tree: Any, new: Mapping[Path, Any]) -> Any:
+    """The same nesting around other values. A path may lead to a container, which is then replaced as a whole."""
+    whole = {id(reduce(getitem, path, tree)) for path in new}
+    return mapped(new.get, tree, lambda value: id(value) in whole)
 
 
 def nested(values: Mapping[Path, Any]) -> Any:

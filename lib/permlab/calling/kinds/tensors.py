@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, as_tensor
+from permlab._core.nested import Path, branches
 from permlab.calling import packing
 from permlab.calling.arrays import Arguments
 from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, fitted, names_of, written
@@ -16,7 +17,7 @@ from permlab.calling.guessing import Unclear, axis_letters, counts_elements, gue
 from permlab.calling.offers import likely_axes
 from permlab.calling.schema import Schema
 from permlab.calling.structure import Options, Structure, as_dense, in_layout, refuse_foreign_sparse, require_few
-from permlab.calling.trees import Path, branches, flattened, holds_arrays, replaced
+from permlab.calling.trees import flattened, holds_arrays, replaced
 from permlab.symmetry.batches import Batch, Graphs, Sets
 
 
@@ -47,7 +48,7 @@ class Tensors(Structure):
         self._batch_type: Any = type(inputs) if isinstance(inputs, Batch) else None
         self._guessed = options.axes is None
         self._template, names, axes = self._as_arguments(inputs, options)
-        values = dict(flattened(self._template)) if axes is None else {}
+        values = flattened(self._template) if axes is None else {}
         declared = {} if axes is None else dict(_matched(self._template, axes, (), values))
         keys = _keys(list(values), names)
         self.signature = ", ".join(_signature(self._template, names))
