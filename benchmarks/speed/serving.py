@@ -15,7 +15,7 @@ from unittest.mock import patch
 import psutil
 from playwright.sync_api import BrowserContext, Page, sync_playwright
 
-from permlab.cli.launcher import LOOPBACK, choose_port, port_problem, server_options
+from permlab.cli.launcher import LOOPBACK, choose_port, port_problem, streamlit_settings
 from permlab.runs import jobs
 from permlab.training.settings import Settings
 
@@ -37,13 +37,21 @@ def wait_until(condition: Callable[[], object]) -> None:
         time.sleep(0.05)
 
 
+def _streamlit_flags(port: int) -> list[str]:
+    return [
+        f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
+        for name, values in (streamlit_settings(LOOPBACK) | {"server.port": port}).items()
+        for value in (values if isinstance(values, list) else [values])
+    ]
+
+
 @contextmanager
 def serving(script: Path | None = None) -> Iterator[Server]:
     """The dashboard, or else a Streamlit script under the dashboard's own options."""
     port = choose_port(None)
     command = ["permlab", "dashboard", "--no-browser", "--port", str(port)]
     if script:
-        command = ["streamlit", "run", str(script), *server_options(LOOPBACK, port, browser=False)]
+        command = ["streamlit", "run", str(script), *_streamlit_flags(port)]
     with (
         tempfile.TemporaryDirectory() as home,
         patch.dict(os.environ, PERMLAB_HOME=home, OMP_NUM_THREADS="1"),

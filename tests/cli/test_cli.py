@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from permlab import cli, load_run
-from permlab.cli.launcher import choose_port, server_options
+from permlab.cli.launcher import choose_port, streamlit_settings
 from permlab.runs.store import find_run
 from permlab.runs.sweeps.store import stored_sweeps, sweep_runs
 
@@ -122,7 +122,9 @@ def test_a_busy_port_is_named_or_passed_over(command, busy_port, monkeypatch):
 
 
 def test_with_no_arguments_the_dashboard_opens_on_loopback_and_reports_nothing(command, monkeypatch):
-    options = []
-    monkeypatch.setattr("permlab.cli.commands.dashboard.serve", lambda *where: options.extend(server_options(*where)))
+    calls = []
+    monkeypatch.setattr("permlab.cli.commands.dashboard.serve", lambda *how: calls.append(how))
     command()
-    assert {"--server.address=127.0.0.1", "--browser.gatherUsageStats=false", "--server.headless=false"} < set(options)
+    [(host, _, browser, _, any_user)] = calls
+    assert (host, browser, any_user) == ("127.0.0.1", True, False)
+    assert streamlit_settings(host)["browser.gatherUsageStats"] is False

@@ -97,10 +97,10 @@ def test_the_pages_leave_mps_to_the_training_jobs(monkeypatch):
     monkeypatch.setattr(devices, "available_devices", lambda: ["mps", "cpu"])
     monkeypatch.setattr(devices, "computing_problem", lambda name: "", raising=False)
     monkeypatch.setattr(devices, "threads_share_the_device", False, raising=False)
-    monkeypatch.setattr("streamlit.web.cli.main", lambda *_, **__: None)
+    monkeypatch.setattr(launcher, "_run", lambda *_: None)
     monkeypatch.setattr(launcher, "_keep_memory_flat", lambda: None)
     assert choose_device().type == "mps"
-    launcher.serve("127.0.0.1", 8501, False)
+    launcher.serve("127.0.0.1", launcher.choose_port(None), False)
     assert (choose_device().type, choose_device("mps").type, devices.training_device().type) == ("cpu", "cpu", "mps")
 
 

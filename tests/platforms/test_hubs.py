@@ -83,7 +83,7 @@ def test_in_a_terminal_of_a_hub_the_command_opens_no_port_and_leads_to_the_tile(
 def test_on_a_hub_only_a_named_host_opens_a_port(ports, flags):
     result = CliRunner().invoke(app, ["dashboard", *flags])
     assert ports == []
-    assert "other users could reach a port" in str(result.exception) and "/user/ada/permlab/" in str(result.exception)
+    assert "started by the hub" in str(result.exception) and "/user/ada/permlab/" in str(result.exception)
     port = free_port()
     CliRunner().invoke(app, ["dashboard", "--host", "127.0.0.1", "--port", str(port)])
     assert ports == [("127.0.0.1", port)]

@@ -80,9 +80,9 @@ def test_a_foreign_origin_is_refused_without_a_request_to_the_outside(monkeypatc
     monkeypatch.setattr(socket.socket, "connect", lambda self, address: contacts.append(address))
     for name in ("get_external_ip", "get_internal_ip"):  # They are put back after the test.
         monkeypatch.setattr(net_util, name, getattr(net_util, name))
-    monkeypatch.setattr("streamlit.web.cli.main", lambda *_, **__: None)
+    monkeypatch.setattr(launcher, "_run", lambda *_: None)
     monkeypatch.setattr("permlab._core.devices.threads_share_the_device", False, raising=False)
     monkeypatch.setattr(launcher, "_keep_memory_flat", lambda: None)
-    launcher.serve("127.0.0.1", 8501, False)
+    launcher.serve("127.0.0.1", launcher.choose_port(None), False)
     assert not is_url_from_allowed_origins("http://example.invalid")
     assert contacts == []

@@ -19,8 +19,8 @@ def proxied_server() -> dict[str, Any]:
     """The entry point through which jupyter-server-proxy starts the dashboard and shows its tile.
 
     The proxy lets a request through only after Jupyter has checked its login, and the origin of a websocket. It then
-    passes the request on as a local one. Every user of a machine can connect to a port, so the dashboard listens on a
-    Unix socket, in a private folder that the proxy makes. Windows has no such sockets, so it gets a port.
+    passes the request on as a local one. The dashboard listens on a Unix socket, in a private folder that the proxy
+    makes. On a port, another user's program could take its place. Windows has no such sockets, so it gets a port.
     """
     on_socket = has_unix_sockets()
     where = ["--socket", "{unix_socket}"] if on_socket else ["--no-browser", "--port", "{port}"]

@@ -10,6 +10,7 @@ import platform
 import socket
 import stat
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from permlab import auditing
 from permlab._core import PermlabError, bundled, explained, home, whole_number, write_json
 
 LOOPBACK = "127.0.0.1"
+_EVERY_INTERFACE = ("0.0.0.0", "::")
 _M_ARENA_MAX = -8
 DEFAULT_PORT = 8501
 _ADDRESS_FILE = "dashboard.json"
@@ -32,12 +34,16 @@ own_model: "auditing.OwnModel | None" = None
 
 def port_problem(port: int, host: str = LOOPBACK) -> str | None:
     """Why nothing can listen there, or None if the port is free."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        socket.create_server((host, whole_number("the port", port, 1, 65_535)), family=family).close()
+        _listening(host, port).close()
     except OSError as error:
         return os.strerror(error.errno).lower() if error.errno and error.errno > 0 else "no such address"
     return None
+
+
+def _listening(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    return socket.create_server((host, whole_number("the port", port, 1, 65_535)), family=family)
 
 
 def choose_port(port: int | None, host: str = LOOPBACK) -> int:
@@ -54,24 +60,13 @@ def choose_port(port: int | None, host: str = LOOPBACK) -> int:
     raise PermlabError(f"port {port} is busy or closed ({problem}); stop what is using it, or pass --port {free}")
 
 
-def server_options(host: str, port: int, browser: bool, base_path: str = "") -> list[str]:
-    """Streamlit's flags, for a server on a port."""
-    settings = _settings(host, browser, base_path) | {"server.port": port}
-    return [
-        f"--{name}={str(value).lower() if isinstance(value, bool) else value}"
-        for name, values in settings.items()
-        for value in (values if isinstance(values, list) else [values])
-    ]
-
-
-def _settings(host: str, browser: bool, base_path: str) -> dict[str, Any]:
-    """Streamlit's settings. By default it would listen on every interface and send usage statistics."""
+def streamlit_settings(host: str, base_path: str = "") -> dict[str, Any]:
+    """By default Streamlit would answer to any name and send usage statistics."""
     return {
         "server.address": host,
         "server.allowedHosts": list(dict.fromkeys(["localhost", LOOPBACK, host])) if _is_loopback(host) else [],
         "server.baseUrlPath": base_path.strip("/"),
-        "server.headless": not browser,
-        "server.showEmailPrompt": False,
+        "server.headless": True,
         "server.fileWatcherType": "none",
         "browser.gatherUsageStats": False,
         "runner.postScriptGC": False,  # with torch loaded, a collection costs over 100 ms
@@ -87,17 +82,30 @@ def _settings(host: str, browser: bool, base_path: str) -> dict[str, Any]:
     }
 
 
-def serve(host: str, port: int, browser: bool, base_path: str = "") -> None:
-    """Serve the dashboard on a port until interrupted."""
-    from streamlit.web.cli import main
+def serve(host: str, port: int, browser: bool, base_path: str = "", any_user: bool = False) -> None:
+    """Serve the dashboard on a port until interrupted. On loopback it answers only to this user, unless `any_user`."""
+    from streamlit.cli_util import open_browser
+
+    from permlab.cli.peers import OwnerOnly
 
     _prepare_the_process()
+    with explained(f"cannot listen on port {port}", "stop what is using it, or pass another --port"):
+        listening = _listening(host, port)
     if not base_path:
         with suppress(OSError):  # Only the lessons' links would miss it.
             home().mkdir(parents=True, exist_ok=True)
             write_json(home() / _ADDRESS_FILE, {"pid": os.getpid(), "port": port})
-    options = server_options(host, port, browser, base_path)
-    main(["run", str(bundled("dashboard") / "app.py"), *options], prog_name="permlab")
+    if browser:  # A browser that runs in the terminal would block this thread.
+        own_host = "localhost" if host in _EVERY_INTERFACE else host
+        threading.Thread(target=open_browser, args=[address_of(own_host, port, base_path)], daemon=True).start()
+    with listening:
+        settings = streamlit_settings(host, base_path) | {"server.port": port}
+        _run(listening, settings, OwnerOnly if _is_loopback(host) and not any_user else "auto")
+
+
+def address_of(host: str, port: int, base_path: str) -> str:
+    """What to open in a browser."""
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}/{base_path.strip('/')}".rstrip("/")
 
 
 def has_unix_sockets() -> bool:
@@ -129,17 +137,30 @@ def _has_a_server(path: Path) -> bool:
 
 
 def serve_on_socket(listening: socket.socket, base_path: str = "") -> None:
-    """Serve the dashboard on a socket until interrupted. Streamlit's own command can only open a port."""
+    """Serve the dashboard on the result of `private_socket` until interrupted."""
+    _prepare_the_process()
+    _run(listening, streamlit_settings(LOOPBACK, base_path), "auto")
+
+
+def _run(listening: socket.socket, settings: dict[str, Any], protocol: Any) -> None:
+    """Streamlit's own command can neither listen on a Unix socket nor check who connects, so uvicorn is run here."""
     import streamlit
     import uvicorn
     from streamlit.web.bootstrap import load_config_options
 
-    _prepare_the_process()
     sys.path.insert(0, str(bundled("dashboard")))  # The pages import `parts` and `views` from there.
-    load_config_options(_settings(LOOPBACK, False, base_path))
-    app = streamlit.App(bundled("dashboard") / "app.py")
+    load_config_options(settings)
+    config = uvicorn.Config(
+        streamlit.App(bundled("dashboard") / "app.py"),
+        http=protocol,
+        log_level="warning",
+        # These three are the values that Streamlit gives to uvicorn.
+        ws_max_size=streamlit.get_option("server.maxMessageSize") * 10**6,
+        ws_per_message_deflate=False,
+        ws_ping_timeout=30,
+    )
     with suppress(KeyboardInterrupt):
-        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listening])
+        uvicorn.Server(config).run([listening])
 
 
 def _prepare_the_process() -> None:
