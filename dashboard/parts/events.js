@@ -1,5 +1,6 @@
 // Numbers the user's presses and clicks, and reports all that the server has not confirmed. See events.py.
 const BUTTON = "st-key-press-";
+const REPEAT_AFTER = 3000;  // milliseconds
 
 export default function ({ data, setStateValue }) {
   const log = (window.permlabEvents ??= listen());
@@ -9,9 +10,16 @@ export default function ({ data, setStateValue }) {
 
 function listen() {
   const log = { count: 0 };
+  // A report is lost if the connection breaks, so it is repeated until all its events are confirmed.
+  const send = () => {
+    clearTimeout(log.timer);
+    if (!log.events.length) return;
+    log.timer = setTimeout(send, REPEAT_AFTER);
+    log.setStateValue("report", { session: log.session, events: [...log.events] });
+  };
   const report = (target, value) => {
     log.events.push({ number: ++log.count, target, value });
-    log.setStateValue("report", { session: log.session, events: [...log.events] });
+    send();
   };
   // This listener captures the click, so that Streamlit's own button does not report it too.
   window.addEventListener("click", (click) => {

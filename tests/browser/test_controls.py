@@ -14,13 +14,14 @@ pytestmark = pytest.mark.slow
 
 ENDLESS = Settings.of("max", "mlp", width=8, steps=1_000_000)
 
-# While `window.connection` says so, each message to the server arrives late, or twice. Their order is kept.
+# While `window.connection` says so, each message to the server arrives late, twice or never. Their order is kept.
 UNRELIABLE_CONNECTION = """
-window.connection = {delay: 0, copies: 1, sent: 0, arrived: 0};
+window.connection = {delay: 0, copies: 1, sent: 0, arrived: 0, lost: 0};
 const send = WebSocket.prototype.send;
 let previous = Promise.resolve();
 WebSocket.prototype.send = function (message) {
   const bytes = message.slice();
+  if (!connection.copies) connection.lost++;
   for (let copy = 0; copy < connection.copies; copy++) {
     connection.sent++;
     const due = new Promise((done) => setTimeout(done, connection.delay + 300 * copy));
@@ -62,6 +63,20 @@ def test_a_press_that_is_delivered_twice_starts_one_run_and_takes_one_step(page,
     button(page, "Step").click()
     deliver(page)
     assert jobs.read_control(folder) == ("pause", 2)
+
+
+def test_a_press_whose_message_is_lost_is_sent_again_and_takes_one_step(page, unreliable):
+    page.goto("/train?model=mlp&width=8")
+    chart(page, "loss")
+    settled(page)
+    unreliable(copies=0)
+    button(page, "Step").click()
+    page.wait_for_function("connection.lost > 0")
+    unreliable(copies=1)
+    expect(page.get_by_text("Paused · step 1 of")).to_be_visible()
+    deliver(page)
+    (folder,) = jobs.runs_folder().glob("*/")
+    assert jobs.read_control(folder) == ("pause", 1)
 
 
 def test_the_page_stays_on_the_sweep_that_was_started_while_its_requests_are_late(page, home, unreliable):
