@@ -2,6 +2,7 @@
 
 import gc
 import gzip
+import hashlib
 import logging
 import pickle
 import threading
@@ -39,7 +40,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def serving(monkeypatch):
-    """From the answers to give in turn, the last one for good, to a data set's file on that server."""
+    """From the answers to give in turn, the last one for good, to a task's file on that server, or to TABLE."""
     monkeypatch.delenv("PERMLAB_DATA", raising=False)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr("permlab.datasets.downloads.FIRST_PAUSE", 0)
@@ -47,11 +48,13 @@ def serving(monkeypatch):
         server.requests, server.released = 0, threading.Event()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
 
-        def serving(*script, task="hiv"):
+        def serving(*script, task=None):
             server.script = list(script)
             if "stall" in script:
                 monkeypatch.setattr("permlab.datasets.downloads.SECONDS_OF_SILENCE", 0.5)
-            file = TASKS[task].file
+            file = TASKS[task or "hiv"].file
+            if task is None:
+                file = replace(file, checksums={"HIV.csv.gz": hashlib.sha256(TABLE).hexdigest()})
             return replace(file, url=f"http://127.0.0.1:{server.server_port}/{file.url.split('/')[-1]}"), server
 
         yield serving
@@ -74,8 +77,9 @@ def test_a_passing_failure_is_tried_again_and_a_redirect_is_followed(serving, fi
         ("stall", "silent for 0.5 seconds, in 3 attempts", 3),
         (302, "redirects in a circle", 31),
         (b"\n<!DOCTYPE html><title>Sign in</title>", "a web page arrived in its place", 1),
-        (b"Please sign in", "does not open as this data set", 1),
-        pytest.param(TABLE[:618], "it holds 100 molecules in place of 41,127", 1, id="a short table"),
+        (b"Please sign in", "another checksum", 1),
+        pytest.param(TABLE[:618], "another checksum", 1, id="a short table"),
+        pytest.param(TABLE.replace(b",0", b",1", 1), "another checksum", 1, id="one other label"),
     ],
 )
 def test_a_lasting_failure_is_named_and_nothing_is_kept(serving, home, answer, message, requests):
@@ -86,16 +90,25 @@ def test_a_lasting_failure_is_named_and_nothing_is_kept(serving, home, answer, m
 
 
 @pytest.mark.parametrize("task", [name for name, task in TASKS.items() if task.file])
-def test_a_data_file_can_be_sent_to_another_process_with_its_check(task):
+def test_a_data_file_can_be_sent_to_another_process(task):
     assert pickle.loads(pickle.dumps(TASKS[task].file)) == TASKS[task].file
 
 
 @pytest.mark.parametrize("task", [name for name, task in TASKS.items() if task.file])
-def test_no_data_set_keeps_what_does_not_open(serving, task):
-    file, _ = serving(b"Please sign in", task=task)
-    with refused("does not open as this data set|another checksum"):
+def test_every_file_of_every_data_set_has_a_checksum(serving, task):
+    file, _ = serving(TABLE, task=task)
+    assert set(file.members) <= set(file.checksums)
+    with refused("another checksum"):
         file.fetch()
     assert file.find() is None
+
+
+def test_a_checksum_may_be_an_md5(serving):
+    file, _ = serving(b"abd", b"abc", task="muv")
+    file = replace(file, checksums={"muv.csv.gz": "md5:900150983cd24fb0d6963f7d28e17f72"})  # Of "abc", by RFC 1321.
+    with refused("another checksum"):
+        file.fetch()
+    assert file.fetch().read_bytes() == b"abc"
 
 
 def test_tox21_is_kept_only_if_it_is_the_published_file(request):
@@ -120,13 +133,6 @@ def test_cora_is_kept_only_if_every_member_is_the_published_file(request):
     assert file.find() is None
     with zipfile.ZipFile(file.fetch()) as archive:
         assert [archive.read(name) for name in file.members] == published
-
-
-@pytest.mark.parametrize("task", ["hiv", "muv"])
-def test_the_real_tables_pass_the_check_of_a_download(task):
-    require_data(task)
-    file = TASKS[task].file
-    assert file.check(file.find()) is None
 
 
 def test_a_download_leaves_the_level_of_poochs_log_as_it_was(serving, monkeypatch):

@@ -92,7 +92,6 @@ CORA, PUBMED = (
         f"planetoid/{name}.zip",
         "https://github.com/kimiyoung/planetoid/raw/master/data/",
         tuple(f"ind.{name}.{part}" for part in _PARTS),
-        check=read_planetoid,
         checksums=_CHECKSUMS,
     )
     for name in ("cora", "pubmed")

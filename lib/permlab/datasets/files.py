@@ -29,10 +29,9 @@ class DataFile:
     url: str
     members: tuple[str, ...] = ()
     """If upstream has separate files, their names under `url`. Here they are kept as one zip archive."""
-    check: Callable[[Path], object] = field(default=Path.stat, compare=False, repr=False)
-    """Opens the file as its data set. A download on which that fails is not kept."""
     checksums: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
-    """The SHA-256 of the very bytes that upstream serves, where it is known, by the name of the file or the member.
+    """The SHA-256 of the very bytes that upstream serves, by the name of the file or the member. One that begins with
+    `md5:` is an MD5.
 
     Only downloads are compared with it, since a user's own copy may be packed differently.
     """
@@ -54,7 +53,7 @@ class DataFile:
         target = self.download_path
         try:
             with TemporaryDirectory() as folder:
-                write_if_changed(target, self._checked(self._download(Path(folder) / target.name)).read_bytes())
+                write_if_changed(target, self._download(Path(folder) / target.name).read_bytes())
         except (DownloadFailed, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             raise PermlabError(f"could not download {target.name}: {cause}. {self.remedy}") from error
@@ -80,13 +79,6 @@ class DataFile:
     def _needs_gzip(self) -> bool:
         return self.path.endswith(".gz") and not self.url.endswith(".gz")
 
-    def _checked(self, path: Path) -> Path:
-        try:
-            self.check(path)
-        except (*_DAMAGE, ValueError) as error:
-            raise DownloadFailed(f"what arrived does not open as this data set ({error})") from error
-        return path
-
     def _download(self, packed: Path) -> Path:
         """Write upstream's file or files to `packed`, in the form in which a data folder holds them."""
         if self.members:
@@ -102,6 +94,8 @@ class DataFile:
         content = download(url)
         if content[:_HEAD].lstrip().lower().startswith((b"<!doctype html", b"<html")):
             raise DownloadFailed("a web page arrived in its place, so this network may need a login")
-        if name in self.checksums and hashlib.sha256(content).hexdigest() != self.checksums[name]:
-            raise DownloadFailed(f"{name} arrived with another checksum than that of the published file")
+        if name in self.checksums:
+            algorithm, _, published = self.checksums[name].rpartition(":")
+            if hashlib.new(algorithm or "sha256", content, usedforsecurity=False).hexdigest() != published:
+                raise DownloadFailed(f"{name} arrived with another checksum than that of the published file")
         return content

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -66,19 +66,17 @@ class Screen:
         )
 
 
-def _screen(path: str, name: str, targets: tuple[str, ...], rows: int, checksum: str | None = None) -> Screen:
-    check = partial(_check_table, targets=targets, rows=rows)
-    file = DataFile(path, _UPSTREAM + name, check=check, checksums={Path(path).name: checksum} if checksum else {})
-    return Screen(file, targets, rows)
+def _screen(path: str, name: str, targets: tuple[str, ...], rows: int, checksum: str) -> Screen:
+    return Screen(DataFile(path, _UPSTREAM + name, checksums={Path(path).name: checksum}), targets, rows)
 
 
-def _check_table(path: Path, targets: tuple[str, ...], rows: int) -> None:
-    """A table that was cut short still opens, so its rows are counted."""
-    if (found := len(_read_table(path, targets)[0])) != rows:
-        raise ValueError(f"it holds {found:,} molecules in place of {rows:,}")
-
-
-HIV = _screen("moleculenet/HIV.csv.gz", "HIV.csv", ("HIV_active",), 41_127)
+HIV = _screen(
+    "moleculenet/HIV.csv.gz",
+    "HIV.csv",
+    ("HIV_active",),
+    41_127,
+    checksum="9ffa7fe57dc86c342627ee1d5255e937e2ab812393c73c4d16c697022f6e1d22",
+)
 _NUCLEAR = ("AR", "AR-LBD", "AhR", "Aromatase", "ER", "ER-LBD", "PPAR-gamma")
 _STRESS = ("ARE", "ATAD5", "HSE", "MMP", "p53")
 TOX21 = _screen(
@@ -89,7 +87,13 @@ TOX21 = _screen(
     checksum="45d09792492ce049039dd24aa27b07fc79ce20c573187d4d90bcd178c0c0d360",
 )
 _ASSAYS = (466, 548, 600, 644, 652, 689, 692, 712, 713, 733, 737, 810, 832, 846, 852, 858, 859)
-MUV = _screen("moleculenet/muv.csv.gz", "muv.csv.gz", tuple(f"MUV-{n}" for n in _ASSAYS), 93_087)
+MUV = _screen(
+    "moleculenet/muv.csv.gz",
+    "muv.csv.gz",
+    tuple(f"MUV-{n}" for n in _ASSAYS),
+    93_087,
+    checksum="md5:9c40bd41310991efd40f4d4868fa3ddf",
+)
 
 
 @lru_cache(maxsize=2)

@@ -43,7 +43,11 @@ def read_ppi(path: Path) -> Dataset:
     return Dataset(Nodes.of(torch.cat(features), torch.cat(pairs)), torch.cat(labels), parts[0], parts[1], parts[2])
 
 
-PPI = DataFile("ppi/ppi.zip", "https://data.dgl.ai/dataset/ppi.zip", check=read_ppi)
+PPI = DataFile(
+    "ppi/ppi.zip",
+    "https://data.dgl.ai/dataset/ppi.zip",
+    checksums={"ppi.zip": "1f5b2b09ac0f897fa6aa1338c64ab75a5473674cbba89380120bede8cddb2a6a"},
+)
 
 
 def ppi(seed: int) -> Dataset:

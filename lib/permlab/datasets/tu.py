@@ -51,7 +51,7 @@ def read_tu(path: Path) -> tuple[GraphList, Tensor]:
 PROTEINS = DataFile(
     "tu/PROTEINS_full.zip",
     "https://www.chrsmrrs.com/graphkerneldatasets/PROTEINS_full.zip",
-    check=read_tu,
+    checksums={"PROTEINS_full.zip": "3b7782403ce98754df3330a67e9b2aff32e69520aa1245bf515c48cc0119c562"},
 )
 
 
