@@ -175,17 +175,19 @@ class TrainerGroup:
         self._on_device: list[DeviceStep] = []
         self._stacked: list[StackedStep] = []
         self._single: list[Trainer] = []
+        self._curves: list[StackedCurves] = []
         for trainers in _checked_stacks(self.trainers):
             if can_step_on_device(trainers[0]):
                 self._on_device.append(DeviceStep(trainers))
+                network = self._on_device[-1].network
             elif len(trainers) > 1:
                 self._stacked.append(StackedStep(trainers))
+                network = self._stacked[-1].network
             else:
                 self._single += trainers
-        steps: list[DeviceStep | StackedStep] = [*self._on_device, *self._stacked]
-        self._curves = [
-            StackedCurves(each.trainers, each.network) for each in steps if isinstance(each.network, NetworkStack)
-        ]
+                continue
+            if isinstance(network, NetworkStack):
+                self._curves.append(StackedCurves(trainers, network))
 
     @property
     def steps(self) -> int:
