@@ -7,17 +7,21 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from permlab._core import PermlabError
-from permlab.calling.arrays import Conversion, conversions_for
+from permlab._core import PermlabError, borrowed_generators, temporarily
+from permlab.calling.arrays import Arguments, Conversion, conversions_for
 from permlab.calling.declarations import Axes
 from permlab.calling.example import Examples
 from permlab.calling.kinds import arguments_of, read_inputs
 from permlab.calling.outputs import Leaves, Outputs, named_leaves
+from permlab.calling.padding import Padding, named_padding, tried_padding
 from permlab.calling.returns import find_outputs
 from permlab.calling.sandbox import Sandbox, lent
 from permlab.calling.structure import Structure
+from permlab.symmetry.batches import Batch
+
+_TRIED_EXAMPLES = 8
 
 
 @dataclass(frozen=True)
@@ -49,11 +53,17 @@ class Subject:
     [[1.0, 2.0, 3.0]]
     """
 
+    doubts_mask = False
+    """Whether a trial also checks a parameter with a neutral name, such as `mask`. If not, that gets True at the real
+    elements, as is documented, and so an audit reports a model that reads it in the opposite way."""
+
     def __init__(self, model: Any, inputs: Any, declared: Declared = Declared()) -> None:
         self.model, self.inputs, self.declared = model, inputs, declared
         is_module = isinstance(model, nn.Module)
         self.conversions = [Conversion()] if is_module else conversions_for(arguments_of(inputs))
         """The array libraries that the model may be written for. The first call keeps the first one that works."""
+        self.padding: Padding | None = None
+        """How the model takes the padding of `Sets` or `Graphs`. The first call with a mask finds that out."""
 
     @cached_property
     def structure(self) -> Structure:
@@ -75,9 +85,26 @@ class Subject:
         options = {"output": declared.output, "returns": declared.returns, "losses": declared.losses}
         return find_outputs(self.structure, self.given, answer, self.leaves, **options)  # type: ignore[arg-type]
 
+    def arguments(self, inputs: Any) -> Arguments:
+        """The positional and the keyword arguments with which the model is called on inputs of the same form."""
+        if not isinstance(inputs, Batch) or inputs.mask is None:
+            return arguments_of(inputs)
+        if self.padding is None:
+            named = named_padding(self.model, len(inputs.values))
+            in_doubt = named.form == "padding" or (named.form == "real" and self.doubts_mask)
+            self.padding = tried_padding(named, inputs[:_TRIED_EXAMPLES], self._told) if in_doubt else named
+            if self.padding is None:  # The model has failed in the trial. This call will show how.
+                return named.arguments(inputs)
+        return self.padding.arguments(inputs)
+
+    def _told(self, padding: Padding, batch: Batch) -> list[Tensor]:
+        """The outputs of one trial. Every trial draws the same random numbers."""
+        with temporarily(self, padding=padding), torch.no_grad(), borrowed_generators():
+            return list(self.leaves(read_inputs(batch).examples).values())
+
     def call(self, inputs: Any) -> Any:
         """What the model returns for other inputs of the same form, which hold tensors."""
-        arguments = arguments_of(inputs)
+        arguments = self.arguments(inputs)
 
         def called(conversion: Conversion) -> Any:
             args, kwargs = conversion(arguments)
