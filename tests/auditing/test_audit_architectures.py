@@ -1,6 +1,7 @@
 """The audit on real architectures, and direct checks that each one's label is right."""
 
 import pytest
+import torch
 
 import permlab
 from architectures.oracle import CHECKS, gaps
@@ -17,9 +18,16 @@ def each(cases):
 @pytest.mark.sampled(every=16)
 def test_the_audit_gives_the_verdict_the_kinds_and_the_layers(case):
     report = permlab.audit(*case.build(), output=case.output)
-    assert report.passed == (not case.faults), str(report)
-    assert {f.kind for f in report.findings} == set(case.faults), str(report)
-    assert {(f.kind, f.layer) for f in report.findings} == set(case.faults.items()), str(report)
+    faults = {"ties": case.equal_distances} if case.equal_distances else case.faults
+    assert report.passed == (not faults), str(report)
+    assert {f.kind for f in report.findings} == set(faults), str(report)
+    assert {(f.kind, f.layer) for f in report.findings} == set(faults.items()), str(report)
+
+
+@each([case for case in CORRECT if case.equal_distances])
+def test_a_model_labelled_with_equal_distances_depends_on_order_on_a_grid(case):
+    grid = torch.cartesian_prod(*[torch.tensor([-1.0, 0.0, 1.0])] * 3)[None]
+    assert gaps(case.build()[0], grid, case.output)["order"] > 1e-3
 
 
 @each(CORRECT)

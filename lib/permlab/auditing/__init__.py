@@ -3,7 +3,8 @@
 | Part | Job |
 |---|---|
 | `interface`, `procedure`, `report` | The public functions, the steps of an audit, and its result |
-| `probes` | What to compare, with one file for each symmetry, and telling a fault from rounding |
+| `symmetry`, `symmetries`, `reordering` | What a symmetry is; one file for each; what those that reorder share |
+| `probes` | Making new examples, running trials, and telling a fault from rounding |
 | `runtime` | Running any callable in float64, within a budget, and leaving it untouched |
 | `explain` | The smallest witness, the layer at fault, and the advice |
 | `repairs`, `wrappers` | Making a model invariant |

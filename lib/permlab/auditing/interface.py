@@ -3,15 +3,18 @@
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from warnings import warn
 
 from torch import nn
 
 from permlab._core import MAX_SEED, PermlabError, as_generator, number, one_of, whole_number
 from permlab.auditing.preparing import materialise, pin_if_unplaced, prepared
+from permlab.auditing.probes.trials import Judge
 from permlab.auditing.procedure import Procedure
-from permlab.auditing.report import KINDS, Report
+from permlab.auditing.report import Report
 from permlab.auditing.runtime.budget import INTERRUPTED, Budget
 from permlab.auditing.runtime.subject import examined
+from permlab.auditing.symmetry import SYMMETRIES
 from permlab.calling import OUTPUTS, Declared, Subject, written
 from permlab.calling.declarations import Axes
 
@@ -98,18 +101,19 @@ def audit(
                 warnings += pin_if_unplaced(subject)
             procedure = Procedure(subject, checks, bool(training), tolerance, as_generator(seed), on_step)
             procedure.run()
-    own_precision = str(subject.dtype).removeprefix("torch.")
+    own_precision, judge = str(subject.dtype).removeprefix("torch."), procedure.context.judge
+    tolerated = judge.largest_ignored if judge.largest_ignored > Judge(subject, TOLERANCE).floor else 0.0
     return Report(
         model="a function" if name == "<lambda>" else name,
         inputs=given.structure.description,
         output=subject.outputs.kind,
-        findings=[procedure.findings[kind] for kind in KINDS if kind in procedure.findings],
+        findings=procedure.findings,
         coverage=procedure.coverage,
-        warnings=warnings + procedure.warnings,
+        warnings=warnings + procedure.context.warnings,
         notes=procedure.notes,
         precision="float64" if subject.style.wide else own_precision,
-        tolerance=procedure.judge.floor,
-        rounding=procedure.judge.largest_rounding,
+        tolerance=judge.floor,
+        rounding=max(judge.largest_rounding, 0.0 if tolerated else judge.largest_ignored),
         seed=seed,
         reading=f"{given.structure.reading}, returns={written(subject.outputs.returns)}",
         training=bool(training),
@@ -117,6 +121,7 @@ def audit(
         own_precision=own_precision,
         own_rounding=procedure.own_rounding,
         undecided=procedure.undecided,
+        tolerated=tolerated,
     )
 
 
@@ -133,7 +138,7 @@ def assert_invariant(
         **options: Other arguments of `audit`, such as `axes` or `checks`, but not `output`.
 
     Returns:
-        The `Report`, if the model passes.
+        The `Report`, if the model passes. Its warnings are also raised as Python warnings.
 
     Raises:
         AssertionError: If the audit finds a fault or is inconclusive. The message is the whole report.
@@ -160,7 +165,7 @@ def assert_equivariant(
         **options: Other arguments of `audit`, such as `axes` or `checks`, but not `output`.
 
     Returns:
-        The `Report`, if the model passes.
+        The `Report`, if the model passes. Its warnings are also raised as Python warnings.
 
     Raises:
         AssertionError: If the audit finds a fault or is inconclusive. The message is the whole report.
@@ -178,15 +183,19 @@ def _require_pass(report: Report) -> Report:
         raise KeyboardInterrupt
     if not report.passed:
         raise AssertionError(str(report))
+    for warning in report.warnings:
+        warn(f"Audit of {report.model}: {warning}", stacklevel=3)
     return report
 
 
 def _kinds(checks: str | Iterable[str] | None) -> list[str]:
+    symmetries = sorted(SYMMETRIES.values(), key=lambda each: each.rank)
     if checks is None:
-        return list(KINDS)
+        return [each.kind for each in symmetries if each.by_default]
+    known = dict.fromkeys(each.kind for each in symmetries)
     names = checks.replace(",", " ").split() if isinstance(checks, str) else checks
-    if not isinstance(names, Iterable) or not (kinds := [one_of("check", name, KINDS) for name in names]):
-        raise PermlabError(f"checks is {checks!r}; name at least one of {', '.join(KINDS)}")
+    if not isinstance(names, Iterable) or not (kinds := [one_of("check", name, known) for name in names]):
+        raise PermlabError(f"checks is {checks!r}; name at least one of {', '.join(known)}")
     return kinds
 
 

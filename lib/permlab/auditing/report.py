@@ -10,15 +10,8 @@ from permlab._core import PermlabError, display, explained, plural
 from permlab._core.files import write_atomically
 from permlab.auditing.explain.witness import Witness
 
-KINDS = {
-    "order": "The output depends on the order of the elements",
-    "edge-order": "The output depends on the order of the edge list",
-    "ties": "Where elements tie, their order decides the output",
-    "padding": "Padding reaches the output",
-    "batch": "An example's output depends on the rest of its batch",
-    "random": "The same input gives different outputs",
-}
 FORMAT = 1
+_PROBES_IN_WORDS = {"random": "randomness", "sizes": "order at other sizes", "training": "training mode"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +20,8 @@ class Finding:
 
     kind: str
     """`order`, `edge-order`, `ties`, `padding`, `batch` or `random`."""
+    title: str
+    """The kind of fault, in one sentence."""
     layer: str
     """The innermost module in which the fault first appears, by its name in `named_modules()`. It is `""` for the model
     itself, and for the code of a function that calls the model."""
@@ -35,12 +30,14 @@ class Finding:
     witness: Witness
     """The smallest pair of inputs found that shows the fault."""
     repair: str
-    """Advice on how to fix the fault."""
+    """Advice on how to fix the fault. It starts with `Confirmed` if it was tried, and otherwise with `Possible`."""
     deviations: tuple[tuple[str, float], ...]
     """Each layer's name, and how much its output differs between the two inputs, relative to its largest entry. Values
     that have only changed position do not count. Layers are listed in the order in which they finish, so the last entry
     is the model's output. The inputs are a little larger than the witness. For a fault in the gradients, the entries
     compare the gradients at each layer, in the order of the backward pass."""
+    remedy: str | None = None
+    """The confirmed advice in a few words, such as `pass position_ids`. It is None if no advice was confirmed."""
     file: str = ""
     """The source file of the operation that causes the fault. It is empty if that is unknown."""
     line: int = 0
@@ -52,11 +49,6 @@ class Finding:
     def size(self) -> float:
         """The change that the witness shows, relative to the largest entry of the output."""
         return self.witness.size
-
-    @property
-    def title(self) -> str:
-        """The kind of fault, in one sentence."""
-        return KINDS[self.kind]
 
     @property
     def rows(self) -> list[tuple[str, str]]:
@@ -73,6 +65,7 @@ class Finding:
             A dictionary that `json.dumps` can write.
         """
         plain = {name: getattr(self, name) for name in ("kind", "layer", "where", "size", "repair", "file", "line")}
+        plain["remedy"] = self.remedy
         return plain | {"witness": self.witness.to_dict(), "deviations": [list(pair) for pair in self.deviations]}
 
 
@@ -151,6 +144,8 @@ class Report:
     """If the model passed, the largest relative difference that a few trials showed in `own_precision`."""
     undecided: str = ""
     """Why too little was tested for a pass. It is empty if enough was tested."""
+    tolerated: float = 0.0
+    """The largest relative difference that passed only because `tolerance` was set above its default."""
 
     @property
     def conclusive(self) -> bool:
@@ -172,11 +167,24 @@ class Report:
         return f"passed, with {plural(len(self.warnings), 'warning')}" if self.warnings else "passed"
 
     @property
+    def scope(self) -> str:
+        """For a pass, what was tested and what was not, as sentences. It is empty for any other verdict."""
+        if not self.passed:
+            return ""
+        tested = [_PROBES_IN_WORDS.get(each.probe, each.probe) for each in self.coverage if each.trials]
+        untested = [_PROBES_IN_WORDS.get(each.probe, each.probe) for each in self.coverage if not each.trials]
+        untested += [] if self.training else ["training mode"]
+        within = f" Changes of up to {self.tolerated:.2g} are within the tolerance." if self.tolerated else ""
+        return f"Tested: {', '.join(tested)}. Not tested: {', '.join([*untested, 'other symmetries'])}.{within}"
+
+    @property
     def setting(self) -> str:
         """What was tested, in which mode and precision, in a few sentences."""
         modes = "evaluation and training modes" if self.training else "evaluation mode"
+        reordered = any(each.trials for each in self.coverage if each.probe in ("order", "sizes"))
+        purpose = f"for {self.output.removesuffix('t')}ce to the order of the elements " if reordered else ""
         text = (
-            f"Tested for {self.output.removesuffix('t')}ce on {self.inputs}, in {modes} and {self.precision}, "
+            f"Tested {purpose}on {self.inputs}, in {modes} and {self.precision}, "
             f"with seed {self.seed} and {plural(self.calls, 'call')}. "
             f"The largest difference put down to rounding is {self.rounding:.1g}."
         )
@@ -201,7 +209,7 @@ class Report:
             A dictionary that `json.dumps` can write.
         """
         plain = ["model", "inputs", "output", "precision", "tolerance", "rounding", "seed", "warnings", "notes"]
-        plain += ["reading", "training", "calls", "own_precision", "own_rounding", "undecided"]
+        plain += ["reading", "training", "calls", "own_precision", "own_rounding", "undecided", "tolerated", "scope"]
         return {
             "format": FORMAT,
             "passed": self.passed,
@@ -248,4 +256,5 @@ class Report:
     def __repr__(self) -> str:
         sections = [*((f"{each.kind}: {each.title}", each.rows) for each in self.findings), *self.sections]
         blocks = ["\n".join([title, *(f"  {label:<11}{text}" for label, text in rows)]) for title, rows in sections]
-        return "\n\n".join([f"Audit of {self.model}: {self.verdict}\nRead as: {self.reading}\n{self.setting}", *blocks])
+        first_line = ". ".join(filter(None, [f"Audit of {self.model}: {self.verdict}", self.scope]))
+        return "\n\n".join([f"{first_line}\nRead as: {self.reading}\n{self.setting}", *blocks])

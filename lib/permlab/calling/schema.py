@@ -26,6 +26,7 @@ class Axis:
     shared: bool = False
     """Whether a tensor that serves the whole batch has this axis."""
     resizable: bool = True
+    unmasked: bool = False
 
 
 @dataclass(frozen=True)

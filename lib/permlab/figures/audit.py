@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from permlab.auditing import Finding, Witness
-from permlab.auditing.explain.witness import first_features
 from permlab.calling import Example, Examples, positions
 from permlab.figures.examples import graph_layout
 from permlab.figures.table import Table
@@ -23,7 +22,7 @@ _LEAST = 1e-17
 def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
     """The two inputs side by side, and the entries of the output that differ most."""
     trial, layout = witness.effect.trial, dict[str, Any]()
-    titles = ("First call", "Second call") if trial.change == "random" else ("Before", "After")
+    titles = ("First call", "Second call") if trial.symmetry.by_chance else ("Before", "After")
     for axis, domain in _PANELS.items():
         layout[f"xaxis{axis}"] = {"domain": domain, "anchor": f"y{axis}", "fixedrange": True, "showgrid": False}
         layout[f"yaxis{axis}"] = {"anchor": f"x{axis}", "fixedrange": True}
@@ -32,8 +31,8 @@ def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
 
     traces, first, elements = [], witness.examples[0], witness.element_axis
     is_graph, moves_types = first.links(elements) is not None, not first.schema.axes[witness.axis].resizable
-    small_change_of_order = trial.reorders and not moves_types and first.width(elements) <= MAX_NODES
-    drawn = is_graph and (small_change_of_order or first_features(first, elements) is None)
+    small_change_of_order = trial.symmetry.reorders and not moves_types and first.width(elements) <= MAX_NODES
+    drawn = is_graph and (small_change_of_order or not first.schema.features(elements))
     heights: list[int] = []
     sides = zip(("", "2"), witness.examples, (trial.before, trial.after), strict=True)
     for axis, example, batch in sides:
@@ -84,8 +83,9 @@ def _rows(witness: Witness, example: Example, batch: Examples) -> tuple[dict[str
 
 def _features(example: Example, axis: str) -> Tensor:
     """The first few features of each element. Inputs without elements, such as images, count as one row."""
-    rows = first_features(example, axis)
-    if rows is None:
+    if keys := example.schema.features(axis):
+        rows = example.rows(keys[0], axis)
+    else:
         without_axes = not example.schema.axes[axis].resizable and example.tensors
         rows = next(iter(example.tensors.values()))[None] if without_axes else example.slots[axis]
     return rows.reshape(example.width(axis), -1)[:, :MAX_FEATURES].real.double().nan_to_num(0, 0, 0)
@@ -104,7 +104,10 @@ def _links(example: Example, axis: str) -> Tensor:
 
 def _graph(witness: Witness, example: Example, axis: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     """Each node keeps its place on the page, and shows its position in this input. So does each edge, if they move."""
-    first, by_edges = witness.examples[0], witness.effect.trial.change == "edge-order"
+    first, by_edges = (
+        witness.examples[0],
+        witness.examples[0].schema.axes[witness.axis].of_edges and witness.order is not None,
+    )
     nodes_axis = witness.element_axis
     n = first.width(nodes_axis)
     joined = torch.zeros(n, n).index_put(tuple(_links(first, nodes_axis)), torch.tensor(1.0))

@@ -35,7 +35,10 @@ def print_table(title: str, rows: Iterable[Iterable[object]]) -> None:
 
 def print_report(report: "auditing.Report") -> None:
     console, colour = Console(), "green" if report.passed else "red"
-    console.print(Text.assemble(f"Audit of {report.model}: ", (report.verdict, f"bold {colour}")))
+    verdict = (report.verdict, f"bold {colour}")
+    console.print(
+        Text.assemble(f"Audit of {report.model}: ", verdict, report.scope and f". {report.scope}"), soft_wrap=True
+    )
     console.print(Text(f"Read as: {report.reading}"), soft_wrap=True)
     console.print(Text(report.setting, style="dim"))
     for title, rows in [*((f"{each.kind}: {each.title}", each.rows) for each in report.findings), *report.sections]:

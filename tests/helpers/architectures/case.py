@@ -17,6 +17,7 @@ class Case:
     shown_on: Callable | None = None  # inputs that show the fault, where the example does not
     mend: Callable | None = None  # repairs the model in place, where no layer has a `faulty` switch
     faint: bool = False  # the fault is between 1e-4 and 3e-4 of the output
+    equal_distances: str | None = None  # the layer of an otherwise correct model that breaks such ties by position
     scale: float | None = None  # what to measure differences against, where the true output is 0
 
     def build(self):

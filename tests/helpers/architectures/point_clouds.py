@@ -153,9 +153,20 @@ def one_crowded_cloud():
 
 CASES = [
     Case("pointnet", PointNet, clouds, training=True),
-    Case("pointnet++", lambda: PointNetPlusPlus(FarthestPoints(faulty=False)), clouds),
-    Case("dgcnn", DGCNN, clouds),
-    Case("dgcnn-segmentation", lambda: DGCNN(pooled=False), clouds, output="equivariant"),
+    Case(
+        "pointnet++",
+        lambda: PointNetPlusPlus(FarthestPoints(faulty=False)),
+        clouds,
+        equal_distances="abstraction.sampler",
+    ),
+    Case("dgcnn", DGCNN, clouds, equal_distances="convs.0.nearest"),
+    Case(
+        "dgcnn-segmentation",
+        lambda: DGCNN(pooled=False),
+        clouds,
+        output="equivariant",
+        equal_distances="convs.0.nearest",
+    ),
     Case(
         "pointnet-without-running-statistics",
         lambda: PointNet(track_running_stats=False),

@@ -103,7 +103,7 @@ def norms_that_amplify_rounding():
     return model, Graphs(torch.ones(1, 11, 7), adjacency(11, cycle=True)[None])
 
 
-@case("equivariant")
+@case("equivariant", ties="")  # Among equal distances, the numbering of the points decides.
 def nearest_neighbours():
     def forward(self, x):
         near = x[torch.arange(len(x))[:, None, None], torch.cdist(x, x).topk(4, largest=False)[1]]

@@ -1,8 +1,4 @@
-"""Whether a tensor inside the model agrees between the two runs of a trial, without knowing its layout.
-
-A reordered input may move a tensor's values but not change them. Padding, or other examples, may add values to it,
-but must leave those that were there.
-"""
+"""Whether a tensor inside the model agrees between the two runs of a trial, without knowing its layout."""
 
 from itertools import combinations
 
@@ -11,7 +7,7 @@ from torch import Tensor
 
 from permlab.auditing.probes.trials import Effect
 from permlab.auditing.runtime.scale import scale_of
-from permlab.calling import Examples, positions
+from permlab.calling import positions
 
 _MASKED = 1e30
 """Values of at least this size are taken to be the fill of a mask, and are compared as zeros."""
@@ -21,32 +17,40 @@ Stretch = tuple[int, Tensor]
 
 
 class Agreement:
-    """Compares the tensors that one layer has in the two runs of a trial."""
+    """Compares the tensors that one layer has in the two runs of a trial. Here they must be equal.
 
-    def __init__(self, effect: Effect) -> None:
-        trial, (before, after) = effect.trial, effect.examples
-        self.change, axis = trial.change, trial.axis
-        self._other_lengths = {before.width(other) for other in before.slots if other != axis}
-        self.order: Tensor | None = None
-        """The new order of the elements, if the trial reorders a single example."""
-        if self.change == "order" and len(trial.before) == 1 and before.schema.axes[axis].resizable:
-            self.order = positions(after.slots[axis], before.slots[axis])
-        self._stretches: list[tuple[Stretch, Stretch]] = []
-        """The axes along which the two runs differ, each as it is in the first run and in the second."""
-        if self.change == "padding":
-            self._stretches = list(zip(*(_real(side, axis) for side in (trial.before, trial.after)), strict=True))
-        elif self.change == "batch":
-            sides = zip((trial.before, trial.after), effect.rows, strict=True)
-            self._stretches = list(zip(*(_own(side, row) for side, row in sides), strict=True))
+    >>> Agreement().deviation(torch.tensor([1.0, 4.0]), torch.tensor([2.0, 4.0]))
+    0.25
+    """
+
+    marks_choices = False
+    """Whether a choice among equal scores counts as a difference, although the indices that it gives may look right."""
 
     def deviation(self, first: Tensor, second: Tensor) -> float | None:
         """How much two tensors differ, relative to their largest entry. None if they cannot be compared."""
-        if not first.numel() or not second.numel():
-            return None
-        if self.change == "random":
-            return _gap(first, second) if first.shape == second.shape else 1.0
-        if self.change in ("padding", "batch"):
-            return missing(self._cut(first), second) if first.is_floating_point() else self._mismatch(first, second)
+        return _gap(first, second) if first.shape == second.shape else 1.0
+
+    def follows(self, first: Tensor, second: Tensor, tolerance: float) -> bool | None:
+        """Whether the rows have moved with their elements. None if no element has moved, or their axis is in doubt."""
+        return None
+
+
+class Reordered(Agreement):
+    """A new order may move a tensor's values, but not change them."""
+
+    def __init__(self, effect: Effect, marks_choices: bool = False) -> None:
+        (before, after), axis, self.marks_choices = effect.examples, effect.trial.axis, marks_choices
+        self._other_lengths = {before.width(other) for other in before.slots if other != axis}
+        self.order: Tensor | None = None
+        """The new order of the elements, if the trial reorders a single example."""
+        if (
+            len(effect.trial.before) == 1
+            and before.schema.axes[axis].resizable
+            and not before.schema.axes[axis].of_edges
+        ):
+            self.order = positions(after.slots[axis], before.slots[axis])
+
+    def deviation(self, first: Tensor, second: Tensor) -> float | None:
         if first.numel() != second.numel():
             return 1.0
         deviation = _gap(_ranked(first), _ranked(second))
@@ -56,41 +60,6 @@ class Agreement:
             return None
         return float(not torch.equal(_ranked(first), _ranked(self._renamed(second))))
 
-    def _mismatch(self, first: Tensor, second: Tensor) -> float | None:
-        """For integers and masks: 1 if the example's own entries differ, both as values and as positions, or else 0.
-
-        None if the two tensors cannot be lined up.
-        """
-        pairs = [(first.long(), second.long())]
-        for old, new in self._stretches if first.dtype != torch.bool else ():
-            pairs.append((_rank_among(first, old), _rank_among(second, new)))
-        lined_up = [self._lined_up(*pair) for pair in pairs]
-        if lined_up[0] is None:
-            return None
-        return float(self._admits_padding(second) or not any(torch.equal(*pair) for pair in lined_up if pair))
-
-    def _admits_padding(self, flags: Tensor) -> bool:
-        """Whether this is a mask, with one value at all real elements, which has that value in the padding too."""
-        if self.change != "padding" or flags.dtype != torch.bool:
-            return False
-        width, places = self._stretches[0][1]
-        if flags.numel() != width or len(places) == width:
-            return False
-        real = flags.flatten()[places]
-        return len(real.unique()) == 1 and int((flags == real[0]).sum()) > len(places)
-
-    def _lined_up(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor] | None:
-        if first.ndim != second.ndim:
-            return None
-        was_cut = False
-        for dim in range(first.ndim):
-            for (old_length, old), (new_length, new) in self._stretches:
-                fits = (first.shape[dim], second.shape[dim]) == (old_length, new_length)
-                if fits and (self.change == "padding" or old_length != new_length or not was_cut):
-                    first, second, was_cut = first.index_select(dim, old), second.index_select(dim, new), True
-                    break
-        return (first, second) if first.shape == second.shape and (was_cut or self.change == "padding") else None
-
     def _renamed(self, values: Tensor) -> Tensor:
         """Integers may be positions, which a new order renames. This undoes that."""
         assert self.order is not None
@@ -98,7 +67,6 @@ class Agreement:
         return self.order[values.clamp(0, n - 1)].where((values >= 0) & (values < n), values)
 
     def follows(self, first: Tensor, second: Tensor, tolerance: float) -> bool | None:
-        """Whether the rows have moved with their elements. None if the axis of the elements is missing or in doubt."""
         if self.order is None or first.shape != second.shape:
             return None
         n, integers = len(self.order), not first.is_floating_point()
@@ -118,6 +86,57 @@ class Agreement:
         in_doubt = axes == [first.ndim - 1] and other_lengths.intersection(first.shape)
         return None if not axes or in_doubt else False
 
+
+class Extended(Agreement):
+    """Padding, or other examples, may add values to a tensor, but must leave those that were there.
+
+    Args:
+        before: The axes along which the two runs differ, as they are in the first run.
+        after: The same axes in the second run.
+        by_padding: Whether the added values belong to padding.
+    """
+
+    def __init__(self, before: list[Stretch], after: list[Stretch], by_padding: bool = False) -> None:
+        self._stretches, self._by_padding = list(zip(before, after, strict=True)), by_padding
+
+    def deviation(self, first: Tensor, second: Tensor) -> float | None:
+        return missing(self._cut(first), second) if first.is_floating_point() else self._mismatch(first, second)
+
+    def _mismatch(self, first: Tensor, second: Tensor) -> float | None:
+        """For integers and masks: 1 if the example's own entries differ, both as values and as positions, or else 0.
+
+        None if the two tensors cannot be lined up.
+        """
+        pairs = [(first.long(), second.long())]
+        for old, new in self._stretches if first.dtype != torch.bool else ():
+            pairs.append((_rank_among(first, old), _rank_among(second, new)))
+        lined_up = [self._lined_up(*pair) for pair in pairs]
+        if lined_up[0] is None:
+            return None
+        return float(self._admits_padding(second) or not any(torch.equal(*pair) for pair in lined_up if pair))
+
+    def _admits_padding(self, flags: Tensor) -> bool:
+        """Whether this is a mask, with one value at all real elements, which has that value in the padding too."""
+        if not self._by_padding or flags.dtype != torch.bool:
+            return False
+        width, places = self._stretches[0][1]
+        if flags.numel() != width or len(places) == width:
+            return False
+        real = flags.flatten()[places]
+        return len(real.unique()) == 1 and int((flags == real[0]).sum()) > len(places)
+
+    def _lined_up(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor] | None:
+        if first.ndim != second.ndim:
+            return None
+        was_cut = False
+        for dim in range(first.ndim):
+            for (old_length, old), (new_length, new) in self._stretches:
+                fits = (first.shape[dim], second.shape[dim]) == (old_length, new_length)
+                if fits and (self._by_padding or old_length != new_length or not was_cut):
+                    first, second, was_cut = first.index_select(dim, old), second.index_select(dim, new), True
+                    break
+        return (first, second) if first.shape == second.shape and (was_cut or self._by_padding) else None
+
     def _cut(self, values: Tensor) -> Tensor:
         """The entries of the first run that the second must have too."""
         kept = {length: places for (length, places), _ in self._stretches[::-1]}
@@ -125,22 +144,6 @@ class Agreement:
             if length in kept:
                 values = values.index_select(dim, kept[length])
         return values
-
-
-def _real(examples: Examples, axis: str) -> list[Stretch]:
-    """The positions that are real in every example: as they stand, and after a class token."""
-    width = examples[0].width(axis)
-    places = torch.stack([each.real[axis] for each in examples if each.width(axis) == width]).all(0).nonzero()[:, 0]
-    return [(width, places), (width + 1, torch.cat([places.new_zeros(1), places + 1]))]
-
-
-def _own(examples: Examples, row: int) -> list[Stretch]:
-    """One example's place in its batch, and those of its elements where the examples follow each other."""
-    stretches = [(len(examples), torch.tensor([row]))]
-    for axis in examples[0].slots:
-        widths = [each.width(axis) for each in examples]
-        stretches.append((sum(widths), sum(widths[:row]) + torch.arange(widths[row])))
-    return stretches
 
 
 def _rank_among(values: Tensor, stretch: Stretch) -> Tensor:

@@ -7,39 +7,36 @@ from itertools import chain, islice
 
 import torch
 
-from permlab.auditing.explain import experiments
-from permlab.auditing.explain.advice import Evidence, suggest
+from permlab.auditing.explain.advice import NEGLIGIBLE, Evidence, Remedy
 from permlab.auditing.explain.backward import trace_backward
 from permlab.auditing.explain.shrinking import Shrinker
-from permlab.auditing.explain.tracing import Trace, trace
+from permlab.auditing.explain.tracing import Trace, earliest_trace, trace
 from permlab.auditing.explain.witness import Reading, Witness
 from permlab.auditing.probes.context import Context
-from permlab.auditing.probes.permute import Permute
 from permlab.auditing.probes.trials import Effect, Judge
 from permlab.auditing.report import Finding
 from permlab.auditing.runtime.gradients import GRADIENTS
 from permlab.auditing.runtime.subject import NotRun
+from permlab.auditing.symmetry import SYMMETRIES, Symmetry
 from permlab.calling.sandbox import Layer
 
 _TRACED_SIZE = 7
 """Layers are compared on a case of about this many elements. With only two, axes and ties would be ambiguous."""
-_NEGLIGIBLE = 1000
-"""A change is ignored if it is this many times smaller than the fault."""
-_CANDIDATE_ORDERS, _OTHER_ORDERS, _LARGEST_LOSS = 24, 3, 100
+_CANDIDATES, _OTHER_CHANGES, _LARGEST_LOSS = 12, 3, 100
 """Of the candidates, a few are traced too. Their differences must be at most this many times smaller than the fault."""
-_VISIBLE_ROUNDING_UNITS, _ORDERS_IN_OWN_PRECISION = 500, 60
+_VISIBLE_ROUNDING_UNITS, _CHANGES_IN_OWN_PRECISION = 500, 60
 _SAME_SIZE = 0.01
 """A witness replays in the model's own precision if its size there is within this relative distance."""
 _NOT_TRACED = "not found, since the audit ended early"
 
 
-def explain(judge: Judge, context: Context, effect: Effect, kind: str | None = None) -> Finding:
-    """Find the smallest case, the layer and the cause of a fault. `kind` is a first guess at its kind.
+def explain(context: Context, effect: Effect, suspect: Symmetry | None = None) -> Finding:
+    """Find the smallest case, the layer and the cause of a fault. `suspect` is a first guess at the cause.
 
     If the calls run out, the finding holds what is known by then.
     """
-    inquiry = _Inquiry(judge, context, effect, kind or effect.trial.change)
-    with judge.subject.budget.until_stopped():
+    inquiry = _Inquiry(context, effect, suspect)
+    with context.subject.budget.until_stopped():
         inquiry.run()
     return inquiry.finding()
 
@@ -47,146 +44,106 @@ def explain(judge: Judge, context: Context, effect: Effect, kind: str | None = N
 class _Inquiry:
     """The state of the search for one fault's cause. It can give a finding at any point."""
 
-    def __init__(self, judge: Judge, context: Context, effect: Effect, kind: str) -> None:
-        self.judge, self.context, self.subject, self.effect = judge, context, judge.subject, effect
-        self.shrinker, self.traced = Shrinker(judge, effect), effect
-        self.axis = effect.examples[0].schema.axes[effect.trial.axis]
-        self.evidence = Evidence(kind, self.axis)
-        self.trace: Trace | None = None
+    def __init__(self, context: Context, effect: Effect, suspect: Symmetry | None) -> None:
+        self.context, self.judge, self.subject = context, context.judge, context.subject
+        self.symmetry = SYMMETRIES[effect.trial.symmetry.kind]
+        """The symmetry whose change shows the fault. Another may turn out to be its `cause`."""
+        self.cause = suspect or self.symmetry
+        self.shrinker = Shrinker(self.judge, effect, self.symmetry.simpler)
+        self.evidence = Evidence(effect, effect, effect, self.judge.floor)
+        self.remedy: Remedy | None = None
         self.native: Effect | None = None
 
     def run(self) -> None:
+        evidence = self.evidence
         self.shrinker.to_size(_TRACED_SIZE)
-        self.traced = self.shrinker.effect
-        changed = self.traced.changed(max(self.judge.floor, self.traced.size / _NEGLIGIBLE))
-        returned = [key for key in changed if key != GRADIENTS]
-        self._note(
-            in_gradients=changed == [GRADIENTS],
-            not_finite=not all(output[key].isfinite().all() for output in self.traced.outputs for key in changed),
-            only_changed=tuple(returned) if len(returned) < len(self.traced.outputs[0].keys() - {GRADIENTS}) else (),
-        )
-        effects = [self.traced, *self._in_other_orders()]
-        chosen = self._find_layer(effects, ties=False)
+        evidence.traced = self.shrinker.effect
+        evidence.others = self._under_other_changes()
+        chosen = self._find_layer(self.symmetry)
         self.shrinker.finish()
-        if self.effect.trial.reorders:
-            chosen = self._decide_on_ties(effects) or chosen
-        self._find_operation(chosen)
-        self._experiment()
+        evidence.smallest = self.shrinker.effect
+        self.cause = next((each for each in SYMMETRIES.values() if each.causes(self.context, evidence)), self.symmetry)
+        self._find_operation(chosen if self.cause is self.symmetry else self._find_layer(self.cause))
+        self.remedy = next(self.cause.remedies(self.context, evidence), None)
         self.native = self._in_own_precision()
 
-    def _note(self, **evidence: object) -> None:
-        self.evidence = replace(self.evidence, **evidence)  # type: ignore[arg-type]
-
-    def _in_other_orders(self) -> list[Effect]:
-        """The same fault under a few other orders.
-
-        Under one order, the faulty layer's output may look right by chance. For example, reversing the order can hide a
-        triangular matrix.
-        """
-        effect = self.traced
-        if effect.trial.change != "order" or self.subject.budget.is_limited or self.subject.noise is not None:
+    def _under_other_changes(self) -> list[Effect]:
+        effect = self.evidence.traced
+        if self.subject.budget.is_limited or self.subject.noise is not None:
             return []
         with suppress(NotRun):
-            sampled = Permute(self.axis).sampled(
-                self.context, effect.trial.before, self.context.affordable(_CANDIDATE_ORDERS)
-            )
-            random_orders = islice(sampled, 1, None, 2)  # Every second trial has a random order.
-            found = (self.judge.difference(trial, effect.name) for trial in random_orders)
-            return list(
-                islice((each for each in found if each and each.size > effect.size / _LARGEST_LOSS), _OTHER_ORDERS)
-            )
+            trials = self.symmetry.similar(self.context, effect, self.context.affordable(_CANDIDATES, 2))
+            found = (self.judge.difference(trial, effect.name) for trial in trials)
+            large = (each for each in found if each and each.size > effect.size / _LARGEST_LOSS)
+            return list(islice(large, _OTHER_CHANGES))
         return []
 
-    def _find_layer(self, effects: list[Effect], ties: bool) -> Effect:
+    def _find_layer(self, cause: Symmetry) -> Effect:
         """Keep the trace in which the fault appears earliest, and return the effect that gave it."""
-        if self.evidence.in_gradients:
-            self.trace = trace_backward(self.subject, self.traced)
-            return self.traced
-        traces = [(trace(self.judge, effect, ties), effect) for effect in effects]
-        self.trace, chosen = min(traces, key=lambda pair: pair[0].moment)
+        evidence = self.evidence
+        if evidence.in_gradients:
+            evidence.trace = trace_backward(self.subject, evidence.traced)
+            return evidence.traced
+        evidence.trace, chosen = earliest_trace(self.judge, [evidence.traced, *evidence.others], cause.agreement)
         return chosen
 
-    def _decide_on_ties(self, effects: list[Effect]) -> Effect | None:
-        """Decide whether ties are the cause. If so, trace again, and return the effect that was traced."""
-        change, example = self.effect.trial.change, self.traced.examples[0]
-        # Integers can be made distinct only in a small case.
-        floats = all(example.tensors[key].is_floating_point() for key in example.schema.features(example.schema.main))
-        if experiments.needs_ties(self.judge, self.context, self.traced if floats else self.shrinker.effect):
-            self._note(kind="ties")
-            return self._find_layer(effects, ties=True)
-        self._note(kind=change)
-        if change == "order" and experiments.tie_break_matters(self.judge, self.effect):
-            without_ties, chosen = self.trace, self._find_layer(effects, ties=True)
-            if self.trace and self.trace.by_ties:
-                self._note(kind="ties")
-                return chosen
-            self.trace = without_ties
-        return None
-
     def _find_operation(self, chosen: Effect) -> None:
-        found = self.trace
+        found = self.evidence.trace
         if found is None or self.evidence.in_gradients:
             return
-        exact = found if found.operation else trace(self.judge, chosen, self.evidence.kind == "ties", found)
+        exact = found if found.operation else trace(self.judge, chosen, self.cause.agreement(chosen), found)
         if operation := exact.operation:
             module = next((each for each in (exact.supplier, operation.module) if each is not None), None)
             culprit = found.culprit if module is None else self.subject.sandbox.layers[module]
-            self.trace = replace(found, culprit=culprit, operation=operation)
-            self._note(operation=operation.name)
-
-    def _experiment(self) -> None:
-        """Test the possible causes, on which the advice depends."""
-        judge, effect, axis = self.judge, self.traced, self.axis.name
-        if self.evidence.kind == "padding":
-            self._note(padded_in_front=not bool(effect.examples[1].real[axis][0]))
-            self._note(values_matter=experiments.values_matter(judge, self.context, effect))
-        elif self.evidence.kind == "order" and not self.subject.training:
-            self._note(stale=experiments.is_stale(judge, effect, self.trace.module if self.trace else None))
-            self._note(rows_follow=not self.evidence.stale and experiments.rows_follow(judge, effect))
-            if not (self.evidence.stale or self.evidence.rows_follow):
-                self._note(passing_axes=experiments.passing_axes(judge, self.context, axis))
+            self.evidence.trace = replace(found, culprit=culprit, operation=operation)
 
     def _in_own_precision(self) -> Effect | None:
         """Find another witness if this one does not replay in the model's own precision.
 
         That happens, for example, with the signs of eigenvectors.
         """
-        subject, smallest, larger = self.subject, self.shrinker.effect, self.traced
+        subject, smallest, larger = self.subject, self.evidence.smallest, self.evidence.traced
         visible = _VISIBLE_ROUNDING_UNITS * torch.finfo(subject.dtype).eps
-        if smallest.trial.change == "random" or smallest.size < 2 * visible or subject.budget.is_limited:
+        if self.symmetry.by_chance or smallest.size < 2 * visible or subject.budget.is_limited:
             return None
-        cases = (smallest, larger) if larger.trial.change == "order" else ()
-        count = self.context.affordable(_ORDERS_IN_OWN_PRECISION)
-        others = (
-            trial for case in cases for trial in Permute(self.axis).sampled(self.context, case.trial.before, count)
-        )
+        count = self.context.affordable(_CHANGES_IN_OWN_PRECISION)
+        others = (trial for case in (smallest, larger) for trial in self.symmetry.similar(self.context, case, count))
         with subject.natively(), suppress(NotRun):
             judge = Judge(subject, visible)
             if same := judge.difference(smallest.trial, smallest.name):
                 return None if math.isclose(same.size, smallest.size, rel_tol=_SAME_SIZE) else same
             if found := next(filter(None, map(judge.difference, chain(others, [larger.trial]))), None):
-                shrinker = Shrinker(judge, found)
+                shrinker = Shrinker(judge, found, self.symmetry.simpler)
                 shrinker.finish()
                 return shrinker.effect
         return None
 
+    def _advice(self) -> str:
+        evidence = self.evidence
+        advice = f"Confirmed: {self.remedy.advice}" if self.remedy else f"Possible: {self.cause.advice(evidence)}"
+        changed = [key for key in evidence.changed if key != GRADIENTS]
+        if 0 < len(changed) < len(evidence.traced.outputs[0].keys() - {GRADIENTS}):
+            advice += f" Of what the model returns, only {' and '.join(changed[:3])} changes."
+        return advice
+
     def finding(self) -> Finding:
-        subject, found = self.subject, self.trace or Trace()
+        subject, evidence, found = self.subject, self.evidence, self.evidence.trace or Trace()
         several = len({layer.owner for layer, _ in found.deviations}) > 1
         deviations = [(_label(layer, several), deviation) for layer, deviation in found.deviations]
-        last = "gradients" if self.evidence.in_gradients else "output"
         declared = replace(subject.declared, output=subject.outputs.kind, returns=subject.outputs.returns)
         reading = Reading(subject.structure, declared, subject.conversions, subject.random)
         operation, smallest = found.operation, self.native or self.shrinker.effect
-        if smallest.without(GRADIENTS).size > max(self.judge.floor, smallest.size / _NEGLIGIBLE):
+        if smallest.without(GRADIENTS).size > max(self.judge.floor, smallest.size / NEGLIGIBLE):
             smallest = smallest.without(GRADIENTS)  # An output says more to the user than a gradient.
         return Finding(
-            kind=self.evidence.kind,
+            kind=self.cause.kind,
+            title=self.cause.title,
             layer=found.culprit.name if found.culprit else "",
-            where=_in_words(found, several) if self.trace else _NOT_TRACED,
-            witness=Witness(smallest, reading, bool(self.native), subject.training),
-            repair=suggest(self.evidence),
-            deviations=(*deviations, (last, self.traced.size)),
+            where=_in_words(found, several) if evidence.trace else _NOT_TRACED,
+            witness=Witness(smallest, reading, self.symmetry.describe, bool(self.native), subject.training),
+            repair=self._advice(),
+            remedy=self.remedy.phrase if self.remedy else None,
+            deviations=(*deviations, ("gradients" if evidence.in_gradients else "output", evidence.traced.size)),
             file=operation.file if operation else "",
             line=operation.line if operation else 0,
             operation=operation.description if operation else "",

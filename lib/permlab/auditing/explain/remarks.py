@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from permlab._core import plural
-from permlab.auditing.probes import ties
+from permlab.auditing.probes import tying
 from permlab.auditing.probes.context import Context
 from permlab.auditing.probes.trials import Judge, Trial
 from permlab.auditing.runtime.scale import size_of
@@ -63,7 +61,7 @@ def blind_spots(context: Context) -> Iterator[str]:
         }
         confused = []
         for name, (first, second) in pairs.items():
-            blank = ties.constant(variants.fresh(axis, int(first.max()) + 1), axis)
+            blank = tying.constant(variants.fresh(axis, int(first.max()) + 1), axis)
             if confuses(context, *(variants.rewired(blank, axis, links, alike=True) for links in (first, second))):
                 confused.append(name)
         if confused:
@@ -74,38 +72,6 @@ def _circulant(n: int, *skips: int) -> Tensor:
     """The `(2, edges)` edges of the graph on n nodes that joins each node i to i + skip, for each skip."""
     nodes = torch.arange(n)
     return torch.cat([torch.stack([nodes, (nodes + skip) % n]) for skip in skips], 1)
-
-
-def unmasked_zeros(judge: Judge, context: Context) -> Iterator[str]:
-    """Rows of zeros at an end of an axis that has no mask look like padding."""
-    schema = context.given[0].schema
-    for axis in schema.axes.values():
-        if axis.padded or axis.of_edges or context.subject.structure.packed or not schema.features(axis.name):
-            continue
-        kept = {example: _between_zeros(example, axis.name) for example in context.given}
-        example = min(kept, key=lambda each: len(kept[each]))
-        zeros = example.width(axis.name) - len(kept[example])
-        if not zeros:
-            continue
-        is_zero = torch.ones(example.width(axis.name), dtype=torch.bool).index_fill(0, kept[example], False)
-        with_zeros = replace(example, real={**example.real, axis.name: ~is_zero})  # Their outputs are not compared.
-        change = _change(context, with_zeros, example.take(axis.name, kept[example]))
-        if change is None or change > judge.floor:
-            moved = "" if change is None else f" Without them its output moves by {change:.2g} of its scale."
-            yield (
-                f"Example {example.name} has {plural(zeros, 'row')} of zeros at an end of the axis {axis.name}, which "
-                f"look like padding, and there is no mask.{moved} If they are padding, give the model a mask."
-            )
-
-
-def _between_zeros(example: Example, axis: str) -> Tensor:
-    """The positions from the first row that is not all zeros to the last. A single zero may well be a value."""
-    rows = example.rows(example.schema.features(axis)[0], axis)
-    filled = (rows != 0)[..., None].flatten(1).any(1).nonzero()[:, 0]
-    if not len(filled):
-        return torch.arange(len(rows))
-    kept = torch.arange(int(filled[0]), int(filled[-1]) + 1)
-    return kept if (len(rows) - len(kept)) * rows[0].numel() > 1 else torch.arange(len(rows))
 
 
 def own_rounding(context: Context, trials: list[Trial]) -> float | None:

@@ -1,4 +1,4 @@
-"""Reducing a fault to its smallest case: the fewest examples, elements and edges, and a single swap."""
+"""Reducing a fault to its smallest case: the fewest examples, elements and edges, and the simplest change."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +8,6 @@ from torch import Tensor
 
 from permlab.auditing.probes.trials import Effect, Judge, Trial
 from permlab.auditing.runtime.subject import NotRun
-from permlab.calling import Example, positions
 
 _MOST_WORK, _LEAST_CALLS = 600_000_000, 60
 """Shrinking stops when it has used both this much work and this many calls."""
@@ -26,10 +25,14 @@ _OTHER_AXES = 3
 
 
 class Shrinker:
-    """Holds the smallest effect found so far. A smaller case counts if the same example still shows the fault."""
+    """Holds the smallest effect found so far. A smaller case counts if the same example still shows the fault.
 
-    def __init__(self, judge: Judge, effect: Effect) -> None:
-        self.judge, self.effect, subject = judge, effect, judge.subject
+    Args:
+        simpler: The symmetry's own way to simplify its change.
+    """
+
+    def __init__(self, judge: Judge, effect: Effect, simpler: Callable[["Shrinker"], None]) -> None:
+        self.judge, self.effect, self._simpler, subject = judge, effect, simpler, judge.subject
         self._least = min(effect.size / _LARGEST_LOSS, _ALWAYS_VISIBLE)
         self._work_limit, self._call_limit = subject.work + _MOST_WORK, subject.budget.calls + _LEAST_CALLS
         self._share_is_used = subject.budget.share(_SHARE_OF_THE_CALLS)
@@ -46,19 +49,22 @@ class Shrinker:
         """Remove examples and padding, and then elements, until about `least` remain along the trial's axis."""
         self._fewer_examples()
         self._less_padding()
+        if not self.effect.trial.symmetry.reorders:  # Under a single swap, more layers look right by chance.
+            self._simpler(self)
         for index, axis in enumerate(axis for axis in self._axes if not axis.of_edges):  # The trial's axis is first.
             self._fewer_elements(axis.name, _OTHER_AXES if index else least)
 
     def finish(self) -> None:
-        """Reduce the case to one swap and the fewest elements.
+        """Reduce the case to the simplest change and the fewest elements.
 
-        The two steps are repeated, since removing a swapped element leaves a rotation, which can be reduced again.
+        The two steps are repeated, since removing a swapped element leaves a cyclic shift, which can be reduced again.
         """
-        sizes = [0, self._size()]
+        sizes, trial = [0, self._size()], self.effect.trial
+        keeps_edges = trial.symmetry.reorders and not trial.before[0].schema.axes[trial.axis].of_edges
         while sizes[-1] != sizes[-2]:
-            self._single_swap()
+            self._simpler(self)
             for axis in sorted(self._axes, key=lambda axis: axis.of_edges):
-                if not (axis.of_edges and self.effect.trial.change == "order"):
+                if not (axis.of_edges and keeps_edges):
                     self._fewer_elements(axis.name, 1)
             sizes.append(self._size())
 
@@ -74,21 +80,15 @@ class Shrinker:
             return replace(trial, before=before, after=after)
 
         others = {each.name for each in (*trial.before, *trial.after)} - {affected}
-        if others and not self._accept(keeping(torch.arange(0))):
+        if others and not self.accept(keeping(torch.arange(0))):
             self._drop(torch.tensor(sorted(others)), keeping, 1)
 
     def _less_padding(self) -> None:
-        """Try to remove the padding along the other axes and, in a trial of padding, all of it on one side."""
+        """Try to remove the padding along the other axes."""
         trial = self.effect.trial
         for axis in (axis.name for axis in self._axes if axis.padded and axis.name != trial.axis):
             if any(each.size(axis) < each.width(axis) for each in trial.after):
-                self._accept(self.effect.trial.map(lambda example, axis=axis: example.trimmed(axis)))  # type: ignore[misc]
-        trial = self.effect.trial
-        bare = tuple(example.trimmed(trial.axis) for example in trial.before)
-        if trial.change == "padding" and len(bare) == 1 and bare[0] is not trial.before[0]:
-            for padded in (trial.after, trial.before):
-                if self._accept(replace(trial, before=bare, after=padded)):
-                    return
+                self.accept(self.effect.trial.map(lambda example, axis=axis: example.trimmed(axis)))  # type: ignore[misc]
 
     def _fewer_elements(self, axis: str, least: int) -> None:
         """Try to remove elements. Each is removed from all examples at once, so a dense batch stays rectangular."""
@@ -99,38 +99,6 @@ class Shrinker:
 
         self._drop(torch.cat([each.slots[axis] for each in (*trial.before, *trial.after)]).unique(), keeping, least)
 
-    def _single_swap(self) -> None:
-        """Find one swap that changes the output.
-
-        A sequence of swaps leads from one order to the other. The output differs between its ends, so some swap in it
-        must change the output.
-        """
-        trial, axis, row = self.effect.trial, self.effect.trial.axis, self.effect.rows[0]
-        if not trial.reorders:
-            return
-        start, end = self.effect.examples
-        target = positions(end.slots[axis], start.slots[axis])
-        swaps = _swaps(target)
-
-        def moved(index: int, example: Example, step: int) -> Example:
-            if index != row and not example.schema.axes[axis].shared:
-                return example
-            example = example.unsorted() if trial.change == "edge-order" else example
-            return example.take(axis, _after(swaps[:step], len(target)))
-
-        def between(low: int, high: int) -> Trial:
-            before, after = (tuple(moved(*each, step) for each in enumerate(trial.before)) for step in (low, high))
-            return replace(trial, before=before, after=after)
-
-        # Bisect. The first half is kept if it shows at least half as much difference as the second.
-        low, high = 0, len(swaps)
-        while high - low > 1 and not self.spent:
-            middle = (low + high) // 2
-            early, late = (self._difference(between(*ends)) for ends in ((low, middle), (middle, high)))
-            low, high = (low, middle) if early and (not late or early.size >= late.size / 2) else (middle, high)
-        if high - low < len(swaps):
-            self._accept(between(low, high), self._least / len(swaps))
-
     def _drop(self, names: Tensor, keeping: Callable[[Tensor], Trial], least: int) -> None:
         """Try to remove blocks of `names`, starting at the end. The block size halves after each pass."""
         block = max(1, len(names) // 2)
@@ -138,7 +106,7 @@ class Shrinker:
             end, misses, before = len(names), 0, len(names)
             while end > 0 and misses < _MOST_MISSES and not self.spent:
                 rest = torch.cat([names[: max(0, end - block)], names[end:]])
-                if len(rest) >= least and self._accept(keeping(rest)):
+                if len(rest) >= least and self.accept(keeping(rest)):
                     names = rest
                 else:
                     misses += 1
@@ -147,20 +115,24 @@ class Shrinker:
                 return
             block = max(1, block // 2)
 
-    def _difference(self, trial: Trial) -> Effect | None:
+    def difference(self, trial: Trial) -> Effect | None:
+        """The difference that a smaller trial shows for the same example, if it shows one."""
         axes = [axis.name for axis in self._axes if not axis.of_edges and self.effect.examples[0].size(axis.name)]
         if not all(example.size(axis) for example in (*trial.before, *trial.after) for axis in axes):
             return None
         try:
-            tries = range(_REPEATS if trial.change == "random" else 1)
+            tries = range(_REPEATS if trial.symmetry.by_chance else 1)
             return next(filter(None, (self.judge.difference(trial, self.effect.name) for _ in tries)), None)
         except NotRun:
             return None
 
-    def _accept(self, trial: Trial, least: float | None = None) -> bool:
-        """Keep a smaller trial if it still shows the fault, and say whether it was kept."""
-        found = self._difference(trial)
-        if found is None or found.size < (least or self._least):
+    def accept(self, trial: Trial, share: float = 1.0) -> bool:
+        """Keep a smaller trial if it still shows the fault, and say whether it was kept.
+
+        `share` lowers the least difference that counts, for a change that is only a part of the present one.
+        """
+        found = self.difference(trial)
+        if found is None or found.size < share * self._least:
             return False
         subject = self.judge.subject
         far_above_rounding = subject.style.wide and min(found.size, self.effect.size) > _FAR_ABOVE_ROUNDING
@@ -168,28 +140,9 @@ class Shrinker:
         if far_above_rounding:
             rounds = 0 if subject.budget.is_limited else 1
         try:
-            if trial.change != "random" and not self.judge.confirmed([found], rounds):
+            if not trial.symmetry.by_chance and not self.judge.confirmed([found], rounds):
                 return False
         except NotRun:
             return False
         self.effect, self._least = found, min(self._least, found.size)
         return True
-
-
-def _swaps(target: Tensor) -> list[tuple[int, int]]:
-    """Swaps that lead from the identity to the order `target`."""
-    order, place, swaps = list(range(len(target))), list(range(len(target))), []
-    for here, wanted in enumerate(target.tolist()):
-        there = place[wanted]
-        if there != here:
-            order[here], order[there] = wanted, order[here]
-            place[wanted], place[order[there]] = here, there
-            swaps.append((here, there))
-    return swaps
-
-
-def _after(swaps: list[tuple[int, int]], n: int) -> Tensor:
-    order = list(range(n))
-    for i, j in swaps:
-        order[i], order[j] = order[j], order[i]
-    return torch.tensor(order)

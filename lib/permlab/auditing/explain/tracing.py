@@ -58,14 +58,19 @@ class Trace:
     """The layer that computed the integers which that operation read. Wrong indices show only where they are used."""
 
 
-def trace(judge: Judge, effect: Effect, ties: bool = False, layer_trace: Trace | None = None) -> Trace:
-    """Find the layer at fault or, given the `layer_trace` that has found it, the operation.
+def earliest_trace(
+    judge: Judge, effects: Sequence[Effect], agreement: Callable[[Effect], Agreement]
+) -> tuple[Trace, Effect]:
+    """The trace in which a fault appears earliest, and the effect that gave it."""
+    traces = [(trace(judge, effect, agreement(effect)), effect) for effect in effects]
+    return min(traces, key=lambda pair: pair[0].moment)
 
-    With `ties`, the choice among equal scores is marked too, although the indices that it gives may look right.
-    """
+
+def trace(judge: Judge, effect: Effect, agreement: Agreement, layer_trace: Trace | None = None) -> Trace:
+    """Find the layer at fault or, given the `layer_trace` that has found it, the operation."""
     subject, trial = judge.subject, effect.trial
-    for _ in range(_RANDOM_TRIES if trial.change == "random" else 1):
-        tracer = _Tracer(subject, effect, ties, layer_trace)
+    for _ in range(_RANDOM_TRIES if trial.symmetry.by_chance else 1):
+        tracer = _Tracer(subject, effect, agreement, layer_trace)
         subject.sandbox.reset()  # Within a run, a reset would remove the hooks.
         try:
             with tracer.visiting(tracer.record), tracer.recording_operations():
@@ -100,9 +105,11 @@ def _is_continuous(tensor: Tensor) -> bool:
 class _Tracer:
     """Records the tensors of the first run, and marks those of the second run that disagree with them."""
 
-    def __init__(self, subject: AuditedSubject, effect: Effect, ties: bool, layer_trace: Trace | None) -> None:
-        self.subject, self.agreement, self.ties, self.layer_trace = subject, Agreement(effect), ties, layer_trace
-        self.totals = effect.trial.change != "batch"
+    def __init__(
+        self, subject: AuditedSubject, effect: Effect, agreement: Agreement, layer_trace: Trace | None
+    ) -> None:
+        self.subject, self.agreement, self.layer_trace = subject, agreement, layer_trace
+        self.totals = effect.trial.symmetry.compares_totals
         below_the_fault = min(effect.size * _FRACTION_OF_THE_FAULT, _MOST_TOLERANCE)
         self.tolerance = max(_ROUNDING_UNITS * subject.rounding, _LEAST_TOLERANCE, below_the_fault)
         self.recorded: dict[tuple[Any, ...], list[Tensor]] = {}
@@ -225,7 +232,7 @@ class _Tracer:
         deviations, follows = [], []
         for first, tensor in zip(recorded, tensors, strict=True) if len(recorded) == len(tensors) else ():
             second = _values(tensor)
-            deviation = self.agreement.deviation(first, second)
+            deviation = self.agreement.deviation(first, second) if first.numel() and second.numel() else None
             if deviation is None:
                 continue
             if _is_continuous(tensor):
@@ -234,7 +241,7 @@ class _Tracer:
             in_place = follows[-1] or identical(first, second, self.tolerance)
             if deviation > self.tolerance or (follows[-1] is False and not in_place):  # Or rows are misplaced.
                 self._disagrees(tensor, side)
-            elif _is_continuous(tensor) and (in_place or not self.ties):
+            elif _is_continuous(tensor) and (in_place or not self.agreement.marks_choices):
                 self.marks.pop(tensor, None)
         return deviations, follows
 
@@ -279,7 +286,7 @@ class _Tracer:
 
     def _pass_on(self, name: str, args: Any, result: Any) -> None:
         marks = self._marks_of(list(tensors_in(args)))
-        if self.ties and not marks and args and meets_ties(name, args[0]):
+        if self.agreement.marks_choices and not marks and args and meets_ties(name, args[0]):
             for indices in (tensor for tensor in tensors_in(result) if not tensor.is_floating_point()):
                 self.choices.add(len(self.places))
                 self.operations[len(self.places)] = self._running_operation(name)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, plural
-from permlab.auditing.probes.padding import side_of
+from permlab.auditing.explain.listing import listing
 from permlab.auditing.probes.trials import Effect, Judge
 from permlab.auditing.runtime.gradients import GRADIENTS
 from permlab.auditing.runtime.scale import relative_change, size_of
@@ -18,9 +18,8 @@ from permlab.auditing.runtime.subject import NotRun, examined
 from permlab.calling import Declared, Example, Examples, Structure, Subject, as_real, positions
 from permlab.calling.arrays import Conversion
 
-_SHOWN_ROWS, _SHOWN_FEATURES, _RANDOM_CALLS = 8, 4, 20
+_RANDOM_CALLS = 20
 _FLOAT64_DIGITS = 16
-_SIDES = {"right": "after", "left": "before", "both ends": "around", "holes": "within"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,8 @@ class Witness:
     """The two inputs in the audit's internal form, with their outputs."""
     reading: Reading
     """How the model is called, and how its outputs are read."""
+    describe: Callable[["Witness"], str]
+    """The symmetry's words for its change."""
     native: bool = False
     """Whether it was measured in the model's own precision, because float64 gives another answer."""
     training: bool = False
@@ -99,7 +100,9 @@ class Witness:
     def order(self) -> Tensor | None:
         """The `(n,)` order for which `after` is `before[order]`, or None if nothing was reordered."""
         first, second = self.examples
-        return positions(second.slots[self.axis], first.slots[self.axis]) if self.effect.trial.reorders else None
+        return (
+            positions(second.slots[self.axis], first.slots[self.axis]) if self.effect.trial.symmetry.reorders else None
+        )
 
     @property
     def swap(self) -> tuple[int, int] | None:
@@ -139,7 +142,7 @@ class Witness:
                     modes.enter_context(subject.in_training())
                 if self.native:
                     modes.enter_context(subject.natively())
-                calls = range(_RANDOM_CALLS if trial.change == "random" else 1)
+                calls = range(_RANDOM_CALLS if trial.symmetry.by_chance else 1)
                 pairs = [Judge(subject, 0).outputs(trial) for _ in calls]
             except NotRun as problem:
                 raise PermlabError(f"on the witness, {problem}") from problem
@@ -149,36 +152,18 @@ class Witness:
     @property
     def description(self) -> str:
         """How the second input is made from the first, in words."""
-        return f"in training mode, {self._action}" if self.training else self._action
+        return f"in training mode, {self.describe(self)}" if self.training else self.describe(self)
 
     @property
-    def _action(self) -> str:
-        trial, (first, second), whole = self.effect.trial, self.examples, self.structure.noun
-        axis, elements = first.schema.axes[self.axis], first.schema.axes[self.element_axis]
+    def case(self) -> str:
+        """The affected example in words, such as `a set of 2 elements`."""
+        axes, whole = self.examples[0].schema.axes, self.structure.noun
         case = f"{'an' if whole == 'example' else 'a'} {whole}"
-        if elements.resizable:
-            case += f" of {plural(self.n, elements.noun)}"
-        if sum(each.resizable and not each.of_edges for each in first.schema.axes.values()) > 1:
-            case += f" along {elements.name}"
-        if trial.change == "random":
-            return f"call the model twice on {case}"
-        if trial.change == "padding":
-            old, new = (example.width(self.axis) - example.size(self.axis) for example in (first, second))
-            side = _SIDES[side_of((first, second), self.axis)]
-            if old == new:
-                return f"change the values in {plural(new, 'row')} of padding {side} {case}"
-            return f"go from {old} to {plural(new, 'row')} of padding {side} {case}"
-        if trial.change == "batch":
-            if len(trial.before) == 1:
-                return f"run {case} alone, then beside {plural(len(trial.after) - 1, f'other {whole}')}"
-            same = {each.name for each in trial.before} == {each.name for each in trial.after}
-            return f"{'move' if same else 'change the company of'} {case} in a batch of {len(trial.after)}"
-        if axis is not elements:
-            case += f" and {plural(first.size(axis.name), axis.noun)}"
-        if self.swap:
-            one, other = (position + self.counted_from for position in self.swap)
-            return f"swap {axis.noun}s {one} and {other} of {case}"
-        return f"reorder the {axis.noun}s of {case}"
+        if axes[self.element_axis].resizable:
+            case += f" of {plural(self.n, axes[self.element_axis].noun)}"
+        if sum(each.resizable and not each.of_edges for each in axes.values()) > 1:
+            case += f" along {self.element_axis}"
+        return case
 
     @property
     def change(self) -> str:
@@ -210,14 +195,13 @@ class Witness:
         return f"{entry} goes from {old:.{digits}g} to {new:.{digits}g}"
 
     def listing(self) -> list[tuple[str, str]]:
-        """Write the first few elements of each input as text.
+        """Write a few elements of each input as text, around the first place where the two differ.
 
         Returns:
             A label and a line of text for each input.
         """
-        trial = self.effect.trial
-        sides = {"input": trial.before} if trial.change == "random" else {"before": trial.before, "after": trial.after}
-        return [(name, _listed(examples, self.element_axis, self.counted_from)) for name, examples in sides.items()]
+        before, after = listing(self.effect.trial, self.element_axis, self.counted_from)
+        return [("input", before)] if self.effect.trial.symmetry.by_chance else [("before", before), ("after", after)]
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the witness to plain data.
@@ -250,34 +234,3 @@ def _plain(values: Tensor) -> Any:
     """JSON has no infinity, so the largest finite number stands for it."""
     values = as_real(values)
     return (values.double().nan_to_num() if values.is_floating_point() else values).tolist()
-
-
-def first_features(example: Example, axis: str) -> Tensor | None:
-    """The first tensor that has a row for each element, with those rows first."""
-    keys = example.schema.features(axis)
-    return example.rows(keys[0], axis) if keys else None
-
-
-def _listed(examples: Examples, axis: str, counted_from: int) -> str:
-    def some(items: list[str], total: int) -> str:
-        return ", ".join([*items, "…"] if total > len(items) else items)
-
-    def row(values: Tensor) -> str:
-        numbers = values.flatten()[:_SHOWN_FEATURES].tolist()
-        text = some([f"{each}" if isinstance(each, int) else f"{each:z.3g}" for each in numbers], values.numel())
-        return f"[{text}]" if values.ndim else text
-
-    def one(example: Example) -> str:
-        values, real = first_features(example, axis), example.real[axis]
-        values = example.slots[axis] if values is None else values
-        rows = [("" if real[place] else "pad ") + row(each) for place, each in enumerate(values[:_SHOWN_ROWS])]
-        text = f"[{some(rows, len(values))}]"
-        if (links := example.links(axis)) is not None:
-            edges = [f"{source}→{target}" for source, target in (links[:, :_SHOWN_ROWS].T + counted_from).tolist()]
-            text += f" with edges {some(edges, links.shape[1])}" if edges else " with no edges"
-        return text
-
-    texts = [one(example) for example in examples[:2]]
-    if len(examples) > 2:
-        texts.append(f"{len(examples) - 2} more")
-    return " beside ".join(texts)

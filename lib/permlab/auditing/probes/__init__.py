@@ -1,1 +1,1 @@
-"""The changes that should leave an output alone, and the test of whether they do."""
+"""Making examples for trials, running the trials, and telling a fault from rounding."""

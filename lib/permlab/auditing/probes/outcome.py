@@ -19,6 +19,10 @@ class Outcome:
     first_passed: Trial | None = None
     finished: bool = False
 
+    @property
+    def passed(self) -> bool:
+        return self.ran > 0 and self.effect is None
+
     def run(
         self, judge: Judge, trials: Iterable[Trial], share_is_used: Callable[[], bool] = lambda: False
     ) -> "Outcome":

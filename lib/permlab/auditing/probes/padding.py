@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from permlab.auditing.probes.variants import Variants, whole_columns
+from permlab.auditing.probes.variants import IGNORED, Variants, whole_columns
 from permlab.calling import Example, Examples, Mask
 
 Side = Literal["right", "left", "both ends", "holes"]
@@ -22,11 +22,12 @@ def side_of(examples: Examples, axis: str) -> Side:
     return "right"
 
 
-def padded(variants: Variants, axis: str, width: int, gain: float | None, example: Example) -> Example:
+def padded(variants: Variants, axis: str, width: int, gain: float | None, tokens: bool, example: Example) -> Example:
     """The example with padding up to `width` along an axis.
 
     Args:
         gain: The padding holds values like the data's, times this factor. With None it holds what the user's does.
+        tokens: Whether a padding token is replaced too.
     """
     if width < example.width(axis):
         example = example.narrowed(axis, width)
@@ -34,15 +35,22 @@ def padded(variants: Variants, axis: str, width: int, gain: float | None, exampl
         example = _lengthened(variants, axis, width, example)
     if gain is None:
         return example
-    for key in example.schema.features(axis):
+    for key in fillable(variants, axis, tokens):
         rows, hidden = example.entries(key).clone(), example.padded_entries(key, axis)
-        if len(variants.pools[key]) and not _marks_padding(variants, key, axis):
-            filling = variants.draw(key, int(hidden.sum()))
-            if filling.is_floating_point():
-                filling = filling.where(whole_columns(variants.pools[key]), filling * gain)
-            rows[hidden] = filling
-            example = example.with_entries(key, rows)
+        filling = variants.draw(key, int(hidden.sum()))
+        if filling.is_floating_point():
+            filling = filling.where(whole_columns(variants.pools[key]), filling * gain)
+        rows[hidden] = filling
+        example = example.with_entries(key, rows)
     return example
+
+
+def fillable(variants: Variants, axis: str, tokens: bool = False) -> list[str]:
+    """The tensors whose padding may take other values. Without a mask there are none, since the values mark it."""
+    if variants.schema.axes[axis].unmasked:
+        return []
+    keys = (key for key in variants.schema.features(axis) if len(variants.pools.get(key, ())))
+    return [key for key in keys if not _marks_padding(variants, key, axis, tokens)]
 
 
 def _lengthened(variants: Variants, axis: str, width: int, example: Example) -> Example:
@@ -105,19 +113,20 @@ def _usual_padding(variants: Variants, key: str, axis: str) -> Tensor | None:
     found, values = _given_padding(variants, key, axis), variants.given[0].tensors[key]
     if len(found) == 1:
         return found[0]
+    if key in variants.labels:
+        return values.new_tensor(IGNORED)
     return values.new_zeros(()) if values.is_floating_point() or variants.schema.fields[key].is_square else None
 
 
-def _marks_padding(variants: Variants, key: str, axis: str) -> bool:
-    """Whether a tensor tells the model about the padding, as labels of −100 and a mask for the loss do."""
+def _marks_padding(variants: Variants, key: str, axis: str, tokens: bool) -> bool:
+    """Whether a tensor tells the model about the padding, as a padding token and a mask for the loss do."""
     pool, found = variants.pools[key], _given_padding(variants, key, axis)
     if len(found) != 1:
         return False
-    is_first = key == variants.schema.features(axis)[0]
-    if not is_first and (pool.dtype == torch.bool or "mask" in key.lower()):
-        return True
+    if key == variants.schema.features(axis)[0]:
+        return not pool.is_floating_point() and (not tokens or bool(found[0] < 0 <= pool.long().min()))
     is_code = not pool.is_floating_point() and not (pool == found[0]).any()
-    return is_code and (not is_first or bool(found[0] < 0))
+    return is_code or pool.dtype == torch.bool or "mask" in key.lower()
 
 
 def _continued(given: Tensor, matrix: Tensor) -> Tensor:

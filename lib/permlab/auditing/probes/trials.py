@@ -6,8 +6,10 @@ scale of the output.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -33,20 +35,42 @@ _FIRST_DRAWS, _MOST_DRAWS, _LEAST_T = 6, 24, 6.5
 """A difference under noise is a fault if its mean lies `_LEAST_T` standard errors from zero."""
 
 
+class Requirement:
+    """What a symmetry requires of the two sides of a trial. This is the part of a `Symmetry` that a `Judge` needs."""
+
+    kind: ClassVar[str]
+    """The kind of its findings, and its name in `checks`."""
+    by_chance: ClassVar[bool] = False
+    """Whether nothing changes, so that a difference comes by chance, and need not come back."""
+    reorders: ClassVar[bool] = False
+    """Whether the elements along the trial's axis change places."""
+    resizes: ClassVar[bool] = False
+    """Whether the inputs change their size. An output that then changes its size cannot be compared."""
+    keeps_state: ClassVar[bool] = False
+    """Whether the model keeps what the first side has left in it, so that a stale cache shows its effect."""
+    compares_totals: ClassVar[bool] = True
+    """Whether outputs that belong to the whole batch, such as a loss, are compared too."""
+
+    def expected(self, change: Any, output: Output) -> Output:
+        """What an example's output should become under a trial's `change`. By default it stays as it is."""
+        return output
+
+
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """Examples that have the same name on both sides should have the same output."""
+    """Two batches. Each example that has the same name on both sides is compared.
 
-    change: str
-    """`order`, `edge-order`, `padding` or `batch`; or `random`, where nothing changes."""
+    >>> Trial(Requirement(), "n", (), (), change=2.0).change
+    2.0
+    """
+
+    symmetry: Requirement
     axis: str
-    """The axis along which the examples change. For `batch` and `random` it is their main axis."""
+    """The axis along which the examples change, or else their main axis."""
     before: Examples
     after: Examples
-
-    @property
-    def reorders(self) -> bool:
-        return self.change in ("order", "edge-order")
+    change: Any = None
+    """Whatever the symmetry needs to know about this change, such as a factor or a matrix."""
 
     def map(self, change: Callable[[Example], Example]) -> "Trial":
         return replace(self, before=tuple(map(change, self.before)), after=tuple(map(change, self.after)))
@@ -105,25 +129,27 @@ class Judge:
         """The relative difference below which a change is ignored."""
         self.largest_rounding = 0.0
         """The largest relative difference that was judged to be a rounding error."""
+        self.largest_ignored = 0.0
+        """The largest relative difference that was below the floor."""
         self._last: tuple[Examples, bool, Outputs] | None = None
 
     def outputs(self, trial: Trial, reuse: bool = False) -> tuple[Outputs, Outputs]:
-        """The outputs for both sides of a trial.
+        """What the outputs for the second side of a trial should be, and what they are.
 
-        The model is not reset before a reordered input, so that a stale cache shows its effect. With `reuse`, the first
-        side is not run again if the last trial had the same one.
+        With `reuse`, the first side is not run again if the last trial had the same one.
         """
-        subject, totals = self.subject, trial.change != "batch"
+        subject, totals = self.subject, trial.symmetry.compares_totals
         if reuse and not subject.stateful and self._last and self._last[0] is trial.before and self._last[1] == totals:
             first = self._last[2]
         else:
             first = subject.run(trial.before, totals=totals)
             self._last = (trial.before, totals, first) if reuse else None
-        return first, subject.run(trial.after, self.starts_afresh(trial), totals)
+        expected = {name: trial.symmetry.expected(trial.change, output) for name, output in first.items()}
+        return expected, subject.run(trial.after, self.starts_afresh(trial), totals)
 
     def starts_afresh(self, trial: Trial) -> bool:
         """Whether the model is reset between the two sides. In training it may update its state on purpose."""
-        return self.subject.training or trial.change in ("padding", "batch")
+        return self.subject.training or not trial.symmetry.keeps_state
 
     def difference(self, trial: Trial, name: int | None = None) -> Effect | None:
         """The largest difference of a trial, or that of one example, if it is over the floor."""
@@ -137,16 +163,27 @@ class Judge:
         """
         first, second = self.outputs(trial, reuse=True)
         suspects = self._over_floor(trial, first, second)
-        if not suspects or trial.change == "random":
+        if not suspects or trial.symmetry.by_chance:
             return self._beyond_gpu_rounding(suspects)
         if self.subject.noise is None:
             for examples, old, new in zip(
                 (trial.before, trial.after), (first, second), self.outputs(trial), strict=True
             ):
-                again = Trial("random", examples[0].schema.main, examples, examples)
+                again = Trial(Requirement(), examples[0].schema.main, examples, examples)
                 if drift := self._beyond_gpu_rounding(self._over_floor(again, old, new)):
                     raise Unrepeatable(drift)
         return self.confirmed(suspects)
+
+    def none_differs(self, trials: Iterable[Trial], surely_a_fault: float | None = None) -> bool:
+        """Whether some of the trials run, and none shows a fault. One above `surely_a_fault` needs no confirmation."""
+        ran = False
+        for trial in trials:
+            with suppress(NotRun):
+                found = self.difference(trial)
+                if found and (found.size > (surely_a_fault or found.size) or self.confirmed([found])):
+                    return False
+                ran = True
+        return ran
 
     def confirmed(self, suspects: list[Effect], most_rounds: int = _ROUNDS) -> Effect | None:
         """The largest of a trial's differences that is neither rounding nor the model's intended noise."""
@@ -216,10 +253,10 @@ class Judge:
     def _over_floor(self, trial: Trial, first: Outputs, second: Outputs) -> list[Effect]:
         shared = [name for name in first if name in second]
         resized = any(lengths_of(first[name]) != lengths_of(second[name]) for name in shared)
-        if resized and trial.change in ("padding", "batch"):
+        if resized and trial.symmetry.resizes:
             raise NotRun("the size of the output changes with the size of the input")
         effects = [Effect(trial, n, size_of(first[n], second[n]), (first[n], second[n])) for n in shared]
-        self.largest_rounding = max([self.largest_rounding, *(e.size for e in effects if e.size <= self.floor)])
+        self.largest_ignored = max([self.largest_ignored, *(e.size for e in effects if e.size <= self.floor)])
         return sorted((each for each in effects if each.size > self.floor), key=lambda each: -each.size)
 
     def _beyond_gpu_rounding(self, effects: list[Effect]) -> Effect | None:

@@ -15,16 +15,20 @@ from permlab.calling import OTHER, Example, Examples, Schema
 _LARGEST_MOVE, _LARGEST_SHRINKING = 0.3, 0.05
 """A drawn value moves by up to the first fraction toward another value, and by up to the second toward zero."""
 _CHORDS_PER_NODE = 2
+IGNORED = -100
+"""The label that PyTorch's losses ignore."""
 
 
 class Variants:
     def __init__(self, given: Examples, generator: torch.Generator) -> None:
         self.given, self.generator, self.schema = given, generator, given[0].schema
         self._names = count(max(example.name for example in given) + 1)
+        self.labels = {key for key in self.schema.fields if any(holds_ignored(each, key) for each in given)}
+        """The labels of a loss that ignores some positions. They are never changed."""
         self.pools = {
             key: torch.cat([each.entries(key)[~each.padded_entries(key)] for each in given])
             for key, field in self.schema.fields.items()
-            if field.is_data and not field.is_square
+            if field.is_data and not field.is_square and key not in self.labels
         }
         """For each tensor of features, its rows at all the real elements of the batch."""
 
@@ -82,7 +86,7 @@ class Variants:
         example = like.extended(axis, self.choose(like.width(axis), size - like.width(axis)))
         example = self.redrawn(replace(example, slots={**example.slots, axis: torch.arange(size)}))
         for key in self.schema.features(axis):
-            if self.schema.fields[key].shared:
+            if self.schema.fields[key].shared and key in self.pools:
                 example = example.with_entries(key, self.draw(key, len(example.entries(key))))
         return self.rewired(example, axis, self._links(size)) if self.schema.connections(axis) else example
 
@@ -126,9 +130,15 @@ class Variants:
         edges, names = field.dims[field.element_dims[0]], torch.arange(ends.shape[1])
         example = example.with_tensors({key: ends.movedim(0, field.dims.index(OTHER)).to(example.tensors[key].dtype)})
         for other in self.schema.features(edges):
-            example = example.with_rows(other, edges, features(self.pools[other]))
+            example = example.with_rows(other, edges, features(self.pools.get(other, example.entries(other))))
         example = replace(example, slots={**example.slots, edges: names}, real={**example.real, edges: names >= 0})
         return example.take(edges, names)  # This sorts the edges by target, if the user's are sorted.
+
+
+def holds_ignored(example: Example, key: str) -> bool:
+    """Whether a tensor holds labels of which a loss ignores some."""
+    values = example.tensors[key]
+    return values.dtype == torch.long and bool((values == IGNORED).any()) and not (values[values != IGNORED] < 0).any()
 
 
 def whole_columns(rows: Tensor) -> Tensor:

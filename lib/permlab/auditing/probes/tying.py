@@ -1,42 +1,61 @@
 """Examples whose elements tie, and examples whose ties are removed."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
 from torch import Tensor
 
-from permlab.auditing.probes.variants import Variants, for_each
+from permlab.auditing.probes.variants import Variants, for_each, holds_ignored, whole_columns
 from permlab.calling import Example, Examples
 
 _MOST_SINGLE_FEATURES = 4
 """Besides the first and the last feature, this many random ones are each made equal for all elements."""
+_SPACING = 13 / 16
 _LEAST_NOISE, _NOISE_IN_ROUNDING_UNITS = 1e-3, 32
 """The relative size of the noise that removes ties. It must survive rounding in the tensor's own type."""
 
 
 def tied_batches(variants: Variants, examples: Examples, axis: str) -> Iterator[Examples]:
-    """Repeated rows, equal rows, distinct rows that share one feature, and rows with most features equal.
-
-    The ties are made in the first tensor that has a row for each element.
-    """
+    """Ties in each tensor that has a row for each element, and equal distances where its rows may be points."""
     schema = variants.schema
-    if keys := schema.features(axis):
-        key = keys[0]
-        for _ in range(2):
-            yield for_each(examples, partial(_with_repeats, variants, key, axis))
-        yield for_each(examples, partial(_sharing, key, axis, torch.tensor(True)))
-        d = examples[0].rows(key, axis).shape[1:].numel()
-        features = torch.arange(d)
-        if d > 1:  # All elements share one feature.
-            for feature in dict.fromkeys([d - 1, 0, *variants.order(d)[:_MOST_SINGLE_FEATURES].tolist()]):
-                yield for_each(examples, partial(_sharing, key, axis, features == feature))
-        if d > 2:  # All elements share all features but one.
-            for feature in dict.fromkeys([0, d - 1, d // 2]):
-                yield for_each(examples, partial(_sharing, key, axis, features != feature))
+    for key in (key for key in schema.features(axis) if key in variants.pools):
+        yield from (for_each(examples, change) for change in _ties_in(variants, key, axis))
     edge_axes = [edges for field in schema.fields.values() if axis in field.into and (edges := schema.edges_of(field))]
     if any(map(schema.features, edge_axes)):
         yield for_each(examples, lambda example: constant(example, axis, *edge_axes))
+
+
+def _ties_in(variants: Variants, key: str, axis: str) -> Iterator[Callable[[Example], Example]]:
+    """Repeated rows, equal rows, a lattice, distinct rows that share one feature, and rows with most features equal."""
+    rows = variants.given[0].rows(key, axis)
+    d = rows.shape[1:].numel()
+    yield from [partial(_with_repeats, variants, key, axis)] * 2
+    yield partial(_sharing, key, axis, torch.tensor(True))
+    if rows.is_floating_point() and rows.shape[1:] in ((2,), (3,)) and not whole_columns(variants.pools[key]).any():
+        yield from (partial(_on_a_lattice, variants, key, axis, centred) for centred in (False, True))
+    if d > 1:  # All elements share one feature.
+        for feature in dict.fromkeys([d - 1, 0, *variants.order(d)[:_MOST_SINGLE_FEATURES].tolist()]):
+            yield partial(_sharing, key, axis, torch.arange(d) == feature)
+    if d > 2:  # All elements share all features but one.
+        for feature in dict.fromkeys([0, d - 1, d // 2]):
+            yield partial(_sharing, key, axis, torch.arange(d) != feature)
+
+
+def _on_a_lattice(variants: Variants, key: str, axis: str, centred: bool, example: Example) -> Example:
+    """The elements on the points of a cubic lattice that are nearest to the origin, which is one of them if `centred`.
+
+    These form regular solids: an octahedron, then a cuboctahedron, and then a cube. Their spacing has few binary
+    digits, so that equal distances are exactly equal.
+    """
+    rows, n = example.rows(key, axis), example.size(axis)
+    reach = math.ceil(n ** (1 / rows.shape[1]))
+    points = torch.cartesian_prod(*[torch.arange(-reach, reach + 1)] * rows.shape[1])
+    points = points[points.square().sum(1).argsort(stable=True)][1 - centred :][:n]
+    spread = float(variants.pools[key].double().nan_to_num(0, 0, 0).std(0, correction=0).mean()) or 1.0
+    spacing = _SPACING * 2.0 ** round(math.log2(spread))
+    return example.with_rows(key, axis, rows.index_copy(0, example.places(axis), (spacing * points).to(rows.dtype)))
 
 
 def constant(example: Example, *axes: str) -> Example:
@@ -55,7 +74,7 @@ def _with_repeats(variants: Variants, key: str, axis: str, example: Example) -> 
 
 def _sharing(key: str, axis: str, features: Tensor, example: Example) -> Example:
     """Every real element gets some features of the first."""
-    if not example.size(axis):
+    if not example.size(axis) or holds_ignored(example, key):
         return example
     rows = example.rows(key, axis)
     flat = rows.reshape(len(rows), -1)
