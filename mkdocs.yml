@@ -28,6 +28,9 @@ theme:
 extra_css:
   - assets/site.css
 
+extra_javascript:
+  - assets/atlas.js
+
 extra:
   # Without a script of this name, the offline plugin would load one from a CDN.
   polyfills:
@@ -108,6 +111,7 @@ nav:
       - development.md
   - Evidence:
       - results.md
+      - atlas.md
       - speed.md
       - measured.md
       - mathematics.md

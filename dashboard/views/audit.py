@@ -1,4 +1,4 @@
-"""Audit: a gallery of faulty models, each beside its repair, and the user's own model."""
+"""Audit: a gallery of faulty models, each beside its repair, the user's own model, and the atlas."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import streamlit as st
 
 from parts import chart, frame, link, own_model
 from permlab._core import MAX_SEED
+from permlab.auditing.atlas import read_atlas
 from permlab.auditing.gallery import GALLERY
 from permlab.auditing.own_model import OwnModel
 from permlab.auditing.report import Report
@@ -14,6 +15,32 @@ from permlab.reports.audit_page import section
 
 
 def show() -> None:
+    with st.sidebar:
+        view = link.separate_views("View", ["One model", "Atlas"])
+    if view == "Atlas":
+        _atlas()
+    else:
+        _one_model()
+
+
+def _atlas() -> None:
+    atlas = read_atlas()
+    frame.heading("Audit", "Look up an architecture, such as gpt2 or TopKPooling, or a verdict, such as ties.")
+    words = link.text("Search the atlas", "search", "", st.text_input, placeholder="llama packed")
+    rows = atlas.search(words)
+    if rows:
+        st.dataframe([row.cells() for row in rows], height="auto" if len(rows) < 10 else 380, hide_index=True)
+    else:
+        st.info("No row holds all of these words. The manual's atlas lists the models that were left out.")
+    frame.small(
+        f"{len(rows)} of {len(atlas.rows)} rows. Each is a tiny model with random weights, called in one way. "
+        f"A direct probe, which shares no code with the audit, agrees on {sum(row.agrees for row in rows)} of them. "
+        "Its number is the relative change of the output. "
+        f"Measured with {', '.join(f'{name} {number}' for name, number in atlas.versions.items())}."
+    )
+
+
+def _one_model() -> None:
     with st.sidebar:
         own = own_model.choose("Gallery")
         name = "" if own else link.choice("Fault", "fault", list(GALLERY), next(iter(GALLERY)), st.radio)
