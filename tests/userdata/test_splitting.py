@@ -154,6 +154,36 @@ def test_shuffled_copies_stay_together_over_a_small_alphabet_too(count, copies, 
     assert_kept_together((in_random_orders(x[origins]), labels[origins]), origins)
 
 
+@pytest.mark.parametrize("are_classes", [False, True])
+@pytest.mark.parametrize(
+    ("count", "copied", "letters", "length"), [(200, 200, 2, 20), (200, 200, 6, 3), (1000, 100, 4, 12), (100, 30, 5, 5)]
+)
+def test_copies_stay_together_if_only_some_are_copied_or_chance_gives_all_an_equal(
+    count, copied, letters, length, are_classes
+):
+    origins = torch.cat([torch.arange(count), torch.arange(copied).repeat(9)])
+    x, targets = torch.randint(letters, (count, length)).float(), torch.randn(count)
+    targets = (targets > 0).long() if are_classes else targets
+    assert_kept_together((in_random_orders(x[origins]), targets[origins]), origins)
+
+
+@pytest.mark.parametrize("target", ["majority", "noisy majority", "noisy parity"])
+def test_bits_that_are_alike_or_have_an_irregular_target_are_not_taken_for_copies(target):
+    x = (torch.rand(2000, 20) < (0.5 if "parity" in target else 0.2 + 0.6 * torch.rand(2000, 1))).float()
+    ones = x.sum(1)
+    labels = {
+        "majority": ones > 10,
+        "noisy majority": ones + 2 * torch.randn(2000) > 10,
+        "noisy parity": (ones % 2 == 1) ^ (torch.rand(2000) < 0.1),
+    }
+    assert "equal as given" in as_task((torch.cat([x, x[:1]]), labels[target][torch.arange(2001) % 2000])).load(0).note
+
+
+def test_the_orders_of_a_few_sets_stay_examples_if_they_decide_the_target():
+    x = in_random_orders(torch.randn(8, 5).repeat(100, 1))
+    assert "equal as given" in as_task((x, x[:, 0])).load(0).note
+
+
 @pytest.mark.parametrize("form", ["file", "tensors"])
 def test_a_part_that_cannot_stand_for_the_data_is_named(form):
     x = torch.randint(2, (2000, 20)).float().sort(1).values  # Only the number of ones differs.

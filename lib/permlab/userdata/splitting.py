@@ -13,6 +13,7 @@ from torch import Tensor
 from permlab._core import as_generator, one_of, plural, whole_number
 from permlab.userdata import limits
 from permlab.userdata.equality import Equality
+from permlab.userdata.shuffled_copies import copies_reveal_targets
 
 FEWEST, ROUGH = 5, 30
 """The fewest different examples to train on, and the fewest held-out ones whose figures need no warning."""
@@ -126,7 +127,7 @@ def _orders_are_examples(equality: Equality, targets: Tensor) -> bool:
     """Whether the data consists of the orders of a few sets or graphs, and those orders are no copies of each other.
 
     That is so if each class is one graph or set, as in a test of expressivity, if sets agree only by chance, or if the
-    order decides the target.
+    order decides the target. It is never so if a model could score by remembering sets that were copied.
     """
     groups, are_classes = equality.in_any_order, not targets.is_floating_point()
     if are_classes and groups.max() < len(targets.unique()):
@@ -135,6 +136,8 @@ def _orders_are_examples(equality: Equality, targets: Tensor) -> bool:
     if groups.max() == equality.as_given.max() or count >= _ENOUGH_GROUPS:
         return False
     if equality.edges is None:
+        if groups.max() + 1 >= FEWEST and copies_reveal_targets(equality, targets):
+            return False
         agree_by_chance, are_copied = _compared_with_chance(equality)
         if agree_by_chance and not are_copied:
             return True
