@@ -22,7 +22,13 @@ CATALOGUE, NUMBERS = RANDOM.permutation(300), RANDOM.integers(0, 1000, (1000, 5)
 LISTED = CATALOGUE[np.sort(RANDOM.random((1000, 300)).argsort(1)[:, :5])].astype(float)
 BY_LAST_DIGIT = np.take_along_axis(NUMBERS, (NUMBERS % 10 * 1000 + NUMBERS).argsort(1), 1).astype(float)
 WINDOWS = np.lib.stride_tricks.sliding_window_view(RANDOM.normal(size=1004), 5).copy()
+BY_DECIMALS = np.take_along_axis(X, (X * 100 % 1).argsort(1), 1)
+POINTS = RANDOM.normal(size=(1000, 5, 2))
+BY_WAVE = np.take_along_axis(POINTS, np.sin(POINTS @ [[11], [13]]).argsort(1), 1)
 TASKS = {
+    "decimals": (BY_DECIMALS, BY_DECIMALS[:, 0] > 0),
+    "wave": (BY_WAVE, BY_WAVE[:, 0, 0] > 0),
+    "points": (POINTS, POINTS[:, 0, 0] > 0),
     "last price": (PRICES, PRICES[:, -1]),
     "mean price": (PRICES, PRICES.mean(1)),
     "waves and the first": (X, 100 * np.sin(3 * X).sum(1) + X[:, 0]),
@@ -87,6 +93,9 @@ def made_up(task, given, shuffled, control, steps=600, halfway_gap=0.0, weakest=
         ("catalogue", (1.0, 0.6, 0.7), {}, None, "may follow from the elements"),
         ("catalogue with amounts", (1.0, 0.6, 0.7), {}, None, "may follow from the elements"),
         ("last digit", (1.0, 0.6, 0.7), {}, None, "may follow from the elements"),
+        ("decimals", (1.0, 0.6, 0.7), {}, None, "may follow from the elements"),
+        ("wave", (1.0, 0.6, 0.7), {}, None, "may follow from the elements"),
+        ("points", (1.0, 0.6, 0.7), {}, True, "No rule was found"),
         ("recurring numbers", (1.0, 0.6, 0.7), {}, True, "0.7 shuffled"),
         ("windows", (1.0, 0.6, 0.7), {}, True, "0.7 shuffled"),
         ("repeated examples", (1.0, 0.6, 0.7), {}, True, "0.7 shuffled"),

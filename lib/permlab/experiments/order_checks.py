@@ -12,6 +12,7 @@ import torch
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import RidgeCV
 from sklearn.model_selection import cross_val_predict
+from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import scale
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -57,11 +58,11 @@ def arrives_in_random_order(data: Dataset) -> bool:
 def seems_sorted(data: Dataset) -> bool:
     """Whether the elements say much about their own order, as they do if the examples are sorted by some key.
 
-    A forest finds a key that changes smoothly with the features. Any other key shows where elements recur.
+    A forest finds a key that changes slowly with the features. Other keys show where values recur, or nearly do.
     """
     examples = [x for _, batch in in_chunks(data.inputs, data.train[:_EXAMPLES]) for x in _elements(batch)]
     examples = [x for x in examples if len(x) > 1]
-    return bool(examples) and (_recurring_values_keep_their_place(examples) or _pairs_show_their_order(examples))
+    return bool(examples) and (_values_keep_their_place(examples) or _pairs_show_their_order(examples))
 
 
 def order_predicts_targets(data: Dataset) -> bool:
@@ -92,7 +93,7 @@ def _pairs_show_their_order(examples: list[np.ndarray]) -> bool:
     return bool(_squared(_residuals(np.stack(pairs), np.array(answers, float))).mean() < 0.8 * _GUESS)
 
 
-def _recurring_values_keep_their_place(examples: list[np.ndarray]) -> bool:
+def _values_keep_their_place(examples: list[np.ndarray]) -> bool:
     """Whether an element, or a value of one feature, that comes early in one example also comes early in others.
 
     Overlapping windows of one series do not count as sorted, since each element passes through all their places.
@@ -101,15 +102,28 @@ def _recurring_values_keep_their_place(examples: list[np.ndarray]) -> bool:
     elements = np.concatenate(examples)
     owners = np.repeat(np.arange(len(examples)), [len(x) for x in examples])
     places = pd.Series(np.concatenate([np.linspace(-0.5, 0.5, len(x)) for x in examples]))
-    for values in (np.unique(elements, axis=0, return_inverse=True)[1].ravel(), *elements.T):
-        place = places.groupby([values, owners]).mean()
+    for columns in (elements, *elements.T[:, :, None]):
+        values, firsts, which = np.unique(columns, axis=0, return_index=True, return_inverse=True)
+        place = places.groupby([which.ravel(), owners]).mean()
         count, total, squares = (each.groupby(level=0).sum() for each in (place.notna(), place, place**2))
         # For each value that recurs, the mean product of its places in two different examples.
-        products = ((total**2 - squares) / (count * (count - 1)))[count > 1].to_numpy()
-        is_large = len(products) >= _FEWEST_VALUES and products.mean() > _SORTED_COVARIANCE / 2
-        if is_large and _clearly_positive(products, 3):
-            return True
+        recurring = ((total**2 - squares) / (count * (count - 1)))[count > 1].to_numpy()
+        nearest = _products_with_the_nearest(values, owners[firsts], (total / count).to_numpy())
+        for products in (recurring, nearest):
+            is_large = len(products) >= _FEWEST_VALUES and products.mean() > _SORTED_COVARIANCE / 2
+            if is_large and _clearly_positive(products, 3):
+                return True
     return False
+
+
+def _products_with_the_nearest(values: np.ndarray, owners: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """For pairs of nearest values that lie in different examples, the product of their places."""
+    if len(values) < _FEWEST_VALUES:
+        return np.empty(0)
+    points, some = scale(values), np.arange(0, len(values), 1 + len(values) // _EXAMPLES)
+    nearest = NearestNeighbors(n_neighbors=2).fit(points).kneighbors(points[some], return_distance=False)
+    first, second = np.unique(np.sort(nearest), axis=0).T
+    return (places[first] * places[second])[owners[first] != owners[second]]
 
 
 def _invariant_remainder(invariant: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -114,7 +114,9 @@ class Evidence:
         return self._unsure("its data is not on this machine", "Run the sweep again here")
 
     def _yes(self, evidence: str) -> Verdict:
-        return Verdict(True, f"Order carries information in {self.task.name}: {evidence}.")
+        """A hash of values that never recur orders them as chance would, so the sentence says what was looked for."""
+        tested = " No rule was found by which the elements fix their own order." if self.task.order_facts else ""
+        return Verdict(True, f"Order carries information in {self.task.name}: {evidence}.{tested}")
 
     def _no(self, evidence: str) -> Verdict:
         return Verdict(False, f"Order carries no information that {self.task.name} needs: {evidence}.")
