@@ -11,6 +11,8 @@ from permlab.calling import positions
 
 _MASKED = 1e30
 """Values of at least this size are taken to be the fill of a mask, and are compared as zeros."""
+_HIDDEN_SCORE = -1e4
+"""An additive mask hides a pair with a score of at most this."""
 
 Stretch = tuple[int, Tensor]
 """The length of an axis, and the positions along it that matter."""
@@ -33,6 +35,10 @@ class Agreement:
     def follows(self, first: Tensor, second: Tensor, tolerance: float) -> bool | None:
         """Whether the rows have moved with their elements. None if no element has moved, or their axis is in doubt."""
         return None
+
+    def is_wrong_mask(self, values: Tensor) -> bool:
+        """Whether a tensor of the second run is a mask for attention that lets through what it should hide."""
+        return False
 
 
 class Reordered(Agreement):
@@ -101,6 +107,15 @@ class Extended(Agreement):
 
     def deviation(self, first: Tensor, second: Tensor) -> float | None:
         return missing(self._cut(first), second) if first.is_floating_point() else self._mismatch(first, second)
+
+    def is_wrong_mask(self, values: Tensor) -> bool:
+        width, places = self._stretches[0][1]
+        if not self._by_padding or values.shape[-2:] != (width, width):
+            return False
+        is_open = values if values.dtype == torch.bool else values == 0
+        is_mask = values.dtype == torch.bool or bool((is_open | (values <= _HIDDEN_SCORE)).all())
+        rows = is_open[..., places, :]
+        return is_mask and bool(is_open[..., places, places].all()) and rows.sum() > rows[..., places].sum()
 
     def _mismatch(self, first: Tensor, second: Tensor) -> float | None:
         """For integers and masks: 1 if the example's own entries differ, both as values and as positions, or else 0.

@@ -55,7 +55,7 @@ class Trace:
     """The module that was running when the earliest mark was made."""
     operation: Operation | None = None
     supplier: nn.Module | None = None
-    """The layer that computed the integers which that operation read. Wrong indices show only where they are used."""
+    """The layer that computed the indices or the mask which that operation read. Those show a fault only in use."""
 
 
 def earliest_trace(
@@ -116,8 +116,8 @@ class _Tracer:
         self.operation_counts: Counter[Operation] = Counter()
         self.operations: dict[int, Operation] = {}
         """For some marks, the operation whose result they were made on."""
-        self.integer_sources = WeakIdKeyDictionary()
-        """For each tensor of integers that a layer has computed, that layer."""
+        self.sources = WeakIdKeyDictionary()
+        """For each tensor of integers, and each wrong mask, that a layer has computed: that layer."""
         self.suppliers: dict[int, nn.Module] = {}
         self.running: list[tuple[nn.Module, list[Tensor]]] = []
         self.marks = WeakIdKeyDictionary()
@@ -214,7 +214,7 @@ class _Tracer:
         if key := self._operation_key(name):
             earlier_marks = len(self.places)
             self._check(self.recorded.get(key, []), _results(name, args, result), "out")
-            supplied = (self.integer_sources[each] for each in tensors_in(args) if each in self.integer_sources)
+            supplied = (self.sources[each] for each in tensors_in(args) if each in self.sources)
             supplier = next(supplied, None)
             for mark in range(earlier_marks, len(self.places)):
                 self.operations[mark] = key[0]
@@ -252,9 +252,11 @@ class _Tracer:
         if side == "in":
             self.following.append(True in follows)
             return
-        for tensor in (each for each in tensors if not _is_continuous(each) and each.dtype != torch.bool):
-            if tensor not in self.integer_sources and not any(tensor is given for given in self.running[-1][1]):
-                self.integer_sources[tensor] = module
+        for tensor in tensors:
+            is_new = tensor not in self.sources and not any(tensor is given for given in self.running[-1][1])
+            is_index = not _is_continuous(tensor) and tensor.dtype != torch.bool
+            if is_new and (is_index or self.agreement.is_wrong_mask(_values(tensor))):
+                self.sources[tensor] = module
         if self.following.pop() and False in follows:
             self.misordering_layers.append(module)
         if deviations:
