@@ -8,7 +8,7 @@ import random
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -100,7 +100,13 @@ def _seed_bits(bits: np.random.BitGenerator, seed: int) -> None:
 def _can_point_elsewhere(tensor: Tensor) -> bool:
     """The others are widened by each operation that reads them."""
     ordinary = type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
-    return ordinary and not tensor.is_quantized and not tensor.is_inference()
+    return ordinary and not (tensor.is_quantized or tensor.is_inference() or tensor.is_meta)
+
+
+def _same(values: Tensor, source: Tensor) -> bool:
+    """Whether a tensor, perhaps in another precision, still has the values of its source."""
+    source = source.to(values.dtype)
+    return values.equal(source) or (values.shape == source.shape and values.allclose(source, 0, 0, equal_nan=True))
 
 
 def _has_custom_train(module: nn.Module) -> bool:
@@ -113,9 +119,15 @@ def _contents(container: Any) -> list[Any]:
 
 
 class Sandbox:
-    """The modules of a model, in evaluation mode, on working copies of their tensors."""
+    """The modules of a model, in evaluation mode.
 
-    def __init__(self) -> None:
+    Args:
+        copies: Whether the modules work on copies of their tensors, which `load` can widen to float64. Otherwise they
+            keep their own, so that other threads may use them too, and only the buffers have backups.
+    """
+
+    def __init__(self, copies: bool) -> None:
+        self._copies, self._backups = copies, dict[Tensor, Tensor]()
         self.layers: dict[nn.Module, Layer] = {}
         self._handed_over, self._ready = Snapshot(), Snapshot()
         self._originals: dict[Tensor, Tensor] = {}
@@ -151,23 +163,34 @@ class Sandbox:
         self._handed_over.remember(value)
         tensors = self._handed_over.tensors[known:]
         if any(map(nn.parameter.is_lazy, tensors)):
-            raise PermlabError("the model has lazy parameters, which its first call creates; call it once, then audit")
+            raise PermlabError("the model has lazy parameters, which its first call creates; call it once first")
+        modules = dict(value.named_modules()) if isinstance(value, nn.Module) else {}
+        for name, module in modules.items():
+            self.layers.setdefault(module, Layer(name, owner, type(module).__name__))
+        switches = evaluate and any(module.training for module in modules.values())
         tensors = [each for each in tensors if _can_point_elsewhere(each)]
-        self._originals |= {tensor: tensor.data for tensor in tensors}
-        if isinstance(value, nn.Module):
-            for name, module in value.named_modules():
-                self.layers.setdefault(module, Layer(name, owner, type(module).__name__))
-            if _has_custom_train(value):
-                for tensor in tensors:
-                    tensor.data = tensor.data.clone()
-            if evaluate:
-                self._outermost.append(value)
-                self._frozen += [module for module in value.modules() if value.training and not module.training]
-                value.eval()
-        self._sources |= {tensor: tensor.data for tensor in tensors}
+        if self._copies or (switches and _has_custom_train(value)):
+            self._originals |= {tensor: tensor.data for tensor in tensors}
+            self._sources |= {tensor: tensor.data for tensor in tensors}
+            self._copy(tensors)
+        else:
+            self._backups |= {each: each.data.clone() for each in tensors if not isinstance(each, nn.Parameter)}
+        if modules and evaluate:
+            self._outermost.append(value)
+            self._frozen += [module for module in modules.values() if value.training and not module.training]
+        if switches:
+            self._sources |= self._switched(value, training=False)
         self._adopted.append(value)
         self._ready.remember(value)
-        self._copy(tensors)
+
+    def _switched(self, module: nn.Module, training: bool) -> dict[Tensor, Tensor]:
+        """Set a module's mode, and return the new values of the tensors to which that has written."""
+        module.train(training)
+        written = self._written(self._sources) if _has_custom_train(module) else []
+        return {tensor: tensor.data.to(self._sources[tensor].dtype, copy=True) for tensor in written}
+
+    def _written(self, tensors: Iterable[Tensor]) -> list[Tensor]:
+        return [each for each in tensors if not _same(each.data, self._sources[each])]
 
     def load(self, wide: bool, nudge: float = 0.0) -> None:
         """Make new working copies. They are in float64 if `wide`, and the parameters are multiplied by 1 + `nudge`."""
@@ -190,19 +213,18 @@ class Sandbox:
     @contextmanager
     def training(self) -> Iterator[None]:
         """Put the modules in training mode. `reset` then returns to that state."""
+        self.load(self._wide)
         self.reset()
-        evaluating, written = self._ready, list(self._sources) if any(map(_has_custom_train, self._outermost)) else []
+        evaluating, written = self._ready, dict[Tensor, Tensor]()
         try:
-            for tensor in written:
-                tensor.data = self._sources[tensor].clone()
             for module in self._outermost:
-                module.train()
+                written |= self._switched(module, training=True)
             for module in self._frozen:
                 module.training = False
             self._ready = Snapshot()
             for value in self._adopted:
                 self._ready.remember(value)
-            with self.replacing({tensor: tensor.data for tensor in written}):
+            with self.replacing(written):
                 yield
         finally:
             self._ready = evaluating
@@ -210,23 +232,33 @@ class Sandbox:
 
     def reset(self) -> bool:
         """Undo what calls have done to attributes and buffers, and say whether they had done anything."""
-        state = [tensor for tensor in self._sources if not isinstance(tensor, nn.Parameter)]
-        written = [each for each in state if not torch.equal(each.data, self._sources[each].to(each.dtype))]
+        written = self._written(tensor for tensor in self._sources if not isinstance(tensor, nn.Parameter))
         self._copy(written)
-        return self._ready.restore() or bool(written)
+        return any([self._restore_backups(), self._ready.restore(), written])
+
+    def _restore_backups(self) -> bool:
+        changed = {tensor: data for tensor, data in self._backups.items() if not _same(tensor.data, data)}
+        for tensor, data in changed.items():
+            tensor.data = tensor.data.copy_(data) if tensor.shape == data.shape else data.clone()
+        return bool(changed)
 
     def hand_back(self) -> None:
         for tensor, data in self._originals.items():
             tensor.data = data
+        self._restore_backups()
         self._handed_over.restore(generators=True)
 
     def _copy(self, tensors: list[Tensor]) -> None:
         for tensor in tensors:
             source = self._sources[tensor]
-            data = source.to(torch.float64 if self._wide and source.is_floating_point() else source.dtype, copy=True)
-            if self._nudge and isinstance(tensor, nn.Parameter) and data.is_floating_point():
-                data = data.mul_(1 + self._nudge)
-            tensor.data = data
+            dtype = torch.float64 if self._wide and source.is_floating_point() else source.dtype
+            is_copy = tensor.data_ptr() not in (source.data_ptr(), self._originals[tensor].data_ptr())
+            if is_copy and isinstance(tensor, nn.Parameter) and (tensor.dtype, tensor.shape) == (dtype, source.shape):
+                tensor.data.copy_(source)  # That is several times as fast as new memory.
+            else:
+                tensor.data = source.to(dtype, copy=True)
+            if self._nudge and isinstance(tensor, nn.Parameter) and tensor.is_floating_point():
+                tensor.data.mul_(1 + self._nudge)
 
     @contextmanager
     def adopting(self) -> Iterator[None]:
@@ -258,12 +290,12 @@ class Sandbox:
 
 
 @contextmanager
-def lent(model: Any, seed: int) -> Iterator[Sandbox]:
+def lent(model: Any, seed: int, copies: bool = False) -> Iterator[Sandbox]:
     with borrowed_generators(seed), warnings.catch_warnings(), ExitStack() as stack:
         warnings.simplefilter("ignore")  # Probes are unusual inputs, so warnings about them would not help the user.
         if private_apis.compiler_is_loaded():
             stack.enter_context(torch.compiler.set_stance("force_eager"))
-        sandbox = Sandbox()
+        sandbox = Sandbox(copies)
         stack.callback(sandbox.hand_back)
         for module, owner in find_modules(model).items():
             sandbox.adopt(module, owner)

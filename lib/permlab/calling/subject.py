@@ -128,7 +128,10 @@ class Subject:
         return leaves
 
     @contextmanager
-    def sandboxed(self, seed: int = 0) -> Iterator[Sandbox]:
-        """Put the model in evaluation mode and seed the random generators. Afterward all is as it was."""
-        with lent(self.model, seed) as sandbox:
+    def sandboxed(self, seed: int = 0, copies: bool = False) -> Iterator[Sandbox]:
+        """Put the model in evaluation mode and seed the random generators. Afterward all is as it was.
+
+        With `copies`, the model works on copies of its weights, which the sandbox can widen to float64.
+        """
+        with lent(self.model, seed, copies) as sandbox:
             yield sandbox

@@ -296,7 +296,7 @@ def examined(
     subject: Subject, seed: int, budget: Budget | None = None, random: bool = False
 ) -> Iterator[AuditedSubject]:
     """Make a subject ready for an audit, for the duration of a `with` block. The model is restored afterwards."""
-    with subject.sandboxed(seed) as sandbox:
+    with subject.sandboxed(seed, copies=True) as sandbox:
         audited = AuditedSubject(subject, sandbox, budget or Budget(), random)
         try:
             yield audited
