@@ -1,8 +1,7 @@
 """The model that `permlab dashboard --model` brought: choosing it, an example, and one number of its output."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import streamlit as st
 from torch import nn
@@ -12,7 +11,7 @@ from permlab._core.copying import independent_copy
 from permlab.auditing.own_model import OwnModel
 from permlab.cli import launcher
 from permlab.runs.store import StoredRun
-from permlab.symmetry.batches import Batch, Model
+from permlab.symmetry.batches import Batch
 
 YOURS, DATA = "Your model", "your model's data"
 
@@ -60,7 +59,7 @@ class Reading:
     entry: int
 
     @property
-    def example(self) -> Batch:
+    def example(self) -> Batch | None:
         return self.own.example(self.index)
 
     def quantity(self, summed: bool = False) -> str:
@@ -72,10 +71,10 @@ class Reading:
         """Identifies it in a cache."""
         return id(self.own), self.index, self.entry
 
-    @contextmanager
-    def function(self) -> Iterator[Model]:
-        with self.own.function(self.index) as whole:
-            yield lambda *inputs: whole(*inputs)[:, self.entry, None]
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The keyword arguments with which a diagnosis measures it."""
+        return self.own.arguments | {"example": self.index, "entry": self.entry}
 
 
 def reading(own: OwnModel, resets: tuple[str, ...] = (), summed: bool = False) -> Reading:

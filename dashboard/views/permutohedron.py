@@ -45,6 +45,7 @@ class Measured:
     """One model, at one step of its training, on the permutohedron."""
 
     model: Model
+    inputs: object
     view: Landscape
     frame: Frame
 
@@ -79,26 +80,28 @@ def _layers() -> Layers:
 
 
 def _own(own: OwnModel) -> None:
-    if not own.mixable:
+    if own.example(0) is None:
         raise PermlabError(
             "the faces blend orders, and token ids or a list of edges cannot be blended; pass the part of the model "
             "that follows the embedding, or a model on dense Graphs"
         )
     with st.sidebar:
         reading = own_model.reading(own, resets=("positions", *ON_POSITIONS), summed=True)
-        positions, layers = _positions(reading.example), _layers()
-    with reading.function() as model:
-        view, numbers = _own_numbers(reading.key, model, reading.example, positions, layers)
-        shown = Shown(own_model.YOURS, Measured(model, view, numbers), lambda: frame.small(own.name))
-        _draw([shown], reading.example, reading.quantity(summed=True), layers)
+        example = reading.example
+        assert example is not None
+        positions, layers = _positions(example), _layers()
+    measured = _measure_own(reading.key, reading, positions, layers)
+    shown = Shown(own_model.YOURS, measured, lambda: frame.small(own.name))
+    _draw([shown], example, reading.quantity(summed=True), layers)
 
 
 @st.cache_resource(max_entries=32, show_spinner="Running your model")
-def _own_numbers(
-    identity: object, _model: Model, _example: Batch, positions: list[int], layers: Layers
-) -> tuple[Landscape, Frame]:
-    view = landscape(_model, _example, positions)
-    return view, frame_data(_model, _example, view, blended=layers.blended, gradient=layers.gradient)
+def _measure_own(identity: object, _reading: own_model.Reading, positions: list[int], layers: Layers) -> Measured:
+    model, given = _reading.own.model, _reading.arguments["inputs"]
+    view = landscape(model, positions=positions, faces=layers.blended, **_reading.arguments)
+    return Measured(
+        model, given, view, frame_data(model, given, view, blended=layers.blended, gradient=layers.gradient)
+    )
 
 
 def _runs() -> None:
@@ -141,7 +144,7 @@ def _measure(
     model, example = _run.at(step).output(_chosen.label), _chosen.example
     view = landscape(model, example, positions, faces=layers.blended)
     return Measured(
-        model, view, frame_data(model, example, view, step, blended=layers.blended, gradient=layers.gradient)
+        model, example, view, frame_data(model, example, view, step, blended=layers.blended, gradient=layers.gradient)
     )
 
 
@@ -169,8 +172,8 @@ def _draw(
         )
     target = next(each["matrix"] for each in picture["directions"] if each["name"] == state.toward)
     for index, (column, each) in enumerate(zip(st.columns(len(shown), gap="large"), shown, strict=True)):
-        model, view = each.measured.model, each.measured.view
-        walked = walk(model, example, view, state.vertex, torch.tensor(target, dtype=torch.float64), state.epsilon)
+        model, given, view = each.measured.model, each.measured.inputs, each.measured.view
+        walked = walk(model, given, view, state.vertex, torch.tensor(target, dtype=torch.float64), state.epsilon)
         with column:
             st.subheader(each.title, anchor=False)
             each.caption()
@@ -178,7 +181,7 @@ def _draw(
             frame.metric(spread, "Range over vertices", f"{view.spread:.3g}", view.within_rounding, str(index))
             here.metric(f"At {name}", f"{view.at_vertices[state.vertex]:.4g}")
             there.metric(f"At the ◆, ε = {state.epsilon:g}", f"{walked.output:.4g}")
-            _table(tangents_at(model, example, view, state.vertex))
+            _table(tangents_at(model, given, view, state.vertex))
     _soft_graph(walked.step)
 
 

@@ -36,12 +36,12 @@ def _own(own: OwnModel) -> None:
     with st.sidebar:
         reading, (samples, seed) = own_model.reading(own), _sampling()
     result = _measure_own(reading.key, reading, samples, seed)
-    _panel(0, [result], reading.example if own.mixable else None, reading.quantity())
+    _panel(0, [result], reading.example, reading.quantity())
 
 
 @st.cache_resource(max_entries=16, show_spinner="Running your model")
 def _measure_own(identity: object, _reading: own_model.Reading, samples: int, seed: int) -> Sensitivity:
-    return _reading.own.sensitivity(_reading.index, _reading.entry, samples, seed)
+    return sensitivity(_reading.own.model, samples=samples, seed=seed, **_reading.arguments)
 
 
 def _runs() -> None:

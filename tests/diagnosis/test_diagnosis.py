@@ -140,7 +140,7 @@ def test_zero_encoding_variance_implies_invariance_but_not_the_reverse():
         (lambda: sensitivity(largest, randn(2, 3)), r"inputs\[:1\]"),
         (lambda: sensitivity(largest, randn(1, 500)), "limit of 200"),
         (lambda: orbit_variance(largest, randn(1, 12)), "sample them"),
-        (lambda: orbit_variance(lambda x: (x, x), randn(1, 3)), "returns one tensor"),
+        (lambda: orbit_variance(lambda x: "text", randn(1, 3)), "have it return a tensor"),
         (lambda: sensitivity(lambda x: x[:, 0].log(), -torch.ones(1, 3)), "NaN or infinity"),
         (lambda: landscape(largest, randn(1, 6), [0, 1]), "three or four"),
     ],

@@ -12,7 +12,7 @@ from permlab._core import PermlabError, whole_number
 from permlab.datasets.examples import take
 from permlab.datasets.smiles import read_smiles
 from permlab.datasets.tasks import TASKS
-from permlab.diagnosis.probing import outputs_in_orders
+from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.figures.molecules import molecule_figure, spread_figure
 from permlab.runs.store import StoredRun
 from permlab.symmetry.batches import Graphs
@@ -51,12 +51,10 @@ def show() -> None:
         options = loaded[0].settings.options
         search, k = options.get("search", "dfs"), options.get("k")
         visits = orders[0][traverse(molecule.permute(orders[0]), search, k=k)[0]]
-        predictions = {
-            runs.label(stored.name): outputs_in_orders(
-                run.output(targets.index(target)), molecule.to(run.device), orders
-            )[:, 0]
-            for stored, run in zip(current, loaded, strict=True)
-        }
+        predictions = {}
+        for stored, run in zip(current, loaded, strict=True):
+            with Orbits(run.output(targets.index(target)), molecule, Manner()).running() as orbits:
+                predictions[runs.label(stored.name)] = orbits.in_orders(0, orders)[:, 0]
         are_probabilities = all(run.task.gives_probabilities(run.settings.options) for run in loaded)
         quantity = "probability of" if are_probabilities else "score for"
         left, right = st.columns([3, 2], gap="large")

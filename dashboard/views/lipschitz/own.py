@@ -10,7 +10,7 @@ from permlab.auditing.own_model import OwnModel
 from permlab.figures.lipschitz import pair_figure, repeat_figure
 from permlab.sorting.any_embedding import CLOSEST, WitnessedRatio, ratios_near_a_repeat, search_ratio
 from permlab.sorting.ratios import MAX_POINTS
-from permlab.symmetry import Graphs
+from permlab.symmetry import Sets
 from views.lipschitz.smooth import GAPS
 
 
@@ -21,16 +21,16 @@ def show() -> None:
     )
     own = own_model.served()
     assert own is not None
-    if not own.mixable or isinstance(own.example(0), Graphs):
+    if not isinstance(example := own.example(0), Sets):
         raise PermlabError(
             "the search moves points about, so it needs a model on sets of real numbers, not on graphs or token ids; "
             "for tokens, pass the part of the model that follows their embedding"
         )
     with st.sidebar:
         frame.small(own.name)
-        n = link.integer("Points in a set, n", "n", min(max(own.example(0).n, 2), MAX_POINTS), 2, MAX_POINTS)
+        n = link.integer("Points in a set, n", "n", min(max(example.n, 2), MAX_POINTS), 2, MAX_POINTS)
         seed = link.integer("Seed", "seed", 0, 0, MAX_SEED)
-    least, largest, near = _search(id(own), own, n, seed)
+    least, largest, near = _search(id(own), own, n, example.x.shape[2], seed)
 
     left, right = st.columns(2, gap="large")
     with left:
@@ -47,20 +47,15 @@ def show() -> None:
 
 
 @st.cache_resource(max_entries=8, show_spinner="Searching")
-def _search(identity: int, _own: OwnModel, n: int, seed: int) -> tuple[WitnessedRatio, WitnessedRatio, Tensor]:
+def _search(identity: int, _own: OwnModel, n: int, d: int, seed: int) -> tuple[WitnessedRatio, WitnessedRatio, Tensor]:
     """Find the least ratio, the largest ratio, and the ratios near a set that holds one point twice.
 
     Streamlit leaves an argument out of the cache key if its name begins with an underscore. So `identity` stands for
     `_own` in that key.
     """
-    shape = _own.example(0).x.shape[2:]
-    with _own.function() as function:
-
-        def embedding(x: Tensor) -> Tensor:
-            return function(x.view(len(x), n, *shape))
-
+    with _own.function() as embedding:
         least, largest = (
-            search_ratio(embedding, n, shape.numel(), largest=maximise, seed=seed, starts=16, steps=60, device="cpu")
+            search_ratio(embedding, n, d, largest=maximise, seed=seed, starts=16, steps=60, device="cpu")
             for maximise in (False, True)
         )
-        return least, largest, ratios_near_a_repeat(embedding, n, shape.numel(), GAPS, seed=seed)
+        return least, largest, ratios_near_a_repeat(embedding, n, d, GAPS, seed=seed)

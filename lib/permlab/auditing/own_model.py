@@ -1,4 +1,4 @@
-"""A user's model, loaded from `FILE.py:FUNCTION`, and a wrapper for the tools that change an input continuously."""
+"""A user's model, loaded from `FILE.py:FUNCTION`, with what the dashboard's pages ask of it."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,10 +16,8 @@ from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
 from permlab.auditing.runtime.subject import AuditedSubject, NotRun, examined
 from permlab.calling import OUTPUTS, Declared, Example, Structure, Subject, read_inputs
-from permlab.calling.sandbox import lent
 from permlab.datasets import Task
-from permlab.diagnosis.orbits import axis_to_reorder, outputs_of
-from permlab.diagnosis.sensitivity import Sensitivity, sensitivity
+from permlab.diagnosis.moves import axis_to_reorder
 from permlab.models.own import Builder, OwnModule
 from permlab.symmetry import Batch, Graphs, Model, Sets
 from permlab.training.settings import Settings
@@ -97,70 +95,49 @@ class OwnModel:
             example = self.structure.examples[index].trimmed()
             return _flat_outputs(subject, [example], self.axis if summed else None).shape[1]
 
-    def sensitivity(self, index: int, entry: int, samples: int, seed: int) -> Sensitivity:
-        """The sensitivity of one entry of one example's output, in evaluation mode."""
-        structure = self.structure
-        with lent(self.model, seed):
-            returns = outputs_of(self.model, structure, self.output, self.options.get("returns")).returns
-            declared = {"axes": structure.declared, "returns": returns, "ordered": self.options.get("ordered", ())}
-            inputs = structure.join(structure.examples)
-            return sensitivity(self.model, inputs, example=index, entry=entry, samples=samples, seed=seed, **declared)
+    @cached_property
+    def arguments(self) -> dict[str, Any]:
+        """The `inputs` and their declarations, as keyword arguments of the diagnoses."""
+        with self.running() as subject:
+            declared = {"axes": self.structure.declared, "returns": subject.outputs.returns}
+        inputs = self.structure.join(self.structure.examples) if "max_size" in self.options else self.inputs
+        return {"inputs": inputs, "ordered": self.options.get("ordered", ()), **declared}
 
-    @property
-    def mixable(self) -> bool:
-        """Whether two orders of an input can be averaged. Token ids and lists of edges cannot."""
-        example, fields = self.structure.examples[0], self.structure.schema.fields
-        real_valued = all(example.tensors[key].is_floating_point() for key in self._features)
-        pointed_at = any(self.axis in each.into for each in fields.values())
-        return bool(self._features) and real_valued and not pointed_at and len(self._adjacencies) < 2
+    def example(self, index: int) -> Batch | None:
+        """One example to draw, with all the features of an element in one row.
 
-    @property
-    def _features(self) -> list[str]:
-        return self.structure.schema.features(self.axis)
-
-    @property
-    def _adjacencies(self) -> list[str]:
-        return self.structure.schema.connections(self.axis)
-
-    def example(self, index: int) -> Batch:
-        """One example of a `mixable` model as a batch, with all the features of an element in one row."""
-        example, axis = self.structure.examples[index].trimmed(), self.axis
-        rows = [example.rows(key, axis) for key in self._features]
-        x = rows[0] if len(rows) == 1 else torch.cat([each.reshape(len(each), -1) for each in rows], 1)
-        if not self._adjacencies:
-            return Sets(x[None]).to("cpu", torch.float64)
-        key = self._adjacencies[0]
-        adj = example.tensors[key].movedim(example.schema.fields[key].dims_of(axis), (0, 1))
-        return Graphs(x[None], adj[None]).to("cpu", torch.float64)
+        It is None if the example holds token ids or a list of edges, whose orders cannot be averaged.
+        """
+        example, schema, axis = self.structure.examples[index].trimmed(), self.structure.schema, self.axis
+        rows = [example.rows(key, axis) for key in schema.features(axis)]
+        pointed_at = any(axis in each.into for each in schema.fields.values())
+        if pointed_at or not rows or not all(each.is_floating_point() for each in rows):
+            return None
+        x = torch.cat([each.reshape(1, len(each), -1) for each in rows], 2)
+        adj = [
+            example.tensors[key].movedim(schema.fields[key].dims_of(axis), (0, 1)) for key in schema.connections(axis)
+        ]
+        return (Graphs(x, adj[0][None]) if adj else Sets(x)).to("cpu", torch.float64)
 
     @contextmanager
-    def function(self, index: int = 0) -> Iterator[Model]:
-        """The model as a map from batches like `example(index)` to flat float64 outputs, which carry gradients.
+    def function(self) -> Iterator[Model]:
+        """The model as a map from sets of any size like `example(0)` to flat float64 outputs, which carry gradients.
 
         Where an output has a row for each element, the rows are summed.
         """
         with self.running() as subject:
+            dtype = torch.float64 if subject.style.wide else subject.dtype  # The device may have no float64.
+            yield lambda x: _flat_outputs(subject, list(map(self._with_points, x.to(dtype))), self.axis)
 
-            def function(x: Tensor, adj: Tensor | None = None) -> Tensor:
-                if not subject.style.wide:  # The device may have no float64.
-                    x, adj = x.to(subject.dtype), None if adj is None else adj.to(subject.dtype)
-                matrices = [None] * len(x) if adj is None else adj
-                examples = [self._with_values(index, *pair) for pair in zip(x, matrices, strict=True)]
-                return _flat_outputs(subject, examples, self.axis)
-
-            yield function
-
-    def _with_values(self, index: int, x: Tensor, adj: Tensor | None) -> Example:
-        axis, n = self.axis, len(x)
-        example = self.structure.examples[index].trimmed().first(axis, n)
+    def _with_points(self, points: Tensor) -> Example:
+        axis, keys, n = self.axis, self.structure.schema.features(self.axis), len(points)
+        example = self.structure.examples[0].trimmed().first(axis, n)
         example = example.extended(axis, torch.zeros(n - example.width(axis), dtype=torch.long))
-        shapes = [example.rows(key, axis).shape for key in self._features]
-        columns = x.reshape(n, -1).split([shape[1:].numel() for shape in shapes], 1)
-        for key, shape, values in zip(self._features, shapes, columns, strict=True):
+        shapes = [example.rows(key, axis).shape for key in keys]
+        for key, shape, values in zip(
+            keys, shapes, points.split([each[1:].numel() for each in shapes], 1), strict=True
+        ):
             example = example.with_rows(key, axis, values.reshape(shape))
-        if adj is not None:
-            (key,) = self._adjacencies
-            example = example.with_tensors({key: adj.movedim((0, 1), example.schema.fields[key].dims_of(axis))})
         return example
 
 

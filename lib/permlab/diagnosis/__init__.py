@@ -1,7 +1,6 @@
 """Measuring how a model depends on order.
 
-A model is any callable. It is called as `model(x)` or `model(x, mask)` for sets, and as `model(x, adj)` or
-`model(x, adj, mask)` for graphs. It is used as it is, so put a module with dropout in `eval()` mode first.
+A model is any callable, and it is called as `audit` calls it. It runs in evaluation mode, and is left as it was.
 """
 
 import lazy_loader

@@ -1,17 +1,21 @@
 """A model's output over the permutohedron of one input: its values, its slopes, and walks from a vertex."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, as_rows, number, plain_kernels, whole_number
+from permlab._core import PermlabError, number, plain_kernels, whole_number
 from permlab.birkhoff.polytope import direction, distance_from_identity, step_toward
-from permlab.diagnosis.probing import embed, one_example, outputs_when_mixed
+from permlab.calling import Declared
+from permlab.calling.declarations import Axes
+from permlab.diagnosis.moves import Moves
+from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.diagnosis.sensitivity import rounding_level
-from permlab.symmetry import Batch, Model
-from permlab.symmetry.batches import ArrayLike
+from permlab.symmetry.batches import Model, first_weight
 from permlab.symmetry.orders import permutation_matrix, swap_orders
 from permlab.symmetry.permutohedron import Permutohedron, Surface, permutohedron
 
@@ -19,7 +23,25 @@ _JUST_INSIDE = 1e-4
 """A slope is measured this far from its vertex, because the model may have no derivative at the vertex itself."""
 _MESH_RESOLUTION = {3: 14, 4: 6}
 """For three and for four positions, the number of parts into which each side of a triangle is cut."""
-_VERTICES_AT_ONCE = 6
+_GRADIENTS_AT_ONCE = 96
+_OR_ORDERS = "or use sensitivity, which tries only true orders"
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The number that a landscape shows. Its tangents and walks read the same one."""
+
+    manner: Manner
+    example: int
+    entry: int | None
+    positions: Tensor
+
+    def at(self, orbits: Orbits, matrices: Tensor) -> Tensor:
+        """The number after each of `(m, k, k)` doubly stochastic matrices has acted on the positions, as `(m,)`."""
+        outputs = orbits.run(Moves(torch.full((len(matrices),), self.example), matrices, self.positions), self.entry)
+        if outputs.shape[1] != 1:
+            raise PermlabError(f"the model returns {outputs.shape[1]} numbers but a colour shows one; pass entry=0")
+        return outputs[:, 0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +58,8 @@ class Landscape:
     """The output at each vertex, as `(vertices,)`. A vertex is a true reordering of the input."""
     on_surface: Tensor
     """The output at each point of `surface`, as `(points,)`. Such a point is a weighted mean of reorderings."""
+    reading: Reading = field(repr=False)
+    """Which number of which example is shown, and how the model is run."""
 
     @property
     def spread(self) -> float:
@@ -90,7 +114,17 @@ class Walk:
 
 
 def landscape(
-    model: Model, inputs: Batch | ArrayLike, positions: Sequence[int] | None = None, *, faces: bool = True
+    model: Model,
+    inputs: object,
+    positions: Sequence[int] | None = None,
+    *,
+    faces: bool = True,
+    example: int | None = None,
+    entry: int | None = None,
+    axes: Axes = None,
+    returns: Axes = None,
+    ordered: bool | str | tuple[str, ...] = (),
+    axis: str | None = None,
 ) -> Landscape:
     """Evaluate a model at the vertices of the permutohedron of one input, and across its faces.
 
@@ -98,10 +132,16 @@ def landscape(
     inputs (Murphy, 2021, Chapter 5).
 
     Args:
-        model: A module or a function that returns one number for each example.
-        inputs: A batch of one example: `Sets`, `Graphs`, or an array of shape `(1, n, ...)`.
+        model: A module or a function that returns one number for each example. It is left as it was.
+        inputs: Any batch that `audit` takes, if its values can be averaged. Token ids and lists of edges cannot.
         positions: The three or four positions to permute, counted from 0. By default, the last four.
         faces: Whether the faces get a fine mesh. With False they get only their corners and centres, which is quicker.
+        example: The example to measure, counted from 0. It may be left out for a batch of one.
+        entry: Show this entry of the flattened output. An output with a row for each element is first summed over them.
+        axes: A name for each axis of each input, such as `"b n _"`, as for `audit`. By default they are inferred.
+        returns: The same for the outputs.
+        ordered: The axes whose order is meant to matter, as for `audit`. They are never reordered.
+        axis: The name of the axis to reorder, where the inputs hold several sets. By default it is the first.
 
     Returns:
         A `Landscape`, with the outputs `at_vertices` and `on_surface`.
@@ -110,24 +150,31 @@ def landscape(
     >>> view.at_vertices.tolist(), view.spread
     ([1.0, 1.0, 2.0, 2.0, 4.0, 4.0], 3.0)
     """
-    example = _mixable(model, inputs)
-    chosen = list(range(example.n)[-4:] if positions is None else positions)
-    if example.n < 3:
-        raise PermlabError(f"a permutohedron needs three elements to draw, and this input has {example.n}; add more")
+    orbits = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis))
+    n = int(orbits.sizes[row := orbits.one(example)])
+    chosen = list(range(n)[-4:] if positions is None else positions)
+    fields = {} if orbits.batch is not None else orbits.structure.schema.fields
+    if indices := [key for key, each in fields.items() if orbits.axis in each.into]:
+        raise PermlabError(f"{indices[0]} holds positions, which cannot be averaged; pass dense Graphs, {_OR_ORDERS}")
+    if n < 3:
+        raise PermlabError(f"a permutohedron needs three elements to draw, and this input has {n}; add more")
     if len(chosen) not in (3, 4) or len(set(chosen)) < len(chosen):
         raise PermlabError(f"{len(set(chosen))} different positions cannot be drawn; choose three or four")
-    places = torch.tensor(sorted(whole_number("a position", place, 0, example.n - 1) for place in chosen))
+    places = torch.tensor(sorted(whole_number("a position", place, 0, n - 1) for place in chosen))
     polytope = permutohedron(len(places))
     surface = polytope.surface(_MESH_RESOLUTION[polytope.n] if faces else 1)
     matrices = torch.cat([permutation_matrix(polytope.orders), surface.matrices])
-    outputs = outputs_when_mixed(model, example, matrices, places)
-    if outputs.shape[1] != 1:
-        raise PermlabError(
-            f"the model returns {outputs.shape[1]} numbers but a colour shows one; "
-            "pass a function such as lambda x: model(x)[:, 0]"
-        )
-    at_vertices, on_surface = outputs[:, 0].tensor_split([len(polytope.orders)])
-    return Landscape(polytope, surface, places, at_vertices, on_surface)
+    reading = Reading(orbits.manner, row, entry, places)
+    with orbits.running():
+        try:
+            at_vertices, on_surface = reading.at(orbits, matrices).tensor_split([len(polytope.orders)])
+        except (RuntimeError, IndexError, TypeError) as error:
+            orbits.in_orders(row, torch.arange(n)[None])  # This raises if the mixing is not the cause.
+            raise PermlabError(
+                "the model does not take a mean of orders, which holds fractions in place of integers such as token "
+                f"ids; pass the part of the model that follows their embedding, {_OR_ORDERS}"
+            ) from error
+    return Landscape(polytope, surface, places, at_vertices, on_surface, reading)
 
 
 def tangent_targets(view: Landscape) -> tuple[list[tuple[int, int] | None], Tensor]:
@@ -138,58 +185,63 @@ def tangent_targets(view: Landscape) -> tuple[list[tuple[int, int] | None], Tens
     return [None, *((i, j) for i, j in view.positions[pairs].tolist())], torch.cat([centre, permutation_matrix(swaps)])
 
 
-def slopes_at(model: Model, inputs: Batch | ArrayLike, view: Landscape, vertices: Sequence[int]) -> Tensor:
+def slopes_at(model: Model, inputs: object, view: Landscape, vertices: Sequence[int]) -> Tensor:
     """The `slope` of every tangent at some vertices, as `(vertices, tangents)`."""
-    example, (_, targets), slopes = _mixable(model, inputs), tangent_targets(view), []
-    for orders in view.polytope.orders[list(vertices)].split(_VERTICES_AT_ONCE):
-        here = permutation_matrix(orders)[:, None]
-        with torch.enable_grad(), plain_kernels(example.x.device):
-            epsilon = here.new_full((len(orders), len(targets), 1, 1), _JUST_INSIDE, requires_grad=True)
-            steps = (here + epsilon * direction(targets) @ here).flatten(0, 1).to(example.x.dtype)
-            outputs = as_rows(example.mix(embed(steps, view.positions, example.n)).feed(model), len(steps))
-            slopes.append(torch.autograd.grad(outputs.sum(), epsilon)[0].flatten(1))
-    return torch.cat(slopes)
+    with Orbits(model, inputs, view.reading.manner).running() as orbits:
+        return _slopes(orbits, view, vertices)
 
 
-def tangents_at(model: Model, inputs: Batch | ArrayLike, view: Landscape, vertex: int) -> list[Tangent]:
+def tangents_at(model: Model, inputs: object, view: Landscape, vertex: int) -> list[Tangent]:
     """The directions from a vertex toward the centre and along each swap, with the model's slope on each."""
-    example, (swaps, targets) = _mixable(model, inputs), tangent_targets(view)
+    swaps, targets = tangent_targets(view)
     vertex = whole_number("vertex", vertex, 0, len(view.at_vertices) - 1)
     ends = targets @ permutation_matrix(view.polytope.orders[vertex])
-    slopes = slopes_at(model, example, view, [vertex])[0]
-    changes = outputs_when_mixed(model, example, ends, view.positions)[:, 0] - view.at_vertices[vertex]
+    with Orbits(model, inputs, view.reading.manner).running() as orbits:
+        slopes, changes = _slopes(orbits, view, [vertex])[0], view.reading.at(orbits, ends) - view.at_vertices[vertex]
     rows = zip(swaps, targets, view.polytope.project(ends), slopes.tolist(), changes.tolist(), strict=True)
     return [Tangent(*row) for row in rows]
 
 
-def walk(
-    model: Model, inputs: Batch | ArrayLike, view: Landscape, vertex: int, target: Tensor, distance: float
-) -> Walk:
+def walk(model: Model, inputs: object, view: Landscape, vertex: int, target: Tensor, distance: float) -> Walk:
     """Go the distance ε from a vertex toward a `(k, k)` doubly stochastic target, which acts after its order."""
     here, reach = permutation_matrix(view.polytope.orders[vertex]), float(distance_from_identity(target))
     step = step_toward(target, number("the distance ε", distance, most=reach + 1e-9))
-    output = outputs_when_mixed(model, _mixable(model, inputs), (step @ here)[None], view.positions)
-    return Walk(step, view.polytope.project(step @ here), float(output))
+    with Orbits(model, inputs, view.reading.manner).running() as orbits:
+        return Walk(step, view.polytope.project(step @ here), float(view.reading.at(orbits, (step @ here)[None])))
 
 
-def gradient_field(model: Model, inputs: Batch | ArrayLike, view: Landscape) -> tuple[Tensor, Tensor]:
+def gradient_field(model: Model, inputs: object, view: Landscape) -> tuple[Tensor, Tensor]:
     """Places across the faces, and the model's gradient at each, projected onto its face.
 
     The vectors are in the polytope's coordinates, so each points the way in which the colour rises fastest.
     """
-    example, mesh = _mixable(model, inputs), view.polytope.surface(4 if view.polytope.n == 3 else 2)
+    mesh = view.polytope.surface(4 if view.polytope.n == 3 else 2)
     corners = mesh.matrices[mesh.triangles]
-    with torch.enable_grad(), plain_kernels(example.x.device):
-        centres = corners.mean(1).requires_grad_()
-        outputs = example.mix(embed(centres, view.positions, example.n)).feed(model)
-        (gradients,) = torch.autograd.grad(outputs.sum(), centres)
-    sides = corners[:, 1:] - corners[:, :1]
-    rises = (sides * gradients[:, None]).sum((2, 3))
+    centres, sides = corners.mean(1), corners[:, 1:] - corners[:, :1]
+    with Orbits(model, inputs, view.reading.manner).running() as orbits:
+        rises = _derivatives(orbits, view, centres, sides)
     vectors = torch.linalg.pinv(view.polytope.project(sides)) @ rises[..., None]
-    return view.polytope.project(centres.detach()), vectors[..., 0]
+    return view.polytope.project(centres), vectors[..., 0]
 
 
-def _mixable(model: Model, inputs: Batch | ArrayLike) -> Batch:
-    """The example with its integers converted to floats, since points between the vertices are not whole numbers."""
-    example = one_example(model, inputs)
-    return example.with_values(*(v if v.is_floating_point() else v.float() for v in example.values))
+def _slopes(orbits: Orbits, view: Landscape, vertices: Sequence[int]) -> Tensor:
+    here = permutation_matrix(view.polytope.orders[list(vertices)])[:, None]
+    directions = direction(tangent_targets(view)[1]) @ here
+    points = (here + _JUST_INSIDE * directions).flatten(0, 1)
+    return _derivatives(orbits, view, points, directions.flatten(0, 1)[:, None]).view(len(here), -1)
+
+
+def _derivatives(orbits: Orbits, view: Landscape, points: Tensor, directions: Tensor) -> Tensor:
+    """The `(m, d)` derivatives at `(m, k, k)` points along `(m, d, k, k)` directions.
+
+    They come from autograd. Where that cannot follow the model, as through NumPy, they are finite differences.
+    """
+    at, weight = partial(view.reading.at, orbits), first_weight(orbits.model)
+    device = points.device if weight is None else weight.device
+    with suppress(RuntimeError), torch.enable_grad(), plain_kernels(device):
+        parts = (part.clone().requires_grad_() for part in points.split(_GRADIENTS_AT_ONCE))
+        gradients = torch.cat([torch.autograd.grad(at(part).sum(), part)[0] for part in parts])
+        return (directions * gradients[:, None]).sum((2, 3))
+    step = torch.finfo(torch.result_type(view.at_vertices, 1.0)).eps ** 0.5
+    ahead = at((points[:, None] + step * directions).flatten(0, 1)).view(directions.shape[:2])
+    return (ahead.double() - at(points)[:, None]) / step

@@ -1,103 +1,258 @@
-"""The orbit of one example, whatever form the model's inputs have."""
+"""Running a model on many rearrangements of its examples, whatever form its inputs have.
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
+The figures are those of a plain loop, which runs one example alone and without its padding, in one order after
+another. Many orders share a call only where a comparison with that loop shows the same outputs.
+"""
 
+import random
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice, product
+from typing import Any, Self
+
+import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, one_of
-from permlab.calling import (
-    Example,
-    Examples,
-    Leaves,
-    Outputs,
-    Structure,
-    find_outputs,
-    is_plain_batch,
-    named_leaves,
-    read_inputs,
-)
-from permlab.diagnosis.probing import outputs_in_orders, require_finite_outputs
-from permlab.symmetry import on_model_device
+from permlab._core import PermlabError, whole_number
+from permlab.calling import Declared, Example, Examples, Leaves, Subject, as_real, is_plain_batch, named_leaves
+from permlab.calling.kinds import read_inputs
+from permlab.diagnosis.moves import Moves, axis_to_reorder
+from permlab.symmetry.batches import Batch, Sets, first_weight, on_model_device
 
-_ELEMENTS_AT_ONCE = 2048
+_ELEMENTS_AT_ONCE, _EXAMPLES_FOR_THE_AXES = 2048, 8
+_COMPARED, _COMPARED_IF_SUSPECT = 2, 16
+"""How many outputs of a shared call are compared with the plain loop. A model is suspect if it draws or has state."""
+_PLACES = ("trimmed", "padded", "in its batch")
+"""Where an example runs. The later ones are for a model that takes only the shape that it was given."""
 
 
-@dataclass(frozen=True)
-class Orbit:
-    n: int
-    """The number of real elements."""
-    outputs: Callable[[Tensor], Tensor]
-    """From `(m, n)` orders to the model's outputs in them, as `(m, outputs)` on the CPU."""
+@dataclass
+class Manner:
+    """What the user has said about a model, and what its first calls have shown about how to run it."""
 
-
-@dataclass(frozen=True)
-class Declared:
-    """What the user has said about the inputs and the outputs, as for `audit`."""
-
-    axes: Any = None
-    returns: Any = None
-    ordered: Any = ()
+    declared: Declared = field(default_factory=Declared)
     axis: str | None = None
-    """The axis to reorder. By default it is the first that holds a set."""
-
-    def is_plain(self, inputs: Any) -> bool:
-        """Whether the inputs are a dense batch with no declarations, whose orders can be built all at once."""
-        return self == Declared() and is_plain_batch(inputs)
-
-
-def orbits_of(model: Any, inputs: Any, declared: Declared) -> list[Orbit]:
-    """The orbit of each example. Where an output has a row for each element, the rows are lined up by element."""
-    if declared.is_plain(inputs):
-        batch = on_model_device(model, inputs)
-        examples = (batch[index].trimmed() for index in range(len(batch)))
-        return [Orbit(example.n, partial(outputs_in_orders, model, example)) for example in examples]
-    structure = read_inputs(inputs, declared.axes, declared.ordered, model)
-    axis = axis_to_reorder(structure, declared.axis)
-    reader = outputs_of(model, structure, returns=declared.returns)
-    return [
-        Orbit(example.size(axis), partial(_outputs, model, reader, example.trimmed(), axis))
-        for example in structure.examples
-    ]
+    place: str | None = None
+    """One of `_PLACES`, or None before the first call."""
+    gradients: bool = False
+    """Whether autograd is on, for a model that differentiates inside its forward pass."""
+    dtype: torch.dtype | None = None
+    """What floating-point inputs are cast to."""
+    library: int = 0
+    """The first of `Subject.conversions` to try."""
+    stateful: bool = False
+    """Whether a call changes the model, for example by filling a cache."""
+    together: dict[bool, bool] = field(default_factory=dict)
+    """Whether the orders may share a call: under False those of one example, and under True those of several."""
 
 
-def axis_to_reorder(structure: Structure, axis: str | None) -> str:
-    axes = structure.schema.axes.values()
-    names = [each.name for each in sorted(axes, key=lambda each: each.of_edges) if not each.ordered]
-    if not names:
-        raise PermlabError("no axis of the inputs may be reordered; name one in axes, and leave it out of ordered")
-    return names[0] if axis is None else one_of("axis", axis, names)
+class Orbits(Subject):
+    """A subject whose examples are rearranged. It runs inside `with orbits.running()`."""
+
+    doubts_mask = True
+
+    def __init__(self, model: Any, inputs: Any, manner: Manner) -> None:
+        super().__init__(model, inputs, manner.declared)
+        self.manner, self._libraries = manner, self.conversions
+        self.batch: Batch | None = None
+        """The inputs, if they are a dense batch. It is rearranged as a whole, which is much quicker."""
+        if is_plain_batch(inputs) and not any([manner.axis, *vars(manner.declared).values()]):
+            self.batch, self.axis = on_model_device(model, inputs), "n"
+            self.sizes = self.batch.real.sum(1).cpu()
+        else:
+            self.axis = axis_to_reorder(self.structure, manner.axis)
+            examples = map(self._examples.get, range(max(self._examples) + 1))
+            self.sizes = torch.tensor([example.size(self.axis) if example else 0 for example in examples])
+
+    @cached_property
+    def _examples(self) -> dict[int, Example]:
+        """Each example that is not empty, by its place in the batch."""
+        return {
+            each.name: each for each in (self.structure if self.batch is None else read_inputs(self.batch)).examples
+        }
+
+    def one(self, example: int | None) -> int:
+        """Check the argument `example` of a diagnosis."""
+        if example is None and len(self.sizes) != 1:
+            raise PermlabError(
+                f"the input holds {len(self.sizes)} examples but an orbit belongs to one; "
+                "pass inputs[:1] or example=0, or x[None] for a single set"
+            )
+        return whole_number("example", example or 0, 0, len(self.sizes) - 1)
+
+    def at_once(self, row: int) -> int:
+        """How many rearrangements of an example of this size may share a call."""
+        if self.batch is None:
+            return max(1, _ELEMENTS_AT_ONCE // sum(map(self._examples[row].width, self._examples[row].slots)))
+        most = 512 if self.batch.x.is_cpu else 2048  # a CPU is quickest on what fits its cache
+        return max(len(self.batch), min(most, 2**20 // int(self.sizes[row]) ** 2))
+
+    @contextmanager
+    def running(self) -> Iterator[Self]:
+        """Put the model in evaluation mode, without gradients. Afterward it is as it was."""
+        with self.sandboxed() as self.sandbox, torch.no_grad():
+            if self.manner.place:
+                self._prepare()
+            yield self
+
+    def in_orders(self, row: int, orders: Tensor, entry: int | None = None) -> Tensor:
+        """`run` for one example in each of `(m, n)` orders."""
+        return self.run(Moves(torch.full((len(orders),), row), orders), entry)
+
+    def run(self, moves: Moves, entry: int | None = None) -> Tensor:
+        """The flat output after each move, as `(moves, outputs)` on the CPU, or only one `entry` of it.
+
+        Rows that belong to elements are lined up by element. For an `entry` after mixing, they are summed.
+        """
+        self._sums = entry is not None and moves.positions is not None
+        size = self.at_once(int(moves.rows[0]))
+        outputs = torch.cat([self._quickly(moves[start : start + size]) for start in range(0, len(moves), size)])
+        if not outputs.isfinite().all():
+            raise PermlabError("the model returned NaN or infinity for this input; try less extreme values")
+        return outputs if entry is None else outputs[:, whole_number("entry", entry, 0, outputs.shape[1] - 1), None]
+
+    def _quickly(self, moves: Moves) -> Tensor:
+        """The result of `_loop`, from one call if that gives the same."""
+        manner, several = self.manner, bool(moves.rows[0] != moves.rows[-1])
+        if several in manner.together:
+            return self._shared(moves) if manner.together[several] else self._loop(moves)
+        states = _random_states()
+        first = self._loop(moves[:1]) if manner.place else self._first_call(moves[:1])
+        self._reset()
+        count = _COMPARED_IF_SUSPECT if manner.stateful or states != _random_states() else _COMPARED
+        tried = torch.linspace(0, len(moves) - 1, count).long()
+        with suppress(Exception):  # The loop is always right, and it raises any error that is the model's own.
+            alone, shared = torch.cat([first, self._loop(moves[tried[1:]])]), self._shared(moves)
+            if self._agree(shared[tried], alone):
+                manner.together[several] = True
+                return shared
+        repeated = self._loop(moves[tried * 0])
+        if not self._agree(repeated, repeated[:1]):
+            raise PermlabError(
+                "the model gives different outputs for the same input in the same order, even in evaluation mode, so "
+                "the effect of order cannot be measured; fix its seed or remove its randomness, which audit locates"
+            )
+        manner.together[several] = False
+        return self._loop(moves)
+
+    def _agree(self, first: Tensor, second: Tensor) -> bool:
+        """Whether some outputs differ by no more than rounding, in the coarsest type that the model uses."""
+        floats = [each for each in (first, *self._weights()) if each.is_floating_point()]
+        unit = max((torch.finfo(dtype).eps for dtype in {each.dtype for each in floats}), default=0.0)
+        first, second = first.detach().double(), second.detach().double()
+        return torch.allclose(first, second, 0, 300 * unit * float(first.nan_to_num().abs().max()), equal_nan=True)
+
+    def _loop(self, moves: Moves) -> Tensor:
+        """One call for each move. A model with a cache first sees the given order, so that a stale cache shows."""
+        outputs = []
+        for index in range(len(moves)):
+            if self.manner.stateful and (index == 0 or moves.rows[index] != moves.rows[index - 1]):
+                self._shared(moves[index : index + 1].undone())
+            outputs.append(self._read(moves[index : index + 1]))
+        return torch.cat(outputs)
+
+    def _shared(self, moves: Moves) -> Tensor:
+        if self.manner.stateful:
+            self._reset()
+        return self._read(moves)
+
+    def _first_call(self, move: Moves) -> Tensor:
+        """Find a manner in which the model runs. If there is none, raise the error of the most usual one."""
+        manner, weight, errors = self.manner, first_weight(self.model), []
+        dtypes = [None, *(each.dtype for each in self._weights())] if weight is None else [weight.dtype]
+        for way in product(_PLACES, (False, True), dtypes, range(len(self._libraries))):
+            manner.place, manner.gradients, manner.dtype, manner.library = way
+            self._prepare()
+            try:
+                with self.sandbox.adopting():
+                    return self._read(move)
+            except Exception as error:
+                errors.append(error)
+                self._reset()
+        manner.place = None
+        raise errors[0]
+
+    def _weights(self) -> list[Tensor]:
+        """One weight of the modules that the model uses, if they have any. It shows their precision."""
+        return list(islice((each for each in map(first_weight, self.sandbox.layers) if each is not None), 1))
+
+    def _reset(self) -> None:
+        self.manner.stateful |= self.sandbox.reset()
+
+    def _prepare(self) -> None:
+        """Forget what was learnt in another manner. A few examples of a dense batch suffice to learn its axes."""
+        self.conversions, self.padding = self._libraries[self.manner.library :], None
+        vars(self).pop("outputs", None)
+        if self.batch is not None:
+            few = self.sizes.topk(min(len(self.sizes), _EXAMPLES_FOR_THE_AXES)).indices
+            self.inputs = self.batch if self.manner.place == "in its batch" else self.batch[few]
+            vars(self).pop("structure", None)
+
+    def find_outputs(self, answer: Leaves, declared: Declared) -> Any:
+        self.structure.default_output = None
+        outputs = super().find_outputs(answer, declared)
+        self._reset()
+        return outputs
+
+    def leaves(self, examples: Examples, fresh: bool = True) -> Leaves:
+        """With `fresh`, what the last call left in the model is undone first."""
+        if fresh:
+            self._reset()
+        return super().leaves(tuple(example.map(self._cast) for example in examples))
+
+    def call(self, inputs: Any) -> Any:
+        with torch.set_grad_enabled(self.manner.gradients or torch.is_grad_enabled()):
+            return super().call(inputs)
+
+    def _cast(self, values: Tensor) -> Tensor:
+        return values.to(self.manner.dtype or values.dtype) if values.is_floating_point() else values
+
+    def _read(self, moves: Moves) -> Tensor:
+        """The flat outputs of one call."""
+        if self.batch is not None and self.manner.place != "in its batch":
+            with suppress(_NotDense):
+                return self._read_dense(self.batch, moves)
+        outputs, row = self.outputs, int(moves.rows[0])
+        given = [self._examples[row] for row in moves.rows.tolist()]
+        if self.manner.place == "trimmed":
+            given = list(map({each: each.trimmed() for each in set(given)}.__getitem__, given))
+        moved = tuple(replace(moves[i : i + 1].on_example(each, self.axis), name=i) for i, each in enumerate(given))
+        alone = self.manner.place == "in its batch" or outputs.totals or moved[0].schema.axes[self.axis].shared
+        if len(moved) > 1 and (alone or not self.structure.can_join(moved)):
+            raise PermlabError("the model takes one order at a time")
+        batch = moved
+        if self.manner.place == "in its batch":
+            batch = tuple(moved[0] if name == row else each for name, each in self._examples.items())
+        read = outputs.read(self.leaves(batch, fresh=False), batch, summed_axis=self.axis if self._sums else None)
+        return torch.stack([torch.cat([*own.values()]) for own, each in zip(read, batch, strict=True) if each in moved])
+
+    def _read_dense(self, batch: Batch, moves: Moves) -> Tensor:
+        """The same for a dense batch. `outputs` is asked only where a shape leaves any doubt."""
+        trimmed, parts = self.manner.place == "trimmed", []
+        moved = moves.on_batch(batch, trimmed)
+        result = self.call(moved.with_values(*map(self._cast, moved.values)))
+        for path, leaf in named_leaves(result, numbers=True):
+            plain = leaf.shape[:1] == (len(moves),) and not {moved.n, int(self.sizes[moves.rows[0]])} & {
+                *leaf.shape[1:]
+            }
+            spec = "b" if plain else str(self.outputs.declared[path])
+            if re.fullmatch("b n( _)*", spec) and trimmed and moves.positions is None:
+                leaf = Sets(leaf).permute(moves.values.argsort(1)).x
+            elif not re.fullmatch("b( _)*", spec):
+                raise _NotDense
+            parts.append(as_real(leaf).reshape(len(moves), -1).cpu())
+        if not parts:
+            raise _NotDense
+        return torch.cat(parts, 1)
 
 
-def leaves_on(model: Any, structure: Structure, examples: Examples) -> Leaves:
-    """The tensors that the model returns for some examples, on the CPU."""
-    return {path: leaf.cpu() for path, leaf in named_leaves(structure.call(model, examples), numbers=True)}
+class _NotDense(Exception):
+    """An output has axes that only `Outputs` can read."""
 
 
-@torch.no_grad()
-def outputs_of(model: Any, structure: Structure, output: str | None = None, returns: Any = None) -> Outputs:
-    """How to read what the model returns. Finding that takes a few calls."""
-    call = partial(leaves_on, model, structure)
-    if not (answer := call(structure.examples)):
-        raise PermlabError("the model returned no tensor; have it return one")
-    return find_outputs(structure, structure.examples, answer, call, output=output, returns=returns)
-
-
-def reordered_batches(reader: Outputs, example: Example, axis: str, orders: Tensor) -> list[Examples]:
-    """The example in each order, in batches that the model can take."""
-    together = reader.structure.batched and not reader.totals and not example.schema.axes[axis].shared
-    size = max(1, _ELEMENTS_AT_ONCE // max(1, sum(map(example.width, example.slots)))) if together else 1
-    return [
-        tuple(replace(example.reordered(axis, order), name=name) for name, order in enumerate(chunk))
-        for chunk in orders.split(size)
-    ]
-
-
-@torch.no_grad()
-def _outputs(model: Any, reader: Outputs, example: Example, axis: str, orders: Tensor) -> Tensor:
-    batches = reordered_batches(reader, example, axis, orders)
-    read = (output for batch in batches for output in reader.read(leaves_on(model, reader.structure, batch), batch))
-    return require_finite_outputs(torch.stack([torch.cat(list(output.values())) for output in read]))
+def _random_states() -> tuple[Any, ...]:
+    return torch.get_rng_state().numpy().tobytes(), np.random.get_state()[2], random.getstate()

@@ -1,14 +1,14 @@
 """A close look at one input: its orbit, the effect of each swap, and the worst order found."""
 
-import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, whole_number
+from permlab.calling import Declared
 from permlab.calling.declarations import Axes
-from permlab.diagnosis.orbits import Declared, orbits_of
+from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.symmetry import Model
 from permlab.symmetry.orders import all_orders, random_orders, swap_orders
 
@@ -69,7 +69,7 @@ def sensitivity(
     entry: int | None = None,
     axes: Axes = None,
     returns: Axes = None,
-    ordered: bool | str = False,
+    ordered: bool | str | tuple[str, ...] = (),
     axis: str | None = None,
 ) -> Sensitivity:
     """Measure how the output for one example depends on its order.
@@ -78,7 +78,7 @@ def sensitivity(
     starts from the worst of them, and looks for a worse one by swapping two elements at a time.
 
     Args:
-        model: A module or a function. Its mode is not changed, so call `model.eval()` first to switch dropout off.
+        model: A module or a function. It runs in evaluation mode, and is left as it was.
         inputs: `Sets`, `Graphs`, an array of shape `(batch, n, ...)`, or any other batch that `audit` takes.
         samples: How many orders to draw where there are more than seven elements.
         seed: A number or a `torch.Generator`, which fixes the sampled orders.
@@ -95,19 +95,9 @@ def sensitivity(
     >>> sensitivity(lambda x: x[:, 0], [[1.0, 5.0, 2.0]]).worst_change
     4.0
     """
-    orbits, generator = orbits_of(model, inputs, Declared(axes, returns, ordered or (), axis)), as_generator(seed)
-    if example is None and len(orbits) != 1:
-        raise PermlabError(
-            f"the input holds {len(orbits)} examples but an orbit belongs to one; "
-            "pass inputs[:1] or example=0, or x[None] for a single set"
-        )
-    orbit = orbits[whole_number("example", example or 0, 0, len(orbits) - 1)]
-
-    def outputs_in(orders: Tensor) -> Tensor:
-        outputs = orbit.outputs(orders)
-        return outputs if entry is None else outputs[:, whole_number("entry", entry, 0, outputs.shape[1] - 1), None]
-
-    n, samples = orbit.n, whole_number("samples", samples, 2, 100_000)
+    orbits, generator = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis)), as_generator(seed)
+    row = orbits.one(example)
+    n, samples = int(orbits.sizes[row]), whole_number("samples", samples, 2, 100_000)
     if n > MAX_ELEMENTS:
         raise PermlabError(
             f"trying every swap of {n:,} elements exceeds the limit of {MAX_ELEMENTS}; "
@@ -118,19 +108,18 @@ def sensitivity(
     pairs, swaps = swap_orders(n)
     identity = torch.arange(n)[None]
     tried = torch.cat([identity, identity.flip(1), swaps, orders])
-    results = outputs_in(tried)
-    given, _, swapped, outputs = results.split([1, 1, len(swaps), len(orders)])
 
     def change(values: Tensor) -> Tensor:
         return (values.double() - given).norm(dim=1)
 
-    effects = torch.zeros(n, n, dtype=torch.float64)
+    with orbits.running():
+        results = orbits.in_orders(row, tried, entry)
+        given, _, swapped, outputs = results.split([1, 1, len(swaps), len(orders)])
+        for _ in range(0 if exact else _CLIMBS):
+            worst = change(results).argmax()
+            nearby = tried[worst][swaps[torch.randperm(len(swaps), generator=generator)[:_SWAPS_PER_CLIMB]]]
+            tried = torch.cat([tried[worst, None], nearby])
+            results = torch.cat([results[worst, None], orbits.in_orders(row, nearby, entry)])
+    effects, worst = torch.zeros(n, n, dtype=torch.float64), change(results).argmax()
     effects[tuple(pairs.T)] = (swapped.double() - given)[:, 0] if given.numel() == 1 else change(swapped)
-
-    for _ in range(0 if exact else _CLIMBS):
-        worst = change(results).argmax()
-        nearby = tried[worst][swaps[torch.randperm(math.comb(n, 2), generator=generator)[:_SWAPS_PER_CLIMB]]]
-        tried = torch.cat([tried[worst, None], nearby])
-        results = torch.cat([results[worst, None], outputs_in(nearby)])
-    worst = change(results).argmax()
     return Sensitivity(given[0], orders, outputs, exact, effects + effects.T, tried[worst], results[worst])

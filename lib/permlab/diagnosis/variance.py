@@ -1,16 +1,19 @@
 """Orbit variance: how much a model's output varies over the orders of one input."""
 
+import math
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, Seed, as_float, as_generator, as_rows, one_of, whole_number
+from permlab._core import PermlabError, Seed, as_float, as_generator, one_of, whole_number
+from permlab.calling import Declared
 from permlab.calling.declarations import Axes
-from permlab.diagnosis.orbits import Declared, orbits_of
-from permlab.symmetry import Batch, Model, on_model_device
+from permlab.diagnosis.moves import Moves
+from permlab.diagnosis.orbits import Manner, Orbits
+from permlab.symmetry import Model
 from permlab.symmetry.batches import ArrayLike
-from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders, shuffling_orders
+from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +36,6 @@ class OrbitVariance:
         return float(self.values.mean())
 
 
-@torch.no_grad()
 def orbit_variance(
     model: Model,
     inputs: object,
@@ -43,7 +45,7 @@ def orbit_variance(
     scaling: str = "mean",
     axes: Axes = None,
     returns: Axes = None,
-    ordered: bool | str = False,
+    ordered: bool | str | tuple[str, ...] = (),
     axis: str | None = None,
 ) -> OrbitVariance:
     r"""The variance of the output over all orders of each example. It is zero for an invariant model.
@@ -51,7 +53,7 @@ def orbit_variance(
     $$\frac{1}{n!} \sum_\pi \lVert f(\pi x) - \bar f(x) \rVert^2$$
 
     Args:
-        model: A module or a function. Its mode is not changed, so call `model.eval()` first to switch dropout off.
+        model: A module or a function. It runs in evaluation mode, and is left as it was.
         inputs: `Sets`, `Graphs`, an array of shape `(batch, n, ...)`, or any other batch that `audit` takes.
         samples: Give an unbiased estimate from this many random orders. By default the sum is exact.
         scaling: `"mean"` is the formula above. `"thesis"` is Equation 4.16 of Murphy (2021), a sum over all pairs of
@@ -68,41 +70,29 @@ def orbit_variance(
     >>> orbit_variance(lambda x: x[:, 0], [[0.0, 2.0]]).values
     tensor([1.], dtype=torch.float64)
     """
-    declared = Declared(axes, returns, ordered or (), axis)
-    # A plain batch with sampled orders takes one call for each sample, and needs no orbit of a single example.
-    batch = on_model_device(model, inputs) if samples is not None and declared.is_plain(inputs) else None
-    orbits = orbits_of(model, inputs, declared) if batch is None else []
-    sizes = torch.tensor([orbit.n for orbit in orbits]) if batch is None else batch.real.sum(1).cpu()
+    orbits = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis))
+    sizes, generator = orbits.sizes, as_generator(seed)
     if not len(sizes):
         raise PermlabError("the batch holds no example; pass at least one")
     sums_over_pairs = one_of("scaling", scaling, ("mean", "thesis")) == "thesis"
-
-    def variance(outputs: Tensor, correction: int) -> Tensor:
-        outputs = outputs.double()
-        if sums_over_pairs and outputs.shape[-1] > 1:
-            outputs = torch.nn.functional.normalize(outputs, dim=-1)
-        return outputs.var(0, correction=correction).sum(-1)
-
-    if samples is None:
-        values = torch.stack([variance(orbit.outputs(all_orders(orbit.n)), 0) for orbit in orbits])
-    else:
-        samples, generator = whole_number("samples", samples, 2, MAX_ORDERS), as_generator(seed)
-        if batch is not None:
-            values = variance(shuffled_outputs(model, batch, samples, generator), 1)
-        else:
-            orders = (random_orders(orbit.n, samples, seed=generator) for orbit in orbits)
-            values = torch.stack([variance(orbit.outputs(each), 1) for orbit, each in zip(orbits, orders, strict=True)])
+    samples = samples if samples is None else whole_number("samples", samples, 2, MAX_ORDERS)
+    listed = {n: None if samples else all_orders(n) for n in sizes.unique().tolist() if n > 1}
+    values = torch.zeros(len(sizes), dtype=torch.float64)
+    with orbits.running():
+        for n, every in listed.items():
+            members, count = (sizes == n).nonzero()[:, 0], samples or math.factorial(n)
+            for rows in members.split(1 if orbits.batch is None else max(1, orbits.at_once(int(members[0])) // count)):
+                total = count * len(rows)
+                orders = random_orders(n, total, seed=generator) if every is None else every.repeat(len(rows), 1)
+                outputs = orbits.run(Moves(rows.repeat_interleave(count), orders)).double().unflatten(0, (-1, count))
+                if sums_over_pairs and outputs.shape[-1] > 1:
+                    outputs = torch.nn.functional.normalize(outputs, dim=-1)
+                outputs = outputs - outputs[:, :1]  # Equal outputs then give exactly 0. `var` is much slower than this.
+                values[rows] = (outputs - outputs.mean(1, keepdim=True)).square().sum((1, 2)) / (count - bool(samples))
     if sums_over_pairs:
         # (n!)² overflows from n = 99, so the product is taken in logarithms, where a variance of 0 stays 0.
         values = 2 * (values.log() + 2 * torch.lgamma(sizes.double() + 1)).exp()
     return OrbitVariance(values, samples)
-
-
-def shuffled_outputs(model: Model, batch: Batch, samples: int, seed: Seed) -> Tensor:
-    """The outputs for `samples` independent shuffles of each example, as `(samples, batch, outputs)`."""
-    generator = as_generator(seed)
-    shuffles = (batch.permute(shuffling_orders(batch.real, seed=generator)) for _ in range(samples))
-    return torch.stack([as_rows(shuffled.feed(model), len(batch)).cpu() for shuffled in shuffles])
 
 
 def encoding_variance(encoding: ArrayLike) -> float:

@@ -31,7 +31,7 @@ def source() -> tuple[str, str]:
 
 def frame_data(
     model: Model,
-    example: Batch,
+    example: object,
     view: Landscape,
     step: int | None = None,
     *,
@@ -43,7 +43,7 @@ def frame_data(
 
     Args:
         model: A model with one output.
-        example: A batch of one.
+        example: The inputs that `landscape` was given.
         view: The `landscape` of that model and example.
         step: The step of training, if the model is one of several snapshots.
         tangents: Whether to take the slope along every tangent of every vertex.
