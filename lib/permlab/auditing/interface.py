@@ -111,7 +111,7 @@ def audit(
         coverage=procedure.coverage,
         warnings=warnings + procedure.context.warnings,
         notes=procedure.notes,
-        precision="float64" if subject.style.wide else own_precision,
+        precision=str(subject.precision).removeprefix("torch."),
         tolerance=judge.floor,
         rounding=max(judge.largest_rounding, 0.0 if tolerated else judge.largest_ignored),
         seed=seed,

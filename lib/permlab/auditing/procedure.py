@@ -173,7 +173,7 @@ class Procedure:
         if not sources:
             self._skipped[_TRAINING] = "no check is left that applies to training"
             return
-        trials = islice(in_turns(sources), None if self.training else _TRIALS_OF_A_WARNING)
+        trials = islice(in_turns(sources), None if self.training else context.affordable(_TRIALS_OF_A_WARNING, 2))
         self._plans[_TRAINING] = Plan(trials, "the outputs, losses and gradients, under other padding and orders")
         outcome, share = self._plans[_TRAINING].outcome, _SHARE_OF_TRAINING if self.training else _SHARE_OF_A_WARNING
         try:
@@ -198,7 +198,7 @@ class Procedure:
     def _add_remarks(self) -> None:
         """Add the warnings and the notes, which do not fail the audit."""
         subject, context, warnings = self.subject, self.context, self.context.warnings
-        if not subject.style.wide:
+        if subject.precision != torch.float64:
             warnings.append("The model does not run in float64, so a fault below its rounding stays hidden.")
         if totals := len(subject.outputs.unread):
             warnings.append(f"Not audited: {plural(totals, 'output')} of one number for the whole batch.")

@@ -210,7 +210,7 @@ class Judge:
                 return None
             change = relative_change(*suspects[0].outputs).abs()
             distinct = len(change[change > change.max() / 10].float().unique())
-            if step >= 1 and self.subject.style.wide and distinct >= _DISTINCT_ENTRIES:
+            if step >= 1 and self.subject.precision == torch.float64 and distinct >= _DISTINCT_ENTRIES:
                 break
         return suspects[0]
 

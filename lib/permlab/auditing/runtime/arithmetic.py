@@ -1,5 +1,6 @@
 """Running a model's torch operations in float64, whatever types its code asks for, and counting their cost."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
@@ -48,6 +49,9 @@ class Arithmetic(TorchFunctionMode):
         self.paused = False
         self._tie_break = 0
         self._made: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+        """The results that are in float64 only because of this mode."""
+        self._meant: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
+        """The results that the model itself wants in float64."""
 
     def start(self, dropout: bool) -> None:
         """Begin to count one call of the model. Without `dropout`, every dropout passes its input on unchanged."""
@@ -86,7 +90,7 @@ class Arithmetic(TorchFunctionMode):
         for tensor in tensors_in(result):
             self.entries += tensor.numel() if private_apis.base_of(tensor) is None else 0
             if tensor.dtype == torch.float64 and not writes_in_place(name) and not any(tensor is a for a in args):
-                self._made[id(tensor)] = tensor
+                (self._meant if self._wants_float64(name, args, kwargs) else self._made)[id(tensor)] = tensor
         if self.nudge and isinstance(result, Tensor) and result.is_floating_point():
             sources = list(tensors_in(args))
             if sources and not any(source.is_floating_point() for source in sources):
@@ -94,6 +98,16 @@ class Arithmetic(TorchFunctionMode):
         if self.observer:
             self.observer(name, (*args, *kwargs.values()), result)
         return result
+
+    def _wants_float64(self, name: str, args: Any, kwargs: dict[str, Any]) -> bool:
+        """Whether an operation would give float64 outside the audit too."""
+        types = [each for each in (*args, *kwargs.values()) if isinstance(each, torch.dtype)]
+        if name == "double" or torch.float64 in types:
+            # Code that reads a tensor's `dtype`, and never names float64, may have taken it from a widened tensor.
+            names = inspect.currentframe().f_back.f_back.f_code.co_names  # type: ignore[union-attr]
+            return "dtype" not in names or "float64" in names or "double" in names
+        is_cast = bool(types) or name in (*_CASTS, "type_as", "to")
+        return bool(self._meant) and not is_cast and any(id(each) in self._meant for each in tensors_in(args))
 
     def _widened(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         kept = int(writes_in_place(name))

@@ -1,6 +1,7 @@
 """The gradients of a model's parameters, as one short vector that can be compared like any output."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from permlab.auditing.runtime.scale import Output
 GRADIENTS = "the gradients"
 """The key of that vector among the outputs."""
 _ENTRIES_PER_PARAMETER = 64
+_CHEAP_ENTRIES = 2**21
 _GOLDEN_ANGLE = 2.399963
 
 
@@ -24,6 +26,13 @@ def objective(outputs: Mapping[int, Output]) -> Tensor:
         for part in output.values():
             total = total + part.where(part.isfinite(), 0) @ _weights(len(part), name)
     return total
+
+
+def smallest(parameters: Sequence[Tensor]) -> list[Tensor]:
+    """As many of the smallest parameters as are cheap. Their gradients have passed through the large ones too."""
+    by_size = sorted(parameters, key=Tensor.numel)
+    totals = accumulate(each.numel() for each in by_size)
+    return by_size[: max(1, sum(total <= _CHEAP_ENTRIES for total in totals))]
 
 
 def gradients_of(total: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:

@@ -1,7 +1,7 @@
 """The model under audit: a `Subject` that runs in the highest precision that it allows, within a budget."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from textwrap import shorten
 from typing import Any
@@ -14,7 +14,7 @@ from permlab.auditing.runtime import gradients
 from permlab.auditing.runtime.arithmetic import Arithmetic
 from permlab.auditing.runtime.budget import Budget, OutOfCalls
 from permlab.auditing.runtime.cost import Cost, PythonWork
-from permlab.auditing.runtime.scale import Output
+from permlab.auditing.runtime.scale import Output, relative_change
 from permlab.calling import (
     Declared,
     Example,
@@ -35,6 +35,7 @@ _OPERATIONS_PER_EXAMPLE = 5
 _LEAST_NUDGE_UNIT, _FIRST_NUDGE, _NUDGE_STEP = 1e-6, 4, 1.618
 """The relative scaling in round k is `_FIRST_NUDGE + k * _NUDGE_STEP` units. A unit is the coarsest rounding unit
 in the model, and at least `_LEAST_NUDGE_UNIT`."""
+_TINY_NUDGE, _LARGER_NUDGE, _VISIBLE, _MISFIT = 1e-10, 1e-4, 1e-8, 10
 _EXAMPLES_TRIED_UNPADDED = 8
 
 
@@ -79,12 +80,15 @@ class AuditedSubject(Subject):
         """The cost of the last call, and the total work of all calls."""
         self.leaves_torch = False
         """Whether the model has been seen to compute outside torch, as in NumPy."""
-        self._nudge, self._coarsest = 0.0, 0.0
+        self._nudge, self._coarsest, self._differentiated = 0.0, 0.0, list[Tensor]()
         floats = filter(_is_float, (*sandbox.weights, *(self.given[0].tensors[key] for key in self._data_keys)))
         self.dtype: torch.dtype = next((each.dtype for each in floats), torch.float32)
         self.outputs = self._find_style()
         self.stateful = sandbox.reset()
         """Whether a call changes the model's state, for example by filling a cache."""
+        if self.precision == torch.float64:
+            with self.budget.until_stopped(), suppress(NotRun):
+                self.precision = self._precision_in_use()
 
     @property
     def _data_keys(self) -> list[str]:
@@ -93,7 +97,24 @@ class AuditedSubject(Subject):
     @property
     def rounding(self) -> float:
         """The rounding unit of the arithmetic in which the model runs."""
-        return torch.finfo(torch.float64 if self.style.wide else self.dtype).eps
+        return torch.finfo(self.precision).eps
+
+    def _precision_in_use(self) -> torch.dtype:
+        """The precision of a model that was given float64. Outside torch, it may round to less in any case."""
+        for dtype in (torch.bfloat16, torch.float16, torch.float32):
+            if self._coarsest == torch.finfo(dtype).eps:
+                return dtype
+        if not (self.leaves_torch and self._nudged_keys) or self.random:
+            return torch.float64
+        # In float64, a tiny scaling of the inputs moves the output in proportion to a larger one. float32 loses it.
+        given, changes = self.run(self.given), []
+        for nudge in (_TINY_NUDGE, _LARGER_NUDGE):
+            with temporarily(self, _nudge=nudge):
+                nudged = self.run(self.given)
+            changes.append(torch.cat([relative_change(given[name], nudged[name]) for name in given]))
+        tiny, larger = changes[0] * (_LARGER_NUDGE / _TINY_NUDGE), changes[1]
+        is_lost = tiny.shape == larger.shape and _VISIBLE < larger.norm() < _MISFIT * (larger - tiny).norm()
+        return torch.float32 if is_lost else torch.float64
 
     def _find_style(self) -> Outputs:
         """Choose the most precise way in which the model runs on the given inputs, and learn to read its outputs."""
@@ -125,7 +146,9 @@ class AuditedSubject(Subject):
         raise self._refusal(style, problems[style]) from problems[style].__cause__
 
     def _use(self, style: CallStyle) -> None:
-        self.style, self.arithmetic = style, Arithmetic(style.wide, style.pretend)
+        self.style, self.arithmetic, self._coarsest = style, Arithmetic(style.wide, style.pretend), 0.0
+        self.precision = torch.float64 if style.wide else self.dtype
+        """The floating-point type in which the model really computes."""
 
     def _refusal(self, style: CallStyle, problem: Exception) -> PermlabError:
         message, names = f"on the given inputs, {problem}", self.structure.signature
@@ -170,7 +193,7 @@ class AuditedSubject(Subject):
         if not (self.training and totals):
             return self._read(self.leaves(examples, fresh), examples, totals)
         outputs = self.run_with_graph(examples, fresh)
-        summary = gradients.summary(self.gradients(outputs, self.sandbox.trainable))
+        summary = gradients.summary(self.gradients(outputs, self._differentiated))
         return {
             name: {key: part.detach() for key, part in output.items()} | {gradients.GRADIENTS: summary}
             for name, output in outputs.items()
@@ -267,7 +290,7 @@ class AuditedSubject(Subject):
     def natively(self) -> AbstractContextManager[None]:
         """Run the model in its own precision, as its user does."""
         style = replace(self.style, dtype=self.dtype, wide=False, pretend=None)
-        return temporarily(self, style=style, arithmetic=Arithmetic(False))
+        return temporarily(self, style=style, arithmetic=Arithmetic(False), precision=self.dtype)
 
     @contextmanager
     def read_as(self, structure: Structure, declared: Declared) -> Iterator[None]:
@@ -282,7 +305,12 @@ class AuditedSubject(Subject):
 
     @contextmanager
     def in_training(self) -> Iterator[None]:
-        """Run the model in training mode, where it may return other tensors, such as a loss."""
+        """Run the model in training mode, where it may return other tensors, such as a loss.
+
+        Unless the user has asked for this mode, only the gradients of a large model's smallest parameters are taken.
+        """
+        trainable = self.sandbox.trainable
+        self._differentiated = trainable if self.declared.losses else gradients.smallest(trainable)
         with (
             self.sandbox.training(),
             temporarily(self, training=True, noise=0, stateful=False),
