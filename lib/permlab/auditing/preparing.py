@@ -2,12 +2,11 @@
 
 import copy
 from dataclasses import replace
-from itertools import chain
 
 import torch
 from torch import Tensor, nn
 
-from permlab._core import borrowed_generators
+from permlab._core import PermlabError, borrowed_generators
 from permlab.auditing.runtime.budget import Budget
 from permlab.auditing.runtime.scale import size_of
 from permlab.auditing.runtime.subject import AuditedSubject, NotRun
@@ -36,7 +35,9 @@ def _with_finite_padding(example: Example) -> Example:
 def materialise(subject: Subject, budget: Budget, seed: int) -> None:
     """If a module creates its parameters on its first call, make a copy and call it once. The copy is audited."""
     model = subject.model
-    tensors = chain(model.parameters(), model.buffers()) if isinstance(model, nn.Module) else ()
+    tensors = [*model.parameters(), *model.buffers()] if isinstance(model, nn.Module) else []
+    if subject.structure.device.type == "meta":
+        raise PermlabError("the model is on the meta device, which holds no values; load its weights first")
     if any(map(nn.parameter.is_lazy, tensors)):
         subject.model = copy.deepcopy(model).eval()
         budget.spend()

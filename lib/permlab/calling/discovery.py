@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -51,8 +52,8 @@ def _references(value: Any) -> Iterator[tuple[str, Any]]:
         yield from (value.__kwdefaults__ or {}).items()
         if str(value.__globals__.get("__name__")).partition(".")[0] not in _LIBRARIES:
             yield from ((name, value.__globals__[name]) for name in _names(value.__code__) if name in value.__globals__)
-    elif isinstance(value, list | tuple | dict) and len(value) <= _MOST_ITEMS:
-        yield from (("", item) for item in (value.values() if isinstance(value, dict) else value))
+    elif isinstance(value, list | tuple | dict):
+        yield from (("", item) for item in islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS))
     elif is_plain_object(value):
         yield from vars(value).items()
 

@@ -9,9 +9,10 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from operator import is_
 from typing import Any
 
@@ -61,10 +62,12 @@ class Snapshot:
             self._generators.append(partial(setattr, value.bit_generator, "state", value.bit_generator.state))
             self.seeders.append(partial(_seed_bits, value.bit_generator))
         elif isinstance(value, dict | list | set | deque | tuple):
-            if len(value) <= _MOST_ITEMS:
+            # Not every subclass of a tuple has a length.
+            items = list(islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS + 1))
+            if len(items) <= _MOST_ITEMS:
                 if not isinstance(value, tuple):
                     self._containers.append((value, _contents(value)))
-                for item in list(value.values() if isinstance(value, dict) else value):
+                for item in items:
                     self.remember(item, depth + 1)
         elif isinstance(value, nn.Module):
             self.remember(vars(value))
@@ -185,7 +188,8 @@ class Sandbox:
 
     def _switched(self, module: nn.Module, training: bool) -> dict[Tensor, Tensor]:
         """Set a module's mode, and return the new values of the tensors to which that has written."""
-        module.train(training)
+        with suppress(NotImplementedError):  # A module of `torch.export` has only the mode that it was exported in.
+            module.train(training)
         written = self._written(self._sources) if _has_custom_train(module) else []
         return {tensor: tensor.data.to(self._sources[tensor].dtype, copy=True) for tensor in written}
 

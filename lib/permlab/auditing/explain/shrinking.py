@@ -135,7 +135,9 @@ class Shrinker:
         if found is None or found.size < share * self._least:
             return False
         subject = self.judge.subject
-        far_above_rounding = subject.precision == torch.float64 and min(found.size, self.effect.size) > _FAR_ABOVE_ROUNDING
+        far_above_rounding = (
+            subject.precision == torch.float64 and min(found.size, self.effect.size) > _FAR_ABOVE_ROUNDING
+        )
         rounds = _ROUNDS_NEAR_ROUNDING
         if far_above_rounding:
             rounds = 0 if subject.budget.is_limited else 1

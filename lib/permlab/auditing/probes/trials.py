@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import torch
@@ -27,7 +28,7 @@ _DISTINCT_ENTRIES = 12
 """A difference with this many distinct large entries is unlikely to come back by chance, so two rounds confirm it."""
 _LEAST_RECURRENCE, _MOST_RECURRENCE = 0.6, 1.6
 """A difference has come back if the new one, projected on the old one, is between these multiples of it."""
-_FLOOR_IN_ROUNDING_UNITS = 4
+_FLOOR_IN_ROUNDING_UNITS, _RECENT_SIDES = 4, 8
 _BEYOND_ROUNDING = 1000
 """A difference of more rounding units than this is taken as a fault where it cannot be confirmed."""
 _LEAST_UNCONFIRMED_FAULT = 1e-5
@@ -131,19 +132,18 @@ class Judge:
         """The largest relative difference that was judged to be a rounding error."""
         self.largest_ignored = 0.0
         """The largest relative difference that was below the floor."""
-        self._last: tuple[Examples, bool, Outputs] | None = None
+        self._recent = lru_cache(_RECENT_SIDES)(lambda examples, totals: subject.run(examples, totals=totals))
 
     def outputs(self, trial: Trial, reuse: bool = False) -> tuple[Outputs, Outputs]:
         """What the outputs for the second side of a trial should be, and what they are.
 
-        With `reuse`, the first side is not run again if the last trial had the same one.
+        With `reuse`, the first side is not run again if a recent trial had the same one.
         """
         subject, totals = self.subject, trial.symmetry.compares_totals
-        if reuse and not subject.stateful and self._last and self._last[0] is trial.before and self._last[1] == totals:
-            first = self._last[2]
+        if reuse and not subject.stateful:
+            first = self._recent(trial.before, totals or not subject.outputs.totals)
         else:
             first = subject.run(trial.before, totals=totals)
-            self._last = (trial.before, totals, first) if reuse else None
         expected = {name: trial.symmetry.expected(trial.change, output) for name, output in first.items()}
         return expected, subject.run(trial.after, self.starts_afresh(trial), totals)
 

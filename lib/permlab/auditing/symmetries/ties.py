@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import torch
@@ -11,7 +12,7 @@ from permlab.auditing.explain.agreement import Agreement, Reordered
 from permlab.auditing.explain.tracing import earliest_trace
 from permlab.auditing.probes import tying
 from permlab.auditing.probes.context import Context, in_turns
-from permlab.auditing.probes.trials import Effect, Trial, Trials
+from permlab.auditing.probes.trials import Effect, Judge, Trial, Trials
 from permlab.auditing.probes.variants import for_each
 from permlab.auditing.reordering import MAX_SAMPLED, Reordering
 from permlab.auditing.runtime.scale import size_of
@@ -74,7 +75,7 @@ def passes_without_order(context: Context, trials_on: Callable[[Examples], Itera
     found = [each for each in (Permute(), Ties()) if each.kind in context.findings]
     examples = found[0].harmless(context, context.given) if found else context.given
     with context.subject.arithmetic.breaking_ties(int(Ties.kind in context.findings)):
-        return context.passes(trials_on(examples))
+        return replace(context, judge=Judge(context.subject, context.judge.floor)).passes(trials_on(examples))
 
 
 def _among_ties(context: Context, axis: str) -> Trials:
