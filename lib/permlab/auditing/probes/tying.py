@@ -44,7 +44,7 @@ def _ties_in(variants: Variants, key: str, axis: str) -> Iterator[Callable[[Exam
 
 
 def _on_a_lattice(variants: Variants, key: str, axis: str, centred: bool, example: Example) -> Example:
-    """The elements on the points of a cubic lattice that are nearest to the origin, which is one of them if `centred`.
+    """The elements on the points of a cubic lattice around the data's mean, with the centre itself if `centred`.
 
     These form regular solids: an octahedron, then a cuboctahedron, and then a cube. Their spacing has few binary
     digits, so that equal distances are exactly equal.
@@ -53,9 +53,10 @@ def _on_a_lattice(variants: Variants, key: str, axis: str, centred: bool, exampl
     reach = math.ceil(n ** (1 / rows.shape[1]))
     points = torch.cartesian_prod(*[torch.arange(-reach, reach + 1)] * rows.shape[1])
     points = points[points.square().sum(1).argsort(stable=True)][1 - centred :][:n]
-    spread = float(variants.pools[key].double().nan_to_num(0, 0, 0).std(0, correction=0).mean()) or 1.0
-    spacing = _SPACING * 2.0 ** round(math.log2(spread))
-    return example.with_rows(key, axis, rows.index_copy(0, example.places(axis), (spacing * points).to(rows.dtype)))
+    spread, mean = torch.std_mean(variants.pools[key].double().nan_to_num(0, 0, 0), 0, correction=0)
+    spacing = _SPACING * 2.0 ** round(math.log2(float(spread.mean()) or 1.0))
+    points = spacing * (points + (mean / spacing).round())
+    return example.with_rows(key, axis, rows.index_copy(0, example.places(axis), points.to(rows.dtype)))
 
 
 def constant(example: Example, *axes: str) -> Example:
