@@ -103,11 +103,12 @@ def test_a_sequence_is_never_reordered_and_its_advice_keeps_its_positions():
     assert 'change nothing, and pass ordered="n"' in finding.repair
 
 
-def test_zeros_without_a_mask_get_a_warning_that_says_how_much_they_matter():
+def test_zeros_without_a_mask_are_padding():
     x = torch.ones(3, 5, 2) * MASK[..., None]
-    (warning,) = audit(lambda x: x.mean(1), x, checks="batch").warnings
-    assert "3 rows of zeros" in warning and "moves by 0.6" in warning
-    assert not audit(lambda x: x.sum(1), x, checks="batch").warnings
+    report = audit(lambda x: x.mean(1), x, checks="padding")
+    assert kinds(report) == ["padding"] and "padded without a mask" in report.inputs
+    report = audit(lambda x: x.sum(1), x, checks="padding")
+    assert report.passed and not report.warnings
 
 
 def test_a_list_of_tensors_is_said_to_be_stacked():

@@ -19,6 +19,10 @@ _LENGTHS = re.compile(r"len(gth)?s?(_|$)|sizes?$|counts?$|(^|_)(n|num)_")
 _PAIRS = re.compile(r"adj|dist|bias|edge|pair|bond|mask|^a$")
 _EDGES = re.compile(r"edge_?index|^edges$|^links$|^bonds$|^faces?$")
 _LABELS = re.compile(r"label|target|^y($|_)|adj")
+_LOSS_MASK = re.compile(r"(loss|action|completion|response)_?mask")
+_SEQUENCES = re.compile(r"(^|[_.])input_(ids|values|features)$")
+_OWNERS = re.compile(r"batch|^(index|segment_ids|graph_ids?)$")
+OFFSETS = re.compile(r"cu_?seq_?lens")
 _ROLES = {"mask", "attention", "padding", "key", "length", "lengths", "len", "lens", "ids", "input", "num"}
 
 
@@ -45,6 +49,18 @@ def axis_letters(ordered: bool | tuple[str, ...]) -> Iterator[str]:
 
 def counts_elements(key: str) -> bool:
     return bool(_LENGTHS.search(key.lower()))
+
+
+def names_a_sequence(key: str) -> bool:
+    """Whether a name is one that tokenizers and speech processors give to their output."""
+    return bool(_SEQUENCES.search(key))
+
+
+def may_name_examples(tensor: Tensor) -> bool:
+    """Whether a tensor may be a batch vector: 0 for some elements, then 1, and so on."""
+    if tensor.ndim != 1 or not is_integer(tensor) or len(tensor) < 2:
+        return False
+    return not tensor[0] and set(tensor.diff().tolist()) in ({0}, {0, 1})
 
 
 def names_a_mask(key: str) -> bool:
@@ -88,14 +104,38 @@ def marks_real(key: str, mask: Tensor) -> bool:
 
 def guess_axes(tensors: Named, ordered: bool | tuple[str, ...] = ()) -> dict[str, Spec]:
     """A declaration for each tensor. Raises `Unclear` rather than choose among readings that are equally likely."""
-    letters = axis_letters(ordered)
-    edge_lists = [key for key in tensors if _is_edge_list(key, tensors)]
-    vectors = [key for key, each in tensors.items() if "batch" in key.lower() and each.ndim == 1 and is_integer(each)]
-    if edge_lists or (vectors and len(next(iter(tensors.values())).shape) == 2):
-        specs = _of_graph(tensors, edge_lists, vectors, next(letters))
-    else:
-        specs = _of_padded(tensors, letters) or _of_unpadded(tensors, letters)
+    letters = axis_letters(ordered or (ordered == () and any(map(names_a_sequence, tensors))))
+    specs: dict[str, Spec] = {key: _filled(each, {}) for key, each in tensors.items() if OFFSETS.search(key)}
+    ends = {int(tensors[key].max()) for key in specs if tensors[key].numel()}
+    of_decoder = {key: key.startswith(("decoder_", "labels")) and "decoder_input_ids" in tensors for key in tensors}
+    for side in (False, True):  # An encoder and its decoder have their own axes, even of one length.
+        if group := {key: each for key, each in tensors.items() if key not in specs and of_decoder[key] == side}:
+            specs |= _of_group(group, ends, letters)
     return {key: specs[key] for key in tensors}
+
+
+def _of_group(tensors: Named, ends: set[int], letters: Iterator[str]) -> dict[str, Spec]:
+    """`ends` holds the number of tokens that the offsets of packed documents count, if there are such offsets."""
+    first, lengths = next(iter(tensors.values())), {len(tensor) for tensor in tensors.values()}
+    edge_lists = [key for key in tensors if _is_edge_list(key, tensors)]
+    vectors = [key for key in tensors if _is_batch_vector(key, tensors)]
+    if edge_lists or vectors:
+        return _of_graph(tensors, edge_lists, vectors, next(letters))
+    unnamed = list(tensors.values())[2:] if first.ndim == 1 else ()
+    are_vectors = all(each.ndim == 1 for each in tensors.values()) and not any(map(may_name_examples, unnamed))
+    if len(lengths) == 1 and (are_vectors or lengths == ends):  # one set, such as the arguments of a metric
+        n = next(letters)
+        masks = [key for key, each in tensors.items() if names_a_mask(key) and looks_like_mask(key, each)]
+        specs: dict[str, Spec] = {key: _filled(each, {0: n}) for key, each in tensors.items()}
+        return specs | {key: Mask(n, named_polarity(key) is not False) for key in masks}
+    return _of_padded(tensors, letters) or _of_unpadded(tensors, letters)
+
+
+def _is_batch_vector(key: str, tensors: Named) -> bool:
+    tensor, first = tensors[key], next(iter(tensors.values()))
+    if not _OWNERS.search(key.lower()) or tensor.ndim != 1 or not is_integer(tensor) or counts_elements(key):
+        return False
+    return may_name_examples(tensor) or ("batch" in key.lower() and first.ndim <= 2)
 
 
 def _filled(tensor: Tensor, names: Mapping[int, str]) -> str:
@@ -135,7 +175,7 @@ def _of_graph(tensors: Named, edge_lists: list[str], vectors: list[str], nodes: 
 
 
 def _of_padded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec] | None:
-    """A batch whose masks or lengths reveal its axes. None if it has neither."""
+    """A batch whose masks, lengths or names of sequences reveal its axes. None if it has none of them."""
     specs: dict[str, Spec] = {}
     axes: list[PaddedAxis] = []
     masks = [key for key, tensor in tensors.items() if looks_like_mask(key, tensor)]
@@ -154,12 +194,29 @@ def _of_padded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec] | None
     for key, tensor in tensors.items():
         if tensor.ndim == 1 and is_integer(tensor) and (padding := _counted(key, tensor, data)) is not None:
             specs[key] = Lengths(BATCH, of=_name_for(PaddedAxis("", key, padding), axes, letters))
+    if not axes and all(_is_causal(key, tensors[key]) for key in masks):
+        # A mask for the loss hides a prompt too, which a language model has to read. So beside tokens it is data.
+        if key := next(filter(names_a_sequence, data), ""):
+            shape = _time_axis(data[key]).shape[:2]
+            axes.append(PaddedAxis(next(letters), key, torch.zeros(shape, dtype=torch.bool)))
+        elif key := next((key for key in data if _is_loss_mask(key, data[key])), ""):
+            specs[key] = Mask(f"{BATCH} {_name_for(PaddedAxis('', key, data[key] == 0), axes, letters)}")
     if not axes:
         return None
     for key, tensor in tensors.items():
         if key not in specs:
             specs[key] = _placed(key, tensor, axes, is_first=key == next(iter(data), None))
     return specs
+
+
+def _is_loss_mask(key: str, tensor: Tensor) -> bool:
+    return bool(_LOSS_MASK.search(key.lower())) and tensor.ndim == 2 and len(tensor[tensor != 0].unique()) == 1
+
+
+def _time_axis(values: Tensor) -> Tensor:
+    """A batch with its time on the second axis. In a spectrogram, that is the axis with padding, or else the longer."""
+    layouts = [values.movedim(dim, 1) for dim in range(1, values.ndim)]
+    return max(layouts, key=lambda each: (any(len(last.unique()) == 1 for last in each[:, -1]), each.shape[1]))
 
 
 def _name_for(found: PaddedAxis, axes: list[PaddedAxis], letters: Iterator[str]) -> str:
@@ -270,7 +327,7 @@ def _of_unpadded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec]:
         n = next(letters)
         return {key: _filled(each, {0: n, 1: n} if key in square else {0: n}) for key, each in tensors.items()}
     sets = [each for each in tensors.values() if each.ndim > 2 or (each.ndim == 2 and is_integer(each))]
-    if not sets and (len(tensors) > 1 or first.ndim < 2):
+    if not sets and len(tensors) > 1:
         raise Unclear("the first axis may hold examples or elements")
     sizes = list(dict.fromkeys(each.shape[1] for each in sets or [first]))
     if len(sizes) > 1 and any(each.ndim > 2 and each.shape[-1] > max(sizes) for each in sets):

@@ -1,23 +1,63 @@
 """The likely values of `axes`, to offer to a user whose inputs can be read in several ways."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
 
+import torch
 from torch import Tensor
 
-from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec
-from permlab.calling.guessing import Named, axis_letters, is_integer, looks_like_mask
+from permlab._core import PermlabError
+from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, written
+from permlab.calling.guessing import Named, axis_letters, is_integer, looks_like_mask, may_name_examples
+from permlab.calling.returns import other_batches
 
 MOST_OFFERS = 4
 
 
+class Undecided(PermlabError):
+    """The inputs can be read in several ways. `offers` are the values of `axes` that agree with their shapes."""
+
+    def __init__(self, message: str, offers: list[Any] | None = None) -> None:
+        super().__init__(message)
+        self.offers = offers or []
+
+    def tried(self, subject_with: Callable[[Any], Any]) -> PermlabError:
+        """The refusal, with the offers that suit the model. `subject_with(axes)` gives a `Subject`."""
+        fitting = []
+        for axes in self.offers:
+            with suppress(Exception):  # A model may fail in any way on inputs that were taken apart wrongly.
+                fitting.append((axes, _tried(subject_with(axes))))
+        # A model that has an output for each example of a batch vector reads that vector as one. To call it data
+        # would leave the batch untested.
+        fitting = [each for each in fitting if each[1].structure.packed and each[1].follows(BATCH)] or fitting
+        lines = "".join(f"\n  axes={written(axes)}  # {_coverage(outputs)}" for axes, outputs in fitting[:MOST_OFFERS])
+        return PermlabError(f"{self} The model runs with each of these lines:{lines}" if lines else str(self))
+
+
+def _tried(subject: Any) -> Any:
+    """The subject's `Outputs`. Raises unless they can also be read with fewer examples, or else fewer elements."""
+    with subject.sandboxed(), torch.enable_grad():
+        outputs = subject.find_outputs(subject.leaves(subject.given), subject.declared)
+        structure, axis = subject.structure, subject.structure.schema.main
+        others = other_batches(structure, subject.given, [axis])
+        examples = others.get(BATCH) or others[axis]
+        outputs.read(subject.leaves(examples), examples)
+    return outputs
+
+
+def _coverage(outputs: Any) -> str:
+    """What an audit with this reading tests, so that a pass is not taken for more."""
+    structure, axes = outputs.structure, outputs.structure.schema.axes.values()
+    tested = {"padding": any(axis.padded for axis in axes), "batch": structure.batched}
+    untested = " or ".join(check for check, is_tested in tested.items() if not is_tested)
+    return structure.description + (f"; no test of {untested}" if untested else "")
+
+
 def likely_axes(tensors: Named) -> list[dict[str, Spec]]:
     """Declarations of all the tensors that agree with their shapes, the most usual layouts first."""
-    offers: list[dict[str, Spec]] = []
-    for names in _layouts(tensors):
-        for specs in _roles(tensors, names):
-            if specs not in offers:
-                offers.append(specs)
-    return offers[:MOST_OFFERS]
+    offers = [specs for names in _layouts(tensors) for specs in _roles(tensors, names)]
+    return [specs for place, specs in enumerate(offers) if specs not in offers[:place]]
 
 
 def _layouts(tensors: Named) -> Iterator[dict[str, list[str]]]:
@@ -51,7 +91,7 @@ def _may_list_edges(tensor: Tensor) -> bool:
 
 
 def _roles(tensors: Named, names: dict[str, list[str]]) -> Iterator[dict[str, Spec]]:
-    """The readings in which a mask marks real elements or padding, and a vector of integers is lengths or data."""
+    """The readings in which a mask marks real elements or padding, and a vector of integers is data or not."""
     for usual in (True, False):
         specs: dict[str, Spec] = {}
         for key, tensor in tensors.items():
@@ -60,11 +100,14 @@ def _roles(tensors: Named, names: dict[str, list[str]]) -> Iterator[dict[str, Sp
                 specs[key] = Mask(text, real=usual)
             elif usual and text == BATCH and is_integer(tensor) and (axis := _holding(tensor, tensors, names)):
                 specs[key] = Lengths(BATCH, of=axis)
+            elif usual and text != BATCH and may_name_examples(tensor):
+                specs[key] = Index(text, into=BATCH)
             elif _may_list_edges(tensor) and names[key][0] == OTHER and (axis := _holding(tensor + 1, tensors, names)):
                 specs[key] = Index(text, into=axis)
             else:
                 specs[key] = text
-        yield specs
+        if any(name not in (BATCH, OTHER) for each in names.values() for name in each):  # or no order would be tested
+            yield specs
 
 
 def _holding(values: Tensor, tensors: Named, names: dict[str, list[str]]) -> str | None:

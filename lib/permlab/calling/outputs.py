@@ -1,7 +1,9 @@
 """What a model returns: its tensors, and each example's part of them."""
 
-from collections.abc import Callable, Iterator, Mapping
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import is_dataclass
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from torch.distributions import Distribution
 
 from permlab._core import PermlabError
 from permlab._core.nested import Path, values_in
+from permlab.calling.arrays import is_table
 from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of, written
 from permlab.calling.example import Example, Examples
 from permlab.calling.structure import Structure
@@ -29,7 +32,7 @@ class Unreadable(PermlabError):
 def named_leaves(value: Any, numbers: bool = False, path: Path = ()) -> Iterator[tuple[Path, Tensor]]:
     """The tensors in a tuple, a mapping, a dataclass, a distribution or a PyG graph.
 
-    With `numbers`, arrays and numbers too.
+    With `numbers`, also numbers, arrays of NumPy or JAX, and the columns of a DataFrame.
     """
     for inner, each in values_in(value, _is_numeric if numbers else None).items():
         if isinstance(each, Tensor):
@@ -37,6 +40,9 @@ def named_leaves(value: Any, numbers: bool = False, path: Path = ()) -> Iterator
                 yield path + inner, each
         elif numbers and _is_numeric(each):
             yield path + inner, torch.from_numpy(np.array(each))
+        elif numbers and is_table(each):
+            columns = {(): each} if each.ndim == 1 else {(str(name),): column for name, column in each.items()}
+            yield from ((path + inner + name, _as_numbers(column)) for name, column in columns.items())
         elif attributes := _attributes(each):
             yield from named_leaves(attributes, path=path + inner)
 
@@ -55,7 +61,39 @@ def leaves_of(value: Any) -> list[Tensor]:
 
 def _is_numeric(value: Any) -> bool:
     plain = isinstance(value, list) and bool(value) and all(map(np.isscalar, value))
-    return (plain or isinstance(value, np.ndarray | np.number | float | int)) and np.array(value).dtype.kind in "biufc"
+    is_array = isinstance(value, np.number | np.bool_ | float | int) or hasattr(value, "__array_namespace__")
+    return (plain or is_array) and np.asarray(value).dtype.kind in "biufc"
+
+
+def _as_numbers(column: Any) -> Tensor:
+    """A column of a table. A text becomes its checksum, and a missing number becomes 0."""
+    if column.dtype.kind in "biuf":
+        return torch.tensor(column.to_numpy(column.dtype if isinstance(column.dtype, np.dtype) else float)).nan_to_num(
+            0
+        )
+    return torch.tensor([zlib.crc32(repr(value).encode()) for value in column])
+
+
+def entries_of(path: Path, leaves: Leaves, lists: Collection[Path]) -> list[Tensor]:
+    """If `path` leads through the first entry of one of these lists, the tensor at that place in every entry."""
+    for depth in (len(each) for each in lists if path[: len(each) + 1] == (*each, 0)):
+        places = ((*path[:depth], index, *path[depth + 1 :]) for index in range(len(leaves)))
+        return [leaves[place] for place in takewhile(leaves.__contains__, places)]
+    return []
+
+
+def stacked(leaves: Leaves, lists: Collection[Path]) -> Leaves:
+    """The leaves, with lists that have an entry for each example turned into padded batches."""
+    later = {path for path in leaves for each in lists if path[: len(each)] == each and path[len(each)] != 0}
+    columns = {path: entries_of(path, leaves, lists) for path in leaves if path not in later}
+    return {path: _padded(column) if column else leaves[path] for path, column in columns.items()}
+
+
+def _padded(entries: list[Tensor]) -> Tensor:
+    batch = entries[0].new_zeros(len(entries), *map(max, zip(*(each.shape for each in entries), strict=True)))
+    for index, each in enumerate(entries):
+        batch[(index, *map(slice, each.shape))] = each
+    return batch
 
 
 def as_real(values: Tensor) -> Tensor:
@@ -86,9 +124,13 @@ class Outputs:
         specs: The declaration of each tensor to read. An axis that the inputs do not have is one that the model has
             derived from a sequence, such as its frames after subsampling.
         call: Runs the model, to learn how long a derived axis is for an example without padding.
+        lists: The paths of the lists that have an entry for each example. `specs` declares the first entry.
     """
 
-    def __init__(self, structure: Structure, specs: Mapping[Path, Spec | None], call: Call) -> None:
+    def __init__(
+        self, structure: Structure, specs: Mapping[Path, Spec | None], call: Call, lists: Collection[Path] = ()
+    ) -> None:
+        self._lists = lists
         self.structure, self.declared, self._call = structure, dict(specs), call
         self.specs = {path: spec for path, spec in specs.items() if spec is not None}
         self.totals = [path for path, spec in self.specs.items() if structure.batched and _is_total(spec)]
@@ -137,10 +179,11 @@ class Outputs:
         """Each example's part of one tensor."""
         if path not in leaves:
             raise Unreadable(f"the model did not return {label(path)} this time")
-        spec, leaf = self.specs[path], leaves[path]
-        names = names_of(spec)
+        spec, entries = self.specs[path], entries_of(path, leaves, self._lists)
+        names, leaf = names_of(spec), _padded(entries) if entries else leaves[path]
         dims = tuple(name for name in names if name != BATCH)
         parts = self._by_example(path, leaf, examples)
+        parts = entries or parts
         if not set(dims) - {OTHER} and not isinstance(spec, Index):
             return parts
         if leaf.ndim != len(names):
@@ -149,7 +192,7 @@ class Outputs:
             part = parts[index]
             for dim, axis in enumerate(dims):
                 if axis in example.slots:
-                    if part.shape[dim] not in lengths_along(axis, examples, BATCH in names):
+                    if part.shape[dim] not in lengths_along(axis, (example,) if entries else examples, BATCH in names):
                         raise self._misfit(path, leaf, examples)
                     part = part.index_select(dim, _by_name(axis, examples, index, part.shape[dim], BATCH in names))
                 elif axis != OTHER:

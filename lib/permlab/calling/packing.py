@@ -1,6 +1,6 @@
 """Examples that follow each other along an axis, with a vector that names the example of each element."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import torch
@@ -21,14 +21,19 @@ def batch_vectors(specs: Mapping[str, Spec]) -> dict[str, str]:
     return {key: names[0] for key, names in vectors.items()}
 
 
-def packed_axes(specs: Mapping[str, Spec]) -> set[str]:
+def packed_axes(specs: Mapping[str, Spec], with_vector: Iterable[str]) -> set[str]:
     """The axes that have a batch vector, and those of the indices that point into them."""
-    axes = set(batch_vectors(specs).values())
+    axes = set(with_vector)
     for _ in specs:
         for field in map(Field, specs.values()):
             if axes & set(field.into):
                 axes |= {field.dims[dim] for dim in field.element_dims}
     return axes
+
+
+def owners_of(lengths: Tensor) -> Tensor:
+    """The batch vector of examples with these lengths."""
+    return torch.arange(len(lengths)).repeat_interleave(lengths)
 
 
 def cut(whole: Example, vectors: Mapping[str, Tensor], example: int) -> Example:

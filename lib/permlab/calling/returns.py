@@ -13,7 +13,7 @@ from permlab._core import PermlabError
 from permlab._core.nested import Path, branches
 from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, fitted, names_of, written
 from permlab.calling.example import Examples
-from permlab.calling.outputs import Call, Leaves, Outputs, Unreadable, label, lengths_along
+from permlab.calling.outputs import Call, Leaves, Outputs, Unreadable, label, lengths_along, stacked
 from permlab.calling.structure import Structure
 
 OUTPUTS = ("invariant", "equivariant")
@@ -46,8 +46,10 @@ def find_outputs(
         losses: Whether to read one number for the whole batch that `returns` does not declare.
     """
     output = output or (structure.default_output if returns is None else None)
+    lists = _lists(structure, examples, answer, call) if structure.has_lists else set()
+    answer = stacked(answer, lists)
     specs = dict(_declared(returns, answer, structure)) if returns is not None else {}
-    search = _Search(structure, examples, answer, call, output)
+    search = _Search(structure, examples, answer, lambda others: stacked(call(others), lists), output)
     found = {path: search.names(path) for path in answer if path not in specs}
     if output == "equivariant" and not specs and not any(set(names) - {BATCH, OTHER} for names in found.values()):
         raise Unreadable(
@@ -64,7 +66,16 @@ def find_outputs(
             )
     unread = () if losses or len(totals) == len(answer) else totals
     specs |= {path: None if path in unread else " ".join(names) for path, names in found.items()}
-    return Outputs(structure, {path: specs[path] for path in answer}, call)
+    return Outputs(structure, {path: specs[path] for path in answer}, call, lists)
+
+
+def _lists(structure: Structure, examples: Examples, answer: Leaves, call: Call) -> set[Path]:
+    """The paths of the returned lists that have an entry for each example. Their lengths follow the batch."""
+    with suppress(Exception):  # A model may accept only one size.
+        changed = set(answer) ^ set(call(other_batches(structure, examples, ())[BATCH]))
+        places = ((path[:depth], path[depth:]) for path in changed for depth in range(len(path)))
+        return {start for start, rest in places if rest[0] == 1 and (*start, 0, *rest[1:]) in set(answer) - changed}
+    return set()
 
 
 def _declared(returns: Any, answer: Leaves, structure: Structure, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -86,6 +97,8 @@ def _declared(returns: Any, answer: Leaves, structure: Structure, path: Path = (
 
 def _checked(spec: Any, path: Path, answer: Leaves, structure: Structure) -> Spec:
     spec, axes = fitted(spec, answer[path].shape, label(path)), structure.schema.axes
+    if structure.in_one_row and isinstance(spec, str) and set(names_of(spec)) & set(axes):
+        spec = " ".join(OTHER if name == BATCH else name for name in names_of(spec))
     unknown = [name for name in names_of(spec) if name not in (BATCH, OTHER, *axes)]
     if isinstance(spec, Index) and spec.into not in axes:
         unknown = [spec.into]
@@ -183,7 +196,9 @@ class _Search:
         certain = axis in self.resized
         if self.axes[axis].ordered or (certain and self.output == "equivariant"):
             return dims if certain else dims[:1]
-        choices = [dims, ()] if certain else [each for count in (1, 2, 0) for each in combinations(dims, count)]
+        # A last axis of the right length, in a model that takes only one size, more likely holds classes.
+        counts = (0, 1) if dims == (len(names) - 1,) and self.output is None else (1, 2, 0)
+        choices = [dims, ()] if certain else [each for count in counts for each in combinations(dims, count)]
         changes = {choice: self._change(path, names, axis, choice) for choice in choices}
         enough = 10 * max(min(changes.values()), _ROUNDING)
         return next(choice for choice, change in changes.items() if change <= enough)

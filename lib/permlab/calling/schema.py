@@ -27,6 +27,7 @@ class Axis:
     """Whether a tensor that serves the whole batch has this axis."""
     resizable: bool = True
     unmasked: bool = False
+    """Whether only its values mark the padding. They must then not be changed."""
 
 
 @dataclass(frozen=True)

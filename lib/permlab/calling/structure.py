@@ -1,16 +1,17 @@
 """The one interface behind every kind of input."""
 
 import copy
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from permlab._core import PermlabError, plural
-from permlab.calling.arrays import Arguments
+from permlab.calling.arrays import Arguments, Conversion
 from permlab.calling.declarations import written
 from permlab.calling.example import Example, Examples
 from permlab.calling.schema import Schema
@@ -25,10 +26,13 @@ class Options:
 
     axes: Any = None
     ordered: bool | tuple[str, ...] = ()
+    """The axes whose order is meant to matter. False is none. With `()`, the names of the inputs decide."""
     names: tuple[str, ...] = ()
     """The names of the model's positional parameters."""
     device: torch.device | None = None
     """Where the model's weights are, if that is known."""
+    find_padding: bool = True
+    """Whether a run of one value may be taken for padding."""
 
 
 class Structure(ABC):
@@ -49,12 +53,18 @@ class Structure(ABC):
     """Whether the model takes several examples in one call."""
     packed = False
     """Whether the examples follow each other along their axes, so that they need not have one size."""
+    has_lists = False
+    """Whether an input is a list with an entry for each example. An output may then be such a list too."""
+    in_one_row = False
+    """Whether the examples are documents that the user has packed into one row of a batch."""
     default_output: str | None = None
     """What `output` is where the user leaves it out. None lets the shapes decide."""
     signature = "inputs"
     """The arguments of the call, for messages."""
     warnings: Sequence[str] = ()
-    """What the user should know about how the inputs were read."""
+    """What may hide a fault in how the inputs were read."""
+    notes: Sequence[str] = ()
+    """What else the user should know about that."""
     unplaced: Sequence[Any] = ()
     """The keys of `Example.extras` that seem to depend on the elements in an unknown way."""
     is_pinned = False
@@ -78,13 +88,17 @@ class Structure(ABC):
         """Inputs of the user's form. The tensors are new, so a model may safely write into them."""
 
     @classmethod
-    def arguments(cls, inputs: Any) -> Arguments:
+    def arguments(cls, inputs: Any, model: Any = None) -> Arguments:
         """The positional and the keyword arguments with which the model is called on inputs of this kind."""
         return (inputs,), {}
 
     def inputs_of(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The inverse of `arguments`."""
         return args[0]
+
+    def in_own_types(self, examples: Examples, conversion: Conversion) -> Any:
+        """Inputs of the user's form, in the array library that the model is written for."""
+        return self.join(examples)
 
     def named_tensors(self, examples: Examples) -> dict[str, Tensor]:
         """The tensors of the joined examples, for a stored report."""
@@ -117,13 +131,15 @@ class Structure(ABC):
         return self.packed or all(len({each.width(axis) for each in examples}) == 1 for axis in self.schema.axes)
 
     def call(self, model: Any, examples: Examples) -> Any:
-        args, kwargs = self.arguments(self.join(examples))
+        args, kwargs = self.arguments(self.join(examples), model)
         return model(*args, **kwargs)
 
     @property
     def noun(self) -> str:
         """What messages call one example."""
         axes = [axis for axis in self.schema.axes.values() if axis.resizable]
+        if self.in_one_row:
+            return "document"
         if any(axis.noun == "node" for axis in axes):
             return "graph"
         if len(axes) != 1 or axes[0].shared:
@@ -140,6 +156,8 @@ class Structure(ABC):
             span = f"{sizes[0]:,}" if len(sizes) == 1 else f"{sizes[0]:,} to {sizes[-1]:,}"
             parts.append(f"{span} {axis.noun}s" + (f" along {axis.name}" if len(axes) > 1 else ""))
         text = plural(len(self.examples), self.noun) + (f" of {' and '.join(parts)}" if parts else "")
+        if any(axis.unmasked for axis in self.schema.axes.values()):
+            return f"{text}, padded without a mask"
         return f"{text}, with a mask" if any(axis.padded for axis in axes) else text
 
     @property
@@ -147,6 +165,15 @@ class Structure(ABC):
         """How the inputs were read, as arguments that the user can paste."""
         ordered = [axis.name for axis in self.schema.axes.values() if axis.ordered and axis.resizable]
         return f"axes={written(self.declared)}" + (f", ordered={written(' '.join(ordered))}" if ordered else "")
+
+
+def parameter_names(model: Any) -> tuple[str, ...]:
+    """The names of a model's positional parameters."""
+    try:
+        parameters = inspect.signature(model.forward if isinstance(model, nn.Module) else model).parameters.values()
+    except (TypeError, ValueError):  # a built-in function may have no signature
+        return ()
+    return tuple(each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD))
 
 
 def require_few(count: int) -> None:

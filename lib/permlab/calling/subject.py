@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from permlab.calling.arrays import Arguments, Conversion, conversions_for
 from permlab.calling.declarations import Axes
 from permlab.calling.example import Examples
 from permlab.calling.kinds import arguments_of, read_inputs
+from permlab.calling.offers import Undecided
 from permlab.calling.outputs import Leaves, Outputs, named_leaves
 from permlab.calling.padding import Padding, named_padding, tried_padding
 from permlab.calling.returns import find_outputs
@@ -68,7 +69,11 @@ class Subject:
     @cached_property
     def structure(self) -> Structure:
         """The inputs, taken apart into examples."""
-        return read_inputs(self.inputs, self.declared.axes, self.declared.ordered, self.model)
+        try:
+            return read_inputs(self.inputs, self.declared.axes, self.declared.ordered, self.model)
+        except Undecided as doubt:
+            refusal = doubt.tried(lambda axes: Subject(self.model, self.inputs, replace(self.declared, axes=axes)))
+            raise refusal from None
 
     @property
     def given(self) -> Examples:
@@ -88,7 +93,7 @@ class Subject:
     def arguments(self, inputs: Any) -> Arguments:
         """The positional and the keyword arguments with which the model is called on inputs of the same form."""
         if not isinstance(inputs, Batch) or inputs.mask is None:
-            return arguments_of(inputs)
+            return arguments_of(inputs, self.model)
         if self.padding is None:
             named = named_padding(self.model, len(inputs.values))
             in_doubt = named.form == "padding" or (named.form == "real" and self.doubts_mask)

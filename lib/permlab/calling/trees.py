@@ -1,6 +1,6 @@
 """Arrays inside nested tuples, lists and mappings, by their paths."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -12,9 +12,9 @@ def holds_arrays(value: Any) -> bool:
     return any(hasattr(each, "shape") for each in values_in(value).values())
 
 
-def flattened(tree: Any) -> dict[Path, Any]:
+def flattened(tree: Any, is_leaf: Callable[[Any], bool] = lambda _: False) -> dict[Path, Any]:
     """Each value by its path. An inner container that holds no array counts as one value."""
-    return values_in(tree, lambda value: value is not tree and not holds_arrays(value))
+    return values_in(tree, lambda value: is_leaf(value) or (value is not tree and not holds_arrays(value)))
 
 
 def replaced(tree: Any, new: Mapping[Path, Any]) -> Any:

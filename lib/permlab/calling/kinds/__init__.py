@@ -1,23 +1,23 @@
 """One file for each kind of input. Every file in this folder is loaded, so a new kind needs no other change."""
 
-import inspect
 import pkgutil
 from typing import Any
 
-from torch import nn
-
 from permlab._core import PermlabError
-from permlab.calling.arrays import Arguments
+from permlab.calling.arrays import Arguments, is_table
 from permlab.calling.declarations import names_of
+from permlab.calling.forms import is_ragged
 from permlab.calling.kinds.tensors import Tensors, is_several
-from permlab.calling.structure import Options, Structure
+from permlab.calling.structure import Options, Structure, parameter_names
 from permlab.symmetry.batches import first_weight
 
 for _module in pkgutil.iter_modules(__path__):
     pkgutil.resolve_name(f"{__name__}.{_module.name}")
 
 
-def read_inputs(inputs: Any, axes: Any = None, ordered: Any = (), model: Any = None) -> Structure:
+def read_inputs(
+    inputs: Any, axes: Any = None, ordered: Any = (), model: Any = None, find_padding: bool = True
+) -> Structure:
     """Take a user's inputs apart. `axes` and `ordered` are those of `audit`, and the model says where they go.
 
     >>> import torch
@@ -27,17 +27,17 @@ def read_inputs(inputs: Any, axes: Any = None, ordered: Any = (), model: Any = N
     kind: Any = _kind_of(inputs)
     weight = first_weight(model)
     device = None if weight is None else weight.device
-    return kind(inputs, Options(axes, _axis_names(ordered), _parameter_names(model), device))
+    return kind(inputs, Options(axes, _axis_names(ordered), parameter_names(model), device, find_padding))
 
 
-def arguments_of(inputs: Any) -> Arguments:
+def arguments_of(inputs: Any, model: Any = None) -> Arguments:
     """The positional and the keyword arguments with which a model is called on these inputs."""
-    return _kind_of(inputs).arguments(inputs)
+    return _kind_of(inputs).arguments(inputs, model)
 
 
 def is_plain_batch(inputs: Any) -> bool:
     """Whether the inputs are `Sets`, `Graphs` or one array."""
-    return _kind_of(inputs) is Tensors and not is_several(inputs)
+    return _kind_of(inputs) is Tensors and not (is_several(inputs) or is_table(inputs) or is_ragged(inputs))
 
 
 def _kind_of(inputs: Any) -> type[Structure]:
@@ -46,17 +46,9 @@ def _kind_of(inputs: Any) -> type[Structure]:
 
 def _axis_names(ordered: Any) -> bool | tuple[str, ...]:
     if isinstance(ordered, bool) or ordered is None:
-        return bool(ordered)
+        return () if ordered is None else ordered
     if isinstance(ordered, str):
         return names_of(ordered)
     if not isinstance(ordered, tuple | list | set | frozenset) or not all(isinstance(name, str) for name in ordered):
         raise PermlabError(f'ordered is {ordered!r}; pass the names of axes, as in ordered="t", or True for all')
     return tuple(ordered)
-
-
-def _parameter_names(model: Any) -> tuple[str, ...]:
-    try:
-        parameters = inspect.signature(model.forward if isinstance(model, nn.Module) else model).parameters.values()
-    except (TypeError, ValueError):  # a built-in function may have no signature
-        return ()
-    return tuple(each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD))

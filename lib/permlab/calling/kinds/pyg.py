@@ -10,10 +10,19 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, private_apis
+from permlab.calling.arrays import Arguments
 from permlab.calling.declarations import Index, Spec, fitted, written
 from permlab.calling.example import Example, Examples
 from permlab.calling.schema import Axis, Schema
-from permlab.calling.structure import Options, Structure, as_dense, in_layout, refuse_foreign_sparse, require_few
+from permlab.calling.structure import (
+    Options,
+    Structure,
+    as_dense,
+    in_layout,
+    parameter_names,
+    refuse_foreign_sparse,
+    require_few,
+)
 
 NODES, EDGES = "n", "e"
 _FIRST = {"x": 0, "z": 1, "pos": 2}
@@ -41,6 +50,8 @@ class PygGraphs(Structure):
         device = options.device or (tensors[0].device if tensors else torch.device("cpu"))
         graphs = self._graphs(copy.copy(inputs).cpu())
         self._first = graphs[0]
+        if _takes_tensors(inputs, options.names):
+            self.default_output, self.signature = None, ", ".join(name for name in options.names if name in inputs)
         columns = {key: [self.attributes(graph)[key] for graph in graphs] for key in self.attributes(graphs[0])}
         for key, values in columns.items():
             refuse_foreign_sparse(values[0], _label(key))
@@ -59,6 +70,17 @@ class PygGraphs(Structure):
         schema = Schema.of(specs, options.ordered, more=self.more_axes(graphs[0]))
         examples = [self.example(name, graph, schema) for name, graph in enumerate(graphs)]
         super().__init__(examples, self._specs | chosen, device)
+
+    @classmethod
+    def arguments(cls, inputs: Any, model: Any = None) -> Arguments:
+        """A layer such as `GCNConv` gets the attributes that its parameters name. Any other model gets the graph."""
+        if not _takes_tensors(inputs, names := parameter_names(model)):
+            return (inputs,), {}
+        first, *others = names
+        given = {name: inputs[name] for name in others if name in inputs}
+        if "batch" in others and "batch" not in given:
+            given["batch"] = torch.zeros(inputs.num_nodes, dtype=torch.long, device=next(iter(inputs))[1].device)
+        return (getattr(inputs, first, inputs.x),), given
 
     def _graphs(self, inputs: Any) -> list[Any]:
         if private_apis.remembers_its_graphs(inputs):
@@ -132,6 +154,12 @@ class PygGraphs(Structure):
     def named_tensors(self, examples: Examples) -> dict[str, Tensor]:
         attributes = self.attributes(self.join(examples)).items()
         return {_label(key): as_dense(value, _label(key)) for key, value in attributes if isinstance(value, Tensor)}
+
+
+def _takes_tensors(graph: Any, names: tuple[str, ...]) -> bool:
+    """Whether a model with these parameters takes the tensors of a graph one by one."""
+    has_names = "edge_index" in names or "batch" in names[1:]
+    return has_names and names[0] not in ("data", "graph", "batch") and is_pyg(graph, "Data")
 
 
 def axis_of(lengths: list[int], counts: Mapping[str, list[int]]) -> str | None:

@@ -1,37 +1,28 @@
-"""Tensors with named axes: one array, `Sets`, `Graphs`, or a tuple or mapping of arguments."""
+"""Arguments with named axes: one array, table or list of sets, `Sets`, `Graphs`, or a tuple or mapping of them."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, as_tensor
-from permlab._core.nested import Path, branches
+from permlab._core import PermlabError, as_tensor, plural
+from permlab._core.nested import Path, branches, values_in
 from permlab.calling import packing
-from permlab.calling.arrays import Arguments
-from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, fitted, names_of, written
+from permlab.calling.arrays import Arguments, Conversion, is_table
+from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, names_of, written
+from permlab.calling.documents import Documents, find_documents
 from permlab.calling.example import Example, Examples
-from permlab.calling.guessing import Unclear, axis_letters, counts_elements, guess_axes
-from permlab.calling.offers import likely_axes
+from permlab.calling.forms import Entries, Rows, form_of, guess_beside_rows, is_list_of_arrays, is_ragged
+from permlab.calling.guessing import Unclear, axis_letters, counts_elements, guess_axes, names_a_sequence
+from permlab.calling.offers import Undecided, likely_axes
 from permlab.calling.schema import Schema
-from permlab.calling.structure import Options, Structure, as_dense, in_layout, refuse_foreign_sparse, require_few
+from permlab.calling.structure import Options, Structure, as_dense, refuse_foreign_sparse, require_few
 from permlab.calling.trees import flattened, holds_arrays, replaced
+from permlab.calling.unmasked import Unmasked
 from permlab.symmetry.batches import Batch, Graphs, Sets
-
-
-@dataclass(frozen=True)
-class Argument:
-    """Where a tensor stands among the inputs, and the form in which the model gets it."""
-
-    path: Path
-    device: torch.device
-    layout: torch.layout
-    is_list: bool
-
-    def restored(self, values: Tensor) -> Any:
-        return values.tolist() if self.is_list else in_layout(values, self.layout).to(self.device)
 
 
 def is_several(inputs: Any) -> bool:
@@ -40,17 +31,20 @@ def is_several(inputs: Any) -> bool:
 
 
 class Tensors(Structure):
+    notes: list[str]
+    warnings: list[str]
+
     @classmethod
     def accepts(cls, inputs: Any) -> bool:
         return False  # it takes whatever no other kind accepts
 
     def __init__(self, inputs: Any, options: Options) -> None:
         self._batch_type: Any = type(inputs) if isinstance(inputs, Batch) else None
-        self._guessed = options.axes is None
+        self._guessed, self.notes, self.warnings = options.axes is None, [], []
         self._template, names, axes = self._as_arguments(inputs, options)
-        values = flattened(self._template) if axes is None else {}
+        values = _values(self._template) if axes is None else {}
         declared = {} if axes is None else dict(_matched(self._template, axes, (), values))
-        keys = _keys(list(values), names)
+        self._keys = keys = _keys(list(values), names)
         self.signature = ", ".join(_signature(self._template, names))
 
         for path, value in values.items():
@@ -60,53 +54,56 @@ class Tensors(Structure):
                     f"{keys[path]} is a PyG graph among other arguments; pass the graph alone, with the others as "
                     "its attributes"
                 )
-        moving = [
-            path
-            for path in values
-            if (_moves(keys[path], values[path]) if axes is None else declared[path] is not None)
-        ]
-        given = {keys[path]: as_tensor(values[path], keys[path]) for path in moving}
+        self._forms = {
+            path: form_of(keys[path], value, declared.get(path))
+            for path, value in values.items()
+            if (_moves(keys[path], value) if axes is None else declared[path] is not None)
+        }
+        self._unchanged = {path: value for path, value in values.items() if path not in self._forms}
+        given = {key: tensor for form in self._forms.values() for key, tensor in form.tensors.items()}
         if not given:
             raise PermlabError("the inputs hold no tensor; pass tensors, as a tokenizer does with return_tensors='pt'")
         first = next(iter(given.values())).device
         device = options.device or first
         # Beside data that is already on the model's device, lengths may be on the CPU on purpose.
         self._is_moved = device != first
-        places = {key: device if self._is_moved else tensor.device for key, tensor in given.items()}
-        self._arguments = {
-            key: Argument(path, places[key], tensor.layout, not tensor.is_floating_point() and _is_plain(values[path]))
-            for path, (key, tensor) in zip(moving, given.items(), strict=True)
-        }
-        self._unchanged = {path: value for path, value in values.items() if path not in moving}
+        self._places = {key: device if self._is_moved else tensor.device for key, tensor in given.items()}
         tensors = {key: as_dense(tensor, key) for key, tensor in given.items()}
-        if axes is None:
-            self._specs = self._guess(tensors, options)
-        else:
-            self._specs = {keys[path]: fitted(declared[path], tensors[keys[path]].shape, keys[path]) for path in moving}
+        declared = declared or self._guess(tensors, options)
+        self._specs = {
+            key: spec for path, form in self._forms.items() for key, spec in form.specs(declared[path]).items()
+        }
+        declared |= {path: self._specs[form.key] for path, form in self._forms.items() if not isinstance(form, Rows)}
 
-        self._vectors, self._packed_axes = packing.batch_vectors(self._specs), packing.packed_axes(self._specs)
-        self._vector_types = {key: tensors[key].dtype for key in self._vectors}
-        self.packed = bool(self._vectors)
-        self.batched = self.packed or any(BATCH in names_of(spec) for spec in self._specs.values())
-        super().__init__(self._split(tensors, options), self._mirrored(self._specs), device)
+        options = replace(options, ordered=self._ordered(options))
+        examples = self._split(tensors, {keys[path]: value for path, value in values.items()}, options)
+        self._padding = Unmasked(examples, self.notes, self.warnings)
+        if options.find_padding and not self.packed and not any(map(is_table, values.values())):
+            self._padding.search()
+        super().__init__(self._padding.examples, self._mirrored(declared), device)
 
     def _as_arguments(self, inputs: Any, options: Options) -> tuple[Any, tuple[str, ...], Any]:
         """The inputs as a tuple or a mapping, the names of a tuple's items, and the axes if they are known."""
         if is_several(inputs) or (isinstance(inputs, tuple) and isinstance(options.axes, tuple)):
             return inputs, options.names, options.axes
+        if is_table(inputs) or is_ragged(inputs) or _declares_entries(inputs, options.axes):
+            return inputs, options.names[:1], options.axes
         if isinstance(inputs, list) and any(isinstance(item, Tensor) for item in inputs):
             if len({getattr(item, "shape", None) for item in inputs}) > 1:
                 raise PermlabError(
                     "the inputs are a list of tensors with different shapes; pass a tuple to give the model several "
                     "arguments, or pad the sets to one size and pass Sets(x, mask)"
                 )
-            self.warnings = [
+            self.warnings.append(
                 f"The list of {len(inputs)} tensors was stacked into one batch. To give the model {len(inputs)} "
                 "arguments, pass a tuple."
-            ]
+            )
             inputs = torch.stack(inputs)
         if self._batch_type is None and not self._guessed:
             return as_tensor(inputs, "x"), ("x",), options.axes
+        if self._batch_type is None and any(map(names_a_sequence, options.names[:1])):
+            self.default_output = "invariant"
+            return as_tensor(inputs, "x"), options.names[:1], None
         batch = inputs if isinstance(inputs, Batch) else Sets(inputs)
         n = next(axis_letters(options.ordered))
         named: dict[str, tuple[Tensor, Spec]] = {"x": (batch.x, f"b {n} ...")}
@@ -120,75 +117,126 @@ class Tensors(Structure):
             return values[0], ("x",), options.axes or axes[0]
         return values, tuple(named), options.axes or axes
 
-    def _guess(self, tensors: dict[str, Tensor], options: Options) -> dict[str, Spec]:
+    def _guess(self, tensors: dict[str, Tensor], options: Options) -> dict[Path, Any]:
+        """The declaration of each argument."""
+        paths = {form.key: path for path, form in self._forms.items()}
+        has_rows = any(isinstance(form, Rows) for form in self._forms.values())
         try:
-            return guess_axes(tensors, options.ordered)
+            specs = (
+                guess_beside_rows(self._forms.values(), options.ordered)
+                if has_rows
+                else guess_axes(tensors, options.ordered)
+            )
         except Unclear as doubt:
             shapes = ", ".join(f"{key} {tuple(tensor.shape)}" for key, tensor in tensors.items())
-            lines = "".join(f"\n  axes={written(self._mirrored(specs))}" for specs in likely_axes(tensors))
-            raise PermlabError(
+            offers = ({paths[key]: each[key] for key in each} for each in ([] if has_rows else likely_axes(tensors)))
+            raise Undecided(
                 f"cannot tell how to read {shapes}, since {doubt}; pass axes, with b for the examples, _ for an axis "
-                f"to leave alone, and any other name for a set of elements. Likely lines:{lines}"
+                "to leave alone, and any other name for a set of elements.",
+                list(map(self._mirrored, offers)),
             ) from None
+        return {paths[key]: spec for key, spec in specs.items()}
 
-    def _mirrored(self, specs: Mapping[str, Spec]) -> Any:
+    def _mirrored(self, declared: Mapping[Path, Any]) -> Any:
         """The declarations, nested as the inputs are."""
-        by_path = {self._arguments[key].path: spec for key, spec in specs.items()}
-        return replaced(self._template, dict.fromkeys(self._unchanged) | by_path)
+        return replaced(self._template, dict.fromkeys(self._unchanged) | dict(declared))
 
-    def _split(self, tensors: dict[str, Tensor], options: Options) -> list[Example]:
-        specs = {key: spec for key, spec in self._specs.items() if key not in self._vectors}
+    def _ordered(self, options: Options) -> bool | tuple[str, ...]:
+        """Tokens and sounds are sequences, unless the user has said anything about the axes or their order."""
+        keys = [key for key in self._specs if names_a_sequence(key)]
+        if options.ordered != () or not self._guessed or not keys:
+            return options.ordered
+        self.notes.append(
+            f"{' and '.join(keys)} {'were read as sequences' if keys[1:] else 'was read as a sequence'}, so order was "
+            "not tested. For a set, pass ordered=False."
+        )
+        return tuple({name for key in keys for name in names_of(self._specs[key])} - {BATCH, OTHER})
+
+    def _documents(self, tensors: dict[str, Tensor], values: dict[str, Any], options: Options) -> Documents | None:
+        try:
+            documents = find_documents(values, tensors, self._specs, options.ordered)
+        except Unclear as doubt:
+            problem = f"a row seems to hold several documents, which cannot be taken apart, since {doubt}"
+            remedy = "pass the tokens with position_ids or document_ids, and make the rest inside a function"
+            if self._guessed:
+                raise PermlabError(f"{problem}; {remedy}, or pass axes to treat each row as one example") from None
+            self.warnings.append(f"No leak between documents was tested: {problem}. To test that, {remedy}.")
+            return None
+        if documents:
+            count = plural(int(documents.owners[-1]) + 1, "document")
+            self.notes.append(f"By {', '.join(documents.markers)}, a row holds {count}. Each was read as an example.")
+            if not documents.is_whole:
+                self.warnings.append("Only the documents of one row were tested, and no other row or padding.")
+        return documents
+
+    def _split(self, tensors: dict[str, Tensor], values: dict[str, Any], options: Options) -> Examples:
+        self._vectors = packing.batch_vectors(self._specs)
+        owners = {axis: tensors[key] for key, axis in self._vectors.items()}
+        counts = {key: int(tensors[key].max()) + 1 for key in self._vectors if len(tensors[key])}
+        self._markers = {key: (axis, partial(_owners, tensors[key].dtype)) for key, axis in self._vectors.items()}
+        for form in self._forms.values():
+            if isinstance(form, Entries) and form.lengths:
+                self.has_lists = True
+                owners[form.axis], counts[form.key] = packing.owners_of(torch.tensor(form.lengths)), len(form.lengths)
+        if not owners and (documents := self._documents(tensors, values, options)):
+            self._markers = {key: (documents.axis, marker) for key, marker in documents.markers.items()}
+            tensors, self._specs, owners = documents.tensors, documents.specs, {documents.axis: documents.owners}
+            counts, self.in_one_row = {"the row": int(documents.owners[-1]) + 1}, True
+        self._packed_axes, self.packed = packing.packed_axes(self._specs, owners), bool(owners)
+        self.batched = self.packed or any(BATCH in names_of(spec) for spec in self._specs.values())
+
+        specs = {key: spec for key, spec in self._specs.items() if key not in self._markers}
         schema = Schema.of(specs, options.ordered, packed=self._packed_axes)
         batch_dims = {key: names_of(spec).index(BATCH) for key, spec in specs.items() if BATCH in names_of(spec)}
-        counts = {key: tensors[key].shape[dim] for key, dim in batch_dims.items()}
-        counts |= {key: int(tensors[key].max()) + 1 for key in self._vectors if len(tensors[key])}
+        counts |= {key: tensors[key].shape[dim] for key, dim in batch_dims.items()}
         if len(set(counts.values())) > 1:
             listed = ", ".join(f"{count} in {key}" for key, count in counts.items())
             raise PermlabError(f"the number of examples is {listed}; write b for the same axis in every tensor")
         require_few(count := max(counts.values(), default=1))
 
-        examples = []
-        for name in range(count):
-            parts = {
-                key: tensors[key].select(batch_dims[key], name) if key in counts else tensors[key] for key in specs
-            }
-            example = Example.of(name, schema, parts)
-            if self.packed:
-                example = packing.cut(example, {axis: tensors[key] for key, axis in self._vectors.items()}, name)
-            examples.append(example)
-        return examples
+        def example(name: int) -> Example:
+            own = {key: tensors[key].select(dim, name) for key, dim in batch_dims.items()}
+            whole = Example.of(name, schema, {key: own.get(key, tensors[key]) for key in specs})
+            return packing.cut(whole, owners, name) if owners else whole
+
+        return tuple(map(example, range(count)))
 
     def named_tensors(self, examples: Examples) -> dict[str, Tensor]:
         tensors = {}
-        for key, spec in self._specs.items():
-            if key in self._vectors:
-                widths = torch.tensor([example.width(self._vectors[key]) for example in examples])
-                tensors[key] = torch.arange(len(examples), dtype=self._vector_types[key]).repeat_interleave(widths)
-            elif not self.batched or self.schema.fields[key].shared:
-                tensors[key] = examples[0].tensors[key].clone(memory_format=torch.contiguous_format)
+        for key, field in self.schema.fields.items():
+            parts = [self._padding.marked(example, key) for example in examples]
+            if not self.batched or field.shared:
+                tensors[key] = parts[0].clone(memory_format=torch.contiguous_format)
             elif self.packed:
                 tensors[key] = packing.concatenated(key, self.schema, examples, self._packed_axes)
             else:
-                tensors[key] = torch.stack([each.tensors[key] for each in examples], names_of(spec).index(BATCH))
+                tensors[key] = torch.stack(parts, names_of(field.spec).index(BATCH))
+        for key, (axis, marker) in self._markers.items():
+            tensors[key] = marker(torch.tensor([example.width(axis) for example in examples]))
         return tensors
 
     def join(self, examples: Examples) -> Any:
-        values = {
-            path: each.to(self._place_of(each), copy=True) if isinstance(each, Tensor) else each
-            for path, each in self._unchanged.items()
-        }
-        for key, tensor in self.named_tensors(examples).items():
-            values[self._arguments[key].path] = self._arguments[key].restored(tensor)
+        tensors = self.named_tensors(examples)
+        values = {}
+        for path, given in self._unchanged.items():
+            each = tensors.get(self._keys[path], given)
+            if isinstance(given, Tensor):
+                values[path] = each.to(self.device if self._is_moved else given.device, copy=True)
+            else:
+                values[path] = given if each is given else each.tolist() if _is_plain(given) else each
+        for path, form in self._forms.items():
+            values[path] = form.restored({key: tensors[key].to(self._places[key]) for key in form.tensors}, examples)
         inputs = replaced(self._template, values)
         if self._batch_type is None:
             return inputs
         return self._batch_type(*inputs) if isinstance(inputs, tuple) else self._batch_type(inputs)
 
-    def _place_of(self, unchanged: Tensor) -> torch.device:
-        return self.device if self._is_moved else unchanged.device
+    def in_own_types(self, examples: Examples, conversion: Conversion) -> Any:
+        inputs = self.join(examples)
+        return inputs if self._batch_type else self.inputs_of(*conversion(self.arguments(inputs)))
 
     @classmethod
-    def arguments(cls, inputs: Any) -> Arguments:
+    def arguments(cls, inputs: Any, model: Any = None) -> Arguments:
         if isinstance(inputs, Batch):
             return inputs.values if inputs.mask is None else (*inputs.values, inputs.mask), {}
         if isinstance(inputs, Mapping):
@@ -202,20 +250,37 @@ class Tensors(Structure):
 
     def other_readings(self, axis: str) -> Iterator[Structure]:
         """The elements on each other axis of a single tensor, as they are where the channels come first."""
-        if not self._guessed or len(self._specs) > 1:
+        if not self._guessed or len(self._specs) > 1 or self.packed:
             return
-        ((key, spec),) = self._specs.items()
+        (spec,) = self._specs.values()
         names = names_of(spec)
         for dim in (dim for dim, name in enumerate(names) if name == OTHER):
             moved = [axis if each == dim else OTHER if name == axis else name for each, name in enumerate(names)]
-            yield Tensors(self.join(self.examples), Options(self._mirrored({key: " ".join(moved)})))
+            yield Tensors(
+                self.join(self.examples), Options(self._mirrored(dict.fromkeys(self._forms, " ".join(moved))))
+            )
+
+
+def _owners(dtype: torch.dtype, lengths: Tensor) -> Tensor:
+    return packing.owners_of(lengths).to(dtype)
+
+
+def _values(template: Any) -> dict[Path, Any]:
+    """Each argument by its path. Beside a list of sets, every list of that length has an entry for each example."""
+    counts = {len(each) for each in values_in(template, is_ragged).values() if is_ragged(each)}
+    return flattened(template, lambda each: is_list_of_arrays(each) and len(each) in counts)
+
+
+def _declares_entries(value: Any, axes: Any) -> bool:
+    """Whether a declaration such as `"n _"` or `"b"` is meant for each entry of a list."""
+    return isinstance(axes, str) and is_list_of_arrays(value) and (axes == BATCH or BATCH not in names_of(axes))
 
 
 def _matched(value: Any, axes: Any, path: Path, values: dict[Path, Any]) -> Iterator[tuple[Path, Any]]:
     """Walk the inputs beside their declarations. Yields each declaration, and collects the values in `values`."""
     items, what = branches(value), f"the input {written(list(path))}" if path else "the inputs"
     if branches(axes) is None:
-        if axes is not None and items is not None and holds_arrays(value):
+        if axes is not None and items is not None and holds_arrays(value) and not _declares_entries(value, axes):
             if len(items) > 1:
                 raise PermlabError(f"axes has one entry for {what}, which holds {len(items)}; give one entry for each")
             yield from _matched(value, (axes,), path, values)
@@ -269,5 +334,7 @@ def _is_plain(value: Any) -> bool:
 def _moves(key: str, value: Any) -> bool:
     """Whether an argument that came without `axes` needs a declaration. Lengths are often a plain list."""
     if isinstance(value, list | tuple):
-        return counts_elements(key) and bool(value) and all(isinstance(item, int) for item in value)
+        return is_list_of_arrays(value) or (
+            counts_elements(key) and bool(value) and all(isinstance(item, int) for item in value)
+        )
     return bool(getattr(value, "shape", ()))

@@ -1,0 +1,136 @@
+"""Documents that are packed into one row, and the ids, positions or offsets that mark their borders."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from permlab._core import as_tensor
+from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, names_of
+from permlab.calling.guessing import OFFSETS, Named, Unclear, is_integer
+from permlab.calling.packing import owners_of
+
+_IDS = re.compile(r"(doc|document|seq|sequence|sample|segment)_?(ids?|idx|index)$|^attention_mask$")
+_POSITIONS = re.compile(r"positions?(_ids)?$|pos_ids$")
+_LONGEST = re.compile(r"max_?seq_?len(_[qk])?$|max_length_[qk]$")
+_LENGTHS = re.compile(r"^(?!cu_?seq).*(doc|document|seq|sample)_?len(gth)?s$")
+
+Marker = Callable[[Tensor], Tensor]
+"""Makes an argument for documents of these lengths."""
+
+
+@dataclass(frozen=True)
+class Documents:
+    """One row of documents, without its padding."""
+
+    axis: str
+    owners: Tensor
+    """The document of each token."""
+    tensors: dict[str, Tensor]
+    specs: dict[str, Spec]
+    markers: dict[str, Marker]
+    """The arguments that say where the documents are. They are made anew for each call."""
+    is_whole: bool
+    """Whether the inputs held nothing but this row's documents."""
+
+
+def find_documents(
+    values: Mapping[str, Any], tensors: Named, specs: Mapping[str, Spec], ordered: bool | tuple[str, ...]
+) -> Documents | None:
+    """The documents of the first row that holds several. Raises `Unclear` if they cannot be taken apart."""
+    first, names = next(((key, names_of(each)) for key, each in specs.items() if _axes(each) - {BATCH}), ("", ()))
+    if not first:
+        return None
+    axis = next(name for name in names if name not in (BATCH, OTHER))
+    lead = tuple(name for name in names if name in (BATCH, axis))[:2]
+    width, is_sequence = tensors[first].shape[names.index(axis)], ordered is True or axis in (ordered or ())
+    along = {key: tensors[key] for key, spec in specs.items() if names_of(spec) == lead}
+    along = {key: torch.atleast_2d(each.T if lead[1:] == (BATCH,) else each) for key, each in along.items()}
+    rows = tensors[first].shape[names.index(BATCH)] if BATCH in names else 1
+    along = {key: each for key, each in along.items() if each.shape == (rows, width) and each.numel()}
+    masks = {key: spec for key in along if isinstance(spec := specs[key], Mask)}
+    whole = {key: each for key, each in along.items() if is_integer(each) and (is_sequence or key == "seq_idx")}
+    # An attention mask, and the segment ids of BERT, hold 0 and 1 where nothing is packed.
+    ids = [key for key in whole if _IDS.search(key) and (whole[key].max() > 1 or not re.match("seg|att", key))]
+    positions = [key for key in whole if _POSITIONS.search(key)]
+    offsets = {
+        key: as_tensor(each, key).cpu() for key, each in values.items() if OFFSETS.search(key) and each is not None
+    }
+
+    real = torch.ones(rows, width, dtype=torch.bool)
+    for key, mask in masks.items():
+        real &= (along[key] != 0) == mask.real
+    for key in ids:  # Where the first document is not number 0, that number marks the padding.
+        real &= along[key] >= int(along[key][:, 0].min() > 0)
+    if is_sequence and any(_LENGTHS.search(key) and each.numel() > len(real) for key, each in tensors.items()):
+        raise Unclear("the lengths of the documents are given, and not their ids")
+    for row, kept in enumerate(real if ids or offsets or positions else ()):
+        starts = torch.zeros(int(kept.sum()), dtype=torch.bool)
+        for key in ids:
+            starts[1:] |= along[key][row, kept].diff() != 0
+        for each in offsets.values():
+            starts[1:] |= torch.isin(row * width + kept.nonzero()[1:, 0], each)
+        for key in positions:
+            falls = along[key][row, kept].diff() <= 0
+            # Positions also stand still in padding. There they rise only once.
+            if len(real) == 1 or starts.any() or len(falls.cumsum(0)[~falls].unique()) > 1:
+                starts[1:] |= falls
+        if starts.any():
+            break
+    else:
+        return None
+
+    owners, shape = starts.cumsum(0), (1, -1) if BATCH in lead else (-1,)
+    markers: dict[str, Marker] = {key: torch.max for key, each in values.items() if _LONGEST.search(key) and each}
+    markers |= {key: partial(_offsets, each) for key, each in offsets.items()}
+    for key in (*masks, *ids, *positions):
+        given = along[key][row, kept]
+        rule = owners_of if key in ids else _constant if key in masks else _positions(key, given, owners.bincount())
+        markers[key] = partial(_per_token, rule, given.min(), shape)
+    parts, described = {}, dict[str, Spec]()
+    for key in (key for key in specs if key not in markers):
+        own, part = names_of(specs[key]), tensors[key]
+        is_simple = not _axes(specs[key]) - {BATCH} or (own[: len(lead)] == lead and set(own[len(lead) :]) <= {OTHER})
+        if not (is_simple and isinstance(specs[key], str) and lead[-1] == axis):
+            raise Unclear(f"{key} does not simply have a row for each token")
+        part = part.narrow(own.index(BATCH), row, 1) if BATCH in own else part
+        parts[key] = part.index_select(own.index(axis), kept.nonzero()[:, 0]) if axis in own else part
+        described[key] = " ".join(OTHER if name == BATCH else name for name in own)
+    return Documents(axis, owners, parts, described, markers, len(owners) == real.numel())
+
+
+def _axes(spec: Spec) -> set[str]:
+    return set(names_of(spec)) - {OTHER}
+
+
+def _offsets(given: Tensor, lengths: Tensor) -> Tensor:
+    offsets = torch.cat([lengths.new_zeros(1), lengths.cumsum(0)]).to(given.dtype)
+    return offsets.view(*given.shape[:-1], -1)
+
+
+def _per_token(rule: Marker, first: Tensor, shape: tuple[int, ...], lengths: Tensor) -> Tensor:
+    return (first + rule(lengths)).to(first.dtype).view(shape)
+
+
+def _constant(lengths: Tensor) -> Tensor:
+    return 0 * owners_of(lengths)
+
+
+def _running(lengths: Tensor) -> Tensor:
+    return torch.arange(int(lengths.sum()))
+
+
+def _restarting(lengths: Tensor) -> Tensor:
+    return _running(lengths) - (lengths.cumsum(0) - lengths)[owners_of(lengths)]
+
+
+def _positions(key: str, given: Tensor, lengths: Tensor) -> Marker:
+    """The rule that gives these positions. The first document may continue one from the row before."""
+    for rule in (_running, _restarting):
+        if (given - given.min() == rule(lengths))[lengths[0] :].all():
+            return rule
+    raise Unclear(f"{key} neither counts through the row nor starts again with each document")

@@ -1,0 +1,115 @@
+"""Padding without a mask is recognised, and ordinary data is not taken for it."""
+
+import pytest
+import torch
+from torch.nn.functional import one_hot
+
+from permlab import Index, Sets, audit
+from permlab.calling import read_inputs
+
+REAL = torch.arange(8) < torch.tensor([[8], [3], [5]])
+
+
+def real_of(inputs, axis="n", **options):
+    return torch.stack([each.real[axis] for each in read_inputs(inputs, **options).examples])
+
+
+def kinds(model, inputs, **options):
+    return [finding.kind for finding in audit(model, inputs, max_calls=120, **options).findings]
+
+
+@pytest.mark.parametrize("real", [REAL, REAL.flip(1)], ids=["right", "left"])
+@pytest.mark.parametrize(
+    ("data", "mark"),
+    [
+        (lambda: torch.randn(3, 8, 4), 0),
+        (lambda: torch.randn(3, 8, 4).relu() + torch.eye(4)[0], 0),
+        (lambda: torch.randn(3, 8, 1), -0.0037),
+        (lambda: torch.randn(3, 8, 1), torch.tensor([0.1, 0.2, 0.3])[:, None, None]),
+        (lambda: torch.randn(3, 8, 2), torch.nan),
+        (lambda: torch.randn(3, 8, 1), -torch.inf),
+        (lambda: torch.randint(2, 50, (3, 8, 1)), 1),
+        (lambda: torch.randint(1, 20, (3, 8, 1)), 0),
+    ],
+    ids=["zeros", "relu", "constant", "own constants", "nan", "infinity", "token", "token 0"],
+)
+def test_a_run_of_one_value_is_padding_and_the_model_gets_it_back(data, mark, real):
+    x = data().where(real[..., None], mark)
+    structure = read_inputs(x)
+    assert real_of(x).equal(real)
+    assert structure.schema.axes["n"].unmasked and "read as padding" in structure.notes[0]
+    torch.testing.assert_close(structure.join(structure.examples), x, equal_nan=True)
+
+
+ORDINARY = {
+    "small integers": lambda shape: torch.randint(5, shape),
+    "digits": lambda shape: torch.randint(10, shape),
+    "binary labels": lambda shape: (torch.rand(shape) < 0.2).float(),
+    "sorted labels": lambda shape: torch.randint(4, shape).sort(descending=True).values,
+    "counts": lambda shape: torch.poisson(torch.full(shape, 1.5)),
+    "one ReLU": lambda shape: torch.randn(shape).relu(),
+    "three ReLUs": lambda shape: torch.randn(*shape, 3).relu(),
+    "one-hot": lambda shape: one_hot(torch.randint(3, shape), 3).float(),
+    "from the origin": lambda shape: (x := torch.randn(*shape, 3)) - x[:, :1],
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_ordinary_data_is_hardly_ever_taken_for_padding(name):
+    batches = [ORDINARY[name](shape) for shape in [(1, 6), (3, 5), (4, 12), (16, 4)] * 25]
+    assert sum(read_inputs(x).schema.axes["n"].padded for x in batches) <= 1
+
+
+def test_padding_at_both_ends():
+    real = torch.stack([row.roll(2) for row in REAL])
+    assert real_of(torch.randn(3, 8, 4) * real[..., None]).equal(real)
+
+
+def test_a_doubtful_run_stays_data_with_a_warning():
+    structure = read_inputs(torch.tensor([[412, 77, 905, 3], [18, 260, 3, 0]]))
+    assert not structure.schema.axes["n"].padded and "If it is padding, pass a mask" in structure.warnings[0]
+
+
+def test_a_mask_of_all_true_says_that_it_is_data():
+    x = torch.randn(3, 8, 4) * REAL[..., None]
+    assert kinds(lambda x: x.mean(1), x) == ["padding"]
+    assert not kinds(
+        lambda x, mask: (x * mask[..., None]).sum(1) / mask.sum(1, True), Sets(x, torch.ones(3, 8, dtype=torch.bool))
+    )
+
+
+def test_padding_along_two_declared_axes():
+    tokens = torch.randint(4, 25, (2, 5, 9))
+    tokens[1, 2:] = tokens[1, :, 7:] = 1
+    example = read_inputs(tokens, "b r c").examples[1]
+    assert example.trimmed().tensors["x"].equal(tokens[1, :2, :7])
+
+
+def test_edges_from_node_0_to_itself_are_padding_in_every_order_of_the_nodes():
+    sources = torch.randint(6, (3, 8))
+    edges = torch.stack([sources, (sources + torch.randint(1, 6, (3, 8))) % 6], 2) * REAL[..., None]
+    inputs, axes = (torch.randn(3, 6, 2), edges), ("b n _", Index("b e _", into="n"))
+
+    def messages(x, edges):
+        return x[torch.arange(len(x))[:, None, None], edges].prod(2)
+
+    assert real_of(inputs, "e", axes=axes).equal(REAL)
+    assert "padding" in kinds(lambda x, edges: messages(x, edges).sum(1), inputs, axes=axes)
+    assert not kinds(lambda x, edges: (messages(x, edges) * edges.any(2, keepdim=True)).sum(1), inputs, axes=axes)
+
+
+def test_a_node_with_blank_features_and_a_neighbour_is_real():
+    x = torch.randn(3, 8, 4) * REAL[..., None]
+    assert real_of({"x": x, "adj": torch.ones(3, 8, 8)}).all()
+    assert real_of({"x": x, "adj": (REAL[:, None] & REAL[..., None]).float()}).equal(REAL)
+
+
+def test_the_ignored_labels_of_a_prompt_are_not_padding():
+    ids = torch.randint(1, 50, (3, 8))
+    assert real_of({"input_ids": ids, "labels": ids.where(REAL.flip(1), -100)}, "t").all()
+
+
+@pytest.mark.parametrize("time", [1, 2])
+def test_a_spectrogram_has_its_time_on_either_axis(time):
+    features = torch.randn(3, 8, 20).where(REAL[..., None], -0.6).movedim(1, time)
+    assert real_of({"input_features": features}, "t").equal(REAL)
