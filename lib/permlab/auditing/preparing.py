@@ -36,7 +36,7 @@ def materialise(subject: Subject, budget: Budget, seed: int) -> None:
     """If a module creates its parameters on its first call, make a copy and call it once. The copy is audited."""
     model = subject.model
     tensors = [*model.parameters(), *model.buffers()] if isinstance(model, nn.Module) else []
-    if subject.structure.device.type == "meta":
+    if subject.structure.device.type == "meta" and type(tensors[0].data if tensors else None) is Tensor:
         raise PermlabError("the model is on the meta device, which holds no values; load its weights first")
     if any(map(nn.parameter.is_lazy, tensors)):
         subject.model = copy.deepcopy(model).eval()

@@ -1,5 +1,7 @@
 """Arguments with named axes: one array, table or list of sets, `Sets`, `Graphs`, or a tuple or mapping of them."""
 
+import copy
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
@@ -23,6 +25,8 @@ from permlab.calling.structure import Options, Structure, as_dense, refuse_forei
 from permlab.calling.trees import flattened, holds_arrays, replaced
 from permlab.calling.unmasked import Unmasked
 from permlab.symmetry.batches import Batch, Graphs, Sets
+
+_CACHE = re.compile(r"cache|past|inference_?params", re.IGNORECASE)
 
 
 def is_several(inputs: Any) -> bool:
@@ -222,8 +226,11 @@ class Tensors(Structure):
             each = tensors.get(self._keys[path], given)
             if isinstance(given, Tensor):
                 values[path] = each.to(self.device if self._is_moved else given.device, copy=True)
-            else:
-                values[path] = given if each is given else each.tolist() if _is_plain(given) else each
+            elif each is not given:
+                values[path] = each.tolist() if isinstance(given, int | list | tuple) else each
+            else:  # A model writes into a cache, so each call gets its own.
+                is_cache = _CACHE.search(f"{self._keys[path]} {type(given).__name__}")
+                values[path] = copy.deepcopy(given) if is_cache else given
         for path, form in self._forms.items():
             values[path] = form.restored({key: tensors[key].to(self._places[key]) for key in form.tensors}, examples)
         inputs = replaced(self._template, values)
@@ -325,10 +332,6 @@ def _signature(template: Any, names: tuple[str, ...]) -> list[str]:
         return [f"{key}=..." for key in template]
     count = len(template) if isinstance(template, tuple) else 1
     return [names[place] if place < len(names) else f"x{place + 1}" for place in range(count)]
-
-
-def _is_plain(value: Any) -> bool:
-    return isinstance(value, int | list | tuple)
 
 
 def _moves(key: str, value: Any) -> bool:
