@@ -47,6 +47,8 @@ def main(arguments: list[str] | None = None) -> int:
         print(f"{count:5}  {outcome}")
     if options.probe_only:
         return 0
+    if options.publish and not done:
+        parser.error(f"{journal} holds no finished row, so there is nothing to publish")
     if options.publish or len(chosen) == len(cases):
         publish(done)
     return int(any(map(_disagrees, done)))

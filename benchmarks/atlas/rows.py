@@ -34,7 +34,7 @@ def all_cases() -> list[Case]:
 def judge(case: Case, audit: bool = True, seconds: float = SECONDS, verbose: bool = False) -> dict[str, Any]:
     """The record of a case. It has its `name`, its `seconds`, and either its `row` or why it was `left_out`."""
     start = time.process_time()
-    names = {"library": case.library, "model": case.model, "call": case.call}
+    names: dict[str, Any] = {"library": case.library, "model": case.model, "call": case.call}
     transformers.logging.set_verbosity_error()
     with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):  # noqa: TID251
         warnings.simplefilter("ignore")

@@ -13,6 +13,9 @@ from permlab.auditing.report import Report
 from permlab.figures.audit import deviation_figure, witness_figure
 from permlab.reports.audit_page import section
 
+ATLAS_WIDTHS = {"Model": 190, "Called": 200, "Verdict": 85, "Layer": 175, "Confirmed remedy": 135, "Probe": 105}
+"""In pixels, so that every column fits on a small screen. A double click shows the whole of a long cell."""
+
 
 def show() -> None:
     with st.sidebar:
@@ -29,7 +32,13 @@ def _atlas() -> None:
     words = link.text("Search the atlas", "search", "", st.text_input, placeholder="llama packed")
     rows = atlas.search(words)
     if rows:
-        st.dataframe([row.cells() for row in rows], height="auto" if len(rows) < 10 else 380, hide_index=True)
+        st.dataframe(
+            [row.cells() for row in rows],
+            height="auto" if len(rows) < 10 else 387,
+            hide_index=True,
+            column_order=list(ATLAS_WIDTHS),
+            column_config={name: st.column_config.Column(width=width) for name, width in ATLAS_WIDTHS.items()},
+        )
     else:
         st.info("No row holds all of these words. The manual's atlas lists the models that were left out.")
     frame.small(

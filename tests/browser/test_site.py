@@ -53,6 +53,13 @@ def test_search_finds_a_function_and_opens_its_entry(page, site, opened):
     expect(page.get_by_role("heading", name="permlab.csl_isomorphic")).to_be_in_viewport()
 
 
+def test_the_atlas_is_searched_in_a_page_opened_as_a_file(page, site):
+    page.goto((site / "atlas.html").as_uri())
+    page.get_by_label("Search the atlas").fill("TIES sortaggregation")
+    shown = page.locator("table", has_text="Verdict").filter(has_text="Library").locator("tbody tr:visible")
+    expect(shown).to_have_text([re.compile("SortAggregation")])
+
+
 def test_every_page_loads_with_its_pictures(page, site):
     failed = []
     page.on("response", lambda response: response.status >= 400 and failed.append(response.url))

@@ -48,5 +48,5 @@ def with_noise(model: torch.nn.Module) -> torch.nn.Module:
     with torch.no_grad():
         for weight in model.parameters():
             if weight.is_floating_point():
-                weight += NOISE * torch.randn_like(weight)
+                weight.add_(NOISE * torch.randn_like(weight))
     return model.eval()

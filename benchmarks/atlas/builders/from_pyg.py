@@ -175,6 +175,12 @@ def _by_type(layer: Any, g: Batch) -> Tensor:
     return layer({"node": g.x}, edges)["node"]
 
 
+def _equal_colours(layer: Any, g: Batch) -> Tensor:
+    """The colours are arbitrary numbers. So count, for each node, the nodes of its graph that have its colour."""
+    colours = layer(g.x, g.edge_index)
+    return ((colours[:, None] == colours) & (g.batch[:, None] == g.batch)).sum(1, keepdim=True).float()
+
+
 def _signed(layer: Any, g: Batch) -> Tensor:
     return layer(g.x, g.edge_index[:, g.edge_type == 0], g.edge_index[:, g.edge_type == 1])
 
@@ -229,6 +235,7 @@ SETTINGS: dict[str, Callable[[], dict[str, Any]]] = {
 LINES: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
     **dict.fromkeys(("HGTConv", "HANConv", "HeteroConv"), (_by_type, TYPED_EDGES)),
     "SignedConv": (_signed, TYPED_EDGES),
+    "WLConv": (_equal_colours, EDGES),
     "PANConv": (lambda layer, g: layer(g.x, g.edge_index)[0], EDGES),
     "MessageNorm": (lambda layer, g: layer(g.x, gnn.SimpleConv()(g.x, g.edge_index)), EDGES),
     **{f"global_{how}_pool": (lambda pool, g: pool(g.x, g.batch), ()) for how in ("add", "mean", "max")},

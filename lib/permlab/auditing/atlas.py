@@ -91,4 +91,5 @@ def read_atlas(path: Path | None = None) -> Atlas:
     [['ties']]
     """
     stored: dict[str, Any] = json.loads((path or bundled("data") / "atlas.json").read_text(encoding="utf-8"))
-    return Atlas(**stored | {"rows": [Row(**row) for row in stored["rows"]]})
+    rows = [Row(**row) for row in stored.pop("rows")]
+    return Atlas(rows, **stored)
