@@ -1,12 +1,14 @@
 """Records and cells come back as they were written, with no guess at what they mean."""
 
+import csv
 import json
 
 import pandas as pd
 import pytest
 
 from permlab import PermlabError
-from permlab.userdata.opening import open_as_written
+from permlab.userdata import limits
+from permlab.userdata.files import open_as_written
 
 RECORDS = [
     {"question": 'Is "1,5"\nmore?', "options": ["True, False", "007"], "answer": 1},
@@ -57,3 +59,25 @@ def test_cells_of_a_table_stay_text(tmp_path, name):
 def test_lists_of_parquet_are_lists(tmp_path):
     FRAME.to_parquet(path := tmp_path / "a.parquet")
     assert open_as_written(path)[1] == dict(enumerate(RECORDS, 1))
+
+
+def test_quoted_commas_and_line_breaks_do_not_decide_the_separator(tmp_path):
+    rows = [["question", "A", "B"], *[["a,b\nc,d\ne,f\ng,h", "x" * 200_000, "1,5"]] * 3]
+    pd.DataFrame(rows).to_csv(path := tmp_path / "a.csv", header=False, index=False, sep=";")
+    limit = csv.field_size_limit()
+    assert open_as_written(path)[1] == dict(enumerate(rows, 1))
+    assert csv.field_size_limit() == limit
+
+
+def test_a_quote_that_is_left_open_swallows_no_rows(tmp_path):
+    (path := tmp_path / "a.csv").write_text('question,A,B\nq1,a,b\nq2,"a,b\nq3,a,b\n')
+    with pytest.raises(PermlabError, match="a quote in row 3 is left open"):
+        open_as_written(path)
+
+
+@pytest.mark.parametrize("wrap", [str, lambda text: [text], lambda text: {"texts": [text]}])
+def test_a_text_that_parquet_stores_once_counts_for_each_row(tmp_path, monkeypatch, wrap):
+    monkeypatch.setattr(limits, "MAX_MEGABYTES", 1)
+    pd.DataFrame({"question": [wrap("x" * 10_000)] * 300}).to_parquet(path := tmp_path / "a.parquet")
+    with pytest.raises(PermlabError, match="3 MB when unpacked"):
+        open_as_written(path)

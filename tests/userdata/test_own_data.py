@@ -105,7 +105,7 @@ def test_every_format_gives_the_same_numbers(read):
         (CLEAN.replace(".", ","), "row 2 has more cells than the header.*decimal commas"),
         ("set;x;target\na;1,234;1\na;5;1\n", "'1,234', where the comma may mark decimals or thousands"),
         ("set,x,p,q\na,1,1,5\na,2,1,5\nb,3,2,6\nb,5,2,6\n", "any of the columns 'p' and 'q' could be the target"),
-        ("x1,x2,x3\n1,2,3\n4,5,6\n", "which set a row belongs to"),
+        ("a,b,c\n1,2,3\n4,5,6\n", "which set a row belongs to"),
         (CLEAN.replace("x,y", "x,x"), "several columns are named 'x'"),
         (CLEAN.replace("yes", "sí").encode("cp1252"), "not UTF-8 text.*save it as UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8 text"),

@@ -2,19 +2,22 @@
 
 import re
 from collections import Counter
-from itertools import pairwise
+from itertools import chain, pairwise
 
+import numpy as np
 import pandas as pd
 
 from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.grouping import Grouped, Rows, counted
 from permlab.userdata.lines import SEPARATORS, Line, data_lines, is_number, split_lines, title_note
-from permlab.userdata.names import ITEM_COLUMN, KNOWN, listed, plain
+from permlab.userdata.names import KNOWN, listed, numbered_columns, plain
 
 ITEMS = "items"
 """The name that the elements get, since such a file has no header."""
 _HEAD, _TITLE = 200, 3
+_QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|])')
+"""A cell in quotes, which may hold line breaks."""
 
 
 def holds_baskets(text: str) -> bool:
@@ -22,7 +25,7 @@ def holds_baskets(text: str) -> bool:
 
     The rows of a table are equally long, and each column has its own values. Neither is true of baskets.
     """
-    lines = _lines("\n".join(text[: 10**6].splitlines()[:_HEAD]))
+    lines = _lines("\n".join(re.split(r"\r\n?|\n", text[: 10**6], maxsplit=_HEAD)[:_HEAD]))
     rows = [line.cells for line in lines[_first_basket(lines) :]]
     if not rows or any("" in row for row in rows) or _has_header([line.cells for line in lines]):
         return False
@@ -41,17 +44,17 @@ def read_baskets(text: str, as_items: bool = False) -> Grouped:
         raise PermlabError("it is empty; export it again")
     first = _first_basket(lines)
     lines, notes = lines[first:], [title_note(lines[first].number)] if first else []
-    rows = [[cell for cell in line.cells if cell] for line in lines]
-    places = [line.number for line, row in zip(lines, rows, strict=True) for _ in row]
-    cells = pd.Series([cell for row in rows for cell in row], pd.Index(places, name="line"), object)
+    rows = [list(filter(None, cells)) if "" in cells else cells for _, cells in lines]
+    owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+    places = np.array([line.number for line in lines])[owners]
+    cells = pd.Series(list(chain.from_iterable(rows)), pd.Index(places, name="line"), object)
 
-    are_numbers = not as_items and all(map(is_number, cells.unique()))
-    if are_numbers and cells.str.isdigit().all() and all(len(set(row)) == len(row) for row in rows):
+    are_numbers = not as_items and all(map(is_number, cells))
+    if are_numbers and all(map(str.isdigit, cells)) and all(len(set(row)) == len(row) for row in rows):
         are_numbers = False
         notes.append("Its whole numbers are read as the names of items. For quantities, write 3.0 in place of 3.")
     elif len(rows[0]) == 1 and (cells == rows[0][0]).sum() == 1 and not are_numbers:
         notes.append(f"{listed(rows[0])} occurs only on line {lines[0].number}. If it is a title, delete it.")
-    owners = pd.factorize(cells.index)[0]
     elements = Rows((cells if are_numbers else cells.astype("category")).to_frame(ITEMS), owners)
     labels = Rows.one_each(pd.DataFrame(index=range(len(rows))), "set")
     notes.insert(0, "Each line is read as one set.")
@@ -60,7 +63,7 @@ def read_baskets(text: str, as_items: bool = False) -> Grouped:
 
 def _lines(text: str) -> list[Line]:
     """Split each line into items. Spaces separate them only if nothing else does, since a name may contain one."""
-    lines = data_lines(text)
+    lines = data_lines(_QUOTED.sub(lambda cell: " ".join(cell[0].splitlines()), text) if '"' in text else text)
     head = [line for _, line in lines[:_HEAD]]
     found = {separator: sum(separator in line for line in head) for separator in SEPARATORS}
     separator = max(found, key=found.__getitem__)
@@ -73,8 +76,10 @@ def _lines(text: str) -> list[Line]:
 def _first_basket(lines: list[Line]) -> int:
     """A title is words above numbers, or else it is set off by an empty line and nothing in it occurs again."""
     gaps = [after.number > line.number + 1 for line, after in pairwise(lines[:_HEAD])]
+    rest = set(chain.from_iterable(line.cells for line in lines[_TITLE:]))
     for first in range(1, min(_TITLE + 1, len(lines))):
-        above, below = ({cell for line in part for cell in line.cells} for part in (lines[:first], lines[first:]))
+        above, below = ({cell for line in part for cell in line.cells} for part in (lines[:first], lines[first:_TITLE]))
+        below |= rest
         is_above_numbers = not all(map(is_number, above)) and all(map(is_number, below))
         is_set_off = gaps[first - 1] and not all(gaps) and above.isdisjoint(below) and not all(map(is_number, above))
         if is_above_numbers or is_set_off:
@@ -87,12 +92,13 @@ def _has_header(rows: list[list[str]]) -> bool:
     counts, widest = Counter(cell for row in rows for cell in row), max(map(len, rows))
     for row in rows[: _TITLE + 1]:
         names = [cell for cell in row if counts[cell] == 1 and len(cell) > 1]
-        is_known = any(plain(name) in KNOWN for name in names) or sum(map(_is_item_column, names)) > 1
+        is_known = any(plain(name) in KNOWN for name in names) or _numbers_its_columns(names)
         if is_known and len(names) >= len(row) / 2 and len(row) >= max(2, widest - 1):
             return True
     return False
 
 
-def _is_item_column(name: str) -> bool:
-    """Whether a cell is a name such as `item 1`. An item may be called `item 731`, so only the first numbers count."""
-    return bool(ITEM_COLUMN.fullmatch(name)) and re.sub(r"\D", "", name).lstrip("0") in ("1", "2")
+def _numbers_its_columns(names: list[str]) -> bool:
+    """Whether a row has names such as `bid 1` and `bid 2`. An item may be called `item 731`, so 1 must be there."""
+    families = numbered_columns(name for name in names if not is_number(name)).values()
+    return any(re.findall(r"\d+", family[0])[-1].lstrip("0") in ("", "1") for family in families)

@@ -13,16 +13,19 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from permlab._core import MARKS, PermlabError, decimal_readings
 from permlab.userdata.names import listed, tidy
 from permlab.userdata.quantities import common_unit, split_unit
 
 _WIDE_DIGITS = str.maketrans("０１２３４５６７８９", "0123456789")
-_EMPTY = ("", "n/a", "N/a", "N/A", "#n/a", "#N/A", "nan", "NaN", "NAN", "null", "NULL", "<NA>", "NaT")
+_ALIKE_DIGITS = str.maketrans("23456789", "11111111")
+MISSING = {"", "n/a", "N/a", "N/A", "#n/a", "#N/A", "nan", "NaN", "NAN", "null", "NULL", "<NA>", "NaT"}
 """The ways in which programs write a missing value. The letter case matters, since Nan and Nat are names."""
-_NO_NUMBER = (*(text.lower() for text in _EMPTY), "na", "n.a.", "none", "?", "-")
+_NO_NUMBER = (*(text.lower() for text in MISSING), "na", "n.a.", "none", "?", "-")
 """In a column of words, these last ones may be real values. For example, Na is sodium."""
+_NEEDS_NO_TIDYING = re.compile(r"[\w-]*", re.ASCII)
 _WHOLE = re.compile(r"-?\d+\.0+|-?\d\.\d+e\+(0\d|1[0-4])")
 
 
@@ -35,7 +38,10 @@ def readings(cell: object) -> dict[str, float]:
 
 def decimal_mark(cells: Iterable[object]) -> str | None:
     """The mark that the cells show, if those that can be read in only one way all agree."""
-    shown = {name for found in map(readings, cells) if len(found) == 1 for name in found}
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    # Of numbers that differ only in their digits, one is enough. Only the digit 0 may change how a number is read.
+    forms = set("\0".join(texts).translate(_ALIKE_DIGITS).split("\0"))
+    shown = {name for found in map(readings, forms) if len(found) == 1 for name in found}
     return shown.pop() if len(shown) == 1 else None
 
 
@@ -57,11 +63,20 @@ class Column:
         return f"{self.cells.index.name} {self.cells.index[position]} of column {self.name!r}"
 
     @cached_property
+    def coded(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's place among the different texts, and those texts, in the order in which they first occur."""
+        codes, distinct = pd.factorize(self.cells, use_na_sentinel=False)
+        texts = list(map(str, distinct.astype(object).fillna("").tolist()))
+        if not _NEEDS_NO_TIDYING.fullmatch("".join(texts)):
+            texts = [_without_zero_decimals(tidy(text).translate(_WIDE_DIGITS)) for text in texts]
+        merged, distinct = pd.factorize(np.array(["" if text in MISSING else text for text in texts], object))
+        return merged[codes], distinct
+
+    @cached_property
     def texts(self) -> np.ndarray:
         """Every cell as text, which is empty where a value is missing."""
-        codes, distinct = pd.factorize(self.cells)
-        texts = (_without_zero_decimals(tidy(cell).translate(_WIDE_DIGITS)) for cell in distinct)
-        return np.array([*("" if text in _EMPTY else text for text in texts), ""], object)[codes]
+        codes, distinct = self.coded
+        return distinct[codes]
 
     @cached_property
     def unit(self) -> str:
@@ -76,6 +91,9 @@ class Column:
         """Most columns are plain numbers, and need no look at each cell."""
         if self.cells.dtype.kind not in "biufO":
             return None
+        if isinstance(self.cells.dtype, pd.StringDtype) and self.mark != "comma":
+            with suppress(ValueError):  # Arrow is much faster than Python, but reads fewer spellings.
+                return pa.array(self.cells).cast(pa.float64()).to_numpy(zero_copy_only=False).copy()
         # Python reads 1_12 as 112. That stands only for a model that was trained on such a column as numbers.
         may_be_names = self.cells.dtype.kind == "O" and self.holds != "numbers"
         with suppress(ValueError, TypeError):
@@ -123,17 +141,21 @@ class Column:
         """Numbers, or texts that are equal within a category, as far as they can be read. A missing one is NaN."""
         if self.is_numeric:
             return self._parsed[0]
-        codes, distinct = pd.factorize(self.texts)
+        codes, distinct = self.coded
         return np.array([_folded(text) if text else math.nan for text in distinct], object)[codes]
 
     @cached_property
     def distinct(self) -> int:
-        return pd.Series(self.values).nunique()
+        return (
+            pd.Series(self.values).nunique()
+            if self.is_numeric
+            else len({_folded(text) for text in self.coded[1] if text})
+        )
 
     @property
     def words(self) -> np.ndarray:
         """The cells that are neither numbers nor missing."""
-        return self.cells.to_numpy()[self._parsed[1]]
+        return self.cells[self._parsed[1]].to_numpy()
 
     @property
     def is_whole(self) -> bool:
@@ -160,14 +182,15 @@ class Column:
 
         Words that differ only in case or in a final period are one category. Symbols, such as Co and CO, are not.
         """
-        counts, kept = Counter(self.texts[self.texts != ""]), dict[str, str]()
+        (codes, texts), kept = self.coded, dict[str, str]()
+        counts = Counter({text: count for text, count in zip(texts, np.bincount(codes), strict=True) if text})
         merged = {text: kept.setdefault(_folded(text), text) for text, _ in counts.most_common()}
         if changed := [text for text in merged if merged[text] != text]:
             notes.append(f"In column {self.name!r}, {listed(changed[:1])} is read as {listed([merged[changed[0]]])}.")
         numeric = all(readings(name) for name in kept.values())
         names = sorted(kept.values(), key=lambda name: min(readings(name).values()) if numeric else _folded(name))
         index = {name: place for place, name in enumerate(names)}
-        return pd.Series(self.texts).map({text: index[merged[text]] for text in merged}).to_numpy(float), names
+        return np.array([index[merged[text]] if text else math.nan for text in texts], float)[codes], names
 
 
 def _without_zero_decimals(text: str) -> str:

@@ -1,102 +1,113 @@
-"""Point clouds in `.xyz` files.
+"""Point clouds, whatever their format, and the vertices of meshes in PLY and OFF files, which trimesh reads."""
 
-Scanners write a point on each line. Chemists write the number of atoms, a comment, and then an element's symbol and
-its point on each line, and may repeat that for further molecules.
-"""
-
+import io
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from permlab._core import PermlabError
 from permlab.userdata import limits
+from permlab.userdata.failures import optional_library
 from permlab.userdata.grouping import Grouped, Rows, counted
-from permlab.userdata.lines import Line, data_lines, is_number, split_line, split_lines
 from permlab.userdata.names import listed
+from permlab.userdata.tables import as_text
 
-_HEAD = 20
-_PROPERTY = re.compile(r'(\w+)=("[^"]*"|\S+)')
-_LAYOUT_KEYS = ("lattice", "properties", "pbc")
+POSITION = ("x", "y", "z")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Cloud:
-    points: list[Line]
-    about: dict[str, str] = field(default_factory=dict)
+    columns: dict[str, np.ndarray]
+    """The coordinates, and whatever else the file says of each point."""
+    features: Sequence[str] = POSITION
+    """The columns that a model reads, unless the user chooses others."""
+    about: dict[str, Any] = field(default_factory=dict)
     """What may be its target."""
-    has_title: bool = False
+    notes: Sequence[str] = ()
+
+    def __len__(self) -> int:
+        return len(self.columns["x"])
 
 
-def read_xyz(text: str) -> list[Cloud]:
-    limits.check_table(text.count("\n"), 3)
-    lines = data_lines(text)
-    separator = _separator([line for _, line in lines[:_HEAD]])
-    rows = split_lines(lines, separator)
-    first = next(place for place, row in enumerate(rows) if _is_point(row.cells))
-    counts = [row for row in rows[:first] if _is_count(row)]
-    clouds = (
-        _molecules(rows[rows.index(counts[0]) :], text.splitlines()) if counts else [Cloud(rows[first:], {}, first > 0)]
-    )
-    width = len(clouds[0].points[0].cells)
-    for number, cells in (point for cloud in clouds for point in cloud.points):
-        if len(cells) != width or not _is_point(cells):
-            raise PermlabError(
-                f"line {number} holds {listed(cells)}, which is no point like those before it; correct or delete it"
-            )
-    return clouds
-
-
-def group_clouds(clouds: list[Cloud], names: list[str] | None = None) -> Grouped:
-    names, first = names or counted(len(clouds)), clouds[0].points[0].cells
+def group_clouds(clouds: Sequence[Cloud], names: Sequence[str] = ()) -> Grouped:
+    names, features = names or counted(len(clouds)), clouds[0].features
     for name, cloud in zip(names, clouds, strict=True):
-        if (width := len(cloud.points[0].cells)) != len(first):
-            raise PermlabError(f"{name} has {width} columns, and {names[0]} has {len(first)}; give all the same ones")
-    points = [point for cloud in clouds for point in cloud.points]
-    limits.check_table(len(points), len(first))
-    header = ["x", "y", "z"] if is_number(first[0]) else ["element", "x", "y", "z"]
-    header += [f"column {place}" for place in range(len(header) + 1, len(first) + 1)]
-    index = pd.Index([point.number for point in points], name="line")
-    owners = np.repeat(np.arange(len(clouds)), [len(cloud.points) for cloud in clouds])
-    elements = Rows(pd.DataFrame([point.cells for point in points], index, header), owners)
-    labels = Rows.one_each(pd.DataFrame([cloud.about for cloud in clouds], range(len(clouds))), "cloud")
-    notes = ["Lines above the first point are left out, as a title."] if any(c.has_title for c in clouds) else []
-    return Grouped(names, elements, labels, notes=tuple(notes))
-
-
-def _separator(head: list[str]) -> str:
-    points = {separator: sum(_is_point(split_line(line, separator)) for line in head) for separator in ";,| "}
-    if not any(points.values()):
-        raise PermlabError("it holds no points; write the three coordinates of one on each line")
-    return max(points, key=points.__getitem__)
-
-
-def _is_point(cells: list[str]) -> bool:
-    coordinates = cells[1:4] if cells and re.fullmatch(r"[A-Za-z]{1,3}\d*", cells[0]) else cells[:3]
-    return len(coordinates) == 3 and all(map(is_number, coordinates))
-
-
-def _is_count(row: Line) -> bool:
-    return len(row.cells) == 1 and row.cells[0].isdecimal()
-
-
-def _molecules(rows: list[Line], texts: list[str]) -> list[Cloud]:
-    """Each begins with its count. Its comment may be missing, or may hold properties such as `energy=-76.4`."""
-    clouds, starts = [], [0]
-    for place, row in enumerate(rows[1:], 1):
-        is_comment = place == starts[-1] + 1
-        if _is_count(row) and not is_comment:
-            starts.append(place)
-    for start, end in zip(starts, [*starts[1:], len(rows)], strict=True):
-        count, points, about = int(rows[start].cells[0]), rows[start + 1 : end], {}
-        if points and (len(points) == count + 1 or not _is_point(points[0].cells)):
-            comment, points = texts[points[0].number - 1].strip(), points[1:]
-            found = [("comment", comment)] if is_number(comment) else _PROPERTY.findall(comment)
-            about = {name: value.strip('"') for name, value in found if name.lower() not in _LAYOUT_KEYS}
-        if len(points) != count or not count:
+        if cloud.features != features:
             raise PermlabError(
-                f"line {rows[start].number} announces {count:,} points, but {len(points):,} lines follow; correct it"
+                f"cloud {name} has the columns {listed(cloud.features)}, and cloud {names[0]} has {listed(features)}; "
+                "give all the same ones"
             )
-        clouds.append(Cloud(points, about))
-    return clouds
+    sizes = np.array([len(cloud) for cloud in clouds])
+    header = dict.fromkeys(column for cloud in clouds for column in cloud.columns)
+    limits.check_table(int(sizes.sum()), len(header))
+
+    def joined(column: str) -> np.ndarray:
+        parts = (cloud.columns[column] if column in cloud.columns else np.full(len(cloud), np.nan) for cloud in clouds)
+        return np.concatenate(list(parts))
+
+    cells = pd.DataFrame({column: joined(column) for column in header})
+    return Grouped(
+        list(names),
+        Rows.of_sizes(cells, sizes, "point"),
+        Rows.one_each(pd.DataFrame([cloud.about for cloud in clouds], range(len(clouds))), "cloud"),
+        notes=tuple(dict.fromkeys(note for cloud in clouds for note in cloud.notes)),
+        left_out=tuple(column for column in header if column not in features),
+        usual_target="energy",
+    )
+
+
+def read_ply(content: bytes) -> list[Cloud]:
+    with optional_library("PLY files", "trimesh"):
+        from trimesh.exchange.ply import load_ply
+
+    header, end, body = content.partition(b"end_header")
+    if not end:
+        raise PermlabError("it has no line 'end_header'; export it again as PLY")
+    counts = {name: int(count) for name, count in re.findall(rb"[\r\n]\s*element\s+(\w+)\s+(\d+)", header)}
+    _check_counts(counts.get(b"vertex", 0), sum(counts.values()))
+    if b"ascii" in header:  # trimesh takes an empty line for a vertex.
+        lines = [line for line in as_text(content).splitlines() if line.strip()]
+        content = "\n".join(lines).encode()
+        _check_length(counts[b"vertex"], sum(counts.values()), sum(bool(line.strip()) for line in body.splitlines()))
+    mesh = load_ply(io.BytesIO(content), fix_texture=False, skip_materials=True)
+    vertices = mesh["metadata"]["_ply_raw"]["vertex"]
+    names = [name for name, kind in vertices["properties"].items() if "$LIST" not in kind]
+    columns = {name: np.asarray(vertices["data"][name], float).ravel() for name in names}
+    return [Cloud(columns, notes=_face_notes(mesh))]
+
+
+def read_off(content: bytes) -> list[Cloud]:
+    with optional_library("OFF files", "trimesh"):
+        from trimesh.exchange.off import load_off
+
+    text = "\n".join(line for each in as_text(content).splitlines() if (line := each.partition("#")[0].strip()))
+    if not (header := re.match(r"\w*OFF\s*(\d+)\s+(\d+).*", text)):
+        raise PermlabError("it does not begin with OFF and the numbers of its vertices and faces; export it again")
+    vertices, faces = map(int, header.groups())
+    _check_counts(vertices, vertices + faces)
+    _check_length(vertices, vertices + faces, text.count("\n", header.end()))
+    mesh = load_off(io.StringIO(text))
+    return [Cloud(dict(zip(POSITION, mesh["vertices"].T, strict=True)), notes=_face_notes(mesh))]
+
+
+def _check_counts(vertices: int, entries: int) -> None:
+    if not vertices:
+        raise PermlabError("it has no vertices; export it again")
+    limits.at_most(vertices, limits.MAX_ELEMENTS, "vertices", "sample its points, or simplify the mesh")
+    limits.at_most(entries, limits.MAX_CELLS, "vertices and faces", "simplify the mesh")
+
+
+def _check_length(vertices: int, announced: int, lines: int) -> None:
+    """With a wrong count, trimesh would take faces for vertices, or leave vertices out. Surplus faces do no harm."""
+    if lines < announced or lines > announced == vertices:
+        raise PermlabError(
+            f"its header announces {announced:,} vertices and faces, but {lines:,} lines follow; export it again"
+        )
+
+
+def _face_notes(mesh: dict[str, Any]) -> list[str]:
+    return ["The vertices are read as a set of points, and the faces are not read."] * bool(len(mesh.get("faces", ())))

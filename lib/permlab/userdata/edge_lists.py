@@ -42,7 +42,8 @@ def read_edge_list(text: str) -> Table:
     if 3 in widths:
         notes.append("The third column, of weights, is not read.")
     rows = pd.Index([line.number for line in lines], name="line")
-    return Table(pd.DataFrame([line.cells[:2] for line in lines], rows, ["source", "target"]), tuple(notes))
+    ends = {"source": [cells[0] for _, cells in lines], "target": [cells[1] for _, cells in lines]}
+    return Table(pd.DataFrame(ends, rows), tuple(notes))
 
 
 def _lines(text: str) -> list[Line]:

@@ -18,6 +18,15 @@ def about(name: str) -> Iterator[None]:
 
 
 @contextmanager
+def optional_library(what: str, package: str) -> Iterator[None]:
+    """Import within this a library that only some formats need."""
+    try:
+        yield
+    except ImportError as error:
+        raise PermlabError(f"{what} are read with {package}, which is missing; run pip install {package}") from error
+
+
+@contextmanager
 def damage(kind: str) -> Iterator[None]:
     """Each format's library fails on a broken file with errors of its own, and warns of what permlab does not read."""
     try:

@@ -1,16 +1,18 @@
-"""Graphs from tables of edges, graph6, GraphML, GML and TU archives. Every edge is undirected and unweighted."""
+"""Graphs from tables of edges, graph6, GraphML, GML, Matrix Market and TU archives."""
 
+import io
 import re
-import zipfile
 from collections.abc import Sequence
 from dataclasses import replace
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.io import mminfo, mmread
 
 from permlab._core import PermlabError
-from permlab.datasets.tu import tu_table
+from permlab.datasets.tu import TuData
 from permlab.userdata import limits
 from permlab.userdata.cells import Column
 from permlab.userdata.grouping import Grouped, Rows, counted, filled, numbered, owners_in
@@ -44,7 +46,7 @@ def group_graphs(table: Table, set_column: str | None) -> Grouped:
     owners, names = owners_in(rest, name, notes) if name else (np.zeros(len(rest), int), ["1"])
 
     # As in `predict`, nodes with whole numbers are taken in that order, and others as they first appear.
-    texts = np.stack([filled(Column(cells[end])) for end in ends], 1).ravel()
+    texts = np.stack([filled(Column(cells[end])).texts for end in ends], 1).ravel()
     codes, nodes = pd.factorize(texts)
     if all(re.fullmatch(r"-?\d{1,18}", node) for node in nodes):
         rank = np.unique(nodes.astype(np.int64), return_inverse=True)[1][codes]
@@ -53,7 +55,12 @@ def group_graphs(table: Table, set_column: str | None) -> Grouped:
     keys, edges = np.unique(owners.repeat(2) * len(texts) + rank, return_inverse=True)
     elements = Rows(numbered(pd.DataFrame(index=range(len(keys))), "node"), keys // len(texts))
     labels = Rows(rest.drop(columns=[name] if name else []), owners)
-    return Grouped(names, elements, labels, edges.reshape(-1, 2), name, tuple(notes))
+    # Gephi writes whether each edge is directed.
+    is_undirected = any(
+        set(map(str.lower, Column(rest[each]).texts)) == {"undirected"} for each in called(rest, ["type"])
+    )
+    grouped = Grouped(names, elements, labels, edges.reshape(-1, 2), name, tuple(notes))
+    return replace(grouped, directed=False if is_undirected else "perhaps", edge_cells=labels.cells)
 
 
 def read_graph6(text: str) -> Grouped:
@@ -101,41 +108,56 @@ def from_attributed(graphs: Sequence[nx.Graph]) -> Grouped:
     return _from_networkx(graphs, features, Rows.one_each(labels, "graph"))
 
 
-def read_tu(archive: zipfile.ZipFile) -> Grouped:
-    def columns(ending: str, name: str, rows: int) -> pd.DataFrame:
-        if (table := tu_table(archive, f"_{ending}.txt", np.float64)) is None:
-            return pd.DataFrame(index=range(rows))
-        if len(table) != rows:
-            raise PermlabError(
-                f"its {ending} has {len(table):,} lines, where {rows:,} are needed; zip one whole data set"
-            )
-        names = [name] if table.shape[1] == 1 else [f"{name} {place}" for place in counted(table.shape[1])]
-        return pd.DataFrame(table, columns=names).astype("category" if "label" in name else float)
-
-    if sum(name.endswith("_graph_indicator.txt") and "/._" not in name for name in archive.namelist()) > 1:
-        raise PermlabError("it holds several data sets; zip one of them")
-    indicator = tu_table(archive, "_graph_indicator.txt", np.int64)
-    limits.at_most(0 if indicator is None else len(indicator), limits.MAX_NODES, "nodes")
-    edges = tu_table(archive, "_A.txt", np.int64)
-    if indicator is None or edges is None:
-        raise PermlabError("it lacks NAME_A.txt, which lists the edges of a TU data set; zip one whole data set")
-    names, owners = np.unique(indicator[:, 0], return_inverse=True)
-    if edges.size and (edges.shape[1] != 2 or edges.min() < 1 or edges.max() > len(owners)):
+def matrix_graph(text: str) -> sparse.coo_array:
+    """The adjacency matrix in a Matrix Market file. Some collections begin the banner with only one per cent sign."""
+    text = re.sub(r"\n\s+", "\n", text.replace("\r", "\n"))
+    content = f"%%{text.strip().lstrip('%')}\n".encode()
+    rows, columns, entries, _, field, _ = mminfo(io.BytesIO(content))
+    if rows != columns or field == "complex":
         raise PermlabError(
-            f"its list of edges does not fit its nodes; write two nodes from 1 to {len(owners):,} a line"
+            f"it holds a {field} matrix of shape {(rows, columns)}; save the square matrix of a graph, in real numbers"
         )
-    edges = edges.reshape(-1, 2) - 1
-    if (across := owners[edges[:, 0]] != owners[edges[:, 1]]).any():
-        raise PermlabError(f"edge {across.argmax() + 1:,} joins two graphs; check the file of graph indicators")
-    nodes = [columns("node_attributes", "attribute", len(owners)), columns("node_labels", "node label", len(owners))]
-    about = [columns("graph_labels", "label", len(names)), columns("graph_attributes", "graph attribute", len(names))]
-    notes = ("Its edges' labels and attributes are not read.",) * any("_edge_" in name for name in archive.namelist())
-    elements, labels = Rows(numbered(pd.concat(nodes, axis=1), "node"), owners), pd.concat(about, axis=1)
-    return Grouped([str(name) for name in names], elements, Rows.one_each(labels, "graph"), edges, notes=notes)
+    limits.at_most(rows, limits.MAX_ELEMENTS, "nodes", "sample its nodes")
+    limits.at_most(entries, limits.MAX_CELLS, "entries")
+    matrix = sparse.coo_array(mmread(io.BytesIO(content)))
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def from_matrices(matrices: Sequence[sparse.coo_array]) -> Grouped:
+    sizes = [matrix.shape[0] for matrix in matrices]
+    limits.at_most(sum(sizes), limits.MAX_NODES, "nodes")
+    whole = sparse.block_diag(matrices, "coo")
+    nodes = Rows.of_sizes(pd.DataFrame(index=range(sum(sizes))), sizes, "node")
+    labels = Rows.one_each(pd.DataFrame(index=range(len(sizes))), "graph")
+    edges, weights = np.stack([whole.row, whole.col], 1).astype(int), pd.DataFrame({"weight": whole.data})
+    return Grouped(counted(len(sizes)), nodes, labels, edges, directed=True, edge_cells=weights)
+
+
+def from_tu(data: TuData) -> Grouped:
+    def columns(**names: str) -> pd.DataFrame:
+        """The tables with these endings, side by side, under these names. Labels are categories."""
+        parts = []
+        for ending, name in names.items():
+            width = data.tables[ending].shape[1]
+            header = [name] if width == 1 else [f"{name} {place}" for place in counted(width)]
+            parts.append(
+                pd.DataFrame(data.tables[ending], columns=header).astype("category" if "label" in name else float)
+            )
+        return pd.concat(parts, axis=1)
+
+    return Grouped(
+        [str(name) for name in data.names],
+        Rows(numbered(columns(node_attributes="attribute", node_labels="node label"), "node"), data.owners),
+        Rows.one_each(columns(graph_labels="label", graph_attributes="graph attribute"), "graph"),
+        data.edges,
+        directed=True,
+        edge_cells=columns(edge_labels="edge label", edge_attributes="edge attribute"),
+    )
 
 
 def _from_graph6(column: Column, labels: pd.DataFrame) -> Grouped:
-    texts, graphs, nodes = filled(column), [], 0
+    texts, graphs, nodes = filled(column).texts, [], 0
     limits.at_most(sum(map(len, texts)), limits.MAX_GRAPH6, "characters of graph6")
     for position, text in enumerate(texts):
         try:
@@ -151,12 +173,20 @@ def _from_graph6(column: Column, labels: pd.DataFrame) -> Grouped:
 
 
 def _from_networkx(graphs: Sequence[nx.Graph], features: pd.DataFrame, labels: Rows) -> Grouped:
-    edges, first = [], 0
+    edges, attributes, first = [], [], 0
+    is_directed = any(graph.is_directed() for graph in graphs)
     for graph in graphs:
         place = {node: first + index for index, node in enumerate(graph)}
-        edges += [(place[i], place[j]) for i, j in graph.edges()]
+        for i, j, about in (graph.to_directed(as_view=True) if is_directed else graph).edges(data=True):
+            edges.append((place[i], place[j]))
+            attributes.append({name: value for name, value in about.items() if not isinstance(value, dict | list)})
         first += len(graph)
-    elements = Rows(numbered(features, "node"), np.repeat(range(len(graphs)), [len(graph) for graph in graphs]))
-    notes = ("Its directed edges are read as undirected.",) * any(graph.is_directed() for graph in graphs)
-    notes += ("Its edges' attributes are not read.",) * any(about for g in graphs for *_, about in g.edges(data=True))
-    return Grouped(counted(len(graphs)), elements, labels, np.array(edges, int).reshape(-1, 2), notes=notes)
+    limits.check_table(len(attributes), len(set().union(*attributes)))
+    return Grouped(
+        counted(len(graphs)),
+        Rows.of_sizes(features, [len(graph) for graph in graphs], "node"),
+        labels,
+        np.array(edges, int).reshape(-1, 2),
+        directed=is_directed,
+        edge_cells=pd.DataFrame(attributes).rename(columns=tidy) if any(attributes) else None,
+    )

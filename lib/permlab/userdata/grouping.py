@@ -1,8 +1,8 @@
 """Which rows make one example. Every format is brought into this form before its columns are interpreted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from permlab._core import PermlabError
 from permlab.userdata.cells import Column
 from permlab.userdata.names import PARTS, SETS, called, find, listed, plain
 from permlab.userdata.tables import Table
+
+_HEAD = 1000
+"""Most columns show in their first rows that they vary."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,11 @@ class Rows:
     @classmethod
     def one_each(cls, cells: pd.DataFrame, noun: str) -> "Rows":
         return cls(numbered(cells, noun), np.arange(len(cells)))
+
+    @classmethod
+    def of_sizes(cls, cells: pd.DataFrame, sizes: Sequence[int] | np.ndarray, noun: str) -> "Rows":
+        """The rows of one example after another."""
+        return cls(numbered(cells, noun), np.repeat(np.arange(len(sizes)), sizes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +57,17 @@ class Grouped:
     chemistry: Chemistry | None = None
     one_set_a_line: bool = False
     """Whether the file is plain text with a whole set on each line."""
+    _: KW_ONLY
+    row_columns: tuple[str, ...] = ()
+    """In a table with a set in each row, the columns that hold its elements, or the names of their families."""
+    left_out: tuple[str, ...] = ()
+    """Columns of the elements that are features only if the user chooses them."""
+    usual_target: str | None = None
+    """The column that the format's users predict, if several could be the target."""
+    directed: bool | Literal["perhaps"] = False
+    """Whether the order of an edge's two ends means something. A table does not say."""
+    edge_cells: pd.DataFrame | None = None
+    """A row for each edge, with its weight or its other attributes."""
 
     @property
     def kind(self) -> str:
@@ -66,11 +85,13 @@ def counted(count: int) -> list[str]:
 
 def is_constant(values: np.ndarray, owners: np.ndarray) -> bool:
     """Whether no example has two different values. Missing ones do not count."""
-    codes = pd.factorize(values)[0]
-    codes, owners = codes[codes >= 0], owners[codes >= 0]
-    one = np.zeros(owners.max(initial=0) + 1, int)
-    one[owners] = codes
-    return bool((one[owners] == codes).all())
+    if len(values) > _HEAD and not is_constant(values[:_HEAD], owners[:_HEAD]):
+        return False
+    stated = ~pd.isna(values)
+    values, owners = values[stated], owners[stated]
+    one = np.zeros(owners.max(initial=0) + 1, values.dtype)
+    one[owners] = values
+    return bool((one[owners] == values).all())
 
 
 def group_sets(table: Table, set_column: str | None) -> Grouped:
@@ -86,24 +107,24 @@ def group_sets(table: Table, set_column: str | None) -> Grouped:
 def owners_in(cells: pd.DataFrame, name: str, notes: list[str]) -> tuple[np.ndarray, list[str]]:
     """Each row's example, in the order of their first rows, and the examples' names. Likely slips get a note."""
     column = Column(cells[name])
-    if _is_merged(column.texts):
+    if "" in column.coded[1] and _is_merged(column.texts):
         column = Column(cells[name].mask(column.texts == "").ffill())
         notes.append(f"Column {name!r} names each example only once, so its ids are carried down to the rows below.")
-    owners, distinct = pd.factorize(filled(column))
+    owners, distinct = filled(column).coded
     names = pd.Series(distinct, dtype=object)
-    if len(alike := names[names.str.casefold().str.rstrip(".").duplicated(keep=False)]):
+    if len(alike := names[pd.Index([each.casefold().rstrip(".") for each in distinct], object).duplicated(False)]):
         notes.append(f"In column {name!r}, {listed(sorted(alike, key=str.casefold)[:2])} are read as different.")
-    if 0 < len(words := Column(names).words) <= len(names) / 5:
+    if 0 < len(words := Column(names.astype("string")).words) <= len(names) / 5:
         notes.append(f"Column {name!r} holds numbers, and also {listed(words, 2)}.")
-    return owners, list(names)
+    return owners, distinct.tolist()
 
 
-def filled(column: Column) -> np.ndarray:
-    if (empty := column.texts == "").any():
-        cell = column.cells.iloc[place := int(empty.argmax())]
+def filled(column: Column) -> Column:
+    if "" in column.coded[1]:
+        cell = column.cells.iloc[place := int((column.texts == "").argmax())]
         spelt = f", since {cell!r} marks a missing value" if isinstance(cell, str) and cell.strip() else ""
         raise PermlabError(f"{column.at(place)} is empty{spelt}; fill it in, or delete that row")
-    return column.texts
+    return column
 
 
 def example_names(
@@ -142,14 +163,15 @@ def _guess_set_column(cells: pd.DataFrame, notes: list[str]) -> str:
     whose values repeat. A name such as `sample` is preferred. So is a column within whose groups another column is
     constant, as a target would be.
     """
-    splits = [name for name in cells if {str(cell).lower() for cell in cells[name].unique()[:10]} <= set(PARTS)]
+    splits = [name for name in cells if str(cells[name].iloc[0]).lower() in PARTS]
+    splits = [name for name in splits if {str(cell).lower() for cell in cells[name].unique()[:10]} <= set(PARTS)]
     if named := called(cells.drop(columns=splits), SETS[:2]):
         return named[0]
-    if not (candidates := _candidates(cells.drop(columns=splits))):
+    if not (candidates := set_column_candidates(cells.drop(columns=splits))):
         raise PermlabError(
             f"none of the columns {listed(cells)} seems to say which set a row belongs to; give each element a row, "
-            "and name that column 'set' or choose it as the set column. If each line is a whole set of items, choose "
-            "the kind 'baskets'"
+            "and name that column 'set' or choose it as the set column. If each row is a whole set, choose the kind "
+            "'rows', or 'baskets' if it is a list of items with no header"
         )
     best = max(candidates, key=lambda each: each[:5])
     finer = [each for each in candidates if each.sets > best.sets and is_constant(best.owners, each.owners)]
@@ -168,7 +190,12 @@ def _guess_set_column(cells: pd.DataFrame, notes: list[str]) -> str:
     return best.name
 
 
-def _candidates(cells: pd.DataFrame) -> list[_Candidate]:
+def names_sets(cells: pd.DataFrame) -> bool:
+    """Whether a column such as `set` or `sample` repeats, so that each row is one element."""
+    return any(cells[name].astype(str).nunique() <= len(cells) / 1.5 for name in called(cells, SETS) if name != "group")
+
+
+def set_column_candidates(cells: pd.DataFrame) -> list[_Candidate]:
     stated = cells.mask(cells.isin([""]))
     repeating = [name for name in cells if 1 < stated[name].nunique() <= len(cells) / 1.5]
     named, found = called(repeating, SETS), []

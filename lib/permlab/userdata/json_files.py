@@ -1,22 +1,12 @@
-"""JSON and JSON Lines: records, bare lists, or graphs in the node-link format."""
+"""The one parser of JSON and JSON Lines, for sets, graphs and questions."""
 
 import io
 import json
 from typing import Any
 
-import networkx as nx
-import pandas as pd
-
 from permlab._core import PermlabError
-from permlab.userdata.baskets import ITEMS
-from permlab.userdata.graphs import from_attributed
-from permlab.userdata.grouping import Grouped
-from permlab.userdata.lists import is_list
-from permlab.userdata.names import listed
-from permlab.userdata.tables import Table, from_frame
 
-_NODE_LINK = ("nodes", "links", "edges", "graph", "directed", "multigraph")
-_ENDS = ("source", "target")
+NODE_LINK = ("nodes", "links", "edges", "graph", "directed", "multigraph")
 
 
 def json_records(text: str, *, as_lines: bool = False) -> dict[int, Any]:
@@ -61,7 +51,9 @@ def _is_one_set(entries: list[Any]) -> bool:
     """Whether a list holds the items of one set or its points, rather than several records."""
     if not any(isinstance(entry, dict | list) for entry in entries):
         return True
-    are_points = all(is_list(entry) and all(isinstance(each, int | float) for each in entry) for entry in entries)
+    are_points = all(
+        isinstance(entry, list) and all(isinstance(each, int | float) for each in entry) for entry in entries
+    )
     return are_points and len(set(map(len, entries))) == 1
 
 
@@ -77,62 +69,26 @@ def _rows_of_object(document: dict[str, Any], is_one_line: bool) -> list[Any]:
             return [{name: column[row] for name, column in document.items()} for row in values[0]]
         if all(map(str.isdecimal, keys)):
             return values
-    if not is_one_line and not _is_graph(document) and all(map(is_list, values)) and len(set(map(len, values))) == 1:
+    if (
+        not is_one_line
+        and not is_graph(document)
+        and all(isinstance(value, list) for value in values)
+        and len(set(map(len, values))) == 1
+    ):
         if len(values) == 1 and all(isinstance(entry, dict) for entry in values[0]):
             return values[0]
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     return [document]
 
 
-def read_json(text: str, *, as_lines: bool = False) -> Table | Grouped:
-    return _from_records(json_records(text, as_lines=as_lines))
-
-
-def node_link_graph(document: Any) -> nx.Graph:
-    """networkx has called the list of edges both `links` and `edges`. Other keys are attributes of the graph."""
-    if not _is_graph(document):
-        raise PermlabError("it holds no graph; save one with networkx.node_link_data")
-    parts = _lower_keys(document, _NODE_LINK)
-    links = parts["links" if "links" in parts else "edges"]
-    edges = [
-        _lower_keys(link, _ENDS) if isinstance(link, dict) else dict(zip(_ENDS, link, strict=False)) for link in links
-    ]
-    if not all(set(_ENDS) <= set(edge) for edge in edges):
-        raise PermlabError("an edge lacks its 'source' or its 'target'; save the graph with networkx.node_link_data")
-    nodes = [_lower_keys(node, ("id",)) if isinstance(node, dict) else {"id": node} for node in parts["nodes"]]
-    about = dict(parts.get("graph", {})) | {name: value for name, value in parts.items() if name not in _NODE_LINK}
-    graph = nx.node_link_graph(parts | {"nodes": nodes, "edges": edges, "graph": about}, edges="edges")
-    if len(graph) > len(nodes):
-        raise PermlabError(f"an edge ends at {listed(list(graph)[len(nodes) :], 2)}, which is no node's 'id'; add it")
-    return graph
-
-
-def _from_records(records: dict[int, Any]) -> Table | Grouped:
-    """`records` maps the place at which a user finds each record to that record."""
-    if not records:
-        raise PermlabError("it is empty; export it again")
-    if all(map(_is_graph, records.values())):
-        return from_attributed([node_link_graph(record) for record in records.values()])
-    rows, spellings = [], dict[str, str]()
-    for number, record in records.items():
-        if not isinstance(record, dict | list):
-            raise PermlabError(f"row {number} holds {listed([record])}; write a record or a list there, or delete it")
-        record = {ITEMS: record} if isinstance(record, list) else record
-        # The letter case of a word does not matter. That of a symbol does, as in t and T.
-        names = [spellings.setdefault(name.casefold(), name) if len(name) > 2 else name for name in record]
-        rows.append(dict(zip(names, record.values(), strict=True)))
-    table = from_frame(pd.json_normalize(rows))
-    return Table(table.cells.set_axis(pd.Index(list(records), name="row")))
-
-
-def _is_graph(document: Any) -> bool:
+def is_graph(document: Any) -> bool:
     if not isinstance(document, dict):
         return False
-    parts = _lower_keys(document, _NODE_LINK)
-    return is_list(parts.get("nodes")) and is_list(parts.get("links", parts.get("edges")))
+    parts = lower_keys(document, NODE_LINK)
+    return isinstance(parts.get("nodes"), list) and isinstance(parts.get("links", parts.get("edges")), list)
 
 
-def _lower_keys(record: dict[str, Any], known: tuple[str, ...]) -> dict[str, Any]:
+def lower_keys(record: dict[str, Any], known: tuple[str, ...]) -> dict[str, Any]:
     return {name.lower() if name.lower() in known else name: value for name, value in record.items()}
 
 

@@ -55,8 +55,9 @@ def _from_numbers(column: Column, are_stated: bool, notes: list[str]) -> tuple[n
     """Codes such as 250.1 and 250.10 are one number, but may be two classes. 1, 1.0 and +1 are always one class."""
     numbers = column.numbers()
     stated = ~np.isnan(numbers)
-    cells = pd.DataFrame({"number": numbers + 0, "cell": column.cells.to_numpy()})[stated]  # −0.0 + 0 is 0.0
-    distinct = cells.drop_duplicates("cell").sort_values("number", kind="stable")
+    cells = pd.DataFrame({"number": numbers + 0, "cell": column.cells.array})[stated]  # −0.0 + 0 is 0.0
+    places, _ = pd.factorize(cells.cell)
+    distinct = cells[~pd.Index(places).duplicated()].reset_index(drop=True).sort_values("number", kind="stable")
     distinct["code"] = [_code(cell, number) for number, cell in zip(distinct.number, distinct.cell, strict=True)]
     distinct["name"] = [f"{number:.15g}" for number in distinct.number]
     codes = distinct.drop_duplicates(["name", "code"])
@@ -73,7 +74,7 @@ def _from_numbers(column: Column, are_stated: bool, notes: list[str]) -> tuple[n
         notes.append(f"{listed(merged.cell[:2])} in column {column.name!r} are read as one class.")
     indices, classes = pd.factorize(distinct.name)
     values = np.full(len(numbers), np.nan)
-    values[stated] = indices[pd.Index(distinct.cell).get_indexer(cells.cell)]
+    values[stated] = indices[distinct.index.argsort()][places]
     return values, list(classes)
 
 

@@ -15,13 +15,13 @@ class Line(NamedTuple):
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
+    return cell.isdecimal() or bool(_NUMBER.fullmatch(cell))
 
 
 def data_lines(text: str) -> list[tuple[int, str]]:
     """The number and the text of each line that is neither empty nor a comment."""
     lines = ((number, line.strip()) for number, line in enumerate(text.splitlines(), 1))
-    return [(n, line) for n, line in lines if line.strip(SEPARATORS) and not line.startswith(("#", "%", "```"))]
+    return [(n, line) for n, line in lines if line.strip(SEPARATORS) and not line.startswith(("#", "%", "```", "sep="))]
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -30,12 +30,14 @@ def split_line(line: str, separator: str) -> list[str]:
     >>> split_line('"New York"   Boston', " "), split_line("tea, green tea,,", ",")
     (['New York', 'Boston'], ['tea', 'green tea'])
     """
+    if separator == " " and '"' not in line:
+        return line.split()
     if '"' in line:
         line = line.replace("\t", " ") if separator == " " else line
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
     else:
-        cells = line.split(None if separator == " " else separator)
-    cells = [cell.strip() for cell in cells]
+        cells = line.split(separator)
+    cells = list(map(str.strip, cells))
     while cells and not cells[-1]:
         cells.pop()
     return cells

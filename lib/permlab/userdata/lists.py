@@ -13,7 +13,7 @@ import pandas as pd
 from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.baskets import ITEMS
-from permlab.userdata.grouping import Grouped, Rows, counted, example_names
+from permlab.userdata.grouping import Grouped, Rows, counted, example_names, names_sets
 from permlab.userdata.lines import is_number, split_line
 from permlab.userdata.names import ITEM_COLUMN, ITEM_NAMES, SETS, called, listed, tidy
 from permlab.userdata.tables import Table
@@ -57,7 +57,7 @@ def with_lists(table: Table) -> Table:
     """
     cells = table.cells
     numbered = [name for name in cells if ITEM_COLUMN.fullmatch(name)]
-    if len(numbered) > 1 and not _names_sets(cells):
+    if len(numbered) > 1 and not names_sets(cells):
         rows = cells[numbered].to_numpy(object)
         items = [[item for item in row if not pd.isna(item) and item != ""] for row in rows]
         return replace(table, cells=cells.drop(columns=numbered).assign(**{ITEMS: items}))
@@ -67,7 +67,7 @@ def with_lists(table: Table) -> Table:
         if head and all(cell.startswith("[") and cell.endswith("]") for cell in head):
             if all(is_list(_literal(cell)) for cell in head[:5]):
                 changed[name] = cells[name].map(_literal)
-        elif head and (separator := _separator(name, head)) and not _names_sets(cells):
+        elif head and (separator := _separator(name, head)) and not names_sets(cells):
             changed[name] = [list(filter(None, split_line(tidy(cell), separator))) for cell in cells[name].fillna("")]
     return replace(table, cells=cells.assign(**changed)) if changed else table
 
@@ -109,11 +109,6 @@ def group_lists(table: Table, set_column: str | None, as_items: bool) -> Grouped
     examples, labels = example_names(labels, set_column)
     owners = np.repeat(np.arange(len(cells)), sizes)
     return Grouped(examples, Rows(elements, owners), Rows(labels, np.arange(len(cells))), notes=tuple(notes))
-
-
-def _names_sets(cells: pd.DataFrame) -> bool:
-    """Whether a column such as `set` or `sample` repeats, so that each row is one element."""
-    return any(cells[name].astype(str).nunique() <= len(cells) / 1.5 for name in called(cells, SETS) if name != "group")
 
 
 def _separator(name: str, head: Sequence[str]) -> str | None:

@@ -18,15 +18,19 @@ from permlab.userdata.names import as_in_training, called, edge_columns, listed,
 from permlab.userdata.opening import open_data
 from permlab.userdata.outline import Outline
 from permlab.userdata.reading import Choices, group, interpret
+from permlab.userdata.set_rows import group_rows
 from permlab.userdata.tables import Table
 
 
 def read_like(trained: Outline, file: Any) -> OwnData:
     """Read a file with the choices of training. It needs no target, and none of its examples is left out."""
-    opened = open_data(file, trained.sheet, "lines" if trained.one_set_a_line else None, any_format=True)
+    opened = open_data(file, trained.sheet, "lines" if trained.one_set_a_line else None, like=trained)
     with about(opened.name):
-        set_column = _set_column(trained, opened.content.cells) if isinstance(opened.content, Table) else None
-        grouped = group(opened, set_column, trained.kind, keep_all=True)
+        table = opened.content if isinstance(opened.content, Table) else None
+        if table and trained.row_columns and not has_a_set_in_each_row(table.cells, None):
+            grouped = group_rows(table, None, trained.row_columns, None)
+        else:
+            grouped = group(opened, table and _set_column(trained, table.cells), trained.kind, keep_all=True)
         grouped = replace(grouped, labels=Rows(pd.DataFrame(), grouped.labels.owners))
         return interpret(opened.name, grouped, Choices(features=trained.columns, decimal=trained.decimal, like=trained))
 

@@ -36,14 +36,14 @@ class Features(NamedTuple):
     """The name and the items of each feature that holds an item's number, counted from 1."""
 
 
-def guess_target(columns: dict[str, Column], owners: np.ndarray) -> str | None:
+def guess_target(columns: dict[str, Column], owners: np.ndarray, usual: str | None = None) -> str | None:
     """Guess the target: a column with a typical name, or else the only one that is constant within each example.
 
-    The name y is not enough, since it may be a coordinate.
+    The name y is not enough, since it may be a coordinate. `usual` is a name that is typical in the file's format.
     """
-    constant = [name for name, column in columns.items() if column.distinct and is_constant(column.values, owners)]
+    constant = [name for name, column in columns.items() if is_constant(column.values, owners) and column.distinct]
     plainly = [name for name in called(columns, TARGETS) if plain(name) != "y"]
-    if named := called(constant, TARGETS) or plainly:
+    if named := called(constant, TARGETS) or plainly or called(constant, [usual] if usual else []):
         return named[0]
     varied = [name for name in constant if columns[name].distinct > 1]
     if len(owners) == owners.max(initial=0) + 1:  # With one row for each example, its name is constant too.
@@ -133,7 +133,7 @@ def guess_features(
     for reason in dict.fromkeys(filter(None, reasons.values())):
         notes.append(f"Left out, {reason}: {listed(name for name in reasons if reasons[name] == reason)}.")
     kept = [name for name, reason in reasons.items() if not reason]
-    if whole := [name for name in kept if columns[name].distinct > 1 and is_constant(columns[name].values, owners)]:
+    if whole := [name for name in kept if is_constant(columns[name].values, owners) and columns[name].distinct > 1]:
         notes.append(f"Read as features, though constant within each example: {listed(whole)}.")
     for name in kept:
         if len(slips := _slips(columns[name], owners)):
@@ -144,14 +144,21 @@ def guess_features(
 
 def _slips(column: Column, owners: np.ndarray) -> np.ndarray:
     """Where a few mistyped cells keep a column from being a target, the rows that differ from their example's first."""
-    codes = pd.Series(pd.factorize(column.values)[0])
-    firsts = codes.groupby(owners).transform("first")
+    codes = np.nan_to_num(column.values, nan=np.inf) if column.is_numeric else pd.factorize(column.values)[0]
+    first_of_each = np.zeros(owners.max() + 1, codes.dtype)
+    first_of_each[owners[::-1]] = codes[::-1]
+    firsts = first_of_each[owners]
     rows = np.flatnonzero(codes != firsts)
+    if len(rows) > len(codes) / 10:
+        return rows[:0]
     is_clean = ~np.isin(owners, owners[rows]) & (np.bincount(owners)[owners] > 2)
-    return rows if is_clean.mean() >= 0.9 and firsts[is_clean].nunique() > 1 else rows[:0]
+    return rows if is_clean.mean() >= 0.9 and len(pd.unique(firsts[is_clean])) > 1 else rows[:0]
 
 
 def _counts_the_rows(column: Column, owners: np.ndarray) -> bool:
+    first_steps = np.diff(column.values[:100])[np.diff(owners[:100]) == 0]
+    if (abs(first_steps - 1) > 0).any():
+        return False
     values = pd.Series(column.values)
     starts_low = values.groupby(owners).first().isin((0, 1)).all()
     steps = [values.diff().iloc[1:], *([values.groupby(owners).diff().dropna()] if starts_low else [])]
@@ -165,9 +172,9 @@ def _unfit(column: Column, owners: np.ndarray) -> str | None:
     """
     if column.is_numeric:
         return "for only counting the rows" if _counts_the_rows(column, owners) else None
-    if 2 * np.count_nonzero(column.texts == "") > len(owners):
+    if 2 * np.count_nonzero((column.coded[1] == "")[column.coded[0]]) > len(owners):
         return "as mostly empty"
-    texts = [text for text in column.texts[:100] if text]
+    texts = [text for text in column.coded[1][column.coded[0][:100]] if text]
     if texts and all(_DATE.match(text) for text in texts):
         return "as dates"
     are_ids = column.distinct > limits.MAX_ONE_HOT and is_constant(column.values, owners)
@@ -181,7 +188,7 @@ def _holds_codes(column: Column) -> bool:
 
     A name recurs about as the numbers do. A typing error is rare, and an error code or a bound such as <5 is no name.
     """
-    if column.holds or not column.is_whole or column.unit or not len(column.words):
+    if column.holds or not column.is_numeric or not len(column.words) or not column.is_whole or column.unit:
         return False
     words, numbers = pd.Series(column.words).map(tidy).value_counts(), pd.Series(column.values).value_counts()
     are_names = all(word.isalnum() and word != column.name and word.lower() not in DOUBTFUL for word in words.index)

@@ -46,10 +46,13 @@ def group_molecules(table: Table, name_column: str | None, skip_unreadable: bool
     molecules, failures = parse_all(column.texts)
     if failures:
         place, cause = next(iter(failures.items()))
-        count = f"{len(failures):,} of {len(column.texts):,} SMILES strings cannot be read"
+        is_sdf = table.cells.index.name == "record"
+        count = f"{len(failures):,} of {len(column.texts):,} {'records' if is_sdf else 'SMILES strings'} cannot be read"
+        where = f"record {table.cells.index[place]}" if is_sdf else column.at(place)
+        cause = "RDKit finds no valid molecule; correct or delete it" if is_sdf and not column.texts[place] else cause
         if not skip_unreadable or len(failures) > len(column.texts) / 5:
-            raise PermlabError(f"{count}. In {column.at(place)}, {cause}")
-        notes.append(f"{count}, and are left out. The first is in {column.at(place)}.")
+            raise PermlabError(f"{count}. In {where}, {cause}")
+        notes.append(f"{count}, and are left out. The first is in {where}.")
     kept = ~np.isin(np.arange(len(column.texts)), list(failures))
     smiles = tuple(column.texts[kept])
     names, labels = example_names(table.cells[kept].drop(columns=name), name_column, smiles)

@@ -23,6 +23,7 @@ KNOWN = frozenset((*SETS, *TARGETS, *GRAPH6, *SMILES, *(end for pair in ENDS for
 ITEM_NAMES = ("item", "items", "product", "products", "sku", "skus", "token", "tokens", "tags")
 """In such a column, a whole number names a thing, and is no quantity."""
 ITEM_COLUMN = re.compile(r"(item|product)[\W_]*\d+", re.IGNORECASE)
+_NUMBERED = re.compile(r"(.*?)(\d{1,6})(\D*)")
 PARTS = ("train", "training", "test", "testing", "val", "valid", "validation", "dev")
 """The parts of a split, which are neither sets nor classes."""
 
@@ -33,7 +34,8 @@ def tidy(cell: object) -> str:
     >>> tidy(" dark\tgreen\0")
     'dark green'
     """
-    return " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ufeff]", " ", unicodedata.normalize("NFC", str(cell))).split())
+    text = unicodedata.normalize("NFC", str(cell))
+    return " ".join((text if text.isprintable() else re.sub(r"[\x00-\x1f\x7f-\x9f\ufeff]", " ", text)).split())
 
 
 def plain(name: str) -> str:
@@ -57,6 +59,35 @@ def edge_columns(columns: Iterable[str]) -> tuple[str, ...]:
     """The two columns whose names say that they hold the ends of edges, if there are such."""
     columns = list(columns)
     return next((tuple(found) for pair in ENDS if len(found := called(columns, pair)) == 2), ())
+
+
+def numbered_columns(columns: Iterable[str]) -> dict[str, list[str]]:
+    """The families of columns whose names differ only in consecutive numbers, under what the names have in common.
+
+    >>> numbered_columns(["Bid 1", "Bid 2", "x1", "PM10", "PM25", "label"])
+    {'Bid': ['Bid 1', 'Bid 2']}
+    """
+    families: dict[str, dict[str, int]] = {}
+    for name in columns:
+        if parts := _NUMBERED.fullmatch(name):
+            stem = f"{parts[1].strip(' _.-#[(')} {parts[3].strip(' _.-])')}".strip()
+            known = next((each for each in families if each.casefold() == stem.casefold()), stem)
+            families.setdefault(known if len(stem) > 1 else stem, {})[name] = int(parts[2])
+    return {
+        stem: sorted(family, key=family.__getitem__)
+        for stem, family in families.items()
+        if len(family) > 1
+        and len(set(family.values())) == len(family) == 1 + max(family.values()) - min(family.values())
+    }
+
+
+def natural_order(name: str) -> tuple[list[int | str], str]:
+    """A key that sorts the numbers in names by their values.
+
+    >>> sorted(["g10", "g9", "a"], key=natural_order)
+    ['a', 'g9', 'g10']
+    """
+    return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))], name
 
 
 def find(what: str, name: object, columns: Iterable[str]) -> str:

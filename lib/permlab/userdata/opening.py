@@ -2,30 +2,54 @@
 
 import io
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
 
 from permlab._core import PermlabError
-from permlab.userdata import archives, arrays, baskets, clouds, edge_lists, graphs, json_files, limits, lists, tables
+from permlab.userdata import (
+    archives,
+    arrays,
+    bags,
+    baskets,
+    clouds,
+    edge_lists,
+    graphs,
+    lists,
+    molecule_files,
+    records,
+    tables,
+    xyz,
+)
 from permlab.userdata.failures import about, damage
+from permlab.userdata.files import TEXT_TABLES, name_and_bytes, suffix_of, unpacked
 from permlab.userdata.grouping import Grouped
 from permlab.userdata.names import tidy
+from permlab.userdata.outline import Outline
 from permlab.userdata.tables import Table, as_text
 
 Content = Table | Grouped
-TEXT_TABLES = (".csv", ".tsv", ".txt", ".data", ".dat", ".smi")
 
 
 def _read_table(text: str) -> Content:
     return baskets.read_baskets(text) if baskets.holds_baskets(text) else tables.read_text(text)
 
 
+def _read_edges(text: str) -> Content:
+    """Collections of networks ship Matrix Market files under the extensions of edge lists too."""
+    return graphs.from_matrices([graphs.matrix_graph(text)]) if _is_matrix(text) else edge_lists.read_edge_list(text)
+
+
 def _read_txt(text: str) -> Content:
-    return edge_lists.read_edge_list(text) if edge_lists.is_edge_list(text) else _read_table(text)
+    return _read_edges(text) if _is_matrix(text) or edge_lists.is_edge_list(text) else _read_table(text)
+
+
+def _is_matrix(text: str) -> bool:
+    return bool(re.search(r"(?im)^\s*%+MatrixMarket", text[:1000]))
 
 
 def _from_text(reader: Callable[[str], Content]) -> Callable[[bytes], Content]:
@@ -37,17 +61,32 @@ READERS: dict[str, Callable[[bytes], Content]] = {
     ".txt": _from_text(_read_txt),
     ".xlsx": lambda content: tables.read_xlsx(content, None),
     **dict.fromkeys((".parquet", ".pq"), tables.read_parquet),
-    ".json": _from_text(json_files.read_json),
-    **dict.fromkeys((".jsonl", ".ndjson"), _from_text(lambda text: json_files.read_json(text, as_lines=True))),
+    ".json": _from_text(records.read_json),
+    **dict.fromkeys((".jsonl", ".ndjson"), _from_text(lambda text: records.read_json(text, as_lines=True))),
     ".npy": arrays.read_npy,
     ".npz": arrays.read_npz,
-    ".xyz": _from_text(lambda text: clouds.group_clouds(clouds.read_xyz(text))),
-    **dict.fromkeys((".edges", ".edgelist", ".el"), _from_text(edge_lists.read_edge_list)),
+    ".mat": bags.read_mat,
+    ".arff": _from_text(bags.read_arff),
+    **dict.fromkeys((".xyz", ".extxyz"), _from_text(lambda text: clouds.group_clouds(xyz.read_xyz(text)))),
+    ".ply": lambda content: clouds.group_clouds(clouds.read_ply(content)),
+    ".off": lambda content: clouds.group_clouds(clouds.read_off(content)),
+    ".sdf": _from_text(molecule_files.read_sdf),
+    ".smi": _from_text(molecule_files.read_smi),
+    ".mtx": _from_text(lambda text: graphs.from_matrices([graphs.matrix_graph(text)])),
+    **dict.fromkeys((".edges", ".edgelist", ".el"), _from_text(_read_edges)),
     ".graphml": lambda content: graphs.from_attributed(graphs.graphml_graphs(content)),
     ".gml": _from_text(lambda text: graphs.from_attributed([graphs.gml_graph(text)])),
     **dict.fromkeys((".g6", ".graph6"), _from_text(graphs.read_graph6)),
     ".zip": archives.read_archive,
 }
+_FIRST_READERS: dict[str, Callable[[bytes], Content]] = {
+    ".xyz": _from_text(lambda text: clouds.group_clouds(xyz.read_xyz(text, by_place=True))),
+    ".smi": _from_text(_read_table),
+    ".npz": lambda content: arrays.read_npz(content, adjacency_as_sets=True),
+    ".zip": lambda content: archives.read_archive(content, as_first_released=True),
+}
+"""How the first release read the formats that are read differently. The runs that it stored depend on that."""
+_READER_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,71 +111,52 @@ class Opened:
         return lists.list_columns(self.content.cells) or list(self.content.cells)
 
 
-def open_data(file: Any, sheet: str | None = None, kind: str | None = None, *, any_format: bool = False) -> Opened:
+def open_data(file: Any, sheet: str | None = None, kind: str | None = None, *, like: Outline | None = None) -> Opened:
     """Read a file's cells.
 
     Args:
         kind: With `baskets`, each line of a text is a set of items. `lines` is like that, but
             leaves numbers as numbers.
-        any_format: Whether `sheet` is only a preference, which a file without a choice of sheets ignores.
+        like: For new examples of a trained model, the file that it was trained on. `sheet` is then only a preference,
+            which a file without a choice of sheets ignores.
     """
     if isinstance(file, pd.DataFrame):
         with about("the table"):
             return Opened("table", lists.with_lists(tables.from_frame(file)))
     name, content = name_and_bytes(file)
     with about(name):
-        suffix, content = _unpacked(name, content)
+        suffix, content = unpacked(name, content)
         if suffix not in READERS:
             raise PermlabError(
                 f"permlab reads no files of type {suffix or 'none'}; save it as one of: {', '.join(READERS)}"
             )
-        if sheet is not None and suffix != ".xlsx" and not any_format:
+        if sheet is not None and suffix != ".xlsx" and not like:
             raise PermlabError("only a workbook has sheets; choose none")
+        as_first_released = like is not None and _needs_first_reader(like, name)
         with damage(suffix):
             if suffix == ".xlsx":
-                found: Content = tables.read_xlsx(content, sheet, any_format)
+                found: Content = tables.read_xlsx(content, sheet, like is not None, hidden_too=as_first_released)
             elif suffix in TEXT_TABLES and kind in ("baskets", "lines"):
                 found = baskets.read_baskets(as_text(content), as_items=kind == "baskets")
             else:
-                found = READERS[suffix](content)
+                found = (READERS | _FIRST_READERS if as_first_released else READERS)[suffix](content)
             return Opened(name, lists.with_lists(found) if isinstance(found, Table) else found)
 
 
-def open_as_written(file: Any, sheet: str | None = None) -> tuple[str, dict[int, Any]]:
-    """The name of a file, and its records under their row or line numbers, with no guess at what they mean.
+def reader_version(name: str) -> int:
+    """What a run records of the reader of a file. It is 0 for a format that has always been read alike."""
+    return _READER_VERSION if suffix_of(name) in (*_FIRST_READERS, ".xlsx") else 0
 
-    A record of JSON or Parquet is the value that the file holds, usually a dict. A row of a text table or a workbook is
-    a list of texts, exactly as they are written. Its header, if it has one, is the first of those rows.
-    """
-    name, content = name_and_bytes(file)
-    with about(name):
-        suffix, content = _unpacked(name, content)
-        with damage(suffix):
-            if suffix in (".json", ".jsonl", ".ndjson"):
-                return name, json_files.json_records(as_text(content), as_lines=suffix != ".json")
-            if suffix in (".parquet", ".pq"):
-                return name, dict(enumerate(tables.parquet_table(content).to_pylist(), 1))
-            if suffix == ".xlsx":
-                rows = tables.sheet_rows(content, sheet)[0].items()
-                return name, {number: ["" if cell is None else str(cell) for cell in row] for number, row in rows}
-            if suffix in TEXT_TABLES:
-                return name, tables.written_rows(as_text(content))
-        raise PermlabError(
-            f"a file of type {suffix or 'none'} holds no table; save it as .csv, .tsv, .xlsx, .parquet, .json or .jsonl"
-        )
+
+def _needs_first_reader(trained: Outline, name: str) -> bool:
+    """The first readers of `.smi` and workbooks may miss molecules or a sheet, so they read only the training file."""
+    if trained.reader_version == reader_version(trained.name):
+        return False
+    return name == trained.name or suffix_of(name) not in (".smi", ".xlsx")
 
 
 def names_a_format(name: str) -> bool:
     return PurePath(name).suffix.lower() in (*READERS, ".gz")
-
-
-def _unpacked(name: str, content: bytes) -> tuple[str, bytes]:
-    """The extension that names the format, and the content, with any gzip around it taken off."""
-    path = PurePath(name.lower())
-    if path.suffix != ".gz":
-        return path.suffix, content
-    with damage(".gz"):
-        return PurePath(path.stem).suffix, limits.unpack_gzip(content)
 
 
 def open_targets(targets: Any) -> pd.Series:
@@ -144,26 +164,8 @@ def open_targets(targets: Any) -> pd.Series:
     if isinstance(targets, str | os.PathLike | io.IOBase):
         name, content = name_and_bytes(targets)
         with about(name), damage(PurePath(name).suffix):
-            suffix, content = _unpacked(name, content)
+            suffix, content = unpacked(name, content)
             is_array = suffix == ".npy"
             targets = arrays.load_array(content) if is_array else list(filter(tidy, as_text(content).splitlines()))
     with damage("list of targets"):
         return pd.DataFrame(targets.tolist() if hasattr(targets, "tolist") else list(targets)).squeeze(axis=1)
-
-
-def name_and_bytes(file: Any) -> tuple[str, bytes]:
-    """The name and the content of a file, given as a path or as an open binary file with a name."""
-    is_path = isinstance(file, str | os.PathLike)
-    if not is_path and not (isinstance(file, io.BufferedIOBase) and isinstance(getattr(file, "name", None), str)):
-        raise PermlabError(f"cannot read data from a {type(file).__name__}; pass a path or a pandas DataFrame")
-    name = tidy(Path(file if is_path else file.name).name)
-    with about(name):
-        try:
-            if is_path:
-                limits.check_bytes(Path(file).expanduser().stat().st_size)
-            content = Path(file).expanduser().read_bytes() if is_path else file.read()
-        except OSError as error:
-            remedy = "zip the folder" if isinstance(error, IsADirectoryError) else "check the path"
-            raise PermlabError(f"cannot read {file} ({error.strerror}); {remedy}") from error
-        limits.check_bytes(len(content))
-    return name, content

@@ -49,6 +49,10 @@ class Outline:
     """The decimal mark that the file's own numbers show, if they show one."""
     one_set_a_line: bool = False
     """Whether each line of the file holds one whole set."""
+    row_columns: tuple[str, ...] = ()
+    """In a table with a set in each row, the columns that hold its elements, or what their numbered names share."""
+    reader_version: int = 0
+    """Which reader of its format read the file. `predict` reads new files with the same one."""
 
     def holds(self, column: str) -> Literal["numbers", "categories"] | None:
         """How a column of this name, in any letter case, was read."""
@@ -97,5 +101,7 @@ class Outline:
             sheet=stored.get("sheet") and str(stored["sheet"]),
             shown_decimal=stored.get("shown_decimal") and one_of("decimal mark", stored["shown_decimal"], MARKS),
             one_set_a_line=bool(stored.get("one_set_a_line")),
+            row_columns=tuple(map(str, stored.get("row_columns", ()))),
+            reader_version=whole_number("the version of the reader", stored.get("reader_version", 0), 0, 1000),
             **names,
         )

@@ -1,6 +1,7 @@
 """`read_data`: from a user's file to sets or graphs with their targets."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import BinaryIO
@@ -13,22 +14,25 @@ from permlab._core import MARKS, PermlabError, one_of
 from permlab.userdata import limits, lists, meaning
 from permlab.userdata.cells import Column, decimal_mark, readings
 from permlab.userdata.data import OwnData
+from permlab.userdata.edge_details import check_edges
 from permlab.userdata.failures import about
 from permlab.userdata.graphs import group_graphs, holds_graphs
 from permlab.userdata.grouping import Grouped, Rows, group_sets
 from permlab.userdata.molecules import PROPERTIES, group_molecules, smiles_column
 from permlab.userdata.names import SETS, called, find, listed
 from permlab.userdata.offsets import narrowed
-from permlab.userdata.opening import Opened, open_data, open_targets
+from permlab.userdata.opening import Opened, open_data, open_targets, reader_version
 from permlab.userdata.outline import PARTS_OF, Outline
 from permlab.userdata.quantities import split_unit
+from permlab.userdata.set_rows import group_rows, has_numbered_elements
 from permlab.userdata.tables import Table
 
-KINDS = ("sets", "graphs", "molecules", "baskets")
+KINDS = ("sets", "graphs", "molecules", "baskets", "rows")
 CONSTANT = "constant"
 """The one feature of nodes that have no other."""
 _CELLS_FOR_THE_MARK = 5000
 """The number of cells that are read to guess the decimal mark."""
+_PLAIN = re.compile(r"-?[\d.]*")
 _ROWS_OF_A_GROUP = 1.5
 """A column groups the rows if each of its values occurs in at least this many rows, on average."""
 
@@ -72,6 +76,7 @@ def read_data(
         targets: For a file without targets, one target for each example. Pass a sequence, or the path of an npy or text
             file.
         kind: What a table holds: `"sets"`, `"graphs"` or `"molecules"`. With `"baskets"`, each line is a set of items.
+            With `"rows"`, each row is a set, and `features` are the columns that hold its elements.
         decimal: The decimal mark, `"point"` or `"comma"`, for a file in which 1,234 could be read in both ways.
         sheet: The name of the sheet to read from an Excel workbook.
 
@@ -87,11 +92,25 @@ def read_data(
     opened = file if isinstance(file, Opened) else open_data(file, sheet, kind)
     given = None if targets is None else open_targets(targets)
     with about(opened.name):
-        grouped = group(opened, set_column, kind, keep_all=given is not None)
+        features = [features] if isinstance(features, str) else features
+        if isinstance(table := opened.content, Table) and _has_sets_in_rows(table, set_column, kind):
+            grouped, features = group_rows(table, set_column, features, target), None
+        else:
+            grouped = group(opened, set_column, kind, keep_all=given is not None)
         if given is not None:
             grouped = replace(grouped, labels=_given_targets(given, len(grouped.names)))
-        features = [features] if isinstance(features, str) else features
         return interpret(opened.name, grouped, Choices(target, problem, features, decimal, sheet))
+
+
+def _has_sets_in_rows(table: Table, set_column: str | None, kind: str | None) -> bool:
+    """Whether each row is a set whose elements are in several columns."""
+    cells = table.cells
+    if lists.list_columns(cells) or kind not in (None, "sets", "rows"):
+        return False
+    set_column = set_column and find("set column", set_column, cells)
+    if kind == "rows" or not has_numbered_elements(cells, set_column):
+        return kind == "rows"
+    return kind == "sets" or not (table.kind or _holds_molecules(cells, set_column) or holds_graphs(table))
 
 
 def group(opened: Opened, set_column: str | None, kind: str | None, keep_all: bool = False) -> Grouped:
@@ -104,7 +123,8 @@ def group(opened: Opened, set_column: str | None, kind: str | None, keep_all: bo
             )
         return content
     set_column = set_column and find("set column", set_column, content.cells)
-    if kind in (None, "sets", "baskets") and lists.has_a_set_in_each_row(content.cells, set_column):
+    kind = kind or content.kind
+    if kind in (None, "sets", "baskets", "rows") and lists.has_a_set_in_each_row(content.cells, set_column):
         return lists.group_lists(content, set_column, as_items=kind == "baskets")
     if kind == "baskets":
         raise PermlabError("no column holds lists; save the baskets as text, with the items of one on each line")
@@ -140,7 +160,9 @@ def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
 
     free = {name: each for name, each in labels.items() if offered.get(name) is not each or name not in (chosen or ())}
     target = (
-        find("target", choices.target, free) if choices.target else meaning.guess_target(free, grouped.labels.owners)
+        find("target", choices.target, free)
+        if choices.target
+        else meaning.guess_target(free, grouped.labels.owners, grouped.usual_target)
     )
     values, classes = None, tuple[str, ...]()
     if target:
@@ -151,6 +173,9 @@ def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
         chosen = list(PROPERTIES)
     elif chosen is None:
         others = {name: column for name, column in offered.items() if column is not labels.get(target or "")}
+        if grouped.left_out:
+            others = {name: column for name, column in others.items() if name not in grouped.left_out}
+            notes.append(f"Left out, unless you choose them as features: {listed(grouped.left_out)}.")
         chosen = meaning.guess_features(others, owners, values, kind == "sets", notes)
     if unread := [name for name in labels if name != target and labels[name] is not offered.get(name)]:
         notes.append(f"Not read: {listed(unread)}.")
@@ -160,6 +185,9 @@ def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
         features = meaning.Features(np.ones((len(owners), 1), np.float32), (CONSTANT,))
     else:
         raise PermlabError(" ".join(["no column is left as a feature; add one, or choose the features.", *notes])[:-1])
+
+    if kind == "graphs":
+        notes += check_edges(grouped, features.x, target, values)
 
     measured = [offered[name] for name in chosen] + ([labels[target]] if target and not classes else [])
     units = tuple((column.name, column.unit) for column in measured if column.is_numeric and column.unit)
@@ -174,6 +202,8 @@ def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
         shown_decimal=shown_decimal,
         sheet=choices.sheet,
         one_set_a_line=grouped.one_set_a_line,
+        row_columns=grouped.row_columns,
+        reader_version=reader_version(name),
     )
     return _assembled(outline, grouped, features.x, sizes, values, notes)
 
@@ -214,7 +244,7 @@ def _first_texts(grouped: Grouped) -> list[str]:
     tables = (grouped.elements.cells, grouped.labels.cells)
     heads = (cells.head(1 + _CELLS_FOR_THE_MARK // (1 + cells.shape[1])) for cells in tables)
     texts = [cell for head in heads for cell in head.to_numpy().flat if isinstance(cell, str)]
-    return [parts[0] if (parts := split_unit(text)) else text for text in texts]
+    return [text if _PLAIN.fullmatch(text) or not (parts := split_unit(text)) else parts[0] for text in texts]
 
 
 def _columns(
@@ -246,4 +276,5 @@ def _given_targets(given: pd.Series, count: int) -> Rows:
 
 
 def _undirected(edges: np.ndarray, nodes: int) -> np.ndarray:
-    return np.stack(np.divmod(np.unique(edges.min(1) * nodes + edges.max(1)), nodes), 1)
+    keys = np.sort(np.minimum(*edges.T) * nodes + np.maximum(*edges.T))
+    return np.stack(np.divmod(keys[np.diff(keys, prepend=-1) > 0], nodes), 1)

@@ -4,12 +4,16 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow.compute
+import pyarrow.csv
 
 from permlab._core import PermlabError
 from permlab.userdata import limits
@@ -29,21 +33,37 @@ class Table:
     notes: tuple[str, ...] = ()
     sheets: tuple[str, ...] = ()
     """Those of a workbook, beginning with the one that was read."""
+    kind: str | None = None
+    """What the table holds, if its format says so."""
 
 
 def as_text(content: bytes) -> str:
     try:
-        return content.decode("utf-8-sig")
+        return content.replace(b"\0", b"\xff").decode("utf-8-sig")  # No text holds the byte 0, but UTF-16 does.
     except UnicodeDecodeError as error:
         raise PermlabError(
             f"it is not UTF-8 text (see byte {error.start:,}); save it as UTF-8, which Excel calls 'CSV UTF-8'"
         ) from error
 
 
-def _widths(text: str, separator: str) -> list[int]:
-    rows = csv.reader(io.StringIO(text[: 10**6], newline=None), delimiter=separator, skipinitialspace=True)
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Lift the limit that the `csv` module sets on the length of a cell, and put it back afterward."""
+    earlier = csv.field_size_limit(limits.MAX_MEGABYTES * 10**6)
     try:
-        return [len(row) for row in islice(rows, _HEAD)]
+        yield
+    finally:
+        csv.field_size_limit(earlier)
+
+
+def _rows(text: str, separator: str, strict: bool = False) -> Iterator[list[str]]:
+    lines = (line[0].rstrip("\r\n") + "\n" for line in re.finditer(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _widths(text: str, separator: str) -> list[int]:
+    try:
+        return [len(row) for row in islice(_rows(text, separator), _HEAD)]
     except csv.Error:  # A wrong separator can produce a cell that never ends.
         return [1]
 
@@ -56,12 +76,34 @@ def _agreement(text: str, separator: str) -> int:
 def written_rows(text: str) -> dict[int, list[str]]:
     """The cells of each row that is not empty, exactly as they are written, under the row's number from 1.
 
+    The separator is the one that gives the largest share of the rows one width. A wrong one may give more rows, since
+    it does not see the quotes around line breaks.
+
     >>> written_rows('question,A\\n\\n"1, 2",007')
     {1: ['question', 'A'], 3: ['1, 2', '007']}
     """
-    separator = max(",\t;|", key=lambda each: _agreement(text, each))
-    limits.at_most(text.count(separator), limits.MAX_CELLS, "cells")
-    rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+
+    def fit(separator: str) -> tuple[float, int]:
+        widths = []
+        try:
+            for row in islice(filter(None, _rows(text, separator, strict=True)), _HEAD):
+                widths.append(len(row))
+        except csv.Error:
+            widths.append(1)
+        return max(((n / len(widths), width) for width, n in Counter(widths).items() if width > 1), default=(0, 0))
+
+    rows: list[list[str]] = []
+    with long_cells():
+        separator = max(",\t;|", key=fit)
+        limits.at_most(text.count(separator) + text.count("\n"), limits.MAX_CELLS, "cells")
+        try:
+            for row in _rows(text, separator, strict=True):
+                rows.append(row)
+        except csv.Error as error:
+            raise PermlabError(
+                f"a quote in row {len(rows) + 1} is left open or stands inside a cell; put quotes around that whole "
+                "cell, and write each quote inside it twice"
+            ) from error
     return {number: row for number, row in enumerate(rows, 1) if any(map(str.strip, row))}
 
 
@@ -72,28 +114,52 @@ def read_text(text: str) -> Table:
     """
     if not text.strip():
         raise PermlabError("it is empty; export it again")
-    text = _without_comments(text.replace("\0", ""))
+    text = _without_comments(text)
     separator = max(_SEPARATORS[:-1], key=lambda each: _agreement(text, each))
     separator = " " if 2 * _agreement(text, separator) < _agreement(text, " ") else separator
     width = max(_widths(text, separator)) + 1  # with room for a separator that trails on some rows only
-    limits.check_table(max(text.count("\n"), text.count("\r")), width - 1)
-    verbatim = {"dtype": str, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
-    try:
-        grid = pd.read_csv(io.StringIO(text, newline=None), sep=separator, names=range(width), **verbatim)
-    except pd.errors.ParserError as error:
-        cause = str(error).split("error: ")[-1].strip()
-        raise PermlabError(f"a row has too many cells, or a quote is left open ({cause}); mend that row") from error
+    limits.check_table(text.count("\n") or text.count("\r"), width - 1)
+    grid = _regular_grid(text, separator, width - 1)
+    grid = _ragged_grid(text, separator, width) if grid is None else grid
     # With commas, a surplus cell in every row is more likely a decimal comma. R puts its header in quotes.
     return _from_grid(grid.set_axis(grid.index + 1), may_name_rows=separator != "," or text.lstrip().startswith('"'))
 
 
+def _regular_grid(text: str, separator: str, width: int) -> pd.DataFrame | None:
+    """Arrow is many times faster than pandas, but needs rows of one length and no space before a quote."""
+    if separator == " " or ('"' in text and (' "' in text or text.count('"') % 2)):
+        return None
+    names = [str(place) for place in range(width)]
+    try:
+        grid = pyarrow.csv.read_csv(
+            io.BytesIO(text.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pyarrow.large_string())),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    columns = [pyarrow.compute.ascii_ltrim(cells, " ") for cells in grid] if " " in text else grid.columns
+    return pd.DataFrame({place: cells.to_pandas() for place, cells in enumerate(columns)})
+
+
+def _ragged_grid(text: str, separator: str, width: int) -> pd.DataFrame:
+    verbatim = {"dtype": str, "na_filter": False, "skip_blank_lines": False, "skipinitialspace": True}
+    try:
+        return pd.read_csv(io.StringIO(text, newline=None), sep=separator, names=range(width), **verbatim)
+    except pd.errors.ParserError as error:
+        cause = str(error).split("error: ")[-1].strip()
+        raise PermlabError(f"a row has too many cells, or a quote is left open ({cause}); mend that row") from error
+
+
 def _without_comments(text: str) -> str:
     """NumPy's savetxt writes its header as a comment, as in `# set x label`, above rows that white space separates."""
-    comments = re.match(r"(\s*#.*[\r\n])*\s*", text)
-    assert comments
+    comments = re.match(r"(\s*#.*[\r\n])+\s*", text)
+    if not comments:
+        return text
     above, rest = comments[0].splitlines(), text[comments.end() :]
     first_row = re.split(r"[\r\n]", rest[:100_000], maxsplit=1)[0].split()
-    if not comments[1] or len(first_row) < 2 or not all(map(readings, first_row)) or "," in first_row[0][-1]:
+    if len(first_row) < 2 or not all(map(readings, first_row)) or "," in first_row[0][-1]:
         return text
     names = comments[1].strip().lstrip("#").split()
     header = ("\t" if "\t" in rest[:1000] else " ").join(names) if len(names) == len(first_row) else None
@@ -102,15 +168,15 @@ def _without_comments(text: str) -> str:
     return "\n" * (len(above) - 1) + (header or "") + "\n" + rest
 
 
-def read_xlsx(content: bytes, sheet: str | None, of_training: bool = False) -> Table:
-    rows, sheets = sheet_rows(content, sheet, of_training)
+def read_xlsx(content: bytes, sheet: str | None, of_training: bool = False, hidden_too: bool = False) -> Table:
+    rows, sheets = sheet_rows(content, sheet, of_training, hidden_too)
     table = _from_grid(pd.DataFrame(list(rows.values()), list(rows), dtype=object))
     note = [f"Of its {len(sheets)} sheets, {sheets[0]!r} is read."] * (len(sheets) > 1)
     return replace(table, notes=(*note, *table.notes), sheets=sheets)
 
 
 def sheet_rows(
-    content: bytes, sheet: str | None, of_training: bool = False
+    content: bytes, sheet: str | None, of_training: bool = False, hidden_too: bool = False
 ) -> tuple[dict[int, tuple[Any, ...]], tuple[str, ...]]:
     """The rows of one sheet of a workbook, and the names of all sheets, beginning with that one.
 
@@ -136,7 +202,7 @@ def sheet_rows(
     book = load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     names = [page.title for page in book.worksheets]
     if sheet is None or (of_training and len(names) == 1):
-        name, *others = [page.title for page in book.worksheets if page.sheet_state == "visible"] or names
+        name, *others = [page.title for page in book.worksheets if hidden_too or page.sheet_state == "visible"] or names
         name = max(name, *others, key=fullness) if others else name
     else:
         name = (as_in_training if of_training else find)("sheet", sheet, names)
@@ -144,10 +210,30 @@ def sheet_rows(
 
 
 def read_parquet(content: bytes) -> Table:
-    return from_frame(parquet_table(content).to_pandas(ignore_metadata=True))
+    return from_frame(_parquet_table(content).to_pandas(ignore_metadata=True))
 
 
-def parquet_table(content: bytes) -> Any:
+def parquet_records(content: bytes) -> list[dict[str, Any]]:
+    """A text that many rows repeat is stored once, but each record gets a copy of it."""
+    from pyarrow import parquet
+
+    table = _parquet_table(content)
+    limits.check_bytes(sum(_text_size(chunk) for column in table for chunk in column.chunks), "MB when unpacked")
+    return parquet.read_table(io.BytesIO(content), columns=table.column_names).to_pylist()
+
+
+def _text_size(array: pyarrow.Array) -> int:
+    """The bytes that the texts of an array take once each is written out, at any depth of lists and records."""
+    if isinstance(array, pyarrow.StructArray):
+        return sum(map(_text_size, array.flatten()))
+    if pyarrow.types.is_nested(array.type):
+        return _text_size(array.values)
+    if not isinstance(array, pyarrow.DictionaryArray) or pyarrow.types.is_primitive(array.type.value_type):
+        return 0
+    return pyarrow.compute.sum(pyarrow.compute.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+
+
+def _parquet_table(content: bytes) -> pyarrow.Table:
     """The content of a Parquet file as a table of pyarrow."""
     from pyarrow import parquet
 
@@ -174,10 +260,11 @@ def from_frame(frame: pd.DataFrame) -> Table:
 
 def _from_grid(grid: pd.DataFrame, may_name_rows: bool = False) -> Table:
     filled = grid.notna() & (grid != "")
-    counts = filled.sum(axis=1)
-    lone = grid[counts == 1].where(filled, "").map(tidy)
+    counts = pd.Series(np.count_nonzero(filled, axis=1), grid.index)
+    lone = grid[counts == 1].fillna("").map(tidy)
     counts[lone.index[(lone == "").all(axis=1)]] = 0  # a row of nothing but white space is empty too
-    grid, counts = grid.loc[counts > 0, filled.any()].where(filled, ""), counts[counts > 0]
+    if counts.min() < grid.shape[1]:
+        grid, counts = grid.loc[counts > 0, filled.any()].where(filled, ""), counts[counts > 0]
     rows = grid.head(_HEAD).to_numpy().tolist()
     for place, row in enumerate(rows[:5]):
         if called(map(tidy, row[:1]), SMILES) and counts.iloc[place:].max() == 1:

@@ -22,7 +22,7 @@ def copies_of_target(columns: dict[str, Column], owners: np.ndarray, targets: np
     """
     copies, indicators = [], {}
     for name, column in columns.items():
-        if column.distinct < 2 or not is_constant(column.values, owners):
+        if not is_constant(column.values, owners) or column.distinct < 2:
             continue
         of_examples = pd.Series(column.values).groupby(owners).first()
         pairs = pd.DataFrame({"value": of_examples, "target": targets}).dropna()
