@@ -12,11 +12,11 @@ from permlab._core import PermlabError, as_generator, as_rows, borrowed_generato
 from permlab.auditing.interface import audit
 from permlab.auditing.report import Report
 from permlab.auditing.runtime.subject import examined
-from permlab.auditing.wrappers import OverOrders, OverStructuredOrders
+from permlab.auditing.wrapper import OverOrders
 from permlab.birkhoff import Birkhoff
 from permlab.calling import Declared, Subject, is_plain_batch, nested
 from permlab.datasets.examples import shuffled
-from permlab.symmetry.batches import Batch, Graphs, as_batch, on_model_device
+from permlab.symmetry.batches import Batch, on_model_device
 
 METHODS = ("canonical", "janossy", "birkhoff")
 MAX_STEPS = 100_000
@@ -99,15 +99,13 @@ def repair(
     if method == "birkhoff":
         steps = whole_number("steps", steps, 1, MAX_STEPS)
         rate = number("learning_rate", learning_rate, positive=True)
-        batch = on_model_device(model, as_batch(inputs))
+        batch = on_model_device(model, inputs)
         repaired = _fine_tuned(model, batch, penalty or Birkhoff(1.0, 2.0), steps, rate, seed)
-    elif plain:
-        repaired = OverOrders(model, isinstance(inputs, Graphs), equivariant, order, samples, seed)
     else:
         given = Subject(model, inputs, Declared(axes, ordered, returns, output and before.output))
         with examined(given, seed) as subject:
-            repaired = OverStructuredOrders(model, subject.outputs, order, samples, seed)
-        options |= {"axes": given.structure.declared, "returns": nested(subject.outputs.specs)}
+            repaired = OverOrders(subject, plain, order, samples, seed)
+        options |= {} if plain else {"axes": given.structure.declared, "returns": nested(subject.outputs.specs)}
     try:
         return Repair(repaired, method, before, audit(repaired, inputs, output=before.output, seed=seed, **options))
     except PermlabError as error:
@@ -123,12 +121,12 @@ def _fine_tuned(model: Any, batch: Batch, penalty: Birkhoff, steps: int, rate: f
         tuned = copy.deepcopy(model).eval()
     except (TypeError, RuntimeError) as error:
         raise PermlabError(f"the model cannot be copied for fine-tuning ({error}); choose another method") from error
-    generator = as_generator(seed)
+    generator, subject = as_generator(seed), Subject(tuned, batch)
     optimiser = torch.optim.Adam(tuned.parameters(), rate)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     with borrowed_generators(seed):
         with torch.no_grad():
-            in_orders = (shuffled(batch, generator).feed(tuned) for _ in range(_ORDERS_OF_THE_TARGET))
+            in_orders = (subject.call(shuffled(batch, generator)) for _ in range(_ORDERS_OF_THE_TARGET))
             targets = torch.stack([as_rows(each, len(batch)) for each in in_orders]).mean(0)
         scale = float(targets.square().mean().sqrt()) or 1.0
         with torch.enable_grad():

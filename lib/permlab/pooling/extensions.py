@@ -8,6 +8,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_float, as_tensor, whole_number
 from permlab.pooling.janossy import janossy
+from permlab.pooling.libraries import OnTensors, given_back
 from permlab.pooling.terms import ELEMENTS_AT_ONCE, Terms, sampling_generator, weighted_sum
 from permlab.symmetry import MAX_ORDERS, all_orders, random_orders
 from permlab.symmetry.batches import ArrayLike, Batch, Model, Sets, as_sets, on_model_device
@@ -15,13 +16,13 @@ from permlab.symmetry.batches import ArrayLike, Batch, Model, Sets, as_sets, on_
 
 def equivariant_janossy(
     f: Model,
-    x: Batch | ArrayLike,
+    x: object,
     mask: ArrayLike | None = None,
     *,
     samples: int | None = None,
     order: str = "all",
     seed: Seed | None = None,
-) -> Tensor:
+) -> Any:
     r"""Make a function equivariant: run it in every order, move each row back to its element, and average.
 
     $$\bar f(x) = \frac{1}{n!} \sum_\pi \pi^{-1} f(\pi x)$$
@@ -30,7 +31,7 @@ def equivariant_janossy(
 
     Args:
         f: Maps `(m, n, d)`, or a graph's `x` and `adj`, to `(m, n, ...)`, with a row for each element.
-        x: Sets of shape `(batch, n, d)`, `Sets` or `Graphs`.
+        x: Sets of shape `(batch, n, d)`, `Sets`, `Graphs`, or any other batch that `janossy` takes.
         mask: Booleans of shape `(batch, n)`, True at real elements.
         samples: Estimate the mean from this many random orders of each example. By default it is exact.
         order: Which orders take part, as for `janossy`.
@@ -54,7 +55,7 @@ def separate_janossy(
     *,
     samples: int | None = None,
     seed: Seed | None = None,
-) -> Tensor:
+) -> Any:
     r"""The mean of `f` over the orders of the rows of a matrix and, independently, the orders of its columns.
 
     $$\bar f(M) = \frac{1}{r!\,c!} \sum_{\pi, \sigma} f(P_\pi M P_\sigma^\top)$$
@@ -70,7 +71,7 @@ def separate_janossy(
         seed: A number or a `torch.Generator`, which fixes the sampled orders. By default every call draws new ones.
 
     Returns:
-        A tensor of shape `(batch, ...)`.
+        An array of shape `(batch, ...)`, of the type that `f` returns.
 
     >>> separate_janossy(lambda m: m[:, 0, 0], torch.tensor([[[1.0, 2.0], [3.0, 6.0]]]))  # each entry is first once
     tensor([3.])
@@ -79,7 +80,7 @@ def separate_janossy(
     if by_row.x.ndim < 3 or len(by_row) == 0:
         raise PermlabError(f"matrix has shape {tuple(by_row.x.shape)}; pass (batch, rows, columns, ...)")
     masks = by_row.real.cpu(), as_sets(by_row.x.transpose(1, 2), column_mask).real.cpu()
-    generator = sampling_generator(samples, seed)
+    generator, call = sampling_generator(samples, seed), OnTensors(f, matrix)
 
     def chunks() -> Iterator[Terms]:
         for index in range(len(by_row)):
@@ -90,9 +91,9 @@ def separate_janossy(
 
     def evaluate(terms: Terms) -> Tensor:
         rows, columns = terms.picks.tensor_split([int(masks[0][terms.rows[0]].sum())], 1)
-        return f(by_row.x[terms.rows[:, None, None], rows[:, :, None], columns[:, None]])
+        return call(by_row.x[terms.rows[:, None, None], rows[:, :, None], columns[:, None]])
 
-    return weighted_sum(evaluate, chunks(), len(by_row))
+    return given_back(weighted_sum(evaluate, chunks(), len(by_row)), call.result)
 
 
 def group_average(
@@ -102,7 +103,7 @@ def group_average(
     *,
     samples: int | None = None,
     seed: Seed | None = None,
-) -> Tensor:
+) -> Any:
     r"""The mean of `f` over any finite group, which makes it invariant to that group (Murphy, 2021, Section 4.3).
 
     $$\bar f(x) = \frac{1}{|G|} \sum_{g \in G} f(g x)$$
@@ -116,34 +117,34 @@ def group_average(
         seed: A number or a `torch.Generator`, which fixes the sampled elements. By default every call draws new ones.
 
     Returns:
-        A tensor of shape `(batch, ...)`.
+        An array of shape `(batch, ...)`, of the type that `f` returns.
 
     >>> group_average(lambda x: x[:, 0], torch.tensor([[1.0, 2.0, 6.0]]), [[0, 1, 2], [1, 2, 0], [2, 0, 1]])
     tensor([3.])
     """
     whole_number("the size of the group", len(group), 1, MAX_ORDERS)
-    batch = on_model_device(f, x)
+    batch, call = on_model_device(f, x), OnTensors(f, x)
     chosen = torch.arange(len(group))
     if samples is not None:
         samples = whole_number("samples", samples, 1, MAX_ORDERS)
         chosen = torch.randint(len(group), (samples,), generator=sampling_generator(samples, seed))
 
     def evaluate(terms: Terms) -> Tensor:
-        moved = [_act(group[index], batch) for index in terms.picks[:: len(batch), 0].tolist()]
+        moved = [_act(group[index], batch, x) for index in terms.picks[:: len(batch), 0].tolist()]
         fields = zip(*((*one.values, *([] if one.mask is None else [one.mask])) for one in moved), strict=True)
-        return f(*map(torch.cat, fields))
+        return call(*map(torch.cat, fields))
 
     def terms_for(elements: Tensor) -> Terms:
         rows = torch.arange(len(batch)).repeat(len(elements))
         return Terms.uniform(rows, elements.repeat_interleave(len(batch))[:, None], len(chosen))
 
     at_once = max(1, ELEMENTS_AT_ONCE // (len(batch) * batch.n))
-    return weighted_sum(evaluate, map(terms_for, chosen.split(at_once)), len(batch))
+    return given_back(weighted_sum(evaluate, map(terms_for, chosen.split(at_once)), len(batch)), call.result)
 
 
-def _act(element: Any, batch: Batch) -> Batch:
+def _act(element: Any, batch: Batch, given: Any) -> Batch:
     if callable(element):
-        return batch.with_values(element(batch.x)) if isinstance(batch, Sets) else element(batch)
+        return batch.with_values(OnTensors(element, given)(batch.x)) if isinstance(batch, Sets) else element(batch)
     element = as_tensor(element, "an element of the group")
     if element.ndim == 1:
         if sorted(element.tolist()) != list(range(batch.n)):

@@ -10,6 +10,10 @@ from torch.nn.functional import pad
 
 from permlab._core import PermlabError, Seed, as_generator, one_of, whole_number
 from permlab._core.nested import label_each, tensors_in, with_tensors
+from permlab.calling import Declared, Subject, is_plain_batch
+from permlab.calling.declarations import Axes
+from permlab.pooling.libraries import OnTensors, given_back
+from permlab.pooling.structured import structured_janossy
 from permlab.pooling.terms import ORDERS, Terms, chunk_size, terms_of, uses_stored_orders, weighted_sum
 from permlab.pooling.traceable import ascending_orders, traceable_janossy
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, Model, Sets, on_model_device
@@ -20,8 +24,8 @@ OUTPUTS = ("invariant", "equivariant")
 
 
 def janossy(
-    f: Model,
-    x: Batch | ArrayLike,
+    f: Callable[..., Any],
+    x: object,
     mask: ArrayLike | None = None,
     *,
     k: int | None = None,
@@ -31,6 +35,9 @@ def janossy(
     recompute: bool = False,
     seed: Seed | None = None,
     shared: bool = False,
+    axes: Axes = None,
+    returns: Axes = None,
+    ordered: bool | str | tuple[str, ...] = (),
 ) -> Any:
     r"""Janossy pooling: the mean of `f` over the orders of each set or graph (Murphy, 2021, Chapter 4).
 
@@ -39,8 +46,9 @@ def janossy(
     Args:
         f: Maps sequences `(m, length, d)` to `(m, ...)`; for graphs it is called as `f(x, adj)`. It never sees
             padding, so with a mask and no `k` the length is each example's own size. It may return a tuple or a
-            dictionary of such tensors.
-        x: Sets of shape `(batch, n, d)`, `Sets` or `Graphs`.
+            dictionary of such tensors. A function of NumPy or JAX arrays gets such arrays.
+        x: Sets of shape `(batch, n, d)`, `Sets` or `Graphs`. Any other batch that `audit` takes is passed to `f` in its
+            own form, one example and one order at a time. It takes no `mask`, `k` or `recompute`.
         mask: `(batch, n)`, True at real elements.
         k: Give `f` only the first k elements of each order. A smaller example is filled up with zeros.
         samples: Estimate the mean, without bias, from this many random orders of each example. By default it is exact.
@@ -55,20 +63,32 @@ def janossy(
             and `torch.manual_seed` fixes them as it fixes dropout.
         shared: Give all examples of one size the same sampled orders, so that an example's result does not depend on
             the rest of the batch. `seed` must then be a number.
+        axes: A name for each axis of each input, such as `"b n _"`, as for `audit`.
+        returns: The same for the outputs, in place of `output`.
+        ordered: The axes whose order is meant to matter, as for `audit`. They are never reordered.
 
     Returns:
-        A tensor of shape `(batch, ...)`, or a tuple or a dictionary of them, as `f` returns. An equivariant result has
-        shape `(batch, n, ...)`, with zeros at padding.
+        An array of shape `(batch, ...)`, or a tuple or a dictionary of them, of the type that `f` returns. An
+        equivariant result has shape `(batch, n, ...)`, with zeros at padding.
 
     >>> janossy(lambda pair: pair.prod(1), torch.tensor([[[1.0], [2.0], [4.0]]]), k=2)  # (2 + 4 + 8) / 3
     tensor([[4.6667]])
     """
-    given = examples_for(f, x, mask)
     if shared and not isinstance(seed, int):
         raise PermlabError("shared orders come from a seed that is a number; pass seed=0")
+    if axes or returns or ordered or not (isinstance(x, (Tensor, Batch)) or is_plain_batch(x)):
+        if mask is not None or k is not None or recompute:
+            raise PermlabError("mask, k and recompute need one array, Sets or Graphs without axes; leave them out")
+        subject = Subject(
+            f, x, Declared(axes, ordered, returns, None if returns else one_of("output", output, OUTPUTS))
+        )
+        with subject.sandboxed():  # The calls that find the axes of the outputs must leave no trace.
+            subject.outputs  # noqa: B018
+        return structured_janossy(subject, order, samples, seed, shared)
+    given = examples_for(f, x, mask)
     if torch.compiler.is_compiling() and output == "invariant":
         return traceable_janossy(f, given, k, samples, order, seed, shared)
-    batch = given.trimmed()
+    batch, call = given.trimmed(), OnTensors(f, x)
     chunks = terms_of(batch, order, k, samples, seed, shared)
     if k is not None:
         chunks, batch = _of_one_length(chunks, batch, k), batch.zeroed().padded(batch.n + 1)
@@ -82,14 +102,15 @@ def janossy(
                 )
             return Sets(rows).permute(terms.picks.argsort(1)).padded(given.n).x
 
-        return _on_equivariant(to_own_elements, f(*batch.select(terms.rows, terms.picks).values), output)
+        return _on_equivariant(to_own_elements, call(*batch.select(terms.rows, terms.picks).values), output)
 
     def to_given_places(rows: Tensor) -> Tensor:
         if order != "all" and isinstance(given, Sets):
             rows = _shared_among_equals(rows, batch.padded(given.n))
         return Sets(rows).permute(real_first(given.real).argsort(1)).x
 
-    return _on_equivariant(to_given_places, weighted_sum(evaluate, chunks, len(batch), recompute), output)
+    means = _on_equivariant(to_given_places, weighted_sum(evaluate, chunks, len(batch), recompute), output)
+    return given_back(means, call.result)
 
 
 class JanossyPooling(nn.Module):
@@ -179,7 +200,7 @@ class RelationalPooling(JanossyPooling):
         return self.pool(Graphs(x, adj, mask))
 
 
-def examples_for(f: Model, x: Batch | ArrayLike, mask: ArrayLike | None) -> Batch:
+def examples_for(f: Model, x: Any, mask: ArrayLike | None) -> Batch:
     """Check what a pooling was given, and bring it to `f`'s device."""
     if isinstance(x, Batch) and mask is not None:
         raise PermlabError(f"x is {type(x).__name__}, which holds its own mask; leave the argument mask out")

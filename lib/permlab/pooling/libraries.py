@@ -1,0 +1,47 @@
+"""Pooling a function that is written for NumPy, JAX or pandas. The sums themselves are always taken in torch."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from permlab._core import as_tensor
+from permlab._core.nested import mapped, tensors_in, values_in
+from permlab.calling import Subject
+
+
+class OnTensors:
+    """A function of dense arrays, as a function from tensors to tensors. It gets arrays of the library of `x`."""
+
+    def __init__(self, f: Any, x: Any) -> None:
+        self.f = f
+        self.subject = None if torch.compiler.is_compiling() else Subject(f, x)
+        self.result: Any = None
+        """What the function has last returned, if that was not a tensor."""
+
+    def __call__(self, *values: Tensor) -> Any:
+        if self.subject is None:
+            return self.f(*values)
+        if any(each.requires_grad for each in values):  # Another library would lose the gradient.
+            self.subject.conversions = self.subject.conversions[:1]
+        others = self.subject.conversions[1:]
+        if isinstance(result := self.subject.call(values), Tensor):
+            return result
+        tensors = mapped(lambda _, each: as_tensor(each, "f's result") if _library(each) else each, result)
+        if others and any(each.shape[:1] != values[0].shape[:1] for each in tensors_in(tensors)):
+            self.subject.conversions = others  # Code for torch, such as x.max(1)[0], can mean something else in NumPy.
+            return self(*values)
+        self.result = result
+        return tensors
+
+
+def given_back(means: Any, result: Any) -> Any:
+    """Some tensors, as arrays of the library in which a function has given its `result`."""
+    library = next(filter(None, map(_library, () if result is None else values_in(result).values())), None)
+    if library is None:
+        return means
+    return mapped(lambda _, each: library.asarray(each.numpy(force=True)) if isinstance(each, Tensor) else each, means)
+
+
+def _library(value: Any) -> Any:
+    return value.__array_namespace__() if hasattr(value, "__array_namespace__") else None

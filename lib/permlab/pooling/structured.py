@@ -1,0 +1,127 @@
+"""Janossy pooling for inputs that are no dense batch: tuples, mappings, PyG graphs, lists of sets and tables.
+
+Each example runs alone and without its padding, one order at a time. Sequences keep their order. Edges are listed by
+target and then by source, and types by their names.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import nullcontext
+from itertools import cycle, islice, product
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from permlab._core import PermlabError, Seed, as_generator, one_of
+from permlab._core.nested import Path
+from permlab.calling import BATCH, OTHER, Example, Subject, named_leaves, names_of, nested
+from permlab.pooling.batch_norm import NoBatchStatistics
+from permlab.pooling.libraries import given_back
+from permlab.pooling.terms import terms_of
+from permlab.symmetry import Graphs, Sets
+
+MAX_STRUCTURED_ORDERS = 720
+
+
+def structured_janossy(subject: Subject, order: str, samples: int | None, seed: Seed | None, shared: bool) -> Any:
+    """The mean of a model over the orders of every set in its inputs. The arguments are those of `janossy`."""
+    structure, outputs, order = subject.structure, subject.outputs, one_of("order", order, ("all", "sorted"))
+    known = {BATCH, OTHER, *structure.schema.axes}
+    if outputs.totals or any(not isinstance(each, str) or {*names_of(each)} - known for each in outputs.specs.values()):
+        raise PermlabError(
+            "an average over orders needs outputs for each example or for each of its elements, and not a loss, "
+            "an index or a subsampled sequence; pass a function that returns only such outputs"
+        )
+    means: dict[Path, list[Tensor]] = {path: [] for path in outputs.specs}
+    for example in subject.given:
+        totals: dict[Path, Any] = dict.fromkeys(means, 0)
+        for moved, weight in _terms(subject, example.trimmed(), order, samples, seed, shared):
+            with NoBatchStatistics() if len(subject.given) > 1 and torch.is_grad_enabled() else nullcontext():
+                result = subject.call(structure.join((moved,)))
+            leaves = {path: leaf.cpu() for path, leaf in named_leaves(result, numbers=True)}
+            totals = {path: total + weight * outputs.parts(path, leaves, (moved,))[0] for path, total in totals.items()}
+        for path, total in totals.items():
+            means[path].append(_spread(total, names_of(outputs.specs[path]), example).to(structure.device))
+    joined = {path: _joined(parts, names_of(outputs.specs[path]), example) for path, parts in means.items()}
+    return given_back(nested(joined), result)
+
+
+def _terms(
+    subject: Subject, example: Example, order: str, samples: int | None, seed: Seed | None, shared: bool
+) -> Iterator[tuple[Example, float]]:
+    """The example in each of the orders to average over, with that order's weight."""
+    sets = [
+        name for name, axis in example.schema.axes.items() if axis.resizable and not (axis.ordered or axis.of_edges)
+    ]
+    sets = [axis for axis in sets if example.size(axis) > 1]
+    if samples and len(sets) > 1 and isinstance(seed, int):  # The sets must not all get the same draws.
+        seed, shared = as_generator(seed), False
+    choices: list[list[tuple[Tensor, float]]] = []
+    for axis in sets:
+        choices.append([])
+        for terms in terms_of(
+            _to_sort(example, axis, subject.outputs.follows(axis)), order, None, samples, seed, shared
+        ):
+            choices[-1] += zip(terms.picks, terms.weights.tolist(), strict=True)
+            if samples is None and math.prod(map(len, choices)) > MAX_STRUCTURED_ORDERS:
+                raise PermlabError(
+                    f"a {subject.structure.noun} of {example.size(axis)} {example.schema.axes[axis].noun}s needs more "
+                    f"than {MAX_STRUCTURED_ORDERS} orders, too many to run one by one; sample them instead, for "
+                    "example with samples=20"
+                )
+    # A sample takes one order of each set. A set that is sorted may have only one.
+    count = max(map(len, choices), default=1)
+    for combination in islice(zip(*map(cycle, choices), strict=True), count) if samples and sets else product(*choices):
+        moved = example
+        for axis, (picks, _) in zip(sets, combination, strict=True):
+            moved = moved.reordered(axis, picks)
+        yield _with_sorted_lists(moved), 1 / count if samples else math.prod(weight for _, weight in combination)
+
+
+def _to_sort(example: Example, axis: str, has_rows: bool) -> Sets | Graphs:
+    """The features by which one set of an example is sorted. `has_rows` says whether an output has a row for each."""
+    schema, n = example.schema, example.size(axis)
+    keys = [key for key in schema.features(axis) if key != "y"]
+    # A row that is indexed by another set has no fixed order, so its values are sorted before rows are compared.
+    rows = {key: example.rows(key, axis).detach().reshape(n, -1).double() for key in keys}
+    columns = (each.sort(1).values if _spans_sets(example, key) else each for key, each in rows.items())
+    features = torch.cat([torch.zeros(n, 1), *columns], 1)[None]
+    is_graph = example.links(axis) is not None or any(axis in field.into for field in schema.fields.values())
+    # Equal rows are interchangeable only in a plain set with an invariant output. Otherwise ties are averaged over.
+    plain = not (is_graph or has_rows or any(_spans_sets(example, key) for key in keys))
+    return Sets(features) if plain else Graphs(features, torch.zeros(1, n, n))
+
+
+def _spans_sets(example: Example, key: str) -> bool:
+    field, axes = example.schema.fields[key], example.schema.axes
+    return sum(not axes[field.dims[dim]].ordered for dim in field.element_dims) > 1
+
+
+def _with_sorted_lists(example: Example) -> Example:
+    schema = example.schema
+    for key, field in schema.fields.items():
+        if (edges := schema.edges_of(field)) and not schema.axes[edges].ordered and len(field.dims) == 2:
+            for end in range(example.rows(key, edges).shape[1]):
+                example = example.take(edges, example.rows(key, edges)[:, end].argsort(stable=True))
+    for axis in (axis for axis in schema.axes.values() if not (axis.resizable or axis.ordered)):
+        example = example.take(axis.name, example.slots[axis.name].argsort())
+    return example
+
+
+def _spread(part: Tensor, names: tuple[str, ...], example: Example) -> Tensor:
+    """One example's output, with the row of each element at that element's position, and zeros at the padding."""
+    for dim, axis in enumerate(name for name in names if name != BATCH):
+        if axis in example.slots:
+            shape = (*part.shape[:dim], example.width(axis), *part.shape[dim + 1 :])
+            part = part.new_zeros(shape).index_copy(dim, example.places(axis), part)
+    return part
+
+
+def _joined(parts: list[Tensor], names: tuple[str, ...], example: Example) -> Tensor:
+    if BATCH in names:
+        return torch.stack(parts, names.index(BATCH))
+    dims = [dim for dim, name in enumerate(names) if name in example.slots]
+    if len(parts) == 1 or example.schema.axes[names[dims[0]]].shared:
+        return parts[0]
+    return torch.cat(parts, dims[0]) if len(dims) == 1 else torch.block_diag(*parts)
