@@ -7,7 +7,7 @@
 | `probes` | Making new examples, running trials, and telling a fault from rounding |
 | `runtime` | Running any callable in float64, within a budget, and leaving it untouched |
 | `explain` | The smallest witness, the layer at fault, and the advice |
-| `repairs`, `wrappers` | Making a model invariant |
+| `repairs`, `wrapper` | Making a model invariant |
 | `gallery`, `own_model` | Faulty models to learn from, and the user's own model on the dashboard |
 
 `permlab.calling` takes the user's inputs apart, calls the model, and reads its outputs.

@@ -14,7 +14,8 @@ from permlab.symmetry import Graphs, Sets
 class OverOrders(nn.Module):
     """The mean of a model over orders of each example's real elements. It shares the model's weights.
 
-    It takes the arguments of the model, and gives back its types. The mask of `Sets` and `Graphs` comes last, and is
+    It takes inputs of the form that `subject` has, and gives back the model's types.
+    The mask of `Sets` and `Graphs` comes last, and is
     True at the real elements.
 
     Args:
@@ -28,6 +29,7 @@ class OverOrders(nn.Module):
         super().__init__()
         self.model, self.structure, self.padding = subject.model, subject.structure, subject.padding
         self.specs, self.output = subject.outputs.specs, subject.outputs.kind
+        self.lists, self.conversions = subject.outputs.lists, subject.conversions
         self.options: dict[str, Any] = {"order": order, "samples": samples, "seed": seed, "shared": True}
         start = ("b", "n") if self.output == "equivariant" else ("b",)
         names = map(names_of, self.specs.values())
@@ -39,15 +41,16 @@ class OverOrders(nn.Module):
         if self.dense:
             return self._on_dense(*args, **kwargs)
         ordered = [axis.name for axis in self.structure.schema.axes.values() if axis.ordered and axis.resizable]
-        subject = Subject(
-            self.model, self.structure.inputs_of(args, kwargs), Declared(self.structure.declared, ordered)
-        )
-        subject.outputs = Outputs(subject.structure, self.specs, subject.leaves)
+        declared = Declared(self.structure.declared, ordered or False, find_padding=False)
+        subject = Subject(self.model, self.structure.inputs_of(args, kwargs), declared)
+        subject.conversions = self.conversions
+        subject.outputs = Outputs(subject.structure, self.specs, subject.leaves, self.lists)
         return structured_janossy(subject, **self.options)
 
     def _on_dense(self, x: Any, *more: Any, **named: Any) -> Any:
-        subject, x = Subject(self.model, (x, *more)), as_tensor(x, "x")
-        subject.padding, batch = self.padding, self.dense(x.reshape(*x.shape[:2], -1), *more, **named)
+        subject, x = Subject(self.model, x), as_tensor(x, "x")
+        subject.conversions, subject.padding = self.conversions, self.padding
+        batch = self.dense(x.reshape(*x.shape[:2], -1), *more, **named)
 
         def once(rows: Tensor, *adj: Tensor) -> Any:
             mask = None if batch.mask is None else batch.mask.new_ones(rows.shape[:2])

@@ -130,7 +130,7 @@ class Outputs:
     def __init__(
         self, structure: Structure, specs: Mapping[Path, Spec | None], call: Call, lists: Collection[Path] = ()
     ) -> None:
-        self._lists = lists
+        self.lists = lists
         self.structure, self.declared, self._call = structure, dict(specs), call
         self.specs = {path: spec for path, spec in specs.items() if spec is not None}
         self.totals = [path for path, spec in self.specs.items() if structure.batched and _is_total(spec)]
@@ -179,7 +179,7 @@ class Outputs:
         """Each example's part of one tensor."""
         if path not in leaves:
             raise Unreadable(f"the model did not return {label(path)} this time")
-        spec, entries = self.specs[path], entries_of(path, leaves, self._lists)
+        spec, entries = self.specs[path], entries_of(path, leaves, self.lists)
         names, leaf = names_of(spec), _padded(entries) if entries else leaves[path]
         dims = tuple(name for name in names if name != BATCH)
         parts = self._by_example(path, leaf, examples)

@@ -7,7 +7,7 @@ Copying the model would not work: a function cannot be made to call the copy, an
 import random
 import threading
 import warnings
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ from permlab._core import PermlabError, borrowed_generators, private_apis, seed_
 from permlab.calling.discovery import find_modules, is_plain_object
 
 _DEPTH, _MOST_ITEMS = 3, 10_000
+_CONTAINERS, _PLAIN = {dict, OrderedDict, set}, {bool, int, float, str, type(None)}
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,10 @@ class Snapshot:
                 if not isinstance(value, tuple):
                     self._containers.append((value, _contents(value)))
                 for item in items:
-                    self.remember(item, depth + 1)
+                    if type(item) in _CONTAINERS and not item:  # Most attributes of a module are empty or plain.
+                        self._containers.append((item, []))
+                    elif type(item) not in _PLAIN:
+                        self.remember(item, depth + 1)
         elif isinstance(value, nn.Module):
             self.remember(vars(value))
             if isinstance(value, torch.jit.ScriptModule):

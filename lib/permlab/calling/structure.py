@@ -130,10 +130,6 @@ class Structure(ABC):
             return len(examples) == 1
         return self.packed or all(len({each.width(axis) for each in examples}) == 1 for axis in self.schema.axes)
 
-    def call(self, model: Any, examples: Examples) -> Any:
-        args, kwargs = self.arguments(self.join(examples), model)
-        return model(*args, **kwargs)
-
     @property
     def noun(self) -> str:
         """What messages call one example."""

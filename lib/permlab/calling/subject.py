@@ -35,6 +35,8 @@ class Declared:
     output: str | None = None
     losses: bool = False
     """Whether an undeclared number for the whole batch is read."""
+    find_padding: bool = True
+    """Whether a run of one value may be taken for padding that has no mask."""
 
 
 class Subject:
@@ -70,7 +72,9 @@ class Subject:
     def structure(self) -> Structure:
         """The inputs, taken apart into examples."""
         try:
-            return read_inputs(self.inputs, self.declared.axes, self.declared.ordered, self.model)
+            return read_inputs(
+                self.inputs, self.declared.axes, self.declared.ordered, self.model, self.declared.find_padding
+            )
         except Undecided as doubt:
             refusal = doubt.tried(lambda axes: Subject(self.model, self.inputs, replace(self.declared, axes=axes)))
             raise refusal from None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import torch
 from torch import Tensor
@@ -23,7 +23,7 @@ _JUST_INSIDE = 1e-4
 """A slope is measured this far from its vertex, because the model may have no derivative at the vertex itself."""
 _MESH_RESOLUTION = {3: 14, 4: 6}
 """For three and for four positions, the number of parts into which each side of a triangle is cut."""
-_GRADIENTS_AT_ONCE = 96
+_VERTICES_AT_ONCE = 6
 _OR_ORDERS = "or use sensitivity, which tries only true orders"
 
 
@@ -162,7 +162,7 @@ def landscape(
         raise PermlabError(f"{len(set(chosen))} different positions cannot be drawn; choose three or four")
     places = torch.tensor(sorted(whole_number("a position", place, 0, n - 1) for place in chosen))
     polytope = permutohedron(len(places))
-    surface = polytope.surface(_MESH_RESOLUTION[polytope.n] if faces else 1)
+    surface = _surface(polytope.n, _MESH_RESOLUTION[polytope.n] if faces else 1)
     matrices = torch.cat([permutation_matrix(polytope.orders), surface.matrices])
     reading = Reading(orbits.manner, row, entry, places)
     with orbits.running():
@@ -188,7 +188,7 @@ def tangent_targets(view: Landscape) -> tuple[list[tuple[int, int] | None], Tens
 def slopes_at(model: Model, inputs: object, view: Landscape, vertices: Sequence[int]) -> Tensor:
     """The `slope` of every tangent at some vertices, as `(vertices, tangents)`."""
     with Orbits(model, inputs, view.reading.manner).running() as orbits:
-        return _slopes(orbits, view, vertices)
+        return torch.cat([_slopes(orbits, view, each) for each in torch.tensor(vertices).split(_VERTICES_AT_ONCE)])
 
 
 def tangents_at(model: Model, inputs: object, view: Landscape, vertex: int) -> list[Tangent]:
@@ -197,7 +197,10 @@ def tangents_at(model: Model, inputs: object, view: Landscape, vertex: int) -> l
     vertex = whole_number("vertex", vertex, 0, len(view.at_vertices) - 1)
     ends = targets @ permutation_matrix(view.polytope.orders[vertex])
     with Orbits(model, inputs, view.reading.manner).running() as orbits:
-        slopes, changes = _slopes(orbits, view, [vertex])[0], view.reading.at(orbits, ends) - view.at_vertices[vertex]
+        slopes, changes = (
+            _slopes(orbits, view, torch.tensor([vertex]))[0],
+            view.reading.at(orbits, ends) - view.at_vertices[vertex],
+        )
     rows = zip(swaps, targets, view.polytope.project(ends), slopes.tolist(), changes.tolist(), strict=True)
     return [Tangent(*row) for row in rows]
 
@@ -215,7 +218,7 @@ def gradient_field(model: Model, inputs: object, view: Landscape) -> tuple[Tenso
 
     The vectors are in the polytope's coordinates, so each points the way in which the colour rises fastest.
     """
-    mesh = view.polytope.surface(4 if view.polytope.n == 3 else 2)
+    mesh = _surface(view.polytope.n, 4 if view.polytope.n == 3 else 2)
     corners = mesh.matrices[mesh.triangles]
     centres, sides = corners.mean(1), corners[:, 1:] - corners[:, :1]
     with Orbits(model, inputs, view.reading.manner).running() as orbits:
@@ -224,8 +227,13 @@ def gradient_field(model: Model, inputs: object, view: Landscape) -> tuple[Tenso
     return view.polytope.project(centres), vectors[..., 0]
 
 
-def _slopes(orbits: Orbits, view: Landscape, vertices: Sequence[int]) -> Tensor:
-    here = permutation_matrix(view.polytope.orders[list(vertices)])[:, None]
+@cache
+def _surface(positions: int, resolution: int) -> Surface:
+    return permutohedron(positions).surface(resolution)
+
+
+def _slopes(orbits: Orbits, view: Landscape, vertices: Tensor) -> Tensor:
+    here = permutation_matrix(view.polytope.orders[vertices])[:, None]
     directions = direction(tangent_targets(view)[1]) @ here
     points = (here + _JUST_INSIDE * directions).flatten(0, 1)
     return _derivatives(orbits, view, points, directions.flatten(0, 1)[:, None]).view(len(here), -1)
@@ -236,12 +244,11 @@ def _derivatives(orbits: Orbits, view: Landscape, points: Tensor, directions: Te
 
     They come from autograd. Where that cannot follow the model, as through NumPy, they are finite differences.
     """
-    at, weight = partial(view.reading.at, orbits), first_weight(orbits.model)
+    at, points, weight = partial(view.reading.at, orbits), points.clone(), first_weight(orbits.model)
     device = points.device if weight is None else weight.device
     with suppress(RuntimeError), torch.enable_grad(), plain_kernels(device):
-        parts = (part.clone().requires_grad_() for part in points.split(_GRADIENTS_AT_ONCE))
-        gradients = torch.cat([torch.autograd.grad(at(part).sum(), part)[0] for part in parts])
+        (gradients,) = torch.autograd.grad(at(points.requires_grad_()).sum(), points)
         return (directions * gradients[:, None]).sum((2, 3))
-    step = torch.finfo(torch.result_type(view.at_vertices, 1.0)).eps ** 0.5
+    points, step = points.detach(), torch.finfo(torch.result_type(view.at_vertices, 1.0)).eps ** 0.5
     ahead = at((points[:, None] + step * directions).flatten(0, 1)).view(directions.shape[:2])
     return (ahead.double() - at(points)[:, None]) / step

@@ -36,6 +36,8 @@ class Moves:
 
     def on_batch(self, batch: Batch, trimmed: bool) -> Batch:
         """A dense batch with one example for each move. Padding that is not `trimmed` stays where it is."""
+        if batch.mask is None and self.positions is None:
+            return batch.select(self.rows, self.values)
         if batch.mask is None:
             places = torch.arange(batch.n).expand(len(self), -1)
         else:

@@ -56,11 +56,12 @@ class Orbits(Subject):
     doubts_mask = True
 
     def __init__(self, model: Any, inputs: Any, manner: Manner) -> None:
-        super().__init__(model, inputs, manner.declared)
+        declared = manner.declared
+        super().__init__(model, inputs, replace(declared, find_padding=False))
         self.manner, self._libraries = manner, self.conversions
         self.batch: Batch | None = None
         """The inputs, if they are a dense batch. It is rearranged as a whole, which is much quicker."""
-        if is_plain_batch(inputs) and not any([manner.axis, *vars(manner.declared).values()]):
+        if is_plain_batch(inputs) and not any([manner.axis, declared.axes, declared.ordered, declared.returns]):
             self.batch, self.axis = on_model_device(model, inputs), "n"
             self.sizes = self.batch.real.sum(1).cpu()
         else:
@@ -71,9 +72,8 @@ class Orbits(Subject):
     @cached_property
     def _examples(self) -> dict[int, Example]:
         """Each example that is not empty, by its place in the batch."""
-        return {
-            each.name: each for each in (self.structure if self.batch is None else read_inputs(self.batch)).examples
-        }
+        whole = self.structure if self.batch is None else read_inputs(self.batch, find_padding=False)
+        return {example.name: example for example in whole.examples}
 
     def one(self, example: int | None) -> int:
         """Check the argument `example` of a diagnosis."""

@@ -79,9 +79,8 @@ def janossy(
     if axes or returns or ordered or not (isinstance(x, (Tensor, Batch)) or is_plain_batch(x)):
         if mask is not None or k is not None or recompute:
             raise PermlabError("mask, k and recompute need one array, Sets or Graphs without axes; leave them out")
-        subject = Subject(
-            f, x, Declared(axes, ordered, returns, None if returns else one_of("output", output, OUTPUTS))
-        )
+        kind = None if returns else one_of("output", output, OUTPUTS)
+        subject = Subject(f, x, Declared(axes, ordered, returns, kind, find_padding=False))
         with subject.sandboxed():  # The calls that find the axes of the outputs must leave no trace.
             subject.outputs  # noqa: B018
         return structured_janossy(subject, order, samples, seed, shared)

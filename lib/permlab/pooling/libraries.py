@@ -2,12 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core import as_tensor
+from permlab._core import PermlabError, as_tensor
 from permlab._core.nested import mapped, tensors_in, values_in
-from permlab.calling import Subject
+from permlab.calling import Subject, leaves_of
 
 
 class OnTensors:
@@ -37,10 +38,18 @@ class OnTensors:
 
 def given_back(means: Any, result: Any) -> Any:
     """Some tensors, as arrays of the library in which a function has given its `result`."""
-    library = next(filter(None, map(_library, () if result is None else values_in(result).values())), None)
-    if library is None:
+    if result is None or leaves_of(result):
         return means
-    return mapped(lambda _, each: library.asarray(each.numpy(force=True)) if isinstance(each, Tensor) else each, means)
+    library = next(filter(None, map(_library, values_in(result).values())), np)
+    return mapped(lambda _, each: library.asarray(each.numpy())[()] if isinstance(each, Tensor) else each, means)
+
+
+def in_table(columns: Any, like: Any) -> Any:
+    """A Series or a DataFrame with the labels of `like`, around an array or a dictionary of arrays."""
+    if any(dtype.kind not in "biuf" for dtype in ([like.dtype] if like.ndim == 1 else like.dtypes)):
+        raise PermlabError("the function returns a column that holds no numbers, and so has no mean; leave it out")
+    table = type(like)(columns, index=like.index)
+    return table.rename(like.name) if like.ndim == 1 else table.set_axis(like.columns, axis=1)
 
 
 def _library(value: Any) -> Any:

@@ -7,17 +7,21 @@ target and then by source, and types by their names.
 import math
 from collections.abc import Iterator
 from contextlib import nullcontext
+from functools import reduce
 from itertools import cycle, islice, product
+from operator import getitem
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, one_of
-from permlab._core.nested import Path
-from permlab.calling import BATCH, OTHER, Example, Subject, named_leaves, names_of, nested
+from permlab._core.nested import Path, values_in
+from permlab.calling import BATCH, OTHER, Example, Outputs, Subject, named_leaves, names_of, nested
+from permlab.calling.arrays import is_table
+from permlab.calling.trees import replaced
 from permlab.pooling.batch_norm import NoBatchStatistics
-from permlab.pooling.libraries import given_back
+from permlab.pooling.libraries import given_back, in_table
 from permlab.pooling.terms import terms_of
 from permlab.symmetry import Graphs, Sets
 
@@ -33,6 +37,8 @@ def structured_janossy(subject: Subject, order: str, samples: int | None, seed: 
             "an average over orders needs outputs for each example or for each of its elements, and not a loss, "
             "an index or a subsampled sequence; pass a function that returns only such outputs"
         )
+    if [example.name for example in subject.given] != list(range(len(subject.given))):
+        raise PermlabError("an example is empty; give every example at least one real element")
     means: dict[Path, list[Tensor]] = {path: [] for path in outputs.specs}
     for example in subject.given:
         totals: dict[Path, Any] = dict.fromkeys(means, 0)
@@ -43,8 +49,24 @@ def structured_janossy(subject: Subject, order: str, samples: int | None, seed: 
             totals = {path: total + weight * outputs.parts(path, leaves, (moved,))[0] for path, total in totals.items()}
         for path, total in totals.items():
             means[path].append(_spread(total, names_of(outputs.specs[path]), example).to(structure.device))
-    joined = {path: _joined(parts, names_of(outputs.specs[path]), example) for path, parts in means.items()}
-    return given_back(nested(joined), result)
+    pooled = given_back(_nested(means, outputs), result)
+    if not any(map(is_table, values_in(result).values())):
+        return pooled
+    labelled = values_in(subject.call(structure.join(subject.given)))  # Its rows have their labels in the given order.
+    tables = {path: each for path, each in labelled.items() if is_table(each)}
+    return replaced(pooled, {path: in_table(reduce(getitem, path, pooled), each) for path, each in tables.items()})
+
+
+def _nested(means: dict[Path, list[Tensor]], outputs: Outputs) -> Any:
+    """Each example's means, joined into tensors for the batch, or in a list where the model returns one."""
+    joined: dict[Path, Any] = {}
+    for path, parts in means.items():
+        if (start := next((each for each in outputs.lists if path[: len(each)] == each), None)) is None:
+            joined[path] = _joined(parts, names_of(outputs.specs[path]), outputs.structure.examples[0])
+        else:
+            inside = {key[len(start) + 1 :]: each for key, each in means.items() if key[: len(start)] == start}
+            joined[start] = [nested({key: each[index] for key, each in inside.items()}) for index in range(len(parts))]
+    return nested(joined)
 
 
 def _terms(
