@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -31,7 +32,7 @@ def command(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "path", list(sys.path))
 
     def run(words):
-        monkeypatch.setattr("sys.argv", ["permlab", "order-effect", "questions.csv", *words.split()])
+        monkeypatch.setattr("sys.argv", ["permlab", "order-effect", "questions.csv", *shlex.split(words)])
         with pytest.raises(SystemExit) as stop:
             cli.main()
         return stop.value.code, *capsys.readouterr()
@@ -90,7 +91,7 @@ def stand_in_scorer(monkeypatch):
 
 
 def test_a_model_is_loaded_only_if_the_cache_lacks_a_reply(command, stand_in_scorer):
-    for flags in ("--dry-run", "", "", r"--template {options}\nBest:"):
+    for flags in ("--dry-run", "", "", r"--template '{options}\nBest:'"):
         assert command(f"--model some/model --cache cache.jsonl {flags}")[0] == 0
     assert stand_in_scorer == [("some/model", "{question}\n{options}\nAnswer:"), ("some/model", "{options}\nBest:")]
 
@@ -144,3 +145,32 @@ def test_an_option_that_names_letters_stays_with_those_options(command):
     Path("mine.py").write_text("def reader(options, question): return 2 if options[:2] == ['red', 'green'] else 0")
     result = json.loads(command("--function mine.py:reader --json")[1])
     assert (result["accuracy"], result["calls"]) == (1, 2)
+
+
+def test_the_first_question_and_its_answer_are_shown_before_any_call_and_json_stays_whole(command):
+    code, out, err = command("--function mine.py:first --json")
+    assert code == 0 and json.loads(out)["calls"] == 8
+    shown = "  Which?\n  A. red\n  B. green\n  C. blue\nIts right answer: B. green\n"
+    assert 0 <= err.find(shown) < err.find("thinking")
+
+
+def test_the_first_prompt_of_a_model_follows_its_template(command, stand_in_scorer):
+    _, out, err = command(r"--model some/model --template 'Q: {question}\n{options}\nBest:' --dry-run --json")
+    assert json.loads(out)["calls"] == 8 and not stand_in_scorer
+    assert "  Q: Which?\n  A. red\n  B. green\n  C. blue\n  Best:\nIts right answer: B. green" in err
+
+
+def test_a_file_whose_answers_were_not_found_says_so(command):
+    Path("questions.csv").write_text("story line,question,A,B,solution\nIt rains.,Which?,wet,dry,A\n")
+    assert "No right answer was read" in command("--function mine.py:first --dry-run")[2]
+    err = command("--function mine.py:first --dry-run --answer-column solution --passage-column 'story line'")[2]
+    assert "  It rains.\n\n  Which?\n  A. wet\n  B. dry\nIts right answer: A. wet" in err
+
+
+def test_the_line_in_a_refusal_can_be_pasted(command):
+    Path("questions.csv").write_text("Nr,Die Frage,eins,zwei,Lösung\n1,Was ist rot?,Venus,Mars,B\n")
+    code, _, err = command("--function mine.py:first")
+    assert code == 2 and "thinking" not in err
+    line = err.partition("If the first row names the columns")[2].splitlines()[1]
+    code, _, err = command(f"--function mine.py:first {line}")
+    assert code == 0 and "  Was ist rot?\n  A. Venus\n  B. Mars\nIts right answer: B. Mars" in err

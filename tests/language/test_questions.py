@@ -1,11 +1,15 @@
 """One set of questions, in the forms in which people save it."""
 
 import json
+import re
 
+import pandas as pd
 import pytest
 
-from permlab import read_questions
-from permlab.language import Questions
+from permlab import PermlabError, read_questions
+from permlab.language import Questions, refers_to_others
+from permlab.language.question_files import columns
+from permlab.userdata import limits
 from support import refused
 
 WANTED = Questions([["Venus", "Mars", "Pluto"], ["1,5", "007"]], ["Which is red?", "Which is larger?"], [1, 0])
@@ -28,6 +32,21 @@ FILES = {
     'Which is larger?\t["1,5", "007"]\t(a)\n',
     "pandas.csv": ",question,options,answer\n0,Which is red?,\"['Venus', 'Mars', 'Pluto']\",1\n"
     "1,Which is larger?,\"['1,5', '007']\",0\n",
+    "numpy.csv": "question,options,answer\nWhich is red?,['Venus' 'Mars' 'Pluto'],B\n"
+    "Which is larger?,\"['1,5'\n '007']\",A\n",
+    "lines in a cell.csv": 'question,options,answer\nWhich is red?,"A) Venus\nB) Mars\nC) Pluto",B\n'
+    'Which is larger?,"A) 1,5\nB) 007",A\n',
+    "typed.csv": "# My quiz, part 1\rquestion, answer, A, B, C,\rWhich is red? , b., Venus, Mars, Pluto,\r"
+    'Which is larger?, Option A, "1,5", 007\rWritten in May\r',
+    "gap.csv": 'question,A,B,C,D,answer\nWhich is red?,Venus,,Mars,Pluto,2\nWhich is larger?,"1,5",007,,,0\n',
+    "joined.jsonl": '{"question": "Which is red?", "options": ["Venus", "Mars", "Pluto"], "answer": "B"}\n'
+    '{"Prompt": "Which is larger?", "choices": ["1,5", "007", null], "label": ["A"]}',
+    "dashes.json": json.dumps(
+        [
+            {"input": "\n- ".join([f"{text}\nOptions:", *each]), "target": each["AB".index(key)]}
+            for text, each, key in ROWS
+        ]
+    ),
     "mmlu.jsonl": lines(lambda text, options, key: {"question": text, "choices": options, "answer": "AB".index(key)}),
     "arc.jsonl": lines(
         lambda text, options, key: {"question": {"stem": text, "choices": labelled(options)}, "answerKey": key}
@@ -50,18 +69,162 @@ def test_answers_that_can_be_read_in_two_ways_are_not_guessed(tmp_path):
     assert [read_questions(file, answers_as=form).answers for form in ("from-0", "from-1")] == [[1], [0]]
 
 
+@pytest.fixture
+def read(tmp_path):
+    """Reads a text as CSV, or a list of records as JSON Lines."""
+
+    def read(content, name=None, **columns):
+        file = tmp_path / (name or ("a.csv" if isinstance(content, str) else "a.jsonl"))
+        file.write_bytes((content if isinstance(content, str) else "\n".join(map(json.dumps, content))).encode())
+        return read_questions(file, **columns)
+
+    return read
+
+
+def test_a_workbook_is_read(tmp_path):
+    rows = [[text, *options, *[None] * (3 - len(options)), key] for text, options, key in ROWS]
+    pd.DataFrame(rows, columns=["Question", "A", "B", "C", "Answer"]).to_excel(tmp_path / "a.xlsx", index=False)
+    assert read_questions(tmp_path / "a.xlsx") == WANTED
+
+
+def test_a_number_that_may_be_the_text_or_the_label_of_an_option_is_not_guessed(read):
+    table = "question,option 1,option 2,option 3,answer\n1+1?,2,3,1,2\n"
+    with refused(r"several ways \(text, letter\).*--answers-as text"):
+        read(table)
+    assert [read(table, answers_as=form).answers for form in ("text", "from-1")] == [[0], [1]]
+    assert read(f"{table}2+2?,4,5,6,1").answers == [1, 0]  # Here the data rules out the text.
+    assert read(f"{table}2+2?,4,5,6,4").answers == [0, 0]
+
+
+def test_a_letter_that_may_be_the_text_of_an_option_is_not_guessed(read):
+    with refused("several ways"):
+        read("question,A,B,C,answer\nWhich blood group?,B,A,O,A\n")
+
+
+def test_a_second_column_of_answers_decides_or_contradicts(read):
+    record = {"question": "Which?", "options": ["red", "green", "blue"], "answer": 1}
+    assert read([record | {"answer_key": "A"}]).answers == [0]
+    assert read([record | {"answer": "B", "label": "colours"}]).answers == [1]
+    with refused("'answer' and 'gold' could both hold the answers"):
+        read([record | {"gold": "C"}])
+    assert read([record | {"gold": "C"}], answer_column="gold").answers == [2]
+
+
+def test_a_tie_of_a_pair_and_the_hidden_answers_of_a_test_set_are_no_answers(read):
+    pair = {"prompt": "Greet.", "response_a": "Hello.", "response_b": ""}
+    found = read([pair | {"winner": "tie (bothbad)"}, pair | {"winner": "model_a"}])
+    assert (found.lists[0], found.answers) == (["Hello.", ""], [None, 0])
+    assert read([{"goal": "Greet.", "sol1": "Wave.", "sol2": "Hide.", "label": -1}]).answers == [None]
+
+
+def test_letters_are_taken_off_so_that_none_of_these_stays_in_place(read):
+    found = read([{"question": "Who?", "options": ["(A)Bo", "(B)Ada", "(C)None of these"]}])
+    assert [refers_to_others(option) for option in found.lists[0]] == [False, False, True]
+
+
+def test_initials_are_not_taken_for_letters(read):
+    lists = [["A. Lincoln", "B. Franklin"], ["Bonn", "Bern"], ["B. Obama", "A. Merkel"]]
+    assert read([{"question": "Which?", "options": options} for options in lists]).lists == lists
+
+
+def test_a_passage_above_a_list_of_questions_belongs_to_each(read):
+    document = {"article": "It rains.", "questions": [{"question": f"{n}?", "options": ["x", "y"]} for n in "ab"]}
+    assert read(json.dumps(document), "a.json").contexts == ["It rains.\n\na?", "It rains.\n\nb?"]
+
+
+def test_named_columns_replace_the_guess(read):
+    table = "context,question,A,B,good,bad,answer\nIt rains.,Which?,x,y,wet,dry,A\n"
+    assert read(table) == Questions([["x", "y"]], ["It rains.\n\nWhich?"], [0])
+    assert read(table, passage_column="", answer_column="") == Questions([["x", "y"]], ["Which?"], [None])
+    named = read(table, question_column="Context", option_columns=["bad", "good"], answer_column="good")
+    assert named == Questions([["dry", "wet"]], ["It rains."], [1])
+    assert named.reading == "The question is in 'context'; the options in 'bad' and 'good'; the answer in 'good'."
+
+
+def pasted(read, content, line):
+    """The questions that one of the lines for Python in a refusal gives."""
+    with pytest.raises(PermlabError) as refusal:
+        read(content)
+    return read(content, **eval(f"dict({re.findall('question_column=.*', str(refusal.value))[line]})"))
+
+
+def test_a_refusal_lists_the_fields_and_its_line_reads_the_file(read):
+    records = [{"id": 1, "frage": text, "auswahl": options, "richtig": key} for text, options, key in ROWS]
+    with refused(r"'id' \(1\), 'frage' \(Which is red\?\), 'auswahl' .*, 'richtig' \(B\)"):
+        read(records)
+    assert pasted(read, records, 0) == WANTED
+
+
+def test_a_first_row_that_may_be_a_question_or_a_header_gets_a_line_for_each(read):
+    rows = 'Which is red?,Venus,Mars,Pluto,1\nWhich is larger?,"1,5",007,,0\n'
+    assert pasted(read, rows, 0) == pasted(read, f"Frage,eins,zwei,drei,richtig\n{rows}", 1) == WANTED
+
+
+def test_a_table_without_a_header_keeps_a_first_question_whose_options_look_like_names(read):
+    rows = "What does a model read?,input,label,answer,A\nWhich is second?,A,B,C,B\n"
+    assert read(rows).answers == read(f"0,1,2,3,4\n{rows}").answers == [0, 1]
+
+
+TWO = {"question": "q", "options": ["a", "b"]}
+
+
 @pytest.mark.parametrize(
-    ("name", "content", "cause"),
+    ("content", "cause"),
     [
-        ("a.jsonl", "", "holds no question"),
-        ("a.jsonl", '{"question": "q", "options": ["a", "b"]}\n{oops', "line 2 is not JSON"),
-        ("a.jsonl", "[1]", "not an object"),
-        ("a.jsonl", '{"question": "q", "options": ["a"]}', "fewer than two options"),
-        ("a.csv", "topic,A,B\nq,x,y", "row 2 has no question"),
-        ("a.csv", "question,A,B,answer\nq,x,y,C", "'C' in row 2 names none of its options"),
+        ("", "holds no question"),
+        ("question,A,B\n", "holds no question"),
+        ([TWO, [1]], "row 2 is not an object"),
+        ([{}], "Give each question the fields"),
+        ([TWO, TWO | {"options": ["a"]}], "row 2 has fewer than two options"),
+        ([TWO, {"options": ["a", "b"]}], "row 2 has no question"),
+        ([TWO | {"question": ["q"]}], "'question' in row 1 holds a list"),
+        ([TWO | {"answer": ["A", "B"]}], "in row 1 names none of its options"),
+        ([{"train": [TWO], "test": [TWO]}], "several lists, under 'train' and 'test'"),
+        ([{"input": "q", "target_scores": {"a": 1, "b": 1, "c": 0}}], "highest score to several options"),
+        ([{"input": "q\n(A) x\n(B) y"}, {"input": "q (A) x (B) y"}], "options are inside the text.*row 2"),
+        ("topic,A,B\nq,x,y", "no names of columns that permlab knows"),
+        ("question,A,B,answer\nq,x,y,C", "'C' in row 2 names none of its options"),
+        ("question,A,B,answer\nq,x,y,A\nq,x,y,z,A", "row 3 has 5 cells"),
+        ("question,A,B,C,answer\nq,red,blue,grey,A\nq,red,blue,B", "row 3 has no cell for 'answer'"),
+        ('question,A,B\nq,x,"y\nq,x,y\n', "quote"),
+        ("question,A,A,answer\nq,x,y,A", "several columns are named 'A'"),
+        ("question,A,B,output 1,output 2\nq,x,y,z,w", "the options may be in"),
+        ("Question,Correct Answer,Incorrect Answers\nq,x,y; z", "which columns hold the options"),
+        ("1,Name a fruit.,stone,pear,B\n2,Name a metal.,iron,pear,A", "may not be in its first column"),
+        ("It rains.,What is it?,wet,dry,A\n", "may not be in its first column"),
+        (
+            "It rains.,Describe it.,wet,dry,A\nIt is hot.,Describe it.,wet,dry,B\n" * 15,
+            "may not be in its first column",
+        ),
     ],
+    ids=lambda value: str(value)[:30],
 )
-def test_a_file_that_cannot_be_read_gets_its_cause(name, content, cause, tmp_path):
-    (tmp_path / name).write_text(content)
-    with refused(f"in {name}: .*{cause}"):
-        read_questions(tmp_path / name)
+def test_a_file_that_cannot_be_read_gets_its_cause(content, cause, read):
+    with refused(f"in a.(csv|jsonl): .*{cause}"):
+        read(content)
+
+
+def test_a_named_column_must_exist_and_be_named_once(read):
+    with refused("no column is named 'text'.*'question'.*'options'"):
+        read([TWO], question_column="text")
+    with refused("named twice"):
+        read("question,A,B\nq,x,y", option_columns=["A", "a"])
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.jsonl.gz", "a.parquet"])
+def test_each_format_has_a_limit_on_its_size_when_unpacked(name, tmp_path, monkeypatch):
+    """The Parquet file holds its one long question once, so only the repeats take it past the limit."""
+    table, file = pd.DataFrame([{"question": "long " * 2000, "A": "x", "B": "y"}] * 150), tmp_path / name
+    writers = {".csv": table.to_csv, ".parquet": table.to_parquet}
+    writers.get(file.suffix, lambda file: table.to_json(file, orient="records", lines=True))(file)
+    assert len(read_questions(file).lists) == 150
+    monkeypatch.setattr(limits, "MAX_MEGABYTES", 1)
+    with refused("MB.*the limit is 1;"):
+        read_questions(file)
+
+
+def test_the_number_of_rows_has_a_limit(read, monkeypatch):
+    monkeypatch.setattr(columns, "MAX_ROWS", 2)
+    for content in ([TWO] * 3, [{"name": "toy", "examples": [TWO] * 3}]):
+        with refused("3 rows, and the limit is 2"):
+            read(content)

@@ -1,25 +1,18 @@
-"""A file of questions with options: JSON Lines, or a table with a row for each question."""
+"""Questions with options, from a file in any of the layouts that benchmarks use. docs/questions.md lists them."""
 
-import ast
-import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import IO
 
 from permlab._core import PermlabError, one_of
-from permlab.language.prompts import LETTERS
-from permlab.userdata.opening import about, name_and_bytes, open_data
-from permlab.userdata.tables import as_text
-
-ANSWER_FORMS = ("text", "letter", "from-0", "from-1")
-_QUESTION = ("question", "stem", "prompt", "query", "context")
-_OPTIONS = ("options", "choices", "items", "candidates")
-_ANSWER = ("answer", "answerkey", "correct", "correctanswer", "rightanswer", "label", "target", "gold")
-_ONE_OPTION = re.compile(r"(?:option|choice|answer)?([a-z]|\d+)")
+from permlab.language.question_files.answers import ANSWER_FORMS, read_answers
+from permlab.language.question_files.columns import Columns, columns_of
+from permlab.language.question_files.layout import Layout, Named, find_layout
+from permlab.language.question_files.options import Options, read_options, split_question
+from permlab.userdata import limits
+from permlab.userdata.failures import about
+from permlab.userdata.opening import open_as_written
 
 
 @dataclass(frozen=True)
@@ -29,9 +22,11 @@ class Questions:
     lists: list[list[str]]
     """The options of each question."""
     contexts: list[str]
-    """The text of each question."""
+    """The text of each question, after its passage if it has one."""
     answers: list[int | None]
     """The position of each question's right option, counted from 0, or None if the file gives none."""
+    reading: str = field(default="", compare=False)
+    """A sentence that says which columns of the file were read."""
 
     @property
     def answer_texts(self) -> list[str | None]:
@@ -48,25 +43,31 @@ class Questions:
             [self.lists[index] for index in kept],
             [self.contexts[index] for index in kept],
             [self.answers[index] for index in kept],
+            self.reading,
         )
 
 
-@dataclass(frozen=True)
-class _Row:
-    number: int
-    question: str
-    options: list[str]
-    labels: list[str]
-    """What the file calls each option, such as A or 1. It is empty if the options are a plain list."""
-    answer: str
+def read_questions(
+    file: str | PathLike[str] | IO[bytes],
+    *,
+    question_column: str | None = None,
+    passage_column: str | None = None,
+    option_columns: str | Sequence[str] | None = None,
+    answer_column: str | None = None,
+    answers_as: str | None = None,
+) -> Questions:
+    """Read questions, their options and their right answers from a CSV, JSON, JSON Lines, Parquet or xlsx file.
 
-
-def read_questions(file: str | PathLike[str], *, answers_as: str | None = None) -> Questions:
-    """Read questions, their options and their right answers from a JSON Lines or CSV file.
+    The layouts of the common benchmarks are recognised. Name only the columns that are not found, or found wrongly.
+    A field of JSON counts as a column. Without a header, the columns are named `column 1`, `column 2` and so on.
 
     Args:
-        file: Each line or row has a `question`, its `options` as a list or in columns `A`, `B` and so on, and perhaps
-            an `answer`. The forms of ARC and MMLU are read too.
+        file: A path, or an open binary file with a name.
+        question_column: The column of the question.
+        passage_column: The column of a text that comes before the question. With `""`, there is none.
+        option_columns: A column for each option, or one column that holds lists.
+        answer_column: The column of the right answer. With `""`, there is none. If it is one of `option_columns`, that
+            option is the right one.
         answers_as: How the answers are written: `"text"`, `"letter"`, or a position `"from-0"` or `"from-1"`. It is
             needed only where more than one of those fits the whole file.
 
@@ -79,126 +80,45 @@ def read_questions(file: str | PathLike[str], *, answers_as: str | None = None) 
     (40, 'Mars')
     """
     form = None if answers_as is None else one_of("form of the answers", answers_as, ANSWER_FORMS)
-    if Path(file).suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        name, content = name_and_bytes(file)
-        with about(name):
-            records = dict(_json_records(as_text(content)))
-    else:
-        opened = open_data(file)
-        name, cells = opened.name, getattr(opened.content, "cells", None)
-        records = {} if cells is None else cells.to_dict("index")
+    option_columns = [option_columns] if isinstance(option_columns, str) else list(option_columns or ())
+    named = Named(question_column, passage_column, option_columns, answer_column)
+    name, records = open_as_written(file)
     with about(name):
-        rows = [_row(number, record) for number, record in records.items()]
-        if not rows:
-            raise PermlabError("it holds no question; give each question a line, with its options")
-        return Questions([row.options for row in rows], [row.question for row in rows], _answers(rows, form))
+        columns = columns_of(records, named.names)
+        layout = find_layout(columns, named)
+        questions, options = _questions_and_options(columns, layout)
+        if layout.answers is None:
+            answers: list[int | None] = [None] * len(questions)
+        else:
+            is_an_option = bool(layout.answers) and layout.answers[0] in layout.options
+            answers = read_answers(columns, layout.answers, options, "text" if is_an_option else form)
+        return Questions(options.texts, _after_passages(questions, columns, layout), answers, str(layout))
 
 
-def _json_records(text: str) -> Iterator[tuple[int, Any]]:
-    """An object on each line, or one array of objects."""
-    if text.lstrip().startswith("["):
-        yield from enumerate(_parsed(text, 1), 1)
-        return
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            yield number, _parsed(line, number)
-
-
-def _parsed(text: str, first_line: int) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        raise PermlabError(f"line {line} is not JSON ({error.msg}); write one object on each line") from error
-
-
-def _row(number: int, record: Any) -> _Row:
-    if not isinstance(record, Mapping):
-        raise PermlabError(f"row {number} is not an object; give it the fields question and options")
-    fields = _by_plain_name(record)
-    if isinstance(fields.get("question"), Mapping):  # ARC keeps the stem and the choices inside the question.
-        fields |= _by_plain_name(fields.pop("question"))
-
-    def first_of(names: Sequence[str]) -> Any:
-        return next((fields[name] for name in names if name in fields), None)
-
-    labels, options = _options(first_of(_OPTIONS)) if first_of(_OPTIONS) is not None else _option_columns(fields)
-    question = _text(first_of(_QUESTION))
-    if len(options) < 2 or first_of(_QUESTION) is None:
-        lacking = "no question" if len(options) > 1 else "fewer than two options"
+def _questions_and_options(columns: Columns, layout: Layout) -> tuple[list[str], Options]:
+    questions = columns.texts(layout.question)
+    if layout.options:
+        return questions, read_options(columns, layout.options)
+    parts = list(map(split_question, questions))
+    if None in parts:
         raise PermlabError(
-            f"row {number} has {lacking}; it needs a question, and options as a list or in the columns A, B and so on"
+            f"the options are inside the text of {layout.question!r}, but row {columns.rows[parts.index(None)]} does "
+            "not end in lines such as '(A) stone' and '(B) pear'; mend that row, or give the options their own column"
         )
-    return _Row(number, question, options, [label.casefold() for label in labels], _text(first_of(_ANSWER)))
+    return [part[0] for part in parts if part], Options([part[1] for part in parts if part])
 
 
-def _by_plain_name(record: Mapping[str, Any]) -> dict[str, Any]:
-    return {re.sub(r"[\W_]+", "", name.casefold()): value for name, value in record.items()}
-
-
-def _text(value: Any) -> str:
-    return "" if value is None or value != value else str(value).strip()
-
-
-def _options(given: Any) -> tuple[list[str], list[str]]:
-    """The labels and the texts, from each form in which data sets list them."""
-    if isinstance(given, str):
-        given = _list_in_cell(given)
-    if isinstance(given, Mapping) and isinstance(given.get("text"), list):
-        return [_text(label) for label in given.get("label", ())], [_text(text) for text in given["text"]]
-    if isinstance(given, Mapping):
-        return [_text(label) for label in given], [_text(text) for text in given.values()]
-    if not isinstance(given, list):
-        return [], []
-    if all(isinstance(option, Mapping) and {"label", "text"} <= set(option) for option in given):
-        return [_text(option["label"]) for option in given], [_text(option["text"]) for option in given]
-    return [], [_text(option) for option in given]
-
-
-def _list_in_cell(text: str) -> Any:
-    """A list that is written as JSON, or in Python's way, as pandas saves it. No code in it is run."""
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return parse(text)
-    return None
-
-
-def _option_columns(fields: Mapping[str, Any]) -> tuple[list[str], list[str]]:
-    """Columns such as `A` or `option 1`. An empty cell is no option, so questions may differ in length."""
-    named = {found[1]: _text(value) for name, value in fields.items() if (found := _ONE_OPTION.fullmatch(name))}
-    labels = sorted((label for label in named if named[label]), key=lambda label: (len(label), label))
-    return labels, [named[label] for label in labels]
-
-
-def _readings(row: _Row) -> dict[str, int]:
-    """The position that a row's answer means, under each form that fits it."""
-    answer, readings = row.answer.casefold(), {}
-    mark = answer.strip("().: ").removesuffix(".0")
-    texts = [option.casefold() for option in row.options]
-    if answer in texts:
-        readings["text"] = row.options.index(row.answer) if row.answer in row.options else texts.index(answer)
-    marks = row.labels[: len(texts)] if mark in row.labels else list(LETTERS.lower()[: len(texts)])
-    if mark in marks:
-        readings["letter"] = marks.index(mark)
-    for form, first in (("from-0", 0), ("from-1", 1)):
-        if mark.isdecimal() and first <= int(mark) < len(texts) + first:
-            readings[form] = int(mark) - first
-    return readings
-
-
-def _answers(rows: Sequence[_Row], form: str | None) -> list[int | None]:
-    """One form must fit every answer in the file. The file's own letters or labels come before any other."""
-    fitting, readings = [form] if form else list(ANSWER_FORMS), [_readings(row) for row in rows]
-    for row, found in zip(rows, readings, strict=True):
-        if row.answer and not (fitting := [each for each in fitting if each in found]):
-            raise PermlabError(
-                f"the answer {row.answer[:40]!r} in row {row.number} names none of its options; write every answer in "
-                "one way: as the option's letter, its text, or its position"
-            )
-    meanings = [[found.get(each) for found in readings] for each in (["letter"] if "letter" in fitting else fitting)]
-    if any(meaning != meanings[0] for meaning in meanings):
-        raise PermlabError(
-            f"the answers can be read in several ways ({', '.join(fitting)}); say which with --answers-as, or "
-            "with answers_as= in Python"
-        )
-    return meanings[0]
+def _after_passages(questions: list[str], columns: Columns, layout: Layout) -> list[str]:
+    for name in reversed(layout.passages):
+        passages = columns.texts(name)
+        limits.check_bytes(sum(map(len, passages)), "MB of passages")  # One passage may serve many questions.
+        questions = [
+            question if passage == question else f"{passage}\n\n{question}".strip()
+            for passage, question in zip(passages, questions, strict=True)
+        ]
+    cells = columns.cells[layout.question]
+    if lacking := [
+        row for row, text, cell in zip(columns.rows, questions, cells, strict=True) if not text and cell is None
+    ]:
+        raise PermlabError(f"row {lacking[0]} has no question in {layout.question!r}; write one, or delete that row")
+    return questions

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import indent
 from typing import Annotated, Any
 
 import typer
@@ -13,8 +14,7 @@ from permlab import language
 from permlab._core import PermlabError, load_function, plural
 from permlab.cli.commands.flags import Device, Json, Seed
 from permlab.diagnosis import lists
-from permlab.language.model_files import files_checksum
-from permlab.language.prompts import TEMPLATE, scorer_name
+from permlab.language.prompts import TEMPLATE, position_names, prompt, scorer_name
 from permlab.language.references import refers_to_others
 from permlab.reports.terminal import print_json
 
@@ -23,7 +23,7 @@ _BATCH_SIZE = 24
 
 
 def order_effect(
-    questions: Annotated[Path, typer.Argument(help="A JSON Lines or CSV file of questions, options and answers.")],
+    questions: Annotated[Path, typer.Argument(help="A CSV, JSON, JSON Lines or Parquet file of questions.")],
     model: Annotated[str | None, typer.Option(metavar="NAME", help="A Hugging Face model, or its folder.")] = None,
     function: Annotated[
         str | None, typer.Option(metavar="FILE.py:FUNCTION", help="Your own. It is called with options and question.")
@@ -48,6 +48,14 @@ def order_effect(
             help="A position whose option stays, from 0; -1 is the last. By default, 'all of the above' stays."
         ),
     ] = None,
+    question_column: Annotated[str | None, typer.Option(help="The file's column, or field, of the question.")] = None,
+    passage_column: Annotated[
+        str | None, typer.Option(help="That of a text before the question. With '', there is none.")
+    ] = None,
+    option_column: Annotated[
+        list[str] | None, typer.Option(help="That of an option; repeat it. Or one that holds lists of options.")
+    ] = None,
+    answer_column: Annotated[str | None, typer.Option(help="That of the right answer. With '', there is none.")] = None,
     answers_as: Annotated[
         str | None, typer.Option(help="How the file writes its answers: text, letter, from-0 or from-1.")
     ] = None,
@@ -70,7 +78,14 @@ def order_effect(
         raise PermlabError("your function writes its own prompt; leave out --template")
     for file in save or ():
         lists.check_destination(file, cache)
-    read = language.read_questions(questions, answers_as=answers_as).first(first, options=options)
+    read = language.read_questions(
+        questions,
+        question_column=question_column,
+        passage_column=passage_column,
+        option_columns=option_column,
+        answer_column=answer_column,
+        answers_as=answers_as,
+    ).first(first, options=options)
     kind = "scores" if model is not None else (returns or "choice").lower()
     settings: dict[str, Any] = {
         "contexts": read.contexts,
@@ -100,6 +115,7 @@ def order_effect(
 
     calls = lists.order_effect(ask, read.lists, dry_run=True, **settings)
     plan = f"{plural(calls, 'call')} to make, for {plural(len(read.lists), 'question')}."
+    print(_first_question(read, layout if function is None else None), file=sys.stderr)
     if dry_run:
         return print_json({"calls": calls, "questions": len(read.lists)}) if as_json else print(plan)
     print(plan, file=sys.stderr)
@@ -115,6 +131,26 @@ def order_effect(
     return None
 
 
+def _first_question(read: "language.Questions", template: str | None) -> str:
+    """How the file was read, for the user to check. A user's function has no template, since it writes its prompt."""
+    options, answer = read.lists[0], read.answers[0]
+    heading = "The first prompt:" if template else "The first question and options that your function gets:"
+    lines = [
+        read.reading,
+        heading,
+        indent(prompt(options, read.contexts[0], template or "{question}\n{options}"), "  "),
+    ]
+    if answer is not None:
+        lines.append(f"Its right answer: {position_names(len(options))[answer]}. {options[answer]}")
+    if all(each is None for each in read.answers):
+        lines.append(
+            "No right answer was read, so there will be no accuracy. If the file has them, use --answer-column."
+        )
+    elif lacking := read.answers.count(None):
+        lines.append(f"The file gives no right answer for {plural(lacking, 'question')}.")
+    return "\n".join(lines) + "\n"
+
+
 @dataclass
 class _Model:
     """A model that is known by its files. If the cache answers all calls, it is never loaded."""
@@ -125,6 +161,8 @@ class _Model:
 
     def fingerprint_parts(self, with_weights: bool = True) -> tuple[str, ...]:
         """The same as those of an `OptionScorer`, so the command and Python can share a cache."""
+        from permlab.language.model_files import files_checksum  # It imports NumPy, which --help does not need.
+
         return self.template, files_checksum(self.model)
 
     def __call__(self, *arguments: Any) -> Any:
