@@ -9,6 +9,7 @@ from parts import events, frame, link, runs
 from permlab.reports.stored_runs import HEADINGS, command_for, python_for, row
 from permlab.runs import delete_run, export_run, import_run, rename_run, runs_by_sweep
 from permlab.runs.store import StoredRun, stored_runs
+from permlab.runs.summaries import Summary
 
 
 def show() -> None:
@@ -78,7 +79,7 @@ def _table(everything: list[StoredRun], chosen: StoredRun) -> None:
     for title, members in groups.items():
         lines.append(f'<tr class="group"><td colspan="{len(HEADINGS)}">{escape(title)}</td></tr>')
         for run in members:
-            texts = row(run) | {"name": runs.label(run.name)}
+            texts = row(run, run.settings and Summary.of(run.settings)) | {"name": runs.label(run.name)}
             cells = "".join(f"<td>{escape(text)}</td>" for text in texts.values())
             lines.append(f'<tr class="chosen">{cells}</tr>' if run is chosen else f"<tr>{cells}</tr>")
     st.html(f'<div class="runs"><table>{"".join(lines)}</table></div>')
@@ -91,6 +92,7 @@ def _code(run: StoredRun) -> None:
     with st.container(horizontal=True, gap="medium", vertical_alignment="center"):
         frame.small(f"{runs.label(run.name)}: {runs.status(run)}")
         frame.page_link("Train", "Its curves", run=run.name)
-    st.code(python_for(run.name, run.settings), "python", wrap_lines=True)
-    if command := command_for(run.name, run.settings):
+    summary = Summary.of(run.settings)
+    st.code(python_for(run.name, summary), "python", wrap_lines=True)
+    if command := command_for(run.name, summary):
         st.code(command, "bash", wrap_lines=True)

@@ -17,6 +17,7 @@ from permlab.cli import app
 from permlab.reports.stored_runs import command_for, python_for, row
 from permlab.runs import archives, delete_run, export_run, import_run, jobs, rename_run, runs_by_sweep, store_sweep
 from permlab.runs.store import find_run, stored_runs
+from permlab.runs.summaries import Summary
 from permlab.runs.sweeps.store import missing_runs, stored_sweeps, sweep_runs
 from permlab.training import Settings, Trainer
 from support import refused
@@ -174,24 +175,24 @@ def test_the_code_of_every_recorded_run_asks_for_its_settings(monkeypatch):
     cases.append(("max-mlp", Settings.of("max", "mlp", seed=3, penalty=Birkhoff.shuffling(), learning_rate=1e-5)))
     for name, settings in cases:
         with pytest.raises(Asked) as by_python:
-            exec(python_for(name, settings), {})
-        by_command = CliRunner().invoke(app, shlex.split(command_for(name, settings))[1:]).exception
+            exec(python_for(name, Summary.of(settings)), {})
+        by_command = CliRunner().invoke(app, shlex.split(command_for(name, Summary.of(settings)))[1:]).exception
         assert by_python.value.args == by_command.args == (settings,)
 
 
 def test_a_run_on_a_file_and_one_of_a_module_repeat_to_their_weights():
     name, run = stored(permlab.bundled("data") / "samples" / "prices.csv", "deepsets", steps=2, seed=1)
-    exec(python_for(name, run.settings), names := {})
-    assert CliRunner().invoke(app, shlex.split(command_for(name, run.settings))[1:]).exit_code == 0
+    exec(python_for(name, Summary.of(run.settings)), names := {})
+    assert CliRunner().invoke(app, shlex.split(command_for(name, Summary.of(run.settings)))[1:]).exit_code == 0
     (repeated,) = own_names() - {name}
     assert names["again"].weights() == permlab.load_run(repeated).weights() == run.weights()
 
     module, x = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(3, 1)), torch.randn(60, 3, 1)
     name, run = stored((x, x.sum((1, 2))), module, steps=2)
     name = import_run(export_run(name), "mine.zip").name
-    exec(python_for(name, run.settings), names := {"module": module})
+    exec(python_for(name, Summary.of(run.settings)), names := {"module": module})
     assert names["again"].weights() == names["run"].weights() == run.weights()
-    assert command_for(name, run.settings) is None
+    assert command_for(name, Summary.of(run.settings)) is None
 
 
 def test_the_command_lists_renames_exports_deletes_and_imports(tmp_path, monkeypatch):
@@ -203,7 +204,7 @@ def test_the_command_lists_renames_exports_deletes_and_imports(tmp_path, monkeyp
     name, run = stored(seed=7)
     permlab_runs("rename", name, "mine")
     (listed,) = json.loads(permlab_runs("--json").output)["runs"]
-    assert listed == row(find_run("mine")) | {"sweep": None}
+    assert listed == row(find_run("mine"), Summary.of(run.settings)) | {"sweep": None}
     assert (listed["seed"], listed["state"]) == ("7", "finished") and f"{run.metrics['test']:.3g}" in listed["result"]
     assert "permlab train max mlp --seed 7" in permlab_runs("show", "mine").output
     assert permlab_runs("export", "mine").exit_code == 0

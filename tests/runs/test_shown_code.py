@@ -17,6 +17,7 @@ from permlab.models import MODELS
 from permlab.reports.stored_runs import command_for, python_for
 from permlab.runs import jobs
 from permlab.runs.store import stored_runs
+from permlab.runs.summaries import Summary
 from permlab.runs.sweeps.summary import penalty_text
 from permlab.training import Settings, Trainer
 from permlab.training.settings import declared_options, default_options, models_for
@@ -50,8 +51,8 @@ def no_training(monkeypatch):
 
 def assert_both_ask_for(name, settings):
     with pytest.raises(Asked) as by_python:
-        exec(python_for(name, settings), {})
-    by_command = CliRunner().invoke(app, shlex.split(command_for(name, settings))[1:]).exception
+        exec(python_for(name, Summary.of(settings)), {})
+    by_command = CliRunner().invoke(app, shlex.split(command_for(name, Summary.of(settings)))[1:]).exception
     assert by_python.value.args == by_command.args == (settings,)
 
 

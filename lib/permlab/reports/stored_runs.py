@@ -6,41 +6,39 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from permlab.birkhoff.penalty import penalty_text
-from permlab.datasets import TASKS
 from permlab.runs.store import StoredRun
-from permlab.training.settings import Settings, default_options
+from permlab.runs.summaries import Summary
 from permlab.training.storage import RECORD, locate
 
 HEADINGS = ("name", "task", "model", "penalty", "seed", "date", "state", "result")
 
 
-def row(run: StoredRun) -> dict[str, str]:
+def row(run: StoredRun, summary: Summary | None) -> dict[str, str]:
     """The run under each of `HEADINGS`. What is not known is empty."""
     cells = dict.fromkeys(HEADINGS, "") | {"name": run.name, "state": run.state}
     if run.started is not None:
         cells["date"] = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M}"
-    if settings := run.settings:
-        cells["task"], cells["seed"] = settings.task, str(settings.seed)
-        cells["model"] = settings.module.name if settings.module else settings.model
-        cells["penalty"] = f"λ = {settings.penalty.strength:g}" if settings.penalty else "none"
+    if summary:
+        cells["task"], cells["seed"] = summary.task, str(summary.seed)
+        cells["model"] = summary.model
+        cells["penalty"] = "none" if summary.strength is None else f"λ = {summary.strength:g}"
         if {"test", "test_permuted"} <= run.metrics.keys():
             given, shuffled = run.metrics["test"], run.metrics["test_permuted"]
-            cells["result"] = f"{settings.definition.metric.name} {given:.3g}, shuffled {shuffled:.3g}"
+            cells["result"] = f"{summary.metric} {given:.3g}, shuffled {shuffled:.3g}"
     return cells
 
 
-def python_for(name: str, settings: Settings) -> str:
+def python_for(name: str, summary: Summary) -> str:
     """A program that loads the run as `run`, and trains it anew as `again`. Before a checkpoint, it only trains."""
     is_saved = (locate(Path(name)) / RECORD).is_file()
     own_task = "run.task" if is_saved else f"permlab.runs.store.find_run({_literal(name)}).settings.definition"
-    task = _literal(settings.task) if _is_in_catalogue(settings) else own_task
-    arguments = [task, "module" if settings.module else _literal(settings.model), f"seed={settings.seed}"]
-    if settings.penalty:
-        arguments.append(f"penalty=permlab.Birkhoff({', '.join(_keywords(settings.penalty.arguments))})")
-    arguments += _keywords(_changed_options(settings))
+    task = _literal(summary.task) if summary.is_in_catalogue else own_task
+    arguments = [task, "module" if summary.is_own_module else _literal(summary.model), f"seed={summary.seed}"]
+    if summary.strength is not None:
+        arguments.append(f"penalty=permlab.Birkhoff({', '.join(_keywords(summary.penalty_arguments))})")
+    arguments += _keywords(summary.changed_options)
     lines, loaded = ["import permlab"], _literal(name)
-    if settings.module:
+    if summary.is_own_module:
         lines = [
             "import copy, permlab",
             "# module is what you gave to train: a new module, or the function that builds one.",
@@ -51,27 +49,18 @@ def python_for(name: str, settings: Settings) -> str:
     return "\n".join([*lines, f"again = permlab.train({', '.join(arguments)})"])
 
 
-def command_for(name: str, settings: Settings) -> str | None:
+def command_for(name: str, summary: Summary) -> str | None:
     """The command that trains the run anew. None for a user's own module, whose code is not stored."""
-    if settings.module:
+    if summary.is_own_module:
         return None
-    if not _is_in_catalogue(settings):
+    if not summary.is_in_catalogue:
         return shlex.join(["permlab", "runs", "repeat", *(["--"] if name.startswith("-") else []), name])
-    words = ["permlab", "train", settings.task, settings.model, "--seed", str(settings.seed)]
-    if settings.penalty:
-        words += ["--penalty", penalty_text(settings.penalty)]
-    for option, value in _changed_options(settings).items():
+    words = ["permlab", "train", summary.task, summary.model, "--seed", str(summary.seed)]
+    if summary.strength is not None:
+        words += ["--penalty", summary.penalty_text]
+    for option, value in summary.changed_options.items():
         words += ["-o", f"{option}={value}"]
     return shlex.join(words)
-
-
-def _is_in_catalogue(settings: Settings) -> bool:
-    return settings.task in TASKS and not settings.definition.checksum
-
-
-def _changed_options(settings: Settings) -> dict[str, Any]:
-    defaults = default_options(settings.definition, settings.module or settings.model)
-    return {name: value for name, value in settings.options.items() if value != defaults[name]}
 
 
 def _keywords(values: dict[str, Any]) -> list[str]:

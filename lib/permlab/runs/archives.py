@@ -8,12 +8,13 @@ import zlib
 from itertools import count
 from pathlib import Path, PurePosixPath
 
+from permlab import training
 from permlab._core import PermlabError, explained
 from permlab._core.files import write_atomically
 from permlab.runs.managing import MAX_NAME_LENGTH, is_taken, name_problem
 from permlab.runs.staging import staged
 from permlab.runs.store import StoredRun, describe_run, find_run
-from permlab.training import load_run, storage
+from permlab.training import storage
 from permlab.training.storage import RECORD, RECORDED, runs_folder
 
 MAX_BYTES = 2**30
@@ -28,7 +29,7 @@ def export_run(name: str) -> bytes:
     Args:
         name: The run's name, as `permlab runs` lists it.
     """
-    run = find_run(name)
+    run = find_run(name, check=False)
     if not run.version:
         raise PermlabError(run.message if run.state == "damaged" else f"{name} has no checkpoint yet; let it train")
     record, weights, snapshots = storage.read_run(run.folder)
@@ -88,7 +89,7 @@ def _check(folder: Path, file_name: str) -> None:
         if run.settings is None:
             raise PermlabError(run.message)
         if not run.settings.module:
-            load_run(folder, device="cpu")
+            training.load_run(folder, device="cpu")
     except PermlabError as error:
         raise PermlabError(str(error).replace(str(folder), file_name)) from error
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from permlab._core import PermlabError, explained, write_json
-from permlab.runs import jobs
+from permlab.runs import jobs, summaries
 from permlab.runs.staging import staged, take_out
 from permlab.runs.store import StoredRun, find_run, run_folders
 from permlab.runs.sweeps.store import drop_empty_sweeps, rename_in_sweeps
@@ -56,7 +56,7 @@ def rename_run(name: str, new_name: str) -> StoredRun:
         if len(companions) > 1:
             _list_as_together([new_name if each == name else each for each in companions])
         rename_in_sweeps(run, new_name)
-    return find_run(new_name)
+    return find_run(new_name, check=False)
 
 
 def delete_run(name: str) -> list[Path]:
@@ -72,11 +72,12 @@ def delete_run(name: str) -> list[Path]:
     with explained(f"cannot delete the run {name}", _IS_OPEN), staged(deleting=True) as removed:
         kept = take_out(run.folder, removed)
         drop_empty_sweeps(name)
+        summaries.forget(run.stored_settings)
     return kept
 
 
 def _changeable(name: str, change: str) -> StoredRun:
-    run = find_run(name)
+    run = find_run(name, check=False)
     if run.folder.parent != runs_folder():
         raise PermlabError(f"{name} ships with permlab, and cannot be {change}; choose a run of your own")
     if run.state != "damaged" and not jobs.live_jobs().keys().isdisjoint(jobs.together(run.folder)):

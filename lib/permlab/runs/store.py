@@ -2,12 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from permlab import training
 from permlab._core import PermlabError
 from permlab.runs import jobs
-from permlab.training import Settings, storage
+from permlab.training import storage
 from permlab.training.storage import RECORDED, recorded_folder, runs_folder
 
 
@@ -19,8 +21,8 @@ class StoredRun:
     folder: Path
     state: str
     """recorded, finished, stopped, failed, damaged, one of `jobs.LIVE`, or unfinished if a script saved it early."""
-    settings: Settings | None = None
-    """None if the folder is damaged."""
+    stored_settings: dict[str, Any] | None = None
+    """The settings as JSON, or None if the folder is damaged."""
     steps: int = 0
     version: str = ""
     """Changes with every checkpoint. It is empty before the first."""
@@ -28,6 +30,11 @@ class StoredRun:
     """Why the run failed, or how it is damaged."""
     metrics: dict[str, float] = field(default_factory=dict, compare=False)
     """The final figures; empty until training ends."""
+
+    @cached_property
+    def settings(self) -> "training.Settings | None":
+        """None if the folder is damaged."""
+        return None if self.stored_settings is None else training.Settings.from_json(self.stored_settings)
 
     @property
     def live(self) -> bool:
@@ -59,38 +66,46 @@ def run_folders() -> dict[str, Path]:
     return own | {RECORDED + folder.name: folder for folder in sorted(recorded_folder().glob("*/"))}
 
 
-def stored_runs() -> list[StoredRun]:
-    return [describe_run(name, folder) for name, folder in run_folders().items()]
+def stored_runs(*, check: bool = True) -> list[StoredRun]:
+    return [describe_run(name, folder, check=check) for name, folder in run_folders().items()]
 
 
-def find_run(name: str) -> StoredRun:
+def find_run(name: str, *, check: bool = True) -> StoredRun:
     folders = run_folders()
     if name not in folders:
         raise PermlabError(f"there is no run named {name!r} in {runs_folder()}; choose another")
-    return describe_run(name, folders[name])
+    return describe_run(name, folders[name], check=check)
 
 
-def describe_run(name: str, folder: Path) -> StoredRun:
+def describe_run(name: str, folder: Path, *, check: bool = True) -> StoredRun:
+    """Read a run's folder. With `check`, wrong settings make it damaged. Without, torch is not imported."""
     try:
-        # The job is read first, so that a finished state never comes with an older checkpoint.
-        job = jobs.read_job(folder) if (folder / jobs.JOB).exists() else {}
-        state = job.get("state", "recorded" if folder.parent != runs_folder() else "finished")
-        if job and state != "finished" and not (folder / storage.RECORD).exists():
-            return StoredRun(name, folder, state, Settings.from_json(job["settings"]), message=job["message"])
-        record = storage.read_record(folder)
-        settings, steps = Settings.from_json(record["settings"]), int(record["steps"])
-        metrics = {figure: float(value) for figure, value in record["metrics"].items()}
-        if not job and not metrics:
-            state = "unfinished"
-        elif not job and state == "finished" and steps < settings.options["steps"]:
-            state = "stopped"  # An archive holds a run without its job.
-        version = f"{record['weights']} {len(metrics)}"
-        return StoredRun(name, folder, state, settings, steps, version, job.get("message", ""), metrics)
+        run = _as_stored(name, folder)
+        if check:
+            run.settings  # noqa: B018  Reading them checks them.
+        return run
     except PermlabError as error:
         return StoredRun(name, folder, "damaged", message=str(error))
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         cause = f"an entry is missing or wrong ({error})"
         return StoredRun(name, folder, "damaged", message=str(storage.damaged(folder, cause)))
+
+
+def _as_stored(name: str, folder: Path) -> StoredRun:
+    # The job is read first, so that a finished state never comes with an older checkpoint.
+    job = jobs.read_job(folder) if (folder / jobs.JOB).exists() else {}
+    state = job.get("state", "recorded" if folder.parent != runs_folder() else "finished")
+    if job and state != "finished" and not (folder / storage.RECORD).exists():
+        return StoredRun(name, folder, state, dict(job["settings"]), message=job["message"])
+    record = storage.read_record(folder)
+    settings, steps = dict(record["settings"]), int(record["steps"])
+    metrics = {figure: float(value) for figure, value in record["metrics"].items()}
+    if not job and not metrics:
+        state = "unfinished"
+    elif not job and state == "finished" and steps < settings["options"]["steps"]:
+        state = "stopped"  # An archive holds a run without its job.
+    version = f"{record['weights']} {len(metrics)}"
+    return StoredRun(name, folder, state, settings, steps, version, job.get("message", ""), metrics)
 
 
 def records_of_seeds(run: StoredRun) -> list[dict[str, Any]]:

@@ -18,6 +18,7 @@ from permlab import auditing
 from permlab._core import PermlabError
 from permlab._core.files import write_json
 from permlab.runs import jobs
+from permlab.runs.summaries import summaries
 
 if TYPE_CHECKING:
     from permlab.training.many import TrainerGroup
@@ -93,6 +94,7 @@ class Worker:
             module = auditing.load_model(target).module if target else None
             plan = [Settings.from_json(job["settings"], module) for job in self.jobs]
             self.group = TrainerGroup(plan, self.jobs[0]["device"])
+            summaries(settings.to_json() for settings in plan)  # `permlab runs` can then list them quickly.
         return self.group
 
     def checkpoint(self) -> None:

@@ -1,5 +1,6 @@
 """`permlab reproduce`."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from permlab import experiments, reports, runs
-from permlab._core import one_of
+from permlab._core import bundled, one_of
 from permlab.cli.commands.flags import Device, Json
 from permlab.cli.commands.sweep import (
     Address,
@@ -41,13 +42,13 @@ def reproduce(
     estimate: Estimate = False,
 ) -> None:
     """Recompute a published table, and put our figures beside the paper's. Run it again to resume."""
+    if name is None:
+        titles = _titles()
+        return print_json(titles) if as_json else print_table("permlab reproduce NAME, or all", titles.items())
     from permlab.experiments.catalogue import ENTRIES
     from permlab.experiments.tables.declaration import BUDGETS
     from permlab.experiments.tables.measuring import plan
 
-    if name is None:
-        titles = {table: entry.title for table, entry in ENTRIES.items()}
-        return print_json(titles) if as_json else print_table("permlab reproduce NAME, or all", titles.items())
     name, budget = one_of("table", name, [*ENTRIES, "all"]), one_of("budget", budget, BUDGETS)
     names = list(ENTRIES) if name == "all" else [name]
     where = runs.Where(device, workers, threads, address or ray, store, stack)
@@ -73,6 +74,12 @@ def reproduce(
     if as_json:
         print_json({each: _as_json(results[each]) for each in names} if name == "all" else _as_json(results[name]))
     raise typer.Exit(1 if any(result.failures for result in results.values()) else 0)
+
+
+def _titles() -> dict[str, str]:
+    """They are taken from the results that ship with permlab, since the tables' declarations import torch."""
+    files = sorted((bundled("data") / "results").glob("*.json"))
+    return {file.stem: json.loads(file.read_bytes())["title"] for file in files}
 
 
 def _as_json(result: "experiments.Reproduction") -> dict[str, Any]:

@@ -11,6 +11,7 @@ from permlab._core.files import expanded, explained, write_atomically
 from permlab.cli.commands.flags import Device, Json
 from permlab.cli.commands.train import train_and_save
 from permlab.reports.terminal import print_json, print_table
+from permlab.runs.summaries import Summary, summaries
 
 runs = typer.Typer(rich_markup_mode=None)
 Name = Annotated[str, typer.Argument(help="The run's name, as permlab runs lists it.")]
@@ -27,14 +28,27 @@ def list_runs(
         return
     from permlab.reports.stored_runs import HEADINGS, row
 
-    groups = stored.runs_by_sweep([run for run in stored.store.stored_runs() if recorded or run.state != "recorded"])
+    found = [run for run in stored.store.stored_runs(check=False) if recorded or run.state != "recorded"]
+    described = _with_summaries(found)
+    rows = {run.name: row(run, summary) for run, summary in described}
+    groups = stored.runs_by_sweep([run for run, _ in described])
     if as_json:
-        print_json({"runs": [row(run) | {"sweep": sweep} for sweep, members in groups.items() for run in members]})
+        print_json(
+            {"runs": [rows[run.name] | {"sweep": sweep} for sweep, members in groups.items() for run in members]}
+        )
     elif not groups:
         print("There are no runs of your own yet. Start one with permlab train, or on the dashboard's Train page.")
     else:
         for sweep, members in groups.items():
-            print_table(f"Sweep {sweep}" if sweep else "Runs", [HEADINGS, *(row(run).values() for run in members)])
+            print_table(
+                f"Sweep {sweep}" if sweep else "Runs", [HEADINGS, *(rows[run.name].values() for run in members)]
+            )
+
+
+def _with_summaries(found: list["stored.store.StoredRun"]) -> list[tuple["stored.store.StoredRun", Summary | None]]:
+    """A run without a summary is read again with all checks, which say how it is damaged."""
+    pairs = zip(found, summaries(run.stored_settings for run in found), strict=True)
+    return [(run if summary else stored.store.describe_run(run.name, run.folder), summary) for run, summary in pairs]
 
 
 @runs.command()
@@ -42,10 +56,11 @@ def show(name: Name) -> None:
     """Describe a run, with the Python and the command that load or repeat it."""
     from permlab.reports.stored_runs import command_for, python_for, row
 
-    run = stored.store.find_run(name)
-    print_table(name, [*row(run).items(), ("folder", run.folder), *([("problem", run.message)] if run.message else [])])
-    if run.settings:
-        print("", python_for(name, run.settings), "", command_for(name, run.settings) or "", sep="\n")
+    ((run, summary),) = _with_summaries([stored.store.find_run(name, check=False)])
+    problem = [("problem", run.message)] if run.message else []
+    print_table(name, [*row(run, summary).items(), ("folder", run.folder), *problem])
+    if summary:
+        print("", python_for(name, summary), "", command_for(name, summary) or "", sep="\n")
 
 
 @runs.command()
@@ -57,7 +72,7 @@ def rename(name: Name, new_name: str) -> None:
 @runs.command()
 def delete(name: Name, yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False) -> None:
     """Remove a run for good."""
-    stored.store.find_run(name)
+    stored.store.find_run(name, check=False)
     if yes or typer.confirm(f"Delete {name} for good?"):
         kept = stored.delete_run(name)
         print(f"Deleted {name}.")

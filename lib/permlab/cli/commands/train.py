@@ -9,6 +9,7 @@ from permlab import birkhoff, runs, training, userdata
 from permlab._core import PermlabError, parse_options
 from permlab.cli.commands.flags import Device, Json, Options, Seed, task_or_file, with_data_flags
 from permlab.reports.terminal import print_json, print_table, progress_bar
+from permlab.runs.summaries import summaries
 from permlab.training.storage import RECORD
 
 
@@ -47,6 +48,8 @@ def train_and_save(settings: "training.Settings", device: str, out: Path | None 
     trainer = training.Trainer(settings, device)
     trainer.step()  # settings that cannot work fail here, before a folder is made
     folder = out or runs.jobs.new_folder(settings)
+    if not out:
+        summaries([settings.to_json()])  # `permlab runs` can then list the run quickly.
     with progress_bar(settings.title) as advance:
 
         def checkpoint(run: "training.Run") -> None:
