@@ -179,7 +179,8 @@ def test_the_manual_shows_the_shipped_tables():
 def test_bad_names_folders_and_files_are_refused(capsys, tmp_path, monkeypatch):
     assert "did you mean 'qm9'" in permlab_command(capsys, "reproduce", "qm8")[2]
     assert "tiny, quick, standard, paper" in permlab_command(capsys, "reproduce", "csl", "--budget", "huge")[2]
-    assert list(json.loads(permlab_command(capsys, "reproduce", "--json")[1])) == list(ENTRIES)
+    titles = json.loads(permlab_command(capsys, "reproduce", "--json")[1])
+    assert titles == {name: entry.title for name, entry in ENTRIES.items()}
     (tmp_path / "file").touch()
     entry = replace(ENTRIES["universal-keys"], compute=lambda: [{"n": 2}])
     monkeypatch.setitem(catalogue.ENTRIES, "universal-keys", entry)

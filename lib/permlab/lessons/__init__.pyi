@@ -1,0 +1,3 @@
+from .display import explore as explore, recorded as recorded, show as show
+from .exercises import check as check
+from .explorer import explore_permutohedron as explore_permutohedron
