@@ -11,7 +11,7 @@ import torch
 from reporting import hardware, markdown
 
 from permlab import PermlabError
-from speed import growth, library, stacks
+from speed import commands, growth, library, questions, stacks
 from speed.timing import CPU, Row
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
@@ -52,6 +52,8 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "crowd": _crowd,
     "growth": growth.growth,
     "lists": _lists,
+    "commands": commands.commands,
+    "questions": questions.questions,
 }
 ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {
     "gpu-sort": partial(library.sorting, CUDA),

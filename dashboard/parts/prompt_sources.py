@@ -6,14 +6,16 @@ from typing import IO
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from parts import events, frame, link, presentation
+from parts import events, frame, link, presentation, question_upload
 from permlab import language
 from permlab._core import PermlabError
 from permlab.diagnosis.lists import OrderEffect, load_order_effect, order_effect
+from permlab.language.prompts import LETTERS
 
 QUESTION = "Which of these is a fruit?"
 OPTIONS = "carrot\ntomato\nonion\npotato"
 MAX_OPTIONS, MAX_CHARACTERS, MAX_MEGABYTES = 6, 1000, 20
+MAX_CHARACTERS_FROM_A_FILE = 4000
 
 _allowed_models: set[str] = set()
 """Loading may start a download, so it waits for a press of the button. A link alone never starts it."""
@@ -46,6 +48,32 @@ def typed(controls: DeltaGenerator) -> OrderEffect | None:
         raise PermlabError(f"the question needs 2 to {MAX_OPTIONS} options and has {len(options)}; write one a line")
     if len(question) + len(lines) > MAX_CHARACTERS:
         raise PermlabError(f"the question and its options have more than {MAX_CHARACTERS:,} characters; shorten them")
+    return _asked(question.strip(), options, None)
+
+
+def from_file(controls: DeltaGenerator) -> OrderEffect | None:
+    read = question_upload.questions(controls)
+    if read is None:
+        return None
+    with controls:
+        row = link.integer("Question number", "row", 1, 1, len(read.lists), resets=["order"], width=160) - 1
+    question, options, answer = read.contexts[row], read.lists[row], read.answers[row]
+    messages, effect = st.container(), None
+    with messages, frame.messages():
+        if len(language.prompt(options, question)) > MAX_CHARACTERS_FROM_A_FILE or len(options) > len(LETTERS):
+            raise PermlabError(
+                f"this page asks questions of up to {MAX_CHARACTERS_FROM_A_FILE:,} characters and {len(LETTERS)} "
+                "options; choose another question, or use permlab order-effect"
+            )
+        effect = _asked(question, options, answer)
+    if effect is None:  # The user can check the reading before any model is loaded.
+        st.code(language.prompt(options, question), language=None, wrap_lines=True)
+        frame.small("No right answer was read." if answer is None else f"Right answer: {options[answer]}")
+    return effect
+
+
+def _asked(question: str, options: list[str], answer: int | None) -> OrderEffect | None:
+    """The model's replies in each order, or None until the user allows the model to be loaded."""
     language.require_transformers()
     model = os.environ.get("PERMLAB_LANGUAGE_MODEL") or language.RECORDED_MODELS[0]
     if model not in _allowed_models:
@@ -57,7 +85,7 @@ def typed(controls: DeltaGenerator) -> OrderEffect | None:
     except PermlabError:
         _allowed_models.discard(model)
         raise
-    return _ask(scorer, model, question.strip(), options)
+    return _ask(scorer, model, question, options, answer)
 
 
 @st.cache_resource(max_entries=1, show_spinner="Loading the model")
@@ -66,8 +94,11 @@ def _scorer(model: str) -> language.OptionScorer:
 
 
 @st.cache_resource(max_entries=32, show_spinner="Asking the model in each order")
-def _ask(_model: language.OptionScorer, name: str, question: str, options: list[str]) -> OrderEffect:
+def _ask(
+    _model: language.OptionScorer, name: str, question: str, options: list[str], answer: int | None
+) -> OrderEffect:
     settings = {"returns": "scores", "pinned": language.refers_to_others, "batch_size": 24, "progress": False}
+    settings |= {} if answer is None else {"answers": [answer]}
     return order_effect(_model.batch, [options], contexts=[question], **settings)  # type: ignore[call-overload]
 
 

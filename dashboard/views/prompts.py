@@ -14,6 +14,7 @@ from permlab.reports.effect_page import section
 SOURCES = {
     "Recorded answers": prompt_sources.recorded,
     "Your own question": prompt_sources.typed,
+    "A file of questions": prompt_sources.from_file,
     "A saved result": prompt_sources.uploaded,
 }
 

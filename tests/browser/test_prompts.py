@@ -65,3 +65,29 @@ def test_a_figure_fits_the_screen_again_when_the_text_above_it_grows(page):
     page.get_by_test_id("stCode").evaluate("code => { code.style.paddingBottom = '30px'; }")
     top()
     expect(reply).to_be_in_viewport(ratio=0.999)
+
+
+def test_a_refused_file_of_questions_is_read_once_its_columns_are_named(page, home, tmp_path):
+    def choose(menu, option):
+        page.get_by_test_id("stPopoverBody").get_by_role("combobox", name=menu).first.click()
+        page.get_by_role("option", name=option, exact=True).click()
+        settled(page)
+
+    save_tiny_model(home / "language-model", "decoder")
+    (tmp_path / "quiz.csv").write_text(f"Frage,A,B,C,richtig\nWhich?,red,green,{MARKUP},B\nWhich red?,blue,red,,B\n")
+    page.goto("/prompts?source=A file of questions")
+    page.locator("input[type=file]").set_input_files(tmp_path / "quiz.csv")
+    expect(page.get_by_role("alert")).to_contain_text("'column 1' (Frage)")
+    page.get_by_role("button", name="Name the columns").click()
+    page.get_by_text("The first row names the columns").click()
+    settled(page)
+    choose("Question", "Frage")
+    choose("Answer", "richtig")
+    page.keyboard.press("Escape")
+    expect(page.get_by_test_id("stCode")).to_contain_text(f"Which? A. red B. green C. {MARKUP} Answer:")
+    expect(page.get_by_text("Right answer: green")).to_be_visible()
+    assert page.locator("img[src=x]").count() == 0
+    if page.get_by_role("button", name="Load the model and ask").count():  # Another test may have loaded it.
+        press(page, "Load the model and ask")
+    solid(page)
+    expect(page.get_by_text("Right answer: green.")).to_be_visible()

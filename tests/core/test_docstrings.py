@@ -29,7 +29,7 @@ def exports(package, file):
                     yield pytest.param(package, alias.asname, source, id=f"{package.__name__}.{alias.asname}")
 
 
-PUBLIC = [*exports(permlab, "__init__.pyi"), *exports(figures, "__init__.pyi"), *exports(lessons, "__init__.py")]
+PUBLIC = [*exports(permlab, "__init__.pyi"), *exports(figures, "__init__.pyi"), *exports(lessons, "__init__.pyi")]
 
 
 def entries(docstring, title):

@@ -23,8 +23,8 @@ def ask_for_columns(cause: str, columns: Columns, question: str | None = None) -
     suggestion = _suggestion(columns, question)
     as_named = _lines(*suggestion, {name: name for name in first_row})
     if columns.has_header:
-        return PermlabError(f"{message} Name the right ones, as in{as_named}")
-    message += f" Name the right ones. If the first row is a question, write for example{as_named}"
+        return PermlabError(f"{message}\nName the right ones, as in{as_named}")
+    message += f"\nName the right ones. If the first row is a question, write for example{as_named}"
     if all(first_row.values()) and not any(map(str.isdecimal, first_row.values())):
         message += f"\nIf the first row names the columns, write for example{_lines(*suggestion, first_row)}"
     return PermlabError(message)
