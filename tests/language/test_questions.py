@@ -122,6 +122,20 @@ def test_letters_are_taken_off_so_that_none_of_these_stays_in_place(read):
     assert [refers_to_others(option) for option in found.lists[0]] == [False, False, True]
 
 
+def test_scores_may_be_texts_and_numbers_may_be_options(read):
+    for field in ("target_scores", "options"):
+        assert read([{"input": "q", field: {"red": "0", "blue": "1"}}]) == Questions([["red", "blue"]], ["q"], [1])
+    assert read([{"input": "q", "options": {"A": 0, "B": 1}}]) == Questions([["0", "1"]], ["q"], [None])
+    assert read([{"input": "q", "target_scores": {"A": 0, "B": 1}}]) == Questions([["A", "B"]], ["q"], [1])
+
+
+def test_scored_options_survive_the_nulls_that_parquet_adds(tmp_path):
+    records = [{"input": "q", "target_scores": {f"wrong {n}": 0, f"right {n}": 1}} for n in range(2)]
+    pd.DataFrame(records).to_parquet(tmp_path / "a.parquet")
+    found = read_questions(tmp_path / "a.parquet")
+    assert list(map(len, found.lists)) == [2, 2] and found.answer_texts == ["right 0", "right 1"]
+
+
 def test_initials_are_not_taken_for_letters(read):
     lists = [["A. Lincoln", "B. Franklin"], ["Bonn", "Bern"], ["B. Obama", "A. Merkel"]]
     assert read([{"question": "Which?", "options": options} for options in lists]).lists == lists
@@ -182,6 +196,9 @@ TWO = {"question": "q", "options": ["a", "b"]}
         ([{"train": [TWO], "test": [TWO]}], "several lists, under 'train' and 'test'"),
         ([{"input": "q", "target_scores": {"a": 1, "b": 1, "c": 0}}], "highest score to several options"),
         ([{"input": "q\n(A) x\n(B) y"}, {"input": "q (A) x (B) y"}], "options are inside the text.*row 2"),
+        ([{"input": "q", "target_scores": {"a": "n/a", "b": 1}}], "row 1 has the score 'n/a'"),
+        ([{"input": "q", "target_scores": {"a": float("nan"), "b": 1}}], "row 1 has the score 'nan'"),
+        ([{"input": "q", "target_scores": {key: None, "b": 1, "c": 0}} for key in "xy"], "has the score 'None'"),
         ("topic,A,B\nq,x,y", "no names of columns that permlab knows"),
         ("question,A,B,answer\nq,x,y,C", "'C' in row 2 names none of its options"),
         ("question,A,B,answer\nq,x,y,A\nq,x,y,z,A", "row 3 has 5 cells"),

@@ -148,7 +148,7 @@ def _first_question(read: "language.Questions", template: str | None) -> str:
         )
     elif lacking := read.answers.count(None):
         lines.append(f"The file gives no right answer for {plural(lacking, 'question')}.")
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines).replace("\x1b", "\\x1b") + "\n"  # A terminal would obey the file's escape codes.
 
 
 @dataclass

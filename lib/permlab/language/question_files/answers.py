@@ -1,10 +1,13 @@
 """The position of each question's right option. One way of reading the answers must fit the whole file."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import repeat
 from string import ascii_lowercase
+from typing import Any
 
 from permlab._core import PermlabError
 from permlab.language.question_files.columns import Columns, as_texts
@@ -131,11 +134,18 @@ def _as_marks(written: list[str], options: Options, form: str) -> Iterator[int |
             return
 
 
+def _score(written: Any, row: int) -> float:
+    with suppress(ValueError, TypeError, OverflowError):
+        if math.isfinite(score := float(written)):
+            return score
+    raise PermlabError(f"an option in row {row} has the score {str(written)[:40]!r}; write a number there, {_WITHOUT}")
+
+
 def _best_scored(columns: Columns, options: Options) -> Answers:
     answers: Answers = []
     for row, scores, places in zip(columns.rows, options.scores or (), options.places or repeat(None), strict=False):
-        scores = [scores[place] for place in places] if scores and places else scores
-        if not scores or not any(scores):
+        scores = [_score(scores[place], row) for place in places or range(len(scores))] if scores else []
+        if not any(scores):
             answers.append(None)
         elif scores.count(best := max(scores)) == 1:
             answers.append(scores.index(best))

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
@@ -16,10 +16,10 @@ from permlab.language.question_files.names import OPTION, REPLIES, SCORED, WRONG
 
 Labels = tuple[str, ...]
 """What a file calls the options of one question, such as `a` and `b`. It is empty if they are a plain list."""
-Scores = Sequence[float] | None
+Scores = Sequence[Any] | None
 
 _LETTER = re.compile(r"(?:[(\[]([A-Za-z])[)\]]|([A-Za-z]) ?[.):])\s*(?=\S)")
-_LETTER_OF_A_LINE = re.compile(r"^[ \t]*(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])[.):])[ \t]+", re.MULTILINE)
+_LETTER_OF_A_LINE = re.compile(r"^[ \t]*(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])[.):])[^\S\n]+", re.MULTILINE)
 _HEADING = re.compile(r"(?:^|\n)(?:options|choices|answer choices):\s*$", re.IGNORECASE)
 _DASHES = re.compile(r"\noptions:((?:\n- .+){2,})$", re.IGNORECASE)
 _REQUEST = re.compile(r"\nanswer:$", re.IGNORECASE)
@@ -117,6 +117,9 @@ def _entries(columns: Columns, name: str, key: str) -> list[list[str]]:
 def _of_lists(cells: Sequence[Any], name: str) -> Options:
     if set(map(type, cells)) == {list} and set(map(type, chain.from_iterable(cells))) == {str}:  # the usual case
         return Options([list(map(str.strip, cell)) for cell in cells])
+    if set(map(type, cells)) == {dict} and all(cell.keys() == cells[0].keys() for cell in cells):
+        # Parquet gives each object the keys of all the others, with nulls.
+        cells = [{key: value for key, value in cell.items() if value is not None} for cell in cells]
     entries, labels, scores = zip(*map(_in_cell, cells, repeat(spelling(name) in SCORED)), strict=True)
     scored = scores if any(scores) else None
     if None not in chain.from_iterable(entries):
@@ -146,13 +149,14 @@ def _in_object(cell: dict[Any, Any], is_scored: bool) -> tuple[Any, Labels, Scor
             beside = {name: each for name, each in cell.items() if isinstance(each, list) and len(each) == len(entries)}
             scores = [beside[name] for name in ("labels", "score", "scores", "correct", "is_correct") if name in beside]
             labels = [beside[name] for name in ("label", "labels") if name in beside]
-            if scores and _are_numbers(scores[0]):
+            if scores and (is_scored or _are_numbers(scores[0])):
                 return entries, (), scores[0]
             return entries, _as_labels(labels[0]) if labels else (), None
-    filled = {key: value for key, value in cell.items() if value is not None}
     labels_of_keys = _as_labels(list(cell))
-    if _are_numbers(list(filled.values())) and (is_scored or len(leading_run(labels_of_keys)) < len(cell)):
-        return list(filled), (), list(filled.values())
+    if is_scored or (
+        _are_numbers(cell.values()) and not all(len(key) == 1 or key.isdecimal() for key in labels_of_keys)
+    ):
+        return list(cell), (), list(cell.values())
     return list(cell.values()), labels_of_keys, None
 
 
@@ -160,8 +164,8 @@ def _as_labels(labels: list[Any]) -> Labels:
     return tuple(str(label).strip("(). ").casefold() for label in labels)
 
 
-def _are_numbers(values: list[Any]) -> bool:
-    return set(map(type, values)) <= {int, float, bool}
+def _are_numbers(values: Iterable[Any]) -> bool:
+    return all(isinstance(value, int | float) or value in (None, "0", "1") for value in values)
 
 
 def _parsed(text: str) -> Any:

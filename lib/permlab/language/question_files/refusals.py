@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from permlab._core import PermlabError
 from permlab.language.question_files.columns import SAMPLE, Columns, as_texts
-from permlab.language.question_files.names import role
+from permlab.language.question_files.names import OPTION, role, spelling
 from permlab.language.question_files.options import lists_options
 from permlab.userdata.names import tidy
 
@@ -44,8 +44,10 @@ def _suggestion(columns: Columns, question: str | None) -> tuple[str, list[str],
     def asks(name: str) -> tuple[int, int]:
         return sum(text.endswith("?") for text in texts[name]), sum(map(len, texts[name]))
 
-    question = question or max(plain, key=asks)
-    later = plain[plain.index(question) + 1 :] if question in plain else plain
+    candidates = [name for name in plain if role(name) != "answer" and not OPTION.fullmatch(spelling(name))]
+    question = question or max(candidates, key=asks, default="NAME")
+    others = [name for name in plain if name != question]
+    later = plain[plain.index(question) + 1 :] if question in plain[:-2] else others
     answers = [name for name in plain if role(name) == "answer"]
     answers += [name for name in reversed(later) if 0 < max(map(len, texts[name])) <= 3]
     answer = next(iter(answers), None)
@@ -53,7 +55,7 @@ def _suggestion(columns: Columns, question: str | None) -> tuple[str, list[str],
 
 
 def _lines(question: str, options: list[str], answer: str | None, called: Mapping[str, str]) -> str:
-    question, options = called[question], [called[name] for name in options] or ["NAME"]
+    question, options = called.get(question, question), [called[name] for name in options] or ["NAME"]
     flags = ["--question-column", question, *(word for name in options for word in ("--option-column", name))]
     keywords = f"question_column={question!r}, option_columns={options!r}"
     if answer:
