@@ -199,6 +199,7 @@ TWO = {"question": "q", "options": ["a", "b"]}
         ([{"input": "q", "target_scores": {"a": "n/a", "b": 1}}], "row 1 has the score 'n/a'"),
         ([{"input": "q", "target_scores": {"a": float("nan"), "b": 1}}], "row 1 has the score 'nan'"),
         ([{"input": "q", "target_scores": {key: None, "b": 1, "c": 0}} for key in "xy"], "has the score 'None'"),
+        ("question,A,B,D,answer\nq,x,y,z,B", "'D' may be an option"),
         ("topic,A,B\nq,x,y", "no names of columns that permlab knows"),
         ("question,A,B,answer\nq,x,y,C", "'C' in row 2 names none of its options"),
         ("question,A,B,answer\nq,x,y,A\nq,x,y,z,A", "row 3 has 5 cells"),

@@ -113,8 +113,12 @@ def _labelled_columns(columns: Columns, free: dict[str, str]) -> list[str]:
     candidates = []
     for word, group in groups.items():
         labels = sorted(group, key=lambda label: (label.isdecimal(), len(label), label))
-        # A column such as Q or n is no option, since it does not follow A, B and C.
-        candidates.append([group[label] for label in (labels if word else leading_run(labels))])
+        if not word:  # A column such as Q or n is no option, since it does not follow A, B and C.
+            labels = leading_run(labels)
+            after_a_gap = chr(ord(labels[-1][-1]) + 2) if len(labels) > 1 else ""
+            if after_a_gap in group:
+                raise ask_for_columns(f"{group[after_a_gap]!r} may be an option, though it follows a gap", columns)
+        candidates.append([group[label] for label in labels])
     candidates = [names for names in candidates if len(names) > 1]
     if len(candidates) > 1:
         raise ask_for_columns(f"the options may be in {listed(candidates[0])}, or in {listed(candidates[1])}", columns)
