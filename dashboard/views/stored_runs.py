@@ -79,7 +79,7 @@ def _table(everything: list[StoredRun], chosen: StoredRun) -> None:
     for title, members in groups.items():
         lines.append(f'<tr class="group"><td colspan="{len(HEADINGS)}">{escape(title)}</td></tr>')
         for run in members:
-            texts = row(run, run.settings and Summary.of(run.settings)) | {"name": runs.label(run.name)}
+            texts = row(run, Summary.of(run.settings) if run.settings else None) | {"name": runs.label(run.name)}
             cells = "".join(f"<td>{escape(text)}</td>" for text in texts.values())
             lines.append(f'<tr class="chosen">{cells}</tr>' if run is chosen else f"<tr>{cells}</tr>")
     st.html(f'<div class="runs"><table>{"".join(lines)}</table></div>')

@@ -65,9 +65,8 @@ def _one_run() -> None:
 
     def draw(current: list[StoredRun]) -> None:
         if recorded is None and not link.has("run"):
-            _controls(
-                replace(current[0], state="not started", settings=plan[0] if plan else None, steps=0), plan, device
-            )
+            planned = plan[0].to_json() if plan else None
+            _controls(replace(current[0], state="not started", stored_settings=planned, steps=0), plan, device)
             return
         _controls(current[0], plan, device)
         loaded = {
@@ -140,8 +139,8 @@ def _controls(stored: StoredRun, plan: list[Settings], device: str) -> None:
             with frame.messages():
                 icon = f":material/{icons[command]}:"
                 events.button(command.capitalize(), partial(obey, command), icon=icon, disabled=not enabled)
-        total = stored.settings.options["steps"] if stored.settings else 1
-        place = f" · step {stored.steps:,} of {total:,}" if stored.settings else ""
+        total = stored.stored_settings["options"]["steps"] if stored.stored_settings else 1
+        place = f" · step {stored.steps:,} of {total:,}" if stored.stored_settings else ""
         st.progress(min(stored.steps / total, 1.0), f"**{stored.state.capitalize()}**{place}")
     with st.container():
         if idle and plan:
