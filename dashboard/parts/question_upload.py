@@ -13,7 +13,7 @@ from permlab.language import Questions, read_questions
 from permlab.language.question_files.answers import ANSWER_FORMS
 from permlab.language.question_files.columns import as_texts, columns_of
 from permlab.userdata.failures import about
-from permlab.userdata.opening import open_as_written
+from permlab.userdata.files import open_as_written
 
 MAX_MEGABYTES = 50
 _GUESS, _NONE = "guess", "none"

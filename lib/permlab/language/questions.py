@@ -12,7 +12,7 @@ from permlab.language.question_files.layout import Layout, Named, find_layout
 from permlab.language.question_files.options import Options, read_options, split_question
 from permlab.userdata import limits
 from permlab.userdata.failures import about
-from permlab.userdata.opening import open_as_written
+from permlab.userdata.files import open_as_written
 
 
 @dataclass(frozen=True)
