@@ -42,6 +42,12 @@ def _lists() -> Iterator[Row]:
     return lists.overhead()
 
 
+def _formats() -> Iterator[Row]:
+    from speed import formats  # It needs RDKit, ASE and trimesh, which are optional.
+
+    return formats.formats()
+
+
 TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "sort": partial(library.sorting, CPU),
     "library": partial(library.others, CPU),
@@ -53,6 +59,7 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "growth": growth.growth,
     "lists": _lists,
     "commands": commands.commands,
+    "formats": _formats,
     "questions": questions.questions,
 }
 ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {
