@@ -10,12 +10,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from permlab import training
 from permlab._core import PermlabError, bundled, home, write_json
 from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun, describe_run, run_folders
-from permlab.training import Run, Settings, load_run, storage
-from permlab.training.many import stacks_of
+from permlab.training import storage
+
+if TYPE_CHECKING:
+    from permlab.training import Run, Settings
 
 
 def sweeps_folder() -> Path:
@@ -26,7 +30,7 @@ def sweeps_folder() -> Path:
 class Outcome:
     """A finished run of a sweep, as it is stored."""
 
-    settings: Settings
+    settings: "Settings"
     """The task, the model, the seed, the penalty and the options."""
     folder: Path
     """The folder in which the run is stored."""
@@ -41,7 +45,7 @@ class Outcome:
     cpu_seconds: float
     """The processor time of the run."""
 
-    def load(self, device: str = "auto") -> Run:
+    def load(self, device: str = "auto") -> "Run":
         """Read the trained model from the run's folder.
 
         Args:
@@ -51,10 +55,10 @@ class Outcome:
             The `Run`.
         """
         own = self.settings.module
-        return load_run(self.folder, device=device, module=None if own is None else own.new_module)
+        return training.load_run(self.folder, device=device, module=None if own is None else own.new_module)
 
 
-def stored(settings: Settings, place: Path) -> Outcome | None:
+def stored(settings: "Settings", place: Path) -> Outcome | None:
     """None if the run is missing or damaged. It is then made again."""
     try:
         record = storage.read_run(place)[0]
@@ -64,8 +68,10 @@ def stored(settings: Settings, place: Path) -> Outcome | None:
         return None
 
 
-def start_sweep(plan: Sequence[Settings], device: str = "auto") -> str:
+def start_sweep(plan: Sequence["Settings"], device: str = "auto") -> str:
     """Queue a background job for each stack of runs, and return the sweep's name."""
+    from permlab.training.many import stacks_of
+
     jobs.require_room(len(plan))
     folders: dict[int, Path] = {}
     for places in stacks_of(plan):
@@ -73,7 +79,7 @@ def start_sweep(plan: Sequence[Settings], device: str = "auto") -> str:
     return store_sweep(plan, [folders[place] for place in range(len(plan))])
 
 
-def store_sweep(plan: Sequence[Settings], runs: Sequence[Path]) -> str:
+def store_sweep(plan: Sequence["Settings"], runs: Sequence[Path]) -> str:
     folder = sweeps_folder()
     folder.mkdir(exist_ok=True)
     files = (folder / f"{plan[0].task}-{plan[0].model}-{number}.json" for number in count(1))
@@ -90,20 +96,20 @@ def stored_sweeps() -> dict[str, Path]:
     return {file.stem: file for file in own} | {RECORDED + folder.name: folder for folder in recorded}
 
 
-def planned_runs(sweep: Path) -> dict[str, Settings]:
-    """The name and the settings of every run that a user's sweep began with."""
+def planned_runs(sweep: Path) -> dict[str, dict[str, Any]]:
+    """The name and the stored settings of every run that a user's sweep began with."""
     try:
-        return {name: Settings.from_json(stored) for name, stored in json.loads(sweep.read_bytes())["runs"].items()}
+        return {name: dict(stored) for name, stored in json.loads(sweep.read_bytes())["runs"].items()}
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise PermlabError(f"the sweep in {sweep} is damaged ({error}); remove that file. Its runs are kept") from error
 
 
-def sweep_runs(sweep: Path) -> list[StoredRun]:
+def sweep_runs(sweep: Path, *, check: bool = True) -> list[StoredRun]:
     """The runs of a sweep that are still stored."""
     if sweep.is_dir():
         return [describe_run(folder.name, folder) for folder in sorted(sweep.glob("*/"))]
     planned = planned_runs(sweep)
-    present = (describe_run(name, folder) for name, folder in run_folders().items() if name in planned)
+    present = (describe_run(name, folder, check=check) for name, folder in run_folders().items() if name in planned)
     return [run for run in present if _is_planned(run, planned)]
 
 
@@ -134,16 +140,22 @@ def rename_in_sweeps(run: StoredRun, new_name: str) -> None:
 def drop_empty_sweeps(deleted: str) -> None:
     """Remove each sweep whose last run was the one named `deleted`."""
     for file, planned in _readable_plans().items():
-        if deleted in planned and not sweep_runs(file):
+        if deleted in planned and not sweep_runs(file, check=False):
             file.unlink()
 
 
-def _is_planned(run: StoredRun, planned: dict[str, Settings]) -> bool:
+def _is_planned(run: StoredRun, planned: dict[str, dict[str, Any]]) -> bool:
     """The settings must agree too, since another run may have taken the name of a deleted one."""
-    return run.name in planned and run.settings in (None, planned[run.name])
+    if run.name not in planned:
+        return False
+    if run.stored_settings in (None, planned[run.name]):  # This usual case needs no torch.
+        return True
+    with suppress(PermlabError, KeyError, TypeError, ValueError, AttributeError):
+        return run.settings == training.Settings.from_json(planned[run.name])
+    return False
 
 
-def _readable_plans() -> dict[Path, dict[str, Settings]]:
+def _readable_plans() -> dict[Path, dict[str, dict[str, Any]]]:
     plans = {}
     for file in stored_sweeps().values():
         with suppress(PermlabError):  # A recorded sweep has no plan. The page of a damaged one says what is wrong.
