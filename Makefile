@@ -10,7 +10,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 COURSE_TESTS := tests/lessons/test_notebooks.py tests/browser/test_teaching.py
 
-.PHONY: run test test-all test-slow test-course test-exhaustive test-load html setup lint recorded measured results bench gpu docs tables notebooks screenshot pictures constraints
+.PHONY: run test test-all test-slow test-course test-exhaustive test-load html setup lint recorded measured results atlas bench gpu docs tables notebooks screenshot pictures constraints
 
 run: .venv/.installed
 	$(BIN)/permlab dashboard $(ARGS)
@@ -66,6 +66,10 @@ tables: .venv/.installed
 # The tables in docs/speed.md. ARGS may name some of them.
 bench: setup
 	OMP_NUM_THREADS=1 PYTHONPATH=benchmarks $(BIN)/python -m speed $(ARGS)
+
+# The atlas of real models, in data/atlas.json and docs/atlas.md. ARGS may name some of its rows.
+atlas: setup
+	OMP_NUM_THREADS=1 PYTHONPATH=benchmarks $(BIN)/python -m atlas $(ARGS)
 
 # The CUDA tests, and the GPU's tables in docs/speed.md. It installs nothing, and needs neither Streamlit nor plotly.
 gpu: GPU_PYTHON = PYTHONPATH=lib:benchmarks $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))

@@ -69,12 +69,13 @@ def _audited(built: Built, seconds: float, verbose: bool) -> dict[str, Any]:
     if not report.findings and not report.passed:
         return _no_verdict(f"undecided: {report.verdict}")
     findings = sorted(report.findings, key=lambda finding: finding.kind)
-    remedies = [getattr(finding, "remedy", None) for finding in findings]
+    remedies = [finding.remedy for finding in findings]
     return {
         "audit": sorted({finding.kind for finding in findings}),
         "layers": [finding.layer or "" for finding in findings],
         "remedies": [remedy for remedy in dict.fromkeys(remedies) if remedy],
         "problem": "",
+        "side_effects": list(report.side_effects),
     }
 
 

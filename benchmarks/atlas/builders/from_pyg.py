@@ -100,7 +100,7 @@ def _sage_with_lstm() -> Built:
 def _built(model: Called, reads: tuple[str, ...], per_node: bool, dense: bool = False, name: str = "") -> Built:
     graphs, others = ([_graph(n, reads, name) for n in sizes] for sizes in (SIZES, OTHER_SIZES))
     arguments = {"output": "equivariant"} if per_node and not dense else {}
-    return Built(with_noise(model), Graphs(graphs, others, per_node, dense), arguments)
+    return Built(with_noise(model), Graphs(graphs, others, per_node, dense, name != "MeshCNNConv"), arguments)
 
 
 def _graph(n: int, reads: tuple[str, ...], name: str) -> Graph:

@@ -26,12 +26,14 @@ class Graphs:
         others: Different graphs, of other sizes.
         per_node: Whether the output has a row for each node. Otherwise it has one for each graph.
         dense: Whether the model takes `(x, adj, mask)`. Otherwise it takes a `Batch`.
+        takes_any_graph: Whether the model also takes a path. A layer for meshes does not.
     """
 
     graphs: list[Graph]
     others: list[Graph]
     per_node: bool
     dense: bool = False
+    takes_any_graph: bool = True
 
     def inputs(self) -> Any:
         return _dense(self.graphs, _most_nodes(self.graphs)) if self.dense else _sparse(self.graphs)
@@ -66,10 +68,11 @@ class Graphs:
         alone = [call([graph])[0] for graph in graphs]
         backward = call(graphs[::-1])[::-1]
         among_others = [call([*self.others, graph])[-1] for graph in graphs]
+        tied_batches = list(_with_ties(graphs, self.takes_any_graph))
         sizes = {
             "random": max(change(together, call(graphs)) for _ in range(ORDERS)),
             "order": max(by_node_order(graphs)),
-            "ties": max(size for tied in _with_ties(graphs) for size in by_node_order(tied)),
+            "ties": max(size for tied in tied_batches for size in by_node_order(tied)),
             "batch": max(change(together, outputs) for outputs in (alone, backward, among_others)),
         }
         if self.dense:
@@ -78,7 +81,7 @@ class Graphs:
             sizes["padding"] = max(change(unpadded, alone), change(unpadded, more_padded))
         elif "edge_index" in graphs[0]:
             sizes["edge-order"] = max(by_edge_order(graphs))
-            sizes["ties"] = max(sizes["ties"], *(size for tied in _with_ties(graphs) for size in by_edge_order(tied)))
+            sizes["ties"] = max(sizes["ties"], *(size for tied in tied_batches for size in by_edge_order(tied)))
         return sizes
 
 
@@ -96,13 +99,23 @@ def _edges_shuffled(graph: Graph, generator: torch.Generator) -> Graph:
     return graph | moved | {"edge_index": graph["edge_index"][:, order]}
 
 
-def _with_ties(graphs: list[Graph]) -> Iterator[list[Graph]]:
-    """The same graphs with equal nodes, with two kinds of node, and with each feature in turn equal in all nodes."""
+def _with_ties(graphs: list[Graph], takes_any_graph: bool) -> Iterator[list[Graph]]:
+    """The same graphs with equal nodes, with two kinds of node, and with each feature in turn equal in all nodes.
+
+    Along a path of equal nodes, the nodes still tie after message passing.
+    """
     for kinds in (1, 2):
         yield [graph | {"x": graph["x"][torch.arange(len(graph["x"])) % kinds]} for graph in graphs]
+    if graphs[0].keys() == {"x", "edge_index"} and takes_any_graph:
+        yield [_path_of_equal_nodes(graphs[0]["x"][0], n) for n in (6, 9, 16)]
     if graphs[0]["x"].is_floating_point():
         for feature in range(graphs[0]["x"].shape[-1]):
             yield [graph | {"x": graph["x"].index_fill(-1, torch.tensor(feature), 0.5)} for graph in graphs]
+
+
+def _path_of_equal_nodes(features: Tensor, n: int) -> Graph:
+    steps = torch.stack([torch.arange(n - 1), torch.arange(1, n)])
+    return {"x": features.expand(n, *features.shape), "edge_index": torch.cat([steps, steps.flip(0)], 1)}
 
 
 def _most_nodes(graphs: list[Graph]) -> int:

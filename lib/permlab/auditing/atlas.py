@@ -1,7 +1,7 @@
 """The atlas: the audit's verdicts on models of other libraries, as `make atlas` stored them. See docs/atlas.md."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ class Row:
         probe: The kinds of fault that the probe found, in alphabetical order.
         sizes: The largest relative change that the probe saw, for each kind that it tried.
         precision: The precision of the model's weights in the probe.
+        side_effects: The kinds that the audit saw too, and reported as a consequence of a finding.
     """
 
     library: str
@@ -35,11 +36,12 @@ class Row:
     probe: list[str]
     sizes: dict[str, float]
     precision: str
+    side_effects: list[str] = field(default_factory=list)
 
     @property
     def agrees(self) -> bool:
-        """Whether the audit gave a verdict, and found exactly the kinds of fault that the probe found."""
-        return not self.problem and self.audit == self.probe
+        """Whether the probe confirms each finding of the audit, and the audit reports each fault of the probe."""
+        return not self.problem and set(self.audit) <= set(self.probe) <= {*self.audit, *self.side_effects}
 
     def cells(self) -> dict[str, str]:
         """The row in words, by the heading of each column."""

@@ -110,7 +110,7 @@ def audit(
         findings=procedure.findings,
         coverage=procedure.coverage,
         warnings=warnings + procedure.context.warnings,
-        notes=procedure.notes,
+        notes=[*given.structure.notes, *procedure.notes],
         precision=str(subject.precision).removeprefix("torch."),
         tolerance=judge.floor,
         rounding=max(judge.largest_rounding, 0.0 if tolerated else judge.largest_ignored),
@@ -122,6 +122,7 @@ def audit(
         own_rounding=procedure.own_rounding,
         undecided=procedure.undecided,
         tolerated=tolerated,
+        side_effects=tuple(procedure.side_effects),
     )
 
 

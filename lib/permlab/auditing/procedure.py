@@ -55,6 +55,7 @@ class Procedure:
         listed = (each for each in SYMMETRIES.values() if each.by_default or each.kind in checks)
         self.symmetries = sorted(listed, key=lambda each: each.rank)
         self.notes: list[str] = []
+        self.side_effects: list[str] = []
         self.own_rounding: float | None = None
         self._plans: dict[str, Plan] = {}
         """The first plan of each probe that ran."""
@@ -155,6 +156,7 @@ class Procedure:
         for kind in (finding.kind for finding in self.findings):
             if SYMMETRIES[kind].follows_from_another(context):
                 del context.findings[kind]
+                self.side_effects.append(kind)
                 context.warnings.append(
                     f"The fault above also disturbs the {kind} probe. Audit again once it is mended."
                 )

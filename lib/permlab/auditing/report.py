@@ -146,6 +146,8 @@ class Report:
     """Why too little was tested for a pass. It is empty if enough was tested."""
     tolerated: float = 0.0
     """The largest relative difference that passed only because `tolerance` was set above its default."""
+    side_effects: tuple[str, ...] = ()
+    """The kinds of fault that showed too, but only as a consequence of a finding. Each has a warning."""
 
     @property
     def conclusive(self) -> bool:
@@ -209,7 +211,8 @@ class Report:
             A dictionary that `json.dumps` can write.
         """
         plain = ["model", "inputs", "output", "precision", "tolerance", "rounding", "seed", "warnings", "notes"]
-        plain += ["reading", "training", "calls", "own_precision", "own_rounding", "undecided", "tolerated", "scope"]
+        plain += ["reading", "training", "calls", "own_precision", "own_rounding", "undecided", "tolerated"]
+        plain += ["scope", "side_effects"]
         return {
             "format": FORMAT,
             "passed": self.passed,

@@ -37,6 +37,13 @@ class PermuteEdges(Reordering, Symmetry):
         return in_turns(self.sampled(context, axis, examples, count) for axis in axes)
 
 
+def as_listed_at_first(example: Example) -> Example:
+    """The edges in the order of their names, even if that leaves them no longer sorted by their new targets."""
+    for axis in example.by_target:
+        example = example.unsorted().take(axis, example.slots[axis].argsort())
+    return example
+
+
 def one_message_each(example: Example) -> Example:
     """Each node keeps one of its incoming edges, so that the order of messages cannot matter."""
     for key, field in example.schema.fields.items():

@@ -26,7 +26,7 @@ from permlab.auditing.probes.variants import for_each
 from permlab.auditing.reordering import MAX_SAMPLED, Reordering, largest
 from permlab.auditing.runtime.scale import size_of
 from permlab.auditing.runtime.subject import NotRun
-from permlab.auditing.symmetries.edges import PermuteEdges, one_message_each
+from permlab.auditing.symmetries.edges import PermuteEdges, as_listed_at_first, one_message_each
 from permlab.auditing.symmetry import Plan, Symmetry
 from permlab.calling import Example, Examples, written
 from permlab.symmetry import all_orders
@@ -98,7 +98,11 @@ class Permute(Reordering, Symmetry):
             return False
         axis = context.findings[self.kind].witness.axis
         larger = (self.sampled(context, axis, (each,), 2) for each in context.larger.get(axis, ())[-1:])
-        trials = chain(self.sampled(context, axis, context.given, 4), *larger)
+        trials = list(chain(self.sampled(context, axis, context.given, 4), *larger))
+        if context.given[0].by_target:  # New numbers for the nodes have then moved the edges too.
+            shown = context.findings[self.kind].witness.effect.trial
+            if context.passes(trial.map(as_listed_at_first) for trial in (shown, *trials)):
+                return True
         return context.passes(trial.map(one_message_each) for trial in trials)
 
     def harmless(self, context: Context, examples: Examples) -> Examples:
