@@ -91,6 +91,7 @@ nav:
       - dashboard.md
       - audit.md
       - lists.md
+      - questions.md
       - data.md
       - own-module.md
       - training.md

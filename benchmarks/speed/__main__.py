@@ -11,7 +11,7 @@ import torch
 from reporting import hardware, markdown
 
 from permlab import PermlabError
-from speed import commands, growth, library, questions, stacks
+from speed import audits, commands, growth, library, questions, stacks
 from speed.timing import CPU, Row
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
@@ -60,6 +60,7 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "lists": _lists,
     "commands": commands.commands,
     "formats": _formats,
+    "audit": audits.language_model,
     "questions": questions.questions,
 }
 ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {
