@@ -43,6 +43,12 @@ def test_positions_that_stand_still_in_padding_and_token_types_mark_no_documents
         assert not read_inputs(inputs | more).packed
 
 
+def test_sets_are_packed_too_but_the_ids_of_candidates_mark_nothing():
+    x = torch.randn(1, 5, 2)
+    assert read_inputs({"x": x, "document_ids": torch.tensor([[0, 0, 0, 1, 1]])}).packed
+    assert not read_inputs({"x": x, "document_ids": torch.tensor([[7, 2, 9, 4, 5]])}).packed
+
+
 def test_of_several_padded_rows_one_is_taken_apart_with_a_warning():
     ids = torch.tensor([[1, 1, 1, 1, 1, 1], [1, 1, 2, 2, 2, 0]])
     structure = read_inputs({"input_ids": torch.randint(1, 50, (2, 6)), "segment_ids": ids})

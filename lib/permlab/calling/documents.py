@@ -53,10 +53,10 @@ def find_documents(
     rows = tensors[first].shape[names.index(BATCH)] if BATCH in names else 1
     along = {key: each for key, each in along.items() if each.shape == (rows, width) and each.numel()}
     masks = {key: spec for key in along if isinstance(spec := specs[key], Mask)}
-    whole = {key: each for key, each in along.items() if is_integer(each) and (is_sequence or key == "seq_idx")}
+    whole = {key: each for key, each in along.items() if is_integer(each) and (is_sequence or _is_grouped(each))}
     # An attention mask, and the segment ids of BERT, hold 0 and 1 where nothing is packed.
     ids = [key for key in whole if _IDS.search(key) and (whole[key].max() > 1 or not re.match("seg|att", key))]
-    positions = [key for key in whole if _POSITIONS.search(key)]
+    positions = [key for key in whole if _POSITIONS.search(key) and is_sequence]
     offsets = {
         key: as_tensor(each, key).cpu() for key, each in values.items() if OFFSETS.search(key) and each is not None
     }
@@ -101,6 +101,11 @@ def find_documents(
         parts[key] = part.index_select(own.index(axis), kept.nonzero()[:, 0]) if axis in own else part
         described[key] = " ".join(OTHER if name == BATCH else name for name in own)
     return Documents(axis, owners, parts, described, markers, len(owners) == real.numel())
+
+
+def _is_grouped(ids: Tensor) -> bool:
+    """Whether ids rise in steps along each row. In a set, other ids name the elements, and mark no documents."""
+    return bool((ids.diff() >= 0).all() and (ids.diff() == 0).any())
 
 
 def _axes(spec: Spec) -> set[str]:

@@ -135,7 +135,9 @@ def _is_batch_vector(key: str, tensors: Named) -> bool:
     tensor, first = tensors[key], next(iter(tensors.values()))
     if not _OWNERS.search(key.lower()) or tensor.ndim != 1 or not is_integer(tensor) or counts_elements(key):
         return False
-    return may_name_examples(tensor) or ("batch" in key.lower() and first.ndim <= 2)
+    if first.ndim > 2 or any(map(names_a_sequence, tensors)):  # There, `batch_labels` is a label of each example.
+        return key == "batch" and may_name_examples(tensor)
+    return may_name_examples(tensor) or "batch" in key.lower()
 
 
 def _filled(tensor: Tensor, names: Mapping[int, str]) -> str:

@@ -92,7 +92,7 @@ def stacked(leaves: Leaves, lists: Collection[Path]) -> Leaves:
 def _padded(entries: list[Tensor]) -> Tensor:
     batch = entries[0].new_zeros(len(entries), *map(max, zip(*(each.shape for each in entries), strict=True)))
     for index, each in enumerate(entries):
-        batch[(index, *map(slice, each.shape))] = each
+        batch[index][tuple(slice(length) for length in each.shape)] = each
     return batch
 
 

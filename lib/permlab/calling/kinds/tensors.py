@@ -15,7 +15,7 @@ from permlab._core.nested import Path, branches, values_in
 from permlab.calling import packing
 from permlab.calling.arrays import Arguments, Conversion, is_table
 from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, names_of, written
-from permlab.calling.documents import Documents, find_documents
+from permlab.calling.documents import Documents, Marker, find_documents
 from permlab.calling.example import Example, Examples
 from permlab.calling.forms import Entries, Rows, form_of, guess_beside_rows, is_list_of_arrays, is_ragged
 from permlab.calling.guessing import Unclear, axis_letters, counts_elements, guess_axes, names_a_sequence
@@ -174,10 +174,12 @@ class Tensors(Structure):
         return documents
 
     def _split(self, tensors: dict[str, Tensor], values: dict[str, Any], options: Options) -> Examples:
-        self._vectors = packing.batch_vectors(self._specs)
-        owners = {axis: tensors[key] for key, axis in self._vectors.items()}
-        counts = {key: int(tensors[key].max()) + 1 for key in self._vectors if len(tensors[key])}
-        self._markers = {key: (axis, partial(_owners, tensors[key].dtype)) for key, axis in self._vectors.items()}
+        vectors = packing.batch_vectors(self._specs)
+        owners = {axis: tensors[key] for key, axis in vectors.items()}
+        counts = {key: int(tensors[key].max()) + 1 for key in vectors if len(tensors[key])}
+        self._markers: dict[str, tuple[str, Marker]] = {
+            key: (axis, partial(_owners, tensors[key].dtype)) for key, axis in vectors.items()
+        }
         for form in self._forms.values():
             if isinstance(form, Entries) and form.lengths:
                 self.has_lists = True
