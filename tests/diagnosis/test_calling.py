@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 from audited import Net
 from permlab import Index, Lengths, Sets, landscape, orbit_variance, sensitivity
+from permlab._core import borrowed_generators
 from permlab.diagnosis.landscape import gradient_field, tangents_at, walk
 from support import orders, randn, refused
 
@@ -195,3 +196,16 @@ def test_threads_may_share_a_model():
     for variance, output in zip(variances, outputs, strict=True):
         assert_close(variance.result().values, x[..., 0].var(1, correction=0))
         assert_close(output.result(), expected)
+
+
+def test_a_walk_on_a_quiet_module_does_not_wait_for_another_threads_sandbox():
+    model, x = deep_sets().eval(), randn(1, 4, 2)
+    view, centre = landscape(model, x), torch.full((4, 4), 0.25, dtype=torch.float64)
+    with ThreadPoolExecutor(1) as pool, borrowed_generators():
+        quiet = pool.submit(walk, model, x, view, 0, centre, 0.5).result(timeout=60)
+    assert walk(model.train(), x, view, 0, centre, 0.5).output == quiet.output
+
+
+def test_noise_is_seen_in_half_precision():
+    with refused("different outputs"):
+        orbit_variance(lambda x: x.amax(1) * torch.rand(()), randn(1, 3).bfloat16())

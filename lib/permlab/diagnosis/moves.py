@@ -1,6 +1,7 @@
 """The rearrangements that a diagnosis tries: orders of an example, or weighted means of orders."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Self
 
 import torch
@@ -9,6 +10,10 @@ from torch import Tensor
 from permlab._core import PermlabError, one_of
 from permlab.calling import Example, Structure
 from permlab.symmetry.batches import Batch, real_first
+from permlab.symmetry.orders import all_orders
+
+every_order = lru_cache(maxsize=8)(all_orders)
+"""`all_orders`, kept for the next diagnosis. The result must not be changed."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ another. Many orders share a call only where a comparison with that loop shows t
 import random
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, product
@@ -15,15 +15,17 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from permlab._core import PermlabError, whole_number
 from permlab.calling import Declared, Example, Examples, Leaves, Subject, as_real, is_plain_batch, named_leaves
 from permlab.calling.kinds import read_inputs
+from permlab.calling.padding import Padding
+from permlab.calling.sandbox import Sandbox
 from permlab.diagnosis.moves import Moves, axis_to_reorder
 from permlab.symmetry.batches import Batch, Sets, first_weight, on_model_device
 
-_ELEMENTS_AT_ONCE, _EXAMPLES_FOR_THE_AXES = 2048, 8
+_ELEMENTS_AT_ONCE, _EXAMPLES_FOR_THE_AXES, _ROUNDING_UNITS = 2048, 8, 300
 _COMPARED, _COMPARED_IF_SUSPECT = 2, 16
 """How many outputs of a shared call are compared with the plain loop. A model is suspect if it draws or has state."""
 _PLACES = ("trimmed", "padded", "in its batch")
@@ -46,6 +48,9 @@ class Manner:
     """The first of `Subject.conversions` to try."""
     stateful: bool = False
     """Whether a call changes the model, for example by filling a cache."""
+    draws: bool = False
+    """Whether a call draws random numbers."""
+    padding: Padding | None = None
     together: dict[bool, bool] = field(default_factory=dict)
     """Whether the orders may share a call: under False those of one example, and under True those of several."""
 
@@ -94,10 +99,15 @@ class Orbits(Subject):
     @contextmanager
     def running(self) -> Iterator[Self]:
         """Put the model in evaluation mode, without gradients. Afterward it is as it was."""
-        with self.sandboxed() as self.sandbox, torch.no_grad():
-            if self.manner.place:
+        manner, is_module = self.manner, isinstance(self.model, nn.Module)
+        # A module that is known to draw nothing and to change nothing needs no sandbox, and so waits for no thread.
+        is_quiet = is_module and manner.together and not (manner.stateful or manner.draws)
+        is_quiet = is_quiet and not any(layer.training for layer in self.model.modules())
+        with nullcontext(Sandbox(copies=False)) if is_quiet else self.sandboxed() as self.sandbox, torch.no_grad():
+            if manner.place:
                 self._prepare()
-            yield self
+            with nullcontext() if is_module else self.sandbox.adopting():
+                yield self
 
     def in_orders(self, row: int, orders: Tensor, entry: int | None = None) -> Tensor:
         """`run` for one example in each of `(m, n)` orders."""
@@ -123,7 +133,8 @@ class Orbits(Subject):
         states = _random_states()
         first = self._loop(moves[:1]) if manner.place else self._first_call(moves[:1])
         self._reset()
-        count = _COMPARED_IF_SUSPECT if manner.stateful or states != _random_states() else _COMPARED
+        manner.draws, manner.padding = manner.draws or states != _random_states(), self.padding
+        count = _COMPARED_IF_SUSPECT if manner.stateful or manner.draws else _COMPARED
         tried = torch.linspace(0, len(moves) - 1, count).long()
         with suppress(Exception):  # The loop is always right, and it raises any error that is the model's own.
             alone, shared = torch.cat([first, self._loop(moves[tried[1:]])]), self._shared(moves)
@@ -144,7 +155,8 @@ class Orbits(Subject):
         floats = [each for each in (first, *self._weights()) if each.is_floating_point()]
         unit = max((torch.finfo(dtype).eps for dtype in {each.dtype for each in floats}), default=0.0)
         first, second = first.detach().double(), second.detach().double()
-        return torch.allclose(first, second, 0, 300 * unit * float(first.nan_to_num().abs().max()), equal_nan=True)
+        tolerance = min(_ROUNDING_UNITS * unit, unit**0.5) * float(first.nan_to_num().abs().max())
+        return torch.allclose(first, second, rtol=0, atol=tolerance, equal_nan=True)
 
     def _loop(self, moves: Moves) -> Tensor:
         """One call for each move. A model with a cache first sees the given order, so that a stale cache shows."""
@@ -185,11 +197,12 @@ class Orbits(Subject):
 
     def _prepare(self) -> None:
         """Forget what was learnt in another manner. A few examples of a dense batch suffice to learn its axes."""
-        self.conversions, self.padding = self._libraries[self.manner.library :], None
+        self.conversions, self.padding = self._libraries[self.manner.library :], self.manner.padding
+        self._reads_dense = self.manner.place != "in its batch"
         vars(self).pop("outputs", None)
         if self.batch is not None:
             few = self.sizes.topk(min(len(self.sizes), _EXAMPLES_FOR_THE_AXES)).indices
-            self.inputs = self.batch if self.manner.place == "in its batch" else self.batch[few]
+            self.inputs = self.batch[few] if self._reads_dense else self.batch
             vars(self).pop("structure", None)
 
     def find_outputs(self, answer: Leaves, declared: Declared) -> Any:
@@ -213,9 +226,9 @@ class Orbits(Subject):
 
     def _read(self, moves: Moves) -> Tensor:
         """The flat outputs of one call."""
-        if self.batch is not None and self.manner.place != "in its batch":
-            with suppress(_NotDense):
-                return self._read_dense(self.batch, moves)
+        if self.batch is not None and self._reads_dense and (rows := self._read_dense(self.batch, moves)) is not None:
+            return rows
+        self._reads_dense = False
         outputs, row = self.outputs, int(moves.rows[0])
         given = [self._examples[row] for row in moves.rows.tolist()]
         if self.manner.place == "trimmed":
@@ -230,8 +243,8 @@ class Orbits(Subject):
         read = outputs.read(self.leaves(batch, fresh=False), batch, summed_axis=self.axis if self._sums else None)
         return torch.stack([torch.cat([*own.values()]) for own, each in zip(read, batch, strict=True) if each in moved])
 
-    def _read_dense(self, batch: Batch, moves: Moves) -> Tensor:
-        """The same for a dense batch. `outputs` is asked only where a shape leaves any doubt."""
+    def _read_dense(self, batch: Batch, moves: Moves) -> Tensor | None:
+        """The same for a dense batch, or None for unusual axes. `outputs` is asked only where a shape leaves doubt."""
         trimmed, parts = self.manner.place == "trimmed", []
         moved = moves.on_batch(batch, trimmed)
         result = self.call(moved.with_values(*map(self._cast, moved.values)))
@@ -243,15 +256,9 @@ class Orbits(Subject):
             if re.fullmatch("b n( _)*", spec) and trimmed and moves.positions is None:
                 leaf = Sets(leaf).permute(moves.values.argsort(1)).x
             elif not re.fullmatch("b( _)*", spec):
-                raise _NotDense
+                return None
             parts.append(as_real(leaf).reshape(len(moves), -1).cpu())
-        if not parts:
-            raise _NotDense
-        return torch.cat(parts, 1)
-
-
-class _NotDense(Exception):
-    """An output has axes that only `Outputs` can read."""
+        return torch.cat(parts, 1) if parts else None
 
 
 def _random_states() -> tuple[Any, ...]:

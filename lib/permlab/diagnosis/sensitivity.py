@@ -8,9 +8,10 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_generator, whole_number
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
+from permlab.diagnosis.moves import every_order
 from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.symmetry import Model
-from permlab.symmetry.orders import all_orders, random_orders, swap_orders
+from permlab.symmetry.orders import random_orders, swap_orders
 
 MAX_EXHAUSTIVE = 7
 MAX_ELEMENTS = 200
@@ -104,7 +105,7 @@ def sensitivity(
             "use orbit_variance(model, inputs, samples=100) for inputs this large"
         )
     exact = n <= MAX_EXHAUSTIVE
-    orders = all_orders(n) if exact else random_orders(n, samples, seed=generator)
+    orders = every_order(n).clone() if exact else random_orders(n, samples, seed=generator)
     pairs, swaps = swap_orders(n)
     identity = torch.arange(n)[None]
     tried = torch.cat([identity, identity.flip(1), swaps, orders])

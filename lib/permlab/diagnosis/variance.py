@@ -9,11 +9,11 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_float, as_generator, one_of, whole_number
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
-from permlab.diagnosis.moves import Moves
+from permlab.diagnosis.moves import Moves, every_order
 from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.symmetry import Model
 from permlab.symmetry.batches import ArrayLike
-from permlab.symmetry.orders import MAX_ORDERS, all_orders, random_orders
+from permlab.symmetry.orders import MAX_ORDERS, random_orders
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +76,7 @@ def orbit_variance(
         raise PermlabError("the batch holds no example; pass at least one")
     sums_over_pairs = one_of("scaling", scaling, ("mean", "thesis")) == "thesis"
     samples = samples if samples is None else whole_number("samples", samples, 2, MAX_ORDERS)
-    listed = {n: None if samples else all_orders(n) for n in sizes.unique().tolist() if n > 1}
+    listed = {n: None if samples else every_order(n) for n in sizes.unique().tolist() if n > 1}
     values = torch.zeros(len(sizes), dtype=torch.float64)
     with orbits.running():
         for n, every in listed.items():
