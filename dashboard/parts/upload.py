@@ -5,7 +5,7 @@ An upload is kept under its checksum, which the link holds. So it outlives a rel
 
 import io
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -26,9 +26,9 @@ from permlab.userdata.task import OwnTask
 OWN, GUESS = "your own file", "(guess)"
 _CHOICES = ("set_column", "target", "problem", "features", "kind", "decimal", "sheet", "targets")
 _FORMATS = (
-    "Sets: a table with a row for each element or each set, baskets, JSON Lines, npy, npz, or xyz point clouds. "
-    "Graphs: an edge list, GraphML, GML, node-link JSON, graph6, or a zipped TU data set. Molecules: a table with a "
-    "column of SMILES. The file stays on this machine."
+    "Sets: a table with a row for each element or each set, baskets, JSON Lines, npy, npz, ARFF, MATLAB, XYZ, PLY or "
+    "OFF. Graphs: an edge list, Matrix Market, GraphML, GML, node-link JSON, graph6, or a zipped TU data set. "
+    "Molecules: SDF, .smi, or a table with a column of SMILES. The file stays on this machine."
 )
 
 
@@ -68,7 +68,8 @@ def preview(expanded: bool) -> OwnTask | None:
         opened = _open(file, link.get("sheet"), link.get("kind") == "baskets")
         with st.expander("How your file was read", expanded=expanded):
             shown = st.container()
-            reading = _read(file, link.get("targets"), _controls(opened), opened)
+            choices = _controls(opened)
+            reading = _read(file, link.get("targets"), choices, opened)
             if link.has("targets") or (reading.data and reading.data.targets is None):
                 key = f"targets-{file}"
                 _file_uploader("Its targets, one on each line or as npy", "targets", key, {"target": None})
@@ -78,6 +79,7 @@ def preview(expanded: bool) -> OwnTask | None:
             raise PermlabError(reading.problem)
         if reading.task:
             _register(reading.task, [file, link.get("targets")])
+            _restore_for_first_release(reading.task, file, link.get("targets"), choices)
     return reading.task
 
 
@@ -116,6 +118,28 @@ def _register(task: OwnTask, addresses: Iterable[str | None]) -> None:
         task.keep_copy()
 
 
+def _restore_for_first_release(task: OwnTask, address: str, targets: str | None, choices: dict[str, Any]) -> None:
+    """A run that the first release stored on another machine needs its examples as that release read them."""
+    if not task.outline.reader_version:
+        return
+    if lacking := {checksum for checksum in store.needed() if not store.copy_path(checksum).exists()}:
+        data = _read_as_first_released(address, targets, choices, task)
+        if data and data.outline.checksum in lacking:
+            store.note_reading(_find(address).name, data.outline.checksum)
+            data.keep_copy()
+
+
+@st.cache_resource(max_entries=1, show_spinner=False)
+def _read_as_first_released(
+    address: str, targets: str | None, choices: dict[str, Any], _task: OwnTask
+) -> OwnData | None:
+    try:
+        opened = open_data(_kept(address), choices["sheet"], like=replace(_task.outline, reader_version=0))
+        return read_data(opened, targets=_kept(targets) if targets else None, **choices)
+    except PermlabError:
+        return None
+
+
 @st.cache_resource(max_entries=2, show_spinner="Opening the file")
 def _open(address: str, sheet: str | None, as_baskets: bool) -> Opened:
     return open_data(_kept(address), None if sheet == GUESS else sheet, "baskets" if as_baskets else None)
@@ -147,7 +171,8 @@ def _controls(opened: Opened) -> dict[str, Any]:
     with st.container(horizontal=True):
         for name, (label, offered) in menus.items():
             resets = _CHOICES[:4] if name == "sheet" else ()
-            chosen = link.choice(label, name, [GUESS, *offered], GUESS, resets=resets) if offered else GUESS
+            more: dict[str, Any] = {"resets": resets, "format_func": _kind_name if name == "kind" else str}
+            chosen = link.choice(label, name, [GUESS, *offered], GUESS, **more) if offered else GUESS
             choices[name] = None if chosen == GUESS else chosen
     # Features go into the link by their places, since a column's name may hold the slash that joins them there.
     columns = {str(place): name for place, name in enumerate(opened.features, 1)}
@@ -155,6 +180,10 @@ def _controls(opened: Opened) -> dict[str, Any]:
         places = link.choices("Features", "features", list(columns), format_func=columns.get, placeholder=GUESS)
         choices["features"] = [columns[place] for place in places] or None
     return choices
+
+
+def _kind_name(kind: str) -> str:
+    return "rows as sets" if kind == "rows" else kind
 
 
 def _show(opened: Opened, reading: Reading) -> None:

@@ -23,15 +23,6 @@ def no_curves(monkeypatch):
     monkeypatch.setattr("permlab.training.loop.EVALUATIONS", 1)
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="data.csv", **choices):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_data(tmp_path / name, **choices)
-
-    return read
-
-
 def table(header, row, sets=12, size=2):
     return "\n".join([header, *(row(s, s * size + k) for s in range(sets) for k in range(size))]) + "\n"
 

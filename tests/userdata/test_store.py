@@ -12,6 +12,7 @@ import pytest
 import torch
 from streamlit.testing.v1 import AppTest
 
+from forms import frames
 from permlab import bundled, load_run, run_sweep, train
 from permlab.runs import delete_run, export_run, import_run, jobs
 from permlab.training import Settings
@@ -39,9 +40,9 @@ def upload(monkeypatch):
     """Uploads a table to the dashboard's control, and returns the page."""
     monkeypatch.syspath_prepend(bundled("dashboard"))
 
-    def uploaded(text):
+    def uploaded(text, name="mine.csv"):
         file = io.BytesIO(text.encode())
-        file.name, file.file_id = "mine.csv", text
+        file.name, file.file_id = name, text
         monkeypatch.setattr("streamlit.file_uploader", lambda *arguments, **settings: file)
         page = AppTest.from_string(UPLOAD_PAGE, default_timeout=120).run()
         assert not page.exception
@@ -150,6 +151,13 @@ def test_an_upload_gives_its_examples_to_a_run_from_another_machine(home, upload
     import_run(content, "sent.zip")
     upload(TABLE)
     assert len(held_out_examples(load_run("sent").settings)) == 2
+
+
+def test_an_upload_gives_a_run_of_the_first_release_the_examples_that_it_had(home, upload):
+    shutil.copytree(Path(__file__).with_name("a9bc82d") / "runs" / "forces", home / "runs" / "forces")
+    upload(frames().decode(), "forces.xyz")
+    run = load_run("forces")
+    assert "column 5" in run.task.outline.features and len(run.settings.load_data().targets) == 12
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="it kills a forked process")

@@ -16,7 +16,7 @@ from permlab.userdata import limits
 from permlab.userdata.arrays import from_arrays
 from permlab.userdata.grouping import Grouped, Rows, example_names, numbered
 from permlab.userdata.names import listed, tidy
-from permlab.userdata.tables import Table, from_frame, long_cells
+from permlab.userdata.tables import Table, long_cells
 
 _MAT_HEADER, _MAT_COMPRESSED = 128, 15
 """The length of a MAT file's header in bytes, and the tag of a compressed variable."""
@@ -35,11 +35,12 @@ def read_arff(text: str) -> Table | Grouped:
         )
     with long_cells():  # SciPy would leave that limit changed.
         rows, about = arff.loadarff(io.StringIO(text))
-    bags = [name for name in about if about[name][0] == "relational"]
-    if not bags:
-        return from_frame(_arff_frame(rows))
     if not len(rows):
         raise PermlabError("it has a header but no rows of data; export it again")
+    limits.check_table(len(rows), len(about.names()))
+    bags = [name for name in about if about[name][0] == "relational"]
+    if not bags:
+        return Table(numbered(_arff_frame(rows), "row"))
     elements = _arff_frame(np.concatenate(list(rows[bags[0]])))
     labels = numbered(_arff_frame(rows).drop(columns=bags), "bag")
     # In Weka's layout, the attribute before the bag names it.
@@ -68,7 +69,7 @@ def read_mat(content: bytes) -> Table | Grouped:
     stored = loadmat(io.BytesIO(content), variable_names=[name for name, _, _ in variables])
     arrays = {tidy(name): _dense(value) for name, value in stored.items() if not name.startswith("__")}
     for name, array in arrays.items():
-        if array.dtype == object and array.size and any(np.size(cell) > 1 for cell in array.flat):
+        if array.dtype == object and array.size and any(prod(cell.shape) > 1 for cell in array.flat):
             return _from_cells(name, arrays)
     return from_arrays({name: _without_cells(array) for name, array in arrays.items() if not array.dtype.names})
 

@@ -64,10 +64,12 @@ def read_baskets(text: str, as_items: bool = False) -> Grouped:
 def _lines(text: str) -> list[Line]:
     """Split each line into items. Spaces separate them only if nothing else does, since a name may contain one."""
     lines = data_lines(_QUOTED.sub(lambda cell: " ".join(cell[0].splitlines()), text) if '"' in text else text)
-    head = [line for _, line in lines[:_HEAD]]
+    head = [_QUOTED.sub('""', line) for _, line in lines[:_HEAD]]
     found = {separator: sum(separator in line for line in head) for separator in SEPARATORS}
-    separator = max(found, key=found.__getitem__)
-    if separator == "," and found[";"] + found["\t"] > found[","] / 2:  # The commas mark decimals.
+    beside_quotes = Counter(re.findall(f'[{SEPARATORS}](?="")|(?<="")[{SEPARATORS}]', "\n".join(head)))
+    separator = max(found, key=lambda each: (beside_quotes[each], found[each]))
+    may_mark_decimals = not re.search(r"[^\d\s],[^\d\s]", "\n".join(head))
+    if separator == "," and may_mark_decimals and found[";"] + found["\t"] > found[","] / 2:
         separator = max(";\t", key=found.__getitem__)
     spaced_numbers = all(re.fullmatch(r"-?\d+,\d+( +-?\d+(,\d+)?)*", line) for line in head) and " " in "".join(head)
     return split_lines(lines, separator if found[separator] > len(head) / 10 and not spaced_numbers else " ")

@@ -42,7 +42,7 @@ def group_clouds(clouds: Sequence[Cloud], names: Sequence[str] = ()) -> Grouped:
                 "give all the same ones"
             )
     sizes = np.array([len(cloud) for cloud in clouds])
-    header = dict.fromkeys(column for cloud in clouds for column in cloud.columns)
+    header = dict.fromkeys([*features, *(column for cloud in clouds for column in cloud.columns)])
     limits.check_table(int(sizes.sum()), len(header))
 
     def joined(column: str) -> np.ndarray:
@@ -69,10 +69,10 @@ def read_ply(content: bytes) -> list[Cloud]:
         raise PermlabError("it has no line 'end_header'; export it again as PLY")
     counts = {name: int(count) for name, count in re.findall(rb"[\r\n]\s*element\s+(\w+)\s+(\d+)", header)}
     _check_counts(counts.get(b"vertex", 0), sum(counts.values()))
-    if b"ascii" in header:  # trimesh takes an empty line for a vertex.
-        lines = [line for line in as_text(content).splitlines() if line.strip()]
-        content = "\n".join(lines).encode()
-        _check_length(counts[b"vertex"], sum(counts.values()), sum(bool(line.strip()) for line in body.splitlines()))
+    if b"ascii" in header:  # trimesh takes an empty line for a vertex, and fails on a comment among the numbers.
+        lines = [line for line in body.splitlines() if line.strip() and not line.startswith((b"comment", b"#", b"//"))]
+        _check_length(sum(counts.values()), len(lines))
+        content = b"\n".join([*filter(bytes.strip, header.splitlines()), end, *lines])
     mesh = load_ply(io.BytesIO(content), fix_texture=False, skip_materials=True)
     vertices = mesh["metadata"]["_ply_raw"]["vertex"]
     names = [name for name, kind in vertices["properties"].items() if "$LIST" not in kind]
@@ -89,7 +89,7 @@ def read_off(content: bytes) -> list[Cloud]:
         raise PermlabError("it does not begin with OFF and the numbers of its vertices and faces; export it again")
     vertices, faces = map(int, header.groups())
     _check_counts(vertices, vertices + faces)
-    _check_length(vertices, vertices + faces, text.count("\n", header.end()))
+    _check_length(vertices + faces, text.count("\n", header.end()))
     mesh = load_off(io.StringIO(text))
     return [Cloud(dict(zip(POSITION, mesh["vertices"].T, strict=True)), notes=_face_notes(mesh))]
 
@@ -101,9 +101,9 @@ def _check_counts(vertices: int, entries: int) -> None:
     limits.at_most(entries, limits.MAX_CELLS, "vertices and faces", "simplify the mesh")
 
 
-def _check_length(vertices: int, announced: int, lines: int) -> None:
-    """With a wrong count, trimesh would take faces for vertices, or leave vertices out. Surplus faces do no harm."""
-    if lines < announced or lines > announced == vertices:
+def _check_length(announced: int, lines: int) -> None:
+    """With a wrong count, trimesh would take faces for vertices, or leave vertices out."""
+    if lines != announced:
         raise PermlabError(
             f"its header announces {announced:,} vertices and faces, but {lines:,} lines follow; export it again"
         )

@@ -15,7 +15,7 @@ from permlab.userdata import limits
 from permlab.userdata.baskets import ITEMS
 from permlab.userdata.grouping import Grouped, Rows, counted, example_names, names_sets
 from permlab.userdata.lines import is_number, split_line
-from permlab.userdata.names import ITEM_COLUMN, ITEM_NAMES, SETS, called, listed, tidy
+from permlab.userdata.names import ITEM_COLUMN, ITEM_NAMES, SETS, called, listed, numbered_columns, tidy
 from permlab.userdata.tables import Table
 
 _HEAD = 200
@@ -69,6 +69,9 @@ def with_lists(table: Table) -> Table:
                 changed[name] = cells[name].map(_literal)
         elif head and (separator := _separator(name, head)) and not names_sets(cells):
             changed[name] = [list(filter(None, split_line(tidy(cell), separator))) for cell in cells[name].fillna("")]
+    for family in numbered_columns(cells).values():  # Unless all hold lists, each holds one element.
+        if not changed.keys() >= set(family):
+            changed = {name: lists for name, lists in changed.items() if name not in family}
     return replace(table, cells=cells.assign(**changed)) if changed else table
 
 

@@ -23,10 +23,11 @@ def read_sdf(text: str) -> Table:
     from rdkit import rdBase
 
     limits.at_most(text.count("$$$$"), limits.MAX_MOLECULES, "molecules")
-    text = io.StringIO(text, newline=None).read().rstrip()
+    # Only a line that is quite empty ends a field.
+    text = re.sub(r"\n[ \t]+(?=\n)", "\n", io.StringIO(text, newline=None).read()).rstrip()
     records = []
     with rdBase.BlockLogs():
-        for molecule in chem.ForwardSDMolSupplier(io.BytesIO(f"{text}\n\n".removesuffix("\n").encode())):
+        for molecule in chem.ForwardSDMolSupplier(io.BytesIO(f"{text}\n".encode())):
             if molecule is None:
                 records.append({"smiles": ""})
                 continue

@@ -93,7 +93,7 @@ def read_data(
     given = None if targets is None else open_targets(targets)
     with about(opened.name):
         features = [features] if isinstance(features, str) else features
-        if isinstance(table := opened.content, Table) and _has_sets_in_rows(table, set_column, kind):
+        if isinstance(table := opened.content, Table) and _has_sets_in_rows(table, set_column, kind, given is None):
             grouped, features = group_rows(table, set_column, features, target), None
         else:
             grouped = group(opened, set_column, kind, keep_all=given is not None)
@@ -102,13 +102,13 @@ def read_data(
         return interpret(opened.name, grouped, Choices(target, problem, features, decimal, sheet))
 
 
-def _has_sets_in_rows(table: Table, set_column: str | None, kind: str | None) -> bool:
+def _has_sets_in_rows(table: Table, set_column: str | None, kind: str | None, holds_target: bool) -> bool:
     """Whether each row is a set whose elements are in several columns."""
     cells = table.cells
     if lists.list_columns(cells) or kind not in (None, "sets", "rows"):
         return False
     set_column = set_column and find("set column", set_column, cells)
-    if kind == "rows" or not has_numbered_elements(cells, set_column):
+    if kind == "rows" or not has_numbered_elements(cells, set_column, holds_target):
         return kind == "rows"
     return kind == "sets" or not (table.kind or _holds_molecules(cells, set_column) or holds_graphs(table))
 

@@ -15,7 +15,7 @@ VALUE = "value"
 """The name of the feature, if the names of the columns have nothing in common."""
 
 
-def has_numbered_elements(cells: pd.DataFrame, set_column: str | None) -> bool:
+def has_numbered_elements(cells: pd.DataFrame, set_column: str | None, holds_target: bool) -> bool:
     """Whether numbered columns hold the elements. If another column groups the rows, they are features instead."""
     if set_column:
         return cells[set_column].is_unique and bool(numbered_columns(cells.drop(columns=set_column)))
@@ -26,7 +26,7 @@ def has_numbered_elements(cells: pd.DataFrame, set_column: str | None) -> bool:
     numbered = {name for family in families.values() for name in family}
     others = [name for name in cells if name not in numbered]
     # In a table that is sorted by its target, the target comes in runs too.
-    targets = {*called(others, TARGETS), cells.columns[-1]}
+    targets = {*called(others, TARGETS), cells.columns[-1]} if holds_target else set()
     return not any(each.has_target or each.name not in targets for each in set_column_candidates(cells[others]))
 
 

@@ -9,6 +9,7 @@ refuses scanners' files, atomic numbers, and the files of QM9.
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ _QM9_FOOTER = 3
 
 
 def read_xyz(text: str, by_place: bool = False) -> list[Cloud]:
-    """With `by_place`, comments are not read, and every column is a feature that is named by its place."""
+    """With `by_place`, every column is a feature that is named by its place, as in the first release."""
     limits.check_table(text.count("\n"), 3)
     lines = data_lines(text.replace("*^", "e"))  # QM9 writes exponents as Mathematica does.
     separator = _separator([line for _, line in lines[:_HEAD]])
@@ -81,8 +82,7 @@ def _frames(lines: Lines, separator: str, by_place: bool) -> list[Cloud]:
             follow = next((n for n, (_, line) in enumerate(lines[first:]) if _count(line)), len(lines[first:]))
             raise PermlabError(f"line {number} announces {count:,} points, but {follow:,} lines follow; correct it")
         if by_place:
-            names = _names_by_place(split_line(points[0][1], separator))
-            clouds.append(Cloud(_columns(points, separator, names), names))
+            clouds.append(_frame_by_place(comment, points, separator))
         else:
             clouds.append(_frame(comment, points, separator, has_comment_line=points[0][0] > number + 1))
     return clouds
@@ -106,6 +106,17 @@ def _frame(comment: str, points: Lines, separator: str, has_comment_line: bool) 
     notes = [f"Properties with several values are not read: {listed(unread)}."] if unread else []
     features = _ATOM if "element" in names else POSITION if layout else names
     return Cloud(columns, features, {name: about[name] for name in about if name not in unread}, notes)
+
+
+def _frame_by_place(comment: str, points: Lines, separator: str) -> Cloud:
+    names, about = _names_by_place(split_line(points[0][1], separator)), {}
+    with suppress(PermlabError):  # A stored run needs no targets to predict, so it must not need ASE.
+        about = {
+            name: each
+            for name, each in _properties(comment).items()
+            if name.lower() != "properties" and np.isscalar(each)
+        }
+    return Cloud(_columns(points, separator, names), names, about)
 
 
 def _is_atomic_number(cell: str) -> bool:
