@@ -237,7 +237,7 @@ def test_sizes_are_checked_before_anything_is_unpacked(read, monkeypatch):
     with refused("1,000,000,000,000 numbers"):
         header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6)}
         read(saved(np.lib.format.write_array_header_1_0, header), "a.npy")
-    with refused("1,000,000,000 cells"):
+    with refused("12,000,000,000 cells"):
         read(saved(scipy.io.savemat, {"x": cells([sparse.csc_array((10**6, 1000))] * 12)}), "a.mat")
     for name, value in {"MAX_MEGABYTES": 1, "MAX_MOLECULES": 5, "MAX_CELLS": 100}.items():
         monkeypatch.setattr(limits, name, value)

@@ -59,14 +59,14 @@ def read_npz(content: bytes, adjacency_as_sets: bool = False) -> Table | Grouped
     return from_arrays(arrays)
 
 
-def from_arrays(arrays: dict[str, np.ndarray], sizes: np.ndarray | None = None) -> Table | Grouped:
-    """Padded sets under `x`, with `y` and perhaps `mask`, `sizes` or `adj`. Or else the columns of a table.
+def from_bags(bags: list[np.ndarray], others: dict[str, np.ndarray]) -> Grouped:
+    """Sets that are each an array `(n, features)`. The other arrays may be their targets."""
+    elements = Rows.of_sizes(_columns("x", np.concatenate(bags)), [len(bag) for bag in bags], "element")
+    return _with_targets(elements, len(bags), others, [])
 
-    With `sizes`, `x` holds the elements of one set after another.
-    """
-    if sizes is not None:
-        elements = Rows.of_sizes(_columns("x", arrays.pop("x")), sizes, "element")
-        return _with_targets(elements, len(sizes), arrays, [])
+
+def from_arrays(arrays: dict[str, np.ndarray]) -> Table | Grouped:
+    """Padded sets under `x`, with `y` and perhaps `mask`, `sizes` or `adj`. Or else the columns of a table."""
     adjacency = next(iter(called(arrays, _ADJACENCY)), None)
     name = next(iter(called(arrays, _INPUTS) or [name for name in _solid(arrays) if name != adjacency]), None)
     is_table = name is None or arrays[name].ndim < 2 or (arrays[name].ndim == 2 and _set_arrays(arrays))

@@ -13,7 +13,7 @@ from scipy.io import arff, loadmat, whosmat
 
 from permlab._core import PermlabError
 from permlab.userdata import limits
-from permlab.userdata.arrays import from_arrays
+from permlab.userdata.arrays import from_arrays, from_bags
 from permlab.userdata.grouping import Grouped, Rows, example_names, numbered
 from permlab.userdata.names import listed, tidy
 from permlab.userdata.tables import Table, long_cells
@@ -103,6 +103,7 @@ def _without_cells(array: np.ndarray) -> np.ndarray:
 def _from_cells(name: str, arrays: dict[str, np.ndarray]) -> Grouped:
     """A matrix `(n, features)` in each cell. The targets are in another variable, or in the cell beside each bag."""
     cells = arrays[name].T if len(arrays[name]) == 1 else arrays[name]
+    limits.at_most(sum(prod(cell.shape) for cell in cells.flat), limits.MAX_CELLS, "cells")
     bags = [_dense(cell) for cell in cells[:, 0]]
     if len({bag.shape[1:] for bag in bags}) > 1 or any(bag.ndim != 2 or bag.dtype.kind not in "biuf" for bag in bags):
         raise PermlabError(
@@ -115,4 +116,4 @@ def _from_cells(name: str, arrays: dict[str, np.ndarray]) -> Grouped:
         if any(cell.size > 1 for cell in cells[:, 1]) or cells.shape[1] > 2:
             raise PermlabError(f"{name!r} has more than one target beside each bag; save each bag and its one target")
         others["label"] = _without_cells(cells[:, 1])
-    return from_arrays(others | {"x": np.concatenate(bags)}, sizes=np.array([len(bag) for bag in bags]))
+    return from_bags(bags, others)

@@ -30,7 +30,8 @@ def read_like(trained: Outline, file: Any) -> OwnData:
         if table and trained.row_columns and not has_a_set_in_each_row(table.cells, None):
             grouped = group_rows(table, None, trained.row_columns, None)
         else:
-            grouped = group(opened, table and _set_column(trained, table.cells), trained.kind, keep_all=True)
+            set_column = _set_column(trained, table.cells) if table else None
+            grouped = group(opened, set_column, trained.kind, keep_all=True)
         grouped = replace(grouped, labels=Rows(pd.DataFrame(), grouped.labels.owners))
         return interpret(opened.name, grouped, Choices(features=trained.columns, decimal=trained.decimal, like=trained))
 
