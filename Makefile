@@ -58,10 +58,9 @@ measured: setup
 docs: setup
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict $(ARGS)
 
-# The tables in docs/training.md and docs/audit.md, and the index in docs/reference.md.
+# The tables in docs/training.md, and the index in docs/reference.md.
 tables: .venv/.installed
 	$(BIN)/python tools/declared.py
-	$(BIN)/python tools/aggregations.py
 
 # The tables in docs/speed.md. ARGS may name some of them.
 bench: setup

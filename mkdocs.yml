@@ -90,6 +90,8 @@ nav:
   - Use:
       - dashboard.md
       - audit.md
+      - inputs.md
+      - repairs.md
       - lists.md
       - questions.md
       - data.md

@@ -169,3 +169,16 @@ def test_the_layer_that_builds_a_leaking_mask_is_blamed():
     model = lambda x, mask: functional.scaled_dot_product_attention(x, x, x, causal(mask))  # noqa: E731
     (finding,) = audit(model, (torch.randn(3, 7, 4), LEFT), ordered=True).findings
     assert finding.kind == "padding" and "Causal" in finding.where
+
+
+@pytest.mark.parametrize("max_calls", [20, 60])
+def test_a_short_audit_finds_a_leak_into_later_documents(max_calls):
+    inputs = torch.randn(13, 2, 3), torch.tensor([0, 4, 10, 13])
+    assert kinds(audit(lambda x, cu_seqlens: x.cumsum(0), inputs, ordered=True, max_calls=max_calls)) == ["batch"]
+
+
+def test_a_witness_has_the_types_that_the_owner_gave():
+    (finding,) = audit(lambda x: np.cumsum(x, axis=1).sum(1), np.random.default_rng(0).normal(size=(2, 4))).findings
+    assert (
+        isinstance(finding.witness.before, np.ndarray) and finding.witness.replay(lambda x: np.sum(x, axis=1)) < 1e-12
+    )

@@ -58,12 +58,12 @@ class Witness:
     @cached_property
     def before(self) -> Any:
         """The first input, in the form of the audit's inputs."""
-        return self.structure.join(self.effect.trial.before)
+        return self.structure.in_own_types(self.effect.trial.before, self.reading.conversions[0])
 
     @cached_property
     def after(self) -> Any:
         """The second input, in the same form."""
-        return self.structure.join(self.effect.trial.after)
+        return self.structure.in_own_types(self.effect.trial.after, self.reading.conversions[0])
 
     @property
     def rows(self) -> tuple[int, int]:

@@ -96,7 +96,9 @@ class Rebatch(Symmetry):
 
     def _trials(self, context: Context, examples: Examples) -> Trials:
         first, count, axis = examples[0], len(examples), examples[0].schema.main
-        for index in range(min(count, context.affordable(_EXAMPLES_RUN_ALONE, least=2)) if count > 1 else 0):
+        if count > 1:  # A causal model leaks only into the examples that follow.
+            yield Trial(self, axis, examples[-1:], examples)
+        for index in range(min(count - 1, context.affordable(_EXAMPLES_RUN_ALONE, least=2))):
             yield self._alone_and_in_front(examples, index)
         yield from self._with_new_examples(context, examples)
         if count > 1:
