@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from itertools import chain, pairwise
+from collections.abc import Iterator
+from itertools import chain, islice, pairwise
 
 import numpy as np
 import pandas as pd
@@ -25,8 +26,9 @@ def holds_baskets(text: str) -> bool:
 
     The rows of a table are equally long, and each column has its own values. Neither is true of baskets.
     """
-    lines = _lines("\n".join(re.split(r"\r\n?|\n", text[: 10**6], maxsplit=_HEAD)[:_HEAD]))
-    rows = [line.cells for line in lines[_first_basket(lines) :]]
+    lines = list(_lines("\n".join(re.split(r"\r\n?|\n", text[: 10**6], maxsplit=_HEAD)[:_HEAD])))
+    first = _first_basket(lines, {cell for line in lines[_TITLE:] for cell in line.cells})
+    rows = [line.cells for line in lines[first:]]
     if not rows or any("" in row for row in rows) or _has_header([line.cells for line in lines]):
         return False
     widths, cells = Counter(map(len, rows)), [cell for row in rows for cell in row]
@@ -40,28 +42,35 @@ def holds_baskets(text: str) -> bool:
 def read_baskets(text: str, as_items: bool = False) -> Grouped:
     """Whole numbers name items too, unless a line repeats one. With `as_items`, every cell names an item."""
     limits.at_most(sum(map(text.count, SEPARATORS + " \n")), limits.MAX_CELLS, "cells")
-    if not (lines := _lines(text)):
+    lines = _lines(text)
+    if not (head := list(islice(lines, _HEAD))):
         raise PermlabError("it is empty; export it again")
-    first = _first_basket(lines)
-    lines, notes = lines[first:], [title_note(lines[first].number)] if first else []
-    rows = [list(filter(None, cells)) if "" in cells else cells for _, cells in lines]
-    owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-    places = np.array([line.number for line in lines])[owners]
-    cells = pd.Series(list(chain.from_iterable(rows)), pd.Index(places, name="line"), object)
+    # One flat list is several times faster than a list for each line, which the garbage collector would visit.
+    items, numbers, sizes = list[str](), [], []
+    for number, row in chain(head, lines):
+        row = list(filter(None, row))
+        items += row
+        numbers.append(number)
+        sizes.append(len(row))
+    first = _first_basket(head, set(items[sum(sizes[:_TITLE]) :]))
+    notes = [title_note(numbers[first])] if first else []
+    items, numbers, sizes = items[sum(sizes[:first]) :], numbers[first:], sizes[first:]
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    cells = pd.Series(items, pd.Index(np.array(numbers)[owners], name="line"), object)
 
-    are_numbers = not as_items and all(map(is_number, cells))
-    if are_numbers and all(map(str.isdigit, cells)) and all(len(set(row)) == len(row) for row in rows):
+    are_numbers = not as_items and all(map(is_number, items))
+    if are_numbers and all(map(str.isdigit, items)) and not pd.DataFrame({0: owners, 1: items}).duplicated().any():
         are_numbers = False
         notes.append("Its whole numbers are read as the names of items. For quantities, write 3.0 in place of 3.")
-    elif len(rows[0]) == 1 and (cells == rows[0][0]).sum() == 1 and not are_numbers:
-        notes.append(f"{listed(rows[0])} occurs only on line {lines[0].number}. If it is a title, delete it.")
+    elif sizes[0] == 1 and items.count(items[0]) == 1 and not are_numbers:
+        notes.append(f"{listed(items[:1])} occurs only on line {numbers[0]}. If it is a title, delete it.")
     elements = Rows((cells if are_numbers else cells.astype("category")).to_frame(ITEMS), owners)
-    labels = Rows.one_each(pd.DataFrame(index=range(len(rows))), "set")
+    labels = Rows.one_each(pd.DataFrame(index=range(len(sizes))), "set")
     notes.insert(0, "Each line is read as one set.")
-    return Grouped(counted(len(rows)), elements, labels, notes=tuple(notes), one_set_a_line=True)
+    return Grouped(counted(len(sizes)), elements, labels, notes=tuple(notes), one_set_a_line=True)
 
 
-def _lines(text: str) -> list[Line]:
+def _lines(text: str) -> Iterator[Line]:
     """Split each line into items. Spaces separate them only if nothing else does, since a name may contain one."""
     lines = data_lines(_QUOTED.sub(lambda cell: " ".join(cell[0].splitlines()), text) if '"' in text else text)
     head = [_QUOTED.sub('""', line) for _, line in lines[:_HEAD]]
@@ -75,10 +84,12 @@ def _lines(text: str) -> list[Line]:
     return split_lines(lines, separator if found[separator] > len(head) / 10 and not spaced_numbers else " ")
 
 
-def _first_basket(lines: list[Line]) -> int:
-    """A title is words above numbers, or else it is set off by an empty line and nothing in it occurs again."""
+def _first_basket(lines: list[Line], rest: set[str]) -> int:
+    """A title is words above numbers, or else it is set off by an empty line and nothing in it occurs again.
+
+    `rest` holds the cells of all lines below those that may be a title.
+    """
     gaps = [after.number > line.number + 1 for line, after in pairwise(lines[:_HEAD])]
-    rest = set(chain.from_iterable(line.cells for line in lines[_TITLE:]))
     for first in range(1, min(_TITLE + 1, len(lines))):
         above, below = ({cell for line in part for cell in line.cells} for part in (lines[:first], lines[first:_TITLE]))
         below |= rest

@@ -55,8 +55,8 @@ def _lines(text: str) -> list[Line]:
         return 2 * sum(bool(re.search(pattern, line)) for line in head) >= len(head)
 
     if most(r"^-?\d+ +-?\d+\s") or most(r"^[^,\s]+ [^,\s]+ \d+,\d+$"):  # What follows two nodes is a weight.
-        return split_lines(lines, " ")
-    return split_lines(lines, next((each for each in SEPARATORS if most(re.escape(each))), " "))
+        return list(split_lines(lines, " "))
+    return list(split_lines(lines, next((each for each in SEPARATORS if most(re.escape(each))), " ")))
 
 
 def _first_edge(lines: list[Line]) -> int:

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 SEPARATORS = "\t;,|"
@@ -43,9 +44,9 @@ def split_line(line: str, separator: str) -> list[str]:
     return cells
 
 
-def split_lines(lines: list[tuple[int, str]], separator: str) -> list[Line]:
+def split_lines(lines: list[tuple[int, str]], separator: str) -> Iterator[Line]:
     found = (Line(number, split_line(line, separator)) for number, line in lines)
-    return [line for line in found if line.cells]
+    return (line for line in found if line.cells)
 
 
 def title_note(first_number: int) -> str:

@@ -244,6 +244,7 @@ def _first_texts(grouped: Grouped) -> list[str]:
     tables = (grouped.elements.cells, grouped.labels.cells)
     heads = (cells.head(1 + _CELLS_FOR_THE_MARK // (1 + cells.shape[1])) for cells in tables)
     texts = [cell for head in heads for cell in head.to_numpy().flat if isinstance(cell, str)]
+    texts = list(dict.fromkeys(texts))
     return [text if _PLAIN.fullmatch(text) or not (parts := split_unit(text)) else parts[0] for text in texts]
 
 
