@@ -146,12 +146,10 @@ class TrueAtPadding(nn.Module):
 
 
 @pytest.mark.parametrize("batch", [PADDED, Sets(X, torch.ones_like(REAL))], ids=["padded", "full"])
-def test_a_plain_mask_that_marks_the_padding_is_found_or_refused(batch):
+def test_a_plain_mask_that_marks_the_padding_is_found(batch):
     model, leaking = TrueAtPadding(), TrueAtPadding(leak=1)
     assert SHUFFLING(model, batch, seed=0) == SHUFFLING(lambda x, mask: model(x, ~mask), batch, seed=0) > 0.01
-    with refused("returns NaN for this mask.*~mask"):
-        SHUFFLING(leaking, batch)
-    assert SHUFFLING(lambda x, mask: leaking(x, ~mask), batch) > 0.01
+    assert SHUFFLING(leaking, batch, seed=0) == SHUFFLING(lambda x, mask: leaking(x, ~mask), batch, seed=0) > 0.01
 
 
 def test_a_model_that_reads_its_padding_keeps_the_mask_as_it_is():

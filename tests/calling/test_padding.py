@@ -44,7 +44,7 @@ def test_a_bare_encoder_layer_passes_and_a_misused_mask_does_not():
     assert not audit(lambda x, mask: total(x, ~mask), SETS, max_calls=60).passed
 
 
-@pytest.mark.parametrize(("form", "trials"), [("plain", 0), ("lengths", 0), ("padding", 3)])
+@pytest.mark.parametrize(("form", "trials"), [("plain", 0), ("lengths", 0), ("padding", 5)])
 def test_only_the_first_call_costs_trials(form, trials):
     calls = []
     subject = Subject(with_each_form(lambda x, real: calls.append(1) or total(x, real))[form], SETS)

@@ -1,10 +1,11 @@
 """`torch.utils.checkpoint` runs a function again in the backward pass. The gradient is wrong if that run differs."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 from torch import Tensor
+from torch.autograd.graph import Node
 from torch.utils.module_tracker import ModuleTracker
 
 from permlab._core.errors import PermlabError
@@ -20,6 +21,31 @@ def is_backward_pass() -> bool:
 def will_run_again() -> bool:
     """Whether the caller runs inside a checkpoint that a backward pass repeats."""
     return repeating_checkpoints(None) > 0
+
+
+def steps_behind(*outputs: Tensor) -> Iterator[Node]:
+    """Every operation through which a gradient would flow back from these outputs."""
+    waiting, seen = [each.grad_fn for each in outputs], set()
+    while waiting:
+        node = waiting.pop()
+        if node is not None and node not in seen:
+            seen.add(node)
+            waiting += [before for before, _ in node.next_functions]
+            yield node
+
+
+def leaves_behind(outputs: Tensor) -> list[Tensor]:
+    """The tensors that would get a gradient from these outputs."""
+    return [node.variable for node in steps_behind(outputs) if hasattr(node, "variable")]
+
+
+def repeat_within(outputs: list[Tensor], context: Callable[[], AbstractContextManager[Any]]) -> None:
+    """Let each checkpoint behind these outputs run again inside a context, as it has run the first time."""
+    for step in steps_behind(*outputs):
+        if not hasattr(step, "variable"):
+            stack = ExitStack()
+            step.register_prehook(lambda _, stack=stack: stack.enter_context(context()))
+            step.register_hook(lambda *_, stack=stack: stack.close())
 
 
 @contextmanager

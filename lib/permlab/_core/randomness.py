@@ -4,6 +4,7 @@ import random
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +21,10 @@ def borrowed_generators(seed: int | None = None) -> Iterator[None]:
     """
     with _LOCK, ExitStack() as restore:
         restore.callback(random.setstate, random.getstate())
-        restore.callback(np.random.set_state, np.random.get_state())
+        state: Any = np.random.get_state(legacy=False)
+        if "key" in state["state"]:  # NumPy reads a list back much faster than an array.
+            state["state"]["key"] = state["state"]["key"].tolist()
+        restore.callback(np.random.set_state, state)
         for generator in _torch_generators():
             restore.callback(generator.set_state, generator.get_state())
         if torch.backends.mps.is_available():
@@ -38,6 +42,12 @@ def seed_generators(seed: int) -> None:
         generator.manual_seed(seed)
     if torch.backends.mps.is_available():
         torch.mps.manual_seed(seed)
+
+
+def generator_states() -> list[torch.Tensor]:
+    """The states of torch's global generators. They change whenever anything draws from them, as dropout does."""
+    states = [generator.get_state() for generator in _torch_generators()]
+    return [*states, torch.mps.get_rng_state()] if torch.backends.mps.is_available() else states
 
 
 def _torch_generators() -> list[torch.Generator]:

@@ -1,188 +1,218 @@
 """Which of a model's outputs the penalty compares, and along which axes each should move with the elements.
 
-A shape only suggests that: an axis may have as many entries as there are elements by chance. So where an output can
-be read in several ways, trials on the model decide. If they cannot, `(batch, n, d)` is equivariant and `(batch, n)` is
-invariant by convention, and the user is asked about other shapes.
+`Subject.outputs` reads them as the audit does. But a model that is being trained may be wrong under every reading, and
+the penalty must then know which one is meant. The axes that change with the number of elements are taken to move with
+them. If the model takes one size only, `(batch, n, d)` is equivariant and `(batch, n)` is invariant by convention.
 """
 
-from collections.abc import Callable, Mapping
-from itertools import combinations
-from typing import Any, NamedTuple, TypeVar
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError
-from permlab._core.nested import label_each, tensors_in
-from permlab.birkhoff.padding import feeder
-from permlab.birkhoff.passes import Feed, Passes
-from permlab.symmetry.batches import Batch, Sets, zero_padding
-from permlab.symmetry.orders import shuffling_orders
+from permlab._core import PermlabError, one_of
+from permlab._core.nested import Path, label_each
+from permlab.birkhoff.passes import Passes
+from permlab.calling import BATCH, OTHER, Leaves, Spec, Unreadable, named_leaves, names_of
+from permlab.calling.reordering import WholeBatch
+from permlab.calling.returns import candidates
+from permlab.symmetry.batches import zero_padding
 
 OUTPUTS = ("auto", "invariant", "equivariant", "ignored")
-Axes = tuple[int, ...]
-Reading = TypeVar("Reading")
 _EXACT, _CLEAR = 1e-3, 0.5
-"""A reading fits exactly, or clearly best, if its error is below this share of the error of every other."""
+"""A reading fits exactly, or clearly best, if its error is below this share of the error of another."""
 _ROUNDING = 1e-6
 
 
-class Output(NamedTuple):
-    values: Tensor
-    """`(batch, ...)`, with zeros at padding."""
-    axes: Axes
-    """The axes that run over the elements. An invariant output has none."""
+def _leaves(measured: Any) -> Leaves:
+    if isinstance(measured, Tensor):
+        return {(): measured}
+    return dict(named_leaves(measured)) or dict(named_leaves(measured, numbers=True))
 
 
-def labelled(measured: Any, output: Any) -> list[tuple[Tensor, str]]:
-    """The tensors to compare, each with its label from `OUTPUTS`.
+class Reader:
+    """Reads the outputs of passes on one batch. `output` holds the user's words from `OUTPUTS`."""
 
-    Of several tensors, `auto` leaves out integers and scalars, such as a loss.
-    """
-    tensors = tensors_in(measured)
-    kept = []
-    for values, label in zip(tensors, label_each(output, measured, OUTPUTS), strict=True):
-        is_aside = len(tensors) > 1 and label == "auto" and (values.ndim == 0 or not values.is_floating_point())
-        if label != "ignored" and not is_aside:
-            kept.append((values, label))
-    if not kept:
-        raise PermlabError(
-            f"the model returned a {type(measured).__name__} with no tensor to compare; return a tensor, or a tuple "
-            "or a dictionary with one that is not ignored"
-        )
-    return kept
-
-
-def along(axes: Axes, act: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
-    """Apply `act`, which works on axis 1, along each of the axes."""
-    for axis in axes:
-        values = act(values) if axis == 1 else act(values.movedim(axis, 1)).movedim(1, axis)
-    return values
-
-
-def tried_outputs(passes: Passes, feeds: list[Feed], measured: Any, output: Any, place: int) -> list[Tensor]:
-    """One output in some trials. They run without dropout, unless the model then returns other tensors."""
-    first = passes.trial(feeds[0])
-    is_alike = [each.ndim for each in tensors_in(first)] == [each.ndim for each in tensors_in(measured)]
-    return [labelled(passes.trial(feed, is_alike), output)[place][0] for feed in feeds]
-
-
-def misfit(found: Tensor, expected: Tensor) -> float:
-    """The norm of the difference, or 0 if that is rounding. Values that are not finite are left out."""
-    error, size = (float(each.nan_to_num(0, 0, 0).norm()) for each in (found.float() - expected.float(), found.float()))
-    return error if error > _ROUNDING * size else 0.0
-
-
-def best_reading(errors: Mapping[Reading, float], exactly: bool = False) -> Reading | None:
-    """The reading whose error is far below all others, if there is one."""
-    best, second = sorted(errors, key=errors.__getitem__)[:2]
-    return best if errors[best] < (_EXACT if exactly else _CLEAR) * errors[second] else None
-
-
-class DenseOutputs:
-    """Calls a model on `Sets` or `Graphs`, and reads its outputs."""
-
-    def __init__(self, passes: Passes, batch: Batch, output: Any) -> None:
+    def __init__(self, passes: Passes, batch: WholeBatch, output: Any) -> None:
         self.passes, self.batch, self.output = passes, batch, output
-        self.feed = feeder(passes, batch)
-        self.axes: list[Axes] | None = None
-        """The element axes of each output. The first outputs that are read decide them."""
-        self._is_settled = True
+        self.specs: dict[Path, Spec | None] = {}
+        """The axes of each output. The first outputs that are read decide them."""
+        self.is_settled = True
+        """Whether the same axes hold in later steps. A constant output fits every reading, and so settles none."""
 
-    def settle(self) -> None:
-        """Decide the axes now, for a caller whose own passes cannot be interrupted by trials."""
-        if self.output != "invariant":
-            key = repr(self.output), self.batch.x.shape[1:]
-            if key not in self.passes.findings:
-                self.read(self.passes.trial(self.feed(self.batch), evaluating=False), self.batch)
-                if self._is_settled:
-                    self.passes.findings[key] = self.axes
-            self.axes = self.passes.findings.get(key, self.axes)
+    def read(self, measured: Any, mask: Tensor | None = None) -> list[tuple[Tensor, Spec]]:
+        """The tensors to compare. Of several, `auto` leaves out integers and scalars, such as a loss.
 
-    def read(self, measured: Any, batch: Batch) -> list[Output]:
-        """The outputs to compare, from a pass on `batch`."""
-        found = [(_with_batch_axis(values, len(batch)), label) for values, label in labelled(measured, self.output)]
-        if self.axes is None or len(self.axes) != len(found):
-            self.axes = [self._axes(measured, place, *each) for place, each in enumerate(found)]
-        outputs = []
-        for (values, label), axes in zip(found, self.axes, strict=True):
-            has_rows = label == "invariant" and values.ndim > 2 and values.shape[1] == batch.n
-            outputs.append(Output(_cleared(values, (1,) if has_rows else axes, batch), axes))
-        return outputs
-
-    def _axes(self, measured: Any, place: int, values: Tensor, label: str) -> Axes:
-        n = self.batch.n
-        fitting = tuple(axis for axis in range(1, values.ndim) if values.shape[axis] == n)
-        if label == "equivariant" and 1 not in fitting:
-            raise PermlabError(
-                f"an equivariant output needs a row for each of {n} elements, and this one has shape "
-                f"{tuple(values.shape)}; return (batch, n, ...), or call it 'invariant' in output="
-            )
-        if label == "invariant" or not fitting:
-            return ()
-        usual = (1,) if label == "equivariant" or (1 in fitting and values.ndim > 2) else ()
-        readings = [axes for count in range(len(fitting) + 1) for axes in combinations(fitting, count)]
-        readings = [axes for axes in readings if label == "auto" or 1 in axes]
-        if len(readings) == 1 or n == 1:
-            return usual
-        key = place, label, fitting
-        if key in self.passes.findings:
-            return tuple(self.passes.findings[key])
-        errors = self._errors(measured, place, readings)
-        axes = best_reading(errors, exactly=True)
-        if axes is None:
-            axes = self._following_the_size(measured, place, values.shape, fitting)
-        if axes is None or axes not in readings:
-            if not any(errors.values()):  # A constant output fits every reading, and has no penalty.
-                self._is_settled = False
-                return usual
-            nearest = best_reading(errors)
-            if nearest is None and not usual and values.ndim > 2:
-                raise PermlabError(
-                    f"an output of shape {tuple(values.shape)} may have an entry for each of the {n} elements, or "
-                    f"{n} entries by chance, and the model takes no other size to show which; if they belong to the "
-                    "elements, return them on axis 1, and otherwise pass output='invariant'"
-                )
-            # Being near to invariant is no evidence: a large position embedding has that effect on any output.
-            axes = nearest or usual
-        self.passes.findings[key] = axes
-        return axes
-
-    def _errors(self, measured: Any, place: int, readings: list[Axes]) -> dict[Axes, float]:
-        """For each reading, how far the output for a shuffled batch is from what the reading expects."""
-        batch = self.batch
-        orders = shuffling_orders(batch.real, seed=0)
-        tried = tried_outputs(
-            self.passes, [self.feed(batch), self.feed(batch.permute(orders))], measured, self.output, place
-        )
-        old, new = (_with_batch_axis(each, len(batch)) for each in tried)
-        expected = {axes: along(axes, lambda rows: Sets(rows).permute(orders).x, old) for axes in readings}
-        return {axes: misfit(*(_cleared(each, axes, batch) for each in (new, expected[axes]))) for axes in readings}
-
-    def _following_the_size(self, measured: Any, place: int, shape: torch.Size, fitting: Axes) -> Axes | None:
-        """The axes that change with the number of elements, or None if the model takes only this number."""
-        batch, n = self.batch, self.batch.n
-        for size in (n - 1, n + 1) if n > 2 else (n + 1,):  # A single element would be broadcast to any size.
-            other = batch.select(torch.arange(len(batch)), (torch.arange(size) % n)[None])
-            try:
-                (values,) = tried_outputs(self.passes, [self.feed(other)], measured, self.output, place)
-            except Exception:  # A model may refuse a size in any way.
+        Where an output that is called invariant has a row for each entry of `mask`, the rows for padding are cleared.
+        """
+        leaves, found = _leaves(measured), []
+        if isinstance(self.output, str):
+            words = [one_of("output", self.output, OUTPUTS)] * len(leaves)
+        else:
+            words = label_each(self.output, measured, OUTPUTS)
+        for (path, values), word in zip(leaves.items(), words, strict=True):
+            is_aside = len(leaves) > 1 and word == "auto" and (values.ndim == 0 or not values.is_floating_point())
+            if word == "ignored" or is_aside or not (spec := self._spec(path, values.shape, word)):
                 continue
-            if len(resized := _with_batch_axis(values, len(batch)).shape) == len(shape):
-                return tuple(axis for axis in fitting if resized[axis] == size)
-        return None
+            if word == "invariant" and mask is not None and values.ndim > 2 and values.shape[:2] == mask.shape:
+                values = zero_padding(values, mask)
+            found.append((values, spec))
+        if not found:
+            raise PermlabError(
+                f"the model returned a {type(measured).__name__} with no tensor to compare; return a tensor, or a "
+                "tuple or a dictionary with one that is not ignored"
+            )
+        return found
 
+    def _spec(self, path: Path, shape: torch.Size, word: str) -> Spec | None:
+        """The axes of one output, or None if `returns` leaves it out. Trials are made once, and only if needed."""
+        if path not in self.specs:
+            declared, findings = self.passes.declared, self.passes.findings
+            sizes = (
+                shape,
+                word,
+                declared.returns,
+                declared.axes,
+                self.batch.widths,
+            )
+            last_sizes, self.specs[path] = findings.get(("last output", path), (None, None))
+            if sizes != last_sizes:
+                self.specs[path] = self._found(path, shape, word)
+            if self.is_settled:
+                findings["last output", path] = sizes, self.specs[path]
+        return self.specs[path]
 
-def _cleared(values: Tensor, axes: Axes, batch: Batch) -> Tensor:
-    return along(axes, lambda rows: zero_padding(rows, batch.mask), values)
+    def _found(self, path: Path, shape: torch.Size, word: str) -> Spec | None:
+        returns, count = self.passes.declared.returns, self.batch.count
+        fitting = [[] if word == "invariant" else self._fitting(length) for length in shape]
+        has_batch = shape[:1] == (count,)
+        if has_batch and count > 1 and all(each.real.ndim == 2 for each in self.batch.elements.values()):
+            fitting[0] = []  # If the examples lay on another axis, that one would fit too.
+        spec: Spec | None = BATCH if has_batch else OTHER
+        may_move = any(fitting) or (word == "equivariant" and any(self._lengths.values()))
+        if returns is not None or may_move or (count > 1 and not has_batch):
+            key = path, word, repr((fitting, has_batch, returns, self.passes.declared.axes))
+            if key not in self.passes.findings:
+                spec = self._tried(path, shape, word, fitting) if returns is None else self._audits.get(path)
+                if self.is_settled:
+                    self.passes.findings[key] = spec
+            spec = self.passes.findings.get(key, spec)
+        return spec
 
+    def _fitting(self, length: int) -> list[str]:
+        return [axis for axis, lengths in self._lengths.items() if length in lengths]
 
-def _with_batch_axis(values: Tensor, count: int) -> Tensor:
-    if count == 1 and values.shape[:1] != (1,):
-        return values[None]  # The model squeezed its batch axis away.
-    if values.shape[:1] != (count,):
-        raise PermlabError(
-            f"the model returned shape {tuple(values.shape)} for {count} examples; put the examples on the "
-            "first axis or, if it returns several tensors, call this one 'ignored' in output="
+    @cached_property
+    def _lengths(self) -> dict[str, set[int]]:
+        """The lengths that each axis of the inputs may have in an output, with its padding or without it."""
+        found = {name: {len(each.order)} for name, each in self.batch.selections.items()}
+        for axis, each in self.batch.elements.items():
+            if each.real.ndim == 1:
+                widest = int(each.owners.bincount(minlength=1).max())
+                found[axis] = {len(each.real), widest}
+            else:
+                widest = each.real.shape[1]
+                found[axis] = {widest, each.real.numel()}
+                if not each.real.all():
+                    found[axis] |= {int(each.real.sum()), int(each.real.any(0).cumsum(0).argmax()) + 1}
+            if widest < 2:
+                found[axis] = set()
+        return found
+
+    @cached_property
+    def _audits(self) -> dict[Path, Spec]:
+        """The axes that the audit finds. Without `returns` it may find none, and the shapes that it has seen serve."""
+        with suppress(*([Unreadable] if self.passes.declared.returns is None else [])):
+            return self.passes.outputs.specs
+        return {}
+
+    @cached_property
+    def _trials(self) -> tuple[Leaves, WholeBatch, Leaves]:
+        """The outputs for the given batch, a shuffled batch, and the outputs for that."""
+        shuffled = self.batch.shuffled(torch.Generator().manual_seed(0))
+        return _leaves(self.passes.call(self.batch.inputs)), shuffled, _leaves(self.passes.call(shuffled.inputs))
+
+    def _error(self, path: Path, spec: Spec) -> float:
+        """How far an output for a shuffled batch is from what a reading expects, or 0 if that is rounding."""
+        before, shuffled, after = self._trials
+        new, old = (
+            shuffled.cleared(each.float(), spec) for each in (after[path], shuffled.reordered(before[path], spec))
         )
-    return values
+        error, size = (float(each.detach().nan_to_num(0, 0, 0).norm()) for each in (new - old, new))
+        return error if error > _ROUNDING * size else 0.0
+
+    def _tried(self, path: Path, shape: torch.Size, word: str, fitting: list[list[str]]) -> Spec:
+        audits, batch = self._audits.get(path), self.batch
+        seen = [(examples, shapes[path]) for examples, shapes in self.passes.shapes if path in shapes]
+        is_tried = bool(seen) and len(seen[0][1]) == len(shape)  # Without dropout, a model may return other tensors.
+        if is_tried:
+            options = candidates(self.passes.structure, seen, [] if word == "invariant" else list(batch.elements))
+        else:
+            options = [[BATCH] if dim == 0 and shape[0] == batch.count else each for dim, each in enumerate(fitting)]
+        still = [BATCH if each == [BATCH] else OTHER for each in options]
+        fixed, following = " ".join(still), " ".join((*each, OTHER)[0] for each in options)
+        selected = [" ".join([name, *[OTHER] * (len(shape) - 1)]) for name in batch.selections if name in fitting[0]]
+        may_be_fixed = word != "equivariant" and (BATCH in still or batch.count == 1)
+        if following == fixed and not selected:
+            if may_be_fixed:
+                return fixed
+            raise _unreadable(shape, word, batch.count)
+
+        first = still.index(OTHER)
+        has_rows = bool(options[first]) and (len(shape) > 2 or BATCH not in still or not may_be_fixed)
+        rows = " ".join(options[dim][0] if dim == first and has_rows else name for dim, name in enumerate(still))
+        usual = rows if has_rows or may_be_fixed else (*selected, following)[0]
+        if not is_tried:
+            return usual
+        readings = [*selected, *([audits] if audits and word != "invariant" else []), usual, following, fixed]
+        errors = {spec: self._error(path, spec) for spec in dict.fromkeys(readings)}
+        if any(spec.startswith("list") for spec in selected):  # Listed pairs stay in their order.
+            del errors[fixed]
+        best = min((spec for spec in errors if may_be_fixed or spec != fixed), key=errors.__getitem__)
+        is_clear = all(errors[best] < _CLEAR * error for spec, error in errors.items() if spec != best)
+        if not any(errors.values()) and len(errors) > 1:
+            self.is_settled = False
+            return usual
+        if errors[best] <= _EXACT * max(errors.values()) or (selected and is_clear):
+            return best
+        if selected:
+            raise PermlabError(
+                f"the model returned shape {tuple(shape)}, and it is not clear what the rows belong to; return a row "
+                "for each graph, each node or each edge, and select rows afterward, or pass output='invariant' if "
+                "they should not move with the nodes"
+            )
+        given = seen[0][0]
+        if any(len(each) == len(given) and other != seen[0][1] for each, other in seen):  # It has taken another size.
+            return following
+        # Being near to invariant is no evidence: a large position embedding has that effect on any output.
+        if best != fixed and errors[best] < _CLEAR * errors[fixed]:
+            return best
+        if usual == fixed and len(shape) > 2 and not is_clear:
+            raise PermlabError(
+                f"an output of shape {tuple(shape)} may have an entry for each element, or that many entries by "
+                "chance, and the model takes no other size to show which; if they belong to the elements, return "
+                "them on axis 1 or declare them in returns=, and otherwise pass output='invariant'"
+            )
+        return usual
+
+
+def _unreadable(shape: torch.Size, word: str, count: int) -> Unreadable:
+    if word == "equivariant":
+        return Unreadable(
+            f"an equivariant output needs a row for each element, and this one has shape {tuple(shape)}; "
+            "return (batch, n, ...), or call it 'invariant' in output="
+        )
+    return Unreadable(
+        f"the model returned shape {tuple(shape)} for {count} examples; put the examples on the first axis or, if it "
+        "returns several tensors, call this one 'ignored' in output="
+    )
+
+
+def by_example(values: Tensor, spec: Spec) -> Tensor:
+    """A tensor with the examples on its first axis. One that belongs to the whole batch counts as one example."""
+    names = names_of(spec)
+    if BATCH not in names or values.ndim < len(names):
+        return values[None]
+    return values if names[0] == BATCH else values.movedim(names.index(BATCH), 0)

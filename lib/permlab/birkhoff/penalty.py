@@ -1,23 +1,24 @@
 """Birkhoff regularization (Murphy 2021, Chapter 5). docs/birkhoff.md is the guide."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, Seed, as_generator, borrowed_generators, number, one_of, whole_number
-from permlab._core.nested import tensors_in
+from permlab._core import PermlabError, Seed, as_generator, number, one_of, whole_number
 from permlab._core.parsing import parse_options
 from permlab._core.tensors import fresh_generator
-from permlab.birkhoff.isolation import is_built_in
 from permlab.birkhoff.polytope import random_swap_orders
-from permlab.birkhoff.relabelling import is_pyg
 from permlab.birkhoff.schemes import SCHEMES, soft_permutations
-from permlab.birkhoff.shuffles import shuffler
+from permlab.birkhoff.shuffles import Shuffler
 from permlab.birkhoff.sites import Site
 from permlab.birkhoff.steps import step_terms
+from permlab.calling import Declared, is_plain_batch
+from permlab.calling.declarations import Axes
+from permlab.calling.isolation import is_built_in
 from permlab.symmetry import Model, on_model_device
 from permlab.symmetry.batches import OutputKinds
 from permlab.symmetry.orders import shuffling_orders
@@ -107,8 +108,8 @@ class Birkhoff:
     def shuffling(cls, strength: float = _SHUFFLE_STRENGTH, **settings: Any) -> Self:
         """The setting to try first on your own model. It compares each example with a shuffled copy of it.
 
-        It needs no knowledge of the model, and takes token ids and PyG batches. It is zero for an invariant model
-        that has no dropout on its elements.
+        It needs no knowledge of the model, and takes all inputs that `audit` takes. It is zero for an invariant model,
+        also for one with dropout.
 
         Args:
             strength: λ. The default suits cross-entropy, the L1 loss, and the squared error of standardised targets.
@@ -128,7 +129,7 @@ class Birkhoff:
 
         Args:
             model: The model.
-            inputs: Its inputs, if they are at hand. A PyG batch cannot take a small step, so it is always shuffled.
+            inputs: Its inputs, if they are at hand. Only `Sets`, `Graphs` and a tensor can take a small step.
 
         Returns:
             A penalty with a definite style, scheme and ε.
@@ -138,7 +139,7 @@ class Birkhoff:
         """
         if self.style != "auto":
             return self
-        if _is_permlabs_transformer(model) and not is_pyg(inputs):
+        if _is_permlabs_transformer(model) and is_plain_batch(inputs):
             return replace(self, **SMALL_STEPS)
         return replace(self, style="shuffle", strength=self.strength * _SHUFFLE_STRENGTH / _STEP_STRENGTH)
 
@@ -161,6 +162,9 @@ class Birkhoff:
         inputs: object,
         *,
         output: OutputKinds = "auto",
+        axes: Axes = None,
+        returns: Axes = None,
+        ordered: bool | str | Sequence[str] = (),
         progress: float = 1.0,
         seed: Seed | None = None,
     ) -> Tensor:
@@ -168,10 +172,14 @@ class Birkhoff:
 
         Args:
             model: It returns a tensor, or a tuple or a dictionary of tensors.
-            inputs: `Sets`, `Graphs`, a tensor of shape `(batch, n, ...)`, or a PyG `Data` or `Batch`.
+            inputs: `Sets`, `Graphs`, a tensor of shape `(batch, n, ...)`, or any other batch that `audit` takes:
+                a tuple or a mapping of arguments, or a PyG graph. Those others can only be shuffled.
             output: `invariant`, or `equivariant` for an output with a row for each element. `auto` finds that out by
                 trials on the model. If they cannot tell, `(batch, n, d)` is equivariant and `(batch, n)` is invariant.
                 For several outputs it may be a tuple or a dictionary of these words, in which `ignored` leaves one out.
+            axes: The axes of the inputs, as for `audit`. Without it they are inferred from the first batch.
+            returns: The axes of the outputs, as for `audit`.
+            ordered: The axes that are not shuffled. All others are, also those of a sequence of tokens.
             progress: The share of training that is done, for `warmup`.
             seed: A number or a `torch.Generator`, which fixes the draw. By default every call draws new matrices, and
                 `torch.manual_seed` fixes them as it fixes dropout.
@@ -179,7 +187,8 @@ class Birkhoff:
         Returns:
             A scalar, to be added to the loss.
         """
-        return _evaluate(self, model, inputs, output, progress, seed, for_training=False)[1]
+        declared = _declared(axes, returns, ordered)
+        return _evaluate(self, model, inputs, declared, output, progress, seed, for_training=False)[1]
 
     def with_outputs(
         self,
@@ -187,6 +196,9 @@ class Birkhoff:
         inputs: object,
         *,
         output: OutputKinds = "auto",
+        axes: Axes = None,
+        returns: Axes = None,
+        ordered: bool | str | Sequence[str] = (),
         progress: float = 1.0,
         seed: Seed | None = None,
     ) -> tuple[Any, Tensor]:
@@ -197,7 +209,8 @@ class Birkhoff:
         Returns:
             The outputs for the inputs as they were given, and the penalty.
         """
-        return _evaluate(self, model, inputs, output, progress, seed, for_training=True)
+        declared = _declared(axes, returns, ordered)
+        return _evaluate(self, model, inputs, declared, output, progress, seed, for_training=True)
 
     def strength_at(self, progress: float) -> float:
         """λ when the share `progress` of training is done."""
@@ -216,10 +229,10 @@ class Birkhoff:
             for _ in range(self.tangents)
         ]
 
-    def site(self, model: Model, inputs: Any, output: Any = "invariant") -> Site:
+    def site(self, model: Model, inputs: Any, output: Any = "invariant", returns: Axes = None) -> Site:
         """The place in a model at which this penalty's soft permutations act."""
         on = "input" if self.acts_only_on_input else self.on
-        return Site(model, on_model_device(model, inputs), on, self.measure, output)
+        return Site(model, on_model_device(model, inputs), on, self.measure, output, returns)
 
     def terms(self, site: Site, draws: list[Tensor], for_training: bool = True) -> tuple[Any, list[Tensor]]:
         """The model's outputs and, for each draw, the `(batch,)` penalties at λ = 1."""
@@ -231,54 +244,56 @@ def _is_permlabs_transformer(model: Model) -> bool:
     return is_built_in(model) and getattr(model, "encoding_per_example", False)
 
 
+def _declared(axes: Axes, returns: Axes, ordered: Any) -> Declared:
+    """The penalty takes nothing for a sequence or for padding unless it is told. Sorted sets often start with zeros."""
+    return Declared(axes, ordered or False, returns, find_padding=False)
+
+
 def _evaluate(
-    penalty: Birkhoff, model: Model, inputs: Any, output: Any, progress: float, seed: Seed | None, for_training: bool
-) -> tuple[Any, Tensor]:
-    penalty = penalty.for_model(model, inputs)
-    strength, generator = penalty.strength_at(progress), fresh_generator(seed)
-    if penalty.style == "shuffle" or is_pyg(inputs):
-        count = penalty.tangents if strength else 0
-        outputs, terms = _permuted_terms(penalty, model, inputs, output, count, generator, for_training)
-    else:
-        site = penalty.site(model, inputs, output)
-        is_double = any(values.dtype == torch.float64 for values in (site.batch.x, *site.tensors.values()))
-        draws = penalty.draw(site.mask, generator, torch.float64 if is_double else torch.float32) if strength else []
-        outputs, terms = penalty.terms(site, draws, for_training)
-    return outputs, strength * torch.stack([term.mean() for term in terms]).sum()
-
-
-def _permuted_terms(
     penalty: Birkhoff,
     model: Model,
     inputs: Any,
+    declared: Declared,
     output: Any,
-    count: int,
-    generator: torch.Generator,
+    progress: float,
+    seed: Seed | None,
     for_training: bool,
-) -> tuple[Any, list[Tensor]]:
-    """As `Birkhoff.terms`, for `count` true permutations. On a list of edges, a finite difference takes these too."""
+) -> tuple[Any, Tensor]:
+    is_plain = is_plain_batch(inputs) and declared.axes is None and not declared.ordered
+    penalty = penalty.for_model(model, inputs if is_plain else {})
+    strength, generator = penalty.strength_at(progress), fresh_generator(seed)
+    if penalty.style == "shuffle" or not is_plain:
+        is_difference = _takes_whole_steps(penalty, inputs)
+        draw = random_swap_orders if is_difference and penalty.scheme == "segment" else shuffling_orders
+        shuffler = Shuffler(model, inputs, declared, penalty.measure, output, is_plain)
+        outputs, terms = shuffler.terms(
+            penalty.tangents if strength else 0, draw, generator, for_training, is_difference
+        )
+    else:
+        site = penalty.site(model, inputs, output, declared.returns)
+        is_double = any(values.dtype == torch.float64 for values in (site.batch.x, *site.tensors.values()))
+        draws = penalty.draw(site.mask, generator, torch.float64 if is_double else torch.float32) if strength else []
+        outputs, terms = penalty.terms(site, draws, for_training)
+    means = [term.mean() for term in terms]
+    return outputs, strength * (means[0] if len(means) == 1 else torch.stack(means).sum())
+
+
+def _takes_whole_steps(penalty: Birkhoff, inputs: Any) -> bool:
+    """Whether a finite difference takes true permutations, as it does on a PyG graph. Other steps are refused."""
+    if penalty.style == "shuffle":
+        return False
+    if not hasattr(inputs, "stores"):
+        raise PermlabError(
+            f"the style {penalty.style} takes only Sets, Graphs or a tensor of shape (batch, n, ...), without axes or "
+            "ordered; pass one of those, or use Birkhoff.shuffling()"
+        )
     is_difference = penalty.style == "finite-differences" and penalty.scheme in ("segment", "permutation")
-    if penalty.style != "shuffle" and not (is_difference and penalty.on in ("auto", "input")):
+    if not is_difference or penalty.on not in ("auto", "input"):
         raise PermlabError(
             "a PyG batch lists its edges, so it can be permuted but not blended; use Birkhoff.shuffling(), or "
             "pass dense Graphs"
         )
-    batch = shuffler(model, inputs, penalty.measure, output)
-    draw = random_swap_orders if is_difference and penalty.scheme == "segment" else shuffling_orders
-    draws, passes = [draw(batch.mask, seed=generator) for _ in range(count)], []
-    for orders in draws:
-        with borrowed_generators():  # Dropout then drops the same units in every pass.
-            passes.append(batch.shuffled(orders))
-    outputs, given = batch.given(for_training)
-
-    terms = [] if draws else [tensors_in(given)[0].flatten()[:0].sum()]  # a zero that `backward` accepts
-    for orders, shuffled in zip(draws, passes, strict=True):
-        distances = batch.distances(shuffled, given)
-        if is_difference:  # ‖P − I‖² is twice the number of elements that move.
-            moved = (orders != torch.arange(orders.shape[1], device=orders.device)).sum(1)
-            distances = distances / (2 * moved).clamp_min(1).sqrt()
-        terms.append(distances)
-    return outputs, terms
+    return True
 
 
 def _checked_step(step: dict[str, Any]) -> dict[str, Any]:

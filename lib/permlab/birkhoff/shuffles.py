@@ -3,154 +3,184 @@
 No value is blended, so this works for token ids and for lists of edges, and in any precision.
 """
 
-from copy import copy
+import copy
+from contextlib import suppress
+from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError
-from permlab.birkhoff.outputs import DenseOutputs, along, best_reading, labelled, misfit, tried_outputs
-from permlab.birkhoff.passes import Feed, Passes
-from permlab.birkhoff.relabelling import SparseGraphs, argument_names, is_pyg
-from permlab.symmetry.batches import Sets, on_model_device
-from permlab.symmetry.orders import shuffling_orders
+from permlab._core import PermlabError, as_tensor, one_of
+from permlab._core.nested import mapped
+from permlab.birkhoff.outputs import OUTPUTS, Reader, by_example
+from permlab.birkhoff.passes import Passes
+from permlab.calling import Declared, Example, Examples, Outputs, Spec, leaves_of, named_leaves, written
+from permlab.calling.arrays import is_table
+from permlab.calling.reordering import Draw, Misfit, WholeBatch
+from permlab.calling.trees import flattened
+from permlab.symmetry.batches import Batch, first_weight, on_model_device
 
 
 class Shuffler:
-    """A model and a batch, ready to be run in other orders."""
+    """A model and a batch, ready to be run in other orders. A plain batch is `Sets`, `Graphs` or one array."""
 
-    mask: Tensor
-    """`(batch, n)`, True at real elements."""
+    def __init__(self, model: Any, inputs: Any, declared: Declared, measure: str, output: Any, is_plain: bool) -> None:
+        self.inputs = on_model_device(model, inputs).zeroed() if is_plain else _for_model(model, inputs)
+        self.passes, self.output = Passes(model, self.inputs, declared, measure), output
+        self.batch = WholeBatch(self.inputs) if is_plain else self._whole(self.inputs)
+        """None for inputs that can be reordered only one example at a time, such as a list of sets."""
 
-    def __init__(self, model: Any, measure: str, output: Any) -> None:
-        self.passes, self.output = Passes(model, measure), output
+    def _whole(self, inputs: Any) -> WholeBatch | None:
+        """The inputs, read as the audit reads them. The reading is kept for as long as later batches fit it."""
+        passes, known = self.passes, self.passes.findings_about_code
+        form = sorted(inputs.keys()) if hasattr(inputs, "stores") else _form_of(inputs)
+        key = repr((type(inputs), form, passes.declared.axes, passes.declared.ordered))
+        with suppress(KeyError, Misfit):
+            batch = WholeBatch(inputs, known[key])
+            # A mask that leaves an example empty may have the opposite meaning in this batch.
+            if all(each.real.any(-1).all() for each in batch.elements.values() if each.real.ndim == 2):
+                return batch
+        if not any(axis.resizable and not axis.ordered for axis in passes.structure.schema.axes.values()):
+            raise PermlabError("the inputs have no axis to shuffle; name one in axes, and leave it out of ordered")
+        self._require_placed(inputs)
+        with suppress(Misfit):
+            batch, known[key] = WholeBatch(inputs, passes.structure), passes.structure
+            return batch
+        return None
 
-    def given(self, keep_statistics: bool) -> tuple[Any, Any]:
-        """The model's outputs and the measured values, in the given order."""
-        raise NotImplementedError
-
-    def shuffled(self, orders: Tensor) -> Any:
-        """What `distances` needs from a pass with each example in its row of the `(batch, n)` orders."""
-        raise NotImplementedError
-
-    def distances(self, shuffled: Any, given: Any) -> Tensor:
-        """`(batch,)`: the norm of each output's change, summed over the outputs.
-
-        For an equivariant output it is the mean of that norm over the elements, as a loss on each element would be.
-        """
-        raise NotImplementedError
-
-
-def shuffler(model: Any, inputs: Any, measure: str, output: Any) -> Shuffler:
-    return (SparseShuffler if is_pyg(inputs) else DenseShuffler)(model, inputs, measure, output)
-
-
-class DenseShuffler(Shuffler):
-    def __init__(self, model: Any, inputs: Any, measure: str, output: Any) -> None:
-        super().__init__(model, measure, output)
-        self.batch = on_model_device(model, inputs).zeroed()
-        self.mask, self.outputs = self.batch.real, DenseOutputs(self.passes, self.batch, output)
-
-    def given(self, keep_statistics: bool) -> tuple[Any, Any]:
-        return self.passes.run(self.outputs.feed(self.batch), None if keep_statistics else {})
-
-    def shuffled(self, orders: Tensor) -> tuple[Any, Tensor]:
-        return self.passes.run(self.outputs.feed(self.batch.permute(orders)), {})[1], orders
-
-    def distances(self, shuffled: tuple[Any, Tensor], given: Any) -> Tensor:
-        measured, orders = shuffled
-        after, before = (self.outputs.read(each, self.batch) for each in (measured, given))
-        totals = []
-        for (new, axes), (old, _) in zip(after, before, strict=True):
-            if axes:
-                expected = along(axes, lambda rows: Sets(rows).permute(orders).x, old)
-                norms = _row_norms(*(each.movedim(axes[0], 1).flatten(0, 1) for each in (new, expected)))
-                totals.append(norms.view_as(self.mask).sum(1) / self.mask.sum(1).clamp_min(1))
-            else:
-                totals.append(_row_norms(new, old))
-        return torch.stack(totals).sum(0)
-
-
-class SparseShuffler(Shuffler):
-    def __init__(self, model: Any, inputs: Any, measure: str, output: Any) -> None:
-        super().__init__(model, measure, output)
-        self.graphs, self.names = SparseGraphs(inputs), argument_names(model)
-        self.mask = self.graphs.mask
-
-    def given(self, keep_statistics: bool) -> tuple[Any, Any]:
-        return self.passes.run(self._feed(self.graphs.data), None if keep_statistics else {})
-
-    def shuffled(self, orders: Tensor) -> tuple[Any, Tensor, Tensor]:
-        data, nodes, edges = self.graphs.relabelled(orders)
-        return self.passes.run(self._feed(data), {})[1], nodes, edges
-
-    def distances(self, shuffled: tuple[Any, Tensor, Tensor], given: Any) -> Tensor:
-        measured, nodes, edges = shuffled
-        count, totals = len(self.mask), []
-        pairs = zip(labelled(measured, self.output), labelled(given, self.output), strict=True)
-        for place, ((new, label), (old, _)) in enumerate(pairs):
-            reading = self._reading(given, place, new, label)
-            if reading == "graphs":
-                totals.append(_row_norms(new.reshape(count, -1), old.reshape(count, -1)))
-            else:
-                places, graphs = self.graphs.rows(reading, nodes, edges)
-                norms = _row_norms(new, old[places])
-                sums = norms.new_zeros(count).index_add(0, graphs, norms)
-                totals.append(sums / graphs.bincount(minlength=count).clamp_min(1))
-        return torch.stack(totals).sum(0)
-
-    def _reading(self, given: Any, place: int, values: Tensor, label: str) -> str:
-        """What the rows of an output belong to. Where their number does not settle that, a trial does."""
-        graphs, count = self.graphs, len(self.mask)
-        readings = [] if label == "invariant" else graphs.readings(values)
-        if count == 1 and (label == "invariant" or (label == "auto" and values.shape[:1] in ((1,), ()))):
-            return "graphs"
-        if label != "equivariant" and values.shape[:1] == (count,):
-            readings.insert(0, "graphs")
-        key = "rows", place, label
-        if self.passes.findings.get(key) in readings:
-            return str(self.passes.findings[key])
-        found = readings[0] if len(readings) == 1 and not graphs.is_selection(readings[0]) else None
-        if found is None:
-            if count == 1 and label == "auto" and not any(map(graphs.is_list, readings)):
-                readings.append("graphs")
-            errors = self._errors(given, place, readings)
-            if readings and not any(errors.values()):  # A constant output fits every reading, and has no penalty.
-                return readings[0]
-            found = best_reading(errors) if readings else None
-        if found is None:
+    def _require_placed(self, graph: Any) -> None:
+        """Refuse a model that reads an attribute which cannot be moved with the nodes."""
+        if not (unplaced := self.passes.structure.unplaced):
+            return
+        without = copy.copy(graph)
+        for key in unplaced:
+            del (without[key[0]] if isinstance(key, tuple) else without)[key[-1] if isinstance(key, tuple) else key]
+        given = leaves_of(self.passes.call(graph))
+        try:
+            torch.testing.assert_close(leaves_of(self.passes.call(without)), given, equal_nan=True)
+        except Exception:  # A model may miss an attribute in any way.
             raise PermlabError(
-                f"the model returned shape {tuple(values.shape)} for {count} graphs with {len(graphs.owners)} nodes "
-                f"and {graphs.edges.shape[1]} edges, and it is not clear what the rows belong to; return a row for "
-                "each graph, each node or each edge, and select rows afterward, or pass output='invariant' if they "
-                "should not move with the nodes"
-            )
-        self.passes.findings[key] = found
-        return found
+                f"the model reads {', '.join(map(written, unplaced))}, and it is not plain which axes that has; "
+                "declare it in axes, with None if it may stay as it is when the nodes are shuffled"
+            ) from None
 
-    def _errors(self, given: Any, place: int, readings: list[str]) -> dict[str | None, float]:
-        """How far an output for relabelled graphs is from what each reading expects. None pairs the wrong rows."""
-        data, nodes, edges = self.graphs.relabelled(shuffling_orders(self.mask, seed=0))
-        feeds = [self._feed(self.graphs.data), self._feed(data)]
-        old, new = tried_outputs(self.passes, feeds, given, self.output, place)
-        errors: dict[str | None, float] = {None: misfit(new, torch.atleast_1d(old).roll(1, 0))}
-        for reading in readings:
-            expected = old if reading == "graphs" else old[self.graphs.rows(reading, nodes, edges)[0]]
-            errors[reading] = misfit(new, expected)
-        return errors
+    def terms(
+        self, count: int, draw: Draw, generator: torch.Generator, for_training: bool, per_distance: bool
+    ) -> tuple[Any, list[Tensor]]:
+        """The model's outputs and, for each of `count` shuffles, the `(batch,)` changes of the outputs.
 
-    def _feed(self, data: Any) -> Feed:
-        def feed(model: Any) -> Any:
-            if self.names:
-                return model(**{name: data[name] for name in self.names if name in data})
-            return model(copy(data))  # A model may write into its graph, as in `data.x = layer(data.x)`.
+        With `per_distance`, each change is divided by ‖P − I‖, whose square is twice the number of moved elements.
+        """
+        passes, batch, given = self.passes, self.batch, self.inputs
+        if batch is None:
+            terms = [self._one_by_one(generator) for _ in range(count)]
+        shuffles = [batch.shuffled(generator, draw) for _ in range(count)] if batch else []
+        extra = [passes.without_dropout(_own_copy(each.inputs)) for each in shuffles]
+        outputs = before = None
+        if has_dropout := any(is_switched for _, is_switched in extra):
+            before = passes.without_dropout(_own_copy(given))[0]
+        if for_training or not has_dropout:
+            outputs, measured = passes.run(_own_copy(given), None if for_training else {})
+            before = before if has_dropout else measured
+        if not count:
+            return outputs, [leaves_of(before)[0].flatten()[:0].sum()]  # a zero that `backward` accepts
+        if batch is None:
+            return outputs, terms
+        reader, mask = Reader(passes, batch, self.output), given.mask if isinstance(given, Batch) else None
+        old, terms = reader.read(before, mask), []
+        for shuffled, (after, _) in zip(shuffles, extra, strict=True):
+            pairs = zip(reader.read(after, mask), old, strict=True)
+            change = reduce(add, (_distances(shuffled, new, *each) for (new, _), each in pairs))
+            terms.append(change / (2 * shuffled.moved).clamp_min(1).sqrt() if per_distance else change)
+        return outputs, terms
 
-        return feed
+    def _one_by_one(self, generator: torch.Generator) -> Tensor:
+        """The changes under one shuffle, with the examples taken apart and their outputs read as in an audit."""
+        passes, structure = self.passes, self.passes.structure
+        if not isinstance(self.output, str):
+            raise PermlabError("for these inputs, output is one word; declare several outputs in returns")
+        word = one_of("output", self.output, OUTPUTS[:3])
+        key = "outputs of examples", word, repr(passes.declared)
+        if key not in passes.findings:
+            declared = replace(passes.declared, output=None if word == "auto" else word)
+            passes.findings[key] = passes.find_outputs(passes.leaves(passes.given), declared).declared
+        outputs = Outputs(structure, passes.findings[key], passes.leaves)
+
+        def shuffled(example: Example) -> Example:
+            for axis in (name for name, each in structure.schema.axes.items() if not each.ordered):
+                example = example.reordered(axis, torch.randperm(example.size(axis), generator=generator))
+            return example
+
+        def read(examples: Examples) -> list[dict[str, Tensor]]:
+            leaves = dict(named_leaves(passes.without_dropout(structure.join(examples))[0], numbers=True))
+            return outputs.read({path: leaf.cpu() for path, leaf in leaves.items()}, examples)
+
+        main, changes = structure.schema.main, []
+        for example, new, old in zip(
+            passes.given, read(tuple(map(shuffled, passes.given))), read(passes.given), strict=True
+        ):
+            # The root mean square over the elements stands in for their mean norm.
+            scale = max(1, example.size(main)) ** -0.5 if outputs.follows(main) else 1
+            changes.append(scale * sum(_difference(new[name], old[name]).norm() for name in old))
+        return torch.stack(changes).to(structure.device)
 
 
-def _row_norms(new: Tensor, old: Tensor) -> Tensor:
-    """The norm of each row of the difference, in float32 at least. Equal infinities, as in masked logits, give 0."""
+def _difference(new: Tensor, old: Tensor) -> Tensor:
+    """In float32 at least. Equal infinities, as in masked logits, give 0."""
     wide = torch.promote_types(new.dtype, torch.float32)
-    difference = (new.to(wide) - old.to(wide)).masked_fill(new.isinf() & (new == old), 0)
-    return torch.linalg.vector_norm(difference.reshape(len(new), new.shape[1:].numel()), dim=1)
+    return (new.to(wide) - old.to(wide)).masked_fill(new == old, 0)
+
+
+def _distances(shuffled: WholeBatch, new: Tensor, old: Tensor, spec: Spec) -> Tensor:
+    """The norm of each example's change.
+
+    For an equivariant output it is the mean of that norm over the elements, as a loss on each element would be.
+    """
+    change = shuffled.cleared(_difference(new, shuffled.reordered(old, spec)), spec)
+    if not (dims := shuffled.element_dims(spec)):
+        return _norms(by_example(change, spec), 1)
+    rows, elements = shuffled.rows(change, spec, dims[0])
+    norms = _norms(rows, elements.real.ndim)
+    if norms.ndim == 2:
+        return norms.sum(1) / elements.real.sum(1).clamp_min(1)
+    zeros = norms.new_zeros(shuffled.count)
+    sizes = zeros.index_add(0, elements.owners, elements.real.to(norms.dtype))
+    return zeros.index_add(0, elements.owners, norms) / sizes.clamp_min(1)
+
+
+def _norms(values: Tensor, kept: int) -> Tensor:
+    """The norm over all axes but the first `kept`."""
+    return torch.linalg.vector_norm(values.reshape(*values.shape[:kept], values.shape[kept:].numel()), dim=-1)
+
+
+def _form_of(inputs: Any) -> list[Any]:
+    return [
+        (path, getattr(each, "ndim", None), getattr(each, "dtype", None)) for path, each in flattened(inputs).items()
+    ]
+
+
+def _own_copy(inputs: Any) -> Any:
+    """A model may write into its graph, as in `data.x = layer(data.x)`."""
+    return copy.copy(inputs) if hasattr(inputs, "stores") else inputs
+
+
+def _for_model(model: Any, inputs: Any) -> Any:
+    """Inputs that hold tensors in place of other arrays. They go to a module's device unless the first is there."""
+    if isinstance(inputs, Batch):
+        return on_model_device(model, inputs)
+    weight, given = first_weight(model), leaves_of(inputs)
+    device = None if weight is None or (given and given[0].device == weight.device) else weight.device
+    if hasattr(inputs, "stores"):
+        return inputs if device is None else copy.copy(inputs).to(device)
+
+    def placed(_: Any, value: Any) -> Any:
+        if not isinstance(value, Tensor) and getattr(value, "shape", ()) and not is_table(value):
+            value = as_tensor(value, "an input")
+            if weight is not None:
+                value = value.to(weight.device, weight.dtype if value.is_floating_point() else None)
+        return value.to(device) if isinstance(value, Tensor) else value
+
+    return mapped(placed, inputs)

@@ -19,21 +19,25 @@ from permlab._core.checkpoints import changed_output
 from permlab._core.kernels import plain_kernels
 from permlab._core.layers import layer_name
 from permlab._core.nested import tensors_in
-from permlab.birkhoff.isolation import is_built_in
-from permlab.birkhoff.outputs import Axes, DenseOutputs, along
+from permlab.birkhoff.outputs import Reader, by_example
 from permlab.birkhoff.passes import Passes
 from permlab.birkhoff.precision import HALF_TYPES, is_autocast
-from permlab.symmetry.batches import Batch, Sets, real_first
+from permlab.calling import BATCH, Declared, names_of
+from permlab.calling.isolation import is_built_in
+from permlab.calling.reordering import WholeBatch
+from permlab.symmetry.batches import Batch, Sets, real_first, zero_padding
+
+Axes = tuple[int, ...]
 
 
 class Site:
     """A model and a batch, ready to be run with the soft permutations at one place."""
 
-    def __init__(self, model: Any, batch: Batch, on: str, measure: str, output: Any) -> None:
-        self.passes = Passes(model, measure, widen=True)
-        self.model, self.tensors, self.mask = model, self.passes.tensors, batch.real
+    def __init__(self, model: Any, batch: Batch, on: str, measure: str, output: Any, returns: Any = None) -> None:
         self.given = batch.zeroed()
         """The batch in the model's own precision."""
+        self.passes = Passes(model, self.given, Declared(returns=returns, find_padding=False), measure, widen=True)
+        self.model, self.tensors, self.mask = model, self.passes.tensors, batch.real
         if batch.x.dtype in HALF_TYPES and (self.passes.widened or is_autocast(batch.x.device)):
             batch = batch.to(batch.x.device, torch.float32)
             self.batch = batch.zeroed()
@@ -53,9 +57,19 @@ class Site:
         """Whether one pass can give every example its own matrix. Otherwise each example is run alone."""
         if self.on in self.tensors and self.at_once and batch.mask is not None:
             self.mask = self.mask.gather(1, real_first(self.mask))  # such a model gives padding no position
-        self.outputs = DenseOutputs(self.passes, self.batch, output)
-        if self.on != "input":
-            self.outputs.settle()
+        self.reader = Reader(self.passes, WholeBatch(self.batch), output)
+        if self.on != "input" and (output != "invariant" or returns is not None):
+            self._settle_outputs()
+
+    def _settle_outputs(self) -> None:
+        """Decide the axes of the outputs now, since passes that move a layer or a weight cannot stop for trials."""
+        reader, key = self.reader, repr((self.reader.output, self.passes.declared.returns, self.batch.x.shape[1:]))
+        if key not in self.passes.findings:
+            with torch.no_grad(), borrowed_generators():
+                reader.read(self.passes.run(self.batch, {})[1])
+            if reader.is_settled and len(self.batch) > 1:
+                self.passes.findings[key] = reader.specs
+        reader.specs = dict(self.passes.findings.get(key, reader.specs))
 
     @property
     def couples_examples(self) -> bool:
@@ -80,7 +94,7 @@ class Site:
             return start
         parts = start.split([shape.numel() for shape, _ in self._seen], 1)
         moved = (
-            along(axes, lambda rows: Sets(rows).mix(steps).x, part.reshape(-1, *shape)).reshape(part.shape)
+            _along(axes, lambda rows: Sets(rows).mix(steps).x, part.reshape(-1, *shape)).reshape(part.shape)
             for part, (shape, axes) in zip(parts, self._seen, strict=True)
         )
         return torch.cat(list(moved), 1)
@@ -113,10 +127,20 @@ class Site:
 
     def observe(self, batch: Batch, replaced: dict[str, Tensor] | None) -> tuple[Tensor, Tensor]:
         """Run the model. Unless `replaced` is None, its tensors replace the model's own, and it is left unchanged."""
-        outputs, measured = self.passes.run(self.outputs.feed(batch), replaced)
-        found = self.outputs.read(measured, batch)
-        self._seen = [(each.values.shape[1:], each.axes) for each in found]
-        rows = [each.values.reshape(len(batch), -1) for each in found]
+        outputs, measured = self.passes.run(batch, replaced)
+        self._seen, rows = [], []
+        for values, spec in self.reader.read(measured, batch.mask):
+            names = [name for name in names_of(spec) if name != BATCH]
+            axes = tuple(dim + 1 for dim, name in enumerate(names) if name == "n")
+            is_squeezed = len(batch) == 1 and values.shape[:1] != (1,) and not axes
+            values = values[None] if is_squeezed else by_example(values, spec)
+            if len(values) != len(batch) or any(values.shape[axis] != batch.n for axis in axes):
+                raise PermlabError(
+                    f"a small step needs outputs with a row for each example, and with all {batch.n} positions if "
+                    "they have any; use Birkhoff.shuffling()"
+                )
+            self._seen.append((values.shape[1:], axes))
+            rows.append(_along(axes, lambda each: zero_padding(each, batch.mask), values).reshape(len(batch), -1))
         return outputs, rows[0] if len(rows) == 1 else torch.cat(rows, 1)
 
     @cached_property
@@ -190,6 +214,13 @@ class Site:
         finally:
             for layer in training:
                 layer.train()
+
+
+def _along(axes: Axes, act: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:
+    """Apply `act`, which works on axis 1, along each of the axes."""
+    for axis in axes:
+        values = act(values) if axis == 1 else act(values.movedim(axis, 1)).movedim(1, axis)
+    return values
 
 
 class _NoCheckpoint(TorchFunctionMode):

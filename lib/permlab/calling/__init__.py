@@ -4,6 +4,10 @@
 |---|---|
 | `subject` | `Subject`, through which everything calls a user's model |
 | `arrays` | Arguments in the array library that the model is written for |
+| `padding`, `padding_trials` | How a model takes the padding of `Sets` and `Graphs`; finding that by experiment |
+| `reordering` | Reordering a whole batch and its outputs in one step, with gradients |
+| `dense` | Other forms of a data set as `Sets` or `Graphs`, for training |
+| `isolation` | One pass with gradients that leaves nothing behind in the model |
 | `sandbox`, `discovery` | Changing a model for a while, and restoring it; finding the modules behind a function |
 | `declarations` | `Mask`, `Lengths` and `Index`, which users write in `axes` and `returns` |
 | `schema`, `example` | The axes and tensors that the examples have in common; one example, and its rearrangements |

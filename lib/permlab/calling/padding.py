@@ -1,10 +1,11 @@
-"""How a model is told about the padding of `Sets` and `Graphs`. Its parameters' names suggest how; a trial checks."""
+"""How a model is told about the padding of `Sets` and `Graphs`, and what the names of its parameters suggest."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from inspect import Parameter
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from inspect import BoundArguments, Parameter, Signature
 from typing import Any, NamedTuple
 
 import torch
@@ -13,10 +14,10 @@ from torch import Tensor, nn
 from permlab._core import PermlabError
 from permlab.calling.arrays import Arguments
 from permlab.calling.guessing import counts_elements, named_polarity, names_a_mask
-from permlab.symmetry.batches import Batch, zero_padding
+from permlab.symmetry.batches import Batch
 
-_REMEDY = "pass a function such as lambda x, mask: model(...), whose mask is True at the real elements"
 _WRAPPERS = ("OptimizedModule", "DataParallel", "DistributedDataParallel")
+_CALLED_MASK = re.compile(r"masks?(_|$)", re.IGNORECASE)
 
 
 class PaddingForm(NamedTuple):
@@ -34,27 +35,47 @@ PADDING_FORMS = {
     "real-numbers": PaddingForm("1.0 at the real elements", lambda real, dtype: real.to(dtype)),
     "padding-numbers": PaddingForm("1.0 at the padding", lambda real, dtype: (~real).to(dtype)),
     "additive": PaddingForm("-inf at the padding", lambda real, dtype: real.to(dtype).log()),
+    "real-integers": PaddingForm("1 at the real elements", lambda real, dtype: real.long()),
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Padding:
-    """How one model takes the padding. By default a mask follows the inputs, and is True at the real elements."""
+    """How one model takes `Sets` or `Graphs`."""
 
-    form: str = "real"
-    """A key of `PADDING_FORMS`."""
-    parameter: str | None = None
-    """The keyword under which it is passed. With None it follows the inputs."""
+    parameters: tuple[Parameter, ...]
+    """The model's parameters, from `parameters_of`."""
+    forms: Mapping[str, str]
+    """A key of `PADDING_FORMS` for each parameter that is told about the padding."""
+    dtype: torch.dtype = torch.float32
+    """The type of a mask of numbers, where the inputs are integers."""
+    untold: str | None = None
+    """In a trial, the parameter that is told that there is no padding."""
+
+    @cached_property
+    def signature(self) -> Signature:
+        return Signature(self.parameters)
+
+    @cached_property
+    def inputs(self) -> list[str]:
+        """The parameters that may receive `x` and `adj`."""
+        return [each.name for each in _positional(self.parameters) if each.name not in self.forms]
 
     def arguments(self, batch: Batch) -> Arguments:
-        """The arguments with which the model is called on a batch that has a mask."""
-        if self.form == "lengths" and (batch.real[:, 1:] > batch.real[:, :-1]).any():
-            raise PermlabError(
-                f"the model takes {self.parameter}, which cannot describe padding that stands before an element; "
-                "move the padding of each example to its end"
-            )
-        told = PADDING_FORMS[self.form].make(batch.real, batch.x.dtype)
-        return ((*batch.values, told), {}) if self.parameter is None else (batch.values, {self.parameter: told})
+        """The arguments with which the model is called. Without a mask, optional parameters keep their defaults."""
+        given = dict(zip(self.inputs, batch.values, strict=False))
+        dtype = batch.x.dtype if batch.x.is_floating_point() else self.dtype
+        for name, form in self.forms.items():
+            real = torch.ones_like(batch.real) if name == self.untold else batch.real
+            if form == "lengths" and (real[:, 1:] > real[:, :-1]).any():
+                raise PermlabError(
+                    f"the model takes {name}, which cannot describe padding that stands before an element; "
+                    "move the padding of each example to its end"
+                )
+            if batch.mask is not None or self.signature.parameters[name].default is Parameter.empty:
+                given[name] = PADDING_FORMS[form].make(real, dtype)
+        bound = BoundArguments(self.signature, given)  # type: ignore[arg-type]
+        return bound.args, bound.kwargs
 
 
 def named_form(name: str) -> str | None:
@@ -66,76 +87,60 @@ def named_form(name: str) -> str | None:
     return None
 
 
-def forward_of(model: Any) -> Any:
+def _forward_of(model: Any) -> Any:
     """The function whose parameters are the model's. It is found behind `torch.compile` and parallel wrappers."""
     if isinstance(model, partial):
-        return partial(forward_of(model.func), *model.args, **model.keywords)
+        return partial(_forward_of(model.func), *model.args, **model.keywords)
     if not isinstance(model, nn.Module):
         return model
-    return forward_of(next(model.children())) if type(model).__name__ in _WRAPPERS else model.forward
+    return _forward_of(next(model.children())) if type(model).__name__ in _WRAPPERS else model.forward
+
+
+def _positional(parameters: tuple[Parameter, ...]) -> list[Parameter]:
+    return [each for each in parameters if each.kind is not each.KEYWORD_ONLY]
+
+
+def parameters_of(model: Any, inputs: int) -> tuple[Parameter, ...]:
+    """The parameters of a model that takes this many inputs. A `*args` is written out as the inputs and a mask."""
+    try:
+        found = list(inspect.signature(_forward_of(model)).parameters.values())
+    except (TypeError, ValueError):  # TorchScript and built-in functions may have no signature.
+        found = [Parameter("args", Parameter.VAR_POSITIONAL)]
+    named = tuple(each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
+    positional = _positional(named)
+    if len(positional) > inputs or not any(each.kind is each.VAR_POSITIONAL for each in found):
+        return named
+    implied = [Parameter(f"input_{place}", Parameter.POSITIONAL_OR_KEYWORD) for place in range(len(positional), inputs)]
+    if all(each.name != "mask" for each in named):
+        implied.append(Parameter("mask", Parameter.POSITIONAL_OR_KEYWORD, default=None))
+    return *positional, *implied, *named[len(positional) :]
+
+
+def further_parameters(parameters: tuple[Parameter, ...], inputs: int) -> list[Parameter]:
+    """The parameters that do not receive the inputs. A mask may come before an input."""
+    positional = _positional(parameters)
+    # An input may have a name such as `padded` or `counts`, so only the word "mask" moves a parameter aside.
+    unmasked = [each.name for each in positional if each.default is each.empty and not _CALLED_MASK.search(each.name)]
+    taken = (unmasked if len(unmasked) >= inputs else [each.name for each in positional])[:inputs]
+    return [each for each in parameters if each.name not in taken]
+
+
+def likeliest_name(names: list[str]) -> list[str]:
+    """The name that most suggests padding, if any does. In torch's layers that is not `src_mask` but its neighbour."""
+    return sorted(filter(named_form, names), key=lambda name: (counts_elements(name), "pad" not in name))[:1]
 
 
 def named_padding(model: Any, inputs: int) -> Padding:
-    """How a model takes the padding, judged by the names of the parameters that follow its first `inputs`."""
-    try:
-        parameters = list(inspect.signature(forward_of(model)).parameters.values())
-    except (TypeError, ValueError):  # TorchScript and built-in functions may have no signature.
-        return Padding()
-    if any(each.kind in (each.VAR_POSITIONAL, each.POSITIONAL_ONLY) for each in parameters[: inputs + 1]):
-        return Padding()
-    further = [each for each in parameters[inputs:] if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    required = [each.name for each in further if each.default is Parameter.empty]
-    following = [each.name for each in further[:1] if each.kind is not each.KEYWORD_ONLY]
-    # Of the `src_mask` and the `src_key_padding_mask` of torch's attention layers, only the second is for padding.
-    named = [each.name for each in further if each.name.endswith("padding_mask")]
-    named += [each.name for each in further if each.name in ("mask", "lengths")]
-    candidates = required or named or following
-    if len(required) > 1 or not candidates:
+    """How a model takes the padding, judged by names alone. If none tells, the mask follows the inputs."""
+    further = further_parameters(parameters := parameters_of(model, inputs), inputs)
+    required = [each.name for each in further if each.default is each.empty]
+    optional = [each.name for each in further if each.default is None]
+    following = [each.name for each in _positional(tuple(further))[:1]]
+    names = required or likeliest_name([name for name in optional if not name.startswith(("n_", "num_"))]) or following
+    if not names or (len(names) > 1 and not all(map(named_form, names))):
         wanted = f"needs {' and '.join(required)}" if required else "has no parameter for it"
-        raise PermlabError(f"the batch has a mask, and the model {wanted}; {_REMEDY}")
-    form = named_form(candidates[0]) or "real"
-    return Padding(form, None if candidates[:1] == following and form == "real" else candidates[0])
-
-
-def tried_padding(named: Padding, batch: Batch, run: Callable[[Padding, Batch], list[Tensor]]) -> Padding | None:
-    """The opposite of the `named` mask if only that makes the model read the elements and not the padding.
-
-    Otherwise it is `named`, or None if the model did not run. `run` gives the model's outputs, and may raise.
-    """
-    opposite = replace(named, form="real" if named.form == "padding" else "padding")
-    if batch.n > 1 and batch.real.all():  # The trial needs some padding.
-        mask = batch.real.clone()
-        mask[0, -1] = False
-        batch = type(batch)(*[*batch.values, mask])
-    batch = batch.zeroed()
-    filled, emptied = (
-        batch.with_values(x, *batch.values[1:])
-        for x in (batch.x + zero_padding(torch.ones_like(batch.x), ~batch.real), torch.zeros_like(batch.x))
-    )
-
-    def outputs(padding: Padding, inputs: Batch) -> Tensor:
-        """All output values apart from the rows for the padding, or a scalar NaN if the model fails."""
-        try:
-            found = run(padding, inputs)
-        except Exception:  # A model may refuse a mask with the wrong meaning in any way.
-            return torch.tensor(torch.nan)
-        kept = (each[batch.real.to(each.device)] if each.shape[:2] == batch.real.shape else each for each in found)
-        return torch.cat([each.flatten().float().cpu() for each in kept])
-
-    def reads(padding: Padding, changed: Batch) -> bool:
-        before, after = given[padding], outputs(padding, changed)
-        return before.shape != after.shape or not torch.allclose(before, after, atol=1e-5)
-
-    given: dict[Padding, Tensor] = {}
-    for padding in (named, opposite):
-        given[padding] = outputs(padding, batch)
-        if not reads(padding, filled) and reads(padding, emptied):
-            return padding
-    if not given[named].ndim:
-        return None
-    if given[named].isnan().any() and not given[opposite].isnan().any():
         raise PermlabError(
-            f"the model returns NaN for this mask, and a trial cannot tell if it expects the opposite one; {_REMEDY}, "
-            "and give the model ~mask if it expects True at the padding"
+            f"the batch has a mask, and the model {wanted}; pass a function such as lambda x, mask: model(...), "
+            "whose mask is True at the real elements"
         )
-    return named
+    return Padding(parameters, {name: named_form(name) or "real" for name in names})

@@ -16,13 +16,15 @@ from permlab.calling.example import Examples
 from permlab.calling.kinds import arguments_of, read_inputs
 from permlab.calling.offers import Undecided
 from permlab.calling.outputs import Leaves, Outputs, named_leaves
-from permlab.calling.padding import Padding, named_padding, tried_padding
+from permlab.calling.padding import Padding, named_padding
+from permlab.calling.padding_trials import tried_forms, unusual_calls
 from permlab.calling.returns import find_outputs
 from permlab.calling.sandbox import Sandbox, lent
 from permlab.calling.structure import Structure
 from permlab.symmetry.batches import Batch
 
-_TRIED_EXAMPLES = 8
+_TRIED_EXAMPLES = 256
+_FOR_TENSORS = conversions_for(((), {}))
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,11 @@ class Subject:
 
     def __init__(self, model: Any, inputs: Any, declared: Declared = Declared()) -> None:
         self.model, self.inputs, self.declared = model, inputs, declared
-        is_module = isinstance(model, nn.Module)
-        self.conversions = [Conversion()] if is_module else conversions_for(arguments_of(inputs))
+        if isinstance(model, nn.Module):
+            conversions = _FOR_TENSORS[:1]
+        else:
+            conversions = _FOR_TENSORS if isinstance(inputs, Batch) else conversions_for(arguments_of(inputs))
+        self.conversions = list(conversions)
         """The array libraries that the model may be written for. The first call keeps the first one that works."""
         self.padding: Padding | None = None
         """How the model takes the padding of `Sets` or `Graphs`. The first call with a mask finds that out."""
@@ -96,20 +101,30 @@ class Subject:
 
     def arguments(self, inputs: Any) -> Arguments:
         """The positional and the keyword arguments with which the model is called on inputs of the same form."""
-        if not isinstance(inputs, Batch) or inputs.mask is None:
+        if not isinstance(inputs, Batch) or (inputs.mask is None and self.padding is None):
             return arguments_of(inputs, self.model)
-        if self.padding is None:
-            named = named_padding(self.model, len(inputs.values))
-            in_doubt = named.form == "padding" or (named.form == "real" and self.doubts_mask)
-            self.padding = tried_padding(named, inputs[:_TRIED_EXAMPLES], self._told) if in_doubt else named
-            if self.padding is None:  # The model has failed in the trial. This call will show how.
-                return named.arguments(inputs)
-        return self.padding.arguments(inputs)
+        return (self.padding or self.settle_padding(inputs)).arguments(inputs)
 
-    def _told(self, padding: Padding, batch: Batch) -> list[Tensor]:
-        """The outputs of one trial. Every trial draws the same random numbers."""
-        with temporarily(self, padding=padding), torch.no_grad(), borrowed_generators():
-            return list(self.leaves(read_inputs(batch).examples).values())
+    def settle_padding(self, batch: Batch) -> Padding:
+        """Set `padding` as the trials show, or else as the names say. If the model fails in all, it stays unset."""
+        named, has_run = named_padding(self.model, len(batch.values)), False
+
+        def run(padding: Padding, changed: Batch) -> list[Tensor]:
+            nonlocal has_run
+            with temporarily(self, padding=padding), borrowed_generators():
+                leaves = self.leaves(read_inputs(changed, find_padding=False).examples)
+            has_run = True
+            return list(leaves.values())
+
+        if not self.doubts_mask and "padding" not in named.forms.values():
+            self.padding = named
+            return named
+        found = named
+        with unusual_calls(), suppress(Exception):  # If no trial can tell, the names hold. A call shows any error.
+            forms = tried_forms(named, batch[:_TRIED_EXAMPLES], run, "model", only_named=not self.doubts_mask)
+            found = replace(named, forms=forms or named.forms)
+        self.padding = found if has_run else None
+        return found
 
     def call(self, inputs: Any) -> Any:
         """What the model returns for other inputs of the same form, which hold tensors."""

@@ -238,7 +238,9 @@ def on_model_device(model: Model, inputs: Any) -> Batch:
     """The inputs as a batch, on the device of a module's weights and in their precision."""
     batch = as_batch(inputs)
     weight = first_weight(model)
-    return batch if weight is None else batch.to(weight.device, weight.dtype)
+    if weight is None or all((each.device, each.dtype) == (weight.device, weight.dtype) for each in batch.values):
+        return batch
+    return batch.to(weight.device, weight.dtype)
 
 
 def first_weight(model: Any) -> Tensor | None:

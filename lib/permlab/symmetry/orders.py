@@ -57,7 +57,10 @@ def random_orders(n: int, count: int, *, seed: Seed = 0) -> Tensor:
 
 def shuffling_orders(mask: Tensor, *, seed: Seed = 0) -> Tensor:
     """A uniformly drawn order for each row of a `(batch, n)` mask, which leaves padding in place."""
-    return orders_by_key(torch.rand(mask.shape, generator=as_generator(seed)).to(mask.device), mask)
+    keys = torch.rand(mask.shape, generator=as_generator(seed))
+    if mask.is_cpu and mask.all():  # On a GPU, this question would cost more than it saves.
+        return keys.argsort(dim=-1, stable=True)
+    return orders_by_key(keys.to(mask.device), mask)
 
 
 def orders_by_key(keys: Tensor, mask: Tensor) -> Tensor:

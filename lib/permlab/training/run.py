@@ -24,6 +24,7 @@ from permlab.models.own import Builder, OwnModule
 from permlab.pooling import OrderingPooling
 from permlab.symmetry import MAX_ORDERS, Batch
 from permlab.training import storage
+from permlab.training.own_inputs import as_in_training
 from permlab.training.replacing import require_same_run
 from permlab.training.settings import Settings
 from permlab.training.weights import copy_weights, load_weights, require_same_when_loaded, weights_of
@@ -134,7 +135,7 @@ class Run:
         Returns:
             The inputs as tensors, in the form that the model reads.
         """
-        checked = self.task.read(inputs)
+        checked = self.task.read(as_in_training(inputs, self.task, self.settings.module))
         if not self.settings.architecture.any_size:
             sizes, largest = sizes_of(checked), self.settings.shape.largest
             wrong = sizes[sizes > largest if self.task.largest else sizes != largest]

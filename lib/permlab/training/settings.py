@@ -21,8 +21,10 @@ from permlab.models import MODELS, Predictor, Shape
 from permlab.models.declaration import Architecture
 from permlab.models.items import ITEM_WIDTH
 from permlab.models.own import OWN_MODULE, Builder, OwnModule
+from permlab.models.own.convention import Convention
 from permlab.models.own.trials import find_convention
 from permlab.training.options import TrainingOptions
+from permlab.training.own_inputs import known_convention, task_of_tensors
 from permlab.training.own_module import few_examples, other_readings, require_enough_digits
 from permlab.userdata import OwnData, OwnTask, TensorTask
 
@@ -40,14 +42,15 @@ def names_a_file(task: str) -> bool:
     return bool(Path(task).suffix) or Path(task).name != task
 
 
-def as_task(task: TaskLike) -> Task:
+def as_task(task: TaskLike, module: nn.Module | None = None) -> Task:
+    """The task itself. The parameters of a user's `module` name the items of a tuple of inputs."""
     if isinstance(task, str) and not names_a_file(task):
         name = one_of("task", task, TASKS)
         return replace(TASKS[name], name=name)
     if isinstance(task, tuple | list):
         if len(task) != 2:
             raise PermlabError(f"the task is a {type(task).__name__} of {len(task)}; pass (inputs, targets)")
-        return TensorTask.of(*task)
+        return task_of_tensors(task[0], task[1], module)
     return task if isinstance(task, Task) and task.name else OwnTask.of(task)
 
 
@@ -151,8 +154,8 @@ class Settings:
         Returns:
             The complete settings.
         """
-        task = as_task(task)
         model = OwnModule.of(model) if callable(model) else model
+        task = as_task(task, getattr(model, "template", None))
         model = model if isinstance(model, OwnModule) else one_of("model", model, MODELS)
         module, name = (model, OWN_MODULE) if isinstance(model, OwnModule) else (None, model)
         if task.needs_own_module and not module:
@@ -319,20 +322,21 @@ def _fitted_to_module(settings: Settings, options: Mapping[str, Any]) -> Setting
 
     `options` are those that the user has changed.
     """
+    known = known_convention(settings.definition, settings.module)
     try:
-        return _with_convention(settings)
+        return _with_convention(settings, known)
     except PermlabError as error:
         refusal = error
     for task in other_readings(settings.definition):
         defaults = default_options(task, settings.module or settings.model)
         with suppress(PermlabError):
-            return _with_convention(replace(settings, definition=task, options=defaults).with_options(options))
+            return _with_convention(replace(settings, definition=task, options=defaults).with_options(options), known)
     raise refusal
 
 
-def _with_convention(settings: Settings) -> Settings:
+def _with_convention(settings: Settings, known: Convention) -> Settings:
     task, module, data = settings.definition, settings.module, settings.load_data()
     assert module is not None and module.template is not None
-    convention = find_convention(module.template, few_examples(task, data), task, settings.shape)
+    convention = find_convention(module.template, few_examples(task, data), task, settings.shape, known)
     require_enough_digits(convention, data, module.name)
     return replace(settings, module=replace(module, convention=convention))

@@ -1,39 +1,22 @@
 """How a user's module is called, and what its outputs mean. A run stores this, so that it is decided only once."""
 
-import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from inspect import BoundArguments, Parameter, Signature
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, one_of
+from permlab.calling import Subject, leaves_of, named_leaves
+from permlab.calling.dense import EDGE_VALUES, VALUE_TYPES, as_pyg
+from permlab.calling.padding import PADDING_FORMS, Padding, parameters_of
 from permlab.models.layers import Shape
 from permlab.symmetry import Batch
 from permlab.symmetry.batches import real_first
 
 _FLOOR = 1e-12
 """Is added to a probability before its logarithm is taken, since rounding can make a probability exactly 0."""
-
-
-class PaddingForm(NamedTuple):
-    """One way of telling a module where the padding is."""
-
-    meaning: str
-    make: Callable[[Tensor, torch.dtype], Tensor]
-    """Takes a mask that is True at the real elements, and the module's floating-point type."""
-
-
-PADDING_FORMS = {
-    "real": PaddingForm("True at the real elements", lambda real, dtype: real),
-    "padding": PaddingForm("True at the padding", lambda real, dtype: ~real),
-    "lengths": PaddingForm("the number of real elements", lambda real, dtype: real.sum(1)),
-    "real-numbers": PaddingForm("1.0 at the real elements", lambda real, dtype: real.to(dtype)),
-    "padding-numbers": PaddingForm("1.0 at the padding", lambda real, dtype: (~real).to(dtype)),
-    "additive": PaddingForm("-inf at the padding", lambda real, dtype: real.to(dtype).log()),
-}
 
 
 class OutputKind(NamedTuple):
@@ -71,10 +54,12 @@ class Convention:
     """The task's offset of each feature that the module subtracts itself, and else 0. The module gets it back."""
     target_offset: float = 0.0
     """The task's offset of the targets, if the module adds it itself. It is subtracted from the module's outputs."""
+    pyg: Mapping[str, str] | None = field(default=None, hash=False)
+    """For a module that takes a PyG batch, the attribute that holds the values of the edges, if any, with its type."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Convention":
-        padding, input_type = stored.get("padding"), stored.get("input_type")
+        padding, input_type, pyg = stored.get("padding"), stored.get("input_type"), stored.get("pyg")
         return cls(
             padding and {name: one_of("form of padding", form, PADDING_FORMS) for name, form in padding.items()},
             input_type and one_of("type of input", input_type, FLOAT_TYPES),
@@ -83,6 +68,7 @@ class Convention:
             bool(stored.get("ignores_zeros")),
             tuple(map(float, stored.get("offsets", ()))),
             float(stored.get("target_offset", 0)),
+            pyg and {one_of("attribute", key, EDGE_VALUES): one_of("type", pyg[key], VALUE_TYPES) for key in pyg},
         )
 
     @property
@@ -108,23 +94,6 @@ def count_inputs(shape: Shape) -> int:
     return 2 if shape.edges else 1
 
 
-def parameters_of(module: nn.Module, inputs: int) -> list[Parameter]:
-    """The parameters of `forward`. A `*args` is written out as the inputs and a mask."""
-    found = list(inspect.signature(module.forward).parameters.values())
-    named = [each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
-    positional = [each for each in named if each.kind is not each.KEYWORD_ONLY]
-    if len(positional) > inputs or not any(each.kind is each.VAR_POSITIONAL for each in found):
-        return named
-    children = list(module.children())
-    if type(module).__module__.startswith("torch.") and len(children) == 1:  # torch.compile and DataParallel
-        return parameters_of(children[0], inputs)
-    keywords = named[len(positional) :]
-    implied = [Parameter(f"input_{place}", Parameter.POSITIONAL_OR_KEYWORD) for place in range(len(positional), inputs)]
-    if all(each.name != "mask" for each in named):
-        implied.append(Parameter("mask", Parameter.POSITIONAL_OR_KEYWORD, default=None))
-    return [*positional, *implied, *keywords]
-
-
 def in_module_form(batch: Batch, shape: Shape, dtype: torch.dtype, offsets: Sequence[float]) -> Batch:
     """The examples at the width, with the axes, in the type and with the offsets that the module reads."""
     if offsets:
@@ -136,47 +105,56 @@ def in_module_form(batch: Batch, shape: Shape, dtype: torch.dtype, offsets: Sequ
     return batch.with_values(x, *batch.values[1:]).to(x.device, dtype)
 
 
-def arguments_for(module: nn.Module, batch: Batch, convention: Convention, dtype: torch.dtype) -> BoundArguments:
-    """The batch as arguments of the module's `forward`."""
-    name, count = type(module).__name__, len(batch.values)
-    parameters = {each.name: each for each in parameters_of(module, count)}
-    positional = [key for key, each in parameters.items() if each.kind is not each.KEYWORD_ONLY]
-    padding = dict.fromkeys(positional[count : count + 1], "real") if convention.padding is None else convention.padding
-    if missing := [key for key in padding if key not in parameters]:
+def padding_for(module: nn.Module, convention: Convention, count: int, dtype: torch.dtype) -> Padding:
+    """How the module takes `count` inputs and their padding."""
+    name, bare = type(module).__name__, Padding(parameters_of(module, count), {})
+    forms = dict.fromkeys(bare.inputs[count : count + 1], "real") if convention.padding is None else convention.padding
+    if missing := [key for key in forms if all(key != each.name for each in bare.parameters)]:
         raise PermlabError(f"the forward of your {name} has no parameter {missing[0]}; build it as in training")
-    if not (padding or convention.ignores_zeros or batch.real.all()):
-        raise PermlabError(
-            f"the examples have different sizes, and your {name} takes no mask; "
-            "add a parameter called mask to its forward, which gets True at the real elements"
-        )
-    inputs = [key for key in positional if key not in padding][:count]
-    if len(inputs) < count:
+    padding = Padding(bare.parameters, forms, dtype)
+    if len(padding.inputs) < count:
         wanted = "x, adj" if count == 2 else "x"
         raise PermlabError(f"the forward of your {name} has too few parameters; define it as forward(self, {wanted})")
-    if batch.mask is not None and (convention.ignores_zeros or "lengths" in padding.values()):
+    return padding
+
+
+def _subject(
+    module: nn.Module, batch: Batch, convention: Convention, dtype: torch.dtype, untold: str | None
+) -> Subject:
+    """The module with a batch in the form that it takes."""
+    if convention.pyg is not None:
+        return Subject(module, as_pyg(batch, convention.pyg))
+    padding = replace(padding_for(module, convention, len(batch.values), dtype), untold=untold)
+    if not (padding.forms or convention.ignores_zeros or batch.real.all()):
+        raise PermlabError(
+            f"the examples have different sizes, and your {type(module).__name__} takes no mask; "
+            "add a parameter called mask to its forward, which gets True at the real elements"
+        )
+    if batch.mask is not None and (convention.ignores_zeros or "lengths" in padding.forms.values()):
         batch = batch.permute(real_first(batch.mask))
-    if convention.ignores_zeros:
-        batch = batch.zeroed()
-    arguments = dict(zip(inputs, batch.values, strict=True))
-    for key, form in padding.items():
-        if batch.mask is not None or parameters[key].default is Parameter.empty:
-            arguments[key] = PADDING_FORMS[form].make(batch.real, dtype)
-    return BoundArguments(Signature(list(parameters.values())), arguments)
+    subject = Subject(module, batch.zeroed() if convention.ignores_zeros else batch)
+    subject.padding = padding
+    return subject
 
 
-def rows_from(module: nn.Module, arguments: BoundArguments, count: int, wanted: int) -> Tensor:
-    """Call the module on `count` examples. The result is `(count, wanted)`, or `(count, 1)` for two classes."""
-    name = type(module).__name__
+def rows_from(
+    module: nn.Module, batch: Batch, convention: Convention, dtype: torch.dtype, wanted: int, untold: str | None = None
+) -> Tensor:
+    """Call the module. The result is `(batch, wanted)`, or `(batch, 1)` for two classes."""
+    name, count, subject = type(module).__name__, len(batch), _subject(module, batch, convention, dtype, untold)
     try:
-        outputs = module(*arguments.args, **arguments.kwargs)
+        outputs = subject.call(subject.inputs)
     except PermlabError:
         raise
     except (RuntimeError, TypeError, ValueError, IndexError, AttributeError, AssertionError) as error:
-        shapes = ", ".join(str(tuple(each.shape)) for each in arguments.arguments.values())
+        shapes = ", ".join(str(tuple(each.shape)) for each in leaves_of(subject.arguments(subject.inputs)))
         raise PermlabError(
             f"your {name} raised {type(error).__name__} on inputs of shape {shapes} ({error}); "
             "check that it reads this shape"
         ) from error
+    if not isinstance(outputs, Tensor):  # Of several tensors, only one that is called logits is plainly the answer.
+        leaves = dict(named_leaves(outputs))
+        outputs = leaves.popitem()[1] if len(leaves) == 1 else leaves.get(("logits",), outputs)
     if isinstance(outputs, Tensor) and outputs.is_complex():
         raise PermlabError(f"your {name} returned complex numbers; have it return their real part or their size")
     if isinstance(outputs, Tensor):

@@ -23,10 +23,9 @@ from permlab.models.own.convention import (
     FLOAT_TYPES,
     OUTPUT_KINDS,
     Convention,
-    arguments_for,
     count_inputs,
     in_module_form,
-    parameters_of,
+    padding_for,
     prepared,
     rows_from,
 )
@@ -82,7 +81,8 @@ class OwnModule:
 
     def to_json(self) -> dict[str, Any]:
         is_default = self.convention is None or self.convention == Convention()
-        return {"name": self.name} | ({} if is_default else asdict(self.convention))  # type: ignore[arg-type]
+        entries = {} if is_default else asdict(self.convention)  # type: ignore[arg-type]
+        return {"name": self.name} | {key: value for key, value in entries.items() if (key, value) != ("pyg", None)}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], supplied: "OwnModule | None" = None) -> "OwnModule":
@@ -154,9 +154,11 @@ class OwnNetwork(nn.Module):
 
     @property
     def elements(self) -> Elements:
-        names = [each.name for each in parameters_of(self.module, count_inputs(self.shape))]
-        first = next(name for name in names if name not in (self.convention.padding or {}))
-        return Elements(first, names.index(first), self._typed_weight)
+        if self.convention.pyg is not None:  # Tensors have no offsets, so nothing is subtracted from a PyG batch.
+            return Elements("x", 0, self._typed_weight)
+        padding = padding_for(self.module, self.convention, count_inputs(self.shape), self.convention.dtype)
+        first = padding.inputs[0]
+        return Elements(first, [each.name for each in padding.parameters].index(first), self._typed_weight)
 
     def with_own_names(self, penalty: Birkhoff) -> Birkhoff:
         """A penalty names the parts of the user's module, which lies one level down in this one."""
@@ -174,9 +176,8 @@ class OwnNetwork(nn.Module):
         dtype = attrgetter(self._typed_weight)(self.module).dtype.to_real()
         batch: Batch = Graphs(x, *given) if self.shape.edges else Sets(x, *given)
         batch = in_module_form(batch, self.shape, dtype, self.convention.offsets)
-        arguments = arguments_for(self.module, batch, self.convention, dtype)
         with stored_orders(self.convention.padding is None and not self.training):  # Only a run of 0.1.0 has None.
-            rows = rows_from(self.module, arguments, len(x), self.shape.outputs)
+            rows = rows_from(self.module, batch, self.convention, dtype, self.shape.outputs)
         kind = self.convention.training_outputs if self.training else self.convention.outputs
         scores = OUTPUT_KINDS[kind].to_logits(rows) - self.convention.target_offset
         if scores.shape[1] < self.shape.outputs:  # One logit for two classes.

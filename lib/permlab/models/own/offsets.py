@@ -15,17 +15,17 @@ from torch.overrides import TorchFunctionMode
 
 from permlab.datasets import Task
 from permlab.models.own.convention import Convention, in_module_form
-from permlab.models.own.subject import Subject
+from permlab.models.own.copy_on_trial import CopyOnTrial
 from permlab.symmetry import Batch
 
 _SMALLER, _SMALLER_AFTER_WEIGHTS = 10, 100
 """By this factor a result must shrink at the file's numbers. Random weights could reach the first by chance."""
 
 
-def find_offsets(subject: Subject, convention: Convention, centred: Batch, task: Task) -> Convention:
+def find_offsets(twin: CopyOnTrial, convention: Convention, centred: Batch, task: Task) -> Convention:
     """The convention with the offsets that the module must get back. `centred` holds examples as the task has them."""
-    subject.module.eval()
-    trials = _Trials(subject, convention, centred)
+    twin.module.eval()
+    trials = _Trials(twin, convention, centred)
     offsets = trials.input_offsets(task.offsets) if any(task.offsets) else ()
     rows = trials.call(offsets).rows if task.target_offset else None
     adds_offset = rows is not None and (rows - task.target_offset).abs().mean() < rows.abs().mean()
@@ -44,15 +44,15 @@ class _Call(NamedTuple):
 class _Trials:
     """Calls of the module on the same examples with different offsets."""
 
-    subject: Subject
+    twin: CopyOnTrial
     convention: Convention
     centred: Batch
 
     def call(self, offsets: Sequence[float]) -> _Call:
-        batch = in_module_form(self.centred, self.subject.shape, self.subject.dtype, offsets)
+        batch = in_module_form(self.centred, self.twin.shape, self.twin.start.dtype, offsets)
         recorder, rows = _Recorder(), None
         with suppress(Exception), recorder:  # The module may be unable to read these numbers.
-            rows = self.subject.rows(batch, self.convention).detach()
+            rows = self.twin.rows(batch, self.convention).detach()
         return _Call(recorder.results, rows)
 
     def input_offsets(self, offsets: tuple[float, ...]) -> tuple[float, ...]:

@@ -1,9 +1,8 @@
 """Finding a module's `Convention` by experiment, on a copy of it and a few training examples."""
 
 import threading
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -12,14 +11,16 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, borrowed_generators, choose_device, private_apis
+from permlab._core import PermlabError, borrowed_generators, choose_device
+from permlab._core.checkpoints import leaves_behind
 from permlab._core.copying import independent_copy
+from permlab.calling.padding_trials import unusual_calls
 from permlab.datasets import Task
 from permlab.models.layers import Shape
 from permlab.models.own.convention import Convention, in_module_form, prepared
+from permlab.models.own.copy_on_trial import CopyOnTrial
 from permlab.models.own.offsets import find_offsets
 from permlab.models.own.padding import find_padding
-from permlab.models.own.subject import ForeignPartError, Subject, leaves_behind
 from permlab.symmetry import Batch
 
 _NOISE_SCALES = (0.1, 1.0, 3.0, 10.0) * 8
@@ -28,17 +29,17 @@ _ROUNDING = 0.02
 """How far from 1 the sum of some probabilities may be. The 16-bit types need this much."""
 
 
-def find_convention(module: nn.Module, batch: Batch, task: Task, shape: Shape) -> Convention:
-    """Try the module on a batch of the task, and refuse it if it cannot be trained rightly. It is not changed."""
+def find_convention(module: nn.Module, batch: Batch, task: Task, shape: Shape, known: Convention) -> Convention:
+    """Try the module on a batch of the task, and refuse it if it cannot be trained rightly. It is not changed.
+
+    `known` holds what the form of the user's inputs has shown.
+    """
     errors, first_offsets = [], [(), task.offsets] if any(task.offsets) else [()]
-    with borrowed_generators(0), warnings.catch_warnings(), torch.enable_grad(), ExitStack() as stack:
-        warnings.simplefilter("ignore")  # Most trials call the module wrongly, so their warnings would not help.
-        if private_apis.compiler_is_loaded():
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+    with borrowed_generators(0), unusual_calls(), torch.enable_grad():
         for (device, input_type), offsets in product(_placements(module), first_offsets):
             try:
                 return _completed(
-                    Convention(input_type=input_type, offsets=offsets), module, batch.to(device), task, shape
+                    replace(known, input_type=input_type, offsets=offsets), module, batch.to(device), task, shape
                 )
             except PermlabError as error:
                 errors.append(error)
@@ -48,16 +49,16 @@ def find_convention(module: nn.Module, batch: Batch, task: Task, shape: Shape) -
 def _completed(start: Convention, module: nn.Module, batch: Batch, task: Task, shape: Shape) -> Convention:
     """The whole convention, from a type of input and the offsets to try first."""
 
-    def subject_with(offsets: tuple[float, ...]) -> Subject:
-        twin = prepared(independent_copy(module), start).to(batch.x.device)
-        return Subject(twin, in_module_form(batch, shape, start.dtype, offsets), start.dtype, shape)
+    def twin_with(offsets: tuple[float, ...]) -> CopyOnTrial:
+        copied = prepared(independent_copy(module), start).to(batch.x.device)
+        return CopyOnTrial(copied, in_module_form(batch, shape, start.dtype, offsets), start, shape)
 
-    subject = subject_with(start.offsets)
-    found = find_offsets(subject, _tried(subject, task), batch, task)
+    twin = twin_with(start.offsets)
+    found = find_offsets(twin, _tried(twin, task), batch, task)
     if found.offsets != start.offsets:  # The other trials have seen inputs that do not suit the module.
-        tried_again = _tried(subject_with(found.offsets), task)
+        tried_again = _tried(twin_with(found.offsets), task)
         found = replace(tried_again, offsets=found.offsets, target_offset=found.target_offset)
-    return replace(found, input_type=start.input_type)
+    return found
 
 
 def _placements(module: nn.Module) -> Iterator[tuple[torch.device, str | None]]:
@@ -71,35 +72,43 @@ def _placements(module: nn.Module) -> Iterator[tuple[torch.device, str | None]]:
         yield from ((device, each) for each in input_types)
 
 
-def _tried(subject: Subject, task: Task) -> Convention:
+def _tried(twin: CopyOnTrial, task: Task) -> Convention:
     """How the module takes the padding, and what it returns in each mode."""
-    with _watching(partial(_require_own_layer, subject)):
-        subject.module.eval()
-        convention, kinds = find_padding(subject), []
+    with _watching(partial(_require_own_layer, twin)):
+        twin.module.eval()
+        convention, kinds = find_padding(twin), []
         for training in (False, True):
-            subject.module.train(training)
-            _require_own_weights(subject, subject.rows(subject.batch, convention))
-            kinds.append(_output_kind(subject, convention, task) if task.classes or task.labels else "plain")
+            twin.module.train(training)
+            _require_own_weights(twin, twin.rows(twin.batch, convention))
+            kinds.append(_output_kind(twin, convention, task) if task.classes or task.labels else "plain")
     return replace(convention, outputs=kinds[0], training_outputs=kinds[1])
 
 
-def _require_own_layer(subject: Subject, layer: nn.Module) -> None:
+def _require_own_layer(twin: CopyOnTrial, layer: nn.Module) -> None:
     """A call of a batch norm from outside the copy would change that layer's statistics."""
-    if layer.training and getattr(layer, "track_running_stats", False) and layer not in subject.module.modules():
-        raise ForeignPartError(subject.name, f"a {type(layer).__name__}")
+    if layer.training and getattr(layer, "track_running_stats", False) and layer not in twin.module.modules():
+        raise _foreign_part(twin.name, f"a {type(layer).__name__}")
 
 
-def _require_own_weights(subject: Subject, outputs: Tensor) -> None:
-    own = {id(each) for each in subject.module.parameters()}
+def _require_own_weights(twin: CopyOnTrial, outputs: Tensor) -> None:
+    own = {id(each) for each in twin.module.parameters()}
     weights = [each for each in leaves_behind(outputs) if isinstance(each, nn.Parameter)]
     if foreign := [each for each in weights if id(each) not in own]:
-        raise ForeignPartError(subject.name, f"a weight of shape {tuple(foreign[0].shape)}")
+        raise _foreign_part(twin.name, f"a weight of shape {tuple(foreign[0].shape)}")
 
 
-def _output_kind(subject: Subject, convention: Convention, task: Task) -> str:
+def _foreign_part(module: str, what: str) -> PermlabError:
+    return PermlabError(
+        f"your {module} uses {what} that is not registered in it, or that it reaches through a global variable, "
+        "so a copy cannot train it; reach it through self, keep lists of layers in an nn.ModuleList, "
+        "or freeze it with requires_grad_(False) and eval()"
+    )
+
+
+def _output_kind(twin: CopyOnTrial, convention: Convention, task: Task) -> str:
     """Probabilities stay within their limits whatever the weights are, and logits do not."""
     seen = torch.zeros(0)
-    for rows in _rows_with_other_weights(subject, convention):
+    for rows in _rows_with_other_weights(twin, convention):
         seen = torch.cat([seen, rows[rows.isfinite().all(1)].cpu()])
         if (seen < 0).any() and (seen > 0).any():
             return "plain"
@@ -113,21 +122,21 @@ def _output_kind(subject: Subject, convention: Convention, task: Task) -> str:
     if seen.min() < 0 and seen.max() <= 0:
         return "log-sigmoid"
     raise PermlabError(
-        f"whatever its weights are, the output of your {subject.name} is never negative, and it is no probability, "
+        f"whatever its weights are, the output of your {twin.name} is never negative, and it is no probability, "
         "so it cannot choose between yes and no; remove its last activation, or end it with a sigmoid"
     )
 
 
-def _rows_with_other_weights(subject: Subject, convention: Convention) -> Iterator[Tensor]:
+def _rows_with_other_weights(twin: CopyOnTrial, convention: Convention) -> Iterator[Tensor]:
     """The outputs with the module's own weights, and then with random changes to those that are trained."""
     generator = torch.Generator().manual_seed(0)
-    with subject.borrowed_weights() as weights:
+    with twin.borrowed_weights() as weights:
         starts = {each: each.data for each in weights if each.requires_grad}
         for scale in (0, *_NOISE_SCALES):
             for weight, start in starts.items():
                 weight.data = start + scale * torch.randn(start.shape, generator=generator).to(start)
             try:
-                yield subject.rows(subject.batch, convention).detach()
+                yield twin.rows(twin.batch, convention).detach()
             except PermlabError:  # Some weights are not allowed, such as a negative standard deviation.
                 continue
 

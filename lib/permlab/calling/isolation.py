@@ -11,10 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
 
-from permlab._core import PermlabError
-from permlab._core.checkpoints import will_run_again
+from permlab._core import PermlabError, temporarily
+from permlab._core.checkpoints import repeat_within, will_run_again
 from permlab._core.nested import tensors_in
-from permlab._core.private_apis import replace_buffers
+from permlab._core.private_apis import is_batch_norm, replace_buffers
+from permlab.calling.outputs import leaves_of
 
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _CONTAINERS = (list, dict, set)
@@ -51,25 +52,39 @@ class Isolation:
         self.model = model
         self.first_module = module_of(model)
         """The model itself if it is a module, and otherwise the first module that it was seen to call."""
+        self._switched: list[nn.Module] = []
+        self._is_checkpointed = False
+
+    @property
+    def has_switched(self) -> bool:
+        """Whether the last pass has put any layer in evaluation mode."""
+        return bool(self._switched)
 
     def run(self, call: Callable[[], Any], evaluating: bool = False) -> Any:
-        """The result of `call`, which runs the model. With `evaluating`, the layers are in evaluation mode."""
+        """The result of `call`, which runs the model. With `evaluating`, only batch norms stay in training mode."""
         emptied: list[nn.Module] = []
         try:
             with self._borrowed_layers(emptied, evaluating):
-                return call()
+                result = call()
         except (TypeError, AttributeError, LookupError):
             if not emptied:
                 raise
-        with self._borrowed_layers(None, evaluating):
-            result = call()
-        _NEED_THEIR_CACHES.update(emptied)
+            with self._borrowed_layers(None, evaluating):
+                result = call()
+            _NEED_THEIR_CACHES.update(emptied)
+        if self._is_checkpointed:
+            repeat_within(leaves_of(result), partial(_evaluating, self._switched))
         return result
+
+    def _note_checkpoint(self, *_: Any) -> None:
+        if not torch.compiler.is_compiling() and not self._is_checkpointed:
+            self._is_checkpointed = will_run_again()
 
     @contextmanager
     def _borrowed_layers(self, emptied: list[nn.Module] | None, evaluating: bool) -> Iterator[None]:
         """The layers whose caches are emptied are added to `emptied`. With None, all caches are kept."""
         thread, saved = threading.get_ident(), _SavedState()
+        self._switched, self._is_checkpointed = [], False
 
         def borrow(module: nn.Module, inputs: tuple[Any, ...] = ()) -> None:
             if torch.compiler.is_compiling() or threading.get_ident() != thread or module in saved.layers:
@@ -85,9 +100,13 @@ class Isolation:
                         emptied.append(layer)
                         _require_no_checkpoint(layer)  # A call that has begun does not see the new hook.
                         saved.enter_context(layer.register_forward_pre_hook(_require_no_checkpoint))
-                    if evaluating and layer.training:
-                        saved.callback(setattr, layer, "training", True)
-                        layer.training = False
+                    if evaluating and layer.training and not is_batch_norm(layer):
+                        self._switched.append(layer)
+                        saved.enter_context(_evaluating([layer]))
+                        if not isinstance(layer, torch.jit.ScriptModule):
+                            saved.enter_context(layer.register_forward_pre_hook(self._note_checkpoint))
+            if self._switched:
+                self._note_checkpoint()
 
         with saved:
             if (module := module_of(self.model)) is not None:
@@ -95,6 +114,16 @@ class Isolation:
             else:
                 saved.enter_context(nn.modules.module.register_module_forward_pre_hook(borrow))
             yield
+
+
+@contextmanager
+def _evaluating(layers: list[nn.Module]) -> Iterator[None]:
+    """A recurrent layer loses only its dropout, since cuDNN has no backward pass in evaluation mode."""
+    with ExitStack() as stack:
+        for layer in layers:
+            is_recurrent = isinstance(layer, nn.RNNBase)
+            stack.enter_context(temporarily(layer, dropout=0.0) if is_recurrent else temporarily(layer, training=False))
+        yield
 
 
 class _SavedState(ExitStack):
