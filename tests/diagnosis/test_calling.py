@@ -5,6 +5,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -174,6 +175,8 @@ def test_a_landscape_refuses_what_cannot_be_averaged():
     embedding, edges = nn.Embedding(5, 1), torch.tensor([[0, 1], [1, 2]])
     with refused("token ids"):
         landscape(lambda ids: embedding(ids)[:, 0], torch.tensor([[1, 2, 3]]))
+    with refused("integers or texts"):
+        landscape(lambda frame: frame["count"].iloc[0], pd.DataFrame({"count": [1, 2, 4]}))
     with refused("edges holds positions"):
         landscape(lambda x, edges: x[0], (randn(3, 1), edges), axes=("n _", Index("_ e", into="n")))
     with refused("3 numbers"):

@@ -168,11 +168,13 @@ def landscape(
     with orbits.running():
         try:
             at_vertices, on_surface = reading.at(orbits, matrices).tensor_split([len(polytope.orders)])
-        except (RuntimeError, IndexError, TypeError) as error:
+        except PermlabError:
+            raise
+        except Exception as error:
             orbits.in_orders(row, torch.arange(n)[None])  # This raises if the mixing is not the cause.
             raise PermlabError(
-                "the model does not take a mean of orders, which holds fractions in place of integers such as token "
-                f"ids; pass the part of the model that follows their embedding, {_OR_ORDERS}"
+                "the model does not take a mean of orders, which holds fractions in place of token ids, integers or "
+                f"texts; pass the part of the model that follows their embedding, {_OR_ORDERS}"
             ) from error
     return Landscape(polytope, surface, places, at_vertices, on_surface, reading)
 

@@ -248,10 +248,9 @@ class Orbits(Subject):
         trimmed, parts = self.manner.place == "trimmed", []
         moved = moves.on_batch(batch, trimmed)
         result = self.call(moved.with_values(*map(self._cast, moved.values)))
+        lengths = {moved.n, int(self.sizes[moves.rows[0]])}
         for path, leaf in named_leaves(result, numbers=True):
-            plain = leaf.shape[:1] == (len(moves),) and not {moved.n, int(self.sizes[moves.rows[0]])} & {
-                *leaf.shape[1:]
-            }
+            plain = leaf.shape[:1] == (len(moves),) and lengths.isdisjoint(leaf.shape[1:])
             spec = "b" if plain else str(self.outputs.declared[path])
             if re.fullmatch("b n( _)*", spec) and trimmed and moves.positions is None:
                 leaf = Sets(leaf).permute(moves.values.argsort(1)).x
@@ -262,4 +261,4 @@ class Orbits(Subject):
 
 
 def _random_states() -> tuple[Any, ...]:
-    return torch.get_rng_state().numpy().tobytes(), np.random.get_state()[2], random.getstate()
+    return torch.get_rng_state().numpy().tobytes(), np.random.get_state(legacy=False)["state"]["pos"], random.getstate()
