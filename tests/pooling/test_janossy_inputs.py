@@ -120,3 +120,9 @@ def test_a_repair_lines_up_both_axes_of_pairs():
     mended = repair(pairs, x, "janossy", output="equivariant", max_calls=30, max_size=3)
     back = [pairs(x[:, order])[0][np.argsort(order)][:, np.argsort(order)] for order in orders(3)]
     assert_close(mended.model(x)[0], torch.stack(back).mean(0))
+
+
+def test_a_repair_keeps_nan_in_the_padding_from_the_model():
+    x = randn(3, 3, 2).masked_fill(~MASK[..., None], torch.nan)
+    mended = repair(lambda x, mask: x[:, -1], Sets(x, MASK), "janossy", max_calls=30)
+    assert_close(mended.model(x, MASK), torch.stack([each.mean(0) for each in sets_of(x)]))

@@ -10,6 +10,7 @@ from torch import nn
 
 from permlab._core import PermlabError, as_generator, as_rows, borrowed_generators, number, one_of, whole_number
 from permlab.auditing.interface import audit
+from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
 from permlab.auditing.runtime.subject import examined
 from permlab.auditing.wrapper import OverOrders
@@ -103,6 +104,7 @@ def repair(
         repaired = _fine_tuned(model, batch, penalty or Birkhoff(1.0, 2.0), steps, rate, seed)
     else:
         given = Subject(model, inputs, Declared(axes, ordered, returns, output and before.output))
+        given.structure = prepared(given.structure, options.get("max_size"))[0]
         with examined(given, seed) as subject:
             repaired = OverOrders(subject, plain, order, samples, seed)
         options |= {} if plain else {"axes": given.structure.declared, "returns": nested(subject.outputs.specs)}
