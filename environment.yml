@@ -36,5 +36,6 @@ dependencies:
       # conda-forge's Streamlit needs a pydeck that rules out ipywidgets 8.
       - streamlit>=1.69
       - torch-geometric>=2.7
+      - optree>=0.20
       - jupyter-server-proxy>=4.4
       - --editable .[notebooks,molecules]

@@ -90,10 +90,7 @@ nav:
   - Use:
       - dashboard.md
       - audit.md
-      - inputs.md
-      - repairs.md
       - lists.md
-      - questions.md
       - data.md
       - own-module.md
       - training.md
@@ -106,6 +103,9 @@ nav:
   - Reference:
       # tools/site_hooks.py adds a page for each topic after this one, from the docstrings.
       - Overview: reference.md
+      - inputs.md
+      - repairs.md
+      - questions.md
       - commands.md
       - limits.md
       - data-sets.md

@@ -64,7 +64,9 @@ class Padded:
             padded = [call([example], examples, more) for more in (0, *self.more)]
             for output in padded:
                 padding.append(
-                    change([real(unpadded[i], 0, i), *_loss(unpadded[i])], [real(output, 0, i), *_loss(output)])
+                    change(
+                        [real(unpadded[i], 0, i), *_summaries(unpadded[i])], [real(output, 0, i), *_summaries(output)]
+                    )
                 )
             # The example has the same padding in both calls, so only its company or its place differs.
             among_others = call([*self.others[:i], example, *self.others[i + 1 :]], like=examples)
@@ -131,5 +133,6 @@ def _scores(output: Any) -> Tensor:
     return output["logits"] if "logits" in output else next(output[name] for name in output if name != "loss")
 
 
-def _loss(output: Any) -> list[Tensor]:
-    return [output["loss"]] if "loss" in output else []
+def _summaries(output: Any) -> list[Tensor]:
+    """The outputs that have no axis of time: the loss, and the last state of a recurrent model."""
+    return ([output["loss"]] if "loss" in output else []) + list(output.get("state") or ())

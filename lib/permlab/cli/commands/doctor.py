@@ -22,7 +22,8 @@ from permlab.reports.terminal import print_json, print_table
 _REQUIRED = ("torch", "numpy", "scipy", "scikit-learn", "networkx", "safetensors", "streamlit", "plotly")
 _EXTRAS = {
     "notebooks": ("jupyterlab", "ipywidgets", "anywidget", "jupyter-server-proxy"),
-    "molecules": ("rdkit", "qm9pack"),
+    "molecules": ("rdkit", "qm9pack", "ase"),
+    "meshes": ("trimesh",),
     "language": ("transformers",),
 }
 

@@ -28,7 +28,10 @@ _FOR_FILE = {
     "features": Annotated[list[str] | None, typer.Option("--feature", help="For a file: a column to read. Repeat it.")],
     "targets": Annotated[Path | None, typer.Option(help="For a file without targets: another that lists them.")],
     "kind": Annotated[
-        str | None, typer.Option(help="For a table: whether it holds sets, graphs, molecules or baskets.")
+        str | None,
+        typer.Option(
+            help="For a table: whether it holds sets, graphs, molecules, baskets, or rows (a set in each row)."
+        ),
     ],
     "decimal": Annotated[str | None, typer.Option(help="For a table: its decimal mark, point or comma.")],
     "sheet": Annotated[str | None, typer.Option(help="For a workbook: the sheet to read.")],
