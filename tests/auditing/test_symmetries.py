@@ -182,3 +182,23 @@ def test_a_witness_has_the_types_that_the_owner_gave():
     assert (
         isinstance(finding.witness.before, np.ndarray) and finding.witness.replay(lambda x: np.sum(x, axis=1)) < 1e-12
     )
+
+
+@pytest.mark.parametrize("faulty", [False, True])
+def test_an_output_of_unknown_size_does_not_hide_a_fault_in_the_others(faulty):
+    def model(x, mask):
+        return (x * mask).sum(1) / (x.shape[1] if faulty else mask.sum(1)), torch.ones_like(x)
+
+    inputs = torch.randn(2, 8), torch.arange(8) < torch.tensor([[8], [4]])
+    report = audit(model, inputs, ordered=True, returns=("b", "b _"))
+    assert kinds(report) == ["padding"] * faulty and (faulty or "output[1]" in report.warnings[0])
+
+
+@pytest.mark.parametrize("faulty", [False, True])
+def test_the_labels_of_a_decoder_are_a_padded_sequence(faulty):
+    def model(input_ids, attention_mask, labels):
+        real = labels != -100
+        return (input_ids * attention_mask).sum(1) + (labels * real).sum(1) / (real | faulty).sum(1)
+
+    batch = tokens() | {"labels": torch.tensor([[3, 1, 4, 1], [5, 9, 2, -100], [6, 5, 3, 5]])}
+    assert kinds(audit(model, batch)) == ["padding"] * faulty

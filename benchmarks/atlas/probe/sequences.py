@@ -39,8 +39,8 @@ class Padded:
         return self._batch(self.examples, like=self.examples)
 
     def measure(self, model: Any, dtype: torch.dtype) -> dict[str, float]:
-        def call(examples: list[Example], like: list[Example], more: int = 0) -> Any:
-            batch = self._batch(examples, like, more)
+        def call(examples: list[Example], like: list[Example], more: int = 0, noise: bool = False) -> Any:
+            batch = self._batch(examples, like, more, noise)
             return model(**{name: x.to(dtype) if x.is_floating_point() else x for name, x in batch.items()})
 
         def real(output: Any, row: int, example: int) -> Tensor:
@@ -62,6 +62,8 @@ class Padded:
         for i, example in enumerate(examples):
             # The example is alone in both calls, so only its padding differs.
             padded = [call([example], examples, more) for more in (0, *self.more)]
+            if "attention_mask" in example:  # Under a mask, a sound may hold anything.
+                padded.append(call([example], examples, self.more[0], noise=True))
             for output in padded:
                 padding.append(
                     change(
@@ -77,14 +79,18 @@ class Padded:
         random = change([real(together, i, i) for i in range(count)], [real(again, i, i) for i in range(count)])
         return {"random": random, "batch": max(batch)} | ({"padding": max(padding)} if self.fills else {})
 
-    def _batch(self, examples: list[Example], like: list[Example], more: int = 0) -> dict[str, Tensor]:
-        """Pad the examples to the longest of `like`, and then by `more`."""
+    def _batch(
+        self, examples: list[Example], like: list[Example], more: int = 0, noise: bool = False
+    ) -> dict[str, Tensor]:
+        """Pad the examples to the longest of `like`, and then by `more`. With `noise`, pad sounds with that."""
 
         def padded(name: str, x: Tensor) -> Tensor:
             if name not in self.fills:
                 return x
             missing = max(len(example[name]) for example in like) + more - len(x)
             padding = x.new_full((missing, *x.shape[1:]), self.fills[name])
+            if noise and x.is_floating_point():
+                padding = torch.randn(padding.shape, generator=torch.Generator().manual_seed(0))
             return torch.cat([padding, x] if name in self.left else [x, padding])
 
         return {name: torch.stack([padded(name, example[name]) for example in examples]) for name in examples[0]}

@@ -206,6 +206,8 @@ class Procedure:
             warnings.append(f"Not audited: {plural(totals, 'output')} of one number for the whole batch.")
         if context.findings:
             return
+        if resized := " and ".join(sorted(context.judge.uncompared)[:3]):
+            warnings.append(f"Not compared at other sizes: {resized}, whose axes are unknown. Name them in returns.")
         passed = filter(None, (plan.outcome.first_passed for plan in reversed(self._plans.values())))
         one_of_each = {trial.symmetry.kind: trial for trial in passed if not trial.symmetry.by_chance}
         self.own_rounding = remarks.own_rounding(context, list(one_of_each.values()))

@@ -1,5 +1,6 @@
 from .declarations import (
     BATCH as BATCH,
+    IGNORED as IGNORED,
     OTHER as OTHER,
     Index as Index,
     Lengths as Lengths,

@@ -10,6 +10,8 @@ BATCH = "b"
 """The axis that counts the examples."""
 OTHER = "_"
 """An axis that is left alone, such as that of the features."""
+IGNORED = -100
+"""The label that PyTorch's losses ignore."""
 
 
 @dataclass(frozen=True, repr=False)

@@ -8,7 +8,7 @@ from itertools import chain, count
 import torch
 from torch import Tensor
 
-from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec
+from permlab.calling.declarations import BATCH, IGNORED, OTHER, Index, Lengths, Mask, Spec
 
 Named = Mapping[str, Tensor]
 
@@ -54,6 +54,14 @@ def counts_elements(key: str) -> bool:
 def names_a_sequence(key: str) -> bool:
     """Whether a name is one that tokenizers and speech processors give to their output."""
     return bool(_SEQUENCES.search(key))
+
+
+def has_labels_of_a_decoder(tensors: Named) -> bool:
+    """Whether `labels` is a padded sequence of its own, beside a sequence of another length."""
+    labels, inputs = tensors.get("labels"), [each for key, each in tensors.items() if names_a_sequence(key)]
+    if labels is None or labels.ndim != 2 or not inputs or not (labels[:, -1] == IGNORED).any():
+        return False
+    return all(labels.shape[1] not in each.shape[1:2] for each in inputs)
 
 
 def may_name_examples(tensor: Tensor) -> bool:
@@ -107,7 +115,8 @@ def guess_axes(tensors: Named, ordered: bool | tuple[str, ...] = ()) -> dict[str
     letters = axis_letters(ordered or (ordered == () and any(map(names_a_sequence, tensors))))
     specs: dict[str, Spec] = {key: _filled(each, {}) for key, each in tensors.items() if OFFSETS.search(key)}
     ends = {int(tensors[key].max()) for key in specs if tensors[key].numel()}
-    of_decoder = {key: key.startswith(("decoder_", "labels")) and "decoder_input_ids" in tensors for key in tensors}
+    has_decoder = "decoder_input_ids" in tensors or has_labels_of_a_decoder(tensors)
+    of_decoder = {key: key.startswith(("decoder_", "labels")) and has_decoder for key in tensors}
     for side in (False, True):  # An encoder and its decoder have their own axes, even of one length.
         if group := {key: each for key, each in tensors.items() if key not in specs and of_decoder[key] == side}:
             specs |= _of_group(group, ends, letters)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import plural
+from permlab.calling.declarations import IGNORED
 from permlab.calling.example import Example, Examples
 
 _SURE, _POSSIBLE = math.log(1e-3), math.log(0.02)
@@ -99,6 +100,9 @@ def _runs(rows: Tensor, are_edges: bool) -> Iterator[tuple[bool, float, Tensor]]
     """The runs in `(examples, n, d)` rows that may be padding: whether they are in doubt, their chance, and where."""
     d, steps = rows.shape[2], rows.diff(dim=1)
     is_sorted = d == 1 and bool((steps >= 0).all() or (steps <= 0).all())
+    if d == 1 and (ignored := _leading(rows[..., 0].flip(1) == IGNORED).flip(1)).any():
+        yield False, -math.inf, ignored  # No real label has that value.
+        return
     for at_end, at_start in ((True, False), (False, True), (True, True)):
         marks = _likely_marks(rows.flip(1) if at_end else rows)
         hits = (rows == marks).all(2)

@@ -147,7 +147,10 @@ class Witness:
             except NotRun as problem:
                 raise PermlabError(f"on the witness, {problem}") from problem
         compared = self.effect.outputs[0]
-        return max(size_of(*({key: side[name][key] for key in compared} for side in pair)) for pair in pairs)
+        return max(
+            size_of(*({key: side[name][key] for key in compared if key in side[name]} for side in pair))
+            for pair in pairs
+        )
 
     @property
     def description(self) -> str:

@@ -5,8 +5,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from permlab.auditing.probes.variants import IGNORED, Variants, whole_columns
-from permlab.calling import Example, Examples, Mask
+from permlab.auditing.probes.variants import Variants, whole_columns
+from permlab.calling import IGNORED, Example, Examples, Mask
 
 Side = Literal["right", "left", "both ends", "holes"]
 

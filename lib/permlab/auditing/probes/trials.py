@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import temporarily
-from permlab.auditing.runtime.scale import Output, lengths_of, relative_change, size_of
+from permlab.auditing.runtime.scale import Output, relative_change, size_of
 from permlab.auditing.runtime.subject import AuditedSubject, NotRun
 from permlab.calling import Example, Examples
 
@@ -132,6 +132,8 @@ class Judge:
         """The largest relative difference that was judged to be a rounding error."""
         self.largest_ignored = 0.0
         """The largest relative difference that was below the floor."""
+        self.uncompared: set[str] = set()
+        """The labels of the outputs that some trials have left out, since they changed their size with the input."""
         self._recent = lru_cache(_RECENT_SIDES)(lambda examples, totals: subject.run(examples, totals=totals))
 
     def outputs(self, trial: Trial, reuse: bool = False) -> tuple[Outputs, Outputs]:
@@ -145,7 +147,14 @@ class Judge:
         else:
             first = subject.run(trial.before, totals=totals)
         expected = {name: trial.symmetry.expected(trial.change, output) for name, output in first.items()}
-        return expected, subject.run(trial.after, self.starts_afresh(trial), totals)
+        second = subject.run(trial.after, self.starts_afresh(trial), totals)
+        for name in expected.keys() & second.keys() if trial.symmetry.resizes else ():
+            kept = [key for key, part in expected[name].items() if len(part) == len(second[name][key])]
+            if not kept:
+                raise NotRun("the size of the output changes with the size of the input")
+            self.uncompared |= expected[name].keys() - kept
+            expected[name], second[name] = ({key: side[name][key] for key in kept} for side in (expected, second))
+        return expected, second
 
     def starts_afresh(self, trial: Trial) -> bool:
         """Whether the model is reset between the two sides. In training it may update its state on purpose."""
@@ -252,9 +261,6 @@ class Judge:
 
     def _over_floor(self, trial: Trial, first: Outputs, second: Outputs) -> list[Effect]:
         shared = [name for name in first if name in second]
-        resized = any(lengths_of(first[name]) != lengths_of(second[name]) for name in shared)
-        if resized and trial.symmetry.resizes:
-            raise NotRun("the size of the output changes with the size of the input")
         effects = [Effect(trial, n, size_of(first[n], second[n]), (first[n], second[n])) for n in shared]
         self.largest_ignored = max([self.largest_ignored, *(e.size for e in effects if e.size <= self.floor)])
         return sorted((each for each in effects if each.size > self.floor), key=lambda each: -each.size)

@@ -10,13 +10,11 @@ from itertools import count
 import torch
 from torch import Tensor
 
-from permlab.calling import OTHER, Example, Examples, Schema
+from permlab.calling import IGNORED, OTHER, Example, Examples, Schema
 
 _LARGEST_MOVE, _LARGEST_SHRINKING = 0.3, 0.05
 """A drawn value moves by up to the first fraction toward another value, and by up to the second toward zero."""
 _CHORDS_PER_NODE = 2
-IGNORED = -100
-"""The label that PyTorch's losses ignore."""
 
 
 class Variants:

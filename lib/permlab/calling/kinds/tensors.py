@@ -154,6 +154,7 @@ class Tensors(Structure):
             f"{' and '.join(keys)} {'were read as sequences' if keys[1:] else 'was read as a sequence'}, so order was "
             "not tested. For a set, pass ordered=False."
         )
+        keys += ["labels"] * ("labels" in self._specs)
         return tuple({name for key in keys for name in names_of(self._specs[key])} - {BATCH, OTHER})
 
     def _documents(self, tensors: dict[str, Tensor], values: dict[str, Any], options: Options) -> Documents | None:
