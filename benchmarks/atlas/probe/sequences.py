@@ -140,5 +140,5 @@ def _scores(output: Any) -> Tensor:
 
 
 def _summaries(output: Any) -> list[Tensor]:
-    """The outputs that have no axis of time: the loss, and the last state of a recurrent model."""
-    return ([output["loss"]] if "loss" in output else []) + list(output.get("state") or ())
+    """The outputs that have no axis of time: the loss, a pooled vector, and the last state of a recurrent model."""
+    return [output[name] for name in ("loss", "pooler_output") if name in output] + list(output.get("state") or ())

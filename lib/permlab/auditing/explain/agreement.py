@@ -115,7 +115,7 @@ class Extended(Agreement):
         is_open = values if values.dtype == torch.bool else values == 0
         is_mask = values.dtype == torch.bool or bool((is_open | (values <= _HIDDEN_SCORE)).all())
         rows = is_open[..., places, :]
-        return is_mask and bool(is_open[..., places, places].all()) and rows.sum() > rows[..., places].sum()
+        return is_mask and bool(is_open[..., places, places].all() and rows.sum() > rows[..., places].sum())
 
     def _mismatch(self, first: Tensor, second: Tensor) -> float | None:
         """For integers and masks: 1 if the example's own entries differ, both as values and as positions, or else 0.

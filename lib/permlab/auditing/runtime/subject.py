@@ -83,6 +83,8 @@ class AuditedSubject(Subject):
         self._nudge, self._coarsest, self._differentiated = 0.0, 0.0, list[Tensor]()
         floats = filter(_is_float, (*sandbox.weights, *(self.given[0].tensors[key] for key in self._data_keys)))
         self.dtype: torch.dtype = next((each.dtype for each in floats), torch.float32)
+        self.precision: torch.dtype = self.dtype
+        """The floating-point type in which the model really computes."""
         self.outputs = self._find_style()
         self.stateful = sandbox.reset()
         """Whether a call changes the model's state, for example by filling a cache."""
@@ -148,7 +150,6 @@ class AuditedSubject(Subject):
     def _use(self, style: CallStyle) -> None:
         self.style, self.arithmetic, self._coarsest = style, Arithmetic(style.wide, style.pretend), 0.0
         self.precision = torch.float64 if style.wide else self.dtype
-        """The floating-point type in which the model really computes."""
 
     def _refusal(self, style: CallStyle, problem: Exception) -> PermlabError:
         message, names = f"on the given inputs, {problem}", self.structure.signature
