@@ -43,7 +43,8 @@ def port_problem(port: int, host: str = LOOPBACK) -> str | None:
 
 def _listening(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    return socket.create_server((host, whole_number("the port", port, 1, 65_535)), family=family)
+    address = host, whole_number("the port", port, 1, 65_535)
+    return socket.create_server(address, family=family, dualstack_ipv6=host == "::" and socket.has_dualstack_ipv6())
 
 
 def choose_port(port: int | None, host: str = LOOPBACK) -> int:
