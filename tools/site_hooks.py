@@ -105,7 +105,8 @@ def reference_page(topic: Topic) -> str:
     """A table of the topic's names, and then an entry for each name and each result, which mkdocstrings fills in."""
 
     def entry(thing: Any, heading: str) -> str:
-        return f"::: {path_of(thing)}\n    options:\n      heading: {heading}\n      heading_level: 3\n"
+        options = [f"heading: {heading}", "heading_level: 3", f"inherited_members: {thing in topic.results}"]
+        return f"::: {path_of(thing)}\n    options:\n" + "".join(f"      {option}\n" for option in options)
 
     def summary(thing: Any) -> str:
         first_paragraph = (inspect.getdoc(thing) or "").split("\n\n")[0]

@@ -12,8 +12,15 @@ def test_tied_items_share_the_credit_whatever_their_names(items, tmp_path):
     effect = order_effect(lambda pair: [5, 5], [items] * 3, answers=[0] * 3, returns="scores")
     effect = load_order_effect(effect.save(tmp_path / "effect.json"))
     assert (effect.accuracy, effect.accuracy_worst, effect.by_position, effect.ties) == (0.5, 0.5, (0.5, 0.5), 6)
-    assert effect.cures[0].accuracy == 0.5 and "right only by luck" in str(effect)
+    assert [cure.accuracy for cure in effect.cures] == [0.5] * 5
     assert "In 6 of 6 calls, several items were tied" in str(effect)
+
+
+@pytest.mark.parametrize("right", range(3))
+def test_scores_that_are_tied_only_after_merging_share_the_credit(right):
+    effect = order_effect(lambda items: [0.7, 0.2, 0.1], [list("abc")], answers=[right], returns="scores")
+    merging = [cure.accuracy for cure in effect.cures if cure.calls > 1]
+    assert effect.ties == 0 and merging == [pytest.approx(1 / 3)] * 3
 
 
 @pytest.mark.parametrize("right", "az")

@@ -348,9 +348,11 @@ def test_a_cache_of_release_0_1_does_not_mix_up_items_that_it_took_for_equal(cac
     assert [record.calls[0].reply.value for record in run(lists[::-1]).records] == [2, 1]
 
 
-def test_a_result_of_release_0_1_gives_the_same_numbers():
-    stored = json.loads((STORED / "effect-0.1.json").read_text())
-    assert json.loads(load_order_effect(STORED / "effect-0.1.json").to_json()) == stored
+@pytest.mark.parametrize("name", ["effect", "ties", "rounding"])
+def test_a_result_of_release_0_1_gives_the_same_numbers(name):
+    effect = load_order_effect(STORED / f"{name}-0.1.json")
+    assert json.loads(effect.to_json()) == json.loads((STORED / f"{name}-0.1.json").read_text())
+    assert ("figures of permlab 0.1" in " ".join(str(effect).split())) == (name == "ties")
 
 
 def test_a_result_is_not_saved_over_a_cache(tmp_path):

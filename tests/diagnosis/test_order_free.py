@@ -114,6 +114,8 @@ def test_the_table_of_cures_says_what_each_method_would_really_give(returns):
     assert cures[0].flip_rate > 0 and cures[1].flip_rate > 0  # Rotations of the given order are not enough.
     for cure in cures[2:]:
         steady = order_free(ASK[returns], returns=returns, orders=cure.orders)
+        if returns == "scores":  # Rounding restores the ties that order_free settles, so their items share the credit.
+            steady = lambda items, ask=steady: [round(score, 12) for score in ask(items)]  # noqa: E731
         after = order_effect(steady, lists, answers=right, returns=returns, orders="cyclic")
         assert (cure.accuracy, cure.flip_rate) == (after.accuracy, after.flip_rate)
 

@@ -9,6 +9,7 @@ from permlab.diagnosis.lists.designs import Order, count_orders
 from permlab.diagnosis.lists.measures import disagreement, mean
 from permlab.diagnosis.lists.merging import best_first, merged_points
 from permlab.diagnosis.lists.records import Call, ListRecord
+from permlab.diagnosis.lists.replies import Reply
 from permlab.diagnosis.lists.values import merged_value
 
 
@@ -40,13 +41,16 @@ class _Outcome(NamedTuple):
 
 
 def merged_answer(record: ListRecord, calls: Sequence[Call]) -> Any:
-    """The answer that these calls give together: a position in the list as given, a value, or None if all failed."""
+    """The answer that these calls give together, in the form of `ListRecord.answer_of`."""
     usable, ranks = [call for call in calls if not call.reply.problem], record.layout.ranks
     if not usable:
         return None
     if record.returns == "value":
         return merged_value([record.answer_of(call) for call in usable])
-    return best_first(merged_points(usable, record.returns, ranks), ranks)[0]
+    points = merged_points(usable, record.returns, ranks)
+    if record.returns == "scores":  # A tie stays one, since it is luck which item sorts first.
+        return record.answer_of(Call(record.layout.given, Reply(points)))
+    return best_first(points, ranks)[0]
 
 
 class _Replay:

@@ -10,7 +10,7 @@ import numpy as np
 
 from permlab.diagnosis.lists.designs import Order
 from permlab.diagnosis.lists.merging import points_of
-from permlab.diagnosis.lists.records import ListRecord, chosen_positions
+from permlab.diagnosis.lists.records import ListRecord
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def position_shares(records: Sequence[ListRecord]) -> tuple[tuple[float, ...], t
     for record in records:
         movable, moved = set(record.layout.movable), 0.0
         for call in record.usable:
-            positions = chosen_positions(call, record.returns)
+            positions = record.chosen_positions(call)
             for position in positions:
                 found[position] += 1 / len(positions)
                 if position in movable:

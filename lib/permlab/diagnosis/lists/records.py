@@ -1,6 +1,7 @@
 """The record of one list: its items, the orders that were asked, and the replies."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,15 +16,6 @@ class Call(NamedTuple):
     reply: Reply
 
 
-def chosen_positions(call: Call, returns: str) -> list[int]:
-    """Where the answer stood in the list as it was asked. There are several positions if their scores are tied."""
-    value = call.reply.value
-    if returns == "scores":
-        best = max(value)
-        return [position for position, score in enumerate(value) if score == best]
-    return [value if returns == "choice" else value[0]]
-
-
 @dataclass(frozen=True)
 class ListRecord:
     items: tuple[str, ...]
@@ -34,6 +26,8 @@ class ListRecord:
     """The right item's position in the list as given, or the right value. None if it is not known."""
     returns: str
     calls: tuple[Call, ...]
+    shares_ties: bool = True
+    """False in a file of permlab 0.1. There a tie goes to the item that sorts first, and floats must be equal."""
 
     @cached_property
     def first_with_rank(self) -> dict[int, int]:
@@ -43,13 +37,31 @@ class ListRecord:
     @cached_property
     def rounding(self) -> dict[float, float]:
         """The floats among the values that differ from another one only by rounding errors, each with that one."""
-        return representatives(call.reply.value for call in self.calls) if self.returns == "value" else {}
+        return self._nearly_equal(call.reply.value for call in self.calls) if self.returns == "value" else {}
+
+    def _nearly_equal(self, values: Iterable[Any]) -> dict[float, float]:
+        return representatives(values) if self.shares_ties else {}
+
+    @property
+    def hides_ties(self) -> bool:
+        """Whether the rule of permlab 0.1 has settled a tie."""
+        is_old = self.returns == "scores" and not self.shares_ties
+        return is_old and self.answers != replace(self, shares_ties=True).answers
+
+    def chosen_positions(self, call: Call) -> list[int]:
+        """Where the answer stood in the list as it was asked. There are several positions if their scores are tied."""
+        value = call.reply.value
+        if self.returns != "scores":
+            return [value if self.returns == "choice" else value[0]]
+        best = max(value)
+        tied = [position for position, score in enumerate(value) if score == best]
+        return tied if self.shares_ties else [min(tied, key=lambda position: self.layout.ranks[call.order[position]])]
 
     def answer_of(self, call: Call) -> Any:
         """The chosen item's position in the list as given, a tuple for a tie, or the value. None if the call failed."""
         if call.reply.problem or self.returns == "value":
             return replaced(call.reply.value, self.rounding)
-        positions, ranks = chosen_positions(call, self.returns), self.layout.ranks
+        positions, ranks = self.chosen_positions(call), self.layout.ranks
         different = sorted({self.first_with_rank[ranks[call.order[position]]] for position in positions})
         return different[0] if len(different) == 1 else tuple(different)
 
@@ -74,7 +86,7 @@ class ListRecord:
         if answer is None:
             return 0.0
         if self.returns == "value":
-            same = representatives([answer, self.right]) if isinstance(answer, float | tuple) else {}
+            same = self._nearly_equal([answer, self.right]) if isinstance(answer, float | tuple) else {}
             return float(replaced(answer, same) == replaced(self.right, same))
         items, ranks = items_in(answer), self.layout.ranks
         return sum(ranks[item] == ranks[self.right] for item in items) / len(items)

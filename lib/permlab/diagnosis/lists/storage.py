@@ -34,13 +34,13 @@ def _stored(record: ListRecord) -> dict[str, Any]:
 
 
 def from_json(stored: dict[str, Any]) -> tuple[dict[str, Any], tuple[ListRecord, ...]]:
-    """The settings and the records."""
+    """The settings and the records. A file without the figure `ties` is of permlab 0.1, and keeps its figures."""
     if not isinstance(stored, dict) or stored.get("permlab") != KIND:
         raise PermlabError("it holds something else")
     if stored["format"] != FORMAT:
         raise PermlabError(f"it has format {stored['format']}, which needs a newer permlab")
     returns = one_of("returns", stored["returns"], READERS)
-    records = tuple(_record(each, returns) for each in stored["lists"])
+    records = tuple(_record(each, returns, "ties" in stored) for each in stored["lists"])
     if not any(record.calls for record in records):
         raise PermlabError("it holds no call")
     settings = {
@@ -55,7 +55,7 @@ def from_json(stored: dict[str, Any]) -> tuple[dict[str, Any], tuple[ListRecord,
     return settings, records
 
 
-def _record(stored: dict[str, Any], returns: str) -> ListRecord:
+def _record(stored: dict[str, Any], returns: str, shares_ties: bool) -> ListRecord:
     items = tuple(map(label, stored["items"]))
     n = len(items)
 
@@ -76,4 +76,4 @@ def _record(stored: dict[str, Any], returns: str) -> ListRecord:
     if right is not None and returns != "value":
         whole_number("a right answer", right, 0, n - 1)
     context = None if stored["context"] is None else label(stored["context"])
-    return ListRecord(items, context, layout, right, returns, tuple(calls))
+    return ListRecord(items, context, layout, right, returns, tuple(calls), shares_ties)

@@ -2,13 +2,11 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from permlab._core import plural
 from permlab.diagnosis.lists.designs import count_orders, design_size
-
-if TYPE_CHECKING:
-    from permlab.diagnosis.lists.result import OrderEffect
+from permlab.diagnosis.lists.measured import Measured
 
 LEVEL = 0.05
 _WIDTH = 100
@@ -34,12 +32,14 @@ def shortened(text: str, most: int = 70) -> str:
     return line if len(line) <= most else f"{line[: most - 1]}…"
 
 
-def verdict(effect: "OrderEffect") -> str:
+def verdict(effect: Measured) -> str:
     """The headline. It says first what could not be measured."""
     finding = _finding(effect)
     if effect.ties:
         tied = f"{effect.ties:,} of {plural(effect.calls + effect.cached, 'call')}"
         finding = f"In {tied}, several items were tied for the highest score. {finding}"
+    if any(record.hides_ties for record in effect.records):
+        finding += " These are the figures of permlab 0.1, which gave tied scores to the item that sorts first."
     if any(record.rounding for record in effect.records):
         finding += " Values that differ only by rounding errors count as the same."
     if not effect.failures:
@@ -53,7 +53,7 @@ def verdict(effect: "OrderEffect") -> str:
     return f"{failed}, so {consequence}. {finding}"
 
 
-def _finding(effect: "OrderEffect") -> str:
+def _finding(effect: Measured) -> str:
     if effect.flip_rate is None:
         return "Nothing can be said, since no list got a usable answer in two different orders."
     measured = sum(rate is not None for rate in effect.flip_rates)
@@ -73,7 +73,7 @@ def _finding(effect: "OrderEffect") -> str:
     return f"{changed}, but noise could explain that (p = {effect.p_value:.3f}). {advice}"
 
 
-def setting(effect: "OrderEffect") -> str:
+def setting(effect: Measured) -> str:
     """What was asked, and what it cost."""
     asked = [record for record in effect.records if record.calls]
     counts = sorted({len(record.answers) for record in asked})
@@ -88,14 +88,14 @@ def setting(effect: "OrderEffect") -> str:
     return f"{text} Seed {effect.seed}. {shortened(effect.note, 1000)}".strip()
 
 
-def tables(effect: "OrderEffect", flips: int, width: int) -> list[Table]:
+def tables(effect: Measured, flips: int, width: int) -> list[Table]:
     """All tables that have rows. `flips` is how many lists to show, and `width` how much of each user's text."""
     found = [failure_table(effect), figure_table(effect), position_table(effect), cure_table(effect)]
     found.append(flip_table(effect, flips, width))
     return [table for table in found if len(table.rows) > table.has_header]
 
 
-def failure_table(effect: "OrderEffect") -> Table:
+def failure_table(effect: Measured) -> Table:
     rows, total = {}, effect.calls + effect.cached
     for index, record in enumerate(effect.records if effect.failures else ()):
         for call in record.calls:
@@ -106,11 +106,11 @@ def failure_table(effect: "OrderEffect") -> Table:
     return Table("Calls that failed", [["problem", "calls", "the first"], *rows.values()], remark=remark)
 
 
-def figure_table(effect: "OrderEffect") -> Table:
+def figure_table(effect: Measured) -> Table:
     return Table("Figures", [list(row) for row in _figures(effect)], has_header=False)
 
 
-def _figures(effect: "OrderEffect") -> Iterator[tuple[str, str]]:
+def _figures(effect: Measured) -> Iterator[tuple[str, str]]:
     if effect.interval:
         low, high = effect.interval
         several = sum(rate is not None for rate in effect.flip_rates) > 1
@@ -129,7 +129,7 @@ def _figures(effect: "OrderEffect") -> Iterator[tuple[str, str]]:
         yield "agreement", f"{effect.agreement:.3f}, Spearman's correlation between two rankings of a list"
 
 
-def position_table(effect: "OrderEffect") -> Table:
+def position_table(effect: Measured) -> Table:
     """The table of results by position. For a long list, it shows only the positions at both ends."""
     columns: dict[str, Sequence[float | None] | None] = {
         "share of answers": effect.by_position,
@@ -148,7 +148,7 @@ def position_table(effect: "OrderEffect") -> Table:
     return Table("By position, counted from 0", [["position", *shown], *rows], remark=remark, bar_column=1)
 
 
-def cure_table(effect: "OrderEffect", with_arguments: bool = True) -> Table:
+def cure_table(effect: Measured, with_arguments: bool = True) -> Table:
     cures = effect.cures if effect.flip_rate is not None else ()
     columns = {
         "method": [cure.method for cure in cures],
@@ -165,13 +165,11 @@ def cure_table(effect: "OrderEffect", with_arguments: bool = True) -> Table:
     if all(cure.lists == len(effect.records) for cure in cures):
         del columns["lists"]
     remark = "After sorting, and over all orders, a deterministic function cannot flip."
-    if effect.ties and effect.accuracy is not None:
-        remark += " Below the first row, a tie goes to the item that sorts first, so it is right only by luck."
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     return Table("The cost of removing the effect", [list(columns), *rows], remark=remark)
 
 
-def flip_table(effect: "OrderEffect", most: int, width: int) -> Table:
+def flip_table(effect: Measured, most: int, width: int) -> Table:
     rows = [["list", "flip rate", "order", "answer"]]
     for flip in effect.flips[:most]:
         record = effect.records[flip.index]
@@ -188,7 +186,7 @@ def flip_table(effect: "OrderEffect", most: int, width: int) -> Table:
     )
 
 
-def as_text(effect: "OrderEffect") -> str:
+def as_text(effect: Measured) -> str:
     opening = [f"Order effect of {shortened(effect.name, 200)}", verdict(effect), setting(effect)]
     blocks = ["\n".join(textwrap.fill(line, _WIDTH) for line in opening)]
     for table in tables(effect, flips=3, width=28):
