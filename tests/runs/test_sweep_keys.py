@@ -1,6 +1,7 @@
 """A sweep uses a stored run only if it would train the same again."""
 
 import copy
+import functools
 import logging
 import os
 import shutil
@@ -8,6 +9,7 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -186,6 +188,47 @@ def test_an_added_model_is_known_by_what_it_reads_from_a_file(no_workers, monkey
         result = swept(sweep_grid("small", "reading"))
         assert result.reused == reused
         assert_as_train(result)
+
+
+@pytest.mark.parametrize("keeps", [False, True])
+def test_a_model_is_known_by_a_file_that_its_forward_reads(no_workers, monkeypatch, tmp_path, keeps):
+    def declared():
+        def read(number):
+            return float((tmp_path / f"scale{number}").read_text())
+
+        scale = functools.cache(read) if keeps else read
+
+        class Reading(pooled("mean").build):
+            def forward(self, x, mask=None):
+                with (tmp_path / "log").open("a") as log:
+                    print(len(x), file=log)
+                return super().forward(x * scale(x.shape[-1]))
+
+        return Architecture("It reads a file in each pass.", Reading, {})
+
+    for text, reused in [("1", 0), ("2", 0), ("1", 1)]:
+        (tmp_path / "scale1").write_text(text)
+        monkeypatch.setitem(MODELS, "reading", declared())
+        result = swept(sweep_grid("small", "reading"))
+        assert result.reused == reused
+        assert_as_train(result)
+
+
+def test_a_module_is_known_by_the_seed_of_a_generator_that_it_holds():
+    x, layer, keys = torch.rand(40, 3), nn.Linear(3, 1), []
+    for seed in (1, 2, 1):
+        layer.noise = np.random.default_rng(seed)
+        keys += [keyed.key for keyed in running.with_keys([Settings.of((x, x.mean(1)), layer, steps=3)])]
+    assert keys[0] == keys[2] != keys[1]
+
+
+@pytest.mark.parametrize("library", [torch, np])
+def test_another_version_of_a_library_gives_another_key_and_another_build_does_not(monkeypatch, library):
+    keys = []
+    for version in ("90.0+cpu", "90.0+cu200", "90.1+cpu"):
+        monkeypatch.setattr(library, "__version__", version)
+        keys += [keyed.key for keyed in running.with_keys(sweep_grid("small", "mlp"))]
+    assert keys[0] == keys[1] != keys[2]
 
 
 def test_the_key_of_a_built_in_model_does_not_depend_on_the_processors_random_numbers(monkeypatch):

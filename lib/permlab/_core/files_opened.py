@@ -1,24 +1,70 @@
-"""The files that some calls really open for reading. Python reports each `open` to an audit hook."""
+"""The files that some calls really read, and whether they go outside the process. Python tells an audit hook."""
 
 import os
+import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from permlab._core.introspection import is_installed
 from permlab._core.redaction import is_file_of_keys
 
-_EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove"}
+_CONNECTING = {"socket.connect", "socket.sendto", "http.client.send"}
+_STARTING = {"subprocess.Popen", "os.system", "os.posix_spawn"}
+_EVENTS = {"open", "os.listdir", "os.scandir", "os.rename", "os.remove", "sqlite3.connect", *_CONNECTING, *_STARTING}
+_LARGEST_DUMP = 50_000_000
+"""A larger database counts by its bytes, which is quicker."""
 _OF_THE_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib/", "/usr/share/")
 _observers: ContextVar[tuple[tuple["OpenedFiles", int], ...]] = ContextVar("observers", default=())
 """Each with the time at which its call began."""
+_running: list[tuple["OpenedFiles", int]] = []
+"""The same for all threads. A thread that a call starts does not inherit its context."""
+_is_noting = ContextVar("is_noting", default=False)
+
+
+def database_checksum(database: sqlite3.Connection) -> str:
+    """A checksum of the tables. The bytes of the file also change if the same rows are written again."""
+    found, factory = sha256(), database.row_factory
+    try:
+        database.row_factory = None
+        for statement in database.iterdump():
+            found.update(ascii(statement).encode())
+    except (sqlite3.Error, TypeError, AttributeError):
+        return ""
+    finally:
+        database.row_factory = factory
+    return found.hexdigest()
+
+
+def _is_database(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as opened:
+        return opened.read(16) == b"SQLite format 3\0"
+    return False
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
+
+
+def _journal(path: Path) -> Path:
+    """SQLite may keep the latest changes in this file."""
+    return path.with_name(f"{path.name}-wal")
+
+
+def _has_journal(path: Path) -> bool:
+    return _journal(path).is_file() and _journal(path).stat().st_size > 0
+
+
+def _database_stamp(path: Path) -> object:
+    return _stamp(path), _has_journal(path) and _stamp(_journal(path))
 
 
 def file_checksum(path: Path) -> str:
@@ -27,8 +73,14 @@ def file_checksum(path: Path) -> str:
         if path.name.startswith("*"):
             return sha256(ascii(sorted(each.name for each in path.parent.glob(path.name))).encode()).hexdigest()
         if path.is_file():
+            if path.stat().st_size < _LARGEST_DUMP and _is_database(path):
+                address = f"{path.absolute().as_uri()}?mode=ro"
+                with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+                    if found := database_checksum(database):
+                        return found
             with path.open("rb") as opened:
-                return file_digest(opened, "sha256").hexdigest()
+                checksum = file_digest(opened, "sha256").hexdigest()
+            return checksum + (file_checksum(_journal(path)) if _has_journal(path) else "")
     return ""
 
 
@@ -40,15 +92,38 @@ class OpenedFiles:
         self._stamps: dict[Path, object] = {}
         self._written: set[Path] = set()
         self._listed: set[Path] = set()
+        self._databases: dict[Path, object] = {}
+        self._calls_that_start_programs: set[int] = set()
         self._lock = threading.RLock()
+        self.other_threads = {each for each in threading.enumerate() if not each.name.startswith("ThreadPoolExecutor")}
+        """These were there before, so they do not work for the calls."""
+        self.has_read = False
+        self.went_outside = False
+        """Whether the calls rest on a server, on another program, or on a database that changes meanwhile."""
+
+    def expect(self, paths: Iterable[Path]) -> None:
+        """Note files that the calls may read unseen."""
+        for path in paths:
+            with suppress(OSError):
+                self._read(path, time.time_ns())
+
+    def take_back_changed_databases(self) -> None:
+        """SQLite does not say whether a connection writes."""
+        with self._lock:
+            for path in [each for each, stamp in self._databases.items() if stamp != _database_stamp(each)]:
+                self._write(path)
+                self.went_outside = True
 
     @contextmanager
     def watching(self) -> Iterator[None]:
         _add_hook()
-        before = _observers.set((*_observers.get(), (self, time.time_ns())))
+        call = self, time.time_ns()
+        before = _observers.set((*_observers.get(), call))
+        _running.append(call)
         try:
             yield
         finally:
+            _running.remove(call)
             _observers.reset(before)
 
     def news(self) -> dict[Path, str | None]:
@@ -58,30 +133,44 @@ class OpenedFiles:
         return news
 
     def note(self, event: str, arguments: tuple[Any, ...], began: int) -> None:
-        given = arguments[1] if event == "os.rename" else arguments[0]
-        path = Path(os.fsdecode(given or "."))
+        if event in _STARTING:  # A library may start a program once, for example to count the cores.
+            self._calls_that_start_programs.add(began)
+        if event in _CONNECTING | _STARTING:
+            self.went_outside |= event in _CONNECTING or len(self._calls_that_start_programs) > 1
+            return
+        name = os.fsdecode((arguments[1] if event == "os.rename" else arguments[0]) or ".")
+        path = Path(unquote(urlsplit(name).path) if event == "sqlite3.connect" and name.startswith("file:") else name)
         with self._lock:
             if event in ("os.listdir", "os.scandir"):
                 self._listed.add(path)
+            elif event == "sqlite3.connect":
+                if name != ":memory:":
+                    self._read(path, time.time_ns())
+                    self._databases.setdefault(path, _database_stamp(path))
+                    self.has_read = True
             elif event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR):
-                self._written.add(path.resolve())
-                self._take_back(path)
+                self._write(path)
             else:
                 self._read(path, began)
+                self.has_read = self.has_read or _is_users(path)
 
-    def _take_back(self, written: Path) -> None:
+    def _write(self, written: Path) -> None:
+        self._written.add(written.resolve())
         for path in [each for each in self._stamps if each.name == written.name]:
             if path.resolve() == written.resolve():
                 self._news[path] = None
 
     def _read(self, path: Path, began: int) -> None:
-        stamp = (path.stat().st_mtime_ns, path.stat().st_size) if path.exists() else None
-        is_from_this_call = stamp and began < stamp[0] <= time.time_ns()  # A program that it started wrote the file.
-        if is_from_this_call or (path in self._stamps and self._stamps[path] == stamp):
+        stamp = _stamp(path)
+        if stamp and began < stamp[0] <= time.time_ns():  # A program that this call started wrote the file.
+            self._write(path)
+        if path in self._stamps and self._stamps[path] == stamp:
             return
         self._stamps[path] = stamp
         if path.resolve() not in self._written and _is_users(path):
             self._news.setdefault(path, file_checksum(path))
+            if path.is_file() and _is_database(path):
+                self._databases.setdefault(path, _database_stamp(path))
             if path.parent in self._listed:  # A further file of this kind might be chosen in its place.
                 pattern = path.with_name(f"*{path.suffix}")
                 if pattern not in self._stamps:
@@ -104,11 +193,13 @@ def _add_hook() -> None:
 
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
-    if event in _EVENTS and (observers := _observers.get()):
-        before = _observers.set(())  # A checksum opens its file too.
+    if event in _EVENTS and _running and not _is_noting.get():
+        thread = threading.current_thread()
+        observers = _observers.get() or [call for call in _running.copy() if thread not in call[0].other_threads]
+        before = _is_noting.set(True)  # A checksum opens its file too.
         try:
             for observer, began in observers:
                 with suppress(OSError, TypeError, ValueError, RuntimeError):  # It is a descriptor, or no valid path.
                     observer.note(event, arguments, began)
         finally:
-            _observers.reset(before)
+            _is_noting.reset(before)

@@ -2,11 +2,14 @@
 
 import os
 import re
+import sys
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Set
+from contextlib import suppress
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from hashlib import sha256
+from importlib import metadata
 from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -16,7 +19,6 @@ import numpy as np
 from permlab._core import bytecode
 from permlab._core.array_checksums import array_checksum
 from permlab._core.changes import Changes, Place, Use, reached
-from permlab._core.files_read import checksums_of_files
 from permlab._core.introspection import (
     attributes_of,
     defaults_of,
@@ -37,20 +39,23 @@ _FIELDS_OF_A_SCHEMA = "__pydantic_fields__"
 """The descriptions and the docstring of such a class are sent to a language model."""
 
 
-def fingerprint(thing: Any, follow: Collection[str] = (), values: Mapping[Place, Any] | None = None) -> str:
+def fingerprint(
+    thing: Any, follow: Collection[str] = (), values: Mapping[Place, Any] | None = None, with_libraries: bool = False
+) -> str:
     """A checksum of what decides the behaviour of a function, a class or an object. It is the same in every process.
 
     It covers the code, the defaults and the bound arguments. It also covers what the code refers to: texts, numbers,
-    collections, arrays, weights, environment variables, the files that it names and reads, the data in objects of
+    collections, arrays, weights, environment variables, the data in objects of
     libraries, and the user's own functions, classes and objects, to any depth. The code of libraries is not read.
 
-    It leaves out comments, unused docstrings, line numbers, the names of source files, passwords, readings of the
+    It leaves out comments, unused docstrings, line numbers, files, random generators, passwords, readings of the
     clock, and the counters and logs that the code itself changes. Another version of Python gives another checksum.
 
     Args:
         thing: Any object, or a tuple of several. A class of permlab may say what counts, in `fingerprint_parts`.
         follow: The installed packages whose code is read too, such as `["permlab"]`.
         values: Values that count in the place of those that some of the `reassigned_settings` have.
+        with_libraries: Whether the versions of the libraries that the code refers to count too.
 
     Returns:
         64 hexadecimal digits.
@@ -58,36 +63,37 @@ def fingerprint(thing: Any, follow: Collection[str] = (), values: Mapping[Place,
     >>> fingerprint(lambda x: x + 1) == fingerprint(lambda x: x + 1), fingerprint(partial(max, 1)) == fingerprint(max)
     (True, False)
     """
-    uses = reached(_survey(thing, follow, values).uses)
-    return _Walk(follow, Changes.of(uses), values).checksum((thing, *_files(uses)))
+    found = survey(thing, follow, values)  # While it is kept, no other object can get an `id` that it has seen.
+    walk = _Walk(follow, Changes.of(found.reached_uses()), values)
+    checksum = walk.checksum((thing,))  # Stored caches depend on this form.
+    return fingerprint((checksum, walk.libraries())) if with_libraries else checksum
 
 
 def reassigned_settings(thing: Any) -> dict[Place, tuple[Any, Any]]:
     """The variables that count although a call can assign them, each with its owner and its value."""
-    survey = _survey(thing)
-    changes = Changes.of(reached(survey.uses))
-    assigned = {place: survey.variables[place] for place in changes.assigned & survey.variables.keys()}
+    found = survey(thing)
+    changes = Changes.of(found.reached_uses())
+    assigned = {place: found.variables[place] for place in changes.assigned & found.variables.keys()}
     return {place: pair for place, pair in assigned.items() if not changes.is_state(pair[0], place[1], pair[1])}
-
-
-def files_of(thing: Any) -> list[str]:
-    """The checksums of the files that are a part of the fingerprint."""
-    return _files(reached(_survey(thing).uses))
 
 
 def secrets_of(thing: Any) -> set[tuple[str, str]]:
     """The texts that a function or an object holds under names such as `API_KEY` and `token`, each after its name."""
-    return _survey(thing).secrets
+    return survey(thing).secrets
 
 
-def _survey(thing: Any, follow: Collection[str] = (), values: Mapping[Place, Any] | None = None) -> "_Walk":
-    survey = _Walk(follow, None, values)
-    survey.checksum(thing)
-    return survey
+def survey(thing: Any, follow: Collection[str] = (), values: Mapping[Place, Any] | None = None) -> "_Walk":
+    """A finished walk, which has met all that the thing refers to."""
+    walk = _Walk(follow, None, values)
+    walk.checksum(thing)
+    return walk
 
 
-def _files(uses: list[Use]) -> list[str]:
-    return checksums_of_files(use for use in uses if not is_permlabs(use.function))
+@cache
+def _installed_version(package: str) -> str | None:
+    with suppress(metadata.PackageNotFoundError):
+        return metadata.version(package)
+    return None
 
 
 class _Walk:
@@ -113,14 +119,33 @@ class _Walk:
         self._libraries, self._vocabulary = LibraryObjects(self._scope.is_read), Vocabulary()
         self._namespaces: dict[int, dict[str, Any]] = {}
         self._numbers: dict[int, int] = {}
-        self._met: list[Any] = []
+        self.met: list[Any] = []
+        self._modules: list[ModuleType] = []
+        self._imported: set[str] = set()
+        self.is_read = self._scope.is_read
+
+    def reached_uses(self) -> list[Use]:
+        return reached(self.uses)
+
+    def packages(self) -> set[str]:
+        """The loaded packages from which the functions, classes and modules that were met come."""
+        names = [each.__name__ for each in (*self._modules, *self.met) if issubclass(type(each), ModuleType)]
+        names += [str(each.__module__) for each in self.met if issubclass(type(each), FunctionType | type)]
+        return {name.partition(".")[0] for name in names} & sys.modules.keys()
+
+    def libraries(self) -> list[str]:
+        """Each library with its version, without a suffix such as `+cpu`. Some are imported only inside a function."""
+        versions = {name: _installed_version(name) for name in self._imported}
+        versions |= {name: vars(sys.modules[name]).get("__version__") for name in self.packages()}
+        names = sorted(versions.keys() - sys.stdlib_module_names - {"permlab", "__main__"})
+        return [f"{name} {str(versions[name]).partition('+')[0]}" for name in names if versions[name]]
 
     def checksum(self, thing: Any) -> str:
         found = sha256(ascii(self._refer(thing)).encode())
         done, texts = 0, -1
-        while done < len(self._met) or texts < len(self._vocabulary.texts):  # Each part may lead to further ones.
-            while done < len(self._met):
-                found.update(self._description(self._met[done]).encode())
+        while done < len(self.met) or texts < len(self._vocabulary.texts):  # Each part may lead to further ones.
+            while done < len(self.met):
+                found.update(self._description(self.met[done]).encode())
                 done += 1
             texts = len(self._vocabulary.texts)
             found.update(ascii(self._surroundings()).encode())
@@ -138,7 +163,7 @@ class _Walk:
         found = [vocabulary.arguments(), self._parts(self, vocabulary.environment())]
         found += [self._parts(each, vocabulary.variables(each)) for each in self._namespaces.values()]
         if {"__doc__", "getdoc"} & vocabulary.names:  # A docstring may serve as the prompt.
-            documented = (each for each in self._met if isinstance(each, FunctionType | type | ModuleType))
+            documented = (each for each in self.met if isinstance(each, FunctionType | type | ModuleType))
             found.append([each.__doc__ for each in documented if self._scope.is_read(each)])
         return found
 
@@ -162,8 +187,8 @@ class _Walk:
             return [self._refer(thing.__self__, name), self._refer(thing.__func__, name)]
         self._note_use(thing, name)
         if id(thing) not in self._numbers:
-            self._numbers[id(thing)] = len(self._met)
-            self._met.append(thing)
+            self._numbers[id(thing)] = len(self.met)
+            self.met.append(thing)
         return [self._numbers[id(thing)]]
 
     def _speaks_for_itself(self, thing: Any) -> bool:
@@ -224,6 +249,8 @@ class _Walk:
         enclosing = {name: bytecode.held_by(cell) for name, cell in cells.items()}
         modules = [each for each in (*variables.values(), *enclosing.values()) if isinstance(each, ModuleType)]
         imported, whole = self._scope.imported(function), bytecode.names_used_whole(code)
+        self._modules += modules
+        self._imported |= {name.partition(".")[0] for name, _, dots in bytecode.imports(code) if not dots}
         if not is_permlabs(function):
             self._vocabulary.add(code)
             if {"globals", "eval"} & set(bytecode.arguments_of(code, "LOAD_GLOBAL")):

@@ -16,6 +16,7 @@ _PLACEHOLDER = re.compile(r"(?:[{$]|%\()\s*(\w+)")
 _WORD = re.compile(r"[^\W_]+")
 _TIMESTAMP = re.compile(r"\d{4}-?\d\d-?\d\d[T _-]\d\d:?\d\d:?\d\d[\d.:+Z-]*")
 _SLACK_IN_SECONDS = 2
+"""A clock may be set forward or back by a little."""
 _LOADED_AT = time.time()
 
 
@@ -73,7 +74,7 @@ def is_clock_reading(value: Any) -> bool:
         ages = [(datetime.now(UTC) - value.replace(tzinfo=zone)).total_seconds() for zone in zones]
     else:
         return False
-    return any(0 <= age <= time.time() - _process_start() + _SLACK_IN_SECONDS for age in ages)
+    return any(-_SLACK_IN_SECONDS <= age <= time.time() - _process_start() + _SLACK_IN_SECONDS for age in ages)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 A reply is found by the version of its function, and by a checksum of all that the function was given. So a cache that
 was made for other lists is never used by mistake, and one that was made for some of these lists is used for those.
-A line without a reply says that two versions count as the same function, or that an edit of a file changes no reply.
+A line without a reply joins two versions, accepts an edit of a file, or says what the replies of a run rest on.
 """
 
 import json
@@ -16,17 +16,20 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from permlab._core import PermlabError, explained
+from permlab._core import PermlabError, explained, plural
+from permlab._core.dependencies import LIBRARIES, OUTSIDE, Dependencies, Entry
 from permlab._core.files import expanded
-from permlab._core.fingerprints import files_of
+from permlab._core.reach import Reach
+from permlab._core.starting_values import keeping_starting_values
 from permlab.diagnosis.lists.calling import Request
+from permlab.diagnosis.lists.checks import Checks
 from permlab.diagnosis.lists.content import Unreadable, details, digest
 from permlab.diagnosis.lists.replies import Reply, json_line, stored_reply
-from permlab.diagnosis.lists.reply_files import ReplyFiles
-from permlab.diagnosis.lists.starting_values import keeping_starting_values
 from permlab.diagnosis.lists.versions import Versions, unknown_version, version_of
 
 HEADER = b'{"permlab": "cache of order_effect", "format": 1}'
+_UNVERSIONED = ("permlab 0.1", "")
+"""The reason to doubt a reply that names no version, in the form of `Dependencies.doubts`."""
 _REMEDY = "choose another file for the cache"
 
 
@@ -48,35 +51,45 @@ class Cache:
             raise PermlabError(f"cache is {path!r}; pass the path of a file, such as 'replies.jsonl'")
         self.path, self._ask, self._function, self._name, self._returns = expanded(path), ask, function, name, returns
         self._version, self._versions = version_of(ask), Versions()
-        self._files = files_of(ask)
-        self.reply_files = ReplyFiles(self.path)
+        self._reach, self._is_vouched_for = Reach(ask), same_as is not None
+        self.dependencies = Dependencies(self.path, self._reach)
         self._lock = threading.RLock()
         self._file: FileIO | None = None
-        self._unwritten = b""
+        self._unwritten, self._has_added = b"", False
         self._keys: list[str] = []
         self.note = ""
         """A sentence for the report, if there is something to say about the replies that were or were not used."""
+        self._end_of_unversioned: int | None = None
         entries = self._read()
 
-        # Replies without a version belong to the first function of their name that asks for them.
-        unknown = unknown_version(function)
-        if self._versions.has_replies(unknown) and not self._versions.is_joined(unknown):
-            self._join(self._version, unknown)
+        # Replies without a version go to a function of their name. One that was edited since must first pass a check.
+        self._unknown = unknown_version(function)
+        if any("version" not in entry for _, entry in entries) and self._end_of_unversioned is None:
+            self._end_of_unversioned = max(self.path.stat().st_mtime_ns, self.path.stat().st_ctime_ns)
+            self._append({"end_of_unversioned": self._end_of_unversioned})
+        is_free = self._versions.has_replies(self._unknown) and not self._versions.is_joined(self._unknown)
+        if is_free and (self._is_vouched_for or not self._reach.is_edited_since(self._end_of_unversioned or 0)):
+            self._join(self._version, self._unknown)
             self.note = f"The cache named no version of {function}, so its replies are taken to be those of this one."
+            is_free = False
         if same_as is not None and (earlier := self._versions.named(same_as, self._version, function)):
             self._join(self._version, earlier)
-        group = self._versions.group(self._version)
-        of_group = [entry for version, entry in entries if self._versions.group(version) == group]
-        own = self.reply_files.current(of_group)
-        if same_as is not None and len(own) < len(of_group):
-            for edit in self.reply_files.edits():
-                self.reply_files.accept(edit)
-                self._unwritten += f"{json_line(edit)}\n".encode(errors="backslashreplace")
-            own = self.reply_files.current(of_group)
-        self._entries = {entry["key"]: entry for entry in own if "version" in entry}
-        self._old_entries = {entry["key"]: entry for entry in own if "version" not in entry}
-        if of_group and not own:
-            self.note = f"The cache's replies were not used, since {next(iter(self.reply_files.changed))} has changed."
+        groups = {self._versions.group(self._version), self._unknown if is_free else None}
+        of_group = [entry for version, entry in entries if self._versions.group(version) in groups]
+        own = self.dependencies.current(of_group)
+        if self._is_vouched_for and len(own) < len(of_group):
+            for name, before in self.dependencies.changed.items():
+                self._accept(name, before)
+            own = self.dependencies.current(of_group)
+
+        doubts = self.dependencies.doubts(own)
+        old_doubt = _UNVERSIONED if is_free or self._reach.may_connect else None
+        self._entries: dict[tuple[str, str] | None, dict[tuple[bool, str], Entry]] = defaultdict(dict)
+        for entry in (each for each in own if "key" in each):
+            doubt = doubts.get(entry.get("run")) if "version" in entry else old_doubt
+            self._entries[doubt]["version" in entry, entry["key"]] = entry
+        if not self._entries and (changed := next(iter(self.dependencies.changed), None)):
+            self.note = f"The cache's replies were not used, since {changed} has changed."
         elif not own and (others := ", ".join(self._versions.others(self._version, function).values())):
             self.note = f"The cache keeps the replies of other versions, which were not used: {others}."
 
@@ -97,7 +110,11 @@ class Cache:
                 if "same_as" in entry:
                     self._versions.join(str(entry["version"]), str(entry["same_as"]))
                 elif "file" in entry:
-                    self.reply_files.accept(entry)
+                    self.dependencies.accept(entry)
+                elif "end_of_unversioned" in entry:
+                    self._end_of_unversioned = int(entry["end_of_unversioned"])
+                elif "key" not in entry:
+                    entries.append((str(entry["version"]), entry))
                 elif isinstance(entry["key"], str) and "reply" in entry:
                     function = str(entry.get("function"))
                     version = str(entry.get("version") or unknown_version(function))
@@ -108,21 +125,48 @@ class Cache:
     def _join(self, version: str, earlier: str) -> None:
         if self._versions.group(version) != self._versions.group(earlier):
             self._versions.join(version, earlier)
-            self._unwritten += f"{json_line({'version': version, 'same_as': earlier})}\n".encode()
+            self._append({"version": version, "same_as": earlier})
 
-    def replies(self, requests: Sequence[Request], owners: Sequence[int]) -> dict[int, Reply]:
-        """The stored replies, by the number of their request. `owners` says which list each request is about."""
+    def _accept(self, name: str, before: str) -> None:
+        self.dependencies.accept(edit := self.dependencies.edit(name, before))
+        self._append(edit)
+
+    def _append(self, entry: Entry) -> None:
+        self._unwritten += f"{json_line(entry)}\n".encode(errors="backslashreplace")
+
+    def replies(self, requests: Sequence[Request], owners: Sequence[int], checks: Checks | None) -> dict[int, Reply]:
+        """The stored replies that hold, by the number of their request. `owners` says which list each is about."""
         by_content, in_full = self._checksums(requests, owners)
         self._keys = _numbered(in_full)
         old_keys, mixed_up = _numbered(by_content), self._mixed_up(by_content, in_full, requests, owners)
-        found = {}
-        for number, request in enumerate(requests):
-            entry = self._entries.get(self._keys[number])
-            if entry is None and by_content[number] not in mixed_up:
-                entry = self._old_entries.get(old_keys[number])
-            if entry and not (reply := stored_reply(entry, self._returns, len(request.order))).problem:
-                found[number] = reply
+        found: dict[int, Reply] = {}
+        for doubt in [None, *filter(None, reversed(self._entries))]:  # The newest replies are checked first.
+            stored, entries = {}, self._entries[doubt]
+            for number, request in enumerate(requests):
+                entry = entries.get((True, self._keys[number]))
+                if entry is None and by_content[number] not in mixed_up:
+                    entry = entries.get((False, old_keys[number]))
+                if entry and not (reply := stored_reply(entry, self._returns, len(request.order))).problem:
+                    stored[number] = reply
+            if stored.keys() - found.keys() and (not doubt or not checks or self._passes(doubt, stored, checks)):
+                found = stored | found
         return found
+
+    def _passes(self, doubt: tuple[str, str], stored: dict[int, Reply], checks: Checks) -> bool:
+        """Check replies that have one reason for doubt. Their keys are checksums, so the first are a random sample."""
+        sample = {number: stored[number] for number in sorted(stored, key=self._keys.__getitem__)}
+        has_changed = False if self._is_vouched_for else checks.has_changed(sample)
+        if has_changed is None:
+            self.note = "The cache's replies could not be checked, since the function gave no answer."
+        elif has_changed:
+            self.note = f"The function no longer gives the cache's replies to {plural(len(stored), 'call')}."
+        elif doubt[0] == OUTSIDE:
+            self.dependencies.outside = doubt[1]
+        elif doubt[0] == LIBRARIES:
+            self._accept(*doubt)
+        elif not self._versions.is_joined(self._unknown):
+            self._join(self._version, self._unknown)
+        return not has_changed
 
     def _mixed_up(
         self, by_content: Sequence[str], in_full: Sequence[str], requests: Sequence[Request], owners: Sequence[int]
@@ -133,8 +177,8 @@ class Cache:
             if whole != content:
                 asked[content].add((owner, request.order))
             meanings[content].add(whole)
-        for key, entry in self._old_entries.items():
-            stored[key.partition("-")[0]].add(str((entry.get("list"), entry.get("order"))))
+        for entry in (each for entries in self._entries.values() for each in entries.values() if "version" not in each):
+            stored[entry["key"].partition("-")[0]].add(str((entry.get("list"), entry.get("order"))))
         return {each for each in asked if len(meanings[each]) > 1 or len(stored[each]) > len(asked[each])}
 
     def _checksums(self, requests: Sequence[Request], owners: Sequence[int]) -> tuple[list[str], list[str]]:
@@ -164,41 +208,40 @@ class Cache:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Open the file before any call is made, so that none is paid for and then lost."""
-        with self._opened():
+        with explained(f"cannot write to {self.path}", _REMEDY):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = self.path.open("ab", buffering=0)
+        with self._file:
+            self._write(self._opening)
+            self.dependencies.begin()
             try:
                 with keeping_starting_values(self._ask):
                     yield
             finally:
                 # The calls may have changed state that the fingerprint took for a setting. It is still this function.
                 after = version_of(self._ask)
-                is_new = not self._versions.has_replies(after) and not self._versions.is_joined(after)
-                if is_new and files_of(self._ask) == self._files:  # A file may have been edited by hand meanwhile.
+                if not self._versions.has_replies(after) and not self._versions.is_joined(after):
                     self._join(after, self._version)
-                    self._write(b"")
+                rest = self.dependencies.of_next_line(self._versions.group(self._version), is_last=True)
+                if "files" in rest and self._has_added:
+                    self._append({"version": self._version, **rest})
+                self._write(b"")
 
-    def record_versions(self) -> None:
-        """Write which versions are the same, in a run that makes no call. A cache that is read-only still serves."""
-        if self._unwritten:
-            with suppress(PermlabError), self._opened():
+    def record_versions(self, has_called: bool) -> None:
+        """Write which versions are the same, in a run that adds no reply. A cache that is read-only still serves."""
+        if self._unwritten or has_called:
+            with suppress(PermlabError), self.writing():
                 pass
-
-    @contextmanager
-    def _opened(self) -> Iterator[None]:
-        with explained(f"cannot write to {self.path}", _REMEDY):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = self.path.open("ab", buffering=0)
-        with self._file:
-            self._write(self._opening)
-            yield
 
     def add(self, number: int, owner: int, request: Request, reply: Reply) -> None:
         """Store the reply to a request of `replies`. A failure is not stored, so the next run makes that call again."""
         if not reply.problem:
             about = {"function": self._function, "version": self._version, "key": self._keys[number]}
             with self._lock:  # No reply may be written before the files on which it rests.
-                files = self.reply_files.of_next_reply(self._versions.group(self._version))
+                files = self.dependencies.of_next_line(self._versions.group(self._version))
                 line = json_line({"list": owner, "order": request.order, **reply.to_dict(), **about, **files})
                 self._write(f"{line}\n".encode(errors="backslashreplace"))
+                self._has_added = True
 
     def _write(self, content: bytes) -> None:
         assert self._file

@@ -55,12 +55,19 @@ class Caller:
             whole_number("batch_size", self.batch_size, 1, 1_000_000)
         whole_number("threads", self.threads, 1, MAX_THREADS)
 
-    def run(self, requests: Sequence[Request], receive: Callable[[int, Outcome], None]) -> None:
+    def outcomes(self, requests: Sequence[Request], numbers: Sequence[int]) -> dict[int, Outcome]:
+        """The outcomes of the requests with these numbers."""
+        received: dict[int, Outcome] = {}
+        self.run({number: requests[number] for number in numbers}, received.__setitem__)
+        return {number: received[number] for number in numbers}
+
+    def run(self, requests: Mapping[int, Request], receive: Callable[[int, Outcome], None]) -> None:
         """Pass each request's number and outcome to `receive`, at once and in the thread that made the call."""
-        size = self.batch_size or 1
+        size, numbers = self.batch_size or 1, list(requests)
 
         def answer(start: int) -> None:
-            for number, outcome in enumerate(self._outcomes(requests[start : start + size]), start):
+            batch = numbers[start : start + size]
+            for number, outcome in zip(batch, self._of_batch([requests[each] for each in batch]), strict=True):
                 receive(number, outcome)
 
         starts = range(0, len(requests), size)
@@ -74,7 +81,7 @@ class Caller:
         finally:
             pool.shutdown(cancel_futures=True)  # After an interruption, the calls that have begun are still received.
 
-    def _outcomes(self, batch: Sequence[Request]) -> list[Outcome]:
+    def _of_batch(self, batch: Sequence[Request]) -> list[Outcome]:
         lists = [[request.items[item] for item in request.order] for request in batch]
         before = complete.set(True)
         try:

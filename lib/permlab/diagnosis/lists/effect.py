@@ -1,13 +1,14 @@
 """`order_effect`: ask a function the same lists in many orders."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from itertools import islice
+from functools import partial
 from os import PathLike
 from typing import Any, Literal, overload
 
-from permlab._core import PermlabError, one_of, whole_number
+from permlab._core import PermlabError, one_of, plural, whole_number
 from permlab._core.redaction import hiding
 from permlab.diagnosis.lists import designs
 from permlab.diagnosis.lists.cache import Cache
@@ -22,6 +23,7 @@ from permlab.diagnosis.lists.calling import (
     name_of,
     python_name,
 )
+from permlab.diagnosis.lists.checks import Checks
 from permlab.diagnosis.lists.content import public_label
 from permlab.diagnosis.lists.designs import Design, Layout, Order, Pinned
 from permlab.diagnosis.lists.records import Call, ListRecord
@@ -85,8 +87,9 @@ def order_effect(  # type: ignore[misc]
             items, and otherwise about 24 orders, or n, in which each item stands at each position equally often.
         repeats: How often each order is asked. With 2 or more, the function's own noise is measured.
         max_calls: The most calls to use, with the cached ones. They are spread over the lists.
-        cache: A text file that keeps each reply as it arrives, so that no call is paid for twice. A reply serves
-            only the function that gave it, with the same code, settings and weights. A failed call is made again.
+        cache: A text file that keeps each reply as it arrives, so that a later run makes only the missing and the
+            failed calls. A reply serves only the function that gave it, with the same code, settings, weights, files
+            and seeds. If the function asks a server, a few replies are asked again to check that they still hold.
         same_as: Says that an edit of `ask` changes no reply. Pass `"earlier"` if the cache holds one other version of
             `ask`, and otherwise the version, which the error lists. The cache remembers it, so pass it only once.
         pinned: Positions whose items stay in place, or a function that is true for such an item.
@@ -95,7 +98,7 @@ def order_effect(  # type: ignore[misc]
             returns a list of replies. Each list still counts as a call.
         threads: How many calls run at the same time.
         progress: Whether a long run shows a bar, or a function that receives the share of the calls that is done.
-        dry_run: Make no call, and return the number that would be made.
+        dry_run: Make no call, and return the number that would be made if the cache passes its check.
         seed: Fixes the sampled orders and the test's shuffles.
 
     Returns:
@@ -122,30 +125,40 @@ def order_effect(  # type: ignore[misc]
         pairs = list(zip(given, planned, strict=True))
         requests = [Request(each.items, order, each.context) for each, asked in pairs for order in asked]
         owners = [index for index, asked in enumerate(planned) for _ in asked]
-        replies = store.replies(requests, owners) if store else {}
+        caller = replace(caller, around=store.dependencies.opened.watching) if store else caller
+        checks = Checks(partial(caller.outcomes, requests), max_calls)
+        replies = store.replies(requests, owners, None if dry_run else checks) if store else {}
         missing = [number for number in range(len(requests)) if number not in replies]
         if dry_run:
             return len(missing)
 
+        answered = [number for number in missing if number in checks.fresh]
+        unasked = [number for number in missing if number not in checks.fresh]
+        if max_calls is not None and checks.calls + len(unasked) > max_calls:  # Each list loses its last orders.
+            unasked = sorted(unasked, key=lambda n: n - bisect_left(owners, owners[n]))[: max_calls - checks.calls]
+        made = len(answered) + len(unasked)
         if store and not missing:
-            store.record_versions()
-        with store.writing() if store and missing else nullcontext(), counting(len(missing), progress) as count:
+            store.record_versions(has_called=checks.calls > 0)
+        with store.writing() if store and missing else nullcontext(), counting(made, progress) as count:
 
-            def receive(place: int, outcome: Outcome) -> None:
-                number = missing[place]
+            def receive(number: int, outcome: Outcome) -> None:
                 replies[number] = outcome.reply
                 if store and outcome.is_complete:
                     store.add(number, owners[number], requests[number], outcome.reply)
                 count()
 
-            watched = replace(caller, around=store.reply_files.opened.watching) if store else caller
-            watched.run([requests[number] for number in missing], receive)
+            for number in answered:
+                receive(number, checks.fresh[number])
+            caller.run({number: requests[number] for number in unasked}, receive)
 
-        calls = (Call(request.order, replies[number]) for number, request in enumerate(requests))
-        records = tuple(_record(each, caller.returns, tuple(islice(calls, len(asked)))) for each, asked in pairs)
-        return OrderEffect(
-            title, caller.returns, design, repeats, seed, len(missing), records, store.note if store else ""
-        )
+        calls: list[list[Call]] = [[] for _ in given]
+        for number in sorted(replies):
+            calls[owners[number]].append(Call(requests[number].order, replies[number]))
+        records = tuple(_record(each, caller.returns, tuple(own)) for each, own in zip(given, calls, strict=True))
+        note = store.note if store else ""
+        if further := checks.calls - len(answered):
+            note = f"{note} Checking the cache took {plural(further, 'further call')}.".strip()
+        return OrderEffect(title, caller.returns, design, repeats, seed, made, records, note)
 
 
 def _read_lists(lists: Any, contexts: Any, answers: Any, returns: str, pinned: Pinned) -> list[_Given]:

@@ -43,10 +43,9 @@ class OrderFree:
         items = as_items("the list", items)
         layout = designs.layout_of(items, self._pinned)
         orders = designs.sorted_design(layout, self._design, self._seed)
-        received: dict[int, Outcome] = {}
         caller = replace(self._caller, ask=partial(self._caller.ask, **keywords))
-        caller.run([Request(items, order, context) for order in orders], received.__setitem__)
-        outcomes = [received[number] for number in range(len(orders))]
+        requests = [Request(items, order, context) for order in orders]
+        outcomes = list(caller.outcomes(requests, range(len(orders))).values())
         self._report_failures(outcomes)
 
         usable = [(order, each) for order, each in zip(orders, outcomes, strict=True) if not each.reply.problem]

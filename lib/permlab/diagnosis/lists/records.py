@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from permlab._core.rounding import replaced, representatives
 from permlab.diagnosis.lists.content import label
 from permlab.diagnosis.lists.designs import Layout, Order
 from permlab.diagnosis.lists.replies import Reply
-from permlab.diagnosis.lists.rounding import replaced, representatives
 
 
 class Call(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 
 from permlab._core import PermlabError, plural
 from permlab._core.fingerprints import fingerprint
-from permlab.diagnosis.lists.starting_values import starting_values
+from permlab._core.starting_values import starting_values
 
 EARLIER = "earlier"
 """The value of `same_as` that stands for the only other version of a function."""

@@ -14,10 +14,12 @@ from torch import nn
 
 from permlab._core import borrowed_generators, bytecode, choose_device, describe_device
 from permlab._core.fingerprints import fingerprint
+from permlab._core.reach import may_read_files, seeds_of
 from permlab.datasets import TASKS
 from permlab.models import Architecture
 from permlab.models.own import OwnModule
 from permlab.runs.sweeps.planned import PlannedRun, trained
+from permlab.runs.sweeps.probe import probe_checksum
 from permlab.runs.sweeps.threads import using_threads
 from permlab.training import Run, Settings, Trainer
 from permlab.training.many import TrainerGroup
@@ -67,7 +69,7 @@ class Keys:
         code = fingerprint((self._training, self._model(settings), self._task(settings), self._penalty(settings)))
         asked = settings.to_json(), planned.figures, planned.points, planned.held_out
         with using_threads(1), borrowed_generators():  # The number of threads could change the last digits.
-            exact = fingerprint((code, self._data(settings), self._built(settings), repr(asked)))
+            exact = fingerprint((code, self._data(settings), self._built(settings), self._probe(settings), repr(asked)))
         return KeyedRun(planned, code, exact, fingerprint((exact, self._stacking)), settings.architecture)
 
     @cached_property
@@ -93,10 +95,21 @@ class Keys:
         A model of permlab follows from its code and the seed, and its weights may depend on the processor.
         """
         model = settings.architecture
-        if not settings.module and str(getattr(model.build, "__module__", "")).startswith("permlab."):
+        if not _is_users(settings):
             return None
         choices = settings.seed, settings.shape, [settings.options[name] for name in model.network_options]
         return self._once(settings.module or model, repr(choices), lambda: _as_built(settings.build_model().network))
+
+    def _probe(self, settings: Settings) -> str:
+        """The outputs of a trial depend on the processor's rounding, so they count only if a file may be read."""
+
+        def checksum() -> str:
+            network = settings.build_model().network if _is_users(settings) else None
+            return probe_checksum(settings) if may_read_files((network, task.objective, task.metric)) else ""
+
+        task = settings.definition
+        choices = self._task(settings), id(task.load), settings.options
+        return self._once(settings.module or settings.architecture, repr(choices), checksum)
 
     def _task(self, settings: Settings) -> str:
         """How the task's data is batched, scaled and scored. How it is made or read shows in the data itself."""
@@ -130,12 +143,17 @@ def folder_name(settings: Settings, checksum: str) -> str:
 def module_checksum(module: OwnModule) -> str:
     """Tells apart a user's modules by their code, weights and frozen parts, or by the functions that build them."""
     trained_parts = None if module.template is None else _trainable(module.template)
-    return _code_checksum((module.template, trained_parts, module.builder, OwnModule))
+    return _code_checksum((module.template, trained_parts, seeds_of(module.template), module.builder, OwnModule))
+
+
+def _is_users(settings: Settings) -> bool:
+    source = str(getattr(settings.architecture.build, "__module__", ""))
+    return bool(settings.module) or not source.startswith("permlab.")
 
 
 def _as_built(network: nn.Module) -> str:
-    """Covers the weights, the buffers, the plain attributes, and which parameters train."""
-    return fingerprint((network, _trainable(network)))
+    """Covers the weights, the buffers, the plain attributes, the seeds of generators, and which parameters train."""
+    return fingerprint((network, _trainable(network), seeds_of(network)))
 
 
 def _trainable(module: nn.Module) -> tuple[bool, ...]:
@@ -143,7 +161,7 @@ def _trainable(module: nn.Module) -> tuple[bool, ...]:
 
 
 def _code_checksum(parts: object) -> str:
-    return fingerprint(parts, follow=["permlab"])
+    return fingerprint(parts, follow=["permlab"], with_libraries=True)
 
 
 def _methods(kind: type) -> list[FunctionType]:
