@@ -59,7 +59,7 @@ def test_the_examples_find_the_habits_of_the_server(server):
     assert "HTTP Error 429" in str(names["choices"])
     exec(chat, names)
     choices = names["choices"]
-    assert (choices.calls, len(server.requests), choices.failures) == (1, 25, {})
+    assert (choices.calls, len(server.requests), choices.failures) == (1, 24 + 1 + 8, {})  # 8 check the cache.
     assert (choices.by_position, choices.flip_rate, choices.noise_rate) == ((1, 0, 0), 0.8, 0)
     assert choices.p_value < 0.01
     assert set(server.requests) == {("/v1/chat/completions", "stand-in", "Bearer key")}

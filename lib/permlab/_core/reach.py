@@ -32,7 +32,7 @@ class Reach:
     def __init__(self, thing: Any) -> None:
         found = survey(thing)
         uses = [use for use in found.reached_uses() if not is_permlabs(use.function)]
-        held = [each.connection if isinstance(each, sqlite3.Cursor) else each for each in found.met]
+        held: list[Any] = [each.connection if isinstance(each, sqlite3.Cursor) else each for each in found.met]
         self._sources = {Path(name) for use in uses if (name := use.function.__code__.co_filename)[:1] != "<"}
         """The files of the user's code. That of a notebook's cell does not exist."""
         self.files = _named_files(uses, self._sources)
