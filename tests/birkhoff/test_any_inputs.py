@@ -34,6 +34,10 @@ def total(x, real):
     return (x.tanh() * real[..., None]).sum(1)
 
 
+def total_loss(x, mask):
+    return total(x, mask).sum()
+
+
 def graph(n, **more):
     edges = torch.randint(n, (2, 3 * n), generator=DRAW)
     return Data(torch.randn(n, 3, generator=DRAW), edges, torch.randn(3 * n, 1, generator=DRAW), **more)
@@ -142,6 +146,22 @@ def test_every_form_of_one_batch_gets_the_same_penalty(read):
     expected = SHUFFLING(read, Sets(X, FULL), seed=0)
     assert_close(SHUFFLING(read, (X, FULL), seed=0), expected)
     assert_close(SHUFFLING(lambda x, pad: read(x, ~pad), {"x": X, "pad": ~FULL}, seed=0), expected)
+
+
+@pytest.mark.parametrize("penalty", [SHUFFLING, Birkhoff(1, 2)], ids=["shuffling", "swaps"])
+def test_one_example_may_lose_its_batch_axis(penalty):
+    assert penalty(lambda x: x.squeeze(), X[:1]) < 1e-5 < penalty(lambda x: x.cumsum(1).squeeze(), X[:1], seed=0)
+
+
+def test_an_output_may_end_with_the_longest_example_or_be_a_declared_loss():
+    assert SHUFFLING(lambda x, mask: x[:, : int(mask.sum(1).max())], Sets(X, REAL)) == 0
+    assert SHUFFLING(total_loss, (X, FULL), returns="") < 1e-5 < SHUFFLING(lambda x: x[:, 0].sum(), X, returns="")
+
+
+def test_a_batch_may_hold_more_graphs_than_an_audit_takes(monkeypatch):
+    for module in ("calling.structure", "birkhoff.passes"):
+        monkeypatch.setattr(f"permlab.{module}.MAX_EXAMPLES", 2)
+    assert SHUFFLING(lambda data: data.x, GRAPHS) == 0 < SHUFFLING(lambda data: data.x.cumsum(0), GRAPHS)
 
 
 def test_later_batches_may_have_other_sizes_and_an_opposite_mask():

@@ -55,6 +55,7 @@ def test_each_form_trains_the_same_weights_and_predicts_from_that_form(form, tmp
     assert not torch.equal(run.module.weight, summed(forward).weight)
     run.save(tmp_path / "run")
     loaded = load_run(tmp_path / "run", module=summed(forward))
+    assert loaded.settings == run.settings
     assert_close(loaded.predict(inputs), run.module.total(X, REAL)[:, 0])
     assert_close(loaded.predict((X[4], X[1, :2])), run.module.total(X, REAL)[[4, 1], 0])
 

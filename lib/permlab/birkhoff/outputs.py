@@ -32,6 +32,12 @@ def _leaves(measured: Any) -> Leaves:
     return dict(named_leaves(measured)) or dict(named_leaves(measured, numbers=True))
 
 
+def _unsqueezed(values: Tensor, spec: Spec) -> Tensor:
+    """A model may squeeze away the axis of a single example."""
+    names = names_of(spec)
+    return values.unsqueeze(names.index(BATCH)) if BATCH in names and values.ndim == len(names) - 1 else values
+
+
 class Reader:
     """Reads the outputs of passes on one batch. `output` holds the user's words from `OUTPUTS`."""
 
@@ -54,11 +60,11 @@ class Reader:
             words = label_each(self.output, measured, OUTPUTS)
         for (path, values), word in zip(leaves.items(), words, strict=True):
             is_aside = len(leaves) > 1 and word == "auto" and (values.ndim == 0 or not values.is_floating_point())
-            if word == "ignored" or is_aside or not (spec := self._spec(path, values.shape, word)):
+            if word == "ignored" or is_aside or (spec := self._spec(path, values.shape, word)) is None:
                 continue
             if word == "invariant" and mask is not None and values.ndim > 2 and values.shape[:2] == mask.shape:
                 values = zero_padding(values, mask)
-            found.append((values, spec))
+            found.append((_unsqueezed(values, spec), spec))
         if not found:
             raise PermlabError(
                 f"the model returned a {type(measured).__name__} with no tensor to compare; return a tensor, or a "
@@ -129,17 +135,16 @@ class Reader:
         return {}
 
     @cached_property
-    def _trials(self) -> tuple[Leaves, WholeBatch, Leaves]:
-        """The outputs for the given batch, a shuffled batch, and the outputs for that."""
+    def _trials(self) -> tuple[WholeBatch, Leaves, Leaves]:
+        """A shuffled batch, and the outputs for the given batch and for that one."""
         shuffled = self.batch.shuffled(torch.Generator().manual_seed(0))
-        return _leaves(self.passes.call(self.batch.inputs)), shuffled, _leaves(self.passes.call(shuffled.inputs))
+        return shuffled, _leaves(self.passes.call(self.batch.inputs)), _leaves(self.passes.call(shuffled.inputs))
 
     def _error(self, path: Path, spec: Spec) -> float:
         """How far an output for a shuffled batch is from what a reading expects, or 0 if that is rounding."""
-        before, shuffled, after = self._trials
-        new, old = (
-            shuffled.cleared(each.float(), spec) for each in (after[path], shuffled.reordered(before[path], spec))
-        )
+        shuffled, *trials = self._trials
+        before, after = (_unsqueezed(each[path], spec) for each in trials)
+        new, old = (shuffled.cleared(each.float(), spec) for each in (after, shuffled.reordered(before, spec)))
         error, size = (float(each.detach().nan_to_num(0, 0, 0).norm()) for each in (new - old, new))
         return error if error > _ROUNDING * size else 0.0
 

@@ -16,6 +16,7 @@ from permlab._core.randomness import generator_states
 from permlab.birkhoff.precision import HALF_TYPES
 from permlab.calling import Declared, Examples, Leaves, Structure, Subject
 from permlab.calling.isolation import Isolation, function_of, is_built_in
+from permlab.calling.kinds.pyg import is_pyg
 from permlab.calling.padding import Padding, named_form
 from permlab.calling.structure import MAX_EXAMPLES
 from permlab.symmetry import Batch
@@ -32,6 +33,14 @@ def _findings_about(owner: Any) -> dict[Any, Any]:
         return {}
 
 
+def _first_examples(inputs: Any) -> Any:
+    """As many examples as can be taken apart for the trials. The passes themselves take the whole batch."""
+    if isinstance(inputs, Batch):
+        return inputs[:MAX_EXAMPLES] if len(inputs) > MAX_EXAMPLES else inputs
+    is_large = is_pyg(inputs, "Batch") and inputs.num_graphs > MAX_EXAMPLES
+    return type(inputs).from_data_list(inputs[:MAX_EXAMPLES]) if is_large else inputs
+
+
 class Passes(Subject):
     """A subject that runs with gradients, and gives whatever the penalty measures. `call` makes a trial.
 
@@ -42,8 +51,7 @@ class Passes(Subject):
     """
 
     def __init__(self, model: Any, inputs: Any, declared: Declared, measure: str, widen: bool = False) -> None:
-        is_large = isinstance(inputs, Batch) and len(inputs) > MAX_EXAMPLES
-        super().__init__(model, inputs[:MAX_EXAMPLES] if is_large else inputs, declared)
+        super().__init__(model, _first_examples(inputs), declared)
         self.isolation, self.doubts_mask = Isolation(model), not is_built_in(model)
         self.layer = None if measure == "prediction" else layer_name(model, measure)
         self.buffers: dict[str, Tensor] = {}
@@ -76,6 +84,7 @@ class Passes(Subject):
         if known := own.get(key) or self.findings_about_code.get(key):
             return known
         found = self.settle_padding(batch)
+        self.shapes.clear()  # Some of those trials have told the model wrongly, so their shapes mean nothing.
         if self.padding:  # Another function with the same code must show for itself that its names mislead.
             is_as_named = all(form == (named_form(name) or "real") for name, form in found.forms.items())
             (self.findings_about_code if is_as_named else own)[key] = found

@@ -124,7 +124,7 @@ class Shuffler:
         ):
             # The root mean square over the elements stands in for their mean norm.
             scale = max(1, example.size(main)) ** -0.5 if outputs.follows(main) else 1
-            changes.append(scale * sum(_difference(new[name], old[name]).norm() for name in old))
+            changes.append(scale * reduce(add, (_difference(new[name], old[name]).norm() for name in old)))
         return torch.stack(changes).to(structure.device)
 
 
@@ -177,7 +177,7 @@ def _for_model(model: Any, inputs: Any) -> Any:
         return inputs if device is None else copy.copy(inputs).to(device)
 
     def placed(_: Any, value: Any) -> Any:
-        if not isinstance(value, Tensor) and getattr(value, "shape", ()) and not is_table(value):
+        if not isinstance(value, Tensor) and getattr(value, "ndim", 0) > 0 and not is_table(value):
             value = as_tensor(value, "an input")
             if weight is not None:
                 value = value.to(weight.device, weight.dtype if value.is_floating_point() else None)

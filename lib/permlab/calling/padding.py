@@ -74,7 +74,7 @@ class Padding:
                 )
             if batch.mask is not None or self.signature.parameters[name].default is Parameter.empty:
                 given[name] = PADDING_FORMS[form].make(real, dtype)
-        bound = BoundArguments(self.signature, given)  # type: ignore[arg-type]
+        bound = BoundArguments(self.signature, given)
         return bound.args, bound.kwargs
 
 

@@ -199,6 +199,8 @@ def _changed(first: list[Tensor], second: list[Tensor]) -> set[int]:
 def _real_rows(values: Tensor, real: Tensor) -> Tensor:
     """Of a tensor with a row for each position, the rows of the real elements. Any other tensor is kept whole."""
     real = real.to(values.device)
+    if values.ndim > 2 and not real[:, values.shape[1] :].any():  # An unpacked sequence ends with its longest example.
+        real = real[:, : values.shape[1]]
     if values.shape[:2] == real.shape:
         return values[real]
     return values[real.T] if values.shape[:2] == real.T.shape else values

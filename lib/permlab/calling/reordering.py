@@ -168,10 +168,10 @@ class WholeBatch:
             values, names = self.tensors[key], names_of(spec)
             if isinstance(spec, Lengths):
                 self._hide(spec.of, torch.arange(widths[spec.of], device=device) < values.to(device).reshape(-1, 1))
-            for dim in (dim for dim, name in enumerate(names) if isinstance(spec, Mask) and name in self.elements):
-                dims = _dims(names, dim)
-                marks = _in_front((values != 0) == spec.real, dims)  # type: ignore[union-attr]
-                self._hide(names[dim], marks[..., None].flatten(len(dims)).any(-1))
+            elif isinstance(spec, Mask):
+                for dim in (dim for dim, name in enumerate(names) if name in self.elements):
+                    marks = _in_front((values != 0) == spec.real, dims := _dims(names, dim))
+                    self._hide(names[dim], marks[..., None].flatten(len(dims)).any(-1))
 
     def _hide(self, axis: str, real: Tensor) -> None:
         self.elements[axis] = replace(self.elements[axis], real=self.elements[axis].real & real)

@@ -24,6 +24,12 @@ class ArgumentsTask(TensorTask):
     """What each argument holds, as `from_arguments` says."""
     pyg: Mapping[str, str] | None = field(default=None, compare=False)
 
+    def __eq__(self, other: object) -> bool:
+        """It equals the plain `TensorTask` that a stored run gives."""
+        return isinstance(other, TensorTask) and self.to_json() == other.to_json()
+
+    __hash__ = TensorTask.__hash__
+
 
 def _named(inputs: Any, module: Any) -> Mapping[str, Any] | None:
     """The inputs by the names of the module's parameters. None if they are no arguments."""
