@@ -62,10 +62,10 @@ def test_ties_are_made_in_the_second_argument_too(whole):
     assert audit(mean_of_the_best, inputs, **options).passed
 
 
-@pytest.mark.parametrize("d", [2, 3])
+@pytest.mark.parametrize("d", [2, 3, 6])
 def test_equal_distances_are_tried_where_the_features_may_be_points(d):
     def nearest(weights, points, keeps_all):
-        distances = (points[:, :, None] - points[:, None]).square().sum(-1)
+        distances = (points[:, :, None, :3] - points[:, None, :, :3]).square().sum(-1)
         least = distances.topk(min(3, points.shape[1]), largest=False)
         chosen = torch.zeros_like(distances).scatter(2, least.indices, 1)
         near = distances <= 1.0001 * least.values[..., -1:] if keeps_all else chosen
@@ -202,3 +202,14 @@ def test_the_labels_of_a_decoder_are_a_padded_sequence(faulty):
 
     batch = tokens() | {"labels": torch.tensor([[3, 1, 4, 1], [5, 9, 2, -100], [6, 5, 3, 5]])}
     assert kinds(audit(model, batch)) == ["padding"] * faulty
+
+
+@pytest.mark.parametrize("max_calls", range(10, 70, 10))
+def test_running_out_of_calls_before_a_check_is_no_pass(max_calls):
+    assert not audit(lambda x, mask: x.tanh().mean(1), (torch.randn(3, 7, 5), LEFT), max_calls=max_calls).passed
+
+
+def test_other_axes_are_confirmed_only_if_the_output_is_then_invariant():
+    x = torch.randn(3, 6, 4)
+    assert audit(lambda x: x[:, 0], x).findings[0].remedy is None
+    assert audit(lambda x: x.sum(2), x).findings[0].remedy is not None

@@ -119,7 +119,7 @@ def audit(
         training=bool(training),
         calls=budget.calls,
         own_precision=own_precision,
-        own_rounding=procedure.own_rounding,
+        own_rounding=None if tolerated else procedure.own_rounding,
         undecided=procedure.undecided,
         tolerated=tolerated,
         side_effects=tuple(procedure.side_effects),

@@ -115,7 +115,8 @@ class Procedure:
         ran = {probe for probe, plan in self._plans.items() if plan.outcome.ran}
         tested = {each.kind for each in self.symmetries if each.probe in ran} | ran & {_TRAINING}
         stop_reason, checks = self.budget.stop_reason, set(self.context.checks)
-        if stop_reason == INTERRUPTED or (stop_reason and any(each.reason == stop_reason for each in self.coverage)):
+        was_stopped = any(not each.trials and (each.cut_short or each.reason == stop_reason) for each in self.coverage)
+        if stop_reason == INTERRUPTED or (stop_reason and was_stopped):
             return stop_reason
         doubts = [each.doubt(self.context, tested) for each in self.symmetries if each.kind in checks]
         if self.training and _TRAINING not in ran and _TRAINING not in self._skipped:

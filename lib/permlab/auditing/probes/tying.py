@@ -12,6 +12,8 @@ from permlab.calling import Example, Examples
 
 _MOST_SINGLE_FEATURES = 4
 """Besides the first and the last feature, this many random ones are each made equal for all elements."""
+_FEATURES_OF_A_POINT = range(2, 11)
+"""A point has two or three coordinates, which are its first or last features. It may have a colour and a normal too."""
 _SPACING = 13 / 16
 _LEAST_NOISE, _NOISE_IN_ROUNDING_UNITS = 1e-3, 32
 """The relative size of the noise that removes ties. It must survive rounding in the tensor's own type."""
@@ -33,8 +35,11 @@ def _ties_in(variants: Variants, key: str, axis: str) -> Iterator[Callable[[Exam
     d = rows.shape[1:].numel()
     yield from [partial(_with_repeats, variants, key, axis)] * 2
     yield partial(_sharing, key, axis, torch.tensor(True))
-    if rows.is_floating_point() and rows.shape[1:] in ((2,), (3,)) and not whole_columns(variants.pools[key]).any():
-        yield from (partial(_on_a_lattice, variants, key, axis, centred) for centred in (False, True))
+    if rows.is_floating_point() and rows.ndim == 2 and d in _FEATURES_OF_A_POINT:
+        columns, whole = torch.arange(d), whole_columns(variants.pools[key])
+        for coordinates, centred in ((columns[:3], False), (columns[-3:], True), (columns[:3], True))[: 2 + (d > 3)]:
+            if not whole[coordinates].any():
+                yield partial(_on_a_lattice, variants.pools[key], key, axis, coordinates, centred)
     if d > 1:  # All elements share one feature.
         for feature in dict.fromkeys([d - 1, 0, *variants.order(d)[:_MOST_SINGLE_FEATURES].tolist()]):
             yield partial(_sharing, key, axis, torch.arange(d) == feature)
@@ -43,20 +48,20 @@ def _ties_in(variants: Variants, key: str, axis: str) -> Iterator[Callable[[Exam
             yield partial(_sharing, key, axis, torch.arange(d) != feature)
 
 
-def _on_a_lattice(variants: Variants, key: str, axis: str, centred: bool, example: Example) -> Example:
+def _on_a_lattice(pool: Tensor, key: str, axis: str, coordinates: Tensor, centred: bool, example: Example) -> Example:
     """The elements on the points of a cubic lattice around the data's mean, with the centre itself if `centred`.
 
     These form regular solids: an octahedron, then a cuboctahedron, and then a cube. Their spacing has few binary
-    digits, so that equal distances are exactly equal.
+    digits, so that equal distances are exactly equal. Only the features at `coordinates` change.
     """
     rows, n = example.rows(key, axis), example.size(axis)
-    reach = math.ceil(n ** (1 / rows.shape[1]))
-    points = torch.cartesian_prod(*[torch.arange(-reach, reach + 1)] * rows.shape[1])
+    reach = math.ceil(n ** (1 / len(coordinates)))
+    points = torch.cartesian_prod(*[torch.arange(-reach, reach + 1)] * len(coordinates))
     points = points[points.square().sum(1).argsort(stable=True)][1 - centred :][:n]
-    spread, mean = torch.std_mean(variants.pools[key].double().nan_to_num(0, 0, 0), 0, correction=0)
+    spread, mean = torch.std_mean(pool[:, coordinates].double().nan_to_num(0, 0, 0), 0, correction=0)
     spacing = _SPACING * 2.0 ** round(math.log2(float(spread.mean()) or 1.0))
-    points = spacing * (points + (mean / spacing).round())
-    return example.with_rows(key, axis, rows.index_copy(0, example.places(axis), points.to(rows.dtype)))
+    points = (spacing * (points + (mean / spacing).round())).to(rows.dtype)
+    return example.with_rows(key, axis, rows.index_put((example.places(axis)[:, None], coordinates), points))
 
 
 def constant(example: Example, *axes: str) -> Example:

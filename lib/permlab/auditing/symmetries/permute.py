@@ -121,7 +121,7 @@ class Permute(Reordering, Symmetry):
         for other in subject.structure.other_readings(axis):
             if other.examples[0].size(axis) > 1 and subject.budget.admits(other.examples):
                 passed = False
-                with suppress(NotRun), subject.read_as(other, subject.declared):
+                with suppress(NotRun), subject.read_as(other, replace(subject.declared, output=subject.outputs.kind)):
                     trials = self.sampled(context, axis, other.examples, _ORDERS_OF_ANOTHER_READING)
                     passed = Judge(subject, evidence.floor).none_differs(trials, _SURELY_A_FAULT)
                 if passed:
