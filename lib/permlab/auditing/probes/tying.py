@@ -35,7 +35,7 @@ def _ties_in(variants: Variants, key: str, axis: str) -> Iterator[Callable[[Exam
     d = rows.shape[1:].numel()
     yield from [partial(_with_repeats, variants, key, axis)] * 2
     yield partial(_sharing, key, axis, torch.tensor(True))
-    if rows.is_floating_point() and rows.ndim == 2 and d in _FEATURES_OF_A_POINT:
+    if rows.is_floating_point() and variants.pools[key].shape[1:] == (d,) and d in _FEATURES_OF_A_POINT:
         columns, whole = torch.arange(d), whole_columns(variants.pools[key])
         for coordinates, centred in ((columns[:3], False), (columns[-3:], True), (columns[:3], True))[: 2 + (d > 3)]:
             if not whole[coordinates].any():

@@ -34,7 +34,7 @@ def order_effect(
     orders: Annotated[str, typer.Option(help="auto, all, cyclic, or a number to sample.")] = "auto",
     repeats: Annotated[int, typer.Option(help="How often each order is asked. 2 measures the noise.")] = 1,
     max_calls: Annotated[int | None, typer.Option(help="The most calls to use, spread over the questions.")] = None,
-    cache: Annotated[Path | None, typer.Option(help="A file that keeps every reply, so no call is made twice.")] = None,
+    cache: Annotated[Path | None, typer.Option(help="A file that keeps every reply, for a later run to use.")] = None,
     same_as: Annotated[
         str | None,
         typer.Option(metavar="VERSION", help="If an edit changes no reply, pass earlier, or a version in the cache."),

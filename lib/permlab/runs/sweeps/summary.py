@@ -48,6 +48,8 @@ def summary_table(outcomes: Sequence[Outcome], figures: Sequence[str]) -> pd.Dat
     rows = []
     for key, group in groups.items():
         row = dict(key) | {"metric": group[0].settings.definition.metric.name, "seeds": len(group)}
+        if module := group[0].settings.module:
+            row["initial weights"] = "drawn by each seed" if module.builder else "the same for all seeds"
         for name in (one_of("figure", figure, group[0].metrics) for figure in figures):
             row[name], row[f"{name} ±"] = interval([outcome.metrics[name] for outcome in group])
         rows.append(row)
