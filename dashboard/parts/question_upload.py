@@ -58,12 +58,15 @@ def _menus(names: list[str]) -> dict[str, Any]:
     titles, values = places | {_GUESS: _GUESS, _NONE: _NONE}, places | {_GUESS: None, _NONE: ""}
     menu: dict[str, Any] = {"format_func": titles.get, "resets": ["order"], "width": 360}
 
-    def column(label: str, name: str, *more: str) -> dict[str, str | None]:
+    def column(label: str, name: str, *more: str) -> dict[str, Any]:
         return {name: values[link.choice(label, name, [_GUESS, *more, *places], _GUESS, **menu)]}
 
-    choices: dict[str, Any] = column("Question", "question_column") | column("Passage", "passage_column", _NONE)
-    chosen = link.choices("Options", "option_columns", list(places), placeholder=_GUESS, **menu)
-    choices |= {"option_columns": [places[place] for place in chosen]} | column("Answer", "answer_column", _NONE)
+    def columns(label: str, name: str, *more: str) -> dict[str, Any]:
+        chosen = link.choices(label, name, [*more, *places], placeholder=_GUESS, **menu)
+        return {name: [values[place] for place in chosen] or None}
+
+    choices = column("Question", "question_column") | columns("Passage", "passage_column", _NONE)
+    choices |= columns("Options", "option_columns") | column("Answer", "answer_column", _NONE)
     form = link.choice("The answers are written as", "answers_as", [_GUESS, *ANSWER_FORMS], _GUESS, width=360)
     return choices | {"answers_as": None if form == _GUESS else form}
 

@@ -91,3 +91,15 @@ def test_a_refused_file_of_questions_is_read_once_its_columns_are_named(page, ho
         press(page, "Load the model and ask")
     solid(page)
     expect(page.get_by_text("Right answer: green.")).to_be_visible()
+
+
+def test_a_long_text_that_is_not_read_can_be_named_as_the_passage(page, tmp_path):
+    (tmp_path / "quiz.csv").write_text("id,scene,question,A,B,answer\n7,Ada left her hat here.,Who?,Bo,Ada,B\n")
+    page.goto("/prompts?source=A file of questions")
+    page.locator("input[type=file]").set_input_files(tmp_path / "quiz.csv")
+    expect(page.get_by_role("alert")).to_contain_text("the long text in 'scene'")
+    page.get_by_role("button", name="Name the columns").click()
+    page.get_by_test_id("stPopoverBody").get_by_role("combobox", name="Passage").first.click()
+    page.get_by_role("option", name="scene", exact=True).click()
+    expect(page.get_by_test_id("stCode")).to_contain_text("Ada left her hat here. Who?")
+    expect(page.get_by_text("Not read: 'id'.")).to_be_visible()

@@ -56,6 +56,13 @@ FLAT = {
     "choice0": lambda p, q, o, r: {"question": q, **columns([f"choice{i}" for i in range(5)], o), "answer": r},
     "option 1": lambda p, q, o, r: {"question": q, **columns([f"Option {i + 1}" for i in range(5)], o), "gold": r + 1},
     "context": lambda p, q, o, r: {"question": q, "context": p, **columns(LETTERS, o), "label": f"({LETTERS[r]})"},
+    "medmcqa": lambda p, q, o, r: {"question": q, **columns([f"op{k}" for k in "abcde"], o), "cop": r, "exp": p},
+    "swag": lambda p, q, o, r: {
+        "startphrase": q,
+        "sent1": q[:-1],
+        **columns([f"ending{i}" for i in range(5)], o),
+        "label": r,
+    },
     "gpqa": lambda p, q, o, r: {
         "Question": q,
         **columns(["Correct Answer", *(f"Incorrect Answer {i}" for i in range(1, 5))], right_first(o, r)),
@@ -98,6 +105,11 @@ NESTED = {
         "question": q,
         "answer": o[r],
         "options": dict(zip(LETTERS, o, strict=False)),
+        "answer_idx": LETTERS[r],
+    },
+    "keys and values": lambda p, q, o, r: {
+        "question": q,
+        "options": [{"key": key, "value": value} for key, value in zip(LETTERS, o, strict=False)],
         "answer_idx": LETTERS[r],
     },
     "big-bench": lambda p, q, o, r: {"input": q, "target_scores": dict(zip(o, scores(o, r), strict=True))},
@@ -155,7 +167,7 @@ OBJECTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_what_was_written_is_read_back(layout, tmp_path):
-    formats = TABLES if layout == "no header" else OBJECTS if layout == "arc" else TABLES | OBJECTS
+    formats = TABLES if layout == "no header" else TABLES | OBJECTS
     for seed in range(8):
         questions = random_questions(random.Random(f"{layout} {seed}"), SIZES.get(layout, [2, 3, 4, 5]))
         if layout == "inline":  # There, an option is one line.

@@ -13,6 +13,7 @@ from permlab.userdata import limits
 from support import refused
 
 WANTED = Questions([["Venus", "Mars", "Pluto"], ["1,5", "007"]], ["Which is red?", "Which is larger?"], [1, 0])
+TWO = {"question": "q", "options": ["a", "b"]}
 ROWS = list(zip(WANTED.contexts, WANTED.lists, "BA", strict=True))
 
 
@@ -38,6 +39,8 @@ FILES = {
     'Which is larger?,"A) 1,5\nB) 007",A\n',
     "typed.csv": "# My quiz, part 1\rquestion, answer, A, B, C,\rWhich is red? , b., Venus, Mars, Pluto,\r"
     'Which is larger?, Option A, "1,5", 007\rWritten in May\r',
+    "joined.csv": "question,A,B,C,answer\nWhich is red?,Venus,Mars,Pluto,B\n"
+    'question,A,B,C,answer\nWhich is larger?,"1,5",007,,A\n',
     "gap.csv": 'question,A,B,C,D,answer\nWhich is red?,Venus,,Mars,Pluto,2\nWhich is larger?,"1,5",007,,,0\n',
     "joined.jsonl": '{"question": "Which is red?", "options": ["Venus", "Mars", "Pluto"], "answer": "B"}\n'
     '{"Prompt": "Which is larger?", "choices": ["1,5", "007", null], "label": ["A"]}',
@@ -89,7 +92,7 @@ def test_a_workbook_is_read(tmp_path):
 
 def test_a_number_that_may_be_the_text_or_the_label_of_an_option_is_not_guessed(read):
     table = "question,option 1,option 2,option 3,answer\n1+1?,2,3,1,2\n"
-    with refused(r"several ways \(text, letter\).*--answers-as text"):
+    with refused(r"several ways \(text, from-1\).*--answers-as text or --answers-as from-1"):
         read(table)
     assert [read(table, answers_as=form).answers for form in ("text", "from-1")] == [[0], [1]]
     assert read(f"{table}2+2?,4,5,6,1").answers == [1, 0]  # Here the data rules out the text.
@@ -152,14 +155,18 @@ def test_named_columns_replace_the_guess(read):
     assert read(table, passage_column="", answer_column="") == Questions([["x", "y"]], ["Which?"], [None])
     named = read(table, question_column="Context", option_columns=["bad", "good"], answer_column="good")
     assert named == Questions([["dry", "wet"]], ["It rains."], [1])
-    assert named.reading == "The question is in 'context'; the options in 'bad' and 'good'; the answer in 'good'."
+    assert named.reading == (
+        "The question is in 'context'; the options in 'bad' and 'good'; the answer in 'good'. "
+        "Not read: 'question', 'A', 'B' and 'answer'."
+    )
 
 
 def pasted(read, content, line):
     """The questions that one of the lines for Python in a refusal gives."""
     with pytest.raises(PermlabError) as refusal:
         read(content)
-    return read(content, **eval(f"dict({re.findall('question_column=.*', str(refusal.value))[line]})"))
+    arguments = re.findall(r"(?m)^  (\w+_column=.*)", str(refusal.value))[line]
+    return read(content, **eval(f"dict({arguments})"))
 
 
 def test_a_refusal_lists_the_fields_and_its_line_reads_the_file(read):
@@ -169,17 +176,105 @@ def test_a_refusal_lists_the_fields_and_its_line_reads_the_file(read):
     assert pasted(read, records, 0) == WANTED
 
 
-def test_a_first_row_that_may_be_a_question_or_a_header_gets_a_line_for_each(read):
+def test_a_family_of_columns_is_offered_without_its_neighbours(read):
+    table = "nr,question,kind,pick_a,pick_b,pick_c,key,score\n"
+    table += 'a7,Which is red?,x,Venus,Mars,Pluto,B,9\nb7,Which is larger?,y,"1,5",007,,A,9\n'
+    assert pasted(read, table, 0) == WANTED
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        [{"history": "Why?", "ref_A": "x", "ref_B": "y", "score_A": 3, "score_B": 5, "labels": n} for n in (0, 1)],
+        [{"question": "Is it?", "title": "T", "answer": True, "passage": "It is."}],
+        [{"frage": "Which?", "auswahl": ["x", "y", "z"], "mine": "A", "yours": "B"}],
+        [{"frage": "Which?", "auswahl": ["x", "y"], "richtig": key} for key in "A" * 150 + "C"],
+        "Which is red?,Venus,Mars,astronomy,1\nWhich is wet?,water,sand,physics,0\n",
+    ],
+    ids=["1 means the first", "no options", "two answers", "a late row does not fit", "no header"],
+)
+def test_a_refusal_gives_placeholders_unless_one_reading_fits(content, read):
+    with refused("--question-column QUESTION --option-column FIRST --option-column SECOND --answer-column ANSWER"):
+        read(content)
+
+
+def test_a_table_with_unknown_names_is_read_with_or_without_a_header(read):
     rows = 'Which is red?,Venus,Mars,Pluto,1\nWhich is larger?,"1,5",007,,0\n'
-    assert pasted(read, rows, 0) == pasted(read, f"Frage,eins,zwei,drei,richtig\n{rows}", 1) == WANTED
+    for header, names in (("", [f"column {n}" for n in range(1, 6)]), ("F,x,y,z,R\n", list("FxyzR"))):
+        found = read(header + rows, question_column=names[0], option_columns=names[1:4], answer_column=names[4])
+        assert found == WANTED
+
+
+def test_answers_are_not_accepted_as_options(read):
+    with refused("repeat one text"):
+        read([{"question": "Which?", "keys": ["B", "A", "B"]}], option_columns="keys")
+    for key in ("B", "Mars", "1"):
+        with refused("'label' seems to hold the answers"):
+            read(f"question,x,y,label\nRed?,Venus,Mars,{key}", option_columns=["x", "y", "label"])
+    numbers = read("question,x,y,label\n1+1?,10,3,2", option_columns=["x", "y", "label"], answer_column="label")
+    assert numbers.answers == [2]
+
+
+STORY = "Ada left her hat at the station."
+
+
+@pytest.mark.parametrize("name", ["text", "narrative", "input", "sentence", "hint", "support"])
+def test_a_passage_is_read_under_its_usual_names(name, read):
+    assert read([TWO | {name: STORY}]).contexts == [f"{STORY}\n\nq"]
+
+
+def test_a_long_text_that_is_not_read_is_asked_about(read):
+    records = [TWO | {"context": "Monday", "source_text": ""}] * 150 + [TWO | {"context": "May", "source_text": STORY}]
+    assert pasted(read, records, 0).contexts[-1] == f"May\n\n{STORY}\n\nq"
+    assert pasted(read, records, 1).contexts[-1] == "May\n\nq"
+    assert pasted(read, [TWO | {"scene": STORY}], 1).contexts == ["q"]
+    with refused("the long text in 'text'"):  # As a passage, it would give the answer away.
+        read([TWO | {"question": "Where is the hat?", "text": "Where is the hat? The answer is b."}])
+
+
+def test_what_is_no_part_of_a_prompt_is_only_named(read):
+    found = read([TWO | {"question": f"{STORY} Why?", "sent1": STORY, "Explanation": "So it is.", "hash": "f" * 64}])
+    assert found.reading.endswith("Not read: 'sent1', 'Explanation' and 'hash'.")
+
+
+@pytest.mark.parametrize("word", ["sol", "choice", "output_"])
+def test_the_names_of_a_pair_do_not_say_where_its_answers_begin(word, read):
+    table = f"goal,{word}1,{word}2,label\nGreet.,Hide.,Wave.,1\n"
+    with refused(r"several ways \(from-0, from-1\)"):
+        read(table)
+    assert [read(f"{table}Go.,Walk.,Run.,{key}").answers for key in "02"] == [[1, 0], [0, 1]]
+
+
+def test_numbered_options_are_counted_as_they_are_named(read):
+    assert read("question,option 1,option 2,option 3,answer\nq,x,y,z,1\nq,x,y,z,2").answers == [0, 1]
+    assert read("ctx,ending0,ending1,ending2,label\nq,x,y,z,1\nq,x,y,z,2").answers == [1, 2]
+
+
+@pytest.mark.parametrize("cell", [["stone", "iron"], [{"role": "user", "content": "Hi"}]])
+@pytest.mark.parametrize("names", [("chosen", "rejected"), ("response_a", "response_b")])
+def test_a_list_is_not_one_option_in_any_format(cell, names, read):
+    records = [{"prompt": "q", names[0]: "pear", names[1]: cell}]
+    for content in (records, pd.DataFrame(records).to_csv()):
+        with refused(f"'{names[1]}' in row . holds a list"):
+            read(content)
+
+
+def test_a_cell_that_only_looks_like_a_list_stays_text(read):
+    assert read("question,A,B\nq,['a'],['b']").lists == [["['a']", "['b']"]]
+    assert read("prompt,chosen,rejected\nq,[0],['b']\nr,[1],no").lists == [["[0]", "['b']"], ["[1]", "no"]]
+
+
+def test_an_article_may_have_several_questions(read):
+    race = {"answers": ["B", "A"], "options": WANTED.lists, "questions": WANTED.contexts, "article": STORY, "id": "1"}
+    wanted = Questions(WANTED.lists, [f"{STORY}\n\n{question}" for question in WANTED.contexts], WANTED.answers)
+    assert read([race]) == read(pd.DataFrame([race]).to_csv()) == wanted
+    with refused("fewer than two options|which columns hold the options"):
+        read([race | {"options": WANTED.lists[:1]}])
 
 
 def test_a_table_without_a_header_keeps_a_first_question_whose_options_look_like_names(read):
     rows = "What does a model read?,input,label,answer,A\nWhich is second?,A,B,C,B\n"
     assert read(rows).answers == read(f"0,1,2,3,4\n{rows}").answers == [0, 1]
-
-
-TWO = {"question": "q", "options": ["a", "b"]}
 
 
 @pytest.mark.parametrize(
@@ -200,7 +295,7 @@ TWO = {"question": "q", "options": ["a", "b"]}
         ([{"input": "q", "target_scores": {"a": float("nan"), "b": 1}}], "row 1 has the score 'nan'"),
         ([{"input": "q", "target_scores": {key: None, "b": 1, "c": 0}} for key in "xy"], "has the score 'None'"),
         ("question,A,B,D,answer\nq,x,y,z,B", "'D' may be an option"),
-        ("topic,A,B\nq,x,y", "no names of columns that permlab knows"),
+        ("topic,A,B\nq,x,y", "too few names of columns that permlab knows"),
         ("question,A,B,answer\nq,x,y,C", "'C' in row 2 names none of its options"),
         ("question,A,B,answer\nq,x,y,A\nq,x,y,z,A", "row 3 has 5 cells"),
         ("question,A,B,C,answer\nq,red,blue,grey,A\nq,red,blue,B", "row 3 has no cell for 'answer'"),

@@ -7,9 +7,10 @@ from typing import IO
 
 from permlab._core import PermlabError, one_of
 from permlab.language.question_files.answers import ANSWER_FORMS, read_answers
-from permlab.language.question_files.columns import Columns, columns_of
+from permlab.language.question_files.columns import Columns, Unclear, columns_of
 from permlab.language.question_files.layout import Layout, Named, find_layout
-from permlab.language.question_files.options import Options, read_options, split_question
+from permlab.language.question_files.options import Options, check_named_options, read_options, split_question
+from permlab.language.question_files.refusals import ask_about_unread_text, ask_for_columns
 from permlab.userdata import limits
 from permlab.userdata.failures import about
 from permlab.userdata.files import open_as_written
@@ -26,7 +27,7 @@ class Questions:
     answers: list[int | None]
     """The position of each question's right option, counted from 0, or None if the file gives none."""
     reading: str = field(default="", compare=False)
-    """A sentence that says which columns of the file were read."""
+    """It says which columns of the file were read, and which were not."""
 
     @property
     def answer_texts(self) -> list[str | None]:
@@ -51,7 +52,7 @@ def read_questions(
     file: str | PathLike[str] | IO[bytes],
     *,
     question_column: str | None = None,
-    passage_column: str | None = None,
+    passage_column: str | Sequence[str] | None = None,
     option_columns: str | Sequence[str] | None = None,
     answer_column: str | None = None,
     answers_as: str | None = None,
@@ -64,7 +65,7 @@ def read_questions(
     Args:
         file: A path, or an open binary file with a name.
         question_column: The column of the question.
-        passage_column: The column of a text that comes before the question. With `""`, there is none.
+        passage_column: The column of a text that comes before the question, or several. With `""`, there is none.
         option_columns: A column for each option, or one column that holds lists.
         answer_column: The column of the right answer. With `""`, there is none. If it is one of `option_columns`, that
             option is the right one.
@@ -81,18 +82,32 @@ def read_questions(
     """
     form = None if answers_as is None else one_of("form of the answers", answers_as, ANSWER_FORMS)
     option_columns = [option_columns] if isinstance(option_columns, str) else list(option_columns or ())
-    named = Named(question_column, passage_column, option_columns, answer_column)
+    passage_column = [passage_column] if isinstance(passage_column, str) else passage_column
+    passages = None if passage_column is None else list(filter(None, passage_column))
+    named = Named(question_column, passages, option_columns, answer_column)
     name, records = open_as_written(file)
     with about(name):
         columns = columns_of(records, named.names)
-        layout = find_layout(columns, named)
-        questions, options = _questions_and_options(columns, layout)
-        if layout.answers is None:
-            answers: list[int | None] = [None] * len(questions)
-        else:
-            is_an_option = bool(layout.answers) and layout.answers[0] in layout.options
-            answers = read_answers(columns, layout.answers, options, "text" if is_an_option else form)
-        return Questions(options.texts, _after_passages(questions, columns, layout), answers, str(layout))
+        try:
+            return _read(columns, named, form)
+        except Unclear as cause:
+            raise ask_for_columns(str(cause), columns, _read) from None
+
+
+def _read(columns: Columns, named: Named, form: str | None = None) -> Questions:
+    layout = find_layout(columns, named)
+    questions, options = _questions_and_options(columns, layout)
+    if named.options:
+        check_named_options(columns, layout.options, next(iter(layout.answers or ()), None), options)
+    if layout.answers is None:
+        answers: list[int | None] = [None] * len(questions)
+    else:
+        is_an_option = bool(layout.answers) and layout.answers[0] in layout.options
+        answers = read_answers(columns, layout.answers, options, "text" if is_an_option else form)
+    contexts = _after_passages(questions, columns, layout)
+    if named.passages is None:
+        ask_about_unread_text(columns, layout, contexts, options.texts)
+    return Questions(options.texts, contexts, answers, str(layout))
 
 
 def _questions_and_options(columns: Columns, layout: Layout) -> tuple[list[str], Options]:

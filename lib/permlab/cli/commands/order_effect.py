@@ -50,7 +50,8 @@ def order_effect(
     ] = None,
     question_column: Annotated[str | None, typer.Option(help="The file's column, or field, of the question.")] = None,
     passage_column: Annotated[
-        str | None, typer.Option(help="That of a text before the question. With '', there is none.")
+        list[str] | None,
+        typer.Option(help="That of a text before the question; you may repeat it. With '', there is none."),
     ] = None,
     option_column: Annotated[
         list[str] | None, typer.Option(help="That of an option; repeat it. Or one that holds lists of options.")

@@ -38,9 +38,10 @@ def read_answers(columns: Columns, names: Sequence[str], options: Options, form:
     first, *rest = meanings.values()
     _require_whole_rows(columns, names[0], options)
     if any(meaning != first for meaning in rest):
+        flags = " or ".join(f"--answers-as {each}" for each in meanings)
         raise PermlabError(
-            f"the answers in {names[0]!r} can be read in several ways ({', '.join(meanings)}); say which, as in "
-            f"--answers-as {next(iter(meanings))}, or answers_as={next(iter(meanings))!r} in Python"
+            f"the answers in {names[0]!r} can be read in several ways ({', '.join(meanings)}); say which, with "
+            f"{flags}, or with answers_as= in Python"
         )
     return first
 
@@ -66,12 +67,16 @@ def _meanings(columns: Columns, name: str, options: Options, form: str | None) -
     """The positions that a column means, in each form that fits all its cells."""
     written, meanings, furthest = _written(columns, name, options), {}, 0
     for each in [form] if form else ANSWER_FORMS:
-        if each.startswith("from") and "letter" in meanings:  # The file's own labels, such as `option 1`, decide.
-            continue
         positions = list(_as_texts(written, options) if each == "text" else _as_marks(written, options, each))
         furthest = max(furthest, len(positions))
         if len(positions) == len(written):
             meanings[each] = positions
+    if (by_label := meanings.get("letter")) is not None:
+        numbers = meanings.keys() & {"from-0", "from-1"}
+        other = {each for each in numbers if meanings[each] != by_label}
+        left_out = other if options.labels_decide else set()
+        left_out = left_out | ({"letter"} if numbers - other else set())  # A label such as 2 is called a number.
+        meanings = {each: found for each, found in meanings.items() if each not in left_out}
     if not meanings:
         raise PermlabError(
             f"the answer {written[furthest][:40]!r} in row {columns.rows[furthest]} names none of its options; write "

@@ -1,12 +1,16 @@
 """The records of a file of questions, as columns of cells. A field of JSON or Parquet is a column too."""
 
+import ast
+import json
+import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 from typing import Any
 
 from permlab._core import PermlabError
-from permlab.language.question_files.names import is_header, role
+from permlab.language.question_files.names import OPTION, REPLIES, is_header, role, spelling
 from permlab.userdata import limits
 from permlab.userdata.names import listed
 
@@ -15,6 +19,13 @@ SAMPLE = 100
 """The rows that are looked at to tell what a column holds."""
 _TITLE_ROWS = 20
 """The header is looked for in so many rows."""
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_LIST_OF_TEXTS = re.compile(r"""[\[{](?:[\s\[{]|array\()*['"].*[\]}]|\[\]|""", re.DOTALL)
+"""It also matches an empty cell."""
+
+
+class Unclear(PermlabError):
+    """The cause of a refusal that the user mends by naming columns. `refusals` completes the message."""
 
 
 @dataclass(frozen=True)
@@ -29,13 +40,27 @@ class Columns:
         """The cells of a column that must hold one text or number in each row."""
         if kinds := {dict, list} & set(map(type, self.cells[name])):
             row = next(row for row, cell in zip(self.rows, self.cells[name], strict=True) if type(cell) in kinds)
-            raise PermlabError(f"{name!r} in row {row} holds a list or an object; write one text there")
+            raise PermlabError(
+                f"{name!r} in row {row} holds a list or an object; write one text there. If it is meant as a text, "
+                "save the file as JSON Lines, with that text as a string"
+            )
         return as_texts(self.cells[name])
 
 
 def as_texts(cells: Iterable[Any]) -> list[str]:
     """Each cell without the white space around it. A null and a NaN are empty."""
     return [cell.strip() if type(cell) is str else "" if cell is None or cell != cell else str(cell) for cell in cells]
+
+
+def parsed(text: str) -> Any:
+    """A list or an object, as JSON, Python or NumPy write it. None if the text is neither. No code in it is run."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        if _QUOTED.sub("", text).split() in (["[", "]"], ["[]"]):  # NumPy writes no commas.
+            return list(map(ast.literal_eval, _QUOTED.findall(text)))
+        return ast.literal_eval(text)
+    return None
 
 
 def columns_of(records: dict[int, Any], given: Collection[str]) -> Columns:
@@ -48,9 +73,40 @@ def columns_of(records: dict[int, Any], given: Collection[str]) -> Columns:
     limits.at_most(len(records), MAX_ROWS, "rows")
     if not records:
         raise PermlabError("it holds no question; give each question a row, with its options")
-    if set(map(type, records.values())) == {list}:
-        return _of_table(records, given)
-    return _of_objects(_listed_under_a_key(records, given))
+    is_table = set(map(type, records.values())) == {list}
+    columns = _of_table(records, given) if is_table else _of_objects(_listed_under_a_key(records, given))
+    return _with_inner_fields(_one_row_for_each_question(columns))
+
+
+def _one_row_for_each_question(columns: Columns) -> Columns:
+    """RACE has a row for each article, with lists of its questions, their options and their answers."""
+
+    def lengths(cells: Sequence[Any]) -> list[int]:
+        return [len(cell) if isinstance(cell, list) else 0 for cell in cells]
+
+    counts = lengths(columns.cells.get("questions", [None]))
+    if not all(counts) or "question" in columns.cells:
+        return columns
+    limits.at_most(sum(counts), MAX_ROWS, "rows")
+    limits.check_table(sum(counts), len(columns.cells))
+    singular = {"questions": "question"} | ({} if "answer" in columns.cells else {"answers": "answer"})
+    cells: dict[str, Sequence[Any]] = {
+        singular.get(name, name): list(
+            chain.from_iterable(each if lengths(each) == counts else map(repeat, each, counts))
+        )
+        for name, each in columns.cells.items()
+    }
+    return Columns(list(chain.from_iterable(map(repeat, columns.rows, counts))), cells)
+
+
+def _with_inner_fields(columns: Columns) -> Columns:
+    """ARC keeps the stem and the choices inside the question."""
+    cells = dict(columns.cells)
+    for name in columns.cells:
+        if name.casefold() == "question" and dict in set(map(type, cells[name])):
+            inner = [cell if isinstance(cell, dict) else {"stem": cell} for cell in cells.pop(name)]
+            cells |= {f"{name}.{field}" if field in cells else field: each for field, each in _by_field(inner).items()}
+    return Columns(columns.rows, cells, columns.has_header)
 
 
 def _listed_under_a_key(records: dict[int, Any], given: Collection[str]) -> dict[int, Any]:
@@ -77,13 +133,7 @@ def _of_objects(records: dict[int, Any]) -> Columns:
     if set(map(type, records.values())) != {dict}:
         row = next(row for row, record in records.items() if not isinstance(record, dict))
         raise PermlabError(f"row {row} is not an object; give it the fields question and options")
-    cells = _by_field(list(records.values()))
-    for name in list(cells):
-        # ARC keeps the stem and the choices inside the question.
-        if name.casefold() == "question" and dict in set(map(type, cells[name])):
-            inner = [cell if isinstance(cell, dict) else {"stem": cell} for cell in cells.pop(name)]
-            cells |= {f"{name}.{field}" if field in cells else field: each for field, each in _by_field(inner).items()}
-    return Columns(list(records), cells)
+    return Columns(list(records), _by_field(list(records.values())))
 
 
 def _by_field(objects: list[dict[str, Any]]) -> dict[str, Sequence[Any]]:
@@ -104,7 +154,7 @@ def _by_field(objects: list[dict[str, Any]]) -> dict[str, Sequence[Any]]:
 
 
 def _of_table(rows: dict[int, list[Any]], given: Collection[str]) -> Columns:
-    """A title above the table is left out, and so are lines of one cell below it."""
+    """A title above the table is left out, and so are repeats of the header and lines of one cell below it."""
     numbers, table = list(rows), list(rows.values())
     if table[0] == list(map(str, range(len(table[0])))):  # pandas numbers the columns of a table without a header.
         numbers, table = numbers[1:] or numbers, table[1:] or table
@@ -117,7 +167,9 @@ def _of_table(rows: dict[int, list[Any]], given: Collection[str]) -> Columns:
     if header is None or _filled(head[header]) > 2:
         while end > start + 1 and _is_footnote(table[end - 1]):
             end -= 1
-    numbers, table = numbers[start:end], table[start:end]
+    repeated = None if header is None else table[header]
+    numbers = [number for number in numbers[start:end] if rows[number] != repeated]
+    table = [rows[number] for number in numbers]
     if not table:
         raise PermlabError("it holds no question below its header; give each question a row, with its options")
 
@@ -130,7 +182,26 @@ def _of_table(rows: dict[int, list[Any]], given: Collection[str]) -> Columns:
     if set(map(len, table)) != {len(names)}:
         table = [_fitted(row, len(names), number) for number, row in zip(numbers, table, strict=True)]
     cells = {name: [row[place] for row in table] for place, name in enumerate(names)}
-    return Columns(numbers, dict(cells), has_header=header is not None)
+    if header is None:
+        return Columns(numbers, dict(cells), has_header=False)
+    return Columns(numbers, {name: _with_lists(name, column) for name, column in cells.items()})
+
+
+def _with_lists(name: str, cells: list[Any]) -> list[Any]:
+    """A column in which every cell is a list of texts, or an object, holds those, as it would in JSON.
+
+    The column of one option, such as `A`, stays text, since a question on programming may offer lists.
+    """
+    option = OPTION.fullmatch(spelling(name))
+    if option and option[1] not in REPLIES and role(name) != "options":
+        return cells
+    if not all(_LIST_OF_TEXTS.fullmatch((cell or "").strip()) for cell in cells):
+        return cells
+    values = [text and parsed(text) for text in as_texts(cells)]
+    return [  # A list that cannot be parsed is still no text.
+        [cell] if value is None else value if isinstance(value, list | dict) else cell
+        for cell, value in zip(cells, values, strict=True)
+    ]
 
 
 def _filled(row: list[Any]) -> int:

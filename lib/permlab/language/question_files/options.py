@@ -1,18 +1,16 @@
 """The options of each question, from a column of lists, from a column for each option, or from the question's text."""
 
-import ast
-import json
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from string import ascii_lowercase
 from typing import Any
 
 from permlab._core import PermlabError
-from permlab.language.question_files.columns import Columns, as_texts
-from permlab.language.question_files.names import OPTION, REPLIES, SCORED, WRONG, spelling
+from permlab.language.question_files.columns import SAMPLE, Columns, Unclear, as_texts, parsed
+from permlab.language.question_files.names import OPTION, REPLIES, SCORED, WRONG, role, spelling
+from permlab.userdata.names import listed
 
 Labels = tuple[str, ...]
 """What a file calls the options of one question, such as `a` and `b`. It is empty if they are a plain list."""
@@ -23,7 +21,6 @@ _LETTER_OF_A_LINE = re.compile(r"^[ \t]*(?:[(\[]([A-Za-z])[)\]]|([A-Za-z])[.):])
 _HEADING = re.compile(r"(?:^|\n)(?:options|choices|answer choices):\s*$", re.IGNORECASE)
 _DASHES = re.compile(r"\noptions:((?:\n- .+){2,})$", re.IGNORECASE)
 _REQUEST = re.compile(r"\nanswer:$", re.IGNORECASE)
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
 @dataclass(frozen=True)
@@ -36,6 +33,8 @@ class Options:
     scores: Sequence[Scores] | None = None
     with_letters: list[list[str]] | None = None
     """The options as they are written, if letters were taken off them."""
+    labels_decide: bool = True
+    """Whether an answer that is one of the labels must mean that option."""
 
 
 def leading_run(labels: Sequence[str]) -> list[str]:
@@ -91,6 +90,26 @@ def read_options(columns: Columns, names: Sequence[str]) -> Options:
     return _without_letters(found)
 
 
+def check_named_options(columns: Columns, names: Sequence[str], answer: str | None, options: Options) -> None:
+    """Refuse columns that the user has named as options, if they hold the answers."""
+    rows = options.texts[:SAMPLE]
+    repeats = [len(set(row)) == 1 or (len(set(row)) < len(row) and set(row) <= set("ABCDE")) for row in rows]
+    if 2 * sum(repeats) > len(rows):
+        raise Unclear(f"the options in {listed(names)} repeat one text in most rows, so they are no options")
+    texts = {name: as_texts(columns.cells[name][:SAMPLE]) for name in names}
+    for name in names if len(names) > 2 else ():
+        others = list(zip(*(texts[other] for other in names if other != name), strict=True))
+        names_another = all(len(text) == 1 or text in row for text, row in zip(texts[name], others, strict=True))
+        among_words = all(re.search(r"[^\W\d]{2}", " ".join(row)) for row in others)
+        if (
+            names_another
+            and among_words
+            and all(texts[name])
+            and (name == answer or role(name) == "answer" or len(rows) > 9)
+        ):
+            raise Unclear(f"{name!r} seems to hold the answers; name it as the answer, and not as an option")
+
+
 def _of_columns(columns: Columns, names: Sequence[str]) -> Options:
     """An empty cell is no option, so questions may differ in length."""
     keys = [spelling(name) for name in names]
@@ -102,10 +121,13 @@ def _of_columns(columns: Columns, names: Sequence[str]) -> Options:
     texts = [columns.texts(name) for name in names]
     rows = list(map(list, zip(*texts, strict=True)))
     is_pair_of_replies = len(found) == len(names) == 2 and found[0][1] in REPLIES
+    # PIQA has `sol1` and `sol2`, and COPA has `choice1` and `choice2`, but both count their answers from 0.
+    from_one = [each[1] for each in found if each[2] == "1"] if all(each[2] != "0" for each in found) else []
+    labels_decide = set(from_one) <= {"", "option", "choice", "answer"} and keys != ["choice1", "choice2"]
     if all(map(all, texts)) or is_pair_of_replies:
-        return Options(rows, labels=labels)
+        return Options(rows, labels=labels, labels_decide=labels_decide)
     places: list[Sequence[int]] = [[place for place, text in enumerate(row) if text] for row in rows]
-    return Options([list(filter(None, row)) for row in rows], places, labels)
+    return Options([list(filter(None, row)) for row in rows], places, labels, labels_decide=labels_decide)
 
 
 def _entries(columns: Columns, name: str, key: str) -> list[list[str]]:
@@ -137,6 +159,8 @@ def _in_cell(cell: Any, is_scored: bool = False) -> tuple[list[Any], Labels, Sco
         cell = dict(cell)  # a map of Parquet
     if isinstance(cell, list) and cell and set(map(type, cell)) == {dict}:
         cell = {field: [option.get(field) for option in cell] for field in cell[0]}
+        if cell.keys() == {"key", "value"} and len(set(map(str, cell["key"]))) == len(cell["key"]):
+            cell = dict(zip(map(str, cell["key"]), cell["value"], strict=True))
     entries, labels, scores = _in_object(cell, is_scored) if isinstance(cell, dict) else (cell, (), None)
     if not isinstance(entries, list) or not {dict, list, tuple}.isdisjoint(map(type, entries)):
         return [], (), None
@@ -173,13 +197,7 @@ def _parsed(text: str) -> Any:
     if not text.startswith(("[", "{")) or _LETTER.match(text):
         found = split_question(text)
         return found[1] if found and not found[0] else None
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        if _QUOTED.sub("", text).split() in (["[", "]"], ["[]"]):  # NumPy writes no commas.
-            return list(map(ast.literal_eval, _QUOTED.findall(text)))
-        return ast.literal_eval(text)
-    return None
+    return parsed(text)
 
 
 def _without_letters(options: Options) -> Options:
