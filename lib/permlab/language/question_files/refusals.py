@@ -103,8 +103,8 @@ def _lines(named: Named) -> str:
     """The arguments that name these columns, for the command and for Python."""
     passages = [] if named.passages is None else list(named.passages) or [""]
     flags, keywords = [], []
-    given = {"question": [named.question], "passage": passages, "option": named.options, "answer": [named.answer]}
-    for part, each in given.items():
+    given: list[list[str | None]] = [[named.question], [*passages], [*named.options], [named.answer]]
+    for part, each in zip(("question", "passage", "option", "answer"), given, strict=True):
         if names := [name for name in each if name is not None]:
             flags += [word for name in names for word in (f"--{part}-column", name)]
             value = names if part == "option" or len(names) > 1 else names[0]
