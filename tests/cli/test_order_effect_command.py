@@ -168,9 +168,9 @@ def test_a_file_whose_answers_were_not_found_says_so(command):
 
 
 def test_the_line_in_a_refusal_can_be_pasted(command):
-    Path("questions.csv").write_text("Nr,Die Frage,eins,zwei,Lösung\n1,Was ist rot?,Venus,Mars,B\n")
+    Path("questions.csv").write_text("Nr,question,Wahl 1,Wahl 2,Lösung\n1,Was ist rot?,Venus,Mars,B\n")
     code, _, err = command("--function mine.py:first")
     assert code == 2 and "thinking" not in err
-    line = err.partition("If the first row names the columns")[2].splitlines()[1]
+    line = err.partition("This reading fits every row")[2].splitlines()[1]
     code, _, err = command(f"--function mine.py:first {line}")
     assert code == 0 and "  Was ist rot?\n  A. Venus\n  B. Mars\nIts right answer: B. Mars" in err
