@@ -9,7 +9,9 @@ from torch import nn
 
 from permlab._core import MAX_SEED, PermlabError, as_generator, number, one_of, whole_number
 from permlab.auditing.preparing import materialise, pin_if_unplaced, prepared
+from permlab.auditing.probes.context import Context
 from permlab.auditing.probes.trials import Judge
+from permlab.auditing.probes.variants import Variants
 from permlab.auditing.procedure import Procedure
 from permlab.auditing.report import Report
 from permlab.auditing.runtime.budget import INTERRUPTED, Budget
@@ -99,9 +101,10 @@ def audit(
         with examined(given, seed, budget, random="random" not in checks) as subject:
             with budget.until_stopped():
                 warnings += pin_if_unplaced(subject)
-            procedure = Procedure(subject, checks, bool(training), tolerance, as_generator(seed), on_step)
+            judge = Judge(subject, tolerance)
+            context = Context(judge, Variants(subject.given, as_generator(seed)), checks)
+            procedure = Procedure(context, bool(training), on_step)
             procedure.run()
-    own_precision, judge = str(subject.dtype).removeprefix("torch."), procedure.context.judge
     tolerated = judge.largest_ignored if judge.largest_ignored > Judge(subject, TOLERANCE).floor else 0.0
     return Report(
         model="a function" if name == "<lambda>" else name,
@@ -109,7 +112,7 @@ def audit(
         output=subject.outputs.kind,
         findings=procedure.findings,
         coverage=procedure.coverage,
-        warnings=warnings + procedure.context.warnings,
+        warnings=warnings + context.warnings,
         notes=[*given.structure.notes, *procedure.notes],
         precision=str(subject.precision).removeprefix("torch."),
         tolerance=judge.floor,
@@ -118,7 +121,7 @@ def audit(
         reading=f"{given.structure.reading}, returns={written(subject.outputs.returns)}",
         training=bool(training),
         calls=budget.calls,
-        own_precision=own_precision,
+        own_precision=str(subject.dtype).removeprefix("torch."),
         own_rounding=None if tolerated else procedure.own_rounding,
         undecided=procedure.undecided,
         tolerated=tolerated,

@@ -1,6 +1,6 @@
 """The audit from start to end. It knows no kind of fault: each `Symmetry` says what to try, and what that means."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import islice
 
@@ -10,15 +10,13 @@ from permlab._core import plural
 from permlab.auditing.explain import remarks
 from permlab.auditing.explain.causes import explain
 from permlab.auditing.probes.context import Context, in_turns
-from permlab.auditing.probes.outcome import Outcome
-from permlab.auditing.probes.trials import Judge, Trial, Unrepeatable
-from permlab.auditing.probes.variants import Variants
+from permlab.auditing.probes.trials import Plan, Trial, Unrepeatable
 from permlab.auditing.report import Coverage, Finding
 from permlab.auditing.runtime.budget import INTERRUPTED
 from permlab.auditing.runtime.gradients import GRADIENTS
-from permlab.auditing.runtime.subject import AuditedSubject, NotRun
+from permlab.auditing.runtime.subject import NotRun
 from permlab.auditing.symmetries.repeat import Repeat
-from permlab.auditing.symmetry import SYMMETRIES, Plan, Symmetry
+from permlab.auditing.symmetry import SYMMETRIES, Symmetry
 
 _TRAINING = "training"
 _SHARE_OF_A_FOLLOW_UP, _SHARE_OF_MOVED_CONSTANTS = 0.1, 0.3
@@ -33,26 +31,15 @@ class Procedure:
     """Tests the symmetries one after another, and collects the findings, the warnings and the coverage.
 
     Args:
-        subject: The model under audit.
-        checks: The kinds of finding to look for.
+        context: The model, the checks to make, and what has been found so far.
         training: Whether a fault in training mode is a finding, and not only a warning.
-        tolerance: The relative difference below which a change is ignored.
-        generator: The source of the random orders and examples.
         on_step: Called with the share of the steps that are done.
     """
 
-    def __init__(
-        self,
-        subject: AuditedSubject,
-        checks: Collection[str],
-        training: bool,
-        tolerance: float,
-        generator: torch.Generator,
-        on_step: Callable[[float], object],
-    ) -> None:
-        self.subject, self.budget, self.training, self.on_step = subject, subject.budget, training, on_step
-        self.context = Context(Judge(subject, tolerance), Variants(subject.given, generator), checks)
-        listed = (each for each in SYMMETRIES.values() if each.by_default or each.kind in checks)
+    def __init__(self, context: Context, training: bool, on_step: Callable[[float], object]) -> None:
+        self.context, self.training, self.on_step = context, training, on_step
+        self.subject, self.budget = context.subject, context.subject.budget
+        listed = (each for each in SYMMETRIES.values() if each.by_default or each.kind in context.checks)
         self.symmetries = sorted(listed, key=lambda each: each.rank)
         self.notes: list[str] = []
         self.side_effects: list[str] = []
@@ -95,24 +82,24 @@ class Procedure:
     def _coverage_of(self, probe: str) -> Coverage:
         if probe not in self._plans:
             return Coverage(probe, 0, "", reason=self._skipped.get(probe, self.budget.stop_reason))
-        plan, outcome, reason = self._plans[probe], self._plans[probe].outcome, ""
-        if not outcome.ran:
-            reason = "there was nothing to vary" if outcome.finished else "there were too few calls"
+        plan, reason = self._plans[probe], ""
+        if not plan.ran:
+            reason = "there was nothing to vary" if plan.finished else "there were too few calls"
         return Coverage(
             probe,
-            outcome.ran,
+            plan.ran,
             plan.detail,
-            plan.exhaustive and outcome.finished and not outcome.effect and not outcome.problems,
-            failed=len(outcome.problems),
-            reason=outcome.problems[0] if outcome.problems else reason,
-            stopped=outcome.effect is not None,
-            cut_short=not outcome.finished,
+            plan.exhaustive and plan.finished and not plan.effect and not plan.problems,
+            failed=len(plan.problems),
+            reason=plan.problems[0] if plan.problems else reason,
+            stopped=plan.effect is not None,
+            cut_short=not plan.finished,
         )
 
     @property
     def undecided(self) -> str:
         """Why too little was tested for a pass. It is empty if enough was tested."""
-        ran = {probe for probe, plan in self._plans.items() if plan.outcome.ran}
+        ran = {probe for probe, plan in self._plans.items() if plan.ran}
         tested = {each.kind for each in self.symmetries if each.probe in ran} | ran & {_TRAINING}
         stop_reason, checks = self.budget.stop_reason, set(self.context.checks)
         was_stopped = any(not each.trials and (each.cut_short or each.reason == stop_reason) for each in self.coverage)
@@ -133,14 +120,14 @@ class Procedure:
             return
         for plan in symmetry.changes(context):
             share = symmetry.share if self._plans.setdefault(probe, plan) is plan else _SHARE_OF_A_FOLLOW_UP
-            effect = plan.outcome.run(context.judge, plan.trials, self.budget.share(share)).effect
+            effect = plan.run(context.judge, share).effect
             if effect and symmetry.by_chance:
                 raise Unrepeatable(effect)
             if effect and plan.is_finding:
                 self._add(explain(context, effect, symmetry))
-        outcome = self._plans[probe].outcome
-        if outcome.problems and not outcome.ran and probe == symmetry.kind:
-            count = plural(len(outcome.problems), "trial")
+        first = self._plans[probe]
+        if first.problems and not first.ran and probe == symmetry.kind:
+            count = plural(len(first.problems), "trial")
             context.warnings.append(f"The {probe} probe could not run, in any of its {count}.")
 
     def _add(self, finding: Finding) -> None:
@@ -177,19 +164,19 @@ class Procedure:
             self._skipped[_TRAINING] = "no check is left that applies to training"
             return
         trials = islice(in_turns(sources), None if self.training else context.affordable(_TRIALS_OF_A_WARNING, 2))
-        self._plans[_TRAINING] = Plan(trials, "the outputs, losses and gradients, under other padding and orders")
-        outcome, share = self._plans[_TRAINING].outcome, _SHARE_OF_TRAINING if self.training else _SHARE_OF_A_WARNING
+        plan = Plan(trials, "the outputs, losses and gradients, under other padding and orders")
+        self._plans[_TRAINING] = plan
         try:
             with subject.in_training():
-                judge = Judge(subject, context.judge.floor)
-                effect = outcome.run(judge, trials, self.budget.share(share)).effect
-                finding = explain(replace(context, judge=judge, coupled=False), effect) if effect else None
+                training = replace(context.afresh(), coupled=False)
+                effect = plan.run(training.judge, _SHARE_OF_TRAINING if self.training else _SHARE_OF_A_WARNING).effect
+                finding = explain(training, effect) if effect else None
         except NotRun as problem:
-            outcome.problems.append(str(problem))
+            plan.problems.append(str(problem))
             return
-        only_gradients = effect is not None and effect.changed(judge.floor) == [GRADIENTS]
+        only_gradients = effect is not None and effect.changed(training.judge.floor) == [GRADIENTS]
         if finding is None or (only_gradients and not SYMMETRIES[finding.kind].binds_gradients):
-            outcome.effect = None
+            plan.effect = None
         elif self.training:
             context.findings.setdefault(finding.kind, finding)
         else:
@@ -209,7 +196,7 @@ class Procedure:
             return
         if resized := " and ".join(sorted(context.judge.uncompared)[:3]):
             warnings.append(f"Not compared at other sizes: {resized}, whose axes are unknown. Name them in returns.")
-        passed = filter(None, (plan.outcome.first_passed for plan in reversed(self._plans.values())))
+        passed = filter(None, (plan.first_passed for plan in reversed(self._plans.values())))
         one_of_each = {trial.symmetry.kind: trial for trial in passed if not trial.symmetry.by_chance}
         self.own_rounding = remarks.own_rounding(context, list(one_of_each.values()))
         if remarks.ignores_input(context):
@@ -224,10 +211,9 @@ class Procedure:
         if not values:
             return
         with self.subject.sandbox.replacing(values):
-            moved = replace(self.context, judge=Judge(self.subject, self.context.judge.floor))
+            moved = self.context.afresh()
             try:
-                share = self.budget.share(_SHARE_OF_MOVED_CONSTANTS)
-                effect = Outcome().run(moved.judge, in_turns(self._passed_trials(2)), share).effect
+                effect = Plan(in_turns(self._passed_trials(2))).run(moved.judge, _SHARE_OF_MOVED_CONSTANTS).effect
                 finding = explain(moved, effect) if effect else None
             except Unrepeatable as random:
                 finding = _of_chance(moved, random)

@@ -13,7 +13,7 @@ from permlab.auditing.explain.shrinking import Shrinker
 from permlab.auditing.explain.witness import Witness
 from permlab.auditing.probes.context import Context
 from permlab.auditing.probes.trials import Effect, Requirement, Trial, Trials
-from permlab.calling import Example, Examples, positions
+from permlab.calling import Example, Examples
 
 MAX_SAMPLED = 40
 _SORTED_ORDERS = {4: ("norm", True), 6: ("norm", False), 8: ("first feature", True), 10: ("first feature", False)}
@@ -79,8 +79,7 @@ class Reordering(Requirement):
         A sequence of swaps leads from one order to the other. The output differs between its ends, so some swap in it
         must change the output.
         """
-        trial, row, (start, end) = shrinker.effect.trial, shrinker.effect.rows[0], shrinker.effect.examples
-        target = positions(end.slots[trial.axis], start.slots[trial.axis])
+        trial, row, target = shrinker.effect.trial, shrinker.effect.rows[0], shrinker.effect.order
         swaps = _swaps(target)
 
         def moved(index: int, example: Example, step: int) -> Example:

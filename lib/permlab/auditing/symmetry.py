@@ -1,36 +1,20 @@
 """`Symmetry`: all that the audit knows about one kind of fault. docs/extending.md adds one."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import ClassVar
 
-from permlab.auditing.explain.advice import Evidence, Remedy, by_operation
+from permlab.auditing.explain.advice import Evidence, Remedy
 from permlab.auditing.explain.agreement import Agreement
 from permlab.auditing.explain.shrinking import Shrinker
 from permlab.auditing.explain.witness import Witness
 from permlab.auditing.probes.context import Context
-from permlab.auditing.probes.outcome import Outcome
-from permlab.auditing.probes.trials import Effect, Requirement, Trial
+from permlab.auditing.probes.trials import Effect, Plan, Requirement, Trial
 from permlab.calling import Examples
 
 SYMMETRIES: dict[str, "Symmetry"] = {}
 """Every symmetry that has been defined, by the name of its probe."""
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """Some trials. The audit runs them until one shows a fault."""
-
-    trials: Iterable[Trial]
-    detail: str = ""
-    """What the trials vary, for the report."""
-    exhaustive: bool = False
-    """Whether the trials cover every case."""
-    is_finding: bool = True
-    """Whether a fault becomes a finding. Otherwise the symmetry itself reads the `outcome`."""
-    outcome: Outcome = field(default_factory=Outcome)
-    """What the trials have shown. It is filled in as they run."""
 
 
 class Symmetry(Requirement, ABC):
@@ -116,4 +100,6 @@ class Symmetry(Requirement, ABC):
 
     def advice(self, evidence: Evidence) -> str:
         """What may help, where no remedy is confirmed."""
-        return by_operation(self.advice_by_operation, evidence) or self.general_advice
+        name = evidence.trace.operation.name if evidence.trace and evidence.trace.operation else ""
+        matching = (text for pattern, text in self.advice_by_operation if re.search(pattern, name))
+        return next(matching, self.general_advice)

@@ -3,7 +3,6 @@
 The first word of the advice is "Confirmed" if it was tried on the model and removed the fault, and else "Possible".
 """
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -38,49 +37,35 @@ class Remedy:
 class Evidence:
     """What is known about a fault. It is filled in as the search for the cause goes on."""
 
+    context: Context
     first: Effect
     """The fault as a probe found it."""
     traced: Effect
     """The same on a case of a few elements, on which the layers are compared."""
     smallest: Effect
-    floor: float
-    """The relative difference below which a change is ignored."""
     others: Sequence[Effect] = ()
     """The traced case under other changes."""
     trace: Trace | None = None
 
     @property
-    def changed(self) -> list[str]:
-        """The labels of the outputs that change."""
-        return self.traced.changed(max(self.floor, self.traced.size / NEGLIGIBLE))
+    def negligible(self) -> float:
+        """The relative difference below which a change is no part of this fault."""
+        return max(self.context.judge.floor, self.traced.size / NEGLIGIBLE)
 
     @property
     def in_gradients(self) -> bool:
         """Whether the outputs agree, and only the gradients differ."""
-        return self.changed == [GRADIENTS]
+        return self.traced.changed(self.negligible) == [GRADIENTS]
 
-    @property
-    def operation(self) -> str:
-        """The name of the torch function at fault, if it is known."""
-        return self.trace.operation.name if self.trace and self.trace.operation else ""
+    def vanishes(self, trials: Iterable[Trial] = (), model: Any = None) -> bool:
+        """Whether the fault is gone from some trials, by default its own. `model` stands in for the user's."""
+        subject = self.context.subject
+        judge = Judge(subject, self.negligible)
+        with suppress(NotRun), temporarily(subject, model=subject.model if model is None else model):
+            return not any(map(judge.difference, trials or (self.traced.trial, self.first.trial)))
+        return False
 
-
-def by_operation(rules: Iterable[tuple[str, str]], evidence: Evidence) -> str | None:
-    return next((text for pattern, text in rules if re.search(pattern, evidence.operation)), None)
-
-
-def vanishes(context: Context, evidence: Evidence, trials: Iterable[Trial] = (), model: Any = None) -> bool:
-    """Whether the fault is gone from some trials, by default those that showed it. `model` stands in for the user's."""
-    subject = context.subject
-    judge = Judge(subject, max(evidence.floor, evidence.traced.size / NEGLIGIBLE))
-    with suppress(NotRun), temporarily(subject, model=subject.model if model is None else model):
-        return not any(map(judge.difference, trials or (evidence.traced.trial, evidence.first.trial)))
-    return False
-
-
-def vanishes_with(context: Context, evidence: Evidence, name: str, value_for: Callable[[dict[str, Any]], Any]) -> bool:
-    """Whether the fault is gone if the model also gets the keyword argument `name=value_for(other keywords)`."""
-    model = context.subject.model
-    return vanishes(
-        context, evidence, model=lambda *args, **kwargs: model(*args, **kwargs, **{name: value_for(kwargs)})
-    )
+    def vanishes_with(self, name: str, value_for: Callable[[dict[str, Any]], Any]) -> bool:
+        """Whether the fault is gone if the model also gets the keyword argument `name=value_for(other keywords)`."""
+        model = self.context.subject.model
+        return self.vanishes(model=lambda *args, **kwargs: model(*args, **kwargs, **{name: value_for(kwargs)}))

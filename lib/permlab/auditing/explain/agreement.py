@@ -7,7 +7,6 @@ from torch import Tensor
 
 from permlab.auditing.probes.trials import Effect
 from permlab.auditing.runtime.scale import scale_of
-from permlab.calling import positions
 
 _MASKED = 1e30
 """Values of at least this size are taken to be the fill of a mask, and are compared as zeros."""
@@ -45,16 +44,11 @@ class Reordered(Agreement):
     """A new order may move a tensor's values, but not change them."""
 
     def __init__(self, effect: Effect, marks_choices: bool = False) -> None:
-        (before, after), axis, self.marks_choices = effect.examples, effect.trial.axis, marks_choices
-        self._other_lengths = {before.width(other) for other in before.slots if other != axis}
-        self.order: Tensor | None = None
+        before, self.marks_choices = effect.examples[0], marks_choices
+        axis = before.schema.axes[effect.trial.axis]
+        self._other_lengths = {before.width(other) for other in before.slots if other != axis.name}
+        self.order = effect.order if len(effect.trial.before) == 1 and axis.resizable and not axis.of_edges else None
         """The new order of the elements, if the trial reorders a single example."""
-        if (
-            len(effect.trial.before) == 1
-            and before.schema.axes[axis].resizable
-            and not before.schema.axes[axis].of_edges
-        ):
-            self.order = positions(after.slots[axis], before.slots[axis])
 
     def deviation(self, first: Tensor, second: Tensor) -> float | None:
         if first.numel() != second.numel():

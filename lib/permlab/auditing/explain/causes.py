@@ -11,7 +11,7 @@ from permlab.auditing.explain.advice import NEGLIGIBLE, Evidence, Remedy
 from permlab.auditing.explain.backward import trace_backward
 from permlab.auditing.explain.shrinking import Shrinker
 from permlab.auditing.explain.tracing import Trace, earliest_trace, trace
-from permlab.auditing.explain.witness import Reading, Witness
+from permlab.auditing.explain.witness import Witness
 from permlab.auditing.probes.context import Context
 from permlab.auditing.probes.trials import Effect, Judge
 from permlab.auditing.report import Finding
@@ -50,7 +50,7 @@ class _Inquiry:
         """The symmetry whose change shows the fault. Another may turn out to be its `cause`."""
         self.cause = suspect or self.symmetry
         self.shrinker = Shrinker(self.judge, effect, self.symmetry.simpler)
-        self.evidence = Evidence(effect, effect, effect, self.judge.floor)
+        self.evidence = Evidence(context, effect, effect, effect)
         self.remedy: Remedy | None = None
         self.native: Effect | None = None
 
@@ -121,7 +121,7 @@ class _Inquiry:
     def _advice(self) -> str:
         evidence = self.evidence
         advice = f"Confirmed: {self.remedy.advice}" if self.remedy else f"Possible: {self.cause.advice(evidence)}"
-        changed = [key for key in evidence.changed if key != GRADIENTS]
+        changed = [key for key in evidence.traced.changed(evidence.negligible) if key != GRADIENTS]
         if 0 < len(changed) < len(evidence.traced.outputs[0].keys() - {GRADIENTS}):
             advice += f" Of what the model returns, only {' and '.join(changed[:3])} changes."
         return advice
@@ -131,7 +131,7 @@ class _Inquiry:
         several = len({layer.owner for layer, _ in found.deviations}) > 1
         deviations = [(_label(layer, several), deviation) for layer, deviation in found.deviations]
         declared = replace(subject.declared, output=subject.outputs.kind, returns=subject.outputs.returns)
-        reading = Reading(subject.structure, declared, subject.conversions, subject.random)
+        reading = subject.structure, declared, subject.conversions, subject.random
         operation, smallest = found.operation, self.native or self.shrinker.effect
         if smallest.without(GRADIENTS).size > max(self.judge.floor, smallest.size / NEGLIGIBLE):
             smallest = smallest.without(GRADIENTS)  # An output says more to the user than a gradient.
@@ -140,7 +140,7 @@ class _Inquiry:
             title=self.cause.title,
             layer=found.culprit.name if found.culprit else "",
             where=_in_words(found, several) if evidence.trace else _NOT_TRACED,
-            witness=Witness(smallest, reading, self.symmetry.describe, bool(self.native), subject.training),
+            witness=Witness(smallest, *reading, self.symmetry.describe, bool(self.native), subject.training),
             repair=self._advice(),
             remedy=self.remedy.phrase if self.remedy else None,
             deviations=(*deviations, ("gradients" if evidence.in_gradients else "output", evidence.traced.size)),

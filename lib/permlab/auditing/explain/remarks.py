@@ -20,17 +20,12 @@ _OTHER_EXAMPLES = 3
 _MOVE_OF_A_CONSTANT = 0.1
 
 
-def _change(context: Context, first: Example, second: Example) -> float | None:
-    with suppress(NotRun):
-        outputs = (context.subject.run(context.alone(example))[example.name] for example in (first, second))
-        return size_of(*outputs)
-    return None
-
-
 def confuses(context: Context, first: Example, second: Example) -> bool:
     """Whether the model gives two examples the same output, up to rounding errors."""
-    change = _change(context, first, second)
-    return change is not None and change <= max(_LEAST_TOLERANCE, _ROUNDING_UNITS * context.subject.rounding)
+    with suppress(NotRun):
+        outputs = (context.subject.run(context.alone(example))[example.name] for example in (first, second))
+        return size_of(*outputs) <= max(_LEAST_TOLERANCE, _ROUNDING_UNITS * context.subject.rounding)
+    return False
 
 
 def ignores_input(context: Context) -> bool:

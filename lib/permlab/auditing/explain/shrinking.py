@@ -134,12 +134,8 @@ class Shrinker:
         found = self.difference(trial)
         if found is None or found.size < share * self._least:
             return False
-        subject = self.judge.subject
-        far_above_rounding = (
-            subject.precision == torch.float64 and min(found.size, self.effect.size) > _FAR_ABOVE_ROUNDING
-        )
-        rounds = _ROUNDS_NEAR_ROUNDING
-        if far_above_rounding:
+        subject, rounds = self.judge.subject, _ROUNDS_NEAR_ROUNDING
+        if subject.precision == torch.float64 and min(found.size, self.effect.size) > _FAR_ABOVE_ROUNDING:
             rounds = 0 if subject.budget.is_limited else 1
         try:
             if not trial.symmetry.by_chance and not self.judge.confirmed([found], rounds):

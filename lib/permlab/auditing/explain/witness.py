@@ -1,5 +1,6 @@
 """The smallest case found of a fault, in the form that the model reads."""
 
+import math
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,22 +16,11 @@ from permlab.auditing.probes.trials import Effect, Judge
 from permlab.auditing.runtime.gradients import GRADIENTS
 from permlab.auditing.runtime.scale import relative_change, size_of
 from permlab.auditing.runtime.subject import NotRun, examined
-from permlab.calling import Declared, Example, Examples, Structure, Subject, as_real, positions
+from permlab.calling import Declared, Example, Examples, Structure, Subject, as_real
 from permlab.calling.arrays import Conversion
 
 _RANDOM_CALLS = 20
 _FLOAT64_DIGITS = 16
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What an audit has learned about how to call its model. It does not hold the model."""
-
-    structure: Structure
-    declared: Declared
-    conversions: list[Conversion]
-    random: bool
-    """Whether randomness is intended."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,8 +29,14 @@ class Witness:
 
     effect: Effect
     """The two inputs in the audit's internal form, with their outputs."""
-    reading: Reading
-    """How the model is called, and how its outputs are read."""
+    structure: Structure
+    """How the audit's inputs are split into examples, and joined again."""
+    declared: Declared
+    """How the inputs and the outputs are read."""
+    conversions: list[Conversion]
+    """The array types in which the model may take its inputs."""
+    random: bool
+    """Whether randomness is intended."""
     describe: Callable[["Witness"], str]
     """The symmetry's words for its change."""
     native: bool = False
@@ -50,20 +46,15 @@ class Witness:
     counted_from: int = 0
     """The number of the first position in its texts and pictures: 0 as in Python, or 1 as on the dashboard."""
 
-    @property
-    def structure(self) -> Structure:
-        """How the audit's inputs are split into examples, and joined again."""
-        return self.reading.structure
-
     @cached_property
     def before(self) -> Any:
         """The first input, in the form of the audit's inputs."""
-        return self.structure.in_own_types(self.effect.trial.before, self.reading.conversions[0])
+        return self.structure.in_own_types(self.effect.trial.before, self.conversions[0])
 
     @cached_property
     def after(self) -> Any:
         """The second input, in the same form."""
-        return self.structure.in_own_types(self.effect.trial.after, self.reading.conversions[0])
+        return self.structure.in_own_types(self.effect.trial.after, self.conversions[0])
 
     @property
     def rows(self) -> tuple[int, int]:
@@ -89,7 +80,7 @@ class Witness:
     @property
     def equivariant(self) -> bool:
         """Whether an output has a row for each element."""
-        return self.reading.declared.output == "equivariant"
+        return self.declared.output == "equivariant"
 
     @property
     def n(self) -> int:
@@ -99,10 +90,7 @@ class Witness:
     @property
     def order(self) -> Tensor | None:
         """The `(n,)` order for which `after` is `before[order]`, or None if nothing was reordered."""
-        first, second = self.examples
-        return (
-            positions(second.slots[self.axis], first.slots[self.axis]) if self.effect.trial.symmetry.reorders else None
-        )
+        return self.effect.order if self.effect.trial.symmetry.reorders else None
 
     @property
     def swap(self) -> tuple[int, int] | None:
@@ -133,10 +121,10 @@ class Witness:
             The new `size`: the largest change in the output, relative to its largest entry.
         """
         trial, name = self.effect.trial, self.effect.name
-        given = Subject(model, self.before, self.reading.declared)
+        given = Subject(model, self.before, self.declared)
         given.structure = self.structure.with_examples(trial.before)
-        given.conversions = list(dict.fromkeys([*self.reading.conversions, *given.conversions]))
-        with examined(given, seed, random=self.reading.random) as subject, ExitStack() as modes:
+        given.conversions = list(dict.fromkeys([*self.conversions, *given.conversions]))
+        with examined(given, seed, random=self.random) as subject, ExitStack() as modes:
             try:
                 if self.training:
                     modes.enter_context(subject.in_training())
@@ -174,27 +162,17 @@ class Witness:
         if len(self.outputs[0]) != len(self.outputs[1]):
             return f"the output goes from {len(self.outputs[0])} to {len(self.outputs[1])} numbers"
         first, second = self.effect.outputs
-        changes = {
-            key: relative_change({key: first[key]}, {key: second[key]}).abs() for key in first if len(first[key])
-        }
-        key = max(changes, key=lambda key: float(changes[key].max()))
+        changes = {key: relative_change({key: first[key]}, {key: second[key]}).abs() for key in first}
+        key = max((key for key in first if len(first[key])), key=lambda key: float(changes[key].max()))
         index = int(changes[key].argmax())
         old, new = float(first[key][index]), float(second[key][index])
-        digits = (
-            next(
-                (count for count in range(3, _FLOAT64_DIGITS) if f"{old:.{count}g}" != f"{new:.{count}g}"),
-                _FLOAT64_DIGITS,
-            )
-            + 1
-        )
-        if key == GRADIENTS:
-            finite = all(abs(value) < torch.inf for value in (old, new))
-            return (
-                f"a sum of gradients goes from {old:.{digits}g} to {new:.{digits}g}"
-                if finite
-                else "a gradient becomes NaN or infinite"
-            )
+        enough = (count for count in range(3, _FLOAT64_DIGITS) if f"{old:.{count}g}" != f"{new:.{count}g}")
+        digits = next(enough, _FLOAT64_DIGITS) + 1
         entry = f"entry {index + self.counted_from} of {key}" if len(first[key]) > 1 else key
+        if key == GRADIENTS:
+            if not (math.isfinite(old) and math.isfinite(new)):
+                return "a gradient becomes NaN or infinite"
+            entry = "a sum of gradients"
         return f"{entry} goes from {old:.{digits}g} to {new:.{digits}g}"
 
     def listing(self) -> list[tuple[str, str]]:

@@ -4,8 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
 
-from permlab.auditing.probes.outcome import Outcome
-from permlab.auditing.probes.trials import Judge, Requirement, Trial, Trials
+from permlab.auditing.probes.trials import Judge, Plan, Requirement, Trial, Trials
 from permlab.auditing.probes.variants import Variants, for_each
 from permlab.auditing.report import Finding
 from permlab.auditing.runtime.subject import AuditedSubject, NotRun
@@ -70,8 +69,12 @@ class Context:
         outer, inner = sorted((self.findings[each].layer for each in (kind, other)), key=len)
         return not outer or f"{inner}.".startswith(f"{outer}.")
 
+    def afresh(self) -> "Context":
+        """The same context for a model that has been changed, with a judge that remembers no earlier outputs."""
+        return replace(self, judge=Judge(self.subject, self.judge.floor))
+
     def passes(self, trials: Iterable[Trial]) -> bool:
-        return Outcome().run(self.judge, trials, self.subject.budget.share(_SHARE_OF_A_SECOND_LOOK)).passed
+        return Plan(trials).run(self.judge, _SHARE_OF_A_SECOND_LOOK).passed
 
     def affordable(self, most: int, least: int = 4) -> int:
         """How many calls on the given batch fit into the work of one probe, kept between `least` and `most`."""

@@ -22,7 +22,9 @@ def side_of(examples: Examples, axis: str) -> Side:
     return "right"
 
 
-def padded(variants: Variants, axis: str, width: int, gain: float | None, tokens: bool, example: Example) -> Example:
+def padded(
+    variants: Variants, axis: str, width: int, gain: int | None, example: Example, tokens: bool = False
+) -> Example:
     """The example with padding up to `width` along an axis.
 
     Args:

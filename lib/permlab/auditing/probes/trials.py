@@ -8,9 +8,9 @@ scale of the output.
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ from torch import Tensor
 from permlab._core import temporarily
 from permlab.auditing.runtime.scale import Output, relative_change, size_of
 from permlab.auditing.runtime.subject import AuditedSubject, NotRun
-from permlab.calling import Example, Examples
+from permlab.calling import Example, Examples, positions
 
 Outputs = dict[int, Output]
 
@@ -94,14 +94,18 @@ class Effect:
     @property
     def rows(self) -> tuple[int, int]:
         """Where that example stands on each side of the trial."""
-        first, second = (
-            [each.name for each in side].index(self.name) for side in (self.trial.before, self.trial.after)
-        )
-        return first, second
+        first, second = ([each.name for each in side] for side in (self.trial.before, self.trial.after))
+        return first.index(self.name), second.index(self.name)
 
     @property
     def examples(self) -> tuple[Example, Example]:
         return self.trial.before[self.rows[0]], self.trial.after[self.rows[1]]
+
+    @property
+    def order(self) -> Tensor:
+        """If the trial reorders that example: where each of its elements stood on the first side."""
+        first, second = self.examples
+        return positions(second.slots[self.trial.axis], first.slots[self.trial.axis])
 
     def without(self, left_out: str) -> "Effect":
         """The same effect, on all tensors but one."""
@@ -175,9 +179,8 @@ class Judge:
         if not suspects or trial.symmetry.by_chance:
             return self._beyond_gpu_rounding(suspects)
         if self.subject.noise is None:
-            for examples, old, new in zip(
-                (trial.before, trial.after), (first, second), self.outputs(trial), strict=True
-            ):
+            sides = trial.before, trial.after
+            for examples, old, new in zip(sides, (first, second), self.outputs(trial), strict=True):
                 again = Trial(Requirement(), examples[0].schema.main, examples, examples)
                 if drift := self._beyond_gpu_rounding(self._over_floor(again, old, new)):
                     raise Unrepeatable(drift)
@@ -269,6 +272,52 @@ class Judge:
         """The largest difference between two equal calls. On a GPU small ones are ignored, since sums vary in order."""
         exact = self.subject.structure.device.type == "cpu"
         return effects[0] if effects and (exact or effects[0].size > _BEYOND_ROUNDING * self.subject.rounding) else None
+
+
+@dataclass(eq=False)
+class Plan:
+    """Some trials, which the audit runs until one shows a fault.
+
+    The fields from `effect` on are filled in as the trials run, so that an interruption loses nothing.
+    """
+
+    trials: Iterable[Trial]
+    detail: str = ""
+    """What the trials vary, for the report."""
+    exhaustive: bool = False
+    """Whether the trials cover every case."""
+    is_finding: bool = True
+    """Whether a fault becomes a finding. Otherwise the symmetry itself reads the `effect`."""
+    effect: Effect | None = None
+    """The first fault that a trial showed. No trial runs after it."""
+    ran: int = 0
+    problems: list[str] = field(default_factory=list)
+    """Why each of the other trials did not run."""
+    first_passed: Trial | None = None
+    finished: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return self.ran > 0 and self.effect is None
+
+    def run(self, judge: Judge, share: float) -> Self:
+        """Run the trials. If the calls are limited, they may use this `share` of those that remain."""
+        budget = judge.subject.budget
+        share_is_used = budget.share(share)
+        for trial in (each for each in self.trials if budget.admits(each.before) and budget.admits(each.after)):
+            if share_is_used():
+                return self
+            try:
+                self.effect = judge.effect(trial)
+            except NotRun as problem:
+                self.problems.append(str(problem))
+                continue
+            self.ran += 1
+            if self.effect:
+                break
+            self.first_passed = self.first_passed or trial
+        self.finished = True
+        return self
 
 
 def _recurs(effect: Effect, first: Output, second: Output) -> bool:

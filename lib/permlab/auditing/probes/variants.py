@@ -10,7 +10,7 @@ from itertools import count
 import torch
 from torch import Tensor
 
-from permlab.calling import IGNORED, OTHER, Example, Examples, Schema
+from permlab.calling import IGNORED, OTHER, Example, Examples
 
 _LARGEST_MOVE, _LARGEST_SHRINKING = 0.3, 0.05
 """A drawn value moves by up to the first fraction toward another value, and by up to the second toward zero."""
@@ -147,9 +147,5 @@ def whole_columns(rows: Tensor) -> Tensor:
 def for_each(examples: Examples, change: Callable[[Example], Example]) -> Examples:
     """Change every example. A tensor that the whole batch shares takes the values that the first example gets."""
     changed = [change(example) for example in examples]
-    shared = {key: changed[0].tensors[key] for key in _shared_keys(changed[0].schema)}
+    shared = {key: changed[0].tensors[key] for key, field in changed[0].schema.fields.items() if field.shared}
     return tuple(example.with_tensors(shared) if shared else example for example in changed)
-
-
-def _shared_keys(schema: Schema) -> list[str]:
-    return [key for key, field in schema.fields.items() if field.shared]

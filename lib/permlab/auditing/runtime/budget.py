@@ -1,13 +1,60 @@
-"""The limits of an audit, and how its calls of the model are divided among the probes. Time is never measured."""
+"""What a call of the model costs, the limits of an audit, and how its calls are divided among the probes.
+
+Operations are counted and never timed, so an audit is the same on every machine.
+"""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
 from permlab.calling import Examples
 
 INTERRUPTED = "the audit was interrupted"
 _SMALLEST_SHARE = 2
+_ENTRIES_PER_OPERATION = 5000
+"""Starting an operation takes about as long as computing this many entries of a tensor."""
+_OPERATIONS_PER_CALL = 20
+_PYTHON_CALLS_PER_OPERATION = 10
+
+
+@dataclass(frozen=True)
+class Cost:
+    operations: int = 0
+    entries: int = 0
+    """The number of entries in the tensors that the operations have computed."""
+
+    @property
+    def work(self) -> int:
+        """Both counts in one number, whose unit is the computation of one entry."""
+        return self.entries + _ENTRIES_PER_OPERATION * (self.operations + _OPERATIONS_PER_CALL)
+
+
+@dataclass
+class PythonWork:
+    """Counts Python's own steps. They are the only sign of the cost of a model that computes outside torch."""
+
+    calls: int = 0
+
+    @property
+    def operations(self) -> int:
+        return self.calls // _PYTHON_CALLS_PER_OPERATION
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        def count(frame: Any, event: str, argument: Any) -> None:
+            self.calls += 1
+
+        if sys.getprofile() is not None:  # The user's own profiler is left alone.
+            yield
+            return
+        sys.setprofile(count)
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
 
 
 class OutOfCalls(Exception):

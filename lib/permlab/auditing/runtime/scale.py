@@ -26,13 +26,10 @@ def scale_of(first: Tensor, second: Tensor) -> Tensor:
     return sizes.new_tensor(scale or 1.0)
 
 
-def lengths_of(output: Output) -> list[int]:
-    return [len(part) for part in output.values()]
-
-
 def relative_change(first: Output, second: Output, like: tuple[Output, Output] | None = None) -> Tensor:
     """The difference of each entry, on the scale of its tensor, or of that in `like`."""
-    if any(lengths_of(first) != lengths_of(other) for other in (second, *(like or ()))):
+    lengths = {tuple(map(len, output.values())) for output in (first, second, *(like or ()))}
+    if len(lengths) > 1:
         return torch.ones(1, dtype=torch.float64)
     old, new = like or (first, second)
     changes = [((second[key] - first[key]) / scale_of(old[key], new[key])).nan_to_num(0, 1, -1) for key in first]

@@ -12,8 +12,7 @@ from torch import Tensor
 from permlab._core import PermlabError, require_finite, temporarily
 from permlab.auditing.runtime import gradients
 from permlab.auditing.runtime.arithmetic import Arithmetic
-from permlab.auditing.runtime.budget import Budget, OutOfCalls
-from permlab.auditing.runtime.cost import Cost, PythonWork
+from permlab.auditing.runtime.budget import Budget, Cost, OutOfCalls, PythonWork
 from permlab.auditing.runtime.scale import Output, relative_change
 from permlab.calling import (
     Declared,

@@ -6,9 +6,9 @@ import torch
 
 from permlab.auditing.explain.advice import RECURRENCE
 from permlab.auditing.probes.context import Context, in_turns
-from permlab.auditing.probes.trials import Trials
+from permlab.auditing.probes.trials import Plan, Trials
 from permlab.auditing.reordering import Reordering
-from permlab.auditing.symmetry import Plan, Symmetry
+from permlab.auditing.symmetry import Symmetry
 from permlab.calling import Example, Examples
 
 MAX_EDGE_ORDERS = 10

@@ -1,25 +1,25 @@
 """Other padding: none, more of it, and other values in it."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import torch
 from torch import Tensor
 
 from permlab._core import plural
-from permlab.auditing.explain.advice import INDEXING, RECURRENCE, Evidence, Remedy, vanishes, vanishes_with
+from permlab.auditing.explain.advice import INDEXING, RECURRENCE, Evidence, Remedy
 from permlab.auditing.explain.agreement import Agreement, Extended, Stretch
 from permlab.auditing.explain.shrinking import Shrinker
 from permlab.auditing.explain.witness import Witness
 from permlab.auditing.probes import tying
-from permlab.auditing.probes.context import WORK_OF_A_PROBE, Change, Context, in_turns
+from permlab.auditing.probes.context import WORK_OF_A_PROBE, Context, in_turns
 from permlab.auditing.probes.padding import fillable, padded, side_of
-from permlab.auditing.probes.trials import Effect, Trial, Trials
+from permlab.auditing.probes.trials import Effect, Plan, Trial, Trials
 from permlab.auditing.probes.variants import for_each
 from permlab.auditing.runtime.gradients import GRADIENTS
 from permlab.auditing.symmetries.ties import passes_without_order
-from permlab.auditing.symmetry import Plan, Symmetry
+from permlab.auditing.symmetry import Symmetry
 from permlab.calling import Example, Examples
 
 _GAINS = (1, 2, -2, 0)
@@ -54,18 +54,18 @@ class Pad(Symmetry):
     general_advice = "apply the mask here, before anything combines the elements. Count the elements with the mask."
 
     def why_not(self, context: Context) -> str:
-        return "" if _along_each_axis(context) else "the inputs have no mask"
+        return "" if _padded_axes(context) else "the inputs have no mask"
 
     def changes(self, context: Context) -> Iterator[Plan]:
-        pads, variants = _along_each_axis(context), context.variants
+        axes, variants = _padded_axes(context), context.variants
         detail = "more padding, and none"
-        if any(fillable(variants, pad.axis) for pad in pads):
+        if any(fillable(variants, axis) for axis in axes):
             detail = "other values in the padding, more of it, and none"
-        yield (plan := Plan(in_turns(pad.trials(context, context.given) for pad in pads), detail))
-        axes = [pad.axis for pad in pads if fillable(variants, pad.axis) != fillable(variants, pad.axis, tokens=True)]
-        if axes and not plan.outcome.effect:
+        yield (plan := Plan(in_turns(_trials(context, axis) for axis in axes), detail))
+        axes = [axis for axis in axes if fillable(variants, axis) != fillable(variants, axis, tokens=True)]
+        if axes and not plan.effect:
             yield (unusual := Plan(in_turns(self._other_tokens(context, axis) for axis in axes), is_finding=False))
-            if effect := unusual.outcome.effect:
+            if effect := unusual.effect:
                 context.warnings.append(
                     f"Other tokens than the padding token, under the mask, move the output by {effect.size:.2g} of its "
                     "scale. So the model relies on that token, and not only on the mask. Always pad with it."
@@ -73,10 +73,12 @@ class Pad(Symmetry):
 
     def _other_tokens(self, context: Context, axis: str) -> Trials:
         width = max(example.width(axis) for example in context.given)
-        return context.changed(self, axis, context.given, [partial(padded, context.variants, axis, width, 1, True)])
+        return context.changed(
+            self, axis, context.given, [partial(padded, context.variants, axis, width, 1, tokens=True)]
+        )
 
     def few_changes(self, context: Context, count: int) -> list[Iterable[Trial]]:
-        return [pad.of_examples(context, context.given) for pad in _along_each_axis(context)]
+        return [_repadded(context, axis, context.given) for axis in _padded_axes(context)]
 
     def simpler(self, shrinker: Shrinker) -> None:
         """Compare with no padding at all."""
@@ -90,14 +92,13 @@ class Pad(Symmetry):
         return Extended(_real(trial.before, trial.axis), _real(trial.after, trial.axis), by_padding=True)
 
     def follows_from_another(self, context: Context) -> bool:
-        pads = _along_each_axis(context)
         return bool(context.findings.keys() & {"order", "ties"}) and passes_without_order(
-            context, lambda examples: in_turns(pad.of_examples(context, examples) for pad in pads)
+            context, lambda examples: in_turns(_repadded(context, axis, examples) for axis in _padded_axes(context))
         )
 
     def harmless(self, context: Context, examples: Examples) -> Examples:
         """The examples, cut to the size of the smallest."""
-        for axis in (pad.axis for pad in _along_each_axis(context)):
+        for axis in _padded_axes(context):
             size = max(1, min(example.size(axis) for example in examples))
             examples = tuple(example.narrowed(axis, size) for example in examples)
         return examples
@@ -111,7 +112,7 @@ class Pad(Symmetry):
         axis, trials = evidence.traced.trial.axis, (evidence.traced.trial, evidence.first.trial)
         if side_of(trials[0].after, axis) == "right":
             return
-        if vanishes_with(context, evidence, "position_ids", lambda given: _counted(given["attention_mask"])):
+        if evidence.vanishes_with("position_ids", lambda given: _counted(given["attention_mask"])):
             yield Remedy(
                 "pass position_ids",
                 "the padding shifts the positions of the real elements. Count the positions from the mask, and pass "
@@ -121,7 +122,7 @@ class Pad(Symmetry):
         def on_the_right(example: Example) -> Example:
             return example.take(axis, (~example.real[axis]).argsort(stable=True))
 
-        if vanishes(context, evidence, [trial.map(on_the_right) for trial in trials]):
+        if evidence.vanishes([trial.map(on_the_right) for trial in trials]):
             yield Remedy("pad on the right", "padding after the real elements does not reach the output. Pad there.")
 
     def advice(self, evidence: Evidence) -> str:
@@ -146,81 +147,61 @@ def _real(examples: Examples, axis: str) -> list[Stretch]:
     return [(width, places), (width + 1, torch.cat([places.new_zeros(1), places + 1]))]
 
 
-def _along_each_axis(context: Context) -> list["_Paddings"]:
-    return [_Paddings(axis.name) for axis in context.axes.values() if axis.padded and axis.resizable]
+def _padded_axes(context: Context) -> list[str]:
+    return [axis.name for axis in context.axes.values() if axis.padded and axis.resizable]
 
 
-@dataclass(frozen=True)
-class _Paddings:
-    """The trials that change the padding along one axis."""
+def _trials(context: Context, axis: str) -> Trials:
+    """No padding, other values in it, more of it, and then padding beside other examples than the given ones."""
+    variants, given = context.variants, context.given
+    yield from _repadded(context, axis, given)
 
-    axis: str
+    # One or two real elements, where formulas such as `position / (n - 1)` break.
+    largest = max(given, key=lambda example: example.size(axis))
+    for size in (size for size in (1, 2) if size < largest.size(axis)):
+        yield _against_none(context, axis, padded(variants, axis, largest.width(axis), 1, largest.first(axis, size)))
 
-    def trials(self, context: Context, examples: Examples) -> Trials:
-        """No padding, other values in it, more of it, and then padding beside other examples than the given ones."""
-        yield from self.of_examples(context, examples)
-        yield from self._of_the_smallest(context, examples)
-        yield from self._of_equal_rows(context, examples)
-        axis = self.axis
-        for example in context.larger.get(axis, ())[::-1]:
-            if example.size(axis) <= (_LARGEST_GRAPH if example.schema.connections(axis) else _LARGEST_SET):
-                yield from self._changed(context, (example,), [(example.size(axis) + _ROWS_ADDED_TO_THEM, 1)])
-                break
-        width = examples[0].width(axis)
-        if width > 1 and all(example.size(axis) == width for example in examples):
-            # No example has padding, and the model may accept no other width. So the last quarter becomes padding.
-            shorter = for_each(examples, lambda each: each.first(axis, width - max(1, width // 4)))
-            shorter = for_each(shorter, self._change(context, width, 0))
-            yield from self._changed(context, shorter, [(width, gain) for gain in _GAINS[:3]])
+    # Where all real elements are equal, the padding is likely to hold the largest value.
+    equal = for_each(given, lambda example: tying.constant(example, axis))
+    width = max(example.width(axis) for example in given)
+    yield from _changed(context, axis, equal, [(width, 1), (width, 2), (width + 4, 1), (width + 5, -2)])
+    for example in equal[:2]:
+        if example.size(axis):
+            yield _against_none(context, axis, padded(variants, axis, width + 3, 0, example))
 
-    def of_examples(self, context: Context, examples: Examples) -> Trials:
-        """The trials that leave the real elements as they are."""
-        axis = self.axis
-        width = max(example.width(axis) for example in examples)
-        short = [example for example in examples if 0 < example.size(axis) < example.width(axis)]
-        # Each pair is a new width and a gain. The exact numbers do not matter, as long as they vary.
-        more: list[tuple[int, float | None]] = [(width + 1, None), (width + 4, 1), (2 * width + 3, 2)]
-        more += [(width + 5, -2), (width + 2, 0)]
-        long = max(_LONG_PADDING, 4 * width + 3)
-        if context.subject.given_cost.work * (long / width) ** 2 < WORK_OF_A_PROBE:
-            more.append((long, 1))
-        yield from in_turns(
-            [
-                (
-                    self._against_none(context, example)
-                    for example in short[: context.affordable(_EXAMPLES_WITHOUT_PADDING)]
-                ),
-                self._changed(context, examples, [(width, gain) for gain in _GAINS if short]),
-                self._changed(context, examples, more),
-            ]
-        )
+    for example in context.larger.get(axis, ())[::-1]:
+        if example.size(axis) <= (_LARGEST_GRAPH if example.schema.connections(axis) else _LARGEST_SET):
+            yield from _changed(context, axis, (example,), [(example.size(axis) + _ROWS_ADDED_TO_THEM, 1)])
+            break
 
-    def _of_the_smallest(self, context: Context, examples: Examples) -> Trials:
-        """One or two real elements, where formulas such as `position / (n - 1)` break."""
-        axis = self.axis
-        largest = max(examples, key=lambda example: example.size(axis))
-        for size in (size for size in (1, 2) if size < largest.size(axis)):
-            few = self._change(context, largest.width(axis), 1)(largest.first(axis, size))
-            yield self._against_none(context, few)
+    width = given[0].width(axis)
+    if width > 1 and all(example.size(axis) == width for example in given):
+        # No example has padding, and the model may accept no other width. So the last quarter becomes padding.
+        shorter = for_each(given, lambda each: each.first(axis, width - max(1, width // 4)))
+        shorter = for_each(shorter, partial(padded, variants, axis, width, 0))
+        yield from _changed(context, axis, shorter, [(width, gain) for gain in _GAINS[:3]])
 
-    def _of_equal_rows(self, context: Context, examples: Examples) -> Trials:
-        """Trials in which all real elements are equal. The padding is then likely to hold the largest value."""
-        axis = self.axis
-        equal = for_each(examples, lambda example: tying.constant(example, axis))
-        width = max(example.width(axis) for example in examples)
-        yield from self._changed(context, equal, [(width, 1), (width, 2), (width + 4, 1), (width + 5, -2)])
-        for example in equal[:2]:
-            if example.size(axis):
-                yield self._against_none(context, self._change(context, width + 3, 0)(example))
 
-    def _against_none(self, context: Context, example: Example) -> Trial:
-        return Trial(Pad(), self.axis, context.alone(example.trimmed(self.axis)), context.alone(example))
+def _repadded(context: Context, axis: str, examples: Examples) -> Trials:
+    """The trials that leave the real elements as they are."""
+    width = max(example.width(axis) for example in examples)
+    short = [example for example in examples if 0 < example.size(axis) < example.width(axis)]
+    # Each pair is a new width and a gain. The exact numbers do not matter, as long as they vary.
+    more = [(width + 1, None), (width + 4, 1), (2 * width + 3, 2), (width + 5, -2), (width + 2, 0)]
+    long = max(_LONG_PADDING, 4 * width + 3)
+    if context.subject.given_cost.work * (long / width) ** 2 < WORK_OF_A_PROBE:
+        more.append((long, 1))
+    unpadded = (_against_none(context, axis, each) for each in short[: context.affordable(_EXAMPLES_WITHOUT_PADDING)])
+    refilled = _changed(context, axis, examples, [(width, gain) for gain in _GAINS if short])
+    yield from in_turns([unpadded, refilled, _changed(context, axis, examples, more)])
 
-    def _change(self, context: Context, width: int, gain: float | None) -> Change:
-        return partial(padded, context.variants, self.axis, width, gain, False)
 
-    def _changed(self, context: Context, examples: Examples, paddings: list[tuple[int, float | None]]) -> Trials:
-        if not fillable(context.variants, self.axis):  # Only another width then makes another input.
-            paddings = [(width, gain) for width, gain in paddings if width != examples[0].width(self.axis)]
-        changes = [self._change(context, width, gain) for width, gain in paddings]
-        return context.changed(Pad(), self.axis, examples, changes)
+def _against_none(context: Context, axis: str, example: Example) -> Trial:
+    return Trial(Pad(), axis, context.alone(example.trimmed(axis)), context.alone(example))
+
+
+def _changed(context: Context, axis: str, examples: Examples, paddings: list[tuple[int, int | None]]) -> Trials:
+    if not fillable(context.variants, axis):  # Only another width then makes another input.
+        paddings = [(width, gain) for width, gain in paddings if width != examples[0].width(axis)]
+    changes = [partial(padded, context.variants, axis, width, gain) for width, gain in paddings]
+    return context.changed(Pad(), axis, examples, changes)

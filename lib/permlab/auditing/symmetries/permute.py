@@ -9,25 +9,16 @@ from itertools import chain, islice
 
 from torch import Tensor
 
-from permlab.auditing.explain.advice import (
-    INDEXING,
-    LAYOUT,
-    RECURRENCE,
-    SELECTION,
-    VANISHED,
-    Evidence,
-    Remedy,
-    vanishes,
-)
+from permlab.auditing.explain.advice import INDEXING, LAYOUT, RECURRENCE, SELECTION, VANISHED, Evidence, Remedy
 from permlab.auditing.probes import tying
 from permlab.auditing.probes.context import EXAMPLES_TAKEN_ALONE, Context, in_turns
-from permlab.auditing.probes.trials import Effect, Judge, Trial, Trials
+from permlab.auditing.probes.trials import Effect, Plan, Trial, Trials
 from permlab.auditing.probes.variants import for_each
 from permlab.auditing.reordering import MAX_SAMPLED, Reordering, largest
 from permlab.auditing.runtime.scale import size_of
 from permlab.auditing.runtime.subject import NotRun
 from permlab.auditing.symmetries.edges import PermuteEdges, as_listed_at_first, one_message_each
-from permlab.auditing.symmetry import Plan, Symmetry
+from permlab.auditing.symmetry import Symmetry
 from permlab.calling import Example, Examples, written
 from permlab.symmetry import all_orders
 
@@ -66,7 +57,7 @@ class Permute(Reordering, Symmetry):
         every = covers_the_batch and all(_is_exhaustive(context, axis) for axis in axes)
         detail = "every order of each example" if every else "the reversal, cyclic shifts, sorted and random orders"
         yield (plan := Plan(in_turns(self._of_the_given(context, axis) for axis in axes), detail, every))
-        if plan.outcome.effect and self.kind not in context.findings:
+        if plan.effect and self.kind not in context.findings:
             # The given data has ties, and the model may have a fault without them too.
             untied = for_each(given, partial(tying.untied, context.variants))
             yield Plan(in_turns(self.sampled(context, axis, untied, _ORDERS_WITHOUT_TIES) for axis in axes))
@@ -123,7 +114,7 @@ class Permute(Reordering, Symmetry):
                 passed = False
                 with suppress(NotRun), subject.read_as(other, replace(subject.declared, output=subject.outputs.kind)):
                     trials = self.sampled(context, axis, other.examples, _ORDERS_OF_ANOTHER_READING)
-                    passed = Judge(subject, evidence.floor).none_differs(trials, _SURELY_A_FAULT)
+                    passed = context.afresh().judge.none_differs(trials, _SURELY_A_FAULT)
                 if passed:
                     line = f"axes={written(other.declared)}"
                     advice = "If the elements lie on that axis, audit it so."
@@ -165,5 +156,5 @@ def _rows_follow(context: Context, evidence: Evidence) -> bool:
     if subject.outputs.follows(evidence.traced.trial.axis) or subject.declared.returns is not None:
         return False
     with suppress(NotRun), subject.read_as(subject.structure, replace(subject.declared, output="equivariant")):
-        return vanishes(context, evidence)
+        return evidence.vanishes()
     return False

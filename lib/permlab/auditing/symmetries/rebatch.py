@@ -7,17 +7,17 @@ from typing import Any
 import torch
 
 from permlab._core import plural, temporarily
-from permlab.auditing.explain.advice import LAYOUT, RECURRENCE, Evidence, Remedy, vanishes, vanishes_with
+from permlab.auditing.explain.advice import LAYOUT, RECURRENCE, Evidence, Remedy
 from permlab.auditing.explain.agreement import Agreement, Extended, Stretch
 from permlab.auditing.explain.witness import Witness
 from permlab.auditing.probes.context import WORK_OF_A_PROBE, Context
 from permlab.auditing.probes.padding import padded
-from permlab.auditing.probes.trials import Effect, Trial, Trials
+from permlab.auditing.probes.trials import Effect, Plan, Trial, Trials
 from permlab.auditing.symmetries.edges import PermuteEdges, one_message_each
 from permlab.auditing.symmetries.pad import Pad
 from permlab.auditing.symmetries.permute import Permute
 from permlab.auditing.symmetries.ties import Ties, passes_without_order
-from permlab.auditing.symmetry import Plan, Symmetry
+from permlab.auditing.symmetry import Symmetry
 from permlab.calling import Example, Examples
 
 _LARGE_BATCH, _DISTINCT_EXAMPLES = 70, 4
@@ -53,7 +53,7 @@ class Rebatch(Symmetry):
         if context.coupled and not Pad().why_not(context):
             # Perhaps the other examples only decide how much padding the model reads. So try again with none.
             yield (plan := Plan(self._trials(context, Pad().harmless(context, context.given)), is_finding=False))
-            context.coupled = not plan.outcome.passed
+            context.coupled = not plan.passed
 
     def agreement(self, effect: Effect) -> Agreement:
         return Extended(_own(effect.trial.before, effect.rows[0]), _own(effect.trial.after, effect.rows[1]))
@@ -87,10 +87,10 @@ class Rebatch(Symmetry):
                 with temporarily(culprit, batch_first=True):
                     return model(*args, **kwargs)
 
-            if vanishes(context, evidence, model=with_batch_first):
+            if evidence.vanishes(model=with_batch_first):
                 advice = "this layer takes the first axis for the elements. Build it with batch_first=True."
                 yield Remedy("batch_first=True", advice)
-        if subject.structure.packed and vanishes_with(context, evidence, "use_cache", lambda given: False):
+        if subject.structure.packed and evidence.vanishes_with("use_cache", lambda given: False):
             advice = "the model tells packed documents apart only while it keeps no cache. Pass use_cache=False."
             yield Remedy("pass use_cache=False", advice)
 
@@ -150,4 +150,4 @@ def _another(context: Context, like: Example, size: int) -> Example:
     example = variants.fresh(axis.name, size, like)
     if packed:
         return example.limited(context.subject.budget.max_size)
-    return padded(variants, axis.name, like.width(axis.name), None, False, example)
+    return padded(variants, axis.name, like.width(axis.name), None, example)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from permlab.auditing.explain.advice import Evidence
 from permlab.auditing.explain.witness import Witness
 from permlab.auditing.probes.context import Context
-from permlab.auditing.probes.trials import Trial
-from permlab.auditing.symmetry import Plan, Symmetry
+from permlab.auditing.probes.trials import Plan, Trial
+from permlab.auditing.symmetry import Symmetry
 
 
 class Repeat(Symmetry):

@@ -1,14 +1,14 @@
 """Other orders of new examples, which are smaller than the given ones, or as much larger as the model's cost allows."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 from permlab.auditing.probes.context import Context, in_turns
-from permlab.auditing.probes.trials import Trial, Trials
-from permlab.auditing.runtime.cost import Cost
+from permlab.auditing.probes.trials import Plan, Trial, Trials
+from permlab.auditing.runtime.budget import Cost
 from permlab.auditing.symmetries.edges import PermuteEdges
 from permlab.auditing.symmetries.permute import Permute
-from permlab.auditing.symmetry import Plan
 from permlab.calling import Example, Examples
 
 MEDIUM_SIZES = range(17, 100)
@@ -18,6 +18,9 @@ LARGEST_OUTSIDE_TORCH = 300
 """The memory that NumPy takes cannot be counted, so such a model gets smaller examples."""
 _WORK_OF_A_RUN = 40_000_000
 _MOST_FAILURES = 2
+_HIGHEST_POWER = 50
+_SLACK_OF_A_POWER = 0.1
+"""A measured exponent is rounded up, unless it is within this distance above a whole number."""
 
 
 class Resize(Permute):
@@ -58,22 +61,34 @@ def _larger(context: Context, axis: str, share_is_used: Callable[[], bool]) -> t
     subject, variants = context.subject, context.variants
     largest = max(context.given, key=lambda example: example.size(axis)).trimmed(axis)
     n, larger, refused = largest.size(axis), list[Example](), list[Example]()
-    known_size, known_cost = n, subject.cost if context.runs(context.alone(largest)) else subject.given_cost
-    earlier_cost: Cost | None = None
-    earlier_ratio = 1.0
+    measured = [(n, subject.cost if context.runs(context.alone(largest)) else subject.given_cost)]
     limit = min(LARGEST_OUTSIDE_TORCH if subject.leaves_torch else LARGEST, subject.budget.max_size or LARGEST)
     for size in _schedule(n, limit, subject.budget.max_size):
-        predicted = known_cost.extrapolated(earlier_cost, earlier_ratio, size / known_size)
+        predicted = _extrapolated(measured, size)
         if len(refused) == _MOST_FAILURES or share_is_used() or (size > n + 1 and predicted.work > _WORK_OF_A_RUN):
             break
         example = variants.fresh(axis, size).limited(subject.budget.max_size)
         if context.runs(context.alone(example)):
-            earlier_cost, earlier_ratio = known_cost, size / known_size
-            known_size, known_cost = size, subject.cost
+            measured.append((size, subject.cost))
             larger.append(example)
         else:
             refused.append(example)
     return tuple(larger), tuple(refused)
+
+
+def _extrapolated(measured: list[tuple[int, Cost]], size: int) -> Cost:
+    """The cost at a new size, from the power of the size by which it has grown between the last two measured."""
+    last_size, last = measured[-1]
+    ratio = size / last_size
+    if len(measured) == 1:
+        return Cost(int(last.operations * ratio), int(last.entries * ratio))
+    earlier_size, earlier = measured[-2]
+
+    def grown(old: int, new: int, least_power: int) -> int:
+        power = math.log(new / max(old, 1), last_size / earlier_size) if new > old else 0
+        return int(new * ratio ** min(max(math.ceil(power - _SLACK_OF_A_POWER), least_power), _HIGHEST_POWER))
+
+    return Cost(grown(earlier.operations, last.operations, 0), grown(earlier.entries, last.entries, 1))
 
 
 def _schedule(n: int, limit: int, max_size: int | None) -> list[int]:

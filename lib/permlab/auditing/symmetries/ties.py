@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import torch
@@ -12,7 +11,7 @@ from permlab.auditing.explain.agreement import Agreement, Reordered
 from permlab.auditing.explain.tracing import earliest_trace
 from permlab.auditing.probes import tying
 from permlab.auditing.probes.context import Context, in_turns
-from permlab.auditing.probes.trials import Effect, Judge, Trial, Trials
+from permlab.auditing.probes.trials import Effect, Plan, Trial, Trials
 from permlab.auditing.probes.variants import for_each
 from permlab.auditing.reordering import MAX_SAMPLED, Reordering
 from permlab.auditing.runtime.scale import size_of
@@ -20,8 +19,8 @@ from permlab.auditing.runtime.subject import NotRun
 from permlab.auditing.symmetries.edges import PermuteEdges
 from permlab.auditing.symmetries.permute import Permute
 from permlab.auditing.symmetries.sizes import MEDIUM_SIZES
-from permlab.auditing.symmetry import Plan, Symmetry
-from permlab.calling import Example, Examples, positions
+from permlab.auditing.symmetry import Symmetry
+from permlab.calling import Example, Examples
 
 _EXAMPLES_WITH_TIES, _NODES_OF_THE_PATH = 4, 16
 
@@ -75,7 +74,7 @@ def passes_without_order(context: Context, trials_on: Callable[[Examples], Itera
     found = [each for each in (Permute(), Ties()) if each.kind in context.findings]
     examples = found[0].harmless(context, context.given) if found else context.given
     with context.subject.arithmetic.breaking_ties(int(Ties.kind in context.findings)):
-        return replace(context, judge=Judge(context.subject, context.judge.floor)).passes(trials_on(examples))
+        return context.afresh().passes(trials_on(examples))
 
 
 def _among_ties(context: Context, axis: str) -> Trials:
@@ -100,11 +99,11 @@ def _among_ties(context: Context, axis: str) -> Trials:
 
 def _needs_ties(context: Context, reordering: Reordering, effect: Effect) -> bool:
     """Whether the same change, and a few others, have no effect on nearly the same example without its ties."""
-    (first, second), axis, short = effect.examples, effect.trial.axis, context.subject.budget.is_limited
+    first, axis, short = effect.examples[0], effect.trial.axis, context.subject.budget.is_limited
 
     def as_before(example: Example) -> Example:
         example = example.unsorted() if reordering.of_edges else example
-        return example.take(axis, positions(second.slots[axis], first.slots[axis]))
+        return example.take(axis, effect.order)
 
     def trials() -> Iterator[Trial]:
         for _ in range(1 if short else 2):
