@@ -1,7 +1,7 @@
 """What an audit found, and what it covered."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -210,16 +210,10 @@ class Report:
         Returns:
             A dictionary that `json.dumps` can write.
         """
-        plain = ["model", "inputs", "output", "precision", "tolerance", "rounding", "seed", "warnings", "notes"]
-        plain += ["reading", "training", "calls", "own_precision", "own_rounding", "undecided", "tolerated"]
-        plain += ["scope", "side_effects"]
-        return {
-            "format": FORMAT,
-            "passed": self.passed,
-            "findings": [finding.to_dict() for finding in self.findings],
-            "coverage": [asdict(each) for each in self.coverage],
-            **{name: getattr(self, name) for name in plain},
-        }
+        plain = {each.name: getattr(self, each.name) for each in fields(self)}
+        plain["findings"] = [finding.to_dict() for finding in self.findings]
+        plain["coverage"] = [asdict(each) for each in self.coverage]
+        return {"format": FORMAT, "passed": self.passed, **plain, "scope": self.scope}
 
     def to_json(self) -> str:
         """Convert the report to JSON.

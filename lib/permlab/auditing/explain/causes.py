@@ -94,8 +94,8 @@ class _Inquiry:
         exact = found if found.operation else trace(self.judge, chosen, self.cause.agreement(chosen), found)
         if operation := exact.operation:
             module = next((each for each in (exact.supplier, operation.module) if each is not None), None)
-            culprit = found.culprit if module is None else self.subject.sandbox.layers[module]
-            self.evidence.trace = replace(found, culprit=culprit, operation=operation)
+            found.culprit = found.culprit if module is None else self.subject.sandbox.layers[module]
+            found.operation = operation
 
     def _in_own_precision(self) -> Effect | None:
         """Find another witness if this one does not replay in the model's own precision.

@@ -1,6 +1,7 @@
 """Reducing a fault to its smallest case: the fewest examples, elements and edges, and the simplest change."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 import torch
@@ -120,11 +121,10 @@ class Shrinker:
         axes = [axis.name for axis in self._axes if not axis.of_edges and self.effect.examples[0].size(axis.name)]
         if not all(example.size(axis) for example in (*trial.before, *trial.after) for axis in axes):
             return None
-        try:
-            tries = range(_REPEATS if trial.symmetry.by_chance else 1)
+        tries = range(_REPEATS if trial.symmetry.by_chance else 1)
+        with suppress(NotRun):
             return next(filter(None, (self.judge.difference(trial, self.effect.name) for _ in tries)), None)
-        except NotRun:
-            return None
+        return None
 
     def accept(self, trial: Trial, share: float = 1.0) -> bool:
         """Keep a smaller trial if it still shows the fault, and say whether it was kept.
@@ -137,10 +137,7 @@ class Shrinker:
         subject, rounds = self.judge.subject, _ROUNDS_NEAR_ROUNDING
         if subject.precision == torch.float64 and min(found.size, self.effect.size) > _FAR_ABOVE_ROUNDING:
             rounds = 0 if subject.budget.is_limited else 1
-        try:
-            if not trial.symmetry.by_chance and not self.judge.confirmed([found], rounds):
-                return False
-        except NotRun:
-            return False
-        self.effect, self._least = found, min(self._least, found.size)
-        return True
+        with suppress(NotRun):
+            if trial.symmetry.by_chance or self.judge.confirmed([found], rounds):
+                self.effect, self._least = found, min(self._least, found.size)
+        return self.effect is found

@@ -8,11 +8,14 @@ or sorted away later is not blamed.
 A second trace then does the same for each operation in that layer's own code, to find the line at fault.
 """
 
+import inspect
+import linecache
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -22,7 +25,6 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from permlab._core import private_apis, temporarily
 from permlab.auditing.explain.agreement import Agreement, identical
-from permlab.auditing.explain.sources import Operation, running_operation
 from permlab.auditing.probes.trials import Effect, Judge
 from permlab.auditing.runtime.arithmetic import EXPORTS, meets_ties, tensors_in, writes_in_place
 from permlab.auditing.runtime.scale import size_of
@@ -35,11 +37,31 @@ _RANDOM_TRIES = 60
 _ROUNDING_UNITS, _LEAST_TOLERANCE = 16, 1e-12
 _FRACTION_OF_THE_FAULT, _MOST_TOLERANCE = 1e-3, 1e-6
 """Two tensors agree if they differ by a small fraction of the fault, or else only by rounding errors."""
+_CALLER = "permlab.calling.subject"
+_NOT_THE_USERS = ("torch.", "permlab.auditing.runtime.", "permlab.auditing.explain.", "contextlib.")
 
 Visit = Callable[[tuple[nn.Module, str, int], list[Tensor]], None]
 
 
 @dataclass(frozen=True)
+class Operation:
+    name: str
+    """The name of the torch function, such as `softmax`."""
+    file: str = ""
+    line: int = 0
+    """The innermost line outside torch that has led to the operation. It is 0 if there is none."""
+    module: nn.Module | None = None
+    """The innermost module of which a method is running. Hooks do not see a method such as `encode`."""
+    method: str = ""
+
+    @property
+    def description(self) -> str:
+        """As in `model.py:12, softmax in: weights = scores.softmax(1)`."""
+        name, code = self.name.strip("_"), linecache.getline(self.file, self.line).strip()
+        return f"{Path(self.file).name}:{self.line}, {name}" + (f" in: {code}" if code else "") if self.line else name
+
+
+@dataclass
 class Trace:
     """Where a fault first appears, and how large it is after each layer."""
 
@@ -73,7 +95,7 @@ def trace(judge: Judge, effect: Effect, agreement: Agreement, layer_trace: Trace
         tracer = _Tracer(subject, effect, agreement, layer_trace)
         subject.sandbox.reset()  # Within a run, a reset would remove the hooks.
         try:
-            with tracer.visiting(tracer.record), tracer.recording_operations():
+            with tracer.visiting(tracer.record), temporarily(subject.arithmetic, observer=tracer.record_operation):
                 first = subject.run(trial.before, fresh=False, totals=tracer.totals)
             if judge.starts_afresh(trial):
                 subject.sandbox.reset()
@@ -81,8 +103,6 @@ def trace(judge: Judge, effect: Effect, agreement: Agreement, layer_trace: Trace
                 second = subject.run(trial.after, fresh=False, totals=tracer.totals)
         except NotRun:
             break
-        finally:
-            subject.arithmetic.paused = False
         if size_of(first[effect.name], second[effect.name]):
             break
     return tracer.result()
@@ -91,11 +111,6 @@ def trace(judge: Judge, effect: Effect, agreement: Agreement, layer_trace: Trace
 def _values(tensor: Tensor) -> Tensor:
     """A tensor's values as real numbers on the CPU, even from inside `vmap` or `grad`."""
     return as_real(debug_unwrap(tensor).detach()).cpu()
-
-
-def _leaves_by_name(values: Any) -> list[Tensor]:
-    """The tensors in `values`, sorted by name, so that both runs list them in the same order."""
-    return [leaf for _, leaf in sorted(named_leaves(values), key=lambda named: repr(named[0]))]
 
 
 def _is_continuous(tensor: Tensor) -> bool:
@@ -114,22 +129,16 @@ class _Tracer:
         self.tolerance = max(_ROUNDING_UNITS * subject.rounding, _LEAST_TOLERANCE, below_the_fault)
         self.recorded: dict[tuple[Any, ...], list[Tensor]] = {}
         self.operation_counts: Counter[Operation] = Counter()
-        self.operations: dict[int, Operation] = {}
-        """For some marks, the operation whose result they were made on."""
         self.sources = WeakIdKeyDictionary()
         """For each tensor of integers, and each wrong mask, that a layer has computed: that layer."""
-        self.suppliers: dict[int, nn.Module] = {}
         self.running: list[tuple[nn.Module, list[Tensor]]] = []
         self.marks = WeakIdKeyDictionary()
-        self.places: list[nn.Module | None] = []
-        """Where each mark was made. A mark is an index into this list."""
-        self.escaped: dict[nn.Module | None, frozenset[int]] = {}
+        self.origins: list[Trace] = []
+        """Where and when each mark was made. A mark is an index into this list."""
+        self.escaped: defaultdict[nn.Module | None, frozenset[int]] = defaultdict(frozenset)
         """Marks on data that left torch, by the layer whose code took it out."""
-        self.deviations: list[tuple[nn.Module, float]] = []
-        self.moments: list[int] = []
+        self.deviations: list[tuple[Layer, float]] = []
         self.visits = 0
-        self.choices: set[int] = set()
-        """The marks that were made at a choice among equal scores."""
         self.misordering_layers: list[nn.Module] = []
         """Layers whose output rows no longer follow their elements, although their input rows did."""
         self.following: list[bool] = []
@@ -146,10 +155,10 @@ class _Tracer:
 
         def show(module: nn.Module, side: str, values: Any) -> list[Tensor]:
             calls[module, side] += 1
-            self.subject.arithmetic.paused = True
-            tensors = _leaves_by_name(values)
-            visit((module, side, calls[module, side]), tensors)
-            self.subject.arithmetic.paused = False
+            with temporarily(self.subject.arithmetic, paused=True):
+                # Sorted by name, so that both runs list the tensors in the same order.
+                tensors = [leaf for _, leaf in sorted(named_leaves(values), key=lambda named: repr(named[0]))]
+                visit((module, side, calls[module, side]), tensors)
             return tensors
 
         def enter(module: nn.Module, args: Any, kwargs: Any) -> None:
@@ -166,16 +175,13 @@ class _Tracer:
                 hooks.enter_context(nn.Module.register_forward_hook(module, leave))
             yield
 
-    def recording_operations(self) -> AbstractContextManager[None]:
-        return temporarily(self.subject.arithmetic, observer=self._record_operation)
-
     @contextmanager
     def marking(self) -> Iterator[None]:
         model = self.subject.model
 
         def watched(*args: Any, **kwargs: Any) -> Any:
             result = model(*args, **kwargs)
-            self.reaching = self._marks_of(self._judged(result)) or self.escaped.get(None, frozenset())
+            self.reaching = self._marks_of(self._judged(result)) or self.escaped[None]
             return result
 
         def observe(name: str, args: Any, result: Any) -> None:
@@ -194,9 +200,21 @@ class _Tracer:
         return [leaves[path] for path in judged if path in leaves]
 
     def _running_operation(self, name: str) -> Operation:
-        """A layer may call back a method of a module around it. The operation then still belongs to the layer."""
-        enclosing = {module for module, _ in self.running[:-1]}
-        return running_operation(name, self.subject.sandbox.layers.keys() - enclosing)
+        """Read the call stack, from the running operation up to the audit's call of the model.
+
+        A layer may call back a method of a module around it. The operation then still belongs to the layer.
+        """
+        modules = self.subject.sandbox.layers.keys() - {module for module, _ in self.running[:-1]}
+        frame, place, owner = inspect.currentframe(), None, None
+        while frame and (package := frame.f_globals.get("__name__")) != _CALLER:
+            code = frame.f_code
+            if place is None and not f"{package}.".startswith(_NOT_THE_USERS):
+                place = code.co_filename, frame.f_lineno
+            first_argument = frame.f_locals.get(code.co_varnames[0]) if owner is None and code.co_argcount else None
+            if isinstance(first_argument, nn.Module) and first_argument in modules:
+                owner = first_argument, code.co_name
+            frame = frame.f_back
+        return Operation(name, *(place or ("", 0)), *(owner or (None, "")))
 
     def _operation_key(self, name: str) -> tuple[Operation, int] | None:
         """The running operation and how often it has run, if it is in the own code of the layer at fault."""
@@ -206,20 +224,17 @@ class _Tracer:
         self.operation_counts[operation] += 1
         return operation, self.operation_counts[operation]
 
-    def _record_operation(self, name: str, args: Any, result: Any) -> None:
+    def record_operation(self, name: str, args: Any, result: Any) -> None:
         if key := self._operation_key(name):
             self.record(key, _results(name, args, result))
 
     def _compare_operation(self, name: str, args: Any, result: Any) -> None:
         if key := self._operation_key(name):
-            earlier_marks = len(self.places)
+            earlier_marks = len(self.origins)
             self._check(self.recorded.get(key, []), _results(name, args, result), "out")
-            supplied = (self.sources[each] for each in tensors_in(args) if each in self.sources)
-            supplier = next(supplied, None)
-            for mark in range(earlier_marks, len(self.places)):
-                self.operations[mark] = key[0]
-                if supplier is not None:
-                    self.suppliers[mark] = supplier
+            supplier = next((self.sources[each] for each in tensors_in(args) if each in self.sources), None)
+            for origin in self.origins[earlier_marks:]:
+                origin.operation, origin.supplier = key[0], supplier
 
     def record(self, key: tuple[Any, ...], tensors: list[Tensor]) -> None:
         self.recorded[key] = [_values(tensor).clone() for tensor in tensors]
@@ -260,28 +275,28 @@ class _Tracer:
         if self.following.pop() and False in follows:
             self.misordering_layers.append(module)
         if deviations:
-            self.deviations.append((module, max(deviations)))
+            self.deviations.append((self.subject.sandbox.layers[module], max(deviations)))
             if max(deviations) <= self.tolerance and len(deviations) == len(tensors):
                 for tensor in self.running[-1][1]:  # The output is right, so differing indices did no harm.
                     if not _is_continuous(tensor):
                         self.marks[tensor] = frozenset()
         if marks := self._marks_of([tensor for tensor in tensors if debug_unwrap(tensor) is not tensor]):
             caller = self.running[-2][0] if len(self.running) > 1 else None  # marks do not pass out of a vmap
-            self.escaped[caller] = marks | self.escaped.get(caller, frozenset())
+            self.escaped[caller] |= marks
 
     def _disagrees(self, tensor: Tensor, side: str) -> None:
         if tensor in self.marks and (self.marks[tensor] or not _is_continuous(tensor)):
             return
         opaque = isinstance(self.current, torch.jit.ScriptModule)
-        if unseen := self._marks_of(self.running[-1][1]) if opaque else self.escaped.get(self.current):
+        if unseen := self._marks_of(self.running[-1][1]) if opaque else self.escaped[self.current]:
             self.marks[tensor] = unseen
         elif self.running or side == "out" or _is_continuous(tensor):
             self._mark(tensor)
 
-    def _mark(self, tensor: Tensor) -> None:
-        self.marks[tensor] = frozenset([len(self.places)])
-        self.places.append(self.current)
-        self.moments.append(self.visits)
+    def _mark(self, tensor: Tensor, choice: Operation | None = None) -> None:
+        """Give a tensor a new mark. `choice` is the operation that has chosen it among equal scores, if one has."""
+        self.marks[tensor] = frozenset([len(self.origins)])
+        self.origins.append(Trace(moment=self.visits, by_ties=bool(choice), module=self.current, operation=choice))
 
     def _marks_of(self, tensors: list[Tensor]) -> frozenset[int]:
         return frozenset().union(*(self.marks.get(tensor, ()) for tensor in tensors))
@@ -290,35 +305,25 @@ class _Tracer:
         marks = self._marks_of(list(tensors_in(args)))
         if self.agreement.marks_choices and not marks and args and meets_ties(name, args[0]):
             for indices in (tensor for tensor in tensors_in(result) if not tensor.is_floating_point()):
-                self.choices.add(len(self.places))
-                self.operations[len(self.places)] = self._running_operation(name)
-                self._mark(indices)
+                self._mark(indices, self._running_operation(name))
         if not marks:
             return
         if name in EXPORTS:
-            self.escaped[self.current] = marks | self.escaped.get(self.current, frozenset())
+            self.escaped[self.current] |= marks
         in_place = writes_in_place(name) and isinstance(args[0], Tensor)
         written = [args[0], private_apis.base_of(args[0])] if in_place else []
         for tensor in tensors_in([result, *written]):
             self.marks[tensor] = marks | self.marks.get(tensor, frozenset())
 
     def result(self) -> Trace:
-        layers, model = self.subject.sandbox.layers, self.subject.model
-        module = model if isinstance(model, nn.Module) else None
-        earliest = min(self.reaching, default=None)
-        if earliest is not None:
-            module = self.places[earliest]
-        elif self.misordering_layers and any(map(self.subject.outputs.follows, self.subject.structure.schema.axes)):
-            module = self.misordering_layers[0]
-        return Trace(
-            culprit=None if module is None else layers[module],
-            deviations=[(layers[each], deviation) for each, deviation in self.deviations],
-            moment=math.inf if earliest is None else self.moments[earliest],
-            by_ties=earliest in self.choices,
-            module=module,
-            operation=None if earliest is None else self.operations.get(earliest),
-            supplier=None if earliest is None else self.suppliers.get(earliest),
-        )
+        subject = self.subject
+        found = Trace(module=subject.model if isinstance(subject.model, nn.Module) else None)
+        if self.reaching:
+            found = self.origins[min(self.reaching)]
+        elif self.misordering_layers and any(map(subject.outputs.follows, subject.structure.schema.axes)):
+            found.module = self.misordering_layers[0]
+        culprit = None if found.module is None else subject.sandbox.layers[found.module]
+        return replace(found, culprit=culprit, deviations=self.deviations)
 
 
 def _results(name: str, args: Any, result: Any) -> list[Tensor]:

@@ -16,6 +16,9 @@ _LARGEST_MOVE, _LARGEST_SHRINKING = 0.3, 0.05
 """A drawn value moves by up to the first fraction toward another value, and by up to the second toward zero."""
 _CHORDS_PER_NODE = 2
 
+_Features = Callable[[Tensor], Tensor]
+"""Gives the features of the new edges, from a pool of rows."""
+
 
 class Variants:
     def __init__(self, given: Examples, generator: torch.Generator) -> None:
@@ -110,9 +113,7 @@ class Variants:
             example = rebuild(example, key, axis, both, features)
         return example
 
-    def _with_adjacency(
-        self, example: Example, key: str, axis: str, ends: Tensor, features: Callable[[Tensor], Tensor]
-    ) -> Example:
+    def _with_adjacency(self, example: Example, key: str, axis: str, ends: Tensor, features: _Features) -> Example:
         dims, n = self.schema.fields[key].dims_of(axis), example.width(axis)
         matrices = [each.trimmed(axis).tensors[key].movedim(dims, (0, 1)) for each in self.given if each.size(axis)]
         pool = torch.cat([each[~torch.eye(len(each), dtype=torch.bool)] for each in matrices])
@@ -121,9 +122,7 @@ class Variants:
         matrix[torch.arange(n), torch.arange(n)] = matrices[0][0, 0]
         return example.with_tensors({key: matrix.movedim((0, 1), dims)})
 
-    def _with_edge_list(
-        self, example: Example, key: str, axis: str, ends: Tensor, features: Callable[[Tensor], Tensor]
-    ) -> Example:
+    def _with_edge_list(self, example: Example, key: str, axis: str, ends: Tensor, features: _Features) -> Example:
         field = self.schema.fields[key]
         edges, names = field.dims[field.element_dims[0]], torch.arange(ends.shape[1])
         example = example.with_tensors({key: ends.movedim(0, field.dims.index(OTHER)).to(example.tensors[key].dtype)})
