@@ -15,6 +15,8 @@ _LIBRARIES = ("torch", "numpy", "scipy", "sklearn", "pandas", "_pytest", "stream
 
 def find_modules(model: Any) -> dict[nn.Module, str]:
     """The outermost modules that `model` can reach, each with the name by which the code knows it."""
+    if isinstance(model, nn.Module):
+        return {model: "model"}
     found: dict[nn.Module, str] = {}
     seen, queue = set(), deque([("model", model, 0)])
     while queue:

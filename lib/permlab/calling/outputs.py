@@ -34,7 +34,8 @@ def named_leaves(value: Any, numbers: bool = False, path: Path = ()) -> Iterator
 
     With `numbers`, also numbers, arrays of NumPy or JAX, and the columns of a DataFrame.
     """
-    for inner, each in values_in(value, _is_numeric if numbers else None).items():
+    values = {(): value} if isinstance(value, Tensor) else values_in(value, _is_numeric if numbers else None)
+    for inner, each in values.items():
         if isinstance(each, Tensor):
             if each.layout == torch.strided and not each.is_nested and not each.is_quantized:
                 yield path + inner, each

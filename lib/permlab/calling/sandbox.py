@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from operator import is_
 from typing import Any
 
@@ -41,18 +41,38 @@ class Snapshot:
 
     def __init__(self) -> None:
         self.tensors: list[Tensor] = []
-        self._containers: list[tuple[Any, list[Any]]] = []
+        self._containers: list[Any] = []
+        self._sizes: list[int] = []
+        self._views: list[Iterable[Any]] = []
+        """Live views of the keys, values and items of those containers."""
+        self._contents: list[Any] = []
+        """What all the views held, in one list. So one pass tells whether anything has changed."""
         self.seeders: list[Callable[[int], object]] = []
         """For each random generator among the attributes, a function that seeds it."""
         self._generators: list[Callable[[], object]] = []
         self._seen: set[int] = set()
 
+    def copy(self) -> "Snapshot":
+        other = Snapshot()
+        vars(other).update({name: each.copy() for name, each in vars(self).items()})
+        return other
+
     def remember(self, value: Any, depth: int = 0) -> None:
         if id(value) in self._seen or (depth > _DEPTH and not isinstance(value, nn.Module | Tensor)):
             return
         self._seen.add(id(value))
-        if isinstance(value, Tensor):
+        if isinstance(value, (dict, list, set, deque, tuple)):
+            # Not every subclass of a tuple has a length.
+            items = list(islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS + 1))
+            if len(items) <= _MOST_ITEMS:
+                self._remember_items(value, items, depth)
+        elif isinstance(value, Tensor):
             self.tensors.append(value)
+        elif isinstance(value, nn.Module):
+            self.remember(vars(value))
+            if isinstance(value, torch.jit.ScriptModule):
+                self.remember((*value.children(), *value.parameters(False), *value.buffers(False)))
+                self._generators.append(partial(setattr, value, "training", value.training))
         elif isinstance(value, torch.Generator | np.random.RandomState):
             self._generators.append(partial(value.set_state, value.get_state()))  # type: ignore[arg-type]
             self.seeders.append(value.manual_seed if isinstance(value, torch.Generator) else value.seed)
@@ -62,42 +82,41 @@ class Snapshot:
         elif isinstance(value, np.random.Generator):
             self._generators.append(partial(setattr, value.bit_generator, "state", value.bit_generator.state))
             self.seeders.append(partial(_seed_bits, value.bit_generator))
-        elif isinstance(value, dict | list | set | deque | tuple):
-            # Not every subclass of a tuple has a length.
-            items = list(islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS + 1))
-            if len(items) <= _MOST_ITEMS:
-                if not isinstance(value, tuple):
-                    self._containers.append((value, _contents(value)))
-                for item in items:
-                    if type(item) in _CONTAINERS and not item:  # Most attributes of a module are empty or plain.
-                        self._containers.append((item, []))
-                    elif type(item) not in _PLAIN:
-                        self.remember(item, depth + 1)
-        elif isinstance(value, nn.Module):
-            self.remember(vars(value))
-            if isinstance(value, torch.jit.ScriptModule):
-                self.remember((*value.children(), *value.parameters(False), *value.buffers(False)))
-                self._generators.append(partial(setattr, value, "training", value.training))
         elif is_plain_object(value):
             self.remember(vars(value), depth)
 
+    def _remember_items(self, container: Any, items: list[Any], depth: int) -> None:
+        if not isinstance(container, tuple):
+            views = (container.keys(), container.values()) if isinstance(container, dict) else (container,)
+            self._containers.append(container)
+            self._sizes.append(len(items))
+            self._views += views
+            self._contents += chain(*views)
+        for item in items:
+            if type(item) in _CONTAINERS and not item:  # Most attributes of a module are empty or plain.
+                self._containers.append(item)
+                self._sizes.append(0)
+            elif type(item) not in _PLAIN:
+                self.remember(item, depth + 1)
+
     def restore(self, generators: bool = False) -> bool:
         """Put back whatever has changed, and say whether anything had."""
-        changed = False
-        for container, contents in self._containers:
-            if not (container or contents):
-                continue
-            now = _contents(container)
-            if len(now) != len(contents) or not all(map(is_, now, contents)):
-                changed, half = True, len(contents) // 2
-                container.clear()
-                if isinstance(container, dict):
-                    container.update(dict(zip(contents[:half], contents[half:], strict=True)))
-                else:
-                    (container.update if isinstance(container, set) else container.extend)(contents)
         for restore in self._generators if generators else ():
             restore()
-        return changed
+        now, contents = chain.from_iterable(self._views), iter(self._contents)
+        if list(map(len, self._containers)) == self._sizes and all(map(is_, now, self._contents)):
+            return False
+        for container, size in zip(self._containers, self._sizes, strict=True):
+            is_dict = isinstance(container, dict)
+            items = list(islice(contents, size * (1 + is_dict)))
+            now = chain(container, container.values() if is_dict else ())
+            if len(container) != size or not all(map(is_, now, items)):
+                container.clear()
+                if is_dict:
+                    container.update(dict(zip(items[:size], items[size:], strict=True)))
+                else:
+                    (container.update if isinstance(container, set) else container.extend)(items)
+        return True
 
 
 def _seed_bits(bits: np.random.BitGenerator, seed: int) -> None:
@@ -121,10 +140,6 @@ def _has_custom_train(module: nn.Module) -> bool:
     return any(type(each).train is not nn.Module.train for each in module.modules())
 
 
-def _contents(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
-
-
 class Sandbox:
     """The modules of a model, in evaluation mode.
 
@@ -136,7 +151,8 @@ class Sandbox:
     def __init__(self, copies: bool) -> None:
         self._copies, self._backups = copies, dict[Tensor, Tensor]()
         self.layers: dict[nn.Module, Layer] = {}
-        self._handed_over, self._ready = Snapshot(), Snapshot()
+        self._handed_over = self._ready = Snapshot()
+        """They are one snapshot until the mode of a module is switched."""
         self._originals: dict[Tensor, Tensor] = {}
         self._sources: dict[Tensor, Tensor] = {}
         self._wide, self._nudge = False, 0.0
@@ -166,22 +182,25 @@ class Sandbox:
         return self._sources.get(tensor)
 
     def adopt(self, value: Any, owner: str, evaluate: bool = True) -> None:
+        modules = dict(value.named_modules()) if isinstance(value, nn.Module) else {}
+        switches = evaluate and any(module.training for module in modules.values())
+        if switches and self._ready is self._handed_over:
+            self._ready = self._ready.copy()
         known = len(self._handed_over.tensors)
         self._handed_over.remember(value)
         tensors = self._handed_over.tensors[known:]
         if any(map(nn.parameter.is_lazy, tensors)):
             raise PermlabError("the model has lazy parameters, which its first call creates; call it once first")
-        modules = dict(value.named_modules()) if isinstance(value, nn.Module) else {}
         for name, module in modules.items():
             self.layers.setdefault(module, Layer(name, owner, type(module).__name__))
-        switches = evaluate and any(module.training for module in modules.values())
-        tensors = [each for each in tensors if _can_point_elsewhere(each)]
         if self._copies or (switches and _has_custom_train(value)):
+            tensors = list(filter(_can_point_elsewhere, tensors))
             self._originals |= {tensor: tensor.data for tensor in tensors}
             self._sources |= {tensor: tensor.data for tensor in tensors}
             self._copy(tensors)
         else:
-            self._backups |= {each: each.data.clone() for each in tensors if not isinstance(each, nn.Parameter)}
+            buffers = (each for each in tensors if type(each) is Tensor)
+            self._backups |= {each: each.data.clone() for each in filter(_can_point_elsewhere, buffers)}
         if modules and evaluate:
             self._outermost.append(value)
             self._frozen += [module for module in modules.values() if value.training and not module.training]
@@ -307,5 +326,6 @@ def lent(model: Any, seed: int, copies: bool = False) -> Iterator[Sandbox]:
         stack.callback(sandbox.hand_back)
         for module, owner in find_modules(model).items():
             sandbox.adopt(module, owner)
-        sandbox.adopt(getattr(model, "__self__", model), "model")
+        if not isinstance(model, nn.Module):
+            sandbox.adopt(getattr(model, "__self__", model), "model")
         yield sandbox

@@ -41,6 +41,24 @@ class Declared:
     """Whether a run of one value may be taken for padding that has no mask."""
 
 
+@dataclass(frozen=True)
+class CallStyle:
+    """One way of calling a model."""
+
+    conversion: Conversion
+    dtype: torch.dtype | None = None
+    """What floating-point inputs are cast to. None leaves them as they are."""
+    gradients: bool = False
+    """Whether autograd is on, for a model that differentiates inside its forward pass."""
+    wide: bool = False
+    """Whether the weights and all operations are in float64."""
+    pretend: torch.dtype | None = None
+    """The type that float64 tensors report, for code that checks the type of its tensors."""
+
+    def cast(self, values: Tensor) -> Tensor:
+        return values.to(self.dtype) if self.dtype and values.is_floating_point() else values
+
+
 class Subject:
     """A model and a batch, read once.
 
@@ -67,7 +85,7 @@ class Subject:
         if isinstance(model, nn.Module):
             conversions = _FOR_TENSORS[:1]
         else:
-            conversions = _FOR_TENSORS if isinstance(inputs, Batch) else conversions_for(arguments_of(inputs))
+            conversions = _FOR_TENSORS if isinstance(inputs, Batch | Tensor) else conversions_for(arguments_of(inputs))
         self.conversions = list(conversions)
         """The array libraries that the model may be written for. The first call keeps the first one that works."""
         self.padding: Padding | None = None
@@ -112,7 +130,7 @@ class Subject:
         def run(padding: Padding, changed: Batch) -> list[Tensor]:
             nonlocal has_run
             with temporarily(self, padding=padding), borrowed_generators():
-                leaves = self.leaves(read_inputs(changed, find_padding=False).examples)
+                leaves = self.leaves_in_trial(changed)
             has_run = True
             return list(leaves.values())
 
@@ -125,6 +143,9 @@ class Subject:
             found = replace(named, forms=forms or named.forms)
         self.padding = found if has_run else None
         return found
+
+    def leaves_in_trial(self, batch: Batch) -> Leaves:
+        return self.leaves(read_inputs(batch, find_padding=False).examples)
 
     def call(self, inputs: Any) -> Any:
         """What the model returns for other inputs of the same form, which hold tensors."""

@@ -163,3 +163,16 @@ def _chance(rows: Tensor, real: Tensor, runs: Tensor, marks: Tensor, ends: int) 
     ways = math.lgamma(total + ends) - math.lgamma(total + 1) - math.lgamma(ends)
     free_choices = int(marks[runs.any(1)].unique().count_nonzero())  # Any value but 0 is one among many.
     return float(each.log().sum() + ways + free_choices * math.log(values))
+
+
+def has_run(x: Tensor) -> bool:
+    """Whether a batch of shape `(examples, n, ...)` has a run that may be read as padding. The usual no is quick."""
+    if x.shape[1] < 2 or not x.numel() or x.is_complex() or x.dtype == torch.bool:
+        return False
+    rows = x.detach().reshape(*x.shape[:2], -1)
+    # Such a run begins with two blank rows, or else it is a last row of several entries or an ignored label.
+    first, last = rows[:, :2].flatten(1), rows[:, -2:, 0] if rows.shape[2] == 1 else rows[:, -1]
+    ends = (each.cpu().double().nan_to_num(1e300).numpy() for each in (first, last))
+    if not any((each == each[:, :1]).all(1).any() or IGNORED in each for each in ends):
+        return False
+    return not all(in_doubt for in_doubt, _, _ in _runs(rows.cpu().double().nan_to_num(1e300), False))

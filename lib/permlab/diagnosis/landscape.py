@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
+from itertools import combinations
 
 import torch
 from torch import Tensor
@@ -23,7 +24,6 @@ _JUST_INSIDE = 1e-4
 """A slope is measured this far from its vertex, because the model may have no derivative at the vertex itself."""
 _MESH_RESOLUTION = {3: 14, 4: 6}
 """For three and for four positions, the number of parts into which each side of a triangle is cut."""
-_VERTICES_AT_ONCE = 6
 _OR_ORDERS = "or use sensitivity, which tries only true orders"
 
 
@@ -151,7 +151,7 @@ def landscape(
     ([1.0, 1.0, 2.0, 2.0, 4.0, 4.0], 3.0)
     """
     orbits = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis))
-    n = int(orbits.sizes[row := orbits.one(example)])
+    n = orbits.sizes[row := orbits.one(example)]
     chosen = list(range(n)[-4:] if positions is None else positions)
     fields = {} if orbits.batch is not None else orbits.structure.schema.fields
     if indices := [key for key, each in fields.items() if orbits.axis in each.into]:
@@ -181,16 +181,15 @@ def landscape(
 
 def tangent_targets(view: Landscape) -> tuple[list[tuple[int, int] | None], Tensor]:
     """The `swap` and the `matrix` of each `Tangent`. They are the same at every vertex."""
-    k = view.polytope.n
-    pairs, swaps = swap_orders(k)
-    centre = torch.full((1, k, k), 1 / k, dtype=torch.float64)
-    return [None, *((i, j) for i, j in view.positions[pairs].tolist())], torch.cat([centre, permutation_matrix(swaps)])
+    pairs = combinations(view.positions.tolist(), 2)
+    return [None, *pairs], _targets(view.polytope.n).clone()
 
 
 def slopes_at(model: Model, inputs: object, view: Landscape, vertices: Sequence[int]) -> Tensor:
     """The `slope` of every tangent at some vertices, as `(vertices, tangents)`."""
     with Orbits(model, inputs, view.reading.manner).running() as orbits:
-        return torch.cat([_slopes(orbits, view, each) for each in torch.tensor(vertices).split(_VERTICES_AT_ONCE)])
+        at_once = max(1, orbits.at_once(view.reading.example) // len(_targets(view.polytope.n)))
+        return torch.cat([_slopes(orbits, view, each) for each in torch.tensor(vertices).split(at_once)])
 
 
 def tangents_at(model: Model, inputs: object, view: Landscape, vertex: int) -> list[Tangent]:
@@ -234,9 +233,14 @@ def _surface(positions: int, resolution: int) -> Surface:
     return permutohedron(positions).surface(resolution)
 
 
+@cache
+def _targets(k: int) -> Tensor:
+    return torch.cat([torch.full((1, k, k), 1 / k, dtype=torch.float64), permutation_matrix(swap_orders(k)[1])])
+
+
 def _slopes(orbits: Orbits, view: Landscape, vertices: Tensor) -> Tensor:
     here = permutation_matrix(view.polytope.orders[vertices])[:, None]
-    directions = direction(tangent_targets(view)[1]) @ here
+    directions = direction(_targets(view.polytope.n)) @ here
     points = (here + _JUST_INSIDE * directions).flatten(0, 1)
     return _derivatives(orbits, view, points, directions.flatten(0, 1)[:, None]).view(len(here), -1)
 

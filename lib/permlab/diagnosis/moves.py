@@ -7,9 +7,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, one_of
+from permlab._core import PermlabError, moved, one_of
 from permlab.calling import Example, Structure
-from permlab.symmetry.batches import Batch, real_first
+from permlab.symmetry.batches import Batch
 from permlab.symmetry.orders import all_orders
 
 every_order = lru_cache(maxsize=8)(all_orders)
@@ -28,10 +28,10 @@ class Moves:
     """The k positions on which the matrices act."""
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return self.rows.shape[0]
 
     def __getitem__(self, index: slice | Tensor) -> Self:
-        return replace(self, rows=self.rows[index], values=self.values[index])
+        return type(self)(self.rows[index], self.values[index], self.positions)
 
     def undone(self) -> Self:
         """Moves of the same kind that leave each example as it was given."""
@@ -39,34 +39,31 @@ class Moves:
         identity = torch.arange(n) if self.positions is None else torch.eye(n, dtype=self.values.dtype)
         return replace(self, values=identity.expand_as(self.values))
 
-    def on_batch(self, batch: Batch, trimmed: bool) -> Batch:
-        """A dense batch with one example for each move. Padding that is not `trimmed` stays where it is."""
-        if batch.mask is None and self.positions is None:
-            return batch.select(self.rows, self.values)
-        if batch.mask is None:
-            places = torch.arange(batch.n).expand(len(self), -1)
-        else:
-            real = batch.mask[self.rows].cpu()
-            places = real_first(real)[:, : int(real[0].sum())]
-        picks = places.gather(1, self.values) if self.positions is None else places
-        if not trimmed:
-            picks = torch.arange(batch.n).expand(len(self), -1).scatter(1, places, picks)
+    def on_batch(self, batch: Batch, places: Tensor | None, trimmed: bool) -> Batch:
+        """A dense batch with one example for each move. Padding that is not `trimmed` stays where it is.
+
+        Args:
+            places: `(m, n)`: where the real elements of each move's example stand. It is None without padding.
+        """
         if self.positions is None:
+            picks = self.values if places is None else places.gather(1, self.values)
+            if places is not None and not trimmed:
+                picks = torch.arange(batch.n).expand(len(self), -1).scatter(1, places, picks)
             return batch.select(self.rows, picks)
-        example = batch.select(self.rows[:1], picks[:1])
-        matrices = _embedded(self.values, self.positions if trimmed else places[0, self.positions], example.n)
-        return example.with_values(*map(_as_quantities, example.values)).mix(matrices)
+        kept = places[:1] if places is not None and trimmed else torch.arange(batch.n)[None]
+        positions = self.positions if places is None or trimmed else places[0, self.positions]
+        given = batch.select(self.rows, kept)
+        x, *adj = (_mixed(each, 1, positions, self.values) for each in given.values)
+        return given.with_values(x, *(_mixed(each, 2, positions, self.values) for each in adj))
 
     def on_example(self, example: Example, axis: str) -> Example:
         """The example after the first move."""
         if self.positions is None:
             return example.reordered(axis, self.values[0])
-        (matrix,) = _embedded(self.values[:1], example.places(axis)[self.positions], example.width(axis))
-        mixed = dict(example.tensors)
+        mixed, positions = dict(example.tensors), example.places(axis)[self.positions]
         for key, field in example.schema.fields.items():
             for dim in field.dims_of(axis) if field.is_data else ():
-                values = _as_quantities(mixed[key]).movedim(dim, -1)
-                mixed[key] = (values @ matrix.to(values.dtype).T).movedim(-1, dim)
+                mixed[key] = _mixed(mixed[key][None], dim + 1, positions, self.values[:1])[0]
         return example.with_tensors(mixed)
 
 
@@ -79,13 +76,9 @@ def axis_to_reorder(structure: Structure, axis: str | None) -> str:
     return names[0] if axis is None else one_of("axis", axis, names)
 
 
-def _embedded(matrices: Tensor, positions: Tensor, n: int) -> Tensor:
-    """`(m, n, n)` matrices that act as `matrices` on `positions` and leave all others alone."""
-    whole = torch.eye(n, dtype=matrices.dtype).repeat(len(matrices), 1, 1)
-    whole[:, positions[:, None], positions] = matrices
-    return whole
-
-
-def _as_quantities(values: Tensor) -> Tensor:
-    """Integers become floats, since a mean of orders holds fractions."""
-    return values if values.is_floating_point() else values.float()
+def _mixed(values: Tensor, dim: int, positions: Tensor, matrices: Tensor) -> Tensor:
+    """m examples after `(m, k, k)` matrices have acted on k positions of an axis. Integers become floats."""
+    values, positions = values if values.is_floating_point() else values.float(), positions.to(values.device)
+    rows = values.index_select(dim, positions).transpose(1, dim)
+    product = moved(matrices, values.device, values.dtype) @ rows.reshape(*rows.shape[:2], -1)
+    return values.index_copy(dim, positions, product.view(rows.shape).transpose(1, dim))

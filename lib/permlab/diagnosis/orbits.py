@@ -9,21 +9,34 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import islice, product
+from functools import cache, cached_property
+from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, whole_number
-from permlab.calling import Declared, Example, Examples, Leaves, Subject, as_real, is_plain_batch, named_leaves
+from permlab._core import PermlabError, borrowed_generators, whole_number
+from permlab.calling import (
+    Declared,
+    Example,
+    Examples,
+    Leaves,
+    Structure,
+    Subject,
+    as_real,
+    is_plain_batch,
+    named_leaves,
+)
+from permlab.calling.isolation import is_built_in
 from permlab.calling.kinds import read_inputs
 from permlab.calling.padding import Padding
 from permlab.calling.sandbox import Sandbox
+from permlab.calling.subject import CallStyle
+from permlab.calling.unmasked import has_run
 from permlab.diagnosis.moves import Moves, axis_to_reorder
-from permlab.symmetry.batches import Batch, Sets, first_weight, on_model_device
+from permlab.symmetry.batches import Batch, Sets, first_weight, on_model_device, real_first
 
 _ELEMENTS_AT_ONCE, _EXAMPLES_FOR_THE_AXES, _ROUNDING_UNITS = 2048, 8, 300
 _COMPARED, _COMPARED_IF_SUSPECT = 2, 16
@@ -38,14 +51,9 @@ class Manner:
 
     declared: Declared = field(default_factory=Declared)
     axis: str | None = None
-    place: str | None = None
-    """One of `_PLACES`, or None before the first call."""
-    gradients: bool = False
-    """Whether autograd is on, for a model that differentiates inside its forward pass."""
-    dtype: torch.dtype | None = None
-    """What floating-point inputs are cast to."""
-    library: int = 0
-    """The first of `Subject.conversions` to try."""
+    place: str = _PLACES[0]
+    style: CallStyle | None = None
+    """It is None before the first call."""
     stateful: bool = False
     """Whether a call changes the model, for example by filling a cache."""
     draws: bool = False
@@ -58,27 +66,35 @@ class Manner:
 class Orbits(Subject):
     """A subject whose examples are rearranged. It runs inside `with orbits.running()`."""
 
-    doubts_mask = True
-
     def __init__(self, model: Any, inputs: Any, manner: Manner) -> None:
-        declared = manner.declared
-        super().__init__(model, inputs, replace(declared, find_padding=False))
-        self.manner, self._libraries = manner, self.conversions
+        super().__init__(model, inputs, declared := manner.declared)
+        self.manner, self._libraries, self.doubts_mask = manner, self.conversions, not is_built_in(model)
         self.batch: Batch | None = None
         """The inputs, if they are a dense batch. It is rearranged as a whole, which is much quicker."""
-        if is_plain_batch(inputs) and not any([manner.axis, declared.axes, declared.ordered, declared.returns]):
-            self.batch, self.axis = on_model_device(model, inputs), "n"
-            self.sizes = self.batch.real.sum(1).cpu()
-        else:
+        is_declared = manner.axis or declared.axes or declared.ordered or declared.returns
+        if is_declared or not (isinstance(inputs, Tensor | Batch) or is_plain_batch(inputs)):
             self.axis = axis_to_reorder(self.structure, manner.axis)
             examples = map(self._examples.get, range(max(self._examples) + 1))
-            self.sizes = torch.tensor([example.size(self.axis) if example else 0 for example in examples])
+            self.sizes: list[int] = [example.size(self.axis) if example else 0 for example in examples]
+            self._is_unmasked = self.structure.schema.axes[self.axis].unmasked
+            return
+        self.batch, self.axis = on_model_device(model, inputs), "n"
+        self._is_unmasked = self.batch.mask is None and has_run(self.batch.x) and self._whole.schema.axes["n"].unmasked
+        real = self.batch.mask
+        if self._is_unmasked:
+            real = torch.zeros(self.batch.x.shape[:2], dtype=torch.bool)
+            real[list(self._examples)] = torch.stack([example.real["n"] for example in self._examples.values()])
+        self.sizes = [self.batch.n] * len(self.batch) if real is None else real.sum(1).tolist()
+        self._places = None if real is None else real_first(real.cpu())
+
+    @cached_property
+    def _whole(self) -> Structure:
+        return self.structure if self.batch is None else read_inputs(self.batch)
 
     @cached_property
     def _examples(self) -> dict[int, Example]:
         """Each example that is not empty, by its place in the batch."""
-        whole = self.structure if self.batch is None else read_inputs(self.batch, find_padding=False)
-        return {example.name: example for example in whole.examples}
+        return {example.name: example for example in self._whole.examples}
 
     def one(self, example: int | None) -> int:
         """Check the argument `example` of a diagnosis."""
@@ -94,7 +110,7 @@ class Orbits(Subject):
         if self.batch is None:
             return max(1, _ELEMENTS_AT_ONCE // sum(map(self._examples[row].width, self._examples[row].slots)))
         most = 512 if self.batch.x.is_cpu else 2048  # a CPU is quickest on what fits its cache
-        return max(len(self.batch), min(most, 2**20 // int(self.sizes[row]) ** 2))
+        return max(len(self.batch), min(most, 2**20 // self.sizes[row] ** 2))
 
     @contextmanager
     def running(self) -> Iterator[Self]:
@@ -104,7 +120,7 @@ class Orbits(Subject):
         is_quiet = is_module and manner.together and not (manner.stateful or manner.draws)
         is_quiet = is_quiet and not any(layer.training for layer in self.model.modules())
         with nullcontext(Sandbox(copies=False)) if is_quiet else self.sandboxed() as self.sandbox, torch.no_grad():
-            if manner.place:
+            if manner.style:
                 self._prepare()
             with nullcontext() if is_module else self.sandbox.adopting():
                 yield self
@@ -118,31 +134,33 @@ class Orbits(Subject):
 
         Rows that belong to elements are lined up by element. For an `entry` after mixing, they are summed.
         """
-        self._sums = entry is not None and moves.positions is not None
-        size = self.at_once(int(moves.rows[0]))
-        outputs = torch.cat([self._quickly(moves[start : start + size]) for start in range(0, len(moves), size)])
-        if not outputs.isfinite().all():
+        self._sums, size = entry is not None and moves.positions is not None, self.at_once(int(moves.rows[0]))
+        if len(moves) <= size:
+            outputs = self._quickly(moves)
+        else:
+            outputs = torch.cat([self._quickly(moves[start : start + size]) for start in range(0, len(moves), size)])
+        if not np.isfinite(_as_numbers(outputs)).all():
             raise PermlabError("the model returned NaN or infinity for this input; try less extreme values")
         return outputs if entry is None else outputs[:, whole_number("entry", entry, 0, outputs.shape[1] - 1), None]
 
     def _quickly(self, moves: Moves) -> Tensor:
         """The result of `_loop`, from one call if that gives the same."""
-        manner, several = self.manner, bool(moves.rows[0] != moves.rows[-1])
-        if several in manner.together:
+        manner = self.manner
+        if manner.together.get(True):
+            return self._shared(moves)
+        if (several := int(moves.rows[0]) != int(moves.rows[-1])) in manner.together:
             return self._shared(moves) if manner.together[several] else self._loop(moves)
-        states = _random_states()
-        first = self._loop(moves[:1]) if manner.place else self._first_call(moves[:1])
+        first = self._loop(moves[:1]) if manner.style else self._first_call(moves[:1])
         self._reset()
-        manner.draws, manner.padding = manner.draws or states != _random_states(), self.padding
         count = _COMPARED_IF_SUSPECT if manner.stateful or manner.draws else _COMPARED
-        tried = torch.linspace(0, len(moves) - 1, count).long()
+        tried = [step * (len(moves) - 1) // (count - 1) for step in range(count)]
         with suppress(Exception):  # The loop is always right, and it raises any error that is the model's own.
-            alone, shared = torch.cat([first, self._loop(moves[tried[1:]])]), self._shared(moves)
-            if self._agree(shared[tried], alone):
+            alone, shared = torch.cat([first, self._loop(moves, tried[1:])]), self._shared(moves)
+            if self._agree(alone, shared, tried):
                 manner.together[several] = True
                 return shared
-        repeated = self._loop(moves[tried * 0])
-        if not self._agree(repeated, repeated[:1]):
+        repeated = self._loop(moves, [0] * count)
+        if not self._agree(repeated, repeated, [0] * count):
             raise PermlabError(
                 "the model gives different outputs for the same input in the same order, even in evaluation mode, so "
                 "the effect of order cannot be measured; fix its seed or remove its randomness, which audit locates"
@@ -150,21 +168,24 @@ class Orbits(Subject):
         manner.together[several] = False
         return self._loop(moves)
 
-    def _agree(self, first: Tensor, second: Tensor) -> bool:
-        """Whether some outputs differ by no more than rounding, in the coarsest type that the model uses."""
-        floats = [each for each in (first, *self._weights()) if each.is_floating_point()]
-        unit = max((torch.finfo(dtype).eps for dtype in {each.dtype for each in floats}), default=0.0)
-        first, second = first.detach().double(), second.detach().double()
-        tolerance = min(_ROUNDING_UNITS * unit, unit**0.5) * float(first.nan_to_num().abs().max())
-        return torch.allclose(first, second, rtol=0, atol=tolerance, equal_nan=True)
+    def _agree(self, outputs: Tensor, others: Tensor, rows: list[int]) -> bool:
+        """Whether outputs equal some rows of others up to rounding, in the coarsest type that the model uses."""
+        first, second = _as_numbers(outputs), _as_numbers(others)[rows]
+        floats = [each for each in (outputs, self._weight()) if each is not None and each.is_floating_point()]
+        unit = max((torch.finfo(each.dtype).eps for each in floats), default=0.0)
+        tolerance = min(_ROUNDING_UNITS * unit, unit**0.5) * abs(first).max()
+        if first.shape != second.shape:
+            return False
+        return abs(first - second).max() <= tolerance < np.inf or np.array_equal(first, second, equal_nan=True)
 
-    def _loop(self, moves: Moves) -> Tensor:
+    def _loop(self, moves: Moves, indices: list[int] | None = None) -> Tensor:
         """One call for each move. A model with a cache first sees the given order, so that a stale cache shows."""
-        outputs = []
-        for index in range(len(moves)):
-            if self.manner.stateful and (index == 0 or moves.rows[index] != moves.rows[index - 1]):
-                self._shared(moves[index : index + 1].undone())
-            outputs.append(self._read(moves[index : index + 1]))
+        outputs, row = [], None
+        for index in indices or range(len(moves)):
+            move = moves[index : index + 1]
+            if self.manner.stateful and row != (row := int(move.rows)):
+                self._shared(move.undone())
+            outputs.append(self._read(move))
         return torch.cat(outputs)
 
     def _shared(self, moves: Moves) -> Tensor:
@@ -174,36 +195,51 @@ class Orbits(Subject):
 
     def _first_call(self, move: Moves) -> Tensor:
         """Find a manner in which the model runs. If there is none, raise the error of the most usual one."""
-        manner, weight, errors = self.manner, first_weight(self.model), []
-        dtypes = [None, *(each.dtype for each in self._weights())] if weight is None else [weight.dtype]
-        for way in product(_PLACES, (False, True), dtypes, range(len(self._libraries))):
-            manner.place, manner.gradients, manner.dtype, manner.library = way
+        manner, weight, errors = self.manner, self._weight(), []
+        own = [] if weight is None else [weight.dtype]
+        dtypes = own if own and first_weight(self.model) is not None else [None, *own]
+        # Padding without a mask stays in place, as it does in the audit.
+        for manner.place, gradients, dtype, conversion in product(
+            _PLACES[self._is_unmasked :], (False, True), dtypes, self._libraries
+        ):
+            manner.style = CallStyle(conversion, dtype, gradients)
             self._prepare()
             try:
                 with self.sandbox.adopting():
-                    return self._read(move)
+                    outputs = self._read(move)
             except Exception as error:
                 errors.append(error)
                 self._reset()
-        manner.place = None
+            else:
+                manner.draws, manner.padding = _next_draws() != _first_draws(), self.padding
+                return outputs
+        manner.style = None
         raise errors[0]
 
-    def _weights(self) -> list[Tensor]:
+    def _weight(self) -> Tensor | None:
         """One weight of the modules that the model uses, if they have any. It shows their precision."""
-        return list(islice((each for each in map(first_weight, self.sandbox.layers) if each is not None), 1))
+        return next((each for each in map(first_weight, self.sandbox.layers) if each is not None), None)
 
     def _reset(self) -> None:
         self.manner.stateful |= self.sandbox.reset()
 
     def _prepare(self) -> None:
-        """Forget what was learnt in another manner. A few examples of a dense batch suffice to learn its axes."""
-        self.conversions, self.padding = self._libraries[self.manner.library :], self.manner.padding
-        self._reads_dense = self.manner.place != "in its batch"
-        vars(self).pop("outputs", None)
-        if self.batch is not None:
-            few = self.sizes.topk(min(len(self.sizes), _EXAMPLES_FOR_THE_AXES)).indices
-            self.inputs = self.batch[few] if self._reads_dense else self.batch
-            vars(self).pop("structure", None)
+        """Forget what was learnt in another manner."""
+        assert self.manner.style is not None
+        self.style, self.padding = self.manner.style, self.manner.padding
+        self.conversions, self._reads_dense = [self.style.conversion], self.manner.place != "in its batch"
+        for name in ("outputs",) if self.batch is None else ("outputs", "structure"):
+            vars(self).pop(name, None)
+
+    @cached_property
+    def structure(self) -> Structure:
+        """A few examples of a dense batch suffice to learn its axes."""
+        if self.batch is None:
+            return super().structure
+        if self._is_unmasked or self.manner.place == "in its batch":
+            return self._whole
+        few = torch.tensor(self.sizes).topk(min(len(self.sizes), _EXAMPLES_FOR_THE_AXES)).indices
+        return read_inputs(self.batch[few], model=self.model, find_padding=False)
 
     def find_outputs(self, answer: Leaves, declared: Declared) -> Any:
         self.structure.default_output = None
@@ -215,14 +251,15 @@ class Orbits(Subject):
         """With `fresh`, what the last call left in the model is undone first."""
         if fresh:
             self._reset()
-        return super().leaves(tuple(example.map(self._cast) for example in examples))
+        return super().leaves(tuple(example.map(self.style.cast) for example in examples))
+
+    def leaves_in_trial(self, batch: Batch) -> Leaves:
+        self._reset()
+        return dict(named_leaves(self.call(batch.with_values(*map(Tensor.clone, batch.values))), numbers=True))
 
     def call(self, inputs: Any) -> Any:
-        with torch.set_grad_enabled(self.manner.gradients or torch.is_grad_enabled()):
+        with torch.set_grad_enabled(self.style.gradients or torch.is_grad_enabled()):
             return super().call(inputs)
-
-    def _cast(self, values: Tensor) -> Tensor:
-        return values.to(self.manner.dtype or values.dtype) if values.is_floating_point() else values
 
     def _read(self, moves: Moves) -> Tensor:
         """The flat outputs of one call."""
@@ -245,20 +282,35 @@ class Orbits(Subject):
 
     def _read_dense(self, batch: Batch, moves: Moves) -> Tensor | None:
         """The same for a dense batch, or None for unusual axes. `outputs` is asked only where a shape leaves doubt."""
-        trimmed, parts = self.manner.place == "trimmed", []
-        moved = moves.on_batch(batch, trimmed)
-        result = self.call(moved.with_values(*map(self._cast, moved.values)))
-        lengths = {moved.n, int(self.sizes[moves.rows[0]])}
-        for path, leaf in named_leaves(result, numbers=True):
-            plain = leaf.shape[:1] == (len(moves),) and lengths.isdisjoint(leaf.shape[1:])
-            spec = "b" if plain else str(self.outputs.declared[path])
-            if re.fullmatch("b n( _)*", spec) and trimmed and moves.positions is None:
-                leaf = Sets(leaf).permute(moves.values.argsort(1)).x
-            elif not re.fullmatch("b( _)*", spec):
-                return None
-            parts.append(as_real(leaf).reshape(len(moves), -1).cpu())
+        trimmed, count, size, parts = self.manner.place == "trimmed", len(moves), self.sizes[int(moves.rows[0])], []
+        places = None if self._places is None else self._places[:, :size].index_select(0, moves.rows)
+        moved = moves.on_batch(batch, places, trimmed)
+        if any(each.dtype != self.style.dtype for each in moved.values if self.style.dtype):
+            moved = moved.with_values(*map(self.style.cast, moved.values))
+        for path, leaf in named_leaves(self.call(moved), numbers=True):
+            if leaf.shape[:1] != (count,) or not {moved.n, size}.isdisjoint(leaf.shape[1:]):
+                spec = str(self.outputs.declared[path])
+                if re.fullmatch("b n( _)*", spec) and moves.positions is None and leaf.shape[1] == moved.n:
+                    back = moves.values.argsort(1)
+                    back = back if places is None or trimmed else places.gather(1, back)
+                    leaf = Sets(leaf).select(torch.arange(count), back).x
+                elif not re.fullmatch("b( _)*", spec):
+                    return None
+            parts.append(as_real(leaf).reshape(count, -1).cpu())
         return torch.cat(parts, 1) if parts else None
 
 
-def _random_states() -> tuple[Any, ...]:
-    return torch.get_rng_state().numpy().tobytes(), np.random.get_state(legacy=False)["state"]["pos"], random.getstate()
+def _as_numbers(outputs: Tensor) -> np.ndarray:
+    """In float64. On small arrays, NumPy is several times as fast as torch."""
+    return outputs.double().numpy(force=True)
+
+
+def _next_draws() -> tuple[float, ...]:
+    return float(torch.rand((), dtype=torch.float64, device="cpu")), np.random.random(), random.random()
+
+
+@cache
+def _first_draws() -> tuple[float, ...]:
+    """What the global generators give in a sandbox in which nothing has drawn from them."""
+    with borrowed_generators(0):
+        return _next_draws()

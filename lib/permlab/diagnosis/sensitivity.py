@@ -98,7 +98,7 @@ def sensitivity(
     """
     orbits, generator = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis)), as_generator(seed)
     row = orbits.one(example)
-    n, samples = int(orbits.sizes[row]), whole_number("samples", samples, 2, 100_000)
+    n, samples = orbits.sizes[row], whole_number("samples", samples, 2, 100_000)
     if n > MAX_ELEMENTS:
         raise PermlabError(
             f"trying every swap of {n:,} elements exceeds the limit of {MAX_ELEMENTS}; "
@@ -116,11 +116,13 @@ def sensitivity(
     with orbits.running():
         results = orbits.in_orders(row, tried, entry)
         given, _, swapped, outputs = results.split([1, 1, len(swaps), len(orders)])
-        for _ in range(0 if exact else _CLIMBS):
-            worst = change(results).argmax()
+        for step in range(0 if exact else _CLIMBS):
+            worst = int(change(results).argmax())
+            if step and not worst and len(swaps) <= _SWAPS_PER_CLIMB:
+                break  # Every swap has been tried on this order, and none was worse.
             nearby = tried[worst][swaps[torch.randperm(len(swaps), generator=generator)[:_SWAPS_PER_CLIMB]]]
             tried = torch.cat([tried[worst, None], nearby])
             results = torch.cat([results[worst, None], orbits.in_orders(row, nearby, entry)])
-    effects, worst = torch.zeros(n, n, dtype=torch.float64), change(results).argmax()
+    effects, worst = torch.zeros(n, n, dtype=torch.float64), int(change(results).argmax())
     effects[tuple(pairs.T)] = (swapped.double() - given)[:, 0] if given.numel() == 1 else change(swapped)
     return Sensitivity(given[0], orders, outputs, exact, effects + effects.T, tried[worst], results[worst])

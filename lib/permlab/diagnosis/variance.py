@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -72,27 +73,33 @@ def orbit_variance(
     """
     orbits = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis))
     sizes, generator = orbits.sizes, as_generator(seed)
-    if not len(sizes):
+    if not sizes:
         raise PermlabError("the batch holds no example; pass at least one")
     sums_over_pairs = one_of("scaling", scaling, ("mean", "thesis")) == "thesis"
     samples = samples if samples is None else whole_number("samples", samples, 2, MAX_ORDERS)
-    listed = {n: None if samples else every_order(n) for n in sizes.unique().tolist() if n > 1}
-    values = torch.zeros(len(sizes), dtype=torch.float64)
+    members: dict[int, list[int]] = {n: [] for n in sorted(set(sizes)) if n > 1}
+    for row, n in enumerate(sizes):
+        members.get(n, []).append(row)
+    listed, values = {n: every_order(n) for n in members if not samples}, np.zeros(len(sizes))
     with orbits.running():
-        for n, every in listed.items():
-            members, count = (sizes == n).nonzero()[:, 0], samples or math.factorial(n)
-            for rows in members.split(1 if orbits.batch is None else max(1, orbits.at_once(int(members[0])) // count)):
+        for n, own in members.items():
+            count = samples or math.factorial(n)
+            step = 1 if orbits.batch is None else max(1, orbits.at_once(own[0]) // count)
+            for rows in (own[start : start + step] for start in range(0, len(own), step)):
                 total = count * len(rows)
-                orders = random_orders(n, total, seed=generator) if every is None else every.repeat(len(rows), 1)
-                outputs = orbits.run(Moves(rows.repeat_interleave(count), orders)).double().unflatten(0, (-1, count))
+                orders = random_orders(n, total, seed=generator) if samples else torch.cat([listed[n]] * len(rows))
+                outputs = orbits.run(Moves(torch.from_numpy(np.array(rows).repeat(count)), orders)).double()
                 if sums_over_pairs and outputs.shape[-1] > 1:
                     outputs = torch.nn.functional.normalize(outputs, dim=-1)
-                outputs = outputs - outputs[:, :1]  # Equal outputs then give exactly 0. `var` is much slower than this.
-                values[rows] = (outputs - outputs.mean(1, keepdim=True)).square().sum((1, 2)) / (count - bool(samples))
+                changes = outputs.numpy(force=True).reshape(len(rows), count, -1)
+                changes = changes - changes[:, :1]  # Equal outputs then give exactly 0.
+                changes -= changes.sum(1, keepdims=True) / count
+                values[rows] = (changes * changes).sum((1, 2)) / (count - bool(samples))
+    variances = torch.from_numpy(values)
     if sums_over_pairs:
         # (n!)² overflows from n = 99, so the product is taken in logarithms, where a variance of 0 stays 0.
-        values = 2 * (values.log() + 2 * torch.lgamma(sizes.double() + 1)).exp()
-    return OrbitVariance(values, samples)
+        variances = 2 * (variances.log() + 2 * torch.lgamma(torch.tensor(sizes).double() + 1)).exp()
+    return OrbitVariance(variances, samples)
 
 
 def encoding_variance(encoding: ArrayLike) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from textwrap import shorten
 from typing import Any
 
@@ -27,6 +27,7 @@ from permlab.calling import (
 )
 from permlab.calling.arrays import Conversion
 from permlab.calling.sandbox import Sandbox
+from permlab.calling.subject import CallStyle
 
 _NAN = "the model returned NaN from finite input"
 _OPERATIONS_PER_EXAMPLE = 5
@@ -40,21 +41,6 @@ _EXAMPLES_TRIED_UNPADDED = 8
 
 class NotRun(Exception):
     """The model raised, or its answer cannot be read."""
-
-
-@dataclass(frozen=True)
-class CallStyle:
-    """One way of calling the model."""
-
-    conversion: Conversion
-    dtype: torch.dtype | None
-    """What floating-point inputs are cast to. None leaves them as they are."""
-    wide: bool = False
-    """Whether the weights and all operations are in float64."""
-    pretend: torch.dtype | None = None
-    """The type that float64 tensors report, for code that checks the type of its tensors."""
-    gradients: bool = False
-    """Whether autograd is on, for a model that differentiates inside its forward pass."""
 
 
 class AuditedSubject(Subject):
@@ -256,9 +242,7 @@ class AuditedSubject(Subject):
         return {example.name: {key: part.double() for key, part in output.items()} for example, output in pairs}
 
     def _prepared(self, example: Example) -> Example:
-        example = example.map(
-            lambda values: values.to(self.style.dtype or values.dtype) if _is_float(values) else values
-        )
+        example = example.map(self.style.cast)
         if not self._nudge:
             return example
         return example.with_tensors({key: self._nudged(example, key) for key in self._nudged_keys})
