@@ -1,3 +1,5 @@
+import copy
+
 import pytest
 import torch
 import torch_geometric.nn as pyg
@@ -81,5 +83,63 @@ def test_averaging_a_single_pyg_graph_gives_the_mean_over_its_orders():
     torch.testing.assert_close(mended.model(graph), graph.x.mean(0))
     with refused("janossy repair cannot run: a graph of 9 nodes needs more than 720 orders.*samples=20"):
         repair(lambda graph: graph.x[0], star(9), "janossy")
-    with refused("choose 'canonical' or 'janossy'"):
-        repair(lambda graph: graph.x[0], graph, "birkhoff")
+
+
+@pytest.mark.parametrize("name", ["lengths", "key_padding_mask"])
+def test_a_repaired_model_takes_the_padding_in_the_form_of_the_original(name):
+    def by_lengths(x, lengths, scale=1):
+        return scale * x[torch.arange(len(x)), lengths - 1]
+
+    def by_mask(x, key_padding_mask, scale=1):
+        return by_lengths(x, (~key_padding_mask).sum(1), scale)
+
+    sets = ragged(3, 2)
+    mended = repair(by_lengths if name == "lengths" else by_mask, sets, "janossy", checks="order")
+    assert (mended.before.passed, mended.after.passed) == (False, True)
+    told, means = sets.mask.sum(1) if name == "lengths" else ~sets.mask, masked_mean(sets.x, sets.mask)
+    torch.testing.assert_close(mended.model(sets.x, told), means)
+    torch.testing.assert_close(copy.deepcopy(mended.model)(x=sets.x, scale=2, **{name: told}), 2 * means)
+
+
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: (x,), lambda x: {"x": x}], ids=["array", "tuple", "mapping"])
+def test_a_repair_leaves_out_padding_that_has_no_mask(form):
+    sets = ragged(4, 2, 1).zeroed()
+    mended = repair(lambda x: x[:, 0], form(sets.x), "janossy", max_calls=60)
+    assert (mended.before.passed, mended.after.passed) == (False, True), mended.after
+    means = masked_mean(sets.x, sets.mask)
+    torch.testing.assert_close(mended.model(sets.x), means)
+    torch.testing.assert_close(mended.model(x=sets.x[1:2, :3]), means[1:2])  # One blank row is no evidence by itself.
+
+
+@pytest.mark.slow
+def test_a_repaired_pyg_layer_takes_tensors():
+    layer, graphs = pyg.SAGEConv(4, 4, aggr="lstm"), Batch.from_data_list([star(4), star(3)])
+    graphs.edge_index = graphs.edge_index[:, graphs.edge_index[1].argsort(stable=True)]
+    graphs = Data(graphs.x, graphs.edge_index, batch=graphs.batch)
+    mended = repair(layer, graphs, max_calls=25)
+    assert (mended.before.passed, mended.after.passed) == (False, True), mended.after
+    rows, order = mended.model(graphs.x, graphs.edge_index), torch.tensor([6, 0, 4, 2, 1, 5, 3])
+    torch.testing.assert_close(mended.model(graphs.x[order], order.argsort()[graphs.edge_index]), rows[order])
+    leaves = [1, 2, 3]  # Each has one neighbour, so the original is right there.
+    torch.testing.assert_close(rows[leaves], layer(graphs.x, graphs.edge_index)[leaves])
+    first = lambda x, edge_index, batch: torch.stack([x[batch == each][0] for each in batch.unique()])  # noqa: E731
+    for inputs, batch in ((graphs, graphs.batch), (star(3), torch.zeros(3, dtype=torch.long))):
+        averaged = repair(first, inputs, "janossy", max_calls=20).model(inputs.x, inputs.edge_index, batch)
+        torch.testing.assert_close(averaged, pyg.global_mean_pool(inputs.x, batch))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["tuple", "mapping", "PyG", "rows"])
+def test_fine_tuning_takes_what_the_shuffling_penalty_takes(form):
+    x, mask = torch.randn(16, 3, 4), torch.ones(16, 3, dtype=torch.bool)
+    forward, inputs = {
+        "tuple": (lambda s, x, mask: s.linear(x.flatten(1)), (x, mask)),
+        "mapping": (None, {"input": x}),
+        "PyG": (lambda s, graphs: s.linear(graphs.x.view(-1, 12)), Batch.from_data_list([*map(Data, x)])),
+        "rows": (lambda s, x: x * s.linear(x.flatten(1))[:, None, :1], x),
+    }[form]
+    model, output = Net(forward, linear=nn.Linear(12, 2)), "equivariant" if form == "rows" else None
+    model = model if forward else nn.Sequential(nn.Flatten(), nn.Linear(12, 2))
+    mended = repair(model, inputs, "birkhoff", output=output, steps=80, checks="order", max_calls=20)
+    before, after = (orbit_variance(each, inputs).mean for each in (model, mended.model))
+    assert after < before / 5

@@ -12,8 +12,10 @@ from torch import nn
 from torch.testing import assert_close
 
 from audited import Net
-from permlab import Index, Lengths, Sets, landscape, orbit_variance, sensitivity
+from permlab import Index, Lengths, Sets, audit, landscape, orbit_variance, sensitivity
 from permlab._core import borrowed_generators
+from permlab.calling import read_inputs
+from permlab.calling.unmasked import has_run
 from permlab.diagnosis.landscape import gradient_field, tangents_at, walk
 from support import orders, randn, refused
 
@@ -113,8 +115,8 @@ def test_orders_share_calls_where_that_is_sound():
         return x[:, 0]
 
     calls = []
-    orbit_variance(Net(forward), randn(2, 6, 2))
-    assert len(calls) < 30 and max(calls) == 512
+    orbit_variance(Net(forward), randn(2, 7, 2))
+    assert len(calls) < 30 and max(calls) == 1024
 
 
 def test_sampled_and_exact_figures_leave_out_the_same_padding():
@@ -122,6 +124,39 @@ def test_sampled_and_exact_figures_leave_out_the_same_padding():
     expected = looped(last, [each[:size] for each, size in zip(x, SIZES, strict=True)])
     assert_close(orbit_variance(last, Sets(x, MASK)).values, expected)
     assert_close(orbit_variance(last, Sets(x, MASK), samples=2000).values, expected, rtol=0.15, atol=0)
+
+
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: (x,)], ids=["array", "tuple"])
+@pytest.mark.parametrize("left", [False, True])
+def test_padding_without_a_mask_stays_in_place_as_in_the_audit(form, left):
+    x, weights = randn(3, 4, 2) * MASK[..., None], randn(4, 1)
+    x, mask = (x.flip(1), MASK.flip(1)) if left else (x, MASK)
+    first_two = lambda x: x[:, -2:].sum(1) if left else x[:, :2].sum(1)  # noqa: E731
+    assert "padded without a mask" in str(audit(first_two, form(x), max_calls=8))
+    assert sensitivity(first_two, form(x), example=1).within_rounding
+    assert not sensitivity(lambda x, mask: first_two(x), Sets(x, torch.ones_like(mask)), example=1).within_rounding
+    assert orbit_variance(torch.tanh, form(x)).mean < 1e-28
+
+    def padded_loop(each, real):
+        return looped(lambda rows: (each.index_put((real,), rows[0]) * weights).sum(), [each[real]])
+
+    weighted = lambda x: (x * weights).sum((1, 2))  # noqa: E731
+    assert_close(orbit_variance(weighted, form(x)).values, torch.cat([*map(padded_loop, x, mask)]))
+    assert_close(landscape(weighted, form(x), example=2).at_vertices.var(correction=0), padded_loop(x[2], mask[2])[0])
+
+
+def test_the_quick_look_for_padding_misses_no_run_that_the_audit_reads():
+    generator, found = np.random.default_rng(0), []
+    for _ in range(150):
+        shape = generator.integers([1, 2, 1], [6, 7, 4])
+        x = generator.normal(size=shape) if generator.random() < 0.5 else generator.integers(50, size=shape)
+        for each in x:
+            blank = generator.integers(shape[1])
+            each[shape[1] - blank :] = generator.choice([0, 0, 0, 0, 0, -100])
+        x = torch.from_numpy(x).flip(1) if generator.random() < 0.3 else torch.from_numpy(x)
+        found.append(read_inputs(x).schema.axes["n"].unmasked)
+        assert has_run(x) or not found[-1], x
+    assert 20 < sum(found) < 140 and not has_run(randn(64, 5, 2))
 
 
 def test_a_model_of_one_shape_keeps_its_padding_or_its_batch():

@@ -1,28 +1,28 @@
 """Three repairs for a model that depends on order. Each is one call, and its result is audited again."""
 
 import copy
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from itertools import cycle, islice
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from permlab._core import PermlabError, as_generator, as_rows, borrowed_generators, number, one_of, whole_number
+from permlab._core import PermlabError, as_generator, borrowed_generators, number, one_of, whole_number
 from permlab.auditing.interface import audit
 from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
 from permlab.auditing.runtime.subject import examined
 from permlab.auditing.wrapper import OverOrders
 from permlab.birkhoff import Birkhoff
-from permlab.calling import Declared, Subject, is_plain_batch, nested
-from permlab.datasets.examples import shuffled
-from permlab.symmetry.batches import Batch, on_model_device
+from permlab.calling import Declared, Example, Subject, is_plain_batch, named_leaves, nested
 
 METHODS = ("canonical", "janossy", "birkhoff")
 MAX_STEPS = 100_000
 _ORDERS_OF_THE_TARGET = 16
-"""The target of the fine-tuning is the original model's mean output over this many random orders."""
+"""The target of the fine-tuning is the original model's mean output over this many random orders. The
+fine-tuning goes through these orders in turn."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,12 +69,13 @@ def repair(
 
     Args:
         model: An `nn.Module`, or any function.
-        inputs: One batch, in the form that the model takes, as for `audit`. The `birkhoff` method takes only one array,
-            `Sets` or `Graphs`. It learns from these inputs alone, so give it many examples.
+        inputs: One batch, in the form that the model takes, as for `audit`. The `birkhoff` method learns from
+            these inputs alone, so give it many examples.
         method: `"canonical"`, `"janossy"` or `"birkhoff"`.
-        output: `"invariant"` or `"equivariant"`, as for `audit`. The `birkhoff` method needs an invariant output.
+        output: `"invariant"` or `"equivariant"`, as for `audit`.
         samples: The number of random orders to average over. By default all orders are used.
-        penalty: The penalty of the fine-tuning. The default is `Birkhoff(1.0, 2.0)`.
+        penalty: The penalty of the fine-tuning. The default is `Birkhoff(1.0, 2.0)` for one array of floats, `Sets` or
+            `Graphs`, and otherwise `Birkhoff.shuffling(1.0)`.
         steps: The number of steps of the fine-tuning.
         learning_rate: The initial learning rate of the fine-tuning.
         seed: Fixes the random orders of the repair and of both audits.
@@ -91,22 +92,15 @@ def repair(
     axes, returns, ordered = options.get("axes"), options.get("returns"), options.get("ordered", ())
     before = audit(model, inputs, output=output, seed=seed, **options)
     plain = is_plain_batch(inputs) and axes is None and returns is None and not ordered
-    equivariant = before.output == "equivariant"
-    order = "sorted" if method == "canonical" else "all"
-    if method == "birkhoff" and (equivariant or not plain):
-        raise PermlabError(
-            "fine-tuning takes a tensor, Sets or Graphs, and an invariant output; choose 'canonical' or 'janossy'"
-        )
+    given = Subject(model, inputs, Declared(axes, ordered, returns, output and before.output))
+    given.structure = prepared(given.structure, None if method == "birkhoff" else options.get("max_size"))[0]
     if method == "birkhoff":
         steps = whole_number("steps", steps, 1, MAX_STEPS)
         rate = number("learning_rate", learning_rate, positive=True)
-        batch = on_model_device(model, inputs)
-        repaired = _fine_tuned(model, batch, penalty or Birkhoff(1.0, 2.0), steps, rate, seed)
+        repaired = _fine_tuned(given, plain, penalty, steps, rate, seed)
     else:
-        given = Subject(model, inputs, Declared(axes, ordered, returns, output and before.output))
-        given.structure = prepared(given.structure, options.get("max_size"))[0]
         with examined(given, seed) as subject:
-            repaired = OverOrders(subject, plain, order, samples, seed)
+            repaired = OverOrders(subject, plain, "sorted" if method == "canonical" else "all", samples, seed)
         options |= {} if plain else {"axes": given.structure.declared, "returns": nested(subject.outputs.specs)}
     try:
         return Repair(repaired, method, before, audit(repaired, inputs, output=before.output, seed=seed, **options))
@@ -116,28 +110,43 @@ def repair(
         raise
 
 
-def _fine_tuned(model: Any, batch: Batch, penalty: Birkhoff, steps: int, rate: float, seed: int) -> nn.Module:
+def _fine_tuned(given: Subject, plain: bool, penalty: Birkhoff | None, steps: int, rate: float, seed: int) -> nn.Module:
+    model, structure, generator = given.model, given.structure, as_generator(seed)
     if not isinstance(model, nn.Module) or not any(weight.requires_grad for weight in model.parameters()):
         raise PermlabError("fine-tuning needs an nn.Module with trainable weights; pass one, or choose another method")
     try:
         tuned = copy.deepcopy(model).eval()
     except (TypeError, RuntimeError) as error:
         raise PermlabError(f"the model cannot be copied for fine-tuning ({error}); choose another method") from error
-    generator, subject = as_generator(seed), Subject(tuned, batch)
-    optimiser = torch.optim.Adam(tuned.parameters(), rate)
+    ordered = [name for name, axis in structure.schema.axes.items() if axis.ordered]
+
+    def shuffled(example: Example) -> Example:
+        for axis in (name for name in example.slots if name not in ordered):
+            example = example.reordered(axis, torch.randperm(example.size(axis), generator=generator))
+        return example.map(replace(subject.style, dtype=subject.dtype).cast)
+
+    with examined(given, seed) as subject:
+        batches = [tuple(map(shuffled, given.given)) for _ in range(_ORDERS_OF_THE_TARGET)]
+        targets = torch.stack([_rows(subject.run(each).values()) for each in batches]).mean(0)
+    joined, reader = list(map(structure.join, batches)), subject.outputs
+    declared: dict[str, Any] = {} if plain else {"axes": structure.declared, "ordered": ordered}
+    can_blend = plain and next(iter(given.given[0].tensors.values())).is_floating_point()
+    penalty = penalty or (Birkhoff(1.0, 2.0) if can_blend else Birkhoff.shuffling(1.0))
+    optimiser, scale = torch.optim.Adam(tuned.parameters(), rate), float(targets.square().mean().sqrt()) or 1.0
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-    with borrowed_generators(seed):
-        with torch.no_grad():
-            in_orders = (subject.call(shuffled(batch, generator)) for _ in range(_ORDERS_OF_THE_TARGET))
-            targets = torch.stack([as_rows(each, len(batch)) for each in in_orders]).mean(0)
-        scale = float(targets.square().mean().sqrt()) or 1.0
-        with torch.enable_grad():
-            for _ in range(steps):
-                outputs, cost = penalty.with_outputs(tuned, shuffled(batch, generator), seed=generator)
-                optimiser.zero_grad()
-                distance = (as_rows(outputs, len(batch)) - targets).norm(dim=1).mean()
-                ((distance + cost) / scale).backward()
-                optimiser.step()
-                schedule.step()
+    with borrowed_generators(seed), torch.enable_grad():
+        for examples, inputs in islice(cycle(zip(batches, joined, strict=True)), steps):
+            result, cost = penalty.with_outputs(tuned, inputs, returns=reader.returns, seed=generator, **declared)
+            leaves = {path: leaf.cpu() for path, leaf in named_leaves(result)}
+            distance = (_rows(reader.read(leaves, examples)) - targets).norm(dim=1).mean()
+            optimiser.zero_grad()
+            ((distance + cost.cpu()) / scale).backward()
+            optimiser.step()
+            schedule.step()
     tuned.zero_grad()
     return tuned
+
+
+def _rows(outputs: Iterable[dict[str, Tensor]]) -> Tensor:
+    """One row for each example's outputs, filled up with zeros."""
+    return nn.utils.rnn.pad_sequence([torch.cat([*each.values()]) for each in outputs], batch_first=True)

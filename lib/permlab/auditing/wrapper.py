@@ -1,22 +1,30 @@
 """The module that a repair returns: a user's model, averaged over orders."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from inspect import Parameter, Signature
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from permlab._core import as_tensor
-from permlab.calling import Declared, Outputs, Subject, names_of
+from permlab._core.nested import tensors_in, with_tensors
+from permlab.auditing.runtime.subject import NotRun
+from permlab.calling import Declared, Example, Outputs, Subject, names_of, read_inputs
+from permlab.calling.kinds.pyg import is_pyg
+from permlab.calling.padding import Padding, further_parameters, named_padding, parameters_of, real_from
 from permlab.pooling.janossy import janossy
 from permlab.pooling.structured import structured_janossy
-from permlab.symmetry import Graphs, Sets
+from permlab.symmetry import Batch, Graphs, Sets
 
 
 class OverOrders(nn.Module):
     """The mean of a model over orders of each example's real elements. It shares the model's weights.
 
-    It takes inputs of the form that `subject` has, and gives back the model's types.
-    The mask of `Sets` and `Graphs` comes last, and is
-    True at the real elements.
+    It takes the model's own arguments, and gives back the model's types.
 
     Args:
         subject: The model, with the axes of its inputs and outputs.
@@ -31,29 +39,117 @@ class OverOrders(nn.Module):
         self.specs, self.output = subject.outputs.specs, subject.outputs.kind
         self.lists, self.conversions = subject.outputs.lists, subject.conversions
         self.options: dict[str, Any] = {"order": order, "samples": samples, "seed": seed, "shared": True}
-        start = ("b", "n") if self.output == "equivariant" else ("b",)
-        names = map(names_of, self.specs.values())
-        is_dense = plain and all(each == start + ("_",) * (len(each) - len(start)) for each in names)
-        self.dense: Any = (Graphs if isinstance(subject.inputs, Graphs) else Sets) if is_dense else None
-        """The kind of batch whose orders `janossy` builds all at once, if the inputs are one."""
+        self.is_dense = plain and self._returns(("b", "n") if self.output == "equivariant" else ("b",))
+        """Whether `janossy` can build all orders at once."""
+        self.is_batch, self.blanks = isinstance(subject.inputs, Batch), _blanks(subject)
+        args, kwargs = (subject.inputs.values, {}) if self.is_batch else subject.arguments(subject.inputs)
+        self.count, self.keywords = len(args), list(kwargs)
+        self.spreads_graph = is_pyg(subject.inputs, "Data") and args[0] is not subject.inputs
+        self.own = tuple(each.replace(annotation=each.empty) for each in parameters_of(self.model, self.count))
+        """The model's parameters."""
 
-    def forward(self, *args: Any, **kwargs: Any) -> Any:
-        if self.dense:
-            return self._on_dense(*args, **kwargs)
+    def _returns(self, start: tuple[str, ...]) -> bool:
+        """Whether every output has these axes, followed only by features."""
+        return all(each == start + ("_",) * (len(each) - len(start)) for each in map(names_of, self.specs.values()))
+
+    @property
+    def forward(self) -> Callable[..., Any]:  # type: ignore[override]
+        """It shows the model's parameters, since their names say how a graph or the padding is passed."""
+        forward: Any = partial(self._forward)
+        forward.__signature__ = Signature([*self.own, Parameter("keywords", Parameter.VAR_KEYWORD)])
+        return forward
+
+    def _forward(self, /, *args: Any, **kwargs: Any) -> Any:
+        named = self.forward.__signature__.bind(*args, **kwargs).arguments  # type: ignore[attr-defined]
+        named = named.pop("keywords", {}) | named
+        if self.spreads_graph:
+            return self._on_graph(named)
+        if self.is_batch or self.is_dense:
+            return self._on_batch(named)
+        args = tuple(named.pop(each.name) for each in self.own[: self.count])
+        inputs = self.structure.inputs_of(args, {name: named.pop(name) for name in self.keywords if name in named})
+        return self._on_examples(self._subject(inputs, self.structure.declared, named))
+
+    def _subject(self, inputs: Any, axes: Any, others: dict[str, Any], padding: Padding | None = None) -> Subject:
+        """The model on new inputs. It gets the `others` among its arguments unchanged."""
         ordered = [axis.name for axis in self.structure.schema.axes.values() if axis.ordered and axis.resizable]
-        declared = Declared(self.structure.declared, ordered or False, find_padding=False)
-        subject = Subject(self.model, self.structure.inputs_of(args, kwargs), declared)
-        subject.conversions = self.conversions
+        model = partial(self.model, **others) if others else self.model
+        subject = Subject(model, inputs, Declared(axes, ordered or False, find_padding=False))
+        subject.conversions, subject.padding = self.conversions, padding
+        return subject
+
+    def _on_examples(self, subject: Subject) -> Any:
+        subject.structure = subject.structure.with_examples(map(self._with_padding, subject.given))
         subject.outputs = Outputs(subject.structure, self.specs, subject.leaves, self.lists)
         return structured_janossy(subject, **self.options)
 
-    def _on_dense(self, x: Any, *more: Any, **named: Any) -> Any:
-        subject, x = Subject(self.model, x), as_tensor(x, "x")
-        subject.conversions, subject.padding = self.conversions, self.padding
-        batch = self.dense(x.reshape(*x.shape[:2], -1), *more, **named)
+    def _on_batch(self, named: dict[str, Any]) -> Any:
+        further = [each.name for each in further_parameters(self.own, self.count)]
+        given = [named.pop(each.name) for each in self.own if each.name not in further]
+        x, padding, mask = as_tensor(given[0], "x"), self.padding, None
+        if padding is None and any(hasattr(each, "shape") for each in named.values()):
+            padding = named_padding(self.model, self.count)
+        for name, form in padding.forms.items() if padding else ():
+            if (values := named.pop(name, None)) is not None:
+                mask = real_from(form, as_tensor(values, name), x.shape[1])
+        kind: Any = Graphs if given[1:] else Sets
+        if not self.is_dense:
+            batch = kind(*given, mask)
+            batch = kind(*given, batch.real) if self.padding else batch
+            return self._on_examples(self._subject(batch, self.structure.declared, named, padding))
+        subject, real = self._subject(x, None, named, padding), mask
+        if self.blanks and mask is None:
+            examples = read_inputs(kind(*given), find_padding=False).examples
+            real = torch.stack([self._with_padding(each).real["n"] for each in examples])
 
         def once(rows: Tensor, *adj: Tensor) -> Any:
-            mask = None if batch.mask is None else batch.mask.new_ones(rows.shape[:2])
-            return subject.call(self.dense(rows.reshape(*rows.shape[:2], *x.shape[2:]), *adj, mask))
+            whole = None if mask is None else mask.new_ones(rows.shape[:2])
+            return subject.call(kind(rows.reshape(*rows.shape[:2], *x.shape[2:]), *adj, whole))
 
-        return janossy(once, batch, output=self.output, **self.options)
+        return janossy(once, kind(x.reshape(*x.shape[:2], -1), *given[1:], real), output=self.output, **self.options)
+
+    def _on_graph(self, named: dict[str, Any]) -> Any:
+        """For a layer that takes the tensors of a PyG graph one by one."""
+        from scipy.sparse.csgraph import connected_components
+        from torch_geometric.data import Data
+        from torch_geometric.utils import to_scipy_sparse_matrix
+
+        declared, first = self.structure.declared, self.own[0].name
+        named[first if first in declared else "x"] = named.pop(first)
+        graph = Data(**named)
+        if "batch" in graph and not (self.structure.batched or graph.batch.any()):
+            del graph.batch
+        # A layer without a batch vector cannot tell the graphs of a batch from the components of one graph.
+        if splits := self.structure.batched and self._returns(("n",)) and "batch" not in graph and graph.num_edges:
+            links = to_scipy_sparse_matrix(graph.edge_index, num_nodes=graph.num_nodes)
+            graph.batch = torch.as_tensor(connected_components(links)[1], device=graph.edge_index.device).long()
+        result = self._on_examples(self._subject(graph, {key: declared[key] for key in declared if key in graph}, {}))
+        back = graph.batch.argsort(stable=True).argsort() if splits else ...
+        return with_tensors(result, [each[back] for each in tensors_in(result)])
+
+    def _with_padding(self, example: Example) -> Example:
+        """An example in which every blank row is padding, unless it is a node with a neighbour."""
+        for axis, (key, blank) in self.blanks.items():
+            rows = example.rows(key, axis).double().reshape(example.width(axis), -1)
+            real = ~rows.isclose(rows.new_tensor(blank), 0, 0, equal_nan=True).all(1)
+            if (links := example.links(axis)) is not None:
+                real[links[:, links[0] != links[1]]] = True
+            axes = {**example.schema.axes, axis: replace(example.schema.axes[axis], padded=True)}
+            schema, real = replace(example.schema, axes=axes), real | ~real.any()
+            example = replace(example, schema=schema, real={**example.real, axis: real})
+        return example
+
+
+def _blanks(subject: Subject) -> dict[str, tuple[str, float]]:
+    """For each axis with padding but no mask, the tensor that shows the padding, and the one value that it has there.
+
+    A model that takes only one size keeps such rows among its elements.
+    """
+    schema, blanks = subject.structure.schema, {}
+    for axis in (name for name, each in schema.axes.items() if each.unmasked and not each.of_edges):
+        key, smallest = schema.features(axis)[0], min(subject.given, key=lambda each: each.size(axis))
+        values = torch.cat([each.rows(key, axis)[~each.real[axis]].flatten() for each in subject.given])
+        with suppress(NotRun):
+            if len(values.unique()) == 1 and subject.leaves((smallest.trimmed(),)):
+                blanks[axis] = key, float(values[0])
+    return blanks

@@ -10,6 +10,7 @@ from permlab._core import PermlabError, as_tensor
 from permlab.calling.declarations import BATCH, OTHER, Lengths, Mask, names_of
 from permlab.calling.guessing import Unclear, guess_axes, is_integer
 from permlab.calling.kinds.pyg import is_pyg
+from permlab.calling.padding import real_from
 from permlab.symmetry.batches import Batch, Graphs, Sets
 
 EDGE_VALUES = ("edge_attr", "edge_weight", "edge_type")
@@ -50,9 +51,7 @@ def from_arguments(arguments: Mapping[str, Any], known: Mapping[str, str]) -> tu
         raise PermlabError(f"the inputs hold no elements of shape (examples, n, ...); {remedy}")
     x, adj = by_role.pop("x"), by_role.pop("adj", None)
     for form, values in by_role.items():
-        if form == "lengths":
-            values = torch.arange(x.shape[1], device=values.device) < values[..., None]
-        marks = (values != 0) == form.startswith(("real", "lengths"))
+        marks = real_from(form, values, x.shape[1])
         if real is not None and not marks.equal(real):
             raise PermlabError(f"the masks and lengths among the inputs disagree; {remedy}")
         real = marks

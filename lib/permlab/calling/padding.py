@@ -78,6 +78,13 @@ class Padding:
         return bound.args, bound.kwargs
 
 
+def real_from(form: str, values: Tensor, n: int) -> Tensor:
+    """The mask of the real elements among `n`, from values in one of the `PADDING_FORMS`."""
+    if form == "lengths":
+        return torch.arange(n, device=values.device) < values[..., None]
+    return (values != 0) == form.startswith("real")
+
+
 def named_form(name: str) -> str | None:
     """The form of padding that a parameter's name suggests, if it suggests any."""
     if counts_elements(name) and "mask" not in name.lower():

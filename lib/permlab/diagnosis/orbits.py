@@ -109,7 +109,7 @@ class Orbits(Subject):
         """How many rearrangements of an example of this size may share a call."""
         if self.batch is None:
             return max(1, _ELEMENTS_AT_ONCE // sum(map(self._examples[row].width, self._examples[row].slots)))
-        most = 512 if self.batch.x.is_cpu else 2048  # a CPU is quickest on what fits its cache
+        most = 1024 if self.batch.x.is_cpu else 2048  # a CPU is quickest on what fits its cache
         return max(len(self.batch), min(most, 2**20 // self.sizes[row] ** 2))
 
     @contextmanager
@@ -153,10 +153,12 @@ class Orbits(Subject):
         first = self._loop(moves[:1]) if manner.style else self._first_call(moves[:1])
         self._reset()
         count = _COMPARED_IF_SUSPECT if manner.stateful or manner.draws else _COMPARED
-        tried = [step * (len(moves) - 1) // (count - 1) for step in range(count)]
         with suppress(Exception):  # The loop is always right, and it raises any error that is the model's own.
-            alone, shared = torch.cat([first, self._loop(moves, tried[1:])]), self._shared(moves)
-            if self._agree(alone, shared, tried):
+            # The output that is farthest from the first is compared too, since two equal outputs would show less.
+            numbers = _as_numbers(shared := self._shared(moves))
+            farthest = len(moves) - 1 - int(abs(numbers - numbers[0]).sum(1)[::-1].argmax())
+            tried = [*(step * len(moves) // (count - 1) for step in range(count - 1)), farthest]
+            if self._agree(torch.cat([first, self._loop(moves, tried[1:])]), shared, tried):
                 manner.together[several] = True
                 return shared
         repeated = self._loop(moves, [0] * count)
