@@ -11,7 +11,7 @@ import torch
 from reporting import hardware, markdown
 
 from permlab import PermlabError
-from speed import audits, commands, growth, library, questions, stacks
+from speed import audits, commands, diagnoses, growth, library, questions, stacks
 from speed.timing import CPU, Row
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
@@ -61,6 +61,7 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "commands": commands.commands,
     "formats": _formats,
     "audit": audits.language_model,
+    "diagnoses": diagnoses.diagnoses,
     "questions": questions.questions,
 }
 ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {

@@ -1,20 +1,15 @@
 """An audit of a real language model, by this version and by version 0.1.0: its time and its memory."""
 
-import json
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-NAME, RELEASE = "HuggingFaceTB/SmolLM2-135M", "a9bc82d"
+from speed.versions import both_versions, serve
+
+NAME = "HuggingFaceTB/SmolLM2-135M"
 PROMPTS = ["The dog bit the man in the park.", "Order matters.", "A set has no order."]
-ROOT = Path(__file__).parents[2]
 
 
-def _measure() -> dict[str, float]:
+def _measure(name: str) -> dict[str, float]:
     """One audit in this process, by whichever permlab it imports."""
     import resource
 
@@ -25,8 +20,8 @@ def _measure() -> dict[str, float]:
     import permlab
 
     torch.set_num_threads(1)
-    model = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
-    tokenizer = AutoTokenizer.from_pretrained(NAME, padding_side="left")
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left")
     tokenizer.pad_token = tokenizer.eos_token
     batch = tokenizer(PROMPTS, padding=True, return_tensors="pt")
     with torch.no_grad():
@@ -38,17 +33,9 @@ def _measure() -> dict[str, float]:
     return {"seconds": seconds, "calls": report.calls, "copies": (peak - memory) / (8 * model.num_parameters())}
 
 
-def _measured_by(library: Path) -> dict[str, float]:
-    environment = os.environ | {"PYTHONPATH": str(library)}
-    output = subprocess.run([sys.executable, "-P", __file__], env=environment, check=True, stdout=subprocess.PIPE)
-    return json.loads(output.stdout)
-
-
 def language_model() -> Iterator[dict[str, str]]:
-    with TemporaryDirectory() as folder:
-        archive = subprocess.run(["git", "archive", RELEASE, "lib"], cwd=ROOT, check=True, stdout=subprocess.PIPE)
-        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        results = {"0.1.0": _measured_by(Path(folder) / "lib"), "This one": _measured_by(ROOT / "lib")}
+    with both_versions(__name__) as versions:
+        results = {name: ask(NAME) for name, ask in versions.items()}
     for version, result in results.items():
         yield {
             "Version": version,
@@ -60,4 +47,4 @@ def language_model() -> Iterator[dict[str, str]]:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_measure()))
+    serve(_measure)
