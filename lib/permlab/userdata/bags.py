@@ -20,6 +20,7 @@ from permlab.userdata.tables import Table, long_cells
 
 _MAT_HEADER, _MAT_COMPRESSED = 128, 15
 """The length of a MAT file's header in bytes, and the tag of a compressed variable."""
+_ARFF_VALUE = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|[^,\s][^,\t]*""")
 
 
 def read_arff(text: str) -> Table | Grouped:
@@ -33,6 +34,7 @@ def read_arff(text: str) -> Table | Grouped:
             "it has sparse rows or an attribute of type string, which SciPy does not read; save it in Weka with the "
             "filters SparseToNonSparse and StringToNominal"
         )
+    _check_widths(*re.split(r"(?im)^@data.*", text, maxsplit=1))
     with long_cells():  # SciPy would leave that limit changed.
         rows, about = arff.loadarff(io.StringIO(text))
     if not len(rows):
@@ -48,6 +50,26 @@ def read_arff(text: str) -> Table | Grouped:
     notes = (f"Not read: {listed(bags[1:])}.",) * (len(bags) > 1)
     sizes = [len(bag) for bag in rows[bags[0]]]
     return Grouped(names, Rows.of_sizes(elements, sizes, "element"), Rows.one_each(labels, "bag"), notes=notes)
+
+
+def _check_widths(header: str, data: str) -> None:
+    """SciPy drops the values that a row or an element has too many."""
+    declared = re.findall(r"(?ims)^@attribute(?:[^\n]*\srelational$(.*?)^@end)?", header)
+    bags = {place: inner.lower().count("@attribute") for place, inner in enumerate(declared) if inner}
+
+    def values(text: str, width: int, where: str) -> list[str]:
+        if len(found := _ARFF_VALUE.findall(text)) != width:
+            raise PermlabError(
+                f"{where} holds {listed([text])}, but the header names {width} values; write one for each "
+                "attribute, with decimal points, and delete any bag without elements"
+            )
+        return found
+
+    for number, row in enumerate((line for line in data.split("\n") if line and line[0] != "%"), 1):
+        cells = values(re.sub(r",\s*\{[\d.]+\}$", "", row), len(declared), f"row {number}")  # It may end in a weight.
+        for place, width in bags.items():
+            for element in re.sub(r"\\(?=['\"])", "", cells[place].strip("'\"")).split("\\n"):
+                values(element, width, f"an element of bag {number}")
 
 
 def _arff_frame(rows: np.ndarray) -> pd.DataFrame:
@@ -68,9 +90,14 @@ def read_mat(content: bytes) -> Table | Grouped:
     limits.at_most(sum(prod(shape) for _, shape, _ in variables), limits.MAX_CELLS, "numbers")
     stored = loadmat(io.BytesIO(content), variable_names=[name for name, _, _ in variables])
     arrays = {tidy(name): _dense(value) for name, value in stored.items() if not name.startswith("__")}
-    for name, array in arrays.items():
-        if array.dtype == object and array.size and any(prod(cell.shape) > 1 for cell in array.flat):
-            return _from_cells(name, arrays)
+    cell_arrays = [name for name, array in arrays.items() if array.dtype == object]
+    bags = [name for name in cell_arrays if any(prod(cell.shape) > 1 for cell in arrays[name].flat)]
+    if len(bags) > 1:
+        raise PermlabError(f"{listed(bags)} each hold bags; save one cell array with all bags, and their targets")
+    if bags:
+        return _from_cells(bags[0], arrays)
+    if arrays and all(array.dtype.names for array in arrays.values()):
+        raise PermlabError(f"it holds only structs, {listed(arrays)}; save the fields with save(file, '-struct', name)")
     return from_arrays({name: _without_cells(array) for name, array in arrays.items() if not array.dtype.names})
 
 

@@ -114,4 +114,4 @@ def _has_header(rows: list[list[str]]) -> bool:
 def _numbers_its_columns(names: list[str]) -> bool:
     """Whether a row has names such as `bid 1` and `bid 2`. An item may be called `item 731`, so 1 must be there."""
     families = numbered_columns(name for name in names if not is_number(name)).values()
-    return any(re.findall(r"\d+", family[0])[-1].lstrip("0") in ("", "1") for family in families)
+    return any(re.findall(r"^|\d+", family[0])[-1].lstrip("0") in ("", "1") for family in families)

@@ -17,6 +17,12 @@ from permlab.userdata.names import listed
 from permlab.userdata.tables import as_text
 
 POSITION = ("x", "y", "z")
+_CLOCK = re.compile(r"time|step|frame|^iter|^i$", re.IGNORECASE)
+"""The names of properties that say where a frame lies in a simulation."""
+_PLY_LINE = re.compile(
+    rb"format\s+(ascii|binary_(little|big)_endian)\b.*|element\s+\S+\s+\d+"
+    rb"|property(\s+list\s+\w+)?\s+(u?(char|short|int)|float|double)\d*\s+\S+"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +56,22 @@ def group_clouds(clouds: Sequence[Cloud], names: Sequence[str] = ()) -> Grouped:
         return np.concatenate(list(parts))
 
     cells = pd.DataFrame({column: joined(column) for column in header})
+    spellings: dict[str, str] = {}
+
+    def respelt(about: dict[str, Any]) -> dict[str, Any]:
+        """`Energy` in one cloud is the `energy` of another. Names that one cloud has side by side stay apart."""
+        firsts = {name: spellings.setdefault(name.casefold(), name) for name in about}
+        return {name if first in about else first: about[name] for name, first in firsts.items()}
+
+    labels = pd.DataFrame([respelt(cloud.about) for cloud in clouds], range(len(clouds)))
     return Grouped(
         list(names),
         Rows.of_sizes(cells, sizes, "point"),
-        Rows.one_each(pd.DataFrame([cloud.about for cloud in clouds], range(len(clouds))), "cloud"),
+        Rows.one_each(labels, "cloud"),
         notes=tuple(dict.fromkeys(note for cloud in clouds for note in cloud.notes)),
         left_out=tuple(column for column in header if column not in features),
         usual_target="energy",
+        unlikely_targets=tuple(filter(_CLOCK.search, labels)),
     )
 
 
@@ -67,6 +82,12 @@ def read_ply(content: bytes) -> list[Cloud]:
     header, end, body = content.partition(b"end_header")
     if not end:
         raise PermlabError("it has no line 'end_header'; export it again as PLY")
+    for line in map(bytes.strip, header.splitlines()):
+        if line.startswith((b"format", b"element", b"property")) and not _PLY_LINE.fullmatch(line):
+            raise PermlabError(f"the line {listed([line.decode('latin-1')])} of its header is damaged; export it again")
+    for needed in ("ply", "format", *POSITION):
+        if not re.search(rb"(?i)\b%b\s" % needed.encode(), header):
+            raise PermlabError(f"its header lacks the line with {needed!r}; export it again as PLY")
     counts = {name: int(count) for name, count in re.findall(rb"[\r\n]\s*element\s+(\w+)\s+(\d+)", header)}
     _check_counts(counts.get(b"vertex", 0), sum(counts.values()))
     if b"ascii" in header:  # trimesh takes an empty line for a vertex, and fails on a comment among the numbers.

@@ -111,7 +111,9 @@ def from_attributed(graphs: Sequence[nx.Graph]) -> Grouped:
 def matrix_graph(text: str) -> sparse.coo_array:
     """The adjacency matrix in a Matrix Market file. Some collections begin the banner with only one per cent sign."""
     text = re.sub(r"\n\s+", "\n", text.replace("\r", "\n"))
-    content = f"%%{text.strip().lstrip('%')}\n".encode()
+    banner, _, rest = f"%%{text.strip().lstrip('%')}\n".encode().partition(b"\n")
+    # SciPy stops without a word where a number seems to end, so it would read 0,5 as 0, and as an integer 0.5 too.
+    content = banner.replace(b"integer", b"real") + b"\n" + rest.translate(bytes.maketrans(b",Dd", b".ee"))
     rows, columns, entries, _, field, _ = mminfo(io.BytesIO(content))
     if rows != columns or field == "complex":
         raise PermlabError(

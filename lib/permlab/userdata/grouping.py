@@ -64,6 +64,8 @@ class Grouped:
     """Columns of the elements that are features only if the user chooses them."""
     usual_target: str | None = None
     """The column that the format's users predict, if several could be the target."""
+    unlikely_targets: tuple[str, ...] = ()
+    """Columns that are the target only if the user chooses them."""
     directed: bool | Literal["perhaps"] = False
     """Whether the order of an edge's two ends means something. A table does not say."""
     edge_cells: pd.DataFrame | None = None

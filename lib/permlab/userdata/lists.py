@@ -13,6 +13,7 @@ import pandas as pd
 from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.baskets import ITEMS
+from permlab.userdata.cells import readings
 from permlab.userdata.grouping import Grouped, Rows, counted, example_names, names_sets
 from permlab.userdata.lines import is_number, split_line
 from permlab.userdata.names import ITEM_COLUMN, ITEM_NAMES, SETS, called, listed, numbered_columns, tidy
@@ -73,6 +74,19 @@ def with_lists(table: Table) -> Table:
         if not changed.keys() >= set(family):
             changed = {name: lists for name, lists in changed.items() if name not in family}
     return replace(table, cells=cells.assign(**changed)) if changed else table
+
+
+def number_lists(cells: pd.DataFrame) -> dict[str, list[list[str]]]:
+    """The columns with several numbers in a cell, such as `1;2;7` or NumPy's `[1. 2.5]`, as lists."""
+    found = {}
+    for name in cells:
+        head = [cell.strip("[]() ") for cell in cells[name].head(20) if isinstance(cell, str) and cell]
+        gap = re.compile(r",\s+|[;|\s]+" if re.search(r"[;|\s]", "".join(head)) else ",")
+        are_several = 2 * sum(bool(gap.search(cell)) and not readings(cell) for cell in head) > len(head)
+        if are_several and all(is_number(item) for cell in head for item in gap.split(cell) if item):
+            texts = cells[name].fillna("").astype(str)
+            found[name] = [list(filter(None, gap.split(text.strip("[]() ")))) for text in texts]
+    return found
 
 
 def list_columns(cells: pd.DataFrame) -> list[str]:

@@ -17,7 +17,7 @@ from permlab.userdata.lists import has_a_set_in_each_row
 from permlab.userdata.names import as_in_training, called, edge_columns, listed, plain
 from permlab.userdata.opening import open_data
 from permlab.userdata.outline import Outline
-from permlab.userdata.reading import Choices, group, interpret
+from permlab.userdata.reading import Choices, group, interpret, with_number_lists
 from permlab.userdata.set_rows import group_rows
 from permlab.userdata.tables import Table
 
@@ -26,6 +26,8 @@ def read_like(trained: Outline, file: Any) -> OwnData:
     """Read a file with the choices of training. It needs no target, and none of its examples is left out."""
     opened = open_data(file, trained.sheet, "lines" if trained.one_set_a_line else None, like=trained)
     with about(opened.name):
+        if trained.kind == "sets" and not (trained.set_column or trained.row_columns):
+            opened = with_number_lists(opened, None, "rows", holds_target=False)
         table = opened.content if isinstance(opened.content, Table) else None
         if table and trained.row_columns and not has_a_set_in_each_row(table.cells, None):
             grouped = group_rows(table, None, trained.row_columns, None)

@@ -25,6 +25,8 @@ _STEPS_OF_A_SCALE = 5
 _RAREST_NAME = 0.1
 """Among numbered categories, the commonest name is at least this frequent, relative to the median number."""
 _TOO_MANY = "as text with too many different values"
+_MAY_IDENTIFY = re.compile(r"(?i:(.*[\W_])?([cs]?id|index|idx|regno)|column \d+|comment)|.*[a-z](ID|Id)")
+"""The names of identifiers, and those that permlab gives where a file has none."""
 _DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d|\d\d?[-/.]\d\d?[-/.]\d{4}")
 
 
@@ -49,13 +51,18 @@ def guess_target(columns: dict[str, Column], owners: np.ndarray, usual: str | No
     if len(owners) == owners.max(initial=0) + 1:  # With one row for each example, its name is constant too.
         varied = [name for name in varied if not _names_the_rows(columns[name])]
     if len(varied) > 1:
-        raise PermlabError(f"any of the columns {listed(varied)} could be the target; choose one as the target")
+        raise PermlabError(
+            f"any of the columns {listed(varied, 50, 200)} could be the target; choose one as the target"
+        )
     return next(iter(varied), None)
 
 
 def _names_the_rows(column: Column) -> bool:
     if column.is_numeric:
-        return len(column.values) > 2 and bool((np.diff(column.values) == 1).all())
+        stated = column.values[~np.isnan(column.values)]
+        are_ids = column.is_whole and column.distinct == len(stated) and stated.min() >= 0
+        counts = (np.diff(column.values) == 1).all()
+        return len(stated) > 2 and bool(counts or (are_ids and _MAY_IDENTIFY.fullmatch(column.name)))
     return column.distinct > max(2, 0.9 * len(column.texts))
 
 

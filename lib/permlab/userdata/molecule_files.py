@@ -2,15 +2,17 @@
 
 import io
 import re
+from statistics import mode
 
 import pandas as pd
 
 from permlab._core import PermlabError
 from permlab.datasets.smiles import rdkit_chem
 from permlab.userdata import limits
-from permlab.userdata.lines import data_lines, is_number, split_line
+from permlab.userdata.cells import MISSING
+from permlab.userdata.lines import SEPARATORS, Line, data_lines, is_number, split_line, split_lines
 from permlab.userdata.molecules import smiles_column
-from permlab.userdata.names import plain, tidy
+from permlab.userdata.names import called, plain, tidy
 from permlab.userdata.tables import Table, read_text
 
 _HEAD = 5
@@ -25,6 +27,8 @@ def read_sdf(text: str) -> Table:
     limits.at_most(text.count("$$$$"), limits.MAX_MOLECULES, "molecules")
     # Only a line that is quite empty ends a field.
     text = re.sub(r"\n[ \t]+(?=\n)", "\n", io.StringIO(text, newline=None).read()).rstrip()
+    # The counts are in a record's fourth line, so any further empty line above them is no title.
+    text = re.sub(r"(\A|\$\$\$\$.*\n)\n+?(?=(?:.*\n){3}.*V[23]000)", r"\1", text)
     records = []
     with rdBase.BlockLogs():
         for molecule in chem.ForwardSDMolSupplier(io.BytesIO(f"{text}\n".encode())):
@@ -49,18 +53,48 @@ def read_smi(text: str) -> Table:
     if not (lines := data_lines(text)):
         raise PermlabError("it is empty; export it again")
     if any(re.search(r"(?i)(?<![a-z])smiles", line) for _, line in lines[:_HEAD]):
-        return read_text(text)
+        header, *rest = split_lines(lines, " ")
+        is_spaced = not set(SEPARATORS) & set(lines[0][1]) and called(header.cells[1:2], ("name", "title", "id"))
+        if not is_spaced or all(len(line.cells) <= len(header.cells) for line in rest):
+            return read_text(text)
+        index = pd.Index([line.number for line in rest], name="line")
+        return Table(pd.DataFrame(_joined_names(rest, len(header.cells) - 2), index, header.cells), kind="molecules")
     # No SMILES string holds any of these characters, so the first of them is the separator.
     separator = next((found[0] for _, line in lines[-_HEAD:] if (found := re.search(r"[\t;, ]", line))), " ")
     rows = [split_line(line, separator) for _, line in lines]
     if separator == " ":
-        numbers = min(next(n for n, cell in enumerate([*row[:0:-1], ""]) if not is_number(cell)) for row in rows)
-        rows = [[row[0], " ".join(row[1 : len(row) - numbers]), *row[len(row) - numbers :]] for row in rows]
+        rows = _joined_names([Line(number, row) for (number, _), row in zip(lines, rows, strict=True)])
     cells = pd.DataFrame(rows, pd.Index([number for number, _ in lines], name="line")).fillna("")
     cells = cells.loc[:, (cells != "").any()]
     cells.columns = [f"column {place}" for place in range(1, cells.shape[1] + 1)]
     cells = cells.rename(columns={smiles_column(cells) or "column 1": "smiles"})
-    words = [
-        name for name in cells.drop(columns="smiles") if cells[name].is_unique and not is_number(cells[name].iloc[0])
-    ]
+    others = cells.drop(columns="smiles")
+    words = [name for name in others if others[name].is_unique and others[name].head(20).map(is_number).mean() < 0.5]
     return Table(cells.rename(columns=dict.fromkeys(words[:1], "name")), kind="molecules")
+
+
+def _joined_names(lines: list[Line], values: int | None = None) -> list[list[str]]:
+    """Each line as a SMILES string, one name, and `values` numbers, or as many as most lines end in.
+
+    A line may lack all its numbers. It is refused if it may lack only some, or if its number may end its name.
+    """
+
+    def is_value(cell: str) -> bool:
+        return is_number(cell) or cell in MISSING or cell in ("NA", "?")
+
+    rows = [line.cells for line in lines]
+    counts = [next((n for n, cell in enumerate(row[:0:-1]) if not is_value(cell)), len(row) - 1) for row in rows]
+    if values is None:
+        values = mode(counts) or int(any(is_number(row[-1]) and "." in row[-1] for row in rows))
+    numbered_names = {tuple(row[1:-count]) for row, count in zip(rows, counts, strict=True) if count > values}
+    joined, has_values = [], any(counts)
+    for (number, row), count in zip(lines, counts, strict=True):
+        end = len(row) - min(count, values)
+        may_end_name = 0 < count == values and row[end].isdecimal() and tuple(row[1:end]) in numbered_names
+        if may_end_name or 0 < count < values or (values and not has_values):
+            raise PermlabError(
+                f"spaces do not show where the name ends in line {number}, or which value is missing; separate the "
+                "columns with tabs"
+            )
+        joined.append([row[0], " ".join(row[1:end]), *(row[end:] or [""] * values)])
+    return joined

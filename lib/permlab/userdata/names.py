@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import pairwise
 
 from permlab._core import PermlabError, one_of
 
@@ -23,7 +24,7 @@ KNOWN = frozenset((*SETS, *TARGETS, *GRAPH6, *SMILES, *(end for pair in ENDS for
 ITEM_NAMES = ("item", "items", "product", "products", "sku", "skus", "token", "tokens", "tags")
 """In such a column, a whole number names a thing, and is no quantity."""
 ITEM_COLUMN = re.compile(r"(item|product)[\W_]*\d+", re.IGNORECASE)
-_NUMBERED = re.compile(r"(.*?)(\d{1,6})(\D*)")
+_NUMBER = re.compile(r"(\d{1,9})(?:(?:st|nd|rd|th)(?![a-z]))?", re.IGNORECASE)
 PARTS = ("train", "training", "test", "testing", "val", "valid", "validation", "dev")
 """The parts of a split, which are neither sets nor classes."""
 
@@ -64,15 +65,30 @@ def edge_columns(columns: Iterable[str]) -> tuple[str, ...]:
 def numbered_columns(columns: Iterable[str]) -> dict[str, list[str]]:
     """The families of columns whose names differ only in consecutive numbers, under what the names have in common.
 
+    Of several numbers in a name, the one that changes least often from column to column counts the elements.
+
     >>> numbered_columns(["Bid 1", "Bid 2", "x1", "PM10", "PM25", "label"])
     {'Bid': ['Bid 1', 'Bid 2']}
+    >>> numbered_columns(["e1_f1", "e1_f2", "e2_f1", "e2_f2"])
+    {'e f1': ['e1_f1', 'e2_f1'], 'e f2': ['e1_f2', 'e2_f2']}
     """
+    numbers = {name: list(_NUMBER.finditer(name)) for name in columns}
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for name in filter(numbers.get, numbers):
+        alike.setdefault(tuple(_NUMBER.split(name)[::2]), []).append(name)
     families: dict[str, dict[str, int]] = {}
-    for name in columns:
-        if parts := _NUMBERED.fullmatch(name):
-            stem = f"{parts[1].strip(' _.-#[(')} {parts[3].strip(' _.-])')}".strip()
+    for names in alike.values():
+        places = zip(*(numbers[name] for name in names), strict=True)
+        changes = [sum(one[1] != other[1] for one, other in pairwise(place)) or len(names) for place in places]
+        counting = min(reversed(range(len(changes))), key=changes.__getitem__)
+        for name in names:
+            number = numbers[name][counting]
+            stem = f"{name[: number.start()].strip(' _.-#[(')} {name[number.end() :].lstrip(' _.-])')}".strip(" _.-")
             known = next((each for each in families if each.casefold() == stem.casefold()), stem)
-            families.setdefault(known if len(stem) > 1 else stem, {})[name] = int(parts[2])
+            families.setdefault(known if len(stem) > 1 else stem, {})[name] = int(number[1])
+    for stem, family in families.items():  # The first may have no number: pandas writes Bid, Bid.1, and people Bid 2.
+        if stem in numbers and (f"{stem}.1" in family or (len(family) > 1 and min(family.values()) == 2)):
+            family[stem] = min(family.values()) - 1
     return {
         stem: sorted(family, key=family.__getitem__)
         for stem, family in families.items()
@@ -112,11 +128,11 @@ def as_in_training(what: str, name: str, offered: Iterable[str]) -> str:
         ) from None
 
 
-def listed(names: Iterable[object], most: int = 6) -> str:
+def listed(names: Iterable[object], most: int = 6, longest: int = 40) -> str:
     """
     >>> listed("abc", 2)
     "'a', 'b' and 1 more"
     """
-    quoted = [repr(str(name)[:40]) for name in names]
+    quoted = [repr(str(name)[:longest]) for name in names]
     shown = quoted if len(quoted) <= most else [*quoted[:most], f"{len(quoted) - most:,} more"]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -19,12 +19,12 @@ from permlab.userdata.failures import about
 from permlab.userdata.graphs import group_graphs, holds_graphs
 from permlab.userdata.grouping import Grouped, Rows, group_sets
 from permlab.userdata.molecules import PROPERTIES, group_molecules, smiles_column
-from permlab.userdata.names import SETS, called, find, listed
+from permlab.userdata.names import SETS, called, find, listed, numbered_columns
 from permlab.userdata.offsets import narrowed
 from permlab.userdata.opening import Opened, open_data, open_targets, reader_version
 from permlab.userdata.outline import PARTS_OF, Outline
 from permlab.userdata.quantities import split_unit
-from permlab.userdata.set_rows import group_rows, has_numbered_elements
+from permlab.userdata.set_rows import group_rows, has_numbered_elements, is_ungrouped
 from permlab.userdata.tables import Table
 
 KINDS = ("sets", "graphs", "molecules", "baskets", "rows")
@@ -93,6 +93,7 @@ def read_data(
     given = None if targets is None else open_targets(targets)
     with about(opened.name):
         features = [features] if isinstance(features, str) else features
+        opened = with_number_lists(opened, set_column, kind, given is None)
         if isinstance(table := opened.content, Table) and _has_sets_in_rows(table, set_column, kind, given is None):
             grouped, features = group_rows(table, set_column, features, target), None
         else:
@@ -100,6 +101,19 @@ def read_data(
         if given is not None:
             grouped = replace(grouped, labels=_given_targets(given, len(grouped.names)))
         return interpret(opened.name, grouped, Choices(target, problem, features, decimal, sheet))
+
+
+def with_number_lists(opened: Opened, set_column: str | None, kind: str | None, holds_target: bool) -> Opened:
+    """Several numbers in a cell are the row's set, unless the table holds its examples in another way."""
+    table = opened.content
+    if not isinstance(table, Table) or kind not in (None, "sets", "rows") or lists.list_columns(cells := table.cells):
+        return opened
+    set_column = set_column and find("set column", set_column, cells)
+    if not (found := lists.number_lists(cells)) or table.kind or smiles_column(cells) or holds_graphs(table):
+        return opened
+    if kind == "rows" or (not numbered_columns(cells) and is_ungrouped(cells, found, set_column, holds_target)):
+        return replace(opened, content=replace(table, cells=cells.assign(**found)))
+    return opened
 
 
 def _has_sets_in_rows(table: Table, set_column: str | None, kind: str | None, holds_target: bool) -> bool:
@@ -159,10 +173,11 @@ def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
     chosen = None if choices.features is None else _find_features(choices.features, offered)
 
     free = {name: each for name, each in labels.items() if offered.get(name) is not each or name not in (chosen or ())}
+    likely = {name: each for name, each in free.items() if name not in grouped.unlikely_targets}
     target = (
         find("target", choices.target, free)
         if choices.target
-        else meaning.guess_target(free, grouped.labels.owners, grouped.usual_target)
+        else meaning.guess_target(likely, grouped.labels.owners, grouped.usual_target)
     )
     values, classes = None, tuple[str, ...]()
     if target:

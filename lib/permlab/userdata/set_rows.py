@@ -1,6 +1,6 @@
 """Tables with one set in each row, and its elements in columns such as `Bid 1` to `Bid 5`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,14 +17,20 @@ VALUE = "value"
 
 def has_numbered_elements(cells: pd.DataFrame, set_column: str | None, holds_target: bool) -> bool:
     """Whether numbered columns hold the elements. If another column groups the rows, they are features instead."""
-    if set_column:
-        return cells[set_column].is_unique and bool(numbered_columns(cells.drop(columns=set_column)))
-    families = numbered_columns(cells)
-    families.pop("column", None)  # Without a header, nothing says what the columns are.
-    if not families or names_sets(cells) or not all(cells[name].is_unique for name in called(cells, SETS[:2])):
-        return False
+    families = numbered_columns(name for name in cells if name != set_column)
+    if not set_column:
+        families.pop("column", None)  # Without a header, nothing says what the columns are.
     numbered = {name for family in families.values() for name in family}
-    others = [name for name in cells if name not in numbered]
+    return bool(numbered) and is_ungrouped(cells, numbered, set_column, holds_target)
+
+
+def is_ungrouped(cells: pd.DataFrame, elements: Collection[str], set_column: str | None, holds_target: bool) -> bool:
+    """Whether no column groups the rows, other than those that may hold the elements."""
+    if set_column:
+        return cells[set_column].is_unique
+    if names_sets(cells) or not all(cells[name].is_unique for name in called(cells, SETS[:2])):
+        return False
+    others = [name for name in cells if name not in elements]
     # In a table that is sorted by its target, the target comes in runs too.
     targets = {*called(others, TARGETS), cells.columns[-1]} if holds_target else set()
     return not any(each.has_target or each.name not in targets for each in set_column_candidates(cells[others]))
@@ -45,21 +51,23 @@ def group_rows(table: Table, name_column: str | None, chosen: Sequence[str] | No
     named = called(cells, ("name", *SETS)) + called(cells, TARGETS) * (not target)
     free = [name for name in cells if name not in (name_column, target and find("target", target, cells))]
     families = numbered_columns(free)
-    if chosen:
-        columns = [each for name in chosen for each in families.get(name) or [find("feature", name, free)]]
-    else:
-        columns = [name for family in families.values() for name in family] or [n for n in free if n not in named]
+    whole = {stem: family for stem, family in families.items() if set(family) & set(chosen or ()) <= {stem}}
+    columns = [each for name in chosen or whole for each in whole.get(name) or [find("feature", name, free)]]
+    if whole.keys() >= set(chosen or ()):  # The order says which of two numbers in a name counts the elements.
+        columns = sorted(columns, key=cells.columns.get_loc) or [name for name in free if name not in named]
     if len(columns) < 2:
         raise PermlabError("fewer than two columns hold the elements of each row; choose them as the features")
     found = numbered_columns(columns)
     if sum(map(len, found.values())) < len(columns):
         found = {VALUE: columns}
-    is_all_numbered = set(columns) == {name for family in families.values() for name in family}
-    remembered = tuple(found if is_all_numbered and "" not in found else columns)
+    remembered = tuple(found if found == families and "" not in found else columns)
     width = max(map(len, found.values()))
     found = {stem: family for stem, family in found.items() if len(family) == width}
     read = [name for family in found.values() for name in family]
     notes = [*table.notes, f"Each row is read as one set, with its elements in {listed(read, 3)}."]
+    if len(found) > 1 and all(any(map(str.isdecimal, stem)) for stem in found):
+        first = listed((family[0] for family in found.values()), 3)
+        notes.append(f"The first element is in {first}. If it is not, choose the features element by element.")
     if unread := [name for family in families.values() for name in family if name not in read]:
         notes.append(f"Not read: {listed(unread)}.")
     names, labels = example_names(cells.drop(columns=read + unread), name_column)

@@ -31,17 +31,27 @@ _QM9 = ("A", "B", "C", "mu", "alpha", "homo", "lumo", "gap", "r2", "zpve", "U0",
 _QM9_COMMENT = re.compile(rf"gdb\s+\d+(\s+\S+){{{len(_QM9)}}}")
 _QM9_FOOTER = 3
 """The lines of frequencies, SMILES and InChI after the atoms."""
+_FORTRAN = re.compile(r"(\.\d*)[Dd](?=[-+]?\d+\b)")
+_LABELLED = re.compile(r"(?i)(?<!\S)([a-z][\w-]*(?=:)|e|energy)(?::\s*|\s+)(\S+)")
+"""A property outside extended XYZ, as xtb writes `energy: -5.1` and ORCA writes `E -76.4`."""
+_WITH_COMMA = re.compile(r'(?<!\S)([^\s=]+)\s*=\s*"?([-+]?\d+,\d+(?:[eE][-+]?\d+)?)"?(?!\S)')
 
 
 def read_xyz(text: str, by_place: bool = False) -> list[Cloud]:
     """With `by_place`, every column is a feature that is named by its place, as in the first release."""
     limits.check_table(text.count("\n"), 3)
+    if not by_place and re.search(r"[Dd][-+]?\d", text):  # This search is much faster than the replacement.
+        text = _FORTRAN.sub(r"\1e", text)
     lines = data_lines(text.replace("*^", "e"))  # QM9 writes exponents as Mathematica does.
     separator = _separator([line for _, line in lines[:_HEAD]])
     for first, (number, line) in enumerate(lines[:_HEAD]):
         if _count(line) is not None:
             return _frames(lines[first:], separator, by_place)
         if _is_point(cells := split_line(line, separator)):
+            above = filter(str.strip, reversed(text.splitlines()[: number - 1] if number > 1 and not by_place else []))
+            if header := _header(next(above, "")):
+                features = tuple(dict.fromkeys([*POSITION, *header]))
+                return [Cloud(_columns(lines[first:], separator, header), features)]
             names = _names_by_place(cells)
             return [Cloud(_columns(lines[first:], separator, names), names, notes=[title_note(number)] * (first > 0))]
     raise PermlabError("it holds no points; write the three coordinates of one on each line")
@@ -53,6 +63,13 @@ def _separator(head: list[str]) -> str:
         return " "
     points = {separator: sum(_is_point(split_line(line, separator)) for line in head) for separator in [*present, " "]}
     return max(points, key=points.__getitem__) if any(points.values()) else " "
+
+
+def _header(line: str) -> tuple[str, ...]:
+    """The names in a line such as `id x y z` or `//X,Y,Z,R,G,B`. A line without x, y and z is only a title."""
+    cells = split_line(line.lstrip("#/% "), next((each for each in ";,|\t" if each in line), " "))
+    names = tuple(cell.lower() if cell.lower() in POSITION else cell for cell in cells)
+    return names if set(POSITION) <= set(names) and len(set(names)) == len(names) else ()
 
 
 def _count(line: str) -> int | None:
@@ -91,8 +108,12 @@ def _frames(lines: Lines, separator: str, by_place: bool) -> list[Cloud]:
 def _frame(comment: str, points: Lines, separator: str, has_comment_line: bool) -> Cloud:
     """Of atoms, only the element and the position are features. Forces or charges would give the energy away."""
     about, cells = _properties(comment), split_line(points[0][1], separator)
+    about |= dict(_WITH_COMMA.findall(comment) if "," in comment else ())  # ASE reads -76,15 as two numbers.
+    about = about or {name: value for name, value in _LABELLED.findall(comment) if is_number(value)}
     if layout := about.pop(next((name for name in about if name.lower() == "properties"), ""), None):
         names = _declared_names(layout)
+    elif is_number(cells[0]) and len(header := _header(comment)) == len(cells):
+        names = header
     else:
         may_be_atomic = has_comment_line and len(cells) > 3 and cells[0].isdecimal()
         is_atomic = may_be_atomic and all(_is_atomic_number(split_line(line, separator)[0]) for _, line in points)
@@ -102,8 +123,12 @@ def _frame(comment: str, points: Lines, separator: str, has_comment_line: bool) 
         with optional_library("atomic numbers", "ase"):
             from ase.data import chemical_symbols
         columns["element"] = np.array(chemical_symbols, object)[columns["element"].astype(int)]
+    elif "element" in columns:
+        columns["element"] = np.array([symbol.capitalize() for symbol in columns["element"]], object)
     unread = [name for name, value in about.items() if isinstance(value, np.ndarray | list | dict)]
     notes = [f"Properties with several values are not read: {listed(unread)}."] if unread else []
+    if not (about or layout) and re.search(r"\d", comment):
+        notes.append("The numbers in the comments are not read. If one is the target, write it as in energy=-76.4.")
     features = _ATOM if "element" in names else POSITION if layout else names
     return Cloud(columns, features, {name: about[name] for name in about if name not in unread}, notes)
 
