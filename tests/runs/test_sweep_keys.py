@@ -14,6 +14,7 @@ import pytest
 import torch
 from torch import nn
 
+from first_sweeps import sweep_on
 from permlab import Birkhoff, Sets, run_sweep, sweep_grid
 from permlab.datasets import MAE, TASKS, Dataset, Task
 from permlab.datasets.objectives import Regression
@@ -303,3 +304,9 @@ def test_a_run_of_the_first_version_serves_only_the_code_that_first_replayed_it(
     assert swept(grid).reused == 1
     monkeypatch.setattr(loop, "one_cycle", lambda fraction: usual(fraction) if fraction < 0.9 else 0.0)
     assert swept(grid).reused == 0
+
+
+@pytest.mark.parametrize(("name", "reused"), [("clouds.zip", 1), ("sets.npz", 1), ("numbers.xyz", 0)])
+def test_a_run_of_the_first_version_is_found_if_its_file_is_read_alike(no_workers, home, tmp_path, name, reused):
+    shutil.copytree(RELEASED.with_name("userdata") / "a9bc82d-sweeps", home / "sweeps")
+    assert sweep_on(tmp_path / name).reused == reused

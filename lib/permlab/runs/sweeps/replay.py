@@ -3,7 +3,8 @@
 import hashlib
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,11 @@ def replayed(keyed: KeyedRun, store: Path, device: str) -> Finished | None:
 
     A replay sees only the start of the training. So once a run has passed, it never serves other code.
     """
-    name = _name_in_first_version(keyed.planned)
+    names = _names_in_first_version(keyed.planned, store)
+    if (name := next((name for name in names if (store / name).is_dir()), None)) is None:
+        return None
     passed_with = store / "replayed" / name
-    if not (store / name).is_dir() or (passed_with.is_file() and passed_with.read_text() != keyed.code):
+    if passed_with.is_file() and passed_with.read_text() != keyed.code:
         return None
     try:
         record, weights, _ = storage.read_run(store / name)
@@ -78,7 +81,7 @@ def _compare(ours: Mapping[str, float], stored: Mapping[str, float], tolerance: 
         raise _Differs
 
 
-def _name_in_first_version(planned: PlannedRun) -> str:
+def _names_in_first_version(planned: PlannedRun, store: Path) -> Iterator[str]:
     """That version had no `auto` in a penalty, and did not store how a module is called."""
     settings = planned.settings.to_json()
     if (penalty := planned.settings.penalty) and penalty.style == "auto":
@@ -86,5 +89,23 @@ def _name_in_first_version(planned: PlannedRun) -> str:
     if "module" in settings:
         settings["module"] = {"name": settings["module"]["name"]}
     scoring = [planned.figures, planned.points, *([planned.held_out] if planned.held_out else [])]
-    identity = json.dumps(["0.1.0", settings, *scoring], sort_keys=True)
-    return folder_name(planned.settings, hashlib.sha256(identity.encode()).hexdigest())
+    files = _described_in_first_version(settings["data"], store) if "data" in settings else []
+    for variant in [settings | {"data": data} for data in files] or [settings]:
+        identity = json.dumps(["0.1.0", variant, *scoring], sort_keys=True)
+        yield folder_name(planned.settings, hashlib.sha256(identity.encode()).hexdigest())
+
+
+def _described_in_first_version(data: Mapping[str, Any], store: Path) -> list[dict[str, Any]]:
+    """How stored runs describe the same numbers of a user's file. Their reader may have noted other things."""
+
+    def essence(described: Mapping[str, Any]) -> str:
+        kept = {name: described[name] for name in described.keys() - {"note", "shown_decimal", "reader_version"}}
+        return json.dumps(kept, sort_keys=True)
+
+    found = []
+    for path in store.glob("own-*/run.json"):
+        with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):  # A damaged run is not used.
+            if data["checksum"] in (text := path.read_text("utf-8")):
+                described = json.loads(text)["settings"]["data"]
+                found += [described] if essence(described) == essence(data) and described not in found else []
+    return found
