@@ -14,6 +14,7 @@ from permlab._core.copying import independent_copy
 from permlab.models import Predictor
 from permlab.models.own import OwnNetwork
 from permlab.models.own.attributes import attributes_of, needed_part, same_part, set_attributes
+from permlab.models.own.copy_on_trial import outputs_agree
 from permlab.models.own.shift import Shifted, unshifted
 from permlab.symmetry import Batch
 from permlab.training.settings import Settings
@@ -43,7 +44,7 @@ def _attributes_to_store(model: Predictor, network: OwnNetwork) -> dict[str, Any
 
     def changes_outputs(name: str, value: Any) -> bool:
         try:
-            return not _agree(outputs_with({name: value}), expected())
+            return not outputs_agree(outputs_with({name: value}), expected())
         except Exception:  # The module has read the value, and cannot work with it.
             return True
 
@@ -95,8 +96,8 @@ def require_same_when_loaded(settings: Settings, model: Predictor) -> None:
         ) from error
     trained, example = copy.deepcopy(model), network.example.to(device)
     expected = _outputs(trained, example)
-    is_same = _agree(_outputs(loaded.to(device), example), expected)
-    if not is_same and _agree(_outputs(trained, example), expected):  # Otherwise no two of its calls agree.
+    is_same = outputs_agree(_outputs(loaded.to(device), example), expected)
+    if not is_same and outputs_agree(_outputs(trained, example), expected):  # Otherwise no two of its calls agree.
         raise PermlabError(
             f"your {settings.module.name} would give other outputs after loading, since it has state that is not "
             f"saved; {remedy}"
@@ -107,8 +108,3 @@ def require_same_when_loaded(settings: Settings, model: Predictor) -> None:
 def _outputs(model: Predictor, example: Batch) -> Tensor:
     with borrowed_generators(0):
         return example.feed(model.eval())
-
-
-def _agree(first: Tensor, second: Tensor) -> bool:
-    rounding = 1e-4 * float(second.nan_to_num(0, 0, 0).abs().max())
-    return torch.allclose(first, second, rtol=0, atol=rounding, equal_nan=True)

@@ -89,11 +89,6 @@ class Convention:
         return " ".join(sentences)
 
 
-def count_inputs(shape: Shape) -> int:
-    """A set is one tensor, and a graph is two."""
-    return 2 if shape.edges else 1
-
-
 def in_module_form(batch: Batch, shape: Shape, dtype: torch.dtype, offsets: Sequence[float]) -> Batch:
     """The examples at the width, with the axes, in the type and with the offsets that the module reads."""
     if offsets:

@@ -1,15 +1,19 @@
 """A copy of a user's module with a few training examples, on which experiments are made."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
-from permlab._core import borrowed_generators
+from permlab._core import borrowed_generators, temporarily
 from permlab.models.layers import Shape
 from permlab.models.own.convention import Convention, rows_from
 from permlab.symmetry import Batch
+
+_ROUNDING = 1e-4
+"""Outputs count as equal if they differ by this share of the largest."""
 
 
 @dataclass
@@ -36,9 +40,12 @@ class CopyOnTrial:
     def borrowed_weights(self) -> Iterator[list[nn.Parameter]]:
         """The weights that are not integers. The block may replace their `data`, and unfreeze them."""
         weights = [each for each in self.module.parameters() if each.is_floating_point() or each.is_complex()]
-        before = [(each.data, each.requires_grad) for each in weights]
-        try:
+        with ExitStack() as stack:
+            for weight in weights:
+                stack.enter_context(temporarily(weight, data=weight.data, requires_grad=weight.requires_grad))
             yield weights
-        finally:
-            for weight, (data, requires_grad) in zip(weights, before, strict=True):
-                weight.data, weight.requires_grad = data, requires_grad
+
+
+def outputs_agree(first: Tensor, second: Tensor) -> bool:
+    rounding = _ROUNDING * float(second.detach().nan_to_num(0, 0, 0).abs().max())
+    return torch.allclose(first, second, rtol=0, atol=rounding, equal_nan=True)

@@ -23,7 +23,6 @@ from permlab.models.own.convention import (
     FLOAT_TYPES,
     OUTPUT_KINDS,
     Convention,
-    count_inputs,
     in_module_form,
     padding_for,
     prepared,
@@ -156,7 +155,8 @@ class OwnNetwork(nn.Module):
     def elements(self) -> Elements:
         if self.convention.pyg is not None:  # Tensors have no offsets, so nothing is subtracted from a PyG batch.
             return Elements("x", 0, self._typed_weight)
-        padding = padding_for(self.module, self.convention, count_inputs(self.shape), self.convention.dtype)
+        count = 2 if self.shape.edges else 1  # A set is one tensor, and a graph is two.
+        padding = padding_for(self.module, self.convention, count, self.convention.dtype)
         first = padding.inputs[0]
         return Elements(first, [each.name for each in padding.parameters].index(first), self._typed_weight)
 

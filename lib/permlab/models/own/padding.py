@@ -8,13 +8,11 @@ from torch import Tensor
 from permlab.calling.padding import Padding, parameters_of
 from permlab.calling.padding_trials import tried_forms, unless_it_fails
 from permlab.models.own.convention import Convention
-from permlab.models.own.copy_on_trial import CopyOnTrial
+from permlab.models.own.copy_on_trial import CopyOnTrial, outputs_agree
 from permlab.symmetry import Batch
 
 _NOISE = 0.1
 """The size of the random changes to the weights."""
-_ROUNDING = 1e-4
-"""Outputs count as equal if they differ by this share of the largest."""
 _CHANGES = 3
 """How often the weights are changed while zero padding is tried. Each change lets gradients reach more of them."""
 
@@ -48,8 +46,7 @@ def _ignores_zeros(twin: CopyOnTrial) -> bool:
 
     def is_ignored(padded: Batch) -> bool:
         alone = torch.cat([twin.rows(padded[row : row + 1].trimmed(), convention) for row in range(len(padded))])
-        rounding = _ROUNDING * float(alone.detach().nan_to_num(0, 0, 0).abs().max())
-        return torch.allclose(twin.rows(padded, convention), alone, rtol=0, atol=rounding, equal_nan=True)
+        return outputs_agree(twin.rows(padded, convention), alone)
 
     with twin.borrowed_weights() as weights:
         trained = [each for each in weights if each.requires_grad]

@@ -1,8 +1,7 @@
 """Finding a module's `Convention` by experiment, on a copy of it and a few training examples."""
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -74,7 +73,7 @@ def _placements(module: nn.Module) -> Iterator[tuple[torch.device, str | None]]:
 
 def _tried(twin: CopyOnTrial, task: Task) -> Convention:
     """How the module takes the padding, and what it returns in each mode."""
-    with _watching(partial(_require_own_layer, twin)):
+    with nn.modules.module.register_module_forward_pre_hook(partial(_require_own_layer, twin, threading.get_ident())):
         twin.module.eval()
         convention, kinds = find_padding(twin), []
         for training in (False, True):
@@ -84,9 +83,10 @@ def _tried(twin: CopyOnTrial, task: Task) -> Convention:
     return replace(convention, outputs=kinds[0], training_outputs=kinds[1])
 
 
-def _require_own_layer(twin: CopyOnTrial, layer: nn.Module) -> None:
-    """A call of a batch norm from outside the copy would change that layer's statistics."""
-    if layer.training and getattr(layer, "track_running_stats", False) and layer not in twin.module.modules():
+def _require_own_layer(twin: CopyOnTrial, thread: int, layer: nn.Module, inputs: Any) -> None:
+    """A call of a batch norm from outside the copy would change that layer's statistics. Other threads are ignored."""
+    keeps_statistics = layer.training and getattr(layer, "track_running_stats", False)
+    if threading.get_ident() == thread and keeps_statistics and layer not in twin.module.modules():
         raise _foreign_part(twin.name, f"a {type(layer).__name__}")
 
 
@@ -139,16 +139,3 @@ def _rows_with_other_weights(twin: CopyOnTrial, convention: Convention) -> Itera
                 yield twin.rows(twin.batch, convention).detach()
             except PermlabError:  # Some weights are not allowed, such as a negative standard deviation.
                 continue
-
-
-@contextmanager
-def _watching(before: Callable[[nn.Module], None]) -> Iterator[None]:
-    """Call `before` with every layer that this thread is about to run, whichever module holds it."""
-    thread = threading.get_ident()
-
-    def hook(layer: nn.Module, inputs: Any) -> None:
-        if threading.get_ident() == thread:
-            before(layer)
-
-    with nn.modules.module.register_module_forward_pre_hook(hook):
-        yield
