@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from permlab._core import Option
 from permlab.models.declaration import Architecture
-from permlab.models.layers import PaddedLinear, Shape, Width
+from permlab.models.layers import PaddedLinear, Shape, Width, real_edges
 from permlab.models.sort import LearnKey
 from permlab.pooling.identity import IdentityPooling
 from permlab.pooling.kernels import KernelPooling
@@ -37,8 +37,7 @@ class GCN(nn.Module):
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise((features, HIDDEN, HIDDEN, width)))
 
     def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None) -> Tensor:
-        if mask is not None:
-            adj = adj.masked_fill(~(mask[:, :, None] & mask[:, None, :]), 0)
+        adj = real_edges(adj, mask)
         scale = (adj.sum(-1, keepdim=True) + 1).rsqrt()
         h = zero_padding(x, mask)
         for depth, layer in enumerate(self.layers):

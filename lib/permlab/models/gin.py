@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from permlab._core import Option
 from permlab.models.declaration import Architecture
 from permlab.models.ids import IdCount, IdScheme, NodeIds
-from permlab.models.layers import Layers, MaskedBatchNorm, Shape, Width, mlp
+from permlab.models.layers import Layers, MaskedBatchNorm, Shape, Width, mlp, real_edges
 from permlab.pooling.sum import SumPooling
 from permlab.symmetry.batches import zero_padding
 
@@ -64,8 +64,7 @@ class GIN(nn.Module):
         self.readout = nn.Linear(layers * width, shape.outputs)
 
     def forward(self, x: Tensor, adj: Tensor, mask: Tensor | None = None) -> Tensor:
-        if mask is not None:
-            adj = adj.masked_fill(~(mask[:, :, None] & mask[:, None, :]), 0)
+        adj = real_edges(adj, mask)
         states = [zero_padding(self.identify(x, mask), mask)]
         for layer in self.layers:
             states.append(layer(states[-1], adj, mask))

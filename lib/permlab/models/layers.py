@@ -95,10 +95,14 @@ def element_embedding(kind: str, shape: Shape, width: int, sharpness: float) -> 
     return RandomTable(shape.integers, width) if kind == "table" else tanh_lift(shape.features, width, sharpness)
 
 
+def real_edges(adj: Tensor, mask: Tensor | None) -> Tensor:
+    """The adjacency matrices with zeros in the rows and columns of padding."""
+    return adj if mask is None else zero_padding(adj, mask[:, :, None] & mask[:, None, :])
+
+
 def edge_features(adj: Tensor, mask: Tensor | None) -> Tensor:
     """Adjacency as `(batch, n, n, features)`, zero at padding. The first feature says that there is an edge."""
-    adj = adj if adj.ndim == 4 else adj[..., None]
-    return adj if mask is None else zero_padding(adj, mask[:, :, None] & mask[:, None, :])
+    return real_edges(adj if adj.ndim == 4 else adj[..., None], mask)
 
 
 class PaddedLinear(nn.Linear):

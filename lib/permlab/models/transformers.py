@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError
 from permlab.models.declaration import Architecture
 from permlab.models.layers import Shape, Width
-from permlab.pooling.attention import HEADS, AttentionBlock, AttentionPooling
+from permlab.pooling.attention import AttentionBlock, AttentionPooling
 from permlab.symmetry.batches import zero_padding
 
 
@@ -17,8 +16,6 @@ class SetTransformer(nn.Module):
 
     def __init__(self, shape: Shape, width: Width) -> None:
         super().__init__()
-        if width % HEADS:
-            raise PermlabError(f"a width of {width} does not divide among {HEADS} heads; pass a multiple of {HEADS}")
         self.lift = nn.Linear(shape.features, width)
         self.attend = AttentionBlock(width)
         self.pool = AttentionPooling(width)

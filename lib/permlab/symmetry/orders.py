@@ -71,9 +71,8 @@ def orders_by_key(keys: Tensor, mask: Tensor) -> Tensor:
 
 def reversing_orders(mask: Tensor) -> Tensor:
     """The order that reverses each row's real elements, and leaves padding in place."""
-    position = torch.arange(mask.shape[-1], device=mask.device)
-    backward = torch.where(mask, -position, 1).argsort(dim=-1, stable=True)
-    return backward.scatter(-1, real_first(mask), backward)
+    position = torch.arange(mask.shape[-1], dtype=torch.float32, device=mask.device)
+    return orders_by_key(-position.expand_as(mask), mask)
 
 
 def swap_orders(n: int) -> tuple[Tensor, Tensor]:
