@@ -48,7 +48,7 @@ class DeviceStep:
         self.position = torch.zeros(1, dtype=torch.long, device=device)
         """Which of the prepared steps comes next."""
         self.loss_sums = torch.zeros(len(trainers), device=device)
-        self.optimizer = adamw(self.network, self.options, device, self.rate)
+        self.optimizer = adamw(self.network.parameters(), self.options, device, self.rate)
         self.calls = GraphedCalls(device) if device.type == "cuda" else None
 
     def on_own_stream(self) -> AbstractContextManager[object]:
@@ -91,11 +91,6 @@ class DeviceStep:
         self.loss_sums += losses.detach()
         self.position += 1
         return losses.detach()
-
-    def release(self) -> None:
-        """End the training, and give each run its own copy of its weights."""
-        if isinstance(self.network, NetworkStack):
-            self.network.release()
 
 
 def step_side_by_side(steps: Sequence[DeviceStep], count: int) -> None:

@@ -3,9 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -72,7 +71,8 @@ class Trainer(PreparedRun):
     def __init__(self, settings: Settings, device: Device = "auto", points: int | None = None) -> None:
         super().__init__(settings, device)
         self.total, model = self.options.steps, self.run.model
-        self.optimizer = (adamw_for_any_weights if model.is_own else adamw)(model, self.options, self.run.device)
+        make_optimizer = adamw_for_any_weights if model.is_own else adamw
+        self.optimizer = make_optimizer(model.parameters(), self.options, self.run.device)
         self._steps_between_points = math.ceil(self.total / (points or EVALUATIONS))
         # Snapshots are more frequent at the start, where a model changes fastest. A large model gets fewer.
         count = min(SNAPSHOTS, SNAPSHOT_BYTES // len(self.run.weights()))
@@ -106,7 +106,7 @@ class Trainer(PreparedRun):
 
     def _step_from_host(self) -> None:
         progress, rows = self.run.steps / self.total, next(self.batches)
-        with self._timed(), self._own_randomness(), torch.enable_grad():
+        with self._timed_and_seeded(self._seed_of_step()), torch.enable_grad():
             self.run.model.network.train()
             self.optimizer.param_groups[0]["lr"] = self.options.learning_rate * one_cycle(progress)
             self.optimizer.zero_grad()
@@ -122,40 +122,49 @@ class Trainer(PreparedRun):
 
     def _loss(self, rows: Tensor, progress: float) -> tuple[Tensor, Tensor]:
         """The loss on some training examples, and what the penalties add to it."""
-        options, penalty, network = self.options, self.penalty, self.run.model.network
-        batch, targets = self._batch(rows)
+        options, penalty, model = self.options, self.penalty, self.run.model
+        batch = model.standardize(take(self.data.inputs, rows).to(self.run.device))
+        targets = self.data.targets[rows].to(self.run.device)
+        if options.copies:
+            copies = torch.randint(options.copies + 1, rows.shape, generator=self.generator)
+            batch = as_copies(batch, rows, copies, self.settings.seed)
         if options.pi_sgd:  # π-SGD shows each example in a new random order.
             batch = shuffled(batch, self.generator)
         if options.jitter:
             batch = jittered(batch, options.jitter, self.generator)
 
-        with noisy_latent(network, "latent", options.latent_noise, seed=self.generator) as latent:
+        with noisy_latent(model.network, "latent", options.latent_noise, seed=self.generator) as latent:
             if penalty:  # The Birkhoff penalty compares the outputs with those on permuted examples.
                 outputs, extra_terms = penalty.with_outputs(
-                    network, batch, output="invariant", progress=progress, seed=self.generator
+                    model.network, batch, output="invariant", progress=progress, seed=self.generator
                 )
             else:
-                outputs, extra_terms = batch.feed(network), torch.zeros(())
+                outputs, extra_terms = batch.feed(model.network), torch.zeros(())
         if options.latent_norm:
             extra_terms = extra_terms + options.latent_norm * latent.norm
-        return self.task.objective.loss(outputs - self.run.model.correction, targets, self.run.model.units), extra_terms
+        return self.task.objective.loss(outputs - model.correction, targets, model.units), extra_terms
 
     @cached_property
     def _may_draw(self) -> bool:
         """Whether the model may draw from the global generators, as dropout does. The check of fast steps sees that."""
         return self.settings.module is not None or not agrees_with_plain_steps([self])
 
-    def _own_randomness(self) -> AbstractContextManager[None]:
+    def _seed_of_step(self) -> int:
         """The run's seed also fixes what the model draws from the global generators in this step."""
         if self.settings.module is not None:
-            return borrowed_generators(int(torch.randint(MAX_SEED, (), generator=self.generator)))
-        return (
-            borrowed_generators(hash((self.settings.seed, self.run.steps)) % 2**32) if self._may_draw else nullcontext()
-        )
+            return int(torch.randint(MAX_SEED, (), generator=self.generator))
+        return hash((self.settings.seed, self.run.steps)) % 2**32
 
-    def _own_evaluation(self) -> AbstractContextManager[None]:
-        """The same for a model that draws in evaluation mode. It takes nothing from the generator of the training."""
-        return borrowed_generators(self.settings.seed) if self._may_draw else nullcontext()
+    @contextmanager
+    def _timed_and_seeded(self, seed: int) -> Iterator[None]:
+        """Add the block's time to the run's. If the model may draw, the global generators start from `seed`.
+
+        An evaluation passes the run's own seed, so that it takes nothing from the generator of the training.
+        """
+        started = time.perf_counter()
+        with borrowed_generators(seed) if self._may_draw else nullcontext():
+            yield
+        self.run.seconds += time.perf_counter() - started
 
     def train(self, progress: Callable[[Run], object] | None = None) -> None:
         """Take all the remaining steps, and record the curves."""
@@ -179,7 +188,7 @@ class Trainer(PreparedRun):
         """Add a point to the curves, unless no step was taken since the last. A stack passes its `curve_point`."""
         if not self.has_new_steps:
             return
-        with self._timed(), self._own_evaluation():
+        with self._timed_and_seeded(self.settings.seed):
             loss = float(torch.stack(self._losses).mean())
             point = {"step": self.run.steps, "loss": loss, **(figures or curve_point(self.run, self.data))}
             if not all(math.isfinite(value) for value in point.values()):
@@ -193,20 +202,6 @@ class Trainer(PreparedRun):
     def finish(self) -> Run:
         """Score the model as it stands on the held-out data."""
         self.record()
-        with self._timed(), self._own_evaluation():
+        with self._timed_and_seeded(self.settings.seed):
             self.run.metrics = final_metrics(self.run, self.data)
         return self.run
-
-    def _batch(self, rows: Tensor) -> tuple[Any, Tensor]:
-        """Standardised training examples and their targets, on the model's device."""
-        batch = self.run.model.standardize(take(self.data.inputs, rows).to(self.run.device))
-        if self.options.copies:
-            copies = torch.randint(self.options.copies + 1, rows.shape, generator=self.generator)
-            batch = as_copies(batch, rows, copies, self.settings.seed)
-        return batch, self.data.targets[rows].to(self.run.device)
-
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self.run.seconds += time.perf_counter() - started

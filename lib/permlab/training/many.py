@@ -238,11 +238,9 @@ class TrainerGroup:
     def release(self) -> None:
         """End the training, and give each run its own copy of its weights."""
         self.record()
-        self._curves.clear()
-        for stack in self._stacked:
-            stack.release()
-        while self._on_device:  # Dropping them frees the data and the CUDA graphs.
-            self._on_device.pop().release()
+        while self._curves:  # Every stack has its curves.
+            self._curves.pop().stack.release()
+        self._on_device.clear()  # Dropping them frees the data and the CUDA graphs.
 
     def finish(self) -> list[Run]:
         """Score the runs that have not failed, and return all of them."""

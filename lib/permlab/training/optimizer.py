@@ -1,10 +1,12 @@
 """The optimiser and the schedule of its learning rate."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+from torch.optim import AdamW
 
 from permlab.birkhoff.precision import HALF_TYPES
 from permlab.training.options import TrainingOptions
@@ -19,19 +21,27 @@ def one_cycle(fraction: float) -> float:
 
 
 def adamw(
-    model: nn.Module, options: TrainingOptions, device: torch.device, rate: Tensor | None = None
-) -> torch.optim.AdamW:
+    weights: Iterable[Tensor], options: TrainingOptions, device: torch.device, rate: Tensor | None = None
+) -> AdamW:
     """Given `rate`, it reads its learning rate from that tensor on the device, so that a CUDA graph can hold it."""
-    return _adamw(list(model.parameters()), options, device, rate)
+    weights = list(weights)
+    return AdamW(
+        weights,
+        lr=options.learning_rate if rate is None else rate,
+        betas=(0.9, options.beta2),
+        weight_decay=options.weight_decay,
+        fused=device.type in ("cpu", "cuda") and not any(weight.is_complex() for weight in weights),
+        capturable=rate is not None and rate.is_cuda,
+    )
 
 
-def adamw_for_any_weights(model: nn.Module, options: TrainingOptions, device: torch.device) -> torch.optim.AdamW:
+def adamw_for_any_weights(weights: Iterable[Tensor], options: TrainingOptions, device: torch.device) -> AdamW:
     """AdamW for a user's module, which may have sparse gradients and 16-bit weights.
 
     Sparse gradients are made dense. A 16-bit weight is updated through a float32 copy, as in mixed-precision training,
     because AdamW's small steps and squared gradients would be rounded to 0 in its own type.
     """
-    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    trained = [weight for weight in weights if weight.requires_grad]
     copies = {weight: weight.detach().float() for weight in trained if weight.dtype in HALF_TYPES}
 
     def before_step(*_: Any) -> None:
@@ -45,20 +55,7 @@ def adamw_for_any_weights(model: nn.Module, options: TrainingOptions, device: to
         for weight, wide in copies.items():
             weight.detach().copy_(wide)
 
-    optimizer = _adamw([copies.get(weight, weight) for weight in trained], options, device, None)
+    optimizer = adamw([copies.get(weight, weight) for weight in trained], options, device)
     optimizer.register_step_pre_hook(before_step)
     optimizer.register_step_post_hook(after_step)
     return optimizer
-
-
-def _adamw(
-    weights: list[Tensor], options: TrainingOptions, device: torch.device, rate: Tensor | None
-) -> torch.optim.AdamW:
-    return torch.optim.AdamW(
-        weights,
-        lr=options.learning_rate if rate is None else rate,
-        betas=(0.9, options.beta2),
-        weight_decay=options.weight_decay,
-        fused=device.type in ("cpu", "cuda") and not any(weight.is_complex() for weight in weights),
-        capturable=rate is not None and rate.is_cuda,
-    )

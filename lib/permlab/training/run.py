@@ -2,8 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -331,26 +330,17 @@ def load_run(
 
 def _restored(folder: Path, record: dict[str, Any], module: OwnModule | None, snapshots: dict[str, bytes]) -> Run:
     """A run from its record, with untrained weights."""
-    with _reading_entries(folder):
-        settings = Settings.from_json(record["settings"], module)
-    model = settings.build_model().eval()
-    with _reading_entries(folder):
-        run = Run(settings, model, str(record["hardware"]), int(record["steps"]))
-        run.seconds, run.metrics = float(record["seconds"]), _figures(record["metrics"])
-        run.note = str(record.get("note", ""))
-        run.history = [{name: row[name] for name in CURVES} | _figures(row) for row in record["history"]]
-        run.snapshots = {int(step): content for step, content in snapshots.items()}
-    return run
-
-
-@contextmanager
-def _reading_entries(folder: Path) -> Iterator[None]:
     try:
-        yield
+        settings = Settings.from_json(record["settings"], module)
+        hardware, steps, seconds = str(record["hardware"]), int(record["steps"]), float(record["seconds"])
+        metrics, note = _figures(record["metrics"]), str(record.get("note", ""))
+        history = [{name: row[name] for name in CURVES} | _figures(row) for row in record["history"]]
+        by_step = {int(step): content for step, content in snapshots.items()}
     except KeyError as error:
         raise storage.damaged(folder, f"{storage.RECORD} has no entry {error}") from error
     except (TypeError, ValueError, AttributeError) as error:
         raise storage.damaged(folder, f"it holds a wrong value ({error})") from error
+    return Run(settings, settings.build_model().eval(), hardware, steps, seconds, metrics, history, by_step, note)
 
 
 def _figures(stored: dict[str, Any]) -> dict[str, float]:

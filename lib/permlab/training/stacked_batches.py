@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from permlab.datasets.examples import joined, sizes_of
 from permlab.symmetry.batches import Sets
 from permlab.symmetry.orders import shuffling_orders
 from permlab.training.loop import Trainer
@@ -35,16 +36,10 @@ class StackedBatches:
     def __init__(self, trainers: Sequence[Trainer]) -> None:
         self.trainers, self.options, self.device = trainers, trainers[0].options, trainers[0].run.device
         data = [cast(Sets, trainer.data.inputs).trimmed() for trainer in trainers]
-        n = max(sets.n for sets in data)
         self.first_rows = torch.tensor([0, *map(len, data[:-1])]).cumsum(0)
-        self.sizes_vary = any(sets.mask is not None for sets in data)
-        self.sizes = torch.cat([sets.real.sum(1) for sets in data])
-        self.x = torch.cat(
-            [
-                trainer.run.model.standardize(sets.padded(n).to(self.device)).x
-                for trainer, sets in zip(trainers, data, strict=True)
-            ]
-        )
+        models = [trainer.run.model for trainer in trainers]
+        sets = joined([model.standardize(each.to(self.device)) for model, each in zip(models, data, strict=True)])
+        self.x, self.sizes, self.sizes_vary = sets.x, sizes_of(sets), sets.mask is not None
         self.targets = torch.cat([trainer.data.targets for trainer in trainers]).to(self.device)
 
     def next(self, strengths: Sequence[float]) -> StackedBatch:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -18,16 +17,14 @@ from permlab.training.evaluation import (
     encoding_figures,
     variance_figures,
 )
+from permlab.training.loop import Trainer
 from permlab.training.stack import NetworkStack
-
-if TYPE_CHECKING:
-    from permlab.training.loop import Trainer
 
 
 class StackedCurves:
     """`curve_point` for all runs of a stack. Every point uses the same examples and orders, so they are made once."""
 
-    def __init__(self, trainers: Sequence["Trainer"], stack: NetworkStack) -> None:
+    def __init__(self, trainers: Sequence[Trainer], stack: NetworkStack) -> None:
         self.trainers, self.stack = trainers, stack
 
     @cached_property
@@ -43,7 +40,7 @@ class StackedCurves:
         return [joined([sets[start : start + count] for sets in every_run]) for start in starts]
 
     @torch.no_grad()
-    def points(self) -> "dict[Trainer, dict[str, float]]":
+    def points(self) -> dict[Trainer, dict[str, float]]:
         """The figures of each run, as it stands. Each run is charged an equal share of the time."""
         started = time.perf_counter()
         results = [self.stack.with_latent(chunk.x, chunk.mask) for chunk in self._chunks]
@@ -58,7 +55,7 @@ class StackedCurves:
 class _CurveExamples:
     """All that `curve_point` shows to the model of one run: given, permuted, and in the orders for the variances."""
 
-    def __init__(self, trainer: "Trainer") -> None:
+    def __init__(self, trainer: Trainer) -> None:
         self.run, data = trainer.run, trainer.data
         rows, seed = data.validation[:CURVE_EXAMPLES], trainer.settings.seed
         given = list(in_chunks(data.inputs, rows))

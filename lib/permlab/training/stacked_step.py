@@ -19,12 +19,12 @@ class StackedStep:
 
     def __init__(self, trainers: Sequence[Trainer]) -> None:
         self.trainers, first = trainers, trainers[0]
-        self.options, self.objective, self.device = first.options, first.task.objective, first.run.device
+        self.options, self.objective = first.options, first.task.objective
         self.penalty, networks = first.settings.penalty, [trainer.run.model.network for trainer in trainers]
         self.network = NetworkStack(networks, self.penalty is not None)
         self.batches = StackedBatches(trainers)
         self.units = stacked_units([trainer.run.model for trainer in trainers])
-        self.optimizer = adamw(self.network, self.options, self.device)
+        self.optimizer = adamw(self.network.parameters(), self.options, first.run.device)
         self.penalties = [trainer.settings.penalty for trainer in trainers if trainer.settings.penalty]
         if self.penalty and self.penalty.style != "projected-gradient":
             on_encoding = self.network.encoding_name and self.penalty.on != "input"
@@ -70,7 +70,3 @@ class StackedStep:
             totals = totals + self.options.latent_norm * latent.flatten(1).norm(dim=1).view(count, -1).mean(1)
         totals.sum().backward()
         return losses.detach()
-
-    def release(self) -> None:
-        """End the training, and give each run its own copy of its weights."""
-        self.network.release()
