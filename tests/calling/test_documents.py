@@ -18,6 +18,9 @@ def markers(sizes):
         "segment_ids": torch.tensor([ids]) + 1,
         "attention_mask": torch.tensor([ids]) + 1,
         "cu_seq_lens_q": torch.tensor([sum(sizes[:count]) for count in range(len(sizes) + 1)], dtype=torch.int32),
+        "input_pos": torch.tensor([[place for size in sizes for place in range(size)]]),
+        "segmentation": torch.tensor([ids]) + 1,
+        "seq_lens": torch.tensor(sizes),
         "max_length_q": max(sizes),
     }
 
@@ -85,3 +88,11 @@ def test_a_real_llama_on_a_flattened_batch(leaks):
     change = llama(**batch).logits[0, 4:10] - llama(batch["input_ids"][:, 4:10]).logits[0]
     assert (change.abs().max() > 1e-4) == leaks
     assert audit(llama, batch, max_calls=100).verdict.startswith("1 finding (batch)" if leaks else "passed")
+
+
+@pytest.mark.parametrize(
+    ("key", "ids"), [("segment_ids", [0, 0, 1, 1]), ("segment_ids", [0, 1, 1, 2]), ("word_ids", [0, 1, 1, 2])]
+)
+def test_ids_that_may_mean_something_else_are_data_with_a_warning(key, ids):
+    structure = read_inputs({"input_ids": TOKENS[:, :8].view(2, 4), key: torch.tensor([ids, ids])})
+    assert not structure.packed and f"{key} was read as data" in structure.warnings[0]

@@ -49,6 +49,7 @@ def test_a_decoder_has_its_own_axis():
         (lambda x: {"z": OWNERS.flip(0), "pos": x, "batch": OWNERS}, ["n", "n _", Index("n", into="b")]),
         (lambda x: {"x": x.view(3, 3, 3), "batch_labels": OWNERS[1:4]}, ["b n _", "b"]),
         (lambda x: {"y_true": x[:, 0] > 0, "y_score": x[:, 1]}, ["n", "n"]),
+        (lambda x: {"input": x, "target": OWNERS}, ["n _", "n"]),
         (lambda x: {"values": torch.randn(3, 5), "loss_mask": MASK.float()}, ["b n", Mask("b n")]),
         (lambda x: {"x": torch.randn(3, 5), "loss_mask": MASK, "mask": MASK}, ["b n", "b n", Mask("b n")]),
         (lambda x: {"input_ids": torch.randperm(15).view(3, 5), "loss_mask": MASK}, ["b t", "b t"]),

@@ -1,8 +1,11 @@
 """Padding without a mask is recognised, and ordinary data is not taken for it."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
-from torch.nn.functional import one_hot
+from torch import nn
+from torch.nn.functional import cross_entropy, one_hot
 
 from permlab import Index, Sets, audit
 from permlab.calling import read_inputs
@@ -113,3 +116,80 @@ def test_the_ignored_labels_of_a_prompt_are_not_padding():
 def test_a_spectrogram_has_its_time_on_either_axis(time):
     features = torch.randn(3, 8, 20).where(REAL[..., None], -0.6).movedim(1, time)
     assert real_of({"input_features": features}, "t").equal(REAL)
+
+
+@pytest.mark.parametrize("layout", ["b n _", "b _ n"])
+@pytest.mark.parametrize(
+    "encoded",
+    [
+        lambda ids: (torch.randn(3, 8, 4) * REAL[..., None] - torch.arange(4)) / 3,
+        lambda ids: torch.randn(5, 4)[ids],
+        lambda ids: one_hot(ids, 5).float(),
+    ],
+    ids=["standardised", "embedded", "one-hot"],
+)
+def test_a_repeated_vector_is_padding_and_new_padding_is_that_vector(encoded, layout):
+    x = encoded((1 + torch.arange(24).view(3, 8) % 4) * REAL)
+    turned = (lambda x: x) if layout == "b n _" else (lambda x: x.mT)
+    assert real_of(turned(x), axes=layout).equal(REAL)
+    assert kinds(lambda x: turned(x).mean(1), turned(x), axes=layout) == ["padding"]
+    mark = x[1, -1]
+    assert not kinds(lambda x: (turned(x) * (turned(x) != mark).any(2, keepdim=True)).sum(1), turned(x), axes=layout)
+
+
+def test_one_row_of_zeros_among_one_hot_rows_is_padding():
+    real = torch.arange(6) < torch.tensor([[6], [5]])
+    assert real_of(one_hot(torch.randint(3, (2, 6)), 3) * real[..., None]).equal(real)
+
+
+@pytest.mark.parametrize("ignored", [-100, -1])
+def test_a_loss_that_counts_ignored_labels_depends_on_padding(ignored):
+    def losses(logits, labels):
+        return cross_entropy(logits.mT, labels, ignore_index=ignored, reduction="none")
+
+    inputs = torch.randn(3, 8, 5), torch.randint(5, (3, 8)).where(REAL, ignored)
+    assert kinds(lambda logits, labels: losses(logits, labels).mean(), inputs) == ["padding"]
+    assert not kinds(lambda logits, labels: losses(logits, labels).sum() / (labels >= 0).sum(), inputs)
+
+
+def test_tokens_after_the_last_one_to_predict_are_not_padding():
+    ids = torch.randint(5, 50, (3, 8))
+    assert real_of({"input_ids": ids, "labels": ids.where(torch.arange(8) == 3, -100)}, "t").all()
+
+
+@pytest.mark.parametrize(
+    ("pad", "end", "tokens", "real"),
+    [
+        (9, 2, [[1, 5, 6, 2], [1, 7, 2, 9]], [[1, 1, 1, 1], [1, 1, 1, 0]]),
+        (9, 2, [[1, 5, 6, 7], [9, 1, 7, 8]], [[1, 1, 1, 1], [0, 1, 1, 1]]),
+        (None, 2, [[1, 5, 6, 7], [2, 2, 1, 8]], [[1, 1, 1, 1], [0, 0, 1, 1]]),
+        (2, 2, [[1, 5, 6, 2], [1, 7, 2, 2]], [[1, 1, 1, 1], [1, 1, 1, 0]]),
+        (2, 2, [[1, 5, 6, 2], [1, 7, 8, 2]], [[1, 1, 1, 1], [1, 1, 1, 1]]),
+        (9, 2, [[1, 5, 6, 7], [1, 7, 8, 2]], [[1, 1, 1, 1], [1, 1, 1, 1]]),
+        (9, 2, [[9, 5, 6, 7], [9, 7, 8, 3]], [[1, 1, 1, 1], [1, 1, 1, 1]]),
+    ],
+)
+def test_the_model_says_which_token_is_padding(pad, end, tokens, real):
+    model = nn.Embedding(10, 2)
+    model.config = SimpleNamespace(pad_token_id=pad, eos_token_id=end)
+    assert real_of(torch.tensor(tokens), model=model).long().tolist() == real
+
+
+def test_an_embedding_behind_a_function_says_so_too():
+    tokens, embedding = torch.tensor([[1, 5, 6, 2], [1, 7, 2, 9]]), nn.Embedding(10, 2, padding_idx=9)
+    assert kinds(lambda x: embedding(x).mean(1), tokens) == ["padding"]
+    assert not kinds(lambda x: embedding(x).sum(1), tokens)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        lambda: {"x": torch.randint(5, 50, (3, 8)).where(torch.arange(8) > 2, 3)},
+        lambda: {"z": torch.randint(6, 9, (3, 8)).where(REAL, 1), "pos": torch.randn(3, 8, 3)},
+        lambda: {"x": torch.randn(2, 8, 3)[:, [0, 1, 2, 3, 4, 4, 4, 4]]},
+    ],
+    ids=["a common prefix", "hydrogen atoms", "a repeated last row"],
+)
+def test_a_long_run_that_may_well_be_data_gets_a_warning(inputs):
+    structure = read_inputs(inputs())
+    assert not structure.schema.axes["n"].padded and "If it is padding, pass a mask" in structure.warnings[0]

@@ -11,13 +11,15 @@ from torch import Tensor
 
 from permlab._core import as_tensor
 from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, names_of
-from permlab.calling.guessing import OFFSETS, Named, Unclear, is_integer
+from permlab.calling.guessing import DOCUMENT_LENGTHS, OFFSETS, Named, Unclear, is_integer, offsets_in
 from permlab.calling.packing import owners_of
 
-_IDS = re.compile(r"(doc|document|seq|sequence|sample|segment)_?(ids?|idx|index)$|^attention_mask$")
+_IDS = re.compile(
+    r"(doc|document|seq|sequence|sample|segment|example)_?(ids?|idx|index)$|segmentation$|^attention_mask$"
+)
 _POSITIONS = re.compile(r"positions?(_ids)?$|pos_ids$")
+_NO_MARKER = re.compile(r"input_ids|label|target|type|mask")
 _LONGEST = re.compile(r"max_?seq_?len(_[qk])?$|max_length_[qk]$")
-_LENGTHS = re.compile(r"^(?!cu_?seq).*(doc|document|seq|sample)_?len(gth)?s$")
 
 Marker = Callable[[Tensor], Tensor]
 """Makes an argument for documents of these lengths."""
@@ -39,7 +41,11 @@ class Documents:
 
 
 def find_documents(
-    values: Mapping[str, Any], tensors: Named, specs: Mapping[str, Spec], ordered: bool | tuple[str, ...]
+    values: Mapping[str, Any],
+    tensors: Named,
+    specs: Mapping[str, Spec],
+    ordered: bool | tuple[str, ...],
+    warnings: list[str],
 ) -> Documents | None:
     """The documents of the first row that holds several. Raises `Unclear` if they cannot be taken apart."""
     first, names = next(((key, names_of(each)) for key, each in specs.items() if _axes(each) - {BATCH}), ("", ()))
@@ -54,9 +60,13 @@ def find_documents(
     along = {key: each for key, each in along.items() if each.shape == (rows, width) and each.numel()}
     masks = {key: spec for key in along if isinstance(spec := specs[key], Mask)}
     whole = {key: each for key, each in along.items() if is_integer(each) and (is_sequence or _is_grouped(each))}
-    # An attention mask, and the segment ids of BERT, hold 0 and 1 where nothing is packed.
-    ids = [key for key in whole if _IDS.search(key) and (whole[key].max() > 1 or not re.match("seg|att", key))]
+    others = [key for key in whole if key != first and is_sequence and not _NO_MARKER.search(key)]
+    ids = [key for key in whole if _IDS.search(key) and not _may_be_types(key, whole[key])]
     positions = [key for key in whole if _POSITIONS.search(key) and is_sequence]
+    positions += [key for key in others if key not in ids + positions and _restarts(whole[key])]
+    counts = {
+        key: each for key in tensors if not OFFSETS.search(key) and (each := offsets_in(key, tensors)) is not None
+    }
     offsets = {
         key: as_tensor(each, key).cpu() for key, each in values.items() if OFFSETS.search(key) and each is not None
     }
@@ -66,13 +76,17 @@ def find_documents(
         real &= (along[key] != 0) == mask.real
     for key in ids:  # Where the first document is not number 0, that number marks the padding.
         real &= along[key] >= int(along[key][:, 0].min() > 0)
-    if is_sequence and any(_LENGTHS.search(key) and each.numel() > len(real) for key, each in tensors.items()):
+    if (
+        is_sequence
+        and not counts
+        and any(DOCUMENT_LENGTHS.search(key) and tensors[key].numel() > rows for key in tensors)
+    ):
         raise Unclear("the lengths of the documents are given, and not their ids")
-    for row, kept in enumerate(real if ids or offsets or positions else ()):
+    for row, kept in enumerate(real if ids or offsets or counts or positions else ()):
         starts = torch.zeros(int(kept.sum()), dtype=torch.bool)
         for key in ids:
             starts[1:] |= along[key][row, kept].diff() != 0
-        for each in offsets.values():
+        for each in (offsets | counts).values():
             starts[1:] |= torch.isin(row * width + kept.nonzero()[1:, 0], each)
         for key in positions:
             falls = along[key][row, kept].diff() <= 0
@@ -82,11 +96,15 @@ def find_documents(
         if starts.any():
             break
     else:
+        for key in (key for key in others if _is_grouped(whole[key]) and whole[key].diff().max() == 1):
+            if key not in positions:
+                warnings.append(f"{key} was read as data. If it marks packed documents, pass it as document_ids.")
         return None
 
     owners, shape = starts.cumsum(0), (1, -1) if BATCH in lead else (-1,)
     markers: dict[str, Marker] = {key: torch.max for key, each in values.items() if _LONGEST.search(key) and each}
     markers |= {key: partial(_offsets, each) for key, each in offsets.items()}
+    markers |= {key: partial(Tensor.to, dtype=tensors[key].dtype) for key in counts}
     for key in (*masks, *ids, *positions):
         given = along[key][row, kept]
         rule = owners_of if key in ids else _constant if key in masks else _positions(key, given, owners.bincount())
@@ -106,6 +124,20 @@ def find_documents(
 def _is_grouped(ids: Tensor) -> bool:
     """Whether ids rise in steps along each row. In a set, other ids name the elements, and mark no documents."""
     return bool((ids.diff() >= 0).all() and (ids.diff() == 0).any())
+
+
+def _may_be_types(key: str, ids: Tensor) -> bool:
+    """Whether ids may be a mask, or the types of BERT's tokens, which start at 0 and are the same few in each row."""
+    if key == "segment_ids" and len(ids) > 1 and not ids[:, 0].any() and (ids.amax(1) == 2).all():
+        return True
+    return bool(re.match("seg|att", key) and ids.max() <= 1)
+
+
+def _restarts(values: Tensor) -> bool:
+    """Whether values count from 0 in steps of 1, and start again at least once."""
+    steps = values.diff()
+    is_counting = (steps == 1) | (values[:, 1:] == 0)
+    return bool(is_counting.all() and values.max() > 1 and ((steps < 0)[:, :-1] & (steps == 1)[:, 1:]).any())
 
 
 def _axes(spec: Spec) -> set[str]:

@@ -22,6 +22,8 @@ _LABELS = re.compile(r"label|target|^y($|_)|adj")
 _LOSS_MASK = re.compile(r"(loss|action|completion|response)_?mask")
 _SEQUENCES = re.compile(r"(^|[_.])input_(ids|values|features)$")
 _OWNERS = re.compile(r"batch|^(index|segment_ids|graph_ids?)$")
+_CLASS_SCORES = re.compile(r"logits?$|proba?s?$|^y_(pred|score|hat)$")
+DOCUMENT_LENGTHS = re.compile(r"^(?!cu_?seq).*(doc|document|seq|sample)_?len(gth)?s$")
 OFFSETS = re.compile(r"cu_?seq_?lens")
 _ROLES = {"mask", "attention", "padding", "key", "length", "lengths", "len", "lens", "ids", "input", "num"}
 
@@ -110,11 +112,21 @@ def marks_real(key: str, mask: Tensor) -> bool:
     raise Unclear(f"{key} may mark the real elements or the padding")
 
 
+def offsets_in(key: str, tensors: Named) -> Tensor | None:
+    """Where the documents of a packed row start, if this tensor holds their offsets or their lengths."""
+    given, first = tensors[key], next(iter(tensors.values()))
+    if OFFSETS.search(key):
+        return given
+    is_lengths = DOCUMENT_LENGTHS.search(key) and given.ndim == 1 and len(given) not in (1, *first.shape[:2])
+    return given.cumsum(0) if is_lengths and given.sum() == first.squeeze(0).shape[:1].numel() else None
+
+
 def guess_axes(tensors: Named, ordered: bool | tuple[str, ...] = ()) -> dict[str, Spec]:
     """A declaration for each tensor. Raises `Unclear` rather than choose among readings that are equally likely."""
     letters = axis_letters(ordered or (ordered == () and any(map(names_a_sequence, tensors))))
-    specs: dict[str, Spec] = {key: _filled(each, {}) for key, each in tensors.items() if OFFSETS.search(key)}
-    ends = {int(tensors[key].max()) for key in specs if tensors[key].numel()}
+    offsets = {key: each for key in tensors if (each := offsets_in(key, tensors)) is not None}
+    specs: dict[str, Spec] = {key: _filled(tensors[key], {}) for key in offsets}
+    ends = {int(each.max()) for each in offsets.values() if each.numel()}
     has_decoder = "decoder_input_ids" in tensors or has_labels_of_a_decoder(tensors)
     of_decoder = {key: key.startswith(("decoder_", "labels")) and has_decoder for key in tensors}
     for side in (False, True):  # An encoder and its decoder have their own axes, even of one length.
@@ -132,6 +144,8 @@ def _of_group(tensors: Named, ends: set[int], letters: Iterator[str]) -> dict[st
         return _of_graph(tensors, edge_lists, vectors, next(letters))
     unnamed = list(tensors.values())[2:] if first.ndim == 1 else ()
     are_vectors = all(each.ndim == 1 for each in tensors.values()) and not any(map(may_name_examples, unnamed))
+    has_scores = list(tensors) == ["input", "target"] or any(map(_CLASS_SCORES.search, tensors))
+    are_vectors |= has_scores and sorted(each.ndim for each in tensors.values()) == [1, 2]  # with a label for each row
     if len(lengths) == 1 and (are_vectors or lengths == ends):  # one set, such as the arguments of a metric
         n = next(letters)
         masks = [key for key, each in tensors.items() if names_a_mask(key) and looks_like_mask(key, each)]

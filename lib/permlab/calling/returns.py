@@ -58,7 +58,8 @@ def find_outputs(
         )
     totals = [path for path, names in found.items() if structure.batched and not set(names) - {OTHER}]
     for path in totals if len(examples) > 1 else ():
-        if answer[path].numel() > 1 or not (losses or len(totals) < len(answer)):
+        # One number is a loss or a metric, unless an answer for each example is expected.
+        if answer[path].numel() > 1 or not (losses or output is None or len(totals) < len(answer)):
             raise Unreadable(
                 f"the model returned shape {tuple(answer[path].shape)} for {len(examples)} examples; put the examples "
                 "on the first axis, pass output='equivariant' for a row for each element or training=True for a "

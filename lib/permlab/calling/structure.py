@@ -33,6 +33,7 @@ class Options:
     """Where the model's weights are, if that is known."""
     find_padding: bool = True
     """Whether a run of one value may be taken for padding."""
+    model: Any = None
 
 
 class Structure(ABC):

@@ -27,7 +27,7 @@ def read_inputs(
     kind: Any = _kind_of(inputs)
     weight = first_weight(model)
     device = None if weight is None else weight.device
-    return kind(inputs, Options(axes, _axis_names(ordered), parameter_names(model), device, find_padding))
+    return kind(inputs, Options(axes, _axis_names(ordered), parameter_names(model), device, find_padding, model))
 
 
 def arguments_of(inputs: Any, model: Any = None) -> Arguments:

@@ -83,7 +83,7 @@ class Tensors(Structure):
         examples = self._split(tensors, {keys[path]: value for path, value in values.items()}, options)
         self._padding = Unmasked(examples, self.notes, self.warnings)
         if options.find_padding and not self.packed and not any(map(is_table, values.values())):
-            self._padding.search()
+            self._padding.search(options.model)
         super().__init__(self._padding.examples, self._mirrored(declared), device)
 
     def _as_arguments(self, inputs: Any, options: Options) -> tuple[Any, tuple[str, ...], Any]:
@@ -159,7 +159,7 @@ class Tensors(Structure):
 
     def _documents(self, tensors: dict[str, Tensor], values: dict[str, Any], options: Options) -> Documents | None:
         try:
-            documents = find_documents(values, tensors, self._specs, options.ordered)
+            documents = find_documents(values, tensors, self._specs, options.ordered, self.warnings)
         except Unclear as doubt:
             problem = f"a row seems to hold several documents, which cannot be taken apart, since {doubt}"
             remedy = "pass the tokens with position_ids or document_ids, and make the rest inside a function"
