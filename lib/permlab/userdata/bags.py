@@ -55,7 +55,7 @@ def read_arff(text: str) -> Table | Grouped:
 def _check_widths(header: str, data: str) -> None:
     """SciPy drops the values that a row or an element has too many."""
     declared = re.findall(r"(?ims)^@attribute(?:[^\n]*\srelational$(.*?)^@end)?", header)
-    bags = {place: inner.lower().count("@attribute") for place, inner in enumerate(declared) if inner}
+    bags = {place: inner.lower().count("\n@attribute") for place, inner in enumerate(declared) if inner}
 
     def values(text: str, width: int, where: str) -> list[str]:
         if len(found := _ARFF_VALUE.findall(text)) != width:

@@ -64,7 +64,7 @@ def with_lists(table: Table) -> Table:
         return replace(table, cells=cells.drop(columns=numbered).assign(**{ITEMS: items}))
     changed = {}
     for name in cells:
-        head = [cell for cell in cells[name].head(_HEAD) if isinstance(cell, str) and cell]
+        head = [cell for cell in cells[name].head(_HEAD).tolist() if isinstance(cell, str) and cell]
         if head and all(cell.startswith("[") and cell.endswith("]") for cell in head):
             if all(is_list(_literal(cell)) for cell in head[:5]):
                 changed[name] = cells[name].map(_literal)
@@ -131,7 +131,7 @@ def group_lists(table: Table, set_column: str | None, as_items: bool) -> Grouped
 def _separator(name: str, head: Sequence[str]) -> str | None:
     """What stands between the items of a cell. Unless the column's name says so, most cells must have it."""
     is_named = bool(called([name], ("basket", *(each for each in ITEM_NAMES if each.endswith("s")))))
-    for separator in ";|, " if is_named else ";|,":
+    for separator in filter("".join(head).__contains__, ";|, " if is_named else ";|,"):
         holding = [cell for cell in head if separator in cell and not is_number(cell.replace(".", ""))]
         items = [item.strip() for cell in head for item in cell.split(separator)]
         sizes_vary = len({cell.count(separator) for cell in head}) > 1
