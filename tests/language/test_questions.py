@@ -90,6 +90,18 @@ def test_a_workbook_is_read(tmp_path):
     assert read_questions(tmp_path / "a.xlsx") == WANTED
 
 
+def test_a_workbook_gives_its_cells_as_the_sheet_shows_them(tmp_path):
+    from openpyxl import Workbook
+
+    book = Workbook()
+    book.active.append(["question", *"ABCDEF"])
+    book.active.append(["Which?", 0.5, 0.125, 1234.1, pd.Timestamp("2020-01-02").date(), True, 0.5])
+    for cell, form in {"B2": "0%", "C2": "0%", "D2": "#,##0.00"}.items():
+        book.active[cell].number_format = form
+    book.save(tmp_path / "a.xlsx")
+    assert read_questions(tmp_path / "a.xlsx").lists == [["50%", "13%", "1,234.10", "2020-01-02", "TRUE", "0.5"]]
+
+
 def test_a_number_that_may_be_the_text_or_the_label_of_an_option_is_not_guessed(read):
     table = "question,option 1,option 2,option 3,answer\n1+1?,2,3,1,2\n"
     with refused(r"several ways \(text, from-1\).*--answers-as text or --answers-as from-1"):

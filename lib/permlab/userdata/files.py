@@ -29,8 +29,8 @@ def open_as_written(file: Any, sheet: str | None = None) -> tuple[str, dict[int,
             if suffix in (".parquet", ".pq"):
                 return name, dict(enumerate(tables.parquet_records(content), 1))
             if suffix == ".xlsx":
-                rows = tables.sheet_rows(content, sheet)[0].items()
-                return name, {number: ["" if cell is None else str(cell) for cell in row] for number, row in rows}
+                rows = tables.sheet_rows(content, sheet, as_shown=True)[0].items()
+                return name, {number: [cell or "" for cell in row] for number, row in rows}
             if suffix in TEXT_TABLES:
                 return name, tables.written_rows(as_text(content))
         raise PermlabError(

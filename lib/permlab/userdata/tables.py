@@ -1,6 +1,7 @@
 """Tables from text, xlsx and Parquet files, with their header found and what surrounds them left out."""
 
 import csv
+import decimal
 import io
 import re
 from collections import Counter
@@ -176,19 +177,21 @@ def read_xlsx(content: bytes, sheet: str | None, of_training: bool = False, hidd
 
 
 def sheet_rows(
-    content: bytes, sheet: str | None, of_training: bool = False, hidden_too: bool = False
+    content: bytes, sheet: str | None, of_training: bool = False, hidden_too: bool = False, as_shown: bool = False
 ) -> tuple[dict[int, tuple[Any, ...]], tuple[str, ...]]:
     """The rows of one sheet of a workbook, and the names of all sheets, beginning with that one.
 
     Without a choice, it is the fullest visible sheet. A sheet that was chosen for training matters only where a new
     workbook has several. Formulas are never evaluated: a cell gives the value that was saved with it.
+    With `as_shown`, that value is a text, as `_shown` writes it.
     """
     from openpyxl import load_workbook
 
     def rows_of(name: str, most: int | None = None) -> dict[int, tuple[Any, ...]]:
         book[name].reset_dimensions()  # what a file declares is often wrong
         rows, width = {}, 0
-        for number, row in enumerate(islice(book[name].iter_rows(values_only=True), most), 1):
+        for number, row in enumerate(islice(book[name].iter_rows(values_only=not as_shown), most), 1):
+            row = tuple(map(_shown, row)) if as_shown else row
             if row.count(None) < len(row):
                 rows[number], width = row, max(width, len(row))
                 limits.check_table(len(rows), width)
@@ -207,6 +210,21 @@ def sheet_rows(
     else:
         name = (as_in_training if of_training else find)("sheet", sheet, names)
     return rows_of(name), tuple(dict.fromkeys([name, *names]))
+
+
+def _shown(cell: Any) -> str | None:
+    """A cell as its sheet shows it: 50% and 1.10, and not 0.5 and 1.1. A date is written as 2020-01-02."""
+    value = cell.value
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return str(value).upper()
+    if cell.is_date:
+        return str(value).removesuffix(" 00:00:00")
+    if found := re.fullmatch(r"(#,##)?0(?:\.(0+))?(%?)", cell.number_format):
+        with decimal.localcontext(rounding=decimal.ROUND_HALF_UP):
+            return format(decimal.Decimal(str(value)), f"{',' * bool(found[1])}.{len(found[2] or '')}{found[3] or 'f'}")
+    return str(value)
 
 
 def read_parquet(content: bytes) -> Table:
