@@ -73,7 +73,7 @@ ACTIVITIES = {
         ("gru", "transformer"),
         1000,
         lambda n, count, f: (count + 1024 + n**2 / 2) * f,
-        lambda n, count, f: (count + n**2 / 2) * n + min(1024, 2**20 // n**2) * f,
+        lambda n, count, f: (count + n**2 / 2) * n + min(1024, 2**13 // n, 2**20 // n**2) * f,
     ),
     "The audit": Activity(
         _audit, ("deepsets", "transformer"), 8, lambda n, count, f: count * f, lambda n, count, f: count * f

@@ -119,8 +119,10 @@ class Subject:
 
     def arguments(self, inputs: Any) -> Arguments:
         """The positional and the keyword arguments with which the model is called on inputs of the same form."""
-        if not isinstance(inputs, Batch) or (inputs.mask is None and self.padding is None):
+        if not isinstance(inputs, Batch):
             return arguments_of(inputs, self.model)
+        if inputs.mask is None and self.padding is None:
+            return inputs.values, {}
         return (self.padding or self.settle_padding(inputs)).arguments(inputs)
 
     def settle_padding(self, batch: Batch) -> Padding:

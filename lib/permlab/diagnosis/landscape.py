@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import combinations
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -163,11 +164,11 @@ def landscape(
     places = torch.tensor(sorted(whole_number("a position", place, 0, n - 1) for place in chosen))
     polytope = permutohedron(len(places))
     surface = _surface(polytope.n, _MESH_RESOLUTION[polytope.n] if faces else 1)
-    matrices = torch.cat([permutation_matrix(polytope.orders), surface.matrices])
+    matrices, copies = _distinct(polytope, surface)
     reading = Reading(orbits.manner, row, entry, places)
     with orbits.running():
         try:
-            at_vertices, on_surface = reading.at(orbits, matrices).tensor_split([len(polytope.orders)])
+            at_vertices, on_surface = reading.at(orbits, matrices)[copies].tensor_split([len(polytope.orders)])
         except PermlabError:
             raise
         except Exception as error:
@@ -231,6 +232,15 @@ def gradient_field(model: Model, inputs: object, view: Landscape) -> tuple[Tenso
 @cache
 def _surface(positions: int, resolution: int) -> Surface:
     return permutohedron(positions).surface(resolution)
+
+
+@cache
+def _distinct(polytope: Permutohedron, surface: Surface) -> tuple[Tensor, Tensor]:
+    """The different matrices, and which of them each vertex and each point has. Adjacent triangles share points."""
+    matrices = torch.cat([permutation_matrix(polytope.orders), surface.matrices])
+    _, first, copies = np.unique(matrices.numpy().round(9), return_index=True, return_inverse=True, axis=0)
+    kept = np.sort(first)
+    return matrices[kept], torch.from_numpy(kept.searchsorted(first[copies.ravel()]))
 
 
 @cache

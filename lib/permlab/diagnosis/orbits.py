@@ -109,8 +109,9 @@ class Orbits(Subject):
         """How many rearrangements of an example of this size may share a call."""
         if self.batch is None:
             return max(1, _ELEMENTS_AT_ONCE // sum(map(self._examples[row].width, self._examples[row].slots)))
-        most = 1024 if self.batch.x.is_cpu else 2048  # a CPU is quickest on what fits its cache
-        return max(len(self.batch), min(most, 2**20 // self.sizes[row] ** 2))
+        n = self.sizes[row]
+        most = min(1024, 2**13 // n) if self.batch.x.is_cpu else 2048  # a CPU is quickest on what fits its cache
+        return max(len(self.sizes), min(most, 2**20 // n**2))
 
     @contextmanager
     def running(self) -> Iterator[Self]:
