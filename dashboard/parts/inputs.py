@@ -7,6 +7,7 @@ import torch
 
 from parts import link
 from permlab._core import PermlabError
+from permlab.calling.unmasked import has_run
 from permlab.datasets.declaration import Task
 from permlab.datasets.examples import take
 from permlab.datasets.typed import format_example, parse_example
@@ -27,6 +28,10 @@ class Chosen:
     """Identifies all of this in a cache."""
     truth: float | None = None
     """The true answer, where it is a number and is known."""
+
+    def __post_init__(self) -> None:
+        if self.example.mask is None and has_run(self.example.x):  # A run of zeros that was typed is no padding.
+            object.__setattr__(self, "example", type(self.example)(*self.example.values, self.example.real))
 
 
 def first(stored: StoredRun) -> Chosen:

@@ -147,16 +147,19 @@ def test_padding_without_a_mask_stays_in_place_as_in_the_audit(form, left):
 
 def test_the_quick_look_for_padding_misses_no_run_that_the_audit_reads():
     generator, found = np.random.default_rng(0), []
-    for _ in range(150):
+    model = nn.Embedding(50, 1, padding_idx=7)
+    for _ in range(300):
         shape = generator.integers([1, 2, 1], [6, 7, 4])
         x = generator.normal(size=shape) if generator.random() < 0.5 else generator.integers(50, size=shape)
+        mark = [0, 0, 7, -1, -100, x[0, 0].copy()][generator.integers(6)]
         for each in x:
             blank = generator.integers(shape[1])
-            each[shape[1] - blank :] = generator.choice([0, 0, 0, 0, 0, -100])
+            each[shape[1] - blank :] = mark
         x = torch.from_numpy(x).flip(1) if generator.random() < 0.3 else torch.from_numpy(x)
-        found.append(read_inputs(x).schema.axes["n"].unmasked)
-        assert has_run(x) or not found[-1], x
-    assert 20 < sum(found) < 140 and not has_run(randn(64, 5, 2))
+        x = x.squeeze(2) if generator.random() < 0.7 else x
+        found.append(read_inputs(x, model=model).schema.axes["n"].unmasked)
+        assert has_run(x, model) or not found[-1], x
+    assert 20 < sum(found) < 280 and not has_run(randn(64, 5, 2))
 
 
 def test_a_model_of_one_shape_keeps_its_padding_or_its_batch():

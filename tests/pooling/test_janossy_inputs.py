@@ -110,8 +110,9 @@ def test_a_repair_tells_the_model_its_padding_in_its_own_form():
             return x[torch.arange(len(x)), lengths - 1]
 
     x = randn(3, 3, 2)
+    means = torch.stack([each.mean(0) for each in sets_of(x)])
     mended = repair(Last(), Sets(x, MASK), "janossy", max_calls=30)
-    assert_close(copy.deepcopy(mended.model)(x, mask=MASK), torch.stack([each.mean(0) for each in sets_of(x)]))
+    assert_close(copy.deepcopy(mended.model)(x, lengths=MASK.sum(1)), means)
 
 
 def test_a_repair_lines_up_both_axes_of_pairs():

@@ -242,14 +242,18 @@ def _chance(rows: Tensor, real: Tensor, runs: Tensor, marks: Tensor, ends: int, 
     return float(each.log().sum() + ways + free_choices * math.log(values))
 
 
-def has_run(x: Tensor) -> bool:
+def has_run(x: Tensor, model: Any = None) -> bool:
     """Whether a batch of shape `(examples, n, ...)` has a run that may be read as padding. The usual no is quick."""
     if x.shape[1] < 2 or not x.numel() or x.is_complex() or x.dtype == torch.bool:
         return False
-    rows = x.detach().reshape(*x.shape[:2], -1)
-    # Such a run begins with two blank rows, or else it is a last row of several entries or an ignored label.
-    first, last = rows[:, :2].flatten(1), rows[:, -2:, 0] if rows.shape[2] == 1 else rows[:, -1]
-    ends = (each.cpu().double().nan_to_num(1e300).numpy() for each in (first, last))
-    if not any((each == each[:, :1]).all(1).any() or IGNORED in each for each in ends):
+    ends = x.detach().index_select(1, torch.tensor([0, 1, x.shape[1] - 2, x.shape[1] - 1], device=x.device))
+    rows = ends.cpu().double().nan_to_num(1e300).numpy().reshape(len(x), 4, -1)
+    if x.ndim == 2 and (is_integer(x) or IGNORED in rows):
+        tokens = _padding_tokens(x.cpu(), model) if is_integer(x) else ()
+        if [*_ignored(x.cpu(), beside_tokens=False), *tokens]:
+            return True
+    # Any other run begins with two equal rows, or with a row that has one value in several entries.
+    is_blank = rows.shape[2] > 1 and (rows == rows[..., :1]).all(2).any()
+    if not (is_blank or (rows[:, ::2] == rows[:, 1::2]).all(2).any()) or (x == x[:, :1]).all():
         return False
-    return not all(in_doubt for in_doubt, _, _ in _runs(rows.cpu().double().nan_to_num(1e300), False))
+    return not all(in_doubt for in_doubt, _, _ in _runs(_flat(x.detach().cpu()), are_edges=False, are_tokens=False))

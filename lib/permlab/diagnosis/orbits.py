@@ -79,8 +79,8 @@ class Orbits(Subject):
             self._is_unmasked = self.structure.schema.axes[self.axis].unmasked
             return
         self.batch, self.axis = on_model_device(model, inputs), "n"
-        self._is_unmasked = self.batch.mask is None and has_run(self.batch.x) and self._whole.schema.axes["n"].unmasked
         real = self.batch.mask
+        self._is_unmasked = real is None and has_run(self.batch.x, model) and self._whole.schema.axes["n"].unmasked
         if self._is_unmasked:
             real = torch.zeros(self.batch.x.shape[:2], dtype=torch.bool)
             real[list(self._examples)] = torch.stack([example.real["n"] for example in self._examples.values()])
@@ -89,7 +89,7 @@ class Orbits(Subject):
 
     @cached_property
     def _whole(self) -> Structure:
-        return self.structure if self.batch is None else read_inputs(self.batch)
+        return self.structure if self.batch is None else read_inputs(self.batch, model=self.model)
 
     @cached_property
     def _examples(self) -> dict[int, Example]:
