@@ -225,7 +225,7 @@ def _chance(rows: Tensor, real: Tensor, runs: Tensor, marks: Tensor, ends: int, 
     (n, d), total = data.shape, int(runs.sum())
     values = _choices(data, marks)
     shares = equal.sum(0).clamp(min=0.5).double() / n if equal.any() else rows.new_full((d,), 1 / (n + values))
-    kinds = 1 / shares.prod().clamp(min=1e-100)
+    kinds = 1 / max(float(shares.prod()), 1e-100)
     if marks.diff().any():  # The features of a row depend on each other, as they do in an embedding.
         distinct = len(data.unique(dim=0))
         kinds = values = distinct if distinct < n else n**2
