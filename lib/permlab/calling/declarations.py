@@ -85,6 +85,11 @@ def names_of(spec: Spec) -> tuple[str, ...]:
     return tuple((spec if isinstance(spec, str) else spec.axes).replace(",", " ").split())
 
 
+def element_axes(spec: Spec) -> list[str]:
+    """The names of the axes that hold elements."""
+    return [name for name in names_of(spec) if name not in (BATCH, OTHER)]
+
+
 def fitted(spec: Any, shape: tuple[int, ...], what: str) -> Spec:
     """Check a user's declaration against its tensor, and write out a `...` as the axes that it stands for."""
     text = spec.axes if isinstance(spec, Mask | Lengths | Index) else spec

@@ -1,7 +1,7 @@
 """Documents that are packed into one row, and the ids, positions or offsets that mark their borders."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,19 +10,14 @@ import torch
 from torch import Tensor
 
 from permlab._core import as_tensor
-from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, names_of
+from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, element_axes, names_of
 from permlab.calling.guessing import DOCUMENT_LENGTHS, OFFSETS, Named, Unclear, is_integer, offsets_in
-from permlab.calling.packing import owners_of
+from permlab.calling.packing import Marker, owners_of
 
-_IDS = re.compile(
-    r"(doc|document|seq|sequence|sample|segment|example)_?(ids?|idx|index)$|segmentation$|^attention_mask$"
-)
+_IDS = re.compile(r"(doc|document|seq|sequence|sample|segment|example)_?(ids?|idx|index)$|segmentation$")
 _POSITIONS = re.compile(r"positions?(_ids)?$|pos_ids$")
 _NO_MARKER = re.compile(r"input_ids|label|target|type|mask")
 _LONGEST = re.compile(r"max_?seq_?len(_[qk])?$|max_length_[qk]$")
-
-Marker = Callable[[Tensor], Tensor]
-"""Makes an argument for documents of these lengths."""
 
 
 @dataclass(frozen=True)
@@ -41,17 +36,12 @@ class Documents:
 
 
 def find_documents(
-    values: Mapping[str, Any],
-    tensors: Named,
-    specs: Mapping[str, Spec],
-    ordered: bool | tuple[str, ...],
-    warnings: list[str],
+    values: Mapping[str, Any], tensors: Named, specs: Mapping[str, Spec], ordered: Any, warnings: list[str]
 ) -> Documents | None:
     """The documents of the first row that holds several. Raises `Unclear` if they cannot be taken apart."""
-    first, names = next(((key, names_of(each)) for key, each in specs.items() if _axes(each) - {BATCH}), ("", ()))
-    if not first:
+    if not (first := next((key for key in specs if element_axes(specs[key])), "")):
         return None
-    axis = next(name for name in names if name not in (BATCH, OTHER))
+    names, axis = names_of(specs[first]), element_axes(specs[first])[0]
     lead = tuple(name for name in names if name in (BATCH, axis))[:2]
     width, is_sequence = tensors[first].shape[names.index(axis)], ordered is True or axis in (ordered or ())
     along = {key: tensors[key] for key, spec in specs.items() if names_of(spec) == lead}
@@ -61,32 +51,26 @@ def find_documents(
     masks = {key: spec for key in along if isinstance(spec := specs[key], Mask)}
     whole = {key: each for key, each in along.items() if is_integer(each) and (is_sequence or _is_grouped(each))}
     others = [key for key in whole if key != first and is_sequence and not _NO_MARKER.search(key)]
-    ids = [key for key in whole if _IDS.search(key) and not _may_be_types(key, whole[key])]
+    ids = [key for key in whole if (_IDS.search(key) or key == "attention_mask") and not _may_be_types(key, whole[key])]
     positions = [key for key in whole if _POSITIONS.search(key) and is_sequence]
     positions += [key for key in others if key not in ids + positions and _restarts(whole[key])]
-    counts = {
-        key: each for key in tensors if not OFFSETS.search(key) and (each := offsets_in(key, tensors)) is not None
-    }
-    offsets = {
-        key: as_tensor(each, key).cpu() for key, each in values.items() if OFFSETS.search(key) and each is not None
-    }
+    counting = [key for key, each in values.items() if OFFSETS.search(key) and each is not None]
+    given = {**tensors, **{key: as_tensor(values[key], key).cpu() for key in counting}}
+    offsets = {key: each for key in given if (each := offsets_in(key, given)) is not None}
+    lengths = [key for key in tensors if DOCUMENT_LENGTHS.search(key) and tensors[key].numel() > rows]
+    if is_sequence and set(lengths) - set(offsets):
+        raise Unclear("the lengths of the documents are given, and not their ids")
 
     real = torch.ones(rows, width, dtype=torch.bool)
     for key, mask in masks.items():
         real &= (along[key] != 0) == mask.real
     for key in ids:  # Where the first document is not number 0, that number marks the padding.
         real &= along[key] >= int(along[key][:, 0].min() > 0)
-    if (
-        is_sequence
-        and not counts
-        and any(DOCUMENT_LENGTHS.search(key) and tensors[key].numel() > rows for key in tensors)
-    ):
-        raise Unclear("the lengths of the documents are given, and not their ids")
-    for row, kept in enumerate(real if ids or offsets or counts or positions else ()):
+    for row, kept in enumerate(real if ids or offsets or positions else ()):
         starts = torch.zeros(int(kept.sum()), dtype=torch.bool)
         for key in ids:
             starts[1:] |= along[key][row, kept].diff() != 0
-        for each in (offsets | counts).values():
+        for each in offsets.values():
             starts[1:] |= torch.isin(row * width + kept.nonzero()[1:, 0], each)
         for key in positions:
             falls = along[key][row, kept].diff() <= 0
@@ -96,23 +80,22 @@ def find_documents(
         if starts.any():
             break
     else:
-        for key in (key for key in others if _is_grouped(whole[key]) and whole[key].diff().max() == 1):
-            if key not in positions:
+        for key in others:
+            if key not in positions and _is_grouped(whole[key]) and whole[key].diff().max() == 1:
                 warnings.append(f"{key} was read as data. If it marks packed documents, pass it as document_ids.")
         return None
 
     owners, shape = starts.cumsum(0), (1, -1) if BATCH in lead else (-1,)
     markers: dict[str, Marker] = {key: torch.max for key, each in values.items() if _LONGEST.search(key) and each}
-    markers |= {key: partial(_offsets, each) for key, each in offsets.items()}
-    markers |= {key: partial(Tensor.to, dtype=tensors[key].dtype) for key in counts}
+    markers |= {key: partial(_offsets if key in counting else _lengths, given[key]) for key in offsets}
     for key in (*masks, *ids, *positions):
-        given = along[key][row, kept]
-        rule = owners_of if key in ids else _constant if key in masks else _positions(key, given, owners.bincount())
-        markers[key] = partial(_per_token, rule, given.min(), shape)
+        own_row = along[key][row, kept]
+        rule = "ids" if key in ids else "mask" if key in masks else _counting(key, own_row, owners.bincount())
+        markers[key] = partial(_per_token, rule, own_row.min(), shape)
     parts, described = {}, dict[str, Spec]()
     for key in (key for key in specs if key not in markers):
         own, part = names_of(specs[key]), tensors[key]
-        is_simple = not _axes(specs[key]) - {BATCH} or (own[: len(lead)] == lead and set(own[len(lead) :]) <= {OTHER})
+        is_simple = not element_axes(specs[key]) or (own[: len(lead)] == lead and set(own[len(lead) :]) <= {OTHER})
         if not (is_simple and isinstance(specs[key], str) and lead[-1] == axis):
             raise Unclear(f"{key} does not simply have a row for each token")
         part = part.narrow(own.index(BATCH), row, 1) if BATCH in own else part
@@ -140,8 +123,8 @@ def _restarts(values: Tensor) -> bool:
     return bool(is_counting.all() and values.max() > 1 and ((steps < 0)[:, :-1] & (steps == 1)[:, 1:]).any())
 
 
-def _axes(spec: Spec) -> set[str]:
-    return set(names_of(spec)) - {OTHER}
+def _lengths(given: Tensor, lengths: Tensor) -> Tensor:
+    return lengths.to(given.dtype)
 
 
 def _offsets(given: Tensor, lengths: Tensor) -> Tensor:
@@ -149,25 +132,16 @@ def _offsets(given: Tensor, lengths: Tensor) -> Tensor:
     return offsets.view(*given.shape[:-1], -1)
 
 
-def _per_token(rule: Marker, first: Tensor, shape: tuple[int, ...], lengths: Tensor) -> Tensor:
-    return (first + rule(lengths)).to(first.dtype).view(shape)
+def _per_token(rule: str, first: Tensor, shape: tuple[int, ...], lengths: Tensor) -> Tensor:
+    owners, running = owners_of(lengths), torch.arange(int(lengths.sum()))
+    restarting = running - (lengths.cumsum(0) - lengths)[owners]
+    steps = {"mask": 0 * owners, "ids": owners, "running": running, "restarting": restarting}[rule]
+    return (first + steps).to(first.dtype).view(shape)
 
 
-def _constant(lengths: Tensor) -> Tensor:
-    return 0 * owners_of(lengths)
-
-
-def _running(lengths: Tensor) -> Tensor:
-    return torch.arange(int(lengths.sum()))
-
-
-def _restarting(lengths: Tensor) -> Tensor:
-    return _running(lengths) - (lengths.cumsum(0) - lengths)[owners_of(lengths)]
-
-
-def _positions(key: str, given: Tensor, lengths: Tensor) -> Marker:
+def _counting(key: str, given: Tensor, lengths: Tensor) -> str:
     """The rule that gives these positions. The first document may continue one from the row before."""
-    for rule in (_running, _restarting):
-        if (given - given.min() == rule(lengths))[lengths[0] :].all():
+    for rule in ("running", "restarting"):
+        if (given == _per_token(rule, given.min(), (-1,), lengths))[lengths[0] :].all():
             return rule
     raise Unclear(f"{key} neither counts through the row nor starts again with each document")

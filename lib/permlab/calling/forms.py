@@ -51,15 +51,14 @@ class Rows(Array):
 
     lengths: tuple[int, ...] = ()
     """The number of rows in each example."""
+    _per_example: Collection[str] = ()
 
     def specs(self, declared: Any) -> dict[str, Spec]:
         if not isinstance(declared, str) or names_of(declared)[:1] in ((), (OTHER,), ("...",)):
             raise PermlabError(f'{self.key} is declared as {declared!r}; write the name of its rows, such as "n"')
         self.axis = names_of(declared)[0]
-        return {key: fitted(f"{self._first_axis(key)} ...", each.shape, key) for key, each in self.tensors.items()}
-
-    def _first_axis(self, key: str) -> str:
-        return self.axis
+        firsts = {key: BATCH if key in self._per_example else self.axis for key in self.tensors}
+        return {key: fitted(f"{firsts[key]} ...", each.shape, key) for key, each in self.tensors.items()}
 
 
 class Table(Rows):
@@ -127,33 +126,29 @@ class Entries(Rows):
         columns = _columns(self.given)
         self._paths = {".".join(map(str, (self.key, *path))): path for path in columns}
         found = [lengths for column in columns.values() if (lengths := _lengths(column))]
-        self.lengths = next(
-            (each for each in found if len(set(each)) > 1), found[0] * self._holds_sets if found else ()
-        )
-        self._sets, self._objects, tensors = set[str](), dict[str, list[Any]](), {}
+        uneven = (each for each in found if len(set(each)) > 1)
+        self.lengths = next(uneven, found[0] if found and self._holds_sets else ())
+        sets, self._objects, tensors = set[str](), dict[str, list[Any]](), {}
         for key, column in zip(self._paths, columns.values(), strict=True):
             shapes = [tuple(getattr(each, "shape", [-1])) for each in column]
             if self.lengths and [shape[:1] for shape in shapes] == [(length,) for length in self.lengths]:
                 if not _lengths(column):
                     raise PermlabError(f"the elements of {key} differ in shape between examples; pad them to one shape")
-                self._sets.add(key)
+                sets.add(key)
                 tensors[key] = torch.cat([as_tensor(each, key) for each in column])
             elif len(set(shapes)) == 1 and holds_arrays(column[0]):
                 tensors[key] = torch.stack([as_tensor(each, key) for each in column])
             else:  # A file's name, or an image of its own size, is moved by its number.
                 self._objects[key], tensors[key] = column, torch.arange(len(column))
+        self._per_example = tensors.keys() - sets
         return tensors
-
-    def _first_axis(self, key: str) -> str:
-        return self.axis if key in self._sets else BATCH
 
     def restored(self, tensors: Mapping[str, Tensor], examples: Examples) -> Any:
         columns: dict[Any, Any] = {}
         for key, path in self._paths.items():
-            if key in self._sets:
-                columns[path] = [
-                    part.clone() for part in tensors[key].split([each.width(self.axis) for each in examples])
-                ]
+            if key not in self._per_example:
+                widths = [each.width(self.axis) for each in examples]
+                columns[path] = [part.clone() for part in tensors[key].split(widths)]
             else:
                 objects = self._objects.get(key)
                 columns[path] = [copy.deepcopy(objects[each]) if objects else each.clone() for each in tensors[key]]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain, count
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -125,7 +126,7 @@ def guess_axes(tensors: Named, ordered: bool | tuple[str, ...] = ()) -> dict[str
     """A declaration for each tensor. Raises `Unclear` rather than choose among readings that are equally likely."""
     letters = axis_letters(ordered or (ordered == () and any(map(names_a_sequence, tensors))))
     offsets = {key: each for key in tensors if (each := offsets_in(key, tensors)) is not None}
-    specs: dict[str, Spec] = {key: _filled(tensors[key], {}) for key in offsets}
+    specs: dict[str, Spec] = {key: filled(tensors[key], {}) for key in offsets}
     ends = {int(each.max()) for each in offsets.values() if each.numel()}
     has_decoder = "decoder_input_ids" in tensors or has_labels_of_a_decoder(tensors)
     of_decoder = {key: key.startswith(("decoder_", "labels")) and has_decoder for key in tensors}
@@ -149,7 +150,7 @@ def _of_group(tensors: Named, ends: set[int], letters: Iterator[str]) -> dict[st
     if len(lengths) == 1 and (are_vectors or lengths == ends):  # one set, such as the arguments of a metric
         n = next(letters)
         masks = [key for key, each in tensors.items() if names_a_mask(key) and looks_like_mask(key, each)]
-        specs: dict[str, Spec] = {key: _filled(each, {0: n}) for key, each in tensors.items()}
+        specs: dict[str, Spec] = {key: filled(each, {0: n}) for key, each in tensors.items()}
         return specs | {key: Mask(n, named_polarity(key) is not False) for key in masks}
     return _of_padded(tensors, letters) or _of_unpadded(tensors, letters)
 
@@ -163,7 +164,8 @@ def _is_batch_vector(key: str, tensors: Named) -> bool:
     return may_name_examples(tensor) or "batch" in key.lower()
 
 
-def _filled(tensor: Tensor, names: Mapping[int, str]) -> str:
+def filled(tensor: Tensor, names: Mapping[Any, str]) -> str:
+    """A declaration with these names at these axes, and `_` at the others."""
     return " ".join(names.get(dim, OTHER) for dim in range(tensor.ndim))
 
 
@@ -195,7 +197,7 @@ def _of_graph(tensors: Named, edge_lists: list[str], vectors: list[str], nodes: 
         if not fitting or "ptr" in key or (is_integer(tensor) and re.search("ind|idx", key)):
             raise Unclear(f"{key} has neither a row of data for each node nor one for each edge")
         axis = "e" if "e" in fitting and re.search("edge|bond|weight", key) else fitting[0]
-        specs[key] = _filled(tensor, {0: axis, 1: axis} if "adj" in key else {0: axis})
+        specs[key] = filled(tensor, {0: axis, 1: axis} if "adj" in key else {0: axis})
     return specs
 
 
@@ -214,7 +216,7 @@ def _of_padded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec] | None
             rows, dims = rows.T, (1, 0)
         real = marks_real(key, rows)
         name = _name_for(PaddedAxis("", key, (rows != 0) != real), axes, letters)
-        specs[key] = Mask(_filled(mask, {dims[0]: BATCH, dims[1]: name}), real)
+        specs[key] = Mask(filled(mask, {dims[0]: BATCH, dims[1]: name}), real)
     data = {key: tensor for key, tensor in tensors.items() if key not in masks and tensor.ndim > 1}
     for key, tensor in tensors.items():
         if tensor.ndim == 1 and is_integer(tensor) and (padding := _counted(key, tensor, data)) is not None:
@@ -323,16 +325,16 @@ def _placed(key: str, tensor: Tensor, axes: list[PaddedAxis], is_first: bool) ->
     if not options:
         if len(tensor) != examples:
             raise Unclear(f"{key} has no axis of {examples} examples")
-        return _filled(tensor, {0: BATCH})
+        return filled(tensor, {0: BATCH})
     if len({tensor.shape[dims[1]] for _, _, dims in options}) > 1 and _PAIRS.search(key.lower()):
-        return _filled(tensor, {0: BATCH} | {dims[1]: axis.name for _, axis, dims in options if dims[0] == 0})
+        return filled(tensor, {0: BATCH} | {dims[1]: axis.name for _, axis, dims in options if dims[0] == 0})
     score, axis, dims = max(options, key=lambda option: option[0])
     if any(other is not axis and (rival, place) == (score, dims) for rival, other, place in options):
         raise Unclear(f"{key} fits more than one mask")
     alike = [dim for dim in range(1, tensor.ndim) if tensor.shape[dim] == tensor.shape[dims[1]]]
     if len(alike) > 1 and dims[0] == 0 and _holds_pairs(key, tensor, alike[:2], is_first):
-        return _filled(tensor, {0: BATCH, alike[0]: axis.name, alike[1]: axis.name})
-    return _filled(tensor, {dims[0]: BATCH, dims[1]: axis.name})
+        return filled(tensor, {0: BATCH, alike[0]: axis.name, alike[1]: axis.name})
+    return filled(tensor, {dims[0]: BATCH, dims[1]: axis.name})
 
 
 def _holds_pairs(key: str, tensor: Tensor, dims: list[int], is_first: bool) -> bool:
@@ -350,7 +352,7 @@ def _of_unpadded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec]:
     square = [key for key, each in tensors.items() if each.shape[1:] == (len(first),) and _PAIRS.search(key.lower())]
     if square and first.ndim == 2:
         n = next(letters)
-        return {key: _filled(each, {0: n, 1: n} if key in square else {0: n}) for key, each in tensors.items()}
+        return {key: filled(each, {0: n, 1: n} if key in square else {0: n}) for key, each in tensors.items()}
     sets = [each for each in tensors.values() if each.ndim > 2 or (each.ndim == 2 and is_integer(each))]
     if not sets and len(tensors) > 1:
         raise Unclear("the first axis may hold examples or elements")
@@ -361,11 +363,8 @@ def _of_unpadded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec]:
     specs: dict[str, Spec] = {}
     for key, tensor in tensors.items():
         dims = {0: BATCH, 1: names.get(tensor.shape[1], OTHER)} if tensor.ndim > 1 else {0: BATCH}
-        if (
-            tensor.ndim > 2
-            and tensor.shape[1] == tensor.shape[2]
-            and _holds_pairs(key, tensor, [1, 2], tensor is first)
-        ):
+        is_square = tensor.ndim > 2 and tensor.shape[1] == tensor.shape[2]
+        if is_square and _holds_pairs(key, tensor, [1, 2], tensor is first):
             dims[2] = dims[1]
-        specs[key] = _filled(tensor, dims)
+        specs[key] = filled(tensor, dims)
     return specs

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError
-from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, written
-from permlab.calling.guessing import Named, axis_letters, is_integer, looks_like_mask, may_name_examples
+from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, element_axes, names_of, written
+from permlab.calling.guessing import Named, axis_letters, filled, is_integer, looks_like_mask, may_name_examples
 from permlab.calling.returns import other_batches
 
 MOST_OFFERS = 4
@@ -60,7 +60,7 @@ def likely_axes(tensors: Named) -> list[dict[str, Spec]]:
     return [specs for place, specs in enumerate(offers) if specs not in offers[:place]]
 
 
-def _layouts(tensors: Named) -> Iterator[dict[str, list[str]]]:
+def _layouts(tensors: Named) -> Iterator[dict[str, str]]:
     leading = list(dict.fromkeys(len(tensor) for tensor in tensors.values()))
     if len(leading) == 1 and any(tensor.ndim > 1 for tensor in tensors.values()):
         yield _named(tensors, lambda tensor: (0, 1))
@@ -72,17 +72,16 @@ def _layouts(tensors: Named) -> Iterator[dict[str, list[str]]]:
     yield _named(tensors, lambda tensor: (None, 1 if _may_list_edges(tensor) else 0))
 
 
-def _named(tensors: Named, dims_of: Callable[[Tensor], tuple[int | None, int | None]]) -> dict[str, list[str]]:
+def _named(tensors: Named, dims_of: Callable[[Tensor], tuple[int | None, int | None]]) -> dict[str, str]:
     """Name the axes that `dims_of` gives for the examples and the elements. Equal lengths get one name."""
     letters, by_length, named = axis_letters(()), dict[int, str](), {}
     for key, tensor in tensors.items():
-        names, (batch, elements) = [OTHER] * tensor.ndim, dims_of(tensor)
+        batch, elements = dims_of(tensor)
+        names = {batch: BATCH}
         if elements is not None and elements < tensor.ndim and elements != batch:
             length = tensor.shape[elements]
             names[elements] = by_length[length] = by_length.get(length) or next(letters)
-        if batch is not None:
-            names[batch] = BATCH
-        named[key] = names
+        named[key] = filled(tensor, names)
     return named
 
 
@@ -90,27 +89,26 @@ def _may_list_edges(tensor: Tensor) -> bool:
     return is_integer(tensor) and tensor.shape[:-1] == (2,)
 
 
-def _roles(tensors: Named, names: dict[str, list[str]]) -> Iterator[dict[str, Spec]]:
+def _roles(tensors: Named, names: dict[str, str]) -> Iterator[dict[str, Spec]]:
     """The readings in which a mask marks real elements or padding, and a vector of integers is data or not."""
     for usual in (True, False):
         specs: dict[str, Spec] = {}
-        for key, tensor in tensors.items():
-            text = " ".join(names[key])
+        for (key, tensor), text in zip(tensors.items(), names.values(), strict=True):
             if looks_like_mask(key, tensor):
                 specs[key] = Mask(text, real=usual)
             elif usual and text == BATCH and is_integer(tensor) and (axis := _holding(tensor, tensors, names)):
                 specs[key] = Lengths(BATCH, of=axis)
             elif usual and text != BATCH and may_name_examples(tensor):
                 specs[key] = Index(text, into=BATCH)
-            elif _may_list_edges(tensor) and names[key][0] == OTHER and (axis := _holding(tensor + 1, tensors, names)):
+            elif _may_list_edges(tensor) and text[0] == OTHER and (axis := _holding(tensor + 1, tensors, names)):
                 specs[key] = Index(text, into=axis)
             else:
                 specs[key] = text
-        if any(name not in (BATCH, OTHER) for each in names.values() for name in each):  # or no order would be tested
+        if any(map(element_axes, names.values())):  # or no order would be tested
             yield specs
 
 
-def _holding(values: Tensor, tensors: Named, names: dict[str, list[str]]) -> str | None:
+def _holding(values: Tensor, tensors: Named, names: dict[str, str]) -> str | None:
     """The first axis of elements whose length is at least the largest of the values."""
-    lengths = (pair for key, tensor in tensors.items() for pair in zip(names[key], tensor.shape, strict=True))
+    lengths = (pair for key, each in tensors.items() for pair in zip(names_of(names[key]), each.shape, strict=True))
     return next((name for name, length in lengths if name not in (BATCH, OTHER) and (values <= length).all()), None)

@@ -14,7 +14,7 @@ from torch.distributions import Distribution
 from permlab._core import PermlabError
 from permlab._core.nested import Path, values_in
 from permlab.calling.arrays import is_table
-from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of, written
+from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, element_axes, names_of, written
 from permlab.calling.example import Example, Examples
 from permlab.calling.structure import Structure
 from permlab.calling.trees import nested
@@ -69,9 +69,8 @@ def _is_numeric(value: Any) -> bool:
 def _as_numbers(column: Any) -> Tensor:
     """A column of a table. A text becomes its checksum, and a missing number becomes 0."""
     if column.dtype.kind in "biuf":
-        return torch.tensor(column.to_numpy(column.dtype if isinstance(column.dtype, np.dtype) else float)).nan_to_num(
-            0
-        )
+        dtype = column.dtype if isinstance(column.dtype, np.dtype) else float
+        return torch.tensor(column.to_numpy(dtype)).nan_to_num(0)
     return torch.tensor([zlib.crc32(repr(value).encode()) for value in column])
 
 
@@ -134,7 +133,7 @@ class Outputs:
         self.lists = lists
         self.structure, self.declared, self._call = structure, dict(specs), call
         self.specs = {path: spec for path, spec in specs.items() if spec is not None}
-        self.totals = [path for path, spec in self.specs.items() if structure.batched and _is_total(spec)]
+        self.totals = [path for path, spec in self.specs.items() if structure.batched and {*names_of(spec)} <= {OTHER}]
         """The tensors that belong to the whole batch, such as a loss."""
         self.unread = [path for path, spec in specs.items() if spec is None]
         self._shapes_alone: dict[tuple[int, ...], dict[Path, torch.Size]] = {}
@@ -185,7 +184,7 @@ class Outputs:
         dims = tuple(name for name in names if name != BATCH)
         parts = self._by_example(path, leaf, examples)
         parts = entries or parts
-        if not set(dims) - {OTHER} and not isinstance(spec, Index):
+        if not element_axes(spec) and not isinstance(spec, Index):
             return parts
         if leaf.ndim != len(names):
             raise self._misfit(path, leaf, examples)
@@ -209,9 +208,9 @@ class Outputs:
             return [leaf] * count
         dim = names.index(BATCH)
         squeezed = count == 1 and leaf.ndim < len(names) and self._entries.get(path, leaf.numel()) == leaf.numel()
-        if squeezed and not set(names) - {BATCH, OTHER}:
+        if squeezed and not element_axes(self.specs[path]):
             return [leaf]
-        if count == 1 and leaf.ndim == len(names) - 1 and set(names) - {BATCH, OTHER}:
+        if count == 1 and leaf.ndim == len(names) - 1 and element_axes(self.specs[path]):
             leaf = leaf.unsqueeze(dim)
         if leaf.shape[dim : dim + 1] != (count,):
             raise self._misfit(path, leaf, examples)
@@ -253,10 +252,6 @@ class Outputs:
         start = sum(example.width(axis) for example in examples[:index]) if self.structure.packed else 0
         slots = examples[index].slots[axis]
         return slots[(part.long() - start).clamp(0, len(slots) - 1)].where(part >= 0, part.long())
-
-
-def _is_total(spec: Spec) -> bool:
-    return not set(names_of(spec)) - {OTHER}
 
 
 def _by_name(axis: str, examples: Examples, index: int, length: int, has_batch: bool) -> Tensor:

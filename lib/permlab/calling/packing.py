@@ -1,6 +1,6 @@
 """Examples that follow each other along an axis, with a vector that names the example of each element."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 import torch
@@ -10,6 +10,9 @@ from permlab._core import PermlabError
 from permlab.calling.declarations import BATCH, Index, Spec, names_of
 from permlab.calling.example import Example, Examples
 from permlab.calling.schema import Field, Schema
+
+Marker = Callable[[Tensor], Tensor]
+"""Makes an argument that says where the examples are, from their lengths."""
 
 
 def batch_vectors(specs: Mapping[str, Spec]) -> dict[str, str]:
@@ -31,9 +34,9 @@ def packed_axes(specs: Mapping[str, Spec], with_vector: Iterable[str]) -> set[st
     return axes
 
 
-def owners_of(lengths: Tensor) -> Tensor:
+def owners_of(lengths: Tensor, dtype: torch.dtype = torch.long) -> Tensor:
     """The batch vector of examples with these lengths."""
-    return torch.arange(len(lengths)).repeat_interleave(lengths)
+    return torch.arange(len(lengths), dtype=dtype).repeat_interleave(lengths)
 
 
 def cut(whole: Example, vectors: Mapping[str, Tensor], example: int) -> Example:

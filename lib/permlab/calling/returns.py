@@ -134,11 +134,8 @@ def candidates(structure: Structure, seen: Sequence[Observation], axes: Sequence
     seen = [(examples, shape) for examples, shape in seen if len(shape) == ndim]
     counting = [dim for dim in range(ndim) if all(shape[dim] == len(examples) for examples, shape in seen)]
     if len({len(examples) for examples, _ in seen}) == 1:  # without a second count, only the usual positions are tried
-        usual = {
-            names_of(field.spec).index(BATCH)
-            for field in structure.schema.fields.values()
-            if BATCH in names_of(field.spec)
-        }
+        declared = [names_of(field.spec) for field in structure.schema.fields.values()]
+        usual = {names.index(BATCH) for names in declared if BATCH in names}
         counting = [dim for dim in counting if dim in {0, *usual}]
     batch = counting[0] if counting and structure.batched else None
 

@@ -136,11 +136,6 @@ class Schema:
             or (set(field.into) == {axis} and self.edges_of(field) and len(field.dims) == 2)
         ]
 
-    def pinned(self) -> Self:
-        """The same schema, in which no axis may be reordered or resized."""
-        axes = {name: replace(axis, ordered=True, resizable=False) for name, axis in self.axes.items()}
-        return replace(self, axes=axes)
-
 
 def _require_axes(subject: str, names: Iterable[str], axes: Collection[str]) -> None:
     for name in names:

@@ -74,9 +74,9 @@ class Structure(ABC):
         Structure.kinds.insert(0, cls)
 
     def __init__(self, examples: Sequence[Example], declared: Any, device: torch.device) -> None:
-        self.examples: Examples = _with_sorted_edges(tuple(each for each in examples if _has_elements(each)))
-        if not self.examples:
+        if not (filled := tuple(filter(_has_elements, examples))):
             raise PermlabError("the inputs hold no element; pass at least one set or graph that is not empty")
+        self.examples: Examples = _with_sorted_edges(filled)
         self.declared, self.device = declared, device
 
     @classmethod
@@ -121,7 +121,8 @@ class Structure(ABC):
 
     def pinned(self) -> Self:
         """The same inputs, in which no element may be moved, added or removed."""
-        schema = self.schema.pinned()
+        axes = {name: replace(axis, ordered=True, resizable=False) for name, axis in self.schema.axes.items()}
+        schema = replace(self.schema, axes=axes)
         other = self.with_examples(replace(example, schema=schema) for example in self.examples)
         other.is_pinned = True
         return other
@@ -209,9 +210,8 @@ def _has_elements(example: Example) -> bool:
 
 def _with_sorted_edges(examples: Examples) -> Examples:
     """Note which lists of edges came sorted by target in every example."""
-    by_target = {}
-    for key, field in examples[0].schema.fields.items() if examples else ():
-        schema = examples[0].schema
+    schema, by_target = examples[0].schema, {}
+    for key, field in schema.fields.items():
         edges = schema.edges_of(field)
         if edges and len(field.dims) == 2 and not (schema.axes[edges].ordered or schema.axes[edges].padded):
             lists = [example.rows(key, edges) for example in examples]

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from permlab.calling.declarations import BATCH, Index, Spec
 from permlab.calling.example import Example
@@ -42,7 +41,7 @@ class HeteroGraphs(PygGraphs):
         ]
 
     def guess(self, key: Any, values: list[Any], graphs: list[Any]) -> Spec | None:
-        if not isinstance(key, tuple) or not all(isinstance(each, Tensor) and each.ndim for each in values):
+        if not isinstance(key, tuple):
             return None
         kind, name = key
         if isinstance(kind, str):

@@ -56,7 +56,8 @@ class PygGraphs(Structure):
         for key, values in columns.items():
             refuse_foreign_sparse(values[0], _label(key))
         chosen = _checked(options.axes, columns)
-        guessed = {key: self.guess(key, values, graphs) for key, values in columns.items() if key not in chosen}
+        arrays = {key for key, values in columns.items() if all(isinstance(v, Tensor) and v.ndim for v in values)}
+        guessed = {key: self.guess(key, columns[key], graphs) for key in columns if key in arrays - chosen.keys()}
         self._specs = {
             key: fitted(spec, columns[key][0].shape, _label(key))
             for key, spec in sorted((guessed | chosen).items(), key=lambda item: _rank(item[0]))
@@ -100,8 +101,6 @@ class PygGraphs(Structure):
 
     def guess(self, key: Any, values: list[Any], graphs: list[Any]) -> Spec | None:
         """What an attribute is indexed by. Where there are as many edges as nodes, its name decides."""
-        if not all(isinstance(each, Tensor) and each.ndim for each in values):
-            return None
         if key == "edge_index":
             return Index(f"_ {EDGES}", into=NODES)
         counts = {NODES: [graph.num_nodes for graph in graphs]}
@@ -211,8 +210,6 @@ def _index_target(key: str, values: list[Tensor], graphs: list[Any], counts: Map
 
 def _seems_placed(key: Any, values: list[Any], squared_sizes: set[int]) -> bool:
     """Whether an attribute that fits no axis still seems to depend on the nodes or the edges."""
-    if not all(isinstance(each, Tensor) and each.ndim for each in values):
-        return False
     for_pairs = len(values[0]) in squared_sizes - {1}
     return _is_named_index(key, values) or for_pairs or len({each.shape for each in values}) > 1
 

@@ -14,8 +14,8 @@ from permlab._core import PermlabError, as_tensor, plural
 from permlab._core.nested import Path, branches, values_in
 from permlab.calling import packing
 from permlab.calling.arrays import Arguments, Conversion, is_table
-from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, names_of, written
-from permlab.calling.documents import Documents, Marker, find_documents
+from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, element_axes, names_of, written
+from permlab.calling.documents import Documents, find_documents
 from permlab.calling.example import Example, Examples
 from permlab.calling.forms import Entries, Rows, form_of, guess_beside_rows, is_list_of_arrays, is_ragged
 from permlab.calling.guessing import Unclear, axis_letters, counts_elements, guess_axes, names_a_sequence
@@ -74,9 +74,9 @@ class Tensors(Structure):
         self._places = {key: device if self._is_moved else tensor.device for key, tensor in given.items()}
         tensors = {key: as_dense(tensor, key) for key, tensor in given.items()}
         declared = declared or self._guess(tensors, options)
-        self._specs = {
-            key: spec for path, form in self._forms.items() for key, spec in form.specs(declared[path]).items()
-        }
+        self._specs: dict[str, Spec] = {}
+        for path, form in self._forms.items():
+            self._specs |= form.specs(declared[path])
         declared |= {path: self._specs[form.key] for path, form in self._forms.items() if not isinstance(form, Rows)}
 
         options = replace(options, ordered=self._ordered(options))
@@ -125,12 +125,9 @@ class Tensors(Structure):
         """The declaration of each argument."""
         paths = {form.key: path for path, form in self._forms.items()}
         has_rows = any(isinstance(form, Rows) for form in self._forms.values())
+        guess = partial(guess_beside_rows, self._forms.values()) if has_rows else partial(guess_axes, tensors)
         try:
-            specs = (
-                guess_beside_rows(self._forms.values(), options.ordered)
-                if has_rows
-                else guess_axes(tensors, options.ordered)
-            )
+            specs = guess(options.ordered)
         except Unclear as doubt:
             shapes = ", ".join(f"{key} {tuple(tensor.shape)}" for key, tensor in tensors.items())
             offers = ({paths[key]: each[key] for key in each} for each in ([] if has_rows else likely_axes(tensors)))
@@ -155,7 +152,7 @@ class Tensors(Structure):
             "not tested. For a set, pass ordered=False."
         )
         keys += ["labels"] * ("labels" in self._specs)
-        return tuple({name for key in keys for name in names_of(self._specs[key])} - {BATCH, OTHER})
+        return tuple({name for key in keys for name in element_axes(self._specs[key])})
 
     def _documents(self, tensors: dict[str, Tensor], values: dict[str, Any], options: Options) -> Documents | None:
         try:
@@ -178,8 +175,8 @@ class Tensors(Structure):
         vectors = packing.batch_vectors(self._specs)
         owners = {axis: tensors[key] for key, axis in vectors.items()}
         counts = {key: int(tensors[key].max()) + 1 for key in vectors if len(tensors[key])}
-        self._markers: dict[str, tuple[str, Marker]] = {
-            key: (axis, partial(_owners, tensors[key].dtype)) for key, axis in vectors.items()
+        self._markers: dict[str, tuple[str, packing.Marker]] = {
+            key: (axis, partial(packing.owners_of, dtype=tensors[key].dtype)) for key, axis in vectors.items()
         }
         for form in self._forms.values():
             if isinstance(form, Entries) and form.lengths:
@@ -266,13 +263,8 @@ class Tensors(Structure):
         names = names_of(spec)
         for dim in (dim for dim, name in enumerate(names) if name == OTHER):
             moved = [axis if each == dim else OTHER if name == axis else name for each, name in enumerate(names)]
-            yield Tensors(
-                self.join(self.examples), Options(self._mirrored(dict.fromkeys(self._forms, " ".join(moved))))
-            )
-
-
-def _owners(dtype: torch.dtype, lengths: Tensor) -> Tensor:
-    return packing.owners_of(lengths).to(dtype)
+            axes = self._mirrored(dict.fromkeys(self._forms, " ".join(moved)))
+            yield Tensors(self.join(self.examples), Options(axes))
 
 
 def _values(template: Any) -> dict[Path, Any]:
@@ -340,7 +332,6 @@ def _signature(template: Any, names: tuple[str, ...]) -> list[str]:
 def _moves(key: str, value: Any) -> bool:
     """Whether an argument that came without `axes` needs a declaration. Lengths are often a plain list."""
     if isinstance(value, list | tuple):
-        return is_list_of_arrays(value) or (
-            counts_elements(key) and bool(value) and all(isinstance(item, int) for item in value)
-        )
+        is_lengths = counts_elements(key) and bool(value) and all(isinstance(item, int) for item in value)
+        return is_lengths or is_list_of_arrays(value)
     return bool(getattr(value, "shape", ()))
