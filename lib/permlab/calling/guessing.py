@@ -280,7 +280,7 @@ def _is_blank(tensor: Tensor, dims: tuple[int, int], padding: Tensor) -> bool:
 
 def _counted(key: str, lengths: Tensor, data: Named) -> Tensor | None:
     """The padding that a vector of integers describes. None if it is no vector of lengths."""
-    if not len(lengths) or lengths.min() < 0:
+    if not len(lengths) or lengths.min() < 0 or (_LABELS.search(key.lower()) and not counts_elements(key)):
         return None
     scores: dict[int, tuple[bool, float, bool]] = {}
     for other, tensor in data.items():
@@ -292,7 +292,7 @@ def _counted(key: str, lengths: Tensor, data: Named) -> Tensor | None:
                 scores[width] = max(score, scores.get(width, score))
     best = [width for width, score in scores.items() if score == max(scores.values())]
     if not counts_elements(key) and (not best or not scores[best[0]][0]):
-        if best and scores[best[0]][2] and lengths.min() > 0 and not _LABELS.search(key.lower()):
+        if best and scores[best[0]][2] and lengths.min() > 0:
             raise Unclear(f"{key} may hold lengths or labels")
         return None
     if len(best) != 1:
