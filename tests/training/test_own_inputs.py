@@ -8,6 +8,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.nn import GCNConv, global_add_pool
 
 from permlab import Birkhoff, Sets, load_run, train
+from permlab.training import Settings, Trainer
 from support import refused
 
 DRAW = torch.Generator().manual_seed(0)
@@ -36,6 +37,7 @@ def summed(forward):
 FORMS = {
     "a mask": (lambda self, x, mask: self.total(x, mask), (X, REAL)),
     "NumPy": (lambda self, x, mask: self.total(x, mask), (X.numpy(), REAL.numpy())),
+    "lists": (lambda self, x, mask: self.total(x, mask), {"x": X.tolist(), "mask": REAL.tolist()}),
     "an opposite mask first": (lambda self, mask, x: self.total(x, ~mask), (~REAL, X)),
     "lengths": (lambda self, x, lengths: self.total(x, torch.arange(5) < lengths[:, None]), (X, LENGTHS)),
     "a mapping": (
@@ -129,3 +131,48 @@ def test_graphs_that_a_dense_matrix_cannot_hold_are_refused():
 def test_a_model_of_the_catalogue_takes_pyg_graphs():
     data = graphs(edge_weight=None)
     assert train((data, TARGETS), "gin", steps=1, width=4).predict(data).shape == (40,)
+
+
+class Reader(nn.Module):
+    """It reads the padding's value, its side and its length."""
+
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.gru, self.last = nn.Embedding(10, 4), nn.GRU(4, 4, batch_first=True), nn.Linear(4, 1)
+        nn.init.zeros_(self.last.weight)
+
+    def forward(self, input_ids, attention_mask, token_type_ids=None):
+        return self.last(self.gru(self.embedding(input_ids))[0][:, -1]) + 0 * attention_mask[:, :1]
+
+
+IDS = torch.randint(1, 9, (40, 6), generator=DRAW)
+RIGHT = torch.arange(6) < LENGTHS[:, None]
+
+
+@pytest.mark.parametrize("real", [RIGHT, RIGHT.flip(1)], ids=["right", "left"])
+@pytest.mark.parametrize(
+    ("token", "options"),
+    [(0, {}), (9, {"pi_sgd": True, "penalty": Birkhoff.shuffling()}), (9, {"penalty": Birkhoff(1, 2, on="embedding")})],
+)
+def test_the_module_gets_the_padding_on_the_side_and_with_the_value_that_were_given(real, token, options, tmp_path):
+    ids = IDS.where(real, token)
+    tokens, module, seen = {"input_ids": ids, "attention_mask": real.long(), "token_type_ids": 0 * ids}, Reader(), []
+    trainer = Trainer(Settings.of((tokens, TARGETS), module, steps=3, **options))
+    trainer.run.module.embedding.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    trainer.step(3)
+    assert {tuple(row) for row in (torch.cat(seen) != token).tolist()} == {tuple(row) for row in real.tolist()}
+    trainer.finish().save(tmp_path / "run")
+    loaded = load_run(tmp_path / "run", module=module)
+    assert_close(loaded.scores(tokens), trainer.run.module(**tokens)[:, 0])
+    assert_close(loaded.scores(Sets(ids, real)[:1]), trainer.run.module(**tokens)[:1, 0])
+
+
+@pytest.mark.parametrize("inputs", [Sets(IDS, RIGHT), Sets(IDS, RIGHT.roll(1, 1)).zeroed()], ids=["values", "sides"])
+def test_padding_that_cannot_be_rebuilt_is_refused_only_if_the_module_reads_it(inputs):
+    class Bag(nn.Embedding):
+        def forward(self, ids, mask):
+            return (super().forward(ids) * mask[..., None]).sum(1)
+
+    with refused("other outputs for your inputs"):
+        train((inputs, TARGETS), Reader(), steps=1)
+    assert train((inputs, TARGETS), Bag(10, 1), steps=1).settings.module.convention.width == 0

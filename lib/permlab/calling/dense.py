@@ -25,6 +25,8 @@ def from_arguments(arguments: Mapping[str, Any], known: Mapping[str, str]) -> tu
     They are read as the audit reads them. `known` holds the forms of padding that need no guess.
     """
     tensors = {key: as_tensor(value, key) for key, value in arguments.items()}
+    if "token_type_ids" in tensors and not tensors["token_type_ids"].any():  # Models take zeros if it is missing.
+        del tensors["token_type_ids"]
     remedy = f"pass the elements with a mask or lengths, as Sets(x, mask) or Graphs(x, adj, mask), {_OWN_LOOP}"
     try:
         specs = guess_axes({key: each for key, each in tensors.items() if key not in known})
@@ -44,7 +46,10 @@ def from_arguments(arguments: Mapping[str, Any], known: Mapping[str, str]) -> tu
             or names_of(spec)[: len(names)] != (BATCH, *names[1:2] * (len(names) - 1))
             or role in roles.values()
         ):
-            raise PermlabError(f"train cannot keep the input {key} of shape {tuple(values.shape)}; {remedy}")
+            raise PermlabError(
+                f"train cannot keep the input {key} of shape {tuple(values.shape)}; "
+                f"drop it if the module does not need it, {remedy}"
+            )
         roles[key] = role
     by_role = {role: tensors[key] for key, role in roles.items()}
     if "x" not in by_role:
@@ -71,15 +76,20 @@ def holds_pyg(inputs: Any) -> bool:
     return is_pyg(inputs[0] if is_list else inputs, "Data") or is_pyg(inputs, "Dataset")
 
 
-def from_pyg(inputs: Any) -> tuple[Graphs, dict[str, str]]:
+def pyg_batch(inputs: Any) -> Any:
+    """One PyG graph or batch, for any inputs for which `holds_pyg` is true."""
+    from torch_geometric.data import Batch as PygBatch
+
+    return inputs if is_pyg(inputs, "Data") else PygBatch.from_data_list(list(inputs))
+
+
+def from_pyg(data: Any) -> tuple[Graphs, dict[str, str]]:
     """Dense graphs, and the attribute that held the values of the edges, if any, with its entry of `VALUE_TYPES`.
 
     With such values, the first feature of an edge says that it exists.
     """
-    from torch_geometric.data import Batch as PygBatch
     from torch_geometric.utils import to_dense_adj, to_dense_batch
 
-    data = inputs if is_pyg(inputs, "Data") else PygBatch.from_data_list(list(inputs))
     keys = {key for key, value in data if isinstance(value, Tensor)} - {"y", "batch", "ptr"}
     valued = [key for key in EDGE_VALUES if key in keys and data[key].ndim <= 2][:1]
     if keys != {"x", "edge_index", *valued}:

@@ -13,6 +13,7 @@ from permlab._core import MAX_SEED, Device, PermlabError, borrowed_generators
 from permlab.birkhoff import Birkhoff, noisy_latent
 from permlab.datasets.augmentation import as_copies, jittered
 from permlab.datasets.examples import shuffled, take
+from permlab.models.own import OwnNetwork
 from permlab.training.agreement import agrees_with_plain_steps
 from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side
 from permlab.training.evaluation import curve_point, final_metrics
@@ -128,6 +129,8 @@ class Trainer(PreparedRun):
         if options.copies:
             copies = torch.randint(options.copies + 1, rows.shape, generator=self.generator)
             batch = as_copies(batch, rows, copies, self.settings.seed)
+        if isinstance(model.network, OwnNetwork):  # A penalty on a layer must know where the elements stand.
+            batch = model.network.convention.padded(batch)
         if options.pi_sgd:  # π-SGD shows each example in a new random order.
             batch = shuffled(batch, self.generator)
         if options.jitter:

@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from permlab._core import PermlabError
-from permlab.calling.dense import from_arguments, from_pyg, holds_pyg
+from permlab.calling.dense import from_arguments, from_pyg, holds_pyg, pyg_batch
 from permlab.calling.padding import PADDING_FORMS, Padding, parameters_of
 from permlab.datasets import Task
 from permlab.models.own import OwnModule
 from permlab.models.own.convention import Convention
+from permlab.symmetry import Batch
+from permlab.training.own_padding import Originals
 from permlab.userdata import TensorTask
 
 _MOST_ARGUMENTS = 4
@@ -23,6 +25,7 @@ class ArgumentsTask(TensorTask):
     roles: Mapping[str, str] = field(default_factory=dict, compare=False)
     """What each argument holds, as `from_arguments` says."""
     pyg: Mapping[str, str] | None = field(default=None, compare=False)
+    originals: Originals | None = field(default=None, compare=False, repr=False)
 
     def __eq__(self, other: object) -> bool:
         """It equals the plain `TensorTask` that a stored run gives."""
@@ -40,13 +43,18 @@ def _named(inputs: Any, module: Any) -> Mapping[str, Any] | None:
 
 
 def task_of_tensors(inputs: Any, targets: Any, module: Any) -> TensorTask:
+    form: dict[str, Any] = {}
+    batch: Batch
     if holds_pyg(inputs):
-        graphs, types = from_pyg(inputs)
-        return replace(ArgumentsTask.of(graphs, targets), pyg=types)  # type: ignore[call-arg]
-    if (arguments := _named(inputs, module)) is None:
+        inputs = pyg_batch(inputs)
+        batch, form["pyg"] = from_pyg(inputs)
+    elif (arguments := _named(inputs, module)) is not None:
+        batch, form["roles"] = from_arguments(arguments, {})
+    elif isinstance(inputs, Batch) and inputs.mask is not None:
+        batch = inputs
+    else:
         return TensorTask.of(inputs, targets)
-    batch, roles = from_arguments(arguments, {})
-    return replace(ArgumentsTask.of(batch, targets), roles=roles)  # type: ignore[call-arg]
+    return replace(ArgumentsTask.of(batch, targets), **form, originals=Originals.of(inputs, batch))  # type: ignore[call-arg]
 
 
 def known_convention(task: Task, own: Any) -> Convention:
@@ -73,7 +81,7 @@ def as_in_training(inputs: Any, task: Task, own: OwnModule | None) -> Any:
     if not isinstance(task, TensorTask):
         return inputs
     if holds_pyg(inputs):
-        return from_pyg(inputs)[0]
+        return from_pyg(pyg_batch(inputs))[0]
     arguments = _named(inputs, own and own.template)
     if arguments is None:
         return inputs

@@ -26,6 +26,7 @@ from permlab.models.own.trials import find_convention
 from permlab.training.options import TrainingOptions
 from permlab.training.own_inputs import known_convention, task_of_tensors
 from permlab.training.own_module import few_examples, other_readings, require_enough_digits
+from permlab.training.own_padding import Originals, with_given_padding
 from permlab.userdata import OwnData, OwnTask, TensorTask
 
 TaskLike = str | os.PathLike[str] | OwnData | Task | tuple[Any, Any]
@@ -323,20 +324,24 @@ def _fitted_to_module(settings: Settings, options: Mapping[str, Any]) -> Setting
     `options` are those that the user has changed.
     """
     known = known_convention(settings.definition, settings.module)
+    originals = getattr(settings.definition, "originals", None)
     try:
-        return _with_convention(settings, known)
+        return _with_convention(settings, known, originals)
     except PermlabError as error:
         refusal = error
     for task in other_readings(settings.definition):
         defaults = default_options(task, settings.module or settings.model)
         with suppress(PermlabError):
-            return _with_convention(replace(settings, definition=task, options=defaults).with_options(options), known)
+            other = replace(settings, definition=task, options=defaults).with_options(options)
+            return _with_convention(other, known, originals)
     raise refusal
 
 
-def _with_convention(settings: Settings, known: Convention) -> Settings:
+def _with_convention(settings: Settings, known: Convention, originals: Originals | None) -> Settings:
     task, module, data = settings.definition, settings.module, settings.load_data()
     assert module is not None and module.template is not None
     convention = find_convention(module.template, few_examples(task, data), task, settings.shape, known)
     require_enough_digits(convention, data, module.name)
+    if originals:
+        convention = with_given_padding(convention, module.template, originals, settings.shape)
     return replace(settings, module=replace(module, convention=convention))

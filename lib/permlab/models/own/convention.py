@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, one_of
+from permlab._core import PermlabError, one_of, whole_number
 from permlab.calling import Subject, leaves_of, named_leaves
 from permlab.calling.dense import EDGE_VALUES, VALUE_TYPES, as_pyg
 from permlab.calling.padding import PADDING_FORMS, Padding, parameters_of
@@ -17,6 +17,7 @@ from permlab.symmetry.batches import real_first
 
 _FLOOR = 1e-12
 """Is added to a probability before its logarithm is taken, since rounding can make a probability exactly 0."""
+_WIDEST = 2**24
 
 
 class OutputKind(NamedTuple):
@@ -56,6 +57,12 @@ class Convention:
     """The task's offset of the targets, if the module adds it itself. It is subtracted from the module's outputs."""
     pyg: Mapping[str, str] | None = field(default=None, hash=False)
     """For a module that takes a PyG batch, the attribute that holds the values of the edges, if any, with its type."""
+    pads_left: bool = False
+    """Whether the padding stands before the elements."""
+    padding_value: float = 0.0
+    """The number that the elements hold at the padding, such as the id of a padding token."""
+    width: int = 0
+    """A narrower batch is padded to this many positions."""
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Convention":
@@ -69,6 +76,9 @@ class Convention:
             tuple(map(float, stored.get("offsets", ()))),
             float(stored.get("target_offset", 0)),
             pyg and {one_of("attribute", key, EDGE_VALUES): one_of("type", pyg[key], VALUE_TYPES) for key in pyg},
+            bool(stored.get("pads_left")),
+            float(stored.get("padding_value", 0)),
+            whole_number("a stored width", stored.get("width", 0), 0, _WIDEST),
         )
 
     @property
@@ -87,6 +97,17 @@ class Convention:
         if self.outputs != "plain":
             sentences.append(f"Your module's outputs are read as {OUTPUT_KINDS[self.outputs].meaning}.")
         return " ".join(sentences)
+
+    def padded(self, batch: Batch) -> Batch:
+        """The examples with padding of the length, on the side and with the value that the module's owner gave."""
+        if batch.n < self.width:
+            batch = type(batch)(*[*batch.values, batch.real]).padded(self.width)
+        if self.pads_left and batch.mask is not None:
+            batch = batch.permute(real_first(~batch.mask))
+        if self.padding_value and batch.mask is not None:
+            real = batch.mask.view(*batch.mask.shape, *[1] * (batch.x.ndim - 2))
+            batch = batch.with_values(batch.x.masked_fill(~real, self.padding_value), *batch.values[1:])
+        return batch
 
 
 def in_module_form(batch: Batch, shape: Shape, dtype: torch.dtype, offsets: Sequence[float]) -> Batch:
@@ -113,8 +134,8 @@ def padding_for(module: nn.Module, convention: Convention, count: int, dtype: to
     return padding
 
 
-def _subject(
-    module: nn.Module, batch: Batch, convention: Convention, dtype: torch.dtype, untold: str | None
+def subject_for(
+    module: nn.Module, batch: Batch, convention: Convention, dtype: torch.dtype, untold: str | None = None
 ) -> Subject:
     """The module with a batch in the form that it takes."""
     if convention.pyg is not None:
@@ -127,18 +148,24 @@ def _subject(
         )
     if batch.mask is not None and (convention.ignores_zeros or "lengths" in padding.forms.values()):
         batch = batch.permute(real_first(batch.mask))
-    subject = Subject(module, batch.zeroed() if convention.ignores_zeros else batch)
+    subject = Subject(module, convention.padded(batch.zeroed() if convention.ignores_zeros else batch))
     subject.padding = padding
     return subject
+
+
+def answer_in(outputs: Any) -> Any:
+    """Of several tensors, only one that is called logits is plainly the answer. Without it, all are returned."""
+    leaves = dict(named_leaves(outputs))
+    return leaves.popitem()[1] if len(leaves) == 1 else leaves.get(("logits",), outputs)
 
 
 def rows_from(
     module: nn.Module, batch: Batch, convention: Convention, dtype: torch.dtype, wanted: int, untold: str | None = None
 ) -> Tensor:
     """Call the module. The result is `(batch, wanted)`, or `(batch, 1)` for two classes."""
-    name, count, subject = type(module).__name__, len(batch), _subject(module, batch, convention, dtype, untold)
+    name, count, subject = type(module).__name__, len(batch), subject_for(module, batch, convention, dtype, untold)
     try:
-        outputs = subject.call(subject.inputs)
+        outputs = answer_in(subject.call(subject.inputs))
     except PermlabError:
         raise
     except (RuntimeError, TypeError, ValueError, IndexError, AttributeError, AssertionError) as error:
@@ -147,9 +174,6 @@ def rows_from(
             f"your {name} raised {type(error).__name__} on inputs of shape {shapes} ({error}); "
             "check that it reads this shape"
         ) from error
-    if not isinstance(outputs, Tensor):  # Of several tensors, only one that is called logits is plainly the answer.
-        leaves = dict(named_leaves(outputs))
-        outputs = leaves.popitem()[1] if len(leaves) == 1 else leaves.get(("logits",), outputs)
     if isinstance(outputs, Tensor) and outputs.is_complex():
         raise PermlabError(f"your {name} returned complex numbers; have it return their real part or their size")
     if isinstance(outputs, Tensor):

@@ -36,6 +36,8 @@ OWN_MODULE = "your-module"
 """The name of such a model in a run's settings."""
 Builder = Callable[[], nn.Module]
 """A function that takes no arguments, and returns a new module."""
+_UNSTORED = (("pyg", None), ("pads_left", False), ("padding_value", 0), ("width", 0))
+"""Entries that most modules do not need are stored only if they are used. A sweep finds its runs by the stored text."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class OwnModule:
     def to_json(self) -> dict[str, Any]:
         is_default = self.convention is None or self.convention == Convention()
         entries = {} if is_default else asdict(self.convention)  # type: ignore[arg-type]
-        return {"name": self.name} | {key: value for key, value in entries.items() if (key, value) != ("pyg", None)}
+        return {"name": self.name} | {key: value for key, value in entries.items() if (key, value) not in _UNSTORED}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any], supplied: "OwnModule | None" = None) -> "OwnModule":
