@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
+from torch_geometric.data import Data
 
 from audited import Net
 from permlab import Sets, equivariant_janossy, group_average, janossy, repair, separate_janossy
@@ -127,3 +128,38 @@ def test_a_repair_keeps_nan_in_the_padding_from_the_model():
     x = randn(3, 3, 2).masked_fill(~MASK[..., None], torch.nan)
     mended = repair(lambda x, mask: x[:, -1], Sets(x, MASK), "janossy", max_calls=30)
     assert_close(mended.model(x, MASK), torch.stack([each.mean(0) for each in sets_of(x)]))
+
+
+def test_rows_for_the_elements_of_a_table_or_a_tuple_go_back_to_their_elements():
+    table = pd.DataFrame({"a": [1.0, 5.0, 3.0]})
+    assert janossy(lambda each: each.a.cumsum(), table).tolist() == pytest.approx([5, 7, 6])
+    x = randn(3, 3, 2) * MASK[..., None]
+    found = janossy(lambda x, mask: x.cumsum(1), (x, MASK))
+    assert_close(found, (x + x.sum(1, keepdim=True)) / 2 * MASK[..., None])
+    graph = Data(x=x[0], edge_index=torch.tensor([[0], [1]]))
+    assert_close(janossy(lambda data: data.x.cumsum(0), graph), (x[0] + x[0].sum(0)) / 2)
+    assert_close(janossy(lambda x: x, x), x.mean(1, keepdim=True).expand_as(x))
+
+
+def test_tokens_are_reordered_only_if_they_are_called_a_set():
+    def first(input_ids, attention_mask):
+        return input_ids[:, :1].float()
+
+    tokens = {"input_ids": torch.tensor([[2, 4, 9], [7, 0, 0], [1, 3, 0]]), "attention_mask": MASK.long()}
+    with refused("ordered=False"):
+        janossy(first, tokens)
+    assert janossy(first, tokens, ordered=False)[:, 0].tolist() == pytest.approx([5, 7, 2])
+    as_sequence, as_set = repair(first, tokens), repair(first, tokens, ordered=False)
+    assert as_sequence.after.passed and as_sequence.model(**tokens)[:, 0].tolist() == [2, 7, 1]
+    assert as_set.after.passed and not as_set.before.passed
+
+
+@pytest.mark.parametrize("form", ["lengths", "key_padding_mask"])
+def test_a_function_that_requires_the_padding_is_told_that_there_is_none(form):
+    last = {
+        "lengths": lambda x, lengths: x[torch.arange(len(x)), lengths - 1],
+        "key_padding_mask": lambda x, key_padding_mask: x[torch.arange(len(x)), (~key_padding_mask).sum(1) - 1],
+    }[form]
+    x = randn(3, 3, 2)
+    assert_close(janossy(last, Sets(x, MASK)), torch.stack([each.mean(0) for each in sets_of(x)]))
+    assert_close(janossy(last, x), x.mean(1))

@@ -101,7 +101,10 @@ def repair(
     else:
         with examined(given, seed) as subject:
             repaired = OverOrders(subject, plain, "sorted" if method == "canonical" else "all", samples, seed)
-        options |= {} if plain else {"axes": given.structure.declared, "returns": nested(subject.outputs.specs)}
+        if not plain:  # The parameters of the repaired model must not lead to another reading.
+            sequences = [axis.name for axis in given.structure.schema.axes.values() if axis.ordered and axis.resizable]
+            options |= {"axes": given.structure.declared, "returns": nested(subject.outputs.specs)}
+            options["ordered"] = sequences or False
     try:
         return Repair(repaired, method, before, audit(repaired, inputs, output=before.output, seed=seed, **options))
     except PermlabError as error:

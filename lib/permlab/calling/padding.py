@@ -132,6 +132,12 @@ def further_parameters(parameters: tuple[Parameter, ...], inputs: int) -> list[P
     return [each for each in parameters if each.name not in taken]
 
 
+def requires_padding(model: Any, batch: Batch) -> bool:
+    """Whether a model cannot be called without a mask or lengths, even where nothing is padding."""
+    further = further_parameters(parameters_of(model, len(batch.values)), len(batch.values))
+    return any(each.default is each.empty and (batch.mask is not None or named_form(each.name)) for each in further)
+
+
 def likeliest_name(names: list[str]) -> list[str]:
     """The name that most suggests padding, if any does. In torch's layers that is not `src_mask` but its neighbour."""
     return sorted(filter(named_form, names), key=lambda name: (counts_elements(name), "pad" not in name))[:1]

@@ -136,6 +136,14 @@ class Schema:
             or (set(field.into) == {axis} and self.edges_of(field) and len(field.dims) == 2)
         ]
 
+    def require_set(self) -> None:
+        """Raise an error unless some axis may be reordered."""
+        if all(axis.ordered for axis in self.axes.values()):
+            raise PermlabError(
+                "no axis of the inputs may be reordered; pass ordered=False to reorder a sequence such as tokens, "
+                "or name a set in axes and leave it out of ordered"
+            )
+
 
 def _require_axes(subject: str, names: Iterable[str], axes: Collection[str]) -> None:
     for name in names:

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, moved, one_of
+from permlab._core import moved, one_of
 from permlab.calling import Example, Structure
 from permlab.symmetry.batches import Batch
 from permlab.symmetry.orders import all_orders
@@ -69,10 +69,9 @@ class Moves:
 
 def axis_to_reorder(structure: Structure, axis: str | None) -> str:
     """Check the argument `axis` of a diagnosis. By default it is the first axis that holds a set."""
+    structure.schema.require_set()
     axes = structure.schema.axes.values()
     names = [each.name for each in sorted(axes, key=lambda each: each.of_edges) if not each.ordered]
-    if not names:
-        raise PermlabError("no axis of the inputs may be reordered; name one in axes, and leave it out of ordered")
     return names[0] if axis is None else one_of("axis", axis, names)
 
 

@@ -31,7 +31,7 @@ def janossy(
     k: int | None = None,
     samples: int | None = None,
     order: str = "all",
-    output: OutputKinds = "invariant",
+    output: OutputKinds | None = None,
     recompute: bool = False,
     seed: Seed | None = None,
     shared: bool = False,
@@ -45,8 +45,9 @@ def janossy(
 
     Args:
         f: Maps sequences `(m, length, d)` to `(m, ...)`; for graphs it is called as `f(x, adj)`. It never sees
-            padding, so with a mask and no `k` the length is each example's own size. It may return a tuple or a
-            dictionary of such tensors. A function of NumPy or JAX arrays gets such arrays.
+            padding, so with a mask and no `k` the length is each example's own size. A mask or lengths that it
+            requires say so. It may return a tuple or a dictionary of such tensors. A function of NumPy or JAX arrays
+            gets such arrays.
         x: Sets of shape `(batch, n, d)`, `Sets` or `Graphs`. Any other batch that `audit` takes is passed to `f` in its
             own form, one example and one order at a time. It takes no `mask`, `k` or `recompute`.
         mask: `(batch, n)`, True at real elements.
@@ -57,6 +58,7 @@ def janossy(
             graph, weighted by its chance when each free choice is uniform.
         output: `equivariant` for a result with a row for each element, which then goes back to its element before
             the mean is taken. For several results, a tuple or a dictionary of these words, as `f` returns them.
+            The default is `invariant` for an array, `Sets` or `Graphs`. Otherwise it is found as in `audit`.
         recompute: Save memory in training: keep no activations, and run `f` again in the backward pass.
             If `f` then gives another result, that pass raises an error. Dropout gives the same result.
         seed: A number or a `torch.Generator`, which fixes the sampled orders. By default every call draws new ones,
@@ -79,15 +81,18 @@ def janossy(
     if axes or returns or ordered or not (isinstance(x, (Tensor, Batch)) or is_plain_batch(x)):
         if mask is not None or k is not None or recompute:
             raise PermlabError("mask, k and recompute need one array, Sets or Graphs without axes; leave them out")
-        kind = None if returns else one_of("output", output, OUTPUTS)
+        kind = None if returns or output is None else one_of("output", output, OUTPUTS)
         subject = Subject(f, x, Declared(axes, ordered, returns, kind, find_padding=False))
+        subject.structure.schema.require_set()
+        if not isinstance(x, Batch):  # A row for each node of one graph must not pass for an invariant output.
+            subject.structure.default_output = None
         with subject.sandboxed():  # The calls that find the axes of the outputs must leave no trace.
             subject.outputs  # noqa: B018
         return structured_janossy(subject, order, samples, seed, shared)
-    given = examples_for(f, x, mask)
+    given, output = examples_for(f, x, mask), "invariant" if output is None else output
     if torch.compiler.is_compiling() and output == "invariant":
         return traceable_janossy(f, given, k, samples, order, seed, shared)
-    batch, call = given.trimmed(), OnTensors(f, x)
+    batch, call = given.trimmed(), OnTensors(f, x, given)
     chunks = terms_of(batch, order, k, samples, seed, shared)
     if k is not None:
         chunks, batch = _of_one_length(chunks, batch, k), batch.zeroed().padded(batch.n + 1)

@@ -9,16 +9,27 @@ from torch import Tensor
 from permlab._core import PermlabError, as_tensor
 from permlab._core.nested import mapped, tensors_in, values_in
 from permlab.calling import Subject, leaves_of
+from permlab.calling.padding import requires_padding
+from permlab.symmetry import Batch
 
 
 class OnTensors:
-    """A function of dense arrays, as a function from tensors to tensors. It gets arrays of the library of `x`."""
+    """A function of dense arrays, as a function from tensors to tensors. It gets arrays of the library of `x`.
 
-    def __init__(self, f: Any, x: Any) -> None:
+    If the function requires a mask or lengths, as it would for `batch`, those say that nothing is padding.
+    """
+
+    def __init__(self, f: Any, x: Any, batch: Batch | None = None) -> None:
         self.f = f
+        self.kind: Any = None
+        """`Sets` or `Graphs`, if the function must be told about the padding."""
         self.subject = None if torch.compiler.is_compiling() else Subject(f, x)
         self.result: Any = None
         """What the function has last returned, if that was not a tensor."""
+        if self.subject and batch is not None and requires_padding(f, batch):
+            self.kind = type(batch)
+            with self.subject.sandboxed():
+                self.subject.padding = self.subject.settle_padding(batch)
 
     def __call__(self, *values: Tensor) -> Any:
         if self.subject is None:
@@ -26,7 +37,7 @@ class OnTensors:
         if any(each.requires_grad for each in values):  # Another library would lose the gradient.
             self.subject.conversions = self.subject.conversions[:1]
         others = self.subject.conversions[1:]
-        if isinstance(result := self.subject.call(values), Tensor):
+        if isinstance(result := self.subject.call(self.kind(*values) if self.kind else values), Tensor):
             return result
         tensors = mapped(lambda _, each: as_tensor(each, "f's result") if _library(each) else each, result)
         if others and any(each.shape[:1] != values[0].shape[:1] for each in tensors_in(tensors)):
