@@ -257,3 +257,41 @@ def test_the_penalty_leaves_the_training_of_an_invariant_module_with_dropout_alo
     module = nn.Sequential(nn.Linear(3, 8), nn.Dropout(0.5), nn.AdaptiveMaxPool2d((1, 8)), nn.Linear(8, 1))
     runs = (train((x, x.sum((1, 2))), module, steps=1, penalty=Birkhoff.shuffling(each)) for each in (1e-9, 100))
     assert_close(*(run.module.state_dict() for run in runs))
+
+
+@pytest.mark.parametrize("penalty", [Birkhoff(1, 2), Birkhoff(1, None, scheme="permutation")])
+def test_a_step_to_a_true_permutation_does_not_charge_dropout(penalty):
+    model = DeepSets(0.5)
+    torch.manual_seed(2)
+    outputs, extra = penalty.with_outputs(model, X, seed=0)
+    torch.manual_seed(2)
+    assert_close(outputs, model(X))
+    assert max(extra, penalty(model, X)) < 1e-5
+    with_dropout, without = (penalty(DeepSets(p, ordered=True), X, seed=0) for p in (0.5, 0))
+    assert_close(with_dropout, without)
+    assert without > 1e-3
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_that_holds_only_functional_dropout_has_the_right_gradient(reentrant):
+    class Net(nn.Linear):
+        def forward(self, x):
+            rows = self.call(lambda h: nn.functional.dropout(h.tanh(), 0.5, self.training), super().forward(x))
+            return rows.cumsum(1).sum(1)
+
+    def gradient(call):
+        torch.manual_seed(0)
+        model = Net(3, 4)
+        model.call = call
+        SHUFFLING(model, X, seed=0).backward()
+        return model.weight.grad
+
+    assert_close(gradient(partial(checkpoint, use_reentrant=reentrant)), gradient(lambda f, h: f(h)))
+
+
+def test_class_labels_beside_token_types_of_zero_are_not_taken_for_lengths():
+    def classifier(input_ids, attention_mask, token_type_ids, labels):
+        return (TABLE[input_ids] * attention_mask[..., None]).sum(1)
+
+    tokens = {"input_ids": TOKENS, "attention_mask": FULL.long(), "token_type_ids": 0 * TOKENS}
+    assert SHUFFLING(classifier, tokens | {"labels": torch.tensor([0, 1, 1, 0, 1])}) < 1e-5

@@ -39,6 +39,11 @@ def leaves_behind(outputs: Tensor) -> list[Tensor]:
     return [node.variable for node in steps_behind(outputs) if hasattr(node, "variable")]
 
 
+def has_reentrant_checkpoint(outputs: list[Tensor]) -> bool:
+    """Whether one lies behind these outputs. Unlike the other kind, it does not notice that its second run differs."""
+    return any(step.name() == "CheckpointFunctionBackward" for step in steps_behind(*outputs))
+
+
 def repeat_within(outputs: list[Tensor], context: Callable[[], AbstractContextManager[Any]]) -> None:
     """Let each checkpoint behind these outputs run again inside a context, as it has run the first time."""
     for step in steps_behind(*outputs):

@@ -34,6 +34,8 @@ class Site:
     """A model and a batch, ready to be run with the soft permutations at one place."""
 
     def __init__(self, model: Any, batch: Batch, on: str, measure: str, output: Any, returns: Any = None) -> None:
+        self.avoids_dropout = self.has_dropout = False
+        """Whether the extra passes switch dropout off, and whether they have found any."""
         self.given = batch.zeroed()
         """The batch in the model's own precision."""
         self.passes = Passes(model, self.given, Declared(returns=returns, find_padding=False), measure, widen=True)
@@ -127,7 +129,11 @@ class Site:
 
     def observe(self, batch: Batch, replaced: dict[str, Tensor] | None) -> tuple[Tensor, Tensor]:
         """Run the model. Unless `replaced` is None, its tensors replace the model's own, and it is left unchanged."""
-        outputs, measured = self.passes.run(batch, replaced)
+        if self.avoids_dropout and replaced == {}:
+            measured, self.has_dropout = self.passes.without_dropout(batch)
+            outputs = None
+        else:
+            outputs, measured = self.passes.run(batch, replaced)
         self._seen, rows = [], []
         for values, spec in self.reader.read(measured, batch.mask):
             names = [name for name in names_of(spec) if name != BATCH]

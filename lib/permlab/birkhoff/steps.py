@@ -44,7 +44,7 @@ def step_terms(
     if is_small_step and not site.moves_weights and _search_is_due(site):
         trial = part_of_the_way(_TRIAL_SHARE).detach()
     # The two passes of a finite difference must be computed alike, or their rounding errors do not cancel.
-    if is_difference and (not site.at_once or (for_training and site.passes.widened)):
+    if is_difference and (not site.at_once or (for_training and (site.passes.widened or site.has_dropout))):
         start = part_of_the_way(0)
 
     with full_precision(site.batch.x.device):

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.modules.lazy import LazyModuleMixin
 
 from permlab._core import PermlabError, temporarily
-from permlab._core.checkpoints import repeat_within, will_run_again
+from permlab._core.checkpoints import has_reentrant_checkpoint, repeat_within, will_run_again
 from permlab._core.nested import tensors_in
 from permlab._core.private_apis import is_batch_norm, replace_buffers
 from permlab.calling.outputs import leaves_of
@@ -72,7 +72,8 @@ class Isolation:
             with self._borrowed_layers(None, evaluating):
                 result = call()
             _NEED_THEIR_CACHES.update(emptied)
-        if self._is_checkpointed:
+        # A checkpoint that holds only functions, such as F.dropout, calls no layer that could notice it.
+        if self._is_checkpointed or (self._switched and has_reentrant_checkpoint(leaves_of(result))):
             repeat_within(leaves_of(result), partial(_evaluating, self._switched))
         return result
 
