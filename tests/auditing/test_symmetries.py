@@ -213,3 +213,21 @@ def test_other_axes_are_confirmed_only_if_the_output_is_then_invariant():
     x = torch.randn(3, 6, 4)
     assert audit(lambda x: x[:, 0], x).findings[0].remedy is None
     assert audit(lambda x: x.sum(2), x).findings[0].remedy is not None
+
+
+def test_a_probe_that_another_fault_has_ended_gives_no_pass():
+    def first_of_the_best(x):
+        return x.take_along_dim(x[..., :1].argmax(1, keepdim=True), 1)[:, 0]
+
+    x = torch.randn(3, 6, 4)
+    hidden = audit(lambda x: first_of_the_best(x) + x[:, 0], x, checks="random ties")
+    assert not hidden.conclusive and "ended the ties probe" in hidden.verdict
+    assert audit(lambda x: x.sum(1), x, checks="random ties").passed
+    # Ties in the data do not end the test of the order, which goes on without them.
+    x[..., 0] = 1
+    report = audit(first_of_the_best, x, checks="random order")
+    assert report.passed and sum("'ties'" in warning for warning in report.warnings) == 1
+
+
+def test_any_true_value_asks_for_the_progress_bar():
+    assert audit(lambda x: x.sum(1), torch.randn(2, 3), checks="order", progress=np.True_).passed

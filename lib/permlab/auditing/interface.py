@@ -208,7 +208,7 @@ def _progress_bar(
     progress: bool | Callable[[float], object],
 ) -> Iterator[tuple[Callable[[], object], Callable[[float], object]]]:
     """Yields a function to call at each call of the model, and one that takes the share of the steps that are done."""
-    if progress is not True:
+    if callable(progress) or not progress:
         yield lambda: None, progress or (lambda share: None)
         return
     from tqdm.auto import tqdm

@@ -47,6 +47,8 @@ class Procedure:
         self._plans: dict[str, Plan] = {}
         """The first plan of each probe that ran."""
         self._skipped: dict[str, str] = {}
+        self._blocked: list[str] = []
+        """The kinds whose test was ended by a fault that is no finding, since `checks` leaves it out."""
 
     def run(self) -> None:
         context, given = self.context, self.subject.given
@@ -106,6 +108,7 @@ class Procedure:
         if stop_reason == INTERRUPTED or (stop_reason and was_stopped):
             return stop_reason
         doubts = [each.doubt(self.context, tested) for each in self.symmetries if each.kind in checks]
+        doubts += [f"a fault that checks leaves out ended the {kind} probe" for kind in self._blocked]
         if self.training and _TRAINING not in ran and _TRAINING not in self._skipped:
             doubts.append("the model did not run in training mode")
         if tested <= {Repeat.kind} and tested != checks:
@@ -125,18 +128,19 @@ class Procedure:
                 raise Unrepeatable(effect)
             if effect and plan.is_finding:
                 self._add(explain(context, effect, symmetry))
+        if plan.effect and plan.is_finding and probe == symmetry.kind and not context.findings:
+            self._blocked.append(probe)
         first = self._plans[probe]
         if first.problems and not first.ran and probe == symmetry.kind:
             count = plural(len(first.problems), "trial")
             context.warnings.append(f"The {probe} probe could not run, in any of its {count}.")
 
     def _add(self, finding: Finding) -> None:
+        warning = f"A probe met a fault of kind {finding.kind!r}, which checks leaves out, and ended there."
         if finding.kind in self.context.checks:
             self.context.findings.setdefault(finding.kind, finding)
-        else:
-            self.context.warnings.append(
-                f"A probe met a fault of kind {finding.kind!r}, which checks leaves out, and ended there."
-            )
+        elif warning not in self.context.warnings:
+            self.context.warnings.append(warning)
 
     def _drop_side_effects(self) -> None:
         """One fault can make several probes fail. Remove the findings that are only a consequence of another."""
