@@ -20,7 +20,7 @@ def both_versions(module: str) -> Iterator[dict[str, Callable[[str], Any]]]:
     with TemporaryDirectory() as folder, ExitStack() as processes:
         archive = subprocess.run(["git", "archive", RELEASE, "lib"], cwd=ROOT, check=True, stdout=subprocess.PIPE)
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        versions = {}
+        versions: dict[str, Callable[[str], Any]] = {}
         for version, root in {"0.1.0": Path(folder), "This one": ROOT}.items():
             environment = os.environ | {"PYTHONPATH": f"{root / 'lib'}{os.pathsep}{ROOT / 'benchmarks'}"}
             command, pipe = [sys.executable, "-P", "-m", module], subprocess.PIPE

@@ -1,6 +1,7 @@
 """Choosing and editing the one input that a page examines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import streamlit as st
 import torch
@@ -31,7 +32,8 @@ class Chosen:
 
     def __post_init__(self) -> None:
         if self.example.mask is None and has_run(self.example.x):  # A run of zeros that was typed is no padding.
-            object.__setattr__(self, "example", type(self.example)(*self.example.values, self.example.real))
+            given: Any = self.example
+            object.__setattr__(self, "example", replace(given, mask=given.real))
 
 
 def first(stored: StoredRun) -> Chosen:
