@@ -143,3 +143,18 @@ def test_fine_tuning_takes_what_the_shuffling_penalty_takes(form):
     mended = repair(model, inputs, "birkhoff", output=output, steps=80, checks="order", max_calls=20)
     before, after = (orbit_variance(each, inputs).mean for each in (model, mended.model))
     assert after < before / 5
+
+
+def test_fine_tuning_trains_a_layer_behind_a_closure_in_the_copy_alone():
+    class Closed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.layer = nn.Linear(3, 1)
+            self.read = lambda x: self.layer(x)
+
+        def forward(self, x):
+            return self.read(x)
+
+    model = Closed()
+    tuned = repair(model, torch.randn(8, 3), "birkhoff", steps=3).model
+    assert model.layer.weight.grad is None and not tuned.layer.weight.equal(model.layer.weight)

@@ -1,3 +1,4 @@
+from .explain.advice import Remedy as Remedy
 from .explain.agreement import Agreement as Agreement
 from .explain.witness import Witness as Witness
 from .interface import assert_equivariant as assert_equivariant, assert_invariant as assert_invariant, audit as audit

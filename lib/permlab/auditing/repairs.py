@@ -1,6 +1,5 @@
 """Three repairs for a model that depends on order. Each is one call, and its result is audited again."""
 
-import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, as_generator, borrowed_generators, number, one_of, whole_number
+from permlab._core.copying import independent_copy
 from permlab.auditing.interface import audit
 from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
@@ -118,7 +118,7 @@ def _fine_tuned(given: Subject, plain: bool, penalty: Birkhoff | None, steps: in
     if not isinstance(model, nn.Module) or not any(weight.requires_grad for weight in model.parameters()):
         raise PermlabError("fine-tuning needs an nn.Module with trainable weights; pass one, or choose another method")
     try:
-        tuned = copy.deepcopy(model).eval()
+        tuned = independent_copy(model).eval()
     except (TypeError, RuntimeError) as error:
         raise PermlabError(f"the model cannot be copied for fine-tuning ({error}); choose another method") from error
     ordered = [name for name, axis in structure.schema.axes.items() if axis.ordered]
