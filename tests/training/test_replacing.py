@@ -87,3 +87,12 @@ def test_a_function_that_builds_the_module_loads_its_run_which_saves_over_itself
     loaded.save(tmp_path)
     with refused("module is a str; pass an nn.Module"):
         load_run(tmp_path, module="Linear")
+
+
+def test_weights_that_were_changed_by_hand_do_not_replace_the_trained_ones(run, tmp_path):
+    run.save(tmp_path)
+    loaded = load_run(tmp_path)
+    next(loaded.model.parameters()).data.zero_()
+    with refused("this run with other weights.*replace=True"):
+        loaded.save(tmp_path)
+    assert load_run(tmp_path).weights() == run.weights()

@@ -5,6 +5,7 @@ still runs the layer of the original. The same holds for a compiled `forward` an
 """
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from types import CellType, FunctionType, MethodType
 from typing import Any, TypeVar
@@ -21,12 +22,25 @@ def independent_copy(module: Copied, memo: dict[int, Any] | None = None) -> Copi
         for value in vars(layer).values():
             if isinstance(value, Tensor) and not value.is_leaf:  # `deepcopy` refuses the result of an earlier call.
                 memo[id(value)] = value.detach().clone()
+    weights = [weight for weight in module.parameters() if weight.requires_grad and id(weight) not in memo]
     twin = copy.deepcopy(module, memo)
     redirect = _Redirect(memo)
     for key, copied in list(memo.items()):
         if key != id(memo):  # Under that key, `deepcopy` keeps the originals.
             redirect.within(copied)
+    for weight in weights:  # `deepcopy` drops the hooks of a tensor, such as one that masks its gradient.
+        if id(weight) in memo and weight.is_leaf and not nn.parameter.is_lazy(weight):
+            for register in (Tensor.register_hook, Tensor.register_post_accumulate_grad_hook):
+                for hook in _hooks(weight, register):
+                    register(memo[id(weight)], redirect(hook))
     return twin
+
+
+def _hooks(weight: Tensor, register: Callable[..., Any]) -> list[Any]:
+    """The hooks that were added to a tensor with this method. Only the handle of a further hook leads to them."""
+    with register(weight, lambda _: None) as handle:
+        hooks = handle.hooks_dict_ref()
+    return list(hooks.values())
 
 
 class _Redirect:

@@ -6,6 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import safetensors.torch
+import torch
+
 from permlab._core import PermlabError, explained
 from permlab.training import storage
 from permlab.training.settings import Settings
@@ -23,6 +26,8 @@ def require_same_run(folder: Path, record: Mapping[str, Any], weights: bytes) ->
             found = "another run"
         elif stored["steps"] > ours["steps"] or (stored["metrics"] and not ours["metrics"]):
             found = "this run at a later stage of its training"
+        elif _has_other_weights(folder, stored, ours, weights):
+            found = "this run with other weights"
         else:
             return
     raise PermlabError(f"{folder} already holds {found}; choose another folder, or pass replace=True to delete it")
@@ -39,3 +44,13 @@ def _is_same_training(stored: Mapping[str, Any], ours: Mapping[str, Any], weight
     if not points and stored["steps"] == ours["steps"]:
         return bool(stored["weights"] == storage.weights_name(weights))
     return all(theirs == mine for theirs, mine in points)
+
+
+def _has_other_weights(folder: Path, stored: Mapping[str, Any], ours: Mapping[str, Any], weights: bytes) -> bool:
+    """Whether the weights were changed without training. An earlier release may write equal ones as other bytes."""
+    is_same_stage = stored["steps"] == ours["steps"] and bool(stored["metrics"]) == bool(ours["metrics"])
+    if not is_same_stage or stored["weights"] == storage.weights_name(weights):
+        return False
+    old, new = map(safetensors.torch.load, (storage.read_weights(folder, stored["weights"]), weights))
+    pairs = ((old[name], new[name].to(old[name].dtype)) for name in old.keys() & new.keys())
+    return not all(a.shape == b.shape and torch.allclose(a, b, rtol=0, atol=0, equal_nan=True) for a, b in pairs)
