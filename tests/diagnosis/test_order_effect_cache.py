@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,7 @@ import torch
 from sklearn.linear_model import Perceptron
 
 from permlab import load_order_effect, order_effect, order_free
+from permlab.diagnosis.lists.content import digest
 from support import refused
 
 LISTS = [list("abc"), list("defg"), list("hijklm")]
@@ -360,3 +362,20 @@ def test_a_result_is_not_saved_over_a_cache(tmp_path):
     with refused("run.json is a cache"):
         effect.save(tmp_path / "run.json")
     assert order_effect(first, LISTS, cache=tmp_path / "run.json").calls == 0
+
+
+@pytest.mark.parametrize("reply", [np.array([1]), torch.ones(1, 1), Decimal(1), Decimal("1.0")])
+def test_a_number_is_right_in_any_form(reply, cache):
+    for answer, accuracy in [(1, 1), (2, 0), (Decimal(1), 1)]:
+        effect = order_effect(lambda items: reply, [["x", "y"]], returns="value", answers=[answer], cache=cache)
+        assert effect.accuracy == accuracy
+
+
+def test_a_decimal_in_a_cache_of_release_0_1_is_a_number(cache):
+    run = partial(order_effect, lambda items: Decimal("0.5"), [["x"]], returns="value", answers=[0.5], cache=cache)
+    run()
+    header, line = cache.read_text().splitlines()[:2]
+    old = {"function": "<lambda>", "key": json.loads(line)["key"], "reply": f"0.5 #{digest(Decimal('0.5'))[:8]}"}
+    cache.write_text(f"{header}\n{json.dumps(old)}\n")
+    effect = run()
+    assert (effect.cached, effect.accuracy) == (1, 1)

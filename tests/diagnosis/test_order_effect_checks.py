@@ -239,3 +239,41 @@ def test_a_cache_of_release_0_1_is_checked_if_the_function_was_edited_since(is_e
     effect = run(script["choose"], [["a", "b"]])  # The cache holds a reply for one of the two orders.
     assert (effect.by_position[reply], effect.cached, len(script["log"])) == (1, cached, asked)
     assert (run(script["choose"], [["a", "b"]]).cached, len(script["log"])) == (2, asked)
+
+
+VARYING = {
+    "argument": "import sys\ndef choose(items): return int(sys.argv[1])",
+    "computed": "import sys\nB = int(sys.argv[1])\ndef choose(items): return B",
+    "overridden": "import sys\nB = 0\nif sys.argv[1] == '1': B = 1\ndef choose(items): return B",
+    "entry": "import sys\nB = [0]\nB[0] = int(sys.argv[1])\ndef choose(items): return B[0]",
+    "default": "import sys\ndef choose(items, b=int(sys.argv[1])): return b",
+    "closure": "import sys\ndef make(b):\n def choose(items): return b\n return choose\n"
+    "choose = make(int(sys.argv[1]))",
+    "object": "import sys\nclass It:\n def choose(self, items): return self.b\n"
+    "it = It()\nit.b, choose = int(sys.argv[1]), it.choose",
+    "branch": "import sys\ndef choose(items): return 0\nif sys.argv[1] == '1':\n def choose(items): return 1",
+}
+
+
+def old_script(source):
+    Path("mine.py").write_text(source)
+    os.utime("mine.py", (time.time() - 100,) * 2)
+    shutil.copy(STORED / "cache-0.1.jsonl", "cache.jsonl")
+
+
+@pytest.mark.parametrize("case", VARYING)
+def test_a_cache_of_release_0_1_is_checked_if_unchanged_source_may_do_something_else(case, monkeypatch):
+    old_script(VARYING[case])
+    for reply, cached in [(1, 0), (0, 1)]:  # The function that fails the check leaves the reply to the other.
+        monkeypatch.setattr("sys.argv", ["mine.py", str(reply)])
+        effect = run(runpy.run_path("mine.py")["choose"], [["a", "b"]])
+        assert (effect.by_position[reply], effect.cached) == (1, cached)
+
+
+def test_a_cache_of_release_0_1_is_not_checked_for_constants_helpers_and_counters():
+    old_script(
+        "import math\nB, calls = 0.5, 0\ndef helper(b=-1): return math.floor(B)\n"
+        "def choose(items):\n global calls\n calls += 1\n return helper()"
+    )
+    effect = run(runpy.run_path("mine.py")["choose"], [["a", "b"]])
+    assert effect.cached == 1 and "further" not in effect.note

@@ -92,3 +92,10 @@ def test_a_key_that_the_function_holds_is_hidden_in_its_replies_and_a_harmless_w
 
     written = everything_written(ask, tmp_path, returns="value", threads=threads)
     assert MIXED not in written and answer_key in written
+
+
+@pytest.mark.parametrize("key", [MIXED, "3f2b8c1e-9a4d-4e7b-b1c2-5d6e7f8a9b0c"])
+def test_a_value_that_calls_something_a_key_does_not_show_it(key, tmp_path):
+    replies = {"x": f"Error: Invalid key {key}", "y": "The key model is gpt-4o-mini-2024-07-18"}
+    written = everything_written(lambda items: replies[items[0]], tmp_path, returns="value")
+    assert key not in written and replies["y"] in written

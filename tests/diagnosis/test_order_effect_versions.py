@@ -55,6 +55,32 @@ CASES = {
     "whole record": "args = Namespace(a=0, b=@)\ndef get(c): return c.b\ndef ask(o): return args.a + get(args)",
     "record's method": "import dataclasses\nclass It:\n a: int\n def get(self): return self.a\n"
     "it = dataclasses.dataclass(It)(@)\ndef ask(o): return it.get()",
+    "setting in .env": "Path('.env').write_text(f'BIAS=@\\nAPI_KEY={os.urandom(8).hex()}')\n"
+    "def ask(o): return Path('.env').read_text()[5]",
+    "dispatch": "import functools\nit = functools.singledispatch(lambda x: 0)\nit.register(str, lambda x: @)\n"
+    "def ask(o): return it(o[0])",
+    "cycle": "import itertools\nit = itertools.cycle([@])\ndef ask(o): return next(it)",
+    "thread's own": "import threading\nit = threading.local()\nit.b = @\ndef ask(o): return it.b",
+    "context": "import contextvars\nit = contextvars.ContextVar('it', default=@)\ndef ask(o): return it.get()",
+    "subclass": "class A: pass\nclass B(A): b = @\ndef ask(o): return A.__subclasses__()[0].b",
+    "archive": "import zipfile\nwith zipfile.ZipFile('p.zip', 'w') as z: z.writestr(zipfile.ZipInfo('a'), '@')\n"
+    "it = zipfile.ZipFile('p.zip')\ndef ask(o): return it.read('a').decode()",
+    "mode r+": "Path('p.txt').write_text('@')\ndef ask(o):\n with open('p.txt', 'r+') as file: return file.read()",
+    "file that is updated": "Path('p.txt').write_text('@')\n"
+    "def ask(o):\n text = Path('p.txt').read_text()\n Path('p.txt').write_text(text + ' ')\n return text[0]",
+    "file that appears": "Path('x.txt').unlink(True)\nif @ == 2: Path('x.txt').touch()\n"
+    "def ask(o): return 1 + os.path.exists(f'{min(o)}.txt')",
+    "counted files": "Path('in/2').unlink(True), Path('in/1').touch(), Path('in/@').touch()\nimport glob\n"
+    "def ask(o): return len(glob.glob('in/*'))",
+    "import by name": "import importlib\nsys.modules.pop('own', None), Path('own.py').write_text('K = @' + ' ' * @)\n"
+    "def ask(o): return importlib.import_module('own').K",
+    "loaded by name": "import importlib\nsys.modules.pop('own', None), Path('own.py').write_text('K = @' + ' ' * @)\n"
+    "import own\ndef ask(o): return importlib.import_module('own').K",
+    "dated log": "import datetime\nLOG = f'log_{datetime.datetime.now():%Y%m%d_%H%M%S_%f}.txt'\n"
+    "def ask(o):\n with open(LOG, 'a') as log: print(o, file=log)\n return @",
+    "temporary folder": "import tempfile\nD = tempfile.mkdtemp(dir='.')\n"
+    "def ask(o): return Path(D, 'x').write_text('x') * @",
+    "round reading of a clock": "import time\nbegan = round(time.time(), 3)\ndef ask(o): return began and @",
     "file and log": "S = {'log': 'log.txt', 'prompt': Path('p.txt')}\nS['prompt'].write_text('@')\ndef ask(o):\n"
     " with open(S['log'], 'a') as log: print(o, file=log)\n path = S['prompt']\n return path.read_text()",
 }
@@ -186,3 +212,32 @@ def test_what_the_calls_change_costs_no_second_payment_and_is_not_taken_for_anot
             yield order_effect(names["ask"], [["x", "y"]], returns="value", cache="cache.jsonl").calls
 
     assert [list(script(heat)) for heat in "002"] == [[2, 2, 0, 2], [0, 0, 0], [2, 2, 0, 2]]
+
+
+def test_a_file_that_appears_for_one_list_of_many_is_noticed():
+    def ask(items):
+        return Path("in", min(items)).exists()
+
+    lists = [[f"a{number}", "b"] for number in range(100)]
+    assert [run(ask, lists), run(ask, lists)] == [(200, {False}), (0, {False})]
+    Path("in/a57").touch()
+    assert run(ask, lists)[1] == {False, True}
+
+
+@pytest.mark.parametrize("path", ["Path(tempfile.mkdtemp(dir='.'), 'p')", "Path(f'p{time.time()}')"])
+def test_a_file_that_is_read_counts_although_its_name_is_new_in_each_process(path, monkeypatch):
+    for digit in "12":
+        monkeypatch.setattr("permlab._core.dependencies._THIS_PROCESS", digit)
+        source = f"import tempfile, time\nP = {path}\nP.write_text('{digit}')\ndef ask(o): return P.read_text()"
+        assert effect_of(source).records[0].calls[0].reply.value == digit
+
+
+def test_a_module_that_is_edited_and_not_loaded_again_leaves_no_stale_reply():
+    source, replies = "import importlib\ndef ask(o): return importlib.import_module('own').K", []
+    for text, is_loaded_again in [("K = 1", True), ("K = 22", False), (None, True)]:
+        if text:
+            Path("own.py").write_text(text)
+        if is_loaded_again:
+            sys.modules.pop("own", None)
+        replies.append(effect_of(source).records[0].calls[0].reply.value)
+    assert replies == [1, 1, 22]

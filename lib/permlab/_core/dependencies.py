@@ -17,10 +17,12 @@ from uuid import uuid4
 from permlab._core.files_opened import OpenedFiles, database_checksum, file_checksum
 from permlab._core.reach import Reach
 from permlab._core.seeds import global_generators, seed_in, state_of
+from permlab._core.surroundings import without_clock_readings
 
 Entry = dict[str, Any]
 LIBRARIES, OUTSIDE = "<the libraries>", "<something outside>"
 """These may change a reply or not, and only a call can tell. The second stands for a server or another program."""
+_PROCESS, _THIS_PROCESS = "<a file with the time in its name>", uuid4().hex[:12]
 _BESIDE_THE_CACHE = "<cache>/"
 """An absolute path is stored as seen from the cache, so that a copy of a project depends on its own files."""
 _read_in_this_process: dict[tuple[Path, str], dict[Path, str | None]] = {}
@@ -30,7 +32,7 @@ _read_in_this_process: dict[tuple[Path, str], dict[Path, str | None]] = {}
 class Dependencies:
     def __init__(self, path: Path, reach: Reach) -> None:
         """`path` is that of the cache."""
-        self.opened = OpenedFiles()
+        self.opened = OpenedFiles(counts_code=reach.loads_code)
         self.changed: dict[str, str] = {}
         """The names for whose sake `current` left replies out, each with the checksum that it had last."""
         self._path, self._run, self._reach = path.absolute(), uuid4().hex[:12], reach
@@ -38,6 +40,7 @@ class Dependencies:
         """Runs have the same value if a check has found that the outside world answered them alike."""
         self._harmless: set[tuple[str, str, str]] = set()
         self._said: dict[str, str | None] = {}
+        self._dated: set[Path] = set()
         self._lines = 0
         self._file_checksum = cache(lambda name: file_checksum(self._file(name)))
 
@@ -45,6 +48,7 @@ class Dependencies:
         self._generators = {f"<the seed of {name}>": (each, state_of(each)) for name, each in generators.items()}
         self._databases = {f"<database {n}>": (each, _changes(each)) for n, each in enumerate(reach.databases)}
         self._held: dict[str, Callable[[], str]] = {LIBRARIES: lambda: ", ".join(reach.libraries)}
+        self._held[_PROCESS] = lambda: _THIS_PROCESS
         self._held |= {name: cache(partial(seed_in, start)) for name, (_, start) in self._generators.items()}
         self._held |= {name: cache(partial(_unsaved, each)) for name, (each, _) in self._databases.items()}
 
@@ -52,6 +56,8 @@ class Dependencies:
         """Note what the function names or holds, before its first call."""
         files = [*self._reach.files, *filter(None, map(_file_of, self._reach.databases))]
         self.opened.expect(file for file in files if file.resolve() != self._path.resolve())
+        folders = (each for each in self._reach.folders if each.resolve() not in self._path.resolve().parents)
+        self.opened.expect(folder / "*" for folder in folders)
         for name in self._databases:
             self._held[name]()
 
@@ -84,13 +90,21 @@ class Dependencies:
         """What the next line of the cache must say. It is nothing for as long as the replies rest on nothing."""
         self._lines += 1
         held = self._of_process() if is_last or self._lines.bit_count() == 1 else {}  # That is too slow for each line.
+        self.opened.expect(self._reach.new_modules())
         news, earlier = self.opened.news(), _read_in_this_process.setdefault((self._path, version), {})
         if self._lines == 1:  # A function that opens nothing any more still holds the old content of an edited file.
             has_read = self.opened.has_read
             news = {file: old for file, old in earlier.items() if not has_read or old == file_checksum(file)} | news
         earlier |= news
         files = {self._name(file): checksum for file, checksum in news.items()} | held
-        if self.opened.went_outside or self._reach.is_connected or (self._reach.remembers_files and not earlier):
+        # The version leaves the time out of a name. So another process cannot tell which file replaces this one.
+        self._dated |= {file for file in news if without_clock_readings(str(file)) != str(file)}
+        if any(map(earlier.get, self._dated)):
+            files[_PROCESS] = _THIS_PROCESS
+        elif _PROCESS in self._said:
+            files[_PROCESS] = None
+        is_unseen = self._reach.is_connected or self._reach.looks_for_files or self._reach.runs_outdated_code
+        if self.opened.went_outside or is_unseen or (self._reach.remembers_files and not earlier):
             files[OUTSIDE] = self.outside
         files = {name: value for name, value in files.items() if self._said.get(name, ...) != value}
         self._said |= files
@@ -105,7 +119,7 @@ class Dependencies:
         for name, (database, changes) in self._databases.items():
             found[name] = self._held[name]() if _changes(database) == changes else None
             self.opened.went_outside |= not found[name]
-        self.opened.take_back_changed_databases()
+        self.opened.take_back_changed_files()
         return found
 
     def _differs(self, name: str, old: str) -> bool:

@@ -15,7 +15,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from permlab._core.introspection import is_installed
-from permlab._core.redaction import is_file_of_keys
+from permlab._core.redaction import is_file_of_keys, settings_in
 
 _CONNECTING = {"socket.connect", "socket.sendto", "http.client.send"}
 _STARTING = {"subprocess.Popen", "os.system", "os.posix_spawn"}
@@ -73,6 +73,8 @@ def file_checksum(path: Path) -> str:
         if path.name.startswith("*"):
             return sha256(ascii(sorted(each.name for each in path.parent.glob(path.name))).encode()).hexdigest()
         if path.is_file():
+            if path.name == ".env":
+                return sha256(ascii(settings_in(path.read_text(errors="replace"))).encode()).hexdigest()
             if path.stat().st_size < _LARGEST_DUMP and _is_database(path):
                 address = f"{path.absolute().as_uri()}?mode=ro"
                 with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
@@ -87,19 +89,23 @@ def file_checksum(path: Path) -> str:
 class OpenedFiles:
     """Notes the user's files that the code inside `watching` reads. Each path is noted as the code gives it."""
 
-    def __init__(self) -> None:
+    def __init__(self, counts_code: bool = False) -> None:
+        """Source code counts by its fingerprint, unless the function loads it by a name that it computes."""
+        self._counts_code = counts_code
         self._news: dict[Path, str | None] = {}
         self._stamps: dict[Path, object] = {}
         self._written: set[Path] = set()
         self._listed: set[Path] = set()
-        self._databases: dict[Path, object] = {}
+        self._inputs: set[Path] = set()
+        """The files that the calls have read before they wrote to them."""
+        self._updatable: dict[Path, object] = {}
         self._calls_that_start_programs: set[int] = set()
         self._lock = threading.RLock()
         self.other_threads = {each for each in threading.enumerate() if not each.name.startswith("ThreadPoolExecutor")}
         """These were there before, so they do not work for the calls."""
         self.has_read = False
         self.went_outside = False
-        """Whether the calls rest on a server, on another program, or on a database that changes meanwhile."""
+        """Whether the calls rest on a server, on another program, or on a file that changes meanwhile."""
 
     def expect(self, paths: Iterable[Path]) -> None:
         """Note files that the calls may read unseen."""
@@ -107,10 +113,10 @@ class OpenedFiles:
             with suppress(OSError):
                 self._read(path, time.time_ns())
 
-    def take_back_changed_databases(self) -> None:
-        """SQLite does not say whether a connection writes."""
+    def take_back_changed_files(self) -> None:
+        """Neither SQLite nor the mode `r+` says whether a file will be written."""
         with self._lock:
-            for path in [each for each, stamp in self._databases.items() if stamp != _database_stamp(each)]:
+            for path in [each for each, stamp in self._updatable.items() if stamp != _database_stamp(each)]:
                 self._write(path)
                 self.went_outside = True
 
@@ -145,19 +151,26 @@ class OpenedFiles:
                 self._listed.add(path)
             elif event == "sqlite3.connect":
                 if name != ":memory:":
-                    self._read(path, time.time_ns())
-                    self._databases.setdefault(path, _database_stamp(path))
-                    self.has_read = True
-            elif event != "open" or arguments[2] & (os.O_WRONLY | os.O_RDWR):
+                    self._open_for_update(path)
+            elif event != "open" or arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+                self.went_outside |= path.resolve() in self._inputs
                 self._write(path)
-            else:
+            elif _is_users(path, self._counts_code):
+                if arguments[2] & os.O_RDWR and path.resolve() not in self._written:
+                    self._open_for_update(path)
                 self._read(path, began)
-                self.has_read = self.has_read or _is_users(path)
+                self._inputs |= {path.resolve()} - self._written
+                self.has_read = True
+
+    def _open_for_update(self, path: Path) -> None:
+        self._read(path, time.time_ns())
+        self._updatable.setdefault(path, _database_stamp(path))
+        self.has_read = True
 
     def _write(self, written: Path) -> None:
         self._written.add(written.resolve())
-        for path in [each for each in self._stamps if each.name == written.name]:
-            if path.resolve() == written.resolve():
+        for path in [each for each in self._stamps if each.name in (written.name, "*")]:
+            if path.with_name(written.name).resolve() == written.resolve():
                 self._news[path] = None
 
     def _read(self, path: Path, began: int) -> None:
@@ -167,23 +180,24 @@ class OpenedFiles:
         if path in self._stamps and self._stamps[path] == stamp:
             return
         self._stamps[path] = stamp
-        if path.resolve() not in self._written and _is_users(path):
+        if path.resolve() not in self._written and _is_users(path, self._counts_code):
             self._news.setdefault(path, file_checksum(path))
             if path.is_file() and _is_database(path):
-                self._databases.setdefault(path, _database_stamp(path))
+                self._updatable.setdefault(path, _database_stamp(path))
             if path.parent in self._listed:  # A further file of this kind might be chosen in its place.
                 pattern = path.with_name(f"*{path.suffix}")
                 if pattern not in self._stamps:
                     self._stamps[pattern], self._news[pattern] = None, file_checksum(pattern)
 
 
-def _is_users(path: Path) -> bool:
-    """Source code counts by its fingerprint. Libraries keep their own files in folders such as `~/.cache`."""
+def _is_users(path: Path, counts_code: bool) -> bool:
+    """Libraries keep their own files in folders such as `~/.cache`."""
     whole = str(path.absolute())
     is_outside = not whole.startswith(f"{Path.cwd()}{os.sep}")
     if is_outside and whole.startswith((*_OF_THE_SYSTEM, f"{Path.home()}{os.sep}.")):
         return False
-    return not (path.suffix in (".py", ".pyc") or path.is_dir() or is_installed(whole) or is_file_of_keys(path))
+    is_code = "__pycache__" in path.parts or path.suffix == ".pyc" or (path.suffix == ".py" and not counts_code)
+    return not (is_code or path.is_dir() or is_installed(whole) or is_file_of_keys(path))
 
 
 @cache

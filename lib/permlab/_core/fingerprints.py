@@ -1,15 +1,19 @@
 """A checksum of what decides the behaviour of a function, so that a stored result is used only for the same one."""
 
+import gc
 import os
 import re
 import sys
+import threading
 from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Set
 from contextlib import suppress
+from contextvars import ContextVar
 from enum import Enum
 from functools import cache, partial
 from hashlib import sha256
 from importlib import metadata
+from itertools import cycle
 from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -30,9 +34,10 @@ from permlab._core.introspection import (
 from permlab._core.library_objects import LibraryObjects, is_model, is_plain_record
 from permlab._core.redaction import is_secret, may_be_secret
 from permlab._core.scope import Scope
-from permlab._core.surroundings import Vocabulary, is_clock_reading
+from permlab._core.surroundings import Vocabulary, lasting_part
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
+_SEQUENCE_ITERATORS = (cycle, type(iter([])), type(iter(())))
 _DESCRIBED_BY_REPR = {"datetime", "decimal", "fractions", "operator"}
 """The objects of these modules are values, which `repr` shows in full."""
 _FIELDS_OF_A_SCHEMA = "__pydantic_fields__"
@@ -165,6 +170,9 @@ class _Walk:
         if {"__doc__", "getdoc"} & vocabulary.names:  # A docstring may serve as the prompt.
             documented = (each for each in self.met if isinstance(each, FunctionType | type | ModuleType))
             found.append([each.__doc__ for each in documented if self._scope.is_read(each)])
+        if "__subclasses__" in vocabulary.names:
+            classes = [each for each in self.met if isinstance(each, type) and self._scope.is_read(each)]
+            found.append([self._refer(tuple(type.__subclasses__(each))) for each in classes])
         return found
 
     def _refer(self, thing: Any, name: str | None = None) -> Any:
@@ -215,10 +223,10 @@ class _Walk:
             if self._is_survey and isinstance(key, str):
                 self.variables[id(owner), key] = owner, held
             value = self._values.get((id(owner), key), held)
-            is_state = self._changes.is_state(owner, key, value)
-            if not (is_state or is_secret(key, value) or (isinstance(key, str) and is_clock_reading(value))):
+            if not (self._changes.is_state(owner, key, value) or is_secret(key, value)):
                 name = key if are_variables else None
-                found.append((name or self._refer(key), self._refer(value, name)))
+                lasting = lasting_part(value) if isinstance(key, str) else value
+                found.append((name or self._refer(key), self._refer(lasting, name)))
         return found
 
     def _note_secret(self, name: Any, value: Any) -> None:
@@ -243,6 +251,7 @@ class _Walk:
         code, cells = function.__code__, bytecode.cells(function)
         if not self._scope.is_read(function):  # It may be a decorator's wrapper around a function of the user.
             inside = [vars(function).get("__wrapped__"), *map(bytecode.held_by, cells.values())]
+            inside += vars(function).get("registry", {}).values()  # of `functools.singledispatch`
             return full_name(function), self._refer(tuple(filter(callable, inside)))
         used = sorted(set(bytecode.arguments_of(code, "LOAD_GLOBAL", "LOAD_NAME")) & function.__globals__.keys())
         variables = {name: function.__globals__[name] for name in used if name not in ("__file__", "__name__")}
@@ -327,6 +336,12 @@ class _Walk:
             return self._refer(thing.func, "func"), self._refer(thing.args), keywords
         if isinstance(thing, BuiltinMethodType):
             return thing.__name__, self._refer(thing.__self__)
+        if isinstance(thing, ContextVar):
+            return self._refer(lasting_part(thing.get()))
+        if isinstance(thing, _SEQUENCE_ITERATORS):  # What it goes through counts, and its position does not.
+            return self._refer(next(each for each in gc.get_referents(thing) if not isinstance(each, type)))
+        if isinstance(thing, threading.local):
+            return self._parts(thing, sorted(vars(thing).items()))
         if isinstance(thing, Enum):
             return thing.name, self._refer(thing.value)
         if isinstance(thing, re.Pattern):

@@ -25,6 +25,9 @@ _PERHAPS_SECRET_NAME = re.compile(
 )
 _FIELD = rf"(?:{_SECRET_WORDS}|secret|token|credentials?|signature|(?<![a-z])(?:key|auth|pwd|sig))"
 _QUOTE = r"""\\*["']"""
+_RANDOM_RUN = r"(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{20,}={0,2}"
+"""Any long run of letters and digits."""
+_UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b"
 _PREFIXES = r"sk|pk|rk|hf|gsk|xai|pplx|r8|gh[pousr]|github_pat|glpat|xox[a-z]|nvapi"
 
 
@@ -39,6 +42,7 @@ _SURELY_SECRET = _compiled(
     rf"""([?&][\w-]{{0,30}}{_FIELD}=)[^\s&"'<>\\]+""",  # ?key=abc
     rf"((?:{_SECRET_WORDS})(?:{_QUOTE})?\s*[:=]\s*b?{_QUOTE})[^\r\n\"'\\]+",  # 'api_key': 'a b c'
     r"(\bbearer\s+)(?=[\w.~+/-]*\d)[\w.~+/-]{8,}=*",
+    rf"(\b(?:key|token|secret|password)\b[^\n\d]{{0,20}}?[\s:='\"])(?:{_RANDOM_RUN}|{_UUID})",  # Invalid key 9f8e…
     rf"()\b(?:{_PREFIXES})[_-](?=[\w-]*(?-i:[A-Z\d]))[\w-]{{20,}}",  # the keys of well-known services
     r"()\b(?-i:AIza[\w-]{20,}|ya29\.[\w.-]{20,}|A[KS]IA[A-Z0-9]{16}|eyJ[\w-]{5,}\.[\w-]+\.[\w-]*)",
 )
@@ -53,8 +57,8 @@ _PERHAPS_SECRET = _compiled(
     rf"""({_FIELD}(?:{_QUOTE})?\s*[:=]\s*)[^\s"'\\,;&)}}]+""",  # token=abc
     rf"""(\b(?:key|token|password)(?: provided:| is)?\s+{_QUOTE}|\bkey provided:\s*)[^\s"'\\]{{8,}}""",
     rf"()\b(?:{_PREFIXES})[_-][\w*-]{{10,}}",
-    r"()(?<![a-z0-9])(?=[a-z]*\d)(?=\d*[a-z])[a-z0-9]{20,}={0,2}",  # any long run of letters and digits
-    r"()\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b",  # Some services give UUIDs as keys.
+    rf"()(?<![a-z0-9]){_RANDOM_RUN}",
+    rf"()\b{_UUID}",  # Some services give UUIDs as keys.
 )
 
 
@@ -130,13 +134,20 @@ def is_secret(name: Any, value: Any) -> bool:
 
 
 def is_file_of_keys(path: Path) -> bool:
-    """Whether a file is one such as `.env` or `api_key.txt`. A name such as `answer_key.txt` is not enough."""
-    if path.name in (".env", ".netrc") or path.suffix == ".pem" or _SECRET_NAME.search(path.stem):
+    """Whether a file is one such as `.netrc` or `api_key.txt`. A name such as `answer_key.txt` is not enough."""
+    if path.name == ".netrc" or path.suffix == ".pem" or _SECRET_NAME.search(path.stem):
         return True
     if not (may_be_secret(path.stem) and path.is_file() and path.stat().st_size < _LARGEST_FILE_OF_KEYS):
         return False
     text = path.read_text(errors="replace").strip()
     return _by_shape(text) == HIDDEN or _hidden(text, _SURELY_SECRET) != text
+
+
+def settings_in(text: str) -> list[tuple[str, str]]:
+    """The names and values in a file such as `.env`, without the comments and the keys."""
+    lines = [line.partition("=") for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    pairs = [(name.strip(), value.strip("\"' ")) for name, _, value in lines]
+    return [pair for pair in pairs if not is_secret(*pair)]
 
 
 def _by_shape(text: str) -> str:

@@ -3,10 +3,13 @@
 import os
 import re
 import sys
+import tempfile
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
+from pathlib import Path, PurePath
 from types import CodeType
 from typing import Any
 
@@ -15,6 +18,12 @@ from permlab._core import bytecode
 _PLACEHOLDER = re.compile(r"(?:[{$]|%\()\s*(\w+)")
 _WORD = re.compile(r"[^\W_]+")
 _TIMESTAMP = re.compile(r"\d{4}-?\d\d-?\d\d[T _-]\d\d:?\d\d:?\d\d[\d.:+Z-]*")
+_TIME_IN_A_NAME = re.compile(
+    r"(?<!\d)(?:(\d{4})[_-]?(\d\d)[_-]?(\d\d)[T _-]?(\d\d)[:_-]?(\d\d)[:_-]?(\d\d)|(\d{10}))(?:[._-]?\d{3,9})?"
+)
+_TEMPORARY = re.compile(r"[/\\][^/\\]*[a-z0-9_]{8}$")
+"""`tempfile.mkdtemp` ends a name with eight random characters."""
+_LONGEST_PATH = 500
 _SLACK_IN_SECONDS = 2
 """A clock may be set forward or back by a little."""
 _LOADED_AT = time.time()
@@ -56,14 +65,47 @@ class Vocabulary:
         return sorted(name for name, needed in needs.items() if name in placeholders or (needed and needed <= words))
 
 
+def lasting_part(value: Any) -> Any:
+    """A value without what is new in each process: a reading of a clock, or the name of an empty temporary folder.
+
+    >>> lasting_part(f"log_{datetime.now():%Y%m%d_%H%M%S_%f}.txt"), lasting_part("log_20200101_120000.txt")
+    ('log_<now>.txt', 'log_20200101_120000.txt')
+    """
+    if is_clock_reading(value):
+        return "<now>"
+    if not (type(value) is str or isinstance(value, PurePath)) or len(text := str(value)) > _LONGEST_PATH:
+        return value
+    if _TEMPORARY.search(text) and _is_new_and_empty(Path(text)):
+        return "<a temporary folder>"
+    lasting = without_clock_readings(text)
+    return value if lasting == text else lasting
+
+
+def without_clock_readings(name: str) -> str:
+    def replacement(found: re.Match[str]) -> str:
+        reading = int(found[7]) if found[7] else "{}{}{}T{}{}{}".format(*found.groups())
+        return "<now>" if is_clock_reading(reading) else found[0]
+
+    return _TIME_IN_A_NAME.sub(replacement, name)
+
+
+def _is_new_and_empty(folder: Path) -> bool:
+    with suppress(OSError, ValueError):
+        is_temporary = folder.name.startswith("tmp") or folder.parent == Path(tempfile.gettempdir())
+        return is_temporary and is_clock_reading(int(folder.stat().st_ctime)) and not any(folder.iterdir())
+    return False
+
+
 def is_clock_reading(value: Any) -> bool:
     """Whether a value is a time that a clock has shown during this process, such as that at which a script began.
 
     >>> is_clock_reading(datetime.now().isoformat()), is_clock_reading("2020-01-01T12:00:00"), is_clock_reading(0.7)
     (True, False, False)
     """
-    if type(value) is float and round(value, 3) != value:  # A number that was typed has few digits.
-        ages = [clock() - value for clock in (time.time, time.monotonic, time.perf_counter)]
+    if type(value) in (int, float):
+        ages = [time.time() - value] if abs(value) < sys.maxsize else []
+        if round(value, 3) != value:  # These clocks show small numbers. One that was typed has few digits.
+            ages += [time.monotonic() - value, time.perf_counter() - value]
     elif type(value) is str and _TIMESTAMP.fullmatch(value):
         try:
             return is_clock_reading(datetime.fromisoformat(value))

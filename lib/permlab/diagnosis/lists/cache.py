@@ -21,10 +21,10 @@ from permlab._core.dependencies import LIBRARIES, OUTSIDE, Dependencies, Entry
 from permlab._core.files import expanded
 from permlab._core.reach import Reach
 from permlab._core.starting_values import keeping_starting_values
-from permlab.diagnosis.lists.calling import Request
+from permlab.diagnosis.lists.calling import Request, python_name
 from permlab.diagnosis.lists.checks import Checks
 from permlab.diagnosis.lists.content import Unreadable, details, digest
-from permlab.diagnosis.lists.replies import Reply, json_line, stored_reply
+from permlab.diagnosis.lists.replies import Reply, json_line, stored_reply, with_decimals
 from permlab.diagnosis.lists.versions import Versions, unknown_version, version_of
 
 HEADER = b'{"permlab": "cache of order_effect", "format": 1}'
@@ -62,13 +62,16 @@ class Cache:
         self._end_of_unversioned: int | None = None
         entries = self._read()
 
-        # Replies without a version go to a function of their name. One that was edited since must first pass a check.
+        # Replies without a version go to a function of their name. One that may have changed must first pass a check.
         self._unknown = unknown_version(function)
         if any("version" not in entry for _, entry in entries) and self._end_of_unversioned is None:
             self._end_of_unversioned = max(self.path.stat().st_mtime_ns, self.path.stat().st_ctime_ns)
             self._append({"end_of_unversioned": self._end_of_unversioned})
         is_free = self._versions.has_replies(self._unknown) and not self._versions.is_joined(self._unknown)
-        if is_free and (self._is_vouched_for or not self._reach.is_edited_since(self._end_of_unversioned or 0)):
+        is_own_name = function.rpartition(":")[2] == python_name(ask)  # Any function can be given a `name`.
+        if is_free and (
+            self._is_vouched_for or (is_own_name and self._reach.is_unchanged_since(self._end_of_unversioned or 0))
+        ):
             self._join(self._version, self._unknown)
             self.note = f"The cache named no version of {function}, so its replies are taken to be those of this one."
             is_free = False
@@ -146,6 +149,7 @@ class Cache:
                 entry = entries.get((True, self._keys[number]))
                 if entry is None and by_content[number] not in mixed_up:
                     entry = entries.get((False, old_keys[number]))
+                    entry = entry and {"reply": with_decimals(entry["reply"])}
                 if entry and not (reply := stored_reply(entry, self._returns, len(request.order))).problem:
                     stored[number] = reply
             if stored.keys() - found.keys() and (not doubt or not checks or self._passes(doubt, stored, checks)):

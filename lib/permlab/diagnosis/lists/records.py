@@ -86,8 +86,9 @@ class ListRecord:
         if answer is None:
             return 0.0
         if self.returns == "value":
-            same = self._nearly_equal([answer, self.right]) if isinstance(answer, float | tuple) else {}
-            return float(replaced(answer, same) == replaced(self.right, same))
+            answer, right = (_only_part(each) if self.shares_ties else each for each in (answer, self.right))
+            same = self._nearly_equal([answer, right]) if isinstance(answer, float | tuple) else {}
+            return float(replaced(answer, same) == replaced(right, same))
         items, ranks = items_in(answer), self.layout.ranks
         return sum(ranks[item] == ranks[self.right] for item in items) / len(items)
 
@@ -98,6 +99,11 @@ class ListRecord:
             return label(answer)
         texts = [self.items[item] for item in items_in(answer)]
         return texts[0] if len(texts) == 1 else f"a tie: {', '.join(texts)}"
+
+
+def _only_part(value: Any) -> Any:
+    """An estimator's `predict` gives an array, even for one example."""
+    return _only_part(value[0]) if isinstance(value, tuple) and len(value) == 1 else value
 
 
 def items_in(answer: int | tuple[int, ...]) -> tuple[int, ...]:

@@ -5,6 +5,8 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -151,6 +153,8 @@ def plain_value(given: Any) -> Any:
         return text if public == text else f"{public} #{digest(text)[:4]}"  # Different answers stay different.
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
+    if isinstance(value, Decimal):
+        return int(value) if value.is_finite() and value == value.to_integral_value() else float(value)
     if isinstance(value, list | tuple):
         return tuple(map(plain_value, value))
     # Equal sets and dictionaries can be printed in different orders, so their parts are sorted.
@@ -158,6 +162,17 @@ def plain_value(given: Any) -> Any:
         parts = value.items() if isinstance(value, Mapping) else value
         return tuple(sorted(map(plain_value, parts), key=repr))
     return f"{public_label(value)} #{digest(value)[:8]}"
+
+
+def with_decimals(stored: Any) -> Any:
+    """A reply of permlab 0.1, which stored a `Decimal` as a text that ends in its checksum."""
+    if isinstance(stored, list):
+        return list(map(with_decimals, stored))
+    if isinstance(stored, str) and (found := re.fullmatch(r"(\S+) #(\w{8})", stored)):
+        with suppress(ArithmeticError):
+            if digest(Decimal(found[1])).startswith(found[2]):
+                return Decimal(found[1])
+    return stored
 
 
 def _holds_nan(value: Any) -> bool:
