@@ -22,7 +22,7 @@ def probe_checksum(settings: Settings) -> str:
     first = _trial(settings)
     with opened.watching():
         second = _trial(settings)
-    opened.take_back_changed_databases()
+    opened.take_back_changed_files()
     return fingerprint((sorted(filter(None, opened.news().values())), first if first == second else None))
 
 
