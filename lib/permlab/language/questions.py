@@ -131,9 +131,7 @@ def _after_passages(questions: list[str], columns: Columns, layout: Layout) -> l
             question if passage == question else f"{passage}\n\n{question}".strip()
             for passage, question in zip(passages, questions, strict=True)
         ]
-    cells = columns.cells[layout.question]
-    if lacking := [
-        row for row, text, cell in zip(columns.rows, questions, cells, strict=True) if not text and cell is None
-    ]:
+    cells = columns.texts(layout.question)
+    if lacking := [row for row, text, cell in zip(columns.rows, questions, cells, strict=True) if not (text or cell)]:
         raise PermlabError(f"row {lacking[0]} has no question in {layout.question!r}; write one, or delete that row")
     return questions

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
+from statistics import median_high
 from typing import Any
 
 from permlab._core import PermlabError
@@ -173,7 +174,7 @@ def _of_table(rows: dict[int, list[Any]], given: Collection[str]) -> Columns:
     if not table:
         raise PermlabError("it holds no question below its header; give each question a row, with its options")
 
-    names = [""] * _width(head[start]) if header is None else head[header][: _width(head[header])]
+    names = [""] * _usual_width(head[start:]) if header is None else head[header][: _width(head[header])]
     names = [name or f"column {place}" for place, name in enumerate(names, 1)]
     if len(set(names)) < len(names):
         twice = dict.fromkeys(name for name in names if names.count(name) > 1)
@@ -213,6 +214,11 @@ def _width(row: list[Any]) -> int:
     return max((place for place, cell in enumerate(as_texts(row), 1) if cell), default=0)
 
 
+def _usual_width(rows: list[list[Any]]) -> int:
+    """The width of the first row, with its empty last cells if most rows fill them."""
+    return max(_width(rows[0]), min(len(rows[0]), median_high(map(_width, rows))))
+
+
 def _is_footnote(row: list[Any]) -> bool:
     """A cell with line breaks is more likely the rest of the file, after a quote that was left open."""
     return _filled(row) == 1 and not any("\n" in cell for cell in as_texts(row))
@@ -222,6 +228,6 @@ def _fitted(row: list[Any], width: int, number: int) -> list[Any]:
     if _width(row) > width:
         raise PermlabError(
             f"row {number} has {_width(row)} cells, and the first row has {width}; name every column, and put quotes "
-            "around a cell that holds the separator"
+            "around a cell that holds the separator. If the first row is a title, delete it"
         )
     return [*row[:width], *[None] * (width - len(row))]

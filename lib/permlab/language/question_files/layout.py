@@ -150,9 +150,15 @@ def _without_header(columns: Columns, named: Named) -> Named:
     question = named.question or rest.pop(0)
     answer = rest.pop() if named.answer is None else named.answer
     options = named.options or rest
-    used = {known.position_of_letter(cell) for cell in set(columns.texts(answer))} if answer else set()
-    if named.answer is None and not used <= set(range(len(options))):
-        raise Unclear(f"{unknown}, and its last column does not always hold an option's letter")
+    letters = columns.texts(answer) if answer else []
+    positions = {letter: known.position_of_letter(letter) for letter in set(letters)}
+    used = {position for letter, position in positions.items() if letter}
+    if named.answer is None:
+        for row, letter, before in zip(columns.rows, letters, columns.texts(options[-1]), strict=True):
+            # In a row with fewer options, the letter may stand in an earlier column.
+            has_no_answer = used and not letter and len(before) > 1
+            if positions[letter] not in range(len(options)) and not has_no_answer:
+                raise Unclear(f"{unknown}, and its last column does not always hold an option's letter (see row {row})")
     if not named.question:
         first, second = (columns.texts(name)[:SAMPLE] for name in (question, options[0]))
         first_is_identifier = all(re.fullmatch(r"[\w-]*", cell, re.ASCII) for cell in first)

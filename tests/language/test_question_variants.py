@@ -1,0 +1,38 @@
+"""A file of questions with an empty cell or a title is read rightly, or refused with the cause."""
+
+import pytest
+
+from permlab import read_questions
+from support import refused
+
+ROWS = "Which is a fruit?,stone,pear,iron,B\nWhich is wet?,water,sand,ash,A\nWhich flies?,cow,pig,crow,C\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="a.csv"):
+        (tmp_path / name).write_text(text)
+        return read_questions(tmp_path / name)
+
+    return read
+
+
+def test_a_question_may_be_empty_only_beside_a_passage(read):
+    with refused("row 2 has no question"):
+        read(ROWS.replace("Which is wet?", ""))
+    lines = '{"question": "Who?", "options": ["a", "b"]}\n{"question": "", "options": ["a", "b"]}\n'
+    with refused("row 2 has no question"):
+        read(lines, "a.jsonl")
+    assert read(lines.replace('"",', '"", "passage": "It is",'), "a.jsonl").contexts == ["Who?", "It is"]
+
+
+def test_an_answer_may_be_empty_without_a_header(read):
+    assert read(ROWS.replace(",B\n", ",\n")).answers == [None, 0, 2]
+    assert read(ROWS.replace(",A\n", ",\n")).answers == [1, None, 2]
+    with refused("option's letter .see row 2"):
+        read(ROWS.replace("ash,A", "A,"))
+
+
+def test_a_title_with_a_comma_is_named_as_the_cause(read):
+    with refused("If the first row is a title, delete it"):
+        read(f"Quiz, week 3\n{ROWS}")
