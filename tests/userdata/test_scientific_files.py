@@ -198,11 +198,7 @@ def test_a_variant_gives_the_clean_result_or_names_its_cause(read, name):
     text = FORMS[name][0]().decode()
     clean = read(text, name).outline.checksum
     for variant, change in VARIANTS.items():
-        if (name, variant) == ("molecules.sdf", "empty lines"):  # In SDF, each line has its place.
-            with refused("RDKit can read none of its records"):
-                read(change(text), name)
-        else:
-            assert read(change(text), name).outline.checksum == clean, variant
+        assert read(change(text), name).outline.checksum == clean, variant
     with refused("it is not UTF-8 text|no line 'end_header'"):
         read(text.encode("utf-16-le"), name)
 

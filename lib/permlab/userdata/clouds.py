@@ -13,6 +13,7 @@ from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.failures import optional_library
 from permlab.userdata.grouping import Grouped, Rows, counted
+from permlab.userdata.lines import refuse_separators
 from permlab.userdata.names import listed
 from permlab.userdata.tables import as_text
 
@@ -23,6 +24,10 @@ _PLY_LINE = re.compile(
     rb"format\s+(ascii|binary_(little|big)_endian)\b.*|element\s+\S+\s+\d+"
     rb"|property(\s+list\s+\w+)?\s+(u?(char|short|int)|float|double)\d*\s+\S+"
 )
+_PLY_KEYWORD = re.compile(
+    rb"(?i)\b(ply|(format|element)[ \t]+\w+|property([ \t]+list[ \t]+\w+)?[ \t]+\w+([ \t]+([xyz]|vertex_ind\w+))?)\b"
+)
+"""What is read in any letter case. The names of the user's own properties keep theirs."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +84,11 @@ def read_ply(content: bytes) -> list[Cloud]:
     with optional_library("PLY files", "trimesh"):
         from trimesh.exchange.ply import load_ply
 
-    header, end, body = content.partition(b"end_header")
-    if not end:
+    if not (end := re.search(rb"(?i)end_header", content)):
         raise PermlabError("it has no line 'end_header'; export it again as PLY")
+    header, body = content[: end.start()], content[end.end() :]
+    header = re.sub(rb"(?is)\A.*?[\r\n]\s*(?=ply\s+format)", b"", header)  # a title
+    header = _PLY_KEYWORD.sub(lambda word: word[0].lower(), header)
     for line in map(bytes.strip, header.splitlines()):
         if line.startswith((b"format", b"element", b"property")) and not _PLY_LINE.fullmatch(line):
             raise PermlabError(f"the line {listed([line.decode('latin-1')])} of its header is damaged; export it again")
@@ -93,8 +100,12 @@ def read_ply(content: bytes) -> list[Cloud]:
     if b"ascii" in header:  # trimesh takes an empty line for a vertex, and fails on a comment among the numbers.
         lines = [line for line in body.splitlines() if line.strip() and not line.startswith((b"comment", b"#", b"//"))]
         _check_length(sum(counts.values()), len(lines))
-        content = b"\n".join([*filter(bytes.strip, header.splitlines()), end, *lines])
-    mesh = load_ply(io.BytesIO(content), fix_texture=False, skip_materials=True)
+        header, body = b"\n".join([*filter(bytes.strip, header.splitlines()), b""]), b"\n".join([b"", *lines])
+        _check_separators(body.decode("latin-1"))
+    try:
+        mesh = load_ply(io.BytesIO(header + b"end_header" + body), fix_texture=False, skip_materials=True)
+    except UnboundLocalError as error:  # trimesh has found no corners of the faces.
+        raise PermlabError("the faces in its header lack the property 'vertex_indices'; export it again") from error
     vertices = mesh["metadata"]["_ply_raw"]["vertex"]
     names = [name for name, kind in vertices["properties"].items() if "$LIST" not in kind]
     columns = {name: np.asarray(vertices["data"][name], float).ravel() for name in names}
@@ -106,6 +117,8 @@ def read_off(content: bytes) -> list[Cloud]:
         from trimesh.exchange.off import load_off
 
     text = "\n".join(line for each in as_text(content).splitlines() if (line := each.partition("#")[0].strip()))
+    text = re.sub(r"\A(?:.*\n)*?(?=\w*OFF[\s,;|]*\d)", "", text.upper(), count=1)  # a title
+    _check_separators(text)
     if not (header := re.match(r"\w*OFF\s*(\d+)\s+(\d+).*", text)):
         raise PermlabError("it does not begin with OFF and the numbers of its vertices and faces; export it again")
     vertices, faces = map(int, header.groups())
@@ -120,6 +133,11 @@ def _check_counts(vertices: int, entries: int) -> None:
         raise PermlabError("it has no vertices; export it again")
     limits.at_most(vertices, limits.MAX_ELEMENTS, "vertices", "sample its points, or simplify the mesh")
     limits.at_most(entries, limits.MAX_CELLS, "vertices and faces", "simplify the mesh")
+
+
+def _check_separators(text: str) -> None:
+    if any(each in text for each in ",;|") and (line := re.search(r"(?m)^[-+.\d].*[,;|].*", text)):
+        raise refuse_separators(line[0])
 
 
 def _check_length(announced: int, lines: int) -> None:

@@ -16,7 +16,7 @@ from permlab.datasets.tu import TuData
 from permlab.userdata import limits
 from permlab.userdata.cells import Column
 from permlab.userdata.grouping import Grouped, Rows, counted, filled, numbered, owners_in
-from permlab.userdata.lines import data_lines
+from permlab.userdata.lines import data_lines, refuse_separators
 from permlab.userdata.lists import spread
 from permlab.userdata.names import GRAPH6, SETS, called, edge_columns, find, listed, tidy
 from permlab.userdata.tables import Table
@@ -110,8 +110,14 @@ def from_attributed(graphs: Sequence[nx.Graph]) -> Grouped:
 
 def matrix_graph(text: str) -> sparse.coo_array:
     """The adjacency matrix in a Matrix Market file. Some collections begin the banner with only one per cent sign."""
-    text = re.sub(r"\n\s+", "\n", text.replace("\r", "\n"))
-    banner, _, rest = f"%%{text.strip().lstrip('%')}\n".encode().partition(b"\n")
+    text = re.sub(r"\n\s+", "\n", text.replace("\r", "\n").replace("\xa0", " "))
+    if not (found := re.search(r"(?im)^\s*%*MatrixMarket(.*)", text)):
+        raise PermlabError("it has no line that begins with %%MatrixMarket; export it again as Matrix Market")
+    banner, text = f"%%MatrixMarket{found[1].lower()}".encode(), text[found.end() :]
+    # An entry begins with its row, but in an array it is one number, which may have a decimal comma.
+    if line := re.search(r"\n(\d+ *[,;|].*)", text) if b" array " not in banner else None:
+        raise refuse_separators(line[1])
+    rest = f"{text.strip()}\n".encode()
     # SciPy stops without a word where a number seems to end, so it would read 0,5 as 0, and as an integer 0.5 too.
     content = banner.replace(b"integer", b"real") + b"\n" + rest.translate(bytes.maketrans(b",Dd", b".ee"))
     rows, columns, entries, _, field, _ = mminfo(io.BytesIO(content))

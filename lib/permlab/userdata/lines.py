@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from permlab._core import PermlabError
+from permlab.userdata.names import listed
+
 SEPARATORS = "\t;,|"
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
@@ -47,6 +50,14 @@ def split_line(line: str, separator: str) -> list[str]:
 def split_lines(lines: list[tuple[int, str]], separator: str) -> Iterator[Line]:
     found = (Line(number, split_line(line, separator)) for number, line in lines)
     return (line for line in found if line.cells)
+
+
+def refuse_separators(line: str) -> PermlabError:
+    """For a line of numbers with a comma, a semicolon or a bar, in a format that allows only spaces between them."""
+    return PermlabError(
+        f"the line {listed([line])} has a decimal comma, or another separator than a space; write each number with a "
+        "decimal point, and put spaces between the numbers"
+    )
 
 
 def title_note(first_number: int) -> str:

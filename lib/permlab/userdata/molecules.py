@@ -17,7 +17,7 @@ from permlab.userdata.tables import Table
 
 PROPERTIES = ("element", "neighbours", "hydrogens", "charge", "hybridisation", "aromatic", "in a ring")
 """Of each atom, as the codes that `datasets.smiles` gives them."""
-_ORGANIC = re.compile(r"(?:Cl|Br|[BCNOPSFIcnops]|\[[^\]\s]+\]|[-=#/\\().%\d])+")
+ORGANIC = re.compile(r"(?:Cl|Br|[BCNOPSFIcnops]|\[[^\]\s]+\]|[-=#/\\().%\d])+")
 _BRANCH_OR_RING = re.compile(r"[CNc][(=\d].*[CNOcno]")
 
 
@@ -29,7 +29,7 @@ def smiles_column(cells: pd.DataFrame) -> str | None:
         head = [cell for cell in cells[name].head(20) if isinstance(cell, str) and cell]
         if (
             head
-            and all(map(_ORGANIC.fullmatch, head))
+            and all(map(ORGANIC.fullmatch, head))
             and 3 * len(list(filter(_BRANCH_OR_RING.search, head))) >= len(head)
         ):
             return name

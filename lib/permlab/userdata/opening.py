@@ -4,7 +4,7 @@ import io
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Any
 
@@ -140,6 +140,8 @@ def open_data(file: Any, sheet: str | None = None, kind: str | None = None, *, l
                 found = baskets.read_baskets(as_text(content), as_items=kind == "baskets")
             else:
                 found = (READERS | _FIRST_READERS if as_first_released else READERS)[suffix](content)
+            if like and isinstance(found, Table):  # A trained model needs no targets, and keeps its reading.
+                found = replace(found, short_rows=())
             return Opened(name, lists.with_lists(found) if isinstance(found, Table) else found)
 
 

@@ -48,6 +48,8 @@ class Choices:
     sheet: str | None = None
     like: Outline | None = None
     """For new examples of a trained model, the file that it was trained on."""
+    short_rows: Sequence[int] = ()
+    """As in `Table`. The target of such a row may have moved into another column."""
 
 
 def read_data(
@@ -100,7 +102,8 @@ def read_data(
             grouped = group(opened, set_column, kind, keep_all=given is not None)
         if given is not None:
             grouped = replace(grouped, labels=_given_targets(given, len(grouped.names)))
-        return interpret(opened.name, grouped, Choices(target, problem, features, decimal, sheet))
+        short_rows = table.short_rows if isinstance(table, Table) and given is None else ()
+        return interpret(opened.name, grouped, Choices(target, problem, features, decimal, sheet, None, short_rows))
 
 
 def with_number_lists(opened: Opened, set_column: str | None, kind: str | None, holds_target: bool) -> Opened:
@@ -183,6 +186,11 @@ def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
     if target:
         column, problem = labels[target], choices.problem
         values, classes = meaning.read_target(column, grouped.labels.owners, grouped.names, kind[:-1], problem, notes)
+        if (lost := column.cells.index.isin(choices.short_rows) & np.isnan(values)[grouped.labels.owners]).any():
+            raise PermlabError(
+                f"row {column.cells.index[lost][0]} has too few cells, and spaces do not show which one is missing; "
+                "write nan in each empty cell, or separate the cells with tabs or commas"
+            )
 
     if kind == "molecules":
         chosen = list(PROPERTIES)

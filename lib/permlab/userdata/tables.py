@@ -36,6 +36,8 @@ class Table:
     """Those of a workbook, beginning with the one that was read."""
     kind: str | None = None
     """What the table holds, if its format says so."""
+    short_rows: tuple[int, ...] = ()
+    """The rows that lack a cell, where spaces separate the cells and so do not show which one."""
 
 
 def as_text(content: bytes) -> str:
@@ -108,22 +110,28 @@ def written_rows(text: str) -> dict[int, list[str]]:
     return {number: row for number, row in enumerate(rows, 1) if any(map(str.strip, row))}
 
 
-def read_text(text: str) -> Table:
-    """Read a table from text. The separator is the one that splits the most rows into equally many cells.
+def read_text(text: str, separator: str | None = None) -> Table:
+    """Read a table from text. The default separator is the one that splits the most rows into equally many cells.
 
     In a tie, the comma is not chosen, since it may be a decimal mark.
     """
     if not text.strip():
         raise PermlabError("it is empty; export it again")
     text = _without_comments(text)
-    separator = max(_SEPARATORS[:-1], key=lambda each: _agreement(text, each))
-    separator = " " if 2 * _agreement(text, separator) < _agreement(text, " ") else separator
+    if separator is None:
+        separator = max(_SEPARATORS[:-1], key=lambda each: _agreement(text, each))
+        separator = " " if 2 * _agreement(text, separator) < _agreement(text, " ") else separator
     width = max(_widths(text, separator)) + 1  # with room for a separator that trails on some rows only
     limits.check_table(text.count("\n") or text.count("\r"), width - 1)
     grid = _regular_grid(text, separator, width - 1)
     grid = _ragged_grid(text, separator, width) if grid is None else grid
     # With commas, a surplus cell in every row is more likely a decimal comma. R puts its header in quotes.
-    return _from_grid(grid.set_axis(grid.index + 1), may_name_rows=separator != "," or text.lstrip().startswith('"'))
+    table = _from_grid(grid.set_axis(grid.index + 1), may_name_rows=separator != "," or text.lstrip().startswith('"'))
+    if separator != " " or (is_full := table.cells.iloc[:, -1] != "").all():
+        return table
+    with long_cells():
+        lengths = pd.Series(dict(enumerate(map(len, _rows(text, " ")), 1))).reindex(table.cells.index)
+    return replace(table, short_rows=tuple(lengths.index[lengths < lengths[is_full].min()]))
 
 
 def _regular_grid(text: str, separator: str, width: int) -> pd.DataFrame | None:
@@ -339,7 +347,11 @@ def _start(rows: list[list[Any]], width: int) -> tuple[int, bool]:
         return start + 1, True  # below a row that names groups of columns
     if is_words(row) or known(row):
         return start, True
-    return (start - 1, True) if start and is_words(rows[start - 1]) else (start, False)
+    # Decimal commas between commas make the rows wider than their header, and not all equally wide.
+    above = next((place for place in reversed(range(start)) if is_words(rows[place])), None)
+    if above is not None and all(len(names(each)) > len(names(rows[above])) > 2 for each in rows[above + 1 : start]):
+        return above, True
+    return start, False
 
 
 def _end(grid: pd.DataFrame, counts: pd.Series, start: int) -> int:

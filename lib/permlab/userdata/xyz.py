@@ -165,8 +165,12 @@ def _declared_names(layout: str) -> tuple[str, ...]:
     """The names of the columns, from a text such as `species:S:1:pos:R:3:forces:R:3`."""
     from ase.io.extxyz import parse_properties
 
+    layout = re.sub(r"(?i):[risl]:(?=\d)", lambda kind: kind[0].upper(), layout)
     limits.check_table(1, sum(map(int, layout.split(":")[2::3])))
-    widths = {name: width for name, (_, width) in parse_properties(layout)[0].items()}
+    usual = {"species": "species", "z": "Z", "pos": "pos", "positions": "positions"}
+    found = parse_properties(layout)[0]
+    respelt = {name: usual[name.lower()] for name in found if usual.get(name.lower(), name) not in found}
+    widths = {respelt.get(name, name): width for name, (_, width) in found.items()}
     if widths.get("pos", widths.get("positions")) != 3:
         raise PermlabError(f"its Properties={layout[:60]} name no positions; call them pos:R:3")
     known = {"species" if "species" in widths else "Z": ["element"], "pos": POSITION, "positions": POSITION}
