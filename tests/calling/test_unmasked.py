@@ -97,7 +97,7 @@ def test_edges_from_node_0_to_itself_are_padding_in_every_order_of_the_nodes():
         return x[torch.arange(len(x))[:, None, None], edges].prod(2)
 
     assert real_of(inputs, "e", axes=axes).equal(REAL)
-    assert "padding" in kinds(lambda x, edges: messages(x, edges).sum(1), inputs, axes=axes)
+    assert list(kinds(lambda x, edges: messages(x, edges).sum(1), inputs, axes=axes)) == ["padding"]
     assert not kinds(lambda x, edges: (messages(x, edges) * edges.any(2, keepdim=True)).sum(1), inputs, axes=axes)
 
 

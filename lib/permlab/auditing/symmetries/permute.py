@@ -84,10 +84,13 @@ class Permute(Reordering, Symmetry):
         return islice(self.sampled(context, effect.trial.axis, effect.trial.before, 2 * count), 1, None, 2)
 
     def follows_from_another(self, context: Context) -> bool:
-        edges = PermuteEdges.kind
+        edges, axis = PermuteEdges.kind, context.findings[self.kind].witness.axis
+        if "padding" in context.findings and any(each.unmasked and each.of_edges for each in context.axes.values()):
+            # Edges (0, 0) that are padding belong to whichever node comes first.
+            bare = ((example.trimmed(),) for example in context.given)
+            return context.passes(in_turns(self.sampled(context, axis, each, 4) for each in bare))
         if not context.near(self.kind, edges) or not context.axes[context.findings[edges].witness.axis].resizable:
             return False
-        axis = context.findings[self.kind].witness.axis
         larger = (self.sampled(context, axis, (each,), 2) for each in context.larger.get(axis, ())[-1:])
         trials = list(chain(self.sampled(context, axis, context.given, 4), *larger))
         if context.given[0].by_target:  # New numbers for the nodes have then moved the edges too.
