@@ -124,9 +124,7 @@ def _fine_tuned(given: Subject, plain: bool, penalty: Birkhoff | None, steps: in
     ordered = [name for name, axis in structure.schema.axes.items() if axis.ordered]
 
     def shuffled(example: Example) -> Example:
-        for axis in (name for name in example.slots if name not in ordered):
-            example = example.reordered(axis, torch.randperm(example.size(axis), generator=generator))
-        return example.map(replace(subject.style, dtype=subject.dtype).cast)
+        return example.shuffled(generator).map(replace(subject.style, dtype=subject.dtype).cast)
 
     with examined(given, seed) as subject:
         batches = [tuple(map(shuffled, given.given)) for _ in range(_ORDERS_OF_THE_TARGET)]

@@ -27,8 +27,6 @@ _ROUNDING = 1e-6
 
 
 def _leaves(measured: Any) -> Leaves:
-    if isinstance(measured, Tensor):
-        return {(): measured}
     return dict(named_leaves(measured)) or dict(named_leaves(measured, numbers=True))
 
 
@@ -76,13 +74,7 @@ class Reader:
         """The axes of one output, or None if `returns` leaves it out. Trials are made once, and only if needed."""
         if path not in self.specs:
             declared, findings = self.passes.declared, self.passes.findings
-            sizes = (
-                shape,
-                word,
-                declared.returns,
-                declared.axes,
-                self.batch.widths,
-            )
+            sizes = shape, word, declared.returns, declared.axes, self.batch.widths
             last_sizes, self.specs[path] = findings.get(("last output", path), (None, None))
             if sizes != last_sizes:
                 self.specs[path] = self._found(path, shape, word)
@@ -92,12 +84,13 @@ class Reader:
 
     def _found(self, path: Path, shape: torch.Size, word: str) -> Spec | None:
         returns, count = self.passes.declared.returns, self.batch.count
-        fitting = [[] if word == "invariant" else self._fitting(length) for length in shape]
+        lengths = {} if word == "invariant" else self._lengths
+        fitting = [[axis for axis in lengths if length in lengths[axis]] for length in shape]
         has_batch = shape[:1] == (count,)
         if has_batch and count > 1 and all(each.real.ndim == 2 for each in self.batch.elements.values()):
             fitting[0] = []  # If the examples lay on another axis, that one would fit too.
         spec: Spec | None = BATCH if has_batch else OTHER
-        may_move = any(fitting) or (word == "equivariant" and any(self._lengths.values()))
+        may_move = any(fitting) or (word == "equivariant" and any(lengths.values()))
         if returns is not None or may_move or (count > 1 and not has_batch):
             key = path, word, repr((fitting, has_batch, returns, self.passes.declared.axes))
             if key not in self.passes.findings:
@@ -106,9 +99,6 @@ class Reader:
                     self.passes.findings[key] = spec
             spec = self.passes.findings.get(key, spec)
         return spec
-
-    def _fitting(self, length: int) -> list[str]:
-        return [axis for axis, lengths in self._lengths.items() if length in lengths]
 
     @cached_property
     def _lengths(self) -> dict[str, set[int]]:

@@ -139,7 +139,8 @@ class Birkhoff:
         """
         if self.style != "auto":
             return self
-        if _is_permlabs_transformer(model) and is_plain_batch(inputs):
+        # Only of permlab's transformer is it known that the positional encoding is its one way to depend on order.
+        if is_built_in(model) and getattr(model, "encoding_per_example", False) and is_plain_batch(inputs):
             return replace(self, **SMALL_STEPS)
         return replace(self, style="shuffle", strength=self.strength * _SHUFFLE_STRENGTH / _STEP_STRENGTH)
 
@@ -237,11 +238,6 @@ class Birkhoff:
     def terms(self, site: Site, draws: list[Tensor], for_training: bool = True) -> tuple[Any, list[Tensor]]:
         """The model's outputs and, for each draw, the `(batch,)` penalties at λ = 1."""
         return step_terms(site, self._step["style"], self._step["epsilon"], draws, for_training)
-
-
-def _is_permlabs_transformer(model: Model) -> bool:
-    """Only of that model is it known that the positional encoding is its one way to depend on order."""
-    return is_built_in(model) and getattr(model, "encoding_per_example", False)
 
 
 def _declared(axes: Axes, returns: Axes, ordered: Any) -> Declared:

@@ -13,7 +13,7 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_float, number, whole_number
 from permlab._core.tensors import fresh_generator
 from permlab.symmetry.batches import ArrayLike, Batch, as_batch
-from permlab.symmetry.orders import shuffling_orders
+from permlab.symmetry.orders import permutation_matrix, shuffling_orders
 
 MAX_SIZE = 10_000
 
@@ -77,8 +77,8 @@ def segment_step(n: int, distance: float, pair: tuple[int, int] | None = None, *
     """
     n, distance = _size(n), number("the distance ε", distance, positive=True, most=2)
     if pair is None:
-        swaps = random_swaps(torch.ones(1, n, dtype=torch.bool), seed=fresh_generator(seed))
-        return step_toward(swaps[0].double(), distance)
+        order = random_swap_orders(torch.ones(1, n, dtype=torch.bool), seed=fresh_generator(seed))[0]
+        return step_toward(permutation_matrix(order), distance)
     i, j = (whole_number("a position of the pair", position, 0, n - 1) for position in pair)
     if i == j:
         raise PermlabError(f"the pair names position {i} twice; pass two different positions")
@@ -87,16 +87,11 @@ def segment_step(n: int, distance: float, pair: tuple[int, int] | None = None, *
     return step_toward(swap, distance)
 
 
-def random_swaps(mask: Tensor, *, seed: Seed = 0) -> Tensor:
-    """For each row of a `(batch, n)` mask, the matrix that swaps two real elements drawn uniformly.
+def random_swap_orders(mask: Tensor, *, seed: Seed = 0) -> Tensor:
+    """For each row of a `(batch, n)` mask, the order that swaps two real elements drawn uniformly.
 
     A set of fewer than two elements gets the identity.
     """
-    return torch.eye(mask.shape[1], device=mask.device)[random_swap_orders(mask, seed=seed)]
-
-
-def random_swap_orders(mask: Tensor, *, seed: Seed = 0) -> Tensor:
-    """The swaps of `random_swaps`, as `(batch, n)` orders."""
     batch, n = mask.shape
     order = torch.arange(n, device=mask.device).repeat(batch, 1)
     rank = shuffling_orders(mask, seed=seed).masked_fill(~mask, n)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_tensor, moved, number, one_of, with_float64
 from permlab._core.tensors import fresh_generator
-from permlab.birkhoff.polytope import distance_from_identity, random_swaps, step_toward
+from permlab.birkhoff.polytope import distance_from_identity, random_swap_orders, step_toward
 from permlab.symmetry.batches import ArrayLike, real_first
 from permlab.symmetry.orders import shuffling_orders
 
@@ -74,7 +74,12 @@ def soft_permutations(
         return moved(drawn, mask.device, torch.float32 if dtype == torch.float64 else dtype)
     # Every scheme allows an ε of up to 1, so the sizes of the sets matter only for a longer step.
     if distance is not None and number("the distance ε", distance, positive=True) > 1:
-        check_reach(name, distance, min((size for size in mask.sum(1).tolist() if size > 1), default=None))
+        size = min((size for size in mask.sum(1).tolist() if size > 1), default=None)
+        if size and distance > (reach := SCHEMES[name].reach(size)):
+            raise PermlabError(
+                f"the distance ε is {distance:g}, which leaves the Birkhoff polytope for the scheme {name} "
+                f"on {size} elements; pass an ε above 0 and at most {reach:.6g}"
+            )
 
     padded = not mask.all()
     packed = mask.gather(1, real_first(mask)) if padded else mask
@@ -85,14 +90,6 @@ def soft_permutations(
     if padded:
         targets = _reordered(targets + torch.diag_embed(~packed), *[real_first(mask).argsort(1)] * 2)
     return targets if distance is None else step_toward(targets, distance)
-
-
-def check_reach(scheme: str, distance: float, size: int | None) -> None:
-    if size is not None and distance > (reach := SCHEMES[scheme].reach(size)):
-        raise PermlabError(
-            f"the distance ε is {distance:g}, which leaves the Birkhoff polytope for the scheme {scheme} "
-            f"on {size} elements; pass an ε above 0 and at most {reach:.6g}"
-        )
 
 
 def _pairs(mask: Tensor) -> Tensor:
@@ -119,7 +116,7 @@ def _away_from_identity(targets: Tensor, mask: Tensor, distance: float) -> Tenso
 
 
 def _segment(mask: Tensor, temperature: float, generator: torch.Generator) -> Tensor:
-    return random_swaps(mask, seed=generator) * _pairs(mask)
+    return torch.eye(mask.shape[1], device=mask.device)[random_swap_orders(mask, seed=generator)] * _pairs(mask)
 
 
 def _center(mask: Tensor, temperature: float, generator: torch.Generator) -> Tensor:

@@ -17,8 +17,9 @@ from permlab._core import PermlabError, as_tensor, one_of
 from permlab._core.nested import mapped
 from permlab.birkhoff.outputs import OUTPUTS, Reader, by_example
 from permlab.birkhoff.passes import Passes
-from permlab.calling import Declared, Example, Examples, Outputs, Spec, leaves_of, named_leaves, written
+from permlab.calling import Declared, Examples, Outputs, Spec, leaves_of, named_leaves, written
 from permlab.calling.arrays import is_table
+from permlab.calling.example import in_front
 from permlab.calling.reordering import Draw, Misfit, WholeBatch
 from permlab.calling.trees import flattened
 from permlab.symmetry.batches import Batch, first_weight, on_model_device
@@ -75,8 +76,7 @@ class Shuffler:
         With `per_distance`, each change is divided by ‖P − I‖, whose square is twice the number of moved elements.
         """
         passes, batch, given = self.passes, self.batch, self.inputs
-        if batch is None:
-            terms = [self._one_by_one(generator) for _ in range(count)]
+        terms = [self._one_by_one(generator) for _ in range(count)] if batch is None else []
         shuffles = [batch.shuffled(generator, draw) for _ in range(count)] if batch else []
         extra = [passes.without_dropout(_own_copy(each.inputs)) for each in shuffles]
         outputs = before = None
@@ -90,7 +90,7 @@ class Shuffler:
         if batch is None:
             return outputs, terms
         reader, mask = Reader(passes, batch, self.output), given.mask if isinstance(given, Batch) else None
-        old, terms = reader.read(before, mask), []
+        old = reader.read(before, mask)
         for shuffled, (after, _) in zip(shuffles, extra, strict=True):
             pairs = zip(reader.read(after, mask), old, strict=True)
             change = reduce(add, (_distances(shuffled, new, *each) for (new, _), each in pairs))
@@ -109,19 +109,13 @@ class Shuffler:
             passes.findings[key] = passes.find_outputs(passes.leaves(passes.given), declared).declared
         outputs = Outputs(structure, passes.findings[key], passes.leaves)
 
-        def shuffled(example: Example) -> Example:
-            for axis in (name for name, each in structure.schema.axes.items() if not each.ordered):
-                example = example.reordered(axis, torch.randperm(example.size(axis), generator=generator))
-            return example
-
         def read(examples: Examples) -> list[dict[str, Tensor]]:
             leaves = dict(named_leaves(passes.without_dropout(structure.join(examples))[0], numbers=True))
             return outputs.read({path: leaf.cpu() for path, leaf in leaves.items()}, examples)
 
         main, changes = structure.schema.main, []
-        for example, new, old in zip(
-            passes.given, read(tuple(map(shuffled, passes.given))), read(passes.given), strict=True
-        ):
+        shuffled = tuple(each.shuffled(generator) for each in passes.given)
+        for example, new, old in zip(passes.given, read(shuffled), read(passes.given), strict=True):
             # The root mean square over the elements stands in for their mean norm.
             scale = max(1, example.size(main)) ** -0.5 if outputs.follows(main) else 1
             changes.append(scale * reduce(add, (_difference(new[name], old[name]).norm() for name in old)))
@@ -142,8 +136,8 @@ def _distances(shuffled: WholeBatch, new: Tensor, old: Tensor, spec: Spec) -> Te
     change = shuffled.cleared(_difference(new, shuffled.reordered(old, spec)), spec)
     if not (dims := shuffled.element_dims(spec)):
         return _norms(by_example(change, spec), 1)
-    rows, elements = shuffled.rows(change, spec, dims[0])
-    norms = _norms(rows, elements.real.ndim)
+    front, elements = shuffled.laid_out(change, spec, dims[0])
+    norms = _norms(in_front(change, front), len(front))
     if norms.ndim == 2:
         return norms.sum(1) / elements.real.sum(1).clamp_min(1)
     zeros = norms.new_zeros(shuffled.count)

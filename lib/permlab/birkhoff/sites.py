@@ -4,8 +4,8 @@ Wherever it acts, it moves a value v along the line v + t (T_D(v) − v). The mo
 difference, and its derivative at t = 0 gives TangentProp.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -40,17 +40,14 @@ class Site:
         """The batch in the model's own precision."""
         self.passes = Passes(model, self.given, Declared(returns=returns, find_padding=False), measure, widen=True)
         self.model, self.tensors, self.mask = model, self.passes.tensors, batch.real
-        if batch.x.dtype in HALF_TYPES and (self.passes.widened or is_autocast(batch.x.device)):
-            batch = batch.to(batch.x.device, torch.float32)
-            self.batch = batch.zeroed()
-        else:
-            self.batch = self.given
+        is_widened = batch.x.dtype in HALF_TYPES and (self.passes.widened or is_autocast(batch.x.device))
+        self.batch = self.given.to(batch.x.device, torch.float32) if is_widened else self.given
         self._seen: list[tuple[torch.Size, Axes]] = []
         """The shape of each output of one example in the last pass, and its element axes."""
         self.on = declared_encoding(model) if on == "auto" else on
         if self.on == "input":
             batch.require_mixable()
-            self.batch = self.batch.with_values(*(value.to(batch.x.dtype) for value in self.batch.values))
+            self.batch = self.batch.with_values(*(value.to(self.batch.x.dtype) for value in self.batch.values))
         elif self.on not in self.tensors:
             self.on = layer_name(model, self.on, ("input", *self.tensors))
         self.moves_weights = self.on in self.tensors
@@ -72,16 +69,6 @@ class Site:
             if reader.is_settled and len(self.batch) > 1:
                 self.passes.findings[key] = reader.specs
         reader.specs = dict(self.passes.findings.get(key, reader.specs))
-
-    @property
-    def couples_examples(self) -> bool:
-        return any(layer.training for layer in self._norms())
-
-    def unmoved(self, keep_statistics: bool) -> tuple[Tensor, Tensor]:
-        """The model's outputs and the measured values, from an ordinary pass."""
-        if not keep_statistics:
-            return self.observe(self.batch, {})
-        return self.observe(self.given if self.passes.widened else self.batch, None)
 
     @property
     def has_equivariant_output(self) -> bool:
@@ -198,28 +185,20 @@ class Site:
         def alone(value: Tensor, *example: Tensor) -> Tensor:
             return self.observe(type(self.batch)(*(field[None] for field in example)), {self.on: value})[1][0]
 
-        with self._stored_statistics(), plain_kernels(self.batch.x.device):
+        with ExitStack() as stack, plain_kernels(self.batch.x.device):
+            for layer in self.training_norms():  # One example has no batch statistics, so the running ones are used.
+                stack.callback(layer.train)
+                layer.eval()
             try:
                 return torch.func.vmap(alone, randomness="different")(values, *fields)
             except (RuntimeError, PermlabError):
                 # vmap cannot follow recurrent kernels, or branches on data. A fault of the model is raised again here.
                 return torch.stack([alone(*example) for example in zip(values, *fields, strict=True)])
 
-    def _norms(self) -> list[nn.Module]:
+    def training_norms(self) -> list[nn.Module]:
+        """The batch norms that let the examples of a batch depend on each other."""
         layers = self.model.modules() if isinstance(self.model, nn.Module) else ()
-        return [layer for layer in layers if private_apis.is_batch_norm(layer)]
-
-    @contextmanager
-    def _stored_statistics(self) -> Iterator[None]:
-        """Make batch norm use its running statistics, since a single example has no batch statistics."""
-        training = [layer for layer in self._norms() if layer.training]
-        try:
-            for layer in training:
-                layer.eval()
-            yield
-        finally:
-            for layer in training:
-                layer.train()
+        return [layer for layer in layers if layer.training and private_apis.is_batch_norm(layer)]
 
 
 def _along(axes: Axes, act: Callable[[Tensor], Tensor], values: Tensor) -> Tensor:

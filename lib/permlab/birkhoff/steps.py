@@ -48,7 +48,8 @@ def step_terms(
         start = part_of_the_way(0)
 
     with full_precision(site.batch.x.device):
-        outputs, unmoved = site.unmoved(for_training)
+        batch = site.given if for_training and site.passes.widened else site.batch
+        outputs, unmoved = site.observe(batch, None if for_training else {})
         start = unmoved if start is None else start
         if not draws:
             return outputs, [start[:, :0].sum(1)]  # a zero that `backward` accepts
@@ -120,7 +121,7 @@ def _derivative(site: Site, steps: Tensor) -> Tensor:
         t = steps.new_zeros(len(steps), requires_grad=True)
         measured = site.moved(steps, t)
         # u ↦ Jᵀu is linear, and its derivative in u is J. One number for each example needs no second pass.
-        simple = measured.shape[1] == 1 and not site.couples_examples
+        simple = measured.shape[1] == 1 and not site.training_norms()
         u = torch.ones_like(measured, requires_grad=not simple)
         pulled = None
         if measured.requires_grad:

@@ -41,11 +41,8 @@ def from_arguments(arguments: Mapping[str, Any], known: Mapping[str, str]) -> tu
             role = _form_of_mask(values, spec.real)
         else:
             role = {2: "x", 3: "adj"}.get(len(names) if isinstance(spec, str) else 0, "")
-        if (
-            not role
-            or names_of(spec)[: len(names)] != (BATCH, *names[1:2] * (len(names) - 1))
-            or role in roles.values()
-        ):
+        has_usual_axes = names_of(spec)[: len(names)] == (BATCH, *names[1:2] * (len(names) - 1))
+        if not role or not has_usual_axes or role in roles.values():
             raise PermlabError(
                 f"train cannot keep the input {key} of shape {tuple(values.shape)}; "
                 f"drop it if the module does not need it, {remedy}"

@@ -38,7 +38,7 @@ class Example:
             if isinstance(described.spec, Mask):
                 marks = (tensors[key] != 0) == described.spec.real
                 for dim in described.element_dims:
-                    real[described.dims[dim]] &= _any_beside(marks, dim)
+                    real[described.dims[dim]] &= any_beside(marks, dim)
             elif isinstance(described.spec, Lengths):
                 width = widths[described.spec.of]
                 real[described.spec.of] &= torch.arange(width) < _length(key, tensors[key], width)
@@ -70,24 +70,19 @@ class Example:
 
     def entries(self, key: str) -> Tensor:
         """A tensor as `(count, *features)`, with one row for each element, or for each pair of elements."""
-        return self._elements_first(key, self.tensors[key])
+        return _elements_first(self.tensors[key], self.schema.fields[key].element_dims)
 
     def padded_entries(self, key: str, along: str | None = None) -> Tensor:
         """Which rows of `entries` are padding, along one axis or along any."""
         hidden = self.padding(self.schema.fields[key].dims, along)
         dims = self.schema.fields[key].element_dims
         shape = [length if dim in dims else 1 for dim, length in enumerate(self.tensors[key].shape)]
-        return self._elements_first(key, hidden.expand(shape)).flatten()
+        return _elements_first(hidden.expand(shape), dims).flatten()
 
     def with_entries(self, key: str, rows: Tensor) -> Self:
         dims = self.schema.fields[key].element_dims
         front = tuple(range(len(dims)))
         return self.with_tensors({key: rows.reshape(self.tensors[key].movedim(dims, front).shape).movedim(front, dims)})
-
-    def _elements_first(self, key: str, values: Tensor) -> Tensor:
-        dims = self.schema.fields[key].element_dims
-        moved = values.movedim(dims, tuple(range(len(dims))))
-        return moved.reshape(moved.shape[: len(dims)].numel(), *moved.shape[len(dims) :])
 
     def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         """Apply a function, such as a cast, to each tensor."""
@@ -102,10 +97,10 @@ class Example:
         kept_edges: dict[str, Tensor] = {}
         for key, described in self.schema.fields.items():
             if axis in described.into and self.width(axis):
-                renumbered, lost = _renumbered(taken, key, axis, index, self.width(axis))
-                taken = taken.with_tensors({key: renumbered})
+                updated, lost = _updated_index(taken, key, axis, index, self.width(axis))
+                taken = taken.with_tensors({key: updated})
                 if edges := self.schema.edges_of(described):
-                    broken = _any_beside(lost, described.dims.index(edges)) & taken.real[edges]
+                    broken = any_beside(lost, described.dims.index(edges)) & taken.real[edges]
                     kept_edges[edges] = ~broken & kept_edges.get(edges, True)
         for edges, kept in kept_edges.items():
             if edges in self.by_target or not kept.all():
@@ -135,6 +130,13 @@ class Example:
             return self.take(axis, order)
         places = self.places(axis)
         return self.take(axis, torch.arange(self.width(axis)).index_put((places,), places[order]))
+
+    def shuffled(self, generator: torch.Generator) -> Self:
+        """The real elements in a drawn order, along every axis that is not ordered."""
+        example = self
+        for axis in (name for name, each in self.schema.axes.items() if not each.ordered):
+            example = example.reordered(axis, torch.randperm(example.size(axis), generator=generator))
+        return example
 
     def first(self, axis: str, count: int) -> Self:
         """The first real elements, without padding."""
@@ -173,11 +175,9 @@ class Example:
                 hidden = hidden | tensor.along(dim, ~self.real[axis])
         for key, mask in self.schema.fields.items():  # a mask over two axes can give each row a length of its own
             axes = [mask.dims[dim] for dim in mask.element_dims]
-            ragged = isinstance(mask.spec, Mask) and len(axes) > 1 and not mask.is_square and along in (None, axes[-1])
-            if ragged and all(dims.count(axis) == 1 for axis in axes):
-                assert isinstance(mask.spec, Mask)
-                marks = ((self.tensors[key] != 0) == mask.spec.real).movedim(mask.element_dims, tuple(range(len(axes))))
-                marks = marks.reshape(*marks.shape[: len(axes)], -1).any(-1)
+            ragged = len(axes) > 1 and not mask.is_square and along in (None, axes[-1])
+            if isinstance(mask.spec, Mask) and ragged and all(dims.count(axis) == 1 for axis in axes):
+                marks = any_beside((self.tensors[key] != 0) == mask.spec.real, *mask.element_dims)
                 marks = marks.view(*marks.shape, *[1] * (len(dims) - len(axes)))
                 hidden = hidden | ~marks.movedim(tuple(range(len(axes))), tuple(map(dims.index, axes)))
         return hidden
@@ -187,8 +187,7 @@ class Example:
         for key in self.schema.connections(axis):
             described, values = self.schema.fields[key], self.tensors[key]
             if described.is_data:
-                matrix = values.movedim(described.dims_of(axis), (0, 1))
-                return (matrix.reshape(*matrix.shape[:2], -1) != 0).any(-1).nonzero().T
+                return any_beside(values != 0, *described.dims_of(axis)).nonzero().T
             ends = values.movedim(described.dims.index(OTHER), 0).long()
             if len(ends) == 2:
                 return ends[:, (ends >= 0).all(0)]
@@ -204,12 +203,16 @@ def positions(names: Tensor, among: Tensor) -> Tensor:
     return order[torch.searchsorted(ranked, names.contiguous())]
 
 
-def _renumbered(example: Example, key: str, axis: str, index: Tensor, old_width: int) -> tuple[Tensor, Tensor]:
+def renumbered(index: Tensor, order: Tensor, width: int) -> Tensor:
+    """Where an index's elements stand once `order` has selected them from `width` positions, or -1 if it has not."""
+    position = order.new_full((width,), -1).index_put((order,), torch.arange(len(order), device=order.device))
+    return position[index.long().clamp(0, width - 1)]
+
+
+def _updated_index(example: Example, key: str, axis: str, index: Tensor, old_width: int) -> tuple[Tensor, Tensor]:
     """One index brought up to date, and the entries whose element is gone."""
     described, old = example.schema.fields[key], example.tensors[key]
-    position = torch.full((old_width,), -1).index_put((index,), torch.arange(len(index)))
-    pointing = described.pointing_into(axis) & (old >= 0)
-    new = position[old.long().clamp(0, old_width - 1)]
+    new, pointing = renumbered(old, index, old_width), described.pointing_into(axis) & (old >= 0)
     lost = pointing & (new < 0)
     if len(index) and lost.any():
         # The replacement must be the same element in every order: the row's own, or the one with the lowest name.
@@ -220,9 +223,20 @@ def _renumbered(example: Example, key: str, axis: str, index: Tensor, old_width:
     return new.to(old.dtype).where(pointing, old), lost
 
 
-def _any_beside(flags: Tensor, dim: int) -> Tensor:
-    """For each position along `dim`, whether any flag is set there."""
-    return flags.movedim(dim, 0)[..., None].flatten(1).any(1)
+def in_front(values: Tensor, dims: tuple[int, ...]) -> Tensor:
+    """A tensor with these axes first."""
+    front = tuple(range(len(dims)))
+    return values if dims == front else values.movedim(dims, front)
+
+
+def any_beside(flags: Tensor, *dims: int) -> Tensor:
+    """For each position along `dims`, whether any flag is set there."""
+    return in_front(flags, dims)[..., None].flatten(len(dims)).any(-1)
+
+
+def _elements_first(values: Tensor, dims: tuple[int, ...]) -> Tensor:
+    moved = in_front(values, dims)
+    return moved.reshape(moved.shape[: len(dims)].numel(), *moved.shape[len(dims) :])
 
 
 def _widths(schema: Schema, tensors: Mapping[str, Tensor], known: Mapping[str, int]) -> dict[str, int]:

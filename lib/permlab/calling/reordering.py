@@ -13,7 +13,9 @@ from torch import Tensor
 from permlab._core import as_tensor
 from permlab._core.nested import values_in
 from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of, written
+from permlab.calling.example import any_beside, in_front, renumbered
 from permlab.calling.kinds.pyg import PygGraphs
+from permlab.calling.padding import real_from
 from permlab.calling.schema import Axis, Field
 from permlab.calling.structure import Structure, as_dense, in_layout
 from permlab.calling.trees import replaced
@@ -133,9 +135,8 @@ class WholeBatch:
         else:
             declared = values_in(declared)
             values = {path: reduce(getitem, path, inputs) for path in declared}
-            values |= {
-                path: as_tensor(values[path], "lengths") for path in values if isinstance(declared[path], Lengths)
-            }
+            for path in (path for path, spec in declared.items() if isinstance(spec, Lengths)):
+                values[path] = as_tensor(values[path], "lengths")
         return {key: spec for key, spec in declared.items() if spec is not None}, values
 
     def _find_elements(self, structure: Structure, device: torch.device) -> None:
@@ -167,11 +168,10 @@ class WholeBatch:
         for key, spec in self.specs.items():
             values, names = self.tensors[key], names_of(spec)
             if isinstance(spec, Lengths):
-                self._hide(spec.of, torch.arange(widths[spec.of], device=device) < values.to(device).reshape(-1, 1))
+                self._hide(spec.of, real_from("lengths", values.to(device).flatten(), widths[spec.of]))
             elif isinstance(spec, Mask):
                 for dim in (dim for dim, name in enumerate(names) if name in self.elements):
-                    marks = _in_front((values != 0) == spec.real, dims := _dims(names, dim))
-                    self._hide(names[dim], marks[..., None].flatten(len(dims)).any(-1))
+                    self._hide(names[dim], any_beside((values != 0) == spec.real, *_dims(names, dim)))
 
     def _hide(self, axis: str, real: Tensor) -> None:
         self.elements[axis] = replace(self.elements[axis], real=self.elements[axis].real & real)
@@ -194,12 +194,12 @@ class WholeBatch:
             if name in self.moving:
                 own = shuffling_orders if axis.of_edges else draw
                 self.elements[name] = self.elements[name].shuffled(own, seed, axis.shared)
-        renumbered = {key: self._renumbered(self.tensors[key], spec) for key, spec in self.specs.items()}
+        updated = {key: self._renumbered(self.tensors[key], spec) for key, spec in self.specs.items()}
         for key, spec in self.specs.items():
             if isinstance(spec, Index):
-                self._keep_sorted(self.tensors[key], renumbered[key], spec)
+                self._keep_sorted(self.tensors[key], updated[key], spec)
         specs = ((key, spec) for key, spec in self.specs.items() if not isinstance(spec, Lengths))
-        self.inputs = self._holding({key: self._moved(renumbered[key], each).contiguous() for key, each in specs})
+        self.inputs = self._holding({key: self._moved(updated[key], each).contiguous() for key, each in specs})
 
     @cached_property
     def moving(self) -> set[str]:
@@ -213,17 +213,15 @@ class WholeBatch:
         owners = torch.cat([each.owners[each.order != Elements.of(each.owners).order] for each in nodes])
         return owners.bincount(minlength=self.count)
 
-    def _keep_sorted(self, given: Tensor, renumbered: Tensor, spec: Spec) -> None:
+    def _keep_sorted(self, given: Tensor, updated: Tensor, spec: Spec) -> None:
         """Sort a list of edges by target if it came so, as PyG's sequential aggregations require."""
         field = Field(spec)
         if len(field.dims) != 2 or len(field.element_dims) != 1:
             return
         axis = field.dims[field.element_dims[0]]
         if axis in self.moving and self.axes[axis].of_edges and not self.axes[axis].padded:
-            edges = self.elements[axis]
-            old, new = (
-                _in_front(each, _dims(names_of(spec), names_of(spec).index(axis))) for each in (given, renumbered)
-            )
+            edges, dims = self.elements[axis], _dims(names_of(spec), names_of(spec).index(axis))
+            old, new = in_front(given, dims), in_front(updated, dims)
             if old.shape[-1] == 2 and (old[..., 1].diff() >= 0).all():
                 by_target = new[..., 1].flatten()[edges.order].argsort(dim=-1, stable=True)
                 self.elements[axis] = replace(edges, order=edges.order.gather(-1, by_target))
@@ -256,18 +254,13 @@ class WholeBatch:
                 found[f"selection{place}"] = own.among(values)
         return found
 
-    def _laid_out(self, values: Tensor, names: tuple[str, ...], dim: int) -> tuple[tuple[int, ...], Elements]:
+    def laid_out(self, values: Tensor, spec: Spec, dim: int) -> tuple[tuple[int, ...], Elements]:
         """An axis of elements after that of the examples, if the tensor has one, and the positions along those."""
-        dims, axis = _dims(names, dim), names[dim]
+        dims, axis = _dims(names_of(spec), dim), names_of(spec)[dim]
         elements = self.elements.get(axis) or self.selections[axis]
         if len(dims) == 1 and axis in self.elements and self.axes[axis].shared:
             elements = Elements(elements.owners[0], elements.real.any(0), elements.order[0])
         return dims, elements.laid_out(tuple(values.shape[each] for each in dims))
-
-    def rows(self, values: Tensor, spec: Spec, dim: int) -> tuple[Tensor, Elements]:
-        """A tensor with the positions along one of its axes in front, in the shape that those positions have."""
-        dims, elements = self._laid_out(values, names_of(spec), dim)
-        return _in_front(values, dims), elements
 
     def element_dims(self, spec: Spec) -> list[int]:
         """The axes of a tensor that run over elements."""
@@ -276,8 +269,8 @@ class WholeBatch:
 
     def _moved(self, values: Tensor, spec: Spec) -> Tensor:
         for dim in self.element_dims(spec):
-            dims, elements = self._laid_out(values, names_of(spec), dim)
-            rows = _in_front(values, dims)
+            dims, elements = self.laid_out(values, spec, dim)
+            rows = in_front(values, dims)
             moved = rows.flatten(0, len(dims) - 1).index_select(0, elements.order.flatten()).view(rows.shape)
             values = moved if rows is values else moved.movedim(tuple(range(len(dims))), dims)
         return values
@@ -289,7 +282,7 @@ class WholeBatch:
     def cleared(self, values: Tensor, spec: Spec) -> Tensor:
         """A tensor with zeros at the padding."""
         for dim in self.element_dims(spec):
-            dims, elements = self._laid_out(values, names_of(spec), dim)
+            dims, elements = self.laid_out(values, spec, dim)
             if not elements.real.all():
                 real = elements.real.view(*elements.real.shape, *[1] * (values.ndim - len(dims)))
                 values = values.where(real.movedim(tuple(range(len(dims))), dims), 0)
@@ -307,7 +300,7 @@ class WholeBatch:
                 shape = [-1 if name == BATCH else 1 for name in names]
                 start = (torch.arange(self.count, device=order.device) * order.shape[1]).view(shape)
                 pointing = pointing.unsqueeze(names.index(BATCH)) if pointing.ndim else pointing
-            new = order.flatten().argsort()[(values.long() + start).clamp(0, order.numel() - 1)] - start
+            new = renumbered(values.long() + start, order.flatten(), order.numel()) - start
             result = new.to(values.dtype).where(pointing & (values >= 0), result)
         return result
 
@@ -315,8 +308,3 @@ class WholeBatch:
 def _dims(names: tuple[str, ...], dim: int) -> tuple[int, ...]:
     """An axis of elements, after that of the examples if the tensor has one."""
     return (names.index(BATCH), dim) if BATCH in names else (dim,)
-
-
-def _in_front(values: Tensor, dims: tuple[int, ...]) -> Tensor:
-    front = tuple(range(len(dims)))
-    return values if dims == front else values.movedim(dims, front)
