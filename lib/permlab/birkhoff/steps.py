@@ -1,7 +1,7 @@
 """How much a model's outputs change under soft permutations, in each style that takes a step."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -70,7 +70,8 @@ def _search_is_due(site: Site) -> bool:
 @contextmanager
 def _extra_pass(site: Site) -> Iterator[None]:
     """The generators are put back after such a pass, so dropout drops the same units in the next one."""
-    with borrowed_generators(), full_precision(site.batch.x.device):
+    # A pass without dropout puts them back itself.
+    with nullcontext() if site.avoids_dropout else borrowed_generators(), full_precision(site.batch.x.device):
         yield
 
 
