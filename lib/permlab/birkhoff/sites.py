@@ -114,7 +114,7 @@ class Site:
         with changed_output(self.model, self.on, move_output, "use Birkhoff.shuffling(), or name a layer outside it"):
             return self.observe(self.batch, {})[1]
 
-    def observe(self, batch: Batch, replaced: dict[str, Tensor] | None) -> tuple[Tensor, Tensor]:
+    def observe(self, batch: Batch, replaced: dict[str, Tensor] | None) -> tuple[Any, Tensor]:
         """Run the model. Unless `replaced` is None, its tensors replace the model's own, and it is left unchanged."""
         if self.avoids_dropout and replaced == {}:
             measured, self.has_dropout = self.passes.without_dropout(batch)
