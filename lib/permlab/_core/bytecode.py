@@ -114,6 +114,17 @@ def cells(function: FunctionType) -> dict[str, Any]:
     return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
+def enclosed(function: FunctionType) -> dict[str, Any]:
+    """The values of the variables in those cells."""
+    return {name: held_by(cell) for name, cell in cells(function).items()}
+
+
+def globals_used(function: FunctionType) -> dict[str, Any]:
+    """The global variables that the function reads, in the order of their names."""
+    used = set(arguments_of(function.__code__, "LOAD_GLOBAL", "LOAD_NAME")) - {"__file__", "__name__"}
+    return {name: function.__globals__[name] for name in sorted(used & function.__globals__.keys())}
+
+
 def held_by(cell: Any) -> Any:
     try:
         return cell.cell_contents

@@ -6,7 +6,6 @@ import re
 from collections import Counter, deque
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
@@ -45,27 +44,22 @@ def reached(uses: list[Use]) -> list[Use]:
     return found
 
 
-@dataclass
 class Changes:
     """The state that some functions change when they run. Objects are known by their `id`."""
 
-    assigned: set[Place] = field(default_factory=set)
-    """As in `self.calls += 1`."""
-    read: set[Place] = field(default_factory=set)
-    """A text that is assigned and read may be a setting, such as a model that has a fallback."""
-    used: set[Place] = field(default_factory=set)
-    """The places that the user's code reads for more than their own update. Their value is a setting of any type."""
-    filled: set[int] = field(default_factory=set)
-    """Collections that grow, as in `log.append(reply)` and `seen[prompt] = reply`."""
-    consulted: set[int] = field(default_factory=set)
-    """Collections that are used in some other way too. One that is sent to a model is more than a log."""
-
-    @classmethod
-    def of(cls, uses: list[Use]) -> "Changes":
-        changes = cls()
+    def __init__(self, uses: list[Use]) -> None:
+        self.assigned: set[Place] = set()
+        """As in `self.calls += 1`."""
+        self.read: set[Place] = set()
+        """A text that is assigned and read may be a setting, such as a model that has a fallback."""
+        self.used: set[Place] = set()
+        """What the user's code reads for more than its own update. Its value is a setting of any type."""
+        self.filled: set[int] = set()
+        """Collections that grow, as in `log.append(reply)` and `seen[prompt] = reply`."""
+        self.consulted: set[int] = set()
+        """Collections that are used in some other way too. One that is sent to a model is more than a log."""
         for use in uses:
-            changes.add(use.function, use.arguments)
-        return changes
+            self._add(use.function, use.arguments)
 
     def is_state(self, owner: Any, key: Any, value: Any) -> bool:
         place = id(owner), key
@@ -76,10 +70,9 @@ class Changes:
     def is_log(self, thing: Any) -> bool:
         return id(thing) in self.filled and id(thing) not in self.consulted
 
-    def add(self, function: FunctionType, arguments: Mapping[str, Any]) -> None:
+    def _add(self, function: FunctionType, arguments: Mapping[str, Any]) -> None:
         """Add what this function changes. `arguments` holds the arguments whose values are known, such as `self`."""
-        enclosing = bytecode.cells(function)
-        known = {name: bytecode.held_by(cell) for name, cell in enclosing.items()}
+        known = bytecode.enclosed(function)
         known |= {name: value for name, value in arguments.items() if not isinstance(value, str | int | None)}
         for code in bytecode.with_nested(function.__code__):
             is_nested = code is not function.__code__

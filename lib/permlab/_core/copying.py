@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 from torch import Tensor, nn
 
+from permlab._core.bytecode import held_by
+
 Copied = TypeVar("Copied", bound=nn.Module)
 
 
@@ -72,7 +74,7 @@ class _Redirect:
         if isinstance(value, FunctionType):
             return self._function(value)
         if isinstance(value, CellType):
-            changed = self._changed(_contents(value))
+            changed = self._changed([held_by(value)])
             return CellType(*changed) if changed else value
         if isinstance(value, MethodType):
             changed = self._changed([value.__func__, value.__self__])
@@ -102,10 +104,3 @@ class _Redirect:
         """The parts after redirecting each, or None if all stay the same."""
         redirected = [self(part) for part in parts]
         return redirected if any(new is not old for new, old in zip(redirected, parts, strict=True)) else None
-
-
-def _contents(cell: CellType) -> list[Any]:
-    try:
-        return [cell.cell_contents]
-    except ValueError:  # The variable has no value yet.
-        return []

@@ -20,24 +20,17 @@ from typing import Any
 
 import numpy as np
 
-from permlab._core import bytecode
+from permlab._core import bytecode, introspection
 from permlab._core.array_checksums import array_checksum
 from permlab._core.changes import Changes, Place, Use, reached
-from permlab._core.introspection import (
-    attributes_of,
-    defaults_of,
-    full_name,
-    functions_of,
-    inherits,
-    is_permlabs,
-)
+from permlab._core.introspection import attributes_of, defaults_of, full_name, functions_of, inherits, is_permlabs
 from permlab._core.library_objects import LibraryObjects, is_model, is_plain_record
 from permlab._core.redaction import is_secret, may_be_secret
-from permlab._core.scope import Scope
 from permlab._core.surroundings import Vocabulary, lasting_part
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 _SEQUENCE_ITERATORS = (cycle, type(iter([])), type(iter(())))
+_DESCRIBED_BY_STR = (str, bytes, bytearray, int, float, PurePath, np.dtype)
 _DESCRIBED_BY_REPR = {"datetime", "decimal", "fractions", "operator"}
 """The objects of these modules are values, which `repr` shows in full."""
 _FIELDS_OF_A_SCHEMA = "__pydantic_fields__"
@@ -69,7 +62,7 @@ def fingerprint(
     (True, False)
     """
     found = survey(thing, follow, values)  # While it is kept, no other object can get an `id` that it has seen.
-    walk = _Walk(follow, Changes.of(found.reached_uses()), values)
+    walk = _Walk(follow, Changes(found.uses), values)
     checksum = walk.checksum((thing,))  # Stored caches depend on this form.
     return fingerprint((checksum, walk.libraries())) if with_libraries else checksum
 
@@ -77,20 +70,16 @@ def fingerprint(
 def reassigned_settings(thing: Any) -> dict[Place, tuple[Any, Any]]:
     """The variables that count although a call can assign them, each with its owner and its value."""
     found = survey(thing)
-    changes = Changes.of(found.reached_uses())
+    changes = Changes(found.uses)
     assigned = {place: found.variables[place] for place in changes.assigned & found.variables.keys()}
     return {place: pair for place, pair in assigned.items() if not changes.is_state(pair[0], place[1], pair[1])}
 
 
-def secrets_of(thing: Any) -> set[tuple[str, str]]:
-    """The texts that a function or an object holds under names such as `API_KEY` and `token`, each after its name."""
-    return survey(thing).secrets
-
-
 def survey(thing: Any, follow: Collection[str] = (), values: Mapping[Place, Any] | None = None) -> "_Walk":
-    """A finished walk, which has met all that the thing refers to."""
+    """A finished walk, which has met all that the thing refers to. Its `uses` are those that a call can reach."""
     walk = _Walk(follow, None, values)
     walk.checksum(thing)
+    walk.uses = reached(walk.uses)
     return walk
 
 
@@ -115,22 +104,19 @@ class _Walk:
         values: Mapping[Place, Any] | None,
         is_sorting: bool = False,
     ) -> None:
-        self._follow, self._is_survey, self._changes = follow, changes is None, changes or Changes()
+        self._follow, self._is_survey, self._changes = follow, changes is None, changes or Changes([])
         self._values, self._is_sorting = values or {}, is_sorting
         self.variables: dict[Place, tuple[Any, Any]] = {}
         self.uses: list[Use] = []
         self.secrets: set[tuple[str, str]] = set()
-        self._scope = Scope(follow)
-        self._libraries, self._vocabulary = LibraryObjects(self._scope.is_read), Vocabulary()
+        """The texts under names such as `API_KEY` and `token`, each after its name."""
+        self._is_read = partial(introspection.is_read, follow=follow)
+        self._libraries, self._vocabulary = LibraryObjects(self._is_read), Vocabulary()
         self._namespaces: dict[int, dict[str, Any]] = {}
         self._numbers: dict[int, int] = {}
         self.met: list[Any] = []
         self._modules: list[ModuleType] = []
         self._imported: set[str] = set()
-        self.is_read = self._scope.is_read
-
-    def reached_uses(self) -> list[Use]:
-        return reached(self.uses)
 
     def packages(self) -> set[str]:
         """The loaded packages from which the functions, classes and modules that were met come."""
@@ -169,9 +155,9 @@ class _Walk:
         found += [self._parts(each, vocabulary.variables(each)) for each in self._namespaces.values()]
         if {"__doc__", "getdoc"} & vocabulary.names:  # A docstring may serve as the prompt.
             documented = (each for each in self.met if isinstance(each, FunctionType | type | ModuleType))
-            found.append([each.__doc__ for each in documented if self._scope.is_read(each)])
+            found.append([each.__doc__ for each in documented if self._is_read(each)])
         if "__subclasses__" in vocabulary.names:
-            classes = [each for each in self.met if isinstance(each, type) and self._scope.is_read(each)]
+            classes = [each for each in self.met if isinstance(each, type) and self._is_read(each)]
             found.append([self._refer(tuple(type.__subclasses__(each))) for each in classes])
         return found
 
@@ -200,7 +186,7 @@ class _Walk:
         return [self._numbers[id(thing)]]
 
     def _speaks_for_itself(self, thing: Any) -> bool:
-        return hasattr(type(thing), "fingerprint_parts") and not self._scope.is_read(type(thing))
+        return hasattr(type(thing), "fingerprint_parts") and not self._is_read(type(thing))
 
     def _note_use(self, thing: Any, name: str | None, *bound: Any, **keywords: Any) -> None:
         if isinstance(thing, partial):
@@ -208,7 +194,7 @@ class _Walk:
         elif isinstance(thing, MethodType):
             self._note_use(thing.__func__, name, thing.__self__, *bound, **keywords)
         elif isinstance(thing, FunctionType) and self._is_survey:
-            if self._scope.is_read(thing):
+            if self._is_read(thing):
                 parameters = thing.__code__.co_varnames[: thing.__code__.co_argcount]
                 arguments = defaults_of(thing) | dict(zip(parameters, bound, strict=False)) | keywords
                 self.uses.append(Use(thing, name, arguments))
@@ -249,15 +235,13 @@ class _Walk:
 
     def _function(self, function: FunctionType) -> Any:
         code, cells = function.__code__, bytecode.cells(function)
-        if not self._scope.is_read(function):  # It may be a decorator's wrapper around a function of the user.
-            inside = [vars(function).get("__wrapped__"), *map(bytecode.held_by, cells.values())]
+        if not self._is_read(function):  # It may be a decorator's wrapper around a function of the user.
+            inside = [vars(function).get("__wrapped__"), *bytecode.enclosed(function).values()]
             inside += vars(function).get("registry", {}).values()  # of `functools.singledispatch`
             return full_name(function), self._refer(tuple(filter(callable, inside)))
-        used = sorted(set(bytecode.arguments_of(code, "LOAD_GLOBAL", "LOAD_NAME")) & function.__globals__.keys())
-        variables = {name: function.__globals__[name] for name in used if name not in ("__file__", "__name__")}
-        enclosing = {name: bytecode.held_by(cell) for name, cell in cells.items()}
+        variables, enclosing = bytecode.globals_used(function), bytecode.enclosed(function)
         modules = [each for each in (*variables.values(), *enclosing.values()) if isinstance(each, ModuleType)]
-        imported, whole = self._scope.imported(function), bytecode.names_used_whole(code)
+        imported, whole = introspection.imported_inside(function, self._follow), bytecode.names_used_whole(code)
         self._modules += modules
         self._imported |= {name.partition(".")[0] for name, _, dots in bytecode.imports(code) if not dots}
         if not is_permlabs(function):
@@ -282,17 +266,14 @@ class _Walk:
         for name, value in list(variables.items()):
             if not self._is_survey and is_plain_record(value):  # A survey looks for secrets in all attributes.
                 read, stored = bytecode.attributes_read(code, name), dict(attributes_of(value))
-                if read and read <= stored.keys() and not self._is_reassigned(name):
+                if read and read <= stored.keys() and all(key != name for _, key in self._changes.assigned):
                     found.append((name, self._parts(value, [(each, stored[each]) for each in sorted(read)])))
                     del variables[name]
         return found
 
-    def _is_reassigned(self, name: str) -> bool:
-        return any(key == name for _, key in self._changes.assigned)
-
     def _module(self, module: ModuleType) -> Any:
         """A module of the user that is passed around as an object counts with all its members."""
-        if is_permlabs(module) or not self._scope.is_read(module):
+        if is_permlabs(module) or not self._is_read(module):
             return module.__name__
         members = [pair for pair in sorted(vars(module).items()) if not pair[0].startswith("__")]
         return self._parts(vars(module), members)
@@ -301,7 +282,7 @@ class _Walk:
         """What code with these names can reach in the user's modules, as in `prompts.TEMPLATE`."""
         found = []
         for module in modules:  # The list grows during the loop.
-            if self._scope.is_read(module):
+            if self._is_read(module):
                 members = [(name, getattr(module, name, None)) for name in sorted(names.intersection(dir(module)))]
                 modules += [each for _, each in members if isinstance(each, ModuleType) and each not in modules]
                 values = [pair for pair in members if not isinstance(pair[1], ModuleType) or pair[0] in whole]
@@ -309,7 +290,7 @@ class _Walk:
         return found
 
     def _class(self, kind: type) -> Any:
-        if not self._scope.is_read(kind):
+        if not self._is_read(kind):
             return full_name(kind)
         schema = (_FIELDS_OF_A_SCHEMA, "__doc__") if hasattr(kind, _FIELDS_OF_A_SCHEMA) else ()
         members = [
@@ -352,9 +333,7 @@ class _Walk:
             axes = [(tuple(axis.names), axis.to_numpy()) for axis in thing.axes]
             name, types = (thing.name, [thing.dtype]) if thing.ndim == 1 else (None, list(thing.dtypes))
             return self._refer((*axes, name, repr(types), thing.attrs, thing.to_numpy()))
-        if isinstance(thing, str | bytes | bytearray | int | float | PurePath | np.dtype) or inherits(
-            thing, {"torch.dtype"}
-        ):
+        if isinstance(thing, _DESCRIBED_BY_STR) or inherits(thing, {"torch.dtype"}):
             return str(thing)
         if type(thing).__module__ in _DESCRIBED_BY_REPR:
             return repr(thing)
@@ -377,8 +356,8 @@ class _Walk:
         kind, stored = type(thing), attributes_of(thing)
         if isinstance(thing, Enum | BuiltinMethodType) or kind in (list, dict):
             return []
-        if self._scope.is_read(kind):
-            for base in filter(self._scope.is_read, kind.__mro__):
+        if self._is_read(kind):
+            for base in filter(self._is_read, kind.__mro__):
                 for name, value in vars(base).items():
                     if not isinstance(value, staticmethod | classmethod):
                         for function in functions_of(value):
@@ -389,7 +368,7 @@ class _Walk:
             stored = self._libraries.parts_of(thing)
         if is_model(thing):  # torch numbers all the hooks of a process, so their numbers say nothing.
             stored = [(name, _without_numbers(name, value)) for name, value in stored]
-        return self._parts(thing, stored, are_variables=self._scope.is_read(kind))
+        return self._parts(thing, stored, are_variables=self._is_read(kind))
 
 
 def _without_numbers(name: str, value: Any) -> Any:

@@ -4,20 +4,19 @@ import ast
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from permlab._core import bytecode
 from permlab._core.changes import Changes, Use
-from permlab._core.introspection import defaults_of
-from permlab._core.scope import Scope
+from permlab._core.introspection import defaults_of, imported_inside, is_read
 
 _ASKING_THE_PROCESS = {"argv", "parse_args", "parse_known_args", "environ", "getenv", "input", "globals", "eval"}
 
 
 def is_fixed_by_source(ask: Any, uses: list[Use]) -> bool:
     """It is so for a plain function that refers only to constants, to libraries and to other such functions."""
-    changes = Changes.of(uses)
+    changes = Changes(uses)
     with suppress(OSError, SyntaxError, ValueError):
         return any(use.function is ask for use in uses) and all(_is_fixed(use.function, changes) for use in uses)
     return False
@@ -25,7 +24,7 @@ def is_fixed_by_source(ask: Any, uses: list[Use]) -> bool:
 
 def _is_fixed(function: FunctionType, changes: Changes) -> bool:
     code, variables = function.__code__, function.__globals__
-    if bytecode.names(code) & _ASKING_THE_PROCESS or Scope(()).imported(function) or vars(function):
+    if bytecode.names(code) & _ASKING_THE_PROCESS or imported_inside(function) or vars(function):
         return False
 
     def counts(owner: Any, name: str, value: Any) -> bool:
@@ -33,8 +32,9 @@ def _is_fixed(function: FunctionType, changes: Changes) -> bool:
 
     if any(counts(cell, name, bytecode.held_by(cell)) for name, cell in bytecode.cells(function).items()):
         return False
-    used = set(bytecode.arguments_of(code, "LOAD_GLOBAL")) & variables.keys()
-    settings = {name: variables[name] for name in used if counts(variables, name, variables[name])}
+    settings = {
+        name: value for name, value in bytecode.globals_used(function).items() if counts(variables, name, value)
+    }
     if code.co_filename.startswith("<"):  # It was made by `exec`, and has no source to compare with.
         return not settings and not defaults_of(function)
     tree = ast.parse(Path(code.co_filename).read_bytes())
@@ -59,13 +59,10 @@ def _is_bound_once(name: str, value: Any, tree: ast.Module) -> bool:
             if isinstance(statement, ast.Assign | ast.AnnAssign):
                 return _is_constant(statement.value)
             if isinstance(statement, ast.FunctionDef | ast.Import | ast.ImportFrom):
-                is_code = isinstance(value, ModuleType | type) or callable(value)
-                return isinstance(value, FunctionType) or (is_code and not _is_users(value))
+                if isinstance(value, ModuleType | type):
+                    return not is_read(value)
+                return isinstance(value, FunctionType | BuiltinFunctionType)
     return False
-
-
-def _is_users(value: Any) -> bool:
-    return Scope(()).is_read(value if isinstance(value, ModuleType | type) else type(value))
 
 
 def _bound_names(tree: ast.AST) -> Iterator[str]:

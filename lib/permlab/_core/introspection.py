@@ -1,13 +1,17 @@
-"""Looking into functions, classes and objects without running their code."""
+"""Looking into functions, classes and objects without calling them, and telling whose code they are."""
 
 import site
 import sys
 import sysconfig
+from collections.abc import Collection
 from contextlib import suppress
 from functools import cache, cached_property, partialmethod
+from importlib.util import find_spec
 from pathlib import Path
 from types import FunctionType, MemberDescriptorType, ModuleType
 from typing import Any
+
+from permlab._core import bytecode
 
 
 @cache
@@ -16,6 +20,36 @@ def is_installed(file: str) -> bool:
     path, folders = Path(file).resolve(), [sysconfig.get_path("stdlib"), *site.getsitepackages()]
     is_in_folder = any(path.is_relative_to(Path(each).resolve()) for each in folders if Path(each) != Path(sys.prefix))
     return is_in_folder or bool({"site-packages", "dist-packages"} & set(path.parts))
+
+
+def is_read(thing: FunctionType | type | ModuleType, follow: Collection[str] = ()) -> bool:
+    """Whether a fingerprint reads this code. It reads that of the user, and that of the packages in `follow`."""
+    if isinstance(thing, FunctionType):
+        variables = thing.__globals__
+    elif module := thing if isinstance(thing, ModuleType) else sys.modules.get(thing.__module__):
+        variables = vars(module)
+    else:
+        return True
+    return _is_users(str(variables.get("__name__")).partition(".")[0], variables.get("__file__"), follow)
+
+
+def _is_users(package: str, file: str | None, follow: Collection[str]) -> bool:
+    if package in follow or package == "__main__":
+        return True
+    if file is None or file in ("built-in", "frozen"):
+        return package not in sys.stdlib_module_names
+    return package != "permlab" and not is_installed(file)
+
+
+def imported_inside(function: FunctionType, follow: Collection[str] = ()) -> list[ModuleType]:
+    """The user's modules that are imported inside the function. They are loaded here, as a call would load them."""
+    modules = []
+    for name, taken, dots in bytecode.imports(function.__code__):
+        package = name.partition(".")[0]
+        with suppress(Exception):  # The function will meet the same error, or it does without this module.
+            if dots or ((spec := find_spec(package)) and _is_users(package, spec.origin, follow)):
+                modules.append(__import__(name, function.__globals__, None, taken, dots))
+    return modules
 
 
 def is_permlabs(thing: FunctionType | ModuleType) -> bool:

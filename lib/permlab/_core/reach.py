@@ -18,7 +18,7 @@ from permlab._core import bytecode
 from permlab._core.changes import Use
 from permlab._core.fingerprints import survey
 from permlab._core.fixed import is_fixed_by_source
-from permlab._core.introspection import attributes_of, full_name, is_permlabs
+from permlab._core.introspection import attributes_of, full_name, is_permlabs, is_read
 from permlab._core.seeds import is_generator, seed_in, state_of
 
 _CONNECTIONS = {"socket.socket", "ssl.SSLSocket", "ssl.SSLContext", "subprocess.Popen", "sqlite3.Connection"}
@@ -38,7 +38,7 @@ class Reach:
 
     def __init__(self, thing: Any) -> None:
         found = survey(thing)
-        uses = [use for use in found.reached_uses() if not is_permlabs(use.function)]
+        uses = [use for use in found.uses if not is_permlabs(use.function)]
         held: list[Any] = [each.connection if isinstance(each, sqlite3.Cursor) else each for each in found.met]
         self._sources = {Path(name) for use in uses if (name := use.function.__code__.co_filename)[:1] != "<"}
         """The files of the user's code. That of a notebook's cell does not exist."""
@@ -48,12 +48,11 @@ class Reach:
         self.loads_code = bool(names & _LOADING_CODE)
         self.runs_outdated_code = False
         """Whether one of the `new_modules` was edited, and not loaded again."""
-        self._seen_modules, self._is_users = set[str](), found.is_read
+        self._seen_modules: set[str] = set()
         self.files, folders = _named_paths(uses, self._sources)
         """The function may have read these earlier and kept their content, or read them in compiled code."""
         self.folders = folders if self.looks_for_files else set()
         self._thing, self._uses = thing, uses
-        self._reads_unseen = self.looks_for_files or self.loads_code or any(map(_READING.fullmatch, names))
         self.databases = [each for each in held if isinstance(each, sqlite3.Connection)]
         self.generators = list(filter(is_generator, held))
         memos = (each for each in held if full_name(type(each)) == "functools._lru_cache_wrapper")
@@ -62,9 +61,9 @@ class Reach:
         self.libraries = found.libraries()
         installed = [sys.modules[name] for name in found.packages() - sys.stdlib_module_names - {"permlab"}]
         others = [each for each in held if not isinstance(each, sqlite3.Connection | list | tuple | dict)]
-        inside = _resources([each for each in others if not found.is_read(type(each))])
+        inside = _resources([each for each in others if not is_read(type(each))])
         self.files |= {Path(each.name) for each in inside if _is_open_for_reading(each)}
-        inside += _resources([value for each in installed if not found.is_read(each) for value in vars(each).values()])
+        inside += _resources([value for each in installed if not is_read(each) for value in vars(each).values()])
         self.is_connected = any(full_name(type(each)) in _CONNECTIONS for each in inside)
         """Whether it holds a client. Using a connection that is open already causes no audit event."""
         self.may_connect = self.is_connected or bool(found.packages() & _NETWORK_PACKAGES)
@@ -72,7 +71,8 @@ class Reach:
     def is_unchanged_since(self, time: int) -> bool:
         """Whether the function surely did then what it does now. The time is in nanoseconds."""
         is_older = all(file.exists() and file.stat().st_mtime_ns <= time for file in self._sources | self.files)
-        return is_older and not self._reads_unseen and is_fixed_by_source(self._thing, self._uses)
+        uses_files = self.looks_for_files or self.loads_code or may_read_files(self._thing)
+        return is_older and not uses_files and is_fixed_by_source(self._thing, self._uses)
 
     def new_modules(self) -> list[Path]:
         """If the function `loads_code`, the files of the user's other modules that were loaded since the last time."""
@@ -84,7 +84,7 @@ class Reach:
         found = []
         for module in modules:
             file = Path(vars(module).get("__file__") or "")
-            if self._is_users(module) and file.is_file() and file not in self._sources:
+            if is_read(module) and file.is_file() and file not in self._sources:
                 loading = vars(module).get("__spec__") or module
                 _, first_seen = _loaded.setdefault(id(loading), (loading, file.stat().st_mtime_ns))
                 self.runs_outdated_code |= first_seen != file.stat().st_mtime_ns
@@ -99,7 +99,7 @@ def seeds_of(thing: Any) -> list[str]:
 
 def may_read_files(thing: Any) -> bool:
     """Whether the user's code that a call can reach has a name such as `open`, `read_csv` or `load`."""
-    codes = (use.function.__code__ for use in survey(thing).reached_uses() if not is_permlabs(use.function))
+    codes = (use.function.__code__ for use in survey(thing).uses if not is_permlabs(use.function))
     return any(_READING.fullmatch(name) for code in codes for name in bytecode.names(code))
 
 
@@ -109,7 +109,7 @@ def _named_paths(uses: list[Use], sources: Iterable[Path]) -> tuple[set[Path], s
     for function, _, arguments in uses:
         constants, names = bytecode.arguments_of(function.__code__, "LOAD_CONST"), bytecode.names(function.__code__)
         values += constants
-        held = [*map(function.__globals__.get, names), *map(bytecode.held_by, bytecode.cells(function).values())]
+        held = [*map(function.__globals__.get, names), *bytecode.enclosed(function).values()]
         for each in (*held, *arguments.values()):  # as in `PATH`, `self.path` and `SETTINGS["path"]`
             inside = each if type(each) is dict else dict(attributes_of(each))
             values += [each, *map(inside.get, (key for key in (*constants, *names) if type(key) is str))]
@@ -126,13 +126,8 @@ def _named_paths(uses: list[Use], sources: Iterable[Path]) -> tuple[set[Path], s
 
 
 def _is_open_for_reading(thing: Any) -> bool:
-    with suppress(AttributeError, ValueError):
-        return (
-            thing.mode in ("r", "rb")
-            and not thing.closed
-            and isinstance(thing.name, str)
-            and Path(thing.name).is_file()
-        )
+    with suppress(AttributeError, TypeError, ValueError):
+        return thing.mode in ("r", "rb") and not thing.closed and Path(thing.name).is_file()
     return False
 
 

@@ -17,9 +17,9 @@ from permlab._core import bytecode
 
 _PLACEHOLDER = re.compile(r"(?:[{$]|%\()\s*(\w+)")
 _WORD = re.compile(r"[^\W_]+")
-_TIMESTAMP = re.compile(r"\d{4}-?\d\d-?\d\d[T _-]\d\d:?\d\d:?\d\d[\d.:+Z-]*")
 _TIME_IN_A_NAME = re.compile(
     r"(?<!\d)(?:(\d{4})[_-]?(\d\d)[_-]?(\d\d)[T _-]?(\d\d)[:_-]?(\d\d)[:_-]?(\d\d)|(\d{10}))(?:[._-]?\d{3,9})?"
+    r"([+-]\d\d:?\d\d(?!\d))?"
 )
 _TEMPORARY = re.compile(r"[/\\][^/\\]*[a-z0-9_]{8}$")
 """`tempfile.mkdtemp` ends a name with eight random characters."""
@@ -71,7 +71,7 @@ def lasting_part(value: Any) -> Any:
     >>> lasting_part(f"log_{datetime.now():%Y%m%d_%H%M%S_%f}.txt"), lasting_part("log_20200101_120000.txt")
     ('log_<now>.txt', 'log_20200101_120000.txt')
     """
-    if is_clock_reading(value):
+    if type(value) is not int and is_clock_reading(value):  # A whole number may serve as a seed.
         return "<now>"
     if not (type(value) is str or isinstance(value, PurePath)) or len(text := str(value)) > _LONGEST_PATH:
         return value
@@ -83,8 +83,12 @@ def lasting_part(value: Any) -> Any:
 
 def without_clock_readings(name: str) -> str:
     def replacement(found: re.Match[str]) -> str:
-        reading = int(found[7]) if found[7] else "{}{}{}T{}{}{}".format(*found.groups())
-        return "<now>" if is_clock_reading(reading) else found[0]
+        *parts, seconds, zone = found.groups("")
+        with suppress(ValueError):
+            reading = int(seconds) if seconds else datetime.fromisoformat("{}{}{}T{}{}{}".format(*parts) + zone)
+            if is_clock_reading(reading):
+                return "<now>"
+        return found[0]
 
     return _TIME_IN_A_NAME.sub(replacement, name)
 
@@ -99,18 +103,13 @@ def _is_new_and_empty(folder: Path) -> bool:
 def is_clock_reading(value: Any) -> bool:
     """Whether a value is a time that a clock has shown during this process, such as that at which a script began.
 
-    >>> is_clock_reading(datetime.now().isoformat()), is_clock_reading("2020-01-01T12:00:00"), is_clock_reading(0.7)
+    >>> is_clock_reading(datetime.now()), is_clock_reading(datetime(2020, 1, 1)), is_clock_reading(0.7)
     (True, False, False)
     """
     if type(value) in (int, float):
         ages = [time.time() - value] if abs(value) < sys.maxsize else []
         if round(value, 3) != value:  # These clocks show small numbers. One that was typed has few digits.
             ages += [time.monotonic() - value, time.perf_counter() - value]
-    elif type(value) is str and _TIMESTAMP.fullmatch(value):
-        try:
-            return is_clock_reading(datetime.fromisoformat(value))
-        except ValueError:
-            return False
     elif type(value) is datetime:
         zones = [value.tzinfo] if value.tzinfo else [datetime.now().astimezone().tzinfo, UTC]
         ages = [(datetime.now(UTC) - value.replace(tzinfo=zone)).total_seconds() for zone in zones]

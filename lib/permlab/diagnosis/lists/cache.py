@@ -69,9 +69,8 @@ class Cache:
             self._append({"end_of_unversioned": self._end_of_unversioned})
         is_free = self._versions.has_replies(self._unknown) and not self._versions.is_joined(self._unknown)
         is_own_name = function.rpartition(":")[2] == python_name(ask)  # Any function can be given a `name`.
-        if is_free and (
-            self._is_vouched_for or (is_own_name and self._reach.is_unchanged_since(self._end_of_unversioned or 0))
-        ):
+        end = self._end_of_unversioned or 0
+        if is_free and (self._is_vouched_for or (is_own_name and self._reach.is_unchanged_since(end))):
             self._join(self._version, self._unknown)
             self.note = f"The cache named no version of {function}, so its replies are taken to be those of this one."
             is_free = False
@@ -126,8 +125,7 @@ class Cache:
         return entries
 
     def _join(self, version: str, earlier: str) -> None:
-        if self._versions.group(version) != self._versions.group(earlier):
-            self._versions.join(version, earlier)
+        if self._versions.join(version, earlier):
             self._append({"version": version, "same_as": earlier})
 
     def _accept(self, name: str, before: str) -> None:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from permlab._core import PermlabError, whole_number
-from permlab._core.fingerprints import secrets_of
+from permlab._core.fingerprints import survey
 from permlab._core.redaction import is_secret
 from permlab.diagnosis.lists.designs import Order
 from permlab.diagnosis.lists.replies import MALFORMED, Reply, raised, read_reply
@@ -114,7 +114,7 @@ class Caller:
 
     @cached_property
     def _found_secrets(self) -> set[tuple[str, str]]:
-        return secrets_of(self.ask)
+        return survey(self.ask).secrets
 
 
 def name_of(ask: Any) -> str:

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 from permlab.diagnosis.lists.designs import Order, count_orders
 from permlab.diagnosis.lists.measures import disagreement, mean
-from permlab.diagnosis.lists.merging import best_first, merged_points
+from permlab.diagnosis.lists.merging import best_first, merged_points, merged_value
 from permlab.diagnosis.lists.records import Call, ListRecord
 from permlab.diagnosis.lists.replies import Reply
-from permlab.diagnosis.lists.values import merged_value
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,9 @@ from permlab._core import one_of, whole_number
 from permlab.diagnosis.lists import designs
 from permlab.diagnosis.lists.calling import Caller, Outcome, Request, as_items, complete, name_of, python_name
 from permlab.diagnosis.lists.designs import Design, Pinned
-from permlab.diagnosis.lists.merging import best_first, merged_points
+from permlab.diagnosis.lists.merging import best_first, merged_points, merged_value
 from permlab.diagnosis.lists.records import Call
 from permlab.diagnosis.lists.replies import NO_ANSWER, RAISED, READERS
-from permlab.diagnosis.lists.values import merged_value
 
 
 class OrderFree:

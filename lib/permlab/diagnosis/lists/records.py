@@ -1,6 +1,5 @@
 """The record of one list: its items, the orders that were asked, and the replies."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -37,10 +36,8 @@ class ListRecord:
     @cached_property
     def rounding(self) -> dict[float, float]:
         """The floats among the values that differ from another one only by rounding errors, each with that one."""
-        return self._nearly_equal(call.reply.value for call in self.calls) if self.returns == "value" else {}
-
-    def _nearly_equal(self, values: Iterable[Any]) -> dict[float, float]:
-        return representatives(values) if self.shares_ties else {}
+        is_rounded = self.returns == "value" and self.shares_ties
+        return representatives(call.reply.value for call in self.calls) if is_rounded else {}
 
     @property
     def hides_ties(self) -> bool:
@@ -86,8 +83,10 @@ class ListRecord:
         if answer is None:
             return 0.0
         if self.returns == "value":
-            answer, right = (_only_part(each) if self.shares_ties else each for each in (answer, self.right))
-            same = self._nearly_equal([answer, right]) if isinstance(answer, float | tuple) else {}
+            if not self.shares_ties:
+                return float(answer == self.right)
+            answer, right = _only_part(answer), _only_part(self.right)
+            same = representatives([answer, right]) if isinstance(answer, float | tuple) else {}
             return float(replaced(answer, same) == replaced(right, same))
         items, ranks = items_in(answer), self.layout.ranks
         return sum(ranks[item] == ranks[self.right] for item in items) / len(items)

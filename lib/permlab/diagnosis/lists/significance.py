@@ -46,7 +46,7 @@ class _Calls:
     answers: list[int] = field(default_factory=list)
     """The answer's number among the different answers of its list."""
     classes: list[int] = field(default_factory=list)
-    groups: list[tuple[int, int, int]] = field(default_factory=list)
+    groups: list[list[int]] = field(default_factory=list)
     """Three numbers: one that calls with the same order share, one for the same first item, one for the same last."""
     starts: list[int] = field(default_factory=list)
     positions: list[int] = field(default_factory=list)
@@ -59,21 +59,13 @@ class _Calls:
             return
         number_of = {answer: number for number, answer in enumerate(different)}
         owner, movable = len(self.owners), record.layout.movable
-        same_order: dict[object, int] = {}
-        same_first: dict[int, int] = {}
-        same_last: dict[int, int] = {}
+        first_calls: dict[tuple[str, object], int] = {}
         for call, (order, answer) in enumerate(answered, owner):
             self.owners.append(owner)
             self.answers.append(number_of[answer])
             self.classes.append(number_of[answer] * _CLASSES // len(different))
-            first, last = order[movable[0]], order[movable[-1]]
-            self.groups.append(
-                (
-                    same_order.setdefault(order, call),
-                    same_first.setdefault(first, call),
-                    same_last.setdefault(last, call),
-                )
-            )
+            shared = [("order", order), ("first", order[movable[0]]), ("last", order[movable[-1]])]
+            self.groups.append([first_calls.setdefault(each, call) for each in shared])
             if record.returns != "value":
                 position_of = {item: position for position, item in enumerate(order)}
                 self.starts.append(len(self.positions))

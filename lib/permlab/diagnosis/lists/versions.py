@@ -38,9 +38,11 @@ class Versions:
             version = self._same_as[version]
         return version
 
-    def join(self, version: str, earlier: str) -> None:
-        if self.group(version) != self.group(earlier):
+    def join(self, version: str, earlier: str) -> bool:
+        """It is False if they were in one group already."""
+        if is_new := self.group(version) != self.group(earlier):
             self._same_as[self.group(version)] = self.group(earlier)
+        return is_new
 
     def is_joined(self, version: str) -> bool:
         return version in self._same_as or version in self._same_as.values()
