@@ -29,7 +29,7 @@ from permlab._core.redaction import is_secret, may_be_secret
 from permlab._core.surroundings import Vocabulary, lasting_part
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
-_SEQUENCE_ITERATORS = (cycle, type(iter([])), type(iter(())))
+_SEQUENCE_ITERATORS: tuple[type, ...] = (cycle, type(iter([])), type(iter(())))
 _DESCRIBED_BY_STR = (str, bytes, bytearray, int, float, PurePath, np.dtype)
 _DESCRIBED_BY_REPR = {"datetime", "decimal", "fractions", "operator"}
 """The objects of these modules are values, which `repr` shows in full."""
