@@ -277,3 +277,24 @@ def test_a_cache_of_release_0_1_is_not_checked_for_constants_helpers_and_counter
     )
     effect = run(runpy.run_path("mine.py")["choose"], [["a", "b"]])
     assert effect.cached == 1 and "further" not in effect.note
+
+
+def test_a_global_that_a_check_loads_does_not_change_the_version_of_another_function():
+    Path("prompt.txt").write_text("Choose")
+    source = """
+import pathlib, subprocess, sys
+TEMPLATE = None
+def template():
+    global TEMPLATE
+    if TEMPLATE is None:
+        TEMPLATE = pathlib.Path("prompt.txt").read_text()
+    return TEMPLATE
+def checked(options):
+    subprocess.run([sys.executable, "-S", "-c", ""])
+    return len(template()) % 2
+def pure(options):
+    return len(template()) % 2
+ask = checked, pure
+"""
+    calls = [[run(each, [list("ab")]).calls for each in defined(source)] for _ in range(2)]
+    assert calls == [[2, 2], [0, 0]]

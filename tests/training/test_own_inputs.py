@@ -163,6 +163,7 @@ def test_the_module_gets_the_padding_on_the_side_and_with_the_value_that_were_gi
     assert {tuple(row) for row in (torch.cat(seen) != token).tolist()} == {tuple(row) for row in real.tolist()}
     trainer.finish().save(tmp_path / "run")
     loaded = load_run(tmp_path / "run", module=module)
+    assert ("padded on the left" in loaded.note) == (not real[:, 0].all())
     assert_close(loaded.scores(tokens), trainer.run.module(**tokens)[:, 0])
     assert_close(loaded.scores(Sets(ids, real)[:1]), trainer.run.module(**tokens)[:1, 0])
 

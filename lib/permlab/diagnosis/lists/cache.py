@@ -157,7 +157,8 @@ class Cache:
     def _passes(self, doubt: tuple[str, str], stored: dict[int, Reply], checks: Checks) -> bool:
         """Check replies that have one reason for doubt. Their keys are checksums, so the first are a random sample."""
         sample = {number: stored[number] for number in sorted(stored, key=self._keys.__getitem__)}
-        has_changed = False if self._is_vouched_for else checks.has_changed(sample)
+        with keeping_starting_values(self._ask):
+            has_changed = False if self._is_vouched_for else checks.has_changed(sample)
         if has_changed is None:
             self.note = "The cache's replies could not be checked, since the function gave no answer."
         elif has_changed:

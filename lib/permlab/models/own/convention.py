@@ -90,6 +90,12 @@ class Convention:
         """What differs from permlab's own convention, in sentences for the user."""
         unusual = {name: form for name, form in (self.padding or {}).items() if form != "real"}
         sentences = [f"Your module's {name} gets {PADDING_FORMS[form].meaning}." for name, form in unusual.items()]
+        if self.pads_left or self.width:
+            side, width = (
+                "left" if self.pads_left else "right",
+                f", to at least {self.width} positions" * bool(self.width),
+            )
+            sentences.append(f"Your module's inputs are padded on the {side}{width}. Do the same when you call it.")
         if self.offsets:
             sentences.append("Your module needs an offset in its inputs, so it gets that back.")
         if self.target_offset:
