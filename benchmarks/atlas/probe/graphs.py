@@ -107,7 +107,7 @@ def _with_ties(graphs: list[Graph], takes_any_graph: bool) -> Iterator[list[Grap
     for kinds in (1, 2):
         yield [graph | {"x": graph["x"][torch.arange(len(graph["x"])) % kinds]} for graph in graphs]
     if graphs[0].keys() == {"x", "edge_index"} and takes_any_graph:
-        yield [_path_of_equal_nodes(graphs[0]["x"][0], n) for n in (6, 9, 16)]
+        yield [_path_of_equal_nodes(graphs[0]["x"][0], n) for n in (6, 9, _most_nodes(graphs))]
     if graphs[0]["x"].is_floating_point():
         for feature in range(graphs[0]["x"].shape[-1]):
             yield [graph | {"x": graph["x"].index_fill(-1, torch.tensor(feature), 0.5)} for graph in graphs]

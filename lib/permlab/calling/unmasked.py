@@ -246,7 +246,7 @@ def has_run(x: Tensor, model: Any = None) -> bool:
     """Whether a batch of shape `(examples, n, ...)` has a run that may be read as padding. The usual no is quick."""
     if x.shape[1] < 2 or not x.numel() or x.is_complex() or x.dtype == torch.bool:
         return False
-    ends = x.detach().index_select(1, torch.tensor([0, 1, x.shape[1] - 2, x.shape[1] - 1], device=x.device))
+    ends = x.detach().index_select(1, torch.tensor([0, 1, x.shape[1] - 2, x.shape[1] - 1]).to(x.device))
     rows = ends.cpu().double().nan_to_num(1e300).numpy().reshape(len(x), 4, -1)
     if x.ndim == 2 and (is_integer(x) or IGNORED in rows):
         tokens = _padding_tokens(x.cpu(), model) if is_integer(x) else ()
