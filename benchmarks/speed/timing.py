@@ -28,7 +28,7 @@ def seconds(work: Work, device: torch.device = CPU) -> float:
 
 
 def duration(value: float) -> str:
-    return f"{value:.3g} s" if value >= 1 else f"{1000 * value:.3g} ms"
+    return f"{value:.3g} s" if round(value, 3) >= 1 else f"{1000 * value:.3g} ms"
 
 
 @dataclass(frozen=True)
