@@ -56,6 +56,7 @@ def test_jobs_wait_their_turn_and_a_killed_one_is_failed_with_its_checkpoint_int
 def test_deleting_a_live_run_ends_it():
     folder = jobs.start(LONG, "cpu", "step")
     reaches(folder, "paused", 1)
+    wait_until(lambda: jobs.read_job(folder)["state"] == "paused")  # Until then, the worker may still write there.
     pid = jobs.read_job(folder)["pid"]
     shutil.rmtree(folder)
     wait_until(lambda: not psutil.pid_exists(pid))
