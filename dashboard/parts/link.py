@@ -121,10 +121,14 @@ def bind(
 
     # If anything but this widget has changed the setting, a new widget replaces it. To set the old widget's value would
     # not do: its old value may still be on the way here, and could not be told from a change that the user has made.
+    # A menu is also replaced if its value has got another text, since the browser would go on showing the old one.
     state = session.current()
     old = state.widgets.get(name)
-    key = old.key if old and old.value == shown else f"link-{name}-{uuid4().hex}"
-    state.widgets[name] = Widget(key, shown, on_change or store, state.in_fragment)
+    is_menu = widget is st.selectbox and "format_func" in more
+    texts = {option: more["format_func"](option) for option in more["options"]} if is_menu else {}
+    is_unchanged = old and old.value == shown and (not texts or old.texts.get(shown) == texts.get(shown))
+    key = old.key if old and is_unchanged else f"link-{name}-{uuid4().hex}"
+    state.widgets[name] = Widget(key, shown, on_change or store, state.in_fragment, texts)
     widget(label, key=key, **more)
     return shown
 

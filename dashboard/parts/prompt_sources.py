@@ -6,7 +6,7 @@ from typing import IO
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from parts import events, frame, link, presentation, question_upload
+from parts import events, frame, kept_upload, link, presentation, question_upload
 from permlab import language
 from permlab._core import PermlabError
 from permlab.diagnosis.lists import OrderEffect, load_order_effect, order_effect
@@ -76,16 +76,26 @@ def _asked(question: str, options: list[str], answer: int | None) -> OrderEffect
     """The model's replies in each order, or None until the user allows the model to be loaded."""
     language.require_transformers()
     model = os.environ.get("PERMLAB_LANGUAGE_MODEL") or language.RECORDED_MODELS[0]
-    if model not in _allowed_models:
+    scorer = _loaded(model)
+    return None if scorer is None else _ask(scorer, model, question, options, answer)
+
+
+def _loaded(model: str) -> language.OptionScorer | None:
+    """The model, or else a button that loads it. After a failure, only another press tries again."""
+    failures = st.session_state.setdefault("failed models", {})
+    if model in _allowed_models:
+        try:
+            return _scorer(model)
+        except PermlabError as error:
+            _allowed_models.discard(model)
+            failures[model] = f"{error}."
+    if model in failures:
+        frame.notice(failures[model], problem=True)
+    else:
         frame.notice(f"The model is {model}. If it is not on this machine yet, it is downloaded. Your text stays here.")
-        events.button("Load the model and ask", lambda _: _allowed_models.add(model), type="primary")
-        return None
-    try:
-        scorer = _scorer(model)
-    except PermlabError:
-        _allowed_models.discard(model)
-        raise
-    return _ask(scorer, model, question, options, answer)
+    label = "Try again" if model in failures else "Load the model and ask"
+    events.button(label, lambda _: _allowed_models.add(model), name="load", type="primary")
+    return None
 
 
 @st.cache_resource(max_entries=1, show_spinner="Loading the model")
@@ -104,13 +114,7 @@ def _ask(
 
 def uploaded(controls: DeltaGenerator) -> OrderEffect | None:
     with controls:
-        file = st.file_uploader(
-            "A result as JSON",
-            key="saved-effect",
-            max_upload_size=MAX_MEGABYTES,
-            on_change=lambda: link.write(question=None, order=None),
-            width=400,
-        )
+        file = kept_upload.file("A result as JSON", "saved-effect", MAX_MEGABYTES, resets=["question", "order"])
     if file is None:
         frame.notice("Save a result with effect.save('result.json') or permlab order-effect --save, and open it here.")
         return None

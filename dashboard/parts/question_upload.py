@@ -7,7 +7,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from parts import frame, link
+from parts import frame, kept_upload, link
 from permlab._core import PermlabError, plural
 from permlab.language import Questions, read_questions
 from permlab.language.question_files.answers import ANSWER_FORMS
@@ -23,13 +23,8 @@ _COLUMNS = ("question_column", "passage_column", "option_columns", "answer_colum
 def questions(controls: DeltaGenerator) -> Questions | None:
     """The questions of the uploaded file. None if there is no file, or if it was refused."""
     with controls:
-        file = st.file_uploader(
-            "A file of questions",
-            key="questions",
-            max_upload_size=MAX_MEGABYTES,
-            on_change=lambda: link.write(**dict.fromkeys([*_COLUMNS, "answers_as", "header", "row", "order"])),
-            width=400,
-        )
+        resets = [*_COLUMNS, "answers_as", "header", "row", "order"]
+        file = kept_upload.file("A file of questions", "questions", MAX_MEGABYTES, resets)
     if file is None:
         frame.notice(
             "Upload questions and their options as CSV, JSON, JSON Lines or Parquet. They stay on this machine."

@@ -24,6 +24,8 @@ class Widget:
     """The value that it started with, or the last one that the user gave it."""
     on_change: Callable[[Any], None]
     in_fragment: bool
+    texts: dict[Any, str]
+    """For a menu, the text under which it lists each value."""
 
 
 @dataclass(frozen=True)

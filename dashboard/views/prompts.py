@@ -8,9 +8,10 @@ from permlab.diagnosis.lists import ListRecord, OrderEffect, summary
 from permlab.diagnosis.lists.cure import merged_answer
 from permlab.diagnosis.lists.designs import Order
 from permlab.figures import prompts as figures
-from permlab.language import TEMPLATE, prompt
+from permlab.language import TEMPLATE, position_names, prompt
 from permlab.reports.effect_page import section
 
+FLIPS = "⇄"
 SOURCES = {
     "Recorded answers": prompt_sources.recorded,
     "Your own question": prompt_sources.typed,
@@ -41,6 +42,7 @@ def show() -> None:
         return
     with controls:
         record = _question(effect)
+    _pinned(record)
     solid, reply, overall = st.columns([8, 7, 9], gap="small")
     with reply:
         order = _order(record)
@@ -50,19 +52,33 @@ def show() -> None:
         _solid(record, order)
     with overall:
         _overall(effect)
-    _report(effect)
+    _report(effect, record)
 
 
 def _question(effect: OrderEffect) -> ListRecord:
     asked = {str(number): record for number, record in enumerate(effect.records, 1) if record.calls}
 
     def title(number: str) -> str:
-        return f"{number}. {summary.shortened(asked[number].context or ', '.join(asked[number].items), 90)}"
+        mark = f"{FLIPS} " if effect.flip_rates[int(number) - 1] else ""
+        return f"{mark}{number}. {summary.shortened(asked[number].context or ', '.join(asked[number].items), 90)}"
 
     first = next(iter(asked))
     if len(asked) == 1:
         return asked[first]
-    return asked[link.choice("Question", "question", list(asked), first, format_func=title, resets=["order"])]
+    label = f"Question ({FLIPS} marks those whose answer changes)"
+    return asked[link.choice(label, "question", list(asked), first, format_func=title, resets=["order"])]
+
+
+def _pinned(record: ListRecord) -> None:
+    names = position_names(len(record.items))
+    pinned = [
+        f'{names[position]}, "{summary.shortened(item, 40)}"'
+        for position, item in enumerate(record.items)
+        if position not in record.layout.movable
+    ]
+    if pinned:
+        listed = summary.shortened("; ".join(pinned), 300)
+        frame.notice(f"Kept in place in every order: {listed}. Only the other options move.")
 
 
 def _order(record: ListRecord) -> Order:
@@ -110,10 +126,24 @@ def _overall(effect: OrderEffect) -> None:
         st.html(section(summary.cure_table(effect, with_arguments=False)))
 
 
-def _report(effect: OrderEffect) -> None:
+def _report(effect: OrderEffect, record: ListRecord) -> None:
+    if len(effect.records) > 1:
+        st.subheader("The question shown", anchor=False)
+        frame.notice(_about_one(record))
+        st.subheader(f"All {len(effect.records):,} questions together", anchor=False)
     frame.notice(summary.verdict(effect))
     frame.small(f"{summary.shortened(effect.name)}, on {summary.setting(effect)}")
     if effect.failures:
         st.html(section(summary.failure_table(effect)))
     st.html(section(summary.figure_table(effect)))
     frame.downloads(effect, "order-effect")
+
+
+def _about_one(record: ListRecord) -> str:
+    answers = {record.answer_of(call) for call in record.usable}
+    orders = plural(len({call.order for call in record.usable}), "order")
+    if len(answers) > 1:
+        return f"This question got {len(answers)} different answers in {orders}."
+    if answers:
+        return f"This question got the same answer in {orders}."
+    return "This question got no usable answer."

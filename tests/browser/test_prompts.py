@@ -103,3 +103,21 @@ def test_a_long_text_that_is_not_read_can_be_named_as_the_passage(page, tmp_path
     page.get_by_role("option", name="scene", exact=True).click()
     expect(page.get_by_test_id("stCode")).to_contain_text("Ada left her hat here. Who?")
     expect(page.get_by_text("Not read: 'id'.")).to_be_visible()
+
+
+def test_the_menu_of_orders_follows_the_number_of_options(page, tmp_path):
+    effect = order_effect(lambda items, _: 0, [list("abcd"), list("abc")], contexts=["Four?", "Three?"])
+    page.goto("/prompts?source=A saved result")
+    page.locator("input[type=file]").set_input_files(effect.save(tmp_path / "effect.json"))
+    orders = page.get_by_role("combobox", name="Order")
+    expect(orders).to_have_value("Order 1234")
+    page.get_by_role("combobox", name="Question").click()
+    page.get_by_role("option", name="Three?").click()
+    expect(page.get_by_test_id("stCode")).to_contain_text("Three?")
+    expect(orders).to_have_value("Order 123")
+
+    page.get_by_role("link", name="Runs").click()
+    expect(page.get_by_role("heading", name="Runs")).to_be_visible()
+    page.get_by_role("link", name="Prompts").click()
+    expect(page.get_by_test_id("stCode")).to_contain_text("Three?")
+    expect(page.get_by_text("effect.json")).to_be_visible()
