@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from permlab._core import PermlabError, whole_number
@@ -63,34 +64,55 @@ class Caller:
 
     def run(self, requests: Mapping[int, Request], receive: Callable[[int, Outcome], None]) -> None:
         """Pass each request's number and outcome to `receive`, at once and in the thread that made the call."""
-        size, numbers = self.batch_size or 1, list(requests)
 
-        def answer(start: int) -> None:
-            batch = numbers[start : start + size]
+        def answer(batch: list[int]) -> None:
             for number, outcome in zip(batch, self._of_batch([requests[each] for each in batch]), strict=True):
                 receive(number, outcome)
 
-        starts = range(0, len(requests), size)
         if self.threads == 1:
-            for start in starts:
-                answer(start)
+            for batch in self._batches(requests):
+                answer(batch)
             return
         pool, context = ThreadPoolExecutor(self.threads), copy_context()
         try:
-            list(pool.map(lambda start: context.copy().run(answer, start), starts))
+            list(pool.map(lambda batch: context.copy().run(answer, batch), self._batches(requests)))
         finally:
             pool.shutdown(cancel_futures=True)  # After an interruption, the calls that have begun are still received.
+
+    @cached_property
+    def _has_batch_method(self) -> bool:
+        return has_batch_method(self.ask)
+
+    def _batches(self, requests: Mapping[int, Request]) -> Iterator[list[int]]:
+        """The numbers of the requests in each batch.
+
+        A method `batch` can share work between the orders of one list. So these are split only if they are too many.
+        """
+        if self._has_batch_method:
+            size = self.batch_size or self.ask.batch_size  # type: ignore[attr-defined]
+            groups = [list(group) for _, group in groupby(sorted(requests), lambda each: id(requests[each].items))]
+        else:
+            size, groups = self.batch_size or 1, [list(requests)]
+        batch: list[int] = []
+        for part in (group[start : start + size] for group in groups for start in range(0, len(group), size)):
+            if len(batch) + len(part) > size:
+                yield batch
+                batch = []
+            batch += part
+        if batch:
+            yield batch
 
     def _of_batch(self, batch: Sequence[Request]) -> list[Outcome]:
         lists = [[request.items[item] for item in request.order] for request in batch]
         before = complete.set(True)
         try:
             with self.around():
-                if self.batch_size is None:
+                if self.batch_size is None and not self._has_batch_method:
                     given = [self.ask(lists[0], *batch[0].context)]
                 else:
                     contexts = (list(column) for column in zip(*(request.context for request in batch), strict=True))
-                    given = list(self.ask(lists, *contexts))
+                    ask = self.ask.batch if self._has_batch_method else self.ask  # type: ignore[attr-defined]
+                    given = list(ask(lists, *contexts))
         except Exception as error:
             return [Outcome(raised(error, self._secrets()), error)] * len(batch)
         finally:
@@ -115,6 +137,17 @@ class Caller:
     @cached_property
     def _found_secrets(self) -> set[tuple[str, str]]:
         return survey(self.ask).secrets
+
+
+def has_batch_method(ask: Any) -> bool:
+    """Whether a callable object has a method `batch(lists, contexts)`, and a `batch_size` for it."""
+    size = getattr(ask, "batch_size", None)
+    return inspect.isroutine(getattr(ask, "batch", None)) and type(size) is int and size > 0
+
+
+def is_deterministic(ask: Any) -> bool:
+    """Whether a function, or the object whose method it is, has a true attribute `deterministic`."""
+    return getattr(getattr(ask, "__self__", ask), "deterministic", False) is True
 
 
 def name_of(ask: Any) -> str:

@@ -20,6 +20,7 @@ from permlab.diagnosis.lists.calling import (
     as_items,
     as_list,
     counting,
+    is_deterministic,
     name_of,
     python_name,
 )
@@ -61,6 +62,7 @@ def order_effect(  # type: ignore[misc]
     returns: str = "choice",
     orders: Design = "auto",
     repeats: int = 1,
+    deterministic: bool | None = None,
     max_calls: int | None = None,
     cache: str | PathLike[str] | None = None,
     same_as: str | None = None,
@@ -86,6 +88,8 @@ def order_effect(  # type: ignore[misc]
         orders: `"all"`, `"cyclic"` for the n rotations, a number to sample, or `"auto"`: every order of up to four
             items, and otherwise about 24 orders, or n, in which each item stands at each position equally often.
         repeats: How often each order is asked. With 2 or more, the function's own noise is measured.
+        deterministic: Says that `ask` has no noise, so any flip is due to the order. By default, this is the
+            attribute `deterministic` of `ask`, if it has one.
         max_calls: The most calls to use, with the cached ones. They are spread over the lists.
         cache: A text file that keeps each reply as it arrives, so that a later run makes only the missing and the
             failed calls. A reply serves only the function that gave it, with the same code, settings, weights, files
@@ -95,7 +99,8 @@ def order_effect(  # type: ignore[misc]
         pinned: Positions whose items stay in place, or a function that is true for such an item.
         name: The function's name in the report. Cached replies are used only if they have the same name.
         batch_size: If it is given, `ask` takes a list of at most this many lists, and a list of their contexts. It
-            returns a list of replies. Each list still counts as a call.
+            returns a list of replies. Each list still counts as a call. If `ask` is an object with a method
+            `batch(lists, contexts)` and an attribute `batch_size`, that method is used, with no need for this argument.
         threads: How many calls run at the same time.
         progress: Whether a long run shows a bar, or a function that receives the share of the calls that is done.
         dry_run: Make no call, and return the number that would be made if the cache passes its check.
@@ -158,7 +163,8 @@ def order_effect(  # type: ignore[misc]
         note = store.note if store else ""
         if further := checks.calls - len(answered):
             note = f"{note} Checking the cache took {plural(further, 'further call')}.".strip()
-        return OrderEffect(title, caller.returns, design, repeats, seed, made, records, note)
+        deterministic = is_deterministic(ask) if deterministic is None else bool(deterministic)
+        return OrderEffect(title, caller.returns, design, repeats, seed, made, records, note, deterministic)
 
 
 def _read_lists(lists: Any, contexts: Any, answers: Any, returns: str, pinned: Pinned) -> list[_Given]:

@@ -12,7 +12,17 @@ from typing import Any
 
 from permlab._core import one_of, whole_number
 from permlab.diagnosis.lists import designs
-from permlab.diagnosis.lists.calling import Caller, Outcome, Request, as_items, complete, name_of, python_name
+from permlab.diagnosis.lists.calling import (
+    Caller,
+    Outcome,
+    Request,
+    as_items,
+    complete,
+    has_batch_method,
+    is_deterministic,
+    name_of,
+    python_name,
+)
 from permlab.diagnosis.lists.designs import Design, Pinned
 from permlab.diagnosis.lists.merging import best_first, merged_points, merged_value
 from permlab.diagnosis.lists.records import Call
@@ -30,6 +40,11 @@ class OrderFree:
         self.failures: Counter[str] = Counter()
         """How many calls of the inner function have failed so far, by their problem."""
 
+    @property
+    def deterministic(self) -> bool:
+        """The wrapper adds no noise of its own."""
+        return is_deterministic(self._caller.ask)
+
     def count_calls(self, items: Sequence[Any]) -> int:
         """How many orders of these items one call will ask."""
         return designs.design_size(designs.layout_of(as_items("the list", items), self._pinned), self._design)
@@ -42,7 +57,11 @@ class OrderFree:
         items = as_items("the list", items)
         layout = designs.layout_of(items, self._pinned)
         orders = designs.sorted_design(layout, self._design, self._seed)
-        caller = replace(self._caller, ask=partial(self._caller.ask, **keywords))
+        caller = self._caller
+        if keywords and has_batch_method(caller.ask):  # The parameters of that method have other names.
+            caller = replace(caller, batch_size=None)
+        if keywords:
+            caller = replace(caller, ask=partial(caller.ask, **keywords))
         requests = [Request(items, order, context) for order in orders]
         outcomes = list(caller.outcomes(requests, range(len(orders))).values())
         self._report_failures(outcomes)
@@ -111,7 +130,7 @@ def order_free(
             items, and otherwise about 24 rotations. `orders=1` only sorts the list.
         pinned: Positions whose items stay in place, or a function that is true for such an item.
         batch_size: If it is given, `ask` takes a list of at most this many lists, and returns a list of replies.
-            The wrapper still takes one list.
+            The wrapper still takes one list. An object with its own `batch` and `batch_size` needs no argument.
         threads: How many calls run at the same time.
         seed: Fixes the sampled orders.
 

@@ -31,6 +31,8 @@ class Measured:
     """For each list, every order that was asked and its reply."""
     note: str = ""
     """A sentence about the run, such as where its lists come from."""
+    deterministic: bool = False
+    """Whether the function is known to give the same reply whenever it gets the same list."""
 
     @property
     def cached(self) -> int:
@@ -76,7 +78,12 @@ class Measured:
 
     @cached_property
     def p_value(self) -> float:
-        """The p-value of a sampled permutation test. Its null hypothesis is that only noise changes the answer."""
+        """The p-value of a sampled permutation test. Its null hypothesis is that only noise changes the answer.
+
+        A deterministic function needs no test, so the value is 0 if an answer changes, and otherwise 1.
+        """
+        if self.deterministic and not self.noise_rate:
+            return 0.0 if self.flip_rate else 1.0
         return significance.p_value(self.records, self.seed)
 
     @cached_property

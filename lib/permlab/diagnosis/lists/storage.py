@@ -11,7 +11,7 @@ from permlab.diagnosis.lists.replies import READERS, json_line, right_answer, st
 
 FORMAT = 1
 KIND = "order_effect"
-SETTINGS = ("name", "note", "returns", "orders", "repeats", "seed", "calls")
+SETTINGS = ("name", "note", "returns", "orders", "repeats", "seed", "calls", "deterministic")
 
 
 def as_json(figures: dict[str, Any], records: Sequence[ListRecord]) -> str:
@@ -51,6 +51,7 @@ def from_json(stored: dict[str, Any]) -> tuple[dict[str, Any], tuple[ListRecord,
         "repeats": whole_number("repeats", stored["repeats"], 1, MAX_CALLS),
         "seed": whole_number("seed", stored["seed"], 0, MAX_SEED),
         "calls": whole_number("calls", stored["calls"], 0, sum(len(record.calls) for record in records)),
+        "deterministic": stored.get("deterministic") is True,
     }
     return settings, records
 

@@ -64,6 +64,8 @@ def _finding(effect: Measured) -> str:
         orders = "any order" if exhaustive else "the orders that were sampled"
         return f"No answer changed in {orders} of {plural(measured, 'list')}."
     changed = f"The answer changes in {len(effect.flips):,} of {plural(measured, 'list')}"
+    if effect.p_value == 0:
+        return f"Order matters. {changed}, and the function is deterministic."
     if effect.p_value < LEVEL:
         return f"Order matters. {changed}, and noise does not explain it (p = {effect.p_value:.3f})."
     if effect.repeats == 1:
