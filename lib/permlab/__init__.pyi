@@ -32,6 +32,7 @@ from .pooling.extensions import (
     group_average as group_average,
     separate_janossy as separate_janossy,
 )
+from .pooling.frames import FramePooling as FramePooling
 from .pooling.janossy import (
     JanossyPooling as JanossyPooling,
     RelationalPooling as RelationalPooling,

@@ -5,6 +5,7 @@ from .extensions import (
     group_average as group_average,
     separate_janossy as separate_janossy,
 )
+from .frames import FramePooling as FramePooling
 from .identity import IdentityPooling as IdentityPooling
 from .janossy import JanossyPooling as JanossyPooling, RelationalPooling as RelationalPooling
 from .kernels import KernelPooling as KernelPooling
