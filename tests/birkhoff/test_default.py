@@ -32,7 +32,8 @@ def test_the_maximum_is_not_charged(penalty):
 @pytest.mark.parametrize("name", INVARIANT)
 def test_no_invariant_model_of_the_catalogue_is_charged(name):
     model = MODELS[name]
-    network = model.network(Shape(2, 1, 5, edges=int(model.kind == "graphs")), model.options).double().eval()
+    shape = Shape(2, 1, 5, edges=int(model.kind == "graphs"), coordinates=2)
+    network = model.network(shape, model.options).double().eval()
     assert Birkhoff()(network, random_batch(model.kind, 2, [5, 3, 4], 5), output="invariant") < 1e-10
 
 

@@ -55,6 +55,7 @@ def test_auto_prefers_cuda_then_mps(present, chosen, monkeypatch):
 @pytest.mark.sampled(every=44)
 def test_training_and_diagnoses_agree_with_the_cpu(model, device, tmp_path):
     task = "digits" if MODELS[model].kind == "sets" else "cycles"
+    task = "ethanol" if MODELS[model].needs_coordinates else task
     settings = {"steps": 2, "batch_size": 4, "width": 4, "penalty": Birkhoff(epsilon=0.5), "latent_noise": 0.1}
     run = permlab.train(task, model, device=device, **settings)
     run.save(tmp_path)

@@ -15,7 +15,7 @@ BATCHED = [name for name, model in MODELS.items() if model.kind != "nodes"]
 
 
 def build(name, kind=None, **options):
-    shape = Shape(3, 2, 6, edges=int((kind or MODELS[name].kind) == "graphs"))
+    shape = Shape(3, 2, 6, edges=int((kind or MODELS[name].kind) == "graphs"), coordinates=2)
     return MODELS[name].network(shape, MODELS[name].options | options).double().eval()
 
 

@@ -74,7 +74,7 @@ def test_every_penalty(penalty):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_every_option_of_every_model(model):
-    task = next(task for task in ("max", "cycles", "cora") if model in models_for(task))
+    task = next(task for task in ("max", "cycles", "cora", "ethanol") if model in models_for(task))
     defaults = default_options(task, model)
     changed = {name: other_value(option, defaults[name]) for name, option in declared_options(task, model).items()}
     assert_both_ask_for("max-mlp", Settings.of(task, model, **changed))

@@ -17,7 +17,7 @@ from support import NO_CARD, require_data
 SMALL = {"steps": 200, "batch_size": 8, "width": 8, "learning_rate": 0.002, "jitter": 0}
 TASK_OF_KIND = {"sets": "variance", "graphs": "cycles"}
 CASES = [
-    (TASK_OF_KIND[model.kind], name, {})
+    ("ethanol" if model.needs_coordinates else TASK_OF_KIND[model.kind], name, {})
     for name, model in MODELS.items()
     if model.kind != "nodes" and "copies" not in model.options and name != "kernels"
 ]

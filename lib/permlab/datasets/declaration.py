@@ -83,6 +83,8 @@ class Task:
     _: KW_ONLY
     integers: int = 0
     """If every element is a whole number from 0 up, how many such numbers there are."""
+    coordinates: int = 0
+    """If the elements are points in space, how many of their first features are coordinates: 2 or 3."""
     rule: Callable[[Tensor], Tensor] | None = field(default=None, compare=False, repr=False)
     """If the targets follow from a formula: from `(batch, n)` numbers to their `(batch,)` true answers."""
     recipe: Mapping[str, Any] = field(default_factory=dict)
@@ -153,6 +155,8 @@ class Task:
             if not (keep_constant_feature and (elements == 1).all()):
                 deviation, mean = torch.std_mean(elements, dim=0)
                 scale = deviation.where(deviation > 0, 1)
+            if self.coordinates:  # One scale and no shift, so that a rotation of the points is one of these numbers.
+                mean[: self.coordinates], scale[: self.coordinates] = 0, scale[: self.coordinates].mean()
             for place in self.vocabularies:
                 mean[place], scale[place] = 0, 1
         targets = data.targets[data.train]

@@ -6,6 +6,7 @@ from permlab.datasets.declaration import Task
 _FILES = [
     "integers",
     "digits",
+    "ethanol",
     "csl",
     "cycles",
     "tu",

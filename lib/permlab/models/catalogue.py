@@ -11,6 +11,7 @@ _FILES = [
     "convolutional",
     "transformers",
     "sort",
+    "pairs",
     "gin",
     "duvenaud",
     "searching",

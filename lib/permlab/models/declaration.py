@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from permlab.datasets.declaration import Kind
+from permlab.datasets.declaration import Kind, Task
 from permlab.models.layers import Shape
 
 _FOR_TRAINING = ("pi_sgd", "copies")
@@ -31,10 +31,16 @@ class Architecture:
     needs_constant_feature: bool = True
     """On a graph without features, a network counts a node's neighbours by adding up their ones.
     One with node ids has no such need."""
+    needs_coordinates: bool = False
+    """Whether it reads only tasks whose elements are points in space."""
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
         return self.kind, *self.also
+
+    def reads(self, task: Task) -> bool:
+        """Whether it can read the task's inputs."""
+        return task.kind in self.kinds and (task.coordinates > 0 or not self.needs_coordinates)
 
     @property
     def network_options(self) -> list[str]:

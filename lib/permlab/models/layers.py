@@ -41,6 +41,8 @@ class Shape:
     plain_numbers: bool = False
     padded_to: int | None = None
     """These two give a user's own module its inputs as they came: without an axis of features, and at one width."""
+    coordinates: int = 0
+    """If the elements are points in space, how many of their first features are coordinates."""
 
     @property
     def usual_size(self) -> int:

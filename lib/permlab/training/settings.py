@@ -62,7 +62,7 @@ def architecture_of(model: str | OwnModule) -> Architecture:
 def models_for(task: TaskLike) -> list[str]:
     """The models that can read a task's inputs."""
     task = as_task(task)
-    return [name for name, model in MODELS.items() if task.kind in model.kinds and not task.needs_own_module]
+    return [name for name, model in MODELS.items() if model.reads(task) and not task.needs_own_module]
 
 
 def default_options(task: TaskLike, model: str | OwnModule) -> dict[str, Any]:
@@ -167,6 +167,11 @@ class Settings:
         if task.kind not in (kinds := architecture_of(model).kinds):
             raise PermlabError(
                 f"{name} reads {' and '.join(kinds)} but {task.name} is a task on {task.kind}; "
+                f"choose one of: {', '.join(models_for(task))}"
+            )
+        if not architecture_of(model).reads(task):
+            raise PermlabError(
+                f"{name} reads points in space, and {task.name} does not say which of its features are coordinates; "
                 f"choose one of: {', '.join(models_for(task))}"
             )
         if not isinstance(penalty, Birkhoff | None):
@@ -284,7 +289,7 @@ class Settings:
         outputs, largest = len(task.classes or task.labels) or 1, task.largest or self.options.get("n", 1)
         features = task.features + (ITEM_WIDTH - 1) * len(task.vocabularies)
         padded_to = largest if isinstance(task, TensorTask) and not task.typical_size else None
-        sizes = {"typical_size": task.typical_size, "padded_to": padded_to}
+        sizes = {"typical_size": task.typical_size, "padded_to": padded_to, "coordinates": task.coordinates}
         return Shape(
             features, outputs, largest, task.edge_features, task.integers, plain_numbers=task.plain_numbers, **sizes
         )
