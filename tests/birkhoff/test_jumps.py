@@ -18,7 +18,9 @@ def network_and_batch(name, **options):
     x = torch.randint(2, (16, N, 2)).double()
     edges = (torch.rand(16, N, N) < 0.4).triu(1).double()
     batch = Sets(x) if model.kind == "sets" else Graphs(x, edges + edges.mT)
-    network = model.network(Shape(2, 1, N, edges=int(model.kind != "sets"), coordinates=2), {**model.options, **options})
+    network = model.network(
+        Shape(2, 1, N, edges=int(model.kind != "sets"), coordinates=2), {**model.options, **options}
+    )
     return network.double().eval(), batch
 
 

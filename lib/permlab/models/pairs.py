@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab.models.declaration import Architecture
-from permlab.models.layers import Shape, Sharpness, Width, mlp, tanh_lift
+from permlab.models.layers import Shape, Sharpness, Width, tanh_lift
 from permlab.symmetry.batches import zero_padding
 
 _SOFTENING = 1e-4
