@@ -79,7 +79,7 @@ def test_a_transformers_that_gives_other_scores_is_refused(tmp_path, monkeypatch
 
 
 def test_without_the_extra_the_message_says_how_to_install_it(monkeypatch):
-    monkeypatch.setattr("permlab.language.scorer.find_spec", lambda name: None)
+    monkeypatch.setattr("permlab.language.loading.find_spec", lambda name: None)
     with refused(r"pip install \".\[language\]\""):
         OptionScorer("any")
 

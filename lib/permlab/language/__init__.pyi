@@ -1,4 +1,6 @@
+from .loading import require_transformers as require_transformers
 from .prompts import (
+    SCORINGS as SCORINGS,
     TEMPLATE as TEMPLATE,
     position_names as position_names,
     prompt as prompt,
@@ -6,4 +8,4 @@ from .prompts import (
 from .questions import Questions as Questions, read_questions as read_questions
 from .recorded import RECORDED_MODELS as RECORDED_MODELS, recorded_effect as recorded_effect
 from .references import refers_to_others as refers_to_others
-from .scorer import OptionScorer as OptionScorer, require_transformers as require_transformers
+from .scorer import OptionScorer as OptionScorer

@@ -14,7 +14,7 @@ from permlab import language
 from permlab._core import PermlabError, load_function, plural
 from permlab.cli.commands.flags import Device, Json, Seed
 from permlab.diagnosis import lists
-from permlab.language.prompts import TEMPLATE, position_names, prompt, scorer_name
+from permlab.language.prompts import TEMPLATE, position_names, prompt, scorer_name, scorer_settings
 from permlab.language.references import refers_to_others
 from permlab.reports.terminal import print_json
 
@@ -164,7 +164,7 @@ class _Model:
         """The same as those of an `OptionScorer`, so the command and Python can share a cache."""
         from permlab.language.model_files import files_checksum  # It imports NumPy, which --help does not need.
 
-        return self.template, files_checksum(self.model)
+        return *scorer_settings(self.template), files_checksum(self.model)
 
     def __call__(self, *arguments: Any) -> Any:
         if self.batch is None:
