@@ -13,7 +13,15 @@ from .birkhoff.latent import noisy_latent as noisy_latent
 from .birkhoff.penalty import Birkhoff as Birkhoff
 from .birkhoff.polytope import center_step as center_step, segment_step as segment_step, tangent as tangent
 from .birkhoff.schemes import soft_permutations as soft_permutations
-from .calling.declarations import Index as Index, Lengths as Lengths, Mask as Mask
+from .calling.declarations import (
+    Image as Image,
+    Index as Index,
+    Irreps as Irreps,
+    Lengths as Lengths,
+    Mask as Mask,
+    Points as Points,
+    Vectors as Vectors,
+)
 from .datasets.csl import csl_graph as csl_graph, csl_isomorphic as csl_isomorphic
 from .diagnosis.landscape import landscape as landscape
 from .diagnosis.layer_output import LayerOutput as LayerOutput

@@ -9,7 +9,9 @@
 | `dense` | Other forms of a data set as `Sets` or `Graphs`, for training |
 | `isolation` | One pass with gradients that leaves nothing behind in the model |
 | `sandbox`, `discovery` | Changing a model for a while, and restoring it; finding the modules behind a function |
-| `declarations` | `Mask`, `Lengths` and `Index`, which users write in `axes` and `returns` |
+| `declarations` | `Mask`, `Index`, `Points` and the like, which users write in `axes` and `returns` |
+| `actions` | How a rotation, a reflection or a translation acts on a declared tensor |
+| `coordinates`, `turning` | Which inputs turn with a `group`, by their names; which outputs do, by experiment |
 | `schema`, `example` | The axes and tensors that the examples have in common; one example, and its rearrangements |
 | `structure`, `kinds` | `Structure`, which takes inputs apart and joins them again; one file for each kind of input |
 | `forms` | One argument as tensors: an array, a table, or a list with an entry for each example |

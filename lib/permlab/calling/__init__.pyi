@@ -1,11 +1,18 @@
+from .actions import transformed as transformed
 from .declarations import (
     BATCH as BATCH,
     IGNORED as IGNORED,
     OTHER as OTHER,
+    Geometric as Geometric,
+    Image as Image,
     Index as Index,
+    Irreps as Irreps,
     Lengths as Lengths,
     Mask as Mask,
+    Points as Points,
     Spec as Spec,
+    Vectors as Vectors,
+    is_data as is_data,
     names_of as names_of,
     written as written,
 )
@@ -24,3 +31,4 @@ from .schema import Axis as Axis, Field as Field, Schema as Schema
 from .structure import Options as Options, Structure as Structure
 from .subject import Declared as Declared, Subject as Subject
 from .trees import nested as nested
+from .turning import spread_of as spread_of

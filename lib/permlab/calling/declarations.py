@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from permlab._core import PermlabError
 
@@ -10,6 +10,8 @@ BATCH = "b"
 """The axis that counts the examples."""
 OTHER = "_"
 """An axis that is left alone, such as that of the features."""
+XYZ = "xyz"
+"""The axis of the coordinates in `Points` and `Vectors`."""
 IGNORED = -100
 """The label that PyTorch's losses ignore."""
 
@@ -74,15 +76,109 @@ class Index:
         return f'permlab.Index("{self.axes}", into="{self.into}")'
 
 
-Spec = str | Mask | Lengths | Index
+@dataclass(frozen=True, repr=False)
+class Geometric:
+    """Declares data on which a `group` acts. In all else it is data like any other."""
+
+    axes: str
+    own_axes: ClassVar[tuple[str, ...]] = (XYZ,)
+    """The names of the axes on which the group acts. They hold no elements."""
+
+    def __repr__(self) -> str:
+        return f'permlab.{type(self).__name__}("{self.axes}")'
+
+
+@dataclass(frozen=True, repr=False)
+class Points(Geometric):
+    """Declares positions. A rotation turns them about the origin, and a translation shifts them.
+
+    Args:
+        axes: A name for each axis of the tensor, as in `"b n xyz"`. The axis of the coordinates is called `xyz`, also
+            in the plane. If it is longer than the group needs, its first entries are the coordinates, and the others
+            stay as they are.
+
+    >>> Points("b n xyz")
+    permlab.Points("b n xyz")
+    """
+
+
+@dataclass(frozen=True, repr=False)
+class Vectors(Geometric):
+    """Declares vectors, such as forces, velocities or the rows of a cell. They turn, and are never shifted.
+
+    Args:
+        axes: A name for each axis of the tensor. Every axis called `xyz` turns. So forces are `"b n xyz"`, a cell is
+            `"b _ xyz"`, and a stress is `"b xyz xyz"`.
+        pseudo: Whether a reflection changes the sign too, as it does for a cross product. A pseudo-scalar has no axis
+            `xyz`, as in `Vectors("b", pseudo=True)`.
+
+    >>> Vectors("b n xyz", pseudo=True)
+    permlab.Vectors("b n xyz", pseudo=True)
+    """
+
+    pseudo: bool = False
+
+    def __repr__(self) -> str:
+        return f'permlab.Vectors("{self.axes}"{", pseudo=True" if self.pseudo else ""})'
+
+
+@dataclass(frozen=True, repr=False)
+class Irreps(Geometric):
+    """Declares features in the layout of e3nn, which must be installed.
+
+    Args:
+        axes: A name for each axis of the tensor, as in `"n _"`. The last axis holds the irreps.
+        irreps: A text such as `"4x0e+2x1o"`, or e3nn's own `Irreps`.
+
+    >>> Irreps("n _", "4x0e+2x1o")
+    permlab.Irreps("n _", "4x0e+2x1o")
+    """
+
+    irreps: str
+    own_axes = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "irreps", str(self.irreps))
+
+    def __repr__(self) -> str:
+        return f"permlab.Irreps({written(self.axes)}, {written(self.irreps)})"
+
+
+@dataclass(frozen=True, repr=False)
+class Image(Geometric):
+    """Declares pictures, on which quarter turns and flips act. Their pixels are never reordered in any other way.
+
+    Args:
+        axes: A name for each axis of the tensor, as in `"b _ h w"`. The height is called `h`, and the width `w`.
+
+    >>> Image("b _ h w")
+    permlab.Image("b _ h w")
+    """
+
+    own_axes = ("h", "w")
+
+
+Spec = str | Mask | Lengths | Index | Geometric
 """The declaration of one tensor. A plain string declares data."""
 Axes = Spec | Sequence["Axes"] | Mapping[str, "Axes"] | None
 """A declaration for each tensor, nested in the same way as the tensors are."""
 
 
-def names_of(spec: Spec) -> tuple[str, ...]:
-    """The name of each axis of the tensor."""
+def own_names(spec: Spec) -> tuple[str, ...]:
+    """The name of each axis of the tensor, as it was written."""
     return tuple((spec if isinstance(spec, str) else spec.axes).replace(",", " ").split())
+
+
+def names_of(spec: Spec) -> tuple[str, ...]:
+    """The name of each axis of the tensor. Coordinates, heights and widths hold no elements, so they are `_` here."""
+    if not isinstance(spec, Geometric):
+        return own_names(spec)
+    return tuple(OTHER if name in spec.own_axes else name for name in own_names(spec))
+
+
+def is_data(spec: Any) -> bool:
+    """Whether a declaration is one of data, and not of a mask, lengths or an index."""
+    return isinstance(spec, str | Geometric)
 
 
 def element_axes(spec: Spec) -> list[str]:
@@ -92,10 +188,13 @@ def element_axes(spec: Spec) -> list[str]:
 
 def fitted(spec: Any, shape: tuple[int, ...], what: str) -> Spec:
     """Check a user's declaration against its tensor, and write out a `...` as the axes that it stands for."""
-    text = spec.axes if isinstance(spec, Mask | Lengths | Index) else spec
+    text = spec.axes if isinstance(spec, Mask | Lengths | Index | Geometric) else spec
     if not isinstance(text, str):
-        raise PermlabError(f'{what} is declared as {spec!r}; write a string such as "b n _", a Mask, Lengths or Index')
-    names = list(names_of(spec))
+        raise PermlabError(
+            f'{what} is declared as {spec!r}; write a string such as "b n _", a Mask, Lengths or Index, '
+            "or Points, Vectors, Irreps or an Image"
+        )
+    names = list(own_names(spec))
     if names.count("...") == 1:
         place = names.index("...")
         names[place : place + 1] = [OTHER] * (len(shape) - len(names) + 1)
@@ -106,7 +205,22 @@ def fitted(spec: Any, shape: tuple[int, ...], what: str) -> Spec:
         )
     if names.count(BATCH) > 1:
         raise PermlabError(f"{what} names the axis b twice; write b once, and declare an output of all pairs as None")
+    if problem := _misnamed(spec, names):
+        raise PermlabError(f"{what} is declared as {written(spec)}; {problem}")
     return " ".join(names) if isinstance(spec, str) else replace(spec, axes=" ".join(names))
+
+
+def _misnamed(spec: Spec, names: list[str]) -> str:
+    """The remedy, if a declaration lacks the axes on which a group acts."""
+    if isinstance(spec, Points) and names.count(XYZ) != 1:
+        return 'call its one axis of coordinates xyz, as in "b n xyz"'
+    if isinstance(spec, Vectors) and XYZ not in names and not spec.pseudo:
+        return 'call its axis of coordinates xyz, as in "b n xyz"'
+    if isinstance(spec, Irreps) and names[-1:] != [OTHER]:
+        return 'its last axis holds the irreps, so write _ for it, as in "n _"'
+    if isinstance(spec, Image) and (names.count("h"), names.count("w")) != (1, 1):
+        return 'call its height h and its width w, as in "b _ h w"'
+    return ""
 
 
 def written(value: Any) -> str:

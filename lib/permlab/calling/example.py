@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError
-from permlab.calling.declarations import OTHER, Lengths, Mask
+from permlab.calling.actions import transformed
+from permlab.calling.declarations import BATCH, OTHER, XYZ, Lengths, Mask, own_names
 from permlab.calling.schema import Field, Schema
+from permlab.symmetry import Motion
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class Example:
     """The axes of edges that are kept sorted by target, as PyG's sequential aggregations require, with their lists."""
     extras: Mapping[Any, Any] = field(default_factory=dict)
     """What belongs to the example and is never changed."""
+    motion: Motion | None = None
+    """How the example is turned and shifted when the model gets it. Its outputs are moved back when they are read."""
 
     @classmethod
     def of(cls, name: int, schema: Schema, tensors: Mapping[str, Tensor], widths: Mapping[str, int] = {}) -> Self:
@@ -88,6 +92,25 @@ class Example:
         """Apply a function, such as a cast, to each tensor."""
         extras = {key: change(value) if isinstance(value, Tensor) else value for key, value in self.extras.items()}
         return replace(self, tensors={key: change(values) for key, values in self.tensors.items()}, extras=extras)
+
+    def moved(self, motion: Motion) -> Self:
+        """The example after one more motion. `tensors` stay as they are, so a later cast to float64 loses nothing."""
+        return replace(self, motion=motion if self.motion is None else motion @ self.motion)
+
+    def placed(self) -> Self:
+        """The example as the model gets it, with its motion applied to its tensors."""
+        if self.motion is None:
+            return self
+        fields = self.schema.fields.items()
+        tensors = {key: transformed(self.tensors[key], each.spec, self.motion) for key, each in fields}
+        return replace(self, tensors=tensors, motion=None)
+
+    def coordinates(self, key: str) -> Tensor:
+        """The real points or vectors in one tensor, as `(count, length of xyz)`."""
+        described, values = self.schema.fields[key], self.tensors[key]
+        dim = max(dim for dim, name in enumerate(n for n in own_names(described.spec) if n != BATCH) if name == XYZ)
+        real = ~self.padding(described.dims).expand(values.shape).select(dim, 0)
+        return values.movedim(dim, -1)[real]
 
     def take(self, axis: str, index: Tensor) -> Self:
         """Keep these positions of an axis, in order. Indices are renumbered, and edges that lose an end are dropped."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from permlab._core import PermlabError, as_tensor
 from permlab._core.nested import values_in
 from permlab.calling.arrays import is_table
-from permlab.calling.declarations import BATCH, OTHER, Spec, fitted, names_of
+from permlab.calling.declarations import BATCH, OTHER, Geometric, Spec, fitted, is_data, names_of
 from permlab.calling.example import Examples
 from permlab.calling.guessing import Unclear, axis_letters
 from permlab.calling.structure import in_layout
@@ -54,9 +54,15 @@ class Rows(Array):
     _per_example: Collection[str] = ()
 
     def specs(self, declared: Any) -> dict[str, Spec]:
-        if not isinstance(declared, str) or names_of(declared)[:1] in ((), (OTHER,), ("...",)):
+        if not is_data(declared) or names_of(declared)[:1] in ((), (OTHER,), ("...",)):
             raise PermlabError(f'{self.key} is declared as {declared!r}; write the name of its rows, such as "n"')
         self.axis = names_of(declared)[0]
+        if isinstance(declared, Geometric):
+            if list(self.tensors) != [self.key]:
+                raise PermlabError(
+                    f"{self.key} holds several tensors; pass the one that turns as an argument of its own"
+                )
+            return super().specs(declared)
         firsts = {key: BATCH if key in self._per_example else self.axis for key in self.tensors}
         return {key: fitted(f"{firsts[key]} ...", each.shape, key) for key, each in self.tensors.items()}
 
@@ -200,5 +206,5 @@ def form_of(key: str, value: Any, declared: Any) -> Array:
     if is_table(value):
         return Table(key, value)
     if is_list_of_arrays(value):
-        return Entries(key, value, holds_sets=isinstance(declared, str) and BATCH not in names_of(declared))
+        return Entries(key, value, holds_sets=is_data(declared) and BATCH not in names_of(declared))
     return Array(key, value)

@@ -13,6 +13,7 @@ from torch.distributions import Distribution
 
 from permlab._core import PermlabError
 from permlab._core.nested import Path, values_in
+from permlab.calling.actions import transformed
 from permlab.calling.arrays import is_table
 from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, element_axes, names_of, written
 from permlab.calling.example import Example, Examples
@@ -131,13 +132,19 @@ class Outputs:
         self, structure: Structure, specs: Mapping[Path, Spec | None], call: Call, lists: Collection[Path] = ()
     ) -> None:
         self.lists = lists
-        self.structure, self.declared, self._call = structure, dict(specs), call
+        self.structure, self.declared, self.call = structure, dict(specs), call
         self.specs = {path: spec for path, spec in specs.items() if spec is not None}
         self.totals = [path for path, spec in self.specs.items() if structure.batched and {*names_of(spec)} <= {OTHER}]
         """The tensors that belong to the whole batch, such as a loss."""
         self.unread = [path for path, spec in specs.items() if spec is None]
+        self.warnings: list[str] = []
+        """What may hide a fault in how the outputs were read."""
         self._shapes_alone: dict[tuple[int, ...], dict[Path, torch.Size]] = {}
         self._entries: dict[Path, int] = {}
+
+    def redeclared(self, structure: Structure, specs: Mapping[Path, Spec | None]) -> "Outputs":
+        """The same outputs with these declarations, for inputs that are read in another way."""
+        return Outputs(structure, {**self.declared, **specs}, self.call, self.lists)
 
     @property
     def returns(self) -> Any:
@@ -176,7 +183,12 @@ class Outputs:
         return read
 
     def parts(self, path: Path, leaves: Leaves, examples: Examples) -> list[Tensor]:
-        """Each example's part of one tensor."""
+        """Each example's part of one tensor. If the example has been moved, its part is moved back."""
+        pairs = zip(self._parts_as_returned(path, leaves, examples), examples, strict=True)
+        spec = self.specs[path]
+        return [part if each.motion is None else transformed(part, spec, each.motion.inverse()) for part, each in pairs]
+
+    def _parts_as_returned(self, path: Path, leaves: Leaves, examples: Examples) -> list[Tensor]:
         if path not in leaves:
             raise Unreadable(f"the model did not return {label(path)} this time")
         spec, entries = self.specs[path], entries_of(path, leaves, self.lists)
@@ -239,7 +251,7 @@ class Outputs:
             return torch.arange(length)
         sizes = tuple(map(bare.width, bare.slots))
         if sizes not in self._shapes_alone:
-            self._shapes_alone[sizes] = {each: leaf.shape for each, leaf in self._call((bare,)).items()}
+            self._shapes_alone[sizes] = {each: leaf.shape for each, leaf in self.call((bare,)).items()}
         shape = self._shapes_alone[sizes].get(path, ())
         if len(shape) != len(names):
             raise Unreadable(f"{label(path)} has other axes for one example alone")

@@ -10,15 +10,17 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from permlab._core import as_tensor
+from permlab._core import PermlabError, as_tensor
 from permlab._core.nested import values_in
-from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of, written
+from permlab.calling.actions import transformed
+from permlab.calling.declarations import BATCH, OTHER, Geometric, Index, Lengths, Mask, Spec, names_of, written
 from permlab.calling.example import any_beside, in_front, renumbered
 from permlab.calling.kinds.pyg import PygGraphs
 from permlab.calling.padding import real_from
 from permlab.calling.schema import Axis, Field
 from permlab.calling.structure import Structure, as_dense, in_layout
 from permlab.calling.trees import replaced
+from permlab.symmetry import Motion
 from permlab.symmetry.batches import Batch
 from permlab.symmetry.orders import shuffling_orders
 
@@ -278,6 +280,29 @@ class WholeBatch:
     def reordered(self, values: Tensor, spec: Spec) -> Tensor:
         """What a tensor that belongs to the given batch becomes in this order."""
         return self._moved(self._renumbered(values, spec), spec)
+
+    def after(self, motion: Motion) -> Any:
+        """The inputs after one motion, or after a stack with a motion for each example."""
+        turning = ((key, spec) for key, spec in self.specs.items() if isinstance(spec, Geometric))
+        return self._holding({key: self.transformed(self.tensors[key], spec, motion) for key, spec in turning})
+
+    def transformed(self, values: Tensor, spec: Spec, motion: Motion) -> Tensor:
+        """What an input or an output of this batch becomes under one motion, or under a motion for each example."""
+        if motion.matrix.ndim == 2 or BATCH in names_of(spec) or not isinstance(spec, Geometric):
+            return transformed(values, spec, motion)
+        if len(motion) == 1:
+            return transformed(values, spec, motion[0])
+        for dim in self.element_dims(spec):
+            if not self.axes[names_of(spec)[dim]].shared:
+                owners = self.laid_out(values, spec, dim)[1].owners
+                return transformed(values, spec, motion[owners.to(motion.matrix.device)], dim)
+        if not isinstance(self._structure, PygGraphs):
+            raise PermlabError(
+                f"a tensor that is declared as {written(spec)} serves the whole batch, so the examples cannot be "
+                "turned separately; give it an axis b"
+            )
+        by_graph = values.unflatten(0, (self.count, -1))  # PyG joins the attributes of whole graphs in this way.
+        return transformed(by_graph, replace(spec, axes=f"{BATCH} {spec.axes}"), motion).flatten(0, 1)
 
     def cleared(self, values: Tensor, spec: Spec) -> Tensor:
         """A tensor with zeros at the padding."""

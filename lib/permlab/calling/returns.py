@@ -15,6 +15,7 @@ from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spe
 from permlab.calling.example import Examples
 from permlab.calling.outputs import Call, Leaves, Outputs, Unreadable, label, lengths_along, stacked
 from permlab.calling.structure import Structure
+from permlab.calling.turning import with_types
 
 OUTPUTS = ("invariant", "equivariant")
 
@@ -34,6 +35,7 @@ def find_outputs(
     output: str | None = None,
     returns: Any = None,
     losses: bool = False,
+    model: Any = None,
 ) -> Outputs:
     """How to read what a model returns.
 
@@ -44,8 +46,12 @@ def find_outputs(
         output: As for `audit`.
         returns: As for `audit`.
         losses: Whether to read one number for the whole batch that `returns` does not declare.
+        model: The model, whose names may tell which outputs turn with the structure's group.
     """
+    wanted, as_returned = output, answer
     output = output or (structure.default_output if returns is None else None)
+    if structure.group and output == "equivariant":  # An output may turn, and have no row for each element.
+        output = None
     lists = _lists(structure, examples, answer, call) if structure.has_lists else set()
     answer = stacked(answer, lists)
     specs = dict(_declared(returns, answer, structure)) if returns is not None else {}
@@ -67,7 +73,8 @@ def find_outputs(
             )
     unread = () if losses or len(totals) == len(answer) else totals
     specs |= {path: None if path in unread else " ".join(names) for path, names in found.items()}
-    return Outputs(structure, {path: specs[path] for path in answer}, call, lists)
+    outputs = Outputs(structure, {path: specs[path] for path in answer}, call, lists)
+    return with_types(outputs, as_returned, found, model, wanted) if structure.group else outputs
 
 
 def _lists(structure: Structure, examples: Examples, answer: Leaves, call: Call) -> set[Path]:

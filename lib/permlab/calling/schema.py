@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError
-from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, names_of
+from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, is_data, names_of
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Field:
 
     @property
     def is_data(self) -> bool:
-        return isinstance(self.spec, str)
+        return is_data(self.spec)
 
     @property
     def is_square(self) -> bool:

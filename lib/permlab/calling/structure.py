@@ -3,7 +3,7 @@
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -12,9 +12,10 @@ from torch import Tensor, nn
 
 from permlab._core import PermlabError, plural
 from permlab.calling.arrays import Arguments, Conversion
-from permlab.calling.declarations import written
+from permlab.calling.declarations import Spec, written
 from permlab.calling.example import Example, Examples
 from permlab.calling.schema import Schema
+from permlab.symmetry import Group
 
 MAX_EXAMPLES = 4096
 MAX_SPARSE_ENTRIES = 4096**2
@@ -34,6 +35,7 @@ class Options:
     find_padding: bool = True
     """Whether a run of one value may be taken for padding."""
     model: Any = None
+    group: Group | None = None
 
 
 class Structure(ABC):
@@ -69,6 +71,12 @@ class Structure(ABC):
     unplaced: Sequence[Any] = ()
     """The keys of `Example.extras` that seem to depend on the elements in an unknown way."""
     is_pinned = False
+    group: Group | None = None
+    """The rotations, reflections and translations that act on the inputs."""
+    told: Collection[str] = ()
+    """The tensors of which the user has said whether they turn."""
+    other_geometries: Sequence[Mapping[str, Spec]] = ()
+    """Other declarations of the tensors that may turn. `Subject.outputs` tries them, and keeps one."""
 
     def __init_subclass__(cls) -> None:
         Structure.kinds.insert(0, cls)
@@ -119,6 +127,18 @@ class Structure(ABC):
         other.examples = tuple(examples)
         return other
 
+    def redeclared(self, specs: Mapping[str, Spec]) -> Self:
+        """The same inputs, in which these tensors turn in another way. Their axes stay as they are."""
+        fields = {key: replace(field, spec=specs.get(key, field.spec)) for key, field in self.schema.fields.items()}
+        schema = replace(self.schema, fields=fields)
+        other = self.with_examples(replace(example, schema=schema) for example in self.examples)
+        other.declared = self.declared_with({key: field.spec for key, field in fields.items()})
+        return other
+
+    def declared_with(self, specs: Mapping[str, Spec]) -> Any:
+        """`declared`, with these declarations. A kind that defines this also joins each example as it is `placed`."""
+        raise PermlabError("inputs of this kind cannot be turned; pass their tensors as a tuple, or leave out group")
+
     def pinned(self) -> Self:
         """The same inputs, in which no element may be moved, added or removed."""
         axes = {name: replace(axis, ordered=True, resizable=False) for name, axis in self.schema.axes.items()}
@@ -162,7 +182,8 @@ class Structure(ABC):
     def reading(self) -> str:
         """How the inputs were read, as arguments that the user can paste."""
         ordered = [axis.name for axis in self.schema.axes.values() if axis.ordered and axis.resizable]
-        return f"axes={written(self.declared)}" + (f", ordered={written(' '.join(ordered))}" if ordered else "")
+        text = f"axes={written(self.declared)}" + (f", ordered={written(' '.join(ordered))}" if ordered else "")
+        return f"group={written(self.group.name)}, {text}" if self.group else text
 
 
 def parameter_names(model: Any) -> tuple[str, ...]:

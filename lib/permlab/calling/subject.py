@@ -1,7 +1,7 @@
 """A user's model with one batch of its inputs. Whatever calls a user's model does so through this class."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,7 @@ from permlab.calling.padding_trials import tried_forms, unusual_calls
 from permlab.calling.returns import find_outputs
 from permlab.calling.sandbox import Sandbox, lent
 from permlab.calling.structure import Structure
+from permlab.symmetry import Group
 from permlab.symmetry.batches import Batch
 
 _TRIED_EXAMPLES = 256
@@ -39,6 +40,8 @@ class Declared:
     """Whether an undeclared number for the whole batch is read."""
     find_padding: bool = True
     """Whether a run of one value may be taken for padding that has no mask."""
+    group: str | Group | None = None
+    """The rotations, reflections and translations that act on the inputs, such as `"E3"`."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,9 @@ class Subject:
     """Whether a trial also checks a parameter with a neutral name, such as `mask`. If not, that gets True at the real
     elements, as is documented, and so an audit reports a model that reads it in the opposite way."""
 
+    needs_autograd: bool | None = None
+    """Whether the model differentiates inside its forward pass, as it does for forces. A call finds that out."""
+
     def __init__(self, model: Any, inputs: Any, declared: Declared = Declared()) -> None:
         self.model, self.inputs, self.declared = model, inputs, declared
         if isinstance(model, nn.Module):
@@ -96,7 +102,12 @@ class Subject:
         """The inputs, taken apart into examples."""
         try:
             return read_inputs(
-                self.inputs, self.declared.axes, self.declared.ordered, self.model, self.declared.find_padding
+                self.inputs,
+                self.declared.axes,
+                self.declared.ordered,
+                self.model,
+                self.declared.find_padding,
+                self.declared.group,
             )
         except Undecided as doubt:
             refusal = doubt.tried(lambda axes: Subject(self.model, self.inputs, replace(self.declared, axes=axes)))
@@ -108,14 +119,20 @@ class Subject:
 
     @cached_property
     def outputs(self) -> Outputs:
-        """How to read what the model returns. Finding that takes a few calls."""
+        """How to read what the model returns. Finding that takes a few calls, and may change `structure`."""
         with torch.no_grad():
             return self.find_outputs(self.leaves(self.given), self.declared)
 
     def find_outputs(self, answer: Leaves, declared: Declared) -> Outputs:
-        """How to read `answer`, which the model has returned for the given inputs."""
+        """How to read `answer`, which the model has returned for the given inputs.
+
+        If it turns out that other inputs have to turn with the group too, `structure` then says so.
+        """
         options = {"output": declared.output, "returns": declared.returns, "losses": declared.losses}
-        return find_outputs(self.structure, self.given, answer, self.leaves, **options)  # type: ignore[arg-type]
+        found = find_outputs(self.structure, self.given, answer, self.leaves, model=self.model, **options)  # type: ignore[arg-type]
+        if self.structure.other_geometries:
+            self.structure = found.structure
+        return found
 
     def arguments(self, inputs: Any) -> Arguments:
         """The positional and the keyword arguments with which the model is called on inputs of the same form."""
@@ -155,13 +172,17 @@ class Subject:
 
         def called(conversion: Conversion) -> Any:
             args, kwargs = conversion(arguments)
-            result = self.model(*args, **kwargs)
+            with torch.enable_grad() if self.needs_autograd else nullcontext():
+                result = self.model(*args, **kwargs)
             self.conversions = [conversion]
             return result
 
         try:
             return called(self.conversions[0])
-        except Exception:  # A function that is written for another library may fail in any way.
+        except Exception as error:  # A function that is written for another library may fail in any way.
+            if self.needs_autograd is None and not torch.is_grad_enabled() and "require grad" in str(error):
+                self.needs_autograd = True
+                return self.call(inputs)
             for other in self.conversions[1:]:
                 with suppress(Exception):
                     return called(other)

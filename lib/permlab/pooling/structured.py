@@ -17,7 +17,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, one_of
 from permlab._core.nested import Path, values_in
-from permlab.calling import BATCH, OTHER, Example, Outputs, Subject, named_leaves, names_of, nested
+from permlab.calling import BATCH, OTHER, Example, Outputs, Subject, is_data, named_leaves, names_of, nested
 from permlab.calling.arrays import is_table
 from permlab.calling.trees import replaced
 from permlab.pooling.batch_norm import NoBatchStatistics
@@ -32,7 +32,7 @@ def structured_janossy(subject: Subject, order: str, samples: int | None, seed: 
     """The mean of a model over the orders of every set in its inputs. The arguments are those of `janossy`."""
     structure, outputs, order = subject.structure, subject.outputs, one_of("order", order, ("all", "sorted"))
     known = {BATCH, OTHER, *structure.schema.axes}
-    if outputs.totals or any(not isinstance(each, str) or {*names_of(each)} - known for each in outputs.specs.values()):
+    if outputs.totals or any(not is_data(each) or {*names_of(each)} - known for each in outputs.specs.values()):
         raise PermlabError(
             "an average over orders needs outputs for each example or for each of its elements, and not a loss, "
             "an index or a subsampled sequence; pass a function that returns only such outputs"

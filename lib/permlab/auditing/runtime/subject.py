@@ -53,6 +53,8 @@ class AuditedSubject(Subject):
         random: Whether randomness is intended.
     """
 
+    needs_autograd = False  # Its `style` says that.
+
     def __init__(self, subject: Subject, sandbox: Sandbox, budget: Budget, random: bool) -> None:
         super().__init__(subject.model, subject.inputs, subject.declared)
         self.structure, self.conversions = subject.structure, subject.conversions

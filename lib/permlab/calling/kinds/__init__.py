@@ -5,10 +5,12 @@ from typing import Any
 
 from permlab._core import PermlabError
 from permlab.calling.arrays import Arguments, is_table
+from permlab.calling.coordinates import with_geometry
 from permlab.calling.declarations import names_of
 from permlab.calling.forms import is_ragged
 from permlab.calling.kinds.tensors import Tensors, is_several
 from permlab.calling.structure import Options, Structure, parameter_names
+from permlab.symmetry import Group, named_group
 from permlab.symmetry.batches import first_weight
 
 for _module in pkgutil.iter_modules(__path__):
@@ -16,9 +18,14 @@ for _module in pkgutil.iter_modules(__path__):
 
 
 def read_inputs(
-    inputs: Any, axes: Any = None, ordered: Any = (), model: Any = None, find_padding: bool = True
+    inputs: Any,
+    axes: Any = None,
+    ordered: Any = (),
+    model: Any = None,
+    find_padding: bool = True,
+    group: str | Group | None = None,
 ) -> Structure:
-    """Take a user's inputs apart. `axes` and `ordered` are those of `audit`, and the model says where they go.
+    """Take a user's inputs apart. `axes`, `ordered` and `group` are those of `audit`. The model says where they go.
 
     >>> import torch
     >>> read_inputs({"x": torch.ones(2, 5, 3), "lengths": torch.tensor([5, 2])}).reading
@@ -27,7 +34,10 @@ def read_inputs(
     kind: Any = _kind_of(inputs)
     weight = first_weight(model)
     device = None if weight is None else weight.device
-    return kind(inputs, Options(axes, _axis_names(ordered), parameter_names(model), device, find_padding, model))
+    group = None if group is None else named_group(group)
+    options = Options(axes, _axis_names(ordered), parameter_names(model), device, find_padding, model, group)
+    structure = kind(inputs, options)
+    return structure if group is None else with_geometry(structure, group, model)
 
 
 def arguments_of(inputs: Any, model: Any = None) -> Arguments:

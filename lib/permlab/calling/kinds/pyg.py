@@ -11,6 +11,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError, private_apis
 from permlab.calling.arrays import Arguments
+from permlab.calling.coordinates import role_of
 from permlab.calling.declarations import Index, Spec, fitted, written
 from permlab.calling.example import Example, Examples
 from permlab.calling.schema import Axis, Schema
@@ -23,6 +24,7 @@ from permlab.calling.structure import (
     refuse_foreign_sparse,
     require_few,
 )
+from permlab.symmetry import Group
 
 NODES, EDGES = "n", "e"
 _FIRST = {"x": 0, "z": 1, "pos": 2}
@@ -58,6 +60,11 @@ class PygGraphs(Structure):
         chosen = _checked(options.axes, columns)
         arrays = {key for key, values in columns.items() if all(isinstance(v, Tensor) and v.ndim for v in values)}
         guessed = {key: self.guess(key, columns[key], graphs) for key in columns if key in arrays - chosen.keys()}
+        if options.group:
+            guessed |= {
+                key: "..." for key in guessed if _turns_as_a_whole(key, columns[key], guessed[key], options.group)
+            }
+        self.told = list(map(_label, chosen))
         self._specs = {
             key: fitted(spec, columns[key][0].shape, _label(key))
             for key, spec in sorted((guessed | chosen).items(), key=lambda item: _rank(item[0]))
@@ -82,6 +89,9 @@ class PygGraphs(Structure):
         if "batch" in others and "batch" not in given:
             given["batch"] = torch.zeros(inputs.num_nodes, dtype=torch.long, device=next(iter(inputs))[1].device)
         return (getattr(inputs, first, inputs.x),), given
+
+    def declared_with(self, specs: Mapping[str, Spec]) -> Any:
+        return {key: specs.get(_label(key), spec) for key, spec in self.declared.items()}
 
     def _graphs(self, inputs: Any) -> list[Any]:
         if private_apis.remembers_its_graphs(inputs):
@@ -147,7 +157,7 @@ class PygGraphs(Structure):
     def join(self, examples: Examples) -> Any:
         from torch_geometric.data import Batch
 
-        graphs = [self.build(example) for example in examples]
+        graphs = [self.build(example.placed()) for example in examples]
         return (Batch.from_data_list(graphs) if self.batched else graphs[0].clone()).to(self.device)
 
     def named_tensors(self, examples: Examples) -> dict[str, Tensor]:
@@ -206,6 +216,14 @@ def _index_target(key: str, values: list[Tensor], graphs: list[Any], counts: Map
         return EDGES
     fitting = (axis for axis in shifted_by if all((v < n).all() for v, n in zip(values, counts[axis], strict=True)))
     return next(fitting, None)
+
+
+def _turns_as_a_whole(key: Any, values: list[Tensor], guess: Spec | None, group: Group) -> bool:
+    """Whether an attribute may turn, and belongs to the whole graph. A cell does so even in a graph of three nodes."""
+    if not values[0].is_floating_point() or len({each.shape for each in values}) > 1:
+        return False
+    is_matrix = values[0].shape == (group.dimension,) * 2 and role_of(_label(key)) in ("cell", "tensor")
+    return is_matrix or (guess is None and values[0].shape[-1] == group.dimension and len(values[0]) <= group.dimension)
 
 
 def _seems_placed(key: Any, values: list[Any], squared_sizes: set[int]) -> bool:

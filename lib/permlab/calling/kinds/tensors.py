@@ -14,7 +14,20 @@ from permlab._core import PermlabError, as_tensor, plural
 from permlab._core.nested import Path, branches, values_in
 from permlab.calling import packing
 from permlab.calling.arrays import Arguments, Conversion, is_table
-from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, element_axes, names_of, written
+from permlab.calling.coordinates import guess_axes_in_space
+from permlab.calling.declarations import (
+    BATCH,
+    OTHER,
+    Geometric,
+    Irreps,
+    Mask,
+    Spec,
+    element_axes,
+    is_data,
+    names_of,
+    own_names,
+    written,
+)
 from permlab.calling.documents import Documents, find_documents
 from permlab.calling.example import Example, Examples
 from permlab.calling.forms import Entries, Rows, form_of, guess_beside_rows, is_list_of_arrays, is_ragged
@@ -79,6 +92,8 @@ class Tensors(Structure):
             self._specs |= form.specs(declared[path])
         declared |= {path: self._specs[form.key] for path, form in self._forms.items() if not isinstance(form, Rows)}
 
+        self.told = list(self._specs) if any(isinstance(spec, Geometric) for spec in self._specs.values()) else []
+        self._declared = declared
         options = replace(options, ordered=self._ordered(options))
         examples = self._split(tensors, {keys[path]: value for path, value in values.items()}, options)
         self._padding = Unmasked(examples, self.notes, self.warnings)
@@ -105,6 +120,8 @@ class Tensors(Structure):
             inputs = torch.stack(inputs)
         if self._batch_type is None and not self._guessed:
             return as_tensor(inputs, "x"), ("x",), options.axes
+        if self._batch_type is None and options.group:
+            return as_tensor(inputs, "x"), options.names[:1] or ("x",), None
         if self._batch_type is None and any(map(names_a_sequence, options.names[:1])):
             self.default_output = "invariant"
             return as_tensor(inputs, "x"), options.names[:1], None
@@ -126,6 +143,8 @@ class Tensors(Structure):
         paths = {form.key: path for path, form in self._forms.items()}
         has_rows = any(isinstance(form, Rows) for form in self._forms.values())
         guess = partial(guess_beside_rows, self._forms.values()) if has_rows else partial(guess_axes, tensors)
+        if options.group and not has_rows:
+            guess = partial(guess_axes_in_space, tensors, options.group, options.model)
         try:
             specs = guess(options.ordered)
         except Unclear as doubt:
@@ -141,6 +160,11 @@ class Tensors(Structure):
     def _mirrored(self, declared: Mapping[Path, Any]) -> Any:
         """The declarations, nested as the inputs are."""
         return replaced(self._template, dict.fromkeys(self._unchanged) | dict(declared))
+
+    def declared_with(self, specs: Mapping[str, Spec]) -> Any:
+        forms = self._forms.items()
+        turning = {path: specs[form.key] for path, form in forms if isinstance(specs.get(form.key), Geometric)}
+        return self._mirrored(self._declared | turning)
 
     def _ordered(self, options: Options) -> bool | tuple[str, ...]:
         """Tokens and sounds are sequences, unless the user has said anything about the axes or their order."""
@@ -206,7 +230,7 @@ class Tensors(Structure):
         return tuple(map(example, range(count)))
 
     def named_tensors(self, examples: Examples) -> dict[str, Tensor]:
-        tensors = {}
+        tensors, examples = {}, tuple(example.placed() for example in examples)
         for key, field in self.schema.fields.items():
             parts = [self._padding.marked(example, key) for example in examples]
             if not self.batched or field.shared:
@@ -259,12 +283,17 @@ class Tensors(Structure):
         """The elements on each other axis of a single tensor, as they are where the channels come first."""
         if not self._guessed or len(self._specs) > 1 or self.packed:
             return
-        (spec,) = self._specs.values()
-        names = names_of(spec)
-        for dim in (dim for dim, name in enumerate(names) if name == OTHER):
+        spec = next(iter(self.schema.fields.values())).spec
+        names = own_names(spec)
+        for dim in (dim for dim, name in enumerate(names[: -1 if isinstance(spec, Irreps) else None]) if name == OTHER):
             moved = [axis if each == dim else OTHER if name == axis else name for each, name in enumerate(names)]
-            axes = self._mirrored(dict.fromkeys(self._forms, " ".join(moved)))
-            yield Tensors(self.join(self.examples), Options(axes))
+            text = " ".join(moved)
+            axes = self._mirrored(
+                dict.fromkeys(self._forms, text if isinstance(spec, str) else replace(spec, axes=text))
+            )
+            other = Tensors(self.join(self.examples), Options(axes))
+            other.group = self.group
+            yield other
 
 
 def _values(template: Any) -> dict[Path, Any]:
@@ -275,7 +304,7 @@ def _values(template: Any) -> dict[Path, Any]:
 
 def _declares_entries(value: Any, axes: Any) -> bool:
     """Whether a declaration such as `"n _"` or `"b"` is meant for each entry of a list."""
-    return isinstance(axes, str) and is_list_of_arrays(value) and (axes == BATCH or BATCH not in names_of(axes))
+    return is_data(axes) and is_list_of_arrays(value) and (axes == BATCH or BATCH not in names_of(axes))
 
 
 def _matched(value: Any, axes: Any, path: Path, values: dict[Path, Any]) -> Iterator[tuple[Path, Any]]:

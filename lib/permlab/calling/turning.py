@@ -1,0 +1,192 @@
+"""Finding by experiment which outputs turn with the inputs, and which unnamed inputs have to turn too.
+
+A reading is chosen only among those that the names and shapes allow. So forces are never read as scalars, and nothing
+is read as a pseudo-scalar, however well that would fit.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import torch
+
+from permlab._core.nested import Path
+from permlab.calling.actions import require_fit
+from permlab.calling.coordinates import free_dims, irreps_of, picture_dims, renamed, role_of
+from permlab.calling.declarations import XYZ, Geometric, Image, Irreps, Points, Spec, Vectors, element_axes, written
+from permlab.calling.discovery import find_modules
+from permlab.calling.example import Examples
+from permlab.calling.outputs import Leaves, Outputs, label, stacked
+from permlab.calling.structure import Structure
+from permlab.symmetry import Group, Motion
+
+_FITS, _CLEARLY_CLOSER = 1e-4, 0.2
+"""A reading fits if the outputs differ by less than the first share. It replaces a likelier one if they differ by at
+most the second share of what they do with that one."""
+_SHIFT = 3
+"""The length of the shift that is tried, in units of the points' own spread."""
+
+
+def spread_of(examples: Examples) -> float:
+    """The typical distance of a point from the centre of its cloud. It is 1 if there is none."""
+    squares = []
+    for example in examples:
+        for key, field in example.schema.fields.items():
+            if isinstance(field.spec, Points) and (rows := example.coordinates(key).double()).numel():
+                squares.append((rows - rows.mean(0)).square().sum(1))
+    spread = float(torch.cat(squares).mean().sqrt()) if squares else 0.0
+    return spread if 0 < spread < torch.inf else 1.0
+
+
+def types_of(spec: Spec, shape: Collection[int], group: Group) -> list[Spec]:
+    """The ways in which a group may act on a tensor with these axes, apart from irreps and signs."""
+    if group.finite:
+        dims = picture_dims(shape, [dim for dim in free_dims(spec, shape) if dim not in free_dims(spec, shape, 1)])
+        return [Image(renamed(spec, dims))] if dims else []
+    dims = free_dims(spec, shape, group.dimension)
+    axes = [renamed(spec, {dim: XYZ}) for dim in dims[::-1]]
+    tensors = [Vectors(renamed(spec, dict.fromkeys(dims[-2:], XYZ)))] if len(dims) > 1 else []
+    return [*tensors, *map(Vectors, axes), *(map(Points, axes[:1]) if group.translations else ())]
+
+
+def with_types(
+    outputs: Outputs, answer: Leaves, undeclared: Collection[Path], model: Any, output: str | None
+) -> Outputs:
+    """The outputs, with a declaration for each that turns. Their `structure` says how the inputs turn.
+
+    It calls the model twice at most, and twice for each other reading of the inputs if the first does not fit.
+
+    Args:
+        outputs: The axes of the outputs.
+        answer: What the model has returned for the given examples.
+        undeclared: The outputs that `returns` does not declare.
+        model: The model, whose names and attributes may tell what it returns.
+        output: As for `audit`. With `"invariant"`, no undeclared output turns.
+    """
+    structure, leaves = outputs.structure, stacked(answer, outputs.lists)
+    assert structure.group is not None
+    options = {path: [spec] for path, spec in outputs.specs.items()}
+    for path, spec in outputs.specs.items():
+        require_fit(spec, leaves[path], structure.group, label(path))
+        if path in undeclared and output != "invariant":
+            options[path] = list(_options(spec, path, leaves[path], structure.group, model, output))
+    experiment = _Experiment(outputs, answer, options)
+    reading = experiment.best_reading()
+    specs = {path: experiment.best_type(reading, path) for path in options}
+    settled = experiment.structures[reading].redeclared({})
+    settled.other_geometries = ()
+    found = outputs.redeclared(settled, specs)
+    if reading:
+        old, new = structure.schema.fields, settled.schema.fields
+        changed = " and ".join(f"{key} as {written(new[key].spec)}" for key in old if old[key] != new[key])
+        settled.warnings = [
+            *settled.warnings,
+            f"The outputs fit best with {changed}, so that reading was used. If it is wrong, declare axes.",
+        ]
+    for path, spec in specs.items():
+        if not isinstance(spec, Geometric) and len(options[path]) > 1 and not structure.group.finite:
+            vector = next(each for each in options[path] if isinstance(each, Geometric))
+            found.warnings.append(
+                f"{label(path).capitalize()} does not turn, so it was read as scalars. If it is a vector, that is a "
+                f"fault: declare it in returns as {written(vector)}. If not, declare it as {written(spec)}."
+            )
+    return found
+
+
+def _options(
+    spec: Spec, path: Path, leaf: torch.Tensor, group: Group, model: Any, output: str | None
+) -> Iterator[Spec]:
+    """The declarations that an undeclared output may have, with the likeliest first."""
+    types = types_of(spec, leaf.shape, group) if group.finite or leaf.is_floating_point() else []
+    role = role_of(" ".join(key for key in path if isinstance(key, str)))
+    stated = [each for each in irreps_of(model, "irreps_out", "irreps_node_output") if leaf.shape[-1:] == (each.dim,)]
+    if stated and not role and group.dimension == 3 and leaf.ndim - 1 in free_dims(spec, leaf.shape):
+        yield Irreps(renamed(spec, {}), stated[0])
+    elif group.finite:
+        yield from (*types, spec)
+    elif not types or role == "scalars":
+        yield spec
+    elif role == "pseudo":
+        yield from (Vectors(each.axes, pseudo=True) for each in types if isinstance(each, Vectors))
+    elif role == "points":
+        yield from [each for each in types if isinstance(each, Points)] + [
+            each for each in types if isinstance(each, Vectors)
+        ]
+    elif role:
+        yield from (each for each in types if isinstance(each, Vectors))
+    else:
+        heads = _roles_of_heads(model, group.dimension)
+        is_for_points = bool(element_axes(spec)) and heads != {"scalars"}
+        turns = is_for_points or output == "equivariant" or bool(heads - {"scalars"})
+        yield from types if turns else (spec, *types)
+
+
+def _roles_of_heads(model: Any, width: int) -> set[str]:
+    """What the names of the layers with `width` outputs say, such as `force_head` or `classifier`."""
+    layers = (named for module in find_modules(model) for named in module.named_modules())
+    return {role_of(name) for name, layer in layers if getattr(layer, "out_features", None) == width} - {""}
+
+
+class _Experiment:
+    """The outputs under one turn, and under one shift. Each call is made once, when it is first needed."""
+
+    def __init__(self, outputs: Outputs, answer: Leaves, options: Mapping[Path, list[Spec]]) -> None:
+        self.outputs, self.answer, self.options = outputs, answer, options
+        structure, group = outputs.structure, outputs.structure.group
+        assert group is not None
+        self.structures: list[Structure] = [structure, *map(structure.redeclared, structure.other_geometries)]
+        if group.finite:
+            self.motions = [Motion.linear([[0, -1], [1, 0]] if group.rotations else [[-1, 0], [0, 1]])]
+        else:
+            self.motions = [Motion.about([1, 2, 3] if group.dimension == 3 else None, 2.0)]
+        if group.translations:
+            direction = torch.tensor([0.6, -0.7, 0.4][: group.dimension])
+            self.motions.append(Motion.translation(_SHIFT * spread_of(structure.examples) * direction))
+        self._run = cache(self._run_once)
+
+    def _run_once(self, reading: int, step: int) -> tuple[Leaves, Examples]:
+        examples = tuple(each.moved(self.motions[step]) for each in self.structures[reading].examples)
+        with suppress(Exception):  # A model may refuse these inputs, as it may an image that is not square.
+            return self.outputs.call(examples), examples
+        return {}, examples
+
+    def _misfit(self, reading: int, step: int, path: Path, spec: Spec) -> float:
+        """How far an output is from what it should be, relative to its size."""
+        structure = self.structures[reading]
+        outputs = self.outputs.redeclared(structure, dict.fromkeys(self.outputs.declared) | {path: spec})
+        with suppress(Exception):  # The outputs may not have these axes.
+            first, second = (
+                torch.cat([own[label(path)] for own in outputs.read(*run)]).detach().double().nan_to_num(0, 0, 0)
+                for run in ((self.answer, structure.examples), self._run(reading, step))
+            )
+            return float((first - second).norm() / first.norm().clamp_min(1e-9))
+        return torch.inf
+
+    def best_type(self, reading: int, path: Path) -> Spec:
+        """The turn tells scalars from vectors, and then the shift tells vectors from points."""
+        best, *others = self.options[path]
+        for spec in others:
+            if self._misfit(reading, 0, path, spec) < _CLEARLY_CLOSER * self._misfit(reading, 0, path, best):
+                best = spec
+        alike = [each for each in self.options[path] if getattr(each, "axes", None) == getattr(best, "axes", "")]
+        if len(alike) < 2:
+            return best
+        return min(alike, key=lambda spec: self._misfit(reading, 1, path, spec))
+
+    def best_reading(self) -> int:
+        def misfit(reading: int, step: int) -> float:
+            each = (
+                min(self._misfit(reading, step, path, spec) for spec in specs) for path, specs in self.options.items()
+            )
+            return max(_FITS, *each)
+
+        best = 0
+        for step in range(len(self.motions)):
+            for other in range(1, len(self.structures)):
+                if misfit(best, step) == _FITS:
+                    break
+                is_no_worse = not step or misfit(other, 0) <= 2 * misfit(best, 0)
+                if is_no_worse and misfit(other, step) <= max(_FITS, _CLEARLY_CLOSER * misfit(best, step)) < torch.inf:
+                    best = other
+        return best
