@@ -12,13 +12,14 @@ from permlab.diagnosis.lists import OrderEffect
 from permlab.language import RECORDED_MODELS, Questions
 
 ARC = "questions/ARC-Challenge-Dev.jsonl"
+DECODERS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2")
 
 
-def arc_questions() -> Questions:
+def arc_questions(count: int | None = 60) -> Questions:
     folder = data_folder()
     if folder is None or not (folder / ARC).is_file():
         raise PermlabError(f"this table needs {ARC}; put it in the folder that PERMLAB_DATA names")
-    return read_questions(folder / ARC).first(60, options=4)
+    return read_questions(folder / ARC).first(count, options=4)
 
 
 def arc_cache(model: str) -> Path:

@@ -42,6 +42,12 @@ def _lists() -> Iterator[Row]:
     return lists.overhead()
 
 
+def _scoring() -> Iterator[Row]:
+    from speed import scoring  # It needs transformers, which is optional.
+
+    return scoring.scoring()
+
+
 def _formats() -> Iterator[Row]:
     from speed import formats  # It needs RDKit, ASE and trimesh, which are optional.
 
@@ -58,6 +64,7 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "crowd": _crowd,
     "growth": growth.growth,
     "lists": _lists,
+    "scoring": _scoring,
     "commands": commands.commands,
     "formats": _formats,
     "audit": audits.language_model,

@@ -33,6 +33,7 @@ from .diagnosis.variance import encoding_variance as encoding_variance, orbit_va
 from .experiments.reproduction import reproduce as reproduce
 from .experiments.strength import sweep_strength as sweep_strength
 from .language.questions import read_questions as read_questions
+from .language.reader import ParallelReader as ParallelReader
 from .language.scorer import OptionScorer as OptionScorer
 from .pooling.aggregation import PoolingAggregation as PoolingAggregation
 from .pooling.extensions import (

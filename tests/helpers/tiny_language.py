@@ -30,3 +30,47 @@ def save_tiny_model(folder, kind):
     network.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return network.eval(), tokenizer
+
+
+def word_tokenizer(size=64):
+    """Each of `w16` to `w63` is a token, and so is a line break."""
+    import tokenizers
+    import transformers
+
+    known = ["<pad>", "</s>", "<unk>", *"ABCD.:?-\n", "Answer"]
+    vocabulary = {word: i for i, word in enumerate(known)} | {f"w{i}": i for i in range(len(known), size)}
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel(vocabulary, "<unk>"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Split(tokenizers.Regex(r"\w+|[^\w ]"), "removed", invert=True)
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=words, unk_token="<unk>")
+
+
+def words(count, seed):
+    import random
+
+    return " ".join(f"w{number}" for number in random.Random(seed).choices(range(16, 64), k=count))
+
+
+def tiny_network(architecture="llama", **settings):
+    """A decoder of any architecture, as the atlas shrinks it."""
+    import torch
+    import transformers
+    from atlas.builders.shrinking import tiny_model
+    from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+    torch.manual_seed(0)
+    return tiny_model(architecture, getattr(transformers, MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[architecture]), **settings)
+
+
+def loaded(kind, network, tokenizer=None, **options):
+    """An `OptionScorer` or a `ParallelReader` around a network that is in memory."""
+    from unittest.mock import patch
+
+    with patch("permlab.language.loading._load", return_value=(tokenizer or word_tokenizer(), network)):
+        return kind("tiny", device="cpu", **options)
+
+
+def passes_of(network):
+    """A list that gets the shape of the tokens of each later pass."""
+    shapes = []
+    network.register_forward_pre_hook(lambda _, __, named: shapes.append(named["input_ids"].shape), with_kwargs=True)
+    return shapes

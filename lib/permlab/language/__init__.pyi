@@ -6,6 +6,7 @@ from .prompts import (
     prompt as prompt,
 )
 from .questions import Questions as Questions, read_questions as read_questions
+from .reader import ParallelReader as ParallelReader
 from .recorded import RECORDED_MODELS as RECORDED_MODELS, recorded_effect as recorded_effect
 from .references import refers_to_others as refers_to_others
 from .scorer import OptionScorer as OptionScorer

@@ -29,9 +29,11 @@ class Encoder:
         special = whole and not self.is_chat
         return list(map(tuple, self.tokenizer(list(texts), add_special_tokens=special, verbose=False)["input_ids"]))
 
-    def require_length(self, length: int) -> None:
-        if length > self.limit:
-            raise PermlabError(f"the prompt has {length:,} tokens, and {self.name} reads {self.limit:,}; shorten it")
+    def require_length(self, length: int, answer: int = 1) -> None:
+        """The last token of the `answer` is never read."""
+        if length + answer - 1 > self.limit:
+            size = f"the prompt has {length:,} tokens" + (f", its answer up to {answer:,}" if answer > 1 else "")
+            raise PermlabError(f"{size}, and {self.name} reads {self.limit:,}; shorten it")
 
     def require_distinct(self, options: Sequence[str]) -> None:
         """A tokenizer gives all unknown signs one token, so `x < 2` and `x ≤ 2` may be the same to a model."""

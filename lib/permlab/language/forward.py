@@ -37,8 +37,14 @@ def tree_logits(network: Any, tree: Tree, indices: Sequence[int], cache: Any = N
         input_ids=torch.tensor([tree.tokens], device=network.device),
         position_ids=torch.tensor([tree.positions], device=network.device),
         attention_mask=mask.masked_fill_(tree.visible(network.device), 0)[None, None],
-        **({"use_cache": False} if cache is None else {"use_cache": True, "past_key_values": cache}),
+        **cache_arguments(network, cache),
     )[0]
+
+
+def cache_arguments(network: Any, cache: Any) -> dict[str, Any]:
+    """The argument for a cache of keys and values has two names, which depend on the version of transformers."""
+    name = "cache" if "cache" in inspect.signature(network.forward).parameters else "past_key_values"
+    return {"use_cache": False} if cache is None else {"use_cache": True, name: cache}
 
 
 def logits_at(network: Any, places: Sequence[int], **inputs: Any) -> Tensor:

@@ -37,6 +37,8 @@ class LoadedModel:
 
     deterministic = True
     """The same call always gives the same reply, so `order_effect` needs no test of noise."""
+    needs_versions = True
+    """A cache's replies without a version are not used, since permlab 0.1 scored in another way."""
 
     def __init__(self, model: str | PathLike[str], device: Device) -> None:
         self.device = choose_device(device)

@@ -1,5 +1,6 @@
 """The probabilities of tokens after many texts, in as few passes as the network and the memory allow."""
 
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -34,9 +35,9 @@ class Query(NamedTuple):
 class Passes:
     def __init__(self, network: Any, name: str) -> None:
         self.network, self.name, self.reach = network, name, reach(network.config)
-        self._checked: list[tuple[int, int]] = []
+        self._checked: list[tuple[int, ...]] = []
         """The extents of the trees that gave the logits of plain passes."""
-        self._checked_lists: list[tuple[int, int]] = []
+        self._checked_lists: list[tuple[int, ...]] = []
         """The extents of the lists that gave the same logits in the reverse order."""
         self._has_failed = False
 
@@ -159,6 +160,5 @@ def _read(tree: Tree, queries: Sequence[Query], indices: list[int], logits: Tens
     return list(logits.float().log_softmax(-1)[rows, targets].split([len(query.targets) for query in queries]))
 
 
-def _is_covered(tree: Tree, extents: Sequence[tuple[int, int]]) -> bool:
-    depth, size = tree.extent
-    return any(depth <= most_depth and size <= most_size for most_depth, most_size in extents)
+def _is_covered(tree: Tree, extents: Sequence[tuple[int, ...]]) -> bool:
+    return any(all(map(operator.le, tree.extent, extent)) for extent in extents)

@@ -128,7 +128,7 @@ class Scorings:
             raise PermlabError("the prompt or an option has no tokens; write a question, and each option in words")
         if self.encoder.is_decoder:
             text = tokens + answer[:-1]
-            self.encoder.require_length(start + len(text))
+            self.encoder.require_length(start + len(tokens), len(answer))
             return Query(text, tuple(range(len(tokens) - 1, len(text))), answer)
         self.encoder.require_length(max(len(tokens), len(answer)))
         text = (self.passes.network.generation_config.decoder_start_token_id, *answer[:-1])

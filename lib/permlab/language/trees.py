@@ -80,9 +80,9 @@ class Tree:
         return cls(tokens, positions, ends, listed.size, [paths[text] for text in texts])
 
     @property
-    def extent(self) -> tuple[int, int]:
-        """The number of positions, and the number of tokens."""
-        return max(self.positions) + 1, len(self.tokens)
+    def extent(self) -> tuple[int, ...]:
+        """The number of positions, the number of tokens, and the number of those that stand before the texts."""
+        return max(self.positions) + 1, len(self.tokens), self.root
 
     def visible(self, device: torch.device | None = None) -> Tensor:
         """A matrix of booleans, whose entry `[i, j]` says whether token `i` attends to token `j`."""

@@ -160,6 +160,8 @@ class _Model:
     template: str
     batch: Callable[..., Any] | None = None
 
+    needs_versions = True
+
     def fingerprint_parts(self, with_weights: bool = True) -> tuple[str, ...]:
         """The same as those of an `OptionScorer`, so the command and Python can share a cache."""
         from permlab.language.model_files import files_checksum  # It imports NumPy, which --help does not need.

@@ -68,6 +68,8 @@ class Cache:
             self._end_of_unversioned = max(self.path.stat().st_mtime_ns, self.path.stat().st_ctime_ns)
             self._append({"end_of_unversioned": self._end_of_unversioned})
         is_free = self._versions.has_replies(self._unknown) and not self._versions.is_joined(self._unknown)
+        if getattr(getattr(ask, "__self__", ask), "needs_versions", False):  # As permlab's own scorer does.
+            is_free = is_free and self._is_vouched_for
         is_own_name = function.rpartition(":")[2] == python_name(ask)  # Any function can be given a `name`.
         end = self._end_of_unversioned or 0
         if is_free and (self._is_vouched_for or (is_own_name and self._reach.is_unchanged_since(end))):
