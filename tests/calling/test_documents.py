@@ -52,10 +52,11 @@ def test_sets_are_packed_too_but_the_ids_of_candidates_mark_nothing():
     assert not read_inputs({"x": x, "document_ids": torch.tensor([[7, 2, 9, 4, 5]])}).packed
 
 
-def test_of_several_padded_rows_one_is_taken_apart_with_a_warning():
+def test_of_several_padded_rows_one_is_taken_apart_and_the_whole_rows_are_another_reading():
     ids = torch.tensor([[1, 1, 1, 1, 1, 1], [1, 1, 2, 2, 2, 0]])
     structure = read_inputs({"input_ids": torch.randint(1, 50, (2, 6)), "segment_ids": ids})
-    assert [each.size("t") for each in structure.examples] == [2, 3] and "one row" in structure.warnings[0]
+    assert [each.size("t") for each in structure.examples] == [2, 3]
+    assert [each.size("t") for each in structure.alternatives[0].read().examples] == [6, 5]
 
 
 def test_documents_that_cannot_be_taken_apart_never_pass_in_silence():

@@ -19,6 +19,7 @@ from permlab.auditing.runtime.subject import examined
 from permlab.auditing.symmetry import SYMMETRIES
 from permlab.calling import OUTPUTS, Declared, Subject, written
 from permlab.calling.declarations import Axes
+from permlab.calling.structure import ASSUMPTIONS
 
 TOLERANCE = 1e-7
 _LARGEST_LIMIT = 10**9
@@ -32,6 +33,7 @@ def audit(
     axes: Axes = None,
     returns: Axes = None,
     ordered: bool | str | Collection[str] = (),
+    assume: str | None = None,
     checks: str | Iterable[str] | None = None,
     training: bool = False,
     max_calls: int | None = None,
@@ -58,6 +60,8 @@ def audit(
         returns: The same for the outputs. `""` declares one number for the whole batch. By default it is inferred.
         ordered: The names of the axes whose order is meant to matter, as in `"t"`, or True for all axes. They are never
             reordered.
+        assume: What the inputs hold where the audit cannot tell. With `"padding"`, a run of one value at an end is
+            padding. With `"documents"`, ids that rise in steps mark packed documents. With `"data"`, neither holds.
         checks: The kinds of fault to look for, among `"order"`, `"edge-order"`, `"ties"`, `"padding"`, `"batch"` and
             `"random"`. The default is all of them. Leave out `"random"` if the model is meant to be random.
         training: Whether to test training mode too: its outputs, its losses and the gradients of the parameters.
@@ -91,7 +95,8 @@ def audit(
     tolerance, seed = number("tolerance", tolerance, most=1), whole_number("seed", seed, 0, MAX_SEED)
     max_calls = None if max_calls is None else whole_number("max_calls", max_calls, 1, _LARGEST_LIMIT)
     max_size = None if max_size is None else whole_number("max_size", max_size, 1, _LARGEST_LIMIT)
-    given = Subject(model, inputs, Declared(axes, ordered, returns, output, losses=bool(training)))
+    assume = None if assume is None else one_of("assume", assume, ASSUMPTIONS)
+    given = Subject(model, inputs, Declared(axes, ordered, returns, output, losses=bool(training), assume=assume))
     given.structure, warnings = prepared(given.structure, max_size)
     name = type(model).__name__ if isinstance(model, nn.Module) else getattr(model, "__name__", type(model).__name__)
 

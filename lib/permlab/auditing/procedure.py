@@ -7,6 +7,7 @@ from itertools import islice
 import torch
 
 from permlab._core import plural
+from permlab.auditing.alternatives import Alternatives
 from permlab.auditing.explain import remarks
 from permlab.auditing.explain.causes import explain
 from permlab.auditing.probes.context import Context, in_turns
@@ -47,6 +48,7 @@ class Procedure:
         self._plans: dict[str, Plan] = {}
         """The first plan of each probe that ran."""
         self._skipped: dict[str, str] = {}
+        self._alternatives = Alternatives(context)
         self._blocked: list[str] = []
         """The kinds whose test was ended by a fault that is no finding, since `checks` leaves it out."""
 
@@ -61,6 +63,7 @@ class Procedure:
                     self._test(symmetry)
                     self.on_step(done / (len(self.symmetries) + 1))
                 self._drop_side_effects()
+                self._alternatives.test(context)
                 self._test_training_mode()
                 self._add_remarks()
                 self.on_step(1.0)
@@ -108,6 +111,7 @@ class Procedure:
         if stop_reason == INTERRUPTED or (stop_reason and was_stopped):
             return stop_reason
         doubts = [each.doubt(self.context, tested) for each in self.symmetries if each.kind in checks]
+        doubts += self._alternatives.doubts.values()
         doubts += [f"a fault that checks leaves out ended the {kind} probe" for kind in self._blocked]
         if self.training and _TRAINING not in ran and _TRAINING not in self._skipped:
             doubts.append("the model did not run in training mode")

@@ -13,6 +13,7 @@ from permlab._core import as_tensor
 from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, element_axes, names_of
 from permlab.calling.guessing import DOCUMENT_LENGTHS, OFFSETS, Named, Unclear, is_integer, offsets_in
 from permlab.calling.packing import Marker, owners_of
+from permlab.calling.structure import Options
 
 _IDS = re.compile(r"(doc|document|seq|sequence|sample|segment|example)_?(ids?|idx|index)$|segmentation$")
 _POSITIONS = re.compile(r"positions?(_ids)?$|pos_ids$")
@@ -31,14 +32,22 @@ class Documents:
     specs: dict[str, Spec]
     markers: dict[str, Marker]
     """The arguments that say where the documents are. They are made anew for each call."""
-    is_whole: bool
-    """Whether the inputs held nothing but this row's documents."""
+    rows: list[int]
+    """All the rows that hold several documents."""
+    numbers: Tensor
+    """`(rows, width)`: the document of every token, counted from 1 in each row. The padding has 0."""
+    totals: dict[str, Tensor | None]
+    """The markers that describe all rows at once, with their given values if they are offsets or lengths."""
 
 
 def find_documents(
-    values: Mapping[str, Any], tensors: Named, specs: Mapping[str, Spec], ordered: Any, warnings: list[str]
+    values: Mapping[str, Any], tensors: Named, specs: Mapping[str, Spec], options: Options, doubtful: list[str]
 ) -> Documents | None:
-    """The documents of the first row that holds several. Raises `Unclear` if they cannot be taken apart."""
+    """The documents of one row that holds several. Raises `Unclear` if they cannot be taken apart.
+
+    If there are none, `doubtful` gets the ids that may still mark some.
+    """
+    ordered = options.ordered
     if not (first := next((key for key in specs if element_axes(specs[key])), "")):
         return None
     names, axis = names_of(specs[first]), element_axes(specs[first])[0]
@@ -54,6 +63,9 @@ def find_documents(
     ids = [key for key in whole if (_IDS.search(key) or key == "attention_mask") and not _may_be_types(key, whole[key])]
     positions = [key for key in whole if _POSITIONS.search(key) and is_sequence]
     positions += [key for key in others if key not in ids + positions and _restarts(whole[key])]
+    unsure = [key for key in others if key not in ids + positions and _is_grouped(whole[key])]
+    unsure = [key for key in unsure if whole[key].diff().max() == 1]
+    ids += unsure if options.assume == "documents" else []
     counting = [key for key, each in values.items() if OFFSETS.search(key) and each is not None]
     given = {**tensors, **{key: as_tensor(values[key], key).cpu() for key in counting}}
     offsets = {key: each for key in given if (each := offsets_in(key, given)) is not None}
@@ -66,6 +78,7 @@ def find_documents(
         real &= (along[key] != 0) == mask.real
     for key in ids:  # Where the first document is not number 0, that number marks the padding.
         real &= along[key] >= int(along[key][:, 0].min() > 0)
+    numbers = torch.zeros(rows, width, dtype=torch.long)
     for row, kept in enumerate(real if ids or offsets or positions else ()):
         starts = torch.zeros(int(kept.sum()), dtype=torch.bool)
         for key in ids:
@@ -77,17 +90,16 @@ def find_documents(
             # Positions also stand still in padding. There they rise only once.
             if len(real) == 1 or starts.any() or len(falls.cumsum(0)[~falls].unique()) > 1:
                 starts[1:] |= falls
-        if starts.any():
-            break
-    else:
-        for key in others:
-            if key not in positions and _is_grouped(whole[key]) and whole[key].diff().max() == 1:
-                warnings.append(f"{key} was read as data. If it marks packed documents, pass it as document_ids.")
+        numbers[row, kept] = 1 + starts.cumsum(0)
+    if not (packed := (numbers > 1).any(1).nonzero()[:, 0].tolist()):
+        doubtful += unsure
         return None
 
-    owners, shape = starts.cumsum(0), (1, -1) if BATCH in lead else (-1,)
+    row = packed[options.row or 0]
+    kept, owners, shape = real[row], numbers[row, real[row]] - 1, (1, -1) if BATCH in lead else (-1,)
     markers: dict[str, Marker] = {key: torch.max for key, each in values.items() if _LONGEST.search(key) and each}
     markers |= {key: partial(_offsets if key in counting else _lengths, given[key]) for key in offsets}
+    totals = {key: given[key] if key in offsets else None for key in markers}
     for key in (*masks, *ids, *positions):
         own_row = along[key][row, kept]
         rule = "ids" if key in ids else "mask" if key in masks else _counting(key, own_row, owners.bincount())
@@ -101,7 +113,7 @@ def find_documents(
         part = part.narrow(own.index(BATCH), row, 1) if BATCH in own else part
         parts[key] = part.index_select(own.index(axis), kept.nonzero()[:, 0]) if axis in own else part
         described[key] = " ".join(OTHER if name == BATCH else name for name in own)
-    return Documents(axis, owners, parts, described, markers, len(owners) == real.numel())
+    return Documents(axis, owners, parts, described, markers, packed, numbers, totals)
 
 
 def _is_grouped(ids: Tensor) -> bool:

@@ -177,7 +177,13 @@ class _Search:
             return any(lengths & set(leaf.shape) or (is_sequence and leaf.ndim > 1) for leaf in self.answer.values())
 
         batches = other_batches(self.structure, self.examples, list(filter(may_show, self.followed)))
-        return {axis: (batch, leaves) for axis, batch in batches.items() if (leaves := self._try(batch))}
+        found = {axis: (batch, leaves) for axis, batch in batches.items() if (leaves := self._try(batch))}
+        # A model that takes only one batch size may still broadcast a single example to that size.
+        count, alone = len(self.examples), found[BATCH][1].values() if BATCH in found else ()
+        is_unchanged = count > 1 and any(leaf.shape[:1] == (count,) for leaf in alone)
+        if is_unchanged and not self._try((*self.examples, replace(self.examples[0], name=-1))):
+            del found[BATCH]
+        return found
 
     def names(self, path: Path) -> list[str]:
         shape = self.answer[path].shape

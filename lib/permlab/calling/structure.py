@@ -3,7 +3,7 @@
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -17,6 +17,7 @@ from permlab.calling.example import Example, Examples
 from permlab.calling.schema import Schema
 from permlab.symmetry import Group
 
+ASSUMPTIONS = ("data", "padding", "documents")
 MAX_EXAMPLES = 4096
 MAX_SPARSE_ENTRIES = 4096**2
 
@@ -36,6 +37,23 @@ class Options:
     """Whether a run of one value may be taken for padding."""
     model: Any = None
     group: Group | None = None
+    assume: str | None = None
+    """As for `audit`."""
+    row: int | None = 0
+    """Which of the rows with several documents is taken apart. With None, each whole row is an example."""
+
+
+@dataclass(frozen=True, eq=False)
+class Alternative:
+    """Another reading of the same inputs, under which a model may show a fault that the first reading hides."""
+
+    what: str
+    """What it covers or, with `assume`, what suggests it."""
+    read: Callable[[], "Structure"]
+    assume: str = ""
+    """If it is only possible, the value of `assume` that chooses it."""
+    ids: Sequence[str] = ()
+    """The tensors that mark documents in this reading. It is wrong if the model reads their values as features."""
 
 
 class Structure(ABC):
@@ -68,6 +86,7 @@ class Structure(ABC):
     """What may hide a fault in how the inputs were read."""
     notes: Sequence[str] = ()
     """What else the user should know about that."""
+    alternatives: Sequence[Alternative] = ()
     unplaced: Sequence[Any] = ()
     """The keys of `Example.extras` that seem to depend on the elements in an unknown way."""
     is_pinned = False

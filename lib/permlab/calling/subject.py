@@ -42,6 +42,7 @@ class Declared:
     """Whether a run of one value may be taken for padding that has no mask."""
     group: str | Group | None = None
     """The rotations, reflections and translations that act on the inputs, such as `"E3"`."""
+    assume: str | None = None
 
 
 @dataclass(frozen=True)
@@ -100,14 +101,10 @@ class Subject:
     @cached_property
     def structure(self) -> Structure:
         """The inputs, taken apart into examples."""
+        said = self.declared
         try:
             return read_inputs(
-                self.inputs,
-                self.declared.axes,
-                self.declared.ordered,
-                self.model,
-                self.declared.find_padding,
-                self.declared.group,
+                self.inputs, said.axes, said.ordered, self.model, said.find_padding, said.group, said.assume
             )
         except Undecided as doubt:
             refusal = doubt.tried(lambda axes: Subject(self.model, self.inputs, replace(self.declared, axes=axes)))

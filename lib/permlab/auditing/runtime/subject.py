@@ -36,6 +36,7 @@ _LEAST_NUDGE_UNIT, _FIRST_NUDGE, _NUDGE_STEP = 1e-6, 4, 1.618
 """The relative scaling in round k is `_FIRST_NUDGE + k * _NUDGE_STEP` units. A unit is the coarsest rounding unit
 in the model, and at least `_LEAST_NUDGE_UNIT`."""
 _TINY_NUDGE, _LARGER_NUDGE, _VISIBLE, _MISFIT = 1e-10, 1e-4, 1e-8, 10
+_HALF_STEPS, _HALF_NUDGE, _HALF_ROUGHNESS = 6, 7e-4, (3e-4, 5e-2)
 _EXAMPLES_TRIED_UNPADDED = 8
 
 
@@ -103,7 +104,29 @@ class AuditedSubject(Subject):
             changes.append(torch.cat([relative_change(given[name], nudged[name]) for name in given]))
         tiny, larger = changes[0] * (_LARGER_NUDGE / _TINY_NUDGE), changes[1]
         is_lost = tiny.shape == larger.shape and _VISIBLE < larger.norm() < _MISFIT * (larger - tiny).norm()
+        if (is_lost or not larger.any()) and self._rounds_to_half(given):
+            return torch.float16
         return torch.float32 if is_lost else torch.float64
+
+    def _rounds_to_half(self, given: dict[int, Output]) -> bool:
+        """Whether the output is as rough as float16 makes it, when the inputs grow in equal small steps.
+
+        A fourth difference removes what is smooth, and leaves the rounding. A count or a rank changes in few steps.
+        """
+        changes = []
+        for step in range(1, _HALF_STEPS + 1):
+            with temporarily(self, _nudge=step * _HALF_NUDGE):
+                nudged = self.run(self.given)
+            changes.append(torch.cat([relative_change(given[name], nudged[name]) for name in given]))
+        if len(set(map(len, changes))) > 1 or all(
+            each.equal(each.round()) for own in given.values() for each in own.values()
+        ):
+            return False
+        path = torch.stack([torch.zeros_like(changes[0]), *changes])
+        moves = (path.diff(dim=0) != 0).sum(0)
+        roughness = path.diff(4, dim=0).abs().mean(0)[moves > 1]
+        is_common = 2 * len(roughness) > (moves > 0).sum()
+        return bool(is_common and _HALF_ROUGHNESS[0] < roughness.max() and roughness.median() < _HALF_ROUGHNESS[1])
 
     def _find_style(self) -> Outputs:
         """Choose the most precise way in which the model runs on the given inputs, and learn to read its outputs."""

@@ -24,6 +24,7 @@ def read_inputs(
     model: Any = None,
     find_padding: bool = True,
     group: str | Group | None = None,
+    assume: str | None = None,
 ) -> Structure:
     """Take a user's inputs apart. `axes`, `ordered` and `group` are those of `audit`. The model says where they go.
 
@@ -35,7 +36,7 @@ def read_inputs(
     weight = first_weight(model)
     device = None if weight is None else weight.device
     group = None if group is None else named_group(group)
-    options = Options(axes, _axis_names(ordered), parameter_names(model), device, find_padding, model, group)
+    options = Options(axes, _axis_names(ordered), parameter_names(model), device, find_padding, model, group, assume)
     structure = kind(inputs, options)
     return structure if group is None else with_geometry(structure, group, model)
 

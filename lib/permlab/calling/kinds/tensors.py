@@ -34,12 +34,14 @@ from permlab.calling.forms import Entries, Rows, form_of, guess_beside_rows, is_
 from permlab.calling.guessing import Unclear, axis_letters, counts_elements, guess_axes, names_a_sequence
 from permlab.calling.offers import Undecided, likely_axes
 from permlab.calling.schema import Schema
-from permlab.calling.structure import Options, Structure, as_dense, refuse_foreign_sparse, require_few
+from permlab.calling.structure import Alternative, Options, Structure, as_dense, refuse_foreign_sparse, require_few
 from permlab.calling.trees import flattened, holds_arrays, replaced
 from permlab.calling.unmasked import Unmasked
 from permlab.symmetry.batches import Batch, Graphs, Sets
 
 _CACHE = re.compile(r"cache|past|inference_?params", re.IGNORECASE)
+_NUMBERS = "document numbers"
+"""A tensor that no model gets. It moves with the tokens of whole rows, so that their offsets can be made anew."""
 
 
 def is_several(inputs: Any) -> bool:
@@ -50,6 +52,7 @@ def is_several(inputs: Any) -> bool:
 class Tensors(Structure):
     notes: list[str]
     warnings: list[str]
+    alternatives: list[Alternative]
 
     @classmethod
     def accepts(cls, inputs: Any) -> bool:
@@ -58,6 +61,7 @@ class Tensors(Structure):
     def __init__(self, inputs: Any, options: Options) -> None:
         self._batch_type: Any = type(inputs) if isinstance(inputs, Batch) else None
         self._guessed, self.notes, self.warnings = options.axes is None, [], []
+        self.alternatives, self._again = [], partial(_read_again, inputs, options)
         self._template, names, axes = self._as_arguments(inputs, options)
         values = _values(self._template) if axes is None else {}
         declared = {} if axes is None else dict(_matched(self._template, axes, (), values))
@@ -97,8 +101,13 @@ class Tensors(Structure):
         options = replace(options, ordered=self._ordered(options))
         examples = self._split(tensors, {keys[path]: value for path, value in values.items()}, options)
         self._padding = Unmasked(examples, self.notes, self.warnings)
-        if options.find_padding and not self.packed and not any(map(is_table, values.values())):
-            self._padding.search(options.model)
+        if self._rows and not self._rows.numbers.all():
+            self._padding.hide(self._rows.axis, self._rows.numbers == 0)
+        is_searched = options.find_padding and options.assume != "data"
+        if is_searched and not self.packed and not any(map(is_table, values.values())):
+            self._padding.search(options.model, options.assume == "padding")
+        if undecided := " and ".join(self._padding.undecided):
+            self.alternatives.append(Alternative(undecided, partial(self._again, assume="padding"), "padding"))
         super().__init__(self._padding.examples, self._mirrored(declared), device)
 
     def _as_arguments(self, inputs: Any, options: Options) -> tuple[Any, tuple[str, ...], Any]:
@@ -179,8 +188,9 @@ class Tensors(Structure):
         return tuple({name for key in keys for name in element_axes(self._specs[key])})
 
     def _documents(self, tensors: dict[str, Tensor], values: dict[str, Any], options: Options) -> Documents | None:
+        doubtful: list[str] = []
         try:
-            documents = find_documents(values, tensors, self._specs, options.ordered, self.warnings)
+            documents = find_documents(values, tensors, self._specs, options, doubtful)
         except Unclear as doubt:
             problem = f"a row seems to hold several documents, which cannot be taken apart, since {doubt}"
             remedy = "pass the tokens with position_ids or document_ids, and make the rest inside a function"
@@ -191,9 +201,27 @@ class Tensors(Structure):
         if documents:
             count = plural(int(documents.owners[-1]) + 1, "document")
             self.notes.append(f"By {', '.join(documents.markers)}, a row holds {count}. Each was read as an example.")
-            if not documents.is_whole:
-                self.warnings.append("Only the documents of one row were tested, and no other row or padding.")
+            whole = Alternative("the whole rows, with their padding", partial(self._again, row=None))
+            others = enumerate(documents.rows[1:], 1)
+            self.alternatives += [whole] * any(BATCH in names_of(spec) for spec in self._specs.values())
+            self.alternatives += [Alternative(f"row {row}", partial(self._again, row=place)) for place, row in others]
+        elif doubtful and options.assume != "data":
+            self.warnings += [
+                f'{key} was read as data. If it marks packed documents, pass assume="documents".' for key in doubtful
+            ]
+            read = partial(self._again, assume="documents")
+            self.alternatives.append(Alternative(f"{doubtful[0]} rises in steps", read, "documents", doubtful))
         return documents
+
+    def _as_whole_rows(self, documents: Documents, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Keep each row as one example. Only the markers that describe all rows at once are made anew."""
+        self._rows, lengths = documents, _lengths_in(documents.numbers)
+        for key, given in documents.totals.items():
+            if given is not None and not documents.markers[key](lengths).equal(given):
+                raise PermlabError(f"{key} does not simply count every document and every run of padding")
+            self._markers[key] = documents.axis, documents.markers[key]
+        self._specs = self._specs | {_NUMBERS: f"{BATCH} {documents.axis}"}
+        return tensors | {_NUMBERS: documents.numbers}
 
     def _split(self, tensors: dict[str, Tensor], values: dict[str, Any], options: Options) -> Examples:
         vectors = packing.batch_vectors(self._specs)
@@ -206,7 +234,11 @@ class Tensors(Structure):
             if isinstance(form, Entries) and form.lengths:
                 self.has_lists = True
                 owners[form.axis], counts[form.key] = packing.owners_of(torch.tensor(form.lengths)), len(form.lengths)
-        if not owners and (documents := self._documents(tensors, values, options)):
+        self._rows: Documents | None = None
+        documents = None if owners else self._documents(tensors, values, options)
+        if documents and options.row is None:
+            tensors = self._as_whole_rows(documents, tensors)
+        elif documents:
             self._markers = {key: (documents.axis, marker) for key, marker in documents.markers.items()}
             tensors, self._specs, owners = documents.tensors, documents.specs, {documents.axis: documents.owners}
             counts, self.in_one_row = {"the row": int(documents.owners[-1]) + 1}, True
@@ -239,8 +271,9 @@ class Tensors(Structure):
                 tensors[key] = packing.concatenated(key, self.schema, examples, self._packed_axes)
             else:
                 tensors[key] = torch.stack(parts, names_of(field.spec).index(BATCH))
+        lengths = _lengths_in(tensors.pop(_NUMBERS)) if self._rows else None
         for key, (axis, marker) in self._markers.items():
-            tensors[key] = marker(torch.tensor([example.width(axis) for example in examples]))
+            tensors[key] = marker(torch.tensor([each.width(axis) for each in examples]) if lengths is None else lengths)
         return tensors
 
     def join(self, examples: Examples) -> Any:
@@ -294,6 +327,15 @@ class Tensors(Structure):
             other = Tensors(self.join(self.examples), Options(axes))
             other.group = self.group
             yield other
+
+
+def _read_again(inputs: Any, options: Options, **changes: Any) -> Tensors:
+    return Tensors(inputs, replace(options, **changes))
+
+
+def _lengths_in(numbers: Tensor) -> Tensor:
+    """The length of each document and of each run of padding, row after row."""
+    return torch.cat([row.unique_consecutive(return_counts=True)[1] for row in numbers])
 
 
 def _values(template: Any) -> dict[Path, Any]:

@@ -19,6 +19,7 @@ def audit(
     target: Annotated[str, typer.Argument(metavar="FILE.py:FUNCTION", help=_TARGET)],
     equivariant: Annotated[bool, typer.Option("--equivariant", help="The output has a row for each element.")] = False,
     ordered: Annotated[str | None, typer.Option(help="The axes whose order is meant to matter, or all.")] = None,
+    assume: Annotated[str | None, typer.Option(help="Where the audit cannot tell: data, padding or documents.")] = None,
     checks: Annotated[str | None, typer.Option(help="The kinds to look for, as in padding,batch.")] = None,
     training: Annotated[bool, typer.Option("--training", help="Judge training, losses and gradients too.")] = False,
     max_calls: Annotated[int | None, typer.Option(help="Call the model at most so often.")] = None,
@@ -35,6 +36,7 @@ def audit(
     flags = {
         "output": "equivariant" if equivariant else None,
         "ordered": True if ordered == "all" else ordered,
+        "assume": assume,
         "checks": checks,
         "training": training or None,
         "max_calls": max_calls,

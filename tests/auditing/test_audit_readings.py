@@ -1,0 +1,180 @@
+"""An audit does not pass a model that fails under another possible reading of its inputs."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from permlab import audit, orbit_variance
+from permlab.calling import read_inputs
+from support import refused
+
+REAL = torch.arange(8) < torch.tensor([[8], [3], [5]])
+
+
+def verdict(model, inputs, **options):
+    return audit(model, inputs, **{"max_calls": 150} | options).verdict
+
+
+@pytest.mark.parametrize("mark", [0.0, -1.0])
+@pytest.mark.parametrize(
+    "time",
+    [lambda: torch.arange(8.0).expand(3, 8), lambda: torch.rand(3, 8).cumsum(1), lambda: torch.arange(8.0).sin()],
+    ids=["position", "time", "encoding"],
+)
+def test_a_time_may_go_on_in_the_padding(time, mark):
+    x = torch.cat([time().expand(3, 8)[..., None], torch.randn(3, 8, 3).where(REAL[..., None], mark)], 2)
+    assert verdict(lambda x: x.mean(1), x) == "1 finding (padding)"
+    assert verdict(lambda x: (x * (x[..., 1:] != mark).any(2, keepdim=True)).sum(1), x) == "passed"
+    # The diagnoses leave that padding at the end too.
+    assert orbit_variance(lambda x: x[:, -1], x, samples=4).values.bool().tolist() == [True, False, False]
+
+
+def test_a_time_may_be_an_argument_of_its_own():
+    inputs = {"t": torch.rand(3, 8).cumsum(1), "x": torch.randn(3, 8) * REAL}
+    axes = dict.fromkeys(inputs, "b n")
+    assert verdict(lambda t, x: (t * x).mean(1), inputs, axes=axes) == "1 finding (padding)"
+    assert verdict(lambda t, x: (t * x).sum(1), inputs, axes=axes) == "passed"
+
+
+def held(series):
+    return series.gather(1, torch.arange(series.shape[1]).minimum(torch.tensor([[39], [20], [30]])))
+
+
+UNDECIDED = {
+    "one token 0": lambda: torch.tensor([[412, 77, 905, 3], [18, 260, 3, 0]]),
+    "one token 1": lambda: {"input_ids": torch.tensor([[412, 77, 9050, 31], [18, 260, 35, 1]])},
+    "a feature that varies": lambda: torch.cat([torch.randn(3, 8, 3) * REAL[..., None], torch.randn(3, 8, 1)], 2),
+    "a walk that stops": lambda: held(torch.randn(3, 40).cumsum(1)),
+    "a last value that is held": lambda: held(torch.randn(3, 40).index_fill(1, torch.tensor([20]), 1.3)),
+    "a sensor that saturates": lambda: (torch.rand(3, 40) - 0.2).cumsum(1).clamp(max=8.5),
+    "a tank that runs empty": lambda: (8 - (torch.rand(3, 40) - 0.2).cumsum(1)).clamp(min=0),
+}
+
+
+@pytest.mark.parametrize("name", UNDECIDED)
+def test_a_run_that_may_be_padding_or_data_gives_no_verdict_until_the_user_says(name):
+    def mean(x=None, input_ids=None):
+        return (input_ids if x is None else x).double().mean(1)
+
+    inputs = UNDECIDED[name]()
+    options = {"checks": "random padding", "ordered": True}
+    report = audit(mean, inputs, **options)
+    assert not report.conclusive and 'Pass assume="padding" or assume="data"' in report.verdict
+    assert verdict(mean, inputs, assume="padding", **options) == "1 finding (padding)"
+    assert verdict(mean, inputs, assume="data", ordered=True) == "passed"
+
+
+def test_a_model_that_is_right_under_both_readings_passes():
+    assert audit(lambda x: x.double().sum(1), UNDECIDED["one token 0"]()).passed
+
+
+def test_a_smooth_series_that_jumps_to_zero_is_padded():
+    series = (20 + torch.randn(3, 40).cumsum(1)) * (torch.arange(40) < torch.tensor([[40], [20], [30]]))
+    assert verdict(lambda x: x.mean(1), series, ordered=True) == "1 finding (padding)"
+
+
+def test_too_few_calls_for_the_other_reading_are_no_pass():
+    reports = (audit(lambda x: x.double().mean(1), UNDECIDED["one token 0"](), max_calls=n) for n in range(5, 60, 6))
+    assert not any(report.passed for report in reports)
+
+
+def test_an_unknown_assumption_is_refused():
+    with refused("assume"):
+        audit(lambda x: x.sum(1), torch.randn(2, 3), assume="nothing")
+
+
+def attending(allowed):
+    """A mean over the tokens that each token may see. `allowed` takes the ids of the queries and of the keys."""
+
+    def model(input_ids, segment_ids):
+        weights = allowed(segment_ids[:, :, None], segment_ids[:, None]).double()
+        return (weights @ input_ids.double().sin()[..., None]) / weights.sum(2, keepdim=True)
+
+    return model
+
+
+def packed(*rows):
+    return {"input_ids": torch.randint(4, 50, (len(rows), len(rows[0]))), "segment_ids": torch.tensor(rows)}
+
+
+def test_two_segments_that_leak_give_no_verdict_unless_they_are_token_types():
+    inputs, leaking = packed([0, 0, 0, 1, 1], [0, 0, 1, 1, 1]), attending(lambda q, k: (q == k) | (q != k))
+    assert 'Pass assume="documents" or assume="data"' in verdict(leaking, inputs)
+    assert verdict(leaking, inputs, assume="documents") == "1 finding (batch)"
+    assert verdict(leaking, inputs, assume="data") == "passed"
+    assert audit(attending(torch.eq), inputs).passed
+    types = nn.Embedding(2, 1)
+    assert audit(lambda input_ids, segment_ids: leaking(input_ids, segment_ids) + types(segment_ids), inputs).passed
+
+
+@pytest.mark.parametrize(
+    ("allowed", "expected"),
+    [
+        (torch.eq, "passed"),
+        (lambda q, k: (q == k) | (k == 0), "1 finding (padding)"),
+        (lambda q, k: (q == k)[:1].expand(len(q), -1, -1), "1 finding (batch)"),
+    ],
+    ids=["correct", "reads the padding", "takes the first row's mask"],
+)
+def test_every_packed_row_and_its_padding_are_tested(allowed, expected):
+    assert verdict(attending(allowed), packed([1, 1, 1, 2, 2, 0, 0], [1, 1, 2, 2, 2, 3, 3])) == expected
+
+
+def test_a_leak_that_only_the_second_row_shows():
+    def model(input_ids, segment_ids):
+        return attending(torch.eq)(input_ids, segment_ids) + (input_ids == 99).cumsum(1)[..., None]
+
+    inputs = packed([1, 1, 1, 2, 2], [1, 1, 2, 2, 2])
+    assert verdict(model, inputs) == "passed"
+    inputs["input_ids"][1, 0] = 99
+    assert verdict(model, inputs) == "1 finding (batch)"
+
+
+def test_offsets_through_several_rows_are_made_anew():
+    def running_sums(input_ids, cu_seqlens):
+        parts = input_ids.double().flatten().split(cu_seqlens.diff().tolist())
+        return torch.cat([part.cumsum(0) for part in parts]).view(input_ids.shape)
+
+    inputs = {"input_ids": torch.randint(4, 50, (2, 6)), "cu_seqlens": torch.tensor([0, 2, 6, 9, 12])}
+    rows = read_inputs(inputs).alternatives[0].read()
+    assert rows.join(rows.examples[::-1])["cu_seqlens"].tolist() == [0, 3, 6, 8, 12]
+    assert verdict(running_sums, inputs) == "passed"
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda half, x: half.cumsum(1)[:, -1].astype(float),
+        lambda half, x: half.cumsum(1)[:, -1].astype(float) / 3 + x.mean(1),
+        lambda half, x: (half.cumsum(1)[:, -1] / abs(half).cumsum(1)[:, -1]).astype(float),
+    ],
+    ids=["sum", "beside float64", "ratio"],
+)
+def test_rounding_to_float16_in_numpy_is_no_fault(pool):
+    x = np.random.default_rng(0).normal(size=(3, 12, 4))
+    report = audit(lambda x: pool(x.astype(np.float16), x), x, checks="random order")
+    assert report.passed and report.precision == "float16"
+    assert verdict(lambda x: pool(x.astype(np.float16), x) + 0.1 * x[:, 0], x) == "1 finding (order)"
+
+
+@pytest.mark.parametrize(
+    ("pool", "precision"),
+    [
+        (lambda x: np.sin(30 * x.astype(np.float32)).sum(1).astype(float), "float32"),
+        (lambda x: (x > 0.5).mean(1), "float64"),
+        (lambda x: np.round(x, 1).sum(1), "float64"),
+    ],
+    ids=["float32", "a share", "one decimal"],
+)
+def test_steps_and_float32_are_not_taken_for_float16(pool, precision):
+    x = np.random.default_rng(0).normal(size=(3, 12, 4))
+    assert audit(pool, x, max_calls=40).precision == precision
+
+
+def test_noise_of_one_batch_size_is_broadcast_to_no_other():
+    x = torch.randn(3, 5, 4)
+    assert audit(lambda x: x.sum(1) + torch.rand(3, 4), x, checks="order").passed
+    assert verdict(lambda x: x[:, 0] + torch.rand(3, 4), x, checks="order") == "1 finding (order)"
+    with refused("put the examples on the first axis"):
+        audit(lambda x: x.sum((0, 1))[:3, None].expand(3, 4), x)
