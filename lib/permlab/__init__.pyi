@@ -25,6 +25,7 @@ from .calling.declarations import (
 from .datasets.csl import csl_graph as csl_graph, csl_isomorphic as csl_isomorphic
 from .diagnosis.landscape import landscape as landscape
 from .diagnosis.layer_output import LayerOutput as LayerOutput
+from .diagnosis.lists.debiasing import pride as pride
 from .diagnosis.lists.effect import order_effect as order_effect
 from .diagnosis.lists.free import order_free as order_free
 from .diagnosis.lists.result import load_order_effect as load_order_effect

@@ -42,7 +42,8 @@ def command(tmp_path, monkeypatch, capsys):
 
 def test_a_function_is_measured_saved_and_cached_and_none_of_the_above_stays(command):
     own = "--function mine.py:first --cache cache.jsonl"
-    assert command(f"{own} --dry-run")[:2] == (0, "8 calls to make, for 2 questions.\n")
+    assert command(f"{own} --dry-run")[:2] == (0, "At most 18 calls to make, for 2 questions.\n")
+    assert command(f"{own} --dry-run --deterministic")[:2] == (0, "8 calls to make, for 2 questions.\n")
     code, out, _ = command(f"{own} --json --save effect.html --save effect.json")
     assert code == 0 and json.loads(out)["flip_rate"] == pytest.approx((0.8 + 1) / 2)
     assert load_order_effect("effect.json").by_position == (1, 0, 0)
@@ -80,8 +81,10 @@ def stand_in_scorer(monkeypatch):
     loaded = []
 
     class Scorer:
-        def __init__(self, model, template, device):
-            loaded.append((model, template))
+        batch_size = 24
+
+        def __init__(self, model, scoring, template, device):
+            loaded.append((model, template) if scoring == "letter" else (model, scoring))
 
         def batch(self, lists, questions):
             return [list(range(len(options))) for options in lists]
@@ -94,6 +97,13 @@ def test_a_model_is_loaded_only_if_the_cache_lacks_a_reply(command, stand_in_sco
     for flags in ("--dry-run", "", "", r"--template '{options}\nBest:'"):
         assert command(f"--model some/model --cache cache.jsonl {flags}")[0] == 0
     assert stand_in_scorer == [("some/model", "{question}\n{options}\nAnswer:"), ("some/model", "{options}\nBest:")]
+
+
+def test_each_scoring_has_its_own_replies_and_shows_its_own_prompt(command, stand_in_scorer):
+    for scoring, shown in [("cloze", "Which?\n  Answer:"), ("parallel", "- red"), ("cloze", "Which?\n  Answer:")]:
+        code, out, err = command(f"--model some/model --cache cache.jsonl --scoring {scoring}")
+        assert code == 0 and shown in err and f"with {scoring} scoring" in out and "is deterministic" in out
+    assert stand_in_scorer == [("some/model", "cloze"), ("some/model", "parallel")]
 
 
 def test_a_model_is_asked_again_when_its_folder_holds_another(command, stand_in_scorer):
@@ -127,6 +137,9 @@ def test_a_key_in_the_error_of_a_file_is_not_shown(command):
         ("--function mine.py:first --save effect.txt", "end it in .html or .json"),
         ("--function mine.py:first --save nowhere/effect.json", "there is no folder nowhere"),
         ("--function mine.py:first --same-as earlier", "pass the cache too"),
+        ("--function mine.py:first --scoring cloze", "leave out --scoring"),
+        ("--function mine.py:first --pin 0 --move-all", "leave out one of them"),
+        ("--model some/model --scoring best", "unknown scoring 'best'"),
         ("--model some/model --template hello", "no place for the options"),
     ],
 )
@@ -140,11 +153,11 @@ def test_the_cache_is_refused_as_the_file_to_save_before_any_call(command):
     assert code == 2 and "is a cache" in error and not Path("run.json").exists()
 
 
-def test_an_option_that_names_letters_stays_with_those_options(command):
-    Path("questions.csv").write_text("question,A,B,C,D,E,answer\nWhich?,red,green,Both A and B,blue,grey,C\n")
-    Path("mine.py").write_text("def reader(options, question): return 2 if options[:2] == ['red', 'green'] else 0")
-    result = json.loads(command("--function mine.py:reader --json")[1])
-    assert (result["accuracy"], result["calls"]) == (1, 2)
+def test_a_question_whose_options_name_letters_is_left_out_and_counted(command):
+    Path("questions.csv").write_text(f"{QUESTIONS}Which two?,red,green,Both A and B,C\n")
+    result = json.loads(command("--function mine.py:first --json")[1])
+    assert (result["left_out"], result["calls"]) == ([2], 8)
+    assert json.loads(command("--function mine.py:first --json --move-all")[1])["calls"] == 18
 
 
 def test_the_first_question_and_its_answer_are_shown_before_any_call_and_json_stays_whole(command):

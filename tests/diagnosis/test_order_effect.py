@@ -35,7 +35,7 @@ def flip_rate(answers):
 
 @pytest.mark.parametrize("n", [2, 3, 4, 5])
 def test_always_taking_the_first_item_has_the_figures_of_its_closed_form(n):
-    effect = order_effect(first, [list(range(n))], answers=[n - 1], orders="all")
+    effect = order_effect(first, [list(range(n))], answers=[n - 1], orders="all", deterministic=True)
     orders = math.factorial(n)
     assert effect.flip_rate == pytest.approx(1 - (orders / n - 1) / (orders - 1), abs=1e-15)
     assert effect.by_position == effect.accuracy_by_position == (1, *[0] * (n - 1))

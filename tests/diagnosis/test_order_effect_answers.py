@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from permlab import figures, load_order_effect, order_effect
+from permlab import figures, load_order_effect, order_effect, order_free
 from permlab.language import refers_to_others
+from support import refused
 
 
 @pytest.mark.parametrize("items", [["correct", "wrong"], ["right", "bad"]])
@@ -49,11 +50,31 @@ def test_rounding_errors_are_no_effect_but_a_small_true_one_is(kind):
     [
         *[(each, (0, 1, 2, 4)) for each in ("None of these", "All of these options", "None of the options.")],
         *[(each, (0, 1, 2)) for each in ("All the above", "all of the above are correct", "Both of the above")],
-        *[(each, (2, 4)) for each in ("Both A and B", "A and B", "Neither (a) nor (b)", "A & B only")],
-        ("A, B, and C", (4,)),
         *[(each, (0, 1, 2, 3, 4)) for each in ("Vitamins A and B", "x and y", "A", "All of these birds can fly")],
     ],
 )
-def test_an_option_that_refers_to_others_stays_with_those_that_it_needs(option, movable):
-    effect = order_effect(lambda items: 0, [["red", "green", "blue", option, "grey"]], pinned=refers_to_others)
-    assert effect.records[0].layout.movable == movable
+@pytest.mark.parametrize("options", [{}, {"pinned": refers_to_others}], ids=["by default", "by name"])
+def test_an_option_that_refers_to_others_stays_with_those_that_it_needs(option, movable, options):
+    items, seen = ["red", "green", "blue", option, "grey"], []
+    assert order_effect(lambda items: 0, [items], **options).records[0].layout.movable == movable
+    order_free(lambda listed: seen.append(listed) or 0, **options)(items)
+    assert tuple(place for place in range(5) if len({listed[place] for listed in seen}) > 1) == movable
+
+
+@pytest.mark.parametrize("option", ["Both A and B", "A and B", "Neither (a) nor (b)", "A & B only", "A, B, and C"])
+def test_a_question_whose_options_name_letters_is_left_out_and_counted(option, tmp_path):
+    named, seen = ["red", "green", "blue", option], []
+    effect = order_effect(lambda items: seen.append(items) or 0, [named, ["x", "y"]], answers=[3, 0], max_calls=4)
+    effect = load_order_effect(effect.save(tmp_path / "effect.json"))
+    assert (effect.left_out, effect.accuracy, sorted(seen)) == ((0,), 0.5, [["x", "y"], ["y", "x"]])
+    assert "Left out: 1 list in" in effect.to_html() and "budget" not in str(effect)
+    with refused("no list can be reordered"):
+        order_effect(pytest.fail, [named])
+    assert order_effect(lambda items: 0, [named], pinned=()).records[0].layout.movable == (0, 1, 2, 3)
+    assert order_free(lambda items: 3 if items == named else pytest.fail())(named) == 3
+
+
+def test_a_passage_is_not_taken_for_an_option():
+    long = "The committee read the three reports with care. " * 3 + "It rejected all of the above."
+    assert order_effect(lambda items: 0, [["x", long, "y"]]).records[0].layout.movable == (0, 1, 2)
+    assert order_effect(lambda items: 0, [["x", "None of these", "y"]], gold=[0]).records[0].layout.movable == (0, 1, 2)

@@ -31,7 +31,7 @@ class Counted:
     [({}, 54), ({"orders": "cyclic", "repeats": 2}, 26), ({"orders": 10}, 26), ({"max_calls": 13, "repeats": 2}, 12)],
 )
 def test_a_dry_run_makes_no_call_and_predicts_their_number(options, calls):
-    ask, shares = Counted(), []
+    ask, shares, options = Counted(), [], options | {"deterministic": True}
     assert order_effect(pytest.fail, LISTS, dry_run=True, **options) == calls
     assert order_effect(ask, LISTS, progress=shares.append, **options).calls == len(ask.seen) == calls
     assert shares == pytest.approx([(done + 1) / calls for done in range(calls)])
@@ -58,7 +58,7 @@ def test_every_kind_of_failure_is_counted_and_reported_and_the_run_goes_on():
 
     effect = order_effect(ask, [list("abcdef")], answers=[5], orders="cyclic")
     assert effect.failures == {"raised": 1, "no answer": 1, "out of range": 1, "malformed": 1}
-    assert (effect.calls, effect.flip_rate, effect.accuracy) == (6, 1, 1 / 6)
+    assert (effect.calls, effect.flip_rate, effect.accuracy) == (6 + 10, 1, 1 / 6)
     for report in (str(effect), effect.to_html(), effect.to_json()):
         assert "ZeroDivisionError" in report and "it returned -1; expected a position from 0 to 5" in report
 
@@ -162,7 +162,11 @@ def test_items_are_equal_only_if_a_function_could_not_tell_them_apart(kind, tmp_
     assert order_effect(first, [[one, other]]).flip_rate == 1
     assert order_effect(first, [[one, make(0)]]).flip_rate == 0
     assert order_free(first)([one, other]) != order_free(first)([other, one])
-    assert [order_effect(first, [[make(i), "x"]], cache=cache).cached for i in (0, 1, 0)] == [0, 0, 2]
+    assert [order_effect(first, [[make(i), "x"]], cache=cache, deterministic=True).cached for i in (0, 1, 0)] == [
+        0,
+        0,
+        2,
+    ]
 
 
 def test_a_replay_does_not_mix_up_different_items_that_have_one_text():

@@ -10,6 +10,7 @@ import sqlite3
 import threading
 import time
 from contextlib import closing
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -17,11 +18,13 @@ import numpy as np
 import pytest
 import torch
 
-from permlab import order_effect
+import permlab
 from permlab.diagnosis.lists.calling import Outcome
 from permlab.diagnosis.lists.checks import Checks
 from permlab.diagnosis.lists.replies import Reply
 
+order_effect = partial(permlab.order_effect, deterministic=True)
+"""These tests count the calls that the cache saves, so none is repeated to tell noise from order."""
 LISTS = [list("abc"), list("defg")]
 STORED = Path(__file__).with_name("stored")
 

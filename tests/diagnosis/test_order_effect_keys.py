@@ -73,7 +73,7 @@ def test_a_key_in_a_value_an_item_a_context_or_a_name_is_hidden_and_answers_stay
         assert MIXED not in everything_written(ask, tmp_path, [keys], **options)
         effect = load_order_effect(tmp_path / "effect.json")
         assert effect.flip_rate == 1
-    assert effect.cached == 2
+    assert effect.cached == 2 + 10  # with the repeated calls
 
 
 def test_a_key_in_a_result_that_was_saved_earlier_is_not_passed_on(tmp_path):

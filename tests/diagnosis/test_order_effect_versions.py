@@ -101,7 +101,7 @@ def folder(tmp_path, monkeypatch):
 def effect_of(source):
     names = {"__name__": "__main__"}
     exec(OPENING + source, names)
-    return order_effect(names["ask"], [["x", "y"]], returns="value", cache="cache.jsonl")
+    return order_effect(names["ask"], [["x", "y"]], returns="value", cache="cache.jsonl", deterministic=True)
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -123,7 +123,9 @@ def test_a_file_that_is_edited_during_a_run_is_not_taken_for_the_same():
 
 
 def run(ask, lists=("xy",), **options):
-    effect = order_effect(ask, list(map(list, lists)), returns="value", cache="cache.jsonl", **options)
+    effect = order_effect(
+        ask, list(map(list, lists)), returns="value", cache="cache.jsonl", deterministic=True, **options
+    )
     return effect.calls, {call.reply.value for record in effect.records for call in record.calls}
 
 
@@ -179,7 +181,7 @@ def test_a_new_process_pays_neither_for_the_data_of_libraries_nor_for_its_clocks
         "began, ticks, stamp = time.perf_counter(), time.monotonic(), datetime.datetime.now().isoformat()\n"
         "facts, logger, generator = {'start': time.time()}, logging.getLogger('mine'), random.Random()\n"
         "def outer(o): return logger.debug('', began, ticks, stamp, facts, generator, kept) or 0\n"
-        "print(permlab.order_effect(outer, [['x', 'y']], cache='cache.jsonl').calls)"
+        "print(permlab.order_effect(outer, [['x', 'y']], cache='cache.jsonl', deterministic=True).calls)"
     )
     environments = [os.environ | {"PYTHONHASHSEED": seed} for seed in "01"]
     assert [int(subprocess.check_output([sys.executable, "script.py"], env=each)) for each in environments] == [2, 0]
@@ -206,10 +208,14 @@ def test_what_the_calls_change_costs_no_second_payment_and_is_not_taken_for_anot
         names = {"__name__": "__main__"}
         exec(DRIFTING.replace("@", heat), names)
         for names["prompt"] in ("one", "another", "one"):
-            yield order_effect(names["ask"], [["x", "y"]], returns="value", cache="cache.jsonl").calls
+            yield order_effect(
+                names["ask"], [["x", "y"]], returns="value", cache="cache.jsonl", deterministic=True
+            ).calls
         if names["model"]:
             names["model"][0] = 5
-            yield order_effect(names["ask"], [["x", "y"]], returns="value", cache="cache.jsonl").calls
+            yield order_effect(
+                names["ask"], [["x", "y"]], returns="value", cache="cache.jsonl", deterministic=True
+            ).calls
 
     assert [list(script(heat)) for heat in "002"] == [[2, 2, 0, 2], [0, 0, 0], [2, 2, 0, 2]]
 

@@ -8,5 +8,5 @@ from .prompts import (
 from .questions import Questions as Questions, read_questions as read_questions
 from .reader import ParallelReader as ParallelReader
 from .recorded import RECORDED_MODELS as RECORDED_MODELS, recorded_effect as recorded_effect
-from .references import refers_to_others as refers_to_others
+from .references import naming_letters as naming_letters, refers_to_others as refers_to_others
 from .scorer import OptionScorer as OptionScorer

@@ -11,20 +11,19 @@ from typing import Annotated, Any
 import typer
 
 from permlab import language
-from permlab._core import PermlabError, load_function, plural
+from permlab._core import PermlabError, load_function, one_of, plural
 from permlab.cli.commands.flags import Device, Json, Seed
 from permlab.diagnosis import lists
-from permlab.language.prompts import TEMPLATE, position_names, prompt, scorer_name, scorer_settings
-from permlab.language.references import refers_to_others
+from permlab.language.prompts import SCORINGS, TEMPLATE, position_names, prompt, scorer_name, scorer_settings
 from permlab.reports.terminal import print_json
-
-_BATCH_SIZE = 24
-"""The orders of one question with four options."""
 
 
 def order_effect(
     questions: Annotated[Path, typer.Argument(help="A CSV, JSON, JSON Lines or Parquet file of questions.")],
     model: Annotated[str | None, typer.Option(metavar="NAME", help="A Hugging Face model, or its folder.")] = None,
+    scoring: Annotated[
+        str | None, typer.Option(help="How --model scores an option: letter (the default), cloze or parallel.")
+    ] = None,
     function: Annotated[
         str | None, typer.Option(metavar="FILE.py:FUNCTION", help="Your own. It is called with options and question.")
     ] = None,
@@ -33,6 +32,9 @@ def order_effect(
     ] = None,
     orders: Annotated[str, typer.Option(help="auto, all, cyclic, or a number to sample.")] = "auto",
     repeats: Annotated[int, typer.Option(help="How often each order is asked. 2 measures the noise.")] = 1,
+    deterministic: Annotated[
+        bool, typer.Option("--deterministic", help="Your function has no noise, so no call is repeated to test that.")
+    ] = False,
     max_calls: Annotated[int | None, typer.Option(help="The most calls to use, spread over the questions.")] = None,
     cache: Annotated[Path | None, typer.Option(help="A file that keeps every reply, for a later run to use.")] = None,
     same_as: Annotated[
@@ -48,6 +50,9 @@ def order_effect(
             help="A position whose option stays, from 0; -1 is the last. By default, 'all of the above' stays."
         ),
     ] = None,
+    move_all: Annotated[
+        bool, typer.Option("--move-all", help="Move every option, even 'all of the above' and 'both A and B'.")
+    ] = False,
     question_column: Annotated[str | None, typer.Option(help="The file's column, or field, of the question.")] = None,
     passage_column: Annotated[
         list[str] | None,
@@ -77,6 +82,10 @@ def order_effect(
         raise PermlabError("a model always gives scores; leave out --returns")
     if function is not None and template is not None:
         raise PermlabError("your function writes its own prompt; leave out --template")
+    if model is None and scoring is not None:
+        raise PermlabError("only --model has several ways to score an option; leave out --scoring")
+    if pin and move_all:
+        raise PermlabError("--pin keeps an option in place, and --move-all keeps none; leave out one of them")
     for file in save or ():
         lists.check_destination(file, cache)
     read = language.read_questions(
@@ -97,32 +106,32 @@ def order_effect(
         "max_calls": max_calls,
         "cache": cache,
         "same_as": same_as,
-        "pinned": pin or refers_to_others,
+        "pinned": () if move_all else pin or None,
+        "deterministic": deterministic or None,
         "batch_size": batch_size,
         "threads": threads,
         "seed": seed,
     }
     layout = TEMPLATE if template is None else template.replace("\\n", "\n")
+    scoring = one_of("scoring", scoring or "letter", SCORINGS)
     ask: Callable[..., Any]
     if function is not None:
         own = load_function(function, "takes the options and the question")
         ask, settings["name"] = own.call, own.title
     else:
-        ask = _Model(str(model), layout)
-        settings |= {
-            "name": scorer_name(model, layout),
-            "batch_size": _BATCH_SIZE if batch_size is None else batch_size,
-        }
+        ask, settings["name"] = _Model(str(model), layout, scoring), scorer_name(model, layout, scoring)
 
     calls = lists.order_effect(ask, read.lists, dry_run=True, **settings)
     plan = f"{plural(calls, 'call')} to make, for {plural(len(read.lists), 'question')}."
-    print(_first_question(read, layout if function is None else None), file=sys.stderr)
+    if calls and not (deterministic or model is not None or repeats > 1):
+        plan = f"At most {plan}"  # A few are made only if noise could explain the flips.
+    print(_first_question(read, layout if function is None else None, scoring), file=sys.stderr)
     if dry_run:
         return print_json({"calls": calls, "questions": len(read.lists)}) if as_json else print(plan)
     print(plan, file=sys.stderr)
     with redirect_stdout(sys.stderr):
         if isinstance(ask, _Model) and calls:
-            ask.batch = language.OptionScorer(ask.model, template=layout, device=device).batch
+            ask.load(device)
         effect = lists.order_effect(ask, read.lists, **settings)
     for file in save or ():
         print(f"Saved {effect.save(file)}", file=sys.stderr)
@@ -132,14 +141,14 @@ def order_effect(
     return None
 
 
-def _first_question(read: "language.Questions", template: str | None) -> str:
+def _first_question(read: "language.Questions", template: str | None, scoring: str) -> str:
     """How the file was read, for the user to check. A user's function has no template, since it writes its prompt."""
     options, answer = read.lists[0], read.answers[0]
     heading = "The first prompt:" if template else "The first question and options that your function gets:"
     lines = [
         read.reading,
         heading,
-        indent(prompt(options, read.contexts[0], template or "{question}\n{options}"), "  "),
+        indent(prompt(options, read.contexts[0], template or "{question}\n{options}", scoring), "  "),
     ]
     if answer is not None:
         lines.append(f"Its right answer: {position_names(len(options))[answer]}. {options[answer]}")
@@ -158,7 +167,14 @@ class _Model:
 
     model: str
     template: str
-    batch: Callable[..., Any] | None = None
+    scoring: str
+    scorer: Any = None
+    batch_size: int = 1
+    deterministic: bool = True
+
+    def load(self, device: str) -> None:
+        self.scorer = language.OptionScorer(self.model, scoring=self.scoring, template=self.template, device=device)
+        self.batch_size = self.scorer.batch_size
 
     needs_versions = True
 
@@ -166,9 +182,12 @@ class _Model:
         """The same as those of an `OptionScorer`, so the command and Python can share a cache."""
         from permlab.language.model_files import files_checksum  # It imports NumPy, which --help does not need.
 
-        return *scorer_settings(self.template), files_checksum(self.model)
+        return *scorer_settings(self.template, self.scoring), files_checksum(self.model)
 
-    def __call__(self, *arguments: Any) -> Any:
-        if self.batch is None:
+    def __call__(self, options: list[str], question: str) -> Any:
+        return self.batch([options], [question])[0]
+
+    def batch(self, lists: list[list[str]], questions: list[str]) -> list[Any]:
+        if self.scorer is None:
             raise PermlabError("the cache or the model changed during the run; run the command again")
-        return self.batch(*arguments)
+        return self.scorer.batch(lists, questions)

@@ -57,6 +57,9 @@ class Cache:
         self._file: FileIO | None = None
         self._unwritten, self._has_added = b"", False
         self._keys: list[str] = []
+        self._times_asked: Counter[str] = Counter()
+        self._trusted: list[tuple[str, str] | None] = [None]
+        """The reasons for doubt whose replies have passed a check."""
         self.note = ""
         """A sentence for the report, if there is something to say about the replies that were or were not used."""
         self._end_of_unversioned: int | None = None
@@ -140,7 +143,7 @@ class Cache:
     def replies(self, requests: Sequence[Request], owners: Sequence[int], checks: Checks | None) -> dict[int, Reply]:
         """The stored replies that hold, by the number of their request. `owners` says which list each is about."""
         by_content, in_full = self._checksums(requests, owners)
-        self._keys = _numbered(in_full)
+        self._keys, self._times_asked = _numbered(in_full), Counter(in_full)
         old_keys, mixed_up = _numbered(by_content), self._mixed_up(by_content, in_full, requests, owners)
         found: dict[int, Reply] = {}
         for doubt in [None, *filter(None, reversed(self._entries))]:  # The newest replies are checked first.
@@ -154,7 +157,17 @@ class Cache:
                     stored[number] = reply
             if stored.keys() - found.keys() and (not doubt or not checks or self._passes(doubt, stored, checks)):
                 found = stored | found
+                self._trusted.append(doubt)
         return found
+
+    def repeat(self, number: int, request: Request) -> Reply | None:
+        """Add a request that repeats the one with this number. It gets the next number. Return its reply, if stored."""
+        checksum = self._keys[number].partition("-")[0]
+        self._times_asked[checksum] += 1
+        self._keys.append(key := f"{checksum}-{self._times_asked[checksum]}")
+        entry = next(filter(None, (self._entries[doubt].get((True, key)) for doubt in self._trusted)), None)
+        reply = stored_reply(entry or {}, self._returns, len(request.order))
+        return None if reply.problem else reply
 
     def _passes(self, doubt: tuple[str, str], stored: dict[int, Reply], checks: Checks) -> bool:
         """Check replies that have one reason for doubt. Their keys are checksums, so the first are a random sample."""

@@ -10,11 +10,11 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from permlab._core import PermlabError, whole_number
+from permlab._core import PermlabError, one_of, whole_number
 from permlab._core.fingerprints import survey
 from permlab._core.redaction import is_secret
 from permlab.diagnosis.lists.designs import Order
-from permlab.diagnosis.lists.replies import MALFORMED, Reply, raised, read_reply
+from permlab.diagnosis.lists.replies import MALFORMED, READERS, Reply, raised, read_reply
 
 Progress = bool | Callable[[float], None]
 MAX_THREADS = 256
@@ -148,6 +148,14 @@ def has_batch_method(ask: Any) -> bool:
 def is_deterministic(ask: Any) -> bool:
     """Whether a function, or the object whose method it is, has a true attribute `deterministic`."""
     return getattr(getattr(ask, "__self__", ask), "deterministic", False) is True
+
+
+def kind_of_reply(ask: Any, returns: str | None, default: str = "choice") -> str:
+    """What the function gives: the user's `returns`, or else the function's attribute of that name."""
+    if returns is not None:
+        return one_of("returns", returns, READERS)
+    own = getattr(ask, "returns", None)
+    return own if isinstance(own, str) and own in READERS else default
 
 
 def name_of(ask: Any) -> str:

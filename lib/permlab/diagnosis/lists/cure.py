@@ -1,13 +1,14 @@
 """The cost and the gain of removing the order effect. They are computed from the recorded replies, with no new call."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from permlab.diagnosis.lists.designs import Order, count_orders
 from permlab.diagnosis.lists.measures import disagreement, mean
 from permlab.diagnosis.lists.merging import best_first, merged_points, merged_value
+from permlab.diagnosis.lists.priors import Prior, debiased, estimate_priors, shape_of
 from permlab.diagnosis.lists.records import Call, ListRecord
 from permlab.diagnosis.lists.replies import Reply
 
@@ -27,7 +28,7 @@ class Cure:
     flip_rate: float | None
     """The flip rate that remains. Under `order_free` it comes only from noise, which needs `repeats` to measure."""
     lists: int
-    """How many lists were asked in the orders that this method needs. The figures are over those."""
+    """How many lists the figures are over. It is the same in every row."""
 
 
 class _Outcome(NamedTuple):
@@ -44,6 +45,8 @@ def merged_answer(record: ListRecord, calls: Sequence[Call]) -> Any:
     usable, ranks = [call for call in calls if not call.reply.problem], record.layout.ranks
     if not usable:
         return None
+    if record.grades:  # `order_free` knows no metric, so it votes on the replies as they are.
+        return merged_value([call.reply.value for call in usable])
     if record.returns == "value":
         return merged_value([record.answer_of(call) for call in usable])
     points = merged_points(usable, record.returns, ranks)
@@ -69,7 +72,12 @@ class _Replay:
             if order not in self.calls:
                 return None
             asked.append(self.calls[order])
-        return [merged_answer(self.record, calls) for calls in zip(*asked, strict=False)]
+        answers = [merged_answer(self.record, calls) for calls in zip(*asked, strict=False)]
+        if not (grades := self.record.grades):
+            return answers
+        if any(answer is not None and answer not in grades for answer in answers):
+            return None  # The metric has not seen this mean of several replies.
+        return [None if answer is None else grades[answer].same_as for answer in answers]
 
     def as_given(self) -> _Outcome | None:
         answers = self.record.answers.get(self.layout.given)
@@ -87,6 +95,14 @@ class _Replay:
                 from_start |= dict.fromkeys(rotations, self.merged(rotations) or [])
         flip_rate = disagreement(from_start.values())[0]
         return _Outcome(max(1, len(self.layout.movable)), answers, flip_rate)
+
+    def pride(self, prior: Prior) -> _Outcome | None:
+        record = self.record
+        calls = [
+            call if call.reply.problem else Call(call.order, Reply(debiased(call.reply.value, prior)))
+            for call in record.calls
+        ]
+        return _Replay(replace(record, calls=tuple(calls))).as_given()
 
     def order_free(self, design: str | int) -> _Outcome | None:
         if design == "all":
@@ -110,14 +126,28 @@ _METHODS: list[tuple[str, str | int | None, Callable[[_Replay], _Outcome | None]
 
 
 def cures(records: Sequence[ListRecord]) -> tuple[Cure, ...]:
-    """A row for each method whose orders were asked."""
-    replays, rows = [_Replay(record) for record in records if record.calls], []
-    for method, orders, outcome_of in _METHODS:
-        found = [(replay.record, outcome) for replay in replays if (outcome := outcome_of(replay))]
-        if found:
-            calls = sum(outcome.calls for _, outcome in found) / len(found)
-            labelled = ((record, outcome) for record, outcome in found if record.right is not None)
-            accuracy = mean(mean(map(record.credit, outcome.answers)) for record, outcome in labelled)
-            flip_rate = mean(outcome.flip_rate for _, outcome in found)
-            rows.append(Cure(method, orders, calls, accuracy, flip_rate, len(found)))
-    return tuple(rows)
+    """A row for each method whose orders were asked of every list. So all the rows can be compared."""
+    asked = [record for record in records if record.calls]
+    replays = list(map(_Replay, asked))
+    rows = [_row(method, orders, asked, map(outcome_of, replays)) for method, orders, outcome_of in _METHODS]
+    priors = estimate_priors(asked) if len(asked) > 1 else {}  # One list would only be corrected by its own replies.
+    if all(shape_of(record.layout) in priors for record in asked):
+        row = _row("PriDe", None, asked, (replay.pride(priors[shape_of(replay.layout)]) for replay in replays))
+        further = sum(prior.further_calls for prior in priors.values()) / len(asked)
+        rows.insert(1, row and replace(row, calls=row.calls + further))
+    return tuple(filter(None, rows))
+
+
+def _row(
+    method: str, orders: str | int | None, records: Sequence[ListRecord], outcomes: Iterable[_Outcome | None]
+) -> Cure | None:
+    found = []
+    for record, outcome in zip(records, outcomes, strict=True):
+        if outcome is None:
+            return None
+        found.append((record, outcome))
+    calls = sum(outcome.calls for _, outcome in found) / len(found)
+    accuracy = mean(mean(map(record.credit, outcome.answers)) for record, outcome in found if record.is_labelled)
+    # Every flip rate is over the lists that have usable answers in two orders.
+    rates = [outcome.flip_rate for record, outcome in found if len({call.order for call in record.usable}) > 1]
+    return Cure(method, orders, calls, accuracy, None if None in rates else mean(rates), len(found))

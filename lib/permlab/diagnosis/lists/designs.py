@@ -9,10 +9,12 @@ from typing import Any
 
 from permlab._core import PermlabError, one_of, whole_number
 from permlab.diagnosis.lists.content import sorted_ranks
+from permlab.diagnosis.lists.references import fixed_positions
 
 Order = tuple[int, ...]
 Design = str | int
-Pinned = Collection[int] | Callable[[Any], bool]
+Pinned = Collection[int] | Callable[[Any], bool] | None
+"""None stands for the rule that options which refer to others stay in place."""
 
 DESIGNS = ("auto", "all", "cyclic")
 MAX_SEED = 2**63 - 1
@@ -58,8 +60,8 @@ class Layout:
 
 def layout_of(items: Sequence[Any], pinned: Pinned) -> Layout:
     n = len(items)
-    if hasattr(pinned, "positions_in"):  # Whether an item must stay may depend on the other items.
-        fixed = set(pinned.positions_in(items))
+    if pinned is None:
+        fixed = fixed_positions(items)
     elif callable(pinned):
         fixed = {position for position, item in enumerate(items) if pinned(item)}
     else:
@@ -68,6 +70,8 @@ def layout_of(items: Sequence[Any], pinned: Pinned) -> Layout:
 
 
 def checked_pins(pinned: Any) -> Pinned:
+    if pinned is None or hasattr(pinned, "is_the_rule"):
+        return None
     if callable(pinned) or (isinstance(pinned, Collection) and not isinstance(pinned, str)):
         return pinned
     raise PermlabError(f"pinned is {pinned!r}; pass positions, as in [0, -1], or a function that tests an item")

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from permlab._core import one_of, whole_number
+from permlab._core import whole_number
 from permlab.diagnosis.lists import designs
 from permlab.diagnosis.lists.calling import (
     Caller,
@@ -20,22 +20,24 @@ from permlab.diagnosis.lists.calling import (
     complete,
     has_batch_method,
     is_deterministic,
+    kind_of_reply,
     name_of,
     python_name,
 )
-from permlab.diagnosis.lists.designs import Design, Pinned
+from permlab.diagnosis.lists.designs import Design, Layout, Order, Pinned
 from permlab.diagnosis.lists.merging import best_first, merged_points, merged_value
-from permlab.diagnosis.lists.records import Call
-from permlab.diagnosis.lists.replies import NO_ANSWER, RAISED, READERS
+from permlab.diagnosis.lists.records import Call, ListRecord
+from permlab.diagnosis.lists.replies import NO_ANSWER, RAISED
 
 
 class OrderFree:
     """What `order_free` returns. Call it as you would call the function inside."""
 
-    def __init__(self, caller: Caller, design: Design, pinned: Pinned, seed: int) -> None:
+    def __init__(self, caller: Caller, design: Design, pinned: Pinned, seed: int, abstain: bool) -> None:
         self._caller, self._design, self._pinned, self._seed = caller, design, pinned, seed
+        self._abstain, self.returns = abstain, caller.returns
         inner = name_of(caller.ask) or python_name(caller.ask)
-        self.name = f"order_free({inner}, orders={design!r}, seed={seed})"
+        self.name = f"order_free({inner}, orders={design!r}, seed={seed}{', abstain=True' if abstain else ''})"
         """The name in reports and caches."""
         self.failures: Counter[str] = Counter()
         """How many calls of the inner function have failed so far, by their problem."""
@@ -67,7 +69,7 @@ class OrderFree:
         self._report_failures(outcomes)
 
         usable = [(order, each) for order, each in zip(orders, outcomes, strict=True) if not each.reply.problem]
-        if not usable:
+        if not usable or (self._abstain and not _are_unanimous(layout, caller.returns, orders, outcomes)):
             return None
         if caller.returns == "value":
             return merged_value([outcome.original for _, outcome in usable])
@@ -90,10 +92,17 @@ class OrderFree:
 
     def fingerprint_parts(self, with_weights: bool = True) -> tuple[Any, ...]:
         """What decides the replies. A cache tells two wrappers apart by it."""
-        return self._caller.ask, self._caller.returns, self._design, self._pinned, self._seed
+        return self._caller.ask, self._caller.returns, self._design, self._pinned, self._seed, self._abstain
 
     def __repr__(self) -> str:
         return self.name
+
+
+def _are_unanimous(layout: Layout, returns: str, orders: Sequence[Order], outcomes: Sequence[Outcome]) -> bool:
+    """Whether every order gave one and the same answer. A failure and a tie are none."""
+    calls = tuple(Call(order, outcome.reply) for order, outcome in zip(orders, outcomes, strict=True))
+    answer, *others = set(map(ListRecord((), None, layout, None, returns, calls).answer_of, calls))
+    return not others and answer is not None and not (returns == "scores" and isinstance(answer, tuple))
 
 
 def _with_one_winner(scores: list[float], ranks: Sequence[int], winner: int) -> list[float]:
@@ -107,9 +116,10 @@ def _with_one_winner(scores: list[float], ranks: Sequence[int], winner: int) -> 
 def order_free(
     ask: Callable[..., Any],
     *,
-    returns: str = "choice",
+    returns: str | None = None,
     orders: Design = "auto",
-    pinned: Pinned = (),
+    pinned: Pinned = None,
+    abstain: bool = False,
     batch_size: int | None = None,
     threads: int = 1,
     seed: int = 0,
@@ -125,10 +135,14 @@ def order_free(
         returns: What `ask` gives, and so how the replies are merged. `"choice"`: a position, by a vote. `"scores"`: a
             number for each item, by their means. `"ranking"`: positions, the best first, by their mean places.
             `"value"`: floats by their mean, and anything else by a vote, also inside a tuple or a dictionary, which
-            keeps its shape. A tie goes to the item that sorts first.
+            keeps its shape. A tie goes to the item that sorts first. The default is the attribute `returns` of `ask`,
+            or else `"choice"`.
         orders: `"all"`, `"cyclic"` for the n rotations, a number to sample, or `"auto"`: every order of up to four
             items, and otherwise about 24 rotations. `orders=1` only sorts the list.
-        pinned: Positions whose items stay in place, or a function that is true for such an item.
+        pinned: Positions whose items stay in place, or a function that is true for such an item. By default, options
+            such as "none of these" stay, and a list whose options name letters is asked only as it is given.
+        abstain: Return None unless all the orders give the same answer. A judge of two candidates then answers only
+            if swapping them does not change its verdict.
         batch_size: If it is given, `ask` takes a list of at most this many lists, and returns a list of replies.
             The wrapper still takes one list. An object with its own `batch` and `batch_size` needs no argument.
         threads: How many calls run at the same time.
@@ -143,6 +157,6 @@ def order_free(
     >>> steady(["fig", "pear", "banana"]), steady(["banana", "fig", "pear"])
     (2, 0)
     """
-    caller = Caller(ask, one_of("returns", returns, READERS), batch_size, threads)
+    caller = Caller(ask, kind_of_reply(ask, returns), batch_size, threads)
     seed = whole_number("seed", seed, 0, designs.MAX_SEED)
-    return OrderFree(caller, designs.checked_design(orders), designs.checked_pins(pinned), seed)
+    return OrderFree(caller, designs.checked_design(orders), designs.checked_pins(pinned), seed, bool(abstain))

@@ -1,14 +1,15 @@
 """The records of a run, and the figures that follow from them. Each figure is computed on first use."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from permlab.diagnosis.lists import measures, significance
+from permlab.diagnosis.lists import measures, repeating, retrieval, significance
 from permlab.diagnosis.lists.cure import Cure, cures
 from permlab.diagnosis.lists.designs import Design, Order
 from permlab.diagnosis.lists.measures import Flip, mean
 from permlab.diagnosis.lists.records import ListRecord
+from permlab.diagnosis.lists.retrieval import CurvePoint, Quality
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,7 +27,7 @@ class Measured:
     seed: int
     """The seed of the sampled orders and of `p_value`."""
     calls: int
-    """How many times the function was called. Replies from the cache are not counted."""
+    """How many times the function was called. Repeated calls count, and replies from the cache do not."""
     records: tuple[ListRecord, ...]
     """For each list, every order that was asked and its reply."""
     note: str = ""
@@ -37,7 +38,12 @@ class Measured:
     @property
     def cached(self) -> int:
         """How many replies came from the cache."""
-        return sum(len(record.calls) for record in self.records) - self.calls
+        return sum(len(record.calls) + len(record.repeated) for record in self.records) - self.calls
+
+    @property
+    def left_out(self) -> tuple[int, ...]:
+        """The indices of the lists that were not asked, since an option names others by their letters."""
+        return tuple(index for index, record in enumerate(self.records) if record.is_left_out)
 
     @cached_property
     def failures(self) -> dict[str, int]:
@@ -77,14 +83,40 @@ class Measured:
         return mean(within for _, within in self._disagreements)
 
     @cached_property
-    def p_value(self) -> float:
-        """The p-value of a sampled permutation test. Its null hypothesis is that only noise changes the answer.
+    def _rankings(self) -> "Measured | None":
+        """The same run, with the whole ranking as the answer."""
+        if self.returns not in ("ranking", "scores"):
+            return None
+        return replace(self, returns="value", records=tuple(map(measures.whole_rankings, self.records)))
 
-        A deterministic function needs no test, so the value is 0 if an answer changes, and otherwise 1.
+    @property
+    def ranking_flip_rate(self) -> float | None:
+        """How often another order changes anything in the ranking, where `flip_rate` looks only at its first item."""
+        return self._rankings and self._rankings.flip_rate
+
+    @cached_property
+    def judged(self) -> list["Measured"]:
+        """What changes, of the answer and the whole ranking. That of scores is judged only if the answer stays."""
+        found = [self] if self.flip_rate else []
+        if (self.returns == "ranking" or not found) and self._rankings and self._rankings.flip_rate:
+            found += [self._rankings] if self._rankings.flip_rates != self.flip_rates else []
+        return found
+
+    @cached_property
+    def p_value(self) -> float:
+        """The p-value for the null hypothesis that only noise changes the answer, or the ranking.
+
+        It comes from a sampled permutation test, or from the repeated calls if they all gave the same answers again.
+        A deterministic function needs no test, so the value is 0 if anything changes, and otherwise 1.
         """
-        if self.deterministic and not self.noise_rate:
-            return 0.0 if self.flip_rate else 1.0
-        return significance.p_value(self.records, self.seed)
+        if not self.judged:
+            return 1.0
+        if self.deterministic and not any(each.noise_rate for each in self.judged):
+            return 0.0
+        if repeating.count_outcomes(self.judged[0].records)[0] == repeating.CALLS:
+            return repeating.P_VALUE
+        smallest = min(significance.p_value(each.records, self.seed) for each in self.judged)
+        return min(1.0, len(self.judged) * smallest)  # Bonferroni's correction
 
     @cached_property
     def flips(self) -> tuple[Flip, ...]:
@@ -112,7 +144,7 @@ class Measured:
 
     @property
     def _labelled(self) -> list[ListRecord]:
-        return [record for record in self.records if record.right is not None and record.calls]
+        return [record for record in self.records if record.is_labelled and record.calls]
 
     @cached_property
     def _accuracies(self) -> list[dict[Order, float]]:
@@ -141,8 +173,15 @@ class Measured:
         return mean(max(by_order.values()) for by_order in self._accuracies)
 
     @cached_property
+    def curve(self) -> tuple[CurvePoint, ...] | None:
+        """The accuracy for each position of the relevant item, with its interval. It needs `gold`."""
+        return retrieval.curve([record for record in self._labelled if record.gains]) or None
+
+    @cached_property
     def accuracy_by_position(self) -> tuple[float | None, ...] | None:
-        """The accuracy when the right item stands at each position."""
+        """The accuracy when the right item stands at each position. With `gold`, these are the values of `curve`."""
+        if self.curve:
+            return tuple(map({point.position: point.accuracy for point in self.curve}.get, range(self._longest)))
         if self.returns == "value" or not self._labelled:
             return None
         return measures.accuracy_by_position(self._labelled, self._longest)
@@ -161,6 +200,33 @@ class Measured:
     def agreement(self) -> float | None:
         """Spearman's correlation between two rankings of one list, as the mean over pairs and lists. 1 is the best."""
         return mean(map(measures.agreement, self.records)) if self.returns == "ranking" else None
+
+    @cached_property
+    def _ranking_quality(self) -> tuple[Quality, Quality]:
+        """Scores count as a ranking only with `gold`, since those of a question's options only serve to choose one."""
+        if self.returns == "ranking" or (self.returns == "scores" and self.curve):
+            return retrieval.ranking_quality(self._labelled)
+        return Quality(), Quality()
+
+    @property
+    def ndcg(self) -> float | None:
+        """The normalised discounted cumulative gain of the rankings, as the mean over orders and lists."""
+        return self._ranking_quality[0].mean
+
+    @property
+    def ndcg_spread(self) -> float | None:
+        """The standard deviation of a list's nDCG over its orders, as the mean over the lists."""
+        return self._ranking_quality[0].spread
+
+    @property
+    def reciprocal_rank(self) -> float | None:
+        """One over the place of the first relevant item, as the mean over orders and lists."""
+        return self._ranking_quality[1].mean
+
+    @property
+    def reciprocal_rank_spread(self) -> float | None:
+        """The standard deviation of a list's reciprocal rank over its orders, as the mean over the lists."""
+        return self._ranking_quality[1].spread
 
     @cached_property
     def cures(self) -> tuple[Cure, ...]:

@@ -3,14 +3,16 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from permlab.diagnosis.lists.designs import Order
-from permlab.diagnosis.lists.merging import points_of
-from permlab.diagnosis.lists.records import ListRecord
+from permlab.diagnosis.lists.merging import merged_points, points_of
+from permlab.diagnosis.lists.records import Call, ListRecord
+from permlab.diagnosis.lists.replies import Reply
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,24 @@ def witness(index: int, rate: float, record: ListRecord) -> Flip:
     pairs = ((one, other) for one in found for other in found if one[0] != other[0] and one[1] != other[1])
     (first, first_answer), (second, second_answer) = next(pairs)
     return Flip(index, rate, (first, second), (first_answer, second_answer))
+
+
+def whole_rankings(record: ListRecord) -> ListRecord:
+    """A record of scores or rankings, with the whole ranking as the value of each reply.
+
+    A value lists the items by their positions as given, the best first. Items that share a place are in a tuple.
+    """
+
+    def with_ranking(call: Call) -> Call:
+        if call.reply.problem:
+            return call
+        points = merged_points([call], record.returns, record.layout.ranks)
+        best_first = sorted(record.first_with_rank.values(), key=lambda item: (-points[item], item))
+        places = [tuple(tied) for _, tied in groupby(best_first, points.__getitem__)]
+        return Call(call.order, Reply(tuple(tied if len(tied) > 1 else tied[0] for tied in places)))
+
+    calls, repeated = (tuple(map(with_ranking, each)) for each in (record.calls, record.repeated))
+    return replace(record, returns="value", right=None, gains=(), calls=calls, repeated=repeated)
 
 
 def position_shares(records: Sequence[ListRecord]) -> tuple[tuple[float, ...], tuple[float, ...]] | None:

@@ -1,6 +1,7 @@
 """The record of one list: its items, the orders that were asked, and the replies."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +16,15 @@ class Call(NamedTuple):
     reply: Reply
 
 
+class Grade(NamedTuple):
+    """What a user's metric says of one reply."""
+
+    same_as: Any
+    """The reply that stands for all those that are the same answer."""
+    score: float | None
+    """From 0 to 1, or None if the right answer is not known."""
+
+
 @dataclass(frozen=True)
 class ListRecord:
     items: tuple[str, ...]
@@ -27,6 +37,31 @@ class ListRecord:
     calls: tuple[Call, ...]
     shares_ties: bool = True
     """False in a file of permlab 0.1. There a tie goes to the item that sorts first, and floats must be equal."""
+    gains: tuple[float, ...] = ()
+    """The relevance of each item as given, from the argument `gold`. It is empty if no item is relevant."""
+    grades: Mapping[Any, Grade] | None = field(default=None, hash=False)
+    """What the metric says of each reply, or None if there was no metric."""
+    repeated: tuple[Call, ...] = ()
+    """Further calls that told noise from order. They count in no other figure."""
+    is_left_out: bool = False
+    """Whether the list was not asked, since one of its options names others by their letters."""
+
+    @property
+    def gold(self) -> tuple[int, ...]:
+        """The positions of the relevant items, in the list as given."""
+        return tuple(item for item, gain in enumerate(self.gains) if gain)
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether it is known which answers are right. A choice of any relevant item is, unless `right` names one."""
+        return self.right is not None or (bool(self.gains) and self.returns != "value")
+
+    @cached_property
+    def relevance(self) -> tuple[float, ...]:
+        """The `gains`, or else 1 for the right item. A copy of an item is as relevant as the item."""
+        gains = self.gains or [float(item == self.right) for item in self.layout.given]
+        by_rank = dict(sorted(zip(self.layout.ranks, gains, strict=True)))  # The largest gain of a rank comes last.
+        return tuple(by_rank[rank] for rank in self.layout.ranks)
 
     @cached_property
     def first_with_rank(self) -> dict[int, int]:
@@ -36,8 +71,8 @@ class ListRecord:
     @cached_property
     def rounding(self) -> dict[float, float]:
         """The floats among the values that differ from another one only by rounding errors, each with that one."""
-        is_rounded = self.returns == "value" and self.shares_ties
-        return representatives(call.reply.value for call in self.calls) if is_rounded else {}
+        is_rounded = self.returns == "value" and self.shares_ties and self.grades is None
+        return representatives(call.reply.value for call in self.calls + self.repeated) if is_rounded else {}
 
     @property
     def hides_ties(self) -> bool:
@@ -56,6 +91,8 @@ class ListRecord:
 
     def answer_of(self, call: Call) -> Any:
         """The chosen item's position in the list as given, a tuple for a tie, or the value. None if the call failed."""
+        if self.grades and not call.reply.problem:
+            return self.grades[call.reply.value].same_as
         if call.reply.problem or self.returns == "value":
             return replaced(call.reply.value, self.rounding)
         positions, ranks = self.chosen_positions(call), self.layout.ranks
@@ -82,6 +119,8 @@ class ListRecord:
         """It is 1 for the right answer and 0 for a wrong one. Tied items share it, as if one were drawn at random."""
         if answer is None:
             return 0.0
+        if self.grades:
+            return self.grades.get(answer, Grade(answer, None)).score or 0.0
         if self.returns == "value":
             if not self.shares_ties:
                 return float(answer == self.right)
@@ -89,6 +128,8 @@ class ListRecord:
             same = representatives([answer, right]) if isinstance(answer, float | tuple) else {}
             return float(replaced(answer, same) == replaced(right, same))
         items, ranks = items_in(answer), self.layout.ranks
+        if self.right is None:
+            return sum(self.relevance[item] > 0 for item in items) / len(items)
         return sum(ranks[item] == ranks[self.right] for item in items) / len(items)
 
     def text_of(self, answer: Any) -> str:

@@ -21,6 +21,7 @@ FIGURES = (
     *("accuracy", "accuracy_as_given", "accuracy_worst", "accuracy_best", "accuracy_by_position"),
     *("spread", "score_by_position", "agreement", "failures", "cached"),
 )
+RANKING_FIGURES = ("ndcg", "ndcg_spread", "reciprocal_rank", "reciprocal_rank_spread")
 
 
 class OrderEffect(Measured):
@@ -58,7 +59,17 @@ class OrderEffect(Measured):
         """The settings and the figures, without the records."""
         settings = {name: getattr(self, name) for name in storage.SETTINGS}
         ties = {"ties": self.ties} if self.records[0].shares_ties else {}
-        tables = {"cures": [asdict(row) for row in self.cures], "flips": [asdict(flip) for flip in self.flips]}
+        tables: dict[str, Any] = {
+            "cures": [asdict(row) for row in self.cures],
+            "flips": [asdict(flip) for flip in self.flips],
+        }
+        optional = {name: getattr(self, name) for name in RANKING_FIGURES} | {
+            "ranking_flip_rate": self.ranking_flip_rate if self.returns == "ranking" else None,
+            "curve": self.curve and [asdict(point) for point in self.curve],
+            "left_out": self.left_out or None,
+            "deterministic": self.deterministic or None,
+        }
+        tables |= {name: value for name, value in optional.items() if value is not None}
         return settings | {name: getattr(self, name) for name in FIGURES} | ties | tables
 
     def to_json(self) -> str:

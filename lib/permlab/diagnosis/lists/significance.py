@@ -11,6 +11,7 @@ from scipy.special import stdtrit
 from permlab.diagnosis.lists.content import content_key
 from permlab.diagnosis.lists.records import ListRecord, items_in
 
+LEVEL = 0.05
 SHUFFLES, SHUFFLES_OF_A_LARGE_RUN, LARGE_RUN = 999, 199, 20_000
 _CLASSES = 8
 """The test puts the answers of one list in at most this many classes, with neighbouring numbers together."""
