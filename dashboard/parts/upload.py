@@ -120,8 +120,6 @@ def _register(task: OwnTask, addresses: Iterable[str | None]) -> None:
 
 def _restore_for_first_release(task: OwnTask, address: str, targets: str | None, choices: dict[str, Any]) -> None:
     """A run that the first release stored on another machine needs its examples as that release read them."""
-    if not task.outline.reader_version:
-        return
     if lacking := {checksum for checksum in store.needed() if not store.copy_path(checksum).exists()}:
         data = _read_as_first_released(address, targets, choices, task)
         if data and data.outline.checksum in lacking:
@@ -134,7 +132,8 @@ def _read_as_first_released(
     address: str, targets: str | None, choices: dict[str, Any], _task: OwnTask
 ) -> OwnData | None:
     try:
-        opened = open_data(_kept(address), choices["sheet"], like=replace(_task.outline, reader_version=0))
+        like = replace(_task.outline, reader_version=0)
+        opened = open_data(_kept(address), choices["sheet"], choices.get("kind"), like=like)
         return read_data(opened, targets=_kept(targets) if targets else None, **choices)
     except PermlabError:
         return None

@@ -1,34 +1,44 @@
-"""A run that a9bc82d stored reads its file as that release did. The folder `a9bc82d` is never rewritten."""
+"""A run that a9bc82d stored reads its file as that release did. The folders `a9bc82d*` are never rewritten."""
 
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
-from first_readers import FILES, TARGETS, answers_of
-from permlab import load_run, read_data, train
+from first_readers import FILES, MORE_FILES, TARGETS, answers_of
+from forms import FORMS
+from permlab import PermlabError, load_run, read_data, train
 
-STORED = Path(__file__).with_name("a9bc82d")
-EXPECTED = json.loads((STORED / "expected.json").read_text())
+STORES = dict.fromkeys(FILES, "a9bc82d") | dict.fromkeys(MORE_FILES, "a9bc82d-tables")
+WARNINGS = {"names.smi": "only 11 of the 12 molecules, from line 2 on", "hidden.xlsx": "the hidden sheet 'hidden'"}
 
 
-@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("name", STORES)
 def test_a_stored_run_keeps_its_examples_its_split_and_its_predictions(name, home, tmp_path):
-    shutil.copytree(STORED, home)
-    content, _, targets = FILES[name]
-    (file := tmp_path / name).write_bytes(content())
-    run = load_run(Path(name).stem, device="cpu")
-    answers, expected = answers_of(run, file), dict(EXPECTED[name])
+    shutil.copytree(Path(__file__).with_name(STORES[name]), home)
+    content, _, targets = (FILES | MORE_FILES)[name]
+    (file := tmp_path / f"another-{name}").write_bytes(content())
+    run, expected = load_run(Path(name).stem, device="cpu"), json.loads((home / "expected.json").read_text())[name]
+    with pytest.warns(UserWarning, match=WARNINGS[name]) if name in WARNINGS else nullcontext():
+        answers = answers_of(run, file)
     assert answers.pop("predictions") == pytest.approx(expected.pop("predictions"), rel=1e-4, abs=1e-5)
     assert answers == expected
-    assert read_data(file, targets=targets and TARGETS).outline.checksum != run.task.checksum
+    try:  # The control: the present readers give something else.
+        present = read_data(file, targets=targets and TARGETS).outline
+    except PermlabError:
+        present = None
+    assert not present or (present.checksum, present.set_column) != (run.task.checksum, run.task.outline.set_column)
 
 
-def test_a_stored_run_loses_no_molecule_of_another_file(home, tmp_path):
-    shutil.copytree(STORED, home)
-    (file := tmp_path / "new.smi").write_bytes(FILES["names.smi"][0]())
-    assert load_run("names").predict(file)[1:].tolist() == pytest.approx(EXPECTED["names.smi"]["predictions"], rel=1e-4)
+def test_a_stored_run_reads_every_molecule_below_a_header_and_formats_that_are_new(home, tmp_path):
+    shutil.copytree(Path(__file__).with_name("a9bc82d"), home)
+    run, expected = load_run("names"), json.loads((home / "expected.json").read_text())["names.smi"]["predictions"]
+    (tmp_path / "new.smi").write_bytes(b"smiles name\n" + FILES["names.smi"][0]())
+    (tmp_path / "new.sdf").write_bytes(FORMS["molecules.sdf"][0]())
+    for name in ("new.smi", "new.sdf"):
+        assert run.predict(tmp_path / name)[1:].tolist() == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["numbers.xyz", "graphs.zip", "names.smi", "adjacencies.npz", "hidden.xlsx"])

@@ -132,7 +132,7 @@ def test_every_numbered_column_is_read_in_its_place(read, columns, features, kin
 
 def test_chosen_columns_correct_the_guess_and_predict_reads_them_alike(read, tmp_path):
     assert read(table(["Bid", "Bid.1", *"abcd"]), features=["Bid", "Bid.1"]).sizes.tolist() == [2] * 12
-    columns = np.array([[f"f{j}_e{k}" for k in (1, 2, 3)] for j in (1, 2)])
+    columns = np.array([[f"a{j}_b{k}" for k in (1, 2, 3)] for j in (1, 2)])
     run = train(read(table(columns.ravel()), features=columns.T.ravel().tolist()), "deepsets", steps=1)
     assert run.task.read(tmp_path / "data.csv").x.tolist() == NUMBERS.reshape(12, 2, 3).swapaxes(1, 2).tolist()
 

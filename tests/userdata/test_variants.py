@@ -84,9 +84,10 @@ def test_a_refusal_names_the_cause(read, text, name, cause):
         read(text, name)
 
 
-def test_a_short_row_is_refused_only_where_its_target_is_needed(read, tmp_path):
+def test_a_short_row_is_refused_in_a_new_file_too(read, tmp_path):
     whole = BIDS.replace(",,", ",nan,").replace(",", " ")
     assert read(whole, "a.txt").targets.tolist() == [k * k + 0.5 for k in range(12)]
     assert len(read(whole + "1.5 2.5 3.5 \n", "a.txt").sizes) == 12  # The last space shows which cell is empty.
     (file := tmp_path / "new.txt").write_text(whole + "1.5 2.5 3.5\n")
-    assert len(train(read(whole, "a.txt"), "deepsets", steps=1, width=4).predict(file)) == 13
+    with refused("row 14 has too few cells"):
+        train(read(whole, "a.txt"), "deepsets", steps=1, width=4).predict(file)

@@ -35,7 +35,8 @@ def read_archive(content: bytes, as_first_released: bool = False) -> Grouped:
     """
     archive, readers = limits.open_zip(content), _CLOUDS | _GRAPHS
     if as_first_released:
-        readers[".xyz"] = lambda member: xyz.read_xyz(as_text(member), by_place=True)
+        readers = {".xyz": lambda member: xyz.read_xyz(as_text(member), by_place=True)}
+        readers |= {suffix: _GRAPHS[suffix] for suffix in (".graphml", ".gml", ".json")}
     names = sorted(archive.namelist(), key=str if as_first_released else natural_order)
     members = {name: PurePosixPath(name.replace("\\", "/")) for name in names}
     members = {name: path for name, path in members.items() if path.suffix and not path.name.startswith(".")}

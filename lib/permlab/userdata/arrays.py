@@ -51,12 +51,10 @@ def read_npy(content: bytes) -> Table | Grouped:
     return _sets(array, None, {})
 
 
-def read_npz(content: bytes, adjacency_as_sets: bool = False) -> Table | Grouped:
+def read_npz(content: bytes, as_first_released: bool = False) -> Table | Grouped:
     archive = limits.open_zip(content)
     arrays = {tidy(name.removesuffix(".npy")): load_array(archive.read(name)) for name in archive.namelist()}
-    if adjacency_as_sets and not called(arrays, _INPUTS) and (solid := _solid(arrays)):
-        arrays["x"] = arrays.pop(solid[0])
-    return from_arrays(arrays)
+    return from_arrays(arrays, as_first_released)
 
 
 def from_bags(bags: list[np.ndarray], others: dict[str, np.ndarray]) -> Grouped:
@@ -65,13 +63,14 @@ def from_bags(bags: list[np.ndarray], others: dict[str, np.ndarray]) -> Grouped:
     return _with_targets(elements, len(bags), others, [])
 
 
-def from_arrays(arrays: dict[str, np.ndarray]) -> Table | Grouped:
+def from_arrays(arrays: dict[str, np.ndarray], as_first_released: bool = False) -> Table | Grouped:
     """Padded sets under `x`, with `y` and perhaps `mask`, `sizes` or `adj`. Or else the columns of a table."""
-    adjacency = next(iter(called(arrays, _ADJACENCY)), None)
+    adjacency = None if as_first_released else next(iter(called(arrays, _ADJACENCY)), None)
+    set_arrays = called(arrays, SETS[:3]) if as_first_released else _set_arrays(arrays)
     name = next(iter(called(arrays, _INPUTS) or [name for name in _solid(arrays) if name != adjacency]), None)
-    is_table = name is None or arrays[name].ndim < 2 or (arrays[name].ndim == 2 and _set_arrays(arrays))
+    is_table = name is None or arrays[name].ndim < 2 or (arrays[name].ndim == 2 and set_arrays)
     if is_table and not (adjacency and arrays[adjacency].ndim == 3):
-        return _table(arrays)
+        return _table(arrays, [] if as_first_released else set_arrays)
 
     x = arrays.pop(name) if name else np.zeros((*arrays[adjacency or ""].shape[:2], 0))
     mask = None
@@ -93,9 +92,9 @@ def _set_arrays(arrays: dict[str, np.ndarray]) -> list[str]:
     return [name for name in arrays if called([name.removesuffix("s")], SETS[:3]) and arrays[name].ndim == 1]
 
 
-def _table(arrays: dict[str, np.ndarray]) -> Table:
+def _table(arrays: dict[str, np.ndarray], set_arrays: list[str]) -> Table:
     """An array with one entry for each set, as targets often have, follows the order of the sets' ids."""
-    for name in _set_arrays(arrays)[:1]:
+    for name in set_arrays[:1]:
         ids, owners = np.unique(arrays[name], return_inverse=True)
         of_sets = [other for other, array in arrays.items() if array.shape == ids.shape != owners.shape]
         if of_sets and ids.dtype.kind not in "iuf" and list(ids) != list(pd.unique(arrays[name])):

@@ -12,7 +12,7 @@ from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.grouping import Grouped, Rows, counted
 from permlab.userdata.lines import SEPARATORS, Line, data_lines, is_number, split_lines, title_note
-from permlab.userdata.names import KNOWN, listed, numbered_columns, plain
+from permlab.userdata.names import ITEM_COLUMN, KNOWN, listed, numbered_columns, plain
 
 ITEMS = "items"
 """The name that the elements get, since such a file has no header."""
@@ -21,15 +21,16 @@ _QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"(?![^\s,;|])')
 """A cell in quotes, which may hold line breaks."""
 
 
-def holds_baskets(text: str) -> bool:
+def holds_baskets(text: str, as_first_released: bool = False) -> bool:
     """Whether a text holds baskets, and not a table.
 
     The rows of a table are equally long, and each column has its own values. Neither is true of baskets.
     """
-    lines = list(_lines("\n".join(re.split(r"\r\n?|\n", text[: 10**6], maxsplit=_HEAD)[:_HEAD])))
+    head = text[: 10**6].splitlines() if as_first_released else re.split(r"\r\n?|\n", text[: 10**6], maxsplit=_HEAD)
+    lines = list(_lines("\n".join(head[:_HEAD]), as_first_released))
     first = _first_basket(lines, {cell for line in lines[_TITLE:] for cell in line.cells})
     rows = [line.cells for line in lines[first:]]
-    if not rows or any("" in row for row in rows) or _has_header([line.cells for line in lines]):
+    if not rows or any("" in row for row in rows) or _has_header([line.cells for line in lines], as_first_released):
         return False
     widths, cells = Counter(map(len, rows)), [cell for row in rows for cell in row]
     numbers = sum(map(is_number, cells))
@@ -39,10 +40,10 @@ def holds_baskets(text: str) -> bool:
     return len(widths) > 2 or (are_shared and numbers < len(cells))
 
 
-def read_baskets(text: str, as_items: bool = False) -> Grouped:
+def read_baskets(text: str, as_items: bool = False, as_first_released: bool = False) -> Grouped:
     """Whole numbers name items too, unless a line repeats one. With `as_items`, every cell names an item."""
     limits.at_most(sum(map(text.count, SEPARATORS + " \n")), limits.MAX_CELLS, "cells")
-    lines = _lines(text)
+    lines = _lines(text, as_first_released)
     if not (head := list(islice(lines, _HEAD))):
         raise PermlabError("it is empty; export it again")
     # One flat list is several times faster than a list for each line, which the garbage collector would visit.
@@ -70,14 +71,16 @@ def read_baskets(text: str, as_items: bool = False) -> Grouped:
     return Grouped(counted(len(sizes)), elements, labels, notes=tuple(notes), one_set_a_line=True)
 
 
-def _lines(text: str) -> Iterator[Line]:
+def _lines(text: str, as_first_released: bool) -> Iterator[Line]:
     """Split each line into items. Spaces separate them only if nothing else does, since a name may contain one."""
-    lines = data_lines(_QUOTED.sub(lambda cell: " ".join(cell[0].splitlines()), text) if '"' in text else text)
-    head = [_QUOTED.sub('""', line) for _, line in lines[:_HEAD]]
+    sees_quotes = '"' in text and not as_first_released
+    text = _QUOTED.sub(lambda cell: " ".join(cell[0].splitlines()), text) if sees_quotes else text
+    lines = data_lines(text, as_first_released)
+    head = [_QUOTED.sub('""', line) if sees_quotes else line for _, line in lines[:_HEAD]]
     found = {separator: sum(separator in line for line in head) for separator in SEPARATORS}
-    beside_quotes = Counter(re.findall(f'[{SEPARATORS}](?="")|(?<="")[{SEPARATORS}]', "\n".join(head)))
-    separator = max(found, key=lambda each: (beside_quotes[each], found[each]))
-    may_mark_decimals = not re.search(r"[^\d\s],[^\d\s]", "\n".join(head))
+    beside_quotes = re.findall(f'[{SEPARATORS}](?="")|(?<="")[{SEPARATORS}]', "\n".join(head)) if sees_quotes else []
+    separator = max(found, key=lambda each: (beside_quotes.count(each), found[each]))
+    may_mark_decimals = as_first_released or not re.search(r"[^\d\s],[^\d\s]", "\n".join(head))
     if separator == "," and may_mark_decimals and found[";"] + found["\t"] > found[","] / 2:
         separator = max(";\t", key=found.__getitem__)
     spaced_numbers = all(re.fullmatch(r"-?\d+,\d+( +-?\d+(,\d+)?)*", line) for line in head) and " " in "".join(head)
@@ -100,18 +103,22 @@ def _first_basket(lines: list[Line], rest: set[str]) -> int:
     return 0
 
 
-def _has_header(rows: list[list[str]]) -> bool:
+def _has_header(rows: list[list[str]], as_first_released: bool) -> bool:
     """Whether one of the first rows is about as wide as any, and has the names of columns, such as `label`."""
     counts, widest = Counter(cell for row in rows for cell in row), max(map(len, rows))
     for row in rows[: _TITLE + 1]:
         names = [cell for cell in row if counts[cell] == 1 and len(cell) > 1]
-        is_known = any(plain(name) in KNOWN for name in names) or _numbers_its_columns(names)
+        is_known = any(plain(name) in KNOWN for name in names) or _numbers_its_columns(names, as_first_released)
         if is_known and len(names) >= len(row) / 2 and len(row) >= max(2, widest - 1):
             return True
     return False
 
 
-def _numbers_its_columns(names: list[str]) -> bool:
+def _numbers_its_columns(names: list[str], as_first_released: bool) -> bool:
     """Whether a row has names such as `bid 1` and `bid 2`. An item may be called `item 731`, so 1 must be there."""
+    if as_first_released:
+        return (
+            sum(re.sub(r"\D", "", name).lstrip("0") in ("1", "2") for name in filter(ITEM_COLUMN.fullmatch, names)) > 1
+        )
     families = numbered_columns(name for name in names if not is_number(name)).values()
     return any(re.findall(r"^|\d+", family[0])[-1].lstrip("0") in ("", "1") for family in families)

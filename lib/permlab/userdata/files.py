@@ -56,12 +56,8 @@ def name_and_bytes(file: Any) -> tuple[str, bytes]:
     return name, content
 
 
-def suffix_of(name: str) -> str:
-    """The extension that names the format."""
-    return PurePath(name.lower().removesuffix(".gz")).suffix
-
-
 def unpacked(name: str, content: bytes) -> tuple[str, bytes]:
     """The extension that names the format, and the content, with any gzip around it taken off."""
+    suffix = PurePath(name.lower().removesuffix(".gz")).suffix
     with damage(".gz"):
-        return suffix_of(name), limits.unpack_gzip(content) if name.lower().endswith(".gz") else content
+        return suffix, limits.unpack_gzip(content) if name.lower().endswith(".gz") else content

@@ -30,14 +30,18 @@ def json_records(text: str, *, as_lines: bool = False) -> dict[int, Any]:
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise _no_json(error.lineno, error) from error
-        lines = enumerate(io.StringIO(text, newline=None), 1)
-        return {number: _parse_line(line, number) for number, line in lines if line.strip()}
+        return json_lines(text)
     is_one_line = as_lines and "\n" not in text.strip()
     if isinstance(document, list):
         records = [document] if is_one_line and _is_one_set(document) else document
     else:
         records = _rows_of_object(document, is_one_line) if isinstance(document, dict) else [document]
     return dict(enumerate(records, 1))
+
+
+def json_lines(text: str) -> dict[int, Any]:
+    lines = enumerate(io.StringIO(text, newline=None), 1)
+    return {number: _parse_line(line, number) for number, line in lines if line.strip()}
 
 
 def _parse_line(line: str, number: int) -> Any:

@@ -22,10 +22,11 @@ def is_number(cell: str) -> bool:
     return cell.isdecimal() or bool(_NUMBER.fullmatch(cell))
 
 
-def data_lines(text: str) -> list[tuple[int, str]]:
+def data_lines(text: str, as_first_released: bool = False) -> list[tuple[int, str]]:
     """The number and the text of each line that is neither empty nor a comment."""
     lines = ((number, line.strip()) for number, line in enumerate(text.splitlines(), 1))
-    return [(n, line) for n, line in lines if line.strip(SEPARATORS) and not line.startswith(("#", "%", "```", "sep="))]
+    comments = ("#", "%", "```") if as_first_released else ("#", "%", "```", "sep=")
+    return [(n, line) for n, line in lines if line.strip(SEPARATORS) and not line.startswith(comments)]
 
 
 def split_line(line: str, separator: str) -> list[str]:

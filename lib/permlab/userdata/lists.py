@@ -51,7 +51,7 @@ def spread(cells: pd.DataFrame) -> pd.DataFrame:
     return result
 
 
-def with_lists(table: Table) -> Table:
+def with_lists(table: Table, as_first_released: bool = False) -> Table:
     """Turn the other ways to write a set in one row into lists.
 
     They are `[1, 2]` as text, `tea;milk` in one cell, and columns such as `item 1` and `item 2`.
@@ -71,7 +71,7 @@ def with_lists(table: Table) -> Table:
         elif head and (separator := _separator(name, head)) and not names_sets(cells):
             changed[name] = [list(filter(None, split_line(tidy(cell), separator))) for cell in cells[name].fillna("")]
     for family in numbered_columns(cells).values():  # Unless all hold lists, each holds one element.
-        if not changed.keys() >= set(family):
+        if not (as_first_released or changed.keys() >= set(family)):
             changed = {name: lists for name, lists in changed.items() if name not in family}
     return replace(table, cells=cells.assign(**changed)) if changed else table
 

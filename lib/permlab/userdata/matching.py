@@ -26,7 +26,7 @@ def read_like(trained: Outline, file: Any) -> OwnData:
     """Read a file with the choices of training. It needs no target, and none of its examples is left out."""
     opened = open_data(file, trained.sheet, "lines" if trained.one_set_a_line else None, like=trained)
     with about(opened.name):
-        if trained.kind == "sets" and not (trained.set_column or trained.row_columns):
+        if trained.reader_version and trained.kind == "sets" and not (trained.set_column or trained.row_columns):
             opened = with_number_lists(opened, None, "rows", holds_target=False)
         table = opened.content if isinstance(opened.content, Table) else None
         if table and trained.row_columns and not has_a_set_in_each_row(table.cells, None):

@@ -3,7 +3,8 @@
 import io
 import re
 import textwrap
-from dataclasses import replace
+from collections.abc import Sequence
+from itertools import pairwise
 from statistics import mode
 
 import pandas as pd
@@ -14,12 +15,17 @@ from permlab.userdata import limits
 from permlab.userdata.cells import MISSING
 from permlab.userdata.lines import SEPARATORS, Line, data_lines, is_number, split_line, split_lines
 from permlab.userdata.molecules import ORGANIC, smiles_column
-from permlab.userdata.names import called, plain, tidy
+from permlab.userdata.names import called, listed, plain, tidy
 from permlab.userdata.tables import Table, read_text
 
 _HEAD = 5
 """A header lies within this many lines."""
+_LOOKED_AT = 50
+"""The first line is compared with this many others."""
+_CELL_END = re.compile(r"[\t;, ]")
 _SMILES = re.compile(r"(?i)(?<![a-z])smiles")
+_TITLE_WORD = re.compile(r"(?i)\b([a-z]{3,}[^\W\dsuio]s|list|set|data|dataset|library|table|file|subset|collection)\b")
+"""A plural, or another word that is usual in a title and not in the name of one molecule."""
 _POSITION_WITH_COMMAS = re.compile(r"(?m)^(?: *-?\d{1,5},\d{1,6}){3}(?= [A-Za-z*])|^M  V30 \d+ \S+(?: \S+){3}")
 
 
@@ -63,9 +69,10 @@ def read_smi(text: str) -> Table:
     if not (lines := data_lines(text)):
         raise PermlabError("it is empty; export it again")
     if any(_SMILES.search(line) for _, line in lines[:_HEAD]):
-        return replace(_with_header(text, lines), short_rows=())  # A molecule may lack its value.
+        return _with_header(text, lines)
+    _check_first_line(lines)
     # No SMILES string holds any of these characters, so the first of them is the separator.
-    separator = next((found[0] for _, line in lines[-_HEAD:] if (found := re.search(r"[\t;, ]", line))), " ")
+    separator = next((found[0] for _, line in lines[-_HEAD:] if (found := _CELL_END.search(line))), " ")
     rows = [split_line(line, separator) for _, line in lines]
     if separator == " ":
         rows = _joined_names([Line(number, row) for (number, _), row in zip(lines, rows, strict=True)])
@@ -78,12 +85,32 @@ def read_smi(text: str) -> Table:
     return Table(cells.rename(columns=dict.fromkeys(words[:1], "name")), kind="molecules")
 
 
+def _check_first_line(lines: list[tuple[int, str]]) -> None:
+    """A title such as `NO donors` begins with a valid SMILES string. Only its words or its layout can tell."""
+    molecules = [(number, line) for number, line in lines[:_LOOKED_AT] if ORGANIC.fullmatch(_CELL_END.split(line)[0])]
+    if len(molecules) < 3 or not (found := re.fullmatch(r"[A-Za-z]+( +[^\t]+)?", molecules[0][1])):
+        return
+    (number, line), rest, words = molecules[0], [line for _, line in molecules[1:]], found[1] or ""
+    steps = [after - before for (before, _), (after, _) in pairwise(molecules)]
+    is_set_off = steps[0] > 1 and max(steps[1:]) == 1
+    is_unlike_the_rest = bool(words) and not any(re.match(r"[^\t;, ]+ ", each) for each in rest)
+    lacks_their_id = bool(words) and not re.search(r"\d", words) and all(re.match(r"\S+ +\S*\d", each) for each in rest)
+    last = line.split()[-1]
+    has_value = is_number(last) and not re.fullmatch(r"(19|20)\d\d", last)  # A title may end in a year.
+    if is_unlike_the_rest or (not has_value and (is_set_off or lacks_their_id or _TITLE_WORD.search(words))):
+        raise PermlabError(
+            f"line {number}, {listed([line])}, may be a title or a molecule; if it is a title, put # before it, or "
+            "else begin the file with a header such as 'smiles name'"
+        )
+
+
 def _with_header(text: str, lines: list[tuple[int, str]]) -> Table:
     if set(SEPARATORS) & set(lines[0][1]):
         return read_text(text)
     header, *rest = split_lines(lines, " ")
     wider = [line for line in rest if len(line.cells) > len(header.cells)]
-    if wider and called(header.cells[1:2], ("name", "title", "id")):
+    has_names = bool(called(header.cells[1:2], ("name", "title", "id")))
+    if wider and has_names:
         index = pd.Index([line.number for line in rest], name="line")
         return Table(pd.DataFrame(_joined_names(rest, len(header.cells) - 2), index, header.cells), kind="molecules")
     # Spaces separate the cells if each line begins with a molecule that no other separator follows.
@@ -95,6 +122,8 @@ def _with_header(text: str, lines: list[tuple[int, str]]) -> Table:
             f"line {wider[0].number} has more cells than line {header.number}, which is read as a header for its word "
             "'smiles'; if that line is a title, delete it, or else name every column and separate them with tabs"
         )
+    if has_names and len(header.cells) == 3:
+        _check_last_numbers(rest)
     return read_text(text, " ")
 
 
@@ -117,9 +146,33 @@ def _joined_names(lines: list[Line], values: int | None = None) -> list[list[str
         end = len(row) - min(count, values)
         may_end_name = 0 < count == values and row[end].isdecimal() and tuple(row[1:end]) in numbered_names
         if may_end_name or 0 < count < values or (values and not has_values):
-            raise PermlabError(
-                f"spaces do not show where the name ends in line {number}, or which value is missing; separate the "
-                "columns with tabs"
-            )
+            raise _unclear_name(number)
         joined.append([row[0], " ".join(row[1:end]), *(row[end:] or [""] * values)])
+    if values == 1:
+        _check_last_numbers([line for line, count in zip(lines, counts, strict=True) if count])
     return joined
+
+
+def _check_last_numbers(lines: Sequence[Line]) -> None:
+    """Refuse a few whole numbers that follow a word and are unlike all other values, as in `Aroclor 1254`."""
+    lines = [line for line in lines if len(line.cells) > 2 and is_number(line.cells[-1])]
+    values = [line.cells[-1].replace(",", ".").replace("−", "-") for line in lines]
+    fractions = [value for value in values if "." in value]
+    decimals = {len(value.partition(".")[2]) for value in fractions}
+    wholes = [float(value) for value in values if "." not in value]
+    if len(fractions) >= _HEAD and len(decimals) == 1 and min(decimals) > 1:  # A program wrote them in one format.
+        least = 0.0
+    else:
+        least = max([2 * abs(float(value)) for value in fractions] + [100])
+        wholes = [whole for whole in wholes if abs(whole) >= 10]  # A smaller one may be a class.
+    if 0 < len(wholes) <= len(values) / 4 and min(wholes) >= least:
+        for number, cells in lines:
+            if cells[-1].isdecimal() and float(cells[-1]) >= least and cells[-2][-1].isalpha():
+                raise _unclear_name(number)
+
+
+def _unclear_name(number: int) -> PermlabError:
+    return PermlabError(
+        f"spaces do not show where the name ends in line {number}, or which value is missing; separate the columns "
+        "with tabs"
+    )

@@ -25,6 +25,8 @@ ITEM_NAMES = ("item", "items", "product", "products", "sku", "skus", "token", "t
 """In such a column, a whole number names a thing, and is no quantity."""
 ITEM_COLUMN = re.compile(r"(item|product)[\W_]*\d+", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d{1,9})(?:(?:st|nd|rd|th)(?![a-z]))?", re.IGNORECASE)
+_ELEMENT_WORDS = ("e", "el", "elem", "element", "item", "member", "instance", "point", "pt", "atom", "node", "particle")
+_FEATURE_WORDS = ("f", "feat", "feature", "dim", "coord", "axis", "attr", "attribute")
 PARTS = ("train", "training", "test", "testing", "val", "valid", "validation", "dev")
 """The parts of a split, which are neither sets nor classes."""
 
@@ -62,10 +64,11 @@ def edge_columns(columns: Iterable[str]) -> tuple[str, ...]:
     return next((tuple(found) for pair in ENDS if len(found := called(columns, pair)) == 2), ())
 
 
-def numbered_columns(columns: Iterable[str]) -> dict[str, list[str]]:
+def numbered_columns(columns: Iterable[str], by_order: bool = False) -> dict[str, list[str]]:
     """The families of columns whose names differ only in consecutive numbers, under what the names have in common.
 
-    Of several numbers in a name, the one that changes least often from column to column counts the elements.
+    Of several numbers in a name, the words before them say which one counts the elements. If they do not, or with
+    `by_order`, it is the one that changes least often from column to column.
 
     >>> numbered_columns(["Bid 1", "Bid 2", "x1", "PM10", "PM25", "label"])
     {'Bid': ['Bid 1', 'Bid 2']}
@@ -73,14 +76,11 @@ def numbered_columns(columns: Iterable[str]) -> dict[str, list[str]]:
     {'e f1': ['e1_f1', 'e2_f1'], 'e f2': ['e1_f2', 'e2_f2']}
     """
     numbers = {name: list(_NUMBER.finditer(name)) for name in columns}
-    alike: dict[tuple[str, ...], list[str]] = {}
-    for name in filter(numbers.get, numbers):
-        alike.setdefault(tuple(_NUMBER.split(name)[::2]), []).append(name)
     families: dict[str, dict[str, int]] = {}
-    for names in alike.values():
-        places = zip(*(numbers[name] for name in names), strict=True)
-        changes = [sum(one[1] != other[1] for one, other in pairwise(place)) or len(names) for place in places]
-        counting = min(reversed(range(len(changes))), key=changes.__getitem__)
+    for names in _alike(numbers):
+        changes = _changes(names)
+        named = [] if by_order else _named_as_elements(names[0], changes)
+        counting = min(reversed(named or range(len(changes))), key=lambda place: changes[place] or len(names))
         for name in names:
             number = numbers[name][counting]
             stem = f"{name[: number.start()].strip(' _.-#[(')} {name[number.end() :].lstrip(' _.-])')}".strip(" _.-")
@@ -95,6 +95,41 @@ def numbered_columns(columns: Iterable[str]) -> dict[str, list[str]]:
         if len(family) > 1
         and len(set(family.values())) == len(family) == 1 + max(family.values()) - min(family.values())
     }
+
+
+def hides_its_elements(columns: Iterable[str]) -> bool:
+    """Whether the first number of the names and the order of the columns disagree on what counts the elements.
+
+    >>> hides_its_elements(["x1_1", "x2_1", "x1_2", "x2_2"]), hides_its_elements(["x1_1", "x1_2", "x2_1", "x2_2"])
+    (True, False)
+    """
+    for names in _alike(columns):
+        changes = _changes(names)
+        varying = list(filter(None, changes))
+        if varying and varying[0] > min(varying) and not _named_as_elements(names[0], changes):
+            return True
+    return False
+
+
+def _alike(columns: Iterable[str]) -> list[list[str]]:
+    """The groups of names that differ only in their numbers."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for name in filter(_NUMBER.search, columns):
+        groups.setdefault(tuple(_NUMBER.split(name)[::2]), []).append(name)
+    return list(groups.values())
+
+
+def _changes(names: list[str]) -> list[int]:
+    """For each place of a number in the names, how often it changes from one name to the next."""
+    places = zip(*map(_NUMBER.findall, names), strict=True)
+    return [sum(one != other for one, other in pairwise(place)) for place in places]
+
+
+def _named_as_elements(name: str, changes: list[int]) -> list[int]:
+    """The places of the changing numbers that count elements, as far as the words before them tell."""
+    words = {place: plain(word) for place, word in enumerate(_NUMBER.split(name)[:-1:2]) if changes[place]}
+    others = [place for place, word in words.items() if word not in _FEATURE_WORDS]
+    return [place for place in others if words[place] in _ELEMENT_WORDS] or (others if len(others) == 1 else [])
 
 
 def natural_order(name: str) -> tuple[list[int | str], str]:

@@ -3,8 +3,10 @@
 import io
 import os
 import re
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
@@ -18,6 +20,7 @@ from permlab.userdata import (
     baskets,
     clouds,
     edge_lists,
+    first_release,
     graphs,
     lists,
     molecule_files,
@@ -26,7 +29,7 @@ from permlab.userdata import (
     xyz,
 )
 from permlab.userdata.failures import about, damage
-from permlab.userdata.files import TEXT_TABLES, name_and_bytes, suffix_of, unpacked
+from permlab.userdata.files import TEXT_TABLES, name_and_bytes, unpacked
 from permlab.userdata.grouping import Grouped
 from permlab.userdata.names import tidy
 from permlab.userdata.outline import Outline
@@ -79,14 +82,8 @@ READERS: dict[str, Callable[[bytes], Content]] = {
     **dict.fromkeys((".g6", ".graph6"), _from_text(graphs.read_graph6)),
     ".zip": archives.read_archive,
 }
-_FIRST_READERS: dict[str, Callable[[bytes], Content]] = {
-    ".xyz": _from_text(lambda text: clouds.group_clouds(xyz.read_xyz(text, by_place=True))),
-    ".smi": _from_text(_read_table),
-    ".npz": lambda content: arrays.read_npz(content, adjacency_as_sets=True),
-    ".zip": lambda content: archives.read_archive(content, as_first_released=True),
-}
-"""How the first release read the formats that are read differently. The runs that it stored depend on that."""
-_READER_VERSION = 1
+READER_VERSION = 1
+"""What a run records of the readers. A run with version 0 needs those of `first_release`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,9 +117,10 @@ def open_data(file: Any, sheet: str | None = None, kind: str | None = None, *, l
         like: For new examples of a trained model, the file that it was trained on. `sheet` is then only a preference,
             which a file without a choice of sheets ignores.
     """
+    as_first_released = like is not None and not like.reader_version
     if isinstance(file, pd.DataFrame):
         with about("the table"):
-            return Opened("table", lists.with_lists(tables.from_frame(file)))
+            return Opened("table", lists.with_lists(tables.from_frame(file), as_first_released))
     name, content = name_and_bytes(file)
     with about(name):
         suffix, content = unpacked(name, content)
@@ -132,29 +130,31 @@ def open_data(file: Any, sheet: str | None = None, kind: str | None = None, *, l
             )
         if sheet is not None and suffix != ".xlsx" and not like:
             raise PermlabError("only a workbook has sheets; choose none")
-        as_first_released = like is not None and _needs_first_reader(like, name)
-        with damage(suffix):
-            if suffix == ".xlsx":
-                found: Content = tables.read_xlsx(content, sheet, like is not None, hidden_too=as_first_released)
-            elif suffix in TEXT_TABLES and kind in ("baskets", "lines"):
-                found = baskets.read_baskets(as_text(content), as_items=kind == "baskets")
-            else:
-                found = (READERS | _FIRST_READERS if as_first_released else READERS)[suffix](content)
-            if like and isinstance(found, Table):  # A trained model needs no targets, and keeps its reading.
-                found = replace(found, short_rows=())
-            return Opened(name, lists.with_lists(found) if isinstance(found, Table) else found)
+        if as_first_released and (found := _read_as_first_released(suffix, content, sheet, kind)):
+            return Opened(name, found)
+        return Opened(name, _read(suffix, content, sheet, kind, like is not None))
 
 
-def reader_version(name: str) -> int:
-    """What a run records of the reader of a file. It is 0 for a format that has always been read alike."""
-    return _READER_VERSION if suffix_of(name) in (*_FIRST_READERS, ".xlsx") else 0
+def _read(suffix: str, content: bytes, sheet: str | None, kind: str | None, of_training: bool) -> Content:
+    with damage(suffix):
+        if suffix == ".xlsx":
+            found: Content = tables.read_xlsx(content, sheet, of_training)
+        elif suffix in TEXT_TABLES and kind in ("baskets", "lines"):
+            found = baskets.read_baskets(as_text(content), as_items=kind == "baskets")
+        else:
+            found = READERS[suffix](content)
+        return lists.with_lists(found) if isinstance(found, Table) else found
 
 
-def _needs_first_reader(trained: Outline, name: str) -> bool:
-    """The first readers of `.smi` and workbooks may miss molecules or a sheet, so they read only the training file."""
-    if trained.reader_version == reader_version(trained.name):
-        return False
-    return name == trained.name or suffix_of(name) not in (".smi", ".xlsx")
+def _read_as_first_released(suffix: str, content: bytes, sheet: str | None, kind: str | None) -> Content | None:
+    """None leaves the file to the present reader, since the first release read it alike or refused it."""
+    found = present = None
+    with suppress(PermlabError), damage(suffix):
+        found = first_release.read(suffix, content, sheet, kind)
+        present = _read(suffix, content, sheet, kind, of_training=True) if suffix in (".smi", ".xlsx") else None
+    if isinstance(found, Table) and isinstance(present, Table) and (loss := first_release.loss(found, present)):
+        warnings.warn(f"this run reads files as permlab 0.1.0 did, so {loss}", stacklevel=2)
+    return found
 
 
 def names_a_format(name: str) -> bool:

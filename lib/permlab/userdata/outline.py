@@ -52,7 +52,7 @@ class Outline:
     row_columns: tuple[str, ...] = ()
     """In a table with a set in each row, the columns that hold its elements, or what their numbered names share."""
     reader_version: int = 0
-    """Which reader of its format read the file. `predict` reads new files with the same one."""
+    """Which version of the readers read the file. `predict` reads new files with the same one."""
 
     def holds(self, column: str) -> Literal["numbers", "categories"] | None:
         """How a column of this name, in any letter case, was read."""

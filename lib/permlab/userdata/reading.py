@@ -21,7 +21,7 @@ from permlab.userdata.grouping import Grouped, Rows, group_sets
 from permlab.userdata.molecules import PROPERTIES, group_molecules, smiles_column
 from permlab.userdata.names import SETS, called, find, listed, numbered_columns
 from permlab.userdata.offsets import narrowed
-from permlab.userdata.opening import Opened, open_data, open_targets, reader_version
+from permlab.userdata.opening import READER_VERSION, Opened, open_data, open_targets
 from permlab.userdata.outline import PARTS_OF, Outline
 from permlab.userdata.quantities import split_unit
 from permlab.userdata.set_rows import group_rows, has_numbered_elements, is_ungrouped
@@ -48,8 +48,6 @@ class Choices:
     sheet: str | None = None
     like: Outline | None = None
     """For new examples of a trained model, the file that it was trained on."""
-    short_rows: Sequence[int] = ()
-    """As in `Table`. The target of such a row may have moved into another column."""
 
 
 def read_data(
@@ -102,8 +100,7 @@ def read_data(
             grouped = group(opened, set_column, kind, keep_all=given is not None)
         if given is not None:
             grouped = replace(grouped, labels=_given_targets(given, len(grouped.names)))
-        short_rows = table.short_rows if isinstance(table, Table) and given is None else ()
-        return interpret(opened.name, grouped, Choices(target, problem, features, decimal, sheet, None, short_rows))
+        return interpret(opened.name, grouped, Choices(target, problem, features, decimal, sheet))
 
 
 def with_number_lists(opened: Opened, set_column: str | None, kind: str | None, holds_target: bool) -> Opened:
@@ -186,11 +183,6 @@ def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
     if target:
         column, problem = labels[target], choices.problem
         values, classes = meaning.read_target(column, grouped.labels.owners, grouped.names, kind[:-1], problem, notes)
-        if (lost := column.cells.index.isin(choices.short_rows) & np.isnan(values)[grouped.labels.owners]).any():
-            raise PermlabError(
-                f"row {column.cells.index[lost][0]} has too few cells, and spaces do not show which one is missing; "
-                "write nan in each empty cell, or separate the cells with tabs or commas"
-            )
 
     if kind == "molecules":
         chosen = list(PROPERTIES)
@@ -226,7 +218,7 @@ def interpret(name: str, grouped: Grouped, choices: Choices) -> OwnData:
         sheet=choices.sheet,
         one_set_a_line=grouped.one_set_a_line,
         row_columns=grouped.row_columns,
-        reader_version=reader_version(name),
+        reader_version=READER_VERSION,
     )
     return _assembled(outline, grouped, features.x, sizes, values, notes)
 

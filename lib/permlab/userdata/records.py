@@ -17,7 +17,7 @@ _ENDS = ("source", "target")
 
 
 def read_json(text: str, *, as_lines: bool = False) -> Table | Grouped:
-    return _from_records(json_records(text, as_lines=as_lines))
+    return from_records(json_records(text, as_lines=as_lines))
 
 
 def node_link_graph(document: Any) -> nx.Graph:
@@ -39,7 +39,7 @@ def node_link_graph(document: Any) -> nx.Graph:
     return graph
 
 
-def _from_records(records: dict[int, Any]) -> Table | Grouped:
+def from_records(records: dict[int, Any]) -> Table | Grouped:
     """`records` maps the place at which a user finds each record to that record."""
     if not records:
         raise PermlabError("it is empty; export it again")

@@ -8,7 +8,7 @@ import pandas as pd
 from permlab._core import PermlabError
 from permlab.userdata.cells import MISSING
 from permlab.userdata.grouping import Grouped, Rows, example_names, names_sets, set_column_candidates
-from permlab.userdata.names import SETS, TARGETS, called, find, listed, numbered_columns
+from permlab.userdata.names import SETS, TARGETS, called, find, hides_its_elements, listed, numbered_columns
 from permlab.userdata.tables import Table
 
 VALUE = "value"
@@ -53,11 +53,12 @@ def group_rows(table: Table, name_column: str | None, chosen: Sequence[str] | No
     families = numbered_columns(free)
     whole = {stem: family for stem, family in families.items() if set(family) & set(chosen or ()) <= {stem}}
     columns = [each for name in chosen or whole for each in whole.get(name) or [find("feature", name, free)]]
-    if whole.keys() >= set(chosen or ()):  # The order says which of two numbers in a name counts the elements.
+    is_users_order = not whole.keys() >= set(chosen or ())
+    if not is_users_order:
         columns = sorted(columns, key=cells.columns.get_loc) or [name for name in free if name not in named]
     if len(columns) < 2:
         raise PermlabError("fewer than two columns hold the elements of each row; choose them as the features")
-    found = numbered_columns(columns)
+    found = numbered_columns(columns, by_order=is_users_order)
     if sum(map(len, found.values())) < len(columns):
         found = {VALUE: columns}
     remembered = tuple(found if found == families and "" not in found else columns)
@@ -67,6 +68,11 @@ def group_rows(table: Table, name_column: str | None, chosen: Sequence[str] | No
     notes = [*table.notes, f"Each row is read as one set, with its elements in {listed(read, 3)}."]
     if len(found) > 1 and all(any(map(str.isdecimal, stem)) for stem in found):
         first = listed((family[0] for family in found.values()), 3)
+        if not chosen and hides_its_elements(name for name in columns if name in read):
+            raise PermlabError(
+                f"the names {listed(columns, 3)} do not show which of their numbers counts the elements; choose the "
+                "features element by element, or name the columns as in e1_f1, for element 1 and feature 1"
+            )
         notes.append(f"The first element is in {first}. If it is not, choose the features element by element.")
     if unread := [name for family in families.values() for name in family if name not in read]:
         notes.append(f"Not read: {listed(unread)}.")

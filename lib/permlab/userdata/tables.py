@@ -17,7 +17,7 @@ import pyarrow.compute
 import pyarrow.csv
 
 from permlab._core import PermlabError
-from permlab.userdata import limits
+from permlab.userdata import gaps, limits
 from permlab.userdata.cells import readings
 from permlab.userdata.names import KNOWN, SMILES, as_in_training, called, find, listed, plain, tidy
 
@@ -36,8 +36,6 @@ class Table:
     """Those of a workbook, beginning with the one that was read."""
     kind: str | None = None
     """What the table holds, if its format says so."""
-    short_rows: tuple[int, ...] = ()
-    """The rows that lack a cell, where spaces separate the cells and so do not show which one."""
 
 
 def as_text(content: bytes) -> str:
@@ -110,7 +108,7 @@ def written_rows(text: str) -> dict[int, list[str]]:
     return {number: row for number, row in enumerate(rows, 1) if any(map(str.strip, row))}
 
 
-def read_text(text: str, separator: str | None = None) -> Table:
+def read_text(text: str, separator: str | None = None, as_first_released: bool = False) -> Table:
     """Read a table from text. The default separator is the one that splits the most rows into equally many cells.
 
     In a tie, the comma is not chosen, since it may be a decimal mark.
@@ -126,12 +124,13 @@ def read_text(text: str, separator: str | None = None) -> Table:
     grid = _regular_grid(text, separator, width - 1)
     grid = _ragged_grid(text, separator, width) if grid is None else grid
     # With commas, a surplus cell in every row is more likely a decimal comma. R puts its header in quotes.
-    table = _from_grid(grid.set_axis(grid.index + 1), may_name_rows=separator != "," or text.lstrip().startswith('"'))
-    if separator != " " or (is_full := table.cells.iloc[:, -1] != "").all():
-        return table
-    with long_cells():
-        lengths = pd.Series(dict(enumerate(map(len, _rows(text, " ")), 1))).reindex(table.cells.index)
-    return replace(table, short_rows=tuple(lengths.index[lengths < lengths[is_full].min()]))
+    may_name_rows = separator != "," or text.lstrip().startswith('"')
+    table = _from_grid(grid.set_axis(grid.index + 1), may_name_rows, as_first_released)
+    if separator == " " and not as_first_released and (table.cells.iloc[:, -1] == "").any():
+        with long_cells():
+            lengths = pd.Series(dict(enumerate(map(len, _rows(text, " ")), 1))).reindex(table.cells.index)
+        gaps.check_short_rows(table.cells, lengths, text)
+    return table
 
 
 def _regular_grid(text: str, separator: str, width: int) -> pd.DataFrame | None:
@@ -177,9 +176,9 @@ def _without_comments(text: str) -> str:
     return "\n" * (len(above) - 1) + (header or "") + "\n" + rest
 
 
-def read_xlsx(content: bytes, sheet: str | None, of_training: bool = False, hidden_too: bool = False) -> Table:
-    rows, sheets = sheet_rows(content, sheet, of_training, hidden_too)
-    table = _from_grid(pd.DataFrame(list(rows.values()), list(rows), dtype=object))
+def read_xlsx(content: bytes, sheet: str | None, of_training: bool = False, as_first_released: bool = False) -> Table:
+    rows, sheets = sheet_rows(content, sheet, of_training, hidden_too=as_first_released)
+    table = _from_grid(pd.DataFrame(list(rows.values()), list(rows), dtype=object), as_first_released=as_first_released)
     note = [f"Of its {len(sheets)} sheets, {sheets[0]!r} is read."] * (len(sheets) > 1)
     return replace(table, notes=(*note, *table.notes), sheets=sheets)
 
@@ -284,7 +283,7 @@ def from_frame(frame: pd.DataFrame) -> Table:
     return _named(frame.set_axis(frame.index + 1), list(frame.columns), [])
 
 
-def _from_grid(grid: pd.DataFrame, may_name_rows: bool = False) -> Table:
+def _from_grid(grid: pd.DataFrame, may_name_rows: bool = False, as_first_released: bool = False) -> Table:
     filled = grid.notna() & (grid != "")
     counts = pd.Series(np.count_nonzero(filled, axis=1), grid.index)
     lone = grid[counts == 1].fillna("").map(tidy)
@@ -300,7 +299,7 @@ def _from_grid(grid: pd.DataFrame, may_name_rows: bool = False) -> Table:
             "it holds no table; separate its columns with commas, semicolons or tabs, or if each line is a set of "
             "items, choose the kind 'baskets'"
         )
-    start, has_header = _start(rows, int(counts[counts > 1].head(_HEAD).mode().max()))
+    start, has_header = _start(rows, int(counts[counts > 1].head(_HEAD).mode().max()), as_first_released)
     notes = [f"Rows above row {grid.index[start]} are left out, as a title."] * (start > 0)
 
     end = _end(grid, counts, start)
@@ -323,7 +322,7 @@ def _from_grid(grid: pd.DataFrame, may_name_rows: bool = False) -> Table:
     return _named(body.loc[:, used], [name for name, use in zip(rows[start], used, strict=True) if use], notes)
 
 
-def _start(rows: list[list[Any]], width: int) -> tuple[int, bool]:
+def _start(rows: list[list[Any]], width: int, as_first_released: bool) -> tuple[int, bool]:
     """The first row that is as wide as the table, and whether it is a header. pandas leaves the first name empty."""
 
     def names(row: list[Any]) -> list[str]:
@@ -347,6 +346,8 @@ def _start(rows: list[list[Any]], width: int) -> tuple[int, bool]:
         return start + 1, True  # below a row that names groups of columns
     if is_words(row) or known(row):
         return start, True
+    if as_first_released:
+        return (start - 1, True) if start and is_words(rows[start - 1]) else (start, False)
     # Decimal commas between commas make the rows wider than their header, and not all equally wide.
     above = next((place for place in reversed(range(start)) if is_words(rows[place])), None)
     if above is not None and all(len(names(each)) > len(names(rows[above])) > 2 for each in rows[above + 1 : start]):
