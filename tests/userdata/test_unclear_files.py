@@ -46,6 +46,8 @@ def molecules(header, names, values):
 def test_the_number_in_a_lone_name_is_no_target(read, header, names, values):
     assert read(molecules(header, names, values), "a.smi").targets.tolist() == pytest.approx(list(map(float, values)))
     values = [value for value in values if value != "14"] + ["1.5"] * ("14" in values)
+    with refused("where the name ends"):
+        read(molecules(header, [*names[:11], "Aroclor® 1254"], [*values[:11], ""]), "a.smi")
     with refused(f"where the name ends in line {12 + bool(header)}"):
         read(molecules(header, [*names[:11], "Aroclor 1254"], [*values[:11], ""]), "a.smi")
 

@@ -167,7 +167,7 @@ def _check_last_numbers(lines: Sequence[Line]) -> None:
         wholes = [whole for whole in wholes if abs(whole) >= 10]  # A smaller one may be a class.
     if 0 < len(wholes) <= len(values) / 4 and min(wholes) >= least:
         for number, cells in lines:
-            if cells[-1].isdecimal() and float(cells[-1]) >= least and cells[-2][-1].isalpha():
+            if cells[-1].isdecimal() and float(cells[-1]) >= least and not cells[-2][-1].isdigit():
                 raise _unclear_name(number)
 
 
