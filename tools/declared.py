@@ -9,6 +9,7 @@ from public_names import topics
 from permlab._core import Option
 from permlab.datasets.tasks import TASKS
 from permlab.models.catalogue import MODELS
+from permlab.training.points import options_left_out
 from permlab.training.settings import declared_options, models_for
 
 PAGE = Path(__file__).parents[1] / "docs" / "training.md"
@@ -22,11 +23,14 @@ def tables() -> dict[str, list[tuple[str, ...]]]:
     def meaning(option: Option) -> str:
         return option.meaning + (f" One of {', '.join(f'`{c}`' for c in option.choices)}." if option.choices else "")
 
+    def is_of_task(name: str, task: str) -> bool:
+        return name in TASKS[task].options or name in options_left_out(TASKS["max"])
+
     owners: dict[tuple[str, Option], dict[str, None]] = {}  # in order, and each once
     for task in TASKS:
         for model in models_for(task):
             for name, option in declared_options(task, model).items():
-                owners.setdefault((name, option), {})[task if name in TASKS[task].options else model] = None
+                owners.setdefault((name, option), {})[task if is_of_task(name, task) else model] = None
 
     def listed(names: Collection[str]) -> str:
         return "all" if len(names) == len(MODELS) else ", ".join(f"`{name}`" for name in names)

@@ -13,6 +13,7 @@ from permlab.birkhoff.gradient import projected_gradient
 from permlab.birkhoff.polytope import distance_from_identity
 from permlab.birkhoff.precision import HALF_TYPES, full_precision
 from permlab.birkhoff.sites import Site
+from permlab.birkhoff.slopes import slopes_along
 
 _SMALL_STEP = 0.5
 """A finite difference over a shorter step stands for a derivative."""
@@ -119,17 +120,10 @@ def _require_continuity(start: Tensor, trial: Tensor, end: Tensor) -> None:
 def _derivative(site: Site, steps: Tensor) -> Tensor:
     """The Jacobian times T_D x − x, from backward passes alone."""
     with torch.enable_grad(), plain_kernels(site.batch.x.device):
-        t = steps.new_zeros(len(steps), requires_grad=True)
-        measured = site.moved(steps, t)
-        # u ↦ Jᵀu is linear, and its derivative in u is J. One number for each example needs no second pass.
-        simple = measured.shape[1] == 1 and not site.training_norms()
-        u = torch.ones_like(measured, requires_grad=not simple)
-        pulled = None
-        if measured.requires_grad:
-            pulled = torch.autograd.grad(measured, t, u, create_graph=True, allow_unused=True)[0]
-        if pulled is None:  # the measured layer comes before the place that is moved
-            return 0 * measured
-        return pulled[:, None] if simple else torch.autograd.grad(pulled.sum(), u, create_graph=True)[0]
+        t = steps.new_zeros(len(steps), 1, requires_grad=True)
+        measured = site.moved(steps, t[:, 0])
+        slopes = slopes_along(measured, t, separate=not site.training_norms())
+        return 0 * measured if slopes is None else slopes[0]  # None: the measured layer comes before what is moved.
 
 
 def _projection(site: Site, steps: Tensor) -> Tensor:

@@ -24,9 +24,10 @@ def can_step_on_device(trainer: PreparedRun) -> bool:
     settings, options = trainer.settings, trainer.options
     has_extra_terms = settings.penalty or options.jitter or options.latent_noise or options.latent_norm
     is_special = settings.module or options.copies or trainer.task.vocabularies or trainer.task.typical_size
+    turns = options.rotations or options.tangent_prop
     return (
         uses_cuda_graphs(trainer.run.device)
-        and not (has_extra_terms or is_special)
+        and not (has_extra_terms or is_special or turns)
         and fits_on_device(trainer.data.inputs)
         and agrees_with_plain_steps([trainer])
     )

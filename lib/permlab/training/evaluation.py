@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from permlab._core import as_generator, tapped
+from permlab.datasets.augmentation import rotated
 from permlab.datasets.examples import Dataset, backward, in_chunks, shuffled
 from permlab.diagnosis import encoding_variance
 from permlab.training.run import Run
@@ -18,15 +19,17 @@ _TRAINING_EXAMPLES = 2000
 CURVE_EXAMPLES, VARIANCE_EXAMPLES, VARIANCE_ORDERS = 200, 24, 6
 
 
-def score(run: Run, data: Dataset, rows: Tensor, ordering: str = "given", orders: int = 1) -> float:
-    """The task's metric on some rows, with each input `given`, `permuted` or `reversed`."""
+def score(run: Run, data: Dataset, rows: Tensor, ordering: str = "given", orders: int = 1, rotations: int = 1) -> float:
+    """The task's metric on some rows, with each input `given`, `permuted`, `reversed` or `rotated`."""
     generator, answers, targets = as_generator(run.settings.seed), [], []
     for places, batch in in_chunks(data.inputs, rows):
         if ordering == "permuted":
             batch = shuffled(batch, generator)
         elif ordering == "reversed":
             batch = backward(batch)
-        answers.append(run.task.objective.decide(run.batch_scores(batch, orders, generator)))
+        elif ordering == "rotated":
+            batch = rotated(batch, run.task.coordinates, generator)
+        answers.append(run.task.objective.decide(run.batch_scores(batch, orders, generator, rotations)))
         targets.append(data.targets[rows[places]])
     return float(run.task.metric.score(torch.cat(answers), torch.cat(targets)))
 
@@ -85,6 +88,7 @@ def curve_point(run: Run, data: Dataset) -> dict[str, float]:
     return {
         "validation": score(run, data, rows),
         "validation_permuted": score(run, data, rows, "permuted"),
+        **({"validation_rotated": score(run, data, rows, "rotated")} if run.task.coordinates else {}),
         **variances(run, data, rows[:VARIANCE_EXAMPLES], VARIANCE_ORDERS),
         **encoding_figures(run),
     }
@@ -101,6 +105,8 @@ def final_metrics(run: Run, data: Dataset) -> dict[str, float]:
         "test_permuted": (data.test, "permuted"),
         "test_reversed": (data.test, "reversed"),
     }
+    if run.task.coordinates:
+        parts |= {"validation_rotated": (data.validation, "rotated"), "test_rotated": (data.test, "rotated")}
     # A mean over uniformly drawn orders has one distribution, whatever order it starts from. Where that mean is
     # costly, three of the figures are therefore not drawn again.
     costly = run.inference_orders > 1 and len(data.test) > _TRAINING_EXAMPLES
@@ -110,6 +116,7 @@ def final_metrics(run: Run, data: Dataset) -> dict[str, float]:
         if costly and name in same:
             metrics[name] = metrics[same[name]]
         else:
-            metrics[name] = score(run, data, rows[:FINAL_EXAMPLES], ordering, run.inference_orders)
+            draws = run.inference_orders, run.inference_rotations
+            metrics[name] = score(run, data, rows[:FINAL_EXAMPLES], ordering, *draws)
     constant = run.task.metric.best_constant(data.targets[data.train])
     return metrics | {"validation_constant": float(run.task.metric.score(constant, data.targets[data.validation]))}

@@ -11,13 +11,15 @@ from torch import Tensor
 
 from permlab._core import MAX_SEED, Device, PermlabError, borrowed_generators
 from permlab.birkhoff import Birkhoff, noisy_latent
-from permlab.datasets.augmentation import as_copies, jittered
+from permlab.datasets.augmentation import as_copies, jittered, rotated
 from permlab.datasets.examples import shuffled, take
 from permlab.models.own import OwnNetwork
+from permlab.symmetry import Batch
 from permlab.training.agreement import agrees_with_plain_steps
 from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side
 from permlab.training.evaluation import curve_point, final_metrics
 from permlab.training.optimizer import adamw, adamw_for_any_weights, one_cycle
+from permlab.training.points import with_tangent_prop
 from permlab.training.prepared import PreparedRun
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
@@ -133,16 +135,24 @@ class Trainer(PreparedRun):
             batch = model.network.convention.padded(batch)
         if options.pi_sgd:  # π-SGD shows each example in a new random order.
             batch = shuffled(batch, self.generator)
+        if options.rotations:  # The same idea shows it in a new random pose.
+            batch = rotated(batch, self.task.coordinates, self.generator)
         if options.jitter:
             batch = jittered(batch, options.jitter, self.generator)
 
+        def forward(batch: Batch) -> tuple[Tensor, Tensor]:
+            if not penalty:
+                return batch.feed(model.network), torch.zeros(())
+            # The Birkhoff penalty compares the outputs with those on permuted examples.
+            return penalty.with_outputs(
+                model.network, batch, output="invariant", progress=progress, seed=self.generator
+            )
+
         with noisy_latent(model.network, "latent", options.latent_noise, seed=self.generator) as latent:
-            if penalty:  # The Birkhoff penalty compares the outputs with those on permuted examples.
-                outputs, extra_terms = penalty.with_outputs(
-                    model.network, batch, output="invariant", progress=progress, seed=self.generator
-                )
+            if weight := options.tangent_prop:
+                outputs, extra_terms = with_tangent_prop(forward, model.network, batch, self.task.coordinates, weight)
             else:
-                outputs, extra_terms = batch.feed(model.network), torch.zeros(())
+                outputs, extra_terms = forward(batch)
         if options.latent_norm:
             extra_terms = extra_terms + options.latent_norm * latent.norm
         return self.task.objective.loss(outputs - model.correction, targets, model.units), extra_terms

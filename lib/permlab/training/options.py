@@ -14,6 +14,32 @@ StandardizeTarget = Annotated[
     ),
 ]
 
+Rotations = Annotated[
+    bool,
+    Option(
+        "Turn every training example by a new random rotation, and average 20 rotations in a prediction.",
+        before=False,
+        stored_if_changed=True,
+    ),
+]
+TangentProp = Annotated[
+    float,
+    Option(
+        "The weight in the loss of the output's squared slope under rotations (TangentProp).",
+        before=0.0,
+        stored_if_changed=True,
+    ),
+]
+Coordinates = Annotated[
+    int,
+    Option(
+        "How many of the first features are coordinates: 2 or 3. With 0, they are columns named x, y and z, if needed.",
+        most=3,
+        before=0,
+        stored_if_changed=True,
+    ),
+]
+
 
 @dataclass(frozen=True)
 class TrainingOptions:
@@ -32,3 +58,8 @@ class TrainingOptions:
     """Only a model that gives it a default has this option."""
     standardize_target: StandardizeTarget = True
     """Only a built-in model on a regression task has this option."""
+    rotations: Rotations = False
+    tangent_prop: TangentProp = 0.0
+    """Only a task whose elements may be points in space has these two options."""
+    coordinates: Coordinates = 0
+    """Only a user's own data has this option. It sets `Task.coordinates`."""

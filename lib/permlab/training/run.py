@@ -16,6 +16,7 @@ from permlab import __version__
 from permlab._core import Device, PermlabError, Seed, as_generator, choose_device, whole_number
 from permlab._core.files import expanded
 from permlab.datasets import Task
+from permlab.datasets.augmentation import rotated
 from permlab.datasets.examples import Inputs, in_chunks, shuffled, sizes_of
 from permlab.datasets.nodes import Nodes
 from permlab.models import ClassProbability, Predictor
@@ -111,6 +112,11 @@ class Run:
         """The number of orders over which `predict` averages: 20 after π-SGD, and otherwise 1."""
         return PI_SGD_ORDERS if self.settings.training.pi_sgd else 1
 
+    @property
+    def inference_rotations(self) -> int:
+        """The number of rotations over which `predict` averages: 20 after training with `rotations`, otherwise 1."""
+        return PI_SGD_ORDERS if self.settings.training.rotations else 1
+
     def output(self, label: int = 0) -> nn.Module:
         """Make a model with a single output, as `landscape` needs.
 
@@ -146,28 +152,34 @@ class Run:
                 )
         return checked
 
-    def scores(self, inputs: RawInputs, orders: int = 1, *, seed: Seed = 0) -> Tensor:
+    def scores(self, inputs: RawInputs, orders: int = 1, *, seed: Seed = 0, rotations: int = 1) -> Tensor:
         """Compute the model's outputs, before they are turned into classes or probabilities.
 
         Args:
             inputs: A batch in the form that the task takes, such as a `(batch, n, d)` tensor, a list of sets, a list of
                 networkx graphs, or a list of SMILES strings.
             orders: With 1, the inputs keep their order. With more, the result is the mean over that many random orders.
-            seed: An int or a `torch.Generator`, for the random orders.
+            seed: An int or a `torch.Generator`, for the random orders and rotations.
+            rotations: The same as `orders` for the pose of points in space. If both are above 1, each pass draws an
+                order and a rotation, and the larger number says how many passes there are.
 
         Returns:
             A tensor of shape `(batch,)` for regression. Otherwise it has a row of logits for each example.
         """
         orders, generator = whole_number("orders", orders, 1, MAX_ORDERS), as_generator(seed)
+        if whole_number("rotations", rotations, 1, MAX_ORDERS) > 1 and not self.task.coordinates:
+            raise PermlabError(f"the elements of {self.task.name} are not known to be points; pass no rotations")
+        parts = in_chunks(self.read(inputs))
         places, chunks = zip(
-            *((rows, self.batch_scores(batch, orders, generator)) for rows, batch in in_chunks(self.read(inputs))),
-            strict=True,
+            *((rows, self.batch_scores(batch, orders, generator, rotations)) for rows, batch in parts), strict=True
         )
         scores = torch.cat(chunks)[torch.cat(places).argsort()]
         return scores.double() + self.task.target_offset if self.task.target_offset else scores
 
     def predict(self, inputs: RawInputs, *, seed: Seed = 0) -> Tensor:
         """Predict the targets of new inputs. A model trained by π-SGD averages its scores over 20 random orders.
+
+        One that was trained with `rotations` averages them over 20 random rotations.
 
         Args:
             inputs: A batch in the form that the task takes, such as a `(batch, n, d)` tensor, a list of sets, a list of
@@ -180,7 +192,7 @@ class Run:
             each label, or a score from 0 to 1 if the run has trained on a subset or with `oversampling`. For `ppi` it
             is 0 or 1 for each node and label.
         """
-        return self.decide(self.scores(inputs, self.inference_orders, seed=seed))
+        return self.decide(self.scores(inputs, self.inference_orders, seed=seed, rotations=self.inference_rotations))
 
     def decide(self, scores: Tensor) -> Tensor:
         """Turn scores into predictions, for example by taking the class with the largest logit.
@@ -194,17 +206,24 @@ class Run:
         return self.task.as_targets(self.task.objective.decide(scores))
 
     @torch.no_grad()
-    def batch_scores(self, batch: Batch | Nodes, orders: int, seed: Seed) -> Tensor:
+    def batch_scores(self, batch: Batch | Nodes, orders: int, seed: Seed, rotations: int = 1) -> Tensor:
         """Compute `scores` for one batch, without checking it.
 
         Args:
             batch: `Sets`, `Graphs` or nodes that are known to fit the model.
             orders: The number of random orders to average over, or 1 for the given order.
-            seed: An int or a `torch.Generator`, for the random orders.
+            seed: An int or a `torch.Generator`, for the random orders and rotations.
+            rotations: The number of random rotations to average over, or 1 for the given pose.
 
         Returns:
             The scores, of shape `(batch, ...)`.
         """
+        if rotations > 1:
+            assert isinstance(batch, Batch)
+            batch, generator = batch.to(self.device), as_generator(seed)
+            poses = (rotated(batch, self.task.coordinates, generator) for _ in range(max(orders, rotations)))
+            passes = (shuffled(pose, generator) if orders > 1 else pose for pose in poses)
+            return torch.stack([each.feed(self.model).cpu() for each in passes]).mean(0)
         if orders == 1:
             return batch.to(self.device).feed(self.model).cpu()
         return self.shuffled_scores(batch, orders, seed).mean(0)

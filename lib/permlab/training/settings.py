@@ -27,6 +27,7 @@ from permlab.training.options import TrainingOptions
 from permlab.training.own_inputs import known_convention, task_of_tensors
 from permlab.training.own_module import few_examples, other_readings, require_enough_digits
 from permlab.training.own_padding import Originals, with_given_padding
+from permlab.training.points import coordinates_of, options_left_out
 from permlab.userdata import OwnData, OwnTask, TensorTask
 
 TaskLike = str | os.PathLike[str] | OwnData | Task | tuple[Any, Any]
@@ -68,7 +69,8 @@ def models_for(task: TaskLike) -> list[str]:
 def default_options(task: TaskLike, model: str | OwnModule) -> dict[str, Any]:
     """The defaults of the loop, the task and the model, and over them the task's tuned recipe."""
     task = as_task(task)
-    defaults = {name: value for name, value in _TRAINING_DEFAULTS.items() if name != "copies"}
+    left_out = ("copies", *options_left_out(task))
+    defaults = {name: value for name, value in _TRAINING_DEFAULTS.items() if name not in left_out}
     if isinstance(model, OwnModule) or not isinstance(task.objective, Regression):
         del defaults["standardize_target"]
     defaults |= {**task.options, **architecture_of(model).options}
@@ -169,7 +171,7 @@ class Settings:
                 f"{name} reads {' and '.join(kinds)} but {task.name} is a task on {task.kind}; "
                 f"choose one of: {', '.join(models_for(task))}"
             )
-        if not architecture_of(model).reads(task):
+        if not architecture_of(model).reads(task) and "coordinates" in options_left_out(task):
             raise PermlabError(
                 f"{name} reads points in space, and {task.name} does not say which of its features are coordinates; "
                 f"choose one of: {', '.join(models_for(task))}"
@@ -205,7 +207,14 @@ class Settings:
         for spelling, value in changes.items():
             name = one_of(f"option of {self.model} on {self.task}:", spelling, declared)
             options[name] = declared[name].check(name, value)
-        changed = replace(self, options=options)
+        task = self.definition
+        if "coordinates" in options:
+            options["coordinates"] = coordinates_of(
+                task, options, self.architecture.needs_coordinates, bool(self.module)
+            )
+            if options["coordinates"] != task.coordinates:
+                task = replace(task, coordinates=options["coordinates"])
+        changed = replace(self, options=options, definition=task)
         has_other_data = any(options[name] != self.options[name] for name in self.definition.options)
         return _with_measured_size(changed) if self.size_is_measured and has_other_data else changed
 

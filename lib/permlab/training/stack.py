@@ -109,6 +109,8 @@ def can_stack(settings: Settings) -> bool:
     options, penalty, shape = settings.training, settings.penalty, settings.shape
     if settings.definition.kind != "sets" or options.latent_noise or options.copies:
         return False
+    if options.rotations or options.tangent_prop:
+        return False
     if settings.module or settings.definition.vocabularies or shape.typical_size:
         return False
     network = settings.build_model().network.train()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import as_generator
+from permlab.datasets.augmentation import rotated
 from permlab.datasets.examples import in_chunks, joined, shuffled
 from permlab.symmetry.batches import Sets
 from permlab.training.evaluation import (
@@ -53,18 +54,23 @@ class StackedCurves:
 
 
 class _CurveExamples:
-    """All that `curve_point` shows to the model of one run: given, permuted, and in the orders for the variances."""
+    """All that `curve_point` shows to the model of one run: for the metrics, and in the orders for the variances."""
 
     def __init__(self, trainer: Trainer) -> None:
         self.run, data = trainer.run, trainer.data
         rows, seed = data.validation[:CURVE_EXAMPLES], trainer.settings.seed
         given = list(in_chunks(data.inputs, rows))
         generator = as_generator(seed)
-        permuted = [shuffled(batch, generator) for _, batch in given]
+        scored = {"validation": [batch for _, batch in given]}
+        scored["validation_permuted"] = [shuffled(batch, generator) for _, batch in given]
+        if coordinates := trainer.task.coordinates:
+            generator = as_generator(seed)
+            scored["validation_rotated"] = [rotated(batch, coordinates, generator) for _, batch in given]
+        self.names = list(scored)
         self.targets = torch.cat([data.targets[rows[places]] for places, _ in given])
         chunks = in_chunks(data.inputs, rows[:VARIANCE_EXAMPLES])
         by_order = zip(*(self._orders(batch) for _, batch in chunks), strict=True)
-        batches = [batch for _, batch in given] + permuted + [batch for order in by_order for batch in order]
+        batches = [batch for part in (*scored.values(), *by_order) for batch in part]
         self.sets = self.run.model.standardize(joined(batches).to(self.run.device))
 
     def _orders(self, batch: Sets) -> Iterator[Sets]:
@@ -74,11 +80,12 @@ class _CurveExamples:
     def point(self, outputs: Tensor, latent: Tensor) -> dict[str, float]:
         """The figures, from the network's outputs and latent layer on `sets`."""
         run, count = self.run, len(self.targets)
-        given, permuted, varied = run.model.as_scores(outputs).cpu().tensor_split([count, 2 * count])
+        end = count * len(self.names)
+        scored, varied = run.model.as_scores(outputs).cpu().tensor_split([end])
+        decisions = zip(self.names, map(run.task.objective.decide, scored.split(count)), strict=True)
         by_order = (VARIANCE_ORDERS, len(varied) // VARIANCE_ORDERS, -1)
         return {
-            "validation": float(run.task.metric.score(run.task.objective.decide(given), self.targets)),
-            "validation_permuted": float(run.task.metric.score(run.task.objective.decide(permuted), self.targets)),
-            **variance_figures(run, varied.reshape(by_order), latent[2 * count :].reshape(by_order).cpu()),
+            **{name: float(run.task.metric.score(decided, self.targets)) for name, decided in decisions},
+            **variance_figures(run, varied.reshape(by_order), latent[end:].reshape(by_order).cpu()),
             **encoding_figures(run),
         }

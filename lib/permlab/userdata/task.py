@@ -163,7 +163,8 @@ class OwnTask(Task):
         if self.data:
             return self
         data = OwnData.from_copy(self.outline)
-        return self._declared(self.outline, data, self.preparation, self.note, self.sorted_by, self.order_is_settled)
+        task = self._declared(self.outline, data, self.preparation, self.note, self.sorted_by, self.order_is_settled)
+        return replace(task, coordinates=self.coordinates)
 
     def read(self, inputs: Any) -> Inputs:
         """What a task reads, and also a file, lists of items, or the result of `read_data`. Those need no target."""

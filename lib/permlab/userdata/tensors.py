@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Any, cast
 
@@ -182,7 +182,9 @@ class TensorTask(Task):
 
     def in_memory(self) -> "TensorTask":
         """The same task, with the tensors of a loaded run read from their copy."""
-        return self if self.tensors else self._declared(self.layout, _from_copy(self.layout))
+        if self.tensors:
+            return self
+        return replace(self._declared(self.layout, _from_copy(self.layout)), coordinates=self.coordinates)
 
     def read(self, inputs: Any) -> Inputs:
         """Inputs in the form of the training inputs."""

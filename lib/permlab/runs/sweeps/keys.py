@@ -74,8 +74,9 @@ class Keys:
 
     @cached_property
     def _training(self) -> str:
-        scoring = Run.batch_scores, Run.shuffled_scores, vars(Run)["inference_orders"].fget
-        parts = [trained, Settings.build_model, *scoring, *_methods(PlannedRun), *_methods(Trainer)]
+        scoring = Run.batch_scores, Run.shuffled_scores
+        draws = (vars(Run)[name].fget for name in ("inference_orders", "inference_rotations"))
+        parts = [trained, Settings.build_model, *scoring, *draws, *_methods(PlannedRun), *_methods(Trainer)]
         return _code_checksum([_within_limits(function) for function in parts])
 
     @cached_property

@@ -15,7 +15,7 @@ SAMPLED_ORDERS = (1, 3, 7)
 
 def _metric(run: Run, data: Dataset, part: str, ordering: str = "given", orders: int | None = None) -> float:
     rows = data.train[:TRAINING_EXAMPLES] if part == "train" else getattr(data, part)
-    return score(run, data, rows, ordering, orders or run.inference_orders)
+    return score(run, data, rows, ordering, orders or run.inference_orders, run.inference_rotations)
 
 
 def voted_accuracy(run: Run, data: Dataset) -> float:
