@@ -3,7 +3,8 @@
 | Part | Job |
 |---|---|
 | `interface`, `procedure`, `report` | The public functions, the steps of an audit, and its result |
-| `symmetry`, `symmetries`, `reordering` | What a symmetry is; one file for each; what those that reorder share |
+| `symmetry`, `symmetries` | What a symmetry is; one file for each |
+| `reordering`, `moving` | What the symmetries that reorder share, and those that turn or shift |
 | `probes` | Making new examples, running trials, and telling a fault from rounding |
 | `runtime` | Running any callable in float64, within a budget, and leaving it untouched |
 | `explain` | The smallest witness, the layer at fault, and the advice |

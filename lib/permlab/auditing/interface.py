@@ -18,10 +18,16 @@ from permlab.auditing.runtime.budget import INTERRUPTED, Budget
 from permlab.auditing.runtime.subject import examined
 from permlab.auditing.symmetry import SYMMETRIES
 from permlab.calling import OUTPUTS, Declared, Subject, written
+from permlab.calling.coordinates import named_points
 from permlab.calling.declarations import Axes
 from permlab.calling.structure import ASSUMPTIONS
+from permlab.symmetry import Group, named_group
 
 TOLERANCE = 1e-7
+_ONLY_ORDER = (
+    'Equivariance was tested only for the order of the elements. For rotations, pass a group, as in group="E3". '
+    "To test order alone, name the kinds in checks."
+)
 _LARGEST_LIMIT = 10**9
 _SECONDS_BEFORE_THE_BAR = 2
 
@@ -34,6 +40,7 @@ def audit(
     returns: Axes = None,
     ordered: bool | str | Collection[str] = (),
     assume: str | None = None,
+    group: str | None = None,
     checks: str | Iterable[str] | None = None,
     training: bool = False,
     max_calls: int | None = None,
@@ -44,6 +51,8 @@ def audit(
     progress: bool | Callable[[float], object] = True,
 ) -> Report:
     """Test whether a model depends on order, on padding, on the rest of its batch, or on chance.
+
+    With `group`, it also tests rotations, reflections and translations.
 
     For each fault, the report gives the smallest input found that shows it, and the layer that causes it. The model
     runs in evaluation mode and, if it allows that, in float64. It is left unchanged. docs/audit.md is the guide.
@@ -62,14 +71,20 @@ def audit(
             reordered.
         assume: What the inputs hold where the audit cannot tell. With `"padding"`, a run of one value at an end is
             padding. With `"documents"`, ids that rise in steps mark packed documents. With `"data"`, neither holds.
+        group: `"SO3"`, `"O3"`, `"SE3"` or `"E3"` for points in space, the same with 2 in the plane, or `"C4"`, `"D4"`
+            or `"flip"` for images. It adds the kinds `"rotation"`, `"reflection"` and `"translation"`, as far as the
+            group has them. `Points`, `Vectors`, `Irreps` and `Image` declare what turns, in `axes` and `returns`. By
+            default that is inferred. Without a group, none of these kinds is tested.
         checks: The kinds of fault to look for, among `"order"`, `"edge-order"`, `"ties"`, `"padding"`, `"batch"` and
-            `"random"`. The default is all of them. Leave out `"random"` if the model is meant to be random.
+            `"random"`. The default is all of them. Leave out `"random"` if the model is meant to be random. The
+            kinds of `group` are added, unless some of them are named here.
         training: Whether to test training mode too: its outputs, its losses and the gradients of the parameters.
         max_calls: The largest number of calls of the model. If that is too few, the report is partial.
         max_size: The largest number of positions along an axis of any example that the model gets.
         output: `"invariant"` if the model gives one answer for each example, or `"equivariant"` if it gives one row for
             each element. By default it is invariant for one array, `Sets`, `Graphs`, `Data` and `Batch`. For other
-            inputs it is inferred from the shapes.
+            inputs it is inferred from the shapes. With a `group`, `"invariant"` also means that no undeclared
+            output turns.
         tolerance: Changes below this are ignored. It is relative to the largest entry of an example's output.
         seed: Fixes the orders and the examples that are tried.
         progress: Whether a long audit shows a progress bar, or a function that is called with the fraction of the work
@@ -86,17 +101,22 @@ def audit(
     'swap elements 0 and 1 of a set of 2 elements'
     >>> audit(lambda x, lengths: x[:, -1], (x, torch.tensor([2])), ordered=True).verdict
     '1 finding (padding)'
+    >>> audit(lambda pos: pos.square().sum((1, 2)), torch.randn(2, 5, 3), group="E3").verdict
+    '1 finding (translation)'
     """
     if not callable(model):
         raise PermlabError(
             f"the model is a {type(model).__name__}, which cannot be called; pass a module or a function"
         )
-    output, checks = None if output is None else one_of("output", output, OUTPUTS), _kinds(checks)
+    motions = None if group is None else named_group(group)
+    output, checks = None if output is None else one_of("output", output, OUTPUTS), _kinds(checks, motions)
     tolerance, seed = number("tolerance", tolerance, most=1), whole_number("seed", seed, 0, MAX_SEED)
     max_calls = None if max_calls is None else whole_number("max_calls", max_calls, 1, _LARGEST_LIMIT)
     max_size = None if max_size is None else whole_number("max_size", max_size, 1, _LARGEST_LIMIT)
     assume = None if assume is None else one_of("assume", assume, ASSUMPTIONS)
-    given = Subject(model, inputs, Declared(axes, ordered, returns, output, losses=bool(training), assume=assume))
+    given = Subject(
+        model, inputs, Declared(axes, ordered, returns, output, losses=bool(training), assume=assume, group=motions)
+    )
     given.structure, warnings = prepared(given.structure, max_size)
     name = type(model).__name__ if isinstance(model, nn.Module) else getattr(model, "__name__", type(model).__name__)
 
@@ -110,6 +130,8 @@ def audit(
             context = Context(judge, Variants(subject.given, as_generator(seed)), checks)
             procedure = Procedure(context, bool(training), on_step)
             procedure.run()
+    structure = subject.outputs.structure  # It may have more inputs turn than the names have said.
+    warnings += [each for each in (*structure.warnings, *subject.outputs.warnings) if each not in warnings]
     tolerated = judge.largest_ignored if judge.largest_ignored > Judge(subject, TOLERANCE).floor else 0.0
     return Report(
         model="a function" if name == "<lambda>" else name,
@@ -118,12 +140,12 @@ def audit(
         findings=procedure.findings,
         coverage=procedure.coverage,
         warnings=warnings + context.warnings,
-        notes=[*given.structure.notes, *procedure.notes],
+        notes=[*given.structure.notes, *context.notes],
         precision=str(subject.precision).removeprefix("torch."),
         tolerance=judge.floor,
         rounding=max(judge.largest_rounding, 0.0 if tolerated else judge.largest_ignored),
         seed=seed,
-        reading=f"{given.structure.reading}, returns={written(subject.outputs.returns)}",
+        reading=f"{structure.reading}, returns={written(subject.outputs.returns)}",
         training=bool(training),
         calls=budget.calls,
         own_precision=str(subject.dtype).removeprefix("torch."),
@@ -131,6 +153,7 @@ def audit(
         undecided=procedure.undecided,
         tolerated=tolerated,
         side_effects=tuple(procedure.side_effects),
+        group=motions.name if motions else "",
     )
 
 
@@ -139,12 +162,14 @@ def assert_invariant(
 ) -> Report:
     """Assert, in a test, that a model with one answer for each example passes `audit`.
 
+    With `group`, its outputs must also stay the same under that group, unless `returns` says that they turn.
+
     Args:
         model: An `nn.Module`, or any function.
         inputs: One batch, in the form that the model takes, as for `audit`.
         tolerance: Changes below this are ignored. It is relative to the largest entry of an example's output.
         seed: Fixes the orders and the examples that are tried.
-        **options: Other arguments of `audit`, such as `axes` or `checks`, but not `output`.
+        **options: Other arguments of `audit`, such as `axes`, `group` or `checks`, but not `output`.
 
     Returns:
         The `Report`, if the model passes. Its warnings are also raised as Python warnings.
@@ -164,14 +189,15 @@ def assert_equivariant(
 ) -> Report:
     """Assert, in a test, that a model with one output row for each element passes `audit`.
 
-    When the elements are reordered, the rows of the output must be reordered in the same way.
+    When the elements are reordered, the rows of the output must be reordered in the same way. That is all that it
+    tests of equivariance, unless it gets a `group`. With one, vectors among the outputs must turn with the inputs.
 
     Args:
         model: An `nn.Module`, or any function.
         inputs: One batch, in the form that the model takes, as for `audit`.
         tolerance: Changes below this are ignored. It is relative to the largest entry of an example's output.
         seed: Fixes the orders and the examples that are tried.
-        **options: Other arguments of `audit`, such as `axes` or `checks`, but not `output`.
+        **options: Other arguments of `audit`, such as `axes`, `group` or `checks`, but not `output`.
 
     Returns:
         The `Report`, if the model passes. Its warnings are also raised as Python warnings.
@@ -183,7 +209,14 @@ def assert_equivariant(
     'passed'
     """
     __tracebackhide__ = True
-    return _require_pass(audit(model, inputs, output="equivariant", tolerance=tolerance, seed=seed, **options))
+    report = audit(model, inputs, output="equivariant", tolerance=tolerance, seed=seed, **options)
+    if not report.group:
+        # The word is best known for rotations. A test that passes prints nothing, so points get a warning.
+        has_points = options.get("checks") is None and named_points(
+            Subject(model, inputs, Declared(options.get("axes"), options.get("ordered", ()))).structure
+        )
+        (report.warnings if has_points else report.notes).append(_ONLY_ORDER)
+    return _require_pass(report)
 
 
 def _require_pass(report: Report) -> Report:
@@ -197,15 +230,18 @@ def _require_pass(report: Report) -> Report:
     return report
 
 
-def _kinds(checks: str | Iterable[str] | None) -> list[str]:
+def _kinds(checks: str | Iterable[str] | None, group: Group | None) -> list[str]:
     symmetries = sorted(SYMMETRIES.values(), key=lambda each: each.rank)
+    of_the_group = [each.kind for each in symmetries if each.belongs_to(group)]
     if checks is None:
-        return [each.kind for each in symmetries if each.by_default]
+        return [each.kind for each in symmetries if each.by_default] + of_the_group
     known = dict.fromkeys(each.kind for each in symmetries)
     names = checks.replace(",", " ").split() if isinstance(checks, str) else checks
     if not isinstance(names, Iterable) or not (kinds := [one_of("check", name, known) for name in names]):
         raise PermlabError(f"checks is {checks!r}; name at least one of {', '.join(known)}")
-    return kinds
+    for kind in (kind for kind in kinds if SYMMETRIES[kind].moves and kind not in of_the_group):
+        raise PermlabError(f'checks names {kind!r}; pass a group that has such motions too, as in group="E3"')
+    return kinds if set(kinds) & set(of_the_group) else kinds + of_the_group
 
 
 @contextmanager

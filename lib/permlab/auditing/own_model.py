@@ -23,7 +23,7 @@ from permlab.symmetry import Batch, Graphs, Model, Sets
 from permlab.training.settings import Settings
 from permlab.userdata import TensorTask
 
-OPTIONS = ("axes", "returns", "ordered", "checks", "training", "max_calls", "max_size", "output", "tolerance")
+OPTIONS = ("axes", "returns", "ordered", "group", "checks", "training", "max_calls", "max_size", "output", "tolerance")
 """The arguments of `audit` that a user's function may return."""
 _AUDITED_EXAMPLES = 8
 
@@ -73,7 +73,8 @@ class OwnModel:
 
     @cached_property
     def structure(self) -> Structure:
-        given = read_inputs(self.inputs, self.options.get("axes"), self.options.get("ordered", ()), self.model)
+        axes, ordered, group = (self.options.get(name) for name in ("axes", "ordered", "group"))
+        given = read_inputs(self.inputs, axes, ordered, self.model, group=group)
         return prepared(given, self.options.get("max_size"))[0]
 
     @property

@@ -42,7 +42,6 @@ class Procedure:
         self.subject, self.budget = context.subject, context.subject.budget
         listed = (each for each in SYMMETRIES.values() if each.by_default or each.kind in context.checks)
         self.symmetries = sorted(listed, key=lambda each: each.rank)
-        self.notes: list[str] = []
         self.side_effects: list[str] = []
         self.own_rounding: float | None = None
         self._plans: dict[str, Plan] = {}
@@ -171,7 +170,9 @@ class Procedure:
         if not sources:
             self._skipped[_TRAINING] = "no check is left that applies to training"
             return
-        trials = islice(in_turns(sources), None if self.training else context.affordable(_TRIALS_OF_A_WARNING, 2))
+        of_the_group = sum(each.moves and each.kind in context.checks for each in self.symmetries)
+        count = None if self.training else context.affordable(_TRIALS_OF_A_WARNING, 2) + of_the_group
+        trials = islice(in_turns(sources), count)
         plan = Plan(trials, "the outputs, losses and gradients, under other padding and orders")
         self._plans[_TRAINING] = plan
         try:
@@ -210,7 +211,7 @@ class Procedure:
         if remarks.ignores_input(context):
             warnings.append("The output is the same for every input tried, so a pass says little.")
         elif subject.outputs.kind == "invariant" and len(context.sets) == 1 and not subject.outputs.totals:
-            self.notes += remarks.blind_spots(context)
+            context.notes += remarks.blind_spots(context)
         self._move_constants()
 
     def _move_constants(self) -> None:

@@ -19,7 +19,8 @@ class Finding:
     """One fault that an audit found: its kind, its place in the model, and an input that shows it."""
 
     kind: str
-    """`order`, `edge-order`, `ties`, `padding`, `batch` or `random`."""
+    """`order`, `edge-order`, `ties`, `padding`, `batch` or `random`. With a `group`, also `rotation`, `reflection`
+    or `translation`."""
     title: str
     """The kind of fault, in one sentence."""
     layer: str
@@ -44,6 +45,9 @@ class Finding:
     """The line number of that operation. It is 0 if that is unknown."""
     operation: str = ""
     """That operation as text for a reader, with its place and its line of code."""
+    error: float | None = None
+    """For a fault under a `group`: the largest change of an output in the trial that first showed it, in that output's
+    own units. That trial has the size of the given inputs, unless only another size shows the fault."""
 
     @property
     def size(self) -> float:
@@ -56,7 +60,12 @@ class Finding:
         effect = f"{self.witness.change}, a change of {self.size:.2g} relative to the output's scale"
         witness = [("witness", self.witness.description), *self.witness.listing()]
         operation = [("line", self.operation)] if self.operation else []
-        return [("layer", self.where), *operation, *witness, ("effect", effect), ("repair", self.repair)]
+        size = (
+            [("size", f"{self.error:.3g} in the output's own units, before the case was made smaller")]
+            if self.error
+            else []
+        )
+        return [("layer", self.where), *operation, *witness, ("effect", effect), *size, ("repair", self.repair)]
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the finding to plain data.
@@ -65,7 +74,7 @@ class Finding:
             A dictionary that `json.dumps` can write.
         """
         plain = {name: getattr(self, name) for name in ("kind", "layer", "where", "size", "repair", "file", "line")}
-        plain["remedy"] = self.remedy
+        plain |= {"remedy": self.remedy, "error": self.error}
         return plain | {"witness": self.witness.to_dict(), "deviations": [list(pair) for pair in self.deviations]}
 
 
@@ -148,6 +157,8 @@ class Report:
     """The largest relative difference that passed only because `tolerance` was set above its default."""
     side_effects: tuple[str, ...] = ()
     """The kinds of fault that showed too, but only as a consequence of a finding. Each has a warning."""
+    group: str = ""
+    """The group of rotations, reflections and translations that was tested. It is empty if none was."""
 
     @property
     def conclusive(self) -> bool:
@@ -176,8 +187,9 @@ class Report:
         tested = [_PROBES_IN_WORDS.get(each.probe, each.probe) for each in self.coverage if each.trials]
         untested = [_PROBES_IN_WORDS.get(each.probe, each.probe) for each in self.coverage if not each.trials]
         untested += [] if self.training else ["training mode"]
+        others = "other symmetries" if self.group else "other symmetries, such as rotations"
         within = f" Changes of up to {self.tolerated:.2g} are within the tolerance." if self.tolerated else ""
-        return f"Tested: {', '.join(tested)}. Not tested: {', '.join([*untested, 'other symmetries'])}.{within}"
+        return f"Tested: {', '.join(tested)}. Not tested: {', '.join([*untested, others])}.{within}"
 
     @property
     def setting(self) -> str:
@@ -185,6 +197,7 @@ class Report:
         modes = "evaluation and training modes" if self.training else "evaluation mode"
         reordered = any(each.trials for each in self.coverage if each.probe in ("order", "sizes"))
         purpose = f"for {self.output.removesuffix('t')}ce to the order of the elements " if reordered else ""
+        purpose += f"{'and ' if purpose else ''}under {self.group} " if self.group else ""
         text = (
             f"Tested {purpose}on {self.inputs}, in {modes} and {self.precision}, "
             f"with seed {self.seed} and {plural(self.calls, 'call')}. "
@@ -252,6 +265,9 @@ class Report:
 
     def __repr__(self) -> str:
         sections = [*((f"{each.kind}: {each.title}", each.rows) for each in self.findings), *self.sections]
-        blocks = ["\n".join([title, *(f"  {label:<11}{text}" for label, text in rows)]) for title, rows in sections]
+        width = max([10, *(len(label) for _, rows in sections for label, _ in rows)])
+        blocks = [
+            "\n".join([title, *(f"  {label:<{width}} {text}" for label, text in rows)]) for title, rows in sections
+        ]
         first_line = ". ".join(filter(None, [f"Audit of {self.model}: {self.verdict}", self.scope]))
         return "\n\n".join([f"{first_line}\nRead as: {self.reading}\n{self.setting}", *blocks])

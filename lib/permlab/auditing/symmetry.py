@@ -12,6 +12,7 @@ from permlab.auditing.explain.witness import Witness
 from permlab.auditing.probes.context import Context
 from permlab.auditing.probes.trials import Effect, Plan, Requirement, Trial
 from permlab.calling import Examples
+from permlab.symmetry import Group
 
 SYMMETRIES: dict[str, "Symmetry"] = {}
 """Every symmetry that has been defined, by the name of its probe."""
@@ -50,6 +51,10 @@ class Symmetry(Requirement, ABC):
         cls.probe = vars(cls).get("probe", cls.kind)
         SYMMETRIES[cls.probe] = cls()
 
+    def belongs_to(self, group: Group | None) -> bool:
+        """Whether the user asks for it by naming this `group`."""
+        return False
+
     def why_not(self, context: Context) -> str:
         """Why it cannot be tested on these inputs. It is empty if it can."""
         return ""
@@ -77,6 +82,14 @@ class Symmetry(Requirement, ABC):
     def agreement(self, effect: Effect) -> Agreement:
         """What tells whether a tensor inside the model is still right. By default it must stay the same."""
         return Agreement()
+
+    def agreement_in(self, context: Context, effect: Effect) -> Agreement:
+        """Like `agreement`, for one that needs to know more about the model."""
+        return self.agreement(effect)
+
+    def extent(self, evidence: Evidence) -> float | None:
+        """The size of the fault in the output's own units, if the user's inputs have shown it."""
+        return None
 
     def causes(self, context: Context, evidence: Evidence) -> bool:
         """Whether this is the true cause of a fault that the change of another symmetry has shown."""

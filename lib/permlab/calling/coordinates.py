@@ -161,6 +161,16 @@ def _is_for_pairs(key: str, values: Tensor) -> bool:
     return values.shape[1:2] == (len(values),) and bool(re.search("adj|pair|dist|mask|bond|edge", key))
 
 
+def named_points(structure: Structure) -> list[str]:
+    """The inputs whose names and shapes say that they are points in space."""
+    tensors = structure.examples[0].tensors.items()
+    return [
+        key
+        for key, each in tensors
+        if role_of(key) == "points" and each.is_floating_point() and each.shape[-1:] == (3,)
+    ]
+
+
 def with_geometry(structure: Structure, group: Group, model: Any) -> Structure:
     """The inputs, in which the tensors that the group acts on are declared. The user's own declarations stay."""
     fields, first = structure.schema.fields, structure.examples[0]
@@ -171,14 +181,12 @@ def with_geometry(structure: Structure, group: Group, model: Any) -> Structure:
                 f"write permlab.Points({written(field.spec)}) for positions, or permlab.Vectors"
             )
         require_fit(field.spec, first.tensors[key], group, key)
-    # These tensors have the axes of their declarations, with a batch of one.
-    tensors = {key: first.tensors[key] for key, field in fields.items() if field.is_data}
-    for key in (key for key in tensors if BATCH in names_of(fields[key].spec)):
-        tensors[key] = tensors[key].unsqueeze(names_of(fields[key].spec).index(BATCH))
+    tensors = {key: first.tensors[key].reshape(first.shape_of(key)) for key, field in fields.items() if field.is_data}
     free = {key: each for key, each in tensors.items() if key not in structure.told}
     options = _images(structure, free) if group.finite else _in_space(structure, free, group.dimension, model)
     readings = (dict(zip(options, each, strict=True)) for each in islice(product(*options.values()), 256))
     usual, *others = sorted(readings, key=lambda each: sum(each[key] != options[key][0] for key in each))
+    structure.group = group
     structure = structure.redeclared(usual)
     if not any(isinstance(field.spec, Geometric) for field in structure.schema.fields.values()):
         shapes = ", ".join(f"{key} {written(fields[key].spec)}" for key in tensors)
@@ -187,7 +195,7 @@ def with_geometry(structure: Structure, group: Group, model: Any) -> Structure:
         raise PermlabError(
             f"cannot tell on which input {group} acts, among {shapes}; declare it in axes, as in {example}{longer}"
         )
-    structure.group, structure.default_output, structure.other_geometries = group, None, others[: MOST_READINGS - 1]
+    structure.default_output, structure.other_geometries = None, others[: MOST_READINGS - 1]
     return structure
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError
 from permlab.calling.actions import transformed
-from permlab.calling.declarations import BATCH, OTHER, XYZ, Lengths, Mask, own_names
+from permlab.calling.declarations import BATCH, OTHER, XYZ, Lengths, Mask, Points, Vectors, own_names
 from permlab.calling.schema import Field, Schema
 from permlab.symmetry import Motion
 
@@ -105,12 +105,30 @@ class Example:
         tensors = {key: transformed(self.tensors[key], each.spec, self.motion) for key, each in fields}
         return replace(self, tensors=tensors, motion=None)
 
+    def shape_of(self, key: str) -> tuple[int, ...]:
+        """The shape of a tensor in a batch of this example alone, so that it has the axes of its declaration."""
+        lengths = iter(self.tensors[key].shape)
+        return tuple(1 if name == BATCH else next(lengths) for name in own_names(self.schema.fields[key].spec))
+
+    def coordinate_dims(self, key: str) -> list[int]:
+        """The axes of a tensor that are called `xyz`, if it holds points or vectors."""
+        spec = self.schema.fields[key].spec
+        names = [name for name in own_names(spec) if name != BATCH] if isinstance(spec, Points | Vectors) else []
+        return [dim for dim, name in enumerate(names) if name == XYZ]
+
+    def coordinate_entries(self, key: str) -> Tensor:
+        """Which entries of a tensor are coordinates, in a shape that broadcasts to the tensor's."""
+        dims, described = self.coordinate_dims(key), self.schema.fields[key]
+        entries = torch.tensor(bool(dims))
+        for dim in dims:
+            entries = entries & described.along(dim, torch.arange(self.tensors[key].shape[dim]) < self.schema.dimension)
+        return entries
+
     def coordinates(self, key: str) -> Tensor:
-        """The real points or vectors in one tensor, as `(count, length of xyz)`."""
-        described, values = self.schema.fields[key], self.tensors[key]
-        dim = max(dim for dim, name in enumerate(n for n in own_names(described.spec) if n != BATCH) if name == XYZ)
+        """The real points or vectors in one tensor, as `(count, d)`."""
+        described, values, dim = self.schema.fields[key], self.tensors[key], self.coordinate_dims(key)[-1]
         real = ~self.padding(described.dims).expand(values.shape).select(dim, 0)
-        return values.movedim(dim, -1)[real]
+        return values.movedim(dim, -1)[real][:, : self.schema.dimension]
 
     def take(self, axis: str, index: Tensor) -> Self:
         """Keep these positions of an axis, in order. Indices are renumbered, and edges that lose an end are dropped."""

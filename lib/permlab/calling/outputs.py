@@ -139,12 +139,16 @@ class Outputs:
         self.unread = [path for path, spec in specs.items() if spec is None]
         self.warnings: list[str] = []
         """What may hide a fault in how the outputs were read."""
+        self.shapes: dict[Path, torch.Size] = {}
+        """If a group acts: the shape of each tensor for the given inputs."""
         self._shapes_alone: dict[tuple[int, ...], dict[Path, torch.Size]] = {}
         self._entries: dict[Path, int] = {}
 
     def redeclared(self, structure: Structure, specs: Mapping[Path, Spec | None]) -> "Outputs":
         """The same outputs with these declarations, for inputs that are read in another way."""
-        return Outputs(structure, {**self.declared, **specs}, self.call, self.lists)
+        other = Outputs(structure, {**self.declared, **specs}, self.call, self.lists)
+        other.shapes = self.shapes
+        return other
 
     @property
     def returns(self) -> Any:

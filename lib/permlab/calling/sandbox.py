@@ -168,6 +168,16 @@ class Sandbox:
         return [data for tensor, data in pairs if isinstance(tensor, nn.Parameter) and data.is_floating_point()]
 
     @property
+    def constants(self) -> dict[Tensor, Tensor]:
+        """The floating-point tensors that are not trained, each with its values as they were handed over."""
+        pairs = self._sources.items()
+        return {
+            tensor: data
+            for tensor, data in pairs
+            if data.is_floating_point() and data.numel() and not tensor.requires_grad
+        }
+
+    @property
     def trainable(self) -> list[Tensor]:
         return [tensor for tensor in self._sources if isinstance(tensor, nn.Parameter) and tensor.requires_grad]
 

@@ -78,6 +78,8 @@ class Field:
 class Schema:
     fields: Mapping[str, Field]
     axes: Mapping[str, Axis]
+    dimension: int = 3
+    """How many entries along an axis `xyz` are coordinates."""
 
     @classmethod
     def of(

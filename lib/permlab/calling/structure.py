@@ -149,7 +149,7 @@ class Structure(ABC):
     def redeclared(self, specs: Mapping[str, Spec]) -> Self:
         """The same inputs, in which these tensors turn in another way. Their axes stay as they are."""
         fields = {key: replace(field, spec=specs.get(key, field.spec)) for key, field in self.schema.fields.items()}
-        schema = replace(self.schema, fields=fields)
+        schema = replace(self.schema, fields=fields, dimension=self.group.dimension if self.group else 3)
         other = self.with_examples(replace(example, schema=schema) for example in self.examples)
         other.declared = self.declared_with({key: field.spec for key, field in fields.items()})
         return other

@@ -71,6 +71,7 @@ def with_types(
         require_fit(spec, leaves[path], structure.group, label(path))
         if path in undeclared and output != "invariant":
             options[path] = list(_options(spec, path, leaves[path], structure.group, model, output))
+    outputs.shapes = {path: leaf.shape for path, leaf in leaves.items()}
     experiment = _Experiment(outputs, answer, options)
     reading = experiment.best_reading()
     specs = {path: experiment.best_type(reading, path) for path in options}

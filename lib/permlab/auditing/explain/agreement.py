@@ -5,7 +5,7 @@ from itertools import combinations
 import torch
 from torch import Tensor
 
-from permlab.auditing.probes.trials import Effect
+from permlab.auditing.probes.trials import Effect, Trial
 from permlab.auditing.runtime.scale import scale_of
 
 _MASKED = 1e30
@@ -26,10 +26,24 @@ class Agreement:
 
     marks_choices = False
     """Whether a choice among equal scores counts as a difference, although the indices that it gives may look right."""
+    least_tolerance = 0.0
+    """A deviation of this size never counts, however small the fault is."""
 
     def deviation(self, first: Tensor, second: Tensor) -> float | None:
         """How much two tensors differ, relative to their largest entry. None if they cannot be compared."""
-        return _gap(first, second) if first.shape == second.shape else 1.0
+        return gap(first, second) if first.shape == second.shape else 1.0
+
+    def other_trial(self, trial: Trial) -> Trial | None:
+        """The same change of other inputs, if one pair of runs cannot tell whether a tensor is right."""
+        return None
+
+    def beside(self, first: Tensor, second: Tensor, others: tuple[Tensor, Tensor]) -> float:
+        """A further deviation, which shows only beside the values that the tensor has in `other_trial`."""
+        return 0.0
+
+    def stricter(self) -> "Agreement | None":
+        """What to try next, if by this agreement even the wrong output looks right."""
+        return None
 
     def follows(self, first: Tensor, second: Tensor, tolerance: float) -> bool | None:
         """Whether the rows have moved with their elements. None if no element has moved, or their axis is in doubt."""
@@ -53,12 +67,12 @@ class Reordered(Agreement):
     def deviation(self, first: Tensor, second: Tensor) -> float | None:
         if first.numel() != second.numel():
             return 1.0
-        deviation = _gap(_ranked(first), _ranked(second))
+        deviation = gap(ranked(first), ranked(second))
         if first.is_floating_point() or not deviation:
             return deviation
         if self.order is None:
             return None
-        return float(not torch.equal(_ranked(first), _ranked(self._renamed(second))))
+        return float(not torch.equal(ranked(first), ranked(self._renamed(second))))
 
     def _renamed(self, values: Tensor) -> Tensor:
         """Integers may be positions, which a new order renames. This undoes that."""
@@ -78,7 +92,7 @@ class Reordered(Agreement):
             moved = first
             for axis in chosen:
                 moved = moved.index_select(axis, self.order)
-            if any(_gap(moved, each) <= tolerance for each in readings):
+            if any(gap(moved, each) <= tolerance for each in readings):
                 return True
         # A last axis of length n may hold features. That is likely if another axis could hold the elements: with
         # one or two extra tokens, as pairs, or as edges.
@@ -163,26 +177,28 @@ def _rank_among(values: Tensor, stretch: Stretch) -> Tensor:
 
 
 def identical(first: Tensor, second: Tensor, tolerance: float) -> bool:
-    return first.shape == second.shape and _gap(first, second) <= tolerance
+    return first.shape == second.shape and gap(first, second) <= tolerance
 
 
-def _finite(values: Tensor) -> Tensor:
+def finite(values: Tensor) -> Tensor:
+    """The values in float64, with zeros for the fill of a mask."""
     values = values.double()
     return values.where(values.abs() < _MASKED, 0)
 
 
-def _ranked(values: Tensor) -> Tensor:
-    return _finite(values).flatten().sort().values
+def ranked(values: Tensor) -> Tensor:
+    return finite(values).flatten().sort().values
 
 
-def _gap(first: Tensor, second: Tensor) -> float:
-    first, second = _finite(first), _finite(second)
+def gap(first: Tensor, second: Tensor) -> float:
+    """The largest difference, relative to the largest entry."""
+    first, second = finite(first), finite(second)
     return float(((first - second) / scale_of(first, second)).abs().max()) if first.numel() else 0.0
 
 
 def missing(first: Tensor, second: Tensor) -> float:
     """How far some value of `first` lies from every value of `second`."""
-    wanted, offered = _finite(first).flatten(), _ranked(second)
+    wanted, offered = finite(first).flatten(), ranked(second)
     above = torch.searchsorted(offered, wanted).clamp(max=len(offered) - 1)
     low, high = offered[(above - 1).clamp_min(0)], offered[above]
-    return _gap(wanted, low.where((wanted - low).abs() < (wanted - high).abs(), high))
+    return gap(wanted, low.where((wanted - low).abs() < (wanted - high).abs(), high))

@@ -3,6 +3,7 @@
 import math
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 
 import torch
@@ -84,14 +85,20 @@ class _Inquiry:
         if evidence.in_gradients:
             evidence.trace = trace_backward(self.subject, evidence.traced)
             return evidence.traced
-        evidence.trace, chosen = earliest_trace(self.judge, [evidence.traced, *evidence.others], cause.agreement)
+        evidence.trace, chosen = earliest_trace(
+            self.judge, [evidence.traced, *evidence.others], partial(cause.agreement_in, self.context)
+        )
         return chosen
 
     def _find_operation(self, chosen: Effect) -> None:
         found = self.evidence.trace
         if found is None or self.evidence.in_gradients:
             return
-        exact = found if found.operation else trace(self.judge, chosen, self.cause.agreement(chosen), found)
+        exact = (
+            found
+            if found.operation
+            else trace(self.judge, chosen, self.cause.agreement_in(self.context, chosen), found)
+        )
         if operation := exact.operation:
             module = next((each for each in (exact.supplier, operation.module) if each is not None), None)
             found.culprit = found.culprit if module is None else self.subject.sandbox.layers[module]
@@ -147,6 +154,7 @@ class _Inquiry:
             file=operation.file if operation else "",
             line=operation.line if operation else 0,
             operation=operation.description if operation else "",
+            error=self.symmetry.extent(evidence),
         )
 
 

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 from permlab.auditing.probes.trials import Trial
-from permlab.calling import Example, Examples
+from permlab.calling import Example, Examples, Geometric
 
 _EXAMPLES, _TENSORS, _ROWS, _FEATURES = 2, 4, 8, 4
 """How many of each are shown."""
@@ -37,7 +38,9 @@ def _tables(example: Example, axis: str) -> dict[str, Tensor]:
     """The tensors of data with a row for each element first, and the square ones last. Else the elements' names."""
     fields = sorted(example.schema.fields.items(), key=lambda named: named[1].is_square)
     keys = [key for key, field in fields if field.is_data and axis in field.dims]
-    return {key: example.rows(key, axis) for key in keys} or {"": example.slots[axis]}
+    turning = (key for key, field in fields if isinstance(field.spec, Geometric))
+    whole = {key: torch.atleast_2d(example.tensors[key]).flatten(0, -2) for key in turning}  # such as an image
+    return {key: example.rows(key, axis) for key in keys} or whole or {"": example.slots[axis]}
 
 
 def _at_the_first_difference(trial: Trial, axis: str) -> _Window:
@@ -69,7 +72,7 @@ def _listed(examples: Examples, axis: str, window: _Window, counted_from: int) -
 
     def table(values: Tensor, real: Tensor) -> str:
         places = range(len(values))[window.row : window.row + _ROWS]
-        rows = [("" if real[each] else "pad ") + row(values[each]) for each in places]
+        rows = [("pad " if each < len(real) and not real[each] else "") + row(values[each]) for each in places]
         return f"[{_some(rows, window.row, len(values))}]"
 
     def one(example: Example) -> str:

@@ -76,7 +76,7 @@ def own_rounding(context: Context, trials: list[Trial]) -> float | None:
         judge = Judge(context.subject, 0)
         for trial in trials:
             with suppress(NotRun):
-                first, second = judge.outputs(trial)
+                first, second = judge.outputs(trial, reuse=True)
                 sizes += [size_of(first[name], second[name]) for name in first if name in second]
     return max(sizes, default=None)
 

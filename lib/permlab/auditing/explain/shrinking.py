@@ -50,7 +50,8 @@ class Shrinker:
         """Remove examples and padding, and then elements, until about `least` remain along the trial's axis."""
         self._fewer_examples()
         self._less_padding()
-        if not self.effect.trial.symmetry.reorders:  # Under a single swap, more layers look right by chance.
+        symmetry = self.effect.trial.symmetry
+        if not (symmetry.reorders or symmetry.moves):  # Under the simplest change, more layers look right by chance.
             self._simpler(self)
         for index, axis in enumerate(axis for axis in self._axes if not axis.of_edges):  # The trial's axis is first.
             self._fewer_elements(axis.name, _OTHER_AXES if index else least)

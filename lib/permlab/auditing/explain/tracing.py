@@ -27,9 +27,9 @@ from permlab._core import private_apis, temporarily
 from permlab.auditing.explain.agreement import Agreement, identical
 from permlab.auditing.probes.trials import Effect, Judge
 from permlab.auditing.runtime.arithmetic import EXPORTS, meets_ties, tensors_in, writes_in_place
-from permlab.auditing.runtime.scale import size_of
+from permlab.auditing.runtime.scale import Output, size_of
 from permlab.auditing.runtime.subject import AuditedSubject, NotRun
-from permlab.calling import as_real, leaves_of, named_leaves
+from permlab.calling import Examples, as_real, leaves_of, named_leaves
 from permlab.calling.sandbox import Layer
 
 _RANDOM_TRIES = 60
@@ -95,8 +95,12 @@ def trace(judge: Judge, effect: Effect, agreement: Agreement, layer_trace: Trace
         tracer = _Tracer(subject, effect, agreement, layer_trace)
         subject.sandbox.reset()  # Within a run, a reset would remove the hooks.
         try:
-            with tracer.visiting(tracer.record), temporarily(subject.arithmetic, observer=tracer.record_operation):
-                first = subject.run(trial.before, fresh=False, totals=tracer.totals)
+            other = agreement.other_trial(trial)
+            for examples in (other.before, other.after) if other else ():
+                tracer.run_and_record(examples)
+                tracer.others.append(tracer.recorded)
+                subject.sandbox.reset()
+            first = tracer.run_and_record(trial.before)
             if judge.starts_afresh(trial):
                 subject.sandbox.reset()
             with tracer.visiting(tracer.compare), tracer.marking():
@@ -105,6 +109,8 @@ def trace(judge: Judge, effect: Effect, agreement: Agreement, layer_trace: Trace
             break
         if size_of(first[effect.name], second[effect.name]):
             break
+    if not tracer.reaching and (stricter := agreement.stricter()):
+        return trace(judge, effect, stricter, layer_trace)
     return tracer.result()
 
 
@@ -126,8 +132,12 @@ class _Tracer:
         self.subject, self.agreement, self.layer_trace = subject, agreement, layer_trace
         self.totals = effect.trial.symmetry.compares_totals
         below_the_fault = min(effect.size * _FRACTION_OF_THE_FAULT, _MOST_TOLERANCE)
-        self.tolerance = max(_ROUNDING_UNITS * subject.rounding, _LEAST_TOLERANCE, below_the_fault)
+        self.tolerance = max(
+            _ROUNDING_UNITS * subject.rounding, _LEAST_TOLERANCE, below_the_fault, agreement.least_tolerance
+        )
         self.recorded: dict[tuple[Any, ...], list[Tensor]] = {}
+        self.others: list[dict[tuple[Any, ...], list[Tensor]]] = []
+        """The records of both runs of the agreement's other trial, if it has one."""
         self.operation_counts: Counter[Operation] = Counter()
         self.sources = WeakIdKeyDictionary()
         """For each tensor of integers, and each wrong mask, that a layer has computed: that layer."""
@@ -174,6 +184,12 @@ class _Tracer:
                 hooks.enter_context(nn.Module.register_forward_pre_hook(module, enter, prepend=True, with_kwargs=True))
                 hooks.enter_context(nn.Module.register_forward_hook(module, leave))
             yield
+
+    def run_and_record(self, examples: Examples) -> dict[int, Output]:
+        self.recorded = {}
+        self.operation_counts.clear()
+        with self.visiting(self.record), temporarily(self.subject.arithmetic, observer=self.record_operation):
+            return self.subject.run(examples, fresh=False, totals=self.totals)
 
     @contextmanager
     def marking(self) -> Iterator[None]:
@@ -231,7 +247,7 @@ class _Tracer:
     def _compare_operation(self, name: str, args: Any, result: Any) -> None:
         if key := self._operation_key(name):
             earlier_marks = len(self.origins)
-            self._check(self.recorded.get(key, []), _results(name, args, result), "out")
+            self._check(key, _results(name, args, result), "out")
             supplier = next((self.sources[each] for each in tensors_in(args) if each in self.sources), None)
             for origin in self.origins[earlier_marks:]:
                 origin.operation, origin.supplier = key[0], supplier
@@ -239,17 +255,20 @@ class _Tracer:
     def record(self, key: tuple[Any, ...], tensors: list[Tensor]) -> None:
         self.recorded[key] = [_values(tensor).clone() for tensor in tensors]
 
-    def _check(self, recorded: list[Tensor], tensors: list[Tensor], side: str) -> tuple[list[float], list[bool | None]]:
+    def _check(self, key: Any, tensors: list[Tensor], side: str) -> tuple[list[float], list[bool | None]]:
         """Mark the tensors that disagree with their records, and clear those that agree.
 
         Returns the deviation of each tensor of real numbers, and whether each has followed the order.
         """
-        deviations, follows = [], []
-        for first, tensor in zip(recorded, tensors, strict=True) if len(recorded) == len(tensors) else ():
-            second = _values(tensor)
+        deviations, follows, recorded = [], [], self.recorded.get(key, [])
+        others = [records[key] for records in self.others if len(records.get(key, ())) == len(tensors)]
+        for place, tensor in enumerate(tensors) if len(recorded) == len(tensors) else ():
+            first, second = recorded[place], _values(tensor)
             deviation = self.agreement.deviation(first, second) if first.numel() and second.numel() else None
             if deviation is None:
                 continue
+            if len(others) == 2:
+                deviation = max(deviation, self.agreement.beside(first, second, (others[0][place], others[1][place])))
             if _is_continuous(tensor):
                 deviations.append(deviation)
             follows.append(self.agreement.follows(first, second, self.tolerance))
@@ -263,7 +282,7 @@ class _Tracer:
     def compare(self, key: tuple[nn.Module, str, int], tensors: list[Tensor]) -> None:
         module, side, _ = key
         self.visits += 1
-        deviations, follows = self._check(self.recorded.get(key, []), tensors, side)
+        deviations, follows = self._check(key, tensors, side)
         if side == "in":
             self.following.append(True in follows)
             return

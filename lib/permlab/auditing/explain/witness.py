@@ -18,6 +18,7 @@ from permlab.auditing.runtime.scale import relative_change, size_of
 from permlab.auditing.runtime.subject import NotRun, examined
 from permlab.calling import Declared, Example, Examples, Structure, Subject, as_real
 from permlab.calling.arrays import Conversion
+from permlab.symmetry import Motion
 
 _RANDOM_CALLS = 20
 _FLOAT64_DIGITS = 16
@@ -100,8 +101,13 @@ class Witness:
         return (moved[0], moved[1]) if len(moved) == 2 else None
 
     @property
+    def motion(self) -> Motion | None:
+        """The rotation, reflection or shift that makes `after` from `before`, or None if nothing was moved."""
+        return self.examples[1].motion
+
+    @property
     def outputs(self) -> tuple[Tensor, Tensor]:
-        """The example's two outputs, flattened. Rows of an equivariant output are lined up by element."""
+        """The example's two outputs, flattened. Rows are lined up by element, and a `motion` is undone."""
         first, second = self.effect.outputs
         return torch.cat(list(first.values())), torch.cat(list(second.values()))
 
@@ -181,7 +187,7 @@ class Witness:
         Returns:
             A label and a line of text for each input.
         """
-        before, after = listing(self.effect.trial, self.element_axis, self.counted_from)
+        before, after = listing(self.effect.trial.map(Example.placed), self.element_axis, self.counted_from)
         return [("input", before)] if self.effect.trial.symmetry.by_chance else [("before", before), ("after", after)]
 
     def to_dict(self) -> dict[str, Any]:
@@ -204,6 +210,7 @@ class Witness:
             "rows": list(self.rows),
             "order": None if self.order is None else self.order.tolist(),
             "swap": self.swap and list(self.swap),
+            "motion": self.motion and {"matrix": _plain(self.motion.matrix), "shift": _plain(self.motion.shift)},
             "outputs": [_plain(output) for output in self.outputs],
         }
 

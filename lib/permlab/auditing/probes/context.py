@@ -33,6 +33,7 @@ class Context:
     findings: dict[str, Finding] = field(default_factory=dict)
     """The faults found so far, by their kind."""
     warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     fixed_batch: bool = False
     """Whether the model accepts only the batch size that it was given."""
     coupled: bool = False

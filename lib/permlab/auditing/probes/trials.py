@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import temporarily
+from permlab.auditing.runtime.gradients import GRADIENTS
 from permlab.auditing.runtime.scale import Output, relative_change, size_of
 from permlab.auditing.runtime.subject import AuditedSubject, NotRun
 from permlab.calling import Example, Examples, positions
@@ -29,6 +30,8 @@ _DISTINCT_ENTRIES = 12
 _LEAST_RECURRENCE, _MOST_RECURRENCE = 0.6, 1.6
 """A difference has come back if the new one, projected on the old one, is between these multiples of it."""
 _FLOOR_IN_ROUNDING_UNITS, _RECENT_SIDES = 4, 8
+_MOST_RAISING = 20
+"""A symmetry may raise the floor by this factor at most, so that a smaller `tolerance` still lowers it."""
 _BEYOND_ROUNDING = 1000
 """A difference of more rounding units than this is taken as a fault where it cannot be confirmed."""
 _LEAST_UNCONFIRMED_FAULT = 1e-5
@@ -45,12 +48,22 @@ class Requirement:
     """Whether nothing changes, so that a difference comes by chance, and need not come back."""
     reorders: ClassVar[bool] = False
     """Whether the elements along the trial's axis change places."""
+    moves: ClassVar[bool] = False
+    """Whether the second side carries a motion."""
     resizes: ClassVar[bool] = False
     """Whether the inputs change their size. An output that then changes its size cannot be compared."""
     keeps_state: ClassVar[bool] = False
     """Whether the model keeps what the first side has left in it, so that a stale cache shows its effect."""
     compares_totals: ClassVar[bool] = True
     """Whether outputs that belong to the whole batch, such as a loss, are compared too."""
+    compares_gradients: ClassVar[bool] = True
+    """Whether the gradients of the parameters are compared too, in training mode."""
+    floor_of_constants: ClassVar[float] = 0.0
+    """Where a correct model relies on its constants, their rounding in float32 may give a difference of this size."""
+
+    def is_rounding_of_constants(self, judge: "Judge", effect: "Effect") -> bool:
+        """Whether a difference above `floor_of_constants` still comes from that rounding."""
+        return False
 
     def expected(self, change: Any, output: Output) -> Output:
         """What an example's output should become under a trial's `change`. By default it stays as it is."""
@@ -150,8 +163,10 @@ class Judge:
             first = self._recent(trial.before, totals or not subject.outputs.totals)
         else:
             first = subject.run(trial.before, totals=totals)
-        expected = {name: trial.symmetry.expected(trial.change, output) for name, output in first.items()}
+        expected = {name: dict(trial.symmetry.expected(trial.change, output)) for name, output in first.items()}
         second = subject.run(trial.after, self.starts_afresh(trial), totals)
+        for output in (*expected.values(), *second.values()) if not trial.symmetry.compares_gradients else ():
+            output.pop(GRADIENTS, None)
         for name in expected.keys() & second.keys() if trial.symmetry.resizes else ():
             kept = [key for key, part in expected[name].items() if len(part) == len(second[name][key])]
             if not kept:
@@ -204,6 +219,8 @@ class Judge:
         if self.subject.budget.is_limited:
             most_rounds = min(most_rounds, _ROUNDS_OF_A_SHORT_AUDIT)
         found = self._recurring(suspects, most_rounds)
+        if found and found.trial.symmetry.is_rounding_of_constants(self, found):
+            found = None
         if found is None:
             self.largest_rounding = max(self.largest_rounding, suspects[0].size)
         return found
@@ -266,7 +283,9 @@ class Judge:
         shared = [name for name in first if name in second]
         effects = [Effect(trial, n, size_of(first[n], second[n]), (first[n], second[n])) for n in shared]
         self.largest_ignored = max([self.largest_ignored, *(e.size for e in effects if e.size <= self.floor)])
-        return sorted((each for each in effects if each.size > self.floor), key=lambda each: -each.size)
+        floor = max(self.floor, min(trial.symmetry.floor_of_constants, _MOST_RAISING * self.floor))
+        self.largest_rounding = max([self.largest_rounding, *(e.size for e in effects if self.floor < e.size <= floor)])
+        return sorted((each for each in effects if each.size > floor), key=lambda each: -each.size)
 
     def _beyond_gpu_rounding(self, effects: list[Effect]) -> Effect | None:
         """The largest difference between two equal calls. On a GPU small ones are ignored, since sums vary in order."""

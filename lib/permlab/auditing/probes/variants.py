@@ -5,15 +5,18 @@ Integers, and columns of whole numbers, may be codes. They only ever take values
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from itertools import count
 
 import torch
 from torch import Tensor
 
-from permlab.calling import IGNORED, OTHER, Example, Examples
+from permlab.calling import IGNORED, OTHER, Example, Examples, Points, spread_of
 
 _LARGEST_MOVE, _LARGEST_SHRINKING = 0.3, 0.05
 """A drawn value moves by up to the first fraction toward another value, and by up to the second toward zero."""
+_LOOSENING = 0.01
+"""A loosened point moves by up to this share of its cloud's spread, and a vector by this share of its length."""
 _CHORDS_PER_NODE = 2
 
 _Features = Callable[[Tensor], Tensor]
@@ -60,6 +63,21 @@ class Variants:
                 rows[real] = self.draw(key, int(real.sum()))
                 example = example.with_entries(key, rows)
         return replace(example, name=next(self._names))
+
+    @cached_property
+    def loosened(self) -> Examples:
+        """The given examples, with their points and vectors moved a little. No two distances are then equal."""
+        return for_each(self.given, self.loose)
+
+    def loose(self, example: Example) -> Example:
+        for key, field in self.schema.fields.items():
+            if (moving := example.coordinate_entries(key)).any():
+                values = example.tensors[key]
+                lengths = values.where(moving, 0).abs().amax(example.coordinate_dims(key), keepdim=True)
+                reach = _LOOSENING * (spread_of((example,)) if isinstance(field.spec, Points) else lengths)
+                moved = (values + reach * (2 * self.uniform(values) - 1)).to(values.dtype)
+                example = example.with_tensors({key: moved.where(moving & ~example.padding(field.dims), values)})
+        return example
 
     def can_resize(self, axis: str) -> bool:
         """Whether valid examples of any size can be generated. For graphs, that needs a plain list of edges."""

@@ -46,6 +46,8 @@ class Arithmetic(TorchFunctionMode):
         self.nudge = 0.0
         """Integers grow by this share when they turn into floating-point numbers."""
         self.observer: Callable[[str, Any, Any], None] | None = None
+        self.signatures: set[tuple[str, int]] = set()
+        """Each function that the model has called, with its number of arguments."""
         self.paused = False
         self._tie_break = 0
         self._made: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
@@ -85,6 +87,7 @@ class Arithmetic(TorchFunctionMode):
 
         result = self._widened(func, name, args, kwargs) if self.wide else func(*args, **kwargs)
         self.operations += 1
+        self.signatures.add((name, len(args) + len(kwargs)))
         self.exported |= name in EXPORTS
         self.entries += _multiplications(name, args, result) // _MULTIPLICATIONS_PER_ENTRY
         for tensor in tensors_in(result):

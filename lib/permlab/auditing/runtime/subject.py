@@ -278,13 +278,17 @@ class AuditedSubject(Subject):
         schema = self.structure.schema
         edges = {axis.name for axis in schema.axes.values() if axis.of_edges}
         fields = ((key, schema.fields[key]) for key in self._data_keys if _is_float(self.given[0].tensors[key]))
-        return [key for key, field in fields if not field.is_square and not edges.intersection(field.dims)]
+        return [
+            key
+            for key, field in fields
+            if self.given[0].coordinate_dims(key) or not (field.is_square or edges.intersection(field.dims))
+        ]
 
     def _nudged(self, example: Example, key: str) -> Tensor:
         """Features that are whole numbers may be codes, so they are scaled only where nothing else can be."""
         values, dims = example.tensors[key], example.schema.fields[key].element_dims
         whole = values == values.round()
-        whole = whole.all(dims, keepdim=True) if dims else whole
+        whole = (whole.all(dims, keepdim=True) if dims else whole) & ~example.coordinate_entries(key)
         return values.where(whole & (bool(self.sandbox.weights) or not whole.all()), values * (1 + self._nudge))
 
     @contextmanager

@@ -20,6 +20,7 @@ def audit(
     equivariant: Annotated[bool, typer.Option("--equivariant", help="The output has a row for each element.")] = False,
     ordered: Annotated[str | None, typer.Option(help="The axes whose order is meant to matter, or all.")] = None,
     assume: Annotated[str | None, typer.Option(help="Where the audit cannot tell: data, padding or documents.")] = None,
+    group: Annotated[str | None, typer.Option(help="Also test a group, such as E3, SO2 or D4.")] = None,
     checks: Annotated[str | None, typer.Option(help="The kinds to look for, as in padding,batch.")] = None,
     training: Annotated[bool, typer.Option("--training", help="Judge training, losses and gradients too.")] = False,
     max_calls: Annotated[int | None, typer.Option(help="Call the model at most so often.")] = None,
@@ -29,7 +30,7 @@ def audit(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Find where your model depends on order. Exits with 0 for a pass, 1 for findings, and 2 if it could not run."""
+    """Find where your model depends on order or pose. Exits with 0 for a pass, 1 for findings, and 2 if it could not run."""
     if html and html.suffix.lower() != ".html":
         raise PermlabError(f"--html names the file {html.name!r}; end it in .html")
     own = auditing.load_model(target)
@@ -37,6 +38,7 @@ def audit(
         "output": "equivariant" if equivariant else None,
         "ordered": True if ordered == "all" else ordered,
         "assume": assume,
+        "group": group,
         "checks": checks,
         "training": training or None,
         "max_calls": max_calls,
