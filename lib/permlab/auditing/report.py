@@ -187,9 +187,8 @@ class Report:
         tested = [_PROBES_IN_WORDS.get(each.probe, each.probe) for each in self.coverage if each.trials]
         untested = [_PROBES_IN_WORDS.get(each.probe, each.probe) for each in self.coverage if not each.trials]
         untested += [] if self.training else ["training mode"]
-        others = "other symmetries" if self.group else "other symmetries, such as rotations"
         within = f" Changes of up to {self.tolerated:.2g} are within the tolerance." if self.tolerated else ""
-        return f"Tested: {', '.join(tested)}. Not tested: {', '.join([*untested, others])}.{within}"
+        return f"Tested: {', '.join(tested)}. Not tested: {', '.join([*untested, 'other symmetries'])}.{within}"
 
     @property
     def setting(self) -> str:

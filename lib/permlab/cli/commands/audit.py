@@ -30,7 +30,7 @@ def audit(
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Find where your model depends on order or pose. Exits with 0 for a pass, 1 for findings, and 2 if it could not run."""
+    """Find where your model depends on order. Exits with 0 for a pass, 1 for findings, and 2 if it could not run."""
     if html and html.suffix.lower() != ".html":
         raise PermlabError(f"--html names the file {html.name!r}; end it in .html")
     own = auditing.load_model(target)
