@@ -16,7 +16,7 @@ from permlab.calling import Declared
 from permlab.calling.declarations import Axes
 from permlab.diagnosis.moves import Moves
 from permlab.diagnosis.orbits import Manner, Orbits
-from permlab.diagnosis.sensitivity import rounding_level
+from permlab.diagnosis.rounding import rounding_level
 from permlab.symmetry.batches import Model, first_weight
 from permlab.symmetry.orders import permutation_matrix, swap_orders
 from permlab.symmetry.permutohedron import Permutohedron, Surface, permutohedron

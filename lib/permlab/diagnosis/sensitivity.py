@@ -1,6 +1,7 @@
 """A close look at one input: its orbit, the effect of each swap, and the worst order found."""
 
 from dataclasses import dataclass
+from typing import Any, overload
 
 import torch
 from torch import Tensor
@@ -8,8 +9,11 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_generator, whole_number
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
+from permlab.diagnosis.motion_sensitivity import MotionSensitivity, motion_sensitivity
+from permlab.diagnosis.motions import motion_orbits
 from permlab.diagnosis.moves import every_order
 from permlab.diagnosis.orbits import Manner, Orbits
+from permlab.diagnosis.rounding import rounding_level
 from permlab.symmetry import Model
 from permlab.symmetry.orders import random_orders, swap_orders
 
@@ -17,12 +21,6 @@ MAX_EXHAUSTIVE = 7
 MAX_ELEMENTS = 200
 _CLIMBS, _SWAPS_PER_CLIMB = 8, 128
 """The local search for the worst order takes this many steps, and tries this many swaps in each."""
-
-
-def rounding_level(outputs: Tensor) -> float:
-    """The largest difference that counts as a rounding error: 100 units in the last place of the largest output."""
-    precision = torch.finfo(outputs.dtype if outputs.is_floating_point() else torch.float64)
-    return 100 * precision.eps * max(float(outputs.abs().max()), 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +58,10 @@ class Sensitivity:
         return self.worst_change <= rounding_level(self.outputs)
 
 
+@overload
+def sensitivity(model: Model, inputs: object, *, group: None = None, **options: Any) -> Sensitivity: ...
+@overload
+def sensitivity(model: Model, inputs: object, *, group: str, **options: Any) -> MotionSensitivity: ...
 def sensitivity(
     model: Model,
     inputs: object,
@@ -72,11 +74,15 @@ def sensitivity(
     returns: Axes = None,
     ordered: bool | str | tuple[str, ...] = (),
     axis: str | None = None,
-) -> Sensitivity:
-    """Measure how the output for one example depends on its order.
+    group: str | None = None,
+) -> Sensitivity | MotionSensitivity:
+    """Measure how the output for one example depends on its order, or with `group` on its pose.
 
     With up to seven elements, every order is visited. With more, `samples` orders are drawn. A local search then
     starts from the worst of them, and looks for a worse one by swapping two elements at a time.
+
+    With a finite `group`, every element is visited. With any other, `samples` motions are drawn, and the search tries
+    small turns.
 
     Args:
         model: A module or a function. It runs in evaluation mode, and is left as it was.
@@ -89,16 +95,26 @@ def sensitivity(
         returns: The same for the outputs. An output with a row for each element is compared element by element.
         ordered: The axes whose order is meant to matter, as for `audit`. They are never reordered.
         axis: The name of the axis to reorder, where the inputs hold several sets. By default it is the first.
+        group: Measure the effect of rotations and other motions in place of that of order. It is a name such as
+            `"SO3"`, `"E3"` or `"D4"`, as for `audit`. Outputs that should turn, such as forces, are turned back first.
 
     Returns:
-        A `Sensitivity`, with the outputs in each order, the effect of each swap, and the worst order.
+        A `Sensitivity`, with the outputs in each order, the effect of each swap, and the worst order. With a
+        `group` it is a `MotionSensitivity`, with the slope along each generator and the worst motion.
 
     >>> sensitivity(lambda x: x[:, 0], [[1.0, 5.0, 2.0]]).worst_change
     4.0
+    >>> height = sensitivity(lambda pos: pos[:, 0, 2], torch.tensor([[[2.0, 0.0, 0.0]]]), group="SO3")
+    >>> round(height.worst_change, 2), round(height.slopes["turn about y"], 2), height.slopes["turn about z"]
+    (2.0, 2.0, 0.0)
     """
+    samples = whole_number("samples", samples, 2, 100_000)
+    if group is not None:
+        moved = motion_orbits(model, inputs, Declared(axes, ordered, returns, group=group), axis)
+        return motion_sensitivity(moved, moved.one(example), samples, entry, as_generator(seed))
     orbits, generator = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis)), as_generator(seed)
     row = orbits.one(example)
-    n, samples = orbits.sizes[row], whole_number("samples", samples, 2, 100_000)
+    n = orbits.sizes[row]
     if n > MAX_ELEMENTS:
         raise PermlabError(
             f"trying every swap of {n:,} elements exceeds the limit of {MAX_ELEMENTS}; "

@@ -10,11 +10,15 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_float, as_generator, one_of, whole_number
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
+from permlab.diagnosis.motions import MotionOrbits, motion_orbits
 from permlab.diagnosis.moves import Moves, every_order
 from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.symmetry import Model
 from permlab.symmetry.batches import ArrayLike
 from permlab.symmetry.orders import MAX_ORDERS, random_orders
+
+SAMPLED_MOTIONS = 100
+"""The default size of the sample from a group that is not finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +28,15 @@ class OrbitVariance:
     values: Tensor
     """One variance for each example, as `(batch,)` in float64."""
     samples: int | None
-    """The number of orders sampled for each example, or None if every order was visited."""
+    """The number of orders or motions sampled for each example, or None if all were visited."""
+    reading: str = ""
+    """With a `group`: which inputs and outputs were taken to turn, as arguments that you can paste and correct."""
+    warnings: tuple[str, ...] = ()
+    """What is doubtful in that reading."""
 
     @property
     def exact(self) -> bool:
-        """Whether every order was visited."""
+        """Whether every order, or every element of the group, was visited."""
         return self.samples is None
 
     @property
@@ -48,6 +56,7 @@ def orbit_variance(
     returns: Axes = None,
     ordered: bool | str | tuple[str, ...] = (),
     axis: str | None = None,
+    group: str | None = None,
 ) -> OrbitVariance:
     r"""The variance of the output over all orders of each example. It is zero for an invariant model.
 
@@ -56,7 +65,8 @@ def orbit_variance(
     Args:
         model: A module or a function. It runs in evaluation mode, and is left as it was.
         inputs: `Sets`, `Graphs`, an array of shape `(batch, n, ...)`, or any other batch that `audit` takes.
-        samples: Give an unbiased estimate from this many random orders. By default the sum is exact.
+        samples: Give an unbiased estimate from this many random orders. By default the sum is exact. For a
+            `group` that is not finite, the default is a sample of 100 motions.
         scaling: `"mean"` is the formula above. `"thesis"` is Equation 4.16 of Murphy (2021), a sum over all pairs of
             orders. It is 2(n!)² times as large, after vector outputs are scaled to unit norm.
         seed: Fixes the sampled orders.
@@ -64,19 +74,28 @@ def orbit_variance(
         returns: The same for the outputs. An output with a row for each element is compared element by element.
         ordered: The axes whose order is meant to matter, as for `audit`. They are never reordered.
         axis: The name of the axis to reorder, where the inputs hold several sets. By default it is the first.
+        group: Measure the effect of rotations and other motions in place of that of order. It is a name such as
+            `"SO3"`, `"E3"` or `"D4"`, as for `audit`. Outputs that should turn, such as forces, are turned back first.
 
     Returns:
         An `OrbitVariance`, with one value for each example.
 
     >>> orbit_variance(lambda x: x[:, 0], [[0.0, 2.0]]).values
     tensor([1.], dtype=torch.float64)
+    >>> orbit_variance(lambda image: image[:, 0, 0], torch.tensor([[[4.0, 0.0], [0.0, 0.0]]]), group="C4").mean
+    3.0
     """
+    sums_over_pairs = one_of("scaling", scaling, ("mean", "thesis")) == "thesis"
+    samples = samples if samples is None else whole_number("samples", samples, 2, MAX_ORDERS)
+    if group is not None:
+        if sums_over_pairs:
+            raise PermlabError('the scaling "thesis" is a sum over pairs of orders; with a group, leave it out')
+        moved = motion_orbits(model, inputs, Declared(axes, ordered, returns, group=group), axis)
+        return _over_motions(moved, samples, as_generator(seed))
     orbits = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis))
     sizes, generator = orbits.sizes, as_generator(seed)
     if not sizes:
         raise PermlabError("the batch holds no example; pass at least one")
-    sums_over_pairs = one_of("scaling", scaling, ("mean", "thesis")) == "thesis"
-    samples = samples if samples is None else whole_number("samples", samples, 2, MAX_ORDERS)
     members: dict[int, list[int]] = {n: [] for n in sorted(set(sizes)) if n > 1}
     for row, n in enumerate(sizes):
         members.get(n, []).append(row)
@@ -100,6 +119,17 @@ def orbit_variance(
         # (n!)² overflows from n = 99, so the product is taken in logarithms, where a variance of 0 stays 0.
         variances = 2 * (variances.log() + 2 * torch.lgamma(torch.tensor(sizes).double() + 1)).exp()
     return OrbitVariance(variances, samples)
+
+
+def _over_motions(orbits: MotionOrbits, samples: int | None, generator: torch.Generator) -> OrbitVariance:
+    samples = samples or (None if orbits.group.finite else SAMPLED_MOTIONS)
+    values = torch.zeros(len(orbits.sizes), dtype=torch.float64)
+    with orbits.running():
+        for row in (example.name for example in orbits.given):
+            motions = orbits.drawn(row, samples, generator) if samples else orbits.group.elements()
+            outputs = orbits.in_poses(row, motions).double()
+            values[row] = (outputs - outputs[0]).var(0, correction=1 if samples else 0).sum()
+    return OrbitVariance(values, samples, orbits.reading, orbits.warnings)
 
 
 def encoding_variance(encoding: ArrayLike) -> float:

@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab.diagnosis.sensitivity import rounding_level
+from permlab.diagnosis.rounding import rounding_level
 from permlab.figures.table import Table
 
 BLUE, ORANGE, GREEN, PINK, YELLOW, SKY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9"
