@@ -121,6 +121,10 @@ def test_every_packed_row_and_its_padding_are_tested(allowed, expected):
     assert verdict(attending(allowed), packed([1, 1, 1, 2, 2, 0, 0], [1, 1, 2, 2, 2, 3, 3])) == expected
 
 
+def test_the_padding_of_packed_rows_counts_as_tested():
+    assert "padding" in audit(attending(torch.eq), packed([1, 1, 2, 2, 0])).scope.partition("Not tested")[0]
+
+
 def test_a_leak_that_only_the_second_row_shows():
     def model(input_ids, segment_ids):
         return attending(torch.eq)(input_ids, segment_ids) + (input_ids == 99).cumsum(1)[..., None]
@@ -148,8 +152,9 @@ def test_offsets_through_several_rows_are_made_anew():
         lambda half, x: half.cumsum(1)[:, -1].astype(float),
         lambda half, x: half.cumsum(1)[:, -1].astype(float) / 3 + x.mean(1),
         lambda half, x: (half.cumsum(1)[:, -1] / abs(half).cumsum(1)[:, -1]).astype(float),
+        lambda half, x: np.tanh(half.cumsum(1)[:, -1] / 4).astype(np.float32),
     ],
-    ids=["sum", "beside float64", "ratio"],
+    ids=["sum", "beside float64", "ratio", "returned as float32"],
 )
 def test_rounding_to_float16_in_numpy_is_no_fault(pool):
     x = np.random.default_rng(0).normal(size=(3, 12, 4))

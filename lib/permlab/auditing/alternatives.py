@@ -4,6 +4,7 @@ A fault under a reading that is certain is a finding. Under one that is only pos
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import torch
 
@@ -18,6 +19,7 @@ from permlab.auditing.runtime.scale import size_of
 from permlab.auditing.runtime.subject import NotRun
 from permlab.auditing.symmetries.pad import Pad
 from permlab.auditing.symmetries.rebatch import Rebatch
+from permlab.auditing.symmetry import SYMMETRIES
 from permlab.calling import Example
 from permlab.calling.structure import Alternative
 
@@ -33,6 +35,8 @@ class Alternatives:
         wanted = (each for each in context.subject.structure.alternatives if {*_KINDS[each.assume]} & {*context.checks})
         self.doubts = dict.fromkeys(wanted, "there were too few calls to test every reading of the inputs")
         """For each that is not settled, why the audit may not pass."""
+        self.plans: dict[str, Plan] = {}
+        """For each kind of fault, the first trials that ran under a reading that is certain."""
 
     def test(self, context: Context) -> None:
         """Add their findings to the context."""
@@ -48,7 +52,10 @@ class Alternatives:
     def _test(self, context: Context, alternative: Alternative, kinds: list[str]) -> None:
         what, assume = alternative.what, alternative.assume
         try:
-            finding, is_tested = _tested(context, alternative, kinds)
+            finding, plans = _tested(context, alternative, kinds)
+            is_tested = all(plan.ran or plan.finished for plan in plans.values())
+            for kind in () if assume else plans:  # No trial is kept, since it fits only its own reading.
+                self.plans.setdefault(kind, replace(plans[kind], first_passed=None))
         except (NotRun, PermlabError) as problem:  # Inputs that cannot be read in a possible way are not meant so.
             finding, is_tested = None, bool(assume)
             self.doubts[alternative] = f"{what} could not be tested ({problem}). Audit one row without padding"
@@ -57,33 +64,36 @@ class Alternatives:
                 f"{what}, and the audit cannot tell whether that marks {assume}. If it does, the model has a fault of "
                 f'kind {finding.kind!r} in {finding.where}. Pass assume="{assume}" or assume="data"'
             )
-        elif is_tested:
+        elif is_tested or finding:
             del self.doubts[alternative]
             context.findings |= {finding.kind: finding} if finding else {}
 
 
-def _tested(context: Context, alternative: Alternative, kinds: list[str]) -> tuple[Finding | None, bool]:
-    """The first fault under another reading, and whether the calls sufficed to look for one."""
-    subject = context.subject
+def _tested(context: Context, alternative: Alternative, kinds: list[str]) -> tuple[Finding | None, dict[str, Plan]]:
+    """The first fault under another reading, and the trials of each kind."""
+    subject, plans = context.subject, dict[str, Plan]()
     if alternative.ids and _reads_as_features(context, alternative.ids):
-        return None, True
+        return None, plans
     structure = prepared(alternative.read(), subject.budget.max_size)[0]
     if not (len(structure.examples) > 1 or any(axis.padded for axis in structure.schema.axes.values())):
-        return None, True
+        return None, plans
     with subject.read_as(structure, subject.declared):
         variants = Variants(subject.given, context.variants.generator)
         other = Context(Judge(subject, context.judge.floor), variants, kinds, fixed_batch=context.fixed_batch)
-        plan = Plan(in_turns(_trials(other))).run(other.judge, _SHARE)
-        return explain(other, plan.effect) if plan.effect else None, bool(plan.ran or plan.finished)
+        for kind in (kind for kind in kinds if not SYMMETRIES[kind].why_not(other)):
+            plans[kind] = Plan(_trials(other, kind), alternative.what).run(other.judge, _SHARE)
+            if effect := plans[kind].effect:
+                return explain(other, effect), plans
+    return None, plans
 
 
-def _trials(context: Context) -> list[Iterable[Trial]]:
+def _trials(context: Context, kind: str) -> Iterable[Trial]:
     """Trials on the given examples alone. New ones would not have valid ids or positions."""
-    given, trials = context.given, Pad().few_changes(context, 0) if Pad.kind in context.checks else []
-    if Rebatch.kind not in context.checks or len(given) == 1 or Rebatch().why_not(context):
-        return trials
+    if kind == Pad.kind:
+        return in_turns(Pad().few_changes(context, 0))
+    given = context.given
     others = [*((each,) for each in given[::-1][: context.affordable(_MOST, _LEAST)]), given[::-1]]
-    return [(Trial(Rebatch(), given[0].schema.main, each, given) for each in others), *trials]
+    return (Trial(Rebatch(), given[0].schema.main, each, given) for each in others if len(given) > 1)
 
 
 def _reads_as_features(context: Context, keys: Iterable[str]) -> bool:

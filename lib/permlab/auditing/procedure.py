@@ -63,6 +63,7 @@ class Procedure:
                     self.on_step(done / (len(self.symmetries) + 1))
                 self._drop_side_effects()
                 self._alternatives.test(context)
+                self._plans = self._alternatives.plans | self._plans
                 self._test_training_mode()
                 self._add_remarks()
                 self.on_step(1.0)

@@ -87,7 +87,7 @@ def _runs(rows: Tensor, are_edges: bool, are_tokens: bool, is_sound: bool) -> It
             is_sorted and rows.equal(rows.round()),  # as labels often are
             len(rows) > 1 and (hits[:, 0] & hits[:, -1]).all(),  # as in pictures on a black ground
             is_single and (is_alike or (rows == marks)[real].any()),
-            is_single and d == 1 and chance >= _SURE and _choices(rows[real], marks) <= real.numel(),  # few values
+            is_single and d == 1 and chance >= _SURE and (at_start or _choices(rows[real], marks) <= real.numel()),
             is_alike and not is_zero and (is_row or (d == 1 and marks.equal(marks.round()))),  # a common prefix
             is_row and are_edges,
         )

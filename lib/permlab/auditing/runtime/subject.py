@@ -36,7 +36,9 @@ _LEAST_NUDGE_UNIT, _FIRST_NUDGE, _NUDGE_STEP = 1e-6, 4, 1.618
 """The relative scaling in round k is `_FIRST_NUDGE + k * _NUDGE_STEP` units. A unit is the coarsest rounding unit
 in the model, and at least `_LEAST_NUDGE_UNIT`."""
 _TINY_NUDGE, _LARGER_NUDGE, _VISIBLE, _MISFIT = 1e-10, 1e-4, 1e-8, 10
+_NARROW = torch.bfloat16, torch.float16, torch.float32
 _HALF_STEPS, _HALF_NUDGE, _HALF_ROUGHNESS = 6, 7e-4, (3e-4, 5e-2)
+"""The number and the size of the steps that show rounding to float16, and the range of the roughness that it causes."""
 _EXAMPLES_TRIED_UNPADDED = 8
 
 
@@ -91,11 +93,11 @@ class AuditedSubject(Subject):
 
     def _precision_in_use(self) -> torch.dtype:
         """The precision of a model that was given float64. Outside torch, it may round to less in any case."""
-        for dtype in (torch.bfloat16, torch.float16, torch.float32):
-            if self._coarsest == torch.finfo(dtype).eps:
-                return dtype
-        if not (self.leaves_torch and self._nudged_keys) or self.random:
-            return torch.float64
+        returned = next((each for each in _NARROW if self._coarsest == torch.finfo(each).eps), torch.float64)
+        if not (self.leaves_torch and self._nudged_keys) or self.random or returned.itemsize == 2:
+            return returned
+        if returned == torch.float32:
+            return torch.float16 if self._rounds_to_half(self.run(self.given)) else returned
         # In float64, a tiny scaling of the inputs moves the output in proportion to a larger one. float32 loses it.
         given, changes = self.run(self.given), []
         for nudge in (_TINY_NUDGE, _LARGER_NUDGE):
@@ -118,15 +120,19 @@ class AuditedSubject(Subject):
             with temporarily(self, _nudge=step * _HALF_NUDGE):
                 nudged = self.run(self.given)
             changes.append(torch.cat([relative_change(given[name], nudged[name]) for name in given]))
-        if len(set(map(len, changes))) > 1 or all(
-            each.equal(each.round()) for own in given.values() for each in own.values()
-        ):
+        are_counts = all(each.equal(each.round()) for own in given.values() for each in own.values())
+        if are_counts or len(set(map(len, changes))) > 1:
             return False
         path = torch.stack([torch.zeros_like(changes[0]), *changes])
         moves = (path.diff(dim=0) != 0).sum(0)
         roughness = path.diff(4, dim=0).abs().mean(0)[moves > 1]
-        is_common = 2 * len(roughness) > (moves > 0).sum()
-        return bool(is_common and _HALF_ROUGHNESS[0] < roughness.max() and roughness.median() < _HALF_ROUGHNESS[1])
+        is_common = 3 * len(roughness) >= (moves > 0).sum()
+        return bool(
+            len(roughness)
+            and is_common
+            and _HALF_ROUGHNESS[0] < roughness.max()
+            and roughness.median() < _HALF_ROUGHNESS[1]
+        )
 
     def _find_style(self) -> Outputs:
         """Choose the most precise way in which the model runs on the given inputs, and learn to read its outputs."""

@@ -220,6 +220,8 @@ class Tensors(Structure):
             if given is not None and not documents.markers[key](lengths).equal(given):
                 raise PermlabError(f"{key} does not simply count every document and every run of padding")
             self._markers[key] = documents.axis, documents.markers[key]
+        if not documents.totals:
+            return tensors
         self._specs = self._specs | {_NUMBERS: f"{BATCH} {documents.axis}"}
         return tensors | {_NUMBERS: documents.numbers}
 
@@ -271,7 +273,7 @@ class Tensors(Structure):
                 tensors[key] = packing.concatenated(key, self.schema, examples, self._packed_axes)
             else:
                 tensors[key] = torch.stack(parts, names_of(field.spec).index(BATCH))
-        lengths = _lengths_in(tensors.pop(_NUMBERS)) if self._rows else None
+        lengths = _lengths_in(tensors.pop(_NUMBERS)) if _NUMBERS in tensors else None
         for key, (axis, marker) in self._markers.items():
             tensors[key] = marker(torch.tensor([each.width(axis) for each in examples]) if lengths is None else lengths)
         return tensors
