@@ -19,8 +19,8 @@ _SMALL_STEP = 0.5
 """A finite difference over a shorter step stands for a derivative."""
 _TRIAL_SHARE = 2**-10
 """The share of a small step that the search for a jump takes."""
-_CALLS_BETWEEN_SEARCHES = 16
-"""That search costs a pass. A model gets it at this many first calls, and then once in this many."""
+_CALLS_BETWEEN_SEARCHES, _FIRST_EXAMPLES = 16, 256
+"""That search costs a pass. It is made once in so many calls, and at first until it has seen so many examples."""
 _ROUNDING = 1e-3
 """A change below this share of the outputs' size may be rounding."""
 _MOST_JUMPS = 0.1
@@ -65,7 +65,8 @@ def _search_is_due(site: Site) -> bool:
     """Count this call, and say whether it should search for a jump."""
     calls = site.passes.findings.get(("small steps", site.on), 0)
     site.passes.findings["small steps", site.on] = calls + 1
-    return calls < _CALLS_BETWEEN_SEARCHES or calls % _CALLS_BETWEEN_SEARCHES == 0
+    is_early = calls < min(_CALLS_BETWEEN_SEARCHES, _FIRST_EXAMPLES / max(1, len(site.batch)))
+    return is_early or calls % _CALLS_BETWEEN_SEARCHES == 0
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from permlab._core.checkpoints import has_reentrant_checkpoint, repeat_within, w
 from permlab._core.nested import tensors_in
 from permlab._core.private_apis import is_batch_norm, replace_buffers
 from permlab.calling.outputs import leaves_of
+from permlab.calling.sandbox import Snapshot
 
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _CONTAINERS = (list, dict, set)
@@ -128,15 +129,15 @@ def _evaluating(layers: list[nn.Module]) -> Iterator[None]:
 
 
 class _SavedState(ExitStack):
-    """Gives layers copies of what a pass may change, and puts the originals back when it closes."""
+    """Gives layers copies of their buffers, and puts their attributes back when it closes."""
 
     def __init__(self) -> None:
         super().__init__()
         self.layers: set[nn.Module] = set()
-        self._attributes: list[tuple[dict[str, Any], dict[str, Any]]] = []
+        self._attributes = Snapshot()
         self._copies: dict[int, Tensor] = {}
         """A buffer that several layers share gets one copy."""
-        self.callback(self._put_back)
+        self.callback(self._attributes.restore)
 
     def add(self, layer: nn.Module, *_: Any) -> None:
         self.layers.add(layer)
@@ -148,23 +149,16 @@ class _SavedState(ExitStack):
             self.enter_context(layer.register_forward_pre_hook(self.add))  # It must keep what its first call creates.
         elif not type(layer).__module__.startswith(_PARALLEL):
             state = vars(layer)
-            self._attributes.append((state, state.copy()))
+            self._attributes.hold(state)
             replace_buffers(layer, self._copy)
             for name in state.keys() - _OF_EVERY_MODULE:
                 if type(state[name]) in _CONTAINERS:
-                    state[name] = state[name].copy()
+                    self._attributes.hold(state[name])
 
     def _copy(self, buffer: Tensor) -> Tensor:
         if id(buffer) not in self._copies:
             self._copies[id(buffer)] = buffer.clone()
         return self._copies[id(buffer)]
-
-    def _put_back(self) -> None:
-        for state, before in reversed(self._attributes):
-            state.update(before)
-            if len(state) > len(before):
-                for name in state.keys() - before.keys():
-                    del state[name]
 
 
 def _require_no_checkpoint(layer: nn.Module, *_: Any) -> None:
@@ -178,7 +172,7 @@ def _require_no_checkpoint(layer: nn.Module, *_: Any) -> None:
 def _empty_caches(layer: nn.Module) -> bool:
     """Empty the attributes that are called a cache and hold tensors, and say whether there were any."""
     state = vars(layer)
-    names = [name for name in state if "cache" in name and tensors_in(state[name])]
+    names = [name for name in state.keys() - _OF_EVERY_MODULE if "cache" in name and tensors_in(state[name])]
     if not names or layer in _NEED_THEIR_CACHES:
         return False
     state.update({name: type(state[name])() if type(state[name]) in _CONTAINERS else None for name in names})

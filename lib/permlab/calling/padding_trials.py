@@ -25,7 +25,7 @@ _TRIED_FORMS = [form for form in PADDING_FORMS if form != "real-integers"]
 
 @contextmanager
 def unusual_calls() -> Iterator[None]:
-    """Most trials call a model wrongly. So their warnings would not help, and nothing should be compiled for them."""
+    """Trials give a model unusual inputs. So their warnings would not help, and nothing should be compiled for them."""
     with warnings.catch_warnings(), ExitStack() as stack:
         warnings.simplefilter("ignore")
         if private_apis.compiler_is_loaded():
@@ -193,7 +193,8 @@ def _is_only_at(marks: Tensor, real: Tensor) -> bool:
 def _changed(first: list[Tensor], second: list[Tensor]) -> set[int]:
     """The layers whose outputs differ in two passes. They are counted from the last, since a loop's length may vary."""
     pairs = enumerate(zip(reversed(first), reversed(second), strict=False))
-    return {place for place, (a, b) in pairs if a.shape != b.shape or not torch.allclose(a, b, equal_nan=True)}
+    unequal = ((place, a, b) for place, (a, b) in pairs if not torch.equal(a, b))  # That test is the quicker one.
+    return {place for place, a, b in unequal if a.shape != b.shape or not torch.allclose(a, b, equal_nan=True)}
 
 
 def _real_rows(values: Tensor, real: Tensor) -> Tensor:

@@ -6,7 +6,6 @@ Copying the model would not work: a function cannot be made to call the copy, an
 
 import random
 import threading
-import warnings
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -22,6 +21,7 @@ from torch import Tensor, nn
 
 from permlab._core import PermlabError, borrowed_generators, private_apis, seed_generators
 from permlab.calling.discovery import find_modules, is_plain_object
+from permlab.calling.padding_trials import unusual_calls
 
 _DEPTH, _MOST_ITEMS = 3, 10_000
 _CONTAINERS, _PLAIN = {dict, OrderedDict, set}, {bool, int, float, str, type(None)}
@@ -85,13 +85,17 @@ class Snapshot:
         elif is_plain_object(value):
             self.remember(vars(value), depth)
 
+    def hold(self, container: Any) -> None:
+        """Remember what one container holds, without looking into its items."""
+        views = (container.keys(), container.values()) if isinstance(container, dict) else (container,)
+        self._containers.append(container)
+        self._sizes.append(len(container))
+        self._views += views
+        self._contents += chain(*views)
+
     def _remember_items(self, container: Any, items: list[Any], depth: int) -> None:
         if not isinstance(container, tuple):
-            views = (container.keys(), container.values()) if isinstance(container, dict) else (container,)
-            self._containers.append(container)
-            self._sizes.append(len(items))
-            self._views += views
-            self._contents += chain(*views)
+            self.hold(container)
         for item in items:
             if type(item) in _CONTAINERS and not item:  # Most attributes of a module are empty or plain.
                 self._containers.append(item)
@@ -328,10 +332,7 @@ class Sandbox:
 
 @contextmanager
 def lent(model: Any, seed: int, copies: bool = False) -> Iterator[Sandbox]:
-    with borrowed_generators(seed), warnings.catch_warnings(), ExitStack() as stack:
-        warnings.simplefilter("ignore")  # Probes are unusual inputs, so warnings about them would not help the user.
-        if private_apis.compiler_is_loaded():
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
+    with borrowed_generators(seed), unusual_calls(), ExitStack() as stack:
         sandbox = Sandbox(copies)
         stack.callback(sandbox.hand_back)
         for module, owner in find_modules(model).items():

@@ -24,7 +24,9 @@ from permlab.calling.structure import Structure
 from permlab.symmetry import Group
 from permlab.symmetry.batches import Batch
 
-_TRIED_EXAMPLES = 256
+_TRIED_EXAMPLES = (8, 256)
+"""The trials of a mask take the first number of examples, or the second if those fail or are very short."""
+_LONG_ENOUGH = 4
 _FOR_TENSORS = conversions_for(((), {}))
 
 
@@ -154,9 +156,12 @@ class Subject:
             self.padding = named
             return named
         found = named
-        with unusual_calls(), suppress(Exception):  # If no trial can tell, the names hold. A call shows any error.
-            forms = tried_forms(named, batch[:_TRIED_EXAMPLES], run, "model", only_named=not self.doubts_mask)
-            found = replace(named, forms=forms or named.forms)
+        for count in dict.fromkeys(min(len(batch), each) for each in _TRIED_EXAMPLES):
+            with unusual_calls(), suppress(Exception):  # If no trial can tell, the names hold. A call shows any error.
+                forms = tried_forms(named, batch[:count], run, "model", only_named=not self.doubts_mask)
+                found = replace(named, forms=forms or named.forms)
+                if has_run and batch.real[:count].sum(1).max() >= _LONG_ENOUGH:
+                    break
         self.padding = found if has_run else None
         return found
 
