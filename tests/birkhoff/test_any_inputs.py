@@ -134,7 +134,6 @@ def test_the_penalty_is_zero_where_the_audit_passes_and_has_a_gradient_where_it_
         audit(each, inputs, checks=("order", "edge-order"), max_calls=40, **options).findings for each in (right, wrong)
     )
     assert [bool(each) for each in found] == [False, True]
-    options = {key: value for key, value in options.items() if value is not False}
     for _ in range(2):  # The second call uses what the first has found.
         assert SHUFFLING(right, inputs, **options) < 1e-5
         charged = SHUFFLING(wrong, inputs, **options)
@@ -294,4 +293,25 @@ def test_class_labels_beside_token_types_of_zero_are_not_taken_for_lengths():
         return (TABLE[input_ids] * attention_mask[..., None]).sum(1)
 
     tokens = {"input_ids": TOKENS, "attention_mask": FULL.long(), "token_type_ids": 0 * TOKENS}
-    assert SHUFFLING(classifier, tokens | {"labels": torch.tensor([0, 1, 1, 0, 1])}) < 1e-5
+    assert SHUFFLING(classifier, tokens | {"labels": torch.tensor([0, 1, 1, 0, 1])}, ordered=False) < 1e-5
+
+
+def test_tokens_are_shuffled_only_on_request():
+    def first(input_ids):
+        return TABLE[input_ids[:, 0]]
+
+    with refused("pass ordered=False"):
+        SHUFFLING(first, {"input_ids": TOKENS})
+    assert SHUFFLING(first, {"input_ids": TOKENS}, ordered=False, seed=0) > 0
+
+
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: {"x": x}], ids=["tensor", "mapping"])
+def test_padding_without_a_mask_stays_in_place_also_in_a_later_batch(form):
+    def by_length(x):  # It is invariant as long as the padding comes last.
+        return (x * (torch.arange(8) < x.any(2).sum(1, keepdim=True))[..., None]).sum(1)
+
+    x = torch.randn(3, 8, 4)
+    padded = x * (torch.arange(8) < torch.tensor([[8], [3], [5]]))[..., None]
+    assert audit(by_length, form(padded), max_calls=60).passed
+    assert all(SHUFFLING(by_length, form(each), seed=0) < 1e-5 for each in (x, padded, x))
+    assert SHUFFLING(lambda x: x[:, 0], form(padded), seed=0) > 0.1

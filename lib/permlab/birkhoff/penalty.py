@@ -180,7 +180,7 @@ class Birkhoff:
                 For several outputs it may be a tuple or a dictionary of these words, in which `ignored` leaves one out.
             axes: The axes of the inputs, as for `audit`. Without it they are inferred from the first batch.
             returns: The axes of the outputs, as for `audit`.
-            ordered: The axes that are not shuffled. All others are, also those of a sequence of tokens.
+            ordered: The axes that are not shuffled, as for `audit`. Pass False to shuffle tokens such as `input_ids`.
             progress: The share of training that is done, for `warmup`.
             seed: A number or a `torch.Generator`, which fixes the draw. By default every call draws new matrices, and
                 `torch.manual_seed` fixes them as it fixes dropout.
@@ -188,7 +188,7 @@ class Birkhoff:
         Returns:
             A scalar, to be added to the loss.
         """
-        declared = _declared(axes, returns, ordered)
+        declared = Declared(axes, ordered, returns)
         return _evaluate(self, model, inputs, declared, output, progress, seed, for_training=False)[1]
 
     def with_outputs(
@@ -210,7 +210,7 @@ class Birkhoff:
         Returns:
             The outputs for the inputs as they were given, and the penalty.
         """
-        declared = _declared(axes, returns, ordered)
+        declared = Declared(axes, ordered, returns)
         return _evaluate(self, model, inputs, declared, output, progress, seed, for_training=True)
 
     def strength_at(self, progress: float) -> float:
@@ -238,11 +238,6 @@ class Birkhoff:
     def terms(self, site: Site, draws: list[Tensor], for_training: bool = True) -> tuple[Any, list[Tensor]]:
         """The model's outputs and, for each draw, the `(batch,)` penalties at λ = 1."""
         return step_terms(site, self._step["style"], self._step["epsilon"], draws, for_training)
-
-
-def _declared(axes: Axes, returns: Axes, ordered: Any) -> Declared:
-    """The penalty takes nothing for a sequence or for padding unless it is told. Sorted sets often start with zeros."""
-    return Declared(axes, ordered or False, returns, find_padding=False)
 
 
 def _evaluate(

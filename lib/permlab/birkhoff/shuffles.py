@@ -20,6 +20,7 @@ from permlab.birkhoff.passes import Passes
 from permlab.calling import Declared, Examples, Outputs, Spec, leaves_of, named_leaves, written
 from permlab.calling.arrays import is_table
 from permlab.calling.example import in_front
+from permlab.calling.isolation import is_built_in
 from permlab.calling.reordering import Draw, Misfit, WholeBatch
 from permlab.calling.trees import flattened
 from permlab.symmetry.batches import Batch, first_weight, on_model_device
@@ -33,6 +34,8 @@ class Shuffler:
         self.passes, self.output = Passes(model, self.inputs, declared, measure), output
         self.batch = WholeBatch(self.inputs) if is_plain else self._whole(self.inputs)
         """None for inputs that can be reordered only one example at a time, such as a list of sets."""
+        if self.batch and not is_built_in(model):  # permlab's own models take only a mask for padding.
+            self.batch.find_padding(self.passes)
 
     def _whole(self, inputs: Any) -> WholeBatch | None:
         """The inputs, read as the audit reads them. The reading is kept for as long as later batches fit it."""
@@ -45,7 +48,10 @@ class Shuffler:
             if all(each.real.any(-1).all() for each in batch.elements.values() if each.real.ndim == 2):
                 return batch
         if not any(axis.resizable and not axis.ordered for axis in passes.structure.schema.axes.values()):
-            raise PermlabError("the inputs have no axis to shuffle; name one in axes, and leave it out of ordered")
+            raise PermlabError(
+                "the inputs have no axis to shuffle; pass ordered=False to shuffle a sequence such as tokens, "
+                "or name a set in axes and leave it out of ordered"
+            )
         self._require_placed(inputs)
         with suppress(Misfit):
             batch, known[key] = WholeBatch(inputs, passes.structure), passes.structure

@@ -18,8 +18,10 @@ from permlab.calling.example import any_beside, in_front, renumbered
 from permlab.calling.kinds.pyg import PygGraphs
 from permlab.calling.padding import real_from
 from permlab.calling.schema import Axis, Field
-from permlab.calling.structure import Structure, as_dense, in_layout
+from permlab.calling.structure import MAX_EXAMPLES, Structure, as_dense, in_layout
+from permlab.calling.subject import Subject
 from permlab.calling.trees import replaced
+from permlab.calling.unmasked import has_run
 from permlab.symmetry import Motion
 from permlab.symmetry.batches import Batch
 from permlab.symmetry.orders import shuffling_orders
@@ -104,6 +106,7 @@ class WholeBatch:
         if structure is None:
             self.count, self.widths = len(inputs), {"n": inputs.n}
             self._orders: Tensor | None = None
+            self._real = inputs.real
             return
         self.specs, values = self._declared(structure)
         tensors = {key: values[key] for key in self.specs}
@@ -123,7 +126,7 @@ class WholeBatch:
     @cached_property
     def elements(self) -> dict[str, Elements]:
         """The positions along each axis. For `Sets` and `Graphs` they are worked out only if an output needs them."""
-        given = Elements.padded(self.inputs.real)
+        given = Elements.padded(self._real)
         return {"n": given if self._orders is None else replace(given, order=self._orders + given.order[:, :1])}
 
     def _declared(self, structure: Structure) -> tuple[dict[Any, Spec], Any]:
@@ -178,6 +181,23 @@ class WholeBatch:
     def _hide(self, axis: str, real: Tensor) -> None:
         self.elements[axis] = replace(self.elements[axis], real=self.elements[axis].real & real)
 
+    def find_padding(self, subject: Subject) -> None:
+        """Leave in place the padding that the audit would find without a mask. Few batches are taken apart for that."""
+        if self._structure is None:
+            features = [self.inputs.x] if self.inputs.mask is None else []
+        else:
+            bare = {(BATCH, name) for name, axis in self.axes.items() if not (axis.padded or axis.ordered)}
+            features = [self.tensors[key] for key, spec in self.specs.items() if names_of(spec)[:2] in bare]
+        had_some = any(axis.unmasked for axis in self.axes.values())
+        if self.count > MAX_EXAMPLES or not (had_some or any(has_run(each, subject.model) for each in features)):
+            return
+        for axis in (name for name, each in subject.structure.schema.axes.items() if each.unmasked):
+            real = subject.structure.real(axis, self.count)
+            if self._structure is None:
+                self._real = real.to(self._real.device)
+            else:
+                self._hide(axis, real.to(self.elements[axis].real.device))
+
     def shuffled(self, seed: torch.Generator, draw: Draw = shuffling_orders) -> Self:
         """The given batch in another order along every axis that is not ordered. Edges are always shuffled whole."""
         other = copy.copy(self)
@@ -186,7 +206,7 @@ class WholeBatch:
 
     def _shuffle(self, seed: torch.Generator, draw: Draw) -> None:
         if self._structure is None:
-            self._orders = draw(self.inputs.real, seed=seed)
+            self._orders = draw(self._real, seed=seed)
             self.inputs = self.inputs.permute(self._orders)
             vars(self).pop("elements", None)
             return

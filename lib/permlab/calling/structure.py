@@ -140,6 +140,12 @@ class Structure(ABC):
     def schema(self) -> Schema:
         return self.examples[0].schema
 
+    def real(self, axis: str, count: int) -> Tensor:
+        """Which positions of a padded batch of `count` examples are real. An example that was left out has none."""
+        real = torch.zeros(count, self.examples[0].width(axis), dtype=torch.bool)
+        real[[each.name for each in self.examples]] = torch.stack([each.real[axis] for each in self.examples])
+        return real
+
     def with_examples(self, examples: Iterable[Example]) -> Self:
         """The same form of input, around other examples."""
         other = copy.copy(self)

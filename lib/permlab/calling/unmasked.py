@@ -20,6 +20,8 @@ from permlab.calling.example import Example, Examples
 from permlab.calling.guessing import is_integer, names_a_sequence
 from permlab.calling.runs import Run, clocks, ends_of, runs_of
 
+_FEATURES_AT_A_GLANCE = 8
+
 
 @dataclass
 class Unmasked:
@@ -177,16 +179,20 @@ def has_run(x: Tensor, model: Any = None) -> bool:
     """Whether a batch of shape `(examples, n, ...)` has a run that may be read as padding. The usual no is quick."""
     if x.shape[1] < 2 or not x.numel() or x.is_complex() or x.dtype == torch.bool:
         return False
-    ends = x.detach().index_select(1, torch.tensor([0, 1, x.shape[1] - 2, x.shape[1] - 1]).to(x.device))
-    rows = ends.cpu().double().nan_to_num(1e300).numpy().reshape(len(x), 4, -1)
+    step = x.shape[2:].numel() // _FEATURES_AT_A_GLANCE
+    some = x.flatten(2)[..., ::step] if step > 1 else x
+    ends = torch.cat([some[:, :2], some[:, -2:]], 1).cpu().double().numpy(force=True)
+    rows = np.fmin(ends, 1e300).reshape(len(x), 4, -1)  # NaN then equals itself.
     if x.ndim == 2 and (is_integer(x) or IGNORED in rows):
         tokens = _padding_tokens(x.cpu(), model) if is_integer(x) else ()
         if [*_ignored(x.cpu(), beside_tokens=False), *tokens]:
             return True
     # Any other run begins with two equal rows, or with a row that has one value in several entries.
-    repeated, ranked = rows[:, ::2] == rows[:, 1::2], np.sort(rows)
-    if not (repeated.any() or (ranked[..., 1:] == ranked[..., :-1]).any()) or (x == x[:, :1]).all():
+    repeated, is_wide = rows[:, ::2] == rows[:, 1::2], rows.shape[2] > 1
+    if not (repeated.any() or (is_wide and (np.diff(np.sort(rows)) == 0).any())):
         return False
-    values, is_blank = _flat(x.detach().cpu()), rows.shape[2] > 1 and (ranked[..., 0] == ranked[..., -1]).any()
+    if (x == x[:, :1]).all():
+        return False
+    values, is_blank = _flat(x.detach().cpu()), is_wide and (rows == rows[..., :1]).all(2).any()
     may_have_run = is_blank or repeated.all(2).any() or clocks(values).any()
     return bool(may_have_run) and any(run == Run.PADDING for run, *_ in runs_of(values))

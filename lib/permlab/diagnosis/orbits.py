@@ -81,9 +81,7 @@ class Orbits(Subject):
         self.batch, self.axis = on_model_device(model, inputs), "n"
         real = self.batch.mask
         self._is_unmasked = real is None and has_run(self.batch.x, model) and self._whole.schema.axes["n"].unmasked
-        if self._is_unmasked:
-            real = torch.zeros(self.batch.x.shape[:2], dtype=torch.bool)
-            real[list(self._examples)] = torch.stack([example.real["n"] for example in self._examples.values()])
+        real = self._whole.real("n", len(self.batch)) if self._is_unmasked else real
         self.sizes = [self.batch.n] * len(self.batch) if real is None else real.sum(1).tolist()
         self._places = None if real is None else real_first(real.cpu())
 
