@@ -13,6 +13,7 @@ from .birkhoff.latent import noisy_latent as noisy_latent
 from .birkhoff.penalty import Birkhoff as Birkhoff
 from .birkhoff.polytope import center_step as center_step, segment_step as segment_step, tangent as tangent
 from .birkhoff.schemes import soft_permutations as soft_permutations
+from .birkhoff.tangents import tangent_prop as tangent_prop
 from .calling.declarations import (
     Image as Image,
     Index as Index,

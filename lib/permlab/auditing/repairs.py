@@ -1,4 +1,4 @@
-"""Three repairs for a model that depends on order. Each is one call, and its result is audited again."""
+"""Repairs for a model that depends on order, or on pose. Each is one call, and its result is audited again."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -11,14 +11,18 @@ from torch import Tensor, nn
 from permlab._core import PermlabError, as_generator, borrowed_generators, number, one_of, whole_number
 from permlab._core.copying import independent_copy
 from permlab.auditing.interface import audit
+from permlab.auditing.over_motions import MAX_SAMPLES, OverMotions
 from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
 from permlab.auditing.runtime.subject import examined
 from permlab.auditing.wrapper import OverOrders
 from permlab.birkhoff import Birkhoff
 from permlab.calling import Declared, Example, Subject, is_plain_batch, named_leaves, nested
+from permlab.symmetry import Group, named_group
 
 METHODS = ("canonical", "janossy", "birkhoff")
+_WITH_A_GROUP = {"frames": "frames", "average": "average", "canonical": "frames", "janossy": "average"}
+"""Frames are the canonical poses, and a mean over the group is its Janossy pooling. So those names serve too."""
 MAX_STEPS = 100_000
 _ORDERS_OF_THE_TARGET = 16
 """The target of the fine-tuning is the original model's mean output over this many random orders. The
@@ -32,14 +36,17 @@ class Repair:
     model: nn.Module
     """The repaired model. It takes the same arguments as the original."""
     method: str
-    """`canonical`, `janossy` or `birkhoff`."""
+    """`canonical`, `janossy` or `birkhoff`, or with a group `frames` or `average`."""
     before: Report
     """The audit of the original model."""
     after: Report
     """The audit of the repaired model."""
+    note: str = ""
+    """With a group: what the new model averages over, and whether that makes it exactly invariant."""
 
     def __repr__(self) -> str:
-        return f"Before the {self.method} repair: {self.before.verdict}. After it:\n\n{self.after}"
+        note = f"\n\n{self.note}" if self.note else ""
+        return f"Before the {self.method} repair: {self.before.verdict}. After it:\n\n{self.after}{note}"
 
 
 def repair(
@@ -53,6 +60,7 @@ def repair(
     steps: int = 200,
     learning_rate: float = 1e-2,
     seed: int = 0,
+    group: str | None = None,
     **options: Any,
 ) -> Repair:
     """Make a model invariant, or more nearly so, and audit the result. The original model is left unchanged.
@@ -67,18 +75,28 @@ def repair(
     without its padding. For a sequence, they do only that. Janossy pooling and the Birkhoff penalty are from Murphy
     (2021).
 
+    With a `group`, it repairs the dependence on pose, and leaves that on order as it is. Outputs that should turn, such
+    as forces, are turned back before they are averaged.
+
+    | Method | What it does | Is the result invariant? |
+    |---|---|---|
+    | `frames` | Averages over the poses in which the principal axes of the points are the coordinate axes. | Exactly |
+    | `average` | Averages over a finite group, or over `samples` random elements. | Exactly, or nearly |
+
     Args:
         model: An `nn.Module`, or any function.
         inputs: One batch, in the form that the model takes, as for `audit`. The `birkhoff` method learns from
             these inputs alone, so give it many examples.
-        method: `"canonical"`, `"janossy"` or `"birkhoff"`.
+        method: `"canonical"`, `"janossy"` or `"birkhoff"`. With a `group` it is `"frames"` or `"average"`, and the
+            default is the one that is exact.
         output: `"invariant"` or `"equivariant"`, as for `audit`.
-        samples: The number of random orders to average over. By default all orders are used.
+        samples: The number of random orders or motions to average over. By default all are used.
         penalty: The penalty of the fine-tuning. The default is `Birkhoff(1.0, 2.0)` for one array of floats, `Sets` or
             `Graphs`, and otherwise `Birkhoff.shuffling(1.0)`.
         steps: The number of steps of the fine-tuning.
         learning_rate: The initial learning rate of the fine-tuning.
         seed: Fixes the random orders of the repair and of both audits.
+        group: A name such as `"E3"` or `"D4"`, as for `audit`.
         **options: Other arguments of `audit`, such as `axes`.
 
     Returns:
@@ -87,12 +105,17 @@ def repair(
     >>> import torch
     >>> repair(lambda x: x[:, 0], torch.tensor([[3.0, 1.0, 2.0]])).after.passed
     True
+    >>> repair(lambda pos: pos[..., 2].amax(1), torch.randn(2, 5, 3), group="E3", checks=["rotation"]).after.passed
+    True
     """
-    method = one_of("method", method, METHODS)
+    motions = None if group is None else named_group(group)
+    method = one_of("method", method, METHODS) if motions is None else _for_group(method, motions, samples, penalty)
     axes, returns, ordered = options.get("axes"), options.get("returns"), options.get("ordered", ())
-    before = audit(model, inputs, output=output, seed=seed, **options)
-    plain = is_plain_batch(inputs) and axes is None and returns is None and not ordered
-    given = Subject(model, inputs, Declared(axes, ordered, returns, output and before.output))
+    before = audit(model, inputs, output=output, seed=seed, group=group, **options)
+    plain = is_plain_batch(inputs) and axes is None and returns is None and not ordered and not motions
+    said = output if motions else output and before.output
+    given = Subject(model, inputs, Declared(axes, ordered, returns, said, group=motions, assume=options.get("assume")))
+    repaired: nn.Module
     given.structure = prepared(given.structure, None if method == "birkhoff" else options.get("max_size"))[0]
     if method == "birkhoff":
         steps = whole_number("steps", steps, 1, MAX_STEPS)
@@ -100,17 +123,39 @@ def repair(
         repaired = _fine_tuned(given, plain, penalty, steps, rate, seed)
     else:
         with examined(given, seed) as subject:
-            repaired = OverOrders(subject, plain, "sorted" if method == "canonical" else "all", samples, seed)
+            if motions:
+                repaired = OverMotions(subject, method, samples, seed)
+            else:
+                repaired = OverOrders(subject, plain, "sorted" if method == "canonical" else "all", samples, seed)
         if not plain:  # The parameters of the repaired model must not lead to another reading.
             sequences = [axis.name for axis in given.structure.schema.axes.values() if axis.ordered and axis.resizable]
-            options |= {"axes": given.structure.declared, "returns": nested(subject.outputs.specs)}
+            options |= {"axes": subject.outputs.structure.declared, "returns": nested(subject.outputs.specs)}
             options["ordered"] = sequences or False
     try:
-        return Repair(repaired, method, before, audit(repaired, inputs, output=before.output, seed=seed, **options))
+        after = audit(repaired, inputs, output=before.output, seed=seed, group=group, **options)
     except PermlabError as error:
         if isinstance(error.__cause__, PermlabError):  # The repair raised it, and the user's model did not.
             raise PermlabError(f"the {method} repair cannot run: {error.__cause__}") from error
         raise
+    return Repair(repaired, method, before, after, repaired.note if isinstance(repaired, OverMotions) else "")
+
+
+def _for_group(method: str, group: Group, samples: int | None, penalty: Birkhoff | None) -> str:
+    """Check the arguments of a repair with a group, and return its method."""
+    if penalty or (method := one_of("method", method, [*_WITH_A_GROUP, "birkhoff"])) == "birkhoff":
+        raise PermlabError(
+            'the Birkhoff penalty acts on orders; with a group choose "frames" or "average", or train with tangent_prop'
+        )
+    if samples is not None:
+        whole_number("samples", samples, 1, MAX_SAMPLES)
+    if method == "canonical" and (group.finite or samples):  # That is the default.
+        return "average"
+    if method == "frames" and (group.finite or samples):
+        cause = f"{group} is finite" if group.finite else "frames are not sampled"
+        raise PermlabError(f'{cause}; pass method="average"')
+    if _WITH_A_GROUP[method] == "average" and not (group.finite or samples):
+        raise PermlabError(f'{group} has infinitely many elements; pass samples=100, or the exact method="frames"')
+    return _WITH_A_GROUP[method]
 
 
 def _fine_tuned(given: Subject, plain: bool, penalty: Birkhoff | None, steps: int, rate: float, seed: int) -> nn.Module:

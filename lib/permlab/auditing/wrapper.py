@@ -35,8 +35,9 @@ class OverOrders(nn.Module):
 
     def __init__(self, subject: Subject, plain: bool, order: str, samples: int | None, seed: int) -> None:
         super().__init__()
-        self.model, self.structure, self.padding = subject.model, subject.structure, subject.padding
+        self.model, self.structure, self.padding = subject.model, subject.outputs.structure, subject.padding
         self.specs, self.output = subject.outputs.specs, subject.outputs.kind
+        self.needs_autograd = subject.needs_autograd
         self.lists, self.conversions = subject.outputs.lists, subject.conversions
         self.options: dict[str, Any] = {"order": order, "samples": samples, "seed": seed, "shared": True}
         self.is_dense = plain and self._returns(("b", "n") if self.output == "equivariant" else ("b",))
@@ -74,13 +75,18 @@ class OverOrders(nn.Module):
         """The model on new inputs. It gets the `others` among its arguments unchanged."""
         ordered = [axis.name for axis in self.structure.schema.axes.values() if axis.ordered and axis.resizable]
         model = partial(self.model, **others) if others else self.model
-        subject = Subject(model, inputs, Declared(axes, ordered or False, find_padding=False))
+        declared = Declared(axes, ordered or False, find_padding=False, group=self.structure.group)
+        subject = Subject(model, inputs, declared)
         subject.conversions, subject.padding = self.conversions, padding
+        subject.needs_autograd = self.needs_autograd
         return subject
 
     def _on_examples(self, subject: Subject) -> Any:
         subject.structure = subject.structure.with_examples(map(self._with_padding, subject.given))
         subject.outputs = Outputs(subject.structure, self.specs, subject.leaves, self.lists)
+        return self._mean(subject)
+
+    def _mean(self, subject: Subject) -> Any:
         return structured_janossy(subject, **self.options)
 
     def _on_batch(self, named: dict[str, Any]) -> Any:
@@ -130,6 +136,7 @@ class OverOrders(nn.Module):
     def _with_padding(self, example: Example) -> Example:
         """An example in which every blank row is padding, unless it is a node with a neighbour."""
         for axis, (key, blank) in self.blanks.items():
+            key = key if key in example.tensors else example.schema.features(axis)[0]  # One declared array is `x`.
             rows = example.rows(key, axis).double().reshape(example.width(axis), -1)
             real = ~rows.isclose(rows.new_tensor(blank), 0, 0, equal_nan=True).all(1)
             if (links := example.links(axis)) is not None:

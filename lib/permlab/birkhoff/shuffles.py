@@ -30,7 +30,7 @@ class Shuffler:
     """A model and a batch, ready to be run in other orders. A plain batch is `Sets`, `Graphs` or one array."""
 
     def __init__(self, model: Any, inputs: Any, declared: Declared, measure: str, output: Any, is_plain: bool) -> None:
-        self.inputs = on_model_device(model, inputs).zeroed() if is_plain else _for_model(model, inputs)
+        self.inputs = on_model_device(model, inputs).zeroed() if is_plain else for_model(model, inputs)
         self.passes, self.output = Passes(model, self.inputs, declared, measure), output
         self.batch = WholeBatch(self.inputs) if is_plain else self._whole(self.inputs)
         """None for inputs that can be reordered only one example at a time, such as a list of sets."""
@@ -40,8 +40,7 @@ class Shuffler:
     def _whole(self, inputs: Any) -> WholeBatch | None:
         """The inputs, read as the audit reads them. The reading is kept for as long as later batches fit it."""
         passes, known = self.passes, self.passes.findings_about_code
-        form = sorted(inputs.keys()) if hasattr(inputs, "stores") else _form_of(inputs)
-        key = repr((type(inputs), form, passes.declared.axes, passes.declared.ordered))
+        key = repr((type(inputs), form_of(inputs), passes.declared.axes, passes.declared.ordered))
         with suppress(KeyError, Misfit):
             batch = WholeBatch(inputs, known[key])
             # A mask that leaves an example empty may have the opposite meaning in this batch.
@@ -156,7 +155,10 @@ def _norms(values: Tensor, kept: int) -> Tensor:
     return torch.linalg.vector_norm(values.reshape(*values.shape[:kept], values.shape[kept:].numel()), dim=-1)
 
 
-def _form_of(inputs: Any) -> list[Any]:
+def form_of(inputs: Any) -> list[Any]:
+    """What two batches have in common if they are read in the same way."""
+    if hasattr(inputs, "stores"):
+        return sorted(inputs.keys())
     return [
         (path, getattr(each, "ndim", None), getattr(each, "dtype", None)) for path, each in flattened(inputs).items()
     ]
@@ -167,7 +169,7 @@ def _own_copy(inputs: Any) -> Any:
     return copy.copy(inputs) if hasattr(inputs, "stores") else inputs
 
 
-def _for_model(model: Any, inputs: Any) -> Any:
+def for_model(model: Any, inputs: Any) -> Any:
     """Inputs that hold tensors in place of other arrays. They go to a module's device unless the first is there."""
     if isinstance(inputs, Batch):
         return on_model_device(model, inputs)

@@ -5,7 +5,7 @@ target and then by source, and types by their names.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from functools import reduce
 from itertools import cycle, islice, product
@@ -26,29 +26,44 @@ from permlab.pooling.terms import terms_of
 from permlab.symmetry import Graphs, Sets
 
 MAX_STRUCTURED_ORDERS = 720
+Term = tuple[Example, float | Tensor]
+"""One of the given examples after some change, and its weight in that example's mean."""
 
 
 def structured_janossy(subject: Subject, order: str, samples: int | None, seed: Seed | None, shared: bool) -> Any:
     """The mean of a model over the orders of every set in its inputs. The arguments are those of `janossy`."""
-    structure, outputs, order = subject.structure, subject.outputs, one_of("order", order, ("all", "sorted"))
+    order = one_of("order", order, ("all", "sorted"))
+
+    def calls() -> Iterator[list[Term]]:
+        for example in subject.given:
+            yield from ([term] for term in _terms(subject, example.trimmed(), order, samples, seed, shared))
+
+    return structured_mean(subject, calls())
+
+
+def structured_mean(subject: Subject, calls: Iterable[list[Term]]) -> Any:
+    """For each example, the weighted sum of the outputs of its terms. The terms of one list share a call."""
+    outputs, structure = subject.outputs, subject.structure
     known = {BATCH, OTHER, *structure.schema.axes}
     if outputs.totals or any(not is_data(each) or {*names_of(each)} - known for each in outputs.specs.values()):
         raise PermlabError(
-            "an average over orders needs outputs for each example or for each of its elements, and not a loss, "
+            "an average needs outputs for each example or for each of its elements, and not a loss, "
             "an index or a subsampled sequence; pass a function that returns only such outputs"
         )
     if [example.name for example in subject.given] != list(range(len(subject.given))):
         raise PermlabError("an example is empty; give every example at least one real element")
-    means: dict[Path, list[Tensor]] = {path: [] for path in outputs.specs}
-    for example in subject.given:
-        totals: dict[Path, Any] = dict.fromkeys(means, 0)
-        for moved, weight in _terms(subject, example.trimmed(), order, samples, seed, shared):
-            with NoBatchStatistics() if len(subject.given) > 1 and torch.is_grad_enabled() else nullcontext():
-                result = subject.call(structure.join((moved,)))
-            leaves = {path: leaf.cpu() for path, leaf in named_leaves(result, numbers=True)}
-            totals = {path: total + weight * outputs.parts(path, leaves, (moved,))[0] for path, total in totals.items()}
-        for path, total in totals.items():
-            means[path].append(_spread(total, names_of(outputs.specs[path]), example).to(structure.device))
+    means: dict[Path, list[Any]] = {path: [0] * len(subject.given) for path in outputs.specs}
+    for terms in calls:
+        moved = tuple(example for example, _ in terms)
+        with NoBatchStatistics() if len(moved) < len(subject.given) and torch.is_grad_enabled() else nullcontext():
+            result = subject.call(structure.join(moved))
+        leaves = {path: leaf.cpu() for path, leaf in named_leaves(result, numbers=True)}
+        for path, totals in means.items():
+            for (example, weight), part in zip(terms, outputs.parts(path, leaves, moved), strict=True):
+                totals[example.name] = totals[example.name] + (weight * part).to(torch.result_type(part, 1.0))
+    for path, totals in means.items():
+        pairs, names = zip(totals, subject.given, strict=True), names_of(outputs.specs[path])
+        means[path] = [_spread(total, names, example).to(structure.device) for total, example in pairs]
     pooled = given_back(_nested(means, outputs), result)
     if not any(map(is_table, values_in(result).values())):
         return pooled

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from permlab._core import PermlabError, private_apis
 from permlab._core.kernels import plain_kernels
-from permlab.birkhoff.tangent_prop import squared_slopes
+from permlab.birkhoff.tangents import squared_slopes
 from permlab.datasets import Task
 from permlab.datasets.augmentation import turned
 from permlab.models.own import OwnNetwork
