@@ -53,6 +53,8 @@ class Tensors(Structure):
     notes: list[str]
     warnings: list[str]
     alternatives: list[Alternative]
+    _rows: Documents | None = None
+    """The documents, if each whole row is read as one example."""
 
     @classmethod
     def accepts(cls, inputs: Any) -> bool:
@@ -236,7 +238,6 @@ class Tensors(Structure):
             if isinstance(form, Entries) and form.lengths:
                 self.has_lists = True
                 owners[form.axis], counts[form.key] = packing.owners_of(torch.tensor(form.lengths)), len(form.lengths)
-        self._rows: Documents | None = None
         documents = None if owners else self._documents(tensors, values, options)
         if documents and options.row is None:
             tensors = self._as_whole_rows(documents, tensors)
