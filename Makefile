@@ -105,5 +105,5 @@ constraints:
 	@touch $@
 
 .venv/.installed-all: pyproject.toml constraints.txt
-	$(PYTHON) tools/install.py notebooks,molecules,meshes,language,cluster,dev
+	$(PYTHON) tools/install.py notebooks,molecules,meshes,language,chat,cluster,dev
 	@touch .venv/.installed $@

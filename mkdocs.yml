@@ -105,6 +105,9 @@ nav:
       - Overview: reference.md
       - inputs.md
       - repairs.md
+      - retrieval.md
+      - chat.md
+      - cache.md
       - questions.md
       - commands.md
       - limits.md

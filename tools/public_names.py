@@ -47,6 +47,7 @@ INNER_RESULTS = (
     "permlab.auditing.Witness",
     "permlab.auditing.Coverage",
     "permlab.diagnosis.lists.Cure",
+    "permlab.diagnosis.lists.CurvePoint",
     "permlab.diagnosis.lists.ListRecord",
     "permlab.runs.Outcome",
     "permlab.training.Settings",

@@ -34,6 +34,7 @@ from .diagnosis.sensitivity import sensitivity as sensitivity
 from .diagnosis.variance import encoding_variance as encoding_variance, orbit_variance as orbit_variance
 from .experiments.reproduction import reproduce as reproduce
 from .experiments.strength import sweep_strength as sweep_strength
+from .language.chat import ChatModel as ChatModel
 from .language.questions import read_questions as read_questions
 from .language.reader import ParallelReader as ParallelReader
 from .language.scorer import OptionScorer as OptionScorer

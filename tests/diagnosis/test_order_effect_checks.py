@@ -221,6 +221,26 @@ def test_a_file_counts_if_it_is_read(source):
         assert (effect.by_position[position], effect.calls) == (1, calls)
 
 
+UNSEEN = {
+    "by compiled code": "import pyarrow.csv\n"
+    "def ask(o): return len(pyarrow.csv.read_csv(f'p{len(o) // 9}.txt').column_names) - 1",
+    "before the run, into a dictionary": "import pathlib\nheld = {}\ndef ask(o):\n"
+    " if (n := len(o) // 9) not in held: held[n] = pathlib.Path(f'p{n}.txt').read_text()\n"
+    " return held[n].count(',')\nask([])",
+}
+
+
+@pytest.mark.parametrize("case", UNSEEN)
+@pytest.mark.parametrize("beside", ["", " + len(pathlib.Path('other.txt').read_text())"], ids=["alone", "with another"])
+def test_an_edit_of_a_file_that_is_opened_unseen_is_found_by_asking(case, beside):
+    Path("other.txt").touch()
+    source = f"import pathlib\n{UNSEEN[case]}\ninner = ask\ndef ask(o): return inner(o){beside}"
+    for position, calls in [(0, 30), (0, 0), (1, 30), (0, 0)]:
+        Path("p0.txt").write_text(["a\n", "a,b\n"][position])
+        effect = run(defined(source))
+        assert (effect.by_position[position], effect.calls) == (1, calls)
+
+
 def test_an_upgrade_of_a_library_is_checked_once(monkeypatch):
     ask = defined("def ask(items): return int(np.argmin(items))", np=np)
     run(ask)

@@ -104,7 +104,7 @@ class Dependencies:
         elif _PROCESS in self._said:
             files[_PROCESS] = None
         is_unseen = self._reach.is_connected or self._reach.looks_for_files or self._reach.runs_outdated_code
-        if self.opened.went_outside or is_unseen or (self._reach.remembers_files and not earlier):
+        if self.opened.went_outside or is_unseen or self._reach.reads_files:
             files[OUTSIDE] = self.outside
         files = {name: value for name, value in files.items() if self._said.get(name, ...) != value}
         self._said |= files

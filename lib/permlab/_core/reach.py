@@ -55,9 +55,11 @@ class Reach:
         self._thing, self._uses = thing, uses
         self.databases = [each for each in held if isinstance(each, sqlite3.Connection)]
         self.generators = list(filter(is_generator, held))
-        memos = (each for each in held if full_name(type(each)) == "functools._lru_cache_wrapper")
-        self.remembers_files = any(each.cache_info().currsize and may_read_files(each.__wrapped__) for each in memos)
-        """Whether a helper under `functools.cache` has read files before, and will not open them again."""
+        reading = set(filter(_READING.fullmatch, names))
+        if self.databases or "sqlite3" in found.packages():  # Its databases count by their rows.
+            reading -= {"connect", "execute"}
+        self.reads_files = bool(reading)
+        """Compiled code opens a file with no audit event, and a file that was read before the run is not opened."""
         self.libraries = found.libraries()
         installed = [sys.modules[name] for name in found.packages() - sys.stdlib_module_names - {"permlab"}]
         others = [each for each in held if not isinstance(each, sqlite3.Connection | list | tuple | dict)]

@@ -1,3 +1,4 @@
+from .chat import ChatModel as ChatModel
 from .loading import require_transformers as require_transformers
 from .prompts import (
     SCORINGS as SCORINGS,

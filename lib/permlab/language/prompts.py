@@ -8,6 +8,7 @@ from permlab._core import PermlabError, one_of
 
 LETTERS = ascii_uppercase
 TEMPLATE = "{question}\n{options}\nAnswer:"
+CHAT_TEMPLATE = "{question}\n{options}\nReply with only the letter of the right option."
 BULLET = "-"
 SCORINGS = ("letter", "cloze", "parallel")
 METHOD = "method 2"

@@ -24,6 +24,7 @@ _EXTRAS = {
     "notebooks": ("jupyterlab", "ipywidgets", "anywidget", "jupyter-server-proxy"),
     "molecules": ("rdkit", "qm9pack", "ase"),
     "meshes": ("trimesh",),
+    "chat": ("openai",),
     "language": ("transformers",),
 }
 

@@ -14,7 +14,15 @@ from permlab import language
 from permlab._core import PermlabError, load_function, one_of, plural
 from permlab.cli.commands.flags import Device, Json, Seed
 from permlab.diagnosis import lists
-from permlab.language.prompts import SCORINGS, TEMPLATE, position_names, prompt, scorer_name, scorer_settings
+from permlab.language.prompts import (
+    CHAT_TEMPLATE,
+    SCORINGS,
+    TEMPLATE,
+    position_names,
+    prompt,
+    scorer_name,
+    scorer_settings,
+)
 from permlab.reports.terminal import print_json
 
 
@@ -23,6 +31,12 @@ def order_effect(
     model: Annotated[str | None, typer.Option(metavar="NAME", help="A Hugging Face model, or its folder.")] = None,
     scoring: Annotated[
         str | None, typer.Option(help="How --model scores an option: letter (the default), cloze or parallel.")
+    ] = None,
+    chat: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A model on a chat server. Put its key in OPENAI_API_KEY.")
+    ] = None,
+    url: Annotated[
+        str | None, typer.Option(help="The address of that server, up to /v1. By default, the openai package's.")
     ] = None,
     function: Annotated[
         str | None, typer.Option(metavar="FILE.py:FUNCTION", help="Your own. It is called with options and question.")
@@ -76,8 +90,12 @@ def order_effect(
     as_json: Json = False,
 ) -> None:
     """Measure how a language model's answers, or your own function's, depend on the order of the options."""
-    if (model is None) == (function is None):
-        raise PermlabError("name one thing to ask: either --model NAME or --function FILE.py:FUNCTION")
+    if [model, chat, function].count(None) != 2:
+        raise PermlabError("name one thing to ask: either --model NAME or --function FILE.py:FUNCTION, or --chat NAME")
+    if chat is None and url is not None:
+        raise PermlabError("--url is the address of a chat server; name its model with --chat")
+    if chat is not None and returns not in (None, "choice"):
+        raise PermlabError("a chat model always gives a choice; leave out --returns")
     if model is not None and returns not in (None, "scores"):
         raise PermlabError("a model always gives scores; leave out --returns")
     if function is not None and template is not None:
@@ -86,6 +104,8 @@ def order_effect(
         raise PermlabError("only --model has several ways to score an option; leave out --scoring")
     if pin and move_all:
         raise PermlabError("--pin keeps an option in place, and --move-all keeps none; leave out one of them")
+    if chat is not None and batch_size is not None:
+        raise PermlabError("a chat model takes one list a call; pass --threads in the place of --batch-size")
     for file in save or ():
         lists.check_destination(file, cache)
     read = language.read_questions(
@@ -112,12 +132,15 @@ def order_effect(
         "threads": threads,
         "seed": seed,
     }
-    layout = TEMPLATE if template is None else template.replace("\\n", "\n")
+    usual = TEMPLATE if chat is None else CHAT_TEMPLATE
+    layout = usual if template is None else template.replace("\\n", "\n")
     scoring = one_of("scoring", scoring or "letter", SCORINGS)
     ask: Callable[..., Any]
     if function is not None:
         own = load_function(function, "takes the options and the question")
         ask, settings["name"] = own.call, own.title
+    elif chat is not None:
+        ask = language.ChatModel(chat, url, template=layout)
     else:
         ask, settings["name"] = _Model(str(model), layout, scoring), scorer_name(model, layout, scoring)
 

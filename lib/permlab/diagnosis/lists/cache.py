@@ -201,17 +201,19 @@ class Cache:
 
     def _checksums(self, requests: Sequence[Request], owners: Sequence[int]) -> tuple[list[str], list[str]]:
         """For each request, a checksum of the content of its items and context, and one that has their details too."""
-        parts = {}
+        parts, has_unversioned = {}, any(not is_new for each in self._entries.values() for is_new, _ in each)
         for owner, (items, _, context) in dict(zip(owners, requests, strict=True)).items():
+            things = [*items, [self._name, self._returns, *context]]
             try:
-                contents = [*map(digest, items), digest([self._name, self._returns, *context])]
+                contents = [digest(each, by_bytes=True) for each in things]
+                old_contents = list(map(digest, things)) if has_unversioned else contents  # They are slow for images.
             except (Unreadable, RecursionError) as error:
                 raise PermlabError(
                     f"the cache cannot tell what an item or a context holds ({error}); pass names or numbers in their "
                     "place, and look them up inside your function"
                 ) from error
             further = [*map(details, items), "".join(map(details, context))]
-            parts[owner] = contents, [content + more for content, more in zip(contents, further, strict=True)]
+            parts[owner] = old_contents, [content + more for content, more in zip(contents, further, strict=True)]
 
         def checksum(texts: list[str], request: Request) -> str:
             return sha256("".join([texts[-1], *(texts[item] for item in request.order)]).encode()).hexdigest()[:32]

@@ -25,7 +25,7 @@ class Table(NamedTuple):
 
 
 def share(value: float | None) -> str:
-    return "–" if value is None else f"{value:.3f}"
+    return "–" if value is None else f"{value:z.3f}"
 
 
 def shortened(text: str, most: int = 70) -> str:
