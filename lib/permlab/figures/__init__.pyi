@@ -16,6 +16,11 @@ from .plots import (
     lines as lines,
     network as network,
 )
-from .prompts import answers_figure as answers_figure, position_figure as position_figure, reply_figure as reply_figure
+from .prompts import (
+    answers_figure as answers_figure,
+    curve_figure as curve_figure,
+    position_figure as position_figure,
+    reply_figure as reply_figure,
+)
 from .theme import CONFIG as CONFIG, GREY as GREY, figure as figure, segments as segments
 from .universality import universality_figure as universality_figure

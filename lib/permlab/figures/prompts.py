@@ -1,6 +1,7 @@
-"""Pictures of an order effect: the answers on the permutohedron, one reply, and the shares by position."""
+"""Pictures of an order effect: the answers on the permutohedron, one reply, and the figures by position."""
 
 from collections import Counter
+from math import ceil
 from typing import Any
 
 import plotly.graph_objects as go
@@ -14,8 +15,8 @@ from permlab.diagnosis.lists.merging import merged_points
 from permlab.diagnosis.lists.summary import shortened
 from permlab.figures.explorer import geometry
 from permlab.figures.permutohedron import LIFT, UNLIT, scene
-from permlab.figures.theme import BLUE, GREY, INK, PALETTE, bare_axes, coordinates, figure, literal
-from permlab.figures.traces import Trace, labelled_bars, links, scatter
+from permlab.figures.theme import BLUE, GREY, INK, ORANGE, PALETTE, bare_axes, coordinates, figure, literal
+from permlab.figures.traces import Trace, curve, labelled_bars, links, scatter
 from permlab.language import position_names
 from permlab.symmetry.permutohedron import Permutohedron, permutohedron
 
@@ -152,7 +153,7 @@ def _pale(colour: str) -> str:
     return label_rgb([round(0.4 * part + 0.6 * 255) for part in hex_to_rgb(colour)])
 
 
-def reply_figure(record: ListRecord, order: Order, height: int = 190) -> go.Figure:
+def reply_figure(record: ListRecord, order: Order, height: int = 190, letters: bool = True) -> go.Figure:
     """Draw the score that each item of a list received in one order, as the mean over the repeats.
 
     Of a long list, only the 12 best items are shown.
@@ -161,6 +162,7 @@ def reply_figure(record: ListRecord, order: Order, height: int = 190) -> go.Figu
         record: One of the `records` of an `OrderEffect`. Its replies must be choices, scores or rankings.
         order: One of the orders that were asked, as a tuple of item indices.
         height: The figure's least height in pixels. It grows with the number of items.
+        letters: Whether each item is labelled with the letter of its position.
 
     Returns:
         A plotly figure.
@@ -177,11 +179,13 @@ def reply_figure(record: ListRecord, order: Order, height: int = 190) -> go.Figu
     shown = sorted(sorted(range(len(order)), key=lambda position: -points[order[position]])[:_MOST_BARS])
     names, colours = position_names(len(order)), answer_colours(record)
     items = [order[position] for position in shown]
-    texts = [literal(f"{names[position]}. {shortened(record.items[order[position]], 16)}") for position in shown]
+    words = [literal(shortened(record.items[item], 16)) for item in items]
+    texts = [f"{names[position]}. {word}" for position, word in zip(shown, words, strict=True)]
     trace = labelled_bars([points[item] for item in items], texts, orientation="h", texttemplate="%{x:.3~f}")
     trace["marker_color"] = [colours.get(record.first_with_rank[record.layout.ranks[item]], GREY) for item in items]
     xaxis = {"title": _POINTS[record.returns], "fixedrange": True}
     yaxis = {"autorange": "reversed", "type": "category", "fixedrange": True, "ticksuffix": " "}
+    yaxis |= {} if letters else {"tickvals": texts, "ticktext": [f"{word} " for word in words]}
     return figure([trace], max(height, 22 * len(shown) + 60), xaxis=xaxis, yaxis=yaxis, margin={"t": 5, "r": 45})
 
 
@@ -211,6 +215,44 @@ def position_figure(effect: OrderEffect, height: int = 300) -> go.Figure:
     xaxis = {"title": "position", "type": "category", "fixedrange": True}
     yaxis = {"title": "share of answers", "tickformat": ".0%", "rangemode": "tozero", "fixedrange": True}
     return figure([found, expected], height, xaxis=xaxis, yaxis=yaxis, showlegend=False, margin={"t": 15})
+
+
+def curve_figure(effect: OrderEffect, marked: int | None = None, height: int = 340) -> go.Figure:
+    """Draw the accuracy against the position of the relevant item, with a 95% interval at each position.
+
+    A reader that is "lost in the middle" gives a curve that is low in the middle and high at both ends.
+
+    Args:
+        effect: A result of `order_effect` that was given `gold`.
+        marked: A position, counted from 0, whose point is drawn larger.
+        height: The figure's height in pixels.
+
+    Returns:
+        A plotly figure. Its axis counts the positions from 1, and so does each point's `customdata`.
+
+    >>> from permlab import order_effect
+    >>> effect = order_effect(lambda items: 0, [["tea", "milk", "jam"]], gold=[1], progress=False)  # always the first
+    >>> list(curve_figure(effect).data[0].y)
+    [1.0, 0.0, 0.0]
+    """
+    if not effect.curve:
+        raise PermlabError("this result has no curve; give order_effect the relevant positions, as in gold=[2, 0]")
+    places = [point.position + 1 for point in effect.curve]
+    line = curve("accuracy", places, [point.accuracy for point in effect.curve], color=BLUE)
+    line["marker"] = {
+        "size": [18 if point.position == marked else 10 for point in effect.curve],
+        "color": [ORANGE if point.position == marked else BLUE for point in effect.curve],
+        "opacity": 1,
+    }
+    line["error_y"] = {
+        "array": [point.interval[1] - point.accuracy for point in effect.curve],
+        "arrayminus": [point.accuracy - point.interval[0] for point in effect.curve],
+        "color": GREY,
+    }
+    line |= {"customdata": places, "hovertemplate": "position %{x}: %{y:.1%}<extra></extra>", "cliponaxis": False}
+    xaxis = {"title": "position of the relevant item", "dtick": ceil(places[-1] / _MOST_BARS), "fixedrange": True}
+    yaxis = {"title": "accuracy", "tickformat": ".0%", "range": [0, 1], "fixedrange": True}
+    return figure([line], height, xaxis=xaxis, yaxis=yaxis, showlegend=False, margin={"t": 15})
 
 
 def _answer_name(record: ListRecord, answer: Any, width: int) -> str:
