@@ -13,6 +13,7 @@ from scipy.optimize import linear_sum_assignment
 
 from permlab.lessons.editions import SOLUTION, course
 from permlab.lessons.exercises import CHECKS, check, judge
+from permlab.lessons.exercises.lists import parallel_mask, parallel_positions
 from support import orders, refused
 
 
@@ -95,6 +96,10 @@ MISTAKES = [
     ("12.2", "mean scores of the options", lambda orders, scores: scores.gather(1, orders).mean(0)),
     ("12.3", "give other orders", lambda items: [items[k:] + items[:k] for k in range(len(items))]),
     ("12.3", "once at each position", lambda items: [sorted(items)] * len(items)),
+    ("12.4", "every option starts just after", lambda parts: torch.arange(len(parts)), parallel_mask),
+    ("12.4", "of another option", parallel_positions, lambda parts: torch.ones(len(parts), len(parts)).tril()),
+    ("12.4", "comes later", parallel_positions, lambda parts: parallel_mask(parts) | parallel_mask(parts).T),
+    ("12.4", "does not see", parallel_positions, lambda parts: (parts[:, None] == parts).tril()),
     ("1.1", "raised IndexError", lambda order: torch.eye(1)[order]),
     ("1.1", "should have the shape (2, 2)", lambda order: order),
     ("1.1", "no array of numbers", lambda order: "P"),
@@ -251,3 +256,14 @@ def test_other_natural_answers_are_right(case):
 
 def test_every_exercise_has_another_answer_above():
     assert {case[0] for case in OTHER_ANSWERS} == set(CHECKS)
+
+
+@pytest.mark.parametrize(("rule_1", "rule_2"), itertools.product([True, False], repeat=2))
+def test_the_attention_of_lesson_12_is_invariant_with_both_rules_and_only_then(rule_1, rule_2):
+    cells = ["".join(cell["source"]) for cell in course("solved")["12-prompts.ipynb"]["cells"]]
+    names, shown = {}, []
+    exec(cells[1].partition("\nsmall = ")[0], names)  # its imports
+    names |= {"show": shown.append, "explore": lambda draw, **controls: draw(rule_1, rule_2)}
+    exec(next(cell for cell in cells if "def attend" in cell), names)
+    largest = max(shown[0].data[1].y)
+    assert largest == 0 if rule_1 and rule_2 else largest > 0.02

@@ -38,6 +38,7 @@ CHECKS: dict[str, Callable[..., None]] = {
     "12.1": lists.flip_rate,
     "12.2": lists.mean_scores,
     "12.3": lists.sorted_rotations,
+    "12.4": lists.side_by_side,
 }
 _MARKS = {"right": "✓", "blank": "○", "wrong": "✗"}
 

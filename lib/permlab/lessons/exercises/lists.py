@@ -1,8 +1,10 @@
 """The exercises of lesson 12, on functions of a list."""
 
+from collections import Counter
 from itertools import combinations, permutations
 
 import torch
+from torch import Tensor
 
 from permlab.lessons.exercises.probing import Answer, Wrong, called, expect, result, text
 
@@ -42,3 +44,47 @@ def sorted_rotations(answer: Answer) -> None:
                     f"{called(answer, listing)} gives {text(orders)}, but the same items listed as {text(items)} "
                     f"give other orders: {text(first)}."
                 )
+
+
+def parallel_positions(parts: Tensor) -> Tensor:
+    """The position of each token, if all options start just after the question and the ending follows the longest.
+
+    `parts` has shape `(length,)`. It is 0 in the question, a positive number in each option, and -1 in the ending.
+
+    >>> parallel_positions(torch.tensor([0, 0, 1, 2, 2, -1])).tolist()
+    [0, 1, 2, 2, 3, 4]
+    """
+    lengths = Counter(parts.tolist())
+    longest = max(length for part, length in lengths.items() if part > 0)
+    starts = dict.fromkeys(lengths, lengths[0]) | {0: 0, -1: lengths[0] + longest}
+    return torch.cat([starts[part] + torch.arange(length) for part, length in lengths.items()])
+
+
+def parallel_mask(parts: Tensor) -> Tensor:
+    """Shape `(length, length)`. Entry `[i, j]` says whether token i sees token j, if no option sees another.
+
+    >>> parallel_mask(torch.tensor([0, 1, 2, -1])).int().tolist()
+    [[1, 0, 0, 0], [1, 1, 0, 0], [1, 0, 1, 0], [1, 1, 1, 1]]
+    """
+    return ((parts[:, None] == parts) | (parts == 0) | (parts[:, None] == -1)).tril()
+
+
+def side_by_side(positions: Answer, mask: Answer) -> None:
+    """In every order of the options, each token keeps its position and sees the same tokens."""
+    for question, lengths, ending in ((1, (1, 1), 1), (2, (1, 2), 1), (3, (2, 1, 3), 2)):
+        for order in permutations(lengths):
+            options = [number for number, length in enumerate(order, 1) for _ in range(length)]
+            parts = torch.tensor([0] * question + options + [-1] * ending)
+            because = "every option starts just after the question, and the ending after the longest option:"
+            expect(positions, parts, wanted=parallel_positions(parts), because=because)
+            found, wanted = result(mask, parts, shape=(len(parts), len(parts))) != 0, parallel_mask(parts)
+            if mistakes := (found != wanted).nonzero().tolist():
+                raise Wrong(f"In {called(mask, parts)}, {_mistake_in_mask(*mistakes[0], wanted)}")
+
+
+def _mistake_in_mask(token: int, seen: int, wanted: Tensor) -> str:
+    if wanted[token, seen]:
+        return f"token {token} does not see token {seen}. Hide only later tokens, and the options from each other."
+    if seen > token:
+        return f"token {token} sees token {seen}, which comes later. A token sees only itself and earlier tokens."
+    return f"token {token} sees token {seen} of another option. In another order it would not, so the order matters."
