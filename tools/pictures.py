@@ -20,6 +20,8 @@ LINKS = {
     "home": "/?shuffles=5",
     "audit": "/audit?",
     "prompts": "/prompts?question=37",
+    "prompts-parallel": "/prompts?scoring=parallel",
+    "prompts-retrieval": "/prompts?view=Retrieval&question=4&position=5",
     "train": "/train?run=recorded-max-mlp",
     "sensitivity": "/sensitivity?",
     "choice-of-k": "/sensitivity?view=The+choice+of+k",

@@ -1,6 +1,8 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
-from reading import changed, chart, click_vertex, link, press, settled, solid, trace
+from reading import changed, chart, click_vertex, face_colours, link, press, settled, solid, trace
 
 from permlab import order_effect
 from permlab.language import recorded_effect
@@ -121,3 +123,22 @@ def test_the_menu_of_orders_follows_the_number_of_options(page, tmp_path):
     page.get_by_role("link", name="Prompts").click()
     expect(page.get_by_test_id("stCode")).to_contain_text("Three?")
     expect(page.get_by_text("effect.json")).to_be_visible()
+
+
+def test_parallel_scoring_gives_the_solid_one_colour_and_takes_the_mark_from_the_question(page):
+    page.goto("/prompts?question=37")
+    question = page.get_by_role("combobox", name="Question")
+    expect(question).to_have_value(re.compile("^⇄ 37"))
+    assert len(set(face_colours(page))) > 1
+    page.get_by_text("Parallel scoring", exact=True).click()
+    wait_until(lambda: len(set(face_colours(page))) == 1)
+    expect(question).to_have_value(re.compile("^37"))
+    assert link(page) == {"question": "37", "scoring": "parallel"}
+
+
+def test_a_click_on_the_curve_moves_the_relevant_passage(page):
+    page.goto("/prompts?view=Retrieval")
+    expect(page.locator(".passages li").first).to_have_class("relevant")
+    chart(page, "curve").locator(".point").nth(5).click(force=True)
+    expect(page.locator(".passages li").nth(5)).to_have_class("relevant")
+    assert link(page)["position"] == "6"

@@ -38,6 +38,7 @@ MAIN_FIGURES = {
     "Universality map": ["map"],
     "/graphs": ["graph-0", "graph-1"],
     "/prompts": ["permutohedron", "reply"],
+    "Retrieval": ["curve"],
 }
 ALL_DRAWN = "[...document.querySelectorAll('.permlab-chart')].every((plot) => plot.listening && !plot.waiting)"
 

@@ -112,9 +112,9 @@ def test_a_molecule_is_drawn_with_its_charges_and_the_numbers_of_the_atoms_that_
     ],
 )
 def test_the_prompts_page_shows_any_kind_of_saved_result(ask, returns, lists, monkeypatch):
-    from views import prompts
+    from parts import prompt_sources
 
     effect = order_effect(ask, lists, returns=returns, max_calls=20)
-    monkeypatch.setitem(prompts.SOURCES, "A saved result", lambda controls: effect)
+    monkeypatch.setattr(prompt_sources, "uploaded", lambda controls: effect)
     app = opened("prompts", source="A saved result")
     assert not app.exception and app.code
