@@ -11,7 +11,7 @@ import torch
 from reporting import hardware, markdown
 
 from permlab import PermlabError
-from speed import audits, commands, diagnoses, growth, library, questions, stacks
+from speed import audits, commands, diagnoses, growth, library, motions, questions, stacks
 from speed.timing import CPU, Row
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
@@ -69,6 +69,7 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "formats": _formats,
     "audit": audits.language_model,
     "diagnoses": diagnoses.diagnoses,
+    "motions": motions.motions,
     "questions": questions.questions,
 }
 ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {

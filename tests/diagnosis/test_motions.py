@@ -40,12 +40,21 @@ def test_forces_are_turned_back_and_many_poses_share_a_call(form):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.sampled(every=5)
 @pytest.mark.parametrize("field", [0, 1e-4])
 def test_they_agree_with_the_audit(form, field):
     model, inputs = in_form(form, CLOUDS, field)
     is_sound = audit(model, inputs, group="E3", checks=["rotation", "reflection", "translation"]).passed
     assert is_sound == (not field) == sensitivity(model, inputs, group="E3", example=1, samples=20).within_rounding
     assert (orbit_variance(model, inputs, group="E3", samples=10).values < 1e-20).tolist() == [is_sound] * 2
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_examples_that_share_a_call_get_their_own_variances(form):
+    clouds = [GENERIC[:4], GENERIC[1:], 0.1 * GENERIC[3:], 0.01 * GENERIC[2:6]]
+    together = orbit_variance(*in_form(form, clouds, 0.3), group="SE3", samples=40).values
+    alone = [orbit_variance(*in_form("padded", [cloud], 0.3), group="SE3", samples=400).mean for cloud in clouds]
+    assert together.tolist() == pytest.approx(alone, rel=0.5) and alone[3] < alone[2] / 10 < alone[0] / 100
 
 
 def test_each_group_sees_only_its_own_motions():

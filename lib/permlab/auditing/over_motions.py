@@ -87,8 +87,8 @@ class OverMotions(OverOrders):
         outputs = [spec for spec in self.specs.values() if _degree(spec) > _HIGHEST_DEGREE_ON_A_LINE]
         if telling := inputs + outputs:
             raise PermlabError(
-                f"the points and vectors of example {example.name} lie on one line, so they fix no pose for "
-                f'{written(telling[0])}; average over random rotations, with method="average" and samples=100'
+                f"example {example.name} has no points and vectors, or they lie on one line, so nothing fixes the pose "
+                f'of {written(telling[0])}; average over random rotations, with method="average" and samples=100'
             )
 
 

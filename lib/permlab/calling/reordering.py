@@ -301,6 +301,12 @@ class WholeBatch:
         """What a tensor that belongs to the given batch becomes in this order."""
         return self._moved(self._renumbered(values, spec), spec)
 
+    def of_examples(self, rows: Tensor) -> Any:
+        """The inputs with only these examples, which may repeat. The examples must not be packed."""
+        dims = {key: names_of(spec).index(BATCH) for key, spec in self.specs.items() if BATCH in names_of(spec)}
+        tensors = {key: self.tensors[key] for key in dims}
+        return self._holding({key: each.index_select(dims[key], rows.to(each.device)) for key, each in tensors.items()})
+
     def after(self, motion: Motion) -> Any:
         """The inputs after one motion, or after a stack with a motion for each example."""
         turning = ((key, spec) for key, spec in self.specs.items() if isinstance(spec, Geometric))

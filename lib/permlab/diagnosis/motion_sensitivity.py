@@ -75,7 +75,7 @@ def motion_sensitivity(
     orbits: MotionOrbits, row: int, samples: int, entry: int | None, generator: torch.Generator
 ) -> MotionSensitivity:
     group, identity = orbits.group, Motion.identity(orbits.group.dimension)
-    motions = group.elements() if group.finite else orbits.drawn(row, samples, generator)
+    motions = group.elements() if group.finite else orbits.drawn([row], samples, generator)
     tried = Motion.joined(identity, motions)
     with orbits.running():
         results = orbits.in_poses(row, tried, entry)

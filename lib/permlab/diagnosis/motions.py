@@ -1,5 +1,6 @@
 """Running a model on many poses of its examples: turned, mirrored and shifted."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -29,27 +30,34 @@ from permlab.calling.reordering import WholeBatch
 from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.symmetry import Motion, named_group
 
+_ELEMENTS_AT_ONCE, _PAIRS_AT_ONCE = 2**13, 2**16
+"""A model of points often looks at all their pairs, and a CPU is quickest on what fits its cache."""
+_PACKED_ELEMENTS_AT_ONCE = 2**9
+"""Where the examples follow each other along one axis, a model may even look at all pairs of the whole batch."""
+
 
 @dataclass(frozen=True, eq=False)
 class Poses:
-    """Some motions of one example. `Orbits` runs them as it runs the `Moves` that reorder an example."""
+    """Some motions, each of one example. `Orbits` runs them as it runs the `Moves` that reorder an example."""
 
-    row: int
+    rows: Tensor
+    """`(m,)`: the example that each one acts on. All those examples have the same sizes."""
     motions: Motion
     positions = None
 
-    @property
-    def rows(self) -> Tensor:
-        return torch.tensor(self.row).expand(len(self))
+    @classmethod
+    def of(cls, rows: Sequence[int], motions: Motion) -> Any:
+        """An equal share of the motions for each of these examples."""
+        return cls(torch.tensor(rows).repeat_interleave(len(motions) // len(rows)), motions)
 
     def __len__(self) -> int:
         return len(self.motions)
 
     def __getitem__(self, index: slice) -> Self:
-        return type(self)(self.row, self.motions[index])
+        return type(self)(self.rows[index], self.motions[index])
 
     def undone(self) -> Self:
-        return type(self)(self.row, self.motions.inverse() @ self.motions)
+        return type(self)(self.rows, self.motions.inverse() @ self.motions)
 
 
 class MotionOrbits(Orbits):
@@ -89,20 +97,38 @@ class MotionOrbits(Orbits):
             raise PermlabError(f"example {row} is empty; choose one that has elements")
         return self._examples[row]
 
-    def drawn(self, row: int, count: int, generator: torch.Generator) -> Motion:
-        """Uniformly drawn elements of the group. A shift is about as long as the example is wide."""
-        return self.group.random(count, seed=generator, shift=spread_of((self.example(row),)))
+    def at_once(self, row: int) -> int:
+        elements = sum(map(self._examples[row].width, self._examples[row].slots))
+        n = max(1, self.sizes[row])
+        most = _PACKED_ELEMENTS_AT_ONCE // n if self.structure.packed else _PAIRS_AT_ONCE // n**2
+        return max(1, min(_ELEMENTS_AT_ONCE // elements, most))
+
+    def alike(self, count: int) -> Iterator[list[int]]:
+        """All examples, in lists of equal sizes that fit into one call with `count` poses of each."""
+        members: dict[tuple[int, ...], list[int]] = {}
+        for row, example in self._examples.items():
+            members.setdefault(tuple(map(example.size, example.slots)), []).append(row)
+        for rows in members.values():
+            step = max(1, self.at_once(rows[0]) // count)
+            yield from (rows[start : start + step] for start in range(0, len(rows), step))
+
+    def drawn(self, rows: Sequence[int], count: int, generator: torch.Generator) -> Motion:
+        """`count` uniformly drawn elements for each example. A shift is about as long as that example is wide."""
+        motions = self.group.random(count * len(rows), seed=generator)
+        if not self.group.translations:
+            return motions
+        spreads = torch.tensor([spread_of((self.example(row),)) for row in rows], dtype=torch.float64)
+        return Motion(motions.matrix, motions.shift * spreads.repeat_interleave(count)[:, None])
 
     def in_poses(self, row: int, motions: Motion, entry: int | None = None) -> Tensor:
         """The flat outputs of one example under a stack of motions, as `(motions, outputs)`, or only one `entry`."""
         self.example(row)
-        return self.run(Poses(row, motions), entry)  # type: ignore[arg-type]
+        return self.run(Poses.of([row], motions), entry)
 
     def parts(self, row: int, motions: Motion) -> dict[Path, Tensor]:
         """The same for each output, as `(motions, ...)` with the axes of `outputs.specs`. NaN is passed on."""
         self.example(row)
-        poses: Any = Poses(row, motions)
-        size = self.at_once(row)
+        poses, size = Poses.of([row], motions), self.at_once(row)
         flat = torch.cat([self._quickly(poses[start : start + size]) for start in range(0, len(poses), size)])
         likes = {path: as_real(like) for path, like in self._layout.items()}
         columns = flat.split([like.numel() for like in likes.values()], 1)
@@ -117,18 +143,22 @@ class MotionOrbits(Orbits):
 
     def _read(self, poses: Any) -> Tensor:
         outputs, place = self.outputs, self.manner.place
-        example = self._examples[poses.row].trimmed() if place == "trimmed" else self._examples[poses.row]
+        rows, which = poses.rows.unique(return_inverse=True)
+        examples = [self._examples[row] for row in rows.tolist()]
+        examples = [each.trimmed() for each in examples] if place == "trimmed" else examples
         if len(poses) > 1:
-            is_shared = any(each.shared and isinstance(each.spec, Geometric) for each in example.schema.fields.values())
-            if place == "in its batch" or outputs.totals or is_shared or not self.structure.can_join((example,) * 2):
+            fields = self.structure.schema.fields.values()
+            is_shared = any(each.shared and isinstance(each.spec, Geometric) for each in fields)
+            if place == "in its batch" or outputs.totals or is_shared or not self.structure.can_join((*examples,) * 2):
                 raise PermlabError("the model takes one pose at a time")
-        if len(poses) > 1 and self._has_plain_outputs(example):
-            parts = self._read_copies(example, poses.motions)
+        if len(poses) > 1 and all(map(self._has_plain_outputs, examples)):
+            parts = self._read_copies([each.map(self.style.cast) for each in examples], which, poses.motions)
         else:
-            moved = tuple(replace(example, name=name).moved(each) for name, each in enumerate(poses.motions))
+            chosen = enumerate(zip(which.tolist(), poses.motions, strict=True))
+            moved = tuple(replace(examples[index], name=name).moved(motion) for name, (index, motion) in chosen)
             batch, own = moved, slice(None)
             if place == "in its batch":
-                batch = tuple(moved[0] if row == poses.row else each for row, each in self._examples.items())
+                batch = tuple(moved[0] if row == int(rows) else each for row, each in self._examples.items())
                 own = slice(batch.index(moved[0]), batch.index(moved[0]) + 1)
             leaves = self.leaves(batch, fresh=False)
             parts = {path: torch.stack(outputs.parts(path, leaves, batch)[own]).detach() for path in outputs.specs}
@@ -141,10 +171,14 @@ class MotionOrbits(Orbits):
         is_plain = all(is_data(spec) and (BATCH in names_of(spec) or len(element_axes(spec)) == 1) for spec in specs)
         return is_plain and not self.outputs.lists and example.trimmed() is example
 
-    def _read_copies(self, example: Example, motions: Motion) -> dict[Path, Tensor]:
-        """Many poses in one call, with no work in Python for each."""
+    def _read_copies(self, examples: Sequence[Example], which: Tensor, motions: Motion) -> dict[Path, Tensor]:
+        """Each motion acts on a copy of the example that `which` names. They all share one call."""
         count, parts = len(motions), {}
-        copies = WholeBatch(self.structure.join((example.map(self.style.cast),) * count), self.structure)
+        if not self.structure.packed:
+            inputs = WholeBatch(self.structure.join(tuple(examples)), self.structure).of_examples(which)
+        else:
+            inputs = self.structure.join(tuple(examples[index] for index in which.tolist()))
+        copies = WholeBatch(inputs, self.structure)
         leaves = dict(named_leaves(self.call(copies.after(motions)), numbers=True))
         for path, spec in self.outputs.specs.items():
             names, leaf = names_of(spec), leaves[path].detach().cpu()

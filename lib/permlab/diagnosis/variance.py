@@ -10,10 +10,10 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_float, as_generator, one_of, whole_number
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
-from permlab.diagnosis.motions import MotionOrbits, motion_orbits
+from permlab.diagnosis.motions import MotionOrbits, Poses, motion_orbits
 from permlab.diagnosis.moves import Moves, every_order
 from permlab.diagnosis.orbits import Manner, Orbits
-from permlab.symmetry import Model
+from permlab.symmetry import Model, Motion
 from permlab.symmetry.batches import ArrayLike
 from permlab.symmetry.orders import MAX_ORDERS, random_orders
 
@@ -110,10 +110,7 @@ def orbit_variance(
                 outputs = orbits.run(Moves(torch.from_numpy(np.array(rows).repeat(count)), orders)).double()
                 if sums_over_pairs and outputs.shape[-1] > 1:
                     outputs = torch.nn.functional.normalize(outputs, dim=-1)
-                changes = outputs.numpy(force=True).reshape(len(rows), count, -1)
-                changes = changes - changes[:, :1]  # Equal outputs then give exactly 0.
-                changes -= changes.sum(1, keepdims=True) / count
-                values[rows] = (changes * changes).sum((1, 2)) / (count - bool(samples))
+                values[rows] = _variances(outputs, len(rows), bool(samples))
     variances = torch.from_numpy(values)
     if sums_over_pairs:
         # (n!)² overflows from n = 99, so the product is taken in logarithms, where a variance of 0 stays 0.
@@ -123,13 +120,23 @@ def orbit_variance(
 
 def _over_motions(orbits: MotionOrbits, samples: int | None, generator: torch.Generator) -> OrbitVariance:
     samples = samples or (None if orbits.group.finite else SAMPLED_MOTIONS)
-    values = torch.zeros(len(orbits.sizes), dtype=torch.float64)
+    count, values = samples or len(orbits.group.elements()), np.zeros(len(orbits.sizes))
     with orbits.running():
-        for row in (example.name for example in orbits.given):
-            motions = orbits.drawn(row, samples, generator) if samples else orbits.group.elements()
-            outputs = orbits.in_poses(row, motions).double()
-            values[row] = (outputs - outputs[0]).var(0, correction=1 if samples else 0).sum()
-    return OrbitVariance(values, samples, orbits.reading, orbits.warnings)
+        for rows in orbits.alike(count):
+            if samples:
+                motions = orbits.drawn(rows, count, generator)
+            else:
+                motions = Motion.joined(*[orbits.group.elements()] * len(rows))
+            values[rows] = _variances(orbits.run(Poses.of(rows, motions)), len(rows), bool(samples))
+    return OrbitVariance(torch.from_numpy(values), samples, orbits.reading, orbits.warnings)
+
+
+def _variances(outputs: Tensor, examples: int, is_sample: bool) -> np.ndarray:
+    """One variance for each example, from flat outputs that hold equally many rows for one example after another."""
+    changes = outputs.double().numpy(force=True).reshape(examples, len(outputs) // examples, -1)
+    changes = changes - changes[:, :1]  # Equal outputs then give exactly 0.
+    changes -= changes.sum(1, keepdims=True) / changes.shape[1]
+    return (changes * changes).sum((1, 2)) / (changes.shape[1] - is_sample)
 
 
 def encoding_variance(encoding: ArrayLike) -> float:
