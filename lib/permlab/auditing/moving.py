@@ -90,7 +90,15 @@ class Moving(Requirement):
         return "" if self.kind in tested or self.why_not(context) else f"the model ran on no {self.kind} of its inputs"
 
     def few_changes(self, context: Context, count: int) -> list[Iterable[Trial]]:
-        return [] if self.why_not(context) else [self.trials(context.variants.loosened, self.drawn(context, 1))]
+        return (
+            []
+            if self.why_not(context)
+            else [
+                self.trials(
+                    context.variants.loosened, self.drawn(context, count if context.subject.declared.losses else 1)
+                )
+            ]
+        )
 
     def similar(self, context: Context, effect: Effect, count: int) -> Iterable[Trial]:
         return self.trials(effect.trial.before, self.drawn(context, count))

@@ -171,7 +171,7 @@ class Procedure:
         if not sources:
             self._skipped[_TRAINING] = "no check is left that applies to training"
             return
-        of_the_group = sum(each.moves and each.kind in context.checks for each in self.symmetries)
+        of_the_group = sum(len(each.few_changes(context, 1)) for each in self.symmetries if each.moves)
         count = None if self.training else context.affordable(_TRIALS_OF_A_WARNING, 2) + of_the_group
         trials = islice(in_turns(sources), count)
         plan = Plan(trials, "the outputs, losses and gradients, under other padding and orders")
@@ -207,7 +207,9 @@ class Procedure:
         if resized := " and ".join(sorted(context.judge.uncompared)[:3]):
             warnings.append(f"Not compared at other sizes: {resized}, whose axes are unknown. Name them in returns.")
         passed = filter(None, (plan.first_passed for plan in reversed(self._plans.values())))
-        one_of_each = {trial.symmetry.kind: trial for trial in passed if not trial.symmetry.by_chance}
+        one_of_each = {
+            trial.symmetry.moves or trial.symmetry.kind: trial for trial in passed if not trial.symmetry.by_chance
+        }
         self.own_rounding = remarks.own_rounding(context, list(one_of_each.values()))
         if remarks.ignores_input(context):
             warnings.append("The output is the same for every input tried, so a pass says little.")

@@ -82,7 +82,7 @@ def irreps_of(model: Any, *names: str) -> Iterator[Any]:
 def _stated_irreps(tensors: Named, model: Any) -> dict[str, Any]:
     """The irreps of each input for which the model states them."""
     keys = [key for key, each in tensors.items() if each.is_floating_point() and each.ndim]
-    features = [key for key in keys if role_of(key) in ("", "scalars") and key != "y"]
+    features = [key for key in keys if role_of(key) in ("", "scalars")]
     found = {}
     for place, key in enumerate(features):
         first = ("irreps_in", "irreps_node_input") if place == 0 else ()
@@ -221,7 +221,7 @@ def _in_space(structure: Structure, tensors: Named, d: int, model: Any) -> dict[
     for key, values in tensors.items():
         field, role = schema.fields[key], role_of(key)
         dims = free_dims(field.spec, values.shape, d)
-        if not dims or not values.is_floating_point() or role == "scalars" or key in ("y", *irreps):
+        if not dims or not values.is_floating_point() or role == "scalars" or key in irreps:
             continue
         last, both, other = (
             renamed(field.spec, dict.fromkeys(each, XYZ)) for each in (dims[-1:], dims[-2:], dims[-2:][:1])

@@ -36,6 +36,7 @@ def find_outputs(
     returns: Any = None,
     losses: bool = False,
     model: Any = None,
+    known: Mapping[Path, Spec] = {},
 ) -> Outputs:
     """How to read what a model returns.
 
@@ -47,6 +48,7 @@ def find_outputs(
         returns: As for `audit`.
         losses: Whether to read one number for the whole batch that `returns` does not declare.
         model: The model, whose names may tell which outputs turn with the structure's group.
+        known: How the outputs of an earlier call have turned. That is not tested again for those with the same axes.
     """
     wanted, as_returned = output, answer
     output = output or (structure.default_output if returns is None else None)
@@ -74,7 +76,10 @@ def find_outputs(
     unread = () if losses or len(totals) == len(answer) else totals
     specs |= {path: None if path in unread else " ".join(names) for path, names in found.items()}
     outputs = Outputs(structure, {path: specs[path] for path in answer}, call, lists)
-    return with_types(outputs, as_returned, found, model, wanted) if structure.group else outputs
+    if not structure.group:
+        return outputs
+    same = {path: spec for path, spec in known.items() if path in found and list(names_of(spec)) == found[path]}
+    return with_types(outputs.redeclared(structure, same), as_returned, found.keys() - same, model, wanted)
 
 
 def _lists(structure: Structure, examples: Examples, answer: Leaves, call: Call) -> set[Path]:

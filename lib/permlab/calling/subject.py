@@ -127,8 +127,13 @@ class Subject:
 
         If it turns out that other inputs have to turn with the group too, `structure` then says so.
         """
+        known = (
+            self.outputs.specs
+            if "outputs" in vars(self) and self.outputs.structure.schema == self.structure.schema
+            else {}
+        )
         options = {"output": declared.output, "returns": declared.returns, "losses": declared.losses}
-        found = find_outputs(self.structure, self.given, answer, self.leaves, model=self.model, **options)  # type: ignore[arg-type]
+        found = find_outputs(self.structure, self.given, answer, self.leaves, model=self.model, known=known, **options)  # type: ignore[arg-type]
         if self.structure.other_geometries:
             self.structure = found.structure
         return found

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import as_generator
-from permlab.auditing.explain.agreement import Agreement, finite, gap, missing, ranked
+from permlab.auditing.explain.agreement import Agreement, finite, gap, identical, missing, ranked
 from permlab.auditing.probes.trials import Effect, Trial
 from permlab.auditing.probes.variants import for_each
 from permlab.calling import Example, Geometric, Image, Irreps, Points, Spec, Vectors, transformed
@@ -83,7 +83,12 @@ class Turned(Sound):
         )
 
     def of_changed(self, first: Tensor, second: Tensor) -> float:
-        return 1.0 if self._changes_signs(first, second) else _change_of_norm(first, second, first)
+        # Under a motion in general position, a mask or a sign does not change by accident. Both keep every norm.
+        is_general = bool(self.motion.matrix.all())
+        is_whole = first.equal(first.round()) and second.equal(second.round())
+        if is_general and (is_whole or self._changes_signs(first, second)):
+            return 1.0
+        return _change_of_norm(first, second, first)
 
     def beside(self, first: Tensor, second: Tensor, others: tuple[Tensor, Tensor]) -> float:
         if not first.is_floating_point() or (first.shape, second.shape) != (others[0].shape, others[1].shape):
@@ -96,13 +101,10 @@ class Turned(Sound):
         return min(reordered, _change_of_norm(first - third, second - fourth, first))
 
     def _changes_signs(self, first: Tensor, second: Tensor) -> bool:
-        """Whether scalars or vectors are right but for their signs, as singular vectors and cross products may be.
-
-        That keeps every norm. It counts only under a motion that is in general position, where it is no accident.
-        """
+        """Whether scalars or vectors are right but for their signs, as singular vectors and cross products may be."""
         specs = [*self.inputs.values(), *(spec for spec, _ in self.returns)]
         has_signs = any(isinstance(spec, Irreps) or getattr(spec, "pseudo", False) for spec in specs)
-        if (self.motion.matrix == 0).any() or (self.motion.reflects and has_signs):
+        if self.motion.reflects and has_signs:
             return False
         dims = [dim for dim, length in enumerate(first.shape) if length == self.motion.dimension]
         turned_back = [self.motion.inverse().turn(second.movedim(dim, -1)).movedim(-1, dim) for dim in dims]
@@ -148,7 +150,10 @@ class Shifted(Sound):
         factor = float(change.abs().max() / shift.abs().max())
         points = [self.example.tensors[key].flatten() for key, spec in self.inputs.items() if isinstance(spec, Points)]
         # Positions in another unit move by a multiple of the shift. So do points that were centred only in part.
-        is_scaled = bool(points) and missing(first / factor, torch.cat([*points, shift.new_zeros(1)])) < _SAME
+        is_scaled = (
+            bool(points)
+            and missing(first[change.abs() > _SAME * factor * shift.abs().max()] / factor, torch.cat(points)) < _SAME
+        )
         steps = torch.cat([shift.new_zeros(1), shift, -shift]) * (factor if is_scaled else 1)
         errors = torch.stack([(change - step).abs() for step in steps]).amin(0)
         return gap(second, second - errors)
@@ -157,7 +162,8 @@ class Shifted(Sound):
 class AsDeclared(Agreement):
     """For an output that is sound, but of another type than was declared. It finds where that output is made.
 
-    Tensors that end in the same axes as the output must move as the output should. Any other is right.
+    Tensors that end in the same axes as the output must move as the output should. Any other is right if it has
+    stayed the same.
     """
 
     def __init__(self, sound: Sound) -> None:
@@ -174,7 +180,9 @@ class AsDeclared(Agreement):
                 own = replace(spec, axes=" ".join(names)) if isinstance(spec, Geometric) else spec
                 expected = transformed(first, own, sound.motion)
                 gaps.append(gap(expected, second) if expected.shape == second.shape else 1.0)
-        return min(gaps, default=0.0)
+        if gaps:
+            return min(gaps)
+        return 0.0 if identical(first, second, _SAME) else None
 
 
 def last_axes(spec: Spec, shape: torch.Size) -> torch.Size:

@@ -8,11 +8,11 @@ from itertools import chain
 
 import torch
 
-from permlab.auditing.explain.advice import INDEXING, LAYOUT, SELECTION, Evidence
+from permlab.auditing.explain.advice import INDEXING, LAYOUT, SELECTION, VANISHED, Evidence
 from permlab.auditing.moving import Moving, cropped, group_of, size_in_pixels
 from permlab.auditing.probes.context import Context
 from permlab.auditing.probes.trials import Plan, Trial, Trials
-from permlab.auditing.runtime.scale import relative_change
+from permlab.auditing.runtime.scale import relative_change, size_of
 from permlab.auditing.runtime.subject import NotRun
 from permlab.auditing.symmetries.sizes import MEDIUM_SIZES
 from permlab.auditing.symmetries.ties import Ties
@@ -133,11 +133,13 @@ class Rotate(Moving, Symmetry):
         rounded = Motion.linear(motion.matrix + _ROUNDING * (2 * context.variants.uniform(motion.matrix) - 1))
         (trial,), (nearby,) = self.trials(context.given, [rounded]), self.trials(context.variants.loosened, [motion])
         with suppress(NotRun):
-            if (effect := judge.difference(trial)) is None or effect.size < _A_JUMP:
+            first, second = judge.outputs(trial, reuse=True)
+            name = max(first, key=lambda name: size_of(first[name], second[name]))
+            if size_of(first[name], second[name]) < _A_JUMP:
                 return
             # The forces in a perfect crystal are zero but for rounding, so they give no scale.
-            usual = tuple(side[effect.name] for side in judge.outputs(nearby, reuse=True))
-            if (jump := float(relative_change(*effect.outputs, usual).abs().max())) < _A_JUMP:  # type: ignore[arg-type]
+            usual = judge.outputs(nearby, reuse=True)[0][name]
+            if (jump := float(relative_change(first[name], second[name], (usual, usual)).abs().max())) < _A_JUMP:
                 return
             if Ties.kind in context.findings:
                 yield trial
@@ -159,6 +161,24 @@ class Rotate(Moving, Symmetry):
                         f"It passes at {size_in_pixels(context.given[0])} pixels. At {size}, a quarter turn moves the "
                         f"output by {effect.size:.2g} of its scale, as it does where a stride suits only some sizes."
                     )
+
+    def few_changes(self, context: Context, count: int) -> list[Iterable[Trial]]:
+        """A reflection comes with a random rotation. That saves calls, unless training is to be tested in full."""
+        is_covered = (
+            "reflection" in set(context.checks) - context.findings.keys() and not context.subject.declared.losses
+        )
+        return [] if is_covered and not group_of(context).finite else super().few_changes(context, count)
+
+    def causes(self, context: Context, evidence: Evidence) -> bool:
+        """A rotation that was not tried with these weights, or in this mode, may be what a reflection has shown."""
+        effect = evidence.traced
+        motion = effect.examples[1].motion
+        if motion is None or not motion.reflects or self.kind not in set(context.checks) - context.findings.keys():
+            return False
+        with suppress(NotRun):
+            found = context.judge.difference(next(self.trials(effect.trial.before, self.drawn(context, 1))))
+            return found is not None and found.size > effect.size / VANISHED
+        return False
 
     def advice(self, evidence: Evidence) -> str:
         matrix = evidence.first.examples[1].motion.matrix  # type: ignore[union-attr]
