@@ -120,7 +120,7 @@ def test_the_gallery_shows_every_kind_and_each_repair_mends_its_witness():
         (finding,) = exhibit.audit().findings
         assert finding.witness.replay(exhibit.build(mended=True)[0]) < 1e-12
         kinds.add(finding.kind)
-    assert kinds == {"order", "edge-order", "ties", "padding", "batch", "random"}
+    assert kinds == {"order", "edge-order", "ties", "padding", "batch", "random", "rotation"}
 
 
 def test_a_graph_batched_by_hand_is_taken_apart():

@@ -1,4 +1,4 @@
-"""Small models with the order bugs that public bug reports describe, each beside its repair."""
+"""Small models with the bugs of order and of rotation that public bug reports describe, each beside its repair."""
 
 import inspect
 import textwrap
@@ -136,6 +136,39 @@ class NormalisedSum(Pooling):
         return (h.tanh() * mask[..., None]).sum(1)
 
 
+class VectorBias(Pooling):
+    def __init__(self, is_mended: bool) -> None:
+        super().__init__(is_mended)
+        self.mix = nn.Linear(WIDTH, WIDTH)
+
+    def faulty(self, h: Tensor, r: Tensor) -> Tensor:
+        v = r[..., None] * h[:, :, None]  # (b, n, xyz, channels)
+        v = self.mix(v)
+        return v.norm(dim=2).sum(1)
+
+    def mended(self, h: Tensor, r: Tensor) -> Tensor:
+        v = r[..., None] * h[:, :, None]  # (b, n, xyz, channels)
+        v = v @ self.mix.weight.T
+        return v.norm(dim=2).sum(1)
+
+
+class Forces(Pooling):
+    def faulty(self, h: Tensor, r: Tensor) -> Tensor:
+        forces = r * h[..., :1]
+        return forces.tanh()  # keeps them bounded
+
+    def mended(self, h: Tensor, r: Tensor) -> Tensor:
+        forces = r * h[..., :1]
+        return forces / (1 + forces.norm(dim=2, keepdim=True))
+
+
+class CloudNetwork(nn.Sequential):
+    def forward(self, pos: Tensor) -> Tensor:
+        encoder, readout = self
+        r = pos - pos.mean(1, keepdim=True)
+        return readout(encoder(r.square().sum(2, keepdim=True)), r)
+
+
 class SetNetwork(nn.Sequential):
     def forward(self, x: Tensor, *mask: Tensor) -> Tensor:
         encoder, pool, head = self
@@ -180,10 +213,21 @@ def _on_sets(story: str, pooling: Any, masked: bool = False, encoded: bool = Tru
         mask = mask.flip(1) if "ordered" in arguments else mask
         return SetNetwork(parts), Sets(x * mask[..., None], mask) if masked else x
 
-    def body(method: Any) -> str:
-        return textwrap.dedent(inspect.getsource(method).partition("\n")[2])
+    return Exhibit(story, _both_versions(pooling), make, arguments)
 
-    return Exhibit(story, (body(pooling.faulty), body(pooling.mended)), make, arguments)
+
+def _both_versions(pooling: Any) -> tuple[str, str]:
+    methods = pooling.faulty, pooling.mended
+    faulty, mended = (textwrap.dedent(inspect.getsource(each).partition("\n")[2]) for each in methods)
+    return faulty, mended
+
+
+def _on_clouds(story: str, readout: Any) -> Exhibit:
+    def make(mended: bool) -> tuple[nn.Module, Any]:
+        parts = OrderedDict(encoder=mlp(1, WIDTH, WIDTH, activation=nn.Tanh), readout=readout(mended))
+        return CloudNetwork(parts), 4 * torch.randn(2, N, 3)
+
+    return Exhibit(story, _both_versions(readout), make, {"group": "E3"})
 
 
 def _on_graphs(story: str, layer: str, option: str, values: tuple[object, object]) -> Exhibit:
@@ -248,5 +292,15 @@ GALLERY = {
         "GCNConv",
         "cached",
         (True, False),
+    ),
+    "A bias on vectors": _on_clouds(
+        "The layer adds the same number to x, y and z, and that offset does not turn with the points. Every shuffle "
+        "passes, and so does every rotation for as long as the bias is zero.",
+        VectorBias,
+    ),
+    "An activation on coordinates": _on_clouds(
+        "tanh bounds each coordinate alone, so it bends a force toward the diagonals. Every quarter turn about an axis "
+        "passes, and so does every mirror image along one.",
+        Forces,
     ),
 }

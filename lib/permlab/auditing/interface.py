@@ -1,7 +1,7 @@
 """`audit`, and the assertions that use it in a test."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from warnings import warn
 
@@ -17,8 +17,8 @@ from permlab.auditing.report import Report
 from permlab.auditing.runtime.budget import INTERRUPTED, Budget
 from permlab.auditing.runtime.subject import examined
 from permlab.auditing.symmetry import SYMMETRIES
-from permlab.calling import OUTPUTS, Declared, Subject, written
-from permlab.calling.coordinates import named_points
+from permlab.calling import OUTPUTS, Declared, Points, Subject, read_inputs, written
+from permlab.calling.coordinates import role_of
 from permlab.calling.declarations import Axes
 from permlab.calling.structure import ASSUMPTIONS
 from permlab.symmetry import Group, named_group
@@ -212,11 +212,17 @@ def assert_equivariant(
     report = audit(model, inputs, output="equivariant", tolerance=tolerance, seed=seed, **options)
     if not report.group:
         # The word is best known for rotations. A test that passes prints nothing, so points get a warning.
-        has_points = options.get("checks") is None and named_points(
-            Subject(model, inputs, Declared(options.get("axes"), options.get("ordered", ()))).structure
-        )
+        has_points = options.get("checks") is None and _names_points(model, inputs, options.get("axes"))
         (report.warnings if has_points else report.notes).append(_ONLY_ORDER)
     return _require_pass(report)
+
+
+def _names_points(model: Any, inputs: Any, axes: Axes) -> bool:
+    """Whether the name and the shape of an input say that it holds points in space."""
+    with suppress(PermlabError):
+        fields = read_inputs(inputs, axes, model=model, group="E3").schema.fields
+        return any(isinstance(field.spec, Points) and role_of(key) == "points" for key, field in fields.items())
+    return False
 
 
 def _require_pass(report: Report) -> Report:

@@ -161,16 +161,6 @@ def _is_for_pairs(key: str, values: Tensor) -> bool:
     return values.shape[1:2] == (len(values),) and bool(re.search("adj|pair|dist|mask|bond|edge", key))
 
 
-def named_points(structure: Structure) -> list[str]:
-    """The inputs whose names and shapes say that they are points in space."""
-    tensors = structure.examples[0].tensors.items()
-    return [
-        key
-        for key, each in tensors
-        if role_of(key) == "points" and each.is_floating_point() and each.shape[-1:] == (3,)
-    ]
-
-
 def with_geometry(structure: Structure, group: Group, model: Any) -> Structure:
     """The inputs, in which the tensors that the group acts on are declared. The user's own declarations stay."""
     fields, first = structure.schema.fields, structure.examples[0]

@@ -70,7 +70,7 @@ def with_types(
     for path, spec in outputs.specs.items():
         require_fit(spec, leaves[path], structure.group, label(path))
         if path in undeclared and output != "invariant":
-            options[path] = list(_options(spec, path, leaves[path], structure.group, model, output))
+            options[path] = list(_options(spec, path, leaves[path], structure, model, output))
     outputs.shapes = {path: leaf.shape for path, leaf in leaves.items()}
     experiment = _Experiment(outputs, answer, options)
     reading = experiment.best_reading()
@@ -96,9 +96,11 @@ def with_types(
 
 
 def _options(
-    spec: Spec, path: Path, leaf: torch.Tensor, group: Group, model: Any, output: str | None
+    spec: Spec, path: Path, leaf: torch.Tensor, structure: Structure, model: Any, output: str | None
 ) -> Iterator[Spec]:
     """The declarations that an undeclared output may have, with the likeliest first."""
+    group = structure.group
+    assert group is not None
     types = types_of(spec, leaf.shape, group) if group.finite or leaf.is_floating_point() else []
     role = role_of(" ".join(key for key in path if isinstance(key, str)))
     stated = [each for each in irreps_of(model, "irreps_out", "irreps_node_output") if leaf.shape[-1:] == (each.dim,)]
@@ -118,8 +120,14 @@ def _options(
         yield from (each for each in types if isinstance(each, Vectors))
     else:
         heads = _roles_of_heads(model, group.dimension)
-        is_for_points = bool(element_axes(spec)) and heads != {"scalars"}
-        turns = is_for_points or output == "equivariant" or bool(heads - {"scalars"})
+        # Three numbers for each point are taken for a vector, unless the points came with three features too.
+        fields, first = structure.schema.fields.items(), structure.examples[0]
+        features = (key for key, field in fields if isinstance(field.spec, str) and role_of(key) == "scalars")
+        is_like_features = any(
+            free_dims(structure.schema.fields[key].spec, first.shape_of(key), group.dimension) for key in features
+        )
+        may_be_scalars = heads == {"scalars"} or is_like_features or not (element_axes(spec) or output == "equivariant")
+        turns = not may_be_scalars or bool(heads - {"scalars"})
         yield from types if turns else (spec, *types)
 
 

@@ -10,6 +10,7 @@ from torch.nn.functional import pad
 from permlab.auditing import Finding, Witness
 from permlab.calling import Example, Examples, positions
 from permlab.figures.examples import graph_layout
+from permlab.figures.motion_witness import moved_panels
 from permlab.figures.table import Table
 from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, coordinates, figure, literal, panel_title
 from permlab.figures.traces import heatmap, labelled_bars, scatter
@@ -35,7 +36,10 @@ def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
     drawn = is_graph and (small_change_of_order or not first.schema.features(elements))
     heights: list[int] = []
     sides = zip(("", "2"), witness.examples, (trial.before, trial.after), strict=True)
-    for axis, example, batch in sides:
+    if moved := moved_panels(witness):
+        traces, notes = moved[0], notes + moved[2]
+        layout |= {name: layout[name] | settings for name, settings in moved[1].items()}
+    for axis, example, batch in () if moved else sides:
         if drawn:
             trace, arrows = _graph(witness, example, axis)
             notes += arrows
@@ -50,6 +54,7 @@ def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
         traces.append(trace | {"xaxis": f"x{axis}", "yaxis": f"y{axis}"})
     for axis in ("", "2") if heights else ():
         layout[f"yaxis{axis}"]["range"] = [max(heights) - 0.5, -0.5]
+    titles = ("Expected", "Found") if witness.motion else titles
     layout["xaxis3"] |= {"title": "entry", "type": "category"}
     legend = {"x": 1, "xanchor": "right"}
     outputs = _outputs(witness, titles)
@@ -67,7 +72,7 @@ def _rows(witness: Witness, example: Example, batch: Examples) -> tuple[dict[str
         ("<b>{}</b>" if place in moved else "{}").format(place + witness.counted_from) for place in places.tolist()
     ]
     labels = [name if is_real else "padding" for name, is_real in zip(names, real, strict=True)]
-    rows = [_features(example, axis)]
+    rows = [_features(example.placed(), axis)]
     for other in [each for each in batch if each.name != example.name][:2]:
         rows.append(_features(other.trimmed(axis), axis))
         labels += ["other"] * len(rows[-1])

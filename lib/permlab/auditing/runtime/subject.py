@@ -25,7 +25,7 @@ from permlab.calling import (
     Unreadable,
     named_leaves,
 )
-from permlab.calling.arrays import Conversion
+from permlab.calling.arrays import Arguments, Conversion
 from permlab.calling.sandbox import Sandbox
 from permlab.calling.subject import CallStyle
 
@@ -61,6 +61,7 @@ class AuditedSubject(Subject):
     def __init__(self, subject: Subject, sandbox: Sandbox, budget: Budget, random: bool) -> None:
         super().__init__(subject.model, subject.inputs, subject.declared)
         self.structure, self.conversions = subject.structure, subject.conversions
+        self._own_model = subject.model
         self.sandbox, self.budget, self.random = sandbox, budget, random
         self.training = False
         """Whether the model is in training mode. Its gradients are then among its outputs."""
@@ -81,6 +82,11 @@ class AuditedSubject(Subject):
         if self.precision == torch.float64:
             with self.budget.until_stopped(), suppress(NotRun):
                 self.precision = self._precision_in_use()
+
+    def arguments(self, inputs: Any) -> Arguments:
+        """They follow the parameters of the user's model, also while a wrapper stands in for it."""
+        with temporarily(self, model=self._own_model):
+            return super().arguments(inputs)
 
     @property
     def _data_keys(self) -> list[str]:
