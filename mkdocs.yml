@@ -90,6 +90,7 @@ nav:
   - Use:
       - dashboard.md
       - audit.md
+      - rotations.md
       - lists.md
       - data.md
       - own-module.md

@@ -43,6 +43,19 @@ def defaults() -> Rows:
             yield {"task": task, "model": model, "steps": run.steps, **scores, "seconds": seconds}
 
 
+def ethanol() -> Rows:
+    """Rotations on ethanol
+
+    Mean absolute error in hartree on 1,000 test molecules, upright and in uniformly random rotations. Each row gives
+    the least and the largest of three seeds, after 6,000 steps. With `rotations=True`, a prediction is the mean over 20
+    random rotations. "Constant" is the validation error of the best constant answer. Seconds are of CPU time.
+    """
+    for model, rotations in (("offsets", False), ("offsets", True), ("distances", False)):
+        runs, seconds = zip(*(timed("ethanol", model, seed=s, rotations=rotations) for s in range(3)), strict=True)
+        scores = figures(runs, upright="test", rotated="test_rotated", constant="validation_constant")
+        yield {"model": model, "rotations": str(rotations), **scores, "seconds": max(seconds)}
+
+
 def birkhoff_max() -> Rows:
     """The penalty on max
 
@@ -165,6 +178,7 @@ def design() -> Rows:
 
 TABLES = [
     defaults,
+    ethanol,
     birkhoff_max,
     strength,
     constants,

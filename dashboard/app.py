@@ -5,7 +5,19 @@ from collections.abc import Callable
 import streamlit as st
 
 from parts import chart, events, frame, link, presentation
-from views import audit, graphs, home, lipschitz, permutohedron, prompts, results, sensitivity, stored_runs, train
+from views import (
+    audit,
+    graphs,
+    home,
+    lipschitz,
+    permutohedron,
+    prompts,
+    results,
+    rotations,
+    sensitivity,
+    stored_runs,
+    train,
+)
 
 
 def page(title: str, show: Callable[[], None]) -> st.Page:
@@ -24,6 +36,7 @@ pages = {
     "Permutohedron": permutohedron.show,
     "Lipschitz": lipschitz.show,
     "Graphs": graphs.show,
+    "Rotations": rotations.show,
     "Audit": audit.show,
     "Prompts": prompts.show,
     "Results": results.show,

@@ -27,6 +27,7 @@ LINKS = {
     "choice-of-k": "/sensitivity?view=The+choice+of+k",
     "permutohedron": "/permutohedron?",
     "lipschitz": "/lipschitz?source=[I+1]&n=3",
+    "rotations": "/rotations?turn=-130&tilt=20",
     "runs": "/runs?",
     "results": "/results?table=breg-max",
 }

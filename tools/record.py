@@ -22,6 +22,9 @@ WITHOUT_SNAPSHOTS: dict[str, dict[str, Any]] = {
     "max-mlp-any-range": {"task": "max", "model": "mlp", "width": 32, "random_ranges": True, "steps": 3000},
     "max-deepsets-any-range": {"task": "max", "model": "deepsets", "random_ranges": True}
     | {"width": 96, "steps": 40_000, "learning_rate": 0.003, "beta2": 0.99},
+    "ethanol-offsets": {"task": "ethanol", "model": "offsets"},
+    "ethanol-offsets-rotations": {"task": "ethanol", "model": "offsets", "rotations": True},
+    "ethanol-distances": {"task": "ethanol", "model": "distances"},
     "csl-rp-gin": {"task": "csl", "model": "rp-gin", "steps": 800},
     "csl-rp-gin-ordinary": {"task": "csl", "model": "rp-gin", "steps": 800, "pi_sgd": False},
     "csl-rp-gin-early": {"task": "csl", "model": "rp-gin", "steps": 150},

@@ -11,12 +11,14 @@ from plotly.offline import get_plotlyjs
 
 from parts import events, presentation, session
 from parts.session import Event
-from permlab.figures import explorer
+from permlab.figures import explorer, turntable
 from permlab.figures.plots import dots
 from permlab.figures.table import Table, table_of
 from permlab.figures.theme import CONFIG
 
 _CONFIG = CONFIG | {"modeBarButtonsToRemove": ["select2d", "lasso2d", "toImage"]}
+_PICTURES = {"explorer": explorer.source, "turntable": turntable.source}
+"""The interactive pictures that the library draws, each with its script and its style sheet."""
 _SAVE = """<div class="permlab-save" role="group" aria-label="Save this figure">Save
 <button data-format="png">PNG</button><button data-format="svg">SVG</button><button data-format="xlsx">Data</button>
 </div>"""
@@ -30,8 +32,9 @@ def _loader() -> Callable[..., Any]:
 
 @st.cache_resource(show_spinner=False)
 def _component(name: str) -> Callable[..., Any]:
-    library, style = explorer.source() if name == "explorer" else ("", None)
-    files = (Path(__file__).with_name(f"{part}.js") for part in ("save", "fit", name))
+    library, style = _PICTURES[name]() if name in _PICTURES else ("", None)
+    parts = ("save", "fit", "linked", name) if library else ("save", "fit", name)
+    files = (Path(__file__).with_name(f"{part}.js") for part in parts)
     script = library + "".join(file.read_text(encoding="utf-8") for file in files)
     html = f'<div class="permlab-figure"><div class="permlab-{name}"></div>{_SAVE}</div>'
     return st.components.v2.component(f"permlab_{name}", html=html, css=style, js=script, isolate_styles=False)

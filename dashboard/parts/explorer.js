@@ -1,25 +1,7 @@
 // Connects the interactive permutohedron to the page. See explorer.py.
 export default function ({ data, parentElement }) {
-  const element = parentElement.querySelector(".permlab-explorer");
-  element.dataset.name = data.name;
-  element.explorer ??= new Explorer(element, (changes) => report(element, changes));
-  element.update = () => element.explorer.show(withHistory(data), isAnswered(element, data) ? data.state : {});
-  element.isLinked = data.state !== null;
-  fitHeight(element, Math.round(data.height * data.zoom));
-  offerSaving(element, data, (format) => slideOf(element.explorer, format));
-  element.update();
+  connect(parentElement.querySelector(".permlab-explorer"), Explorer, data, () => withHistory(data));
 }
-
-function report(element, changes) {
-  if (!element.isLinked) return;
-  changes = { ...changes, ...element.explorer.data.settings?.[changes.vertex] };
-  element.lastEdit = `${performance.timeOrigin}-${performance.now()}`;
-  const detail = { target: `click-${element.dataset.name}`, value: { changes, edit: element.lastEdit } };
-  window.dispatchEvent(new CustomEvent("permlab-click", { detail }));  // events.js reports it
-}
-
-// Until the server has handled the user's last change, the state that it sends is outdated.
-const isAnswered = (element, data) => element.isLinked && (!element.lastEdit || element.lastEdit === data.lastEdit);
 
 function withHistory({ picture, identity }) {
   const history = window.permlabHistory?.identity === identity ? window.permlabHistory.frames : [];
@@ -28,12 +10,4 @@ function withHistory({ picture, identity }) {
     return { title, frames: [...byStep.values()].sort((a, b) => a.step - b.step) };
   });
   return { ...picture, panels };
-}
-
-function slideOf(explorer, format) {
-  const { width, height, scale } = SLIDE;
-  explorer.draw({ width: 1.2 * width, height: 1.2 * height });
-  const slide = pictureOf(explorer.svg, format, width * scale, height * scale);
-  explorer.draw();
-  return slide;
 }

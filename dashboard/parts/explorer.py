@@ -28,14 +28,14 @@ class State:
     """The training time, in per cent."""
 
 
-def listen(*settings: str) -> None:
+def listen(*settings: str, picture: str = NAME) -> None:
     """Write the user's changes of these settings to the link. Call it before any slow work."""
 
     def write(report: dict[str, Any]) -> None:
         link.write(**{name: value for name, value in report["changes"].items() if name in settings})
         session.current().last_edit = report["edit"]
 
-    chart.on_click(NAME, write)
+    chart.on_click(picture, write)
 
 
 def training_time() -> int:

@@ -37,13 +37,16 @@ def module_for(stored: StoredRun) -> nn.Module | None:
     return independent_copy(own.model) if own and wanted and type(own.model).__name__ == wanted.name else None
 
 
-def choose(other: str = "A run", resets: tuple[str, ...] = ()) -> OwnModel | None:
-    """The user's model, unless there is none or they switch to what the page otherwise shows."""
+def choose(other: str = "A run", resets: tuple[str, ...] = (), suits: bool = True) -> OwnModel | None:
+    """The user's model, unless there is none or they switch to what the page otherwise shows.
+
+    A page opens on the user's model only if that `suits` it.
+    """
     own = served()
     if own is None:
         return None
     trains = other == "A run" and session.current().followed is not None and trainable() is not None
-    default = other if link.has("run", "fault") or trains else YOURS
+    default = other if link.has("run", "fault") or trains or not suits else YOURS
     if link.buttons("Model", "whose", [YOURS, other], default, resets=["example", *resets]) != YOURS:
         return None
     frame.small(own.name)

@@ -33,7 +33,10 @@ def show(stored: StoredRun, loaded: dict[str, list[Run]], device: str) -> None:
         return
     run, identity = loaded[stored.name][0], (stored.folder, stored.version, device)
     with solid, _unless_it_cannot_be_drawn():
-        frame.page_link("Permutohedron", "Its permutohedron", run=stored.name)
+        with st.container(horizontal=True):
+            frame.page_link("Permutohedron", "Its permutohedron", run=stored.name)
+            if run.task.coordinates:
+                frame.page_link("Rotations", "Turn it", run=stored.name)
         explorer.show(_permutohedron(identity, run, _example(stored)), _HEIGHT)
     with spread:
         with _unless_it_cannot_be_drawn():

@@ -101,6 +101,8 @@ def _hint() -> str:
         )
     if own_model.is_the_task():
         return "Press **Play** to train a copy of your module. Then start another run with the **Birkhoff** penalty."
+    if link.get("task") == "ethanol":
+        return "Press **Play**. If the solid and the dashed curve separate, the model depends on the molecule's pose."
     if link.get("task") not in (None, "max") or link.get("model") not in (None, "transformer"):
         return "Press **Play**. If the solid and the dotted curve separate, the model depends on its input's order."
     return (

@@ -30,6 +30,7 @@ from .diagnosis.lists.debiasing import pride as pride
 from .diagnosis.lists.effect import order_effect as order_effect
 from .diagnosis.lists.free import order_free as order_free
 from .diagnosis.lists.result import load_order_effect as load_order_effect
+from .diagnosis.orientations import orientations as orientations
 from .diagnosis.sensitivity import sensitivity as sensitivity
 from .diagnosis.variance import encoding_variance as encoding_variance, orbit_variance as orbit_variance
 from .experiments.reproduction import reproduce as reproduce

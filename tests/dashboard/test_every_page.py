@@ -38,7 +38,19 @@ def texts(app):
 
 @pytest.mark.parametrize(
     "page",
-    ["home", "train", "sweep", "sensitivity", "permutohedron", "lipschitz", "graphs", "audit", "prompts", "results"],
+    [
+        "home",
+        "train",
+        "sweep",
+        "sensitivity",
+        "permutohedron",
+        "lipschitz",
+        "graphs",
+        "rotations",
+        "audit",
+        "prompts",
+        "results",
+    ],
 )
 def test_a_page_draws_a_figure_and_reports_no_problem(page):
     app = opened(page, table="csl") if page == "results" else opened(page)  # Its overview has no figure.

@@ -37,8 +37,8 @@ def has_picture(cell):
     return any("image/png" in output.get("data", {}) for output in cell.get("outputs", []))
 
 
-def test_there_is_a_tour_and_twelve_lessons_and_none_is_large():
-    assert [name[:2] for name in SOLVED] == [f"{number:02}" for number in range(13)]
+def test_there_is_a_tour_and_thirteen_lessons_and_none_is_large():
+    assert [name[:2] for name in SOLVED] == [f"{number:02}" for number in range(14)]
     assert max(file.stat().st_size for file in bundled("notebooks").glob("*.ipynb")) < 300_000
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.transform import Rotation
 
 from permlab.lessons.editions import SOLUTION, course
 from permlab.lessons.exercises import CHECKS, check, judge
@@ -39,6 +40,10 @@ def one_round(matrix):
 
 def subsets_only(f, x, k):
     return torch.stack([f(x[list(chosen)]) for chosen in itertools.combinations(range(len(x)), k)]).mean()
+
+
+def about_z(angle):
+    return torch.tensor(Rotation.from_euler("z", angle).as_matrix()).float()
 
 
 TRIANGLES = [[1, -1], [-1, 0], [0, 1]], [[1, 0], [-1, 1], [0, -1]]
@@ -100,6 +105,12 @@ MISTAKES = [
     ("12.4", "of another option", parallel_positions, lambda parts: torch.ones(len(parts), len(parts)).tril()),
     ("12.4", "comes later", parallel_positions, lambda parts: parallel_mask(parts) | parallel_mask(parts).T),
     ("12.4", "does not see", parallel_positions, lambda parts: (parts[:, None] == parts).tril()),
+    ("13.1", "counterclockwise", lambda points, angle: points @ about_z(angle)),
+    ("13.2", "in another order", torch.pdist),
+    ("13.2", "shifted", lambda points: points.norm(dim=1).sort().values),
+    ("13.2", "points turned,", lambda points: torch.pdist(points, 1).sort().values),
+    ("13.2", "other shapes", lambda points: (points - points.mean(0)).norm(dim=1).sort().values),
+    ("13.3", "has the slope", lambda points, gradient: torch.linalg.cross(gradient, points)[:, 2].sum()),
     ("1.1", "raised IndexError", lambda order: torch.eye(1)[order]),
     ("1.1", "should have the shape (2, 2)", lambda order: order),
     ("1.1", "no array of numbers", lambda order: "P"),
@@ -244,6 +255,9 @@ OTHER_ANSWERS = [
     ("12.1", flips_by_counts),
     ("12.2", unsorted_scores),
     ("12.3", lambda items: (np.roll(sorted(items), shift) for shift in range(len(items)))),
+    ("13.1", lambda points, angle: [about_z(angle) @ point for point in points]),
+    ("13.2", lambda points: torch.linalg.eigvalsh(points.double().T.cov())),
+    ("13.3", lambda points, gradient: np.cross(points.numpy(), gradient.numpy()).sum(0)[2]),
 ]
 
 

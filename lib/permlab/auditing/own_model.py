@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, borrowed_generators, load_function, one_of, users_code
+from permlab._core.redaction import redacted
 from permlab._core.user_code import UserFunction
 from permlab.auditing.interface import audit
 from permlab.auditing.preparing import prepared
@@ -18,8 +19,10 @@ from permlab.auditing.runtime.subject import AuditedSubject, NotRun, examined
 from permlab.calling import OUTPUTS, Declared, Example, Structure, Subject, read_inputs
 from permlab.datasets import Task
 from permlab.diagnosis.moves import axis_to_reorder
+from permlab.diagnosis.orientations import orientations
+from permlab.diagnosis.responses import Orientations
 from permlab.models.own import Builder, OwnModule
-from permlab.symmetry import Batch, Graphs, Model, Sets
+from permlab.symmetry import Batch, Graphs, Group, Model, Sets, named_group
 from permlab.training.settings import Settings
 from permlab.userdata import TensorTask
 
@@ -103,6 +106,24 @@ class OwnModel:
             declared = {"axes": self.structure.declared, "returns": subject.outputs.returns}
         inputs = self.structure.join(self.structure.examples) if "max_size" in self.options else self.inputs
         return {"inputs": inputs, "ordered": self.options.get("ordered", ()), **declared}
+
+    @property
+    def group(self) -> Group:
+        """The group that the user has named, or else the rotations of space."""
+        return named_group(self.options.get("group") or "SO3")
+
+    def orientations(self, index: int, step: int, roll: float) -> Orientations:
+        """What the model returns as one of its examples is turned."""
+        declared = {name: self.options[name] for name in ("axes", "returns", "ordered") if name in self.options}
+        try:
+            return orientations(
+                self.model, self.inputs, group=self.group, example=index, step=step, roll=roll, **declared
+            )
+        except PermlabError:
+            raise
+        except Exception as error:
+            problem = f"{type(error).__name__}: {redacted(str(error))}"
+            raise PermlabError(f"when its points were turned, {self.name} raised {problem}") from error
 
     def example(self, index: int) -> Batch | None:
         """One example to draw, with all the features of an element in one row.

@@ -85,6 +85,8 @@ class Task:
     """If every element is a whole number from 0 up, how many such numbers there are."""
     coordinates: int = 0
     """If the elements are points in space, how many of their first features are coordinates: 2 or 3."""
+    is_molecular: bool = False
+    """Whether the points are atoms in ångström, each followed by its atomic number, and the target is an energy."""
     rule: Callable[[Tensor], Tensor] | None = field(default=None, compare=False, repr=False)
     """If the targets follow from a formula: from `(batch, n)` numbers to their `(batch,)` true answers."""
     recipe: Mapping[str, Any] = field(default_factory=dict)

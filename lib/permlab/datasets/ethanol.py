@@ -57,6 +57,7 @@ TASKS = {
         features=4,
         largest=len(ATOMS),
         coordinates=3,
+        is_molecular=True,
         recipe={"steps": 6000, "learning_rate": 0.01, "batch_size": 32},
         suggested_model="offsets",
     )

@@ -22,5 +22,6 @@ from .prompts import (
     position_figure as position_figure,
     reply_figure as reply_figure,
 )
+from .rotations import orientations_figure as orientations_figure, turned_figure as turned_figure
 from .theme import CONFIG as CONFIG, GREY as GREY, figure as figure, segments as segments
 from .universality import universality_figure as universality_figure

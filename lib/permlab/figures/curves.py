@@ -28,7 +28,8 @@ def curve_figure(runs: NamedRuns, column: str, title: str, height: int = 340) ->
 def metric_figure(runs: NamedRuns, height: int = 340) -> go.Figure:
     """Draw the task's metric on validation data during training.
 
-    A solid line shows it for inputs in the given order, and a dotted line for shuffled inputs.
+    A solid line shows it for inputs in the given order, and a dotted line for shuffled inputs. For points in space, a
+    dashed line shows it for randomly rotated inputs.
 
     Args:
         runs: A dictionary from a name to a `Run`, or to a list of runs with different seeds. A list is drawn as its
@@ -43,12 +44,15 @@ def metric_figure(runs: NamedRuns, height: int = 340) -> go.Figure:
     >>> [trace.name for trace in metric_figure({"MLP": run}).data]
     ['MLP, given order', 'MLP, shuffled']
     """
-    groups, traces = _groups(runs), []
+    groups, traces, key = _groups(runs), [], "solid: given order; dotted: shuffled"
     for (name, seeds), colour in zip(groups.items(), cycle(NEUTRAL), strict=False):
         traces += _curve(seeds, "validation", f"{literal(name)}, given order", colour)
         traces += _curve(seeds, "validation_permuted", f"{literal(name)}, shuffled", colour, "dot")
+        if seeds[0].history and "validation_rotated" in seeds[0].history[0]:
+            traces += _curve(seeds, "validation_rotated", f"{literal(name)}, rotated", colour, "dash")
+            key = "dotted: shuffled; dashed: rotated"
     metric = next(iter(groups.values()))[0].task.metric
-    title = f"{metric.name.capitalize()}<br><sup>solid: given order; dotted: shuffled</sup>"
+    title = f"{metric.name.capitalize()}<br><sup>{key}</sup>"
     yaxis = {"range": [0, 1.02]} if metric.higher_is_better else logarithmic(traces)
     return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(groups), yaxis=yaxis)
 

@@ -289,7 +289,8 @@ class Settings:
     def title(self) -> str:
         """A short description, such as `transformer + Birkhoff(λ=16) on max`."""
         penalty = f" + Birkhoff(λ={self.penalty.strength:g})" if self.penalty else ""
-        return f"{self.module.name if self.module else self.model}{penalty} on {self.task}"
+        rotations = " + random rotations" if self.options.get("rotations") else ""
+        return f"{self.module.name if self.module else self.model}{rotations}{penalty} on {self.task}"
 
     @property
     def shape(self) -> Shape:

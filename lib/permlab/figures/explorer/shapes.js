@@ -1,4 +1,4 @@
-// Vectors, colours and SVG shapes for the interactive permutohedron. data.py joins these scripts into one.
+// Vectors, colours and SVG shapes for the interactive pictures. Each data.py joins the scripts of its picture into one.
 const INK = "#222831", MUTED = "#555b66", BLUE = "#0072B2";
 
 const dot = (a, b) => a.reduce((sum, value, i) => sum + value * b[i], 0);
@@ -29,15 +29,15 @@ function shape(parent, tag, attributes = {}, text = "") {
 
 const polygon = (points) => `M${points.map(([x, y]) => `${x.toFixed(1)} ${y.toFixed(1)}`).join("L")}z`;
 
-// A white arrow with a dark outline, which can be seen on every colour.
-function arrow(parent, from, to, width, dashed = false) {
+// An arrow with a dark outline. In white, it can be seen on every colour.
+function arrow(parent, from, to, width, dashed = false, colour = "white") {
   const along = unit(minus(to, from)), across = [-along[1], along[0]];
   const head = Math.min(3.2 * width, 0.6 * Math.hypot(...minus(to, from))), neck = plus(to, along, -head);
   const shaft = { d: `M${from}L${neck}`, "stroke-dasharray": dashed ? `${2 * width} ${width}` : "none" };
   const tip = polygon([to, plus(neck, across, head / 2), plus(neck, across, -head / 2)]);
   shape(parent, "path", { ...shaft, stroke: INK, "stroke-width": 1.5 * width });
-  shape(parent, "path", { d: tip, fill: "white", stroke: INK, "stroke-width": width / 4 });
-  shape(parent, "path", { ...shaft, stroke: "white", "stroke-width": width });
+  shape(parent, "path", { d: tip, fill: colour, stroke: INK, "stroke-width": width / 4 });
+  shape(parent, "path", { ...shaft, stroke: colour, "stroke-width": width });
 }
 
 const ruler = document.createElement("canvas").getContext("2d");

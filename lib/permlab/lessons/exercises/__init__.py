@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from permlab._core import PermlabError, borrowed_generators, one_of
-from permlab.lessons.exercises import graphs, lists, pooling, soft, sorting, symmetry
+from permlab.lessons.exercises import graphs, lists, pooling, rotations, soft, sorting, symmetry
 from permlab.lessons.exercises.probing import Blank, Wrong
 
 CHECKS: dict[str, Callable[..., None]] = {
@@ -39,6 +39,9 @@ CHECKS: dict[str, Callable[..., None]] = {
     "12.2": lists.mean_scores,
     "12.3": lists.sorted_rotations,
     "12.4": lists.side_by_side,
+    "13.1": rotations.turn_about_z,
+    "13.2": rotations.fingerprint,
+    "13.3": rotations.slope_about_z,
 }
 _MARKS = {"right": "✓", "blank": "○", "wrong": "✗"}
 

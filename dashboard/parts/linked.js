@@ -1,0 +1,29 @@
+// Connects an interactive picture to the page and to its link. It is put in front of that picture's own script.
+function connect(element, Picture, data, picture) {
+  element.dataset.name = data.name;
+  element.explorer ??= new Picture(element, (changes) => report(element, changes));
+  element.update = () => element.explorer.show(picture(), isAnswered(element, data) ? data.state : {});
+  element.isLinked = data.state !== null;
+  fitHeight(element, Math.round(data.height * data.zoom));
+  offerSaving(element, data, (format) => slideOf(element.explorer, format));
+  element.update();
+}
+
+function report(element, changes) {
+  if (!element.isLinked) return;
+  changes = { ...changes, ...element.explorer.data.settings?.[changes.vertex] };
+  element.lastEdit = `${performance.timeOrigin}-${performance.now()}`;
+  const detail = { target: `click-${element.dataset.name}`, value: { changes, edit: element.lastEdit } };
+  window.dispatchEvent(new CustomEvent("permlab-click", { detail }));  // events.js reports it
+}
+
+// Until the server has handled the user's last change, the state that it sends is outdated.
+const isAnswered = (element, data) => element.isLinked && (!element.lastEdit || element.lastEdit === data.lastEdit);
+
+function slideOf(explorer, format) {
+  const { width, height, scale } = SLIDE;
+  explorer.draw({ width: 1.2 * width, height: 1.2 * height });
+  const slide = pictureOf(explorer.svg, format, width * scale, height * scale);
+  explorer.draw();
+  return slide;
+}
