@@ -272,7 +272,7 @@ def test_every_exercise_has_another_answer_above():
     assert {case[0] for case in OTHER_ANSWERS} == set(CHECKS)
 
 
-@pytest.mark.parametrize(("rule_1", "rule_2"), itertools.product([True, False], repeat=2))
+@pytest.mark.parametrize(("rule_1", "rule_2"), list(itertools.product([True, False], repeat=2)))
 def test_the_attention_of_lesson_12_is_invariant_with_both_rules_and_only_then(rule_1, rule_2):
     cells = ["".join(cell["source"]) for cell in course("solved")["12-prompts.ipynb"]["cells"]]
     names, shown = {}, []
