@@ -235,6 +235,18 @@ def test_a_periodic_cell_turns_with_its_atoms_and_the_stress_with_both():
     assert finding.kind == "rotation" and "round" in finding.operation
 
 
+def test_a_cell_that_is_read_by_columns_or_not_at_all_is_a_fault_whatever_reading_would_pass():
+    def energy(cell_of):
+        return lambda pos, cell, shifts: lengths(centred(pos) + shifts @ cell_of(cell)).sum(1)
+
+    inputs = torch.randn(2, 5, 3), torch.randn(2, 3, 3), torch.randint(-1, 2, (2, 5, 3)).float()
+    options = {"group": "SO3", **ONLY_THE_GROUP}
+    assert audit(energy(lambda cell: cell), inputs, **options).passed
+    (by_columns,) = audit(energy(lambda cell: cell.mT), inputs, **options).findings
+    assert 'Vectors("b xyz _")' in by_columns.remedy
+    assert kinds(audit(energy(lambda cell: 3 * torch.eye(3)), inputs, **options)) == ["rotation"]
+
+
 def test_the_layers_of_pyg_get_their_points_and_normals_turned():
     edges = torch.cartesian_prod(torch.arange(4), torch.arange(4)).T
     graphs = [Data(torch.randn(4, 2), edges, pos=torch.randn(4, 3), normal=torch.randn(4, 3)) for _ in range(2)]

@@ -159,7 +159,8 @@ class Forces(Pooling):
 
     def mended(self, h: Tensor, r: Tensor) -> Tensor:
         forces = r * h[..., :1]
-        return forces / (1 + forces.norm(dim=2, keepdim=True))
+        lengths = forces.norm(dim=2, keepdim=True)
+        return forces / (1 + lengths)
 
 
 class CloudNetwork(nn.Sequential):
@@ -299,8 +300,7 @@ GALLERY = {
         VectorBias,
     ),
     "An activation on coordinates": _on_clouds(
-        "tanh bounds each coordinate alone, so it bends a force toward the diagonals. Every quarter turn about an axis "
-        "passes, and so does every mirror image along one.",
+        "tanh bounds each coordinate alone, so it bends a force toward the diagonals. Every quarter turn passes.",
         Forces,
     ),
 }

@@ -193,20 +193,23 @@ class Moving(Requirement):
         raise NotImplementedError
 
     def _other_inputs(self, context: Context, evidence: Evidence) -> Iterator[Remedy]:
-        """An input that the user's declaration, or its name, has kept from turning."""
+        """An input that turns in another way than its name, or the user's declaration, has said."""
         structure, first = context.subject.structure, context.given[0]
         for key, field in structure.schema.fields.items():
-            if isinstance(field.spec, str) and first.tensors[key].is_floating_point():
-                for spec in types_of(field.spec, first.shape_of(key), group_of(context)):
-                    other = structure.redeclared({key: spec})
-                    reread = partial(replace, schema=other.schema)
-                    if evidence.vanishes([each.trial.map(reread) for each in (evidence.traced, evidence.first)]):
-                        line = f"axes={written(other.declared)}"
-                        yield Remedy(
-                            f"pass {line}",
-                            f"the model treats {key} as {_in_words(spec)}, and it was read as scalars. If that is "
-                            f"meant, pass {line}. If not, the model mixes {key} with the coordinates.",
-                        )
+            if not (isinstance(field.spec, str | Vectors) and first.tensors[key].is_floating_point()):
+                continue
+            plain = renamed(field.spec, {})
+            for spec in (*types_of(plain, first.shape_of(key), group_of(context)), plain):
+                other = structure.redeclared({key: spec})
+                reread = partial(replace, schema=other.schema)
+                trials = [each.trial.map(reread) for each in (evidence.traced, evidence.first)]
+                if spec != field.spec and evidence.vanishes(trials):
+                    line = f"axes={written(other.declared)}"
+                    yield Remedy(
+                        f"pass {line}",
+                        f"the model treats {key} as {written(spec)}, and it was read as {written(field.spec)}. If that "
+                        f"is meant, pass {line}. If not, the model takes the wrong entries of {key} for coordinates.",
+                    )
 
 
 def _faulty(context: Context, effect: Effect) -> list[Path]:

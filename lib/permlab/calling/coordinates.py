@@ -221,7 +221,10 @@ def _in_space(structure: Structure, tensors: Named, d: int, model: Any) -> dict[
         is_simple = not of_edges and field.dims.count(OTHER) == 1
         vectors: list[Spec] = [Vectors(last), *[Vectors(other)] * (last != other)]
         if role == "offsets":  # Whole numbers count the cells by which an edge is shifted.
-            options[key] = [field.spec, *vectors] if is_whole else [*vectors, field.spec]
+            has_one = any(each.tensors[key].abs().eq(1).any() for each in structure.examples)
+            options[key] = [field.spec] if is_whole and has_one else [*vectors, field.spec]
+        elif role == "cell":  # Its rows are the vectors. To read its columns is a known fault.
+            options[key] = vectors[:1]
         elif role == "points" and not of_edges:
             options[key] = [Points(last)]
         elif role in ("tensor", "pseudo"):

@@ -86,7 +86,8 @@ def with_types(
             f"The outputs fit best with {changed}, so that reading was used. If it is wrong, declare axes.",
         ]
     for path, spec in specs.items():
-        if not isinstance(spec, Geometric) and len(options[path]) > 1 and not structure.group.finite:
+        is_in_doubt = not isinstance(spec, Geometric) and len(options[path]) > 1 and not structure.group.finite
+        if is_in_doubt and experiment.misfit(reading, 0, path, spec) < _CLEARLY_CLOSER:
             vector = next(each for each in options[path] if isinstance(each, Geometric))
             found.warnings.append(
                 f"{label(path).capitalize()} does not turn, so it was read as scalars. If it is a vector, that is a "
@@ -160,7 +161,7 @@ class _Experiment:
             return self.outputs.call(examples), examples
         return {}, examples
 
-    def _misfit(self, reading: int, step: int, path: Path, spec: Spec) -> float:
+    def misfit(self, reading: int, step: int, path: Path, spec: Spec) -> float:
         """How far an output is from what it should be, relative to its size."""
         structure = self.structures[reading]
         outputs = self.outputs.redeclared(structure, dict.fromkeys(self.outputs.declared) | {path: spec})
@@ -176,26 +177,26 @@ class _Experiment:
         """The turn tells scalars from vectors, and then the shift tells vectors from points."""
         best, *others = self.options[path]
         for spec in others:
-            if self._misfit(reading, 0, path, spec) < _CLEARLY_CLOSER * self._misfit(reading, 0, path, best):
+            if self.misfit(reading, 0, path, spec) < _CLEARLY_CLOSER * self.misfit(reading, 0, path, best):
                 best = spec
         alike = [each for each in self.options[path] if getattr(each, "axes", None) == getattr(best, "axes", "")]
         if len(alike) < 2:
             return best
-        return min(alike, key=lambda spec: self._misfit(reading, 1, path, spec))
+        return min(alike, key=lambda spec: self.misfit(reading, 1, path, spec))
 
     def best_reading(self) -> int:
-        def misfit(reading: int, step: int) -> float:
+        def worst(reading: int, step: int) -> float:
             each = (
-                min(self._misfit(reading, step, path, spec) for spec in specs) for path, specs in self.options.items()
+                min(self.misfit(reading, step, path, spec) for spec in specs) for path, specs in self.options.items()
             )
             return max(_FITS, *each)
 
         best = 0
         for step in range(len(self.motions)):
             for other in range(1, len(self.structures)):
-                if misfit(best, step) == _FITS:
+                if worst(best, step) == _FITS:
                     break
-                is_no_worse = not step or misfit(other, 0) <= 2 * misfit(best, 0)
-                if is_no_worse and misfit(other, step) <= max(_FITS, _CLEARLY_CLOSER * misfit(best, step)) < torch.inf:
+                is_no_worse = not step or worst(other, 0) <= 2 * worst(best, 0)
+                if is_no_worse and worst(other, step) <= max(_FITS, _CLEARLY_CLOSER * worst(best, step)) < torch.inf:
                     best = other
         return best

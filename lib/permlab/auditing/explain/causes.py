@@ -1,6 +1,7 @@
 """From a difference to a finding: its smallest case, its layer and line, and its cause."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -135,6 +136,7 @@ class _Inquiry:
 
     def finding(self) -> Finding:
         subject, evidence, found = self.subject, self.evidence, self.evidence.trace or Trace()
+        found = replace(found, culprit=_known_to_the_user(found.culprit, subject.sandbox.layers.values()))
         several = len({layer.owner for layer, _ in found.deviations}) > 1
         deviations = [(_label(layer, several), deviation) for layer, deviation in found.deviations]
         declared = replace(subject.declared, output=subject.outputs.kind, returns=subject.outputs.returns)
@@ -156,6 +158,14 @@ class _Inquiry:
             operation=operation.description if operation else "",
             error=self.symmetry.extent(evidence),
         )
+
+
+def _known_to_the_user(layer: Layer | None, layers: Iterable[Layer]) -> Layer | None:
+    """e3nn generates its code as a private submodule. The user knows the module that holds it."""
+    outer, _, name = (layer.name if layer else "").rpartition(".")
+    if layer is None or not name.startswith("_compiled"):
+        return layer
+    return next((each for each in layers if (each.name, each.owner) == (outer, layer.owner)), layer)
 
 
 def _label(layer: Layer, with_owner: bool) -> str:
