@@ -92,7 +92,7 @@ class Measured:
     @property
     def ranking_flip_rate(self) -> float | None:
         """How often another order changes anything in the ranking, where `flip_rate` looks only at its first item."""
-        return self._rankings and self._rankings.flip_rate
+        return None if self._rankings is None else self._rankings.flip_rate
 
     @cached_property
     def judged(self) -> list["Measured"]:
