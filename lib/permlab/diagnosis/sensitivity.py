@@ -62,7 +62,7 @@ class Sensitivity:
 def sensitivity(model: Model, inputs: object, *, group: None = None, **options: Any) -> Sensitivity: ...
 @overload
 def sensitivity(model: Model, inputs: object, *, group: str, **options: Any) -> MotionSensitivity: ...
-def sensitivity(
+def sensitivity(  # type: ignore[misc]  # The overloads do not repeat the options.
     model: Model,
     inputs: object,
     *,

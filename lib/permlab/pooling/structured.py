@@ -86,7 +86,7 @@ def _nested(means: dict[Path, list[Tensor]], outputs: Outputs) -> Any:
 
 def _terms(
     subject: Subject, example: Example, order: str, samples: int | None, seed: Seed | None, shared: bool
-) -> Iterator[tuple[Example, float]]:
+) -> Iterator[Term]:
     """The example in each of the orders to average over, with that order's weight."""
     sets = [
         name for name, axis in example.schema.axes.items() if axis.resizable and not (axis.ordered or axis.of_edges)

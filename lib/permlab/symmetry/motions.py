@@ -1,6 +1,7 @@
 """Rigid motions of the plane and of space: rotations, reflections and translations, in float64."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -88,6 +89,9 @@ class Motion:
 
     def __bool__(self) -> bool:
         return True
+
+    def __iter__(self) -> Iterator[Self]:
+        return (self[index] for index in range(len(self)))
 
     def __getitem__(self, index: int | slice | Tensor | None) -> Self:
         """Select from a stack. `motion[None]` is a stack of one."""

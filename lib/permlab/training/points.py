@@ -30,8 +30,8 @@ def options_left_out(task: Task) -> tuple[str, ...]:
 
 def coordinates_of(task: Task, options: Mapping[str, Any], is_needed: bool, has_own_module: bool) -> int:
     """Check the option `coordinates` of a user's data. If it is needed and not given, the names of columns tell it."""
-    count, names = options["coordinates"], task.outline.features if isinstance(task, OwnTask) else ()
-    names, turns = [name.lower() for name in names], any(options[name] for name in _FOR_POINTS)
+    count, turns = options["coordinates"], any(options[name] for name in _FOR_POINTS)
+    names = [name.lower() for name in task.outline.features] if isinstance(task, OwnTask) else []
     if not count and (is_needed or turns):
         count = 3 if names[:3] == ["x", "y", "z"] else 2 if names[:2] == ["x", "y"] and "z" not in names else 0
         if not count:
