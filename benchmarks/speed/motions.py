@@ -47,5 +47,5 @@ def motions() -> Iterator[Row]:
     cloud = torch.randn(1, 9, 3)
     options = {"irreps_in": ["1o"], "irreps_out": ["1o"], "do_translation": False}
     theirs = torch.no_grad()(partial(equivariance_error, model, [cloud], ntrials=50, **options))  # two parities each
-    search = partial(sensitivity, model, cloud, samples=100, **DECLARED)  # type: ignore[arg-type]
+    search = partial(sensitivity, model, cloud, samples=100, **DECLARED)
     yield Comparison.of(theirs, search, ROUNDS).as_fast("`sensitivity` against e3nn, 1 cloud of 9 points, 100 poses")

@@ -299,7 +299,8 @@ class Settings:
         outputs, largest = len(task.classes or task.labels) or 1, task.largest or self.options.get("n", 1)
         features = task.features + (ITEM_WIDTH - 1) * len(task.vocabularies)
         padded_to = largest if isinstance(task, TensorTask) and not task.typical_size else None
-        sizes = {"typical_size": task.typical_size, "padded_to": padded_to, "coordinates": task.coordinates}
+        sizes: dict[str, Any] = {"typical_size": task.typical_size, "padded_to": padded_to}
+        sizes |= {"coordinates": task.coordinates}
         return Shape(
             features, outputs, largest, task.edge_features, task.integers, plain_numbers=task.plain_numbers, **sizes
         )
