@@ -36,6 +36,7 @@ FURTHER_NAMES = (
     "permlab.language.refers_to_others",
     "permlab.models.Architecture",
     "permlab.models.Shape",
+    "permlab.models.WithForces",
     "permlab.sorting.fourier_embedding",
     "permlab.sorting.gaussian_embedding",
     "permlab.sorting.polynomial_embedding",
@@ -46,10 +47,12 @@ INNER_RESULTS = (
     "permlab.auditing.Finding",
     "permlab.auditing.Witness",
     "permlab.auditing.Coverage",
+    "permlab.diagnosis.responses.Response",
     "permlab.diagnosis.lists.Cure",
     "permlab.diagnosis.lists.CurvePoint",
     "permlab.diagnosis.lists.ListRecord",
     "permlab.runs.Outcome",
+    "permlab.symmetry.turntable.Turntable",
     "permlab.training.Settings",
 )
 

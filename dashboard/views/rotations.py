@@ -64,6 +64,9 @@ def _own(own: OwnModel) -> None:
     with st.sidebar:
         shading, arrows = _choose_outputs(view)
     _draw({own_model.YOURS: view}, shading, arrows)
+    frame.small(f"Your model was read as {view.reading}. Your function may return these arguments to correct that.")
+    for warning in view.warnings:
+        frame.notice(warning)
 
 
 @st.cache_resource(max_entries=16, show_spinner="Running your model at every rotation")

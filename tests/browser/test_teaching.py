@@ -37,6 +37,7 @@ MAIN_FIGURES = {
     "Smooth embeddings": ["repeat"],
     "Universality map": ["map"],
     "/graphs": ["graph-0", "graph-1"],
+    "/rotations": ["rotations"],
     "/prompts": ["permutohedron", "reply"],
     "Retrieval": ["curve"],
 }
@@ -89,6 +90,24 @@ def test_a_student_runs_a_lesson_with_its_blanks_and_a_slider_moves_the_figure(p
     slider = solid(page).get_by_role("slider", name="Distance ε")
     slider.click(position={"x": 2, "y": 5})
     assert solid(page).locator(".part").all_text_contents() != parts and vertex.get_attribute("cx") == place
+
+
+def test_the_molecule_of_lesson_13_turns_in_the_browser_and_gets_another_roll_from_the_kernel(page, lab):
+    page.goto(f"{lab}/lab/tree/13-rotations.ipynb?token=test")
+    expect(page.get_by_text("| Idle")).to_be_visible()
+    page.get_by_role("menuitem", name="Run", exact=True).click()
+    page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
+    expect(page.get_by_text("In steps of 10°")).to_be_attached()
+
+    page.locator(".jp-Cell", has_text="explore_rotations(models").scroll_into_view_if_needed()
+    readings = solid(page).locator(".reading")
+    upright = readings.all_text_contents()
+    solid(page).get_by_role("slider", name="Tilt").press("End")
+    turned = readings.all_text_contents()
+    assert turned[0] != upright[0] and turned[1] == upright[1]
+    solid(page).get_by_role("slider", name="Roll").press("End")
+    expect(solid(page).locator(".caption")).to_contain_text("is 180° in all")
+    assert readings.first.text_content() != turned[0]
 
 
 def main_results(link):

@@ -47,6 +47,7 @@ def test_every_number_is_the_models_own_at_that_rotation():
     forces = view.outputs["forces"]
     assert_close(forces.expected, field(x[1:2])["forces"] @ matrices(view.grid).mT)
     assert_close(forces.anchors, x[1])
+    assert 'Points("b n xyz")' in view.reading and 'Vectors("b n xyz")' in view.reading
     assert [name for name, response in view.outputs.items() if response.within_rounding] == ["size"]
 
 

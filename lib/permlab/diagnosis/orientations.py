@@ -67,7 +67,7 @@ def orientations(
         parts = orbits.parts(row, Motion.joined(tiny, grid.rotations))
         given, specs = orbits.example(row), orbits.outputs.specs
         clouds, coarsest = _clouds(given, grid.dimension), _coarsest_type(model, given)
-    points = torch.cat(list(clouds.values()))
+        reading, warnings = orbits.reading, orbits.warnings
     responses = {}
     for path, values in parts.items():
         if values.numel():
@@ -76,7 +76,7 @@ def orientations(
             responses[_name(path)] = _response(kept, specs[path], grid, clouds, rounding)
     if not responses:
         raise PermlabError("the model returned no number for this example; choose another example")
-    return Orientations(grid, points, responses)
+    return Orientations(grid, torch.cat(list(clouds.values())), responses, reading, warnings)
 
 
 def _name(path: Path) -> str:

@@ -50,6 +50,10 @@ class Orientations:
     """The example's points as they were given, of shape `(n, d)`."""
     outputs: Mapping[str, Response]
     """Each output of the model, by its name."""
+    reading: str
+    """How the inputs and the outputs were read, as arguments that you can paste and correct."""
+    warnings: tuple[str, ...]
+    """What is doubtful in that reading."""
 
     def names(self, kind: str) -> list[str]:
         """The names of the outputs of one `Response.kind`."""
