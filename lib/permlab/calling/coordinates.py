@@ -93,49 +93,53 @@ def _stated_irreps(tensors: Named, model: Any) -> dict[str, Any]:
 
 
 def picture_dims(shape: Collection[int], dims: list[int]) -> dict[int, str]:
-    """Which of these axes are the height and the width: the last two, unless a few channels come last."""
+    """Which of these axes are the height and the width: the last two, unless the channels come last."""
     sizes = [size for dim, size in enumerate(shape) if dim in dims]
-    is_last = len(sizes) == 3 and (sizes[2] <= _MOST_COLOURS < min(sizes[:2]) or 1 < sizes[0] == sizes[1] != sizes[2])
-    is_last &= not sizes or sizes[0] > _MOST_COLOURS or sizes[-1] == 1
-    return dict(zip(dims[:2] if is_last else dims[-2:], "hw", strict=True)) if len(dims) > 1 else {}
+    if len(sizes) == 3:
+        first, middle, last = sizes
+        is_large = min(first, middle) > _MOST_COLOURS
+        if (is_large and last <= _MOST_COLOURS) or (first == middle != last and (is_large or last == 1)):
+            return {dims[0]: "h", dims[1]: "w"}
+    return {dims[-2]: "h", dims[-1]: "w"} if len(dims) > 1 else {}
 
 
 def guess_axes_in_space(tensors: Named, group: Group, model: Any, ordered: bool | tuple[str, ...]) -> dict[str, Spec]:
     """Like `guess_axes`, which would take the coordinates, or the rows of a cell or an image, for a set."""
     if group.finite:
-        first = max(tensors.values(), key=Tensor.dim)
-        return {
-            key: filled(each, {0: BATCH} if first.ndim > 2 and len(each) == len(first) else {})
-            for key, each in tensors.items()
-        }
-    d, irreps = group.dimension, _stated_irreps(tensors, model)
-    roles = {key: role_of(key) for key, each in tensors.items() if each.is_floating_point() and d in each.shape}
-    named = [key for key, role in roles.items() if role not in ("", "scalars")]
-    unnamed = [key for key, role in roles.items() if not role and d in tensors[key].shape[1:] and key not in irreps]
-    main = [key for key in named if roles[key] == "points"] or unnamed[:1] or [*irreps, *named]
-    whole = [key for key in named if roles[key] in ("cell", "tensor") or tensors[key].shape in ((d,), (1, d))]
-    whole += [
-        key for key in unnamed if tensors[key].shape[-2:] == (d, d) and tensors[key].ndim <= 3 and key not in main
-    ]
-    rest = {key: each for key, each in tensors.items() if key not in whole}
-    dims = {key: _last_of_length(rest[key], d) for key in (*named, *unnamed) if key in rest}
-    dims |= {key: rest[key].ndim - 1 for key in irreps}
-    thin = {key: each.movedim(dims[key], -1)[..., :1] if key in dims else each for key, each in rest.items()}
-    first = next((key for key in main if key in thin), "")
+        picture = max(tensors.values(), key=Tensor.dim)
+        batched = [key for key, each in tensors.items() if picture.ndim > 2 and len(each) == len(picture)]
+        return {key: filled(each, {0: BATCH} if key in batched else {}) for key, each in tensors.items()}
+    dims, whole = _coordinates_among(tensors, group.dimension, model)
+    # The other axes are guessed while each axis of coordinates stands last, with a length of 1.
+    thin = {key: each for key, each in tensors.items() if key not in whole}
+    thin |= {key: thin[key].movedim(dim, -1)[..., :1] for key, dim in dims.items()}
+    main = next(iter(dims), "")
     # Points of shape (n, 3), and vector features of shape (n, 3, channels), have no axis for the examples.
-    is_flat = bool(first) and thin[first].ndim == (
-        3 if roles.get(first) == "vectors" and dims[first] == 1 < thin[first].ndim - 1 else 2
-    )
-    specs = _of_rows(thin, len(thin[first]), ordered) if is_flat else guess_axes(thin, ordered) if thin else {}
+    if main and (thin[main].ndim == 2 or (role_of(main), thin[main].ndim, dims[main]) == ("vectors", 3, 1)):
+        specs = _of_rows(thin, len(thin[main]), ordered)
+    else:
+        specs = guess_axes(thin, ordered) if thin else {}
     for key, dim in dims.items():
-        names = list(names_of(specs[key])[:-1])
+        names = names_of(specs[key])[:-1]
         specs[key] = " ".join([*names[:dim], OTHER, *names[dim:]])
-    is_batch = not specs or any(
-        BATCH in names_of(spec) or getattr(spec, "into", "") == BATCH for spec in specs.values()
-    )
+    is_batch = not specs or any(BATCH in (*names_of(spec), getattr(spec, "into", "")) for spec in specs.values())
     for key in whole:
         specs[key] = filled(tensors[key], {0: BATCH} if is_batch and tensors[key].ndim > 2 else {})
     return {key: specs[key] for key in tensors}
+
+
+def _coordinates_among(tensors: Named, d: int, model: Any) -> tuple[dict[str, int], list[str]]:
+    """The axis that may hold coordinates in each tensor, with the points first, and the tensors without elements."""
+    irreps = _stated_irreps(tensors, model)
+    roles = {key: role_of(key) for key, each in tensors.items() if each.is_floating_point() and d in each.shape}
+    named = [key for key, role in roles.items() if role not in ("", "scalars")]
+    unnamed = [key for key, role in roles.items() if not role and d in tensors[key].shape[1:] and key not in irreps]
+    points = [key for key in named if roles[key] == "points"] or unnamed[:1]
+    whole = [key for key in named if roles[key] in ("cell", "tensor") or tensors[key].shape in ((d,), (1, d))]
+    matrices = [key for key in unnamed if tensors[key].shape[-2:] == (d, d) and tensors[key].ndim <= 3]
+    whole += [key for key in matrices if key not in points]
+    keys = [key for key in (*points, *irreps, *named, *unnamed) if key not in whole]
+    return {key: tensors[key].ndim - 1 if key in irreps else _last_of_length(tensors[key], d) for key in keys}, whole
 
 
 def _last_of_length(values: Tensor, length: int) -> int:
