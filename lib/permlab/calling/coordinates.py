@@ -83,7 +83,7 @@ def _stated_irreps(tensors: Named, model: Any) -> dict[str, Any]:
     """The irreps of each input for which the model states them."""
     keys = [key for key, each in tensors.items() if each.is_floating_point() and each.ndim]
     features = [key for key in keys if role_of(key) in ("", "scalars")]
-    found = {}
+    found: dict[str, Any] = {}
     for place, key in enumerate(features):
         first = ("irreps_in", "irreps_node_input") if place == 0 else ()
         for irreps in irreps_of(model, f"irreps_{key}", f"irreps_in{place + 1}", *first):

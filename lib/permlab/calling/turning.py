@@ -42,8 +42,8 @@ def spread_of(examples: Examples) -> float:
 def types_of(spec: Spec, shape: Collection[int], group: Group) -> list[Spec]:
     """The ways in which a group may act on a tensor with these axes, apart from irreps and signs."""
     if group.finite:
-        dims = picture_dims(shape, [dim for dim in free_dims(spec, shape) if dim not in free_dims(spec, shape, 1)])
-        return [Image(renamed(spec, dims))] if dims else []
+        picture = picture_dims(shape, [dim for dim in free_dims(spec, shape) if dim not in free_dims(spec, shape, 1)])
+        return [Image(renamed(spec, picture))] if picture else []
     dims = free_dims(spec, shape, group.dimension)
     axes = [renamed(spec, {dim: XYZ}) for dim in dims[::-1]]
     tensors = [Vectors(renamed(spec, dict.fromkeys(dims[-2:], XYZ)))] if len(dims) > 1 else []

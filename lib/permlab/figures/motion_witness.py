@@ -38,7 +38,7 @@ def moved_panels(witness: Witness) -> Drawing | None:
 
 def _images(witness: Witness, key: str, dims: list[int]) -> Drawing:
     """The first channel of each image."""
-    traces, layout = [], {}
+    traces, layout = [], dict[str, Any]()
     for panel, example in zip(_PANELS, witness.examples, strict=True):
         pixels = example.placed().tensors[key].movedim(dims, (0, 1))[..., None].flatten(2)[..., 0].real.double()
         step = -(-max(pixels.shape) // MAX_PIXELS)
