@@ -47,6 +47,7 @@ def chat_server(monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)  # So not even a mistake in a test reaches another host.
         monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+        monkeypatch.delenv("CHAT_API_KEY", raising=False)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

@@ -131,9 +131,16 @@ def test_a_bad_address_is_refused_and_does_not_become_the_default(server, url):
         ChatModel("mine", url)
 
 
+def test_the_key_for_openai_does_not_go_to_a_url(server, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    ChatModel("mine", server.url).reply("Hello")
+    ChatModel("mine").reply("Hello")  # The stand-in is also the package's own address.
+    assert [KEY in request["key"] for request in server.requests] == [False, True]
+
+
 def test_the_command_takes_a_chat_model(server, tmp_path, monkeypatch, capsys):
     (tmp_path / "questions.csv").write_text("question,A,B,C,answer\nWhich?,red,green,blue,B\n")
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("CHAT_API_KEY", KEY)
     words = f"permlab order-effect questions.csv --chat mine --url {server.url} --threads 2 --json"
     monkeypatch.setattr("sys.argv", words.split())
     with pytest.raises(SystemExit) as stop:

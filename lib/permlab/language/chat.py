@@ -32,7 +32,8 @@ class ChatModel:
         model: The name by which the server knows the model.
         url: The server's address, up to and including `/v1`. Without it, the `openai` package chooses: the variable
             `OPENAI_BASE_URL`, or else OpenAI's own server.
-        api_key: The key that is sent to the server. By default it is the variable `OPENAI_API_KEY`, if that is set.
+        api_key: The key that is sent to the server. By default it is the variable `CHAT_API_KEY` if there is a `url`,
+            and `OPENAI_API_KEY` if there is none. So your key for OpenAI does not go to another server.
         template: The prompt for options, with `{question}` and `{options}` where those go.
         reader_template: The prompt of `read`, with `{items}` for the passages, and `{question}`.
         **settings: Further fields of each request, such as `temperature=0`. None is sent by default, since
@@ -65,7 +66,8 @@ class ChatModel:
         require_one_place(reader_template, "items")
         if find_spec("openai") is None:
             raise PermlabError('a chat model needs the package openai; in permlab\'s folder, run pip install ".[chat]"')
-        key = (os.environ.get("OPENAI_API_KEY", "") if api_key is None else str(api_key)).strip()
+        self._key_variable = "CHAT_API_KEY" if url else "OPENAI_API_KEY"
+        key = (os.environ.get(self._key_variable, "") if api_key is None else str(api_key)).strip()
         if not (key or url or os.environ.get("OPENAI_BASE_URL")):
             raise PermlabError("there is no key for OpenAI's server; set OPENAI_API_KEY, or pass a url (--url)")
         from openai import OpenAI
@@ -120,7 +122,10 @@ class ChatModel:
             self._is_unreachable = False
             return without_keys(without_thoughts(_text_of(completion)), [self._client.api_key]) or None
         cause = redacted(failure, [self._client.api_key])
-        raise PermlabError(f"{self.name} gave no reply ({cause}); check the address, the model's name and the key")
+        raise PermlabError(
+            f"{self.name} gave no reply ({cause}); check the address, the model's name and the key, which comes from "
+            f"api_key or else from {self._key_variable}"
+        )
 
     def fingerprint_parts(self, with_weights: bool = True) -> tuple[Any, ...]:
         """What decides the replies, as far as a client can know. A cache checks the rest by asking.

@@ -33,7 +33,8 @@ def order_effect(
         str | None, typer.Option(help="How --model scores an option: letter (the default), cloze or parallel.")
     ] = None,
     chat: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A model on a chat server. Put its key in OPENAI_API_KEY.")
+        str | None,
+        typer.Option(metavar="NAME", help="A chat model. Its key is OPENAI_API_KEY, or CHAT_API_KEY with --url."),
     ] = None,
     url: Annotated[
         str | None, typer.Option(help="The address of that server, up to /v1. By default, the openai package's.")
