@@ -184,8 +184,9 @@ def reply_figure(record: ListRecord, order: Order, height: int = 190, letters: b
     trace = labelled_bars([points[item] for item in items], texts, orientation="h", texttemplate="%{x:.3~f}")
     trace["marker_color"] = [colours.get(record.first_with_rank[record.layout.ranks[item]], GREY) for item in items]
     xaxis = {"title": _POINTS[record.returns], "fixedrange": True}
-    yaxis = {"autorange": "reversed", "type": "category", "fixedrange": True, "ticksuffix": " "}
-    yaxis |= {} if letters else {"tickvals": texts, "ticktext": [f"{word} " for word in words]}
+    yaxis = {"autorange": "reversed", "type": "category", "fixedrange": True}
+    # Plotly would leave out some labels of a small figure, unless each is listed.
+    yaxis |= {"tickvals": texts, "ticktext": [f"{label} " for label in (texts if letters else words)]}
     return figure([trace], max(height, 22 * len(shown) + 60), xaxis=xaxis, yaxis=yaxis, margin={"t": 5, "r": 45})
 
 
