@@ -200,6 +200,20 @@ def flips_by_counts(answers):
     return 1 - Fraction(sum(math.comb(count, 2) for count in Counter(answers).values()), math.comb(len(answers), 2))
 
 
+def positions_in_turn(parts):
+    parts, found = parts.tolist(), []
+    for index, part in enumerate(parts):
+        if part > 0 and part != parts[index - 1]:
+            found.append(parts.count(0))
+        else:
+            found.append(found[-1] + 1 if part > 0 else max(found, default=-1) + 1)
+    return found
+
+
+def mask_by_entries(parts):
+    return [[j <= i and (a == b or min(a, b) <= 0) for j, b in enumerate(parts)] for i, a in enumerate(parts)]
+
+
 OTHER_ANSWERS = [
     ("1.1", lambda order: [[int(i == j) for j in range(len(order))] for i in order]),
     ("1.2", lambda x: (x - x.mean(0)) / x.std(0)),
@@ -255,6 +269,7 @@ OTHER_ANSWERS = [
     ("12.1", flips_by_counts),
     ("12.2", unsorted_scores),
     ("12.3", lambda items: (np.roll(sorted(items), shift) for shift in range(len(items)))),
+    ("12.4", positions_in_turn, mask_by_entries),
     ("13.1", lambda points, angle: [about_z(angle) @ point for point in points]),
     ("13.2", lambda points: torch.linalg.eigvalsh(points.double().T.cov())),
     ("13.3", lambda points, gradient: np.cross(points.numpy(), gradient.numpy()).sum(0)[2]),

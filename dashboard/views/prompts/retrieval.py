@@ -57,9 +57,9 @@ def _one_question(record: ListRecord) -> int | None:
         frame.notice("No passage of this question is marked as relevant.")
         return None
     offered = sorted(orders, key=int)
-    chosen = offered[0]
+    wanted = link.get("position") or ""
+    chosen = wanted if wanted in orders else offered[0]  # The position may be that of a longer list.
     if len(offered) > 1:
-        chosen = link.get("position") if link.get("position") in orders else chosen  # Lists may differ in length.
         label = "Position of the relevant passage"
         link.bind(st.select_slider, label, "position", chosen, options=offered, value=chosen)
     _reply(record, orders[chosen])
