@@ -79,7 +79,8 @@ def side_by_side(positions: Answer, mask: Answer) -> None:
             expect(positions, parts, wanted=parallel_positions(parts), because=because)
             found, wanted = result(mask, parts, shape=(len(parts), len(parts))) != 0, parallel_mask(parts)
             if mistakes := (found != wanted).nonzero().tolist():
-                raise Wrong(f"In {called(mask, parts)}, {_mistake_in_mask(*mistakes[0], wanted)}")
+                token, seen = mistakes[0]
+                raise Wrong(f"In {called(mask, parts)}, {_mistake_in_mask(token, seen, wanted)}")
 
 
 def _mistake_in_mask(token: int, seen: int, wanted: Tensor) -> str:
