@@ -1,15 +1,21 @@
-"""The table of language models in docs/measured.md. Their replies are cached under `PERMLAB_HOME`."""
+"""The tables of language models in docs/measured.md. The replies are cached under `PERMLAB_HOME`."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from statistics import fmean
+from time import process_time
 from typing import Any
 
+from scipy.stats import ttest_rel
 from tables import Rows
 
-from permlab import OptionScorer, PermlabError, order_effect, order_free, read_questions
+from permlab import OptionScorer, PermlabError, order_effect, order_free, pride, read_questions
 from permlab._core import data_folder, home
 from permlab.diagnosis.lists import OrderEffect
-from permlab.language import RECORDED_MODELS, Questions
+from permlab.diagnosis.lists.measures import accuracy_by_order
+from permlab.diagnosis.lists.significance import interval
+from permlab.language import RECORDED_MODELS, SCORINGS, Questions, refers_to_others
 
 ARC = "questions/ARC-Challenge-Dev.jsonl"
 DECODERS = ("HuggingFaceTB/SmolLM2-135M-Instruct", "distilbert/distilgpt2")
@@ -68,4 +74,59 @@ def _row(title: str, calls: int, effect: OrderEffect) -> dict[str, object]:
     }
 
 
-TABLES = (language_models,)
+def cures() -> Rows:
+    """Cures for the order of options
+
+    Each decoder answers the first 200 questions of [ARC-Challenge's development set](../data/README.md) that have four
+    options, none of which refers to others. Each [cure](language.md) is given all 24 orders, and its accuracy is the
+    mean over them. Guessing gives 0.25. The brackets hold 95% intervals for other questions like these. The change of
+    accuracy is paired by question. PriDe takes its prior from the rotations of the first 10 questions, which its cost
+    leaves out. The cost is that of one answer, in CPU time on one thread, as the mean over the first 5 questions.
+    Nothing was tuned on any of these questions.
+    """
+    every = arc_questions(None)
+    kept = [row for row, options in enumerate(every.lists) if not any(map(refers_to_others, options))][:200]
+    lists, contexts, answers = ([each[row] for row in kept] for each in (every.lists, every.contexts, every.answers))
+    measured = partial(order_effect, lists=lists, contexts=contexts, answers=answers, returns="scores", pinned=())
+    for model in DECODERS:
+        letter, cloze, parallel = (OptionScorer(model, scoring=each, device="cpu") for each in SCORINGS)
+        plain = measured(letter, cache=arc_cache(model))
+        methods: dict[str, tuple[int, Any, OrderEffect]] = {
+            "None": (1, letter, plain),
+            "PriDe": (1, pride(letter, plain), measured(pride(plain.replay, plain))),
+        }
+        for title, orders, prompts in (("Rotations", "cyclic", 4), ("All orders", "all", 24)):
+            steady = partial(order_free, returns="scores", orders=orders, pinned=())
+            methods[title] = prompts, steady(letter), measured(steady(plain.replay))
+        for title, scorer in (("Cloze", cloze), ("Parallel", parallel)):
+            methods[title] = 1, scorer, measured(scorer, cache=arc_cache(model))
+        for title, (prompts, ask, effect) in methods.items():
+            cost = {"Prompts": prompts, "Seconds": f"{_seconds(ask, lists[:5], contexts[:5]):.2f}"}
+            name = f"`{model.partition('/')[2]}`" if effect is plain else ""
+            yield {"Model": name, "Cure": title, **_against(effect, plain), **cost}
+
+
+def _against(effect: OrderEffect, plain: OrderEffect) -> dict[str, str]:
+    assert effect.interval and not effect.failures
+    right, before = ([fmean(accuracy_by_order(record).values()) for record in each.records] for each in (effect, plain))
+    change = ""
+    if effect is not plain:
+        low, high = ttest_rel(right, before).confidence_interval()
+        change = f"{fmean(right) - fmean(before):+.3f} ({low:+.2f} to {high:+.2f})"
+    return {
+        "Accuracy": "{:.3f} ({:.2f} to {:.2f})".format(fmean(right), *interval(right)),
+        "Change": change,
+        "Flip rate": "{:.3f} ({:.2f} to {:.2f})".format(effect.flip_rate, *effect.interval) if effect.flips else "0",
+    }
+
+
+def _seconds(ask: Callable[..., Any], lists: list[list[str]], contexts: list[str]) -> float:
+    """The second round is timed, since the first may check the trees."""
+    for _ in range(2):
+        started = process_time()
+        for options, question in zip(lists, contexts, strict=True):
+            ask(options, question)
+    return (process_time() - started) / len(lists)
+
+
+TABLES = (language_models, cures)
