@@ -92,6 +92,7 @@ nav:
       - audit.md
       - rotations.md
       - lists.md
+      - language.md
       - data.md
       - own-module.md
       - training.md

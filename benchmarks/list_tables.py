@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from random import Random
 from statistics import fmean
 from time import process_time
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from scipy.stats import ttest_rel
 from tables import Rows
 
-from permlab import OptionScorer, PermlabError, order_effect, order_free, pride, read_questions
+from permlab import OptionScorer, ParallelReader, PermlabError, order_effect, order_free, pride, read_questions
 from permlab._core import data_folder, home
 from permlab.diagnosis.lists import OrderEffect
 from permlab.diagnosis.lists.measures import accuracy_by_order
@@ -114,9 +115,9 @@ def _against(effect: OrderEffect, plain: OrderEffect) -> dict[str, str]:
         low, high = ttest_rel(right, before).confidence_interval()
         change = f"{fmean(right) - fmean(before):+.3f} ({low:+.2f} to {high:+.2f})"
     return {
-        "Accuracy": "{:.3f} ({:.2f} to {:.2f})".format(fmean(right), *interval(right)),
+        "Accuracy": _with_interval(fmean(right), interval(right)),
         "Change": change,
-        "Flip rate": "{:.3f} ({:.2f} to {:.2f})".format(effect.flip_rate, *effect.interval) if effect.flips else "0",
+        "Flip rate": _with_interval(effect.flip_rate, effect.interval) if effect.flips else "0",
     }
 
 
@@ -129,4 +130,29 @@ def _seconds(ask: Callable[..., Any], lists: list[list[str]], contexts: list[str
     return (process_time() - started) / len(lists)
 
 
-TABLES = (language_models, cures)
+def passages() -> Rows:
+    """Passages side by side
+
+    `HuggingFaceTB/SmolLM2-135M-Instruct` answers 40 made-up questions, drawn from seed 0, through
+    [`ParallelReader`](language.md#passages-and-examples). Each has four passages such as "Ada lives in Lima.", in a
+    random order, and asks where one person lives. An answer of up to 10 tokens is right if it names that city and no
+    other. The passages are much alike, which makes it easy to mix them up. The brackets hold 95% intervals.
+    """
+    names = ["Ada", "Boris", "Chen", "Dana", "Emil", "Fatima", "Greta", "Hugo"]
+    cities = ["Lima", "Oslo", "Nairobi", "Paris", "Tokyo", "Cairo", "Madrid", "Sydney"]
+    read = ParallelReader(DECODERS[0], max_new_tokens=10, device="cpu")
+    for title, ask in (("One after another", read.in_sequence), ("Side by side", read)):
+        generator, right = Random(0), []
+        for _ in range(40):
+            homes = dict(zip(generator.sample(names, 4), generator.sample(cities, 4), strict=True))
+            asked = generator.choice(list(homes))
+            answer = ask([f"{name} lives in {city}." for name, city in homes.items()], f"Where does {asked} live?")
+            right.append(float([city for city in cities if city in answer] == [homes[asked]]))
+        yield {"Passages": title, "Accuracy": _with_interval(fmean(right), interval(right))}
+
+
+def _with_interval(figure: float | None, ends: tuple[float, float]) -> str:
+    return f"{figure:.3f} ({ends[0]:.2f} to {ends[1]:.2f})"
+
+
+TABLES = (language_models, cures, passages)

@@ -1,5 +1,8 @@
 """`OptionScorer` against the first step of the model's own `generate`."""
 
+import re
+from pathlib import Path
+
 import pytest
 import torch
 
@@ -94,3 +97,14 @@ def test_the_recorded_replies_are_those_of_the_real_model():
     for record in recorded_effect().records[::10]:
         order, reply = record.calls[7]
         assert scorer(record.in_order(order), record.context) == pytest.approx(reply.value, abs=1e-4)
+
+
+@pytest.mark.slow
+def test_the_examples_of_the_manual_run_on_the_real_model():
+    from huggingface_hub import try_to_load_from_cache
+
+    if not isinstance(try_to_load_from_cache("HuggingFaceTB/SmolLM2-135M-Instruct", "model.safetensors"), str):
+        pytest.skip("needs HuggingFaceTB/SmolLM2-135M-Instruct on this machine")
+    page, names = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8"), {}
+    exec("\n".join(re.findall(r"(?s)```py\n(.*?)```", page)), names)
+    assert "1932" in names["answer"] and not names["effect"].failures
