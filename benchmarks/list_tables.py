@@ -87,7 +87,8 @@ def cures() -> Rows:
     """
     every = arc_questions(None)
     kept = [row for row, options in enumerate(every.lists) if not any(map(refers_to_others, options))][:200]
-    lists, contexts, answers = ([each[row] for row in kept] for each in (every.lists, every.contexts, every.answers))
+    lists, contexts = [every.lists[row] for row in kept], [every.contexts[row] for row in kept]
+    answers = [every.answers[row] for row in kept]
     measured = partial(order_effect, lists=lists, contexts=contexts, answers=answers, returns="scores", pinned=())
     for model in DECODERS:
         letter, cloze, parallel = (OptionScorer(model, scoring=each, device="cpu") for each in SCORINGS)

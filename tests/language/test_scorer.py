@@ -107,4 +107,4 @@ def test_the_examples_of_the_manual_run_on_the_real_model():
         pytest.skip("needs HuggingFaceTB/SmolLM2-135M-Instruct on this machine")
     page, names = (Path(__file__).parents[2] / "docs" / "language.md").read_text(encoding="utf-8"), {}
     exec("\n".join(re.findall(r"(?s)```py\n(.*?)```", page)), names)
-    assert "1932" in names["answer"] and not names["effect"].failures
+    assert "1932" in names["answer"] and names["sentiment"] in ("positive", "negative") and not names["effect"].failures

@@ -233,3 +233,12 @@ def test_the_reader_refuses_what_it_cannot_do():
         loaded(ParallelReader, tiny_network(), template="{items}\nAnswer:")(PASSAGES, QUESTION)
     with refused("its answer up to 510, and tiny reads 512"):
         loaded(ParallelReader, tiny_network(), max_new_tokens=510)(PASSAGES, QUESTION)
+
+
+def test_the_reader_uses_a_chat_template_unless_it_is_told_not_to():
+    network, chatting = tiny_network(), word_tokenizer()
+    chatting.chat_template = "w50 {{ messages[0].content }} w51"
+    written_out = loaded(ParallelReader, network, template="w50 {items}\n\n{question}\nAnswer: w51")(PASSAGES, QUESTION)
+    plain = loaded(ParallelReader, network)(PASSAGES, QUESTION)
+    assert loaded(ParallelReader, network, chatting)(PASSAGES, QUESTION) == written_out != plain
+    assert loaded(ParallelReader, network, chatting, chat=False)(PASSAGES, QUESTION) == plain

@@ -13,8 +13,8 @@ _NO_LIMIT = 10**9
 
 
 class Encoder:
-    def __init__(self, tokenizer: Any, config: Any, name: str) -> None:
-        self.tokenizer, self.name = tokenizer, name
+    def __init__(self, tokenizer: Any, config: Any, name: str, chat: bool) -> None:
+        self.tokenizer, self.name, self.may_chat = tokenizer, name, chat
         self.is_decoder = not config.is_encoder_decoder
         settings = config.get_text_config() if self.is_decoder else config
         limits = [getattr(settings, each, None) for each in ("max_position_embeddings", "n_positions", "max_seq_len")]
@@ -22,7 +22,7 @@ class Encoder:
 
     @property
     def is_chat(self) -> bool:
-        return self.is_decoder and bool(self.tokenizer.chat_template)
+        return self.may_chat and self.is_decoder and bool(self.tokenizer.chat_template)
 
     def encode(self, texts: Sequence[str], whole: bool = True) -> list[Tokens]:
         """A `whole` prompt gets the tokenizer's special tokens, unless a chat template has written them."""

@@ -40,11 +40,11 @@ class LoadedModel:
     needs_versions = True
     """A cache's replies without a version are not used, since permlab 0.1 scored in another way."""
 
-    def __init__(self, model: str | PathLike[str], device: Device) -> None:
+    def __init__(self, model: str | PathLike[str], device: Device, chat: bool = True) -> None:
         self.device = choose_device(device)
         self.tokenizer, self.network = _load(str(model))
         self.network.to(self.device, torch.float32 if self.device.type == "cpu" else None).eval()
-        self._encoder = Encoder(self.tokenizer, self.network.config, str(model))
+        self._encoder = Encoder(self.tokenizer, self.network.config, str(model), chat)
         self._passes = Passes(self.network, str(model))
         self._lock = threading.Lock()  # A tokenizer cannot serve two threads at once.
         self._files, self._as_loaded = files_checksum(model), self._state()

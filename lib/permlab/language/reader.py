@@ -30,6 +30,8 @@ class ParallelReader(LoadedModel):
             line breaks that follow `{items}`. Some text must follow them.
         max_new_tokens: The greatest length of an answer.
         stop: A text before which the answer ends, such as a line break. It also ends where the model ends it.
+        chat: Whether the prompt goes into the model's chat template, if it has one. With False the model continues the
+            prompt itself, which suits a list of solved examples.
         device: Where the model runs, such as `cpu` or `cuda`. `auto` chooses for you.
 
     The example downloads a model.
@@ -50,6 +52,7 @@ class ParallelReader(LoadedModel):
         template: str = TEMPLATE,
         max_new_tokens: int = 32,
         stop: str | None = None,
+        chat: bool = True,
         device: Device = "auto",
     ) -> None:
         require_one_place(template, "items")
@@ -59,11 +62,11 @@ class ParallelReader(LoadedModel):
         """The name in reports and caches."""
         self.template, self.stop = template, stop
         self.max_new_tokens = whole_number("max_new_tokens", max_new_tokens, 1, MAX_TOKENS)
-        super().__init__(model, device)
+        super().__init__(model, device, chat)
         self._passes.require_masks()
 
     def _settings(self) -> tuple[str, ...]:
-        return METHOD, "reader", self.template, str(self.max_new_tokens), self.stop or ""
+        return METHOD, "reader", self.template, str(self.max_new_tokens), self.stop or "", str(self._encoder.is_chat)
 
     def __call__(self, items: Sequence[object], question: object = "") -> str:
         """The model's answer. It is the same text in every order of the items."""
