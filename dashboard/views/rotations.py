@@ -30,7 +30,8 @@ def show() -> None:
     frame.heading(
         "Rotations",
         "Drag the picture to turn the points. The number should stay the same, so the sphere should have one colour, "
-        "and each thin arrow should stay inside a white one.",
+        "and each thin arrow should stay inside a white one."
+        + ("" if own else " Then put **ethanol-offsets-rotations** beside the first model."),
     )
     if own:
         _own(own)
@@ -117,9 +118,7 @@ def _runs() -> None:
 
     runs.follow(chosen_runs, draw)
     frame.small("Each number comes from one pass through the model, with no average over rotations.")
-    with st.container(horizontal=True, gap="medium"):
-        frame.page_link("Train", "Train a model and watch it here", task="ethanol")
-        frame.page_link("Rotations", "What random rotations in training do", other="recorded-ethanol-offsets-rotations")
+    frame.page_link("Train", "Train a model on molecules, and then watch it here", task="ethanol")
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)

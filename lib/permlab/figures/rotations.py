@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import plotly.graph_objects as go
 import torch
@@ -126,7 +127,10 @@ def orientations_figure(
     for place, (title, view) in enumerate(views.items()):
         values = shading.values(view).view(len(grid.tilts), -1)
         cells = heatmap(values, low, high, SEQUENTIAL, 0, x=grid.turns, y=grid.tilts, colorbar=bar, showscale=not place)
-        axes = {"xaxis": {"title": "turn in degrees", "dtick": 90}, "yaxis": {"title": "tilt", "dtick": 90}}
+        axes: dict[str, Any] = {
+            "xaxis": {"title": "turn in degrees", "dtick": 90},
+            "yaxis": {"title": "tilt", "dtick": 90},
+        }
         axes["yaxis"]["visible"] = not place
         maps.append(figure([cells], height, title=literal(title), **axes))
     return beside(*maps).update_layout(meta={"table": list(orientations_table(views, shading))})

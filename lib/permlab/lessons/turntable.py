@@ -55,7 +55,8 @@ def explore_rotations(models: Mapping[str, Any], inputs: Any, atoms: Tensor | No
     """
 
     def views(roll: int) -> dict[str, Orientations]:
-        return {title: orientations(model, inputs, **options | {"roll": roll}) for title, model in models.items()}
+        arguments: dict[str, Any] = options | {"roll": roll}
+        return {title: orientations(model, inputs, **arguments) for title, model in models.items()}
 
     def draw(roll: int) -> None:
         widget.picture = turntable_data(views(roll), atoms=atoms)

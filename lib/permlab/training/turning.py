@@ -4,6 +4,7 @@ import copy
 
 from permlab._core import PermlabError
 from permlab.calling import Points, Vectors
+from permlab.calling.declarations import Axes
 from permlab.diagnosis.orientations import orientations
 from permlab.diagnosis.responses import Orientations
 from permlab.models.forces import WithForces
@@ -25,5 +26,5 @@ def orientations_of_run(
     names = ("energy", "forces") if task.is_molecular else (quantity, "minus its gradient")
     model, x = WithForces(copy.deepcopy(run.output(label)), names), example.trimmed().x.to(run.device)
     inputs, axes = (x[..., : task.coordinates], x[..., task.coordinates :]), (Points("b n xyz"), "b n _")
-    returns, group = {names[0]: "b", names[1]: Vectors("b n xyz")}, f"SO{task.coordinates}"
-    return orientations(model, inputs, group=group, step=step, roll=roll, axes=axes, returns=returns)
+    returns: Axes = {names[0]: "b", names[1]: Vectors("b n xyz")}
+    return orientations(model, inputs, group=f"SO{task.coordinates}", step=step, roll=roll, axes=axes, returns=returns)

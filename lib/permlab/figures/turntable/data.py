@@ -40,7 +40,7 @@ def turntable_data(
     arrows: str | None = None,
     *,
     atoms: Tensor | None = None,
-    steps: Sequence[int] | None = None,
+    steps: Sequence[int | None] | None = None,
     truth: float | None = None,
 ) -> dict[str, Any]:
     """All that `Turntable.show` takes.
