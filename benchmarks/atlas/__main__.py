@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from atlas.builders.case import SEED, Case
-from atlas.publish import ROOT, publish
+from atlas.publish import ROOT, merged, publish
 from atlas.rows import NOT_AUDITED, SECONDS, all_cases, judge
 from permlab.auditing.atlas import Row
 
@@ -49,7 +49,9 @@ def main(arguments: list[str] | None = None) -> int:
         return 0
     if options.publish and not done:
         parser.error(f"{journal} holds no finished row, so there is nothing to publish")
-    if options.publish or len(chosen) == len(cases):
+    if options.merge:
+        publish(merged(done, [case.name for case in cases]))
+    elif options.publish or len(chosen) == len(cases):
         publish(done)
     return int(any(map(_disagrees, done)))
 
@@ -64,6 +66,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--resume", action="store_true", help="skip the rows that the journal holds")
     add("--probe-only", action="store_true", help="build and probe, and do not audit")
     add("--publish", action="store_true", help="run nothing, and write the table from the journal")
+    add("--merge", action="store_true", help="write the chosen rows into the stored table, and keep its other rows")
     add("--verbose", action="store_true", help="print each report, and the traceback of each error")
     add("--seconds", type=float, default=SECONDS, help="the limit on the processor time of one audit")
     add("--journal", type=Path, help="the file that gets each row when it is done (build/atlas.jsonl)")

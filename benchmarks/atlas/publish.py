@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from atlas.probe.verdict import THRESHOLD
 from permlab.auditing.atlas import Atlas, read_atlas
 
 ROOT = Path(__file__).parents[2]
-LIBRARIES = ("transformers", "torch-geometric", "scikit-learn", "torch")
+LIBRARIES = ("transformers", "torch-geometric", "scikit-learn", "e3nn", "egnn-pytorch", "torch")
 
 
 def publish(records: list[dict[str, Any]], root: Path = ROOT) -> None:
@@ -28,6 +29,18 @@ def publish(records: list[dict[str, Any]], root: Path = ROOT) -> None:
     stored, page = root / "data" / "atlas.json", root / "docs" / "atlas.md"
     stored.write_text("{\n" + ",\n".join(fields) + "\n}\n", encoding="utf-8")
     page.write_text(filled(page.read_text(encoding="utf-8"), read_atlas(stored)), encoding="utf-8")
+
+
+def merged(records: list[dict[str, Any]], names: list[str], root: Path = ROOT) -> list[dict[str, Any]]:
+    """The records, with the stored ones for the other names, in the order of the names."""
+    atlas = read_atlas(root / "data" / "atlas.json")
+    changed = [name for name, number in atlas.versions.items() if version(name) != number]
+    if changed:
+        raise SystemExit(f"The stored table was made with another version of {', '.join(changed)}. Judge all rows.")
+    stored = [("row", asdict(row)) for row in atlas.rows] + [("left_out", case) for case in atlas.left_out]
+    by_name = {"{library}/{model}/{call}".format(**entry): {key: entry} for key, entry in stored}
+    by_name |= {record["name"]: record for record in records}
+    return [by_name[name] for name in names if name in by_name]
 
 
 def filled(page: str, atlas: Atlas) -> str:

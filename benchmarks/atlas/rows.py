@@ -5,15 +5,16 @@ import time
 import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from typing import Any
+from unittest import mock
 
 import torch
 import transformers
 
 import permlab
-from atlas.builders import from_pyg, from_sklearn, from_transformers
+from atlas.builders import from_pyg, from_sklearn, from_transformers, under_groups
 from atlas.builders.case import SEED, Built, Case, LeftOut
 from atlas.probe.verdict import probe
 from permlab.auditing.atlas import Row
@@ -28,7 +29,7 @@ class OutOfTime(BaseException):
 
 
 def all_cases() -> list[Case]:
-    return [*from_transformers.cases(), *from_pyg.cases(), *from_sklearn.cases()]
+    return [*from_transformers.cases(), *from_pyg.cases(), *from_sklearn.cases(), *under_groups.cases()]
 
 
 def judge(case: Case, audit: bool = True, seconds: float = SECONDS, verbose: bool = False) -> dict[str, Any]:
@@ -36,11 +37,13 @@ def judge(case: Case, audit: bool = True, seconds: float = SECONDS, verbose: boo
     start = time.process_time()
     names: dict[str, Any] = {"library": case.library, "model": case.model, "call": case.call}
     transformers.logging.set_verbosity_error()
-    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]):  # noqa: TID251
+    with warnings.catch_warnings(), torch.random.fork_rng(devices=[]), ExitStack() as patches:  # noqa: TID251
         warnings.simplefilter("ignore")
         try:
             with _time_limit(seconds):
                 built = case.build()
+                for name, function in built.stand_ins.items():
+                    patches.enter_context(mock.patch(name, function))
                 verdict = probe(built.model, built.examples)
         except (Exception, OutOfTime) as error:
             if verbose:

@@ -18,11 +18,15 @@ class LeftOut(Exception):
 
 @dataclass(frozen=True)
 class Built:
-    """A model, its examples, and the arguments that the manual tells its owner to give to the audit."""
+    """A model, its examples, and the arguments that the manual tells its owner to give to the audit.
+
+    `stand_ins` replace functions of the model's library while it runs. Each is given by its dotted name.
+    """
 
     model: Any
     examples: Examples
     arguments: dict[str, Any] = field(default_factory=dict)
+    stand_ins: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

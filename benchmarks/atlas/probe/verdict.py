@@ -30,12 +30,17 @@ class Verdict:
 
     @property
     def kinds(self) -> list[str]:
-        """The kinds of fault. Randomness hides all others, and ties count only if the order is otherwise harmless."""
+        """The kinds of fault. Randomness hides all others.
+
+        Ties count only if the order is otherwise harmless, and reflections only if rotations are.
+        """
         found = {kind for kind, size in self.sizes.items() if size > THRESHOLD}
         if "random" in found:
             return ["random"]
         if found & {"order", "edge-order"}:
             found.discard("ties")
+        if "rotation" in found:
+            found.discard("reflection")
         return sorted(found)
 
 
