@@ -10,6 +10,7 @@ from permlab.auditing.atlas import Row, read_atlas
 ATLAS = read_atlas()
 SAMPLE = {("transformers", False): 9, ("transformers", True): 7, ("PyG", False): 4, ("PyG", True): 3}
 SAMPLE |= {("scikit-learn", False): 1, ("scikit-learn", True): 1}
+SAMPLE |= {("e3nn", False): 2, ("e3nn", True): 1, ("egnn-pytorch", False): 1, ("egnn-pytorch", True): 1}
 """The number of rows for each library, without a fault and with one."""
 
 

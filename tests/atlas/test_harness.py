@@ -85,3 +85,18 @@ def test_published_rows_are_read_back_and_found(tmp_path):
 def test_the_manual_shows_the_stored_table():
     page = (publish.ROOT / "docs" / "atlas.md").read_text(encoding="utf-8")
     assert publish.filled(page, read_atlas()) == page
+
+
+def test_merged_rows_replace_their_stored_versions_and_keep_the_others(monkeypatch, tmp_path):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs" / "atlas.md").touch()
+    kept, old = replace(ROW, model="Kept"), replace(ROW, model="Changed")
+    publish.publish([{"row": asdict(kept)}, {"row": asdict(old)}], tmp_path)
+    fresh = [replace(old, layers=["pool"]), replace(ROW, model="New")]
+    records = [{"name": f"PyG/{row.model}/on a batch", "row": asdict(row)} for row in fresh]
+    names = [f"PyG/{model}/on a batch" for model in ("New", "Kept", "Changed", "NeverJudged")]
+    assert [Row(**record["row"]) for record in publish.merged(records, names, tmp_path)] == [fresh[1], kept, fresh[0]]
+    monkeypatch.setattr(publish, "version", lambda _: "0")
+    with pytest.raises(SystemExit, match="another version"):
+        publish.merged(records, names, tmp_path)

@@ -157,4 +157,7 @@ def test_the_probe_imports_nothing_that_leads_to_permlab():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 imported |= {node.module} if isinstance(node, ast.ImportFrom) else {name.name for name in node.names}
     assert "torch" in imported
-    assert {name for name in imported if name.startswith(("permlab", "atlas"))} == {"atlas.probe.verdict"}
+    assert {name for name in imported if name.startswith(("permlab", "atlas"))} == {
+        "atlas.probe.verdict",
+        "atlas.probe.graphs",
+    }

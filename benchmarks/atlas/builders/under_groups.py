@@ -61,7 +61,7 @@ def _pyg_cases() -> Iterator[Case]:
     bases = {"hidden_channels": 8, "out_channels": 1, "num_blocks": 1, "num_spherical": 3, "num_radial": 3}
     dimenet = partial(gnn.DimeNet, **bases, num_bilinear=2)
     dimenet_plus = partial(gnn.DimeNetPlusPlus, **bases, int_emb_size=4, basis_emb_size=4, out_emb_channels=8)
-    visnet = partial(gnn.ViSNet, num_heads=2, num_layers=3, hidden_channels=8, num_rbf=8)
+    visnet = partial(gnn.ViSNet, num_heads=2, num_layers=2, hidden_channels=8, num_rbf=8)
     for model, variants in (
         (schnet, [{}, {"dipole": True}]),
         (dimenet, [{}]),

@@ -14,7 +14,7 @@ from torch_geometric.data import Batch, Data
 from torch_geometric.utils import to_dense_batch
 
 from atlas.probe.graphs import Graph, Graphs
-from atlas.probe.verdict import change
+from atlas.probe.verdict import MASKED_SCORE, change
 
 MOTIONS = 4
 """The number of random motions that are tried for each kind."""
@@ -110,6 +110,8 @@ class Clouds:
         with torch.enable_grad():
             result = model(**inputs) if self.padded else model(*inputs) if self.positional else model(inputs)
         result = (result if isinstance(result, tuple) else (result,))[position].detach()
+        if result.abs().max() >= MASKED_SCORE:
+            raise ValueError("the output is so large that it would be taken for masked scores")
         return result[inputs["mask"]] if self.padded and self.outputs[position].per_node else result
 
 
