@@ -62,14 +62,15 @@ def _pyg_cases() -> Iterator[Case]:
     dimenet = partial(gnn.DimeNet, **bases, num_bilinear=2)
     dimenet_plus = partial(gnn.DimeNetPlusPlus, **bases, int_emb_size=4, basis_emb_size=4, out_emb_channels=8)
     visnet = partial(gnn.ViSNet, num_heads=2, num_layers=2, hidden_channels=8, num_rbf=8)
-    for model, variants in (
+    models: list[tuple[Any, list[dict[str, Any]]]] = [
         (schnet, [{}, {"dipole": True}]),
         (dimenet, [{}]),
         (dimenet_plus, [{}]),
         (visnet, [{}, {"derivative": True}, {"lmax": 2}, {"vertex": True}, {"vecnorm_type": "max_min"}]),
-    ):
+    ]
+    for model, variants in models:
         module = model.func.__module__
-        replaced = {"radius_graph": stand_ins.radius_graph}
+        replaced: dict[str, Any] = {"radius_graph": stand_ins.radius_graph}
         if module.endswith("dimenet"):
             replaced["triplets"] = stand_ins.triplets
         for options in variants:
@@ -113,10 +114,11 @@ def _pointnet() -> Built:
 def _egnn_cases() -> Iterator[Case]:
     layer = partial(egnn_pytorch.EGNN, dim=WIDTH)
     network = partial(egnn_pytorch.EGNN_Network, dim=WIDTH, depth=2, num_tokens=10, coor_weights_clamp_value=0.1)
-    for model, graph, variants in (
+    models: list[tuple[Any, Any, list[dict[str, Any]]]] = [
         (layer, _cloud, [{}, {"norm_coors": True}, {"m_pool_method": "mean"}, {"num_nearest_neighbors": 3}]),
         (network, _molecule, [{}, {"num_positions": 16}, {"global_linear_attn_every": 1}]),
-    ):
+    ]
+    for model, graph, variants in models:
         for options in variants:
             build = partial(_egnn, partial(model, **options), graph)
             yield Case("egnn-pytorch", model.func.__name__, f"under E3, padded{_with(options)}", build)
