@@ -36,3 +36,18 @@ def test_an_answer_may_be_empty_without_a_header(read):
 def test_a_title_with_a_comma_is_named_as_the_cause(read):
     with refused("If the first row is a title, delete it"):
         read(f"Quiz, week 3\n{ROWS}")
+
+
+def test_an_answer_may_have_its_letter_and_its_text(read):
+    text = "question,A,B,answer\nWhich is wet?,sand,water,B) water\nWhich flies?,crow,pig,A. crow\n"
+    assert read(text).answers == [1, 0]
+    with refused("names none of its options"):
+        read(text.replace("B) water", "A) water"))
+
+
+def test_quotes_between_tabs_need_no_quoting(read):
+    text = 'question\tA\tB\tanswer\n"Hi" means?\thello\t"bye"\tA\nA 5" disk is?\tnew\told\tB\n'
+    quiz = read(text, "a.tsv")
+    assert (quiz.contexts, quiz.lists) == (['"Hi" means?', 'A 5" disk is?'], [["hello", '"bye"'], ["new", "old"]])
+    with refused("a quote in row 2"):
+        read(text.replace("\t", ","))

@@ -101,11 +101,22 @@ def written_rows(text: str) -> dict[int, list[str]]:
             for row in _rows(text, separator, strict=True):
                 rows.append(row)
         except csv.Error as error:
-            raise PermlabError(
-                f"a quote in row {len(rows) + 1} is left open or stands inside a cell; put quotes around that whole "
-                "cell, and write each quote inside it twice"
-            ) from error
+            failed, rows = len(rows) + 1, _unquoted_rows(text)
+            if not rows:
+                raise PermlabError(
+                    f"a quote in row {failed} is left open or stands inside a cell; put quotes around that whole "
+                    "cell, and write each quote inside it twice"
+                ) from error
     return {number: row for number, row in enumerate(rows, 1) if any(map(str.strip, row))}
+
+
+def _unquoted_rows(text: str) -> list[list[str]]:
+    """Many programs write cells between tabs without any quoting. No rows, unless the whole text is like that."""
+    limits.at_most(text.count("\t"), limits.MAX_CELLS, "cells")
+    rows = [line.split("\t") for line in re.split(r"\r\n?|\n", text)]
+    widths = {len(row) for row in rows if row != [""]}
+    is_quoted = re.search(r'(?m)(^|\t)"[^\t\n]*""', text)
+    return rows if len(widths) == 1 and min(widths) > 2 and not is_quoted else []
 
 
 def read_text(text: str, separator: str | None = None, as_first_released: bool = False) -> Table:

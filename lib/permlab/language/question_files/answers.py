@@ -16,6 +16,7 @@ from permlab.language.question_files.options import Labels, Options
 ANSWER_FORMS = ("text", "letter", "from-0", "from-1")
 Answers = list[int | None]
 _MARK = re.compile(r"(?:option|choice|answer|ending|output|response|model)?[\s_(\[]*(\w+?)(?:\.0)?[)\].:\s]*")
+_LETTER_AND_TEXT = re.compile(r"\(?([A-Za-z])[).:]\s*(.+)", re.DOTALL)
 _WITHOUT = "or read the file without answers, with --answer-column '' or answer_column=''"
 
 
@@ -110,6 +111,10 @@ def _as_texts(written: list[str], options: Options) -> Iterator[int | None]:
             yield with_letters.index(answer)
         elif (folded := [text.casefold() for text in texts]).count(answer.casefold()) == 1:
             yield folded.index(answer.casefold())
+        elif (found := _LETTER_AND_TEXT.fullmatch(answer)) and found[2] in texts:
+            if texts.index(found[2]) != ascii_lowercase.find(found[1].lower()):
+                return
+            yield texts.index(found[2])
         else:
             return
 
