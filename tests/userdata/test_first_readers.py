@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from first_readers import FILES, MORE_FILES, TARGETS, answers_of
-from forms import FORMS
+from forms import FORMS, SMILES
 from permlab import PermlabError, load_run, read_data, train
 
 STORES = dict.fromkeys(FILES, "a9bc82d") | dict.fromkeys(MORE_FILES, "a9bc82d-tables")
@@ -39,6 +39,31 @@ def test_a_stored_run_reads_every_molecule_below_a_header_and_formats_that_are_n
     (tmp_path / "new.sdf").write_bytes(FORMS["molecules.sdf"][0]())
     for name in ("new.smi", "new.sdf"):
         assert run.predict(tmp_path / name)[1:].tolist() == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("has_copy", [True, False])
+def test_a_stored_run_loses_no_molecule_of_a_new_file(has_copy, home, tmp_path):
+    shutil.copytree(Path(__file__).with_name("a9bc82d"), home)
+    if not has_copy:
+        shutil.rmtree(home / "data")
+    run, smiles = load_run("names"), [*SMILES[-1:], *SMILES[:-1]]
+    files = {
+        "new.smi": "".join(f"{text} name\n" for text in smiles),
+        "spaces.smi": "".join(f"{text} a name{' too' * (k % 2)}\n" for k, text in enumerate(smiles)),
+        "values.smi": "".join(f"{text} {k}.5\n" for k, text in enumerate(smiles)),
+        "new.csv": "".join(f"{text},active\n" for text in smiles),
+        "second.csv": "".join(f"vitamin C,{text}\n" for text in smiles),
+        "last.smi": "smiles name\n" + " name\n".join(smiles),
+        "header.smi": "molecule kind\n" + "".join(f"{text} acid\n" for text in smiles),
+    }
+    if has_copy:
+        files["names.smi"] = files["new.smi"]
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+        assert run.predict(tmp_path / name).tolist() == pytest.approx(run.predict(smiles).tolist(), rel=1e-4), name
+    (tmp_path / "names.smi").write_bytes(FILES["names.smi"][0]())
+    with pytest.warns(UserWarning, match=WARNINGS["names.smi"]):  # The control is its own file.
+        assert len(run.predict(tmp_path / "names.smi")) == 11
 
 
 @pytest.mark.parametrize("name", ["numbers.xyz", "graphs.zip", "names.smi", "adjacencies.npz", "hidden.xlsx"])

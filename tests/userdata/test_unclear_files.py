@@ -1,5 +1,7 @@
 """A file that can be read in two ways gives the clean file's result, or a message. Ordinary files are still read."""
 
+import struct
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -119,3 +121,54 @@ def test_without_such_words_the_names_and_the_order_must_agree(read):
         read(rows("x{e}_{f}", by_feature=True))
     chosen = [f"x{e + 1}_{f + 1}" for e, f in np.ndindex(3, 2)]
     assert read(rows("x{e}_{f}", by_feature=True), features=chosen).x.view(12, 3, 2).tolist() == SETS.tolist()
+
+
+@pytest.mark.parametrize("line", ["{smiles},{label}", "{label}\t{smiles}", "{smiles};{label}"])
+def test_a_table_without_a_header_keeps_its_first_molecule(read, line):
+    text = "\n".join(line.format(smiles=each, label=("active", "inert")[k % 2]) for k, each in enumerate(SMILES))
+    for header in ("", line.format(smiles="molecule", label="effect"), line.format(smiles="S", label="target")):
+        data = read(f"{header}\n{text}")
+        assert (data.chemistry.smiles, data.targets.tolist()) == (SMILES, [0, 1] * 6)
+
+
+@pytest.mark.parametrize(
+    ("comment", "labels", "elements"),
+    [("", "O1 H1 H2", ["H", "O"]), ("Atoms. Timestep: 0", "2 1 1", ["type 1", "type 2"]), ("", "2 1 1", ["H", "He"])],
+)
+def test_a_number_in_the_label_of_an_atom_makes_no_element(read, comment, labels, elements):
+    data = read(f"3\n{comment}\n" + "".join(f"{each} {k} 0 1\n" for k, each in enumerate(labels.split())), "a.xyz")
+    assert data.outline.features == (*(f"element={each}" for each in elements), "x", "y", "z")
+    assert data.x[:, :2].tolist() == [[0, 1], [1, 0], [1, 0]]
+
+
+def test_arff_may_quote_only_the_values_that_need_it(read):
+    text = """@relation r
+        @attribute id {a,'b, c',d}
+        @attribute bag relational
+        @attribute size numeric
+        @attribute 'its colour' {red,'light blue'}
+        @end bag
+        @attribute class {élevé,'no risk'}
+        @data
+        a,"7,red\\n2,'light blue'\\n",élevé
+        'b, c','3,\\'light blue\\'','no risk'
+        d, "4, red", élevé"""
+    data = read(text, "a.arff")
+    assert (list(data.names), data.sizes.tolist()) == (["a", "b, c", "d"], [2, 1, 1])
+    assert [data.outline.classes[each] for each in data.targets] == ["élevé", "no risk", "élevé"]
+    assert data.x.tolist() == [[7, 0, 1], [2, 1, 0], [3, 1, 0], [4, 0, 1]]
+    with refused("bag 3 holds 'green', which the header does not list"):
+        read(text.replace("4, red", "4, green"), "a.arff")
+
+
+@pytest.mark.parametrize(("name", "order"), [("little", "<"), ("big", ">")])
+def test_binary_ply_may_mix_triangles_and_squares(read, name, order):
+    header = (
+        f"ply\nformat binary_{name}_endian 1.0\ncomment from ascii\nelement vertex 4\nproperty float x\n"
+        "property float y\nproperty float z\nelement face 2\nproperty list uint16 int vertex_indices\nend_header\n"
+    )
+    content = header.encode() + struct.pack(f"{order}12fH3iH4i", *range(12), 3, 0, 1, 2, 4, 0, 1, 2, 3)
+    assert read(content, "a.ply").x.flatten().tolist() == list(range(12))
+    for damaged in (content[:-4], content.replace(b"vertex 4", b"vertex 3")):
+        with refused("its header announces .* bytes"):
+            read(damaged, "a.ply")

@@ -4,6 +4,7 @@ import io
 import re
 import struct
 import zlib
+from itertools import compress
 from math import prod
 
 import numpy as np
@@ -21,6 +22,7 @@ from permlab.userdata.tables import Table, long_cells
 _MAT_HEADER, _MAT_COMPRESSED = 128, 15
 """The length of a MAT file's header in bytes, and the tag of a compressed variable."""
 _ARFF_VALUE = re.compile(r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'|[^,\s][^,\t]*""")
+_NOMINAL = re.compile(r"""(?im)^(@attribute[ \t]+(?:'[^'\n]*'|"[^"\n]*"|[^\s{]+))[ \t]*\{(.*)\}.*""")
 
 
 def read_arff(text: str) -> Table | Grouped:
@@ -34,7 +36,7 @@ def read_arff(text: str) -> Table | Grouped:
             "it has sparse rows or an attribute of type string, which SciPy does not read; save it in Weka with the "
             "filters SparseToNonSparse and StringToNominal"
         )
-    _check_widths(*re.split(r"(?im)^@data.*", text, maxsplit=1))
+    text = _in_one_spelling(*re.split(r"(?im)^@data.*", text, maxsplit=1))
     with long_cells():  # SciPy would leave that limit changed.
         rows, about = arff.loadarff(io.StringIO(text))
     if not len(rows):
@@ -52,33 +54,60 @@ def read_arff(text: str) -> Table | Grouped:
     return Grouped(names, Rows.of_sizes(elements, sizes, "element"), Rows.one_each(labels, "bag"), notes=notes)
 
 
-def _check_widths(header: str, data: str) -> None:
-    """SciPy drops the values that a row or an element has too many."""
-    declared = re.findall(r"(?ims)^@attribute(?:[^\n]*\srelational$(.*?)^@end)?", header)
-    bags = {place: inner.lower().count("\n@attribute") for place, inner in enumerate(declared) if inner}
+def _in_one_spelling(header: str, data: str) -> str:
+    """The same file, with each nominal value as hexadecimal digits, and with the width of each row checked.
 
-    def values(text: str, width: int, where: str) -> list[str]:
-        if len(found := _ARFF_VALUE.findall(text)) != width:
+    SciPy takes the kind of quotes from the first row, fails on letters outside ASCII, and drops surplus values.
+    """
+    declared = re.findall(r"(?ims)^(@attribute[^\n]*\srelational$(.*?)^@end|@attribute[^\n]*)", header)
+    outer = [_nominal_values(line.partition("\n")[0]) for line, _ in declared]
+    bags = {
+        place: [_nominal_values(line) for line in re.findall(r"(?im)^@attribute.*", inner)]
+        for place, (_, inner) in enumerate(declared)
+        if inner
+    }
+
+    def values(text: str, attributes: list[dict[str, str]], where: str) -> list[str]:
+        if len(found := _ARFF_VALUE.findall(text)) != len(attributes):
             raise PermlabError(
-                f"{where} holds {listed([text])}, but the header names {width} values; write one for each "
+                f"{where} holds {listed([text])}, but the header names {len(attributes)} values; write one for each "
                 "attribute, with decimal points, and delete any bag without elements"
             )
+        for place, codes in compress(enumerate(attributes), attributes):
+            if (value := _unquoted(found[place])) not in codes and value != "?":
+                raise PermlabError(f"{where} holds {listed([value])}, which the header does not list; add it there")
+            found[place] = codes.get(value, "?")
         return found
 
+    rows = []
     for number, row in enumerate((line for line in data.split("\n") if line and line[0] != "%"), 1):
-        cells = values(re.sub(r",\s*\{[\d.]+\}$", "", row), len(declared), f"row {number}")  # It may end in a weight.
-        for place, width in bags.items():
-            for element in re.sub(r"\\(?=['\"])", "", cells[place].strip("'\"")).split("\\n"):
-                values(element, width, f"an element of bag {number}")
+        cells = values(re.sub(r",\s*\{[\d.]+\}$", "", row), outer, f"row {number}")  # It may end in a weight.
+        for place, inner in bags.items():
+            elements = re.sub(r"\\(?=['\"])", "", cells[place][1:-1]).removesuffix("\\n").split("\\n")
+            elements = [",".join(values(element, inner, f"an element of bag {number}")) for element in elements]
+            cells[place] = '"' + "\\n".join(elements) + '"'
+        rows.append(",".join(cells))
+    header = _NOMINAL.sub(lambda found: f"{found[1]} {{{','.join(_nominal_values(found[0]).values())}}}", header)
+    return "\n".join([header, "@data", *rows])
+
+
+def _nominal_values(declaration: str) -> dict[str, str]:
+    """The code of each value that an attribute may have. It is empty unless the attribute is nominal."""
+    found = _NOMINAL.match(declaration)
+    return {value: value.encode().hex() for value in map(_unquoted, _ARFF_VALUE.findall(found[2] if found else ""))}
+
+
+def _unquoted(value: str) -> str:
+    return re.sub(r"\\(.)", r"\1", value[1:-1]) if value[0] == value[-1] in "'\"" else value.strip()
 
 
 def _arff_frame(rows: np.ndarray) -> pd.DataFrame:
     """SciPy gives a nominal attribute as bytes. It is a category, even if its values look like numbers."""
     frame = pd.DataFrame(rows)
-    nominal = [name for name in frame if rows[name].dtype.kind == "S"]
-    return frame.assign(
-        **{name: pd.Categorical(frame[name].str.decode("utf-8").replace("?", None)) for name in nominal}
-    )
+    for name in [name for name in frame if rows[name].dtype.kind == "S"]:
+        texts = {code: bytes.fromhex(code.decode()).decode() for code in frame[name].unique() if code != b"?"}
+        frame[name] = pd.Categorical(frame[name].map(texts))
+    return frame
 
 
 def read_mat(content: bytes) -> Table | Grouped:

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -97,7 +97,9 @@ def read_ply(content: bytes) -> list[Cloud]:
             raise PermlabError(f"its header lacks the line with {needed!r}; export it again as PLY")
     counts = {name: int(count) for name, count in re.findall(rb"[\r\n]\s*element\s+(\w+)\s+(\d+)", header)}
     _check_counts(counts.get(b"vertex", 0), sum(counts.values()))
-    if b"ascii" in header:  # trimesh takes an empty line for a vertex, and fails on a comment among the numbers.
+    if not re.search(rb"(?i)[\r\n]\s*format\s+ascii", header):
+        header, body = _binary_vertices(header, body)
+    else:  # trimesh takes an empty line for a vertex, and fails on a comment among the numbers.
         lines = [line for line in body.splitlines() if line.strip() and not line.startswith((b"comment", b"#", b"//"))]
         _check_length(sum(counts.values()), len(lines))
         header, body = b"\n".join([*filter(bytes.strip, header.splitlines()), b""]), b"\n".join([b"", *lines])
@@ -109,7 +111,36 @@ def read_ply(content: bytes) -> list[Cloud]:
     vertices = mesh["metadata"]["_ply_raw"]["vertex"]
     names = [name for name, kind in vertices["properties"].items() if "$LIST" not in kind]
     columns = {name: np.asarray(vertices["data"][name], float).ravel() for name in names}
-    return [Cloud(columns, notes=_face_notes(mesh))]
+    return [Cloud(columns, notes=_face_notes(counts.get(b"face", 0)))]
+
+
+def _binary_vertices(header: bytes, body: bytes) -> tuple[bytes, bytes]:
+    """The same file with only its vertices, since trimesh refuses binary faces that differ in their corners."""
+    start, *elements = re.split(rb"(?m)^\s*(?=element\s)", header)
+    order: Literal["big", "little"] = "big" if re.search(rb"format\s+binary_big", start) else "little"
+    body, place, vertices = body.partition(b"\n")[2], 0, (b"", b"")
+    for element in elements:
+        _, name, count, *_ = element.split()
+        kinds = re.findall(rb"(?m)^\s*property\s+(?:list\s+(\w+)\s+)?(\w+)", element)
+        first, sizes = place, [(_bytes_of(length) if length else 0, _bytes_of(kind)) for length, kind in kinds]
+        if any(length for length, _ in sizes):
+            for _ in range(min(int(count), len(body) + 1)):
+                for length, size in sizes:
+                    place += length + size * int.from_bytes(body[place : place + length], order) if length else size
+        else:
+            place += int(count) * sum(size for _, size in sizes)
+        if name == b"vertex":
+            vertices = start + element, b"\n" + body[first:place]
+    if place != len(body):
+        raise PermlabError(f"its header announces {place:,} bytes, but {len(body):,} follow; export it again")
+    return vertices
+
+
+def _bytes_of(kind: bytes) -> int:
+    """The size of a type of PLY, such as `uchar` or `float32`."""
+    if bits := re.search(rb"\d+", kind):
+        return int(bits[0]) // 8
+    return {b"char": 1, b"short": 2, b"int": 4, b"float": 4, b"double": 8}[kind.removeprefix(b"u")]
 
 
 def read_off(content: bytes) -> list[Cloud]:
@@ -125,7 +156,7 @@ def read_off(content: bytes) -> list[Cloud]:
     _check_counts(vertices, vertices + faces)
     _check_length(vertices + faces, text.count("\n", header.end()))
     mesh = load_off(io.StringIO(text))
-    return [Cloud(dict(zip(POSITION, mesh["vertices"].T, strict=True)), notes=_face_notes(mesh))]
+    return [Cloud(dict(zip(POSITION, mesh["vertices"].T, strict=True)), notes=_face_notes(faces))]
 
 
 def _check_counts(vertices: int, entries: int) -> None:
@@ -148,5 +179,5 @@ def _check_length(announced: int, lines: int) -> None:
         )
 
 
-def _face_notes(mesh: dict[str, Any]) -> list[str]:
-    return ["The vertices are read as a set of points, and the faces are not read."] * bool(len(mesh.get("faces", ())))
+def _face_notes(faces: int) -> list[str]:
+    return ["The vertices are read as a set of points, and the faces are not read."] * bool(faces)

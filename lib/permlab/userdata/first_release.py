@@ -1,13 +1,20 @@
 """How the first release read files. The runs that it stored depend on that, so nothing here may be improved."""
 
 import json
+import re
+from collections import Counter
 from contextlib import suppress
 
 import pandas as pd
 
+from permlab._core import PermlabError
 from permlab.userdata import archives, arrays, baskets, clouds, edge_lists, json_files, lists, records, tables, xyz
+from permlab.userdata.data import OwnData
 from permlab.userdata.files import TEXT_TABLES
 from permlab.userdata.grouping import Grouped
+from permlab.userdata.lines import SEPARATORS, data_lines, split_line
+from permlab.userdata.molecules import may_be_molecule
+from permlab.userdata.outline import Outline
 from permlab.userdata.tables import Table
 
 
@@ -38,16 +45,23 @@ def read(suffix: str, content: bytes, sheet: str | None, kind: str | None) -> Ta
     return lists.with_lists(found, as_first_released=True) if isinstance(found, Table) else found
 
 
-def loss(first: Table, present: Table) -> str | None:
-    """What the first reading of a workbook or a `.smi` file misses, and the remedy."""
-    if first.sheets[:1] != present.sheets[:1]:
-        return f"it reads the hidden sheet {first.sheets[0]!r}; delete that sheet if you meant another one"
-    if present.kind == "molecules" and len(first.cells) < len(present.cells):
-        return (
-            f"it reads only {len(first.cells):,} of the {len(present.cells):,} molecules, from line "
-            f"{first.cells.index[0]} on; begin the file with a header such as 'smiles name', and separate with tabs"
-        )
-    return None
+def lost_molecules(table: Table, column: str, text: str) -> int:
+    """How many lines of the text hold a molecule, and yet are no row of the table that was read from it."""
+    place = list(table.cells).index(column)
+    # A name before the molecule may hold spaces and commas, as `vitamin C` does.
+    separator = next((each for each in SEPARATORS if each in text), " ")
+    lines = (line for _, line in data_lines(text))
+    rows = (split_line(line, separator) if place else re.split(r"[\t;, ]", line.lstrip('"')) for line in lines)
+    written = Counter(filter(may_be_molecule, (row[place].rstrip('"') for row in rows if len(row) > place)))
+    return (written - Counter(re.split(r"[\t;, ]", str(cell).strip())[0] for cell in table.cells[column])).total()
+
+
+def were_trained_on(smiles: list[str], file_name: str, trained: Outline) -> bool:
+    """Whether these are the run's own molecules. Without their copy, the file's name and their number must tell."""
+    with suppress(PermlabError):
+        if chemistry := OwnData.from_copy(trained).chemistry:
+            return tuple(smiles) == chemistry.smiles
+    return (file_name, len(smiles)) == (trained.name, trained.count)
 
 
 def _read_text(suffix: str, text: str, kind: str | None) -> Table | Grouped:

@@ -14,8 +14,8 @@ from permlab.datasets.smiles import rdkit_chem
 from permlab.userdata import limits
 from permlab.userdata.cells import MISSING
 from permlab.userdata.lines import SEPARATORS, Line, data_lines, is_number, split_line, split_lines
-from permlab.userdata.molecules import ORGANIC, smiles_column
-from permlab.userdata.names import called, listed, plain, tidy
+from permlab.userdata.molecules import ORGANIC, may_be_molecule, smiles_column
+from permlab.userdata.names import KNOWN, called, listed, plain, tidy
 from permlab.userdata.tables import Table, read_text
 
 _HEAD = 5
@@ -73,6 +73,8 @@ def read_smi(text: str) -> Table:
     _check_first_line(lines)
     # No SMILES string holds any of these characters, so the first of them is the separator.
     separator = next((found[0] for _, line in lines[-_HEAD:] if (found := _CELL_END.search(line))), " ")
+    if separator == " " and not any(ORGANIC.fullmatch(line.split()[0]) for _, line in lines[-_HEAD:]):
+        separator = next((each for each in "\t;," if all(each in line for _, line in lines)), " ")  # A name is first.
     rows = [split_line(line, separator) for _, line in lines]
     if separator == " ":
         rows = _joined_names([Line(number, row) for (number, _), row in zip(lines, rows, strict=True)])
@@ -83,6 +85,13 @@ def read_smi(text: str) -> Table:
     others = cells.drop(columns="smiles")
     words = [name for name in others if others[name].is_unique and others[name].head(20).map(is_number).mean() < 0.5]
     return Table(cells.rename(columns=dict.fromkeys(words[:1], "name")), kind="molecules")
+
+
+def has_a_molecule_as_header(table: Table) -> bool:
+    """In a table without a header, a first row without numbers looks like one."""
+    if not any(map(may_be_molecule, table.cells)) or any(len(name) > 1 for name in called(table.cells, list(KNOWN))):
+        return False
+    return may_be_molecule(smiles_column(table.cells) or "")
 
 
 def _check_first_line(lines: list[tuple[int, str]]) -> None:

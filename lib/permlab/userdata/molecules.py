@@ -21,6 +21,15 @@ ORGANIC = re.compile(r"(?:Cl|Br|[BCNOPSFIcnops]|\[[^\]\s]+\]|[-=#/\\().%\d])+")
 _BRANCH_OR_RING = re.compile(r"[CNc][(=\d].*[CNOcno]")
 
 
+def may_be_molecule(text: str) -> bool:
+    """Whether a text is written like the SMILES string of an organic molecule.
+
+    >>> [may_be_molecule(text) for text in ("C", "c1ccccc1", "12", "no", "smiles")]
+    [True, True, False, False, False]
+    """
+    return bool(ORGANIC.fullmatch(text) and re.search(r"[A-Z]|[a-z]\d", text))
+
+
 def smiles_column(cells: pd.DataFrame) -> str | None:
     """The column that is named so, or else one whose texts look like organic molecules."""
     if named := [name for name in cells if "smiles" in plain(name)]:

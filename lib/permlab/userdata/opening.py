@@ -31,6 +31,7 @@ from permlab.userdata import (
 from permlab.userdata.failures import about, damage
 from permlab.userdata.files import TEXT_TABLES, name_and_bytes, unpacked
 from permlab.userdata.grouping import Grouped
+from permlab.userdata.molecules import smiles_column
 from permlab.userdata.names import tidy
 from permlab.userdata.outline import Outline
 from permlab.userdata.tables import Table, as_text
@@ -39,7 +40,10 @@ Content = Table | Grouped
 
 
 def _read_table(text: str) -> Content:
-    return baskets.read_baskets(text) if baskets.holds_baskets(text) else tables.read_text(text)
+    if baskets.holds_baskets(text):
+        return baskets.read_baskets(text)
+    table = tables.read_text(text)
+    return molecule_files.read_smi(text) if molecule_files.has_a_molecule_as_header(table) else table
 
 
 def _read_edges(text: str) -> Content:
@@ -130,7 +134,7 @@ def open_data(file: Any, sheet: str | None = None, kind: str | None = None, *, l
             )
         if sheet is not None and suffix != ".xlsx" and not like:
             raise PermlabError("only a workbook has sheets; choose none")
-        if as_first_released and (found := _read_as_first_released(suffix, content, sheet, kind)):
+        if like and as_first_released and (found := _read_as_first_released(name, suffix, content, kind, like)):
             return Opened(name, found)
         return Opened(name, _read(suffix, content, sheet, kind, like is not None))
 
@@ -146,14 +150,26 @@ def _read(suffix: str, content: bytes, sheet: str | None, kind: str | None, of_t
         return lists.with_lists(found) if isinstance(found, Table) else found
 
 
-def _read_as_first_released(suffix: str, content: bytes, sheet: str | None, kind: str | None) -> Content | None:
-    """None leaves the file to the present reader, since the first release read it alike or refused it."""
-    found = present = None
+def _read_as_first_released(name: str, suffix: str, content: bytes, kind: str | None, like: Outline) -> Content | None:
+    """None leaves the file to the present reader, since the first release read it alike, refused it, or lost rows."""
+    found = present = loss = None
     with suppress(PermlabError), damage(suffix):
-        found = first_release.read(suffix, content, sheet, kind)
-        present = _read(suffix, content, sheet, kind, of_training=True) if suffix in (".smi", ".xlsx") else None
-    if isinstance(found, Table) and isinstance(present, Table) and (loss := first_release.loss(found, present)):
-        warnings.warn(f"this run reads files as permlab 0.1.0 did, so {loss}", stacklevel=2)
+        found = first_release.read(suffix, content, like.sheet, kind)
+        present = _read(suffix, content, like.sheet, kind, of_training=True) if suffix == ".xlsx" else None
+    if isinstance(found, Table) and isinstance(present, Table) and found.sheets[:1] != present.sheets[:1]:
+        loss = f"it reads the hidden sheet {found.sheets[0]!r}; delete that sheet if you meant another one"
+    if found and like.kind == "molecules" and suffix in (*TEXT_TABLES, ".smi"):
+        if not (isinstance(found, Table) and (column := smiles_column(found.cells))):
+            return None
+        if lost := first_release.lost_molecules(found, column, content.decode("utf-8-sig")):
+            if not first_release.were_trained_on(list(found.cells[column]), name, like):
+                return None
+            loss = (
+                f"it reads only {len(found.cells):,} of the {len(found.cells) + lost:,} molecules, from line "
+                f"{found.cells.index[0]} on, as in its training; for all of them, pass the result of read_data"
+            )
+    if loss:
+        warnings.warn(f"this run reads this file as permlab 0.1.0 did, so {loss}", stacklevel=2)
     return found
 
 

@@ -31,6 +31,10 @@ _QM9 = ("A", "B", "C", "mu", "alpha", "homo", "lumo", "gap", "r2", "zpve", "U0",
 _QM9_COMMENT = re.compile(rf"gdb\s+\d+(\s+\S+){{{len(_QM9)}}}")
 _QM9_FOOTER = 3
 """The lines of frequencies, SMILES and InChI after the atoms."""
+_ATOM_NUMBER = re.compile(r"(?<=[A-Za-z])\d+$")
+"""A label such as `H2` numbers the atoms, and would reveal their order to any model."""
+_LAMMPS_COMMENT = re.compile(r"Atoms\. Timestep")
+"""LAMMPS numbers its types of atoms from 1. Those are no atomic numbers."""
 _FORTRAN = re.compile(r"(\.\d*)[Dd](?=[-+]?\d+\b)")
 _LABELLED = re.compile(r"(?i)(?<!\S)([a-z][\w-]*(?=:)|e|energy)(?::\s*|\s+)(\S+)")
 """A property outside extended XYZ, as xtb writes `energy: -5.1` and ORCA writes `E -76.4`."""
@@ -119,12 +123,15 @@ def _frame(comment: str, points: Lines, separator: str, has_comment_line: bool) 
         is_atomic = may_be_atomic and all(_is_atomic_number(split_line(line, separator)[0]) for _, line in points)
         names = _names_by_place(cells, is_atomic)
     columns = _columns(points, separator, names)
-    if "element" in columns and columns["element"].dtype == float:
+    if "element" in columns and columns["element"].dtype == float and _LAMMPS_COMMENT.match(comment):
+        columns["element"] = np.array([f"type {number:g}" for number in columns["element"]], object)
+    elif "element" in columns and columns["element"].dtype == float:
         with optional_library("atomic numbers", "ase"):
             from ase.data import chemical_symbols
         columns["element"] = np.array(chemical_symbols, object)[columns["element"].astype(int)]
     elif "element" in columns:
-        columns["element"] = np.array([symbol.capitalize() for symbol in columns["element"]], object)
+        symbols = {label: _ATOM_NUMBER.sub("", label).capitalize() for label in set(columns["element"])}
+        columns["element"] = np.array([symbols[label] for label in columns["element"]], object)
     unread = [name for name, value in about.items() if isinstance(value, np.ndarray | list | dict)]
     notes = [f"Properties with several values are not read: {listed(unread)}."] if unread else []
     if not (about or layout) and re.search(r"\d", comment):
