@@ -54,6 +54,20 @@ def test_the_number_in_a_lone_name_is_no_target(read, header, names, values):
         read(molecules(header, [*names[:11], "Aroclor 1254"], [*values[:11], ""]), "a.smi")
 
 
+def test_a_class_after_a_space_is_no_part_of_the_name(read):
+    text = molecules("", [f"m{k}" for k in range(12)], ["active", "inactive"] * 6)
+    with refused("where the name ends"):
+        read(text, "a.smi")
+    assert read(text.replace(" ", "\t"), "a.smi").targets.tolist() == [0, 1] * 6
+
+
+@pytest.mark.parametrize("layout", ["ids", "only values"])
+def test_molecules_in_a_txt_file_are_no_edges(read, layout):
+    text = "\n".join(map(LAYOUTS[layout], range(12)))
+    found, clean = read(text, "a.txt"), read(text, "a.smi")
+    assert (found.names, str(found.targets)) == (clean.names, str(clean.targets))
+
+
 def test_a_large_count_among_counts_is_a_target(read):
     assert read(molecules("", NAMES, COUNTS), "a.smi", problem="regression").targets.tolist() == list(map(int, COUNTS))
 

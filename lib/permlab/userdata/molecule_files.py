@@ -159,7 +159,14 @@ def _joined_names(lines: list[Line], values: int | None = None) -> list[list[str
         joined.append([row[0], " ".join(row[1:end]), *(row[end:] or [""] * values)])
     if values == 1:
         _check_last_numbers([line for line, count in zip(lines, counts, strict=True) if count])
+    if not values and _may_end_in_classes(rows):
+        raise _unclear_name(lines[0].number)
     return joined
+
+
+def _may_end_in_classes(rows: list[list[str]]) -> bool:
+    """Whether every name has several words, and ends in one of a few, as `m1 active` does."""
+    return all(len(row) > 2 for row in rows) and 1 < len({row[-1] for row in rows}) <= len(rows) / 3
 
 
 def _check_last_numbers(lines: Sequence[Line]) -> None:

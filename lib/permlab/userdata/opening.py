@@ -52,7 +52,10 @@ def _read_edges(text: str) -> Content:
 
 
 def _read_txt(text: str) -> Content:
-    return _read_edges(text) if _is_matrix(text) or edge_lists.is_edge_list(text) else _read_table(text)
+    if not (_is_matrix(text) or edge_lists.is_edge_list(text)):
+        return _read_table(text)
+    edges = _read_edges(text)  # A SMILES string and a name look like the two ends of an edge.
+    return molecule_files.read_smi(text) if isinstance(edges, Table) and smiles_column(edges.cells) else edges
 
 
 def _is_matrix(text: str) -> bool:
