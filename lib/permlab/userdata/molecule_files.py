@@ -165,8 +165,9 @@ def _joined_names(lines: list[Line], values: int | None = None) -> list[list[str
 
 
 def _may_end_in_classes(rows: list[list[str]]) -> bool:
-    """Whether every name has several words, and ends in one of a few, as `m1 active` does."""
-    return all(len(row) > 2 for row in rows) and 1 < len({row[-1] for row in rows}) <= len(rows) / 3
+    """Whether the names end in one of a few words, and differ even without it, as `m1 active` and `m2 active` do."""
+    beginnings, endings = {tuple(row[1:-1]) for row in rows}, {row[-1] for row in rows}
+    return len(beginnings) == len(rows) and 1 < len(endings) <= len(rows) / 3
 
 
 def _check_last_numbers(lines: Sequence[Line]) -> None:
