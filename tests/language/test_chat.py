@@ -36,6 +36,10 @@ REPLIES = {
         *("Answer: B", "**Answer:** B", "answer: b", "Answer:\nB", "B) Vitamin C", "I think it's B.", r"\boxed{B}"),
         *("B. Vitamin C", "A is wrong. B is right.", "It is B, not C.", "The answer is B, I think.", "I'm sure: B"),
         *("A could fit, and so could D, but the answer is B.", "I choose option B.", "The answer is (B)."),
+        *("(b) vitamin C", "Response B", "Response B is better.", "If I must guess, the answer is B."),
+        *("I thought about it and the answer is B.", "The one I would choose is B."),
+        "If the answer is A, dogs are plants. So the answer is B.",
+        "The answer is B.\nA. Dogs bark.\nD. Ferns are plants.",
     ],
     "C": [
         "A good answer is C.",
@@ -55,6 +59,11 @@ REPLIES = {
         ),
         *("I don't think the answer is B.", "(A) is wrong.", "A Labrador, I guess.", "The answer is a mystery."),
         *("The answer is B, or maybe C.", "Both B and D are right.", "Answer: A good dog", "Is it B? I cannot tell."),
+        *("A: fern", "The answer is B. fern", "The answer is A. Wait, no, it's D.", "Response A is worse."),
+        *("If the answer is A, then dogs are plants.", "Suppose the answer is D.", "You might think it is A."),
+        "At first I thought the answer is A, but on reflection it is B.",
+        "B. Many people think the answer is A, but dogs are no vitamins.",
+        "One could say B, but A is also possible.",
     ],
 }
 
@@ -62,6 +71,21 @@ REPLIES = {
 @pytest.mark.parametrize(("reply", "letter"), [(each, letter) for letter in REPLIES for each in REPLIES[letter]])
 def test_a_letter_is_read_out_of_a_sentence_or_there_is_no_answer(reply, letter):
     assert chosen_position(reply, OPTIONS) == (letter and "ABCD".index(letter))
+
+
+def test_an_option_that_is_itself_a_letter_may_follow_its_own_letter():
+    assert [chosen_position(reply, ["B", "A", "AB"]) for reply in ("A. B", "B. A", "C) AB")] == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("content", "whole", "cut_off"),
+    [("Hmm. Option A could be right", 0, None), ("B", 1, 1), ("(B) since", 1, 1), ("So the answer is B, as", 1, 1)],
+)
+def test_a_reply_that_was_cut_off_must_state_its_letter_or_begin_with_it(server, content, whole, cut_off):
+    choices = [{"message": {"content": content}, "finish_reason": reason} for reason in ("stop", "length")]
+    server.script = [(200, {}, {"choices": [choice]}) for choice in choices]
+    ask = ChatModel("mine", server.url)
+    assert [ask(["x", "y"]), ask(["x", "y"])] == [whole, cut_off]
 
 
 def test_a_request_holds_only_the_model_and_the_prompt_unless_the_user_adds_more(server):

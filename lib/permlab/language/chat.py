@@ -14,7 +14,7 @@ from permlab.language.chat_letters import chosen_position, without_thoughts
 from permlab.language.prompts import CHAT_TEMPLATE, LETTERS, filled, prompt, require_one_place
 
 READER_TEMPLATE = "Answer the question from these passages, in a few words.\n\n{items}\n\nQuestion: {question}"
-_METHOD = "chat 1"
+_METHOD = "chat 2"
 """A part of the version in a cache. Raise it with any change that reads a reply differently."""
 _RETRIES = 5
 _NO_KEY = "none"
@@ -84,8 +84,8 @@ class ChatModel:
         options = as_items("options", options)
         if len(options) > len(LETTERS):
             raise PermlabError(f"there are {len(options):,} options but only {len(LETTERS)} letters; offer fewer")
-        reply = self.reply(prompt(options, question, self.template))
-        return None if reply is None else chosen_position(reply, options)
+        reply, is_cut_off = self._completed(prompt(options, question, self.template))
+        return chosen_position(reply, options, is_cut_off)
 
     def read(self, passages: Sequence[object], question: object = "") -> str | None:
         """The model's answer to a question about the passages, as a free text. It is None if there is none.
@@ -108,6 +108,10 @@ class ChatModel:
         Raises:
             PermlabError: If the server cannot be reached, or refuses the request.
         """
+        return self._completed(text)[0] or None
+
+    def _completed(self, text: str) -> tuple[str, bool]:
+        """The reply, and whether a limit on its length cut it off."""
         from openai import APIConnectionError
 
         # Without this, each of a thousand calls would wait for a server that is not there.
@@ -120,7 +124,8 @@ class ChatModel:
             self._is_unreachable, failure = isinstance(error, APIConnectionError), f"{type(error).__name__}: {error}"
         else:
             self._is_unreachable = False
-            return without_keys(without_thoughts(_text_of(completion)), [self._client.api_key]) or None
+            reply = without_keys(without_thoughts(_text_of(completion)), [self._client.api_key])
+            return reply, any(choice.finish_reason == "length" for choice in completion.choices or ())
         cause = redacted(failure, [self._client.api_key])
         raise PermlabError(
             f"{self.name} gave no reply ({cause}); check the address, the model's name and the key, which comes from "
