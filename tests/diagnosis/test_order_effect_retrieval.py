@@ -128,6 +128,20 @@ def test_neither_an_empty_nor_a_vague_reply_joins_different_answers():
     ]
 
 
+@pytest.mark.parametrize("answers", [None, ["7"]])
+def test_a_reply_that_is_part_of_a_word_or_number_is_another_answer(answers):
+    for replies in (["1", "12", "21", "1.5", "-1", "1,000"], ["No", "Norway", "I do not know"]):
+        assert replying(replies, answers=answers, metric=contains).flip_rate == 1
+    for replies in (["1", "It is 1.", "1, I think"], ["巴黎", "是巴黎"]):
+        assert replying(replies, answers=answers, metric=contains).flip_rate == 0
+    assert replying(["1", "1.0"], answers=answers, metric=lambda *pair: len(set(map(float, pair))) == 1).flip_rate == 0
+
+
+def test_a_cosine_may_exceed_one_by_rounding():
+    effect = replying(["a", "b"], answers=["a"], metric=lambda reply, answer: 1.0000001 * (reply == answer))
+    assert effect.accuracy == 0.5
+
+
 def test_a_metric_may_take_several_spellings_and_give_partial_credit():
     def any_of(reply, spellings):
         return np.float32(any(each in reply for each in spellings) / (1 + reply.endswith("?")))
@@ -153,6 +167,7 @@ def test_a_reply_that_the_metric_cannot_judge_is_a_failure_and_the_run_is_kept()
         ({"gold": [{0: -1}]}, "0 or more"),
         ({"gold": [0, 1]}, "one for each list"),
         ({"gold": [0], "returns": "value"}, "pass answers too"),
+        ({"gold": [0], "answers": ["Lima"]}, "a metric or returns='value'"),
         ({"metric": "f1"}, "pass a function"),
         ({"metric": contains, "returns": "scores"}, "returns='value'"),
         ({"metric": lambda reply, answer: 100, "answers": ["a"]}, "from 0 for a wrong reply to 1"),

@@ -68,6 +68,11 @@ def read_lists(
     columns = one_for_each("contexts", contexts), one_for_each("answers", answers), one_for_each("gold entries", gold)
     for index, (each, context, answer, relevant) in enumerate(zip(listed, *columns, strict=True)):
         items, right = as_items(f"lists[{index}]", each), right_answer(answer, returns)
+        if isinstance(right, str) and returns != "value":
+            raise PermlabError(
+                f"answers[{index}], the position of the right item, is {right!r}; pass a whole number from 0 to "
+                f"{len(items) - 1}. If your function gives texts, pass a metric or returns='value'"
+            )
         if right is not None and returns != "value":
             whole_number(f"answers[{index}], the position of the right item,", right, 0, len(items) - 1)
         given.append(

@@ -1,5 +1,6 @@
 """A user's metric: how right each reply is, and which replies are the same answer."""
 
+import re
 from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any
@@ -11,6 +12,8 @@ from permlab.diagnosis.lists.replies import MALFORMED, Reply, raised, unwrapped_
 
 Metric = Callable[[Any, Any], float]
 _SCALE = "it must give a number from 0 for a wrong reply to 1 for a right one"
+_WORD = re.compile(r"-?\d+(?:[.,]\d+)*|[^\W\d\u0e00-\U0010ffff]+|\S")
+"""A number, a word, or any other sign. Scripts from Thai on may have no spaces, so each of their signs stands alone."""
 
 
 class Grader:
@@ -18,7 +21,8 @@ class Grader:
 
     All the replies that score 1 are one answer. Two others are the same answer if their scores are equal, and the
     metric gives 1 when one of them takes the place of the right answer. A reply is compared only with the first reply
-    of each group. So "Paris or Rome" cannot join "Paris" and "Rome" into one answer.
+    of each group. So "Paris or Rome" cannot join "Paris" and "Rome" into one answer. A text that the metric finds
+    only inside a word or a number of the other, as "1" in "12", is another answer.
     """
 
     def __init__(self, metric: Metric, answer: Any) -> None:
@@ -26,7 +30,8 @@ class Grader:
         self._metric, self._answer = metric, answer
         self.grades: dict[Any, Grade] = {}
         self._failures: dict[Any, Reply] = {}
-        if answer is not None and (found := self._tried(answer, answer)) is not None and not 0 <= found <= 1:
+        found = None if answer is None else self._tried(answer, answer)
+        if found is not None and not 0 <= round(found, 6) <= 1:
             raise PermlabError(f"the metric gives {found} for the right answer itself; {_SCALE}")
 
     def graded(self, calls: Sequence[Call]) -> tuple[Call, ...]:
@@ -55,7 +60,8 @@ class Grader:
         if any(isinstance(value, str) and not any(map(str.isalnum, value)) for value in (one, other)):
             return False  # An empty text is part of every other one.
         scores = (self._tried(one, self._as_answer(other)), self._tried(other, self._as_answer(one)))
-        return any(score is not None and round(score, 6) == 1 for score in scores)
+        matches = [score is not None and round(score, 6) == 1 for score in scores]
+        return all(matches) or (any(matches) and not _is_inside_a_word(one, other))
 
     def _as_answer(self, value: Any) -> Any:
         """If the right answer is a list of its spellings, the metric expects a list."""
@@ -68,3 +74,12 @@ class Grader:
             return float(self._metric(reply, answer))
         except Exception:
             return None
+
+
+def _is_inside_a_word(one: Any, other: Any) -> bool:
+    """Whether one text is a part of the other, but not as whole words and numbers."""
+    if not isinstance(one, str) or not isinstance(other, str):
+        return False
+    short, long = sorted((one.casefold().strip(), other.casefold().strip()), key=len)
+    short_words, long_words = (f" {' '.join(_WORD.findall(text))} " for text in (short, long))
+    return short in long and short_words not in long_words
