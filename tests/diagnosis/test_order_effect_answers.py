@@ -50,6 +50,8 @@ def test_rounding_errors_are_no_effect_but_a_small_true_one_is(kind):
     [
         *[(each, (0, 1, 2, 4)) for each in ("None of these", "All of these options", "None of the options.")],
         *[(each, (0, 1, 2)) for each in ("All the above", "all of the above are correct", "Both of the above")],
+        *[(each, (0, 1, 2)) for each in ("More than one of the above", "All of the options listed above")],
+        *[(each, (0, 1, 2, 3, 4)) for each in ("1 and 2", "Both 7 and 8", "All but x")],
         *[(each, (0, 1, 2, 3, 4)) for each in ("Vitamins A and B", "x and y", "A", "All of these birds can fly")],
     ],
 )
@@ -61,7 +63,13 @@ def test_an_option_that_refers_to_others_stays_with_those_that_it_needs(option, 
     assert tuple(place for place in range(5) if len({listed[place] for listed in seen}) > 1) == movable
 
 
-@pytest.mark.parametrize("option", ["Both A and B", "A and B", "Neither (a) nor (b)", "A & B only", "A, B, and C"])
+@pytest.mark.parametrize(
+    "option",
+    [
+        *("Both A and B", "A and B", "Neither (a) nor (b)", "A & B only", "A, B, and C"),
+        *("All except A", "All of the above but (b)", "Options 1 and 3", "Both (1) and (2)"),
+    ],
+)
 def test_a_question_whose_options_name_letters_is_left_out_and_counted(option, tmp_path):
     named, seen = ["red", "green", "blue", option], []
     effect = order_effect(lambda items: seen.append(items) or 0, [named, ["x", "y"]], answers=[3, 0], max_calls=4)
@@ -78,3 +86,8 @@ def test_a_passage_is_not_taken_for_an_option():
     long = "The committee read the three reports with care. " * 3 + "It rejected all of the above."
     assert order_effect(lambda items: 0, [["x", long, "y"]]).records[0].layout.movable == (0, 1, 2)
     assert order_effect(lambda items: 0, [["x", "None of these", "y"]], gold=[0]).records[0].layout.movable == (0, 1, 2)
+
+
+@pytest.mark.parametrize("options", [["1 only", "2 only", "Both 1 and 2"], [2, 1, "Both 1 and 2"]])
+def test_numbers_that_the_other_options_hold_name_no_positions(options):
+    assert order_effect(lambda items: 0, [options]).records[0].layout.movable == (0, 1, 2)
