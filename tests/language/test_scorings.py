@@ -224,6 +224,18 @@ def test_in_sequence_the_reader_writes_what_generate_does(architecture):
     assert read._answer(PASSAGES, QUESTION) == read(PASSAGES[::-1], QUESTION)
 
 
+def test_order_effect_takes_both_readings_with_no_argument():
+    read = loaded(ParallelReader, tiny_network(), max_new_tokens=8)
+    side_by_side, ordinary = (order_effect(ask, [PASSAGES], contexts=[QUESTION]) for ask in (read, read.in_sequence))
+    assert side_by_side.flip_rate == 0 < ordinary.flip_rate and not ordinary.failures
+
+
+@pytest.mark.parametrize("kind", [OptionScorer, ParallelReader])
+def test_a_network_in_the_place_of_its_name_is_refused(kind):
+    with refused("save_pretrained"):
+        kind(tiny_network())
+
+
 def test_the_reader_refuses_what_it_cannot_do():
     with refused("cannot read the items side by side"):
         loaded(ParallelReader, tiny_network("mpt"))

@@ -41,6 +41,11 @@ class LoadedModel:
     """A cache's replies without a version are not used, since permlab 0.1 scored in another way."""
 
     def __init__(self, model: str | PathLike[str], device: Device, chat: bool = True) -> None:
+        if not isinstance(model, str | PathLike):
+            raise PermlabError(
+                f"model is a {type(model).__name__}; pass its name on the hub, or a folder into which you have saved "
+                "it and its tokenizer with save_pretrained"
+            )
         self.device = choose_device(device)
         self.tokenizer, self.network = _load(str(model))
         self.network.to(self.device, torch.float32 if self.device.type == "cpu" else None).eval()

@@ -79,6 +79,8 @@ class ParallelReader(LoadedModel):
         line_breaks = rest.removesuffix(rest.lstrip("\n")) or "\n"
         return self._answer([line_breaks.join(map(str, as_items("items", items)))], str(question))
 
+    in_sequence.returns = returns  # type: ignore[attr-defined]
+
     def _answer(self, items: Sequence[str], question: str) -> str:
         if question and "{question}" not in self.template:
             raise PermlabError("the template has no place for the question; write {question} where it goes")
