@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from permlab.language.block_attention import BlockAttention
 from permlab.language.trees import Tokens, Tree
 
 _ROWS_AT_ONCE = 8192
@@ -31,14 +32,17 @@ def tree_logits(network: Any, tree: Tree, indices: Sequence[int], cache: Any = N
     """The logits `(indices, vocabulary)` of some tokens of a tree. A `cache` is filled with the keys and values."""
     hidden = torch.finfo(network.dtype).min
     mask = torch.full((len(tree.tokens),) * 2, hidden, dtype=network.dtype, device=network.device)
-    return logits_at(
-        network,
-        indices,
-        input_ids=torch.tensor([tree.tokens], device=network.device),
-        position_ids=torch.tensor([tree.positions], device=network.device),
-        attention_mask=mask.masked_fill_(tree.visible(network.device), 0)[None, None],
-        **cache_arguments(network, cache),
-    )[0]
+    mask = mask.masked_fill_(tree.visible(network.device), 0)[None, None]
+    # On a GPU, many small calls could take longer than one large call.
+    with BlockAttention(mask) if network.device.type == "cpu" else nullcontext():
+        return logits_at(
+            network,
+            indices,
+            input_ids=torch.tensor([tree.tokens], device=network.device),
+            position_ids=torch.tensor([tree.positions], device=network.device),
+            attention_mask=mask,
+            **cache_arguments(network, cache),
+        )[0]
 
 
 def cache_arguments(network: Any, cache: Any) -> dict[str, Any]:
