@@ -1,5 +1,6 @@
 """`order_effect(OptionScorer(...), ...)` against two loops that a user could write with transformers alone."""
 
+import random
 from collections.abc import Iterator
 from itertools import permutations
 from time import process_time
@@ -15,8 +16,9 @@ from permlab.language import prompt
 from permlab.language.forward import cache_arguments
 from speed.timing import Comparison, Row
 
-COUNT = 8
-"""The last questions of the file, which no other table uses."""
+COUNT, SEED = 18, 0
+USED_FOR_TUNING = 40
+"""The first questions of the file served to profile the scorer, so the sample leaves them out."""
 
 
 def scoring() -> Iterator[Row]:
@@ -26,13 +28,14 @@ def scoring() -> Iterator[Row]:
         effect = order_effect(scorer, [options], contexts=[question], returns="scores", pinned=())
         return np.array([reply.value for _, reply in sorted(effect.records[0].calls)])
 
+    sample = random.Random(SEED).sample(range(USED_FOR_TUNING, len(questions.lists)), COUNT)
     times = np.zeros((COUNT, 3))
     largest = 0.0
-    for row, asked in enumerate(zip(questions.lists[-COUNT:], questions.contexts[-COUNT:], strict=True)):
+    for row, number in enumerate(sample):
         scores = []
         for column, work in enumerate((_batched, _with_cached_prefix, ours)):
             started = process_time()
-            scores.append(work(scorer, *asked))
+            scores.append(work(scorer, questions.lists[number], questions.contexts[number]))
             times[row, column] = process_time() - started
         assert all((each.argmax(1) == scores[0].argmax(1)).all() for each in scores), "the answers differ"
         largest = max(largest, np.abs(scores[2] - scores[0]).max())
