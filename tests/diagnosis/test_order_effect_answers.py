@@ -68,6 +68,7 @@ def test_an_option_that_refers_to_others_stays_with_those_that_it_needs(option, 
     [
         *("Both A and B", "A and B", "Neither (a) nor (b)", "A & B only", "A, B, and C"),
         *("All except A", "All of the above but (b)", "Options 1 and 3", "Both (1) and (2)"),
+        *("Same as A", "Either of the first two"),
     ],
 )
 def test_a_question_whose_options_name_letters_is_left_out_and_counted(option, tmp_path):

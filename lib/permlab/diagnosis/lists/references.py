@@ -27,10 +27,12 @@ _NAMING = [
             rf"{_ALL}(?: of)?(?: the above| these| them)?,? (?:except|but)(?: for)? (?:{_OPTIONS} )?",
             rf"{_LETTER}(?:{_AND}{_LETTER})*",
         ),
+        (rf"(?:the )?same as (?:in )?(?:{_OPTIONS} )?", _LETTER),
         (r"(?:both |(?:both )?(?:options?|answers?|choices?) )", rf"{_NUMBER}(?:{_AND}{_NUMBER})+"),
     )
 ]
-"""The forms of "both A and B", "all except A" and "options 1 and 3"."""
+"""The forms of "both A and B", "all except A", "same as A" and "options 1 and 3"."""
+_BY_PLACE = re.compile(rf"\W*{_ALL} of the (?:first|last) (?:two|three)(?: {_OPTIONS})?{_END}", re.IGNORECASE)
 _LONGEST_REFERENCE = 120
 """A longer text is a passage or an example, even if it holds words such as "all of the above"."""
 
@@ -41,7 +43,7 @@ def _text(option: object) -> str:
 
 def is_reference(option: object) -> bool:
     text = _text(option)
-    return bool(_ABOVE.search(text) or _THE_OTHERS.fullmatch(text) or _names(text))
+    return bool(_ABOVE.search(text) or _THE_OTHERS.fullmatch(text) or _BY_PLACE.fullmatch(text) or _names(text))
 
 
 def _names(text: str) -> list[str]:
@@ -57,6 +59,8 @@ def naming_letters(options: Sequence[object]) -> str | None:
     ('Both A and B', None)
     """
     for position, text in enumerate(map(_text, options)):
+        if _BY_PLACE.fullmatch(text):
+            return text
         if not (names := _names(text)):
             continue
         named = {int(name) - 1 if name.isdigit() else ord(name) - ord("a") for name in names}
