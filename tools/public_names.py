@@ -13,6 +13,7 @@ TITLES = {
     "diagnosis": "Diagnosis and lists",
     "language": "Language models",
     "training": "Training",
+    "watching": "Your own loop",
     "userdata": "Your own data",
     "datasets": "Tasks and data",
     "models": "Models",

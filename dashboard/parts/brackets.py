@@ -14,7 +14,7 @@ from permlab.sorting.proof.prover import PROOF_NODES
 from permlab.sorting.search.worst_pair import Progress, SearchStep
 from permlab.training.run import Run
 
-_SNAPSHOT_NODES = 500
+SNAPSHOT_NODES = 500
 """The budget of the proof for each snapshot. The view Constants proves more about the last one."""
 _FORGOTTEN_AFTER = 20
 """Seconds. Work stops when its page has not asked about it for this long."""
@@ -78,7 +78,7 @@ def through_training(run: Run, is_live: bool, n: int, device: str) -> dict[int, 
     keys = {step: _key_in(hash(weights), run, step) for step, weights in run.snapshots.items()}
     keys |= {} if is_live else {run.steps: run.key}
     newest_first = ((step, keys[step]) for step in sorted(keys, reverse=True))
-    return {step: of(key, n, device, proof_nodes=_SNAPSHOT_NODES) for step, key in newest_first if key is not None}
+    return {step: of(key, n, device, proof_nodes=SNAPSHOT_NODES) for step, key in newest_first if key is not None}
 
 
 @st.cache_resource(max_entries=256, show_spinner=False)

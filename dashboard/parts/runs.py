@@ -36,13 +36,16 @@ def choose(
     resets: Sequence[str] = (),
     blank: bool = False,
     labelled: bool = True,
+    watched: bool = False,
 ) -> StoredRun:
     """The run that a page shows: the link's, or else the one last chosen on any page, or else a recorded one.
 
     `resets` are the settings that fit only one run. They are removed whenever the run changes. With `blank`, the
-    menu stays empty until a run is chosen, for a page that does not show its `default`.
+    menu stays empty until a run is chosen, for a page that does not show its `default`. Watched runs have no
+    weights, so they are offered only with `watched`.
     """
-    offered = {run.name: run for run in stored_runs() if run.settings is None or suits(run)}
+    listed = (run for run in stored_runs() if watched or not run.watched)
+    offered = {run.name: run for run in listed if run.settings is None or suits(run)}
     state = session.current()
     link_decides = link.has("run") and not state.returned  # a remembered run gives way to one that was chosen later
     if blank and not state.returned and not link.has("run"):
@@ -70,7 +73,9 @@ def choose_other(first: StoredRun, default: str) -> list[StoredRun]:
 
 
 def companions(first: StoredRun) -> dict[str, StoredRun]:
-    return {run.name: run for run in stored_runs() if run.task == first.task and run.name != first.name}
+    """The other runs on the same data. Those of a watched run are all other watched runs."""
+    alike = (run for run in stored_runs() if (run.task, bool(run.watched)) == (first.task, bool(first.watched)))
+    return {run.name: run for run in alike if run.name != first.name}
 
 
 def follow(
@@ -109,6 +114,8 @@ def load(stored: StoredRun, device: str) -> Run | None:
     """The run's last checkpoint, or None if it has none yet."""
     if stored.state == "damaged":
         raise PermlabError(stored.message)
+    if stored.watched:
+        raise PermlabError(f"{stored.name} is a watched run, which has no weights; open it on the Train page")
     if not stored.version:
         return None
     kept = _kept(stored.folder, device)
@@ -146,7 +153,8 @@ def caption(stored: StoredRun) -> None:
 def status(stored: StoredRun) -> str:
     """Such as `running, step 300 of 1,500`."""
     total = stored.settings.options["steps"] if stored.settings else 0
-    return f"{stored.state}, step {stored.steps:,} of {total:,}" + (f" ({stored.message})" if stored.message else "")
+    place = f"step {stored.steps:,}" + ("" if stored.watched else f" of {total:,}")
+    return f"{stored.state}, {place}" + (f" ({stored.message})" if stored.message else "")
 
 
 @st.cache_resource(max_entries=24, show_spinner=False)

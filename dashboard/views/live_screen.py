@@ -17,9 +17,9 @@ from permlab.figures.orbit import orbit_figure
 from permlab.runs.store import StoredRun
 from permlab.training.run import Run
 
-_HEIGHT, _BRACKET_HEIGHT = 400, 140
+_HEIGHT, BRACKET_HEIGHT = 400, 140
 _ORDERS, _MOST_ELEMENTS = 200, 64
-_POINTS = 3
+POINTS = 3
 """The bracket is for sets of so many points."""
 
 
@@ -32,14 +32,14 @@ def show(stored: StoredRun, loaded: dict[str, list[Run]], device: str) -> None:
     if stored.name not in loaded:
         return
     run, identity = loaded[stored.name][0], (stored.folder, stored.version, device)
-    with solid, _unless_it_cannot_be_drawn():
+    with solid, unless_it_cannot_be_drawn():
         with st.container(horizontal=True):
             frame.page_link("Permutohedron", "Its permutohedron", run=stored.name)
             if run.task.coordinates:
                 frame.page_link("Rotations", "Turn it", run=stored.name)
         explorer.show(_permutohedron(identity, run, _example(stored)), _HEIGHT)
     with spread:
-        with _unless_it_cannot_be_drawn():
+        with unless_it_cannot_be_drawn():
             frame.page_link("Sensitivity", "Its sensitivity", run=stored.name)
             chart.show("orbit", _orbit(identity, run, _example(stored)))
         if run.key is not None:
@@ -55,7 +55,7 @@ def _example(stored: StoredRun) -> inputs.Chosen:
 
 
 @contextmanager
-def _unless_it_cannot_be_drawn() -> Iterator[None]:
+def unless_it_cannot_be_drawn() -> Iterator[None]:
     """A node of a large graph has no orbit, for example. That is no fault of the user's."""
     try:
         yield
@@ -76,7 +76,7 @@ def _permutohedron(identity: object, _run: Run, _chosen: inputs.Chosen) -> dict[
 @st.cache_resource(max_entries=8, show_spinner=False)
 def _orbit(identity: object, _run: Run, _chosen: inputs.Chosen) -> Any:
     result = sensitivity(_run.output(_chosen.label), _chosen.example, samples=_ORDERS)
-    height = _HEIGHT if _run.key is None else _HEIGHT - _BRACKET_HEIGHT - 50
+    height = _HEIGHT if _run.key is None else _HEIGHT - BRACKET_HEIGHT - 50
     drawn = orbit_figure(result, label=_chosen.quantity, height=height)
     return drawn if _run.key is None else drawn.update_layout(showlegend=False, yaxis_visible=False)
 
@@ -86,16 +86,16 @@ def is_searching(stored: StoredRun, device: str) -> bool:
     run = runs.load(stored, device)
     if run is None or run.key is None:
         return False
-    return brackets.want(list(brackets.through_training(run, stored.live, _POINTS, device).values())[:1])
+    return brackets.want(list(brackets.through_training(run, stored.live, POINTS, device).values())[:1])
 
 
 def _bracket(run: Run, is_live: bool, device: str) -> None:
     """A search takes longer than an update, so a live run shows the newest snapshot whose search has ended."""
-    asked = brackets.through_training(run, is_live, _POINTS, device)
+    asked = brackets.through_training(run, is_live, POINTS, device)
     brackets.want(list(asked.values())[:1])
     for step, bracket in asked.items():
         if result := bracket.result:
-            title = f"{_POINTS} points, step {step:,}"
-            chart.show("bracket", interval_figure(result, title, _BRACKET_HEIGHT))
+            title = f"{POINTS} points, step {step:,}"
+            chart.show("bracket", interval_figure(result, title, BRACKET_HEIGHT))
             return
     frame.small("The search for the key's constants is running.")

@@ -86,12 +86,15 @@ def _table(everything: list[StoredRun], chosen: StoredRun) -> None:
 
 
 def _code(run: StoredRun) -> None:
-    if run.settings is None:
+    if run.settings is None and not run.watched:
         frame.notice(f"{run.message}.", problem=True)
         return
     with st.container(horizontal=True, gap="medium", vertical_alignment="center"):
         frame.small(f"{runs.label(run.name)}: {runs.status(run)}")
         frame.page_link("Train", "Its curves", run=run.name)
+    if run.settings is None:
+        frame.small("Your own loop has trained this run. It holds only numbers, with no weights and no code.")
+        return
     summary = Summary.of(run.settings)
     st.code(python_for(run.name, summary), "python", wrap_lines=True)
     if command := command_for(run.name, summary):

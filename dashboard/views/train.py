@@ -14,7 +14,7 @@ from permlab.runs import jobs
 from permlab.runs.store import RECORDED, StoredRun, find_run, run_folders
 from permlab.training.run import Run
 from permlab.training.settings import Settings
-from views import live_screen, sweep
+from views import live_screen, sweep, watched
 
 SWEEP = "Sweep λ"
 FIRST_RUN = "max-transformer"
@@ -34,7 +34,8 @@ def show() -> None:
 def _one_run() -> None:
     title, left, right = st.columns([2, 6, 7], vertical_alignment="center")
     title.title("Train", anchor=False)
-    frame.hint(_hint())
+    hint = st.container()
+    watched.open_the_live_one()
     plan: list[Settings] = []
     device, preview = "auto", st.container() if upload.is_chosen() else None
     with st.sidebar, frame.messages():
@@ -51,7 +52,11 @@ def _one_run() -> None:
 
     recorded = _recorded_like(plan)
     with left:
-        shown = runs.choose(recorded or FIRST_RUN, resets=["overlay"], blank=recorded is None, labelled=False)
+        shown = runs.choose(
+            recorded or FIRST_RUN, resets=["overlay"], blank=recorded is None, labelled=False, watched=True
+        )
+    with hint:
+        frame.hint(watched.HINT if shown.watched else _hint())
     with right:
         offered = runs.companions(shown)
         overlay = link.choices(
@@ -62,6 +67,10 @@ def _one_run() -> None:
             placeholder="Overlay other runs",
             label_visibility="collapsed",
         )
+
+    if shown.watched:
+        watched.follow([shown, *(offered[name] for name in overlay)], device)
+        return
 
     def draw(current: list[StoredRun]) -> None:
         if recorded is None and not link.has("run"):

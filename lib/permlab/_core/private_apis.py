@@ -5,7 +5,7 @@ A new release of these libraries may change any of them. tests/core/test_private
 
 import inspect
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 from unittest.mock import patch
@@ -27,6 +27,16 @@ def is_batch_norm(layer: nn.Module) -> bool:
 def is_hooked(module: nn.Module) -> bool:
     """Whether a forward hook watches this module or a layer of it. A faster formula must then not skip them."""
     return any(layer._forward_hooks or layer._forward_pre_hooks for layer in module.modules())
+
+
+def forward_hooks(layers: Iterable[nn.Module]) -> list[Callable[..., Any]]:
+    """The hooks that run before and after the forward pass of these layers."""
+    return [hook for layer in layers for hook in (*layer._forward_pre_hooks.values(), *layer._forward_hooks.values())]
+
+
+def uncompiled(model: Any) -> Any:
+    """The module inside the result of `torch.compile`. Any other model is returned as it is."""
+    return dict(model.named_children()).get("_orig_mod", model) if isinstance(model, nn.Module) else model
 
 
 def replace_buffers(layer: nn.Module, replacement: Callable[[Tensor], Tensor]) -> None:

@@ -10,7 +10,10 @@ from typing import Any
 from torch import nn
 
 _DEPTH, _MOST_ITEMS = 5, 1000
-_LIBRARIES = ("torch", "numpy", "scipy", "sklearn", "pandas", "_pytest", "streamlit", "logging", "IPython")
+_LIBRARIES = (
+    "torch", "numpy", "scipy", "sklearn", "pandas", "_pytest", "streamlit", "logging", "IPython", "lightning",
+    "pytorch_lightning",
+)  # fmt: skip
 
 
 def find_modules(model: Any) -> dict[nn.Module, str]:
@@ -27,7 +30,7 @@ def find_modules(model: Any) -> dict[nn.Module, str]:
         if isinstance(value, nn.Module):
             found[value] = name
         elif depth < _DEPTH:
-            queue.extend((label or name, item, depth + 1) for label, item in _references(value))
+            queue.extend((label or name, item, depth + 1) for label, item in references(value))
     inner = {part for module in found for part in module.modules() if part is not module}
     return {module: name for module, name in found.items() if module not in inner}
 
@@ -39,7 +42,8 @@ def is_plain_object(value: Any) -> bool:
     return str(type(value).__module__).partition(".")[0] not in _LIBRARIES
 
 
-def _references(value: Any) -> Iterator[tuple[str, Any]]:
+def references(value: Any) -> Iterator[tuple[str, Any]]:
+    """What a function, a method, a container or an object refers to, each with its name if it has one."""
     if isinstance(value, MethodType):
         yield from [("", value.__self__), ("", value.__func__)]
     elif isinstance(value, partial):

@@ -103,13 +103,23 @@ class Snapshot:
             elif type(item) not in _PLAIN:
                 self.remember(item, depth + 1)
 
+    @property
+    def is_current(self) -> bool:
+        """Whether every container holds the very objects that it held."""
+        now = chain.from_iterable(self._views)
+        return list(map(len, self._containers)) == self._sizes and all(map(is_, now, self._contents))
+
+    @property
+    def has_generators(self) -> bool:
+        return bool(self._generators)
+
     def restore(self, generators: bool = False) -> bool:
         """Put back whatever has changed, and say whether anything had."""
         for restore in self._generators if generators else ():
             restore()
-        now, contents = chain.from_iterable(self._views), iter(self._contents)
-        if list(map(len, self._containers)) == self._sizes and all(map(is_, now, self._contents)):
+        if self.is_current:
             return False
+        contents = iter(self._contents)
         for container, size in zip(self._containers, self._sizes, strict=True):
             is_dict = isinstance(container, dict)
             items = list(islice(contents, size * (1 + is_dict)))
@@ -162,6 +172,8 @@ class Sandbox:
         self._wide, self._nudge = False, 0.0
         self._adopted: list[Any] = []
         self._outermost: list[nn.Module] = []
+        self._in_training: list[nn.Module] = []
+        """The modules that `adopt` has put in evaluation mode."""
         self._frozen: list[nn.Module] = []
         """The modules that the user keeps in evaluation mode while the rest of the model trains."""
 
@@ -219,9 +231,28 @@ class Sandbox:
             self._outermost.append(value)
             self._frozen += [module for module in modules.values() if value.training and not module.training]
         if switches:
+            in_training = [module for module in modules.values() if module.training]
             self._sources |= self._switched(value, training=False)
+            self._in_training += [module for module in in_training if not module.training]
         self._adopted.append(value)
         self._ready.remember(value)
+
+    def take_again(self) -> bool:
+        """Borrow the modules once more after `hand_back`, and say whether that was possible.
+
+        It is, if only the values of their tensors have changed since. That is much quicker than a new sandbox.
+        """
+        is_plain = not (self._copies or self._originals or self._handed_over.has_generators)
+        if not is_plain or not self._handed_over.is_current or any(map(_has_custom_train, self._outermost)):
+            return False
+        self._backups = {each: each.data.clone() for each in self._backups}
+        self._set_flags(training=False)
+        return True
+
+    def _set_flags(self, training: bool) -> None:
+        for state in map(vars, self._in_training):
+            if "training" in state:  # That of a TorchScript module lies outside Python.
+                state["training"] = training
 
     def _switched(self, module: nn.Module, training: bool) -> dict[Tensor, Tensor]:
         """Set a module's mode, and return the new values of the tensors to which that has written."""
@@ -287,6 +318,7 @@ class Sandbox:
         for tensor, data in self._originals.items():
             tensor.data = data
         self._restore_backups()
+        self._set_flags(training=True)  # Usually nothing else is left to restore.
         self._handed_over.restore(generators=True)
 
     def _copy(self, tensors: list[Tensor]) -> None:
@@ -331,8 +363,13 @@ class Sandbox:
 
 
 @contextmanager
-def lent(model: Any, seed: int, copies: bool = False) -> Iterator[Sandbox]:
+def lent(model: Any, seed: int, copies: bool = False, earlier: Sandbox | None = None) -> Iterator[Sandbox]:
+    """An `earlier` sandbox of the same module is used again if that is possible."""
     with borrowed_generators(seed), unusual_calls(), ExitStack() as stack:
+        if earlier and isinstance(model, nn.Module) and not copies and earlier.take_again():
+            stack.callback(earlier.hand_back)
+            yield earlier
+            return
         sandbox = Sandbox(copies)
         stack.callback(sandbox.hand_back)
         for module, owner in find_modules(model).items():

@@ -89,6 +89,10 @@ class Subject:
     needs_autograd: bool | None = None
     """Whether the model differentiates inside its forward pass, as it does for forces. A call finds that out."""
 
+    keeps_sandbox = False
+    """Whether a sandbox is kept for the next use, as suits a model that is measured again and again."""
+    _kept_sandbox: Sandbox | None = None
+
     def __init__(self, model: Any, inputs: Any, declared: Declared = Declared()) -> None:
         self.model, self.inputs, self.declared = model, inputs, declared
         if isinstance(model, nn.Module):
@@ -208,5 +212,7 @@ class Subject:
 
         With `copies`, the model works on copies of its weights, which the sandbox can widen to float64.
         """
-        with lent(self.model, seed, copies) as sandbox:
+        with lent(self.model, seed, copies, self._kept_sandbox) as sandbox:
+            self._kept_sandbox = None
             yield sandbox
+        self._kept_sandbox = sandbox if self.keeps_sandbox else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import combinations
 
@@ -152,7 +152,14 @@ def landscape(
     ([1.0, 1.0, 2.0, 2.0, 4.0, 4.0], 3.0)
     """
     orbits = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis))
-    n = orbits.sizes[row := orbits.one(example)]
+    return landscape_of(orbits, orbits.one(example), positions, faces, entry)
+
+
+def landscape_of(
+    orbits: Orbits, row: int, positions: Sequence[int] | None, faces: bool, entry: int | None
+) -> Landscape:
+    """`landscape` for inputs that have been read already."""
+    n = orbits.sizes[row]
     chosen = list(range(n)[-4:] if positions is None else positions)
     fields = {} if orbits.batch is not None else orbits.structure.schema.fields
     if indices := [key for key, each in fields.items() if orbits.axis in each.into]:
@@ -178,6 +185,13 @@ def landscape(
                 f"texts; pass the part of the model that follows their embedding, {_OR_ORDERS}"
             ) from error
     return Landscape(polytope, surface, places, at_vertices, on_surface, reading)
+
+
+def from_vertices(positions: Sequence[int], outputs: Tensor) -> Landscape:
+    """A landscape of which only the outputs at the vertices are known. Its faces are interpolated from those."""
+    polytope, places = permutohedron(len(positions)), torch.tensor(positions)
+    view = Landscape(polytope, _surface(polytope.n, 1), places, outputs, outputs, Reading(Manner(), 0, None, places))
+    return replace(view, on_surface=view.from_vertices)
 
 
 def tangent_targets(view: Landscape) -> tuple[list[tuple[int, int] | None], Tensor]:

@@ -92,21 +92,16 @@ class MotionOrbits(Orbits):
     def warnings(self) -> tuple[str, ...]:
         return *self.structure.warnings, *self.outputs.warnings
 
-    def example(self, row: int) -> Example:
-        if row not in self._examples:
-            raise PermlabError(f"example {row} is empty; choose one that has elements")
-        return self._examples[row]
-
     def at_once(self, row: int) -> int:
         elements = sum(map(self._examples[row].width, self._examples[row].slots))
         n = max(1, self.sizes[row])
         most = _PACKED_ELEMENTS_AT_ONCE // n if self.structure.packed else _PAIRS_AT_ONCE // n**2
-        return max(1, min(_ELEMENTS_AT_ONCE // elements, most))
+        return max(1, min(_ELEMENTS_AT_ONCE // elements, most, self.manner.most_at_once))
 
-    def alike(self, count: int) -> Iterator[list[int]]:
-        """All examples, in lists of equal sizes that fit into one call with `count` poses of each."""
+    def alike(self, count: int, examples: int | None = None) -> Iterator[list[int]]:
+        """All examples, or the first ones, in lists of equal sizes that fit into a call with `count` poses of each."""
         members: dict[tuple[int, ...], list[int]] = {}
-        for row, example in self._examples.items():
+        for row, example in list(self._examples.items())[:examples]:
             members.setdefault(tuple(map(example.size, example.slots)), []).append(row)
         for rows in members.values():
             step = max(1, self.at_once(rows[0]) // count)

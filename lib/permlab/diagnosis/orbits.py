@@ -6,6 +6,7 @@ another. Many orders share a call only where a comparison with that loop shows t
 
 import random
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
@@ -61,6 +62,8 @@ class Manner:
     padding: Padding | None = None
     together: dict[bool, bool] = field(default_factory=dict)
     """Whether the orders may share a call: under False those of one example, and under True those of several."""
+    most_at_once: int = sys.maxsize
+    """A limit on the examples in one call, where memory is scarce."""
 
 
 class Orbits(Subject):
@@ -94,6 +97,11 @@ class Orbits(Subject):
         """Each example that is not empty, by its place in the batch."""
         return {example.name: example for example in self._whole.examples}
 
+    def example(self, row: int) -> Example:
+        if row not in self._examples:
+            raise PermlabError(f"example {row} is empty; choose one that has elements")
+        return self._examples[row]
+
     def one(self, example: int | None) -> int:
         """Check the argument `example` of a diagnosis."""
         if example is None and len(self.sizes) != 1:
@@ -106,10 +114,11 @@ class Orbits(Subject):
     def at_once(self, row: int) -> int:
         """How many rearrangements of an example of this size may share a call."""
         if self.batch is None:
-            return max(1, _ELEMENTS_AT_ONCE // sum(map(self._examples[row].width, self._examples[row].slots)))
+            elements = sum(map(self._examples[row].width, self._examples[row].slots))
+            return max(1, min(_ELEMENTS_AT_ONCE // elements, self.manner.most_at_once))
         n = self.sizes[row]
         most = min(1024, 2**13 // n) if self.batch.x.is_cpu else 2048  # a CPU is quickest on what fits its cache
-        return max(len(self.sizes), min(most, 2**20 // n**2))
+        return min(max(len(self.sizes), min(most, 2**20 // n**2)), self.manner.most_at_once)
 
     @contextmanager
     def running(self) -> Iterator[Self]:

@@ -60,13 +60,17 @@ def orientations(
     if group.finite:
         raise PermlabError(f'{group} acts on images, and this picture is one of points; pass group="SO3" or "SO2"')
     grid = Turntable(group.dimension, step, roll)
-    tiny = Motion.about([1, 2, 3] if grid.dimension == 3 else None, _TINY_ANGLES)
     orbits = MotionOrbits(model, inputs, Declared(axes, ordered, returns, group=named_group(f"SO{grid.dimension}")))
-    row = orbits.one(example)
+    return orientations_of(orbits, orbits.one(example), grid)
+
+
+def orientations_of(orbits: MotionOrbits, row: int, grid: Turntable) -> Orientations:
+    """`orientations` for inputs that have been read already."""
+    tiny = Motion.about([1, 2, 3] if grid.dimension == 3 else None, _TINY_ANGLES)
     with orbits.running():
         parts = orbits.parts(row, Motion.joined(tiny, grid.rotations))
         given, specs = orbits.example(row), orbits.outputs.specs
-        clouds, coarsest = _clouds(given, grid.dimension), _coarsest_type(model, given)
+        clouds, coarsest = _clouds(given, grid.dimension), _coarsest_type(orbits.model, given)
         reading, warnings = orbits.reading, orbits.warnings
     responses = {}
     for path, values in parts.items():

@@ -1,7 +1,9 @@
 """Orbit variance: how much a model's output varies over the orders of one input."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -87,51 +89,68 @@ def orbit_variance(
     """
     sums_over_pairs = one_of("scaling", scaling, ("mean", "thesis")) == "thesis"
     samples = samples if samples is None else whole_number("samples", samples, 2, MAX_ORDERS)
-    if group is not None:
-        if sums_over_pairs:
-            raise PermlabError('the scaling "thesis" is a sum over pairs of orders; with a group, leave it out')
-        moved = motion_orbits(model, inputs, Declared(axes, ordered, returns, group=group), axis)
-        return _over_motions(moved, samples, as_generator(seed))
-    orbits = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis))
-    sizes, generator = orbits.sizes, as_generator(seed)
-    if not sizes:
+    if group is not None and sums_over_pairs:
+        raise PermlabError('the scaling "thesis" is a sum over pairs of orders; with a group, leave it out')
+    declared = Declared(axes, ordered, returns, group=group)
+    orbits = (
+        Orbits(model, inputs, Manner(declared, axis)) if group is None else motion_orbits(model, inputs, declared, axis)
+    )
+    if not orbits.sizes:
         raise PermlabError("the batch holds no example; pass at least one")
-    members: dict[int, list[int]] = {n: [] for n in sorted(set(sizes)) if n > 1}
-    for row, n in enumerate(sizes):
-        members.get(n, []).append(row)
-    listed, values = {n: every_order(n) for n in members if not samples}, np.zeros(len(sizes))
+    if isinstance(orbits, MotionOrbits) and not orbits.group.finite:
+        samples = samples or SAMPLED_MOTIONS
+    values, plan = np.zeros(len(orbits.sizes)), planned_moves(orbits, samples, as_generator(seed))
     with orbits.running():
-        for n, own in members.items():
-            count = samples or math.factorial(n)
-            step = 1 if orbits.batch is None else max(1, orbits.at_once(own[0]) // count)
-            for rows in (own[start : start + step] for start in range(0, len(own), step)):
-                total = count * len(rows)
-                orders = random_orders(n, total, seed=generator) if samples else torch.cat([listed[n]] * len(rows))
-                outputs = orbits.run(Moves(torch.from_numpy(np.array(rows).repeat(count)), orders)).double()
-                if sums_over_pairs and outputs.shape[-1] > 1:
-                    outputs = torch.nn.functional.normalize(outputs, dim=-1)
-                values[rows] = _variances(outputs, len(rows), bool(samples))
+        for rows, moves in plan:
+            outputs = orbits.run(moves).double()
+            if sums_over_pairs and outputs.shape[-1] > 1:
+                outputs = torch.nn.functional.normalize(outputs, dim=-1)
+            values[rows] = variances_of(outputs, len(rows), bool(samples))
     variances = torch.from_numpy(values)
+    if isinstance(orbits, MotionOrbits):
+        return OrbitVariance(variances, samples, orbits.reading, orbits.warnings)
     if sums_over_pairs:
         # (n!)² overflows from n = 99, so the product is taken in logarithms, where a variance of 0 stays 0.
-        variances = 2 * (variances.log() + 2 * torch.lgamma(torch.tensor(sizes).double() + 1)).exp()
+        variances = 2 * (variances.log() + 2 * torch.lgamma(torch.tensor(orbits.sizes).double() + 1)).exp()
     return OrbitVariance(variances, samples)
 
 
-def _over_motions(orbits: MotionOrbits, samples: int | None, generator: torch.Generator) -> OrbitVariance:
-    samples = samples or (None if orbits.group.finite else SAMPLED_MOTIONS)
-    count, values = samples or len(orbits.group.elements()), np.zeros(len(orbits.sizes))
-    with orbits.running():
-        for rows in orbits.alike(count):
-            if samples:
-                motions = orbits.drawn(rows, count, generator)
-            else:
-                motions = Motion.joined(*[orbits.group.elements()] * len(rows))
-            values[rows] = _variances(orbits.run(Poses.of(rows, motions)), len(rows), bool(samples))
-    return OrbitVariance(torch.from_numpy(values), samples, orbits.reading, orbits.warnings)
+def planned_moves(
+    orbits: Orbits, samples: int | None, generator: torch.Generator, examples: int | None = None
+) -> Iterator[tuple[list[int], Any]]:
+    """Lists of examples that may share a call, each with `samples` moves of every member, or else with all moves.
+
+    With `examples`, only so many are taken from the start of the batch.
+    """
+    if isinstance(orbits, MotionOrbits):
+        yield from _planned_poses(orbits, samples, generator, examples)
+        return
+    sizes = orbits.sizes[:examples]
+    members: dict[int, list[int]] = {n: [] for n in sorted(set(sizes)) if n > 1}
+    for row, n in enumerate(sizes):
+        members.get(n, []).append(row)
+    listed = {n: every_order(n) for n in members if not samples}
+    for n, own in members.items():
+        count = samples or math.factorial(n)
+        step = 1 if orbits.batch is None else max(1, orbits.at_once(own[0]) // count)
+        for rows in (own[start : start + step] for start in range(0, len(own), step)):
+            total = count * len(rows)
+            orders = random_orders(n, total, seed=generator) if samples else torch.cat([listed[n]] * len(rows))
+            yield rows, Moves(torch.from_numpy(np.array(rows).repeat(count)), orders)
 
 
-def _variances(outputs: Tensor, examples: int, is_sample: bool) -> np.ndarray:
+def _planned_poses(
+    orbits: MotionOrbits, samples: int | None, generator: torch.Generator, examples: int | None
+) -> Iterator[tuple[list[int], Any]]:
+    count = samples or len(orbits.group.elements())
+    for rows in orbits.alike(count, examples):
+        if samples:
+            yield rows, Poses.of(rows, orbits.drawn(rows, count, generator))
+        else:
+            yield rows, Poses.of(rows, Motion.joined(*[orbits.group.elements()] * len(rows)))
+
+
+def variances_of(outputs: Tensor, examples: int, is_sample: bool) -> np.ndarray:
     """One variance for each example, from flat outputs that hold equally many rows for one example after another."""
     changes = outputs.double().numpy(force=True).reshape(examples, len(outputs) // examples, -1)
     changes = changes - changes[:, :1]  # Equal outputs then give exactly 0.

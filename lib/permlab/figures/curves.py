@@ -57,6 +57,12 @@ def metric_figure(runs: NamedRuns, height: int = 340) -> go.Figure:
     return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(groups), yaxis=yaxis)
 
 
+def step_curve(name: str, steps: Sequence[float], values: Sequence[float], colour: str, dash: str = "solid") -> Trace:
+    """One figure over the steps of a training."""
+    line = curve(name, steps, values, "lines" if len(steps) > 5 else "lines+markers", color=colour, dash=dash)
+    return line | {"hovertemplate": "step %{x}: %{y:.4g}<br>%{fullData.name}<extra></extra>"}
+
+
 def _groups(runs: NamedRuns) -> dict[str, Sequence[Run]]:
     return {name: [each] if isinstance(each, Run) else each for name, each in runs.items()}
 
@@ -66,9 +72,7 @@ def _curve(seeds: Sequence[Run], column: str, name: str, colour: str, dash: str 
     points = list(zip(*(run.history for run in seeds), strict=False))
     steps = [rows[0]["step"] for rows in points]
     values = [[max(row[column], FLOOR) for row in rows] for rows in points]
-    mode = "lines" if len(steps) > 5 else "lines+markers"
-    line = curve(name, steps, [median(each) for each in values], mode, color=colour, dash=dash)
-    line["hovertemplate"] = "step %{x}: %{y:.4g}<br>%{fullData.name}<extra></extra>"
+    line = step_curve(name, steps, [median(each) for each in values], colour, dash)
     if len(seeds) == 1:
         return [line]
     return [line, band(name, steps, [min(each) for each in values], [max(each) for each in values], colour)]

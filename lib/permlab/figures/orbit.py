@@ -35,7 +35,12 @@ def answers_figure(traces: list[Trace], truth: float, change: str, shown: int, h
 
 
 def orbit_figure(
-    result: Sensitivity, *others: Sensitivity, label: str = "output", colour: str | None = None, height: int = 320
+    result: Sensitivity,
+    *others: Sensitivity,
+    label: str = "output",
+    colour: str | None = None,
+    height: int = 320,
+    over: str = "order",
 ) -> go.Figure:
     """Draw a histogram of a model's output over the orders of one input.
 
@@ -48,6 +53,7 @@ def orbit_figure(
         label: The label of the horizontal axis.
         colour: The colour of the bars. By default it is blue if no order changed the output, and otherwise orange.
         height: The figure's height in pixels.
+        over: What the labels call one member of the orbit, such as `"pose"`.
 
     Returns:
         A plotly figure.
@@ -63,15 +69,15 @@ def orbit_figure(
     bins = ((result.outputs[:, 0].double() - low) / width).round().long().clamp(0, BINS - 1)
     shares = bins.bincount(minlength=BINS) / len(bins)
     centres = torch.linspace(low, high, BINS, dtype=torch.float64)
-    bars = {"type": "bar", "x": centres, "y": shares, "name": "orders"}
+    bars = {"type": "bar", "x": centres, "y": shares, "name": f"{over}s"}
     below = scatter("markers", y=[-0.07 * float(shares.max())], marker_size=13, marker_color=INK)
-    given = below | {"name": "given order", "x": result.given[:1], "marker_symbol": "triangle-up"}
+    given = below | {"name": f"given {over}", "x": result.given[:1], "marker_symbol": "triangle-up"}
     worst = below | {"name": "worst", "x": result.worst_output[:1], "marker_symbol": "x-thin-open"}
-    count = f"all {len(bins):,} orders" if result.exact else f"{len(bins):,} sampled orders"
+    count = f"all {len(bins):,} {over}s" if result.exact else f"{len(bins):,} sampled {over}s"
     xaxis = {"title": literal(label), "range": [low - 2 * width, high + 2 * width]}
-    yaxis = {"title": "share of orders", "tickformat": ".0%"}
+    yaxis = {"title": f"share of {over}s", "tickformat": ".0%"}
     traces = [bars | {"marker_color": colour, "showlegend": False}, given, worst]
-    table = Table((label, "share of orders"), list(zip(centres.tolist(), shares.tolist(), strict=True)))
+    table = Table((label, f"share of {over}s"), list(zip(centres.tolist(), shares.tolist(), strict=True)))
     return figure(traces, height, table=table, title=f"Output over {count}", bargap=0.05, xaxis=xaxis, yaxis=yaxis)
 
 

@@ -111,9 +111,9 @@ def vertex_names(view: Landscape) -> list[str]:
     return ["".join("abcd"[element] for element in order) for order in view.polytope.orders.tolist()]
 
 
-def element_names(view: Landscape, example: Batch) -> list[str]:
+def element_names(view: Landscape, example: Batch | None) -> list[str]:
     """The elements at the chosen positions: themselves if they are short numbers, and otherwise letters."""
-    if len(example.values) == 1 and example.x[0].numel() == example.n:
+    if example is not None and len(example.values) == 1 and example.x[0].numel() == example.n:
         numbers = example.x.flatten().cpu()[view.positions].tolist()
         names = [f"{number:.3g}" for number in numbers]
         if max(map(len, names)) <= _LONGEST_NAME and len(set(names)) == len(set(numbers)):

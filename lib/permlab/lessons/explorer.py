@@ -21,13 +21,15 @@ export default {
   render({ model, el }) {
     const element = el.appendChild(document.createElement("div"));
     element.style.height = "440px";
-    new Explorer(element).show(model.get("picture"));
+    const explorer = new Explorer(element), show = () => explorer.show(model.get("picture"));
+    model.on("change:picture", show);
+    show();
   },
 };
 """
 
 
-class _Explorer(AnyWidget):
+class ExplorerWidget(AnyWidget):
     _esm, _css = _SCRIPT + _RENDER, _STYLE
     picture = Dict().tag(sync=True)
 
@@ -60,4 +62,4 @@ def explore_permutohedron(
         show(permutohedron_figure(panels, 0, label, 350, blended=False))
     else:
         frames = [(title, [frame_data(models[title], example, view)]) for title, view in views.items()]
-        display(_Explorer(picture=explorer_data(next(iter(views.values())), example, frames, label)))
+        display(ExplorerWidget(picture=explorer_data(next(iter(views.values())), example, frames, label)))

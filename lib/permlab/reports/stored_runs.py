@@ -1,6 +1,7 @@
 """What the Runs page and `permlab runs` say of stored runs: a row for each, and the code that loads or repeats one."""
 
 import json
+import math
 import shlex
 from datetime import datetime
 from pathlib import Path
@@ -18,6 +19,11 @@ def row(run: StoredRun, summary: Summary | None) -> dict[str, str]:
     cells = dict.fromkeys(HEADINGS, "") | {"name": run.name, "state": run.state}
     if run.started is not None:
         cells["date"] = f"{datetime.fromtimestamp(run.started):%Y-%m-%d %H:%M}"
+    if run.watched:
+        cells["task"], cells["model"] = "your own loop", run.watched.about.get("model", "")
+        for last in run.watched.history[-1:]:
+            variance = last.get("orbit_variance", math.nan)
+            cells["result"] = "" if math.isnan(variance) else f"orbit variance {variance:.3g}"
     if summary:
         cells["task"], cells["seed"] = summary.task, str(summary.seed)
         cells["model"] = summary.model

@@ -1,4 +1,4 @@
-"""A stored run as one zip file. It holds `run.json` and the weights, and none of the user's examples."""
+"""A stored run as one zip file. It holds `run.json` and the weights, or `watch.json`, and no data set."""
 
 import io
 import json
@@ -10,15 +10,17 @@ from pathlib import Path, PurePosixPath
 
 from permlab import training
 from permlab._core import PermlabError, explained
-from permlab._core.files import write_atomically
+from permlab._core.files import read_shared, write_atomically
 from permlab.runs.managing import MAX_NAME_LENGTH, is_taken, name_problem
 from permlab.runs.staging import staged
-from permlab.runs.store import StoredRun, describe_run, find_run
+from permlab.runs.store import StoredRun, describe_run, find_run, is_watched
+from permlab.runs.watched import read_watched
 from permlab.training import storage
-from permlab.training.storage import RECORD, RECORDED, runs_folder
+from permlab.training.storage import RECORD, RECORDED, WATCHED, runs_folder
 
 MAX_BYTES = 2**30
 """The most that the files of an archive may hold once they are unpacked."""
+_RECORDS = (RECORD, WATCHED)
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 _REMEDY = "choose a zip file that the Runs page or permlab runs export wrote"
 
@@ -32,11 +34,15 @@ def export_run(name: str) -> bytes:
     run = find_run(name, check=False)
     if not run.version:
         raise PermlabError(run.message if run.state == "damaged" else f"{name} has no checkpoint yet; let it train")
-    record, weights, snapshots = storage.read_run(run.folder)
-    files = {storage.weights_name(content): content for content in (weights, *snapshots.values())}
+    if run.watched:
+        files = {WATCHED: read_shared(run.folder / WATCHED)}
+    else:
+        record, weights, snapshots = storage.read_run(run.folder)
+        files = {RECORD: json.dumps(record, indent=1).encode()}
+        files |= {storage.weights_name(content): content for content in (weights, *snapshots.values())}
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for file, content in {RECORD: json.dumps(record, indent=1).encode(), **files}.items():
+        for file, content in files.items():
             archive.writestr(f"{run.folder.name}/{file}", content)
     return buffer.getvalue()
 
@@ -68,10 +74,10 @@ def _run_files(content: bytes, file_name: str) -> dict[str, bytes]:
     try:
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             members = [(PurePosixPath(member.filename).name, member) for member in archive.infolist()]
-            if (runs := sum(name == RECORD for name, _ in members)) != 1:
+            if (runs := sum(name in _RECORDS for name, _ in members)) != 1:
                 found = f"{runs} runs" if runs else f"no run, since it has no {RECORD}"
                 raise PermlabError(f"{file_name} holds {found}; {_REMEDY}")
-            wanted = {name: member for name, member in members if name == RECORD or storage.WEIGHTS.fullmatch(name)}
+            wanted = {name: member for name, member in members if name in _RECORDS or storage.WEIGHTS.fullmatch(name)}
             if sum(member.file_size for member in wanted.values()) > MAX_BYTES:
                 raise PermlabError(f"{file_name} unpacks to over {MAX_BYTES >> 20:,} MiB; copy its folder instead")
             return {name: archive.read(member) for name, member in wanted.items()}
@@ -84,6 +90,9 @@ def _run_files(content: bytes, file_name: str) -> dict[str, bytes]:
 def _check(folder: Path, file_name: str) -> None:
     """Refuse a run that would not open. The weights of a user's own module can only be checked by their checksums."""
     try:
+        if is_watched(folder):
+            read_watched(folder)
+            return
         storage.read_run(folder)
         run = describe_run(folder.name, folder)
         if run.settings is None:

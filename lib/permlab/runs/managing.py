@@ -80,6 +80,8 @@ def _changeable(name: str, change: str) -> StoredRun:
     run = find_run(name, check=False)
     if run.folder.parent != runs_folder():
         raise PermlabError(f"{name} ships with permlab, and cannot be {change}; choose a run of your own")
+    if run.watched and run.live:
+        raise PermlabError(f"{name} cannot be {change} while its loop trains; end the loop, or let it finish")
     if run.state != "damaged" and not jobs.live_jobs().keys().isdisjoint(jobs.together(run.folder)):
         raise PermlabError(f"{name} cannot be {change} while it trains; stop it, or let it finish")
     return run

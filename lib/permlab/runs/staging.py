@@ -12,12 +12,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from permlab._core.files import PARTIAL
-from permlab.training.storage import RECORD, WEIGHTS, runs_folder
+from permlab.training.storage import RECORD, WATCHED, WEIGHTS, runs_folder
 from permlab.userdata import store
 
 _STAGING, _IMPORTED = ".staging-", "run"
 _OF_VERSION_0_1 = re.compile(r"tmp[a-z0-9_]{8}")
-_FILES_OF_A_RUN = re.compile(rf"{WEIGHTS.pattern}|{re.escape(RECORD)}")
+_FILES_OF_A_RUN = re.compile(rf"{WEIGHTS.pattern}|{re.escape(RECORD)}|{re.escape(WATCHED)}")
 _FILES_OF_A_JOB = re.compile(rf"{_FILES_OF_A_RUN.pattern}|job\.json|control\.json|log\.txt")
 
 

@@ -1,5 +1,6 @@
 """The runs on this machine: the user's own, and the recorded ones that ship with permlab."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any
 from permlab import training
 from permlab._core import PermlabError
 from permlab.runs import jobs
+from permlab.runs.watched import Watched, read_watched
 from permlab.training import storage
 from permlab.training.storage import RECORDED, recorded_folder, runs_folder
 
@@ -20,9 +22,10 @@ class StoredRun:
     name: str
     folder: Path
     state: str
-    """recorded, finished, stopped, failed, damaged, one of `jobs.LIVE`, or unfinished if a script saved it early."""
+    """recorded, finished, stopped, failed, damaged, one of `jobs.LIVE`, unfinished if a script saved it early, or
+    silent if a watched loop has stopped writing."""
     stored_settings: dict[str, Any] | None = None
-    """The settings as JSON, or None if the folder is damaged."""
+    """The settings as JSON, or None if the run is watched or damaged."""
     steps: int = 0
     version: str = ""
     """Changes with every checkpoint. It is empty before the first."""
@@ -30,10 +33,12 @@ class StoredRun:
     """Why the run failed, or how it is damaged."""
     metrics: dict[str, float] = field(default_factory=dict, compare=False)
     """The final figures; empty until training ends."""
+    watched: Watched | None = field(default=None, compare=False, repr=False)
+    """The numbers of a run that `watch` has stored. Such a run has neither settings nor weights."""
 
     @cached_property
     def settings(self) -> "training.Settings | None":
-        """None if the folder is damaged."""
+        """None if the run is watched or damaged."""
         return None if self.stored_settings is None else training.Settings.from_json(self.stored_settings)
 
     @property
@@ -43,6 +48,8 @@ class StoredRun:
     @property
     def started(self) -> float | None:
         """When the run's job began, or else when the run was saved, in seconds since 1970. None for a recorded run."""
+        if self.watched:
+            return self.watched.started
         if self.state != "recorded":
             for marker in (jobs.LOG, storage.RECORD):
                 with suppress(OSError):
@@ -62,8 +69,22 @@ def run_folders() -> dict[str, Path]:
         for file in runs_folder().glob(f"*/{marker}"):
             if marker == storage.RECORD or file.with_name(jobs.JOB).exists():
                 started[file.parent] = file.stat().st_mtime
+    for file in runs_folder().glob(f"*/{storage.WATCHED}"):
+        started.setdefault(file.parent, _start_of_watched(file))
     own = {folder.name: folder for folder in sorted(started, key=started.__getitem__, reverse=True)}
     return own | {RECORDED + folder.name: folder for folder in sorted(recorded_folder().glob("*/"))}
+
+
+def _start_of_watched(file: Path) -> float:
+    """The file's own time changes with every measurement, and would reorder the menus."""
+    with suppress(OSError), file.open("rb") as opened:
+        if found := re.search(rb'"started":\s*(\d+(\.\d+)?)', opened.read(1000)):
+            return float(found[1])
+    return 0.0
+
+
+def is_watched(folder: Path) -> bool:
+    return (folder / storage.WATCHED).exists() and not (folder / storage.RECORD).exists()
 
 
 def stored_runs(*, check: bool = True) -> list[StoredRun]:
@@ -92,6 +113,9 @@ def describe_run(name: str, folder: Path, *, check: bool = True) -> StoredRun:
 
 
 def _as_stored(name: str, folder: Path) -> StoredRun:
+    if is_watched(folder):
+        run = read_watched(folder)
+        return StoredRun(name, folder, run.state, None, run.steps, str(run.written), run.message, watched=run)
     # The job is read first, so that a finished state never comes with an older checkpoint.
     job = jobs.read_job(folder) if (folder / jobs.JOB).exists() else {}
     state = job.get("state", "recorded" if folder.parent != runs_folder() else "finished")

@@ -17,6 +17,8 @@ from permlab._core.files import read_shared
 
 FORMAT = 1
 RECORD = "run.json"
+WATCHED = "watch.json"
+"""The one file of a run that `watch` has stored. Such a run has no weights."""
 WEIGHTS = re.compile(r"weights-[0-9a-f]{16}\.safetensors")
 RECORDED = "recorded-"
 """The names of the runs that ship with permlab begin with this."""
@@ -61,6 +63,8 @@ def damaged(folder: Path, cause: str) -> PermlabError:
 
 def read_record(folder: Path) -> dict[str, Any]:
     if not (folder / RECORD).is_file():
+        if any((place / WATCHED).is_file() for place in (folder, runs_folder() / folder)):
+            raise PermlabError(f"{folder.name} is a watched run, which has no weights; open it on the Train page")
         raise PermlabError(
             f"{folder} holds no run, since {RECORD} is missing; pass a folder that run.save() wrote, "
             "or a name that permlab runs lists"

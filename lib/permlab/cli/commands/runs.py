@@ -103,6 +103,8 @@ def import_(file: Annotated[Path, typer.Argument(help="A zip file from permlab r
 def repeat(name: Name, device: Device = "auto") -> None:
     """Train a run anew, with the same data, settings and seed."""
     run = stored.store.find_run(name)
+    if run.watched:
+        raise PermlabError(f"{name} was trained by your own loop, whose code is not stored; run that loop again")
     if run.settings is None:
         raise PermlabError(run.message)
     if run.settings.module:

@@ -4,6 +4,6 @@ The browser gets every vertex, tangent and snapshot at once, so its controls nee
 `permutohedron_figure` is the still picture of the same data, for files and reports.
 """
 
-from permlab.figures.explorer.data import Frame, explorer_data, frame_data, geometry, source
+from permlab.figures.explorer.data import Frame, explorer_data, frame_data, geometry, source, vertex_frame
 
-__all__ = ["Frame", "explorer_data", "frame_data", "geometry", "source"]
+__all__ = ["Frame", "explorer_data", "frame_data", "geometry", "source", "vertex_frame"]

@@ -29,7 +29,8 @@ class Explorer {
     const { vertex, toward } = this.form.elements;
     offer(vertex, data.names.map((name, index) => [name, index]));
     offer(toward, (data.directions ?? []).map(({ name }) => [name, name]));
-    this.form.hidden = !this.hasTangents;
+    this.form.hidden = !this.hasTangents && data.panels[0].frames.length < 2;
+    for (const label of this.form.querySelectorAll(":scope > label")) label.hidden = !this.hasTangents;
     this.form.querySelector(".time").hidden = data.panels[0].frames[0].step === null;
     this.draw();
   }
@@ -155,6 +156,7 @@ class Explorer {
     if (!this.hasAnswers) drawColourScale(svg, data, look.range, scaleLeft, top + 2 * em, Math.max(height - top - 5 * em, em), font);
     this.walk = { layer: shape(svg, "g"), box: { left: width - walkWidth, top: 0, width: walkWidth, height }, font };
     if (this.hasTangents) this.drawWalk();
+    this.drawTime();
   }
 
   // The solids share their scales. Arrows are never magnified so much that rounding would look like a slope.
@@ -174,8 +176,13 @@ class Explorer {
     drawSoftPermutation(layer, this.data, state.vertex, direction, share, box, font);
     const controls = this.form.elements;
     controls.epsilon.max = this.reach;
-    const values = { vertex: state.vertex, toward: direction.name, epsilon, distance: epsilon.toFixed(2), time: state.time };
+    const values = { vertex: state.vertex, toward: direction.name, epsilon, distance: epsilon.toFixed(2) };
     for (const [name, value] of Object.entries(values)) controls[name].value = value;
+  }
+
+  drawTime() {
+    const controls = this.form.elements;
+    controls.time.value = this.state.time;
     controls.time.disabled = controls.play.disabled = this.data.panels.every(({ frames }) => frames.length < 2);
     const word = this.animation?.isPlay ? "Pause" : "Play";
     if (controls.play.textContent !== word) controls.play.textContent = word;

@@ -50,12 +50,11 @@ def frame_data(
         blended: Whether the faces show the output on blends of the orders.
         gradient: Whether the faces also show the gradient of that output.
     """
-    coloured = [view.at_vertices, *([view.on_surface] if blended else [])]
-    frame: Frame = {"step": step, "outputs": view.at_vertices.tolist(), "range": span(*coloured)}
-    frame["spread"] = "0, to rounding" if view.within_rounding else f"{view.spread:.3g}"
+    frame = vertex_frame(view, step)
     if tangents:
         frame["slopes"] = slopes_at(model, example, view, range(len(view.at_vertices))).nan_to_num().tolist()
     if blended:
+        frame["range"] = span(view.at_vertices, view.on_surface)
         frame["triangles"] = view.on_surface[view.surface.triangles].mean(1).tolist()
     if gradient:
         places, vectors = gradient_field(model, example, view)
@@ -63,9 +62,15 @@ def frame_data(
     return frame
 
 
+def vertex_frame(view: Landscape, step: int | None) -> Frame:
+    """The part of `frame_data` that needs no model."""
+    spread = "0, to rounding" if view.within_rounding else f"{view.spread:.3g}"
+    return {"step": step, "outputs": view.at_vertices.tolist(), "range": span(view.at_vertices), "spread": spread}
+
+
 def explorer_data(
     view: Landscape,
-    example: Batch,
+    example: Batch | None,
     panels: Sequence[tuple[str, Sequence[Frame]]],
     label: str = "output",
     more_targets: Mapping[str, Tensor] | None = None,
@@ -74,7 +79,7 @@ def explorer_data(
 
     Args:
         view: The `landscape` of any of the models. It gives the geometry.
-        example: The batch of one, whose elements name the vertices.
+        example: The batch of one, whose elements name the vertices. Without it, letters do.
         panels: For each solid, its title and its frames.
         label: What the output is.
         more_targets: Doubly stochastic matrices toward which the user can walk, besides those of the tangents.

@@ -146,7 +146,7 @@ def drop_empty_sweeps(deleted: str) -> None:
 
 def _is_planned(run: StoredRun, planned: dict[str, dict[str, Any]]) -> bool:
     """The settings must agree too, since another run may have taken the name of a deleted one."""
-    if run.name not in planned:
+    if run.name not in planned or run.watched:
         return False
     if run.stored_settings in (None, planned[run.name]):  # This usual case needs no torch.
         return True

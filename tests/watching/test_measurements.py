@@ -1,0 +1,178 @@
+"""What a watcher measures, against the diagnoses and against plain loops."""
+
+import math
+from itertools import permutations
+
+import pytest
+import torch
+from torch import nn
+
+import permlab
+from permlab.diagnosis import tangents_at
+from permlab.figures import watched as figures
+from permlab.figures.turntable import turntable_data
+from permlab.pooling import OrderingPooling
+from permlab.watching.sphere import as_orientations
+from watched_loops import batch, network, train
+
+
+def once(model, inputs, **options):
+    with permlab.watch(model, inputs, **options) as watcher:
+        return watcher.run
+
+
+def test_figures_come_at_every_hundredth_step():
+    with permlab.watch(network(), batch()[0], start=50) as watcher:
+        steps = [watcher.steps for _ in range(260) if watcher.step(loss=torch.tensor(2.0), metric=3)]
+    assert steps == [100, 200, 300]
+    assert [row["step"] for row in watcher.run.history] == [50, 100, 200, 300, 310]
+    assert (watcher.run.history[1]["loss"], watcher.run.history[1]["your metric"]) == (2, 3)
+    assert not any(watcher.step() for _ in range(100))
+
+
+def test_the_trained_model_has_the_figures_that_the_diagnoses_give():
+    model, (x, y) = network(), batch()
+    with permlab.watch(model, x, targets=y, every=4, budget=None) as watcher:
+        kept = x.clone()
+        x.zero_()  # A loader may do that.
+        train(model, lambda loss: watcher.step())
+    run, view = watcher.run, permlab.landscape(model, kept, example=0)
+    assert run.history[-1]["orbit_variance"] == pytest.approx(permlab.orbit_variance(model, kept, samples=4).mean, 1e-4)
+    assert run.history[-1]["metric"] == pytest.approx((model.eval()(kept) - y).abs().mean().item(), 1e-5)
+    assert run.history[-1]["metric"] != run.history[-1]["metric_permuted"]
+    looped = [model(kept[:1, [0, *order]]).item() for order in permutations(range(1, 5))]
+    assert sorted(run.pictures[-1].outputs) == pytest.approx(sorted(looped), abs=1e-5)
+    slopes = [tangent.slope for tangent in tangents_at(model, kept, view, 7)]
+    assert run.pictures[-1].slopes[7] == pytest.approx(slopes, abs=1e-5)
+    assert run.pictures[0].outputs != pytest.approx(run.pictures[-1].outputs, abs=1e-3)
+
+
+def test_the_dependence_begins_at_the_first_layer_that_mixes_positions():
+    changes = once(network(), batch()[0]).pictures[0].layers
+    assert [name for name, change in changes.items() if change] == ["2", "3", "4", "5"]
+
+
+def test_an_invariant_model_is_flat_everywhere_and_its_key_is_stored():
+    model = nn.Sequential(nn.Linear(2, 2), OrderingPooling(permlab.fan(3)), nn.Linear(15, 1))
+    run = once(model, batch()[0])
+    assert run.history[0]["orbit_variance"] < 1e-12
+    assert set(run.pictures[0].layers.values()) == {0}
+    assert figures.watched_permutohedron(run)["panels"][0]["frames"][0]["spread"] == "0, to rounding"
+    assert run.keys == {"1": model[1].key.tolist()}
+
+
+def test_a_deep_model_shows_a_limited_number_of_layers_from_its_start_to_its_end():
+    blocks = nn.Sequential(*(nn.Sequential(nn.Linear(2, 2), nn.Tanh()) for _ in range(60)))
+    names = list(once(nn.Sequential(blocks, nn.Flatten(), nn.Linear(10, 1)), batch()[0]).pictures[0].layers)
+    assert (len(names) <= 24, len(names) > 12, names[-1]) == (True, True, "2")
+
+
+class Tokens(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.places = nn.Embedding(9, 3), nn.Embedding(6, 3)
+
+    def forward(self, ids, mask):
+        return ((self.words(ids) * self.places.weight[: ids.shape[1]]) * mask[..., None]).sum(1)
+
+
+def test_padded_tokens_get_vertices_without_tangents_and_an_accuracy():
+    model, ids = Tokens(), torch.randint(1, 9, (4, 6))
+    mask = torch.arange(6) < torch.tensor([[2], [5], [6], [3]])
+    right = model(ids, mask).argmax(1)
+    run = once(model, {"ids": ids, "mask": mask}, targets=torch.cat([right[:3], (right[3:] + 1) % 3]), entry=2)
+    looped = [model(ids[1:2, [0, *order]], mask[1:2, :5])[0, 2].item() for order in permutations(range(1, 5))]
+    assert sorted(run.pictures[0].outputs) == pytest.approx(sorted(looped), abs=1e-5)
+    assert (run.pictures[0].slopes, run.problems) == ([], {})
+    assert (run.about["metric"], run.history[0]["metric"]) == ("accuracy", 0.75)
+
+
+def test_targets_of_elements_follow_them_and_leave_out_the_padding():
+    x, mask = torch.randn(3, 5, 2), torch.arange(5) < torch.tensor([[5], [3], [4]])
+    targets = (2 * x).masked_fill(~mask[..., None], 99)
+    row = once(lambda x, mask: 2 * x, permlab.Sets(x, mask), targets=targets).history[0]
+    assert (row["orbit_variance"], row["metric"], row["metric_permuted"]) == (0, 0, 0)
+
+
+def test_the_nodes_of_a_pyg_batch_have_their_own_targets():
+    from torch_geometric.data import Batch, Data
+    from torch_geometric.nn import GCNConv
+
+    layer = GCNConv(2, 3)
+    rings = [torch.stack([torch.arange(n), torch.arange(n).roll(1)]) for n in (4, 6)]
+    graphs = Batch.from_data_list([Data(torch.randn(edges.shape[1], 2), edges) for edges in rings])
+    run = once(
+        lambda data: layer(data.x, data.edge_index), graphs, targets=layer(graphs.x, graphs.edge_index).argmax(1)
+    )
+    assert (run.problems, run.history[0]["metric"], run.history[0]["metric_permuted"]) == ({}, 1, 1)
+    assert len(run.pictures[0].outputs) == 24
+
+
+def test_binary_targets_ask_for_a_metric():
+    x, y = batch()
+    assert "pass metric=" in once(network(), x, targets=y > 1).problems["metric"]
+    run = once(lambda x: x[..., 0].amax(1), x, targets=y > 1, metric=lambda out, y: ((out > 1) == y).float().mean())
+    assert run.history[0]["metric"] == 1
+
+
+@pytest.mark.parametrize("points", [5, 70])
+@pytest.mark.parametrize("tilt", [0.0, 0.5])
+def test_with_a_group_the_stored_sphere_is_that_of_orientations(tilt, points):
+    def model(pos):
+        offsets = pos - pos.mean(1, keepdim=True)
+        return {"energy": offsets.square().sum((1, 2)) + tilt * offsets[..., 2].amax(1), "forces": offsets + tilt}
+
+    pos, returns = torch.randn(2, points, 3), {"energy": "b", "forces": permlab.Vectors("b n xyz")}
+    run = once(model, pos, group="E3", returns=returns)
+    stored, _ = as_orientations(run.sphere)
+    direct = permlab.orientations(model, pos, example=0, step=stored.grid.step, returns=returns)
+    for name, response in direct.outputs.items():
+        torch.testing.assert_close(stored.outputs[name].errors, response.errors, atol=1e-4, rtol=1e-4)
+        assert stored.outputs[name].within_rounding == (not tilt)
+    expected = permlab.orbit_variance(model, pos, group="E3", returns=returns, samples=4).mean
+    assert run.history[0]["orbit_variance"] == pytest.approx(expected, abs=1e-8)
+    assert (run.problems, turntable_data({"model": stored})["label"]) == ({}, "energy")
+
+
+def test_a_group_of_images_is_visited_whole():
+    model, images = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Flatten(), nn.Linear(32, 1)), torch.randn(3, 1, 6, 6)
+    options = {"group": "D4", "axes": permlab.Image("b _ h w")}
+    run = once(model, images, **options)
+    assert run.history[0]["orbit_variance"] == pytest.approx(permlab.orbit_variance(model, images, **options).mean)
+    assert (run.orbit.exact, len(run.orbit.outputs), run.sphere, run.problems) == (True, 8, None, {})
+
+
+def test_a_diverged_model_gives_nan_and_recovers():
+    model = network()
+    with permlab.watch(model, batch()[0], every=1, budget=None) as watcher:
+        model[5].bias.data.fill_(math.inf)
+        assert math.isnan(watcher.step(loss=math.inf)["orbit_variance"])
+        model[5].bias.data.zero_()
+        assert watcher.step()["orbit_variance"] > 0
+    assert len(figures.watched_curves({"run": watcher.run}, "orbit_variance").data[0].x) == 2
+
+
+@pytest.mark.parametrize(("cost", "examples"), [(0.001, 32), (0.05, 10)])
+def test_on_a_simulated_clock_the_budget_holds(monkeypatch, cost, examples):
+    """A step takes 0.03 s, and the model takes `cost` for 25 examples."""
+    clock = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+
+    def model(x):
+        clock[0] += cost * len(x) / 25
+        return x[:, 0]
+
+    with permlab.watch(model, torch.randn(32, 6)) as watcher:
+        for _ in range(20_000):
+            clock[0] += 0.03
+            watcher.step()
+    assert clock[0] / 600 - 1 < 0.05
+    assert (len(watcher.run.pictures) > 5, len(watcher.run.history)) == (True, 201)
+    assert watcher.run.history[-1]["examples"] in range(examples - 1, examples + 1)
+
+
+@pytest.mark.parametrize("wrong", [{"every": 0}, {"name": "../x"}, {"samples": 1}, {"group": "SO9"}, {"budget": -1}])
+def test_a_wrong_argument_is_refused_before_the_training_begins(wrong, home):
+    with pytest.raises(permlab.PermlabError):
+        permlab.watch(network(), batch()[0], **wrong)
+    assert not home.exists()
