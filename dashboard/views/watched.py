@@ -107,7 +107,8 @@ def _permutohedron(run: Watched) -> None:
     if picture := watched_permutohedron(run):
         explorer.show(picture, _HEIGHT)
     else:
-        frame.small(f"There is no permutohedron: {run.problems.get('permutohedron', 'no set of elements has been measured')}.")
+        reason = run.problems.get("permutohedron", "no set of elements has been measured")
+        frame.small(f"There is no permutohedron: {reason}.")
 
 
 def _sphere(run: Watched) -> None:
