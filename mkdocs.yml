@@ -94,6 +94,7 @@ nav:
       - lists.md
       - language.md
       - data.md
+      - watch.md
       - own-module.md
       - training.md
       - diagnosis.md

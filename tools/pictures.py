@@ -23,6 +23,7 @@ LINKS = {
     "prompts-parallel": "/prompts?scoring=parallel",
     "prompts-retrieval": "/prompts?view=Retrieval&question=4&position=5",
     "train": "/train?run=recorded-max-mlp",
+    "watch": "/train?run=mine",
     "sensitivity": "/sensitivity?",
     "choice-of-k": "/sensitivity?view=The+choice+of+k",
     "permutohedron": "/permutohedron?",
@@ -61,6 +62,11 @@ def terminal_picture(browser: BrowserContext, command: str) -> bytes:
         return page.locator("pre").screenshot()
 
 
+def run_first_example(page: str) -> None:
+    example = (FOLDER.parent / page).read_text(encoding="utf-8").partition("```python\n")[2].partition("```")[0]
+    subprocess.run([sys.executable, "-c", example], check=True)
+
+
 def save_small(name: str, screenshot: bytes) -> None:
     """Save a PNG with as many colours as fit into `MAX_BYTES`."""
     picture = Image.open(io.BytesIO(screenshot)).convert("RGB")
@@ -79,6 +85,8 @@ def main(names: list[str]) -> None:
     FOLDER.mkdir(exist_ok=True)
     with serving() as server, chromium() as browser:
         for name in names or [*LINKS, *COMMANDS]:
+            if name == "watch":
+                run_first_example("watch.md")
             if name in LINKS:
                 save_small(name, dashboard_picture(browser, server.address + LINKS[name]))
             else:

@@ -11,7 +11,7 @@ import torch
 from reporting import hardware, markdown
 
 from permlab import PermlabError
-from speed import audits, commands, diagnoses, growth, library, motions, questions, stacks
+from speed import audits, commands, diagnoses, growth, library, motions, questions, stacks, watching
 from speed.timing import CPU, Row
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
@@ -71,6 +71,7 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "diagnoses": diagnoses.diagnoses,
     "motions": motions.motions,
     "questions": questions.questions,
+    "watch": watching.watching,
 }
 ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {
     "gpu-sort": partial(library.sorting, CUDA),

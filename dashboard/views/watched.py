@@ -86,8 +86,7 @@ def _draw(current: list[StoredRun], device: str) -> None:
 
 
 def _description(run: Watched) -> list[str]:
-    model = [f"{run.about['model']} on {run.about.get('hardware', '')}"] if "model" in run.about else []
-    return [*model, f"measuring has added {run.share:.1%} to the loop's time"] if run.share else model
+    return [f"{run.about['model']} on {run.about.get('hardware', '')}"] if "model" in run.about else []
 
 
 def _remarks(run: Watched) -> None:
@@ -97,7 +96,8 @@ def _remarks(run: Watched) -> None:
         earlier = f" They began with {counts[0]:g}, which took too long." if len(counts) > 1 else ""
         frame.small(
             f"The curves use {plural(int(counts[-1]), 'example')} of the watched batch, in {members} each.{earlier} "
-            f"The other pictures show example {run.about.get('example')}."
+            f"The other pictures show example {run.about.get('example')}. "
+            f"Measuring has taken {run.share:.1%} of the time."
         )
     for part, problem in run.problems.items():
         frame.notice(f"Missing: the {part}, because of this: {problem}.", problem=part == "orbit variance")

@@ -152,7 +152,7 @@ def test_a_diverged_model_gives_nan_and_recovers():
     assert len(figures.watched_curves({"run": watcher.run}, "orbit_variance").data[0].x) == 2
 
 
-@pytest.mark.parametrize(("cost", "examples"), [(0.001, 32), (0.05, 10)])
+@pytest.mark.parametrize(("cost", "examples"), [(0.001, 32), (0.05, 7)])
 def test_on_a_simulated_clock_the_budget_holds(monkeypatch, cost, examples):
     """A step takes 0.03 s, and the model takes `cost` for 25 examples."""
     clock = [0.0]

@@ -65,7 +65,7 @@ class Watched:
     precision: str
     """The type of the outputs, which says how large rounding is."""
     share: float
-    """The time spent on measuring, relative to that of the loop."""
+    """The share of the time that measuring has taken."""
     problems: dict[str, str]
     """For each thing that could not be measured, the reason."""
     history: list[dict[str, float]]

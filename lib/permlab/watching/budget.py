@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import torch
 
-_SHARE_OF_THE_CURVES, _LEAST_SHARE_OF_THE_PICTURES = 0.65, 0.125
+_SHARE_OF_THE_CURVES, _LEAST_SHARE_OF_THE_PICTURES = 0.8, 0.15
 """Parts of the budget."""
 _FREE_SECONDS = 0.2
 """Reading the inputs and filling caches happens once. Were it charged, a tiny model would wait long for pictures."""
@@ -39,8 +39,8 @@ class Budget:
 
     @property
     def used(self) -> float:
-        """The time of the measurements so far, relative to that of the loop."""
-        return self._spent / self._loop if self._loop else 0.0
+        """The share of the time so far that the measurements have taken."""
+        return self._spent / (self._loop + self._spent) if self._loop else 0.0
 
     @contextmanager
     def pause(self) -> Iterator[None]:
@@ -60,6 +60,7 @@ class Budget:
             elif self._share is not None:
                 earned, drawn = self._share * self._interval, self._drawn
                 self._credit += max(earned - (cost - drawn), _LEAST_SHARE_OF_THE_PICTURES * earned) - drawn
+                self._credit = min(self._credit, 3 * self._last_picture)  # A long wait buys no burst of pictures.
 
     @property
     def allows_a_picture(self) -> bool:

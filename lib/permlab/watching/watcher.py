@@ -48,7 +48,7 @@ def watch(
     examples: int = 32,
     samples: int = 4,
     entry: int = 0,
-    budget: float | None = 0.04,
+    budget: float | None = 0.03,
     start: int = 0,
     folder: str | os.PathLike[str] | None = None,
     seed: int = 0,
