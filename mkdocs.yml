@@ -91,6 +91,7 @@ nav:
       - dashboard.md
       - audit.md
       - rotations.md
+      - expressivity.md
       - lists.md
       - language.md
       - data.md

@@ -29,6 +29,7 @@ LINKS = {
     "permutohedron": "/permutohedron?",
     "lipschitz": "/lipschitz?source=[I+1]&n=3",
     "rotations": "/rotations?turn=-130&tilt=20",
+    "expressivity": "/graphs?view=Expressivity",
     "runs": "/runs?",
     "results": "/results?table=breg-max",
 }

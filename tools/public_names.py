@@ -11,6 +11,7 @@ TITLES = {
     "auditing": "The audit",
     "calling": "Declaring inputs and outputs",
     "diagnosis": "Diagnosis and lists",
+    "separation": "Expressivity",
     "language": "Language models",
     "training": "Training",
     "watching": "Your own loop",
@@ -53,6 +54,7 @@ INNER_RESULTS = (
     "permlab.diagnosis.lists.CurvePoint",
     "permlab.diagnosis.lists.ListRecord",
     "permlab.runs.Outcome",
+    "permlab.separation.Counts",
     "permlab.symmetry.turntable.Turntable",
     "permlab.training.Settings",
 )

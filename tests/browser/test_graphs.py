@@ -64,3 +64,14 @@ def test_sensitivity_shows_the_trade_offs(page):
     expect(page.get_by_text("4 steps a run")).to_be_visible()
     expect(page.get_by_role("button", name="Stop")).to_have_count(0)
     wait_until(lambda: trace(page, "unit-output", "ordinary training", "x")[-1] == 4)
+
+
+def test_one_id_separates_the_molecules_that_gin_confuses(page):
+    page.goto("/graphs?view=Expressivity")
+    expect(page.get_by_role("status").first).to_contain_text("0 of 4 pairs")
+    assert trace(page, "expressivity", "pairs", "x") == [0, 0, 4, 4]
+    assert len(trace(page, "confused-1", "nodes", "text")) == 6
+    page.get_by_text("RP-GIN, 1 id", exact=True).last.click()
+    expect(page.get_by_role("status").first).to_contain_text("4 of 4 pairs")
+    page.goto("/graphs?graphs=Decalin and bicyclopentyl&round=9")
+    expect(page.get_by_role("status").first).to_contain_text("Yet they are not isomorphic")

@@ -33,7 +33,7 @@ def test_ids_never_separate_isomorphic_graphs_and_the_placing_shown_bears_the_ve
 
 def test_too_many_placings_are_refused():
     with refused("give ids to fewer nodes"):
-        pooled_refinement(csl_graph(60, 2), csl_graph(60, 3), 2)
+        pooled_refinement(csl_graph(400, 2), csl_graph(400, 3), 2)
 
 
 @pytest.mark.parametrize(

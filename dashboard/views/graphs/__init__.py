@@ -3,9 +3,14 @@
 import streamlit as st
 
 from parts import link
-from views.graphs import molecule, networks, refinement
+from views.graphs import expressivity, molecule, networks, refinement
 
-VIEWS = {"Colour refinement": refinement, "GIN and RP-GIN": networks, "Molecule": molecule}
+VIEWS = {
+    "Colour refinement": refinement,
+    "GIN and RP-GIN": networks,
+    "Molecule": molecule,
+    "Expressivity": expressivity,
+}
 
 
 def show() -> None:

@@ -11,6 +11,7 @@ from permlab._core import PermlabError
 from permlab.cli.commands.audit import audit
 from permlab.cli.commands.dashboard import dashboard
 from permlab.cli.commands.doctor import doctor
+from permlab.cli.commands.expressivity import expressivity
 from permlab.cli.commands.inspect import inspect
 from permlab.cli.commands.lipschitz import lipschitz
 from permlab.cli.commands.notebooks import notebooks
@@ -26,6 +27,7 @@ app.command()(dashboard)
 app.command()(train)
 app.add_typer(runs, name="runs")
 app.command()(audit)
+app.command()(expressivity)
 app.command()(order_effect)
 app.command()(inspect)
 app.command()(strength)

@@ -6,8 +6,16 @@ from itertools import product
 import networkx as nx
 
 from permlab._core import PermlabError
+from permlab.datasets.smiles import parse_smiles
 
 MAX_TYPED_NODES = 64
+CONFUSED_MOLECULES = (
+    {"decalin": "C1CCC2CCCCC2C1", "bicyclopentyl": "C1CCC(C1)C1CCCC1"},
+    {"bicyclo[2.2.0]hexane": "C1CC2CCC12", "bicyclopropyl": "C1CC1C1CC1"},
+    {"octahydropentalene": "C1CC2CCCC2C1", "bicyclobutyl": "C1CC(C1)C1CCC1"},
+    {"cubane": "C12C3C4C1C5C2C3C45", "cuneane": "C12C3C4C3C1C5C2C45"},
+)
+"""Pairs of saturated hydrocarbons, with their SMILES. An atom's usual features follow from its number of bonds."""
 _HOW = "write one edge a line, as in 'a b', or paste a graph6 string"
 
 
@@ -29,6 +37,15 @@ def rook_and_shrikhande() -> tuple[nx.Graph, nx.Graph]:
         return graph
 
     return on_torus((0, 1), (0, 2), (1, 0), (2, 0)), on_torus((0, 1), (1, 0), (1, 1))
+
+
+def skeleton(smiles: str, name: str = "") -> nx.Graph:
+    """The bonds between a molecule's atoms other than hydrogen. Reading them needs RDKit."""
+    molecule = parse_smiles(smiles)
+    graph = nx.empty_graph(molecule.GetNumAtoms())
+    graph.add_edges_from((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()) for bond in molecule.GetBonds())
+    graph.name = name
+    return graph
 
 
 def parse_graph(text: str, name: str = "the graph") -> nx.Graph:

@@ -16,6 +16,7 @@ from permlab.figures.orbit import answers_figure
 from permlab.figures.table import Table
 from permlab.figures.theme import (
     DEPENDS_ON_ORDER,
+    GREY,
     INK,
     INVARIANT,
     NEUTRAL,
@@ -26,6 +27,7 @@ from permlab.figures.theme import (
     literal,
 )
 from permlab.figures.traces import links, scatter
+from permlab.separation.result import Expressivity, described
 from permlab.symmetry.refinement import Refinement
 
 
@@ -45,7 +47,7 @@ def refinement_figure(
     return graph_figure(graph, [colour + 1 for colour in colours], marker, title, height)
 
 
-def graph_figure(graph: Any, numbers: Sequence[int], marker: Mapping[str, Any], title: str, height: int) -> go.Figure:
+def graph_figure(graph: Any, numbers: Sequence[Any], marker: Mapping[str, Any], title: str, height: int) -> go.Figure:
     """A networkx graph with a number in each node. A regular or disconnected graph is drawn on a circle."""
     adjacency = torch.from_numpy(nx.to_numpy_array(graph, weight=None))
     if nx.is_connected(graph) and not nx.is_regular(graph):
@@ -110,6 +112,28 @@ def relabelling_figure(answers: Mapping[str, Tensor], truth: int, quantity: str,
     ]
     yaxis = {"title": literal(quantity), "range": [-0.05, 1.05]}
     return answers_figure(traces, truth, "relabelling", 8, height, yaxis)
+
+
+def expressivity_figure(result: Expressivity, name: str, height: int = 340) -> go.Figure:
+    """The pairs that a model tells apart, above those that colour refinement does with 0, 1 and 2 ids."""
+    counts = [result.distinguished, *result.refinement]
+    labels = [literal(name), "Colour refinement", "with 1 id", "with 2 ids"][: len(counts)]
+    colours = [DEPENDS_ON_ORDER if result.depends_on_order else INVARIANT, *[GREY] * len(result.refinement)]
+    bars = {"type": "bar", "name": "pairs", "orientation": "h", "x": counts, "y": labels, "marker": {"color": colours}}
+    places = ["inside" if 2 * count > result.pairs else "outside" for count in counts]
+    bars |= {"text": [f"{count:,}" for count in counts], "textposition": places}
+    xaxis = {"title": f"pairs, out of {result.pairs:,}", "range": [0, result.pairs], "tickformat": "~s"}
+    xaxis |= {"dtick": 1} if result.pairs < 8 else {}
+    yaxis = {"autorange": "reversed", "type": "category"}
+    return figure([bars], height, title="Pairs that are told apart", showlegend=False, xaxis=xaxis, yaxis=yaxis)
+
+
+def confused_figure(result: Expressivity, side: int, height: int = 340) -> go.Figure:
+    """One of the smallest two graphs that a model confuses. Its nodes have no numbers, which leaves room for edges."""
+    assert result.smallest_confused is not None
+    graph = result.smallest_confused[side]
+    marker = {"color": NEUTRAL[side], "size": 18 if len(graph) <= 16 else 7}
+    return graph_figure(graph, [""] * len(graph), marker, str(graph.name) or described(graph), height)
 
 
 def _paint(colour: int) -> str:

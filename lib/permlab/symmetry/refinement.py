@@ -1,20 +1,17 @@
 """Colour refinement, the one-dimensional Weisfeiler–Leman test. It bounds what message passing can tell apart."""
 
-import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import permutations
 from typing import Any
 
 import networkx as nx
 
 from permlab._core import PermlabError, whole_number
+from permlab.symmetry.placements import Coloured, alike
 
-MAX_WORK = 1_000_000
-"""The limit of `pooled_refinement` on the number of nodes and edge ends, summed over all ways to place the ids."""
-_ROUNDS = 15
-"""The most rounds at that size. Smaller graphs may take more, in proportion."""
+MAX_WORK = 15_000_000
+"""The limit of `refine_colours` on the number of nodes and edge ends, summed over all rounds."""
 
 
 @dataclass(frozen=True)
@@ -90,36 +87,60 @@ def pooled_refinement(first: nx.Graph, second: nx.Graph, ids: int) -> PooledRefi
     """
     graphs = _neighbours([first, second])
     ids = whole_number("the number of ids", ids, 0, min(map(len, graphs)))
-    if sum(math.perm(len(graph), ids) * (len(graph) + sum(map(len, graph))) for graph in graphs) > MAX_WORK:
-        raise PermlabError(f"these graphs have too many ways to place {ids} ids; give ids to fewer nodes")
-    ways = [(side, named) for side, graph in enumerate(graphs) for named in permutations(range(len(graph)), ids)]
-
-    def refined(chosen: Sequence[tuple[int, tuple[int, ...]]]) -> Refinement:
-        colours = [[way.index(i) + 1 if i in way else 0 for i in range(len(graphs[side]))] for side, way in chosen]
-        return _refine([graphs[side] for side, _ in chosen], colours)
-
-    results: list[dict[tuple[int, ...], list[tuple[int, ...]]]] = [defaultdict(list), defaultdict(list)]
-    for (side, named), colours in zip(ways, refined(ways).rounds[-1], strict=True):
-        results[side][tuple(sorted(colours))].append(named)
-    tallies = [Counter({result: len(found) for result, found in side.items()}) for side in results]
+    _, placed = alike([Coloured(graph, [0] * len(graph)) for graph in graphs], ids)
+    tallies = [Counter(side.results.tolist()) for side in placed]
     # Each graph shows a result that it has more often than the other. If it has none, any that both have will do.
     picks = [next(iter(tallies[side] - tallies[1 - side] or tallies[0] & tallies[1])) for side in (0, 1)]
-    examples = tuple(side[pick][0] for side, pick in zip(results, picks, strict=True))
+    ways = (side.ways[side.results.tolist().index(pick)] for side, pick in zip(placed, picks, strict=True))
+    examples = tuple(tuple(way.tolist()) for way in ways)
+    colours = [
+        [way.index(node) + 1 if node in way else 0 for node in range(len(graph))]
+        for graph, way in zip(graphs, examples, strict=True)
+    ]
     choices = tuple(tally.total() for tally in tallies)
-    return PooledRefinement(tallies[0] != tallies[1], choices, examples, refined(list(enumerate(examples))))
+    return PooledRefinement(tallies[0] != tallies[1], choices, examples, _refine(graphs, colours))
+
+
+def pooled_classes(
+    graphs: Sequence[nx.Graph], most_ids: int, colours: Sequence[Sequence[Hashable]] | None = None
+) -> list[list[int]]:
+    """For 0 to `most_ids` ids, a number for each graph. Pooled refinement separates graphs whose numbers differ.
+
+    More ids separate all that fewer do, so they are placed only in the graphs that are still alike.
+
+    >>> import networkx as nx
+    >>> triangles = nx.disjoint_union(nx.cycle_graph(3), nx.cycle_graph(3))
+    >>> pooled_classes([nx.cycle_graph(6), nx.path_graph(6), triangles], 1)
+    [[0, 1, 0], [0, 1, 2]]
+    """
+    first = _numbered([[0] * len(graph) for graph in graphs] if colours is None else colours)
+    coloured = [Coloured(*each) for each in zip(_neighbours(graphs), first, strict=True)]
+    groups, found = [list(range(len(graphs)))], []
+    for ids in range(most_ids + 1):
+        finer = []
+        for group in groups:
+            parts = alike([coloured[index] for index in group], ids)[0] if len(group) > 1 else [[0]]
+            finer += [[group[place] for place in part] for part in parts]
+        groups = finer
+        numbers = {index: group[0] for group in groups for index in group}
+        found.append([numbers[index] for index in range(len(graphs))])
+    return found
 
 
 def _neighbours(graphs: Sequence[nx.Graph]) -> list[list[list[int]]]:
     if isinstance(graphs, nx.Graph) or not graphs or not all(isinstance(graph, nx.Graph) for graph in graphs):
         raise PermlabError("colour refinement reads a list of networkx graphs; for one graph pass [graph]")
-    numbered = map(nx.convert_node_labels_to_integers, graphs)
-    return [[[other for _, other in graph.edges(node)] for node in graph] for graph in numbered]
+    numbers = ({node: number for number, node in enumerate(graph)} for graph in graphs)
+    return [
+        [[number[other] for _, other in graph.edges(node)] for node in graph]
+        for graph, number in zip(graphs, numbers, strict=True)
+    ]
 
 
 def _refine(neighbours: Sequence[list[list[int]]], colours: Sequence[Sequence[Hashable]]) -> Refinement:
     rounds, work = [_numbered(colours)], sum(len(lists) + sum(map(len, lists)) for lists in neighbours)
     while True:
-        if len(rounds) * work > _ROUNDS * MAX_WORK:
+        if len(rounds) * work > MAX_WORK:
             raise PermlabError(
                 f"the colours still split after {len(rounds) - 1} rounds; pass smaller graphs, or fewer ids"
             )

@@ -97,6 +97,11 @@ class AuditedSubject(Subject):
         """The rounding unit of the arithmetic in which the model runs."""
         return torch.finfo(self.precision).eps
 
+    @property
+    def rounding_unit(self) -> float:
+        """The coarsest rounding unit that has been seen in the model or in its outputs."""
+        return max(self.rounding, self._coarsest, self.arithmetic.coarsest)
+
     def _precision_in_use(self) -> torch.dtype:
         """The precision of a model that was given float64. Outside torch, it may round to less in any case."""
         returned = next((each for each in _NARROW if self._coarsest == torch.finfo(each).eps), torch.float64)
@@ -304,9 +309,9 @@ class AuditedSubject(Subject):
         return values.where(whole & (bool(self.sandbox.weights) or not whole.all()), values * (1 + self._nudge))
 
     @contextmanager
-    def nudged(self, step: int) -> Iterator[None]:
+    def nudged(self, step: int, least_unit: float = _LEAST_NUDGE_UNIT) -> Iterator[None]:
         """Scale features and weights very slightly. Tied values stay tied, but the rounding errors change."""
-        unit = max(self.rounding, self._coarsest, self.arithmetic.coarsest, _LEAST_NUDGE_UNIT)
+        unit = max(self.rounding_unit, least_unit)
         nudge = unit * (_FIRST_NUDGE + _NUDGE_STEP * step)
         has_floats = self.sandbox.weights or self._nudged_keys
         with temporarily(self, _nudge=nudge), temporarily(self.arithmetic, nudge=0.0 if has_floats else nudge):

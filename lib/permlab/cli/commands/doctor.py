@@ -138,10 +138,10 @@ def _recorded() -> str:
 
 
 def _data() -> Iterator[Check]:
-    for name, task in datasets.TASKS.items():
-        if task.file:
-            found = task.file.find()
-            absent = f"not on this machine; the first run downloads it. To work offline: {task.file.remedy}"
+    for name, source in (*datasets.TASKS.items(), *datasets.SUITES.items()):
+        if source.file and "/" not in name:  # A part of a suite is in the file of the whole.
+            found = source.file.find()
+            absent = f"not on this machine; the first run downloads it. To work offline: {source.file.remedy}"
             yield Check(f"{name} data", "ok" if found else "note", str(found or absent))
 
 
