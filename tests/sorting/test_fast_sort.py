@@ -27,6 +27,21 @@ def plain(values):
     return values.sort(dim=-2, descending=True, stable=True).values
 
 
+def test_off_the_cpu_a_sort_is_stable_only_for_a_derivative_and_nothing_is_read_back(monkeypatch):
+    asked, sort = [], torch.Tensor.sort
+    monkeypatch.setattr(torch.Tensor, "sort", lambda self, **how: asked.append(how["stable"]) or sort(self, **how))
+    x, key = torch.empty(4, 5, 2, device="meta"), torch.empty(2, 3, device="meta")  # Reading a value would raise.
+    sort_embedding(x, key)
+    with torch.no_grad():
+        sort_embedding(x, key.clone().requires_grad_())
+    assert asked == [False, False]
+    sort_embedding(x, key.clone().requires_grad_())
+    func.vmap(lambda each: sort_embedding(each, key))(x.clone().requires_grad_())
+    with forward_ad.dual_level():
+        sort_embedding(forward_ad.make_dual(x, x), key)
+    assert asked[2:] == [True, True, True]
+
+
 def among(*specials):
     def make(shape):
         chosen = torch.tensor(specials, dtype=torch.float64)[torch.randint(len(specials), shape)]

@@ -22,7 +22,8 @@ def sort_embedding(x: ArrayLike, key: ArrayLike, mask: ArrayLike | None = None) 
 
     Args:
         x: Sets of shape `(..., n, d)`.
-        key: The matrix A, of shape `(d, D)`.
+        key: The matrix A, of shape `(d, D)`. One that is on a GPU is not searched for NaN and infinity, since that
+            would make each call wait. Such an entry then shows in its column of the result.
         mask: `(..., n)`, True at real elements. The real rows are sorted, and zeros follow them.
 
     Returns:
@@ -31,8 +32,8 @@ def sort_embedding(x: ArrayLike, key: ArrayLike, mask: ArrayLike | None = None) 
     >>> sort_embedding([[1, 5], [2, 3]], [[1, 0, 1], [0, 1, 1]]).tolist()
     [[2.0, 5.0, 6.0], [1.0, 3.0, 5.0]]
     """
-    x, key = as_float(x, "x"), as_key(key)
-    if x.ndim < 2 or x.shape[-1] != len(key):
+    x, key = as_float(x, "x"), as_key(key, may_wait=False)
+    if x.ndim < 2 or x.shape[-1] != key.shape[0]:
         raise PermlabError(
             f"x has shape {tuple(x.shape)} but the key has {len(key)} rows; "
             f"pass sets of shape (..., n, {len(key)}), or a key with one row for each feature"

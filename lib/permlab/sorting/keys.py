@@ -17,15 +17,16 @@ MAX_SUBSETS = 2_000_000
 """The limit on C(D, d)·d, the size of a list of every d columns."""
 
 
-def as_key(key: ArrayLike) -> Tensor:
-    """Check that `key` is a finite, non-empty matrix."""
+def as_key(key: ArrayLike, may_wait: bool = True) -> Tensor:
+    """Check that `key` is a finite, non-empty matrix. Without `may_wait`, no value is read back from a GPU."""
     matrix = as_tensor(key, "the key")
     if matrix.ndim != 2 or matrix.numel() == 0:
         raise PermlabError(
             f"the key has shape {tuple(matrix.shape)}; pass a (d, D) matrix, with a row for each feature "
             "and a column for each direction, such as [[1, 0, 1], [0, 1, 1]]"
         )
-    return matrix if torch.compiler.is_compiling() else require_finite(matrix, "the key")  # A trace has no values.
+    has_values = (may_wait or matrix.is_cpu) and not torch.compiler.is_compiling()
+    return require_finite(matrix, "the key") if has_values else matrix
 
 
 def checked_key(key: ArrayLike) -> Tensor:

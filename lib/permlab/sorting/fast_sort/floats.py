@@ -24,14 +24,17 @@ _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 def sort_down(values: Tensor, overwrite: bool = False) -> Tensor:
-    """Each column of `(..., n, D)` in decreasing order. NaN comes first, and ties keep their order.
+    """Each column of `(..., n, D)` in decreasing order. NaN comes first, and in a derivative ties keep their order.
 
     With `overwrite`, the result may take the memory of `values`, which the caller must then not use again.
     """
+    if not values.is_cpu:  # Only a derivative shows the order of ties, and on a GPU keeping it takes longer.
+        is_stable = _is_transformed() or _has_derivative(values)
+        return values.sort(dim=-2, descending=True, stable=is_stable).values
     if not _numpy_may_read(values):
         return values.sort(dim=-2, descending=True, stable=True).values
     numbers = _as_array(values)
-    if values.requires_grad or unpack_dual(values).tangent is not None or _has_nan_or_negative_zero(numbers):
+    if _has_derivative(values) or _has_nan_or_negative_zero(numbers):
         return _Rearranged.apply(values)
     if overwrite and _each_block_is_contiguous(numbers):
         ordered = numbers.ravel("K").reshape(numbers.shape)
@@ -41,16 +44,22 @@ def sort_down(values: Tensor, overwrite: bool = False) -> Tensor:
     return torch.from_numpy(ordered.reshape(values.shape)).to(values.dtype)
 
 
+def _has_derivative(values: Tensor) -> bool:
+    return values.requires_grad or unpack_dual(values).tangent is not None
+
+
+def _is_transformed() -> bool:
+    """Whether anything records or transforms what torch does. A derivative may then be taken later."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing() or private_apis.operations_are_intercepted()
+
+
 def _numpy_may_read(values: Tensor) -> bool:
-    """Whether the numbers are in the CPU's memory, and nothing records or transforms what torch does with them."""
+    """Whether there are enough ordinary numbers in the CPU's memory."""
     return (
-        not torch.compiler.is_compiling()
-        and not torch.jit.is_tracing()
+        not _is_transformed()
         and type(values) in (Tensor, torch.nn.Parameter)
-        and values.is_cpu
         and values.dtype in _FLOATS
         and values.numel() * (values.shape[-2] - 1).bit_length() >= LEAST_WORK
-        and not private_apis.operations_are_intercepted()
     )
 
 
