@@ -12,6 +12,7 @@ from torch.testing import assert_close
 from permlab import Birkhoff, Graphs, all_orders, orbit_distance, orbit_variance, sort_embedding
 from permlab._core import as_generator
 from permlab.datasets.examples import GraphList, take
+from permlab.training.executors import PlainExecutor
 from permlab.training.loop import Trainer
 from permlab.training.settings import Settings
 from speed.timing import CPU, Comparison, Row, duration, seconds
@@ -110,7 +111,6 @@ def penalty(device: torch.device) -> Iterator[Row]:
     small_steps = Birkhoff(style="finite-differences")
     for model in ("transformer", "gru"):
         plain, ours = (Trainer(Settings.of("max", model, penalty=each), device) for each in (None, small_steps))
-        plain.device_step = None  # A penalised step is never a CUDA graph, so the plain one may not be one either.
         batch = plain.run.model.standardize(take(plain.data.inputs, plain.data.train[:64]).to(device))
         assert_close(small_steps.with_outputs(ours.run.model.network, batch)[0], batch.feed(plain.run.model.network))
         comparison = Comparison.of(partial(plain.step, 10), partial(ours.step, 10), 25, device)
@@ -142,14 +142,19 @@ def penalty_profile(device: torch.device) -> Iterator[Row]:
         yield {"Part of a penalised step": name, "Time": duration(spent), "Of a plain step": f"{spent / step:.0%}"}
 
 
+def without_graphs(settings: Settings, device: torch.device) -> Trainer:
+    trainer = Trainer(settings, device)
+    trainer.executor = PlainExecutor([trainer])
+    return trainer
+
+
 def throughput(device: torch.device) -> Iterator[Row]:
     """Training on the device, against one thread of the CPU."""
     pairs = [("max", "transformer"), ("variance", "gru"), ("digits", "sort"), ("csl", "rp-gin")]
     for task, model in [*pairs, ("proteins", "ordering")]:
         settings, row = Settings.of(task, model), {"Examples a second": f"`{model}` on `{task}`"}
         trainers = {"CPU": Trainer(settings, CPU), "GPU": Trainer(settings, device)}
-        trainers["GPU, without CUDA graphs"] = Trainer(settings, device)
-        trainers["GPU, without CUDA graphs"].device_step = None
+        trainers["GPU, without CUDA graphs"] = without_graphs(settings, device)
         for name, trainer in trainers.items():
             spent = np.median([seconds(partial(trainer.step, 25), trainer.run.device) for _ in range(5)])
             row[name] = f"{25 * settings.options['batch_size'] / spent:,.0f}"

@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from permlab import Sets, identity_and_ones, orbit_variance, train
 from permlab.datasets import qm9
-from permlab.datasets.augmentation import as_copies
+from permlab.datasets.augmentation import orders_of_copies
 from permlab.pooling.kernels import KernelPooling
 from permlab.pooling.last_column import LastColumnPooling
 from permlab.pooling.ordering import OrderingPooling
@@ -53,7 +53,8 @@ def test_set2set_agrees_with_pytorch_geometric():
 
 def test_augmentation_has_a_fixed_number_of_copies():
     sets = Sets(torch.arange(9.0).expand(200, 9), (torch.arange(9) < 8).expand(200, 9))
-    seen = as_copies(sets, torch.zeros(200).long(), torch.arange(200) % 5, seed=0).x.unique(dim=0)
+    orders = orders_of_copies(sets.mask.sum(1), 9, torch.zeros(200).long(), torch.arange(200) % 5, seed=0)
+    seen = sets.permute(orders).x.unique(dim=0)
     assert len(seen) == 5
     assert seen[0].tolist() == list(range(9))
     assert (seen[:, -1] == 8).all()

@@ -21,8 +21,7 @@ from permlab.datasets.objectives import Regression
 from permlab.models import MODELS, Architecture
 from permlab.models.flat import MLP
 from permlab.runs.sweeps import local, running
-from permlab.training import Settings, loop
-from permlab.training.device_step import DeviceStep
+from permlab.training import Settings, executors, loop
 from sweeping import stamps, trained_here
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -88,7 +87,7 @@ CHANGES = {
         TASKS, "small", replace(TASKS["small"], metric=TASKS["variance"].metric)
     ),
     "loss": lambda patch, folder: patch.setattr(Regression, "loss", lambda self, outputs, *_: outputs.square().mean()),
-    "schedule": lambda patch, folder: patch.setattr(loop, "one_cycle", lambda fraction: 1.0),
+    "schedule": lambda patch, folder: patch.setattr(executors, "one_cycle", lambda fraction: 1.0),
     "penalty": lambda patch, folder: patch.setattr(Birkhoff, "strength_at", lambda self, progress: 0.0),
 }
 
@@ -122,10 +121,12 @@ def test_a_docstring_the_version_and_unrelated_code_keep_the_runs(no_workers, mo
 
 
 def test_what_training_keeps_for_speed_does_not_change_a_key(no_workers):
-    grid = sweep_grid("max", "sort", options={"steps": 2})
+    x = torch.rand(40, 3)
+    grid = [Settings.of((x, x.mean(1)), nn.Linear(3, 1), steps=2)]
     swept(grid)
-    on_device = DeviceStep([loop.Trainer(grid[0], "cpu")])  # It shares its data with the next run, as on a GPU.
-    assert swept(grid).reused == 1 and on_device.batches
+    other = loop.Trainer(Settings.of((x, x.mean(1)), nn.Linear(3, 1)), "cpu")
+    other.step()  # The parameters of its module's forward are now kept.
+    assert swept(grid).reused == 1
 
 
 def test_a_users_module_is_known_by_its_code_and_its_initial_weights(no_workers):
@@ -300,9 +301,9 @@ def test_a_run_of_the_first_version_is_not_used_if_its_replay_differs(no_workers
 
 def test_a_run_of_the_first_version_serves_only_the_code_that_first_replayed_it(no_workers, home, monkeypatch):
     shutil.copytree(RELEASED / "a9bc82d" / "sweeps", home / "sweeps")
-    grid, usual = sweep_grid("max", "mlp", options={"steps": 6, "width": 4}), loop.one_cycle
+    grid, usual = sweep_grid("max", "mlp", options={"steps": 6, "width": 4}), executors.one_cycle
     assert swept(grid).reused == 1
-    monkeypatch.setattr(loop, "one_cycle", lambda fraction: usual(fraction) if fraction < 0.9 else 0.0)
+    monkeypatch.setattr(executors, "one_cycle", lambda fraction: usual(fraction) if fraction < 0.9 else 0.0)
     assert swept(grid).reused == 0
 
 

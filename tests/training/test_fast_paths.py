@@ -5,11 +5,10 @@ import torch
 from torch.testing import assert_close
 
 import added_models as added
-from cuda_stand_in import imitate_cuda_graphs
+from cuda_stand_in import imitated_card
 from permlab import train, train_many
 from permlab.training import Settings, Trainer
-from permlab.training.cuda_graphs import GraphedCalls
-from permlab.training.device_step import DeviceStep, step_side_by_side
+from permlab.training.executors import CudaExecutor
 from permlab.training.many import TrainerGroup
 
 OPTIONS = {"steps": 10, "batch_size": 8, "learning_rate": 0.02, "weight_decay": 0.1}
@@ -52,7 +51,7 @@ def test_the_seed_fixes_what_an_added_model_draws(build, monkeypatch):
 
 
 def is_stacked(task, model):
-    return bool(TrainerGroup([Settings.of(task, model, seed=seed) for seed in range(3)], "cpu")._stacked)
+    return len(TrainerGroup([Settings.of(task, model, seed=seed) for seed in range(3)], "cpu").executors) == 1
 
 
 @pytest.mark.parametrize("build", STACKABLE + WITHOUT_EARLY_EFFECT)
@@ -70,45 +69,47 @@ def test_a_model_that_sees_its_padding_is_stacked_only_where_there_is_none(monke
     assert is_stacked("max", model) and not is_stacked("digits", model)
 
 
-@pytest.fixture
-def graphs_on_the_cpu(monkeypatch):
-    imitate_cuda_graphs(monkeypatch)
-    monkeypatch.setattr("permlab.training.device_step.uses_cuda_graphs", lambda device: True)
-
-
-def with_graphs(step):
-    step.calls = GraphedCalls(torch.device("cpu"))
-    return step
-
-
-@pytest.mark.parametrize("build", [added.TiedWeights, added.Frozen, added.BatchNorm, *CHANGING])
-def test_a_run_that_is_offered_a_graph_is_the_plain_run(build, monkeypatch, graphs_on_the_cpu):
+@pytest.mark.parametrize("build", CHANGING)
+def test_a_model_whose_state_changes_is_offered_no_graph(build, monkeypatch):
     settings = Settings.of("max", added.add(build, monkeypatch), **OPTIONS)
-    fast, plain = Trainer(settings, "cpu"), Trainer(settings, "cpu")
-    plain.device_step = None
-    if fast.device_step:
-        with_graphs(fast.device_step)
-    for trainer in (fast, plain):
-        added.seed_global_generators()
-        trainer.step(10)
-    assert_close(weights(fast.run), weights(plain.run), rtol=1e-3, atol=1e-4)
-    assert bool(fast.device_step and fast.device_step.calls.graphs) == (build not in CHANGING)
+    with imitated_card(monkeypatch) as device:
+        assert not isinstance(Trainer(settings, device).executor, CudaExecutor)
 
 
-@pytest.mark.parametrize(("build", "seeds"), [(added.BatchNorm, 1), (added.TiedWeights, 3)])
-def test_checking_a_graph_changes_no_bit_of_the_training(build, seeds, monkeypatch, graphs_on_the_cpu):
+@pytest.mark.parametrize(("build", "seeds"), [(added.Frozen, 1), (added.BatchNorm, 1), (added.UnusedWeights, 3)])
+def test_a_run_with_a_graph_is_the_plain_run(build, seeds, monkeypatch):
     plan = [Settings.of("max", added.add(build, monkeypatch), seed=seed, **OPTIONS) for seed in range(seeds)]
-    graphed, plain = (DeviceStep([Trainer(settings, "cpu") for settings in plan]) for _ in range(2))
-    step_side_by_side([with_graphs(graphed), plain], 10)
-    assert graphed.calls.graphs and torch.equal(graphed.loss_sums, plain.loss_sums)
-    assert [each.run.weights() for each in graphed.trainers] == [each.run.weights() for each in plain.trainers]
+    plain = Trainer(plan[-1], "cpu")
+    plain.step(10)
+    with imitated_card(monkeypatch) as device:
+        group = TrainerGroup(plan, device)
+        group.step(10)
+        graphed = torch.stack(group.trainers[-1]._losses).cpu()
+    assert_close(graphed, torch.stack(plain._losses), rtol=1e-4, atol=0)
+    assert all(each.calls.graphs for each in group.executors)
 
 
-def test_a_graph_that_differs_from_the_plain_step_is_dropped(monkeypatch, graphs_on_the_cpu):
-    """The step is made directly, as if the model's noise had escaped the earlier check."""
-    trainer = Trainer(Settings.of("max", added.add(added.NumpyNoise, monkeypatch), **OPTIONS), "cpu")
-    step = with_graphs(DeviceStep([trainer]))
-    added.seed_global_generators()
-    step_side_by_side([step], 10)
-    assert not step.calls.graphs
-    assert {int(state["step"]) for state in step.optimizer.state.values()} == {10}
+class Merging(torch.nn.Linear):
+    """It changes its weights whenever its mode is set, as a layer does that merges an adapter."""
+
+    def train(self, mode=True):
+        self.weight.data *= 1.5 if mode else 0.5
+        return super().train(mode)
+
+
+class LeavesTraining(torch.nn.BatchNorm1d):
+    def forward(self, x):
+        outputs, self.training = super().forward(x), False
+        return outputs
+
+
+@pytest.mark.parametrize("layer", [lambda: Merging(4, 4), lambda: LeavesTraining(4)], ids=["merging", "leaving"])
+def test_steps_in_one_call_are_steps_in_many_calls_also_if_modes_matter(layer):
+    x = torch.randn(40, 4, generator=torch.Generator().manual_seed(0))
+    settings = Settings.of((x, x.sum(1)), lambda: torch.nn.Sequential(layer(), torch.nn.Linear(4, 1)), **OPTIONS)
+    at_once, singly = Trainer(settings, "cpu"), Trainer(settings, "cpu")
+    at_once.step(3)
+    for _ in range(3):
+        assert singly.run.weights() != at_once.run.weights()
+        singly.step()
+    assert singly.run.weights() == at_once.run.weights()

@@ -55,7 +55,7 @@ def test_a_stacked_run_follows_the_single_run_of_its_seed(task, model, more):
     plan = [Settings.of(task, model, seed=seed, **SMALL, **more) for seed in (3, 4, 5)]
     assert stacks_of(plan) == [[0, 1, 2]]
     group = after_steps(TrainerGroup(plan, "cpu"))
-    assert group._stacked
+    assert len(group.executors) == 1
     together = [outputs(trainer) for trainer in group.trainers]
     alone = [outputs(after_steps(Trainer(settings, "cpu"))) for settings in plan]
     assert_close(together, alone, rtol=1e-4, atol=1e-3)

@@ -7,12 +7,12 @@ import torch
 from torch import nn
 
 import permlab
+from cuda_stand_in import imitated_card
 from permlab import PermlabError
 from permlab.datasets.augmentation import rotated
 from permlab.symmetry import Motion, Sets
-from permlab.training import device_step
+from permlab.training import executors
 from permlab.training.loop import Trainer
-from permlab.training.points import with_tangent_prop
 from permlab.training.settings import Settings, models_for
 from permlab.training.stack import can_stack
 
@@ -70,7 +70,9 @@ def test_tangent_prop_is_the_mean_squared_slope(outputs):
         return network(torch.cat([Motion.about(axis, angle).turn(x[..., :3]), x[..., 3:]], -1))
 
     expected = sum(((at(axis, 1e-6) - at(axis, -1e-6)) / 2e-6).square().sum(1).mean() for axis in np.eye(3))
-    found = with_tangent_prop(lambda batch: (batch.feed(network), 0), network, Sets(x), 3, 2.0)[1]
+    loss = Trainer(Settings.of("ethanol", "offsets", tangent_prop=2.0), "cpu").executor.loss
+    loss.network = network
+    found = loss._with_slopes(None, Sets(x))[1]
     assert torch.allclose(found, 2 * expected)
     gradients = (torch.autograd.grad(each, network[1].weight)[0] for each in (found, 2 * expected))
     assert torch.allclose(*gradients, atol=1e-6)
@@ -89,10 +91,12 @@ def test_every_model_takes_both_beside_the_birkhoff_penalty(model):
 
 
 def test_the_fast_paths_decline_what_they_cannot_do(monkeypatch):
-    monkeypatch.setattr(device_step, "uses_cuda_graphs", lambda device: True)
     for options in ({}, {"rotations": True}, {"tangent_prop": 1.0}):
         settings = Settings.of((ARCS, RADII[:, 0]), "deepsets", coordinates=2, **options)
-        assert can_stack(settings) == device_step.can_step_on_device(Trainer(settings, "cpu")) == (not options)
+        assert can_stack(settings) == (not options)
+        with imitated_card(monkeypatch) as device:
+            has_graphs = isinstance(Trainer(settings, device).executor, executors.CudaExecutor)
+        assert has_graphs == ("tangent_prop" not in options)
 
 
 def test_a_stack_has_the_curves_of_its_single_runs():

@@ -40,6 +40,30 @@ def frozen_layers(module: nn.Module) -> list[str]:
     return [name for name, layer in layers.items() if not layer.training]
 
 
+class TrainingMode:
+    """Switches a module as if `train` were called before each step and `eval` after it, but only where that matters.
+
+    Between two steps it matters if a layer has changed its mode, or has a `train` method of its own.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module, self.layers, self.modes = module, list(module.modules()), list[bool]()
+        foreign = (type(layer) for layer in self.layers if not type(layer).__module__.startswith("permlab."))
+        self.has_effects = any(kind.train is not nn.Module.train for kind in foreign)
+
+    def begin_step(self) -> None:
+        if self.has_effects or self.modes != [layer.training for layer in self.layers]:
+            self.end()
+            self.module.train()
+            self.modes = [layer.training for layer in self.layers]
+
+    def end(self) -> None:
+        """Put the module in evaluation mode, if a step has begun."""
+        if self.modes:
+            self.module.eval()
+            self.modes = []
+
+
 @contextmanager
 def tapped(model: Any, name: str, act: Callable[[Tensor], Tensor | None]) -> Iterator[None]:
     """Pass a layer's output to `act`, which may return a replacement.

@@ -51,4 +51,6 @@ def generator_states() -> list[torch.Tensor]:
 
 
 def _torch_generators() -> list[torch.Generator]:
-    return [torch.default_generator, *torch.cuda.default_generators]  # CUDA's appear once it is in use.
+    """CUDA's appear once it is in use. Their states cannot be read or set while a CUDA graph is recorded."""
+    is_recording = torch.cuda.default_generators and torch.cuda.is_current_stream_capturing()
+    return [torch.default_generator, *(() if is_recording else torch.cuda.default_generators)]

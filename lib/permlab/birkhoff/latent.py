@@ -27,11 +27,16 @@ class Latent:
     """The layer's output in the last pass, before any noise."""
 
     @property
-    def norm(self) -> Tensor:
-        """The mean of ‖h‖ over the examples. Add γ times this to the loss."""
+    def norms(self) -> Tensor:
+        """‖h‖ for each example."""
         if self.value is None:
             raise PermlabError("the latent layer has not run; call the model inside the with block")
-        return self.value.reshape(len(self.value), -1).norm(dim=1).mean()
+        return self.value.reshape(len(self.value), -1).norm(dim=1)
+
+    @property
+    def norm(self) -> Tensor:
+        """The mean of ‖h‖ over the examples. Add γ times this to the loss."""
+        return self.norms.mean()
 
 
 @contextmanager

@@ -262,7 +262,7 @@ def _evaluate(
         )
     else:
         site = penalty.site(model, inputs, output, declared.returns)
-        site.avoids_dropout = _permutes(penalty) and not site.moves_weights
+        site.avoids_dropout = permutes(penalty) and not site.moves_weights
         is_double = any(values.dtype == torch.float64 for values in (site.batch.x, *site.tensors.values()))
         draws = penalty.draw(site.mask, generator, torch.float64 if is_double else torch.float32) if strength else []
         outputs, terms = penalty.terms(site, draws, for_training)
@@ -270,7 +270,7 @@ def _evaluate(
     return outputs, strength * (means[0] if len(means) == 1 else torch.stack(means).sum())
 
 
-def _permutes(penalty: Birkhoff) -> bool:
+def permutes(penalty: Birkhoff) -> bool:
     """Whether a step ends at a true permutation, which an invariant model must get for nothing."""
     is_swap = penalty.scheme == "segment" and (penalty.epsilon is None or float(penalty.epsilon) >= 2)
     is_shuffle = penalty.scheme == "permutation" and penalty.epsilon is None

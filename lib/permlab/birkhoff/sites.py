@@ -36,6 +36,8 @@ class Site:
     def __init__(self, model: Any, batch: Batch, on: str, measure: str, output: Any, returns: Any = None) -> None:
         self.avoids_dropout = self.has_dropout = False
         """Whether the extra passes switch dropout off, and whether they have found any."""
+        self.searches: bool | None = None
+        """Whether a small step looks for a jump in this call. With None, the earlier calls on the model decide."""
         self.given = batch.zeroed()
         """The batch in the model's own precision."""
         self.passes = Passes(model, self.given, Declared(returns=returns, find_padding=False), measure, widen=True)

@@ -15,7 +15,7 @@ from permlab.birkhoff.precision import HALF_TYPES, full_precision
 from permlab.birkhoff.sites import Site
 from permlab.birkhoff.slopes import slopes_along
 
-_SMALL_STEP = 0.5
+SMALL_STEP = 0.5
 """A finite difference over a shorter step stands for a derivative."""
 _TRIAL_SHARE = 2**-10
 """The share of a small step that the search for a jump takes."""
@@ -32,7 +32,7 @@ def step_terms(
 ) -> tuple[Any, list[Tensor]]:
     """The model's outputs and, for each `(batch, n, n)` draw, the `(batch,)` penalties at λ = 1."""
     is_difference = style == "finite-differences" and bool(draws)
-    is_small_step = is_difference and epsilon is not None and epsilon < _SMALL_STEP
+    is_small_step = is_difference and epsilon is not None and epsilon < SMALL_STEP
 
     def part_of_the_way(share: float) -> Tensor:
         with _extra_pass(site):
@@ -65,7 +65,12 @@ def _search_is_due(site: Site) -> bool:
     """Count this call, and say whether it should search for a jump."""
     calls = site.passes.findings.get(("small steps", site.on), 0)
     site.passes.findings["small steps", site.on] = calls + 1
-    is_early = calls < min(_CALLS_BETWEEN_SEARCHES, _FIRST_EXAMPLES / max(1, len(site.batch)))
+    return is_search_due(calls, len(site.batch)) if site.searches is None else site.searches
+
+
+def is_search_due(calls: int, examples: int) -> bool:
+    """Whether the call after so many others, each on so many examples, should search for a jump."""
+    is_early = calls < min(_CALLS_BETWEEN_SEARCHES, _FIRST_EXAMPLES / max(1, examples))
     return is_early or calls % _CALLS_BETWEEN_SEARCHES == 0
 
 

@@ -66,14 +66,15 @@ class Padding:
         given = dict(zip(self.inputs, batch.values, strict=False))
         dtype = batch.x.dtype if batch.x.is_floating_point() else self.dtype
         for name, form in self.forms.items():
+            if batch.mask is None and self.signature.parameters[name].default is not Parameter.empty:
+                continue
             real = torch.ones_like(batch.real) if name == self.untold else batch.real
             if form == "lengths" and (real[:, 1:] > real[:, :-1]).any():
                 raise PermlabError(
                     f"the model takes {name}, which cannot describe padding that stands before an element; "
                     "move the padding of each example to its end"
                 )
-            if batch.mask is not None or self.signature.parameters[name].default is Parameter.empty:
-                given[name] = PADDING_FORMS[form].make(real, dtype)
+            given[name] = PADDING_FORMS[form].make(real, dtype)
         bound = BoundArguments(self.signature, given)
         return bound.args, bound.kwargs
 

@@ -21,6 +21,11 @@ class Units(NamedTuple):
     training_mean: Tensor
     """`target_mean` as it suits the training data. The two differ where that data favours positive labels."""
 
+    @classmethod
+    def stacked(cls, units: "list[Units]") -> "Units":
+        """The units of several models, each with a new first axis."""
+        return cls(*map(torch.stack, zip(*units, strict=True)))
+
     def with_raw_target(self) -> "Units":
         """The same inputs, and outputs that are already in the target's own units."""
         return self._replace(target_mean=torch.zeros(1), target_scale=torch.ones(1), training_mean=torch.zeros(1))

@@ -68,7 +68,7 @@ class Molecules:
     @cached_property
     def _first_features(self) -> Tensor:
         """Where each property starts among an atom's features."""
-        return torch.tensor((0, *_LEVELS[:-1]), device=self.sizes.device).cumsum(0)
+        return torch.tensor((0, *_LEVELS[:-1])).cumsum(0).to(self.sizes.device)
 
     @cached_property
     def _most_bonds(self) -> int:

@@ -158,8 +158,13 @@ class Batch:
         if self.mask is None:
             return self
         padding_is_last = not (self.mask[:, 1:] > self.mask[:, :-1]).any()
-        packed, n = self if padding_is_last else self.permute(real_first(self.mask)), int(self.mask.sum(1).max())
-        return self._make(*packed._along_elements(lambda values: values[:, :n]), packed.real[:, :n])
+        packed = self if padding_is_last else self.permute(real_first(self.mask))
+        return packed.cut_to(int(self.mask.sum(1).max()))
+
+    def cut_to(self, n: int) -> Self:
+        """The same batch with only its first `n` positions."""
+        mask = None if self.mask is None else self.mask[:, :n]
+        return self._make(*self._along_elements(lambda values: values[:, :n]), mask)
 
 
 @dataclass(frozen=True, eq=False)

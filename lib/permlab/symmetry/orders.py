@@ -58,13 +58,14 @@ def random_orders(n: int, count: int, *, seed: Seed = 0) -> Tensor:
 def shuffling_orders(mask: Tensor, *, seed: Seed = 0) -> Tensor:
     """A uniformly drawn order for each row of a `(batch, n)` mask, which leaves padding in place."""
     keys = torch.rand(mask.shape, generator=as_generator(seed))
-    if mask.is_cpu and mask.all():  # On a GPU, this question would cost more than it saves.
-        return keys.argsort(dim=-1, stable=True)
-    return orders_by_key(keys.to(mask.device), mask)
+    is_full = mask.is_cpu and mask.all()  # On a GPU, this question would cost more than it saves.
+    return orders_by_key(keys.to(mask.device), None if is_full else mask)
 
 
-def orders_by_key(keys: Tensor, mask: Tensor) -> Tensor:
+def orders_by_key(keys: Tensor, mask: Tensor | None) -> Tensor:
     """The order that sorts the real elements of each row by `(batch, n)` keys, and leaves padding in place."""
+    if mask is None:
+        return keys.argsort(dim=-1, stable=True)
     ascending = keys.masked_fill(~mask, torch.inf).argsort(dim=-1, stable=True)
     return ascending.scatter(-1, real_first(mask), ascending)
 

@@ -1,4 +1,4 @@
-"""Repeating a computation as a CUDA graph.
+"""Repeating an optimiser step as a CUDA graph.
 
 A step of a small model is about a hundred tiny kernels, and Python needs far longer to launch them than the GPU needs
 to run them. A CUDA graph records the kernels once, and launches them all with one call.
@@ -7,86 +7,89 @@ to run them. A CUDA graph records the kernels once, and launches them all with o
 import gc
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
+from contextlib import ExitStack, suppress
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-_PLAIN_CALLS = 2
-"""Before a graph is recorded, one call fills the caches, and the next shows whether the host has to wait."""
+Step = Callable[[], Tensor]
+"""Changes the weights, and returns the losses. It reads its inputs from tensors that stay in place."""
+
+
+def uses_cuda_graphs(device: torch.device) -> bool:
+    return device.type == "cuda"
 
 
 class GraphedCalls:
-    """Calls `work(size)` on a CUDA stream of its own, through one graph for each size.
+    """Takes steps on a CUDA stream of its own, through one graph for each form of step.
 
-    The work must read and write only tensors that stay in place. Work that reads a value back to the host cannot be
-    recorded, and is called in the plain way every time. So is work whose graph gives another result than a plain call.
-    Use the calls inside `with calls.stream`.
+    The first step of a form fills the caches. After the second it is recorded, unless the host had to wait during it.
+    The third has other inputs, and is taken both ways. Only a graph that passes this check takes the later steps.
     """
 
-    def __init__(self, device: torch.device) -> None:
-        self.stream = torch.cuda.Stream(device)
-        self.graphs: dict[int, torch.cuda.CUDAGraph] = {}
-        self._calls, self._can_record = Counter[int](), True
+    def __init__(self, network: nn.Module, optimizer: torch.optim.Optimizer, device: torch.device) -> None:
+        self.network, self.optimizer, self.stream = network, optimizer, torch.cuda.Stream(device)
+        self.graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Tensor]]] = {}
+        """Each graph, with the tensors in which it leaves the losses and the gradients."""
+        self._calls, self._has_failed = Counter[Hashable](), False
         self._memory = torch.cuda.graph_pool_handle()  # The graphs never run at the same time, so they share it.
 
-    def call(self, work: Callable[[int], Tensor], size: int, state: Callable[[], list[Tensor]]) -> None:
-        """Do the work once. It returns a result by which to check its graph, and `state` lists what it changes."""
-        self._calls[size] += 1
-        if size in self.graphs:
-            self.graphs[size].replay()
-        elif not self._can_record:
-            work(size)
-        elif self._calls[size] < _PLAIN_CALLS:
-            work(size)
-            self.stream.synchronize()  # Other streams may read what this call has cached.
-        elif self._calls[size] == _PLAIN_CALLS:
-            self._can_record = not _waits_for_the_gpu(lambda: work(size))
-        else:
-            graph = torch.cuda.CUDAGraph()
+    def call(self, step: Step, form: Hashable) -> Tensor:
+        """Take one step, inside `torch.cuda.stream(calls.stream)`."""
+        self._calls[form] += 1
+        if form in self.graphs:
+            if self._calls[form] == 3:
+                return self._checked(step, *self.graphs[form])
+            self.graphs[form][0].replay()
+            return self.graphs[form][1][0].clone()
+        if self._has_failed or self._calls[form] > 2:
+            return step()
+        losses, may_record = _without_waiting(step) if self._calls[form] == 2 else (step(), False)
+        self.stream.synchronize()  # Other streams may read what this step has cached.
+        if may_record:
+            self._record(step, form)
+        return losses
+
+    def _record(self, step: Step, form: Hashable) -> None:
+        """A recording runs no kernel, so one that fails leaves the weights and the optimiser as they were."""
+        graph = torch.cuda.CUDAGraph()
+        with ExitStack() as afterward, suppress(Exception):
+            if gc.isenabled():  # CUDA refuses to free an old graph while a new one is recorded.
+                gc.disable()
+                afterward.callback(gc.enable)
             # cuBLAS keeps one workspace for each stream, so a graph is recorded on the stream that replays it.
-            with _no_garbage_collection(), torch.cuda.graph(graph, self._memory, self.stream, "thread_local"):
-                result = work(size)
-            if _replays_as_plain_call(graph, result, lambda: work(size), state()):
-                self.graphs[size] = graph
-            else:
-                self.graphs.clear()
-                self._can_record = False
+            with torch.cuda.graph(graph, self._memory, self.stream, "thread_local"):
+                results = [step(), *self._gradients()]
+            self.graphs[form] = graph, results
+        self._has_failed = form not in self.graphs
+
+    def _checked(self, step: Step, graph: torch.cuda.CUDAGraph, results: list[Tensor]) -> Tensor:
+        """Replay the graph, undo that, and take the plain step. If the two differ, no graph is used any more."""
+        moments = [tensor for state in self.optimizer.state.values() for tensor in state.values()]
+        state = [each.detach() for each in (*self.network.parameters(), *self.network.buffers(), *moments)]
+        before = [each.clone() for each in state]
+        graph.replay()
+        replayed_losses, replayed = results[0].clone(), torch.cat([each.flatten() for each in results[1:]])
+        for tensor, values in zip(state, before, strict=True):
+            tensor.copy_(values)
+        losses, gradient = step(), torch.cat([each.flatten() for each in self._gradients()])
+        is_near = replayed.shape == gradient.shape and (replayed - gradient).norm() <= 1e-3 * gradient.norm()
+        if not (is_near and torch.allclose(replayed_losses, losses, rtol=1e-4, atol=0)):
+            self.graphs.clear()
+            self._has_failed = True
+        del results[1:]
+        return losses
+
+    def _gradients(self) -> list[Tensor]:
+        return [weights.grad for weights in self.network.parameters() if weights.grad is not None]
 
 
-def _replays_as_plain_call(
-    graph: torch.cuda.CUDAGraph, result: Tensor, work: Callable[[], Tensor], state: list[Tensor]
-) -> bool:
-    """Replay the graph, undo that, and do the work in the plain way. Say whether both gave the same result."""
-    before = [tensor.detach().clone() for tensor in state]
-    graph.replay()
-    replayed = result.clone()
-    for tensor, values in zip(state, before, strict=True):
-        tensor.detach().copy_(values)
-    return torch.allclose(replayed, work(), rtol=1e-4, atol=0, equal_nan=True)
-
-
-def _waits_for_the_gpu(work: Callable[[], object]) -> bool:
-    """Do the work, and say whether the host had to wait for the GPU during it."""
-    before = torch.cuda.get_sync_debug_mode()
-    with warnings.catch_warnings(record=True) as caught:
+def _without_waiting(step: Step) -> tuple[Tensor, bool]:
+    """The losses of a step, and whether the host never had to wait for the GPU during it."""
+    with warnings.catch_warnings(record=True) as caught, ExitStack() as afterward:
         warnings.simplefilter("always")
+        afterward.callback(torch.cuda.set_sync_debug_mode, torch.cuda.get_sync_debug_mode())
         torch.cuda.set_sync_debug_mode("warn")
-        try:
-            work()
-        finally:
-            torch.cuda.set_sync_debug_mode(before)
-    return any("called a synchronizing" in str(warning.message) for warning in caught)
-
-
-@contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """CUDA refuses to free an old graph while a new one is recorded."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+        losses = step()
+    return losses, not any("called a synchronizing" in str(warning.message) for warning in caught)

@@ -7,19 +7,12 @@ from contextlib import contextmanager, nullcontext
 from functools import cached_property
 
 import torch
-from torch import Tensor
 
-from permlab._core import MAX_SEED, Device, PermlabError, borrowed_generators
-from permlab.birkhoff import Birkhoff, noisy_latent
-from permlab.datasets.augmentation import as_copies, jittered, rotated
-from permlab.datasets.examples import shuffled, take
-from permlab.models.own import OwnNetwork
-from permlab.symmetry import Batch
+from permlab._core import Device, PermlabError, borrowed_generators
+from permlab.birkhoff import Birkhoff
 from permlab.training.agreement import agrees_with_plain_steps
-from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side
 from permlab.training.evaluation import curve_point, final_metrics
-from permlab.training.optimizer import adamw, adamw_for_any_weights, one_cycle
-from permlab.training.points import with_tangent_prop
+from permlab.training.executors import PlainExecutor, executor_for, take_steps
 from permlab.training.prepared import PreparedRun
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
@@ -73,9 +66,7 @@ class Trainer(PreparedRun):
 
     def __init__(self, settings: Settings, device: Device = "auto", points: int | None = None) -> None:
         super().__init__(settings, device)
-        self.total, model = self.options.steps, self.run.model
-        make_optimizer = adamw_for_any_weights if model.is_own else adamw
-        self.optimizer = make_optimizer(model.parameters(), self.options, self.run.device)
+        self.total = self.options.steps
         self._steps_between_points = math.ceil(self.total / (points or EVALUATIONS))
         # Snapshots are more frequent at the start, where a model changes fastest. A large model gets fewer.
         count = min(SNAPSHOTS, SNAPSHOT_BYTES // len(self.run.weights()))
@@ -95,87 +86,24 @@ class Trainer(PreparedRun):
         return min(between - steps % between, self.total - steps) if steps else 1
 
     @cached_property
-    def device_step(self) -> DeviceStep | None:
-        """What takes the steps of this run, if they can stay on a CUDA GPU."""
-        return DeviceStep([self]) if can_step_on_device(self) else None
-
-    def step(self, count: int = 1) -> None:
-        """Take one optimiser step, or `count` of them."""
-        if self.device_step:
-            step_side_by_side([self.device_step], count)
-        else:
-            for _ in range(count):
-                self._step_from_host()
-
-    def _step_from_host(self) -> None:
-        progress, rows = self.run.steps / self.total, next(self.batches)
-        with self._timed_and_seeded(self._seed_of_step()), torch.enable_grad():
-            self.run.model.network.train()
-            self.optimizer.param_groups[0]["lr"] = self.options.learning_rate * one_cycle(progress)
-            self.optimizer.zero_grad()
-            losses = []
-            for part in self.task.parts(self.data, rows):  # There is one part, unless the sizes differ very much.
-                loss, extra_terms = self._loss(part, progress)
-                share = len(part) / len(rows)
-                (share * (loss + extra_terms)).backward()
-                losses.append(share * loss.detach())
-            self.optimizer.step()
-            self.run.model.network.eval()
-        self.count_steps(1, torch.stack(losses).sum())
-
-    def _loss(self, rows: Tensor, progress: float) -> tuple[Tensor, Tensor]:
-        """The loss on some training examples, and what the penalties add to it."""
-        options, penalty, model = self.options, self.penalty, self.run.model
-        batch = model.standardize(take(self.data.inputs, rows).to(self.run.device))
-        targets = self.data.targets[rows].to(self.run.device)
-        if options.copies:
-            copies = torch.randint(options.copies + 1, rows.shape, generator=self.generator)
-            batch = as_copies(batch, rows, copies, self.settings.seed)
-        if isinstance(model.network, OwnNetwork):  # A penalty on a layer must know where the elements stand.
-            batch = model.network.convention.padded(batch)
-        if options.pi_sgd:  # π-SGD shows each example in a new random order.
-            batch = shuffled(batch, self.generator)
-        if options.rotations:  # The same idea shows it in a new random pose.
-            batch = rotated(batch, self.task.coordinates, self.generator)
-        if options.jitter:
-            batch = jittered(batch, options.jitter, self.generator)
-
-        def forward(batch: Batch) -> tuple[Tensor, Tensor]:
-            if not penalty:
-                return batch.feed(model.network), torch.zeros(())
-            # The Birkhoff penalty compares the outputs with those on permuted examples.
-            return penalty.with_outputs(
-                model.network, batch, output="invariant", progress=progress, seed=self.generator
-            )
-
-        with noisy_latent(model.network, "latent", options.latent_noise, seed=self.generator) as latent:
-            if weight := options.tangent_prop:
-                outputs, extra_terms = with_tangent_prop(forward, model.network, batch, self.task.coordinates, weight)
-            else:
-                outputs, extra_terms = forward(batch)
-        if options.latent_norm:
-            extra_terms = extra_terms + options.latent_norm * latent.norm
-        return self.task.objective.loss(outputs - model.correction, targets, model.units), extra_terms
-
-    @cached_property
-    def _may_draw(self) -> bool:
+    def may_draw(self) -> bool:
         """Whether the model may draw from the global generators, as dropout does. The check of fast steps sees that."""
         return self.settings.module is not None or not agrees_with_plain_steps([self])
 
-    def _seed_of_step(self) -> int:
-        """The run's seed also fixes what the model draws from the global generators in this step."""
-        if self.settings.module is not None:
-            return int(torch.randint(MAX_SEED, (), generator=self.generator))
-        return hash((self.settings.seed, self.run.steps)) % 2**32
+    @cached_property
+    def executor(self) -> PlainExecutor:
+        """What takes the steps of this run, unless it is part of a stack."""
+        return executor_for([self])
+
+    def step(self, count: int = 1) -> None:
+        """Take one optimiser step, or `count` of them."""
+        take_steps([self.executor], count)
 
     @contextmanager
-    def _timed_and_seeded(self, seed: int) -> Iterator[None]:
-        """Add the block's time to the run's. If the model may draw, the global generators start from `seed`.
-
-        An evaluation passes the run's own seed, so that it takes nothing from the generator of the training.
-        """
+    def _timed_and_seeded(self) -> Iterator[None]:
+        """Add an evaluation's time to the run's. If the model may draw, the global generators start from its seed."""
         started = time.perf_counter()
-        with borrowed_generators(seed) if self._may_draw else nullcontext():
+        with borrowed_generators(self.settings.seed) if self.may_draw else nullcontext():
             yield
         self.run.seconds += time.perf_counter() - started
 
@@ -201,7 +129,7 @@ class Trainer(PreparedRun):
         """Add a point to the curves, unless no step was taken since the last. A stack passes its `curve_point`."""
         if not self.has_new_steps:
             return
-        with self._timed_and_seeded(self.settings.seed):
+        with self._timed_and_seeded():
             loss = float(torch.stack(self._losses).mean())
             point = {"step": self.run.steps, "loss": loss, **(figures or curve_point(self.run, self.data))}
             if not all(math.isfinite(value) for value in point.values()):
@@ -215,6 +143,6 @@ class Trainer(PreparedRun):
     def finish(self) -> Run:
         """Score the model as it stands on the held-out data."""
         self.record()
-        with self._timed_and_seeded(self.settings.seed):
+        with self._timed_and_seeded():
             self.run.metrics = final_metrics(self.run, self.data)
         return self.run

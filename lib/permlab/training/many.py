@@ -11,14 +11,14 @@ from dataclasses import replace
 from permlab._core import Device, PermlabError, choose_device, whole_number
 from permlab.birkhoff.penalty import Birkhoff
 from permlab.training.agreement import agrees_with_plain_steps
-from permlab.training.device_step import DeviceStep, can_step_on_device, step_side_by_side, uses_cuda_graphs
+from permlab.training.cuda_graphs import uses_cuda_graphs
+from permlab.training.executors import executor_for, take_steps
 from permlab.training.loop import Trainer
 from permlab.training.own_module import SHARED_WEIGHTS
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
 from permlab.training.stack import NetworkStack, can_stack
 from permlab.training.stacked_curves import StackedCurves
-from permlab.training.stacked_step import StackedStep
 
 MAX_RUNS = 1000
 _SMALLEST_STACK = 3
@@ -159,10 +159,7 @@ def _checked_stacks(trainers: Sequence[Trainer]) -> Iterator[list[Trainer]]:
     """The trainers in their stacks. Those of a stack that differs from its single runs each come alone."""
     for places in stacks_of([trainer.settings for trainer in trainers]):
         stack = [trainers[place] for place in places]
-        if len(stack) == 1 or agrees_with_plain_steps(stack):
-            yield stack
-        else:
-            yield from ([trainer] for trainer in stack)
+        yield from [stack] if len(stack) == 1 or agrees_with_plain_steps(stack) else ([each] for each in stack)
 
 
 class TrainerGroup:
@@ -172,22 +169,9 @@ class TrainerGroup:
         self.trainers = [Trainer(settings, device, points) for settings in plan]
         self.failures: dict[int, str] = {}
         """Why some runs have diverged, by their places. The others go on."""
-        self._on_device: list[DeviceStep] = []
-        self._stacked: list[StackedStep] = []
-        self._single: list[Trainer] = []
-        self._curves: list[StackedCurves] = []
-        for trainers in _checked_stacks(self.trainers):
-            if can_step_on_device(trainers[0]):
-                self._on_device.append(DeviceStep(trainers))
-                network = self._on_device[-1].network
-            elif len(trainers) > 1:
-                self._stacked.append(StackedStep(trainers))
-                network = self._stacked[-1].network
-            else:
-                self._single += trainers
-                continue
-            if isinstance(network, NetworkStack):
-                self._curves.append(StackedCurves(trainers, network))
+        self.executors = [executor_for(trainers) for trainers in _checked_stacks(self.trainers)]
+        networks = [(each.trainers, each.loss.network) for each in self.executors]
+        self._curves = [StackedCurves(runs, stack) for runs, stack in networks if isinstance(stack, NetworkStack)]
 
     @property
     def steps(self) -> int:
@@ -208,12 +192,7 @@ class TrainerGroup:
 
     def step(self, count: int = 1) -> None:
         """Take one optimiser step of every run, or `count` of them."""
-        if self._on_device:
-            step_side_by_side(self._on_device, count)
-        for stack in self._stacked:
-            stack.step(count)
-        for trainer in self._single:
-            trainer.step(count)
+        take_steps(self.executors, count)
 
     def record(self) -> None:
         """Add a point to the curves of every run, unless no step was taken since the last."""
@@ -240,7 +219,7 @@ class TrainerGroup:
         self.record()
         while self._curves:  # Every stack has its curves.
             self._curves.pop().stack.release()
-        self._on_device.clear()  # Dropping them frees the data and the CUDA graphs.
+        self.executors.clear()  # Dropping them frees the data and the CUDA graphs.
 
     def finish(self) -> list[Run]:
         """Score the runs that have not failed, and return all of them."""

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.optim import AdamW
 
@@ -20,23 +19,8 @@ def one_cycle(fraction: float) -> float:
     return min(0.04 + fraction / 0.15 * 0.96, 0.5 + 0.5 * math.cos(math.pi * max(0, fraction - 0.15) / 0.85))
 
 
-def adamw(
-    weights: Iterable[Tensor], options: TrainingOptions, device: torch.device, rate: Tensor | None = None
-) -> AdamW:
-    """Given `rate`, it reads its learning rate from that tensor on the device, so that a CUDA graph can hold it."""
-    weights = list(weights)
-    return AdamW(
-        weights,
-        lr=options.learning_rate if rate is None else rate,
-        betas=(0.9, options.beta2),
-        weight_decay=options.weight_decay,
-        fused=device.type in ("cpu", "cuda") and not any(weight.is_complex() for weight in weights),
-        capturable=rate is not None and rate.is_cuda,
-    )
-
-
-def adamw_for_any_weights(weights: Iterable[Tensor], options: TrainingOptions, device: torch.device) -> AdamW:
-    """AdamW for a user's module, which may have sparse gradients and 16-bit weights.
+def adamw(weights: Iterable[Tensor], options: TrainingOptions, rate: Tensor | None = None) -> AdamW:
+    """Given `rate`, it reads its learning rate from that tensor on the device, so that a CUDA graph can hold it.
 
     Sparse gradients are made dense. A 16-bit weight is updated through a float32 copy, as in mixed-precision training,
     because AdamW's small steps and squared gradients would be rounded to 0 in its own type.
@@ -55,7 +39,14 @@ def adamw_for_any_weights(weights: Iterable[Tensor], options: TrainingOptions, d
         for weight, wide in copies.items():
             weight.detach().copy_(wide)
 
-    optimizer = adamw([copies.get(weight, weight) for weight in trained], options, device)
+    optimizer = AdamW(
+        [copies.get(weight, weight) for weight in trained],
+        lr=options.learning_rate if rate is None else rate,
+        betas=(0.9, options.beta2),
+        weight_decay=options.weight_decay,
+        fused=all((each.is_cpu or each.is_cuda or rate is not None) and not each.is_complex() for each in trained),
+        capturable=rate is not None and rate.is_cuda,
+    )
     optimizer.register_step_pre_hook(before_step)
     optimizer.register_step_post_hook(after_step)
     return optimizer

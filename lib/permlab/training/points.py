@@ -1,18 +1,10 @@
-"""Training on points in space: which features are their coordinates, and TangentProp on a batch of them."""
+"""Training on points in space: which features are their coordinates."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-
-from permlab._core import PermlabError, private_apis
-from permlab._core.kernels import plain_kernels
-from permlab.birkhoff.tangents import squared_slopes
+from permlab._core import PermlabError
 from permlab.datasets import Task
-from permlab.datasets.augmentation import turned
-from permlab.models.own import OwnNetwork
-from permlab.symmetry import Batch, named_group
 from permlab.userdata import OwnTask, TensorTask
 
 _FOR_POINTS = ("rotations", "tangent_prop")
@@ -50,15 +42,3 @@ def coordinates_of(task: Task, options: Mapping[str, Any], is_needed: bool, has_
             "turned; leave them out of the features, or use your own loop with permlab.tangent_prop"
         )
     return count
-
-
-def with_tangent_prop(
-    run: Callable[[Batch], tuple[Tensor, Tensor]], network: nn.Module, batch: Batch, coordinates: int, strength: float
-) -> tuple[Tensor, Tensor]:
-    """`run(batch)` gives the network's outputs and a penalty. This adds TangentProp to it, in the same pass."""
-    group = named_group(f"SO{coordinates}")
-    amounts = torch.zeros(len(batch), len(group.generators), dtype=torch.float64, requires_grad=True)
-    separate = not isinstance(network, OwnNetwork) and not any(map(private_apis.is_batch_norm, network.modules()))
-    with plain_kernels(batch.x.device):
-        outputs, penalty = run(turned(batch, group.along(amounts)))
-        return outputs, penalty + strength * squared_slopes(outputs, amounts, separate) / len(batch)

@@ -23,6 +23,7 @@ class PreparedRun:
             self.penalty = self.penalty and model.network.with_own_names(self.penalty)
             model.network.example = few_examples(self.task, self.data)
             note = f"{note} {note_on(settings.module, model.network, self.task, settings.seed)}".strip()
+        self.penalty = self.penalty and self.penalty.for_model(model.network)
         if not model.is_own or self.data.true_log_odds is not None:
             units = self.task.units(self.data, settings.architecture.needs_constant_feature)
             model.set_units(units if self.options.standardize_target else units.with_raw_target())
@@ -32,8 +33,7 @@ class PreparedRun:
         self.batches = self.task.batches(self.data, self.options.batch_size, self.generator)
         self._losses: list[Tensor] = []
 
-    def count_steps(self, count: int, mean_loss: Tensor, seconds: float = 0.0) -> None:
-        """Note that some steps were taken, alone or in a stack of runs."""
-        self._losses += [mean_loss] * count
-        self.run.steps += count
-        self.run.seconds += seconds
+    def count_step(self, loss: Tensor) -> None:
+        """Note that a step was taken, alone or in a stack of runs."""
+        self._losses.append(loss)
+        self.run.steps += 1

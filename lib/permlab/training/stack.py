@@ -8,8 +8,6 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core.layers import layer_output
-from permlab.datasets.objectives import Units
-from permlab.models import Predictor
 from permlab.symmetry.batches import Sets
 from permlab.training.hidden_state import one_hidden_state
 from permlab.training.settings import Settings
@@ -96,9 +94,11 @@ def _places_of_weights(network: nn.Module) -> dict[str, int]:
     }
 
 
-def stacked_units(models: Sequence[Predictor]) -> Units:
-    """The units of several models, each with a new first axis."""
-    return Units(*map(torch.stack, zip(*(model.units for model in models), strict=True)))
+def needs_host(settings: Settings) -> bool:
+    """Whether a run's step has work that neither a stack nor a CUDA graph can hold."""
+    options, task = settings.training, settings.definition
+    has_other_batches = task.vocabularies or task.typical_size or not task.input_kind.has_elements
+    return bool(settings.module or options.latent_noise or options.tangent_prop or has_other_batches)
 
 
 def can_stack(settings: Settings) -> bool:
@@ -107,11 +107,7 @@ def can_stack(settings: Settings) -> bool:
     This quick test needs no data, and serves to plan. Before a stack trains, `agrees_with_plain_steps` checks it.
     """
     options, penalty, shape = settings.training, settings.penalty, settings.shape
-    if settings.definition.kind != "sets" or options.latent_noise or options.copies:
-        return False
-    if options.rotations or options.tangent_prop:
-        return False
-    if settings.module or settings.definition.vocabularies or shape.typical_size:
+    if needs_host(settings) or settings.definition.kind != "sets" or options.copies or options.rotations:
         return False
     network = settings.build_model().network.train()
     if penalty and penalty.for_model(network).style == "shuffle":

@@ -1,8 +1,10 @@
 """How a user's module is called, and what its outputs mean. A run stores this, so that it is decided only once."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -123,8 +125,9 @@ def in_module_form(batch: Batch, shape: Shape, dtype: torch.dtype, offsets: Sequ
         batch = batch.with_values(x + x.new_tensor(offsets) * batch.real[..., None], *batch.values[1:])
     if shape.padded_to and batch.mask is not None:
         batch = batch.padded(shape.padded_to)
-    x = batch.x[..., 0] if shape.plain_numbers else batch.x
-    return batch.with_values(x, *batch.values[1:]).to(x.device, dtype)
+    if shape.plain_numbers:
+        batch = batch.with_values(batch.x[..., 0], *batch.values[1:])
+    return batch if all(each.dtype == dtype for each in batch.values) else batch.to(batch.x.device, dtype)
 
 
 def padding_for(module: nn.Module, convention: Convention, count: int, dtype: torch.dtype) -> Padding:
@@ -140,14 +143,22 @@ def padding_for(module: nn.Module, convention: Convention, count: int, dtype: to
     return padding
 
 
+@cache
+def _paddings() -> WeakKeyDictionary[nn.Module, dict[Hashable, Padding]]:
+    """Reading the parameters of `forward` takes longer than calling a small module, so it is done only once."""
+    return WeakKeyDictionary()
+
+
 def subject_for(
     module: nn.Module, batch: Batch, convention: Convention, dtype: torch.dtype, untold: str | None = None
 ) -> Subject:
     """The module with a batch in the form that it takes."""
     if convention.pyg is not None:
         return Subject(module, as_pyg(batch, convention.pyg))
-    padding = replace(padding_for(module, convention, len(batch.values), dtype), untold=untold)
-    if not (padding.forms or convention.ignores_zeros or batch.real.all()):
+    known, key = _paddings().setdefault(module, {}), (convention, len(batch.values), dtype, untold)
+    if (padding := known.get(key)) is None:
+        padding = known[key] = replace(padding_for(module, convention, len(batch.values), dtype), untold=untold)
+    if not (padding.forms or convention.ignores_zeros or batch.mask is None or batch.mask.all()):
         raise PermlabError(
             f"the examples have different sizes, and your {type(module).__name__} takes no mask; "
             "add a parameter called mask to its forward, which gets True at the real elements"

@@ -181,7 +181,9 @@ class OwnNetwork(nn.Module):
         with stored_orders(self.convention.padding is None and not self.training):  # Only a run of 0.1.0 has None.
             rows = rows_from(self.module, batch, self.convention, dtype, self.shape.outputs)
         kind = self.convention.training_outputs if self.training else self.convention.outputs
-        scores = OUTPUT_KINDS[kind].to_logits(rows) - self.convention.target_offset
+        scores = OUTPUT_KINDS[kind].to_logits(rows)
+        if self.convention.target_offset:
+            scores = scores - self.convention.target_offset
         if scores.shape[1] < self.shape.outputs:  # One logit for two classes.
             scores = nn.functional.pad(scores, (1, 0))
         return self.output(scores)

@@ -21,7 +21,7 @@ from permlab.runs.sweeps.summary import run_table, summary_table
 from permlab.runs.sweeps.threads import using_threads
 from permlab.runs.sweeps.work import Finished, in_stacks
 from permlab.training import Settings
-from permlab.training.device_step import uses_cuda_graphs
+from permlab.training.cuda_graphs import uses_cuda_graphs
 from permlab.training.storage import write_run
 from permlab.userdata.store import saving
 
