@@ -11,7 +11,7 @@ import torch
 from reporting import hardware, markdown
 
 from permlab import PermlabError
-from speed import audits, commands, diagnoses, growth, library, motions, questions, stacks, watching
+from speed import audits, commands, diagnoses, graphs, growth, library, motions, own_loop, questions, stacks, watching
 from speed.timing import CPU, Row
 
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
@@ -60,6 +60,7 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "penalty": partial(library.penalty_profile, CPU),
     "solvers": _solvers,
     "stacks": partial(stacks.stacks, CPU),
+    "own-loop": own_loop.own_modules,
     "pages": _pages,
     "crowd": _crowd,
     "growth": growth.growth,
@@ -76,9 +77,20 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
 ON_CUDA: dict[str, Callable[[], Iterator[Row]]] = {
     "gpu-sort": partial(library.sorting, CUDA),
     "gpu-library": partial(library.others, CUDA),
-    "gpu-training": partial(library.throughput, CUDA),
+    "gpu-training": partial(graphs.throughput, CUDA),
+    "gpu-penalty": partial(graphs.penalised_steps, CUDA),
     "gpu-stacks": partial(stacks.steps_together, CUDA),
 }
+
+LEAST_RATIOS = {"gpu-sort": 1, "gpu-penalty": 5}
+"""If a row of these tables is slower than that, the command fails, after it has written every table."""
+
+
+def missed_targets(name: str, rows: list[Row]) -> list[str]:
+    if name not in LEAST_RATIOS:
+        return []
+    slow = (row for row in rows if float(row["Ratio"].partition("×")[0]) < LEAST_RATIOS[name])
+    return [f"{row['Work']} is {row['Ratio']}, and should be {LEAST_RATIOS[name]}× at least" for row in slow]
 
 
 def main() -> None:
@@ -86,14 +98,19 @@ def main() -> None:
     tables = TABLES | (ON_CUDA if torch.cuda.is_available() else {})
     if unknown := set(sys.argv[1:]) - set(tables):
         sys.exit(f"this machine has no table {min(unknown)!r}; choose from: {', '.join(tables)}")
+    missed = []
     for name in sys.argv[1:] or tables:
-        table = markdown(tables[name]())
+        rows = list(tables[name]())
+        table = markdown(rows)
+        missed += missed_targets(name, rows)
         machine = f"{hardware(CUDA if name in ON_CUDA else CPU)}, NumPy {np.__version__}"
         section = f"\n{table}\n\n`make bench ARGS={name}` on {machine}.\n\n"
         before, marker, rest = PAGE.read_text(encoding="utf-8").partition(f"<!-- {name} -->\n")
         if not marker:
             sys.exit(f"{PAGE.name} has lost its marker <!-- {name} -->")
         PAGE.write_text(before + marker + section + rest[rest.index("<!-- end -->") :], encoding="utf-8")
+    if missed:
+        sys.exit("\n".join(missed))
 
 
 if __name__ == "__main__":

@@ -12,10 +12,9 @@ from torch.testing import assert_close
 from permlab import Birkhoff, Graphs, all_orders, orbit_distance, orbit_variance, sort_embedding
 from permlab._core import as_generator
 from permlab.datasets.examples import GraphList, take
-from permlab.training.executors import PlainExecutor
 from permlab.training.loop import Trainer
 from permlab.training.settings import Settings
-from speed.timing import CPU, Comparison, Row, duration, seconds
+from speed.timing import Comparison, Row, duration, seconds
 
 LONG_SETS = [(16, 500, 3, 40), (16, 500, 50, 200), (16, 620, 50, 51), (16, 1024, 3, 200), (16, 1100, 3, 40)]
 LONG_SETS += [(16, 1100, 50, 40), (16, 1100, 50, 200)]
@@ -41,13 +40,14 @@ def _sorting(device: torch.device, batch: int, n: int, d: int, columns: int, bac
     def through(result: Tensor) -> tuple[Tensor, ...]:
         return (result, *torch.autograd.grad(result, inputs, weights)) if backward else (result,)
 
-    def plain(stable: bool = False) -> tuple[Tensor, ...]:
-        return through((x @ key).sort(dim=-2, descending=True, stable=stable).values)
+    def plain() -> tuple[Tensor, ...]:
+        """Only a stable sort gives the same gradient at ties. On a CPU, torch's sort is always stable."""
+        return through((x @ key).sort(dim=-2, descending=True, stable=backward).values)
 
     def ours() -> tuple[Tensor, ...]:
         return through(sort_embedding(x, key))
 
-    assert_close(ours(), plain(stable=True), rtol=0, atol=0)
+    assert_close(ours(), plain(), rtol=0, atol=0)
     work = f"{'Forward and backward' if backward else 'Forward'}: {batch:,} sets, n = {n:,}, d = {d}, D = {columns}"
     row = Comparison.of(plain, ours, 11, device).as_fast(work)
     product = Comparison.of(lambda: through(x @ key), ours, 5, device).times
@@ -140,22 +140,3 @@ def penalty_profile(device: torch.device) -> Iterator[Row]:
         "Drawing the matrices, moving the encoding, and the difference": whole - step - (two - one),
     }.items():
         yield {"Part of a penalised step": name, "Time": duration(spent), "Of a plain step": f"{spent / step:.0%}"}
-
-
-def without_graphs(settings: Settings, device: torch.device) -> Trainer:
-    trainer = Trainer(settings, device)
-    trainer.executor = PlainExecutor([trainer])
-    return trainer
-
-
-def throughput(device: torch.device) -> Iterator[Row]:
-    """Training on the device, against one thread of the CPU."""
-    pairs = [("max", "transformer"), ("variance", "gru"), ("digits", "sort"), ("csl", "rp-gin")]
-    for task, model in [*pairs, ("proteins", "ordering")]:
-        settings, row = Settings.of(task, model), {"Examples a second": f"`{model}` on `{task}`"}
-        trainers = {"CPU": Trainer(settings, CPU), "GPU": Trainer(settings, device)}
-        trainers["GPU, without CUDA graphs"] = without_graphs(settings, device)
-        for name, trainer in trainers.items():
-            spent = np.median([seconds(partial(trainer.step, 25), trainer.run.device) for _ in range(5)])
-            row[name] = f"{25 * settings.options['batch_size'] / spent:,.0f}"
-        yield row

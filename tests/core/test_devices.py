@@ -8,6 +8,7 @@ import elsewhere
 import permlab
 from permlab import Birkhoff, Sets
 from permlab._core import borrowed_generators, choose_device
+from permlab._core.randomness import generator_states
 from permlab.birkhoff.penalty import STYLES
 from permlab.birkhoff.schemes import SCHEMES
 from permlab.datasets.nodes import Nodes
@@ -128,6 +129,40 @@ def test_the_mathematics_agrees_with_the_cpu(device):
 
     x = randn(3, 7, 2)
     assert_close(compute(device), compute("cpu"))
+
+
+class Positions(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lift, self.mix = torch.nn.Linear(2, 4), torch.nn.Conv1d(4, 4, 3, padding="same")
+
+    def forward(self, x):
+        return self.mix(self.lift(x).mT).tanh().sum((1, 2))
+
+
+def test_the_audit_agrees_with_the_cpu(device):
+    def findings(build, device):
+        with borrowed_generators(0):
+            model = build().to(device)
+        report = permlab.audit(model, randn(3, 6, 2).to(device), checks="order", max_calls=40)
+        return report.passed, [(finding.kind, finding.layer) for finding in report.findings]
+
+    assert findings(Positions, device) == findings(Positions, "cpu") == (False, [("order", "mix")])
+    assert findings(SumPooling, device) == (True, [])
+
+
+def test_watch_agrees_with_the_cpu_and_leaves_the_generators_alone(device, tmp_path):
+    def figures(device):
+        with borrowed_generators(0):
+            model, x = Positions().to(device), randn(3, 6, 2).to(device)
+        before = generator_states()
+        with permlab.watch(model, x, targets=x.sum((1, 2)), every=1, budget=None, folder=tmp_path) as watcher:
+            found = watcher.step(loss=model(x).mean())
+        assert watcher.problems == {} and all(map(torch.equal, before, generator_states()))
+        return found
+
+    there = figures(device)
+    assert there == pytest.approx(figures("cpu"), rel=1e-2) and there["orbit_variance"] > 1e-3
 
 
 def test_matchings_are_enumerated_on_the_device(device, monkeypatch):

@@ -1,7 +1,7 @@
 """The learning curves of a stack of runs, from one batched computation."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import torch
@@ -68,14 +68,11 @@ class _CurveExamples:
             scored["validation_rotated"] = [rotated(batch, coordinates, generator) for _, batch in given]
         self.names = list(scored)
         self.targets = torch.cat([data.targets[rows[places]] for places, _ in given])
-        chunks = in_chunks(data.inputs, rows[:VARIANCE_EXAMPLES])
-        by_order = zip(*(self._orders(batch) for _, batch in chunks), strict=True)
-        batches = [batch for part in (*scored.values(), *by_order) for batch in part]
+        # Every chunk starts from the seed, as it does in `variances`.
+        chunks = [(batch, as_generator(seed)) for _, batch in in_chunks(data.inputs, rows[:VARIANCE_EXAMPLES])]
+        varied = [shuffled(batch, generator) for _ in range(VARIANCE_ORDERS) for batch, generator in chunks]
+        batches = [batch for part in (*scored.values(), varied) for batch in part]
         self.sets = self.run.model.standardize(joined(batches).to(self.run.device))
-
-    def _orders(self, batch: Sets) -> Iterator[Sets]:
-        generator = as_generator(self.run.settings.seed)
-        return (shuffled(batch, generator) for _ in range(VARIANCE_ORDERS))
 
     def point(self, outputs: Tensor, latent: Tensor) -> dict[str, float]:
         """The figures, from the network's outputs and latent layer on `sets`."""
