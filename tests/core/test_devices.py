@@ -144,7 +144,7 @@ def test_the_audit_agrees_with_the_cpu(device):
     def findings(build, device):
         with borrowed_generators(0):
             model = build().to(device)
-        report = permlab.audit(model, randn(3, 6, 2).to(device), checks="order", max_calls=40)
+        report = permlab.audit(model, randn(3, 6, 2).float().to(device), checks="order", max_calls=40)
         return report.passed, [(finding.kind, finding.layer) for finding in report.findings]
 
     assert findings(Positions, device) == findings(Positions, "cpu") == (False, [("order", "mix")])
@@ -154,7 +154,7 @@ def test_the_audit_agrees_with_the_cpu(device):
 def test_watch_agrees_with_the_cpu_and_leaves_the_generators_alone(device, tmp_path):
     def figures(device):
         with borrowed_generators(0):
-            model, x = Positions().to(device), randn(3, 6, 2).to(device)
+            model, x = Positions().to(device), randn(3, 6, 2).float().to(device)
         before = generator_states()
         with permlab.watch(model, x, targets=x.sum((1, 2)), every=1, budget=None, folder=tmp_path) as watcher:
             found = watcher.step(loss=model(x).mean())
