@@ -31,9 +31,9 @@ class Pooled(nn.Module):
 
 
 def own_modules() -> Iterator[Row]:
-    yield _compared("A perceptron of width 32 on sets of 10", 32, 10, rounds=5)
-    yield _compared("A perceptron of width 64 on sets of 20", 64, 20, rounds=5)
-    yield _compared("The same on padded sets of up to 20", 64, 20, rounds=5, padded=True)
+    yield _compared("A perceptron of width 32 on sets of 10", 32, 10, rounds=3)
+    yield _compared("A perceptron of width 64 on sets of 20", 64, 20, rounds=3)
+    yield _compared("The same on padded sets of up to 20", 64, 20, rounds=3, padded=True)
     yield _compared("Attention of width 32, with dropout, on sets of 10", 32, 10, rounds=3, attends=True)
 
 

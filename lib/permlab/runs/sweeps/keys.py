@@ -22,6 +22,7 @@ from permlab.runs.sweeps.planned import PlannedRun, trained
 from permlab.runs.sweeps.probe import probe_checksum
 from permlab.runs.sweeps.threads import using_threads
 from permlab.training import Run, Settings, Trainer
+from permlab.training.executors import executor_for, take_steps
 from permlab.training.many import TrainerGroup
 
 _TASK_FACTS = ("kind", "classes", "labels", "vocabularies", "has_integer_inputs", "target_offset", "metric")
@@ -81,7 +82,8 @@ class Keys:
 
     @cached_property
     def _stacking(self) -> str:
-        return _code_checksum([_within_limits(method) for method in _methods(TrainerGroup)])
+        covered = executor_for, take_steps  # The checksum of the training has them.
+        return _code_checksum([_within_limits(method, covered) for method in _methods(TrainerGroup)])
 
     def _model(self, settings: Settings) -> str:
         if module := settings.module:
@@ -171,10 +173,10 @@ def _methods(kind: type) -> list[FunctionType]:
     return [member for member in members if inspect.isfunction(member)]
 
 
-def _within_limits(function: Any) -> tuple[Any, ...]:
-    """A function's code and defaults, and what it refers to, apart from `_NOT_FOLLOWED`."""
+def _within_limits(function: Any, left_out: tuple[Any, ...] = ()) -> tuple[Any, ...]:
+    """A function's code and defaults, and what it refers to, apart from `_NOT_FOLLOWED` and `left_out`."""
     function = inspect.unwrap(function)
     code, variables = function.__code__, function.__globals__
     used = [variables[name] for name in bytecode.arguments_of(code, "LOAD_GLOBAL") if name in variables]
-    kept = [each for each in used if not any(each is other for other in _NOT_FOLLOWED)]
+    kept = [each for each in used if not any(each is other for other in (*_NOT_FOLLOWED, *left_out))]
     return code, function.__defaults__, function.__kwdefaults__, *kept
