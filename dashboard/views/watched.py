@@ -99,6 +99,8 @@ def _remarks(run: Watched) -> None:
             f"The other pictures show example {run.about.get('example')}. "
             f"Measuring has taken {run.share:.1%} of the time."
         )
+    if run.precision.endswith("16"):
+        frame.small("The outputs have 16 bits, so a change of about 1% of an output may be only rounding.")
     for part, problem in run.problems.items():
         frame.notice(f"Missing: the {part}, because of this: {problem}.", problem=part == "orbit variance")
 

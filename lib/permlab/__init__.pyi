@@ -84,6 +84,6 @@ from .training.loop import train as train
 from .training.many import train_many as train_many
 from .training.run import Run as Run, load_run as load_run
 from .userdata.reading import read_data as read_data
-from .watching.watcher import watch as watch
+from .watching.interface import watch as watch
 
 __version__: str

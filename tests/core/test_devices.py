@@ -183,3 +183,14 @@ def test_a_stack_of_runs_agrees_with_the_cpu(model, device):
     assert [run.history[-1]["loss"] for run in there] == pytest.approx(
         [run.history[-1]["loss"] for run in here], rel=1e-2
     )
+
+
+def test_watch_measures_a_model_on_the_device_and_leaves_its_generator_alone(device):
+    model = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Flatten(), torch.nn.Linear(5, 1))
+    x = torch.randn(4, 5, 1)
+    expected = permlab.orbit_variance(model, x, samples=4).mean
+    model, x, before = model.to(device), x.to(device), generator_states()
+    with permlab.watch(model, x, targets=x.amax(1), every=1, budget=None) as watcher:
+        assert watcher.step(loss=x.sum())["orbit_variance"] == pytest.approx(expected, 1e-2)
+    assert watcher.problems == {}
+    assert all(map(torch.equal, before, generator_states()))

@@ -152,9 +152,9 @@ def test_a_diverged_model_gives_nan_and_recovers():
     assert len(figures.watched_curves({"run": watcher.run}, "orbit_variance").data[0].x) == 2
 
 
-@pytest.mark.parametrize(("cost", "examples"), [(0.001, 32), (0.05, 7)])
+@pytest.mark.parametrize(("cost", "examples"), [(0.001, 32), (0.05, 9)])
 def test_on_a_simulated_clock_the_budget_holds(monkeypatch, cost, examples):
-    """A step takes 0.03 s, and the model takes `cost` for 25 examples."""
+    """A step takes 0.03 s, and the model takes `cost` for 25 examples. The curves may take 0.072 s."""
     clock = [0.0]
     monkeypatch.setattr("time.perf_counter", lambda: clock[0])
 

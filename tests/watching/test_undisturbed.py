@@ -1,5 +1,6 @@
 """A watched training ends exactly as an unwatched one does, and no failure of the watcher stops it."""
 
+import gc
 import json
 import math
 import shutil
@@ -12,6 +13,8 @@ import torch
 from torch import nn
 
 import permlab
+from permlab.figures.theme import DEPENDS_ON_ORDER
+from permlab.figures.watched import watched_orbit
 from permlab.runs.store import find_run
 from support import wait_until
 from watched_loops import batch, network, train
@@ -118,11 +121,13 @@ def test_under_autocast_the_weights_still_get_their_gradients():
 
 
 @pytest.mark.slow
-def test_a_compiled_model_is_not_compiled_again():
+@pytest.mark.parametrize("training", [True, False])
+def test_a_compiled_model_is_not_compiled_again(training):
     def run(how):
         graphs = []
         torch.compiler.reset()
-        return how(torch.compile(network(), backend=lambda graph, _: graphs.append(graph) or graph)), len(graphs)
+        compiled = torch.compile(network(), backend=lambda graph, _: graphs.append(graph) or graph)
+        return how(nn.Sequential(compiled).eval() if not training else compiled), len(graphs)
 
     assert run(watched) == run(train)
 
@@ -146,6 +151,22 @@ def test_a_lazy_model_is_measured_once_it_has_its_weights():
         model(x)
         assert watcher.step()["orbit_variance"] > 0
     assert watcher.problems == {}
+
+
+def test_a_model_that_changes_its_type_after_the_start_is_still_measured_and_drawn():
+    model = network()
+    with permlab.watch(model, batch()[0], every=1, budget=None) as watcher:
+        model.bfloat16()
+        assert watcher.step()["orbit_variance"] > 0
+    assert (watcher.problems, watcher.run.precision) == ({}, "bfloat16")
+    assert watched_orbit(watcher.run).data[0].marker.color == DEPENDS_ON_ORDER
+
+
+def test_a_watcher_that_is_dropped_ends_its_run():
+    permlab.watch(network(), batch()[0], name="dropped")
+    gc.collect()
+    wait_until(lambda: not find_run("dropped").live)
+    assert find_run("dropped").state == "finished"
 
 
 def test_a_folder_that_cannot_be_written_costs_only_the_stored_run(tmp_path, caplog):

@@ -64,6 +64,8 @@ class Manner:
     """Whether the orders may share a call: under False those of one example, and under True those of several."""
     most_at_once: int = sys.maxsize
     """A limit on the examples in one call, where memory is scarce."""
+    is_in_training: bool = False
+    """Whether the model is trained between two measurements. It then always gets a sandbox."""
 
 
 class Orbits(Subject):
@@ -125,7 +127,7 @@ class Orbits(Subject):
         """Put the model in evaluation mode, without gradients. Afterward it is as it was."""
         manner, is_module = self.manner, isinstance(self.model, nn.Module)
         # A module that is known to draw nothing and to change nothing needs no sandbox, and so waits for no thread.
-        is_quiet = is_module and manner.together and not (manner.stateful or manner.draws)
+        is_quiet = is_module and manner.together and not (manner.stateful or manner.draws or manner.is_in_training)
         is_quiet = is_quiet and not any(layer.training for layer in self.model.modules())
         with nullcontext(Sandbox(copies=False)) if is_quiet else self.sandboxed() as self.sandbox, torch.no_grad():
             if manner.style:

@@ -88,7 +88,9 @@ def watched_layers(run: Watched, height: int = 300) -> go.Figure | None:
     steps = [f"{each.step:,}" for each in pictures]
     cells |= {"x": steps, "customdata": changes, "colorbar": {"thickness": 12, **ticks}}
     cells["hovertemplate"] = "step %{x}: %{customdata:.3g}<extra></extra>"
-    labels = [literal(name if len(name) <= _LONGEST_NAME else f"…{name[1 - _LONGEST_NAME :]}") for name in names]
+    labels = [
+        literal(name if len(name) <= _LONGEST_NAME else "…" + name[1 - _LONGEST_NAME :].lstrip(".")) for name in names
+    ]
     yaxis = {"tickvals": list(range(len(names))), "ticktext": labels, "autorange": "reversed", "tickfont_size": 12}
     xaxis = {"title": "step", "type": "category", "nticks": 5, "tickangle": 0, "showgrid": False}
     rows = [(name, each.step, change) for each in pictures for name, change in each.layers.items()]
@@ -99,6 +101,9 @@ def watched_layers(run: Watched, height: int = 300) -> go.Figure | None:
 
 
 def _outputs(run: Watched, values: list[float]) -> Tensor:
-    """In the model's own type, by which the figures tell a change from rounding."""
-    dtype = getattr(torch, run.precision)
+    """In the model's own type, by which the figures tell a change from rounding.
+
+    With 16 bits they would take most real changes for rounding, so all changes are drawn.
+    """
+    dtype = torch.promote_types(getattr(torch, run.precision), torch.float32)
     return torch.tensor(values, dtype=torch.float64).clamp(torch.finfo(dtype).min, torch.finfo(dtype).max).to(dtype)

@@ -109,7 +109,10 @@ def _checked(record: Mapping[str, Any], folder: Path) -> Watched:
     state, written, started = record["state"], _finite(record["written"]), _finite(record["started"])
     _require(state in _STATES and record["precision"] in PRECISIONS and 0 <= started < 2**35, "its description")
     positions = [int(place) for place in record["positions"]]
-    _require(len(set(positions)) == len(positions) in (0, 3, 4), "the positions")
+    _require(
+        len(set(positions)) == len(positions) in (0, 3, 4) and all(0 <= each < 2**31 for each in positions),
+        "the positions",
+    )
     history = [_mapped(row, _number) | {"step": int(row["step"])} for row in record["history"]]
     orbit = record["orbit"]
     if orbit is not None:

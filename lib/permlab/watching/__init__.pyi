@@ -1,1 +1,2 @@
-from .watcher import Watcher as Watcher, watch as watch
+from .interface import watch as watch
+from .watcher import Watcher as Watcher

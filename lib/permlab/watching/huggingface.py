@@ -4,7 +4,8 @@ from typing import Any
 
 from transformers import TrainerCallback
 
-from permlab.watching.watcher import Watcher, watch
+from permlab.watching.interface import watch
+from permlab.watching.watcher import Watcher
 
 
 class WatchCallback(TrainerCallback):

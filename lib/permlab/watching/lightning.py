@@ -8,7 +8,8 @@ try:
 except ImportError:  # The same library is also published under this name.
     from pytorch_lightning import Callback  # type: ignore[assignment]
 
-from permlab.watching.watcher import Watcher, watch
+from permlab.watching.interface import watch
+from permlab.watching.watcher import Watcher
 
 
 class WatchCallback(Callback):

@@ -62,7 +62,7 @@ class Probe:
             raise PermlabError("no example of the batch has two elements, so there is no order; pass larger ones")
         weights = sum(map(Tensor.numel, self._weights))
         orbits.manner.most_at_once = max(len(orbits.sizes), _WORK_AT_ONCE // max(1, weights * max(orbits.sizes)))
-        orbits.keeps_sandbox = True
+        orbits.keeps_sandbox = orbits.manner.is_in_training = True
         return orbits
 
     @cached_property

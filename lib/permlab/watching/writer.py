@@ -1,10 +1,12 @@
 """Keeping a watched run's file up to date from another thread, so that a slow disk never holds up the training."""
 
+import atexit
 import json
+import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,8 @@ from permlab._core.files import write_atomically
 from permlab.runs.watched import FORMAT, SECONDS_BETWEEN_SIGNS
 from permlab.training.storage import WATCHED
 
+LOG = logging.getLogger("permlab")
+"""A warning of Python's could be set to raise an error, which would stop the training."""
 MAX_ROWS, MAX_PICTURES = 2000, 40
 _SECONDS_BETWEEN_WRITES = 1.0
 _SECONDS_FOR_THE_LAST = 30.0
@@ -58,12 +62,19 @@ class Series:
 class Record:
     """The content of `watch.json`. Each part is encoded once, so writing the file again takes almost no work."""
 
-    def __init__(self) -> None:
-        self._lock, self._entries = threading.Lock(), dict[str, str]()
+    def __init__(self, steps: int) -> None:
+        self._lock, self._entries = threading.RLock(), dict[str, str]()
         self._series = {"history": Series(MAX_ROWS), "pictures": Series(MAX_PICTURES)}
-        self.changes = 0
-        self.set(format=FORMAT, state="running", message="", started=time.time(), steps=0, about={}, share=0.0)
-        self.set(precision="float32", problems={}, positions=[], orbit=None, keys={}, sphere=None)
+        self.steps, self.share, self.problems = steps, 0.0, dict[str, str]()
+        """These entries change often, and are encoded only when the file is written."""
+        self.changes, self.ended = 0, threading.Event()
+        self.set(format=FORMAT, state="running", message="", started=time.time(), about={}, precision="float32")
+        self.set(positions=[], orbit=None, keys={}, sphere=None)
+
+    def end(self, state: str = "finished", message: str = "") -> None:
+        if not self.ended.is_set():
+            self.set(state=state, message=message)
+            self.ended.set()
 
     def set(self, **entries: Any) -> None:
         texts = {name: encoded(value) for name, value in entries.items()}
@@ -76,8 +87,9 @@ class Record:
             self._series[series].add(entry)
             self.changes += 1
 
-    def content(self, **latest: Any) -> bytes:
-        entries = {name: encoded(value) for name, value in (latest | {"written": time.time()}).items()}
+    def content(self) -> bytes:
+        latest = {"steps": self.steps, "share": self.share, "problems": self.problems.copy(), "written": time.time()}
+        entries = {name: encoded(value) for name, value in latest.items()}
         with self._lock:
             entries = self._entries | entries | {name: series.encoded() for name, series in self._series.items()}
         return ("{\n" + ",\n".join(f'"{name}":{text}' for name, text in entries.items()) + "\n}\n").encode()
@@ -86,48 +98,40 @@ class Record:
 def new_folder(parent: Path, name: str) -> Path:
     """An empty folder of that name. If the name is taken it gets a number, so no run is ever replaced."""
     parent.mkdir(0o700, parents=True, exist_ok=True)
-    for number in count(1):
-        folder = parent / (name if number == 1 else f"{name}-{number}")
-        try:
+    folder, numbers = parent / name, count(2)
+    while True:
+        with suppress(FileExistsError):
             folder.mkdir()
-        except FileExistsError:
-            continue
-        return folder
-    raise AssertionError("unreachable")
+            return folder
+        folder = parent / f"{name}-{next(numbers)}"
 
 
 class Writer:
-    """Writes a run once a second while it changes, and otherwise often enough to show that the loop is alive.
+    """Writes a run once a second while it changes, and otherwise often enough to show that the loop is alive."""
 
-    Args:
-        content: Gives the bytes of the file.
-        record: Shows whether there is news.
-        complain: Hears of each failure. The next write is tried all the same.
-    """
-
-    def __init__(
-        self, folder: Path, content: Callable[[], bytes], record: Record, complain: Callable[[Exception], None]
-    ) -> None:
-        self.folder, self._content, self._record, self._complain = folder, content, record, complain
-        self._ended = threading.Event()
+    def __init__(self, folder: Path, record: Record) -> None:
+        self._file, self._record, self._has_failed = folder / WATCHED, record, False
         self._write()
         self._thread = threading.Thread(target=self._keep_writing, name="permlab-watch", daemon=True)
         self._thread.start()
+        atexit.register(self.wait)
 
-    def close(self) -> None:
-        """Write for the last time. A disk that does not answer is given up after a while."""
-        self._ended.set()
-        self._thread.join(_SECONDS_FOR_THE_LAST)
+    def wait(self) -> None:
+        """Wait for the last write, which follows `Record.end`. A disk that does not answer is given up."""
+        self._thread.join(_SECONDS_FOR_THE_LAST if self._record.ended.is_set() else 0)
 
     def _keep_writing(self) -> None:
-        while not self._ended.wait(_SECONDS_BETWEEN_WRITES):
+        while not self._record.ended.wait(_SECONDS_BETWEEN_WRITES):
             if self._record.changes != self._changes or time.monotonic() - self._written > SECONDS_BETWEEN_SIGNS:
                 self._write()
         self._write()
+        atexit.unregister(self.wait)
 
     def _write(self) -> None:
         self._changes, self._written = self._record.changes, time.monotonic()
         try:
-            write_atomically(self.folder / WATCHED, self._content())
-        except Exception as error:
-            self._complain(error)
+            write_atomically(self._file, self._record.content())
+        except OSError as error:
+            if not self._has_failed:
+                LOG.warning("permlab.watch cannot write %s (%s), and will try again", self._file, error.strerror)
+            self._has_failed = True

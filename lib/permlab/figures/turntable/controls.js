@@ -10,9 +10,9 @@ const degrees = (angle) => `${rounded(angle, 4)}°`;
 
 class Turntable {
   // `report(changes)` hears of each finished change of an angle. Another roll needs new data, which only Python can
-  // compute. So without `report`, the roll is fixed.
+  // compute. So without `report`, or on a page that does not listen, the roll is fixed.
   constructor(element, report = null) {
-    Object.assign(this, { element, report: report ?? (() => {}), canRoll: Boolean(report), state: { turn: 0, tilt: 0 } });
+    Object.assign(this, { element, report: report ?? (() => {}), isHeard: Boolean(report), state: { turn: 0, tilt: 0 } });
     element.classList.add("permlab-explorer", "permlab-turntable");
     const canvas = element.appendChild(document.createElement("div"));
     this.svg = shape(canvas, "svg");
@@ -35,6 +35,7 @@ class Turntable {
     this.draw();
   }
 
+  get canRoll() { return this.isHeard && this.element.isLinked !== false; }
   get isSphere() { return this.data.tilts.length > 1; }
 
   // The angles of the grid that are nearest to these.
