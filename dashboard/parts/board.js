@@ -16,6 +16,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   if (data.film && data.film.id !== board.played) play(board, data.film);
   else if (!board.playing) {
     if (!board.held) board.state = structuredClone(data.state);
+    else if (board.held.kind === "key") board.state = { ...structuredClone(data.state), key: board.state.key };  // the sets may follow the key
     draw(board, board.state);
   }
 }

@@ -32,6 +32,26 @@ def test_dragging_a_point_or_the_key_moves_the_ratio_and_the_columns(page):
     assert metric(page, "Ratio") == moved
 
 
+def test_the_formulas_collision_follows_the_key_until_a_point_is_dragged(page):
+    page.goto("/lipschitz?view=Laboratory&key=1 0 1 1 -0.6; 0 1 1 -1.5 0.4")
+    press(page, "Collide by formula")
+    expect(page.get_by_role("status")).to_contain_text("any 5 directions collide on 6 points")
+    expect(page.locator('[data-kind="x"]')).to_have_count(6)
+    moved = changed(lambda: [point.get_attribute("cx") for point in page.locator('[data-kind="x"]').all()])
+    for _ in drag(page, "key", 40, 25, index=2):
+        moved()
+        assert metric(page, "Ratio") < 1e-9 < metric(page, "Orbit distance")
+    wait_until(lambda: not link(page)["key"].startswith("1 0 1 "))
+    page.reload()
+    assert metric(page, "Ratio") < 1e-9 < metric(page, "Orbit distance")
+    for _ in drag(page, "x", 30, 30):
+        wait_until(lambda: metric(page, "Ratio") > 0.01)
+    expect(page.get_by_role("status")).to_have_count(0)
+    page.goto("/lipschitz?view=Laboratory&source=Fan 8")
+    press(page, "Collide by formula")
+    expect(page.get_by_role("alert")).to_contain_text("at most 6 columns")
+
+
 def test_the_buttons_animate_the_search_and_show_the_collision(page):
     page.goto("/lipschitz?view=Laboratory&source=Fan 5")
     press(page, "Search for the worst pair")

@@ -79,8 +79,9 @@ def test_lipschitz_certifies_a_formula_refuses_to_certify_a_collision_and_takes_
 @pytest.mark.slow
 def test_reproduce_proves_the_table_of_universal_keys_up_to_seven_points(command):
     rows = json.loads(command("reproduce", "universal-keys", "--json")[1])["rows"]
-    assert [row["enough"] for row in rows] == [f"{columns}, proved" for columns in (3, 4, 4, 5, 6, 6)]
-    assert [row["needed"] for row in rows] == ["3, proved", "4, proved", "4, proved", *["5, cited"] * 3]
+    both_sides = {(row["d"], row["n"]): (row["enough"], row["needed"]) for row in rows}
+    least = {(2, 2): 3, (2, 3): 4, (2, 4): 4, (2, 5): 5, (2, 6): 6, (2, 7): 6, (3, 4): 7}
+    assert [both_sides[size] for size in least] == [(f"{columns}, proved",) * 2 for columns in least.values()]
 
 
 def test_doctor_passes_here_and_fails_on_a_busy_port(command, busy_port):

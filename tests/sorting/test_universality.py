@@ -10,7 +10,8 @@ from scipy.optimize import linprog
 
 from permlab import admissibility, decode, full_spark, orbit_distance, random_key, sort_embedding, universality
 from permlab._core import bundled
-from permlab.experiments.universal_keys import always_universal_from, key_of, never_universal_up_to
+from permlab.experiments.universal_keys import always_universal_from, key_of, least_columns
+from permlab.sorting.products import never_universal_up_to
 from support import brute_distance, brute_embedding, brute_ratio, fan, orders, randn, refused
 
 PLANE = [(1, 0), (0, 1), (1, 1), (37, 101), (-53, 211), (307, -89)]
@@ -128,13 +129,30 @@ def test_a_key_with_room_to_spare_does_not_even_if_one_column_is_long():
     assert universality(np.array(PLANE[:4]).T, 3).verdict == "Universal for n = 3, proven in exact arithmetic."
 
 
+def test_a_product_decides_what_the_search_cannot():
+    result = universality(np.array(PLANE).T, 40, budget=20_000)
+    assert (result.universal, result.cleared, result.collision_size) == (False, 6, 12)
+    assert "size 12 collide exactly. Smaller ones may too" in result.verdict
+    assert_collides_exactly(result, PLANE)
+    assert "Smaller" not in universality(np.array(PLANE[:5]).T, 40).verdict
+
+
+@pytest.mark.slow
+def test_the_least_numbers_of_columns():
+    rows = {(row["d"], row["n"]): row for row in least_columns()}
+    assert [rows[2, n]["least D"] for n in range(2, 10)] == ["3", "4", "4", "5", "6", "6", "6", "6 to 10"]
+    assert [rows[3, n]["least D"] for n in range(2, 6)] == ["5", "6", "7", "7 to 11"]
+    assert [rows[5, n]["least D"] for n in range(2, 4)] == ["9", "10"]
+    assert (rows[2, 8]["enough"], rows[3, 4]["enough"]) == ("6, proved by a recorded search", "7, proved")
+
+
 def test_the_common_points_of_a_collision_are_distinct():
     x, y = universality(I1, 7).exact_collision
     assert len(set(map(tuple, x + y))) == 3 + 3 + 4
 
 
 def test_past_its_budget_it_says_how_far_it_got():
-    result = universality(np.array(PLANE).T, 40, budget=20_000)
+    result = universality(np.array(PLANE).T, 11, budget=20_000)
     assert (result.universal, result.collision, result.cleared, result.nodes) == (None, None, 6, 20_000)
     assert "Undecided" in result.verdict
     assert universality(torch.randint(-99, 99, (8, 200)), 64, budget=20_000).universal is None
@@ -148,13 +166,13 @@ def test_no_key_of_the_axes_and_one_vector_is_universal_for_three_points(d):
     assert universality([[1, 0, 3], [0, 1, -7]], 2).universal
 
 
-def test_the_recorded_map_is_true_and_lies_within_the_published_bounds():
+def test_the_recorded_map_is_true_and_lies_within_the_bounds():
     for d, cells in json.loads((bundled("data") / "universality.json").read_text()).items():
         for cell in cells:
             n, key, d = cell["n"], key_of(int(d), cell["columns"]), int(d)
             assert full_spark(key)
             assert cell["universal"] or cell["columns"] < always_universal_from(n, d)
-            assert not cell["universal"] or cell["columns"] > never_universal_up_to(n, d)
+            assert cell["universal"] is False or cell["columns"] > never_universal_up_to(n, d)
             assert n * d > 11 or universality(key, n).universal is cell["universal"]
 
 

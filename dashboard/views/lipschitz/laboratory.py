@@ -1,6 +1,7 @@
 """The laboratory, in which the user drags the points of two sets and the columns of a key."""
 
 import time
+from fractions import Fraction
 from typing import Any
 
 import streamlit as st
@@ -12,17 +13,21 @@ from parts.session import Event
 from permlab._core import PermlabError, as_generator, one_of
 from permlab._core.parsing import format_matrix, parse_matrix
 from permlab.figures.board import arranged, board_data, columns_figure, fitted, search_film
+from permlab.sorting.collisions import with_common_points
 from permlab.sorting.keys import checked_key
+from permlab.sorting.products import colliding_size, never_universal_up_to, product_collision
 from permlab.sorting.ratios import pair_distances
+from permlab.sorting.search.starts import as_pair
+from permlab.symmetry import orbit_distance
 
 MAX_COLUMNS = 12
-BRACKET, UNIVERSALITY = "bracket", "universality"
+BRACKET, UNIVERSALITY, FORMULA = "bracket", "universality", "formula"
 
 
 def show() -> None:
     frame.hint(
         "Drag the blue and orange points until the sorted columns agree while the sets do not. Drag a green square to "
-        "turn the key, or click it to see its projections. Then let the search try."
+        "turn the key, or click it to see its projections. Then let the search try, or the formula."
     )
     with st.sidebar:
         key, n, device = keys.choose("[I 1]"), keys.points(), runs.device_choice()
@@ -40,11 +45,32 @@ def show() -> None:
 
 def _answer(key: Tensor, n: int, device: str) -> str | None:
     """The link holds only the question, so that an answer is always computed for the key that is on show."""
-    asked = link.read(keys.ASKED, None, lambda text: one_of("question", text, (BRACKET, UNIVERSALITY)))
+    asked = link.read(keys.ASKED, None, lambda text: one_of("question", text, (BRACKET, UNIVERSALITY, FORMULA)))
+    if asked == FORMULA:
+        if not _follows_key(key, n):
+            return f"The formulas have no collision of {n} points for {key.shape[1]} directions."
+        return (
+            f"Drag a green square, and the sets follow: any {key.shape[1]} directions collide on {n} points. "
+            "This is proven. The points are computed exactly, and rounded for the drawing."
+        )
     if asked == BRACKET:
         with st.spinner("Searching and proving"):
             return brackets.of(key, n, device).finish().summary
     return keys.decide(key.tolist(), n)[1] if asked else None
+
+
+def _follows_key(key: Tensor, n: int) -> bool:
+    """Whether the board shows the formula's collision, wherever the key's columns are dragged."""
+    return link.get(keys.ASKED) == FORMULA and key.shape[1] <= never_universal_up_to(n, 2)
+
+
+def _formula(key: Tensor, near: Tensor) -> Tensor:
+    """The key's collision, of the size of the pair `near`. Its half turn collides too, and the nearer one is taken."""
+    n = near.shape[1]
+    collision = product_collision([[Fraction(entry) for entry in column] for column in key.T.tolist()], n)
+    assert collision is not None
+    pair = arranged(as_pair(with_common_points(collision, n)), key)
+    return min(pair, -pair, key=lambda turned: float(orbit_distance(turned, near).sum()))
 
 
 def _sets(n: int) -> Tensor:
@@ -67,20 +93,28 @@ def _store(pair: Tensor) -> None:
 def _moved(event: dict[str, Any]) -> None:
     """In mid-drag the state stays in the session, so that the browser's history gets one entry for each drag."""
     st.session_state["dragged"] = None if event["done"] else event
-    if event["done"] and event["held"] == "key":
-        link.write(key=format_matrix([list(row) for row in zip(*event["key"], strict=True)]), source=None, asked=None)
-        st.session_state["key moved"] = True
-    elif event["done"]:
-        _store(torch.tensor([event["x"], event["y"]], dtype=torch.float64))
+    if not event["done"]:
+        return
+    _store(torch.tensor([event["x"], event["y"]], dtype=torch.float64))
+    is_formula = link.get(keys.ASKED) == FORMULA
+    if event["held"] == "key":
+        rows = [list(row) for row in zip(*event["key"], strict=True)]
+        link.write(key=format_matrix(rows), source=None, asked=FORMULA if is_formula else None)
+    elif is_formula:
+        link.write(asked=None)
+    st.session_state["page changed"] = event["held"] == "key" or is_formula
 
 
 def _bench(key: Tensor, n: int) -> None:
-    if st.session_state.pop("key moved", False):
-        st.rerun()  # the sidebar shows the key too
-    pair = _sets(n)
+    if st.session_state.pop("page changed", False):
+        st.rerun()  # the key in the sidebar and the answer are outside this fragment
+    pair, is_point_held = _sets(n), False
     if (dragged := st.session_state.get("dragged")) and len(dragged["x"]) == n:
         pair = torch.tensor([dragged["x"], dragged["y"]], dtype=torch.float64)
         key = torch.tensor(dragged["key"], dtype=torch.float64).T
+        is_point_held = dragged["held"] != "key"
+    if _follows_key(key, n) and not is_point_held:
+        pair = _formula(key, pair)
 
     left, right = st.columns(2, gap="large")
     with left:
@@ -115,9 +149,20 @@ def _buttons(key: Tensor, n: int, device: str) -> None:
             _store(arranged(torch.stack(shown), key))
         link.write(asked=UNIVERSALITY)
 
+    def collide(_: Event) -> None:
+        size = colliding_size(key.shape[1], 2, keys.MAX_POINTS)
+        if size is None:
+            raise PermlabError(
+                f"the formulas need more than {keys.MAX_POINTS} points for {key.shape[1]} directions; "
+                f"choose a key of at most {never_universal_up_to(keys.MAX_POINTS, 2)} columns"
+            )
+        link.write(n=size, x=None, y=None, asked=FORMULA)
+
     with st.container(horizontal=True):
         with frame.messages():
             events.button("Search for the worst pair", search, type="primary")
         with frame.messages():
             events.button("Decide universality", decide)
+        with frame.messages():
+            events.button("Collide by formula", collide)
         events.button("Start again", lambda _: link.write(x=None, y=None, asked=None))

@@ -40,12 +40,13 @@ ENTRIES = {
     "proteins": _trained(poolings.PROTEINS),
     "qm9": _trained(poolings.QM9),
     "universal-keys": Entry(
-        "The least number D of columns of a universal key for n points in the plane (Balan 2022)",
+        "The least number D of columns of a universal key for n points in d dimensions (Balan 2022)",
         universal_keys.least_columns,
-        "Proved means decided here in exact arithmetic, for the first D of the columns "
+        "Enough: one key of that size is universal, as a search decides here in exact arithmetic. In the plane its "
+        "columns are the first D of "
         + " ".join(f"({a}, {b})" for a, b in universal_keys.COLUMNS[2][:6])
-        + ". A collision rules out all keys of its size only up to three columns, which are alike in every basis. "
-        "That five are needed from n = 5 on is cited from Lester and Sørensen (2026). "
-        'Balan (2022) gives "at least 6" for n = 6, which has no published proof.',
+        + ". A recorded search is the same search with a larger budget, and is not repeated here. "
+        "Needed: every key with fewer columns has a collision, by formulas that the manual proves under Mathematics. "
+        'That includes the "at least 6" of Balan (2022). Where the least D is a range, the question is open.',
     ),
 }

@@ -5,9 +5,10 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from permlab.experiments.universal_keys import always_universal_from, never_universal_up_to
+from permlab.experiments.universal_keys import always_universal_from
 from permlab.figures.theme import BLUE, GREY, INK, ORANGE, figure
 from permlab.figures.traces import curve, scatter
+from permlab.sorting.products import never_universal_up_to
 
 _KINDS = {
     True: ("universal, proven", BLUE, "square"),
@@ -19,7 +20,7 @@ _KINDS = {
 def universality_figure(cells: Sequence[Mapping[str, Any]], d: int, chosen: int | None = None) -> go.Figure:
     """Draw which keys are universal, by the number n of points and the number D of columns.
 
-    A key is universal if different sets always get different embeddings. Two lines show the published bounds on D.
+    A key is universal if different sets always get different embeddings. Two lines show proven bounds on D.
 
     Args:
         cells: One dictionary for each cell, with the entries `n`, `columns` and `universal`. The last is True, False,
@@ -36,8 +37,8 @@ def universality_figure(cells: Sequence[Mapping[str, Any]], d: int, chosen: int 
     """
     sizes, counts = (sorted({cell[name] for cell in cells}) for name in ("n", "columns"))
     bounds = {
-        "published: always universal above": ([always_universal_from(n, d) - 0.5 for n in sizes], BLUE),
-        "published: never universal below": ([never_universal_up_to(n, d) + 0.46 for n in sizes], ORANGE),
+        "full spark works above": ([always_universal_from(n, d) - 0.5 for n in sizes], BLUE),
+        "all keys collide below": ([never_universal_up_to(n, d) + 0.46 for n in sizes], ORANGE),
     }
     ends = [n - 0.5 for n in sizes] + [sizes[-1] + 0.5]
     traces = [
@@ -48,7 +49,7 @@ def universality_figure(cells: Sequence[Mapping[str, Any]], d: int, chosen: int 
         if indices := [index for index, cell in enumerate(cells) if cell["universal"] is verdict]:
             x, y = [cells[i]["n"] for i in indices], [cells[i]["columns"] for i in indices]
             outline = {"color": INK, "width": [4 if index == chosen else 0 for index in indices]}
-            marker = {"size": 26, "color": colour, "symbol": symbol, "line": outline}
+            marker = {"size": 26 if len(sizes) < 8 else 20, "color": colour, "symbol": symbol, "line": outline}
             hover = {"hovertemplate": f"n = %{{x}}, D = %{{y}}: {name}<extra></extra>"}
             traces.append(scatter("markers", name=name, x=x, y=y, marker=marker, customdata=indices) | hover)
     axis = {"dtick": 1, "showgrid": False, "fixedrange": True}

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from permlab.sorting.keys import MAX_SUBSETS, column_subsets
+from permlab.sorting.products import never_universal_up_to
 
 EXACT = "exact"
 """The first word of an argument whose bound is the constant itself."""
@@ -27,7 +28,7 @@ def proven_lower_bound(key: Tensor, n: int) -> tuple[float, str]:
     key = key[:, key.any(0)]
     if key.shape[1] < 2 * d - 1:
         return 0.0, f"{EXACT}, since two points need 2d − 1 columns"
-    if key.shape[1] <= (d - 1) * n.bit_length():
+    if key.shape[1] <= never_universal_up_to(n, d):
         return 0.0, f"{EXACT}, since every key of {key.shape[1]} columns has a collision"
     if n == 2 and key.shape[1] <= enumerated_columns(d):
         return math.sqrt(_two_points(key)), f"{EXACT}, the phase retrieval constant"

@@ -50,6 +50,14 @@ def find_collision(columns: list[list[Fraction]], n: int, budget: int) -> Collis
     return CollisionSearch(None, n, search.nodes)
 
 
+def with_common_points(collision: tuple[Points, Points], n: int) -> tuple[Points, Points]:
+    """Both sets filled up to `n` points, with the same new points in a row beside them."""
+    x, y = collision
+    edge = max(point[0] for point in x + y)
+    common = [[edge + step, *x[0][1:]] for step in range(1, n - len(x) + 1)]
+    return x + common, y + common
+
+
 class _Search:
     """A solution is a flat vector: the d coordinates of x_0 … x_{m−1}, and then those of y_0 … y_{m−1}."""
 

@@ -10,9 +10,10 @@ from torch.nn.functional import normalize
 
 from permlab._core import MAX_SEED, whole_number
 from permlab.sorting.any_embedding import WitnessedRatio
-from permlab.sorting.collisions import Points, find_collision
+from permlab.sorting.collisions import Points, find_collision, with_common_points
 from permlab.sorting.keys import as_key
 from permlab.sorting.lipschitz import lipschitz
+from permlab.sorting.products import product_collision
 from permlab.sorting.ratios import pair_distances, small_key
 from permlab.sorting.search.starts import as_pair
 from permlab.symmetry.batches import ArrayLike
@@ -55,6 +56,11 @@ class Universality:
         return x, y
 
     @property
+    def collision_size(self) -> int | None:
+        """How many points of each set make the collision. They come first, and the others are common to both sets."""
+        return sum(p != q for p, q in zip(*self.exact_collision, strict=True)) if self.exact_collision else None
+
+    @property
     def near_collision(self) -> tuple[Tensor, Tensor] | None:
         """For a key with fractional entries: two sets whose embeddings agree up to rounding, if any are found."""
         return self.search.rounded_collision if self.search else None
@@ -78,7 +84,9 @@ class Universality:
     def verdict(self) -> str:
         """The result in a sentence."""
         if self.universal is False:
-            return f"Not universal for n = {self.n}, proven: two sets of size {self.cleared + 1} collide exactly."
+            found = f"Not universal for n = {self.n}, proven: two sets of size {self.collision_size} collide exactly."
+            is_least = self.collision_size == self.cleared + 1
+            return found if is_least else f"{found} Smaller ones may too; it is proven universal to n = {self.cleared}."
         if self.only_by_rounding:
             return (
                 f"Universal for n = {self.n} only through rounding: the stored numbers have no exact collision, "
@@ -98,7 +106,7 @@ class Universality:
 def universality(key: ArrayLike, n: int, *, budget: int = BUDGET, seed: int = 0) -> Universality:
     """Decide whether a key is universal, which means that different sets always get different sorting embeddings.
 
-    The notion is from Balan (2022). The decision is made by a search in exact arithmetic, so it is a proof.
+    The notion is from Balan (2022). The decision is a proof, by a search or by a formula, both in exact arithmetic.
 
     Args:
         key: The `(d, D)` matrix A.
@@ -114,22 +122,16 @@ def universality(key: ArrayLike, n: int, *, budget: int = BUDGET, seed: int = 0)
     """
     matrix, stored = small_key(key, n), as_key(key).detach().cpu()
     columns = [[Fraction(entry) for entry in column] for column in stored.T.tolist()]
-    found = find_collision(columns, n, whole_number("budget", budget, 1, 10**12))
-    if found.collision:
-        return Universality(False, n, found.cleared, found.nodes, _with_common_points(found.collision, n))
+    # A formula may give a collision at once. The search then only looks for a smaller one.
+    product = product_collision(columns, n)
+    found = find_collision(columns, len(product[0]) - 1 if product else n, whole_number("budget", budget, 1, 10**12))
+    if collision := found.collision or product:
+        return Universality(False, n, found.cleared, found.nodes, with_common_points(collision, n))
 
     fractional = stored.is_floating_point() and not torch.equal(matrix, matrix.round())
     precision = 64 * torch.finfo(stored.dtype).eps if fractional else 0.0
     search = _NumericalSearch(matrix, n, precision, whole_number("seed", seed, 0, MAX_SEED))
     return Universality(True if found.cleared == n else None, n, found.cleared, found.nodes, None, search)
-
-
-def _with_common_points(collision: tuple[Points, Points], n: int) -> tuple[Points, Points]:
-    """Both sets filled up to `n` points, with the same new points in a row beside them."""
-    x, y = collision
-    edge = max(point[0] for point in x + y)
-    common = [[edge + step, *x[0][1:]] for step in range(1, n - len(x) + 1)]
-    return x + common, y + common
 
 
 @dataclass(frozen=True, eq=False)

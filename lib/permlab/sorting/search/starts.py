@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from permlab.sorting.collisions import Points, find_collision
+from permlab.sorting.products import never_universal_up_to, product_collision
 from permlab.sorting.search.padding import clearest_direction
 
 _EXACT_BUDGET, _EXACT_ENTRIES = 20_000, 4096
@@ -55,6 +56,15 @@ def exact_collision(key: Tensor, n: int) -> Tensor | None:
         return None
     found = find_collision([[as_fraction(entry) for entry in column] for column in key.T.tolist()], n, _EXACT_BUDGET)
     return None if found.collision is None else as_pair(found.collision)[None]
+
+
+def product(key: Tensor, n: int) -> list[Tensor]:
+    """The collision of at most `n` points that the formulas of `products` give, if any, rounded to float64."""
+    key = key[:, key.any(0)]
+    if not 0 < key.shape[1] <= min(never_universal_up_to(n, len(key)), _EXACT_ENTRIES // len(key)):
+        return []
+    found = product_collision([[Fraction(entry) for entry in column] for column in key.T.tolist()], n)
+    return [as_pair(found)[None]] if found else []
 
 
 def translation(key: Tensor) -> Tensor:

@@ -34,8 +34,8 @@ _FULL_COST = 200
 """A pair that costs more than this, roughly in projections, gets fewer starts."""
 COLLISION = 1e-13
 """A ratio below this share of σ₁ is a collision, up to rounding."""
-_LARGEST_POLYGON = 2048
-"""The most points in a set that `starts.polygon` may build."""
+_LARGEST_BUILT = 2048
+"""The most points in a set that `starts.polygon` or `starts.product` may build."""
 _STARTS_PER_ENUMERATION = 150
 """An enumeration takes seconds, so a small budget gets none. The default gets four."""
 _MOMENTUM, _GRADIENT_WEIGHT = 0.8, 0.2
@@ -91,11 +91,14 @@ def worst_pair(
     found = [starts.translation(key)]
     if n > 1:
         found.append(starts.two_points(key, generator))
-    found += starts.polygon(key, min(n, _LARGEST_POLYGON))
+    found += starts.polygon(key, min(n, _LARGEST_BUILT))
     if collision is not None:
         found.append(collision)
     for pairs in found:
         best.consider(pairs)
+    if sizes and not best.collides:
+        for pairs in starts.product(key, min(n, _LARGEST_BUILT)):
+            best.consider(pairs)
     if sizes and not best.collides:
         for vectors in cubes.vector_counts(key, n):
             best.consider(cubes.cube(key, vectors))
