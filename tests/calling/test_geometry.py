@@ -130,7 +130,7 @@ def test_the_outputs_that_turn_are_found_by_experiment():
     outputs = Subject(model, randn(2, 5, 3), Declared(group="E3")).outputs
     turning = Vectors("b n xyz"), Points("b n xyz"), Vectors("b xyz"), Vectors("b xyz xyz")
     assert outputs.returns == ("b", *turning, "b _")
-    assert len(outputs.warnings) == 1 and "[5] does not turn" in outputs.warnings[0]
+    assert outputs.doubt.count("should turn") == 1 and "[5] should turn" in outputs.doubt
 
 
 def test_forces_that_do_not_turn_are_still_read_as_vectors():

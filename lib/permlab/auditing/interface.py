@@ -10,7 +10,7 @@ from torch import nn
 from permlab._core import MAX_SEED, PermlabError, as_generator, number, one_of, whole_number
 from permlab.auditing.preparing import materialise, pin_if_unplaced, prepared
 from permlab.auditing.probes.context import Context
-from permlab.auditing.probes.trials import Judge
+from permlab.auditing.probes.trials import TOLERANCE, Judge
 from permlab.auditing.probes.variants import Variants
 from permlab.auditing.procedure import Procedure
 from permlab.auditing.report import Report
@@ -23,7 +23,6 @@ from permlab.calling.declarations import Axes
 from permlab.calling.structure import ASSUMPTIONS
 from permlab.symmetry import Group, named_group
 
-TOLERANCE = 1e-7
 _ONLY_ORDER = (
     'Equivariance was tested only for the order of the elements. For rotations, pass a group, as in group="E3". '
     "To test order alone, name the kinds in checks."

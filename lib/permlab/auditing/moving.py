@@ -16,8 +16,8 @@ from permlab.auditing.explain.shrinking import Shrinker
 from permlab.auditing.explain.soundness import Sound, Turned, TurnedImage, last_axes
 from permlab.auditing.explain.witness import Witness
 from permlab.auditing.probes.context import Context
-from permlab.auditing.probes.trials import Effect, Judge, Requirement, Trial, Trials
-from permlab.auditing.runtime.scale import relative_change
+from permlab.auditing.probes.trials import Effect, Judge, Plan, Requirement, Trial, Trials
+from permlab.auditing.runtime.scale import relative_change, size_of
 from permlab.auditing.runtime.subject import NotRun
 from permlab.calling import Example, Examples, Geometric, Image, Points, Spec, Vectors, written
 from permlab.calling.coordinates import renamed
@@ -28,6 +28,9 @@ from permlab.symmetry import Group, Motion
 _JITTER, _FAR_LARGER = 3e-6, 10
 """Constants are changed by the first share, which is about 150 times their rounding in float32. If that changes a
 difference by the second number times its size, the difference comes from their rounding."""
+_TIMES_THE_RESPONSE, _LEAST_RESPONSE = 1000, 1e-8
+"""An output's scale is at most the first number times its response, which is its relative change when the points move
+by 1% of their spread. A response below the second number is not used."""
 
 
 def group_of(context: Context) -> Group:
@@ -83,11 +86,23 @@ class Moving(Requirement):
         axis = examples[0].schema.main
         return (Trial(self, axis, examples, tuple(each.moved(motion) for each in examples)) for motion in motions)
 
+    def beside_a_constant(self, context: Context) -> Iterator[Plan]:
+        """One more trial, if a large constant may have hidden a fault, as the energy of the free atoms does."""
+        if self.kind not in context.findings and (shares := _varying_shares(context)):
+            context.subject.varying[type(self)] = shares
+            yield (plan := Plan(self.trials(context.variants.loosened, self.drawn(context, 1))))
+            if not plan.effect:  # The shares hold only for these weights.
+                del context.subject.varying[type(self)]
+
     def why_not(self, context: Context) -> str:
         return ""
 
     def doubt(self, context: Context, tested: Collection[str]) -> str:
-        return "" if self.kind in tested or self.why_not(context) else f"the model ran on no {self.kind} of its inputs"
+        if self.why_not(context):
+            return ""
+        return (
+            context.subject.outputs.doubt if self.kind in tested else f"the model ran on no {self.kind} of its inputs"
+        )
 
     def few_changes(self, context: Context, count: int) -> list[Iterable[Trial]]:
         return (
@@ -210,6 +225,27 @@ class Moving(Requirement):
                         f"the model treats {key} as {written(spec)}, and it was read as {written(field.spec)}. If that "
                         f"is meant, pass {line}. If not, the model takes the wrong entries of {key} for coordinates.",
                     )
+
+
+def _varying_shares(context: Context) -> dict[str, float]:
+    """The outputs that are far larger than their response to the points, each with the share of its size that counts.
+
+    A tiny response may come from the rounding of constants alone, unless the output is itself a position.
+    """
+    if context.subject.stateful:
+        return {}
+    try:
+        given, loosened = map(context.judge.recent, (context.given, context.variants.loosened))
+    except NotRun:
+        return {}
+    shares = {}
+    for path, spec in context.subject.outputs.specs.items():
+        key = label(path)
+        pairs = (({key: own[key]}, {key: loosened[name][key]}) for name, own in given.items() if key in own)
+        response = max((size_of(*pair) for pair in pairs), default=0.0)
+        if (0 if isinstance(spec, Points) else _LEAST_RESPONSE) < response < 1 / _TIMES_THE_RESPONSE:
+            shares[key] = _TIMES_THE_RESPONSE * response
+    return shares
 
 
 def _faulty(context: Context, effect: Effect) -> list[Path]:

@@ -1,6 +1,7 @@
 """The module that a repair with a group returns: a user's model, averaged over poses."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any
 
@@ -9,15 +10,20 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from permlab._core import PermlabError, plural
+from permlab.auditing.runtime.scale import size_of
+from permlab.auditing.runtime.subject import NotRun
 from permlab.auditing.wrapper import OverOrders
-from permlab.calling import Example, Examples, Geometric, Irreps, Points, Spec, Subject, Vectors, written
+from permlab.calling import Example, Examples, Geometric, Irreps, Points, Spec, Subject, Vectors, spread_of, written
 from permlab.calling.actions import parsed_irreps
 from permlab.calling.declarations import XYZ, own_names
+from permlab.calling.outputs import label
 from permlab.pooling.structured import Term, structured_mean
 from permlab.symmetry import Group, Motion
 from permlab.symmetry.frames import principal_frames
 
 MAX_SAMPLES = 10_000
+_FAR, _UNCHANGED = 4, 1e-12
+"""A cloud is put this many times its spread beside a row of zeros, which may change no output by the second share."""
 _HIGHEST_DEGREE_ON_A_LINE = 3
 """A mean over the quarter turns about a line equals that over all turns about it, for tensors up to this degree."""
 
@@ -38,6 +44,7 @@ class OverMotions(OverOrders):
         assert self.structure.group is not None
         self.group: Group = self.structure.group
         self.samples, self.motions = samples, None
+        self.blanks |= _ignored_zeros(subject)
         if method == "average":
             self.motions = self.group.random(samples, seed=seed, shift=0) if samples else self.group.elements()
 
@@ -90,6 +97,40 @@ class OverMotions(OverOrders):
                 f"example {example.name} has no points and vectors, or they lie on one line, so nothing fixes the pose "
                 f'of {written(telling[0])}; average over random rotations, with method="average" and samples=100'
             )
+
+
+def _ignored_zeros(subject: Subject) -> dict[str, dict[str, float]]:
+    """The axes without padding along which the model ignores a row of zeros, so that a later batch may be padded.
+
+    The cloud is tried around that row and on each side of it, since a maximum also ignores some rows.
+    """
+    structure, example = subject.outputs.structure, subject.outputs.structure.examples[0].trimmed()
+    assert structure.group is not None
+    schema, blanks = structure.schema, {}
+    if structure.group.finite or structure.packed or not structure.batched:
+        return {}
+    unit = torch.eye(structure.group.dimension, dtype=torch.float64)
+    shifts = spread_of((example,)) * torch.cat([unit[:1] / 10, _FAR * unit, -_FAR * unit])
+    centring = _centring(example, structure.group)
+    placed = [example.moved(shift @ centring).placed() for shift in Motion.translation(shifts)]
+    for name, axis in schema.axes.items():
+        if axis.resizable and not (axis.padded or axis.of_edges) and (keys := schema.features(name)):
+            with suppress(NotRun):
+                if all(_ignores_zeros(subject, each, name) for each in placed):
+                    blanks[name] = dict.fromkeys(keys, 0.0)
+    return blanks
+
+
+def _ignores_zeros(subject: Subject, example: Example, axis: str) -> bool:
+    padded = example.extended(axis, torch.tensor([0]), real=False)
+    for key in example.schema.features(axis):
+        padded = padded.with_rows(key, axis, padded.rows(key, axis).index_fill(0, torch.tensor(example.width(axis)), 0))
+    # The sums include any output for the new row, which a repair would replace by zeros.
+    sums = [
+        {label(path): leaf.detach().abs().sum().view(1) for path, leaf in subject.leaves((each,)).items()}
+        for each in (example, padded)
+    ]
+    return max(size_of(*sums), size_of(*(subject.run((each,))[each.name] for each in (example, padded)))) < _UNCHANGED
 
 
 def _degree(spec: Spec | None) -> int:

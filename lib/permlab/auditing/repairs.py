@@ -123,6 +123,8 @@ def repair(
         repaired = _fine_tuned(given, plain, penalty, steps, rate, seed)
     else:
         with examined(given, seed) as subject:
+            if motions and subject.outputs.doubt:
+                raise PermlabError(f"the {method} repair cannot run, since {subject.outputs.doubt}")
             if motions:
                 repaired = OverMotions(subject, method, samples, seed)
             else:

@@ -135,10 +135,12 @@ class OverOrders(nn.Module):
 
     def _with_padding(self, example: Example) -> Example:
         """An example in which every blank row is padding, unless it is a node with a neighbour."""
-        for axis, (key, blank) in self.blanks.items():
-            key = key if key in example.tensors else example.schema.features(axis)[0]  # One declared array is `x`.
-            rows = example.rows(key, axis).double().reshape(example.width(axis), -1)
-            real = ~rows.isclose(rows.new_tensor(blank), 0, 0, equal_nan=True).all(1)
+        for axis, blanks in self.blanks.items():
+            real = torch.zeros(example.width(axis), dtype=torch.bool)
+            for key, blank in blanks.items():
+                key = key if key in example.tensors else example.schema.features(axis)[0]  # One declared array is `x`.
+                rows = example.rows(key, axis).double().reshape(example.width(axis), -1)
+                real |= ~rows.isclose(rows.new_tensor(blank), 0, 0, equal_nan=True).all(1)
             if (links := example.links(axis)) is not None:
                 real[links[:, links[0] != links[1]]] = True
             axes = {**example.schema.axes, axis: replace(example.schema.axes[axis], padded=True)}
@@ -147,16 +149,18 @@ class OverOrders(nn.Module):
         return example
 
 
-def _blanks(subject: Subject) -> dict[str, tuple[str, float]]:
-    """For each axis with padding but no mask, the tensor that shows the padding, and the one value that it has there.
+def _blanks(subject: Subject) -> dict[str, dict[str, float]]:
+    """For each axis with padding but no mask, the tensors that show the padding, and the one value that each has there.
 
     A model that takes only one size keeps such rows among its elements.
     """
     schema, blanks = subject.structure.schema, {}
     for axis in (name for name, each in schema.axes.items() if each.unmasked and not each.of_edges):
-        key, smallest = schema.features(axis)[0], min(subject.given, key=lambda each: each.size(axis))
-        values = torch.cat([each.rows(key, axis)[~each.real[axis]].flatten() for each in subject.given])
+        smallest, fills = min(subject.given, key=lambda each: each.size(axis)), {}
+        for key in schema.features(axis):
+            values = torch.cat([each.rows(key, axis)[~each.real[axis]].flatten() for each in subject.given])
+            fills |= {key: float(values[0])} if len(values.unique()) == 1 else {}
         with suppress(NotRun):
-            if len(values.unique()) == 1 and subject.leaves((smallest.trimmed(),)):
-                blanks[axis] = key, float(values[0])
+            if fills and subject.leaves((smallest.trimmed(),)):
+                blanks[axis] = fills
     return blanks

@@ -177,7 +177,7 @@ def with_geometry(structure: Structure, group: Group, model: Any) -> Structure:
         require_fit(field.spec, first.tensors[key], group, key)
     tensors = {key: first.tensors[key].reshape(first.shape_of(key)) for key, field in fields.items() if field.is_data}
     free = {key: each for key, each in tensors.items() if key not in structure.told}
-    options = _images(structure, free) if group.finite else _in_space(structure, free, group.dimension, model)
+    options = _images(structure, free) if group.finite else _in_space(structure, free, group, model)
     readings = (dict(zip(options, each, strict=True)) for each in islice(product(*options.values()), 256))
     usual, *others = sorted(readings, key=lambda each: sum(each[key] != options[key][0] for key in each))
     structure.group = group
@@ -186,6 +186,9 @@ def with_geometry(structure: Structure, group: Group, model: Any) -> Structure:
         shapes = ", ".join(f"{key} {written(fields[key].spec)}" for key in tensors)
         example = 'permlab.Image("b _ h w")' if group.finite else 'permlab.Points("b n xyz")'
         longer = "" if group.finite else f". If xyz is longer, its first {group.dimension} entries are the coordinates"
+        for key, values in free.items():
+            if role_of(key) == "points" and not (group.finite or values.is_floating_point()):
+                raise PermlabError(f"{key} holds {values.dtype} values, which cannot be turned; pass real numbers")
         raise PermlabError(
             f"cannot tell on which input {group} acts, among {shapes}; declare it in axes, as in {example}{longer}"
         )
@@ -202,12 +205,13 @@ def _images(structure: Structure, tensors: Named) -> dict[str, list[Spec]]:
     return {key: [Image(renamed(specs[key], dims[key]))] for key, size in sizes.items() if size == largest}
 
 
-def _in_space(structure: Structure, tensors: Named, d: int, model: Any) -> dict[str, list[Spec]]:
+def _in_space(structure: Structure, tensors: Named, group: Group, model: Any) -> dict[str, list[Spec]]:
     """For each tensor that may turn, its possible declarations. The first is the likeliest.
 
     A tensor whose name is clear has only one. Otherwise a model that mixes up its inputs could pass.
     """
-    schema, irreps = structure.schema, _stated_irreps(tensors, model) if d == 3 else {}
+    schema, d = structure.schema, group.dimension
+    irreps = _stated_irreps(tensors, model) if d == 3 else {}
     options: dict[str, list[Spec]] = {
         key: [Irreps(renamed(schema.fields[key].spec, {}), each)] for key, each in irreps.items()
     }
@@ -242,6 +246,10 @@ def _in_space(structure: Structure, tensors: Named, d: int, model: Any) -> dict[
     declared = [*(field.spec for field in schema.fields.values()), *(each[0] for each in options.values())]
     if unnamed and not any(isinstance(spec, Points) for spec in declared):
         key = min(unnamed, key=lambda key: (not isinstance(unnamed[key], Points), len(options[key]) == 1))
-        if isinstance(unnamed[key], Points) or not any(isinstance(spec, Geometric) for spec in declared):
+        if isinstance(unnamed[key], Points):
             options[key] = [unnamed[key]]
+        elif not any(isinstance(spec, Geometric) for spec in declared):
+            # A group with translations needs something to shift, such as the four atoms of each residue.
+            points = [spec for spec in options[key] if isinstance(spec, Points) and group.translations]
+            options[key] = points or [unnamed[key]]
     return options

@@ -139,6 +139,8 @@ class Outputs:
         self.unread = [path for path, spec in specs.items() if spec is None]
         self.warnings: list[str] = []
         """What may hide a fault in how the outputs were read."""
+        self.doubt = ""
+        """If a group acts: a tensor was read as scalars, though nothing says that it is no vector. With the remedy."""
         self.shapes: dict[Path, torch.Size] = {}
         """If a group acts: the shape of each tensor for the given inputs."""
         self._shapes_alone: dict[tuple[int, ...], dict[Path, torch.Size]] = {}

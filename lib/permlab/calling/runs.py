@@ -45,6 +45,12 @@ def runs_of(
     rows: Tensor, are_edges: bool = False, are_tokens: bool = False, is_sound: bool = False
 ) -> Iterator[tuple[Run, float, Tensor, Tensor]]:
     """The runs in `(examples, n, d)` rows: what each is, the log of its chance, its places, and its features."""
+    is_zero = ~rows[:, :2].any(2)
+    if min(rows.shape[1] - 2, len(rows) - 1, rows.shape[2] - 1) > 0 and is_zero[:, 0].all() and not is_zero[:, 1].any():
+        # Every example starts at the origin, as a molecule often does. That row is data, whatever follows it.
+        for run, chance, hidden, kept in runs_of(rows[:, 1:], are_edges, are_tokens, is_sound):
+            yield run, chance, torch.cat([torch.zeros_like(hidden[:, :1]), hidden], 1), kept
+        return
     every, counting = torch.ones(rows.shape[2], dtype=torch.bool), clocks(rows)
     yield from ((*each, every) for each in _runs(rows, are_edges, are_tokens, is_sound))
     moving = (rows.diff(dim=1) != 0).all((0, 1))

@@ -4,6 +4,7 @@ A reading is chosen only among those that the names and shapes allow. So forces 
 is read as a pseudo-scalar, however well that would fit.
 """
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -14,7 +15,18 @@ import torch
 from permlab._core.nested import Path
 from permlab.calling.actions import require_fit
 from permlab.calling.coordinates import free_dims, irreps_of, picture_dims, renamed, role_of
-from permlab.calling.declarations import XYZ, Geometric, Image, Irreps, Points, Spec, Vectors, element_axes, written
+from permlab.calling.declarations import (
+    XYZ,
+    Geometric,
+    Image,
+    Irreps,
+    Points,
+    Spec,
+    Vectors,
+    element_axes,
+    own_names,
+    written,
+)
 from permlab.calling.discovery import find_modules
 from permlab.calling.example import Examples
 from permlab.calling.outputs import Leaves, Outputs, label, stacked
@@ -24,6 +36,8 @@ from permlab.symmetry import Group, Motion
 _FITS, _CLEARLY_CLOSER = 1e-4, 0.2
 """A reading fits if the outputs differ by less than the first share. It replaces a likelier one if they differ by at
 most the second share of what they do with that one."""
+_FEATURES = r"(.*\W)?(x|y|\w*attr\w*)\W*"
+"""Beside the positions, these are PyG's names for features and targets."""
 _SHIFT = 3
 """The length of the shift that is tried, in units of the points' own spread."""
 
@@ -55,7 +69,8 @@ def with_types(
 ) -> Outputs:
     """The outputs, with a declaration for each that turns. Their `structure` says how the inputs turn.
 
-    It calls the model twice at most, and twice for each other reading of the inputs if the first does not fit.
+    It calls the model twice at most, and twice for each other reading of the inputs if the first does not fit. An
+    unnamed input that stays scalars takes one more call.
 
     Args:
         outputs: The axes of the outputs.
@@ -85,14 +100,23 @@ def with_types(
             *settled.warnings,
             f"The outputs fit best with {changed}, so that reading was used. If it is wrong, declare axes.",
         ]
+    unsure = [(key, "axes", *both) for key, both in experiment.unturned_inputs(reading).items()]
     for path, spec in specs.items():
-        is_in_doubt = not isinstance(spec, Geometric) and len(options[path]) > 1 and not structure.group.finite
-        if is_in_doubt and experiment.misfit(reading, 0, path, spec) < _CLEARLY_CLOSER:
-            vector = next(each for each in options[path] if isinstance(each, Geometric))
+        turning = next((each for each in options[path] if isinstance(each, Geometric)), None)
+        if isinstance(spec, Geometric) or turning is None:
+            continue
+        if not (structure.group.finite or _seems_scalars(leaves[path], structure, model)):
+            unsure.append((label(path), "returns", spec, turning))
+        elif experiment.misfit(reading, 0, path, spec) < _CLEARLY_CLOSER:
             found.warnings.append(
-                f"{label(path).capitalize()} does not turn, so it was read as scalars. If it is a vector, that is a "
-                f"fault: declare it in returns as {written(vector)}. If not, declare it as {written(spec)}."
+                f"{label(path).capitalize()} does not turn, so it was read as scalars. If it should turn, that is a "
+                f"fault: declare it in returns as {written(turning)}. If not, declare it as {written(spec)}."
             )
+    found.doubt = ". Also, ".join(
+        f"nothing says whether {name} should turn. If it should, declare it in {where} as {written(turning)}, "
+        f"and otherwise as {written(spec)}"
+        for name, where, spec, turning in unsure
+    )
     return found
 
 
@@ -108,7 +132,9 @@ def _options(
     if stated and not role and group.dimension == 3 and leaf.ndim - 1 in free_dims(spec, leaf.shape):
         yield Irreps(renamed(spec, {}), stated[0])
     elif group.finite:
-        yield from (*types, spec)
+        sizes = _picture_sizes(structure)
+        maps = [each for each in types if _size_in(each, leaf.shape) in sizes]  # A map of the input must follow it.
+        yield from maps or (*types, spec)
     elif not types or role == "scalars":
         yield spec
     elif role == "pseudo":
@@ -120,16 +146,35 @@ def _options(
     elif role:
         yield from (each for each in types if isinstance(each, Vectors))
     else:
-        heads = _roles_of_heads(model, group.dimension)
-        # Three numbers for each point are taken for a vector, unless the points came with three features too.
-        fields, first = structure.schema.fields.items(), structure.examples[0]
-        features = (key for key, field in fields if isinstance(field.spec, str) and role_of(key) == "scalars")
-        is_like_features = any(
-            free_dims(structure.schema.fields[key].spec, first.shape_of(key), group.dimension) for key in features
-        )
-        may_be_scalars = heads == {"scalars"} or is_like_features or not (element_axes(spec) or output == "equivariant")
-        turns = not may_be_scalars or bool(heads - {"scalars"})
+        # Three numbers for each point are taken for a vector, unless something suggests scalars.
+        may_be_scalars = _seems_scalars(leaf, structure, model) or not (element_axes(spec) or output == "equivariant")
+        turns = not may_be_scalars or bool(_roles_of_heads(model, group.dimension) - {"scalars"})
         yield from types if turns else (spec, *types)
+
+
+def _size_in(image: Spec, shape: Collection[int]) -> list[int]:
+    """The height and the width of an image."""
+    return [size for name, size in zip(own_names(image), shape, strict=True) if name in ("h", "w")]
+
+
+def _picture_sizes(structure: Structure) -> list[list[int]]:
+    fields, first = structure.schema.fields.items(), structure.examples[0]
+    return [_size_in(field.spec, first.shape_of(key)) for key, field in fields if isinstance(field.spec, Image)]
+
+
+def _seems_scalars(leaf: torch.Tensor, structure: Structure, model: Any) -> bool:
+    """Whether an output holds probabilities, or a layer's name or an input with as many features suggests scalars."""
+    assert structure.group is not None
+    d, first = structure.group.dimension, structure.examples[0]
+    has_features = any(
+        isinstance(field.spec, str) and role_of(key) == "scalars" and free_dims(field.spec, first.shape_of(key), d)
+        for key, field in structure.schema.fields.items()
+    )
+    values = leaf.detach().double()
+    are_probabilities = any(
+        (each >= 0).all() and (each.sum(-1) - 1).abs().lt(_FITS).all() for each in (values, values.exp())
+    )
+    return has_features or are_probabilities or _roles_of_heads(model, d) == {"scalars"}
 
 
 def _roles_of_heads(model: Any, width: int) -> set[str]:
@@ -183,6 +228,27 @@ class _Experiment:
         if len(alike) < 2:
             return best
         return min(alike, key=lambda spec: self.misfit(reading, 1, path, spec))
+
+    def unturned_inputs(self, reading: int) -> dict[str, tuple[Spec, Spec]]:
+        """The unnamed inputs that stay scalars although their turning would matter, with both declarations."""
+        found: dict[str, tuple[Spec, Spec]] = {}
+        fields, tried = self.structures[reading].schema.fields, set()
+        for other, structure in enumerate(self.structures):
+            changed = [key for key, field in structure.schema.fields.items() if field.spec != fields[key].spec]
+            if len(changed) != 1 or (key := changed[0]) in tried or isinstance(fields[key].spec, Geometric):
+                continue
+            tried.add(key)
+            if not (role_of(key) or re.fullmatch(_FEATURES, key)) and self._differ(reading, other):
+                found[key] = fields[key].spec, structure.schema.fields[key].spec
+        return found
+
+    def _differ(self, *readings: int) -> bool:
+        first, second = (self._run(reading, 0)[0] for reading in readings)
+        return any(
+            leaf.shape != second[path].shape or not leaf.allclose(second[path], _FITS, equal_nan=True)
+            for path, leaf in first.items()
+            if path in second
+        )
 
     def best_reading(self) -> int:
         def worst(reading: int, step: int) -> float:

@@ -61,6 +61,8 @@ class Unmasked:
             if not runs:
                 continue
             run, chance, hidden, kept = min(runs, key=lambda each: each[:2])
+            if not assumed and not (hidden := hidden & ~_typed_at_the_origin(given, hidden, rows)).any():
+                continue
             blanked = rows if kept.all() else rows | {key: _without(given, hidden, kept)}
             marks = {other: found for other in rows if (found := _marks(blanked[other], hidden))}
             mark = next(iter(marks[key].values()))
@@ -136,6 +138,16 @@ def _marks(rows: Tensor, hidden: Tensor) -> dict[int, Tensor]:
             return {}
         marks[index] = row.flatten()[0] if (part == part[0, 0]).all() else row
     return marks
+
+
+def _typed_at_the_origin(points: Tensor, hidden: Tensor, rows: dict[str, Tensor]) -> Tensor:
+    """The hidden points that lie at the origin and have a type, as an atom does. Each example has one at most."""
+    if points.is_floating_point() and points.shape[2:] in ((2,), (3,)):
+        for types in (each for each in rows.values() if is_integer(each) and each.ndim == 2):
+            typed = hidden & ~points.any(2) & (types > 0)
+            if typed.sum(1).max() == 1:
+                return typed
+    return torch.zeros_like(hidden)
 
 
 def _is_linked(example: Example, axis: str, hidden: Tensor) -> bool:

@@ -44,6 +44,8 @@ class MotionSensitivity:
     """Which inputs and outputs were taken to turn, as arguments that you can paste and correct."""
     warnings: tuple[str, ...]
     """What is doubtful in that reading."""
+    rounding: Tensor
+    """For each number of the output, the largest change that counts as rounding."""
 
     @property
     def variance(self) -> float:
@@ -59,7 +61,7 @@ class MotionSensitivity:
     def within_rounding(self) -> bool:
         """Whether no motion that was tried moved any number of the output by more than rounding does."""
         changes = torch.cat([self.outputs, self.worst_output[None]]).double() - self.given
-        return float(changes.abs().max()) <= rounding_level(self.outputs)
+        return bool((changes.abs() <= self.rounding).all())
 
     def __repr__(self) -> str:
         tried = f"all {len(self.motions)}" if self.exact else f"{len(self.motions):,} sampled"
@@ -91,7 +93,11 @@ def motion_sensitivity(
             tried = Motion.joined(tried[best], nearby)
             results = torch.cat([results[best, None], orbits.in_poses(row, nearby, entry)])
         slopes = {} if group.finite else _slopes(orbits, row, entry, outputs.dtype)
-    found = tried[worst()], results[worst()], orbits.reading, orbits.warnings
+        if group.finite:
+            rounding = torch.full(given.shape, rounding_level(outputs), dtype=torch.float64)
+        else:
+            rounding = orbits.flat_rounding(row)[slice(None) if entry is None else [entry]]
+    found = tried[worst()], results[worst()], orbits.reading, orbits.warnings, rounding
     return MotionSensitivity(given, motions, outputs, group.finite, slopes, *found)
 
 

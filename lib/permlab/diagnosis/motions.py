@@ -15,6 +15,7 @@ from permlab.calling import (
     Example,
     Geometric,
     Leaves,
+    Points,
     Subject,
     as_real,
     is_data,
@@ -29,11 +30,17 @@ from permlab.calling.isolation import is_built_in
 from permlab.calling.reordering import WholeBatch
 from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.symmetry import Motion, named_group
+from permlab.symmetry.batches import first_weight
 
 _ELEMENTS_AT_ONCE, _PAIRS_AT_ONCE = 2**13, 2**16
 """A model of points often looks at all their pairs, and a CPU is quickest on what fits its cache."""
 _PACKED_ELEMENTS_AT_ONCE = 2**9
 """Where the examples follow each other along one axis, a model may even look at all pairs of the whole batch."""
+_TINY_ANGLES = 1e-5 * torch.arange(17.0)
+"""In radians. The first gives the points as they are. The others mostly change how the numbers are rounded."""
+_NOISE_MARGIN, _LEAST_UNITS, _MOST_UNITS = 10, 4, 300
+"""Rounding is taken as 10 times the change under those angles, and near the origin as 4 to 300 units in the last
+place."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +97,8 @@ class MotionOrbits(Orbits):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return *self.structure.warnings, *self.outputs.warnings
+        doubt = self.outputs.doubt
+        return *self.structure.warnings, *self.outputs.warnings, *([f"{doubt[0].upper()}{doubt[1:]}."] if doubt else [])
 
     def at_once(self, row: int) -> int:
         elements = sum(map(self._examples[row].width, self._examples[row].slots))
@@ -129,6 +137,36 @@ class MotionOrbits(Orbits):
         columns = flat.split([like.numel() for like in likes.values()], 1)
         pairs = zip(likes.items(), columns, strict=True)
         return {path: each.reshape(len(flat), *like.shape).to(like.dtype) for (path, like), each in pairs}
+
+    def rounding(self, row: int) -> dict[Path, float]:
+        """For each output of an example, the largest change that counts as rounding.
+
+        Tiny rotations show how much it rounds. So a large constant, as in a total energy, hides no small fault. An
+        output may also jump there, which is why the estimate has an upper limit.
+        """
+        example, d = self.example(row), self.group.dimension
+        parts = self.parts(row, Motion.about([1, 2, 3] if d == 3 else None, _TINY_ANGLES))
+        weight, fields = first_weight(self.model), example.schema.fields.items()
+        floats = [each.dtype for each in example.tensors.values() if each.is_floating_point()]
+        coarsest = max(torch.finfo(each).eps for each in (floats if weight is None else [weight.dtype]))
+        # Points that lie far from the origin lose more digits in a rotation.
+        clouds = [example.coordinates(key)[:, :d] for key, field in fields if isinstance(field.spec, Points)]
+        farthest = max((float(each.detach().abs().max()) for each in clouds if each.numel()), default=0.0)
+        most_units = _MOST_UNITS * max(1.0, farthest / spread_of((example,)))
+        levels = dict.fromkeys(parts, 0.0)
+        for path, values in parts.items():
+            if values.is_floating_point() and values.numel():
+                values = values.nan_to_num(0, 0, 0)
+                unit, size = max(coarsest, torch.finfo(values.dtype).eps), float(values.abs().max())
+                measured = _NOISE_MARGIN * float((values - values[0]).abs().max())
+                most = min(most_units * unit, unit**0.5) * max(size, 1.0)
+                levels[path] = max(_LEAST_UNITS * unit * size, min(measured, most))
+        return levels
+
+    def flat_rounding(self, row: int) -> Tensor:
+        """The same for each number of the flat output."""
+        levels = self.rounding(row).items()
+        return torch.cat([torch.full((as_real(self._layout[path]).numel(),), each).double() for path, each in levels])
 
     def find_outputs(self, answer: Leaves, declared: Declared) -> Any:
         outputs = super().find_outputs(answer, declared)

@@ -13,13 +13,7 @@ from permlab.calling.declarations import XYZ, Axes, Spec, element_axes, own_name
 from permlab.diagnosis.motions import MotionOrbits
 from permlab.diagnosis.responses import Orientations, Response
 from permlab.symmetry import Group, Motion, named_group
-from permlab.symmetry.batches import first_weight
 from permlab.symmetry.turntable import Turntable
-
-_TINY_ANGLES = 1e-5 * torch.arange(17.0)
-"""In radians. The first gives the points as they are. The others mostly change how the numbers are rounded."""
-_NOISE_MARGIN, _LEAST_UNITS, _MOST_UNITS = 10, 4, 300
-"""Rounding is taken as 10 times the change under those angles, and as 4 to 300 units in the last place."""
 
 
 def orientations(
@@ -66,18 +60,15 @@ def orientations(
 
 def orientations_of(orbits: MotionOrbits, row: int, grid: Turntable) -> Orientations:
     """`orientations` for inputs that have been read already."""
-    tiny = Motion.about([1, 2, 3] if grid.dimension == 3 else None, _TINY_ANGLES)
     with orbits.running():
-        parts = orbits.parts(row, Motion.joined(tiny, grid.rotations))
+        parts = orbits.parts(row, Motion.joined(Motion.identity(grid.dimension), grid.rotations))
         given, specs = orbits.example(row), orbits.outputs.specs
-        clouds, coarsest = _clouds(given, grid.dimension), _coarsest_type(orbits.model, given)
+        clouds, rounding = _clouds(given, grid.dimension), orbits.rounding(row)
         reading, warnings = orbits.reading, orbits.warnings
     responses = {}
     for path, values in parts.items():
         if values.numel():
-            rounding = _rounding(values, len(tiny), coarsest)
-            kept = torch.cat([values[:1], values[len(tiny) :]]).double()
-            responses[_name(path)] = _response(kept, specs[path], grid, clouds, rounding)
+            responses[_name(path)] = _response(values.double(), specs[path], grid, clouds, rounding[path])
     if not responses:
         raise PermlabError("the model returned no number for this example; choose another example")
     return Orientations(grid, torch.cat(list(clouds.values())), responses, reading, warnings)
@@ -100,27 +91,6 @@ def _clouds(example: Example, dimension: int) -> dict[tuple[str, ...], Tensor]:
         if clouds:
             return clouds
     raise PermlabError('the inputs hold no points to draw; declare them, as in axes=permlab.Points("b n xyz")')
-
-
-def _coarsest_type(model: Any, example: Example) -> torch.dtype:
-    """The type in which the model computes, as far as its weights and its inputs show."""
-    weight = first_weight(model)
-    floats = [each.dtype for each in example.tensors.values() if each.is_floating_point()]
-    return weight.dtype if weight is not None else max(floats, key=lambda dtype: torch.finfo(dtype).eps)
-
-
-def _rounding(values: Tensor, tiny: int, coarsest: torch.dtype) -> float:
-    """The largest error of an output that counts as rounding. Its first `tiny` rows come from the tiny rotations.
-
-    Their differences show how much this output rounds. So a large offset, as in a total energy, hides no small fault.
-    An output may also jump there, which is why the estimate has an upper limit.
-    """
-    if not values.is_floating_point():
-        return 0.0
-    values = values.nan_to_num(0, 0, 0)
-    unit, size = max(torch.finfo(each).eps for each in (values.dtype, coarsest)), float(values.abs().max())
-    measured = _NOISE_MARGIN * float((values[:tiny] - values[0]).abs().max())
-    return max(_LEAST_UNITS * unit * size, min(measured, min(_MOST_UNITS * unit, unit**0.5) * max(size, 1.0)))
 
 
 def _response(

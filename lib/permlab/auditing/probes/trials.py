@@ -23,6 +23,8 @@ from permlab.calling import Example, Examples, positions
 
 Outputs = dict[int, Output]
 
+TOLERANCE = 1e-7
+"""The default share of an output's size below which a change is ignored."""
 _ROUNDS, _ROUNDS_OF_A_SHORT_AUDIT = 10, 5
 """How often a difference must come back, each time with other rounding errors, before it counts as a fault."""
 _DISTINCT_ENTRIES = 12
@@ -153,6 +155,10 @@ class Judge:
         """The labels of the outputs that some trials have left out, since they changed their size with the input."""
         self._recent = lru_cache(_RECENT_SIDES)(lambda examples, totals: subject.run(examples, totals=totals))
 
+    def recent(self, examples: Examples, totals: bool = True) -> Outputs:
+        """The outputs for some examples. They are not run again if they were the first side of a recent trial."""
+        return self._recent(examples, totals or not self.subject.outputs.totals)
+
     def outputs(self, trial: Trial, reuse: bool = False) -> tuple[Outputs, Outputs]:
         """What the outputs for the second side of a trial should be, and what they are.
 
@@ -160,7 +166,7 @@ class Judge:
         """
         subject, totals = self.subject, trial.symmetry.compares_totals
         if reuse and not subject.stateful:
-            first = self._recent(trial.before, totals or not subject.outputs.totals)
+            first = self.recent(trial.before, totals)
         else:
             first = subject.run(trial.before, totals=totals)
         expected = {name: dict(trial.symmetry.expected(trial.change, output)) for name, output in first.items()}
@@ -282,10 +288,18 @@ class Judge:
     def _over_floor(self, trial: Trial, first: Outputs, second: Outputs) -> list[Effect]:
         shared = [name for name in first if name in second]
         effects = [Effect(trial, n, size_of(first[n], second[n]), (first[n], second[n])) for n in shared]
-        self.largest_ignored = max([self.largest_ignored, *(e.size for e in effects if e.size <= self.floor)])
         floor = max(self.floor, min(trial.symmetry.floor_of_constants, _MOST_RAISING * self.floor))
-        self.largest_rounding = max([self.largest_rounding, *(e.size for e in effects if self.floor < e.size <= floor)])
-        return sorted((each for each in effects if each.size > floor), key=lambda each: -each.size)
+        over = [each for each in effects if each.size > floor or self._shows_beside_a_constant(each, floor)]
+        sizes = [each.size for each in effects if each not in over]
+        self.largest_ignored = max([self.largest_ignored, *(size for size in sizes if size <= self.floor)])
+        self.largest_rounding = max([self.largest_rounding, *(size for size in sizes if size > self.floor)])
+        return sorted(over, key=lambda each: -each.size)
+
+    def _shows_beside_a_constant(self, effect: Effect, floor: float) -> bool:
+        """Whether a change is over the floor for the part of an output that varies. A larger tolerance forbids that."""
+        shares = self.subject.varying.get(type(effect.trial.symmetry), {}) if self.floor <= TOLERANCE else {}
+        least = _BEYOND_ROUNDING * self.subject.rounding
+        return any(key in effect.changed(max(least, floor * share)) for key, share in shares.items())
 
     def _beyond_gpu_rounding(self, effects: list[Effect]) -> Effect | None:
         """The largest difference between two equal calls. On a GPU small ones are ignored, since sums vary in order."""

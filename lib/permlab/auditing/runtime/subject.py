@@ -69,6 +69,8 @@ class AuditedSubject(Subject):
         """Where randomness is intended, the seed from which every call draws. Dropout is then switched off."""
         self.cost, self.work = Cost(), 0
         """The cost of the last call, and the total work of all calls."""
+        self.varying: dict[type, dict[str, float]] = {}
+        """For a symmetry, the outputs that are mostly a constant, each with the share of its size that counts."""
         self.leaves_torch = False
         """Whether the model has been seen to compute outside torch, as in NumPy."""
         self._nudge, self._coarsest, self._differentiated = 0.0, 0.0, list[Tensor]()

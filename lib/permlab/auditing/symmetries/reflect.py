@@ -55,6 +55,7 @@ class Reflect(Moving, Symmetry):
             self.trials(context.variants.loosened, self.drawn(context, 1)), self.trials(context.given, [mirror])
         )
         yield Plan(trials, "a mirror image, with and without a rotation")
+        yield from self.beside_a_constant(context)
 
     def follows_from_another(self, context: Context) -> bool:
         return context.near(self.kind, Rotate.kind)

@@ -92,6 +92,7 @@ class Rotate(Moving, Symmetry):
         for further in (self._with_rounding, self._of_a_larger_example, self._in_threes):
             if self.kind not in context.findings:
                 yield Plan(further(context))
+        yield from self.beside_a_constant(context)
 
     def _of_copies(self, context: Context) -> Trials:
         """Many rotations in one call, since an arbitrary sign is often right by chance."""

@@ -48,6 +48,7 @@ class Translate(Moving, Symmetry):
 
     def changes(self, context: Context) -> Iterator[Plan]:
         yield Plan(self.trials(context.variants.loosened, self.drawn(context, 2)), "a short and a long shift")
+        yield from self.beside_a_constant(context)
 
     def soundness(self, group: Group) -> type[Sound]:
         return Shifted
