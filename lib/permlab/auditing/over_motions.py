@@ -11,7 +11,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from permlab._core import PermlabError, plural
 from permlab.auditing.runtime.scale import size_of
-from permlab.auditing.runtime.subject import NotRun
+from permlab.auditing.runtime.subject import AuditedSubject, NotRun
 from permlab.auditing.wrapper import OverOrders
 from permlab.calling import Example, Examples, Geometric, Irreps, Points, Spec, Subject, Vectors, spread_of, written
 from permlab.calling.actions import parsed_irreps
@@ -39,7 +39,7 @@ class OverMotions(OverOrders):
         samples: For `"average"`, the number of random elements to use in place of all. They are drawn once.
     """
 
-    def __init__(self, subject: Subject, method: str, samples: int | None, seed: int) -> None:
+    def __init__(self, subject: AuditedSubject, method: str, samples: int | None, seed: int) -> None:
         super().__init__(subject, False, "all", None, seed)
         assert self.structure.group is not None
         self.group: Group = self.structure.group
@@ -99,7 +99,7 @@ class OverMotions(OverOrders):
             )
 
 
-def _ignored_zeros(subject: Subject) -> dict[str, dict[str, float]]:
+def _ignored_zeros(subject: AuditedSubject) -> dict[str, dict[str, float]]:
     """The axes without padding along which the model ignores a row of zeros, so that a later batch may be padded.
 
     The cloud is tried around that row and on each side of it, since a maximum also ignores some rows.
@@ -121,7 +121,7 @@ def _ignored_zeros(subject: Subject) -> dict[str, dict[str, float]]:
     return blanks
 
 
-def _ignores_zeros(subject: Subject, example: Example, axis: str) -> bool:
+def _ignores_zeros(subject: AuditedSubject, example: Example, axis: str) -> bool:
     padded = example.extended(axis, torch.tensor([0]), real=False)
     for key in example.schema.features(axis):
         padded = padded.with_rows(key, axis, padded.rows(key, axis).index_fill(0, torch.tensor(example.width(axis)), 0))

@@ -156,7 +156,7 @@ def _blanks(subject: Subject) -> dict[str, dict[str, float]]:
     """
     schema, blanks = subject.structure.schema, {}
     for axis in (name for name, each in schema.axes.items() if each.unmasked and not each.of_edges):
-        smallest, fills = min(subject.given, key=lambda each: each.size(axis)), {}
+        smallest, fills = min(subject.given, key=lambda each: each.size(axis)), dict[str, float]()
         for key in schema.features(axis):
             values = torch.cat([each.rows(key, axis)[~each.real[axis]].flatten() for each in subject.given])
             fills |= {key: float(values[0])} if len(values.unique()) == 1 else {}

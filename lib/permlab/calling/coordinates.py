@@ -251,5 +251,5 @@ def _in_space(structure: Structure, tensors: Named, group: Group, model: Any) ->
         elif not any(isinstance(spec, Geometric) for spec in declared):
             # A group with translations needs something to shift, such as the four atoms of each residue.
             points = [spec for spec in options[key] if isinstance(spec, Points) and group.translations]
-            options[key] = points or [unnamed[key]]
+            options[key] = [points[0] if points else unnamed[key]]
     return options
