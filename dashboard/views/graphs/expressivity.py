@@ -1,5 +1,7 @@
 """How many pairs of a suite a network tells apart, beside colour refinement, and the smallest pair that it confuses."""
 
+from collections.abc import Callable
+
 import streamlit as st
 
 from parts import chart, events, frame, link, own_model
@@ -10,7 +12,11 @@ from permlab.figures.graphs import confused_figure, expressivity_figure
 from permlab.separation import Expressivity, expressivity, expressivity_of
 from permlab.separation.networks import SAMPLED_IDS, OneId, random_gin
 
-NETWORKS = {"GIN": random_gin, "RP-GIN, 1 id": OneId, "RP-GIN, sampled": lambda: random_gin(SAMPLED_IDS)}
+NETWORKS: dict[str, Callable[[], object]] = {
+    "GIN": random_gin,
+    "RP-GIN, 1 id": OneId,
+    "RP-GIN, sampled": lambda: random_gin(SAMPLED_IDS),
+}
 _KEPT_RESULTS = 8
 
 

@@ -122,8 +122,8 @@ def expressivity_figure(result: Expressivity, name: str, height: int = 340) -> g
     bars = {"type": "bar", "name": "pairs", "orientation": "h", "x": counts, "y": labels, "marker": {"color": colours}}
     places = ["inside" if 2 * count > result.pairs else "outside" for count in counts]
     bars |= {"text": [f"{count:,}" for count in counts], "textposition": places}
-    xaxis = {"title": f"pairs, out of {result.pairs:,}", "range": [0, result.pairs], "tickformat": "~s"}
-    xaxis |= {"dtick": 1} if result.pairs < 8 else {}
+    ticks = {"tickformat": "~s", "dtick": 1 if result.pairs < 8 else None}
+    xaxis = {"title": f"pairs, out of {result.pairs:,}", "range": [0, result.pairs], **ticks}
     yaxis = {"autorange": "reversed", "type": "category"}
     return figure([bars], height, title="Pairs that are told apart", showlegend=False, xaxis=xaxis, yaxis=yaxis)
 

@@ -108,7 +108,7 @@ def expressivity(
 
 def expressivity_of(own: OwnModel, pairs: Any, **options: Any) -> Expressivity:
     """The expressivity of a model that was loaded from `FILE.py:FUNCTION`."""
-    declared = {name: own.options.get(name) for name in ("axes", "returns")}
+    declared: dict[str, Any] = {name: own.options.get(name) for name in ("axes", "returns")}
     return expressivity(own.model, pairs, like=own.inputs, **declared, **options)
 
 

@@ -40,7 +40,7 @@ class Sampler:
         Graphs of one size share their batches in a random order, and need no padding. So neither the place in a batch
         nor its other graphs can make two isomorphic graphs differ, except by chance.
         """
-        generator, by_size = np.random.default_rng(seed), defaultdict(list)
+        generator, by_size = np.random.default_rng(seed), defaultdict[int, list[int]](list)
         self.subject.sandbox.seed(int(generator.integers(2**32)))
         for index, graph in enumerate(graphs):
             by_size[len(graph.adjacency)] += range(index * copies, (index + 1) * copies)

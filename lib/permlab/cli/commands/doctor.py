@@ -138,10 +138,12 @@ def _recorded() -> str:
 
 
 def _data() -> Iterator[Check]:
-    for name, source in (*datasets.TASKS.items(), *datasets.SUITES.items()):
-        if source.file and "/" not in name:  # A part of a suite is in the file of the whole.
-            found = source.file.find()
-            absent = f"not on this machine; the first run downloads it. To work offline: {source.file.remedy}"
+    files = {name: task.file for name, task in datasets.TASKS.items()}
+    files |= {name: suite.file for name, suite in datasets.SUITES.items() if suite.file and "/" not in name}
+    for name, file in files.items():
+        if file:
+            found = file.find()
+            absent = f"not on this machine; the first run downloads it. To work offline: {file.remedy}"
             yield Check(f"{name} data", "ok" if found else "note", str(found or absent))
 
 
