@@ -3,12 +3,14 @@ import zipfile
 
 import networkx as nx
 import pytest
+import torch
 from torch_geometric.nn import GIN
 
 from permlab import expressivity
 from permlab.datasets.pairs import CONFUSED_MOLECULES
 from permlab.datasets.smiles import parse_smiles
 from permlab.datasets.suites import BREC, GRAPH8C, SR25, parts_of
+from permlab.separation.networks import RandomGIN
 from support import refused, require_file
 
 
@@ -45,6 +47,13 @@ def test_gin_confuses_in_graph8c_what_refinement_confuses():
     result = expressivity(GIN(1, 16, 5, act="tanh"), "graph8c")
     assert (result.pairs, result.pairs - result.distinguished) == (11_117 * 11_116 // 2, 312)
     assert result.refinement == (result.distinguished, result.pairs, result.pairs)
+
+
+@pytest.mark.parametrize(("ids", "expected"), [("none", 0), ("one", 4)])
+def test_the_untrained_networks_are_as_strong_as_refinement_on_the_molecules(ids, expected):
+    torch.manual_seed(0)
+    result = expressivity(RandomGIN(ids), "molecules")
+    assert (result.distinguished, result.depends_on_order) == (expected, False)
 
 
 def test_the_molecules_are_isomers_with_the_rings_that_their_names_say():

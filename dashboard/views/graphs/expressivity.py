@@ -1,6 +1,6 @@
 """How many pairs of a suite a network tells apart, beside colour refinement, and the smallest pair that it confuses."""
 
-from collections.abc import Callable
+from typing import Any
 
 import streamlit as st
 
@@ -10,13 +10,9 @@ from permlab.auditing.own_model import OwnModel
 from permlab.datasets.suites import SUITES
 from permlab.figures.graphs import confused_figure, expressivity_figure
 from permlab.separation import Expressivity, expressivity, expressivity_of
-from permlab.separation.networks import SAMPLED_IDS, OneId, random_gin
+from permlab.separation.networks import RandomGIN
 
-NETWORKS: dict[str, Callable[[], object]] = {
-    "GIN": random_gin,
-    "RP-GIN, 1 id": OneId,
-    "RP-GIN, sampled": lambda: random_gin(SAMPLED_IDS),
-}
+NETWORKS: dict[str, Any] = {"GIN": "none", "RP-GIN, 1 id": "one", "RP-GIN, sampled": "modulo"}
 _KEPT_RESULTS = 8
 
 
@@ -43,7 +39,7 @@ def show() -> None:
         return
 
     result = _result(own, name, suite, seed)
-    frame.notice(result.verdict + " The smallest of the other pairs is drawn." * bool(result.smallest_confused))
+    frame.notice(result.verdict + " The smallest pair that is left is drawn." * bool(result.smallest_confused))
     bars, *sides = st.columns([4, 3, 3], gap="medium")
     with bars:
         chart.show("expressivity", expressivity_figure(result, name))
@@ -72,7 +68,7 @@ def _result(own: OwnModel | None, name: str, suite: str, seed: int) -> Expressiv
                 kept[key] = expressivity_of(own, suite, seed=seed, progress=report)
             else:
                 with borrowed_generators(seed):
-                    network = NETWORKS[name]()
+                    network = RandomGIN(NETWORKS[name])
                 kept[key] = expressivity(network, suite, seed=seed, progress=report)
         finally:
             place.empty()
