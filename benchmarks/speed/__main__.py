@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain
+from itertools import chain, tee
 from pathlib import Path
 
 import numpy as np
@@ -86,7 +86,7 @@ LEAST_RATIOS = {"gpu-sort": 1, "gpu-penalty": 5}
 """If a row of these tables is slower than that, the command fails, after it has written every table."""
 
 
-def missed_targets(name: str, rows: list[Row]) -> list[str]:
+def missed_targets(name: str, rows: Iterator[Row]) -> list[str]:
     if name not in LEAST_RATIOS:
         return []
     slow = (row for row in rows if float(row["Ratio"].partition("×")[0]) < LEAST_RATIOS[name])
@@ -100,8 +100,8 @@ def main() -> None:
         sys.exit(f"this machine has no table {min(unknown)!r}; choose from: {', '.join(tables)}")
     missed = []
     for name in sys.argv[1:] or tables:
-        rows = list(tables[name]())
-        table = markdown(rows)
+        shown, rows = tee(tables[name]())  # Each row is printed as soon as it is measured.
+        table = markdown(shown)
         missed += missed_targets(name, rows)
         machine = f"{hardware(CUDA if name in ON_CUDA else CPU)}, NumPy {np.__version__}"
         section = f"\n{table}\n\n`make bench ARGS={name}` on {machine}.\n\n"
