@@ -120,8 +120,8 @@ def _planar(key: list[Vector]) -> tuple[Points, Points]:
     spare = [direction for direction in ((1, 0), (0, 1), (1, 1)) if direction not in key]
     first, second, third, *others = (key + spare)[: max(3, len(key))]
     # In the basis u, v the first three directions are multiples of (1, 0), (0, 1) and (1, 1).
-    u, v = (-second[1], second[0]), (-first[1], first[0])
-    u, v = tuple(entry * dot(third, v) for entry in u), tuple(entry * dot(third, u) for entry in v)
+    u, v = [-second[1], second[0]], [-first[1], first[0]]
+    u, v = [entry * dot(third, v) for entry in u], [entry * dot(third, u) for entry in v]
     pair = planar_formula(3 + len(others), *(Fraction(dot(other, v), dot(other, u)) for other in others))
     multiple = math.lcm(*(Fraction(entry).denominator for points in pair for point in points for entry in point))
     x, y = ([[int(multiple * (p * a + q * b)) for a, b in zip(u, v, strict=True)] for p, q in side] for side in pair)
