@@ -71,7 +71,7 @@ def test_one_id_separates_the_molecules_that_gin_confuses(page):
     expect(page.get_by_role("status").first).to_contain_text("0 of 4 pairs")
     assert trace(page, "expressivity", "pairs", "x") == [0, 0, 4, 4]
     assert len(trace(page, "confused-1", "nodes", "text")) == 6
-    page.get_by_text("RP-GIN, 1 id", exact=True).last.click()
+    page.get_by_test_id("stSidebar").get_by_text("RP-GIN, 1 id").click()
     expect(page.get_by_role("status").first).to_contain_text("4 of 4 pairs")
     page.goto("/graphs?graphs=Decalin and bicyclopentyl&round=9")
     expect(page.get_by_role("status").first).to_contain_text("Yet they are not isomorphic")
