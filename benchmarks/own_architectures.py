@@ -23,7 +23,8 @@ class Case:
     """From a count, and whether to shuffle, to inputs and their targets."""
     loss: Callable[[Any, Tensor], Tensor]
     error: Callable[[Any, Tensor], Tensor] = l1_loss
-    steps: int = 300
+    penalised_passes: int = 2
+    """How often a step with the shuffling penalty runs the model. Dropout makes it three times."""
 
 
 class Transformer(nn.Module):
@@ -177,7 +178,7 @@ def _error_rate(logits: Tensor, classes: Tensor) -> Tensor:
 
 
 CASES = {
-    "transformer; maximum; squared error": Case(Transformer, maxima, mse_loss),
+    "transformer; maximum; squared error": Case(Transformer, maxima, mse_loss, penalised_passes=3),
     "GRU; range; L1": Case(Recurrent, ranges, l1_loss),
     "perceptron; maximum; squared error": Case(perceptron, maxima, mse_loss),
     "convolutions on tokens; four classes; cross-entropy": Case(
@@ -185,7 +186,7 @@ CASES = {
     ),
     "GCN in PyG with node numbers; maximum; L1": Case(NumberedGCN, graphs, l1_loss),
     "transformer with an output for each element; gap to the maximum; squared error": Case(
-        Tagger, gaps, _on_scores(mse_loss), _on_scores(l1_loss)
+        Tagger, gaps, _on_scores(mse_loss), _on_scores(l1_loss), penalised_passes=3
     ),
     "attention with a sinusoidal encoding; maximum; L1": Case(SinusoidalAttention, maxima, l1_loss),
     "bidirectional LSTM on tokens; four classes; cross-entropy": Case(
@@ -195,23 +196,32 @@ CASES = {
 }
 
 
-def errors_after_training(case: Case, penalty: Any, autocast: bool = False, seed: int = 0) -> tuple[float, float]:
-    """Train with Adam on sorted batches of 64, and return the errors on 2,000 sorted and 2,000 shuffled examples."""
+def trained_model(
+    case: Case, steps: int, penalty: Any = None, shuffle: bool = False, seed: int = 0, autocast: bool = False
+) -> nn.Module:
+    """Train with Adam on new batches of 64, which are sorted unless `shuffle` is set."""
     torch.manual_seed(seed)
     model, shuffles = case.build(), torch.Generator().manual_seed(seed)
     optimizer = torch.optim.Adam(model.parameters(), 0.005)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, case.steps)
-    for _ in range(case.steps):
-        inputs, targets = case.draw(64, False)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for step in range(steps):
+        inputs, targets = case.draw(64, shuffle)
         with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
-            outputs, extra = penalty.with_outputs(model, inputs, seed=shuffles) if penalty else (model(inputs), 0)
+            if penalty:
+                outputs, extra = penalty.with_outputs(model, inputs, progress=step / steps, seed=shuffles)
+            else:
+                outputs, extra = model(inputs), 0
             loss = case.loss(outputs, targets) + extra
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         schedule.step()
-    torch.manual_seed(seed + 1)
-    with torch.no_grad():
-        held_out = [case.draw(2000, shuffle) for shuffle in (False, True)]
-        given, shuffled = (float(case.error(model.eval()(inputs), targets)) for inputs, targets in held_out)
-    return given, shuffled
+    return model.eval()
+
+
+@torch.no_grad()
+def shuffled_error(case: Case, model: nn.Module, seed: int) -> float:
+    """The error on 2,000 new examples in random orders."""
+    torch.manual_seed(seed)
+    inputs, targets = case.draw(2000, True)
+    return float(case.error(model(inputs), targets))

@@ -1,4 +1,4 @@
-"""The measurements on users' own files and modules in docs/measured.md. A docstring is its table's method."""
+"""The measurements on users' own files in docs/measured.md. A docstring is its table's method."""
 
 import resource
 import tempfile
@@ -10,33 +10,12 @@ from statistics import fmean
 
 import numpy as np
 import pandas as pd
-from own_architectures import CASES, errors_after_training
 from tables import Rows
 
-from permlab import Birkhoff, read_data, train
+from permlab import read_data, train
 from permlab.datasets.moleculenet import TOX21
 
 _SEEDS = 3
-
-
-def own_architectures() -> Rows:
-    """The recommended penalty on other architectures
-
-    Each model of `benchmarks/own_architectures.py` trains in a plain loop for 300 steps on sorted sets of eight, at
-    seed 0. The figures are errors on 2,000 new sets, sorted and then shuffled: the mean absolute error or, for
-    classes, the share of wrong answers. Every row has `Birkhoff.shuffling()` with its default strength. That
-    strength is tuned on the first six models, and the last three are held out.
-    """
-    for name, case in CASES.items():
-        for autocast in (False, True):
-            plain, penalised = (errors_after_training(case, each, autocast) for each in (None, Birkhoff.shuffling()))
-            yield {
-                "model; task; loss": name,
-                "precision": "bfloat16 autocast" if autocast else "float32",
-                "no penalty": f"{plain[0]:.3f} / {plain[1]:.3f}",
-                "with it": f"{penalised[0]:.3f} / {penalised[1]:.3f}",
-                "cut in the shuffled error": f"{plain[1] / penalised[1]:.1f}×" if penalised[1] else "to 0",
-            }
 
 
 def long_tailed_table(count: int, size: int, largest: int | None) -> pd.DataFrame:
@@ -85,4 +64,4 @@ def own_molecules() -> Rows:
         yield {"target": target, "molecules": f"{len(data):,}", "steps": run.steps, "AUC": f"{run.metrics['test']:.3f}"}
 
 
-TABLES = (own_architectures, long_tails, own_molecules)
+TABLES = (long_tails, own_molecules)

@@ -76,7 +76,7 @@ from .sorting.universality import universality as universality
 from .symmetry.batches import Graphs as Graphs, Sets as Sets
 from .symmetry.distance import orbit_distance as orbit_distance
 from .symmetry.groups import generated_group as generated_group
-from .symmetry.orders import all_orders as all_orders, random_orders as random_orders
+from .symmetry.orders import all_orders as all_orders, random_orders as random_orders, shuffled as shuffled
 from .symmetry.permutohedron import permutohedron as permutohedron
 from .symmetry.refinement import refine_colours as refine_colours
 from .symmetry.traversals import all_traversals as all_traversals, traverse as traverse

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 import pytest
 import torch
-from own_architectures import CASES, errors_after_training
+from own_architectures import CASES, shuffled_error, trained_model
 from torch import nn
 from torch.testing import assert_close
 
@@ -45,7 +45,9 @@ def test_a_model_that_depends_on_order_is_charged_half_its_mean_change():
 
 def test_convolutions_on_tokens_learn_to_ignore_the_order():
     case = CASES["convolutions on tokens; four classes; cross-entropy"]
-    assert max(errors_after_training(case, Birkhoff(), False)) < 0.05
+    model = trained_model(case, 300, Birkhoff())
+    ids, classes = case.draw(2000, False)
+    assert max(case.error(model(ids), classes), shuffled_error(case, model, 1)) < 0.05
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from own_architectures import CASES, errors_after_training
+from own_architectures import CASES, shuffled_error, trained_model
 from torch import nn
 from torch_geometric.nn import GCNConv, global_add_pool
 
@@ -61,7 +61,7 @@ def test_a_small_step_has_the_same_gradient_under_autocast():
 @pytest.mark.slow
 @pytest.mark.parametrize("autocast", [False, True])
 @pytest.mark.parametrize("name", [name for name in CASES if name.startswith(("perceptron", "GCN"))])
-def test_the_recommended_penalty_cuts_the_shuffled_error_threefold(name, autocast):
-    """docs/measured.md has the same for all the architectures."""
-    plain, penalised = (errors_after_training(CASES[name], each, autocast)[1] for each in (None, Birkhoff.shuffling()))
+def test_the_shuffling_penalty_cuts_the_shuffled_error_threefold(name, autocast):
+    models = (trained_model(CASES[name], 300, each, autocast=autocast) for each in (None, Birkhoff.shuffling()))
+    plain, penalised = (shuffled_error(CASES[name], model, 1) for model in models)
     assert penalised < plain / 3

@@ -32,6 +32,7 @@ DRAWS = {
     "shuffling": lambda **seed: Birkhoff.shuffling()(read, X, **seed),
     "the default penalty": lambda **seed: Birkhoff()(read, X, **seed),
     "a small step": lambda **seed: Birkhoff(on="input").with_outputs(read, X, **seed)[1],
+    "shuffled": lambda **seed: permlab.shuffled(X, **seed),
     "noisy_latent": noise,
     "janossy": lambda **seed: janossy(read, X, samples=1, **seed),
     "searches": lambda **seed: janossy(read_graph, Graphs(X, CYCLE), order="dfs", samples=1, **seed),

@@ -106,10 +106,10 @@ class Birkhoff:
 
     @classmethod
     def shuffling(cls, strength: float = _SHUFFLE_STRENGTH, **settings: Any) -> Self:
-        """The setting to try first on your own model. It compares each example with a shuffled copy of it.
+        """The penalty to try first on your own model. It compares each example with a shuffled copy of it.
 
         It needs no knowledge of the model, and takes all inputs that `audit` takes. It is zero for an invariant model,
-        also for one with dropout.
+        also for one with dropout. For the least error, plain training on `permlab.shuffled(x)` is the better choice.
 
         Args:
             strength: λ. The default suits cross-entropy, the L1 loss, and the squared error of standardised targets.

@@ -15,7 +15,7 @@ from permlab._core import Seed
 from permlab.datasets.nodes import Nodes
 from permlab.datasets.smiles import Molecules
 from permlab.symmetry import Batch, Graphs, Sets
-from permlab.symmetry.orders import reversing_orders, shuffling_orders
+from permlab.symmetry.orders import reversing_orders, shuffled as shuffled_batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,9 +117,7 @@ def centred(x: Tensor, offsets: Sequence[float]) -> Tensor:
 
 def shuffled(batch: Taken, seed: Seed) -> Taken:
     """Each example in a uniformly drawn order."""
-    if isinstance(batch, Nodes):
-        return cast(Taken, batch.shuffled(seed))
-    return cast(Taken, batch.permute(shuffling_orders(batch.real, seed=seed)))
+    return cast(Taken, batch.shuffled(seed) if isinstance(batch, Nodes) else shuffled_batch(batch, seed=seed))
 
 
 def backward(batch: Taken) -> Taken:

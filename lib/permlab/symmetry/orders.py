@@ -2,13 +2,17 @@
 
 import math
 from itertools import chain, permutations
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, whole_number
-from permlab.symmetry.batches import real_first
+from permlab._core.tensors import fresh_generator
+from permlab.symmetry.batches import Batch, Sets, real_first
+
+Shuffled = TypeVar("Shuffled", bound=Tensor | Batch)
 
 MAX_ORDERS = 1_000_000
 """The most orders that are listed or sampled at once. All orders of nine elements fit."""
@@ -68,6 +72,32 @@ def orders_by_key(keys: Tensor, mask: Tensor | None) -> Tensor:
         return keys.argsort(dim=-1, stable=True)
     ascending = keys.masked_fill(~mask, torch.inf).argsort(dim=-1, stable=True)
     return ascending.scatter(-1, real_first(mask), ascending)
+
+
+def shuffled(inputs: Shuffled, *, seed: Seed | None = None) -> Shuffled:
+    """Put each example in its own uniformly drawn order. To do so in each step of training is called π-SGD.
+
+    Args:
+        inputs: A tensor of shape `(batch, n, ...)` without padding, `Sets` or `Graphs`. The padding that a mask marks
+            stays in its place, and the edges of a graph follow its nodes.
+        seed: A number or a `torch.Generator`, which fixes the orders. By default every call draws new ones, and
+            `torch.manual_seed` fixes them as it fixes dropout. Calls with the same number and the same mask draw the
+            same orders, so that a target for each element can follow its element.
+
+    Returns:
+        The reordered inputs, with the same type and shape.
+
+    >>> shuffled(Sets(torch.tensor([[1, 2, 3, 0]]), torch.tensor([[True, True, True, False]])), seed=0).x.tolist()
+    [[3, 1, 2, 0]]
+    """
+    if isinstance(inputs, Tensor):
+        return cast(Shuffled, shuffled(Sets(inputs), seed=seed).x)
+    if not isinstance(inputs, Batch):
+        raise PermlabError(
+            f"inputs is a {type(inputs).__name__}; pass a tensor, Sets(x, mask) or Graphs(x, adj, mask). "
+            "For one graph of PyG, use graph.subgraph(torch.randperm(graph.num_nodes))"
+        )
+    return cast(Shuffled, inputs.permute(shuffling_orders(inputs.real, seed=fresh_generator(seed))))
 
 
 def reversing_orders(mask: Tensor) -> Tensor:

@@ -39,7 +39,7 @@ def train(
         model: The name of a model, your own `nn.Module`, or a function that builds one from no arguments. A copy of
             your module is trained, and becomes `run.module`; see docs/own-module.md.
         seed: Fixes the data or its split, the batches and, unless you pass a finished module, the initial weights.
-        penalty: A `Birkhoff` penalty to add to the loss. For your own module, start with `Birkhoff.shuffling()`.
+        penalty: A `Birkhoff` penalty to add to the loss. Try `pi_sgd=True` first; docs/birkhoff.md compares them.
         device: `"auto"`, `"cpu"`, `"cuda"`, `"cuda:N"` or `"mps"`.
         progress: A function that is called with the unfinished `Run` whenever its curves gain a point.
         **options: Values that replace the tuned defaults, such as `steps`, `learning_rate` or `width`.
