@@ -61,6 +61,34 @@ def test_an_invariant_model_is_flat_everywhere_and_its_key_is_stored():
     assert run.keys == {"1": model[1].key.tolist()}
 
 
+class OneByOne(nn.Module):
+    def __init__(self, weights):
+        super().__init__()
+        self.each, self.head, self.weights = nn.Linear(2, 3), nn.Linear(3, 1), weights
+
+    def forward(self, x):
+        return self.head(sum(self.weights**place * self.each(x[:, place]) for place in range(x.shape[1])))
+
+
+@pytest.mark.parametrize(
+    ("build", "coloured"),
+    [
+        (lambda: nn.Sequential(nn.Linear(2, 4), nn.ReLU(inplace=True), nn.Linear(4, 3)), []),
+        (lambda: nn.Sequential(nn.Linear(2, 5), nn.Conv1d(5, 5, 1)), ["1"]),
+        (lambda: OneByOne(1), []),
+        (lambda: OneByOne(2), ["head"]),
+    ],
+    ids=["equivariant", "mixing", "invariant loop", "weighted loop"],
+)
+def test_a_layer_that_treats_all_elements_alike_has_no_colour(build, coloured):
+    torch.manual_seed(0)
+    with permlab.watch(build(), batch()[0], every=1, budget=None) as watcher:
+        watcher.step()
+    for picture in watcher.run.pictures:
+        assert len(picture.layers) > 1
+        assert [name for name, change in picture.layers.items() if change] == coloured
+
+
 def test_a_deep_model_shows_a_limited_number_of_layers_from_its_start_to_its_end():
     blocks = nn.Sequential(*(nn.Sequential(nn.Linear(2, 2), nn.Tanh()) for _ in range(60)))
     names = list(once(nn.Sequential(blocks, nn.Flatten(), nn.Linear(10, 1)), batch()[0]).pictures[0].layers)

@@ -22,17 +22,21 @@ def layer_changes(orbits: Orbits, layers: dict[str, nn.Module], move: Any) -> di
 
     A layer may move its values along with the elements, so what is compared must not need its layout. For an order it
     is the sorted values, as in the audit. For a rotation it is the norm, which neither numbers nor vectors change.
+    A layer that runs several times, as once for each element, is judged by all its outputs together.
     """
     summary = _norm if isinstance(orbits, MotionOrbits) else ranked
-    seen: dict[str, tuple[Tensor, torch.dtype]] = {}
+    seen: dict[str, list[Tensor]] = {}
     with ExitStack() as hooks:
         for name in _outermost(layers):
-            hooks.enter_context(nn.Module.register_forward_hook(layers[name], partial(_record, seen, summary, name)))
+            hooks.enter_context(nn.Module.register_forward_hook(layers[name], partial(_record, seen, name)))
         with orbits.running():
+            orbits.run(move.undone())  # The first run also calls the model at other sizes, to learn its axes.
+            seen.clear()
             orbits.run(move.undone())
             before = dict(seen)
+            seen.clear()
             orbits.run(move)
-    return {name: _change(values, seen[name][0], dtype) for name, (values, dtype) in before.items() if name in seen}
+    return {name: _change(outputs, seen[name], summary) for name, outputs in before.items() if name in seen}
 
 
 def _outermost(layers: dict[str, nn.Module]) -> list[str]:
@@ -50,16 +54,18 @@ def _outermost(layers: dict[str, nn.Module]) -> list[str]:
     return [names[place] for place in torch.linspace(0, len(names) - 1, min(len(names), MAX_LAYERS)).round().long()]
 
 
-def _record(seen: dict[str, Any], summary: Callable[[Tensor], Tensor], name: str, *call: Any) -> None:
+def _record(seen: dict[str, list[Tensor]], name: str, *call: Any) -> None:
     if floats := [leaf for leaf in leaves_of(call[-1]) if leaf.is_floating_point()]:
-        seen.pop(name, None)  # A layer that runs twice counts where it runs last.
-        seen[name] = summary(floats[0].detach().cpu()), floats[0].dtype
+        outputs = seen[name] = seen.pop(name, [])  # A layer that runs twice is listed where it runs last.
+        outputs.append(floats[0].detach().to("cpu", copy=True).flatten())
 
 
 def _norm(values: Tensor) -> Tensor:
     return finite(values).norm()[None]
 
 
-def _change(before: Tensor, after: Tensor, dtype: torch.dtype) -> float:
+def _change(given: list[Tensor], moved: list[Tensor], summary: Callable[[Tensor], Tensor]) -> float:
+    before, after = summary(torch.cat(given)), summary(torch.cat(moved))
+    unit = max(torch.finfo(each.dtype).eps for each in given)
     change = gap(before, after) if before.shape == after.shape else 1.0
-    return change if change > min(_ROUNDING_UNITS * torch.finfo(dtype).eps, _MOST_ROUNDING) else 0.0
+    return change if change > min(_ROUNDING_UNITS * unit, _MOST_ROUNDING) else 0.0
