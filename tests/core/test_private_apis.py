@@ -28,6 +28,17 @@ def test_a_module_lists_its_hooks():
         assert not private_apis.is_hooked(model)
 
 
+def test_a_write_can_be_hidden_from_autograd():
+    weight = torch.ones(2, requires_grad=True)
+    loss = weight.square().sum()
+    with private_apis.unchanged_for_autograd(weight):
+        weight.detach().mul_(1)
+    loss.backward(retain_graph=True)
+    weight.detach().mul_(1)
+    with pytest.raises(RuntimeError, match="inplace"):
+        loss.backward()
+
+
 def test_a_layer_keeps_its_buffers_in_a_table_among_its_attributes():
     norm = nn.BatchNorm1d(2)
     before = vars(norm).copy()

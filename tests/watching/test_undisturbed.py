@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -91,6 +92,43 @@ def test_what_a_model_does_to_itself_is_undone(build):
     assert watched(build()) == train(build())
 
 
+class Constrained(nn.Module):
+    """Its forward pass limits its weights, in three usual ways."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner, self.bins = network(), nn.Embedding(400, 2, max_norm=0.5)
+        self.scale = nn.Parameter(torch.tensor(2.0))
+
+    def forward(self, x):
+        self.inner[2].weight.data = self.inner[2].weight.data.renorm(2, 0, 0.3)
+        with torch.no_grad():
+            self.scale.clamp_(1, 1.001)
+        return self.scale * self.inner(x + self.bins((x[..., 0] * 50).long() % 400))
+
+
+@pytest.mark.parametrize("place", ["after_step", "before_backward"])
+def test_weights_to_which_the_forward_pass_writes_are_restored(place):
+    assert watched(Constrained(), place) == train(Constrained())
+
+
+def test_a_generator_and_a_list_outside_the_model_are_restored():
+    def run(how):
+        generator, penalties = np.random.default_rng(0), []
+
+        def noise():
+            return generator.normal()
+
+        class Noisy(nn.Sequential):
+            def forward(self, x):
+                penalties.append((output := super().forward(x) + noise() * self.training).square().mean())
+                return output
+
+        return how(Noisy(*network()), extra=lambda: penalties.pop(0))
+
+    assert run(watched) == run(train)
+
+
 def test_a_hook_that_collects_values_for_the_loss_keeps_none_of_a_measurement():
     def run(how):
         model, collected = network(), []
@@ -104,6 +142,34 @@ def test_a_hook_that_collects_values_for_the_loss_keeps_none_of_a_measurement():
         return how(model, extra=extra)
 
     assert run(watched) == run(train)
+
+
+@pytest.mark.parametrize("form", ["hook", "method", "function", "attribute"])
+def test_restoring_a_trainer_that_holds_the_watcher_loses_no_measurement(form):
+    class Trainer:
+        model = None
+
+        def predict(self, x):
+            return self.model(x)
+
+        def hook(self, *call):
+            self.last = call
+
+    trainer = Trainer()
+    trainer.model = model = network()
+    if form == "hook":
+        model[2].register_forward_hook(trainer.hook)
+    given = {"method": trainer.predict, "function": lambda x: trainer.model(x)}.get(form, model)
+    holder = model if form == "attribute" else trainer
+    with (
+        permlab.watch(given, batch()[0], every=3, budget=None) as holder.watcher,
+        permlab.watch(reference := network(), batch()[0], every=3, budget=None) as plain,
+    ):
+        train(model, lambda loss: holder.watcher.step())
+        train(reference, lambda loss: plain.step())
+    run = holder.watcher.run
+    assert (run.history, run.orbit, run.problems) == (plain.run.history, plain.run.orbit, {})
+    assert [picture.outputs for picture in run.pictures] == [picture.outputs for picture in plain.run.pictures]
 
 
 def test_under_autocast_the_weights_still_get_their_gradients():

@@ -34,6 +34,11 @@ def forward_hooks(layers: Iterable[nn.Module]) -> list[Callable[..., Any]]:
     return [hook for layer in layers for hook in (*layer._forward_pre_hooks.values(), *layer._forward_hooks.values())]
 
 
+def unchanged_for_autograd(tensor: Tensor) -> AbstractContextManager[None]:
+    """Autograd does not count what this block writes to the tensor. The block must restore the values itself."""
+    return torch.autograd._unsafe_preserve_version_counter(tensor)
+
+
 def uncompiled(model: Any) -> Any:
     """The module inside the result of `torch.compile`. Any other model is returned as it is."""
     return dict(model.named_children()).get("_orig_mod", model) if isinstance(model, nn.Module) else model

@@ -39,7 +39,12 @@ def is_plain_object(value: Any) -> bool:
     """Whether this is an object of the user's own, whose attributes may hold modules."""
     if isinstance(value, type | ModuleType | FunctionType | MethodType) or not hasattr(value, "__dict__"):
         return False
-    return str(type(value).__module__).partition(".")[0] not in _LIBRARIES
+    return not is_of_a_library(type(value))
+
+
+def is_of_a_library(definition: Any) -> bool:
+    """Whether a class or a function belongs to a library that holds nothing of the user's."""
+    return str(definition.__module__).partition(".")[0] in _LIBRARIES
 
 
 def references(value: Any) -> Iterator[tuple[str, Any]]:

@@ -137,7 +137,7 @@ def _seed_bits(bits: np.random.BitGenerator, seed: int) -> None:
     bits.state = type(bits)(seed).state
 
 
-def _can_point_elsewhere(tensor: Tensor) -> bool:
+def can_point_elsewhere(tensor: Tensor) -> bool:
     """The others are widened by each operation that reads them."""
     ordinary = type(tensor) in (Tensor, nn.Parameter) and tensor.layout == torch.strided
     return ordinary and not (tensor.is_quantized or tensor.is_inference() or tensor.is_meta)
@@ -220,13 +220,13 @@ class Sandbox:
         for name, module in modules.items():
             self.layers.setdefault(module, Layer(name, owner, type(module).__name__))
         if self._copies or (switches and _has_custom_train(value)):
-            tensors = list(filter(_can_point_elsewhere, tensors))
+            tensors = list(filter(can_point_elsewhere, tensors))
             self._originals |= {tensor: tensor.data for tensor in tensors}
             self._sources |= {tensor: tensor.data for tensor in tensors}
             self._copy(tensors)
         else:
             buffers = (each for each in tensors if type(each) is Tensor)
-            self._backups |= {each: each.data.clone() for each in filter(_can_point_elsewhere, buffers)}
+            self._backups |= {each: each.data.clone() for each in filter(can_point_elsewhere, buffers)}
         if modules and evaluate:
             self._outermost.append(value)
             self._frozen += [module for module in modules.values() if value.training and not module.training]

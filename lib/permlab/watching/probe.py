@@ -16,7 +16,7 @@ from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.pooling.ordering import OrderingPooling
 from permlab.symmetry import Motion
 from permlab.symmetry.orders import random_orders
-from permlab.watching.borrowing import layers_of, require_own_weights
+from permlab.watching.borrowing import Loan
 from permlab.watching.curves import Curves
 from permlab.watching.layers import layer_changes
 from permlab.watching.sphere import sphere_numbers
@@ -47,11 +47,12 @@ class Probe:
     """Reads the model and the batch once. Each method measures the model as it is at that moment."""
 
     def __init__(self, request: Request) -> None:
-        self.request, self.layers = request, layers_of(request.model)
-        require_own_weights(self.layers)
+        self.request, self.loan = request, Loan(request.model)
+        self.layers = self.loan.layers
         self._weights = [each for layer in self.layers.values() for each in layer.parameters(recurse=False)]
-        self.orbits = self._read(request.declared)
-        """Those of the group, if there is one, and otherwise those of the orders."""
+        with self.loan.unnoticed():
+            self.orbits = self._read(request.declared)
+            """Those of the group, if there is one, and otherwise those of the orders."""
         self.curves = Curves(self.orbits, request.examples, request.samples, request.seed)
         self._can_mix = True
 

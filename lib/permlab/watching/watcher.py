@@ -19,7 +19,7 @@ from permlab._core.display import live_view
 from permlab._core.files import expanded
 from permlab.runs.watched import PRECISIONS, RESERVED, Watched, parse_watched
 from permlab.training.storage import runs_folder
-from permlab.watching.borrowing import is_first_process, unnoticed
+from permlab.watching.borrowing import is_first_process
 from permlab.watching.budget import Budget
 from permlab.watching.probe import Probe, Request
 from permlab.watching.writer import LOG, Record, Writer, new_folder, or_none
@@ -30,6 +30,13 @@ _QUICK_RETRIES, _RARE_RETRY = 3, 16
 
 class Watcher:
     """What `watch` returns. In Jupyter it shows its figures below the cell, and keeps them up to date."""
+
+    # The user's objects are restored after a measurement, and one of them may hold the watcher. What has slots is left
+    # out of that, so the measurement itself is not undone.
+    __slots__ = (
+        "__weakref__", "_at_exit", "_budget", "_drawn", "_every", "_failures", "_is_closed", "_is_first", "_logged",
+        "_measured", "_probe", "_record", "_request", "_view", "_writer", "folder", "problems",
+    )  # fmt: skip
 
     def __init__(
         self, request: Request, name: str, every: int, budget: Budget, start: int, parent: str | os.PathLike[str] | None
@@ -138,7 +145,7 @@ class Watcher:
                 row = {"step": self.steps, "examples": self._probe.curves.examples if self._probe else 0}
                 self._record.add("history", or_none(row | self._numbers(own) | figures))
             if self._probe and self._is_first and (draw or self._budget.allows_a_picture):
-                with self._budget.picture(), unnoticed(self._probe.layers):
+                with self._budget.picture(), self._probe.loan.unnoticed():
                     self._draw(self._probe)
             self._show()
         self._record.share = self._budget.used
@@ -169,7 +176,7 @@ class Watcher:
         targets = None
         with self._guarded("targets"):
             targets = probe.targets
-        with unnoticed(probe.layers):
+        with probe.loan.unnoticed():
             figures, failure = probe.curves.measure(targets)
         with self._guarded("metric"):
             if failure:
