@@ -44,7 +44,8 @@ def test_gin_separates_none_of_the_pairs_that_need_ids(suite, file, pairs, refin
 @pytest.mark.exhaustive
 def test_gin_confuses_in_graph8c_what_refinement_confuses():
     require_file(GRAPH8C.path)
-    result = expressivity(GIN(1, 16, 5, act="tanh"), "graph8c")
+    torch.manual_seed(0)
+    result = expressivity(RandomGIN(), "graph8c")
     assert (result.pairs, result.pairs - result.distinguished) == (11_117 * 11_116 // 2, 312)
     assert result.refinement == (result.distinguished, result.pairs, result.pairs)
 
