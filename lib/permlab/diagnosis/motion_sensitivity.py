@@ -7,6 +7,7 @@ from torch import Tensor
 
 from permlab.calling import spread_of
 from permlab.diagnosis.motions import MotionOrbits
+from permlab.diagnosis.orbit_outputs import OrbitOutputs
 from permlab.diagnosis.rounding import rounding_level
 from permlab.symmetry import Motion
 
@@ -17,7 +18,7 @@ _FIRST_TURN = 0.2
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MotionSensitivity:
+class MotionSensitivity(OrbitOutputs):
     """The result of `sensitivity` with a `group`. Outputs have one column for each number that the model returns.
 
     Vectors and other outputs that should follow the input are moved back first. So an equivariant model has equal
@@ -46,16 +47,6 @@ class MotionSensitivity:
     """What is doubtful in that reading."""
     rounding: Tensor
     """For each number of the output, the largest change that counts as rounding."""
-
-    @property
-    def variance(self) -> float:
-        """The orbit variance, or an unbiased estimate of it."""
-        return float(self.outputs.double().var(0, correction=0 if self.exact else 1).sum())
-
-    @property
-    def worst_change(self) -> float:
-        """The Euclidean distance between `worst_output` and `given`."""
-        return float((self.worst_output.double() - self.given).norm())
 
     @property
     def within_rounding(self) -> bool:

@@ -12,6 +12,7 @@ from permlab.calling.declarations import Axes
 from permlab.diagnosis.motion_sensitivity import MotionSensitivity, motion_sensitivity
 from permlab.diagnosis.motions import motion_orbits
 from permlab.diagnosis.moves import every_order
+from permlab.diagnosis.orbit_outputs import OrbitOutputs
 from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.diagnosis.rounding import rounding_level
 from permlab.symmetry import Model
@@ -24,7 +25,7 @@ _CLIMBS, _SWAPS_PER_CLIMB = 8, 128
 
 
 @dataclass(frozen=True, eq=False)
-class Sensitivity:
+class Sensitivity(OrbitOutputs):
     """The result of `sensitivity`. Outputs have one column for each number that the model returns."""
 
     given: Tensor
@@ -41,16 +42,6 @@ class Sensitivity:
     """The order whose output is farthest from `given`: proven if `exact`, and otherwise the worst found."""
     worst_output: Tensor
     """The output in `worst_order`."""
-
-    @property
-    def variance(self) -> float:
-        """The orbit variance, or an unbiased estimate of it."""
-        return float(self.outputs.double().var(0, correction=0 if self.exact else 1).sum())
-
-    @property
-    def worst_change(self) -> float:
-        """The Euclidean distance between `worst_output` and `given`."""
-        return float((self.worst_output.double() - self.given).norm())
 
     @property
     def within_rounding(self) -> bool:
