@@ -9,6 +9,7 @@ from support import refused
 
 POOLINGS = {
     "AttentionPooling": lambda: pooling.AttentionPooling(4),
+    "FramePooling": lambda: pooling.FramePooling(torch.randn(4, 3)),
     "IdentityPooling": pooling.IdentityPooling,
     "JanossyPooling": lambda: JanossyPooling(lambda x: x[:, 0], k=2),
     "KernelPooling": lambda: pooling.KernelPooling(torch.randn(3, 4)),
