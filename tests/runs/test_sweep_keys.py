@@ -21,6 +21,8 @@ from permlab.datasets.objectives import Regression
 from permlab.models import MODELS, Architecture
 from permlab.models.flat import MLP
 from permlab.runs.sweeps import local, running
+from permlab.runs.sweeps.keys import Keys
+from permlab.runs.sweeps.planned import PlannedRun
 from permlab.training import Settings, executors, loop
 from sweeping import stamps, trained_here
 
@@ -311,3 +313,12 @@ def test_a_run_of_the_first_version_serves_only_the_code_that_first_replayed_it(
 def test_a_run_of_the_first_version_is_found_if_its_file_is_read_alike(no_workers, home, tmp_path, name, reused):
     shutil.copytree(RELEASED.with_name("userdata") / "a9bc82d-sweeps", home / "sweeps")
     assert sweep_on(tmp_path / name).reused == reused
+
+
+def test_a_penalty_on_another_module_changes_no_key():
+    def key():
+        return Keys().of(PlannedRun(Settings.of("max", "mlp", penalty=Birkhoff(1, 0.5)))).key
+
+    before, other = key(), nn.Sequential(nn.Flatten(), nn.Linear(4, 1))
+    Birkhoff(1, 0.5)(other, torch.rand(8, 4, 1))  # The penalty remembers what it has learned about this module.
+    assert key() == before

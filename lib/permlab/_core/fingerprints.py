@@ -17,6 +17,7 @@ from itertools import cycle
 from pathlib import PurePath
 from types import BuiltinMethodType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from permlab._core.surroundings import Vocabulary, lasting_part
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, type(...))
 _SEQUENCE_ITERATORS: tuple[type, ...] = (cycle, type(iter([])), type(iter(())))
+_WEAK_COLLECTIONS = (WeakKeyDictionary, WeakSet)
 _DESCRIBED_BY_STR = (str, bytes, bytearray, int, float, PurePath, np.dtype)
 _DESCRIBED_BY_REPR = {"datetime", "decimal", "fractions", "operator"}
 """The objects of these modules are values, which `repr` shows in full."""
@@ -244,7 +246,9 @@ class _Walk:
         imported, whole = introspection.imported_inside(function, self._follow), bytecode.names_used_whole(code)
         self._modules += modules
         self._imported |= {name.partition(".")[0] for name, _, dots in bytecode.imports(code) if not dots}
-        if not is_permlabs(function):
+        if is_permlabs(function):  # What permlab remembers about other objects only saves time.
+            variables = {name: each for name, each in variables.items() if not isinstance(each, _WEAK_COLLECTIONS)}
+        else:
             self._vocabulary.add(code)
             if {"globals", "eval"} & set(bytecode.arguments_of(code, "LOAD_GLOBAL")):
                 self._namespaces[id(function.__globals__)] = function.__globals__
