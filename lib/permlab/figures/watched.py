@@ -92,10 +92,11 @@ def watched_layers(run: Watched, height: int = 300) -> go.Figure | None:
         literal(name if len(name) <= _LONGEST_NAME else "…" + name[1 - _LONGEST_NAME :].lstrip(".")) for name in names
     ]
     yaxis = {"tickvals": list(range(len(names))), "ticktext": labels, "autorange": "reversed", "tickfont_size": 12}
+    yaxis["showgrid"] = False
     xaxis = {"title": "step", "type": "category", "nticks": 5, "tickangle": 0, "showgrid": False}
     rows = [(name, each.step, change) for each in pictures for name, change in each.layers.items()]
     title = {"text": f"Each layer's change in another {'pose' if 'group' in run.about else 'order'}"}
-    layout = {"title": title | {"xref": "container"}, "xaxis": xaxis, "yaxis": yaxis | {"showgrid": False}}
+    layout = {"title": title | {"xref": "container"}, "xaxis": xaxis, "yaxis": yaxis | {"title": "layer"}}
     height = max(height, 100 + _PIXELS_FOR_A_LAYER * len(names))
     return figure([cells], height, table=Table(("layer", "step", "relative change"), rows), **layout)
 

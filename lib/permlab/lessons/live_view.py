@@ -10,6 +10,7 @@ from plotly.io.base_renderers import PlotlyRenderer
 
 from permlab.figures import CONFIG, beside
 from permlab.figures.rotations import orientations_figure
+from permlab.figures.theme import literal
 from permlab.figures.watched import curve_names, watched_curves, watched_layers, watched_orbit, watched_permutohedron
 from permlab.runs.watched import Watched
 from permlab.watching.sphere import as_orientations
@@ -35,7 +36,10 @@ class LiveView:
     def show(self, run: Watched) -> None:
         started, runs, is_first = time.monotonic(), {self._name: run}, not self._handles
         self._put("state", {"text/plain": f"Watched as {self._name}: {run.state}, step {run.steps:,}"})
-        curves = (watched_curves(runs, name, _HEIGHT) for name in curve_names(runs)[:_MOST_CURVES])
+        curves = (
+            watched_curves(runs, name, _HEIGHT).update_yaxes(title=literal(name.replace("_", " ")))
+            for name in curve_names(runs)[:_MOST_CURVES]
+        )
         figures = {"curves": beside(*curves).update_layout(margin_t=70), "layers": watched_layers(run, _HEIGHT)}
         if run.sphere:
             figures["sphere"] = orientations_figure({"Each orientation": as_orientations(run.sphere)[0]})
