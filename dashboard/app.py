@@ -29,21 +29,21 @@ def page(title: str, show: Callable[[], None]) -> st.Page:
 
 
 st.set_page_config(page_title="permlab", page_icon=frame.ICON, layout="wide")
-pages = {
-    "Home": home.show,
-    "Train": train.show,
-    "Sensitivity": sensitivity.show,
-    "Permutohedron": permutohedron.show,
-    "Lipschitz": lipschitz.show,
-    "Graphs": graphs.show,
-    "Rotations": rotations.show,
-    "Audit": audit.show,
-    "Prompts": prompts.show,
-    "Results": results.show,
-    "Runs": stored_runs.show,
+groups = {
+    "": {"Home": home.show},
+    "Learn": {
+        "Train": train.show,
+        "Permutohedron": permutohedron.show,
+        "Lipschitz": lipschitz.show,
+        "Graphs": graphs.show,
+        "Rotations": rotations.show,
+    },
+    "Check a model": {"Audit": audit.show, "Sensitivity": sensitivity.show, "Prompts": prompts.show},
+    "Look up evidence": {"Results": results.show, "Runs": stored_runs.show},
 }
-st.session_state["pages"] = {title: page(title, show) for title, show in pages.items()}
-current = st.navigation(list(st.session_state["pages"].values()), position="top")
+menu = {group: [page(title, show) for title, show in views.items()] for group, views in groups.items()}
+st.session_state["pages"] = {each.title: each for pages in menu.values() for each in pages}
+current = st.navigation(menu, position="top")
 
 # First take in what the user has done, and then draw the page from the settings that result.
 link.receive()
@@ -51,6 +51,7 @@ link.open_page(current.title)
 events.receive()
 link.publish()
 frame.apply_style()
+frame.mark_page(menu, current.title)
 with events.listening():
     presentation.switch()
     chart.load_plotly()

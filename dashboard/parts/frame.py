@@ -1,6 +1,6 @@
 """What surrounds every page's content: style, headings, messages and links between pages."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
 from itertools import cycle
@@ -21,6 +21,19 @@ ICON = (
 
 def apply_style() -> None:
     st.html(Path(__file__).with_name("style.css"))
+
+
+def mark_page(menu: Mapping[str, Sequence[st.Page]], title: str) -> None:
+    """Name the open page beside its group in the top bar. Streamlit marks it only inside the group's menu.
+
+    The first group has no name, and holds one page, which stands in the bar itself.
+    """
+    place = next(place for place, pages in enumerate(menu.values(), 1) if any(page.title == title for page in pages))
+    group = f'[data-testid="stTopNav"] > :nth-child({place}) [data-testid="stTopNavSection"]'
+    st.html(
+        f"<style>{group} {{ background: #e8f2f9; }} "
+        f'{group} p::after {{ content: " / {title}"; font-weight: 600; }}</style>'
+    )
 
 
 def heading(title: str, try_this: str) -> None:

@@ -44,6 +44,22 @@ def button(page, name):
     return page.get_by_role("button", name=re.compile(rf"(^|\s){name}$")).first
 
 
+def go_to(page, title):
+    """Open a page from the top bar, in whichever group it is."""
+    entry = page.locator("[data-testid=stTopNavLink], [data-testid=stTopNavDropdownLink]")
+    entry = entry.filter(has_text=re.compile(f"^{title}$"))
+    groups = page.get_by_test_id("stTopNavSection")
+    expect(groups.first).to_be_visible()
+    for group in [] if entry.count() else groups.all():
+        group.click()
+        expect(page.get_by_test_id("stTopNavDropdownLink").first).to_be_visible()
+        if entry.count():
+            break
+        page.keyboard.press("Escape")
+        expect(page.get_by_test_id("stTopNavDropdownLink")).to_have_count(0)
+    entry.click()
+
+
 def saved(page, figure, button):
     """The file that one of a figure's Save buttons gives."""
     figure.hover()

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from reading import answered, button, chart, link, press, settled
+from reading import answered, button, chart, go_to, link, press, settled
 
 from permlab.runs import jobs
 from permlab.training.settings import Settings
@@ -152,9 +152,9 @@ def test_a_correction_of_an_upload_outlasts_a_visit_to_another_page(page):
     page.locator("input[type=file]").set_input_files(file)
     select(page, "Problem", "regression")
     wait_until(lambda: link(page).get("problem") == "regression")
-    page.get_by_role("link", name="Home").click()
+    go_to(page, "Home")
     chart(page, "answers")
-    page.get_by_role("link", name="Train", exact=True).click()
+    go_to(page, "Train")
     select(page, "Task", "your own file")
     assert page.get_by_role("combobox", name="Problem").input_value() == "regression"
 
@@ -164,7 +164,7 @@ def test_back_and_forward_show_the_earlier_settings_and_pages(page):
     for count in (1, 2):
         press(page, "Next round")
         expect(page.get_by_text(f"Round {count}.")).to_be_visible()
-    page.get_by_role("link", name="Home").click()
+    go_to(page, "Home")
     chart(page, "answers")
     for move, count in ((page.go_back, 2), (page.go_back, 1), (page.go_back, 0), (page.go_forward, 1)):
         move()

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 import pytest
 from playwright.sync_api import expect
-from reading import chart, press
+from reading import chart, go_to, press
 
 from permlab import bundled
 from support import WEBSOCKET, wait_until
@@ -62,7 +62,7 @@ def test_the_dashboard_opens_from_the_launcher_and_from_a_lesson_and_needs_the_t
     with page.context.expect_page() as opened:
         page.locator(".jp-LauncherCard", has_text="permlab").click()
     dashboard = opened.value
-    dashboard.get_by_role("link", name="Train", exact=True).click()
+    go_to(dashboard, "Train")
     dashboard.wait_for_url(re.compile(f"{PREFIX}permlab/train"))
     dashboard.goto(f"http://127.0.0.1:{port}{PREFIX}permlab/train?model=mlp&steps=20")
     chart(dashboard, "loss")

@@ -1,11 +1,24 @@
 import pytest
 from playwright.sync_api import expect
-from reading import changed, metric, press, settled, trace
+from reading import changed, go_to, metric, press, settled, trace
 
 from permlab import train
 from support import wait_until
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize("present", ["false", "true"])
+def test_the_top_bar_groups_the_pages_and_names_the_open_one(page, present):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.goto(f"/runs?present={present}")
+    groups = page.get_by_test_id("stTopNavSection")
+    expect(groups).to_have_text(["Learn", "Check a model", "Look up evidence"])
+    for title, group in (("Results", "Look up evidence"), ("Graphs", "Learn")):
+        go_to(page, title)
+        expect(page.get_by_role("button", name=f"{group} / {title}")).to_be_in_viewport(ratio=1)
+        expect(groups.and_(page.get_by_role("button", name="/"))).to_have_count(1)
+        expect(groups.last).to_be_in_viewport(ratio=1)
 
 
 def test_shuffling_moves_one_answer_and_not_the_other_and_the_link_remembers(page):

@@ -2,7 +2,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from reading import changed, chart, click_vertex, face_colours, link, press, settled, solid, trace
+from reading import changed, chart, click_vertex, face_colours, go_to, link, press, settled, solid, trace
 
 from permlab import order_effect
 from permlab.language import recorded_effect
@@ -118,9 +118,9 @@ def test_the_menu_of_orders_follows_the_number_of_options(page, tmp_path):
     expect(page.get_by_test_id("stCode")).to_contain_text("Three?")
     expect(orders).to_have_value("Order 123")
 
-    page.get_by_role("link", name="Runs").click()
+    go_to(page, "Runs")
     expect(page.get_by_role("heading", name="Runs")).to_be_visible()
-    page.get_by_role("link", name="Prompts").click()
+    go_to(page, "Prompts")
     expect(page.get_by_test_id("stCode")).to_contain_text("Three?")
     expect(page.get_by_text("effect.json")).to_be_visible()
 

@@ -123,7 +123,7 @@ def test_the_picture_and_every_page_of_the_menu_fit_a_small_screen(page, present
     solid(page)
     settled(page)
     expect(page.get_by_role("button", name="Reset")).to_be_in_viewport(ratio=1)
-    expect(page.get_by_role("link", name="Runs", exact=True)).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("button", name="Look up evidence")).to_be_in_viewport(ratio=1)
     wait_until(lambda: unreadable_text(page) == [])
 
 
