@@ -13,8 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pooch
 import pytest
 
-from permlab.datasets import TASKS
-from support import refused, require_data
+from permlab.datasets import TASKS, suites
+from support import refused, require_data, require_file
 
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning", "ignore::ResourceWarning")
 TABLE = b"smiles,HIV_active\n" + b"CCO,0\n" * 41_127
@@ -133,6 +133,21 @@ def test_cora_is_kept_only_if_every_member_is_the_published_file(request):
     assert file.find() is None
     with zipfile.ZipFile(file.fetch()) as archive:
         assert [archive.read(name) for name in file.members] == published
+
+
+@pytest.mark.parametrize(("name", "pairs"), [("SR25", 105), ("GRAPH8C", 61_788_286), ("BREC", 400)])
+def test_a_suite_of_graphs_is_downloaded_once_and_only_if_it_is_the_published_one(request, monkeypatch, name, pairs):
+    file = getattr(suites, name)
+    path = require_file(file.path)
+    published = [zipfile.Path(path, member).read_bytes() for member in file.members] or [path.read_bytes()]
+    _, server = request.getfixturevalue("serving")(published[0][:-1], *published)
+    monkeypatch.setattr(
+        suites, name, replace(file, url=f"http://127.0.0.1:{server.server_port}/{file.url.split('/')[-1]}")
+    )
+    with refused("another checksum"):
+        suites.parts_of(name)
+    assert sum(part.pairs for part in suites.parts_of(name)) == pairs
+    assert getattr(suites, name).fetch().is_file() and server.requests == 1 + len(published)
 
 
 def test_a_download_leaves_the_level_of_poochs_log_as_it_was(serving, monkeypatch):

@@ -36,6 +36,11 @@ def relabelled(graph, seed):
     return other
 
 
+def with_features(graph, values):
+    nx.set_node_attributes(graph, dict(enumerate(values)), "x")
+    return graph
+
+
 def amplified(adj):
     """The eigenvalues sum to 0, and their rounding errors are blown up to a visible size."""
     return 1e9 * torch.linalg.eigvalsh(adj).sum(1).abs()
@@ -98,6 +103,9 @@ def test_normalising_equal_nodes_blows_up_rounding_and_separates_nothing():
         (lambda adj: 5 + 1e-7 * triangles(adj), [False, True, False]),
         (torch.no_grad()(lambda x, adj: torch.linalg.eigvalsh(adj)), [True, True, False]),
         (lambda x, adj, mask: (adj.sum(2) * mask).softmax(1), [True, False, False]),
+        (lambda adj: 1e-6 * adj.sum(2), [True, False, False]),
+        (lambda adj: 2 * torch.pi * adj.sum(2), [True, False, False]),
+        (lambda adj: triangles(adj).long() + 2**60, [False, True, False]),
         (lambda adj: triangles(adj) + adj[:, 0, 1] + torch.randn(len(adj)), [False, True, False]),
         (lambda adj: (adj[:, 0, 1] * adj[:, 0, 2] * adj[:, 1, 2]) * 0, [False, False, False]),
     ],
@@ -105,8 +113,44 @@ def test_normalising_equal_nodes_blows_up_rounding_and_separates_nothing():
 def test_a_function_separates_the_pairs_on_which_its_mean_differs(model, expected):
     result = expressivity(model, [EASY, HEXAGON, REGULAR])
     assert result.separated.tolist() == expected
-    assert result.refinement == (1, 2, 3)
+    assert (result.refinement, result.doubtful) == ((1, 2, 3), 0)
     assert result.smallest_confused == [EASY, HEXAGON, REGULAR][expected.index(False)]
+
+
+def test_rows_of_nodes_are_compared_as_multisets():
+    def degrees(adj):
+        return adj.sum(2, keepdim=True)
+
+    centred = expressivity(
+        lambda adj: degrees(adj) - degrees(adj).mean(1, True), [(nx.cycle_graph(4), nx.path_graph(4))]
+    )
+    assert centred.distinguished == 1
+    # The two paths have the same degrees and the same features. Only together do those differ.
+    pair = with_features(nx.path_graph(3), [1, 0, 0]), with_features(nx.path_graph(3), [0, 1, 0])
+    assert expressivity(lambda x, adj: torch.cat([x, degrees(adj)], 2), [pair]).distinguished == 1
+    assert expressivity(lambda x, adj: x, [pair]).distinguished == 0
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda adj: 1e-30 * triangles(adj),
+        lambda adj: 1e12 + triangles(adj),
+        lambda adj: torch.stack([1e-3 * triangles(adj), 1e12 * adj.sum((1, 2))], 1),
+    ],
+    ids=["tiny", "a large constant", "two scales"],
+)
+def test_a_steady_difference_within_the_allowance_is_called_unclear(model):
+    result = expressivity(model, [EASY, [HEXAGON[0], *HEXAGON]])
+    assert (result.distinguished, result.doubtful) == (0, 2) and "For 2 more, it is unclear" in result.verdict
+
+
+def test_what_the_graphs_hold_is_kept_or_named():
+    pair = [with_features(nx.Graph([(0, 1), (1, 1)]), [1.0, last]) for last in (1.0, 1 + 1e-8)]
+    assert expressivity(lambda x, adj: x.sum(1), [pair]).distinguished == 1
+    pair[0].nodes[0]["label"], pair[0].edges[0, 1]["weight"] = "C", 1.0
+    text = str(expressivity(lambda x, adj: adj.sum((1, 2)), [pair]))
+    assert "not read: label, weight." in text and "loops at [1], x = [1.0, 1.00000001]" in text
 
 
 def test_every_form_of_one_network_gives_one_answer_and_leaves_it_as_it_was():
@@ -189,6 +233,8 @@ WITH_PE = Data(torch.ones(5, 1), torch.tensor([[0, 1], [1, 0]]), pe=torch.rand(5
         (triangles, HEXAGON, {}, r"\[\(first, second\)\]"),
         (triangles, [], {}, "holds nothing"),
         (triangles, [(nx.DiGraph([(0, 1)]),) * 2], {}, "directed"),
+        (triangles, [(WITH_PE, WITH_PE)], {}, "a pair holds a Data"),
+        (triangles, [(nx.Graph([(0, 1, {"weight": 2})]), nx.path_graph(2))], {}, "differ in their attribute weight"),
         ("csl", triangles, {}, "pass a module or a function"),
         (lambda adj: adj[:, 0, 1], "csl", {"orders": 10}, "pass at least 44"),
         (lambda adj: adj[:, 0, 1], [[nx.path_graph(3)] * 450], {}, "graph8c/hard"),

@@ -38,6 +38,7 @@ def test_gin_separates_none_of_the_pairs_that_need_ids(suite, file, pairs, refin
         require_file(file.path)
     result = expressivity(GIN(1, 8, 3), suite)
     assert (result.pairs, result.distinguished, result.refinement) == (pairs, 0, refinement)
+    assert not result.doubtful
     assert len(result.smallest_confused[0]) == min(len(group[0]) for part in parts_of(suite) for group in part.groups)
 
 

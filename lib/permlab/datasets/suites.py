@@ -139,8 +139,13 @@ def parts_of(pairs: Any) -> list[Part]:
         raise PermlabError(f"pairs is a {type(pairs).__name__}; {_HOW}")
     groups = list(pairs)
     for group in groups or [None]:
-        if not (isinstance(group, tuple | list) and len(group) > 1 and all(isinstance(g, nx.Graph) for g in group)):
+        if not (isinstance(group, tuple | list) and len(group) > 1):
             raise PermlabError(f"pairs holds {'a ' + type(group).__name__ if groups else 'nothing'}; {_HOW}")
+        for other in (each for each in group if not isinstance(each, nx.Graph)):
+            raise PermlabError(
+                f"a pair holds a {type(other).__name__}; make it a networkx graph, as nx.from_numpy_array and PyG's "
+                "to_networkx(data, to_undirected=True) do"
+            )
         if any(graph.is_directed() or graph.is_multigraph() or not len(graph) for graph in group):
             raise PermlabError("a graph is directed, a multigraph or empty; pass nx.Graph objects with some nodes")
     return [Part("your pairs", groups)]

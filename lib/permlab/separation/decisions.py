@@ -31,6 +31,8 @@ class Survey:
     """`(graphs,)`: how far rounding may move an entry."""
     varies: bool
     """Whether the relabellings of some graph differ by more than that."""
+    noise: np.ndarray
+    """`(graphs, entries)`: the same allowance for each entry alone, as far as its rounding was seen."""
 
     @classmethod
     def of(cls, sampler: Sampler, graphs: Sequence[Arrays], seed: int) -> "Survey":
@@ -40,15 +42,17 @@ class Survey:
         """
         first = sampler.draw(graphs, REPEATED_COPIES, (seed, 0))
         with sampler.rounding_otherwise():
-            moved = np.abs(sampler.draw(graphs, REPEATED_COPIES, (seed, 0)) - first).max((1, 2))
+            shifts = np.abs(sampler.draw(graphs, REPEATED_COPIES, (seed, 0)) - first).max(1)
         outputs = np.concatenate([first, sampler.draw(graphs, FIRST_COPIES - REPEATED_COPIES, (seed, 1))], 1)
         # An output near 0 may be all that is left of a cancellation, so it is allowed the rounding of the number 1.
         unit, size = sampler.subject.rounding_unit, np.abs(outputs).max((1, 2)).clip(min=1)
-        spread = np.ptp(outputs, axis=1).max(1)
+        means, spreads = outputs.mean(1), np.ptp(outputs, axis=1)
+        spread = spreads.max(1)
         # The repeat cannot reach code outside torch. So a very small spread counts as rounding too.
-        moved = np.maximum(moved, spread * (spread < _SMALL_SPREAD * size))
+        moved = np.maximum(shifts.max(1), spread * (spread < _SMALL_SPREAD * size))
         rounding = np.maximum(unit ** (2 / 3) * size, _MARGIN * moved)
-        return cls(outputs.mean(1), rounding, bool((spread > rounding).any()))
+        noise = _MARGIN * (shifts + spreads + _MARGIN * unit * np.abs(means))
+        return cls(means, rounding, bool((spread > rounding).any()), noise)
 
     @property
     def coarse(self) -> int:
@@ -65,6 +69,10 @@ class Survey:
         found = np.abs(theirs[:, entry] - own[entry]) > tolerance
         found[~found] = np.abs(theirs[~found] - own).max(1) > tolerance[~found]
         return found
+
+    def faintly_differs(self, graph: int, others: np.ndarray) -> np.ndarray:
+        """Which of the other graphs differ from this one by more than the rounding that was seen, if ever so little."""
+        return (np.abs(self.means[others] - self.means[graph]) > self.noise[others] + self.noise[graph]).any(1)
 
 
 def threshold(pairs: int) -> float:

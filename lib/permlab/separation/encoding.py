@@ -18,6 +18,7 @@ from permlab.calling.structure import parameter_names
 from permlab.symmetry import Graphs
 
 _TRIAL_SIZES, _WIDTHS_TRIED = (5, 7, 11), 3
+_EDGE_FEATURES = "weight", "edge_weight", "edge_attr"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +50,25 @@ class Arrays:
         return list(map(tuple, (x.reshape(len(x), -1) + 0.0).tolist()))
 
 
-class Encoding:
-    """Writes any graph in the form of the examples that `structure` holds."""
+def unread_attributes(graphs: Sequence[nx.Graph]) -> str:
+    """The names of the attributes that no model gets. Weights that make a difference between edges are refused."""
+    edges = [data for graph in graphs for *_, data in graph.edges.data()]
+    for name in _EDGE_FEATURES:
+        values = [data.get(name, 1) for data in edges]
+        if any(each is not values[0] and not np.array_equal(each, values[0]) for each in values):
+            raise PermlabError(
+                f"the edges differ in their attribute {name}, which neither the model nor refinement would get; "
+                "remove it, or put a new node on each edge, with that value in its attribute x"
+            )
+    of_nodes = {name for graph in graphs for _, data in graph.nodes.data() for name in data} - {"x"}
+    return ", ".join(sorted(map(str, of_nodes.union(*edges))))
 
-    def __init__(self, structure: Structure, has_features: bool) -> None:
+
+class Encoding:
+    """Writes any graph in the form of the examples that `structure` holds. With `wide`, features stay in float64."""
+
+    def __init__(self, structure: Structure, has_features: bool, wide: bool) -> None:
+        self.wide = wide
         self.template, schema = structure.examples[0], structure.schema
         self.nodes = next((axis for axis in schema.axes if schema.connections(axis)), "")
         if not self.nodes:
@@ -93,6 +109,7 @@ class Encoding:
                 spread = [n if dim == self.nodes else 1 for dim in field.dims]
                 tensors[key] = torch.from_numpy(adjacency).to(dtype).view(spread).expand(shape)
             elif key in self.features and graph.x is not None:
+                dtype = torch.float64 if self.wide and dtype.is_floating_point else dtype
                 tensors[key] = _as_features(graph.x[order], field, shape, dtype)
             else:
                 tensors[key] = torch.full(shape, _filling(field, dtype, n), dtype=dtype)
@@ -136,7 +153,7 @@ def running(
             except PermlabError as problem:
                 problems.append(problem)
                 continue
-            yield subject, Encoding(subject.structure, x is not None)
+            yield subject, Encoding(subject.structure, x is not None, subject.style.wide)
             return
     if like is not None:
         raise problems[0]

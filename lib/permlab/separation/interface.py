@@ -16,7 +16,7 @@ from permlab.calling import Declared
 from permlab.calling.declarations import Axes
 from permlab.datasets.suites import parts_of
 from permlab.separation.decisions import FIRST_COPIES, REPEATED_COPIES, Survey, means_differ, threshold
-from permlab.separation.encoding import Arrays, running
+from permlab.separation.encoding import Arrays, running, unread_attributes
 from permlab.separation.result import Counts, Expressivity
 from permlab.separation.sampling import Sampler
 from permlab.symmetry.refinement import pooled_classes
@@ -49,7 +49,7 @@ def expressivity(
         pairs: `"csl"`, `"sr25"`, `"graph8c"`, `"brec"` or `"molecules"`, or a part such as `"brec/cfi"` or
             `"graph8c/hard"`. Or a list of pairs of undirected networkx graphs. In place of a pair, a longer list has
             each of its graphs compared with every other. Nodes may have features, in an attribute `x`. No other
-            attribute is read.
+            attribute is read, and edges with different weights are refused.
         like: A batch that the model takes, in any form that `audit` reads. It shows only the form and the number of
             features. By default these are found by trying the model.
         axes: The axes of `like`, as in `audit`.
@@ -74,7 +74,7 @@ def expressivity(
     seed, parts = whole_number("seed", seed, 0, MAX_SEED - 1), parts_of(pairs)
     graphs = [graph for part in parts for group in part.groups for graph in group]
     groups = [range(*ends) for ends in pairwise([0, *accumulate(len(g) for part in parts for g in part.groups)])]
-    arrays = _as_arrays(graphs)
+    arrays, unread = _as_arrays(graphs), "" if isinstance(pairs, str) else unread_attributes(graphs)
     with _progress_bar(progress) as report:
         with running(model, like, Declared(axes=axes, returns=returns), arrays[0].x, seed) as (subject, encoding):
             stage = _Stage(report, arrays)
@@ -87,6 +87,7 @@ def expressivity(
             else:
                 verdicts = [[survey.differs(last, slice(group[0], last)) for last in group[1:]] for group in groups]
             reading = f"In its inputs, {encoding.reading}." + " Its rows of nodes were pooled." * sampler.pools_rows
+            reading += f" These attributes of the graphs were not read: {unread}." * bool(unread)
         stage.begin("Refining colours", 1)
         classes = []
         for group in groups:
@@ -103,7 +104,8 @@ def expressivity(
     known = [np.array(group if isinstance(pairs, str) else own[-1]) for group, own in zip(groups, classes, strict=True)]
     separated = np.concatenate([row for rows in verdicts for row in rows])
     smallest, compared = _smallest_confused(graphs, groups, verdicts, known), orders if survey.varies else FIRST_COPIES
-    return Expressivity(tuple(counts), separated, smallest, survey.varies, compared, reading, survey.coarse)
+    doubtful = 0 if survey.varies else _doubtful(survey, groups, verdicts)
+    return Expressivity(tuple(counts), separated, smallest, survey.varies, compared, reading, survey.coarse, doubtful)
 
 
 def expressivity_of(own: OwnModel, pairs: Any, **options: Any) -> Expressivity:
@@ -142,6 +144,12 @@ def _tested(
         )
         verdicts.append(list(map(np.array, rows)))
     return verdicts
+
+
+def _doubtful(survey: Survey, groups: Sequence[range], verdicts: list[list[np.ndarray]]) -> int:
+    """The number of pairs that were not counted, though their outputs differ steadily."""
+    rows = (each for group, own in zip(groups, verdicts, strict=True) for each in zip(group[1:], own, strict=True))
+    return sum(int(survey.faintly_differs(last, last - len(row) + np.flatnonzero(~row)).sum()) for last, row in rows)
 
 
 def _classes(graphs: Sequence[nx.Graph], arrays: Sequence[Arrays], ids: int) -> list[list[int]]:

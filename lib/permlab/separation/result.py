@@ -39,6 +39,8 @@ class Expressivity:
     """How the model was given the graphs."""
     coarse: int = 0
     """The number of graphs for which rounding may reach a thousandth of the output, and hide a difference."""
+    doubtful: int = 0
+    """The number of pairs that were not counted, though their outputs differ by a tiny, steady amount."""
 
     @property
     def pairs(self) -> int:
@@ -71,7 +73,8 @@ class Expressivity:
         count = f"{self.distinguished:,} of {self.pairs:,} pair{'s' * (self.pairs > 1)}"
         if self.depends_on_order:
             return f"In {self.orders:,} sampled orders, the model was shown to tell {count} apart."
-        return f"The model tells {count} apart."
+        doubt = f" For {self.doubtful:,} more, it is unclear whether they differ only by rounding."
+        return f"The model tells {count} apart." + doubt * bool(self.doubtful)
 
     @property
     def method(self) -> str:
@@ -86,13 +89,15 @@ class Expressivity:
                 f"Its output was the same in {self.orders} relabellings of each graph. A pair counts if its outputs "
                 "differ by more than rounding."
             )
+        if self.doubtful:
+            text += " To settle the unclear pairs, remove any large constant, and scale each output to about 1."
         if self.coarse:
             text += f" For {self.coarse:,} graphs, rounding is large enough to hide a real difference."
         return f"{text} {self.reading}"
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain values, for JSON. Graphs are written as graph6 strings."""
-        names = ("pairs", "distinguished", "refinement", "table", "depends_on_order", "orders", "method")
+        names = ("pairs", "distinguished", "doubtful", "refinement", "table", "depends_on_order", "orders", "method")
         pair = self.smallest_confused and list(map(graph6, self.smallest_confused))
         return {name: getattr(self, name) for name in names} | {"smallest_confused": pair}
 
@@ -113,5 +118,9 @@ def graph6(graph: nx.Graph) -> str:
 
 
 def described(graph: nx.Graph) -> str:
-    """A graph's name, if it has one, and its size."""
-    return ", ".join([*filter(None, [str(graph.name)]), f"{len(graph)} nodes, {graph.number_of_edges()} edges"])
+    """A graph's name and size, and what the graph6 format leaves out: its loops and its features."""
+    loops = [place for place, node in enumerate(graph) if graph.has_edge(node, node)]
+    features = [np.asarray(x).tolist() for x in nx.get_node_attributes(graph, "x").values()]
+    size = f"{len(graph)} nodes, {graph.number_of_edges()} edges"
+    words = str(graph.name), size, f"loops at {loops}" * bool(loops), f"x = {features}" * bool(features)
+    return ", ".join(filter(None, words))

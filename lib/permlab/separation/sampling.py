@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from permlab.separation.encoding import Arrays, Encoding
 _MOST_GRAPHS, _MOST_NODES, _MOST_PAIRS = 256, 2048, 100_000
 """The limits of one batch. The last counts the pairs of nodes, for each of which a dense model may keep a state."""
 _DECOMPOSITIONS, _NOISE_UNITS = re.compile("eig|svd|solve|(_|^)p?inv(erse|_ex)?$|det$|lstsq|matrix_exp"), 4
+_COLUMNS, _HALF = 4, 2**31
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +102,27 @@ class Sampler:
 
 
 def _pooled(part: Tensor, dims: list[int]) -> Tensor:
-    """One graph's output as a vector. Rows of nodes or edges are summed, and so are their sines.
+    """One graph's output as a vector. Rows of nodes or edges lie along `dims`.
 
-    The sum alone would hide rows that differ and have one total, as after a softmax over the nodes.
+    Those rows are summed. A sum hides rows that differ and have one total, as after a softmax over the nodes. So they
+    also get a sorting embedding with a random key, which tells almost any two multisets apart at any scale.
     """
-    part = as_real(part).double()
-    return torch.cat([part.sum(dims).flatten(), part.sin().sum(dims).flatten()]) if dims else part.flatten()
+    values = _as_floats(part)
+    if not dims:
+        return values.flatten()
+    rows = values[..., None].movedim(dims, list(range(len(dims)))).flatten(0, len(dims) - 1).flatten(1)
+    key, weights = _random_columns(rows.shape[1]), _random_columns(len(rows))
+    return torch.cat([rows.sum(0), ((rows @ key).sort(0).values * weights).sum(0)])
+
+
+def _as_floats(values: Tensor) -> Tensor:
+    """Whole numbers are split into two halves, since float64 would lose the last digits of a hash."""
+    if values.dtype == torch.int64:
+        values = torch.stack([values.div(_HALF, rounding_mode="trunc"), values.fmod(_HALF)], -1)
+    return as_real(values).double()
+
+
+@lru_cache(8)
+def _random_columns(length: int) -> Tensor:
+    """Always the same `(length, _COLUMNS)` numbers, in columns of about the length 1."""
+    return torch.randn(length, _COLUMNS, generator=torch.Generator().manual_seed(0)).double() / max(length, 1) ** 0.5
