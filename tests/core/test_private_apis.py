@@ -3,6 +3,7 @@
 import inspect
 import subprocess
 import sys
+from functools import lru_cache
 
 import pytest
 import torch
@@ -26,6 +27,23 @@ def test_a_module_lists_its_hooks():
         with register(lambda *_: None):
             assert private_apis.is_hooked(model)
         assert not private_apis.is_hooked(model)
+
+
+def test_a_module_lists_the_hooks_of_both_passes():
+    layer = nn.Linear(2, 2)
+    layer.register_forward_hook(min), layer.register_full_backward_hook(max)
+    assert private_apis.hooks_of([layer]) == [min, max]
+
+
+@pytest.mark.parametrize("options", [{"maxsize": None}, {"maxsize": 3}, {"maxsize": 3, "typed": True}])
+def test_a_cache_can_be_copied_with_its_results(options):
+    cached = lru_cache(**options)(lambda *args, **keywords: {"a new": "dictionary"})
+    calls = [lambda f: f(), lambda f: f(1), lambda f: f(1.5, b="c")]
+    results = [call(cached) for call in calls]
+    before, twin = cached.cache_info(), private_apis.copy_of_cache(cached)
+    assert all(call(twin) is result for call, result in zip(calls, results, strict=True))
+    assert twin(7) is twin(7)
+    assert cached.cache_info() == before
 
 
 def test_a_write_can_be_hidden_from_autograd():

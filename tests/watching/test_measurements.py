@@ -1,14 +1,17 @@
 """What a watcher measures, against the diagnoses and against plain loops."""
 
 import math
+import queue
 from itertools import permutations
 
 import pytest
 import torch
 from torch import nn
+from torch.testing import assert_close
 
 import permlab
 from permlab.diagnosis import tangents_at
+from permlab.diagnosis.landscape import slopes_at
 from permlab.figures import watched as figures
 from permlab.figures.turntable import turntable_data
 from permlab.pooling import OrderingPooling
@@ -45,6 +48,38 @@ def test_the_trained_model_has_the_figures_that_the_diagnoses_give():
     slopes = [tangent.slope for tangent in tangents_at(model, kept, view, 7)]
     assert run.pictures[-1].slopes[7] == pytest.approx(slopes, abs=1e-5)
     assert run.pictures[0].outputs != pytest.approx(run.pictures[-1].outputs, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    "pool",
+    [
+        lambda x: x.amax(1),
+        lambda x: x.max(1).values,
+        lambda x: x.median(1).values,
+        lambda x: x.sort(1).values[:, 1],
+        lambda x: (x[:, 0] - x[:, 1]).abs(),
+        lambda x: (x[:, 0] - x[:, 1]).relu(),
+        lambda x: x[:, 0].sqrt(),
+        lambda x: torch.from_numpy(x.numpy()[:, 0] ** 2),
+    ],
+)
+@pytest.mark.parametrize("values", [[0.0, 1, 1, 1], [2.0, 2, 0, 1], [0.5, 1, 3, 2]])
+def test_the_slopes_are_those_of_each_tangent_also_at_a_kink(pool, values):
+    x = torch.tensor([values], dtype=torch.float64)
+    expected = slopes_at(pool, x, permlab.landscape(pool, x), range(24)).nan_to_num(0, 0, 0)
+    assert_close(torch.tensor(once(pool, x).pictures[0].slopes).double(), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_without_a_kink_the_slopes_take_two_passes_for_each_vertex():
+    class Counting(nn.Module):
+        passes = queue.SimpleQueue()  # The watcher would restore a list.
+
+        def forward(self, x):
+            self.passes.put(len(x) * x.requires_grad)
+            return x[:, 0, 0].tanh()
+
+    with permlab.watch(Counting(), batch()[0]):
+        assert sum(Counting.passes.get() for _ in range(Counting.passes.qsize())) == 2 * 24
 
 
 def test_the_dependence_begins_at_the_first_layer_that_mixes_positions():
@@ -120,6 +155,40 @@ def test_targets_of_elements_follow_them_and_leave_out_the_padding():
     targets = (2 * x).masked_fill(~mask[..., None], 99)
     row = once(lambda x, mask: 2 * x, permlab.Sets(x, mask), targets=targets).history[0]
     assert (row["orbit_variance"], row["metric"], row["metric_permuted"]) == (0, 0, 0)
+
+
+def test_targets_of_minus_100_do_not_count_in_the_accuracy():
+    x, mask = torch.randn(4, 5, 3), torch.arange(5) < torch.tensor([[5], [4], [5], [2]])
+    targets = x.argmax(2)
+    targets[0, :2] = (targets[0, :2] + 1) % 3
+    targets[1, 1:], targets[2, 0], targets[3] = -100, -100, -100
+    run = once(lambda x, mask: x, permlab.Sets(x, mask), targets=targets)
+    assert (run.about["metric"], run.problems) == ("accuracy", {})
+    assert [run.history[0][name] for name in ("metric", "metric_permuted")] == pytest.approx([8 / 10] * 2)
+    one_each = torch.tensor([int(x[0, 0].argmax()), -100, -100, int(x[3, 0].argmin())])
+    assert once(lambda x: x[:, 0], x, targets=one_each).history[0]["metric"] == 0.5
+
+
+class RunningMean(nn.Module):
+    """It subtracts a mean of its earlier inputs, which it updates in evaluation mode too."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mean", torch.ones(()))
+
+    def forward(self, x):
+        output = x - self.mean
+        self.mean.lerp_(x.detach().mean(), 0.1)
+        return output
+
+
+@pytest.mark.parametrize("read", [lambda x: x.sum((1, 2)), lambda x: x[:, 0, 0]], ids=["invariant", "first"])
+def test_a_layer_that_keeps_state_in_evaluation_mode_is_measured_from_its_present_state(read):
+    layer, x = RunningMean(), batch()[0]
+    run = once(lambda x: read(layer(x)), x)
+    expected = permlab.orbit_variance(lambda x: read(x - 1), x, samples=4).mean
+    assert (run.problems, float(layer.mean)) == ({}, 1)
+    assert run.history[0]["orbit_variance"] == pytest.approx(expected, abs=1e-9, rel=1e-4)
 
 
 def test_the_nodes_of_a_pyg_batch_have_their_own_targets():

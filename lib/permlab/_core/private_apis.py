@@ -1,12 +1,14 @@
-"""Every use of a private API of torch, PyTorch Geometric or Ray.
+"""Every use of a private API of Python, torch, PyTorch Geometric or Ray.
 
 A new release of these libraries may change any of them. tests/core/test_private_apis.py says which one.
 """
 
+import gc
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache, lru_cache
 from typing import Any
 from unittest.mock import patch
 
@@ -17,6 +19,8 @@ from torch.utils.checkpoint import CheckpointFunction, checkpoint
 
 _CHECKPOINT = inspect.unwrap(checkpoint).__code__
 _REENTRANT = CheckpointFunction.forward.__code__
+CachedFunction: Any = type(cache(int))
+"""The class of what `functools.lru_cache` and `functools.cache` return."""
 
 
 def is_batch_norm(layer: nn.Module) -> bool:
@@ -29,9 +33,30 @@ def is_hooked(module: nn.Module) -> bool:
     return any(layer._forward_hooks or layer._forward_pre_hooks for layer in module.modules())
 
 
-def forward_hooks(layers: Iterable[nn.Module]) -> list[Callable[..., Any]]:
-    """The hooks that run before and after the forward pass of these layers."""
-    return [hook for layer in layers for hook in (*layer._forward_pre_hooks.values(), *layer._forward_hooks.values())]
+def hooks_of(layers: Iterable[nn.Module]) -> list[Callable[..., Any]]:
+    """The hooks that run before and after the forward and the backward pass of these layers."""
+    tables = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+    return [hook for layer in layers for table in tables for hook in getattr(layer, table).values()]
+
+
+def cached_results(cached: Any) -> dict[Any, Any]:
+    """What a `CachedFunction` holds, by its own keys. Python shows that only to its garbage collector."""
+    table = _table_of(cached)
+    if cached.cache_parameters()["maxsize"] is None:
+        return dict(table)
+    links = gc.get_referents(cached)[1 : 1 + 3 * len(table)]  # Each has a key, a result and its own class.
+    return dict(zip(links[::3], links[1::3], strict=True))
+
+
+def copy_of_cache(cached: Any) -> Any:
+    """A `CachedFunction` with the same function and the same results, and with no limit on their number."""
+    twin = lru_cache(None, cached.cache_parameters()["typed"])(cached.__wrapped__)
+    _table_of(twin).update(cached_results(cached))
+    return twin
+
+
+def _table_of(cached: Any) -> dict[Any, Any]:
+    return [each for each in gc.get_referents(cached) if type(each) is dict and each is not vars(cached)][-1]
 
 
 def unchanged_for_autograd(tensor: Tensor) -> AbstractContextManager[None]:

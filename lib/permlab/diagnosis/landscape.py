@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from permlab._core import PermlabError, number, plain_kernels, whole_number
+from permlab._core import PermlabError, as_generator, number, plain_kernels, whole_number
 from permlab.birkhoff.polytope import direction, distance_from_identity, step_toward
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
@@ -23,6 +23,8 @@ from permlab.symmetry.permutohedron import Permutohedron, Surface, permutohedron
 
 _JUST_INSIDE = 1e-4
 """A slope is measured this far from its vertex, because the model may have no derivative at the vertex itself."""
+_SAME_SLOPES = 0.01
+"""Slopes that differ by less than this share of the steepest at their vertex belong to one gradient."""
 _MESH_RESOLUTION = {3: 14, 4: 6}
 """For three and for four positions, the number of parts into which each side of a triangle is cut."""
 _OR_ORDERS = "or use sensitivity, which tries only true orders"
@@ -205,6 +207,25 @@ def slopes_at(model: Model, inputs: object, view: Landscape, vertices: Sequence[
     with Orbits(model, inputs, view.reading.manner).running() as orbits:
         at_once = max(1, orbits.at_once(view.reading.example) // len(_targets(view.polytope.n)))
         return torch.cat([_slopes(orbits, view, each) for each in torch.tensor(vertices).split(at_once)])
+
+
+def smooth_slopes(orbits: Orbits, view: Landscape) -> Tensor | None:
+    """`slopes_at` for all vertices, from two passes for each. It is None if the model has a kink at some vertex.
+
+    One gradient gives the slopes in all directions, unless the model has a kink there, as a maximum has at a tie. To
+    find that out, the gradient at each vertex is compared with that just inside it, in a random direction.
+    """
+    here = permutation_matrix(view.polytope.orders)
+    directions = direction(_targets(view.polytope.n)) @ here[:, None]
+    shares = torch.randn(directions.shape[:2], generator=as_generator(0), dtype=here.dtype).softmax(1)
+    inside = here + _JUST_INSIDE * (shares[..., None, None] * directions).sum(1)
+    points, size = torch.cat([here, inside]), orbits.at_once(view.reading.example)
+    with orbits.running(), suppress(PermlabError):
+        parts = zip(points.split(size), directions.repeat(2, 1, 1, 1).split(size), strict=True)
+        slopes, nearby = torch.cat([_derivatives(orbits, view, *part) for part in parts]).chunk(2)
+        if ((slopes - nearby).abs() <= _SAME_SLOPES * nearby.abs().amax(1, keepdim=True)).all():
+            return slopes
+    return None
 
 
 def tangents_at(model: Model, inputs: object, view: Landscape, vertex: int) -> list[Tangent]:

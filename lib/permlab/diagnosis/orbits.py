@@ -57,6 +57,8 @@ class Manner:
     """It is None before the first call."""
     stateful: bool = False
     """Whether a call changes the model, for example by filling a cache."""
+    drifts: bool = False
+    """Whether that changes its output in every call, as a running mean does. Each call then starts from one state."""
     draws: bool = False
     """Whether a call draws random numbers."""
     padding: Padding | None = None
@@ -173,9 +175,13 @@ class Orbits(Subject):
                 return shared
         repeated = self._loop(moves, [0] * count)
         if not self._agree(repeated, repeated, [0] * count):
+            if manner.stateful and not manner.drifts:
+                manner.drifts = True
+                return self._quickly(moves)
             raise PermlabError(
                 "the model gives different outputs for the same input in the same order, even in evaluation mode, so "
-                "the effect of order cannot be measured; fix its seed or remove its randomness, which audit locates"
+                "the effect of order cannot be measured; fix its seed or remove its randomness, which audit locates, "
+                "and keep any state that it changes in a module's attributes"
             )
         manner.together[several] = False
         return self._loop(moves)
@@ -195,7 +201,9 @@ class Orbits(Subject):
         outputs, row = [], None
         for index in indices or range(len(moves)):
             move = moves[index : index + 1]
-            if self.manner.stateful and row != (row := int(move.rows)):
+            if self.manner.drifts:
+                self._reset()
+            elif self.manner.stateful and row != (row := int(move.rows)):
                 self._shared(move.undone())
             outputs.append(self._read(move))
         return torch.cat(outputs)

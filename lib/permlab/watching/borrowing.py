@@ -5,14 +5,14 @@ has: wrappers, autocast, the user's hooks and outer variables, weights that must
 """
 
 import copy
-import inspect
 import os
 import random
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from itertools import chain
-from types import FunctionType
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,17 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, private_apis
+from permlab._core.private_apis import CachedFunction
 from permlab.calling import leaves_of
-from permlab.calling.discovery import find_modules, is_of_a_library, references
+from permlab.calling.discovery import find_modules, references
 from permlab.calling.sandbox import Snapshot, can_point_elsewhere
+from permlab.watching.outer_state import OuterState
 
 _PARALLEL = (nn.parallel.DistributedDataParallel, nn.DataParallel)
-_OUTER_STATE = (list, dict, set, deque, random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
+_CHANGED_IN_PLACE = (list, dict, set, deque, *_GENERATORS)
+_MOST_NUMBERS = 2**20
+"""A larger tensor or array outside the model is taken for data that is only read, and is not copied."""
 _OF_SHARDS = ("torch.distributed.fsdp", "torch.distributed.tensor", "torch.distributed._composable", "deepspeed")
 
 
@@ -75,9 +80,7 @@ class Loan:
     def __init__(self, model: Any) -> None:
         self.layers = layers_of(model)
         require_own_weights(self.layers)
-        attributes = [value for layer in self.layers.values() for value in vars(layer).values()]
-        forwards = [inspect.getattr_static(kind, "forward") for kind in set(map(type, self.layers.values()))]
-        self._functions = _own_functions([model, *attributes, *forwards])
+        self._model = model
 
     @contextmanager
     def unnoticed(self) -> Iterator[None]:
@@ -86,17 +89,35 @@ class Loan:
         Autocast keeps the weights that it has cast. Those from a pass without gradients would give the next step none.
         """
         with ExitStack() as stack:
-            outer = Snapshot()
-            for _, value in chain(*map(references, private_apis.forward_hooks(self.layers.values()))):
-                outer.remember(value)
-            for _, value in chain(*map(references, self._functions)):
-                if isinstance(value, _OUTER_STATE):  # Another object may be the whole trainer, with its threads.
-                    outer.remember(value)
-            stack.callback(outer.restore, generators=True)
+            self._keep_outer_state(stack)
             self._keep_weights(stack)
             for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
                 stack.enter_context(torch.autocast(device, enabled=False, cache_enabled=False))
             yield
+
+    def _keep_outer_state(self, stack: ExitStack) -> None:
+        """It is looked for each time, since the loop may have added a hook, or given a variable another value."""
+        layers, snapshot = self.layers.values(), Snapshot()
+        outer = OuterState(self._model, layers)
+        for _, value in chain(*map(references, private_apis.hooks_of(layers))):
+            snapshot.remember(value)
+        for value in outer.values.values():
+            if isinstance(value, _CHANGED_IN_PLACE):
+                snapshot.remember(value)
+            elif isinstance(value, Tensor) and can_point_elsewhere(value) and value.numel() <= _MOST_NUMBERS:
+                _keep_tensor(stack, value)
+            elif isinstance(value, np.ndarray) and value.flags.writeable and value.size <= _MOST_NUMBERS:
+                stack.callback(_put_back_array, value, value.copy())
+            elif isinstance(value, CachedFunction) and not value.cache_info().currsize:
+                stack.callback(value.cache_clear)  # It may be called where no variable holds it, as from a list.
+        stack.callback(snapshot.restore, generators=True)
+        for variable in outer.assigned:
+            stack.callback(variable.write, variable.read())
+        copies = cache(private_apis.copy_of_cache)  # No entry can be taken out of a cache, so a copy stands in for it.
+        for variable, value in [(each, each.read()) for each in outer.variables]:
+            if (replacement := _with_copied_cache(value, copies)) is not value:
+                stack.callback(variable.write, value)
+                variable.write(replacement)
 
     def _keep_weights(self, stack: ExitStack) -> None:
         """A forward pass may write to them, as an embedding with `max_norm` does. A backward pass may be waiting."""
@@ -105,22 +126,39 @@ class Loan:
         copied = {weight for layer in switched for weight in layer.parameters()}  # The sandbox copies these.
         tensors = {each for layer in layers for each in chain(layer.parameters(False), layer.buffers(False))}
         for tensor in filter(can_point_elsewhere, tensors):
-            stack.enter_context(private_apis.unchanged_for_autograd(tensor))
             if isinstance(tensor, nn.Parameter) and tensor not in copied:
-                stack.callback(_put_back, tensor, tensor.data, tensor.data.clone())
+                _keep_tensor(stack, tensor)
+            else:
+                stack.enter_context(private_apis.unchanged_for_autograd(tensor))
 
 
-def _put_back(weight: Tensor, memory: Tensor, values: Tensor) -> None:
+def _keep_tensor(stack: ExitStack, tensor: Tensor) -> None:
+    stack.enter_context(private_apis.unchanged_for_autograd(tensor))
+    stack.callback(_put_back, tensor, tensor.data, tensor.data.clone(), tensor.requires_grad)
+
+
+def _put_back(tensor: Tensor, memory: Tensor, values: Tensor, required_grad: bool) -> None:
     if not memory.equal(values):
         memory.copy_(values)
-    if not weight.is_set_to(memory):
-        weight.data = memory
+    if not tensor.is_set_to(memory):
+        tensor.data = memory
+    if not required_grad and tensor.grad_fn and private_apis.base_of(tensor) is None:  # as after `total += output`
+        tensor.detach_()
 
 
-def _own_functions(values: list[Any]) -> list[FunctionType]:
-    """The functions among these values, and those of the same file that they call. The libraries' are left out."""
-    found = [each for each in dict.fromkeys(filter(inspect.isfunction, values)) if not is_of_a_library(each)]
-    for function in found:  # The list grows meanwhile.
-        called = [value for _, value in references(function) if inspect.isfunction(value)]
-        found += {each for each in called if each.__module__ == function.__module__} - set(found)
-    return found
+def _put_back_array(array: np.ndarray, values: np.ndarray) -> None:
+    if array.tobytes() != values.tobytes():
+        array[...] = values
+
+
+def _with_copied_cache(value: Any, copies: Callable[[Any], Any]) -> Any:
+    """A cached function or method that uses a copy of its cache. Any other value is returned as it is."""
+    if isinstance(value, CachedFunction):
+        return copies(value)
+    if isinstance(value, MethodType) and isinstance(value.__func__, CachedFunction):
+        return MethodType(copies(value.__func__), value.__self__)
+    if isinstance(value, staticmethod | classmethod) and isinstance(value.__func__, CachedFunction):
+        return type(value)(copies(value.__func__))
+    if isinstance(value, property) and isinstance(value.fget, CachedFunction):
+        return value.getter(copies(value.fget))
+    return value

@@ -35,7 +35,7 @@ class Curves:
     def measure(self, targets: Targets | None) -> tuple[dict[str, float], Exception | None]:
         """The figures, and any error that kept those of the targets from being computed."""
         orbits, variance, failure = self.orbits, 0.0, None
-        given = changed = 0.0
+        given = changed = scored = 0.0
         with orbits.running():
             started = time.perf_counter()
             for rows, moves in self._with_given if targets else self._plan:
@@ -44,13 +44,13 @@ class Curves:
                 variance += float(variances_of(outputs, len(rows), bool(self.samples)).sum())
                 if targets and not failure:
                     try:
-                        given += len(rows) * targets.score(unmoved, rows)
-                        changed += len(rows) * targets.score(outputs, rows)
+                        (first_score, weight), (score, _) = targets.score(unmoved, rows), targets.score(outputs, rows)
+                        given, changed, scored = given + weight * first_score, changed + weight * score, scored + weight
                     except Exception as error:  # The metric may be the user's, and the variance does not need it.
                         failure = error
             self.seconds = time.perf_counter() - started
         figures = {"orbit_variance": variance / self.examples}
-        if targets and not failure and (scored := sum(len(rows) for rows, _ in self._plan)):
+        if targets and not failure and scored:
             name = "metric_rotated" if isinstance(orbits, MotionOrbits) else "metric_permuted"
             figures |= {"metric": given / scored, name: changed / scored}
         return figures, failure

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError, as_generator, describe_device
 from permlab.calling import Declared
-from permlab.diagnosis.landscape import from_vertices, landscape_of, slopes_at
+from permlab.diagnosis.landscape import from_vertices, landscape_of, slopes_at, smooth_slopes
 from permlab.diagnosis.motions import MotionOrbits, Poses
 from permlab.diagnosis.moves import Moves, every_order
 from permlab.diagnosis.orbits import Manner, Orbits
@@ -112,7 +112,8 @@ class Probe:
             except PermlabError:
                 pass  # If the averages are not the cause, the true orders fail too.
             else:
-                slopes = slopes_at(request.model, request.batch, view, range(len(view.at_vertices)))
+                if (slopes := smooth_slopes(orbits, view)) is None:
+                    slopes = slopes_at(request.model, request.batch, view, range(len(view.at_vertices)))
                 return view.positions.tolist(), view.at_vertices, slopes.nan_to_num(0, 0, 0)
         positions = list(range(n)[-4:])
         view = from_vertices(positions, torch.zeros(len(every_order(len(positions)))))

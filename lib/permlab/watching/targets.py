@@ -11,11 +11,13 @@ from permlab.diagnosis.orbits import Orbits
 
 Metric = Callable[[Tensor, Tensor], Any]
 """From outputs and targets, with one flat row for each example, to their mean score."""
+IGNORED = -100
+"""The class of a target that does not count, as in torch's `cross_entropy` and in Hugging Face's labels."""
 _OWN_METRIC = "pass metric=, a function of the outputs and the targets"
 
 
 def accuracy(outputs: Tensor, targets: Tensor) -> Tensor:
-    return (outputs.view(*targets.shape, -1).argmax(-1) == targets).double().mean()
+    return (outputs.view(*targets.shape, -1).argmax(-1) == targets)[targets.long() != IGNORED].double().mean()
 
 
 def mean_absolute_error(outputs: Tensor, targets: Tensor) -> Tensor:
@@ -37,8 +39,10 @@ class Targets:
                 f"targets has shape {tuple(values.shape)} but the batch holds {len(sizes)} examples; "
                 "pass one row for each example, or for each node of a batch of graphs"
             )
-        self._is_binary = bool(((values == 0) | (values == 1)).all())
-        self._are_classes = not values.is_floating_point() and bool((values >= 0).all())
+        counted = values if values.is_floating_point() else values[values.long() != IGNORED]
+        self._is_binary = bool(((counted == 0) | (counted == 1)).all())
+        self._are_classes = not values.is_floating_point() and bool((counted >= 0).all())
+        self._has_ignored = counted.numel() < values.numel()
         self._lined_up: dict[tuple[int, ...], Tensor] = {}
 
     @property
@@ -46,13 +50,19 @@ class Targets:
         name = getattr(self.metric, "__name__", "")
         return name.replace("_", " ") if name.isidentifier() else "metric"
 
-    def score(self, outputs: Tensor, rows: list[int]) -> float:
-        """The metric of flat outputs, which hold equally many rows for one of these examples after another."""
+    def score(self, outputs: Tensor, rows: list[int]) -> tuple[float, float]:
+        """The metric of flat outputs, which hold equally many rows for one of these examples after another.
+
+        The second number is its weight in a mean over several calls. An ignored target has none.
+        """
         if (targets := self._lined_up.get(key := (*rows, len(outputs)))) is None:
             targets = torch.stack([self._without_padding(row).flatten() for row in rows])
             targets = self._lined_up[key] = targets.repeat_interleave(len(outputs) // len(rows), 0)
         self.metric = self.metric or self._usual_metric(outputs.shape[1], targets)
-        return float(self.metric(outputs, targets))
+        weight: float = len(rows)
+        if self.metric is accuracy and self._has_ignored:  # Each target that counts weighs the same, as in the loss.
+            weight *= int((targets != IGNORED).sum()) / len(targets)
+        return float(self.metric(outputs, targets)) if weight else 0.0, weight
 
     def _without_padding(self, row: int) -> Tensor:
         orbits, values = self._orbits, self._rows[row]

@@ -1,0 +1,168 @@
+"""A forward pass that changes something outside its module trains in the same way whether or not it is watched."""
+
+import sys
+from textwrap import dedent
+from types import ModuleType
+
+import pytest
+import torch
+
+import permlab
+from watched_loops import batch, network, train
+
+START = """
+from functools import cache, cached_property, lru_cache
+from types import SimpleNamespace
+import numpy as np, torch
+from torch import nn
+import helper
+
+class Base(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x) + (factor := self.factor(x)) * self.training + 0 * factor
+"""
+"""Each program completes it by a method `factor` of the class `Model`."""
+HELPER = """
+from functools import lru_cache
+import torch
+calls = 0
+noise = lru_cache(lambda: torch.randn(()))
+"""
+PROGRAMS = {
+    "a global number": """
+        calls = 0
+        def factor(self, x):
+            global calls
+            calls += 1
+            return calls""",
+    "a global that the first call creates": """
+        def factor(self, x):
+            global shift
+            if "shift" not in globals():
+                shift = torch.randn(())
+            return shift""",
+    "an enclosing variable": """
+        def counter(calls=0):
+            def factor(self, x):
+                nonlocal calls
+                return (calls := calls + 1)
+            return factor
+        factor = counter()""",
+    "an attribute of the class": """
+        Base.calls = 0
+        def factor(self, x):
+            type(self).calls += 1
+            return self.calls""",
+    "an attribute of an object": """
+        state = SimpleNamespace(inner=SimpleNamespace(calls=0))
+        def factor(self, x):
+            state.inner.calls += 1
+            return state.inner.calls""",
+    "a variable of another file": """
+        def factor(self, x):
+            helper.calls += 1
+            return helper.calls""",
+    "a tensor": """
+        total = torch.zeros(())
+        def factor(self, x):
+            return total.add_(x.mean()).clone()""",
+    "an array": """
+        totals = {"calls": np.zeros(1)}
+        def factor(self, x):
+            totals["calls"] += 1
+            return totals["calls"].item()""",
+    "a module outside the model": """
+        norm = nn.BatchNorm1d(2, affine=False)
+        def factor(self, x):
+            norm(x.detach().flatten(0, 1))
+            return norm.running_mean.sum()""",
+    "a cached property": """
+        class Source:
+            @cached_property
+            def noise(self):
+                return torch.randn(())
+        source = Source()
+        def factor(self, x):
+            return source.noise""",
+    "a cache": """
+        noise = cache(lambda: torch.randn(()))
+        def factor(self, x):
+            return noise()""",
+    "a cache in a list": """
+        noises = [lru_cache(lambda: torch.randn(()))]
+        def factor(self, x):
+            return noises[0]()""",
+    "a cache that another size would empty": """
+        @torch.no_grad()
+        @lru_cache(maxsize=1)
+        def noise(*, size):
+            return torch.randn(())
+        def factor(self, x):
+            return noise(size=len(x))""",
+    "a cached method": """
+        Base.noise = lru_cache(1)(lambda self, size: torch.randn(()))
+        def factor(self, x):
+            return self.noise(len(x))""",
+    "a cached static method": """
+        Base.noise = staticmethod(lru_cache(1)(lambda size: torch.randn(())))
+        def factor(self, x):
+            return self.noise(len(x))""",
+    "a cached generator": """
+        generator = cache(lambda: np.random.default_rng(0))
+        def factor(self, x):
+            return generator().normal()""",
+    "a cache that is imported late": """
+        def factor(self, x):
+            from helper import noise
+            return noise()""",
+}
+
+
+@pytest.fixture
+def load(monkeypatch):
+    """Runs a program anew, and returns its model."""
+
+    def module(name, code):
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+        exec(code, vars(sys.modules[name]))
+        return sys.modules[name]
+
+    def load(program):
+        module("helper", HELPER)
+        return module("program", f"{START}{dedent(program)}\nclass Model(Base):\n    factor = factor").Model(*network())
+
+    return load
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_the_training_is_the_same_bit_for_bit(name, load):
+    plain, model = train(load(PROGRAMS[name]), steps=4), load(PROGRAMS[name])
+    with permlab.watch(model, batch()[0], every=2, budget=None) as watcher:
+        assert train(model, lambda loss: watcher.step(), steps=4) == plain
+    assert watcher.problems == {}
+    model = load(PROGRAMS[name])
+    with torch.no_grad():
+        model.eval()(batch(3)[0])
+    assert train(model.train(), lambda loss: model.factor(batch(3)[0]), steps=4) != plain  # A plain call is noticed.
+
+
+def test_a_measurement_uses_the_value_that_the_training_has_cached(load):
+    model = load("""
+        weights = lru_cache(lambda: torch.randn(5))
+        Base.forward = lambda self, x: x[..., 0] @ weights()
+        factor = None""")
+    x = batch()[0]
+    with permlab.watch(model, x, every=1) as watcher:
+        model(x)
+        assert watcher.step()["orbit_variance"] == pytest.approx(permlab.orbit_variance(model, x, samples=4).mean)
+
+
+def test_a_variable_that_something_else_assigns_during_a_measurement_keeps_its_value(load):
+    """A signal may ask the loop to stop at any moment."""
+    model = load("""
+        should_stop = False
+        def factor(self, x):
+            exec("should_stop = True", globals())
+            return 0 * should_stop""")
+    permlab.watch(model, batch()[0]).close()
+    assert sys.modules["program"].should_stop
