@@ -10,10 +10,11 @@ export default function ({ data, parentElement }) {
   draw(plot);
 }
 
-// The figure on show at a size, with its type enlarged by `zoom`.
-function sized(plot, zoom, { width, height }) {
+// The figure on show at a size, with its type enlarged by `zoom`, and in another `family` of fonts if one is given.
+function sized(plot, zoom, { width, height }, family) {
   const figure = JSON.parse(plot.shown, (name, value) => (/font$/.test(name) && value?.size ? { ...value, size: value.size * zoom } : value));
   Object.assign(figure.layout, { width, height });
+  if (family) figure.layout.template.layout.font.family = family;
   if (figure.layout.title?.text) fitTitle(figure.layout, width);
   return figure;
 }
@@ -36,9 +37,8 @@ function fitTitle(layout, width) {
 
 // A page may name its curves in one key beside several figures. A slide has to name them itself.
 function slide(plot) {
-  const { data, layout } = sized(plot, 1, SLIDE);
+  const { data, layout } = sized(plot, 1, SLIDE, SAVED_FONT);
   if (data.length > 1 && data.every((trace) => trace.name)) layout.showlegend = true;
-  layout.font = { ...layout.font, family: "Arial, sans-serif" };  // the page's own font does not travel with a picture
   return { data, layout };
 }
 

@@ -26,6 +26,8 @@ class State:
     epsilon: float = 0.0
     time: int = 100
     """The training time, in per cent."""
+    moves: str = "input"
+    """Whether the tangents move the `input` or the positional `encoding`."""
 
 
 def listen(*settings: str, picture: str = NAME) -> None:
@@ -50,7 +52,9 @@ def read_state(picture: dict[str, Any], time: int) -> State:
     toward = link.read("toward", "centre", lambda text: text if text in lengths else one_of("toward", text, lengths))
     reach = int(100 * lengths[toward] + 1e-6) / 100
     epsilon = link.read("epsilon", round(reach / 3, 2), lambda text: number("epsilon", link.value_of(text), most=reach))
-    return State(vertex, camera(), toward, epsilon, time)
+    moves = link.read("moves", picture["moves"], lambda text: one_of("moves", text, ("encoding", "input")))
+    has_encodings = all("encoding" in frame for panel in picture["panels"] for frame in panel["frames"])
+    return State(vertex, camera(), toward, epsilon, time, moves if has_encodings else "input")
 
 
 def camera() -> tuple[float, float] | None:

@@ -1,5 +1,6 @@
 """Choosing and editing the one input that a page examines."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,23 +44,38 @@ def first(stored: StoredRun) -> Chosen:
     return Chosen(example.inputs, *_plotted(stored, example), (stored.name, None))
 
 
-def choose(stored: StoredRun) -> Chosen:
+def choose(stored: StoredRun, resets: Sequence[str] = ()) -> Chosen:
+    """`resets` are the settings that name positions. Another example removes them, and so does an edit of the size."""
     task, offered = _task_and_examples(stored)
     usual = _first_without_ties(offered) + 1
     example = offered[
-        link.integer("Validation example", "example", usual, 1, len(offered), resets=["input", "positions"]) - 1
+        link.integer("Validation example", "example", usual, 1, len(offered), resets=["input", *resets]) - 1
     ]
     label, quantity = _plotted(stored, example)
     if example.smiles:
-        text = link.text("Its SMILES string", "input", example.smiles, height=68)
+        text = link.text("Its SMILES string", "input", example.smiles, height=68, resets=resets)
         example = take(task.read(text), torch.tensor([0]))
         return Chosen(example, label, quantity, (stored.name, link.get("example"), text))
     what = "edges" if task.kind == "graphs" else "points, one a line" if task.features > 1 else "numbers"
-    text = link.text(f"Its {what}", "input", format_example(example.inputs), height=68 if what == "numbers" else 140)
+
+    def edit(new: str) -> None:
+        is_resized = _size(new, example.inputs) != _size(text, example.inputs)
+        link.write(input=new, **dict.fromkeys(resets if is_resized else ()))
+
+    height = 68 if what == "numbers" else 140
+    text = link.text(f"Its {what}", "input", format_example(example.inputs), height=height, on_change=edit)
     typed, is_edited = parse_example(text, example.inputs), text != format_example(example.inputs)
     truth = _true_answer(task, typed) if is_edited else example.target + task.target_offset
     is_number = not (task.classes or task.labels)
     return Chosen(typed, label, quantity, (stored.name, link.get("example"), text), truth if is_number else None)
+
+
+def _size(text: str, like: Batch) -> int | None:
+    """The number of elements in a typed example, or None if it cannot be read."""
+    try:
+        return parse_example(text, like).n
+    except PermlabError:
+        return None
 
 
 def _true_answer(task: Task, typed: Batch) -> float | None:

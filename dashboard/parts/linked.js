@@ -20,10 +20,13 @@ function report(element, changes) {
 // Until the server has handled the user's last change, the state that it sends is outdated.
 const isAnswered = (element, data) => element.isLinked && (!element.lastEdit || element.lastEdit === data.lastEdit);
 
+// The labels are measured in the font in which they are saved.
 function slideOf(explorer, format) {
-  const { width, height, scale } = SLIDE;
+  const { width, height, scale } = SLIDE, { style } = explorer.element;
+  style.fontFamily = SAVED_FONT;
   explorer.draw({ width: 1.2 * width, height: 1.2 * height });
   const slide = pictureOf(explorer.svg, format, width * scale, height * scale);
+  style.fontFamily = "";
   explorer.draw();
   return slide;
 }

@@ -1,5 +1,6 @@
 // The buttons that save a figure: a picture for slides, or its data. It is put in front of a figure's script.
 const SLIDE = { width: 800, height: 450, scale: 2.4 };  // 1920 × 1080, with type that can be read from the back
+const SAVED_FONT = "Arial, Helvetica, sans-serif";  // the page's own font does not travel with a file
 
 // `picture(format)` promises the address of a PNG or an SVG. Python makes the data. It sends each workbook with every
 // update until it hears that the workbook has arrived, since a newer update can replace one that was never drawn.
@@ -25,7 +26,7 @@ function offerSaving(element, data, picture) {
 // The address of a PNG or an SVG file that shows an SVG element.
 async function pictureOf(svg, format, width, height) {
   const copy = svg.cloneNode(true);
-  copy.style.cssText = "font-family: Arial, sans-serif; background: white";  // the page's own font does not travel
+  copy.style.cssText = `font-family: ${SAVED_FONT}; background: white`;
   for (const [name, value] of Object.entries({ width, height })) copy.setAttribute(name, value);
   const src = `data:image/svg+xml,${encodeURIComponent(new XMLSerializer().serializeToString(copy))}`;
   if (format === "svg") return src;

@@ -1,8 +1,7 @@
 """Permutohedron: every order of three or four positions as a vertex, coloured by a model's output."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property
 
 import streamlit as st
 import torch
@@ -13,20 +12,27 @@ from permlab._core import PermlabError
 from permlab.auditing.own_model import OwnModel
 from permlab.birkhoff.schemes import SCHEMES, soft_permutations
 from permlab.datasets.typed import format_example
+from permlab.diagnosis.encoding import on_encoding, penalises_encoding
 from permlab.diagnosis.landscape import Landscape, Tangent, landscape, tangents_at, walk
 from permlab.figures.explorer import Frame, explorer_data, frame_data
 from permlab.figures.permutohedron import direction_name
 from permlab.figures.soft import matrix_figure, soft_graph_figure
-from permlab.runs.store import StoredRun
+from permlab.runs.store import RECORDED, StoredRun
 from permlab.symmetry.batches import Batch, Graphs, Model
 from permlab.training.run import Run
 
 ON_POSITIONS = ("vertex", "toward", "epsilon", "camera")
-_HEIGHT = 520
+_HEIGHT = 540
+_BETWEEN = {
+    "input": "A point between the vertices is a weighted mean of the input in several orders. That is another set, so "
+    "even an invariant model may answer differently there, and may have steep slopes.",
+    "encoding": "A point between the vertices keeps the set, and takes a weighted mean of the positional encoding in "
+    "several orders. A penalty on the encoding makes these slopes small.",
+}
 
 
 def show() -> None:
-    explorer.listen("time", *ON_POSITIONS)
+    explorer.listen("time", "moves", *ON_POSITIONS)
     with st.sidebar:
         own = own_model.choose(resets=("positions", *ON_POSITIONS))
     frame.heading(
@@ -49,12 +55,19 @@ class Measured:
     view: Landscape
     frame: Frame
 
+    @cached_property
+    def encoded(self) -> Landscape:
+        """The view whose tangents and walks move the positional encoding."""
+        return on_encoding(self.model, self.inputs, self.view)
+
 
 @dataclass(frozen=True, eq=False)
 class Shown:
     title: str
     measured: Measured
-    caption: Callable[[], None]
+    caption: str
+    moves: str = "encoding"
+    """What the model's penalty moves, or would move."""
 
 
 def _positions(example: Batch) -> list[int]:
@@ -65,14 +78,14 @@ def _positions(example: Batch) -> list[int]:
 
 @dataclass(frozen=True)
 class Layers:
-    """What is drawn besides the vertices. The gradient is that of the blended inputs, so it shows them too."""
+    """What is drawn besides the vertices. The gradient is that of the blends, so it shows them too."""
 
     blended: bool
     gradient: bool
 
 
 def _layers() -> Layers:
-    blended = link.switch("Show blended inputs", "blended", help="Colour the faces by the output between the orders.")
+    blended = link.switch("Show blended orders", "blended", help="Colour the faces by the output between the orders.")
     gradient = link.switch(
         "Draw the gradient", "gradient", help="White arrows: the gradient, projected onto each face."
     )
@@ -91,8 +104,8 @@ def _own(own: OwnModel) -> None:
         assert example is not None
         positions, layers = _positions(example), _layers()
     measured = _measure_own(reading.key, reading, positions, layers)
-    shown = Shown(own_model.YOURS, measured, lambda: frame.small(own.name))
-    _draw([shown], example, reading.quantity(summed=True), layers)
+    shown = Shown(own_model.YOURS, measured, own.name)
+    _draw([shown], example, reading.quantity(summed=True))
 
 
 @st.cache_resource(max_entries=32, show_spinner="Running your model")
@@ -106,9 +119,10 @@ def _measure_own(identity: object, _reading: own_model.Reading, positions: list[
 
 def _runs() -> None:
     with st.sidebar:
-        first = runs.choose("max-transformer", resets=["other", "example", "input", "positions", *ON_POSITIONS])
+        of_a_run = ["other", "example", "input", "moves", "positions", *ON_POSITIONS]
+        first = runs.choose("max-transformer", resets=of_a_run)
         chosen_runs = runs.choose_other(first, "max-transformer-birkhoff")
-        chosen = inputs.choose(first)
+        chosen = inputs.choose(first, resets=("positions", *ON_POSITIONS))
         positions = _positions(chosen.example)
         layers, device = _layers(), runs.device_choice()
     time, settings = explorer.training_time(), repr((device, chosen.key, positions, layers))
@@ -121,19 +135,26 @@ def _runs() -> None:
 
     def draw(current: list[StoredRun]) -> None:
         pairs = list(zip(current, runs.load_all(current, device), strict=False))
-        shown = [
-            Shown(run.settings.title, measured(stored, run, run.steps * time // 100), partial(runs.caption, stored))
-            for stored, run in pairs
-        ]
+        shown = []
+        for stored, run in pairs:
+            step = run.snapshot_at(run.steps * time // 100)
+            moves = "encoding" if penalises_encoding(run.model.network, run.settings.penalty) else "input"
+            shown.append(Shown(run.settings.title, measured(stored, run, step), _caption(stored, run, step), moves))
         if shown:
             identity = repr(([stored.name for stored in current], settings))
-            _draw(shown, chosen.example, chosen.quantity, layers, time, identity)
+            _draw(shown, chosen.example, chosen.quantity, time, identity)
             history = [
                 [measured(stored, run, step).frame for step in (*run.snapshots, run.steps)] for stored, run in pairs
             ]
             explorer.send_history(identity, history)
 
     runs.follow(chosen_runs, draw)
+
+
+def _caption(stored: StoredRun, run: Run, step: int) -> str:
+    """It names the step whose numbers are shown, which Training time may have set back."""
+    place = runs.status(stored) if step == run.steps else f"as it was at step {step:,}"
+    return f"{stored.name.removeprefix(RECORDED)}: {place}"
 
 
 @st.cache_resource(max_entries=128, show_spinner=False)
@@ -154,29 +175,25 @@ def _sampled_targets(size: int) -> dict[str, Tensor]:
     return {f"a {name} sample": soft_permutations(mask, None, name, seed=0)[0] for name in tempered}
 
 
-def _draw(
-    shown: list[Shown], example: Batch, quantity: str, layers: Layers, time: int = 100, identity: str = ""
-) -> None:
+def _draw(shown: list[Shown], example: Batch, quantity: str, time: int = 100, identity: str = "") -> None:
     view, panels = shown[0].measured.view, [(each.title, [each.measured.frame]) for each in shown]
-    picture = explorer_data(view, example, panels, quantity, _sampled_targets(view.polytope.n))
+    moves = "encoding" if all(each.moves == "encoding" for each in shown) else "input"
+    picture = explorer_data(view, example, panels, quantity, _sampled_targets(view.polytope.n), moves)
     with st.container():  # A message about the link goes here, so that the picture keeps its place.
         state = explorer.read_state(picture, time)
     explorer.show(picture, _HEIGHT, state, identity)
 
     name = picture["names"][state.vertex]
     frame.small(_describe(view, state.vertex, name, example))
-    if layers.blended:
-        frame.small(
-            "A point on a face is a weighted mean of the input in several orders. That is another set, so even an "
-            "invariant model may answer differently there."
-        )
+    frame.small(_BETWEEN[state.moves])
     target = next(each["matrix"] for each in picture["directions"] if each["name"] == state.toward)
     for index, (column, each) in enumerate(zip(st.columns(len(shown), gap="large"), shown, strict=True)):
-        model, given, view = each.measured.model, each.measured.inputs, each.measured.view
+        model, given = each.measured.model, each.measured.inputs
+        view = each.measured.encoded if state.moves == "encoding" else each.measured.view
         walked = walk(model, given, view, state.vertex, torch.tensor(target, dtype=torch.float64), state.epsilon)
         with column:
             st.subheader(each.title, anchor=False)
-            each.caption()
+            frame.small(each.caption)
             spread, here, there = st.columns(3)
             frame.metric(spread, "Range over vertices", f"{view.spread:.3g}", view.within_rounding, str(index))
             here.metric(f"At {name}", f"{view.at_vertices[state.vertex]:.4g}")
@@ -192,7 +209,7 @@ def _describe(view: Landscape, vertex: int, name: str, example: Batch) -> str:
         text += f" The model reads {format_example(example.permute(view.order_at(vertex, example.n)))}."
     return (
         f"{text} Each arrow leads toward a swap of two positions, or toward the centre. Its label gives the model's "
-        "slope, and a steeper slope has a longer arrow. Dashed arrows run through the inside."
+        "slope. Dashed arrows run through the inside."
     )
 
 

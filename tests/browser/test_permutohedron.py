@@ -3,7 +3,18 @@
 import pytest
 import torch
 from playwright.sync_api import expect
-from reading import click_vertex, face_colours, link, metric, settled, solid, spread, turn_solid, unreadable_text
+from reading import (
+    answered,
+    click_vertex,
+    face_colours,
+    link,
+    metric,
+    settled,
+    solid,
+    spread,
+    turn_solid,
+    unreadable_text,
+)
 
 from permlab import load_run
 from support import wait_until
@@ -20,7 +31,7 @@ def texts(page, selector):
 
 @pytest.mark.parametrize(("positions", "name", "swaps"), [("7/8/9/10", "10 20 40 30", 6), ("8/9/10", "40 20 30", 3)])
 def test_the_rim_of_a_vertex_takes_a_click_that_shows_its_order_and_its_tangents(page, positions, name, swaps):
-    page.goto(f"/permutohedron?other=none&positions={positions}&{NUMBERS}")
+    page.goto(f"/permutohedron?other=none&positions={positions}&moves=input&{NUMBERS}")
     click_vertex(page, name, rim=0.85)
     numbers = [*["1", "2", "3", "4", "5", "6", "10"][: 10 - len(name.split())], *name.split()]
     expect(page.get_by_text(f"Vertex {name}:")).to_contain_text(" ".join(numbers))
@@ -34,11 +45,73 @@ def test_the_rim_of_a_vertex_takes_a_click_that_shows_its_order_and_its_tangents
     assert float(label.split(": ")[1].replace("−", "-").replace("≈", "")) == pytest.approx(slope, rel=0.1, abs=0.03)
 
 
+def arrows(page):
+    """For each arrow of a tangent: its panel, the size of its slope, and its length on the screen in pixels."""
+    script = """solid => [...solid.querySelectorAll(".panel")].flatMap((panel, index) =>
+        [...panel.querySelectorAll(".tangent-arrow")].map((arrow) => {
+            const [start, tip] = [0, 1].map((part) => arrow.children[part].getPointAtLength(0));
+            return [index, Math.abs(arrow.dataset.slope), Math.hypot(tip.x - start.x, tip.y - start.y)];
+        }))"""
+    return solid(page).evaluate(script)
+
+
+@pytest.mark.parametrize("settings", ["moves=input", "moves=encoding", "moves=input&positions=8/9/10"])
+def test_a_steeper_slope_has_a_longer_arrow_from_every_camera(page, settings):
+    page.goto(f"/permutohedron?{settings}")
+    solid(page)
+    settled(page)
+    page.evaluate(NO_MORE_MESSAGES)
+    seen, cameras = 0, [None, *([azimuth, up] for azimuth in range(0, 360, 45) for up in (-90, -45, 0, 35, 90))]
+    for camera in cameras:
+        solid(page).evaluate("(solid, camera) => solid.explorer.change({ camera })", camera)
+        if drawn := sorted(each[1:] for each in arrows(page)):
+            (least, shortest), (most, longest), seen = drawn[0], drawn[-1], seen + 1
+            on_a_line = [shortest + (longest - shortest) * (slope - least) / (most - least) for slope, _ in drawn]
+            assert longest > shortest + 8 and [length for _, length in drawn] == pytest.approx(on_a_line, abs=0.2)
+    assert seen > len(cameras) / 2
+
+
+def test_the_page_opens_on_the_tangents_that_the_penalty_acts_on(page):
+    def steepest(panel):
+        return max(slope for index, slope, _ in arrows(page) if index == panel)
+
+    page.goto("/permutohedron")
+    expect(solid(page).locator(".moves")).to_contain_text("moves the positional encoding")
+    assert steepest(1) < steepest(0) / 100
+    page.get_by_role("combobox", name="The arrows move the").select_option("input")
+    expect(solid(page).locator(".moves")).to_contain_text("moves the input")
+    assert steepest(1) > steepest(0) / 2
+    expect(page.get_by_text("That is another set")).to_be_attached()
+    assert link(page)["moves"] == "input"
+
+
+def test_the_caption_follows_the_training_time(page):
+    page.goto("/permutohedron?other=none")
+    expect(page.get_by_text("step 1,500 of 1,500")).to_be_attached()
+    page.get_by_role("slider", name="Training time").fill("2")
+    expect(solid(page).locator(".spread")).to_contain_text("step 30 ")
+    expect(page.get_by_text("max-transformer: as it was at step 30")).to_be_attached()
+    expect(page.get_by_text("step 1,500")).to_have_count(0)
+
+
+@pytest.mark.parametrize(("field", "text"), [("Validation example", "3"), ("Its numbers", "5 6 7 8 9")])
+def test_another_example_drops_the_swap_that_named_the_positions_of_the_last(page, field, text):
+    page.goto("/permutohedron?run=recorded-max-deepsets&other=none&positions=1/2/10")
+    page.get_by_role("combobox", name="Walk toward").select_option("swap 1↔10")
+    wait_until(lambda: "toward" in link(page))
+    page.get_by_label(field).fill(text)
+    page.get_by_label(field).blur()
+    wait_until(lambda: text in link(page).values())
+    answered(page)
+    expect(page.get_by_role("combobox", name="Walk toward")).to_have_value("centre")
+    expect(page.get_by_role("alert")).to_have_count(0)
+
+
 def test_an_invariant_model_is_one_flat_colour_until_blended_inputs_are_shown(page):
     page.goto("/permutohedron?run=recorded-max-mlp&other=recorded-max-deepsets")
     assert len(face_colours(page, 1)) == 1 < len(face_colours(page, 0))
     assert "0, to rounding" in texts(page, ".spread")[1]
-    page.get_by_text("Show blended inputs").click()
+    page.get_by_text("Show blended orders").click()
     wait_until(lambda: len(face_colours(page, 1)) > 1)
 
 

@@ -8,15 +8,19 @@ const CONTROLS = `
     <label class="slider">Training time <input name="time" type="range" min="0" max="100"></label>
     <button type="button" name="play">Play</button>
   </span>`;
+const MOVED = { encoding: "positional encoding", input: "input" };
 
 class Explorer {
   // `report(changes)` hears of each finished change of the state. Null in a state stands for the default.
   constructor(element, report = () => {}) {
-    Object.assign(this, { element, report, state: { vertex: 0, toward: null, epsilon: null, time: 100, camera: null } });
+    Object.assign(this, { element, report, state: { vertex: 0, toward: null, epsilon: null, time: 100, camera: null, moves: null } });
     element.classList.add("permlab-explorer");
     const canvas = element.appendChild(document.createElement("div"));
     this.svg = shape(canvas, "svg");
+    this.switch = Object.assign(canvas.appendChild(document.createElement("label")), { innerHTML: "The arrows move the <select></select>" });
+    offer(this.switch.control, Object.entries(MOVED).map(([value, text]) => [text, value]));
     this.form = Object.assign(element.appendChild(document.createElement("form")), { innerHTML: CONTROLS });
+    keepKeys(element);
     this.listenToControls();
     this.listenToPointer();
     new ResizeObserver(() => this.draw()).observe(canvas);
@@ -29,6 +33,7 @@ class Explorer {
     const { vertex, toward } = this.form.elements;
     offer(vertex, data.names.map((name, index) => [name, index]));
     offer(toward, (data.directions ?? []).map(({ name }) => [name, name]));
+    this.switch.hidden = !this.hasEncodings;
     this.form.hidden = !this.hasTangents && data.panels[0].frames.length < 2;
     for (const label of this.form.querySelectorAll(":scope > label")) label.hidden = !this.hasTangents;
     this.form.querySelector(".time").hidden = data.panels[0].frames[0].step === null;
@@ -36,6 +41,8 @@ class Explorer {
   }
 
   get hasTangents() { return "slopes" in this.data.panels[0].frames[0]; }
+  get hasEncodings() { return this.data.panels.every(({ frames }) => frames.every((frame) => "encoding" in frame)); }
+  get moves() { return this.hasEncodings ? this.state.moves ?? this.data.moves : "input"; }
   get hasAnswers() { return "answers" in this.data.panels[0].frames[0]; }
   get canChoose() { return this.hasTangents || this.hasAnswers; }
   get isSolid() { return this.data.faces.length > 1; }
@@ -44,9 +51,16 @@ class Explorer {
   get reach() { return Math.floor(100 * this.direction.length + 1e-6) / 100; }
   get epsilon() { return Math.min(this.state.epsilon ?? Number((this.reach / 3).toFixed(2)), this.reach); }
 
-  // Of each panel, the last frame that is not later than the training time.
+  // The point that lies at the distance ε from the vertex, in the chosen direction.
+  get walker() {
+    const start = this.data.vertices[this.state.vertex];
+    return plus(start, minus(this.direction.ends[this.state.vertex], start), this.epsilon / this.direction.length);
+  }
+
+  // Of each panel, the last frame that is not later than the training time, with the numbers for what the arrows move.
   get frames() {
-    return this.data.panels.map(({ frames }) => frames.findLast(({ step }) => 100 * step <= frames.at(-1).step * this.state.time) ?? frames[0]);
+    const shown = this.data.panels.map(({ frames }) => frames.findLast(({ step }) => 100 * step <= frames.at(-1).step * this.state.time) ?? frames[0]);
+    return this.moves === "encoding" ? shown.map((frame) => ({ ...frame, ...frame.encoding })) : shown;
   }
 
   change(changes) {
@@ -59,6 +73,7 @@ class Explorer {
     const { vertex, toward, epsilon, time, play } = this.form.elements;
     vertex.onchange = () => this.turnTo(Number(vertex.value));
     toward.onchange = () => this.change({ toward: toward.value, epsilon: null });
+    this.switch.control.onchange = ({ target }) => this.change({ moves: target.value });
     for (const slider of [epsilon, time]) {
       slider.oninput = () => {
         this.state[slider.name] = Number(slider.value);
@@ -68,7 +83,7 @@ class Explorer {
       };
       slider.onpointerdown = () => (this.isSliding = true);
       slider.onpointerup = slider.onpointercancel = () => (this.isSliding = false);
-      slider.onchange = () => this.report({ [slider.name]: Number(slider.value) });
+      slider.onchange = () => this.change({ [slider.name]: Number(slider.value) });
     }
     play.onclick = () => (this.animation?.isPlay ? this.stopAnimation() : this.play());
   }
@@ -140,7 +155,7 @@ class Explorer {
     if (!this.data || !width) return;
     const { svg, data, frames } = this, style = getComputedStyle(this.element);
     const font = { size: parseFloat(style.fontSize), family: style.fontFamily }, em = font.size;
-    const walkWidth = this.hasTangents ? 11 * em : 0, top = this.hasAnswers ? 0 : 2.9 * em;
+    const walkWidth = this.hasTangents ? 11 * em : 0, top = this.hasAnswers ? 0 : 2.9 * em, bottom = height - (this.hasTangents ? 1.4 * em : 0);
     const scaleLeft = width - walkWidth - (this.hasAnswers ? 0 : 4.2 * em);
     const panelWidth = scaleLeft / frames.length, look = { camera: this.camera, font, ...(this.hasAnswers ? {} : this.scales(frames)) };
     svg.replaceChildren();
@@ -149,12 +164,14 @@ class Explorer {
     this.solids = frames.map((frame, index) => {
       const panel = shape(svg, "g", { class: "panel" }), x = (index + 0.5) * panelWidth;
       if (!this.hasAnswers) drawTitle(panel, data.panels[index].title, frame, x, panelWidth - em, font);
-      const solid = new Solid(panel, data, frame, { x, y: (top + height) / 2, width: panelWidth - 2, height: height - top - 2 }, look);
-      solid.draw(this.canChoose ? this.state.vertex : null);
-      return solid;
+      return new Solid(panel, data, frame, { x, y: (top + bottom) / 2, width: panelWidth - 2, height: bottom - top - 2 }, look);
     });
+    const chosen = this.canChoose ? this.state.vertex : null;
+    const growth = Math.min(...this.solids.map((solid) => solid.tangentGrowth(chosen)));
+    for (const solid of this.solids) solid.draw(chosen, growth, this.hasTangents ? this.walker : null);
+    if (this.hasTangents) drawArrowLegend(svg, MOVED[this.moves], scaleLeft, height, font);
     if (!this.hasAnswers) drawColourScale(svg, data, look.range, scaleLeft, top + 2 * em, Math.max(height - top - 5 * em, em), font);
-    this.walk = { layer: shape(svg, "g"), box: { left: width - walkWidth, top: 0, width: walkWidth, height }, font };
+    this.walk = { layer: shape(svg, "g"), box: { left: width - walkWidth, top: 0, width: walkWidth, height: height - (this.hasEncodings ? 3.6 * em : 0) }, font };
     if (this.hasTangents) this.drawWalk();
     this.drawTime();
   }
@@ -172,10 +189,11 @@ class Explorer {
   drawWalk() {
     const { direction, epsilon, state } = this, { layer, box, font } = this.walk, share = epsilon / direction.length;
     layer.replaceChildren();
-    for (const solid of this.solids) solid.drawWalker(layer, state.vertex, direction, share);
+    for (const solid of this.solids) solid.drawWalker(layer, this.walker);
     drawSoftPermutation(layer, this.data, state.vertex, direction, share, box, font);
     const controls = this.form.elements;
     controls.epsilon.max = this.reach;
+    this.switch.control.value = this.moves;
     const values = { vertex: state.vertex, toward: direction.name, epsilon, distance: epsilon.toFixed(2) };
     for (const [name, value] of Object.entries(values)) controls[name].value = value;
   }

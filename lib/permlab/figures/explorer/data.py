@@ -1,6 +1,7 @@
 """What the interactive permutohedron draws, as plain lists and dictionaries for the browser."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,8 +9,10 @@ import torch
 from plotly.colors import get_colorscale
 from torch import Tensor
 
+from permlab._core import PermlabError
 from permlab.birkhoff.decomposition import decompose
 from permlab.birkhoff.polytope import distance_from_identity
+from permlab.diagnosis.encoding import encoding_name, on_encoding
 from permlab.diagnosis.landscape import Landscape, gradient_field, slopes_at, tangent_targets
 from permlab.figures.permutohedron import direction_name, element_names
 from permlab.figures.theme import SEQUENTIAL, span
@@ -41,6 +44,9 @@ def frame_data(
 ) -> Frame:
     """The numbers of one model on the permutohedron.
 
+    Its slopes and blends move the input. If `on_encoding` accepts the model, the entry `encoding` holds those that move
+    its positional encoding, and the picture has a switch between the two.
+
     Args:
         model: A model with one output.
         example: The inputs that `landscape` was given.
@@ -50,15 +56,23 @@ def frame_data(
         blended: Whether the faces show the output on blends of the orders.
         gradient: Whether the faces also show the gradient of that output.
     """
-    frame = vertex_frame(view, step)
-    if tangents:
-        frame["slopes"] = slopes_at(model, example, view, range(len(view.at_vertices))).nan_to_num().tolist()
-    if blended:
-        frame["range"] = span(view.at_vertices, view.on_surface)
-        frame["triangles"] = view.on_surface[view.surface.triangles].mean(1).tolist()
-    if gradient:
-        places, vectors = gradient_field(model, example, view)
-        frame["field"] = {"places": _in_space(places), "vectors": _in_space(vectors.nan_to_num())}
+
+    def between_vertices(view: Landscape) -> Frame:
+        part: Frame = {}
+        if tangents:
+            part["slopes"] = slopes_at(model, example, view, range(len(view.at_vertices))).nan_to_num().tolist()
+        if blended:
+            part["range"] = span(view.at_vertices, view.on_surface)
+            part["triangles"] = view.on_surface[view.surface.triangles].mean(1).tolist()
+        if gradient:
+            places, vectors = gradient_field(model, example, view)
+            part["field"] = {"places": _in_space(places), "vectors": _in_space(vectors.nan_to_num())}
+        return part
+
+    frame = vertex_frame(view, step) | between_vertices(view)
+    if tangents and encoding_name(model):
+        with suppress(PermlabError):
+            frame["encoding"] = between_vertices(on_encoding(model, example, view))
     return frame
 
 
@@ -74,6 +88,7 @@ def explorer_data(
     panels: Sequence[tuple[str, Sequence[Frame]]],
     label: str = "output",
     more_targets: Mapping[str, Tensor] | None = None,
+    moves: str = "encoding",
 ) -> dict[str, Any]:
     """All that `Explorer.show` takes.
 
@@ -83,12 +98,14 @@ def explorer_data(
         panels: For each solid, its title and its frames.
         label: What the output is.
         more_targets: Doubly stochastic matrices toward which the user can walk, besides those of the tangents.
+        moves: What the tangents move at first, if every frame offers both: `"encoding"` or `"input"`.
     """
     polytope, (swaps, matrices) = view.polytope, tangent_targets(view)
     targets = dict(zip(map(direction_name, swaps), matrices, strict=True)) | dict(more_targets or {})
     elements, orders = element_names(view, example), polytope.orders.tolist()
     data = geometry(polytope) | {
         "label": label,
+        "moves": moves,
         "colours": [colour for _, colour in get_colorscale(SEQUENTIAL)],
         "names": [" ".join(elements[element] for element in order) for order in orders],
         "orders": orders,

@@ -7,6 +7,11 @@ function drawTitle(parent, title, frame, x, width, font) {
   fittedText(parent, `${when}range ${frame.spread}`, width, font, { ...centred, y: 2.6 * font.size, fill: MUTED, class: "spread" });
 }
 
+function drawArrowLegend(parent, moved, width, bottom, font) {
+  const text = `Each arrow moves the ${moved} toward another order. A steeper slope has a longer arrow.`;
+  fittedText(parent, text, width, font, { x: width / 2, y: bottom - 0.35 * font.size, "text-anchor": "middle", fill: MUTED, class: "moves" });
+}
+
 function drawColourScale(parent, data, [low, high], left, top, height, font) {
   const steps = 48, width = font.size;
   for (let step = 0; step < steps; step++) {

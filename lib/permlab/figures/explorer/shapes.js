@@ -40,15 +40,18 @@ function arrow(parent, from, to, width, dashed = false, colour = "white") {
   shape(parent, "path", { ...shaft, stroke: colour, "stroke-width": width });
 }
 
+// JupyterLab takes the arrow keys for moving between cells, unless an element asks to keep them.
+const keepKeys = (element) => element.setAttribute("data-lm-suppress-shortcuts", "true");
+
 const ruler = document.createElement("canvas").getContext("2d");
 
-function textWidth(text, font) {
-  ruler.font = `${font.size}px ${font.family}`;
+function textWidth(text, font, weight = 400) {
+  ruler.font = `${weight} ${font.size}px ${font.family}`;
   return ruler.measureText(text).width;
 }
 
 // A line of text whose type shrinks, if it must, to fit a width.
 function fittedText(parent, text, width, font, attributes) {
-  const size = font.size * Math.min(1, width / textWidth(text, font));
+  const size = font.size * Math.min(1, width / textWidth(text, font, attributes["font-weight"]));
   return shape(parent, "text", { "font-size": size, fill: INK, ...attributes }, text);
 }

@@ -1,6 +1,7 @@
 // Draws one permutohedron in a parallel projection: its faces, its vertices, and the tangents at the chosen vertex.
 const COLOUR_LEVELS = 96;  // triangles of one level are drawn as one path
-const SHORTEST_TANGENT = 0.75, LONGEST_TANGENT = 1.5, LONGEST_GRADIENT = 0.32;  // an edge has the length 1.41
+const LONGEST_TANGENT = 1.3, LONGEST_GRADIENT = 0.32;  // an edge has the length 1.41
+const SHORTEST_TANGENT = 2.6;  // in radii of a vertex's disc, so that an arrow with no slope still shows its head
 
 // The directions right, up and toward the viewer. A camera is [azimuth, elevation] in degrees.
 function axesOf(camera) {
@@ -36,6 +37,12 @@ class Solid {
     return [this.area.x + this.scale * dot(point, this.axes[0]), this.area.y - this.scale * dot(point, this.axes[1])];
   }
 
+  // The direction on the screen, with the length 1, of a vector in space. One that points at the viewer is drawn upward.
+  heading(vector) {
+    const seen = [dot(vector, this.axes[0]), -dot(vector, this.axes[1])];
+    return Math.hypot(...seen) > 1e-6 * Math.hypot(...vector) ? unit(seen) : [0, -1];
+  }
+
   // Whether a point of the surface is on a face that the viewer sees.
   isSeen(point) {
     if (!this.look.camera) return true;
@@ -48,18 +55,20 @@ class Solid {
     return high > low ? (output - low) / (high - low) : 0.5;
   }
 
-  draw(chosen) {
+  // `growth` is the least `tangentGrowth` of all solids of the picture. No label is put under the `walker`, a point in space.
+  draw(chosen, growth, walker) {
     const { data, parent, frame } = this;
     this.paint(frame.triangles ? this.blendedPatches() : this.vertexPatches());
     const outlines = data.faces.filter((_, face) => this.isFront[face]).map((face) => polygon(face.map((vertex) => this.onScreen(data.vertices[vertex]))));
     shape(parent, "path", { d: outlines.join(""), fill: "none", stroke: INK, "stroke-width": 1.5, "stroke-linejoin": "round" });
     frame.field?.places.forEach((place, index) => {
-      const end = plus(place, frame.field.vectors[index], LONGEST_GRADIENT / this.look.largestGradient);
-      if (this.isSeen(place)) arrow(parent, this.onScreen(place), this.onScreen(end), 1.6);
+      const vector = frame.field.vectors[index], from = this.onScreen(place);
+      const length = (this.scale * LONGEST_GRADIENT * Math.hypot(...vector)) / this.look.largestGradient;
+      if (this.isSeen(place)) arrow(parent, from, plus(from, this.heading(vector), length), 1.6);
     });
-    const tangents = frame.slopes && this.visible.includes(chosen) ? this.drawTangents(chosen) : [];
+    const tangents = this.tangents(chosen).map((tangent) => this.drawTangent(tangent, growth));
     for (const vertex of [...this.visible].reverse()) this.drawVertex(vertex, vertex === chosen);
-    this.drawLabels(chosen, tangents);
+    this.drawLabels(chosen, tangents, walker);
   }
 
   // Each part of a face has the colour of its nearest vertex, so an invariant model is one flat colour.
@@ -93,17 +102,34 @@ class Solid {
     for (const [colour, d] of paths) shape(this.parent, "path", { class: "face", d, fill: colour, stroke: colour, "stroke-linejoin": "round" });
   }
 
-  // The steeper the slope, the longer the arrow. One that runs through the inside is dashed.
-  drawTangents(chosen) {
+  // The tangents at a vertex, if it can be seen. The `steepness` of each runs from 0 to 1.
+  tangents(chosen) {
+    if (!this.frame.slopes || !this.visible.includes(chosen)) return [];
     const start = this.data.vertices[chosen];
     return this.frame.slopes[chosen].map((slope, index) => {
       const { name, ends } = this.data.directions[index], steepness = Math.abs(slope) / this.look.steepest;
-      const length = (SHORTEST_TANGENT + (LONGEST_TANGENT - SHORTEST_TANGENT) * steepness) * (this.look.camera ? 1 : 0.7);
-      const [from, to] = [start, plus(start, unit(minus(ends[chosen], start)), length)].map((point) => this.onScreen(point));
-      arrow(this.parent, from, to, clamp(this.disc / 2.6, 3, 5), Boolean(this.look.camera) && !this.isOnAFace(mean([start, ends[chosen]])));
-      const amount = steepness < 1e-3 ? "≈ 0" : (slope > 0 ? "+" : "") + rounded(slope, 2);
-      return { text: `${name.replace("swap ", "")}: ${amount}`, from, to };
+      const isInside = Boolean(this.look.camera) && !this.isOnAFace(mean([start, ends[chosen]]));
+      return { name, slope, steepness, isInside, from: this.onScreen(start), heading: this.heading(minus(ends[chosen], start)) };
     });
+  }
+
+  // The most pixels by which the steepest arrow may be longer than a flat one, if no arrow is to leave the panel.
+  tangentGrowth(chosen) {
+    const { x, y, width, height } = this.area, shortest = SHORTEST_TANGENT * this.disc;
+    const limits = this.tangents(chosen).flatMap(({ from, heading, steepness }) => [[x, width], [y, height]].map(([middle, size], axis) => {
+      const toEdge = (size / 2 + Math.sign(heading[axis]) * (middle - from[axis])) / Math.abs(heading[axis]);
+      return Math.max(toEdge - shortest, this.disc) / steepness;
+    }));
+    return Math.min(Math.max(this.scale * LONGEST_TANGENT * (this.look.camera ? 1 : 0.8) - shortest, this.disc), ...limits);
+  }
+
+  // An arrow takes only its heading from the solid. Its length is measured on the screen, so that a steeper slope has a
+  // longer arrow from every camera. One that runs through the inside is dashed.
+  drawTangent({ name, slope, steepness, isInside, from, heading }, growth) {
+    const to = plus(from, heading, SHORTEST_TANGENT * this.disc + growth * steepness);
+    arrow(shape(this.parent, "g", { class: "tangent-arrow", "data-slope": slope }), from, to, clamp(this.disc / 2.6, 3, 5), isInside);
+    const amount = steepness < 1e-3 ? "≈ 0" : (slope > 0 ? "+" : "") + rounded(slope, 2);
+    return { text: `${name.replace("swap ", "")}: ${amount}`, from, to };
   }
 
   isOnAFace(point) {
@@ -119,12 +145,13 @@ class Solid {
   }
 
   // The chosen vertex and its tangents come first. A vertex for whose label no room is left names itself when pointed at.
-  drawLabels(chosen, tangents) {
+  drawLabels(chosen, tangents, walker) {
     const { data, area, disc, look } = this, labels = new Labels(shape(this.parent, "g"), area, look.font);
     const places = new Map(this.visible.map((vertex) => [vertex, this.onScreen(data.vertices[vertex])]));
     for (const place of places.values()) labels.keepFree(place, disc);
+    if (walker) labels.keepFree(this.onScreen(walker), 0.7 * disc);
     for (const { from, to } of tangents) {
-      for (const share of [0.4, 0.65, 0.9]) labels.keepFree(plus(from, minus(to, from), share), disc / 3);
+      for (const share of [0.3, 0.5, 0.7, 0.9]) labels.keepFree(plus(from, minus(to, from), share), disc / 3);
     }
     const farther = (first, count) => Array.from({ length: count }, (_, index) => first + index * look.font.size * 0.7);
     const name = (vertex, count, style) => {
@@ -142,10 +169,9 @@ class Solid {
     return new Set([0, byOutput[0], byOutput.at(-1)].filter((vertex) => this.visible.includes(vertex)));
   }
 
-  // The diamond, at `share` of the way from a vertex to the end of a direction.
-  drawWalker(parent, chosen, direction, share) {
-    const start = this.data.vertices[chosen], size = 0.85 * this.disc;
-    const [x, y] = this.onScreen(plus(start, minus(direction.ends[chosen], start), share));
+  // The diamond, at a point in space.
+  drawWalker(parent, point) {
+    const [x, y] = this.onScreen(point), size = 0.85 * this.disc;
     const d = polygon([[x, y - size], [x + size, y], [x, y + size], [x - size, y]]);
     shape(parent, "path", { class: "walker", d, fill: "#CC79A7", stroke: INK, "stroke-width": 2, "pointer-events": "none" });
   }

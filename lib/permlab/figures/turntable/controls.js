@@ -17,6 +17,7 @@ class Turntable {
     const canvas = element.appendChild(document.createElement("div"));
     this.svg = shape(canvas, "svg");
     this.form = Object.assign(element.appendChild(document.createElement("form")), { innerHTML: ANGLE_CONTROLS });
+    keepKeys(element);
     this.listenToControls();
     this.listenToPointer();
     new ResizeObserver(() => this.draw()).observe(canvas);
