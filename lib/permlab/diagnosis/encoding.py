@@ -72,7 +72,12 @@ def on_encoding(model: Model, inputs: object, view: Landscape) -> Landscape:
     """
     reading, orders = EncodingReading(**vars(view.reading)), permutation_matrix(view.polytope.orders)
     with Orbits(model, inputs, reading.manner).running() as orbits:
-        at_vertices, on_surface = (reading.at(orbits, each) for each in (orders, view.surface.matrices))
+        try:
+            at_vertices, on_surface = (reading.at(orbits, each) for each in (orders, view.surface.matrices))
+        except PermlabError:
+            raise
+        except Exception as error:
+            raise PermlabError(f"the model fails with another encoding ({error}); move the input instead") from error
     if (at_vertices - view.at_vertices).abs().max() > max(100 * rounding_level(view.at_vertices), view.spread / 100):
         raise PermlabError(
             "reordering the positional encoding does not have the effect of reordering the input, so the model also "
