@@ -104,6 +104,7 @@ nav:
       - sorting.md
       - sweeps.md
       - runs.md
+      - share.md
   - Reference:
       # tools/site_hooks.py adds a page for each topic after this one, from the docstrings.
       - Overview: reference.md

@@ -23,6 +23,7 @@ TITLES = {
     "sorting": "Sorting embeddings",
     "symmetry": "Sets, graphs and orders",
     "runs": "Sweeps",
+    "sharing": "Sharing",
     "experiments": "Experiments",
     "figures": "Figures",
     "_core": "Helpers",

@@ -11,14 +11,14 @@ from plotly.offline import get_plotlyjs
 
 from parts import events, presentation, session
 from parts.session import Event
-from permlab.figures import explorer, turntable
+from permlab.figures import chart, explorer, turntable
 from permlab.figures.plots import dots
 from permlab.figures.table import Table, table_of
 from permlab.figures.theme import CONFIG
 
 _CONFIG = CONFIG | {"modeBarButtonsToRemove": ["select2d", "lasso2d", "toImage"]}
-_PICTURES = {"explorer": explorer.source, "turntable": turntable.source}
-"""The interactive pictures that the library draws, each with its script and its style sheet."""
+_SOURCES = {"chart": chart.source, "explorer": explorer.source, "turntable": turntable.source}
+"""The pictures that the library draws, each with its script and its style sheet."""
 _SAVE = """<div class="permlab-save" role="group" aria-label="Save this figure">Save
 <button data-format="png">PNG</button><button data-format="svg">SVG</button><button data-format="xlsx">Data</button>
 </div>"""
@@ -32,12 +32,12 @@ def _loader() -> Callable[..., Any]:
 
 @st.cache_resource(show_spinner=False)
 def _component(name: str) -> Callable[..., Any]:
-    library, style = _PICTURES[name]() if name in _PICTURES else ("", None)
-    parts = ("save", "fit", "linked", name) if library else ("save", "fit", name)
+    library, style = _SOURCES[name]() if name in _SOURCES else ("", "")
+    parts = ("save", "fit", "linked", name) if name in ("explorer", "turntable") else ("save", "fit", name)
     files = (Path(__file__).with_name(f"{part}.js") for part in parts)
     script = library + "".join(file.read_text(encoding="utf-8") for file in files)
     html = f'<div class="permlab-figure"><div class="permlab-{name}"></div>{_SAVE}</div>'
-    return st.components.v2.component(f"permlab_{name}", html=html, css=style, js=script, isolate_styles=False)
+    return st.components.v2.component(f"permlab_{name}", html=html, css=style or None, js=script, isolate_styles=False)
 
 
 def load_plotly() -> None:

@@ -15,7 +15,7 @@ from permlab.datasets.examples import take
 from permlab.datasets.typed import format_example, parse_example
 from permlab.runs.store import StoredRun
 from permlab.symmetry.batches import Batch
-from permlab.training.examples import HeldOutExample, held_out_examples
+from permlab.training.examples import HeldOutExample, first_without_ties, held_out_examples
 from permlab.training.settings import Settings
 
 
@@ -40,18 +40,18 @@ class Chosen:
 def first(stored: StoredRun) -> Chosen:
     """The example on which the pages open."""
     _, offered = _task_and_examples(stored)
-    example = offered[_first_without_ties(offered)]
-    return Chosen(example.inputs, *_plotted(stored, example), (stored.name, None))
+    example = offered[first_without_ties(offered)]
+    return Chosen(example.inputs, example.label, example.quantity, (stored.name, None))
 
 
 def choose(stored: StoredRun, resets: Sequence[str] = ()) -> Chosen:
     """`resets` are the settings that name positions. Another example removes them, and so does an edit of the size."""
     task, offered = _task_and_examples(stored)
-    usual = _first_without_ties(offered) + 1
+    usual = first_without_ties(offered) + 1
     example = offered[
         link.integer("Validation example", "example", usual, 1, len(offered), resets=["input", *resets]) - 1
     ]
-    label, quantity = _plotted(stored, example)
+    label, quantity = example.label, example.quantity
     if example.smiles:
         text = link.text("Its SMILES string", "input", example.smiles, height=68, resets=resets)
         example = take(task.read(text), torch.tensor([0]))
@@ -86,22 +86,6 @@ def _task_and_examples(stored: StoredRun) -> tuple[Task, list[HeldOutExample]]:
     if stored.settings is None:
         raise PermlabError(stored.message)
     return stored.settings.definition, _held_out_examples(repr(stored.settings.to_json()), stored.settings)
-
-
-def _first_without_ties(offered: list[HeldOutExample]) -> int:
-    """Equal elements would give two vertices of the permutohedron the same name."""
-    untied = (index for index, each in enumerate(offered) if len(each.inputs.x[0].unique(dim=0)) == each.inputs.n)
-    return next(untied, 0)
-
-
-def _plotted(stored: StoredRun, example: HeldOutExample) -> tuple[int, str]:
-    """The `label` and the `quantity` for an example."""
-    assert stored.settings is not None
-    task = stored.settings.definition
-    if names := task.classes or task.labels:
-        quantity = "probability of" if task.gives_probabilities(stored.settings.options) else "score for"
-        return int(example.target), f"{quantity} {names[int(example.target)]}"
-    return 0, "prediction"
 
 
 @st.cache_resource(max_entries=8, show_spinner="Reading the task's data")

@@ -12,7 +12,7 @@ import lazy_loader
 __version__ = "0.2.0"
 _SUBPACKAGES = (
     "auditing", "birkhoff", "datasets", "diagnosis", "experiments", "figures", "language", "lessons", "models",
-    "pooling", "reports", "runs", "sorting", "symmetry", "training", "userdata", "watching",
+    "pooling", "reports", "runs", "sharing", "sorting", "symmetry", "training", "userdata", "watching",
 )  # fmt: skip
 """These are not in `__all__`, since some of them need optional packages, which `import *` must not ask for."""
 

@@ -55,6 +55,7 @@ from .pooling.quantiles import QuantilePooling as QuantilePooling
 from .runs.sweeps.grid import sweep_grid as sweep_grid
 from .runs.sweeps.running import run_sweep as run_sweep
 from .separation.interface import expressivity as expressivity
+from .sharing.interface import share as share
 from .sorting.any_embedding import search_ratio as search_ratio
 from .sorting.decoding import admissibility as admissibility, decode as decode
 from .sorting.design import design_key as design_key

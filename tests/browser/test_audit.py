@@ -31,6 +31,6 @@ def test_a_saved_report_draws_offline_and_markup_stays_text(page, tmp_path):
     model = Net(lambda s, x: getattr(s, MARKUP)(x)[1][0], **{MARKUP: nn.GRU(2, 2, batch_first=True)})
     page.goto(audit(model, torch.randn(1, 3, 2)).save(tmp_path / "report.html").as_uri())
     expect(page.locator("dd.layer")).to_have_text(f"{MARKUP} (GRU)")
-    expect(page.locator("#deviation-0 .ytick").first).to_have_text(MARKUP)
-    expect(page.locator("#witness-0 .hm")).to_have_count(2)
+    expect(page.locator("permlab-figure").nth(1).locator(".ytick").first).to_have_text(MARKUP)
+    expect(page.locator("permlab-figure").first.locator(".hm")).to_have_count(2)
     assert page.locator("img").count() == 0

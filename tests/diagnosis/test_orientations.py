@@ -11,7 +11,8 @@ from torch.testing import assert_close
 from permlab import Points, Sets, Vectors, load_run, orientations
 from permlab.figures import orientations_figure, turned_figure
 from permlab.figures.rotations import Shading
-from permlab.figures.turntable import standalone_page, turntable_data
+from permlab.figures.turntable import turntable_data
+from permlab.sharing.pictures import rotations_page
 from permlab.symmetry.turntable import Turntable
 from permlab.training.examples import held_out_examples
 from permlab.training.turning import orientations_of_run
@@ -136,7 +137,7 @@ def test_the_recorded_runs_teach_the_lesson():
 
 def test_a_name_stays_text_in_the_saved_page():
     view = orientations(field, randn(1, 4, 3), step=90)
-    assert standalone_page(turntable_data({"</script><b>": view}), "</script>").count("</script>") == 1
+    assert rotations_page(turntable_data({"</script><b>": view})).to_html().count("</script>") == 2  # numbers, code
 
 
 def test_bad_input_is_named():

@@ -55,7 +55,7 @@ def test_the_tiny_budget_runs_every_entry_and_goes_on_where_data_is_absent(capsy
         saved = pd.read_csv(results_folder("tiny") / f"{name}.csv").dropna(subset="mean")
         assert list(saved["mean"]) == pytest.approx([row["mean"] for row in result.rows if row["mean"] is not None])
         page = (results_folder("tiny") / f"{name}.html").read_text(encoding="utf-8")
-        assert page.count("Plotly.newPlot") == len(result.plots) >= min(len(table.plots) - 2, 9)
+        assert page.count('<permlab-figure kind="chart"') == len(result.plots) >= min(len(table.plots) - 2, 9)
         assert result.title in (results_folder("tiny") / f"{name}.md").read_text(encoding="utf-8")
 
     before = stamps(home / "sweeps" / "runs")

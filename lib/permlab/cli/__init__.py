@@ -18,6 +18,7 @@ from permlab.cli.commands.notebooks import notebooks
 from permlab.cli.commands.order_effect import order_effect
 from permlab.cli.commands.reproduce import reproduce
 from permlab.cli.commands.runs import runs
+from permlab.cli.commands.share import share
 from permlab.cli.commands.strength import strength
 from permlab.cli.commands.sweep import sweep
 from permlab.cli.commands.train import train
@@ -26,6 +27,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_mar
 app.command()(dashboard)
 app.command()(train)
 app.add_typer(runs, name="runs")
+app.command(context_settings={"ignore_unknown_options": True})(share)  # a key may begin with a minus sign
 app.command()(audit)
 app.command()(expressivity)
 app.command()(order_effect)

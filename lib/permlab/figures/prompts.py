@@ -23,7 +23,8 @@ from permlab.symmetry.permutohedron import Permutohedron, permutohedron
 _NOT_ASKED = "#FFFFFF"
 _COLOURS = PALETTE[:-1]
 _MOST_BARS = 12
-_POINTS = {"scores": "score", "choice": "share of the votes", "ranking": "items ranked below it"}
+POINTS = {"scores": "score", "choice": "share of the votes", "ranking": "items ranked below it"}
+"""What the points of an item are, for each kind of reply."""
 
 
 def order_name(order: Order) -> str:
@@ -183,7 +184,7 @@ def reply_figure(record: ListRecord, order: Order, height: int = 190, letters: b
     texts = [f"{names[position]}. {word}" for position, word in zip(shown, words, strict=True)]
     trace = labelled_bars([points[item] for item in items], texts, orientation="h", texttemplate="%{x:.3~f}")
     trace["marker_color"] = [colours.get(record.first_with_rank[record.layout.ranks[item]], GREY) for item in items]
-    xaxis = {"title": _POINTS[record.returns], "fixedrange": True}
+    xaxis = {"title": POINTS[record.returns], "fixedrange": True}
     yaxis = {"autorange": "reversed", "type": "category", "fixedrange": True}
     # Plotly would leave out some labels of a small figure, unless each is listed.
     yaxis |= {"tickvals": texts, "ticktext": [f"{label} " for label in (texts if letters else words)]}

@@ -5,11 +5,11 @@ from typing import Any
 
 from jinja2 import Environment
 from markupsafe import Markup
-from plotly.offline import get_plotlyjs
 
 from permlab.auditing import Finding, Report
-from permlab.figures import CONFIG
 from permlab.figures.audit import deviation_figure, witness_figure
+from permlab.reports import elements
+from permlab.reports.document import document
 
 _TEMPLATE = Path(__file__).with_name("audit.html").read_text(encoding="utf-8")
 _MACROS: Any = Environment(autoescape=True).from_string(_TEMPLATE).module
@@ -17,8 +17,12 @@ _MACROS: Any = Environment(autoescape=True).from_string(_TEMPLATE).module
 
 def page(report: Report) -> str:
     """A whole document, which carries plotly.js and so works offline."""
-    pictures = [_pictures(finding, index) for index, finding in enumerate(report.findings)]
-    return str(_MACROS.page(report, pictures, Markup(get_plotlyjs())))
+    return document(f"Audit of {report.model}", whole(report))
+
+
+def whole(report: Report) -> Markup:
+    """The report with its pictures, as a part of a page."""
+    return Markup(_MACROS.part(_MACROS.whole(report, [_pictures(finding) for finding in report.findings])))
 
 
 def fragment(report: Report) -> str:
@@ -31,7 +35,5 @@ def section(name: str, subject: Report | Finding) -> str:
     return str(_MACROS.part(getattr(_MACROS, name)(subject)))
 
 
-def _pictures(finding: Finding, index: int) -> Markup:
-    figures = {"witness": witness_figure(finding.witness), "deviation": deviation_figure(finding)}
-    options = {"full_html": False, "include_plotlyjs": False, "config": CONFIG}
-    return Markup("").join(Markup(each.to_html(div_id=f"{name}-{index}", **options)) for name, each in figures.items())
+def _pictures(finding: Finding) -> Markup:
+    return elements.chart(witness_figure(finding.witness)) + elements.chart(deviation_figure(finding))

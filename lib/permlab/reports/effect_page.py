@@ -4,8 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment
+from markupsafe import Markup
 
 from permlab.diagnosis.lists import OrderEffect, summary
+from permlab.reports.document import document
 
 _TEMPLATE = Path(__file__).with_name("effect.html").read_text(encoding="utf-8")
 _MACROS: Any = Environment(autoescape=True).from_string(_TEMPLATE, globals={"summary": summary}).module
@@ -13,7 +15,17 @@ _MACROS: Any = Environment(autoescape=True).from_string(_TEMPLATE, globals={"sum
 
 def page(effect: OrderEffect) -> str:
     """A whole document. It has no script, and its bars are drawn by its style sheet."""
-    return str(_MACROS.page(effect, summary.tables(effect, flips=200, width=400)))
+    return document(f"Order effect of {effect.name}", whole(effect))
+
+
+def whole(effect: OrderEffect) -> Markup:
+    """The report with its style, as a part of a page."""
+    return Markup(_MACROS.part(_MACROS.whole(effect, summary.tables(effect, flips=200, width=400))))
+
+
+def table(each: summary.Table) -> Markup:
+    """One table without a style, for a page that also holds the `whole` report."""
+    return Markup('<div class="permlab-effect">{}</div>').format(_MACROS.table(each))
 
 
 def fragment(effect: OrderEffect) -> str:
@@ -21,6 +33,6 @@ def fragment(effect: OrderEffect) -> str:
     return str(_MACROS.part(_MACROS.whole(effect, summary.tables(effect, flips=3, width=80))))
 
 
-def section(table: summary.Table) -> str:
+def section(each: summary.Table) -> str:
     """One table, for a page that arranges the parts itself."""
-    return str(_MACROS.part(_MACROS.table(table)))
+    return str(_MACROS.part(_MACROS.table(each)))

@@ -3,18 +3,18 @@
 import json
 import textwrap
 from collections.abc import Sequence
-from html import escape
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from plotly.offline import get_plotlyjs
+from markupsafe import Markup
 
 from permlab._core.files import expanded, explained, write_atomically
 from permlab.experiments import Reproduction
 from permlab.experiments.matching import RULE, count_matches, is_matched
-from permlab.figures import CONFIG
 from permlab.figures.results import plot_figure
+from permlab.reports import elements
+from permlab.reports.document import PLOTLY_FILE, document, plotly_script
 from permlab.reports.terminal import print_table
 
 INTERVALS = (
@@ -25,7 +25,6 @@ _HEADINGS = {"the talk": "Balan (2022)"}
 """Columns whose stored name is not the one to print."""
 _MARKS = {True: "yes", False: "no", None: ""}
 _STYLE = (
-    "body{font-family:sans-serif;max-width:75rem;margin:2rem auto;padding:0 1rem}"
     "td,th{padding:.15rem .8rem;text-align:left}"
     "main{display:grid;grid-template-columns:repeat(auto-fill,minmax(30rem,1fr));gap:2rem;margin-top:2rem}"
 )
@@ -145,25 +144,30 @@ def files_of(result: Reproduction) -> dict[str, str]:
     }
 
 
-def _page(result: Reproduction) -> str:
-    def paragraphs(texts: Sequence[str]) -> str:
-        return "".join(f"<p>{escape(text)}</p>" for text in texts)
+def page_body(result: Reproduction) -> Markup:
+    """The table with its method and its figures, as a part of a page."""
 
-    figures = (plot_figure(plot).to_html(CONFIG, full_html=False, include_plotlyjs=False) for plot in result.plots)
-    return (
-        f'<!doctype html><meta charset="utf-8"><title>{escape(result.title)}</title><style>{_STYLE}</style>'
-        f'<script src="plotly.min.js"></script><h1>{escape(result.title)}</h1>{paragraphs([method(result)])}'
-        + pd.DataFrame(shown_rows(result)).to_html(index=False, border=0)
-        + paragraphs([*provenance(result), *result.differences])
-        + f"<main>{''.join(figures)}</main>"
+    def paragraphs(texts: Sequence[str]) -> Markup:
+        return elements.joined(Markup("<p>{}</p>").format(text) for text in texts)
+
+    figures = elements.joined(elements.chart(plot_figure(plot)) for plot in result.plots)
+    table = Markup(pd.DataFrame(shown_rows(result)).to_html(index=False, border=0))
+    notes = paragraphs([*provenance(result), *result.differences])
+    return Markup("<style>{}</style>{}{}{}<main>{}</main>").format(
+        Markup(_STYLE), paragraphs([method(result)]), table, notes, figures
     )
+
+
+def _page(result: Reproduction) -> str:
+    body = Markup("<h1>{}</h1>{}").format(result.title, page_body(result))
+    return document(result.title, body, wide=True, plotly=PLOTLY_FILE)
 
 
 def save(result: Reproduction, folder: Path) -> None:
     """Write NAME.csv, NAME.json and NAME.md, and the figures as NAME.html, which works offline."""
     files = {f"{result.name}.{suffix}": text for suffix, text in files_of(result).items()}
     if result.plots:
-        files |= {f"{result.name}.html": _page(result), "plotly.min.js": get_plotlyjs()}
+        files |= {f"{result.name}.html": _page(result), PLOTLY_FILE: plotly_script()}
     write_files(folder, files)
 
 

@@ -17,6 +17,10 @@ class HeldOutExample:
     target: float
     """The true answer, or the index of the true class or of the first label that holds."""
     smiles: str = ""
+    label: int = 0
+    """For a classifier, the class whose probability a picture shows: the true one."""
+    quantity: str = "prediction"
+    """What the plotted number is."""
 
 
 def held_out_examples(settings: Settings) -> list[HeldOutExample]:
@@ -30,7 +34,23 @@ def held_out_examples(settings: Settings) -> list[HeldOutExample]:
     sizes = sizes_of(data.inputs)[data.validation]
     rows = data.validation[sizes <= max(LARGEST, int(sizes.min()))][:MAX_EXAMPLES]
     targets = data.targets if data.targets.ndim == 1 else data.targets.nan_to_num().argmax(1)
-    return [
-        HeldOutExample(take(data.inputs, row), float(targets[row]), data.texts[int(row)] if data.texts else "")
-        for row in rows[:, None]
-    ]
+    examples = []
+    for row in rows[:, None]:
+        target, smiles = float(targets[row]), data.texts[int(row)] if data.texts else ""
+        examples.append(HeldOutExample(take(data.inputs, row), target, smiles, *_plotted(settings, target)))
+    return examples
+
+
+def first_without_ties(offered: list[HeldOutExample]) -> int:
+    """The index of the example to open on. Equal elements would give two vertices of the permutohedron one name."""
+    untied = (index for index, each in enumerate(offered) if len(each.inputs.x[0].unique(dim=0)) == each.inputs.n)
+    return next(untied, 0)
+
+
+def _plotted(settings: Settings, target: float) -> tuple[int, str]:
+    """The `label` and the `quantity` for an example."""
+    task = settings.definition
+    if names := task.classes or task.labels:
+        quantity = "probability of" if task.gives_probabilities(settings.options) else "score for"
+        return int(target), f"{quantity} {names[int(target)]}"
+    return 0, "prediction"

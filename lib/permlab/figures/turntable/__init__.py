@@ -5,6 +5,6 @@ from one of those rotations to the next, and no number in the picture is interpo
 `orientations_figure` and `turned_figure` are the still pictures of the same data.
 """
 
-from permlab.figures.turntable.data import source, standalone_page, turntable_data
+from permlab.figures.turntable.data import source, turntable_data
 
-__all__ = ["source", "standalone_page", "turntable_data"]
+__all__ = ["source", "turntable_data"]

@@ -1,9 +1,7 @@
 """What the interactive picture of rotations draws, as plain lists and dictionaries for the browser."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -87,18 +85,6 @@ def turntable_data(
         for panel, view in zip(data["panels"], listed, strict=True):
             panel["arrows"] = _arrows(view.outputs[arrows], rows, unit, grid)
     return data | {"caption": _caption(grid) + (f" {' and '.join(left_out)} are drawn." if left_out else "")}
-
-
-def standalone_page(data: Mapping[str, Any], title: str = "Rotations") -> str:
-    """An HTML page that shows `turntable_data`. It needs no Python and no network."""
-    script, style = source()
-    numbers = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")  # so that no name can end the script
-    return (
-        f'<!doctype html><meta charset="utf-8"><title>{escape(title)}</title><style>{style}</style>'
-        '<body style="margin: 0; font-family: sans-serif">'
-        '<div id="picture" style="height: 94vh; margin: 3vh; font-size: 1rem"></div>'
-        f'<script>{script}\nnew Turntable(document.getElementById("picture")).show({numbers});</script>'
-    )
 
 
 def _geometry(grid: Turntable) -> dict[str, Any]:

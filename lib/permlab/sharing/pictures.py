@@ -1,0 +1,93 @@
+"""Pages of one picture: the sphere of rotations, the permutohedron, the answers to shuffles, and the orbit."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from markupsafe import Markup
+from torch import Tensor
+
+from permlab.diagnosis.sensitivity import Sensitivity
+from permlab.figures.examples import example_figure
+from permlab.figures.orbit import orbit_figure, shuffles_figure, swap_figure
+from permlab.figures.turntable import turntable_data
+from permlab.reports import elements
+from permlab.sharing.page import Page
+from permlab.sharing.trained import opening_example
+from permlab.symmetry import Batch
+from permlab.training.run import Run
+from permlab.training.turning import orientations_of_run
+
+_HEIGHT = 540
+_NOTHING_ELSE = "It holds no other example and no weights"
+
+
+def rotations_page(data: Mapping[str, Any], state: Mapping[str, Any] | None = None) -> Page:
+    """The page of `turntable_data`."""
+    hint = "Drag the picture to turn the points. A model that ignores rotations has a sphere of one colour."
+    body = elements.small(hint) + elements.picture("turntable", data, _HEIGHT, state)
+    holds = "the names of the models and their outputs, the points of one example, and the outputs at each rotation"
+    return Page("Rotations", body, f"{holds}. {_NOTHING_ELSE}")
+
+
+def rotations_of_runs(runs: Sequence[Run]) -> Page:
+    """Runs on one task, side by side, as the first one's opening example is turned."""
+    example, task = opening_example(runs[0]), runs[0].task
+    views = {
+        run.settings.title: orientations_of_run(run, example.inputs, example.label, example.quantity) for run in runs
+    }
+    atoms = example.inputs.trimmed().x[0, :, task.coordinates] if task.is_molecular else None
+    truth = None if task.classes or task.labels else example.target + task.target_offset
+    return rotations_page(turntable_data(views, atoms=atoms, steps=[run.steps for run in runs], truth=truth))
+
+
+def permutohedron_page(data: Mapping[str, Any], state: Mapping[str, Any] | None = None) -> Page:
+    """The page of `explorer_data`."""
+    hint = (
+        "Each vertex is one order, so an invariant model is one flat colour. Drag to turn the solid, click a vertex "
+        "for its tangents, and slide ε."
+    )
+    body = elements.small(hint) + elements.picture("explorer", data, _HEIGHT, state)
+    holds = (
+        "the names of the models and their output. Of one example, it holds the outputs and slopes, and up to four "
+        "elements if they are single numbers"
+    )
+    return Page("Permutohedron", body, f"{holds}. {_NOTHING_ELSE}")
+
+
+def shuffle_page(example: Batch, orders: Tensor, answers: Mapping[str, Tensor], caption: str) -> Page:
+    """Two models that look for the largest number of a set. Each has an answer for each of the `(m, n)` orders."""
+    sets = [example_figure(example.permute(order), "What the networks are given") for order in orders]
+    histories = [
+        shuffles_figure({name: values[: count + 1] for name, values in answers.items()}, float(example.x.max()))
+        for count in range(len(orders))
+    ]
+    readings = (
+        elements.readings({f"{name} answers": f"{values[count]:.1f}" for name, values in answers.items()})
+        for count in range(len(orders))
+    )
+    parts = [
+        elements.small(caption),
+        elements.stepper("shuffles", "Shuffle", len(orders)),
+        elements.switch("shuffles", readings),
+        elements.row(elements.charts("shuffles", sets), elements.charts("shuffles", histories)),
+    ]
+    holds = f"one set of numbers, and two networks' answers in {len(orders)} orders of it"
+    return Page("Does the order matter?", elements.joined(parts), holds)
+
+
+def sensitivity_page(results: Sequence[tuple[str, Sensitivity]], quantity: str) -> Page:
+    """For each model its title, and its `sensitivity` on one input."""
+    everyone = [result for _, result in results]
+
+    def column(title: str, result: Sensitivity) -> Markup:
+        changes = {
+            f"Orbit variance, {'exact' if result.exact else 'sampled'}": result.variance,
+            f"Worst change, {'proven' if result.exact else 'witnessed'}": result.worst_change,
+        }
+        texts = {name: "0, to rounding" if result.within_rounding else f"{each:.3g}" for name, each in changes.items()}
+        figures = orbit_figure(result, *everyone, label=quantity), swap_figure(result, *everyone)
+        numbers = elements.readings({"In the given order": f"{result.given[0]:.4g}", **texts})
+        return elements.heading(title) + numbers + elements.joined(map(elements.chart, figures))
+
+    holds = "the names of the models and their output, and the outputs for one example. It holds no example itself"
+    return Page("Sensitivity", elements.row(*(column(*each) for each in results)), holds)

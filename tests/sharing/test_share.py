@@ -1,0 +1,73 @@
+"""`share` and its command. tests/browser/test_shared_files.py opens the files."""
+
+import json
+import re
+
+import pytest
+import torch
+from typer.testing import CliRunner
+
+import permlab
+from permlab import PermlabError, order_effect, share
+from permlab.cli import app
+from permlab.sharing import effect as effect_module, page_of
+
+EFFECT = order_effect(lambda items: 0, [["tea", "milk", "jam"]], progress=False)
+
+
+def test_a_file_is_replaced_only_on_request(tmp_path):
+    file = tmp_path / "mine.html"
+    file.write_text("my slides")
+    with pytest.raises(PermlabError, match="exists already"):
+        share(EFFECT, file)
+    assert file.read_text() == "my slides"
+    assert share(EFFECT, file, replace=True) in file.read_text(encoding="utf-8")
+
+
+def test_the_command_shares_a_saved_result_and_says_what_the_file_holds(tmp_path):
+    saved, file = EFFECT.save(tmp_path / "effect.json"), tmp_path / "effect.html"
+    printed = json.loads(CliRunner().invoke(app, ["share", str(saved), "--out", str(file), "--json"]).stdout)
+    assert printed["bytes"] == file.stat().st_size and "the text of 1 list" in printed["holds"]
+    assert str(tmp_path) not in file.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("subject", "name", "options", "message"),
+    [
+        ("no-such-run", "a.html", {}, "is no stored run"),
+        ("missing.json", "a.html", {}, "cannot read"),
+        (EFFECT, "a.json", {}, r"end it in \.html"),
+        (EFFECT, "nowhere/a.html", {}, "there is no folder"),
+        (EFFECT, "a.html", {"view": "rotations"}, "is for a run"),
+        (EFFECT, "a.html", {"n": 4}, "leave it out"),
+        ("max-mlp", "a.html", {"view": "lipschitz"}, "has 0 sorting keys"),
+        ("max-mlp", "a.html", {"view": "rotations"}, "no points in space"),
+        ("max-mlp", "a.html", {"view": "sideways"}, "training"),
+        ("fan4", "a.html", {"n": 1000}, "choose n up to 64"),
+        (3.5, "a.html", {}, "a float cannot be shared"),
+    ],
+)
+def test_bad_input_is_named_and_writes_nothing(tmp_path, subject, name, options, message):
+    with pytest.raises(PermlabError, match=message):
+        share(subject, tmp_path / name, **options)
+    assert not list(tmp_path.glob("*.*"))
+
+
+def test_a_run_holds_four_elements_of_one_example_and_no_others():
+    x = torch.randperm(900, generator=torch.Generator().manual_seed(0))[:360].view(60, 6, 1).float() + 100
+    run = permlab.train((x, x.sum((1, 2))), "deepsets", steps=2)
+    page = page_of(run)
+    figures = [json.loads(text) for text in re.findall(r'<script type="application/json">(.*?)</script>', page.body)]
+    (names,) = (figure["data"]["names"] for figure in figures if "names" in figure["data"])
+    elements = [float(text) for text in names[0].split()]
+    assert [row[2:] for row in x[..., 0].tolist()].count(elements) == 1
+    assert {text for name in names for text in name.split()} == set(names[0].split())
+    assert "up to four elements" in page.statement
+
+
+def test_lists_whose_answer_changes_come_first_when_not_all_fit(monkeypatch):
+    lists = [["right", "b", "c"], ["right", "e", "f"], ["g", "h", "i"]]
+    effect = order_effect(lambda items: items.index("right") if "right" in items else 0, lists, progress=False)
+    monkeypatch.setattr(effect_module, "_MOST_CHARACTERS", 1)
+    body = page_of(effect).body
+    assert "⇄ 3. g, h, i" in body and "1. right" not in body and "The menu has 1 of 3 lists" in body
