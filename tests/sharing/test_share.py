@@ -70,4 +70,4 @@ def test_lists_whose_answer_changes_come_first_when_not_all_fit(monkeypatch):
     effect = order_effect(lambda items: items.index("right") if "right" in items else 0, lists, progress=False)
     monkeypatch.setattr(effect_module, "_MOST_CHARACTERS", 1)
     body = page_of(effect).body
-    assert "⇄ 3. g, h, i" in body and "1. right" not in body and "The menu has 1 of 3 lists" in body
+    assert "⇄ 2: g, h, i" in body and body.count("<permlab-figure") == 1 and "The menu has 1 of 3 lists" in body

@@ -76,7 +76,8 @@ class Figure extends Follower {
 
   update(state = {}) {
     const variant = this.variants[this.setting], data = { ...this.data, ...variant };
-    if (data.choices) state = { vertex: Math.max(0, data.choices.indexOf(this.setting)) };
+    const vertex = Math.max(0, data.choices?.indexOf(this.setting) ?? 0);
+    if (data.choices && vertex !== this.picture.state.vertex) state = { vertex, camera: null };  // It turns to face the reader.
     if (this.picture) return this.picture.show(data, state);
     const figure = JSON.stringify({ data: data.data, layout: { ...this.data.layout, ...variant?.layout } });
     SCRIPTS.chart(this.canvas, { figure, config: data.config, zoom: 1 });

@@ -44,7 +44,7 @@ def effect_page(effect: OrderEffect) -> Page:
 
 def _title(effect: OrderEffect, index: int) -> str:
     record, mark = effect.records[index], "⇄ " if effect.flip_rates[index] else ""
-    return f"{mark}{index + 1}. {summary.shortened(record.context or ', '.join(record.items), 120)}"
+    return f"{mark}{index}: {summary.shortened(record.context or ', '.join(record.items), 120)}"  # as in the report
 
 
 def _one_list(record: ListRecord) -> Markup:
