@@ -15,9 +15,10 @@ import kaleido
 import nbformat
 from executing import executed
 from PIL import Image
+from stored_figures import keep_numbers
 
 from permlab._core import bundled
-from permlab.lessons.display import PLOTLY
+from permlab.lessons.display import PLOTLY, TURNTABLE
 
 
 def picture(figure: dict[str, Any]) -> str:
@@ -42,6 +43,8 @@ def main() -> None:
             notebook = executed(nbformat.read(file, 4), record_timing=False, coalesce_streams=True)
             print(f"{file.name} ran in {time.perf_counter() - started:.0f} s", flush=True)
             for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
+                keep_numbers(output)
+                output.get("data", {}).pop(TURNTABLE, None)
                 if figure := output.get("data", {}).pop(PLOTLY, None):
                     output["data"]["image/png"] = picture(figure)
             notebook.metadata.pop("widgets", None)

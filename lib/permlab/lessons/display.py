@@ -20,6 +20,8 @@ from permlab.runs.store import RECORDED, find_run
 from permlab.training import Run, load_run
 
 PLOTLY = "application/vnd.plotly.v1+json"
+TURNTABLE = "application/vnd.permlab.turntable+json"
+"""The type of an output that holds `turntable_data`."""
 
 
 def recorded(name: str) -> Run:

@@ -1,5 +1,6 @@
 """The dashboard's interactive picture of rotations, in a notebook."""
 
+import json
 import os
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +14,7 @@ from permlab.diagnosis.orientations import orientations
 from permlab.diagnosis.responses import Orientations
 from permlab.figures.rotations import orientations_figure
 from permlab.figures.turntable import source, turntable_data
-from permlab.lessons.display import show
+from permlab.lessons.display import PLOTLY, TURNTABLE
 
 _SCRIPT, _STYLE = source()
 _RENDER = """
@@ -63,7 +64,9 @@ def explore_rotations(models: Mapping[str, Any], inputs: Any, atoms: Tensor | No
 
     if os.environ.get("PERMLAB_STILLS"):
         print("[Run this cell to turn the points with the mouse. Shown are the spheres, as flat maps.]")
-        return show(orientations_figure(views(0)))
+        unrolled = views(0)
+        still = json.loads(orientations_figure(unrolled).to_json())
+        return display({PLOTLY: still, TURNTABLE: turntable_data(unrolled, atoms=atoms)}, raw=True)
     widget = _Turntable()
     draw(0)
     widget.observe(lambda change: draw(change.new), "roll")

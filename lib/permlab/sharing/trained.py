@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from markupsafe import Markup
 
 from permlab._core import PermlabError
+from permlab.diagnosis.encoding import penalises_encoding
 from permlab.diagnosis.landscape import landscape
 from permlab.diagnosis.sensitivity import sensitivity
 from permlab.figures.curves import curve_figure, metric_figure
@@ -52,6 +53,11 @@ def opening_example(run: Run) -> HeldOutExample:
     return offered[first_without_ties(offered)]
 
 
+def what_moves(run: Run) -> str:
+    """The tangents on which a picture opens: those that the run's penalty acts on."""
+    return "encoding" if penalises_encoding(run.model.network, run.settings.penalty) else "input"
+
+
 def time_slider(steps: Sequence[int]) -> Markup:
     if len(steps) < 2:
         return Markup()
@@ -81,7 +87,8 @@ def _permutohedron(states: list[Run], example: HeldOutExample) -> Markup:
         view = landscape(model, example.inputs, faces=False)
         frames.append(frame_data(model, example.inputs, view, state.steps))
     panel = f"The last {view.polytope.n} elements in every order", frames
-    return elements.explorer_by_frame(TIME, explorer_data(view, example.inputs, [panel], example.quantity), HEIGHT)
+    data = explorer_data(view, example.inputs, [panel], example.quantity, moves=what_moves(states[-1]))
+    return elements.explorer_by_frame(TIME, data, HEIGHT)
 
 
 def _orbit(states: list[Run], example: HeldOutExample) -> Markup:
