@@ -8,6 +8,7 @@ dependencies:
   - pytorch=2.13.0
   - numpy>=2.0
   - scipy>=1.13
+  - pot>=0.9.5
   - pandas>=2.2
   - scikit-learn>=1.5
   - networkx>=3.4.1

@@ -59,7 +59,7 @@ from .sharing.interface import share as share
 from .sorting.any_embedding import search_ratio as search_ratio
 from .sorting.decoding import admissibility as admissibility, decode as decode
 from .sorting.design import design_key as design_key
-from .sorting.distortion import distortion as distortion
+from .sorting.distortion.measure import distortion as distortion
 from .sorting.embedding import sort_embedding as sort_embedding
 from .sorting.keys import (
     fan as fan,
@@ -80,6 +80,7 @@ from .symmetry.groups import generated_group as generated_group
 from .symmetry.orders import all_orders as all_orders, random_orders as random_orders, shuffled as shuffled
 from .symmetry.permutohedron import permutohedron as permutohedron
 from .symmetry.refinement import refine_colours as refine_colours
+from .symmetry.transport import wasserstein_distance as wasserstein_distance
 from .symmetry.traversals import all_traversals as all_traversals, traverse as traverse
 from .training.loop import train as train
 from .training.many import train_many as train_many

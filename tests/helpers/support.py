@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from scipy.optimize import linear_sum_assignment
 
 from permlab import Graphs, PermlabError, Sets
 from permlab._core import data_folder
@@ -109,3 +110,9 @@ def kill_jobs():
     for job in jobs.live_jobs().values():
         with suppress(psutil.Error):
             psutil.Process(job["pid"]).kill()
+
+
+def brute_wasserstein(x, y):
+    """Repeating the points until both sets have one size makes the transport an assignment."""
+    costs = (x.repeat(len(y), 1)[:, None] - y.repeat(len(x), 1)).square().sum(-1).numpy()
+    return costs[linear_sum_assignment(costs)].mean() ** 0.5

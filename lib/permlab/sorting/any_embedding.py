@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -29,7 +30,7 @@ class WitnessedRatio:
     ratio: float
     """‖f(X) − f(Y)‖ / d(X, Y) for the witness, in float64. A longer search might find a more extreme one."""
     witness: tuple[Tensor, Tensor]
-    """The two sets X and Y, each of shape `(n, d)`."""
+    """The two sets X and Y, with a row for each point."""
 
 
 def search_ratio(
@@ -71,28 +72,33 @@ def search_ratio(
     shape = whole_number("starts", starts, 1, 100_000), 2, n, whole_number("d", d, 1, MAX_COORDINATES // n)
     steps = whole_number("steps", steps, 1, 100_000)
     target = with_float64(choose_device(device))
-    embedding = in_float64(embedding, target)
 
     pairs = 0.5 * torch.randn(shape, generator=as_generator(seed), dtype=torch.float64) / math.sqrt(d)
     # Of every four pairs, one stays random, one has Y = −X, one splits a repeated point, and one has Y close to X.
     pairs[1::4, 1] = -pairs[1::4, 0]
     pairs[2::4] = _near_a_repeat(pairs[2::4, 0], torch.logspace(-5, -1, len(pairs[2::4]), dtype=torch.float64))
     pairs[3::4, 1] = pairs[3::4, 0] + 0.1 * pairs[3::4, 1]
-    return search_from(embedding, _in_ball(pairs.to(target)), _in_ball, CLOSEST, steps, largest, progress)
+    with in_float64(embedding, target) as embed:
+        begun = _in_ball(pairs.to(target))
+        ratios, best = search_from(partial(_ratios, embed), begun, _in_ball, CLOSEST, steps, largest, progress)
+    place = ratios.argmax() if largest else ratios.argmin()
+    x, y = best[place].cpu()
+    return WitnessedRatio(float(ratios[place]), (x, y))
 
 
 def search_from(
-    embedding: Embedding,
+    measure: Callable[[Tensor], tuple[Tensor, Tensor]],
     pairs: Tensor,
     confine: Callable[[Tensor], Tensor],
     closest: float,
     steps: int,
     largest: bool,
     progress: Progress = None,
-) -> WitnessedRatio:
-    """The most extreme ratio that gradient steps reach from `(count, 2, n, d)` pairs.
+) -> tuple[Tensor, Tensor]:
+    """The most extreme ratio that gradient steps reach from each of `(count, 2, n, d)` pairs, and the pair that has it.
 
     Args:
+        measure: Gives the ratio of each pair, and how far its points are apart in the Frobenius norm.
         confine: Moves points back into the region that is searched.
         closest: Pairs closer than this are skipped.
     """
@@ -101,7 +107,7 @@ def search_from(
     for step in range(steps):
         with torch.enable_grad(), plain_kernels(pairs.device):
             pairs = pairs.detach().requires_grad_()
-            ratios, distances = _ratios(embedding, pairs)
+            ratios, distances = measure(pairs)
             (gradient,) = torch.autograd.grad(ratios.sum(), pairs)
         pairs, distances = pairs.detach(), distances.detach()
         scores = (sign * ratios.detach()).masked_fill(distances < closest, torch.inf).nan_to_num(torch.inf, torch.inf)
@@ -114,8 +120,7 @@ def search_from(
         pairs = confine(pairs - rate.view(-1, 1, 1, 1) * velocity)
     if not least.min().isfinite():
         raise PermlabError("the embedding gave no finite value; make sure that it is defined on all points in range")
-    x, y = best[least.argmin()].cpu()
-    return WitnessedRatio(sign * float(least.min()), (x, y))
+    return sign * least, best
 
 
 @torch.no_grad()
@@ -127,7 +132,8 @@ def ratios_near_a_repeat(embedding: Embedding, n: int, d: int, gaps: Tensor, *, 
     shape = 1, whole_number("n", n, 2, MAX_POINTS), whole_number("d", d, 1, MAX_COORDINATES)
     points = 0.5 * _in_ball(torch.randn(shape, generator=as_generator(seed), dtype=torch.float64))
     pairs = _near_a_repeat(points.expand(len(gaps), -1, -1), gaps.double())
-    return _ratios(in_float64(embedding, torch.device("cpu")), pairs)[0]
+    with in_float64(embedding, torch.device("cpu")) as embed:
+        return _ratios(embed, pairs)[0]
 
 
 def _near_a_repeat(points: Tensor, gaps: Tensor) -> Tensor:
@@ -145,8 +151,6 @@ def _in_ball(points: Tensor) -> Tensor:
 def _ratios(embedding: Embedding, pairs: Tensor) -> tuple[Tensor, Tensor]:
     x, y = pairs.unbind(1)
     outputs = embedding(torch.cat([x, y]))
-    if not outputs.requires_grad and pairs.requires_grad:
-        raise PermlabError("the embedding has no gradient; write it with torch operations, so that it can be searched")
     first, second = outputs.reshape(2, len(x), -1)
     distances = (x - align(x, y)).flatten(1).norm(dim=1)
     return (first - second).norm(dim=1) / distances.clamp_min(1e-300), distances

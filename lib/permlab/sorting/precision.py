@@ -1,7 +1,8 @@
 """Running a user's embedding in float64, so that rounding errors do not decide the ratio of two close sets."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,32 +10,57 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from permlab._core import PermlabError, moved
+from permlab.calling import Subject, as_real, named_leaves
+from permlab.calling.padding import parameters_of, requires_padding
 from permlab.sorting.smooth import Embedding
+from permlab.symmetry import Sets
 
 _NARROWING = Tensor.float, Tensor.half, Tensor.bfloat16
+_NO_GRADIENT = (
+    "the embedding has no gradient, which the search needs; write it with torch operations, or call distortion with "
+    "steps=0"
+)
 
 
-def in_float64(embedding: Embedding, device: torch.device) -> Embedding:
-    """A version of `embedding` for float64 sets on `device`, with one flat row of outputs for each set."""
+@contextmanager
+def in_float64(embedding: Callable[..., Any], device: torch.device) -> Iterator[Embedding]:
+    """A version of `embedding` for float64 sets on `device`, with one flat row of outputs for each set.
+
+    Inside the block, the modules that it uses are in evaluation mode. Afterward they are as they were.
+    """
     if isinstance(embedding, nn.Module):
-        embedding = copy.deepcopy(embedding).to(device).double().eval().requires_grad_(False)
+        embedding = copy.deepcopy(embedding).to(device).double().requires_grad_(False)
+    subject = Subject(embedding, torch.empty(0))
+    takes_index = [each.name for each in parameters_of(embedding, 1)][1:2] in (["index"], ["batch"])
+    takes_mask = not takes_index and requires_padding(embedding, Sets(torch.empty(0, 0)))
+
+    def inputs(sets: Tensor) -> Any:
+        if takes_index:  # PyTorch Geometric pools one table of rows, with the number of the set of each row.
+            return sets.flatten(0, 1), torch.arange(len(sets), device=device).repeat_interleave(sets.shape[1])
+        return Sets(sets, torch.ones_like(sets[..., 0], dtype=torch.bool)) if takes_mask else sets
 
     def embed(sets: Tensor) -> Tensor:
         try:
             with _Float64(device):
-                outputs = embedding(sets)
-        except (RuntimeError, TypeError, IndexError) as error:
+                result = subject.call(inputs(sets.clone()))  # The embedding may write to its input.
+        except PermlabError:
+            raise
+        except (RuntimeError, TypeError, IndexError, ValueError, AssertionError) as error:
             raise PermlabError(
                 f"the embedding failed on sets of shape {tuple(sets.shape)} on {device} ({error}); "
-                "pass one that takes a tensor of shape (batch, n, d)"
+                "pass one that takes a tensor of shape (batch, n, d), or an aggregation of PyTorch Geometric"
             ) from error
-        if not isinstance(outputs, Tensor) or outputs.shape[:1] != sets.shape[:1]:
+        outputs = [leaf for _, leaf in named_leaves(result, numbers=True)]
+        if len(outputs) != 1 or outputs[0].shape[:1] != sets.shape[:1] or not outputs[0].numel():
             raise PermlabError(
                 "the embedding must return one tensor, with the sets on its first axis; wrap it in a function"
             )
-        return outputs.reshape(len(sets), -1).double()
+        if sets.requires_grad and torch.is_grad_enabled() and not outputs[0].requires_grad:
+            raise PermlabError(_NO_GRADIENT)
+        return as_real(outputs[0]).reshape(len(sets), -1).to(device, torch.float64)
 
-    return embed
+    with subject.sandboxed():
+        yield embed
 
 
 class _Float64(TorchFunctionMode):

@@ -23,7 +23,7 @@ class SampledRatios:
     """The distances of sampled pairs, before and after the embedding. Their ratios are not Lipschitz constants."""
 
     orbit_distances: Tensor
-    """The distance between the two sets of each pair, as `(pairs,)`."""
+    """The distance between the two sets of each pair, as `(pairs,)`. In a `Distortion`, it is in its `distance`."""
     output_distances: Tensor
     """The distance between their embeddings, as `(pairs,)`."""
 
