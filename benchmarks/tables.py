@@ -83,10 +83,11 @@ def strength() -> Rows:
     """Sweeps over the strength
 
     The validation figures of `sweep_strength(task, "transformer")` at seed 0, with the default budgets. Bold marks the
-    chosen λ, and its row has the sweep's verdict. Murphy (2021) has 0.25 and 16, with TangentProp and other units, so
-    only the ratio between the two tasks is comparable.
+    chosen λ, and its row has the sweep's verdict. Murphy (2021) has 0.25 for `first-large` and 16 for `max`, with
+    TangentProp and other units, so only the ratio between those two is comparable. It has no sweep on `half-range`.
+    The figures are accuracies for `first-large`, and mean absolute errors for the other two tasks.
     """
-    for task in ("first-large", "max"):
+    for task in ("first-large", "half-range", "max"):
         sweep = sweep_strength(task, "transformer")
         for value, run in zip(sweep.strengths, sweep.runs, strict=True):
             yield {

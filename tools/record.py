@@ -38,6 +38,19 @@ WITHOUT_SNAPSHOTS: dict[str, dict[str, Any]] = {
 }
 
 
+SWEEPS = ("first-large", "half-range")
+"""The tasks that have a recorded sweep over λ."""
+
+
+def record_sweep(task: str) -> None:
+    folder, sweep = bundled("data") / "sweeps" / task, sweep_strength(task, "transformer", device="cpu")
+    shutil.rmtree(folder, ignore_errors=True)
+    for index, run in enumerate(sweep.runs):
+        run.snapshots.clear()
+        run.save(folder / str(index), replace=True)
+    print(sweep.verdict, flush=True)
+
+
 def record(name: str) -> None:
     run = train(**(RUNS | WITHOUT_SNAPSHOTS)[name], device="cpu")
     if name in WITHOUT_SNAPSHOTS:
@@ -47,19 +60,14 @@ def record(name: str) -> None:
 
 
 def main() -> None:
-    """Record the runs named on the command line, or else everything."""
-    for name in sys.argv[1:] or RUNS | WITHOUT_SNAPSHOTS:
-        record(name)
+    """Record the runs and the sweeps named on the command line, or else everything."""
+    for name in sys.argv[1:] or [*RUNS, *WITHOUT_SNAPSHOTS, *SWEEPS]:
+        (record_sweep if name in SWEEPS else record)(name)
     if sys.argv[1:]:
         return
 
     maps = {d: universality_map(d) for d in COLUMNS}
     (bundled("data") / "universality.json").write_text(json.dumps(maps) + "\n")
-
-    shutil.rmtree(bundled("data") / "sweeps", ignore_errors=True)
-    for index, run in enumerate(sweep_strength("first-large", "transformer", device="cpu").runs):
-        run.snapshots.clear()
-        run.save(bundled("data") / "sweeps" / "first-large" / str(index), replace=True)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ def show() -> None:
         "well on shuffled data as in the given order, your task does not need that order."
         if upload.is_chosen()
         else "On **first-large**, order carries information, so a strong penalty ruins the accuracy. "
-        "Start a sweep on **max**, and see how much more it tolerates.",
+        "**half-range** needs only a part of the order. Start a sweep on **max**, which needs none.",
     )
     device, preview = "auto", st.container() if upload.is_chosen() else None
     with st.sidebar, frame.messages():

@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import threading
 import zipfile
 from collections import Counter
@@ -29,6 +30,16 @@ def test_integer_targets(task, answer):
     sets = data.inputs.x[:200, :, 0].tolist()
     assert np.allclose(data.targets[:200], [answer(numbers) for numbers in sets])
     assert all(numbers == sorted(numbers) for numbers in sets) == (task == "max")
+
+
+@pytest.mark.parametrize("n", [2, 5, 6])
+def test_the_half_range_ignores_exactly_the_orders_that_keep_its_halves(n):
+    task, middle = TASKS["half-range"], n // 2
+    data = task.load(0, n=n)
+    x, targets = data.inputs.x[:200, :, 0], data.targets[:200]
+    assert targets.tolist() == [max(numbers[:middle]) - min(numbers[middle:]) for numbers in x.tolist()]
+    for order in itertools.permutations(range(n)):
+        assert torch.equal(task.rule(x[:, order]), targets) == (max(order[:middle]) < middle)
 
 
 def test_digits_hold_every_inked_pixel_and_the_split_is_a_partition():

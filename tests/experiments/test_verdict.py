@@ -129,7 +129,8 @@ def test_inspect_does_not_deny_a_dependence_that_a_short_training_has_missed(tmp
     assert found["order_matters"] is None and "first.npz" in found["verdict"]
 
 
-def test_the_recorded_sweep_finds_that_order_matters_in_first_large():
-    sweep = StrengthSweep.of(load_run(folder) for folder in (bundled("data") / "sweeps" / "first-large").iterdir())
+@pytest.mark.parametrize("task", ["first-large", "half-range"])
+def test_a_recorded_sweep_finds_that_order_matters(task):
+    sweep = StrengthSweep.of(load_run(folder) for folder in (bundled("data") / "sweeps" / task).iterdir())
     assert (sweep.order_matters, sweep.chosen) == (True, 1)
-    assert sweep.verdict.startswith("Order carries information in first-large:")
+    assert sweep.verdict.startswith(f"Order carries information in {task}:")

@@ -1,4 +1,4 @@
-"""Tasks on sets of random integers, from Sections 4.4.1 and 5.5.1 of Murphy (2021)."""
+"""Tasks on sets of random integers, from Sections 4.4.1, 5.1.1 and 5.5.1 of Murphy (2021)."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -31,6 +31,16 @@ def first_large(seed: int, n: SetSize) -> Dataset:
     """Integers from 0 to 98 in random order, and whether the first is above 49."""
     x = _draw(seed, n, below=99)
     return _dataset(x, (x[:, 0] > 49).long())
+
+
+def half_range(seed: int, n: SetSize) -> Dataset:
+    """Integers from 0 to 98 in random order, and the largest of the first half minus the smallest of the second half.
+
+    The order inside a half does not matter, but the half in which a number lies does. For an odd n, the second half has
+    the extra number. Murphy (2021) credits this function to Cohen-Karlik, Ben David and Globerson.
+    """
+    x = _draw(seed, n, below=99)
+    return _dataset(x, _half_range(x))
 
 
 def variance(seed: int, n: SetSize) -> Dataset:
@@ -77,6 +87,11 @@ def _sum(x: Tensor) -> Tensor:
 
 def _range(x: Tensor) -> Tensor:
     return x.amax(1) - x.amin(1)
+
+
+def _half_range(x: Tensor) -> Tensor:
+    middle = x.shape[1] // 2
+    return x[:, :middle].amax(1) - x[:, middle:].amin(1)
 
 
 def _unique_sum(x: Tensor) -> Tensor:
@@ -175,6 +190,17 @@ TASKS = {
         options={"n": 10},
         integers=99,
         recipe={"steps": 600},
+        suggested_model="transformer",
+    ),
+    "half-range": Task(
+        "The largest in the first half of n integers from 0 to 98, minus the smallest in the second half. "
+        "Order matters only in part.",
+        half_range,
+        MAE,
+        options={"n": 10},
+        integers=99,
+        rule=_half_range,
+        recipe={"steps": 1500},
         suggested_model="transformer",
     ),
 }
