@@ -20,6 +20,8 @@ from stored_figures import keep_numbers
 from permlab._core import bundled
 from permlab.lessons.display import PLOTLY, TURNTABLE
 
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
 
 def picture(figure: dict[str, Any]) -> str:
     """A PNG with a palette, which takes a third of the space."""
@@ -42,6 +44,9 @@ def main() -> None:
             started = time.perf_counter()
             notebook = executed(nbformat.read(file, 4), record_timing=False, coalesce_streams=True)
             print(f"{file.name} ran in {time.perf_counter() - started:.0f} s", flush=True)
+            for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+                # On a busy machine an audit shows a progress bar, which is of no use to a reader.
+                cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", {})]
             for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
                 keep_numbers(output)
                 output.get("data", {}).pop(TURNTABLE, None)

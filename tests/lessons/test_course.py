@@ -12,6 +12,7 @@ import nbformat
 import openpyxl
 import pytest
 import torch
+from lesson_times import counts, minutes
 
 from permlab import Graphs, all_orders
 from permlab._core import bundled
@@ -64,6 +65,24 @@ def test_a_lesson_opens_with_a_question_and_a_picture_and_has_a_control_and_exer
     before = [source(cells[index - 1]) for index, cell in enumerate(cells) if SOLUTION.search(source(cell))]
     assert len(before) >= 2
     assert all("<summary>Hint</summary>" in text for text in before)
+
+
+@pytest.mark.parametrize("name", SOLVED)
+def test_a_lesson_takes_25_to_30_minutes_by_the_estimate_and_says_so(name):
+    estimate, stated = minutes(SOLVED[name]), re.search(r"(\d+) minutes", source(SOLVED[name]["cells"][0]))
+    assert 25 <= estimate <= 30 or name not in LESSONS, "cut or move material; see docs/course.md"
+    assert abs(int(stated[1]) - estimate) <= 3
+
+
+def test_the_estimate_counts_each_thing_once_and_also_what_is_folded_away():
+    text = "Read $x$ [here](a.ipynb), in about 5 seconds.\n$$\nx\n$$\n<details>An optional hint</details>"
+    exercise = "def f(x):\n    # solution\n    y = x\n    return y\n    # end of solution\n\nexplore(f)"
+    outputs = [{"text": ["short\n\n", "long " * 30]}, {"data": {"image/png": ""}}]
+    cells = [{"cell_type": "markdown", "source": text}, {"cell_type": "code", "source": exercise, "outputs": outputs}]
+    assert counts({"cells": cells}) == {
+        **{"words": 9, "inline formulas": 1, "displayed formulas": 1, "seconds of computing": 65},
+        **{"lines of code": 2, "controls": 1, "exercises": 1, "lines to write": 2, "lines of output": 3, "figures": 1},
+    }
 
 
 @pytest.mark.parametrize("name", LESSONS)

@@ -101,10 +101,9 @@ MISTAKES = [
     ("12.2", "mean scores of the options", lambda orders, scores: scores.gather(1, orders).mean(0)),
     ("12.3", "give other orders", lambda items: [items[k:] + items[:k] for k in range(len(items))]),
     ("12.3", "once at each position", lambda items: [sorted(items)] * len(items)),
-    ("12.4", "every option starts just after", lambda parts: torch.arange(len(parts)), parallel_mask),
-    ("12.4", "of another option", parallel_positions, lambda parts: torch.ones(len(parts), len(parts)).tril()),
-    ("12.4", "comes later", parallel_positions, lambda parts: parallel_mask(parts) | parallel_mask(parts).T),
-    ("12.4", "does not see", parallel_positions, lambda parts: (parts[:, None] == parts).tril()),
+    ("12.4", "of another option", lambda parts: torch.ones(len(parts), len(parts)).tril()),
+    ("12.4", "comes later", lambda parts: parallel_mask(parts) | parallel_mask(parts).T),
+    ("12.4", "does not see", lambda parts: (parts[:, None] == parts).tril()),
     ("13.1", "counterclockwise", lambda points, angle: points @ about_z(angle)),
     ("13.2", "in another order", torch.pdist),
     ("13.2", "shifted", lambda points: points.norm(dim=1).sort().values),
@@ -269,7 +268,7 @@ OTHER_ANSWERS = [
     ("12.1", flips_by_counts),
     ("12.2", unsorted_scores),
     ("12.3", lambda items: (np.roll(sorted(items), shift) for shift in range(len(items)))),
-    ("12.4", positions_in_turn, mask_by_entries),
+    ("12.4", mask_by_entries),
     ("13.1", lambda points, angle: [about_z(angle) @ point for point in points]),
     ("13.2", lambda points: torch.linalg.eigvalsh(points.double().T.cov())),
     ("13.3", lambda points, gradient: np.cross(points.numpy(), gradient.numpy()).sum(0)[2]),
@@ -296,3 +295,10 @@ def test_the_attention_of_lesson_12_is_invariant_with_both_rules_and_only_then(r
     exec(next(cell for cell in cells if "def attend" in cell), names)
     largest = max(shown[0].data[1].y)
     assert largest == 0 if rule_1 and rule_2 else largest > 0.02
+
+
+def test_the_positions_of_lesson_12_start_each_option_after_the_question():
+    for lengths in itertools.permutations((2, 1, 3)):
+        options = [number for number, length in enumerate(lengths, 1) for _ in range(length)]
+        parts = torch.tensor([0, 0, *options, -1, -1])
+        assert parallel_positions(parts).tolist() == positions_in_turn(parts)

@@ -69,14 +69,12 @@ def parallel_mask(parts: Tensor) -> Tensor:
     return ((parts[:, None] == parts) | (parts == 0) | (parts[:, None] == -1)).tril()
 
 
-def side_by_side(positions: Answer, mask: Answer) -> None:
-    """In every order of the options, each token keeps its position and sees the same tokens."""
+def side_by_side(mask: Answer) -> None:
+    """In every order of the options, each token sees the same tokens."""
     for question, lengths, ending in ((1, (1, 1), 1), (2, (1, 2), 1), (3, (2, 1, 3), 2)):
         for order in permutations(lengths):
             options = [number for number, length in enumerate(order, 1) for _ in range(length)]
             parts = torch.tensor([0] * question + options + [-1] * ending)
-            because = "every option starts just after the question, and the ending after the longest option:"
-            expect(positions, parts, wanted=parallel_positions(parts), because=because)
             found, wanted = result(mask, parts, shape=(len(parts), len(parts))) != 0, parallel_mask(parts)
             if mistakes := (found != wanted).nonzero().tolist():
                 token, seen = mistakes[0]
