@@ -69,6 +69,59 @@ def test_a_model_that_is_right_under_both_readings_passes():
     assert audit(lambda x: x.double().sum(1), UNDECIDED["one token 0"]()).passed
 
 
+def sinusoids(n):
+    angles = torch.arange(n)[:, None] / 100 ** (torch.arange(4) / 4)
+    return torch.cat([angles.sin(), angles.cos()], 1)
+
+
+def real_in(count, n, most):
+    return torch.arange(n) < n - torch.arange(count)[:, None] % (most + 1)
+
+
+WITHOUT_A_RUN = {
+    "one ordinary token": lambda: torch.randperm(999)[:48].view(6, 8).where(real_in(6, 8, 1), 999),
+    "a learned encoding": lambda: torch.randn(3, 8, 4) * REAL[..., None] + torch.randn(8, 4),
+    "an encoding, on the left": lambda: torch.randn(3, 8, 4) * REAL.flip(1)[..., None] + torch.randn(8, 4),
+    "an embedding and an encoding": lambda: torch.randn(25, 8)[torch.arange(1, 25).view(3, 8) * REAL] + sinusoids(8),
+    "sinusoids in one example": lambda: torch.randn(1, 8, 8) * REAL[2:, :, None] + sinusoids(8),
+    "zeros after binary labels": lambda: torch.randint(2, (96, 12)) * real_in(96, 12, 2),
+}
+
+
+@pytest.mark.parametrize("name", WITHOUT_A_RUN)
+def test_padding_that_forms_no_run_lets_no_mean_pass(name):
+    x, options = WITHOUT_A_RUN[name](), {"checks": "random padding", "max_calls": 60}
+    assert 'Pass assume="padding" or assume="data"' in verdict(lambda x: x.double().mean(1), x, **options)
+    assert verdict(lambda x: x.double().mean(1), x, assume="padding", **options) == "1 finding (padding)"
+    assert audit(torch.tanh, x, output="equivariant", checks="random order padding", max_calls=60).passed
+
+
+def test_padding_that_cannot_be_seen_is_named_in_the_first_line():
+    labels = torch.tensor([[1.0, 0, 1, 1, 0, 1], [0, 1, 1, 0, 1, 0]])
+    assert "padding (none was recognised)" in audit(lambda x: x.mean(1), labels).scope.partition("Not tested")[2]
+    assert verdict(lambda x: x.mean(1), labels, assume="padding") == "1 finding (padding)"
+    inputs = torch.randn(3, 8, 2) * REAL[..., None], torch.randn(3, 5, 2)
+    report = audit(lambda x, y: x.sum(1) + y.mean(1), inputs, axes=("b n _", "b m _"), max_calls=150)
+    assert "padding along m (none was recognised)" in report.scope.partition("Not tested")[2]
+
+
+@pytest.mark.parametrize(("assume", "remedy"), [("padding", "pass a mask"), ("documents", "document_ids")])
+def test_an_assumption_that_cannot_be_tested_is_refused(assume, remedy):
+    with refused(remedy):
+        audit(lambda x: x.mean(1), torch.randn(2, 5, 3), assume=assume)
+
+
+@pytest.mark.parametrize("ids", [[0, 0, 0, 1, 1, 2, 2], [3, 3, 3, 7, 7, 12, 12], [7, 7, 7, 3, 3, 0, 0]])
+def test_any_blocks_of_equal_ids_may_be_documents(ids):
+    def leaking(input_ids, source):
+        return input_ids.double().cumsum(1)
+
+    inputs = {"input_ids": torch.randint(4, 500, (1, 7)), "source": torch.tensor([ids])}
+    assert 'Pass assume="documents" or assume="data"' in verdict(leaking, inputs)
+    assert "batch" in verdict(leaking, inputs, assume="documents")
+    assert audit(lambda input_ids, source: attending(torch.eq)(input_ids, source), inputs).passed
+
+
 def test_a_smooth_series_that_jumps_to_zero_is_padded():
     series = (20 + torch.randn(3, 40).cumsum(1)) * (torch.arange(40) < torch.tensor([[40], [20], [30]]))
     assert verdict(lambda x: x.mean(1), series, ordered=True) == "1 finding (padding)"

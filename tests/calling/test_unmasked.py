@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy, one_hot
 
 from permlab import Index, Sets, audit
 from permlab.calling import read_inputs
+from permlab.calling.ends import alike_ends
 
 REAL = torch.arange(8) < torch.tensor([[8], [3], [5]])
 
@@ -61,6 +62,27 @@ ORDINARY = {
 def test_ordinary_data_is_hardly_ever_taken_for_padding(name):
     batches = [ORDINARY[name](shape) for shape in [(1, 6), (3, 5), (4, 12), (16, 4)] * 25]
     assert sum(read_inputs(x).schema.axes["n"].padded for x in batches) <= 1
+
+
+def text(shape):
+    """Tokens as frequent as words are, between a start token and an end token."""
+    words = 10 + torch.multinomial(1 / torch.arange(1, 2001), shape[0] * shape[1], replacement=True).view(shape)
+    return nn.functional.pad(nn.functional.pad(words, (1, 0), value=1), (0, 1), value=2)
+
+
+UNPADDED = ORDINARY | {
+    "text": text,
+    "encoded text": lambda shape: torch.randn(2010, 4)[text(shape)] + torch.randn(shape[1] + 2, 4),
+    "normalised": lambda shape: nn.functional.layer_norm(torch.randn(*shape, 8), (8,)),
+    "a grid": lambda shape: torch.randint(-3, 4, (*shape, 2)) / 2.37,
+    "twice each": lambda shape: torch.randn(*shape, 2).repeat(2, 1, 1),
+}
+
+
+@pytest.mark.parametrize("name", UNPADDED)
+def test_the_ends_of_ordinary_data_are_hardly_ever_alike(name):
+    batches = [UNPADDED[name](shape) for shape in [(1, 6), (3, 5), (4, 12), (16, 4), (64, 8)] * 20]
+    assert sum(alike_ends(x[..., None].flatten(2).double()).any() for x in batches) <= 2
 
 
 def test_padding_at_both_ends():

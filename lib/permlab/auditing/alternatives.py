@@ -21,7 +21,7 @@ from permlab.auditing.symmetries.pad import Pad
 from permlab.auditing.symmetries.rebatch import Rebatch
 from permlab.auditing.symmetry import SYMMETRIES
 from permlab.calling import Example
-from permlab.calling.structure import Alternative
+from permlab.calling.structure import Alternative, Structure
 
 _SHARE, _MOST, _LEAST = 0.5, 64, 8
 """The share of the remaining calls for one reading. Between the other two numbers of readings and examples are run."""
@@ -67,6 +67,26 @@ class Alternatives:
         elif is_tested or finding:
             del self.doubts[alternative]
             context.findings |= {finding.kind: finding} if finding else {}
+
+
+def require_found(assume: str | None, structure: Structure) -> None:
+    """What the user has said that the inputs hold must be tested, so it must have been found."""
+    if assume == "padding" and not any(axis.padded for axis in structure.schema.axes.values()):
+        raise PermlabError(
+            'assume="padding", but the inputs do not show which elements are padding; pass a mask, or a larger batch '
+            "with longer padding"
+        )
+    if assume == "documents" and not structure.packed:
+        raise PermlabError(
+            'assume="documents", but no input marks several documents in a row; pass an argument document_ids with '
+            "an id for each token, or position_ids that start again"
+        )
+
+
+def unpadded_axes(structure: Structure) -> tuple[str, ...]:
+    """The axes along which padding would have gone unnoticed."""
+    axes = () if structure.packed else structure.schema.axes.values()
+    return tuple(axis.name for axis in axes if axis.resizable and not axis.padded)
 
 
 def _tested(context: Context, alternative: Alternative, kinds: list[str]) -> tuple[Finding | None, dict[str, Plan]]:

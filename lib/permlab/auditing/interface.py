@@ -8,6 +8,7 @@ from warnings import warn
 from torch import nn
 
 from permlab._core import MAX_SEED, PermlabError, as_generator, number, one_of, whole_number
+from permlab.auditing.alternatives import require_found, unpadded_axes
 from permlab.auditing.preparing import materialise, pin_if_unplaced, prepared
 from permlab.auditing.probes.context import Context
 from permlab.auditing.probes.trials import TOLERANCE, Judge
@@ -69,7 +70,8 @@ def audit(
         ordered: The names of the axes whose order is meant to matter, as in `"t"`, or True for all axes. They are never
             reordered.
         assume: What the inputs hold where the audit cannot tell. With `"padding"`, a run of one value at an end is
-            padding. With `"documents"`, ids that rise in steps mark packed documents. With `"data"`, neither holds.
+            padding. With `"documents"`, blocks of equal ids mark packed documents. With `"data"`, neither holds.
+            If the inputs show no such padding or documents, that is an error.
         group: `"SO3"`, `"O3"`, `"SE3"` or `"E3"` for points in space, the same with 2 in the plane, or `"C4"`, `"D4"`
             or `"flip"` for images. It adds the kinds `"rotation"`, `"reflection"` and `"translation"`, as far as the
             group has them. `Points`, `Vectors`, `Irreps` and `Image` declare what turns, in `axes` and `returns`. By
@@ -116,6 +118,7 @@ def audit(
     given = Subject(
         model, inputs, Declared(axes, ordered, returns, output, losses=bool(training), assume=assume, group=motions)
     )
+    require_found(assume, given.structure)
     given.structure, warnings = prepared(given.structure, max_size)
     name = type(model).__name__ if isinstance(model, nn.Module) else getattr(model, "__name__", type(model).__name__)
 
@@ -153,6 +156,7 @@ def audit(
         tolerated=tolerated,
         side_effects=tuple(procedure.side_effects),
         group=motions.name if motions else "",
+        unpadded=unpadded_axes(given.structure),
     )
 
 

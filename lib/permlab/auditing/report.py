@@ -159,6 +159,8 @@ class Report:
     """The kinds of fault that showed too, but only as a consequence of a finding. Each has a warning."""
     group: str = ""
     """The group of rotations, reflections and translations that was tested. It is empty if none was."""
+    unpadded: tuple[str, ...] = ()
+    """The axes that have no mask, and along which no padding was recognised."""
 
     @property
     def conclusive(self) -> bool:
@@ -186,6 +188,10 @@ class Report:
             return ""
         tested = [_PROBES_IN_WORDS.get(each.probe, each.probe) for each in self.coverage if each.trials]
         untested = [_PROBES_IN_WORDS.get(each.probe, each.probe) for each in self.coverage if not each.trials]
+        if self.unpadded and "padding" in tested:
+            untested.append(f"padding along {' or '.join(self.unpadded)} (none was recognised)")
+        elif self.unpadded:
+            untested = [each + " (none was recognised)" * (each == "padding") for each in untested]
         untested += [] if self.training else ["training mode"]
         within = f" Changes of up to {self.tolerated:.2g} are within the tolerance." if self.tolerated else ""
         return f"Tested: {', '.join(tested)}. Not tested: {', '.join([*untested, 'other symmetries'])}.{within}"

@@ -15,7 +15,7 @@
 | `schema`, `example` | The axes and tensors that the examples have in common; one example, and its rearrangements |
 | `structure`, `kinds` | `Structure`, which takes inputs apart and joins them again; one file for each kind of input |
 | `forms` | One argument as tensors: an array, a table, or a list with an entry for each example |
-| `unmasked`, `runs` | Padding that comes without a mask; whether a run of one value is padding |
+| `unmasked`, `runs`, `ends` | Padding without a mask; whether a run of one value is padding; padding without a run |
 | `documents` | Documents that are packed into one row |
 | `guessing`, `offers` | The axes of inputs that come without `axes`; the lines to offer where that fails |
 | `outputs`, `returns` | Each example's part of the outputs; the axes of outputs that come without `returns` |

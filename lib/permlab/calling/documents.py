@@ -63,8 +63,7 @@ def find_documents(
     ids = [key for key in whole if (_IDS.search(key) or key == "attention_mask") and not _may_be_types(key, whole[key])]
     positions = [key for key in whole if _POSITIONS.search(key) and is_sequence]
     positions += [key for key in others if key not in ids + positions and _restarts(whole[key])]
-    unsure = [key for key in others if key not in ids + positions and _is_grouped(whole[key])]
-    unsure = [key for key in unsure if whole[key].diff().max() == 1]
+    unsure = [key for key in others if key not in ids + positions and _forms_blocks(whole[key])]
     ids += unsure if options.assume == "documents" else []
     counting = [key for key, each in values.items() if OFFSETS.search(key) and each is not None]
     given = {**tensors, **{key: as_tensor(values[key], key).cpu() for key in counting}}
@@ -119,6 +118,14 @@ def find_documents(
 def _is_grouped(ids: Tensor) -> bool:
     """Whether ids rise in steps along each row. In a set, other ids name the elements, and mark no documents."""
     return bool((ids.diff() >= 0).all() and (ids.diff() == 0).any())
+
+
+def _forms_blocks(ids: Tensor) -> bool:
+    """Whether ids count up in steps of 1, or else each has one block of its row, of two tokens or more on average."""
+    borders = int((ids.diff() != 0).sum())
+    if _is_grouped(ids) and ids.diff().max() == 1:
+        return True
+    return 0 < borders <= ids.numel() / 2 - len(ids) and borders == sum(len(row.unique()) - 1 for row in ids)
 
 
 def _may_be_types(key: str, ids: Tensor) -> bool:

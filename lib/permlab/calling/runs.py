@@ -41,6 +41,11 @@ def clocks(rows: Tensor) -> Tensor:
     return (counts | is_shared) & (rows.shape[1] > 2)
 
 
+def is_sorted(rows: Tensor) -> bool:
+    """Whether `(examples, n, d)` rows are single numbers, in the same order in every example."""
+    return rows.shape[2] == 1 and bool((rows.diff(dim=1) >= 0).all() or (rows.diff(dim=1) <= 0).all())
+
+
 def runs_of(
     rows: Tensor, are_edges: bool = False, are_tokens: bool = False, is_sound: bool = False
 ) -> Iterator[tuple[Run, float, Tensor, Tensor]]:
@@ -65,8 +70,7 @@ def runs_of(
 
 
 def _runs(rows: Tensor, are_edges: bool, are_tokens: bool, is_sound: bool) -> Iterator[tuple[Run, float, Tensor]]:
-    d, steps = rows.shape[2], rows.diff(dim=1)
-    is_sorted = d == 1 and bool((steps >= 0).all() or (steps <= 0).all())
+    d, in_order = rows.shape[2], is_sorted(rows)
     for at_end, at_start in ((True, False), (False, True), (True, True)):
         marks = _likely_marks(rows.flip(1) if at_end else rows)
         hits = (rows == marks).all(2)
@@ -90,16 +94,16 @@ def _runs(rows: Tensor, are_edges: bool, are_tokens: bool, is_sound: bool) -> It
         if is_single and is_alike and are_tokens and not is_zero:  # an end token
             continue
         is_data = (
-            is_sorted and rows.equal(rows.round()),  # as labels often are
+            in_order and rows.equal(rows.round()),  # as labels often are
             len(rows) > 1 and (hits[:, 0] & hits[:, -1]).all(),  # as in pictures on a black ground
             is_single and (is_alike or (rows == marks)[real].any()),
-            is_single and d == 1 and chance >= _SURE and (at_start or _choices(rows[real], marks) <= real.numel()),
+            is_single and d == 1 and chance >= _SURE and (at_start or choices(rows[real], marks) <= real.numel()),
             is_alike and not is_zero and (is_row or (d == 1 and marks.equal(marks.round()))),  # a common prefix
             is_row and are_edges,
         )
         is_own = len(used.unique(dim=0)) == len(used)
         doubts = (
-            chance >= _SURE or is_sorted or elsewhere > (1 / 3 if d > 1 and is_zero else 0.1),
+            chance >= _SURE or in_order or elsewhere > (1 / 3 if d > 1 and is_zero else 0.1),
             is_single and d == 1 and not (are_tokens and is_zero and runs.sum() > 1),
             is_own and is_row,  # The last real row may be repeated.
             (is_own or is_alike) and d == 1 and not is_sound and _is_ordinary(used, rows[real]),
@@ -107,7 +111,7 @@ def _runs(rows: Tensor, are_edges: bool, are_tokens: bool, is_sound: bool) -> It
         )
         if is_one_hot:
             yield Run.PADDING, min(chance, _SURE), ~real
-        elif chance < (_SURE if elsewhere or is_sorted else _POSSIBLE):
+        elif chance < (_SURE if elsewhere or in_order else _POSSIBLE):
             yield Run.DATA if any(is_data) else Run.UNDECIDED if any(doubts) else Run.PADDING, chance, ~real
 
 
@@ -137,7 +141,7 @@ def _likely_marks(rows: Tensor) -> Tensor:
     return own.where(is_own[:, None, None], values[scores.argmax()])
 
 
-def _choices(data: Tensor, marks: Tensor) -> float:
+def choices(data: Tensor, marks: Tensor) -> float:
     """How many values an entry may take: the steps of a grid, or very many if the data is continuous."""
     span = float(torch.maximum(data.max(), marks.max()) - torch.minimum(data.min(), marks.min()))
     for scale in (1, 10, 100):
@@ -155,7 +159,7 @@ def _chance(rows: Tensor, real: Tensor, runs: Tensor, marks: Tensor, ends: int, 
     """
     data, equal = rows[real], (rows == marks)[real]
     (n, d), total = data.shape, int(runs.sum())
-    values = _choices(data, marks)
+    values = choices(data, marks)
     shares = equal.sum(0).clamp(min=0.5).double() / n if equal.any() else rows.new_full((d,), 1 / (n + values))
     kinds = 1 / max(float(shares.prod()), 1e-100)
     if marks.diff().any():  # The features of a row depend on each other, as they do in an embedding.

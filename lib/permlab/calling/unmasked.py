@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from permlab._core import plural
 from permlab.calling.declarations import IGNORED
 from permlab.calling.discovery import find_modules
+from permlab.calling.ends import alike_ends
 from permlab.calling.example import Example, Examples
 from permlab.calling.guessing import is_integer, names_a_sequence
 from permlab.calling.runs import Run, clocks, ends_of, runs_of
@@ -51,7 +52,7 @@ class Unmasked:
 
     def _search_along(self, axis: str, rows: dict[str, Tensor], model: Any, assumed: bool) -> None:
         rows = {key: each for key, each in rows.items() if not _is_clock(key, each)} or rows
-        schema, first = self.examples[0].schema, next(iter(rows))
+        schema, first, is_settled = self.examples[0].schema, next(iter(rows)), False
         for key, given in ((key, each) for key, each in rows.items() if each.dtype != torch.bool):
             values, is_codes, is_named = _flat(given), is_integer(given) and given.ndim == 2, names_a_sequence(key)
             ignored = _ignored(given, beside_tokens=key != first and is_integer(rows[first]))
@@ -88,6 +89,28 @@ class Unmasked:
             if key == first:
                 self.warnings.append(f'{seen}. It was read as data. If it is padding, pass a mask or assume="padding".')
                 self.undecided += [seen] * (run == Run.UNDECIDED)
+                is_settled = True
+        if not (is_settled or schema.axes[axis].of_edges) and all(
+            len(schema.fields[key].element_dims) == 1 for key in rows
+        ):
+            self._search_ends(axis, rows, assumed)
+
+    def _search_ends(self, axis: str, rows: dict[str, Tensor], assumed: bool) -> None:
+        """Look for padding that forms no run. An element may be such padding only if all its tensors agree."""
+        is_only_axis = len(self.examples[0].schema.axes) == 1  # Otherwise the user may have meant another one.
+        hidden = alike_ends(torch.cat([_flat(each) for each in rows.values()], 2), assumed and is_only_axis)
+        if not hidden.any() or any(map(_is_linked, self.examples, [axis] * len(hidden), hidden)):
+            return
+        count = plural(int(hidden.any(1).sum()), "example")
+        seen = f"{next(iter(rows))} has rows that are alike at an end of the axis {axis} in {count}"
+        if assumed:
+            self.notes.append(f"{seen}, which were read as padding.")
+            self.hide(axis, hidden, rows)
+        else:
+            self.warnings.append(
+                f'{seen}. They were read as data. If they are padding, pass a mask or assume="padding".'
+            )
+            self.undecided.append(seen)
 
     def hide(self, axis: str, hidden: Tensor, rows: dict[str, Tensor] | None = None) -> None:
         """Read these `(examples, n)` positions as padding, and note what marks them."""

@@ -212,7 +212,7 @@ class Tensors(Structure):
                 f'{key} was read as data. If it marks packed documents, pass assume="documents".' for key in doubtful
             ]
             read = partial(self._again, assume="documents")
-            self.alternatives.append(Alternative(f"{doubtful[0]} rises in steps", read, "documents", doubtful))
+            self.alternatives.append(Alternative(f"{doubtful[0]} has blocks of equal ids", read, "documents", doubtful))
         return documents
 
     def _as_whole_rows(self, documents: Documents, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
