@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from parts import chart, events, frame, link, presentation
+from parts import chart, events, frame, link, presentation, share
 from views import (
     audit,
     graphs,
@@ -55,5 +55,6 @@ frame.mark_page(menu, current.title)
 with events.listening():
     presentation.switch()
     chart.load_plotly()
-    current.run()
+    with share.button(current.title):
+        current.run()
 link.publish()

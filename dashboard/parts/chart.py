@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 import streamlit as st
 from plotly.offline import get_plotlyjs
 
-from parts import events, presentation, session
+from parts import events, presentation, session, share
 from parts.session import Event
 from permlab.figures import chart, explorer, turntable
 from permlab.figures.plots import dots
@@ -48,6 +48,7 @@ def load_plotly() -> None:
 def show(name: str, figure: go.Figure, least_height: int = 0) -> None:
     """Draw a figure in place of the last one of that name. To fit the screen, it may shrink down to `least_height`."""
     data = {"figure": figure.to_json(), "height": figure.layout.height, "leastHeight": least_height, "config": _CONFIG}
+    share.add_figure(name, figure)
     mount("chart", name, data, lambda: table_of(figure), figure.layout.title.text)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import streamlit as st
 
+from parts import share
 from permlab._core import PermlabError
 from permlab.figures.theme import BLUE, NEUTRAL
 
@@ -49,6 +50,8 @@ def hint(try_this: str) -> None:
 def notice(text: str, problem: bool = False) -> None:
     """Show text exactly as it is. Streamlit's own alerts would read users' text as Markdown."""
     kind, role = ("problem", "alert") if problem else ("info", "status")
+    if not problem:
+        share.add_note(text)
     st.html(f'<div class="notice {kind}" role="{role}">{escape(text[:1].upper() + text[1:])}</div>')
 
 

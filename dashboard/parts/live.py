@@ -31,7 +31,7 @@ def fragment(draw: Callable[[], None], repeat: bool = False) -> None:
             st.rerun()
         link.publish()
         state = session.current()
-        state.in_fragment = True
+        state.in_fragment, state.offer.live_notes = True, []
         try:
             with frame.messages():
                 draw()

@@ -63,6 +63,8 @@ class Session:
     """The events that were received and not yet handled, oldest first."""
     workbooks: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each figure, the files of its data that the browser has asked for and has not yet confirmed."""
+    offer: Any = None
+    """What the Share button saves: an `Offer` of `share.py`."""
 
 
 _thread = threading.local()

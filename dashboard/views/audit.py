@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import streamlit as st
 
-from parts import chart, frame, link, own_model
+from parts import chart, frame, link, own_model, share
+from permlab import sharing
 from permlab._core import MAX_SEED
 from permlab.auditing.atlas import read_atlas
 from permlab.auditing.gallery import GALLERY
@@ -78,6 +79,7 @@ def _exhibit(name: str, seed: int) -> None:
     _findings(reports[0])
     st.subheader("What the repair's pass covers", anchor=False)
     st.html(section("coverage", reports[1]))
+    share.offer(lambda: sharing.audit_page(reports[0], GALLERY[name].code[0]))
     frame.downloads(reports[0], "audit")
 
 
@@ -87,6 +89,7 @@ def _own(own: OwnModel, seed: int) -> None:
     st.html(section("verdict", report))
     _findings(report)
     st.html(section("coverage", report))
+    share.offer(lambda: sharing.audit_page(report))
     frame.downloads(report, "audit")
 
 

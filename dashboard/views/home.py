@@ -3,25 +3,21 @@
 import streamlit as st
 import torch
 
-from parts import chart, events, frame, link, runs
+from parts import chart, events, frame, link, runs, share
+from permlab import sharing
 from permlab._core import describe_device, whole_number
 from permlab.datasets.typed import parse_example
+from permlab.experiments.shuffles import MAX_SHUFFLES, MODELS, NUMBERS, STORY, shuffle_orders
 from permlab.figures.examples import example_figure
 from permlab.figures.orbit import shuffles_figure
 from permlab.runs.store import RECORDED, find_run
 from permlab.symmetry.batches import Sets
-from permlab.symmetry.orders import random_orders
-
-MODELS = {"A perceptron": "max-mlp-any-range", "DeepSets": "max-deepsets-any-range"}
-NUMBERS = "7 12 23 35 41 48 56 69 74 88"
-MAX_SHUFFLES = 200
 
 
 def show() -> None:
     st.title("Does the order matter?", anchor=False)
     st.caption(
-        "Two networks learned to find the largest of ten numbers, from sets that were always in ascending order. "
-        + ("Press **Shuffle**." if link.has("input") else "Both get this one right. Now press **Shuffle**.")
+        f"{STORY} " + ("Press **Shuffle**." if link.has("input") else "Both get this one right. Now press **Shuffle**.")
     )
     count = link.read("shuffles", 0, lambda text: whole_number("shuffles", link.value_of(text), 0, MAX_SHUFFLES))
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -30,9 +26,10 @@ def show() -> None:
         text = link.text("The set", "input", NUMBERS, st.text_input, width=420)
 
     example = parse_example(text, Sets(torch.zeros(1, 1, 1)))
-    orders = torch.cat([torch.arange(example.n)[None], random_orders(example.n, MAX_SHUFFLES)[:count]])
+    orders = shuffle_orders(example.n, count)
     loaded = runs.load_all([find_run(RECORDED + name) for name in MODELS.values()], "auto")
     answers = {name: run.scores(example.permute(orders)) for name, run in zip(MODELS, loaded, strict=True)}
+    share.offer(lambda: sharing.shuffle_page(dict(zip(MODELS, loaded, strict=True)), example))
     most = loaded[0].task.integers - 1
     if example.x.min() < 0 or example.x.max() > most:
         frame.notice(f"The networks learned from numbers between 0 and {most}, so both may be wrong on this set.")

@@ -6,7 +6,8 @@ from typing import Any
 
 import streamlit as st
 
-from parts import brackets, chart, explorer, frame, inputs, runs
+from parts import brackets, chart, explorer, frame, inputs, runs, share
+from permlab import sharing
 from permlab._core import PermlabError
 from permlab.diagnosis.landscape import landscape
 from permlab.diagnosis.sensitivity import sensitivity
@@ -32,6 +33,7 @@ def show(stored: StoredRun, loaded: dict[str, list[Run]], device: str) -> None:
     if stored.name not in loaded:
         return
     run, identity = loaded[stored.name][0], (stored.folder, stored.version, device)
+    share.offer(lambda: sharing.run_page(run, stored.folder.name))
     with solid, unless_it_cannot_be_drawn():
         with st.container(horizontal=True):
             frame.page_link("Permutohedron", "Its permutohedron", run=stored.name)

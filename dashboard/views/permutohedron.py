@@ -1,13 +1,15 @@
 """Permutohedron: every order of three or four positions as a vertex, coloured by a model's output."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache, cached_property
+from typing import Any
 
 import streamlit as st
 import torch
 from torch import Tensor
 
-from parts import chart, explorer, frame, inputs, link, own_model, runs
+from parts import chart, explorer, frame, inputs, link, own_model, runs, share
+from permlab import sharing
 from permlab._core import PermlabError
 from permlab.auditing.own_model import OwnModel
 from permlab.birkhoff.schemes import SCHEMES, soft_permutations
@@ -105,7 +107,8 @@ def _own(own: OwnModel) -> None:
         positions, layers = _positions(example), _layers()
     measured = _measure_own(reading.key, reading, positions, layers)
     shown = Shown(own_model.YOURS, measured, own.name)
-    _draw([shown], example, reading.quantity(summed=True))
+    picture, state = _draw([shown], example, reading.quantity(summed=True))
+    share.offer(lambda: sharing.permutohedron_page(picture, asdict(state)))
 
 
 @st.cache_resource(max_entries=32, show_spinner="Running your model")
@@ -142,11 +145,13 @@ def _runs() -> None:
             shown.append(Shown(run.settings.title, measured(stored, run, step), _caption(stored, run, step), moves))
         if shown:
             identity = repr(([stored.name for stored in current], settings))
-            _draw(shown, chosen.example, chosen.quantity, time, identity)
+            picture, state = _draw(shown, chosen.example, chosen.quantity, time, identity)
             history = [
                 [measured(stored, run, step).frame for step in (*run.snapshots, run.steps)] for stored, run in pairs
             ]
             explorer.send_history(identity, history)
+            panels = [panel | {"frames": frames} for panel, frames in zip(picture["panels"], history, strict=True)]
+            share.offer(lambda: sharing.permutohedron_page(picture | {"panels": panels}, asdict(state)))
 
     runs.follow(chosen_runs, draw)
 
@@ -175,7 +180,10 @@ def _sampled_targets(size: int) -> dict[str, Tensor]:
     return {f"a {name} sample": soft_permutations(mask, None, name, seed=0)[0] for name in tempered}
 
 
-def _draw(shown: list[Shown], example: Batch, quantity: str, time: int = 100, identity: str = "") -> None:
+def _draw(
+    shown: list[Shown], example: Batch, quantity: str, time: int = 100, identity: str = ""
+) -> tuple[dict[str, Any], explorer.State]:
+    """Draw the picture and its tables. Returns the picture's data, and what its controls are set to."""
     view, panels = shown[0].measured.view, [(each.title, [each.measured.frame]) for each in shown]
     moves = "encoding" if all(each.moves == "encoding" for each in shown) else "input"
     picture = explorer_data(view, example, panels, quantity, _sampled_targets(view.polytope.n), moves)
@@ -200,6 +208,7 @@ def _draw(shown: list[Shown], example: Batch, quantity: str, time: int = 100, id
             there.metric(f"At the ◆, ε = {state.epsilon:g}", f"{walked.output:.4g}")
             _table(tangents_at(model, given, view, state.vertex))
     _soft_graph(walked.step)
+    return picture, state
 
 
 def _describe(view: Landscape, vertex: int, name: str, example: Batch) -> str:

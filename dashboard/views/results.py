@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from parts import chart, events, frame, link
+from parts import chart, events, frame, link, share
 from parts.session import Event
+from permlab import sharing
 from permlab._core import PermlabError
 from permlab.experiments.catalogue import ENTRIES
 from permlab.experiments.matching import RULE
@@ -74,6 +75,7 @@ def _one_table(name: str) -> None:
     with st.sidebar:
         _command_and_downloads(result)
 
+    share.offer(lambda: sharing.results_page(result))
     st.subheader(result.title, anchor=False)
     frame.small(method(result))
     if result.budget:

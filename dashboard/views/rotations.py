@@ -6,14 +6,14 @@ from typing import Any
 
 import streamlit as st
 
-from parts import chart, explorer, frame, inputs, link, own_model, runs, session
+from parts import chart, explorer, frame, inputs, link, own_model, runs, session, share
+from permlab import sharing
 from permlab._core import whole_number
 from permlab.auditing.own_model import OwnModel
 from permlab.diagnosis.responses import Orientations
 from permlab.figures.rotations import Shading, orientations_table
 from permlab.figures.turntable import turntable_data
 from permlab.runs.store import StoredRun
-from permlab.sharing.pictures import rotations_page
 from permlab.training.run import Run
 from permlab.training.turning import orientations_of_run
 
@@ -133,5 +133,4 @@ def _draw(views: Mapping[str, Orientations], shading: Shading, arrows: str | Non
         state = {"turn": _angle("turn", 180), "tilt": _angle("tilt", 90)}
     data = {"picture": picture, "height": _HEIGHT, "state": state, "lastEdit": session.current().last_edit}
     chart.mount("turntable", NAME, data, lambda: orientations_table(views, shading), "The output at each rotation")
-    label = "Save the picture as an interactive page"
-    st.download_button(label, rotations_page(picture).to_bytes, "rotations.html", "text/html", on_click="ignore")
+    share.offer(lambda: sharing.rotations_page(picture, state))

@@ -2,7 +2,8 @@
 
 import streamlit as st
 
-from parts import chart, frame, inputs, link, own_model, runs
+from parts import chart, frame, inputs, link, own_model, runs, share
+from permlab import sharing
 from permlab._core import MAX_SEED
 from permlab.auditing.own_model import OwnModel
 from permlab.diagnosis.sensitivity import Sensitivity, sensitivity
@@ -36,7 +37,9 @@ def _own(own: OwnModel) -> None:
     with st.sidebar:
         reading, (samples, seed) = own_model.reading(own), _sampling()
     result = _measure_own(reading.key, reading, samples, seed)
-    _panel(0, [result], reading.example, reading.quantity())
+    quantity = reading.quantity()
+    share.offer(lambda: sharing.sensitivity_page([(own_model.YOURS, result)], quantity))
+    _panel(0, [result], reading.example, quantity)
 
 
 @st.cache_resource(max_entries=16, show_spinner="Running your model")
@@ -63,6 +66,8 @@ def _runs() -> None:
             _measure((stored.folder, stored.version, device, chosen.key), run, chosen, samples, seed)
             for stored, run in zip(current, loaded, strict=False)
         ]
+        if titled := [(run.settings.title, result) for run, result in zip(loaded, results, strict=True)]:
+            share.offer(lambda: sharing.sensitivity_page(titled, chosen.quantity))
         for index, column in enumerate(st.columns(len(results), gap="large") if results else []):
             with column:
                 st.subheader(loaded[index].settings.title, anchor=False)

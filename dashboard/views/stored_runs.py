@@ -5,7 +5,8 @@ from html import escape
 
 import streamlit as st
 
-from parts import events, frame, link, runs
+from parts import events, frame, link, runs, share
+from permlab import sharing
 from permlab.reports.stored_runs import HEADINGS, command_for, python_for, row
 from permlab.runs import delete_run, export_run, import_run, rename_run, runs_by_sweep
 from permlab.runs.store import StoredRun, stored_runs
@@ -27,6 +28,8 @@ def show() -> None:
             _reopen()
     _table(everything, chosen)
     _code(chosen)
+    if chosen.watched or (chosen.version and chosen.settings and not chosen.settings.module):
+        share.offer(lambda: sharing.page_of(chosen.name))
 
 
 def _is_fixed(run: StoredRun) -> bool:

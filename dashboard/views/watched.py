@@ -8,7 +8,8 @@ from typing import Any
 import streamlit as st
 import torch
 
-from parts import brackets, chart, explorer, frame, link, runs, session, upload
+from parts import brackets, chart, explorer, frame, link, runs, session, share, upload
+from permlab import sharing
 from permlab._core import PermlabError, plural
 from permlab.figures.lipschitz import interval_figure
 from permlab.figures.rotations import Shading, orientations_table
@@ -52,6 +53,7 @@ def _draw(current: list[StoredRun], device: str) -> None:
         frame.small(" · ".join([f"{stored.state.capitalize()}, step {run.steps:,}", *_description(run)]))
         if run.state in ("silent", "failed"):
             frame.notice(_SILENT if run.state == "silent" else f"{run.message}.", problem=run.state == "failed")
+    share.offer(lambda: sharing.watched_page(run, stored.name, device))
     names = curve_names(loaded)
     left, right = st.columns([4, 8], gap="small")
     with left:

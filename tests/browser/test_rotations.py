@@ -136,7 +136,7 @@ def test_a_users_model_has_its_arrows_and_is_saved_as_a_page_that_works_alone(pa
     assert "arrows off by 0.707" in text(page, ".notes")  # Half a turn reverses two parts of (0.25, 0.25, 0.25).
     assert saved(page, solid(page), "PNG").startswith(b"\x89PNG")
     with page.expect_download() as download:
-        page.get_by_role("button", name="interactive page").click()
+        page.get_by_role("button", name="Share").click()
     download.value.save_as(tmp_path / "saved.html")
     page.goto((tmp_path / "saved.html").as_uri())
     expect(solid(page)).to_contain_text("</script><b>")

@@ -4,7 +4,8 @@ import streamlit as st
 import torch
 from torch import Tensor
 
-from parts import brackets, chart, frame, keys, link, runs
+from parts import brackets, chart, frame, keys, link, runs, share
+from permlab import sharing
 from permlab._core import MAX_SEED
 from permlab.figures.lipschitz import closing_figure, distances_figure, pair_figure
 from permlab.runs.store import StoredRun
@@ -79,6 +80,7 @@ def _draw(bracket: brackets.Bracket, sampled: SampledRatios) -> None:
         frame.notice(f"The bracket is closing: {steps[-1].done:.0%} of the work is done.")
     else:
         frame.notice(result.summary)
+        share.offer(lambda: sharing.bracket_page(bracket.key, result, steps, sampled))
 
     left, right = st.columns(2, gap="large")
     with left:

@@ -8,11 +8,12 @@ import streamlit as st
 import torch
 from torch import Tensor
 
-from parts import brackets, chart, events, frame, keys, link, live, runs
+from parts import brackets, chart, events, frame, keys, link, live, runs, share
 from parts.session import Event
 from permlab._core import PermlabError, as_generator, one_of
 from permlab._core.parsing import format_matrix, parse_matrix
 from permlab.figures.board import arranged, board_data, columns_figure, fitted, search_film
+from permlab.figures.lipschitz import pair_figure
 from permlab.sorting.collisions import with_common_points
 from permlab.sorting.keys import checked_key
 from permlab.sorting.products import colliding_size, never_universal_up_to, product_collision
@@ -126,6 +127,7 @@ def _bench(key: Tensor, n: int) -> None:
         is_collision = 0 < after < keys.COLLISION * before
         frame.metric(output, "Output distance", f"{after:.3g}", is_collision)
         frame.metric(ratio, "Ratio, witnessed", f"{after / before:.3g}" if before else "none", is_collision)
+        share.add_figure("pair", pair_figure(pair[0], pair[1], key, f"Orbit distance {before:.3g}, output {after:.3g}"))
         chart.show("columns", columns_figure(pair, key))
     legend = "Circles are X, diamonds are Y, and dotted lines are their best matching."
     if (pair[0][:, None] == pair[1]).all(2).any():

@@ -2,7 +2,8 @@
 
 import streamlit as st
 
-from parts import frame, link
+from parts import frame, link, share
+from permlab import sharing
 from permlab._core import plural
 from permlab.diagnosis.lists import ListRecord, OrderEffect, summary
 from permlab.reports.effect_page import section
@@ -39,6 +40,7 @@ def report(effect: OrderEffect, shown: ListRecord) -> None:
     if effect.failures:
         st.html(section(summary.failure_table(effect)))
     st.html(section(summary.figure_table(effect)))
+    share.offer(lambda: sharing.effect_page(effect))
     frame.downloads(effect, "order-effect")
 
 

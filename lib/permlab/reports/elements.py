@@ -18,9 +18,11 @@ Figure = go.Figure | Mapping[str, Any]
 Numbers = Mapping[str, Any]
 
 
-def chart(figure: Figure) -> Markup:
-    """A plotly figure."""
+def chart(figure: Figure, name_curves: bool = False) -> Markup:
+    """A plotly figure. With `name_curves` it gets a legend, for a figure whose own page has drawn one beside it."""
     numbers = _plain(figure)
+    if name_curves and len(numbers["data"]) > 1 and all(trace.get("name") for trace in numbers["data"]):
+        numbers["layout"]["showlegend"] = True
     return _figure("chart", numbers | {"config": CONFIG}, numbers["layout"].get("height", 400))
 
 

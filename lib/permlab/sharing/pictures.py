@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from markupsafe import Markup
-from torch import Tensor
 
 from permlab.diagnosis.sensitivity import Sensitivity
+from permlab.experiments.shuffles import STORY, shuffle_orders
 from permlab.figures.examples import example_figure
 from permlab.figures.orbit import orbit_figure, shuffles_figure, swap_figure
 from permlab.figures.turntable import turntable_data
@@ -17,7 +17,7 @@ from permlab.symmetry import Batch
 from permlab.training.run import Run
 from permlab.training.turning import orientations_of_run
 
-_HEIGHT = 540
+_HEIGHT, _SHUFFLES = 540, 20
 _NOTHING_ELSE = "It holds no other example and no weights"
 
 
@@ -54,8 +54,10 @@ def permutohedron_page(data: Mapping[str, Any], state: Mapping[str, Any] | None 
     return Page("Permutohedron", body, f"{holds}. {_NOTHING_ELSE}")
 
 
-def shuffle_page(example: Batch, orders: Tensor, answers: Mapping[str, Tensor], caption: str) -> Page:
-    """Two models that look for the largest number of a set. Each has an answer for each of the `(m, n)` orders."""
+def shuffle_page(runs: Mapping[str, Run], example: Batch) -> Page:
+    """The two networks of `experiments.shuffles`, as one set is shuffled again and again."""
+    orders = shuffle_orders(example.n, _SHUFFLES)
+    answers = {name: run.scores(example.permute(orders)) for name, run in runs.items()}
     sets = [example_figure(example.permute(order), "What the networks are given") for order in orders]
     histories = [
         shuffles_figure({name: values[: count + 1] for name, values in answers.items()}, float(example.x.max()))
@@ -66,7 +68,7 @@ def shuffle_page(example: Batch, orders: Tensor, answers: Mapping[str, Tensor], 
         for count in range(len(orders))
     )
     parts = [
-        elements.small(caption),
+        elements.small(f"{STORY} Press Shuffle."),
         elements.stepper("shuffles", "Shuffle", len(orders)),
         elements.switch("shuffles", readings),
         elements.row(elements.charts("shuffles", sets), elements.charts("shuffles", histories)),
@@ -91,3 +93,11 @@ def sensitivity_page(results: Sequence[tuple[str, Sensitivity]], quantity: str) 
 
     holds = "the names of the models and their output, and the outputs for one example. It holds no example itself"
     return Page("Sensitivity", elements.row(*(column(*each) for each in results)), holds)
+
+
+def figures_page(title: str, figures: Sequence[elements.Figure], notes: Sequence[str] = ()) -> Page:
+    """Any plotly figures, two in a row, below some lines of text."""
+    drawn = [elements.chart(figure, name_curves=True) for figure in figures]
+    rows = (elements.row(*drawn[start : start + 2]) for start in range(0, len(drawn), 2))
+    holds = "these figures and notes, with every name and number in them, also those that come from your own data"
+    return Page(title, elements.joined([*map(elements.notice, notes), *rows]), holds)

@@ -1,0 +1,67 @@
+"""The Share button of each page saves a file that draws by itself. test_shared_files.py checks the files' numbers."""
+
+import pytest
+from playwright.sync_api import expect
+from reading import metric, settled
+
+pytestmark = pytest.mark.slow
+
+
+def follow_share(page, tmp_path):
+    """Press Share, and open its file in the same window, with no network."""
+    page.set_viewport_size({"width": 1280, "height": 720})
+    button = page.get_by_role("button", name="Share", disabled=False)
+    expect(button).to_be_in_viewport(ratio=1)
+    settled(page)
+    with page.expect_download() as download:
+        button.click()
+    download.value.save_as(tmp_path / "shared.html")
+    page.goto((tmp_path / "shared.html").as_uri())
+    expect(page.locator("footer")).to_contain_text("This file holds")
+    for figure in page.locator("permlab-figure").all():
+        expect(figure.locator("svg").first).to_be_attached()
+
+
+@pytest.mark.parametrize(
+    ("link", "text"),
+    [
+        ("/train?run=recorded-max-mlp", "max-mlp: mlp on max"),
+        ("/train?mode=Sweep λ&task=first-large", "Train: Sweep λ"),
+        ("/runs?run=recorded-max-mlp", "Training time"),
+        ("/sensitivity?present=true", "deepsets on max"),
+        ("/lipschitz?source=[I+1]&n=3", "The worst pair found"),
+        ("/lipschitz?view=Laboratory", "Orbit distance"),
+        ("/graphs", "CSL(11, 2)"),
+        ("/audit", "Audit of the faulty model"),
+        ("/prompts", "Order matters"),
+        ("/results?table=csl", "RP-GIN"),
+    ],
+)
+def test_a_page_is_shared(page, tmp_path, link, text):
+    page.goto(link)
+    follow_share(page, tmp_path)
+    assert page.locator("permlab-figure").count() > 0
+    expect(page.locator("body")).to_contain_text(text, use_inner_text=True)
+
+
+def test_the_shared_home_page_shuffles_the_users_set_as_the_dashboard_does(page, tmp_path):
+    page.goto("/?input=1 2 3 4 5 6 7 8 50 60&shuffles=2")
+    answers = [metric(page, "perceptron answers"), metric(page, "DeepSets answers")]
+    follow_share(page, tmp_path)
+    for _ in range(2):
+        page.get_by_role("button", name="Shuffle").click()
+    expect(page.locator(".number b")).to_have_text([f"{answer:.1f}" for answer in answers])
+
+
+def test_the_shared_permutohedron_opens_as_it_was_left_and_keeps_its_past(page, tmp_path):
+    page.goto("/permutohedron?run=recorded-max-mlp&other=none&vertex=7&epsilon=0.9")
+    follow_share(page, tmp_path)
+    expect(page.get_by_label("Vertex")).to_have_value("7")
+    expect(page.get_by_role("slider", name="Distance ε")).to_have_value("0.9")
+    page.get_by_role("slider", name="Training time").fill("0")
+    expect(page.locator(".spread")).to_contain_text("step 0 ")
+
+
+def test_a_view_without_a_picture_has_nothing_to_share(page):
+    page.goto("/audit?view=Atlas")
+    expect(page.get_by_role("button", name="Share")).to_be_disabled()
