@@ -22,6 +22,8 @@ class PermlabError(ValueError):
 
 def one_of(what: str, name: object, choices: Iterable[str]) -> str:
     """Return the choice that `name` spells, whatever its letter case and whether it uses `-` or `_`."""
+    if isinstance(choices, tuple) and type(name) is str and name in choices:  # The usual case is quick.
+        return name
     known = {choice.replace("_", "-").lower(): choice for choice in choices}
     spelling = str(name).strip().replace("_", "-").lower()
     if spelling in known:
@@ -33,14 +35,14 @@ def one_of(what: str, name: object, choices: Iterable[str]) -> str:
 
 def whole_number(what: str, value: object, least: int, most: int) -> int:
     """Return `value` if it is an integer from `least` to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or not least <= int(value) <= most:
         raise PermlabError(f"{what} is {value!r}; pass a whole number from {least:,} to {most:,}")
     return int(value)
 
 
 def number(what: str, value: object, *, positive: bool = False, most: float = math.inf) -> float:
     """Return `value` if it is a finite number from 0 (or above 0, if `positive`) to `most`."""
-    if isinstance(value, Real) and not isinstance(value, bool):
+    if isinstance(value, (float, Real)) and not isinstance(value, bool):
         result = float(value)
         if math.isfinite(result) and (result > 0 if positive else result >= 0) and result <= most:
             return result

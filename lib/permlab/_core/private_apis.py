@@ -69,6 +69,11 @@ def uncompiled(model: Any) -> Any:
     return dict(model.named_children()).get("_orig_mod", model) if isinstance(model, nn.Module) else model
 
 
+def table_of_buffers(layer: nn.Module) -> dict[str, Tensor | None]:
+    """A layer's own buffers by name, in the dictionary to which `register_buffer` adds."""
+    return layer._buffers
+
+
 def replace_buffers(layer: nn.Module, replacement: Callable[[Tensor], Tensor]) -> None:
     """Give a layer a new table of buffers. Its earlier table is unchanged, and may be put back into `vars(layer)`."""
     vars(layer)["_buffers"] = {

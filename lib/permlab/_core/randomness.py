@@ -3,7 +3,7 @@
 import random
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,19 +19,22 @@ def borrowed_generators(seed: int | None = None) -> Iterator[None]:
     With a seed, they start from that seed. Without one, they go on from their present state, so that two blocks in
     a row draw the same numbers.
     """
-    with _LOCK, ExitStack() as restore:
-        restore.callback(random.setstate, random.getstate())
-        state: Any = np.random.get_state(legacy=False)
-        if "key" in state["state"]:  # NumPy reads a list back much faster than an array.
-            state["state"]["key"] = state["state"]["key"].tolist()
-        restore.callback(np.random.set_state, state)
-        for generator in _torch_generators():
-            restore.callback(generator.set_state, generator.get_state())
-        if torch.backends.mps.is_available():
-            restore.callback(torch.mps.set_rng_state, torch.mps.get_rng_state())
-        if seed is not None:
-            seed_generators(seed)
-        yield
+    with _LOCK:
+        of_python, generators, of_torch = random.getstate(), _torch_generators(), generator_states()
+        of_numpy: Any = np.random.get_state(legacy=False)
+        if "key" in of_numpy["state"]:  # NumPy reads a list back much faster than an array.
+            of_numpy["state"]["key"] = of_numpy["state"]["key"].tolist()
+        try:
+            if seed is not None:
+                seed_generators(seed)
+            yield
+        finally:
+            random.setstate(of_python)
+            np.random.set_state(of_numpy)
+            for generator, state in zip(generators, of_torch, strict=False):
+                generator.set_state(state)
+            if torch.backends.mps.is_available():
+                torch.mps.set_rng_state(of_torch[-1])
 
 
 def seed_generators(seed: int) -> None:

@@ -39,8 +39,9 @@ def as_mask(mask: Any, shape: tuple[int, ...], device: torch.device) -> Tensor:
             f"mask has shape {tuple(result.shape)} but x holds sets of {shape[-1]} elements; "
             f"pass a mask of shape {tuple(shape)}"
         )
-    has_values = not torch.compiler.is_compiling()
-    if result.dtype != torch.bool and has_values and not ((result == 0) | (result == 1)).all():
+    if result.dtype == torch.bool and result.device == device:
+        return result
+    if result.dtype != torch.bool and not torch.compiler.is_compiling() and not ((result == 0) | (result == 1)).all():
         raise PermlabError("mask holds values other than 0 and 1; pass True at real elements, False at padding")
     return result.to(device, torch.bool)
 

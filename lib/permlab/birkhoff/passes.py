@@ -144,13 +144,19 @@ class Passes(Subject):
 
     def _measured(self, inputs: Any, runs: Any) -> tuple[Any, Any]:
         model, call = self.model, super().call
-        with differentiable(model), nullcontext() if runs is model else temporarily(self, model=runs):
+        is_on_cpu = isinstance(inputs, Batch) and inputs.x.is_cpu and not torch.cuda.is_initialized()
+        with (
+            nullcontext() if is_on_cpu else differentiable(model),
+            nullcontext() if runs is model else temporarily(self, model=runs),
+        ):
             if self.layer is None:
                 outputs = call(inputs)
                 return outputs, outputs
             return layer_output(model, self.layer, lambda: call(inputs))
 
     def _with_stand_ins(self, replaced: dict[str, Tensor]) -> Any:
+        if not (replaced or self.widened):
+            return self.model
         # A tensor may have several names. It gets the same replacement under all of them.
         widened_buffers = (id(buffer) for buffer in self.buffers.values() if id(buffer) in self.widened)
         by_id = self.widened | {key: self.widened[key].clone() for key in widened_buffers}
@@ -161,4 +167,4 @@ class Passes(Subject):
         def call(*args: Any, **kwargs: Any) -> Any:
             return torch.func.functional_call(model, stand_ins, args, kwargs, tie_weights=False)
 
-        return call if stand_ins else model
+        return call

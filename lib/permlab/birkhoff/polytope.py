@@ -93,11 +93,11 @@ def random_swap_orders(mask: Tensor, *, seed: Seed = 0) -> Tensor:
     A set of fewer than two elements gets the identity.
     """
     batch, n = mask.shape
-    order = torch.arange(n, device=mask.device).repeat(batch, 1)
-    rank = shuffling_orders(mask, seed=seed).masked_fill(~mask, n)
-    pair = rank.argsort(-1)[:, :2]
+    order, rank = torch.arange(n, device=mask.device).expand(batch, n), shuffling_orders(mask, seed=seed)
+    is_full = mask.is_cpu and mask.all()
+    pair = (rank if is_full else rank.masked_fill(~mask, n)).argsort(-1)[:, :2]
     swapped = order.scatter(1, pair, pair.flip(1))
-    return torch.where(mask.sum(1, keepdim=True) > 1, swapped, order)
+    return swapped if is_full else torch.where(mask.sum(1, keepdim=True) > 1, swapped, order)
 
 
 def tangent(inputs: Batch | ArrayLike, step: ArrayLike) -> Batch | Tensor:

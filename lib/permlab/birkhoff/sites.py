@@ -49,7 +49,8 @@ class Site:
         self.on = declared_encoding(model) if on == "auto" else on
         if self.on == "input":
             batch.require_mixable()
-            self.batch = self.batch.with_values(*(value.to(self.batch.x.dtype) for value in self.batch.values))
+            if any(value.dtype != self.batch.x.dtype for value in self.batch.values):
+                self.batch = self.batch.with_values(*(value.to(self.batch.x.dtype) for value in self.batch.values))
         elif self.on not in self.tensors:
             self.on = layer_name(model, self.on, ("input", *self.tensors))
         self.moves_weights = self.on in self.tensors
@@ -233,7 +234,7 @@ class _NoCheckpoint(TorchFunctionMode):
 def declared_encoding(model: Any) -> str:
     """`positional_encoding` may be a name, a parameter or buffer, or a module that holds exactly one."""
     declared = getattr(model, "positional_encoding", None)
-    if isinstance(declared, str) or not isinstance(model, nn.Module):
+    if declared is None or isinstance(declared, str) or not isinstance(model, nn.Module):
         return declared if isinstance(declared, str) else "input"
     named = chain(model.named_parameters(), model.named_buffers())
     held = [name for name, _ in named if name.partition(".")[0] == "positional_encoding"]

@@ -87,7 +87,7 @@ def _term(site: Site, style: str, start: Tensor, steps: Tensor, change: Tensor) 
     length = distance_from_identity(steps).to(change.dtype)
     scale = (length > 0) / length.clamp_min(1e-12)
     if style == "finite-differences":
-        return (change - site.expected(start, steps)).norm(dim=1) * scale
+        return torch.linalg.vector_norm(change - site.expected(start, steps), dim=1) * scale
     if style == "tangent-prop":
         if site.has_equivariant_output:
             values = start.to(change.dtype)

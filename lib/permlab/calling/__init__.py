@@ -3,6 +3,7 @@
 | Module | Job |
 |---|---|
 | `subject` | `Subject`, through which everything calls a user's model |
+| `styles` | The search for a way to call a model, which the audit and the diagnoses share |
 | `arrays` | Arguments in the array library that the model is written for |
 | `padding`, `padding_trials` | How a model takes the padding of `Sets` and `Graphs`; finding that by experiment |
 | `reordering` | Reordering a whole batch and its outputs in one step, with gradients |

@@ -12,6 +12,7 @@ from permlab.calling.actions import transformed
 from permlab.calling.declarations import BATCH, OTHER, XYZ, Lengths, Mask, Points, Vectors, own_names
 from permlab.calling.schema import Field, Schema
 from permlab.symmetry import Motion
+from permlab.symmetry.orders import with_padding_in_place
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,10 +168,9 @@ class Example:
 
     def reordered(self, axis: str, order: Tensor) -> Self:
         """The real elements in another order. Padding stays where it is."""
-        if len(order) == self.width(axis):
-            return self.take(axis, order)
-        places = self.places(axis)
-        return self.take(axis, torch.arange(self.width(axis)).index_put((places,), places[order]))
+        if len(order) != self.width(axis):
+            order = with_padding_in_place(order, self.places(axis), self.width(axis))
+        return self.take(axis, order)
 
     def shuffled(self, generator: torch.Generator) -> Self:
         """The real elements in a drawn order, along every axis that is not ordered."""

@@ -14,7 +14,7 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from permlab._core import PermlabError, temporarily
 from permlab._core.checkpoints import has_reentrant_checkpoint, repeat_within, will_run_again
 from permlab._core.nested import tensors_in
-from permlab._core.private_apis import is_batch_norm, replace_buffers
+from permlab._core.private_apis import is_batch_norm, replace_buffers, table_of_buffers
 from permlab.calling.outputs import leaves_of
 from permlab.calling.sandbox import Snapshot
 
@@ -150,7 +150,10 @@ class _SavedState(ExitStack):
         elif not type(layer).__module__.startswith(_PARALLEL):
             state = vars(layer)
             self._attributes.hold(state)
-            replace_buffers(layer, self._copy)
+            if table_of_buffers(layer):
+                replace_buffers(layer, self._copy)
+            else:  # Then usually nothing at all has to be put back.
+                self._attributes.hold(table_of_buffers(layer))
             for name in state.keys() - _OF_EVERY_MODULE:
                 if type(state[name]) in _CONTAINERS:
                     self._attributes.hold(state[name])
@@ -172,7 +175,7 @@ def _require_no_checkpoint(layer: nn.Module, *_: Any) -> None:
 def _empty_caches(layer: nn.Module) -> bool:
     """Empty the attributes that are called a cache and hold tensors, and say whether there were any."""
     state = vars(layer)
-    names = [name for name in state.keys() - _OF_EVERY_MODULE if "cache" in name and tensors_in(state[name])]
+    names = [name for name in state if "cache" in name and tensors_in(state[name])]
     if not names or layer in _NEED_THEIR_CACHES:
         return False
     state.update({name: type(state[name])() if type(state[name]) in _CONTAINERS else None for name in names})

@@ -47,24 +47,6 @@ class Declared:
     assume: str | None = None
 
 
-@dataclass(frozen=True)
-class CallStyle:
-    """One way of calling a model."""
-
-    conversion: Conversion
-    dtype: torch.dtype | None = None
-    """What floating-point inputs are cast to. None leaves them as they are."""
-    gradients: bool = False
-    """Whether autograd is on, for a model that differentiates inside its forward pass."""
-    wide: bool = False
-    """Whether the weights and all operations are in float64."""
-    pretend: torch.dtype | None = None
-    """The type that float64 tensors report, for code that checks the type of its tensors."""
-
-    def cast(self, values: Tensor) -> Tensor:
-        return values.to(self.dtype) if self.dtype and values.is_floating_point() else values
-
-
 class Subject:
     """A model and a batch, read once.
 

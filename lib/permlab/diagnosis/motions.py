@@ -57,6 +57,11 @@ class Poses:
         """An equal share of the motions for each of these examples."""
         return cls(torch.tensor(rows).repeat_interleave(len(motions) // len(rows)), motions)
 
+    @property
+    def row(self) -> int:
+        """The example that the first one acts on."""
+        return int(self.rows[0])
+
     def __len__(self) -> int:
         return len(self.motions)
 

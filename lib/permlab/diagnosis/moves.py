@@ -1,7 +1,7 @@
 """The rearrangements that a diagnosis tries: orders of an example, or weighted means of orders."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from permlab._core import moved, one_of
 from permlab.calling import Example, Structure
 from permlab.symmetry.batches import Batch
-from permlab.symmetry.orders import all_orders
+from permlab.symmetry.orders import all_orders, with_padding_in_place
 
 every_order = lru_cache(maxsize=8)(all_orders)
 """`all_orders`, kept for the next diagnosis. The result must not be changed."""
@@ -27,6 +27,11 @@ class Moves:
     positions: Tensor | None = None
     """The k positions on which the matrices act."""
 
+    @cached_property
+    def row(self) -> int:
+        """The example that the first one acts on."""
+        return int(self.rows[0])
+
     def __len__(self) -> int:
         return self.rows.shape[0]
 
@@ -39,20 +44,18 @@ class Moves:
         identity = torch.arange(n) if self.positions is None else torch.eye(n, dtype=self.values.dtype)
         return replace(self, values=identity.expand_as(self.values))
 
-    def on_batch(self, batch: Batch, places: Tensor | None, trimmed: bool) -> Batch:
-        """A dense batch with one example for each move. Padding that is not `trimmed` stays where it is.
+    def on_batch(self, batch: Batch, size: int, places: Tensor | None = None) -> Batch:
+        """A dense batch with one example for each move. Those examples have `size` real elements.
 
         Args:
-            places: `(m, n)`: where the real elements of each move's example stand. It is None without padding.
+            places: `(m, size)`: where the real elements stand, if the padding between them is to stay. Otherwise
+                the real elements come first in `batch`, and the padding is left out.
         """
         if self.positions is None:
-            picks = self.values if places is None else places.gather(1, self.values)
-            if places is not None and not trimmed:
-                picks = torch.arange(batch.n).expand(len(self), -1).scatter(1, places, picks)
+            picks = self.values if places is None else with_padding_in_place(self.values, places, batch.n)
             return batch.select(self.rows, picks)
-        kept = places[:1] if places is not None and trimmed else torch.arange(batch.n)[None]
-        positions = self.positions if places is None or trimmed else places[0, self.positions]
-        given = batch.select(self.rows, kept)
+        positions = self.positions if places is None else places[0, self.positions]
+        given = batch.select(self.rows, torch.arange(size if places is None else batch.n)[None])
         x, *adj = (_mixed(each, 1, positions, self.values) for each in given.values)
         return given.with_values(x, *(_mixed(each, 2, positions, self.values) for each in adj))
 

@@ -4,6 +4,7 @@ The figures are those of a plain loop, which runs one example alone and without 
 another. Many orders share a call only where a comparison with that loop shows the same outputs.
 """
 
+import math
 import random
 import re
 import sys
@@ -11,30 +12,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, borrowed_generators, whole_number
+from permlab._core import PermlabError, borrowed_generators, temporarily, whole_number
 from permlab.calling import (
     Declared,
     Example,
     Examples,
     Leaves,
     Structure,
-    Subject,
     as_real,
     is_plain_batch,
     named_leaves,
 )
 from permlab.calling.isolation import is_built_in
 from permlab.calling.kinds import read_inputs
-from permlab.calling.padding import Padding
+from permlab.calling.padding import Padding, named_padding
 from permlab.calling.sandbox import Sandbox
-from permlab.calling.subject import CallStyle
+from permlab.calling.styles import CallStyle, StyledSubject, call_styles
 from permlab.calling.unmasked import has_run
 from permlab.diagnosis.moves import Moves, axis_to_reorder
 from permlab.symmetry.batches import Batch, Sets, first_weight, on_model_device, real_first
@@ -62,6 +61,8 @@ class Manner:
     draws: bool = False
     """Whether a call draws random numbers."""
     padding: Padding | None = None
+    without_padding: Padding | None = None
+    """How the model is told that nothing is padding, if a short trial has shown that."""
     together: dict[bool, bool] = field(default_factory=dict)
     """Whether the orders may share a call: under False those of one example, and under True those of several."""
     most_at_once: int = sys.maxsize
@@ -70,7 +71,7 @@ class Manner:
     """Whether the model is trained between two measurements. It then always gets a sandbox."""
 
 
-class Orbits(Subject):
+class Orbits(StyledSubject):
     """A subject whose examples are rearranged. It runs inside `with orbits.running()`."""
 
     def __init__(self, model: Any, inputs: Any, manner: Manner) -> None:
@@ -90,7 +91,18 @@ class Orbits(Subject):
         self._is_unmasked = real is None and has_run(self.batch.x, model) and self._whole.schema.axes["n"].unmasked
         real = self._whole.real("n", len(self.batch)) if self._is_unmasked else real
         self.sizes = [self.batch.n] * len(self.batch) if real is None else real.sum(1).tolist()
-        self._places = None if real is None else real_first(real.cpu())
+        self._real = real
+
+    @cached_property
+    def _trimmed(self) -> Batch:
+        """The dense batch with its padding last."""
+        assert self.batch is not None
+        return self.batch.trimmed()
+
+    @cached_property
+    def _places(self) -> Tensor | None:
+        """The positions of each example of a padded dense batch, with those of the real elements first."""
+        return None if self._real is None else real_first(self._real.cpu())
 
     @cached_property
     def _whole(self) -> Structure:
@@ -133,7 +145,7 @@ class Orbits(Subject):
         is_quiet = is_quiet and not any(layer.training for layer in self.model.modules())
         with nullcontext(Sandbox(copies=False)) if is_quiet else self.sandboxed() as self.sandbox, torch.no_grad():
             if manner.style:
-                self._prepare()
+                self.use(manner.style)
             with nullcontext() if is_module else self.sandbox.adopting():
                 yield self
 
@@ -146,12 +158,12 @@ class Orbits(Subject):
 
         Rows that belong to elements are lined up by element. For an `entry` after mixing, they are summed.
         """
-        self._sums, size = entry is not None and moves.positions is not None, self.at_once(int(moves.rows[0]))
+        self._sums, size = entry is not None and moves.positions is not None, self.at_once(moves.row)
         if len(moves) <= size:
             outputs = self._quickly(moves)
         else:
             outputs = torch.cat([self._quickly(moves[start : start + size]) for start in range(0, len(moves), size)])
-        if not np.isfinite(_as_numbers(outputs)).all():
+        if not (math.isfinite(outputs.sum().item()) or outputs.isfinite().all()):  # The first test is the quicker one.
             raise PermlabError("the model returned NaN or infinity for this input; try less extreme values")
         return outputs if entry is None else outputs[:, whole_number("entry", entry, 0, outputs.shape[1] - 1), None]
 
@@ -160,10 +172,10 @@ class Orbits(Subject):
         manner = self.manner
         if manner.together.get(True):
             return self._shared(moves)
-        if (several := int(moves.rows[0]) != int(moves.rows[-1])) in manner.together:
+        if (several := moves.row != int(moves.rows[-1])) in manner.together:
             return self._shared(moves) if manner.together[several] else self._loop(moves)
         first = self._loop(moves[:1]) if manner.style else self._first_call(moves[:1])
-        self._reset()
+        self.undo()
         count = _COMPARED_IF_SUSPECT if manner.stateful or manner.draws else _COMPARED
         with suppress(Exception):  # The loop is always right, and it raises any error that is the model's own.
             # The output that is farthest from the first is compared too, since two equal outputs would show less.
@@ -202,52 +214,46 @@ class Orbits(Subject):
         for index in indices or range(len(moves)):
             move = moves[index : index + 1]
             if self.manner.drifts:
-                self._reset()
-            elif self.manner.stateful and row != (row := int(move.rows)):
+                self.undo()
+            elif self.manner.stateful and row != (row := move.row):
                 self._shared(move.undone())
             outputs.append(self._read(move))
         return torch.cat(outputs)
 
     def _shared(self, moves: Moves) -> Tensor:
         if self.manner.stateful:
-            self._reset()
+            self.undo()
         return self._read(moves)
 
     def _first_call(self, move: Moves) -> Tensor:
         """Find a manner in which the model runs. If there is none, raise the error of the most usual one."""
-        manner, weight, errors = self.manner, self._weight(), []
+        manner, weight, errors = self.manner, self._weight(), list[Exception]()
         own = [] if weight is None else [weight.dtype]
         dtypes = own if own and first_weight(self.model) is not None else [None, *own]
+
+        def attempt() -> Tensor:  # For a function, `running` already adopts the modules that it calls.
+            with self.sandbox.adopting() if isinstance(self.model, nn.Module) else nullcontext():
+                return self._read(move)
+
         # Padding without a mask stays in place, as it does in the audit.
-        for manner.place, gradients, dtype, conversion in product(
-            _PLACES[self._is_unmasked :], (False, True), dtypes, self._libraries
-        ):
-            manner.style = CallStyle(conversion, dtype, gradients)
-            self._prepare()
-            try:
-                with self.sandbox.adopting():
-                    outputs = self._read(move)
-            except Exception as error:
-                errors.append(error)
-                self._reset()
-            else:
-                manner.draws, manner.padding = _next_draws() != _first_draws(), self.padding
+        for manner.place in _PLACES[self._is_unmasked :]:
+            if (outputs := self.search(call_styles(self._libraries, dtypes), attempt, Exception)) is not None:
+                manner.style, manner.padding, manner.draws = self.style, self.padding, _next_draws() != _first_draws()
                 return outputs
-        manner.style = None
+            errors += self.problems.values()
         raise errors[0]
 
     def _weight(self) -> Tensor | None:
         """One weight of the modules that the model uses, if they have any. It shows their precision."""
         return next((each for each in map(first_weight, self.sandbox.layers) if each is not None), None)
 
-    def _reset(self) -> None:
+    def undo(self) -> None:
         self.manner.stateful |= self.sandbox.reset()
 
-    def _prepare(self) -> None:
-        """Forget what was learnt in another manner."""
-        assert self.manner.style is not None
-        self.style, self.padding = self.manner.style, self.manner.padding
-        self.conversions, self._reads_dense = [self.style.conversion], self.manner.place != "in its batch"
+    def use(self, style: CallStyle) -> None:
+        """What was learnt in another style is forgotten."""
+        super().use(style)
+        self.padding, self._reads_dense = self.manner.padding, self.manner.place != "in its batch"
         for name in ("outputs",) if self.batch is None else ("outputs", "structure"):
             vars(self).pop(name, None)
 
@@ -264,29 +270,46 @@ class Orbits(Subject):
     def find_outputs(self, answer: Leaves, declared: Declared) -> Any:
         self.structure.default_output = None
         outputs = super().find_outputs(answer, declared)
-        self._reset()
+        self.undo()
         return outputs
 
     def leaves(self, examples: Examples, fresh: bool = True) -> Leaves:
         """With `fresh`, what the last call left in the model is undone first."""
         if fresh:
-            self._reset()
+            self.undo()
         return super().leaves(tuple(example.map(self.style.cast) for example in examples))
 
     def leaves_in_trial(self, batch: Batch) -> Leaves:
-        self._reset()
+        self.undo()
         return dict(named_leaves(self.call(batch.with_values(*map(Tensor.clone, batch.values))), numbers=True))
 
-    def call(self, inputs: Any) -> Any:
-        with torch.set_grad_enabled(self.style.gradients or torch.is_grad_enabled()):
-            return super().call(inputs)
+    def settle_padding(self, batch: Batch) -> Padding:
+        """A batch without padding needs only a short trial. The long ones wait until some batch has padding."""
+        manner = self.manner
+        if self.doubts_mask and batch.real.all():
+            manner.without_padding = manner.without_padding or self._short_trial(batch)
+            if manner.without_padding:
+                return manner.without_padding
+        found = super().settle_padding(batch)
+        manner.padding = self.padding if manner.style else None
+        return found
+
+    def _short_trial(self, batch: Batch) -> Padding | None:
+        """The padding as the names say, if a mask that hides nothing then equals no mask, and its opposite does not."""
+        named = named_padding(self.model, len(batch.values))
+        with temporarily(self, padding=named), suppress(Exception):  # The long trials then decide.
+            batches = (type(batch)(*[*batch.values, mask]) for mask in (~batch.real, None, batch.real))
+            hidden, unmasked, shown = ([*map(Tensor.clone, self.leaves_in_trial(each).values())] for each in batches)
+            if all(map(torch.equal, unmasked, shown)) and not all(map(torch.equal, hidden, shown)):
+                return named
+        return None
 
     def _read(self, moves: Moves) -> Tensor:
         """The flat outputs of one call."""
         if self.batch is not None and self._reads_dense and (rows := self._read_dense(self.batch, moves)) is not None:
             return rows
         self._reads_dense = False
-        outputs, row = self.outputs, int(moves.rows[0])
+        outputs, row = self.outputs, moves.row
         given = [self._examples[row] for row in moves.rows.tolist()]
         if self.manner.place == "trimmed":
             given = list(map({each: each.trimmed() for each in set(given)}.__getitem__, given))
@@ -302,17 +325,20 @@ class Orbits(Subject):
 
     def _read_dense(self, batch: Batch, moves: Moves) -> Tensor | None:
         """The same for a dense batch, or None for unusual axes. `outputs` is asked only where a shape leaves doubt."""
-        trimmed, count, size, parts = self.manner.place == "trimmed", len(moves), self.sizes[int(moves.rows[0])], []
-        places = None if self._places is None else self._places[:, :size].index_select(0, moves.rows)
-        moved = moves.on_batch(batch, places, trimmed)
-        if any(each.dtype != self.style.dtype for each in moved.values if self.style.dtype):
+        count, size, parts, places = len(moves), self.sizes[moves.row], [], None
+        if self.manner.place == "trimmed":
+            batch = self._trimmed
+        elif self._places is not None:
+            places = self._places[moves.rows, :size]
+        moved = moves.on_batch(batch, size, places)
+        if self.style.dtype and any(each.dtype != self.style.dtype for each in moved.values):
             moved = moved.with_values(*map(self.style.cast, moved.values))
         for path, leaf in named_leaves(self.call(moved), numbers=True):
             if leaf.shape[:1] != (count,) or not {moved.n, size}.isdisjoint(leaf.shape[1:]):
                 spec = str(self.outputs.declared[path])
                 if re.fullmatch("b n( _)*", spec) and moves.positions is None and leaf.shape[1] == moved.n:
                     back = moves.values.argsort(1)
-                    back = back if places is None or trimmed else places.gather(1, back)
+                    back = back if places is None else places.gather(1, back)
                     leaf = Sets(leaf).select(torch.arange(count), back).x
                 elif not re.fullmatch("b( _)*", spec):
                     return None
@@ -322,7 +348,7 @@ class Orbits(Subject):
 
 def _as_numbers(outputs: Tensor) -> np.ndarray:
     """In float64. On small arrays, NumPy is several times as fast as torch."""
-    return outputs.double().numpy(force=True)
+    return outputs.detach().double().numpy()
 
 
 def _next_draws() -> tuple[float, ...]:

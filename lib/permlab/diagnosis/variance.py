@@ -1,7 +1,7 @@
 """Orbit variance: how much a model's output varies over the orders of one input."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ from permlab.symmetry.orders import MAX_ORDERS, random_orders
 
 SAMPLED_MOTIONS = 100
 """The default size of the sample from a group that is not finite."""
+_MOVES_IN_A_ROW = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +102,9 @@ def orbit_variance(
         samples = samples or SAMPLED_MOTIONS
     values, plan = np.zeros(len(orbits.sizes)), planned_moves(orbits, samples, as_generator(seed))
     with orbits.running():
-        for rows, moves in plan:
-            outputs = orbits.run(moves).double()
+        for rows, outputs in _outputs_of(orbits, plan):
             if sums_over_pairs and outputs.shape[-1] > 1:
-                outputs = torch.nn.functional.normalize(outputs, dim=-1)
+                outputs = torch.nn.functional.normalize(outputs.double(), dim=-1)
             values[rows] = variances_of(outputs, len(rows), bool(samples))
     variances = torch.from_numpy(values)
     if isinstance(orbits, MotionOrbits):
@@ -113,6 +113,20 @@ def orbit_variance(
         # (n!)² overflows from n = 99, so the product is taken in logarithms, where a variance of 0 stays 0.
         variances = 2 * (variances.log() + 2 * torch.lgamma(torch.tensor(orbits.sizes).double() + 1)).exp()
     return OrbitVariance(variances, samples)
+
+
+def _outputs_of(orbits: Orbits, plan: Iterable[tuple[list[int], Any]]) -> Iterator[tuple[list[int], Tensor]]:
+    """The examples of each step of a plan, with their outputs.
+
+    Small steps run in a row, with no other work between them. That keeps the model in the processor's cache.
+    """
+    steps, count = [], 0
+    for rows, moves in plan:
+        steps.append((rows, moves))
+        if (count := count + len(moves)) >= _MOVES_IN_A_ROW:
+            yield from [(rows, orbits.run(moves)) for rows, moves in steps]
+            steps, count = [], 0
+    yield from [(rows, orbits.run(moves)) for rows, moves in steps]
 
 
 def planned_moves(
@@ -152,10 +166,8 @@ def _planned_poses(
 
 def variances_of(outputs: Tensor, examples: int, is_sample: bool) -> np.ndarray:
     """One variance for each example, from flat outputs that hold equally many rows for one example after another."""
-    changes = outputs.double().numpy(force=True).reshape(examples, len(outputs) // examples, -1)
-    changes = changes - changes[:, :1]  # Equal outputs then give exactly 0.
-    changes -= changes.sum(1, keepdims=True) / changes.shape[1]
-    return (changes * changes).sum((1, 2)) / (changes.shape[1] - is_sample)
+    by_example = outputs.detach().double().reshape(examples, -1, outputs.shape[1])
+    return by_example.var(1, correction=int(is_sample)).sum(1).numpy()
 
 
 def encoding_variance(encoding: ArrayLike) -> float:

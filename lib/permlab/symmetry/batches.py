@@ -65,7 +65,7 @@ class Batch:
         return self.mask
 
     def __len__(self) -> int:
-        return len(self.x)
+        return self.x.shape[0]
 
     def __getitem__(self, index: int | slice | Tensor | list[int]) -> Self:
         """Select examples. The result is always a batch."""
@@ -96,12 +96,12 @@ class Batch:
                 f"orders has shape {tuple(orders.shape)} but each example has {self.n} elements; "
                 f"pass shape ({self.n},) or ({len(self)}, {self.n})"
             )
-        return self.select(torch.arange(len(self), device=self.x.device), torch.atleast_2d(orders))
+        return self.select(torch.arange(len(self), device=self.x.device), orders if orders.ndim == 2 else orders[None])
 
     def select(self, rows: Tensor, picks: Tensor) -> Self:
         """A batch whose example i holds the elements `picks[i]` of example `rows[i]`, and the edges between them."""
-        rows, picks = rows.to(self.x.device)[:, None], picks.to(self.x.device)
         x, *adjacency = self.values
+        rows, picks = rows.to(x.device).unsqueeze(1), picks.to(x.device)
         edges = (_edges_between(adj, rows, picks) for adj in adjacency)
         return self._make(x[rows, picks], *edges, None if self.mask is None else self.mask[rows, picks])
 

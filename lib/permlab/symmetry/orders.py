@@ -74,6 +74,12 @@ def orders_by_key(keys: Tensor, mask: Tensor | None) -> Tensor:
     return ascending.scatter(-1, real_first(mask), ascending)
 
 
+def with_padding_in_place(orders: Tensor, places: Tensor, n: int) -> Tensor:
+    """Orders of all `n` positions, from `(..., k)` orders of the k real elements and the places where those stand."""
+    unmoved = torch.arange(n, device=places.device).expand(*orders.shape[:-1], n)
+    return unmoved.scatter(-1, places, places.gather(-1, orders))
+
+
 def shuffled(inputs: Shuffled, *, seed: Seed | None = None) -> Shuffled:
     """Put each example in its own uniformly drawn order. To do so in each step of training is called π-SGD.
 

@@ -25,9 +25,9 @@ from permlab.calling import (
     Unreadable,
     named_leaves,
 )
-from permlab.calling.arrays import Arguments, Conversion
+from permlab.calling.arrays import Arguments
 from permlab.calling.sandbox import Sandbox
-from permlab.calling.subject import CallStyle
+from permlab.calling.styles import CallStyle, StyledSubject, call_styles
 
 _NAN = "the model returned NaN from finite input"
 _OPERATIONS_PER_EXAMPLE = 5
@@ -46,7 +46,7 @@ class NotRun(Exception):
     """The model raised, or its answer cannot be read."""
 
 
-class AuditedSubject(Subject):
+class AuditedSubject(StyledSubject):
     """Calls the model in the highest precision that it allows, and counts the cost of each call.
 
     Args:
@@ -149,35 +149,38 @@ class AuditedSubject(Subject):
 
     def _find_style(self) -> Outputs:
         """Choose the most precise way in which the model runs on the given inputs, and learn to read its outputs."""
-        styles = [style for conversion in self.conversions for style in _styles(conversion, self.dtype)]
         usual = CallStyle(self.conversions[0], self.dtype)
-        problems: dict[CallStyle, Exception] = {}
-        for style in styles:
-            self._use(style)
-            try:
-                self.sandbox.load(style.wide)
-                self.sandbox.reset()
-                with self.sandbox.adopting():
-                    answer = self.leaves(self.given)
-                self.given_cost = self.cost
-                self.outputs = self.find_outputs(answer, self.declared)
-                with self.budget.until_stopped():
-                    self._read(answer, self.given)
-                return self.outputs
-            except (NotRun, TypeError) as problem:  # A device without float64 raises TypeError.
-                problems[style] = problem
-                self.arithmetic.narrow_survivors(self.dtype)
-            except OutOfCalls as stop:
-                last = f", and on the last call {list(problems.values())[-1]}" if problems else ""
-                raise PermlabError(f"{stop} before the model had run{last}; allow more calls") from None
+        styles = call_styles(self.conversions, [None, self.dtype], widened=self.dtype)
+        try:  # A device without float64 raises TypeError.
+            if outputs := self.search(styles, self._first_call, (NotRun, TypeError)):
+                return outputs
+        except OutOfCalls as stop:
+            last = f", and on the last call {list(self.problems.values())[-1]}" if self.problems else ""
+            raise PermlabError(f"{stop} before the model had run{last}; allow more calls") from None
         # Report a style in which the model ran and gave a bad answer, if there is one. An exception may come from
         # the style itself, and then tells the user nothing.
+        problems = self.problems
         answered = (style for style, each in problems.items() if isinstance(each, NotRun) and each.__cause__ is None)
         style = next(answered, usual)
         raise self._refusal(style, problems[style]) from problems[style].__cause__
 
-    def _use(self, style: CallStyle) -> None:
-        self.style, self.arithmetic, self._coarsest = style, Arithmetic(style.wide, style.pretend), 0.0
+    def _first_call(self) -> Outputs:
+        self.sandbox.reset()
+        with self.sandbox.adopting():
+            answer = self.leaves(self.given)
+        self.given_cost = self.cost
+        self.outputs = self.find_outputs(answer, self.declared)
+        with self.budget.until_stopped():
+            self._read(answer, self.given)
+        return self.outputs
+
+    def undo(self) -> None:
+        self.arithmetic.narrow_survivors(self.dtype)
+        super().undo()
+
+    def use(self, style: CallStyle) -> None:
+        super().use(style)
+        self.arithmetic, self._coarsest = Arithmetic(style.wide, style.pretend), 0.0
         self.precision = torch.float64 if style.wide else self.dtype
 
     def _refusal(self, style: CallStyle, problem: Exception) -> PermlabError:
@@ -203,7 +206,7 @@ class AuditedSubject(Subject):
                     require_finite(example.trimmed().tensors[key], f"{key} of example {example.name}")
 
     def _runs_unpadded(self, style: CallStyle) -> bool:
-        self._use(style)
+        self.use(style)
         bare = [example.trimmed() for example in self.given if example.trimmed() is not example]
         try:
             return bool([self.run((example,)) for example in bare[:_EXAMPLES_TRIED_UNPADDED]])
@@ -249,14 +252,14 @@ class AuditedSubject(Subject):
         self.sandbox.load(self.style.wide, self._nudge)
         if fresh:
             self.sandbox.reset()
-        inputs, self.conversions = self.structure.join(tuple(map(self._prepared, examples))), [self.style.conversion]
+        inputs = self.structure.join(tuple(map(self._prepared, examples)))
         if self.noise is not None:
             self.sandbox.seed(self.noise)
         meter, python = self.arithmetic, PythonWork()
         meter.start(dropout=self.noise is None)
         counting = python.counting() if self.leaves_torch else nullcontext()
         try:
-            with torch.set_grad_enabled(self.style.gradients or keep_graph), meter, counting:
+            with torch.set_grad_enabled(keep_graph), meter, counting:
                 result = self.call(inputs)
         except Exception as error:
             raise NotRun(f"the model raised {_in_short(error)}") from error
@@ -362,13 +365,6 @@ def examined(
             yield audited
         finally:
             audited.arithmetic.narrow_survivors(audited.dtype)
-
-
-def _styles(conversion: Conversion, dtype: torch.dtype) -> list[CallStyle]:
-    """The ways to call a model whose own precision is `dtype`, with the most precise first."""
-    wide = CallStyle(conversion, torch.float64, wide=True)
-    in_torch = [] if conversion.leaves_torch else [replace(wide, pretend=dtype), replace(wide, gradients=True)]
-    return [wide, *in_torch, CallStyle(conversion, None), CallStyle(conversion, dtype)]
 
 
 def _is_float(value: Any) -> bool:

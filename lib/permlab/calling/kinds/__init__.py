@@ -3,6 +3,8 @@
 import pkgutil
 from typing import Any
 
+from torch import Tensor
+
 from permlab._core import PermlabError
 from permlab.calling.arrays import Arguments, is_table
 from permlab.calling.coordinates import with_geometry
@@ -48,6 +50,8 @@ def arguments_of(inputs: Any, model: Any = None) -> Arguments:
 
 def is_plain_batch(inputs: Any) -> bool:
     """Whether the inputs are `Sets`, `Graphs` or one array."""
+    if type(inputs) is Tensor:
+        return True
     return _kind_of(inputs) is Tensors and not (is_several(inputs) or is_table(inputs) or is_ragged(inputs))
 
 
