@@ -13,7 +13,7 @@ from permlab.userdata.failures import about, damage
 from permlab.userdata.grouping import Grouped
 from permlab.userdata.json_files import json_records
 from permlab.userdata.names import PARTS, listed, natural_order
-from permlab.userdata.tables import as_text
+from permlab.userdata.text_tables import as_text
 
 _CLOUDS: dict[str, Callable[[bytes], list[Any]]] = {
     **dict.fromkeys((".xyz", ".extxyz"), lambda content: xyz.read_xyz(as_text(content))),

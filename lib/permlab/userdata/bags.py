@@ -17,7 +17,8 @@ from permlab.userdata import limits
 from permlab.userdata.arrays import from_arrays, from_bags
 from permlab.userdata.grouping import Grouped, Rows, example_names, numbered
 from permlab.userdata.names import listed, tidy
-from permlab.userdata.tables import Table, long_cells
+from permlab.userdata.tables import Table
+from permlab.userdata.text_tables import long_cells
 
 _MAT_HEADER, _MAT_COMPRESSED = 128, 15
 """The length of a MAT file's header in bytes, and the tag of a compressed variable."""

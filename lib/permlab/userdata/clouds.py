@@ -15,7 +15,7 @@ from permlab.userdata.failures import optional_library
 from permlab.userdata.grouping import Grouped, Rows, counted
 from permlab.userdata.lines import refuse_separators
 from permlab.userdata.names import listed
-from permlab.userdata.tables import as_text
+from permlab.userdata.text_tables import as_text
 
 POSITION = ("x", "y", "z")
 _CLOCK = re.compile(r"time|step|frame|^iter|^i$", re.IGNORECASE)

@@ -8,7 +8,8 @@ from permlab._core import PermlabError
 from permlab.userdata import limits
 from permlab.userdata.lines import SEPARATORS, Line, data_lines, is_number, split_lines, title_note
 from permlab.userdata.names import SETS, SMILES, called, edge_columns, listed
-from permlab.userdata.tables import Table, read_text
+from permlab.userdata.tables import Table
+from permlab.userdata.text_tables import read_text
 
 _HEAD = 20
 """A title and a header lie within this many lines."""

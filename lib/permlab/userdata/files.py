@@ -6,10 +6,10 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from permlab._core import PermlabError
-from permlab.userdata import json_files, limits, tables
+from permlab.userdata import json_files, limits, parquet_files, text_tables, workbooks
 from permlab.userdata.failures import about, damage
 from permlab.userdata.names import tidy
-from permlab.userdata.tables import as_text
+from permlab.userdata.text_tables import as_text
 
 TEXT_TABLES = (".csv", ".tsv", ".txt", ".data", ".dat")
 
@@ -27,12 +27,12 @@ def open_as_written(file: Any, sheet: str | None = None) -> tuple[str, dict[int,
             if suffix in (".json", ".jsonl", ".ndjson"):
                 return name, json_files.json_records(as_text(content), as_lines=suffix != ".json")
             if suffix in (".parquet", ".pq"):
-                return name, dict(enumerate(tables.parquet_records(content), 1))
+                return name, dict(enumerate(parquet_files.parquet_records(content), 1))
             if suffix == ".xlsx":
-                rows = tables.sheet_rows(content, sheet, as_shown=True)[0].items()
+                rows = workbooks.sheet_rows(content, sheet, as_shown=True)[0].items()
                 return name, {number: [cell or "" for cell in row] for number, row in rows}
             if suffix in TEXT_TABLES:
-                return name, tables.written_rows(as_text(content))
+                return name, text_tables.written_rows(as_text(content))
         raise PermlabError(
             f"a file of type {suffix or 'none'} holds no table; save it as .csv, .tsv, .xlsx, .parquet, .json or .jsonl"
         )

@@ -8,7 +8,21 @@ from contextlib import suppress
 import pandas as pd
 
 from permlab._core import PermlabError
-from permlab.userdata import archives, arrays, baskets, clouds, edge_lists, json_files, lists, records, tables, xyz
+from permlab.userdata import (
+    archives,
+    arrays,
+    baskets,
+    clouds,
+    edge_lists,
+    json_files,
+    lists,
+    parquet_files,
+    records,
+    tables,
+    text_tables,
+    workbooks,
+    xyz,
+)
 from permlab.userdata.data import OwnData
 from permlab.userdata.files import TEXT_TABLES
 from permlab.userdata.grouping import Grouped
@@ -23,9 +37,9 @@ def read(suffix: str, content: bytes, sheet: str | None, kind: str | None) -> Ta
     found: Table | Grouped
     match suffix:
         case ".xlsx":
-            found = tables.read_xlsx(content, sheet, of_training=True, as_first_released=True)
+            found = workbooks.read_xlsx(content, sheet, of_training=True, as_first_released=True)
         case ".parquet" | ".pq":
-            found = tables.read_parquet(content)
+            found = parquet_files.read_parquet(content)
         case ".npz":
             found = arrays.read_npz(content, as_first_released=True)
         case ".zip":
@@ -70,7 +84,7 @@ def _read_text(suffix: str, text: str, kind: str | None) -> Table | Grouped:
         return edge_lists.read_edge_list(text)
     if holds_lines or baskets.holds_baskets(text, as_first_released=True):
         return baskets.read_baskets(text, as_items=kind == "baskets", as_first_released=True)
-    return tables.read_text(text.replace("\0", ""), as_first_released=True)
+    return text_tables.read_text(text.replace("\0", ""), as_first_released=True)
 
 
 def _read_json(text: str) -> Table | Grouped:

@@ -16,7 +16,8 @@ from permlab.userdata.cells import MISSING
 from permlab.userdata.lines import SEPARATORS, Line, data_lines, is_number, split_line, split_lines
 from permlab.userdata.molecules import ORGANIC, may_be_molecule, smiles_column
 from permlab.userdata.names import KNOWN, called, listed, plain, tidy
-from permlab.userdata.tables import Table, read_text
+from permlab.userdata.tables import Table
+from permlab.userdata.text_tables import read_text
 
 _HEAD = 5
 """A header lies within this many lines."""

@@ -24,8 +24,11 @@ from permlab.userdata import (
     graphs,
     lists,
     molecule_files,
+    parquet_files,
     records,
     tables,
+    text_tables,
+    workbooks,
     xyz,
 )
 from permlab.userdata.failures import about, damage
@@ -34,7 +37,8 @@ from permlab.userdata.grouping import Grouped
 from permlab.userdata.molecules import smiles_column
 from permlab.userdata.names import tidy
 from permlab.userdata.outline import Outline
-from permlab.userdata.tables import Table, as_text
+from permlab.userdata.tables import Table
+from permlab.userdata.text_tables import as_text
 
 Content = Table | Grouped
 
@@ -42,7 +46,7 @@ Content = Table | Grouped
 def _read_table(text: str) -> Content:
     if baskets.holds_baskets(text):
         return baskets.read_baskets(text)
-    table = tables.read_text(text)
+    table = text_tables.read_text(text)
     return molecule_files.read_smi(text) if molecule_files.has_a_molecule_as_header(table) else table
 
 
@@ -69,8 +73,8 @@ def _from_text(reader: Callable[[str], Content]) -> Callable[[bytes], Content]:
 READERS: dict[str, Callable[[bytes], Content]] = {
     **dict.fromkeys(TEXT_TABLES, _from_text(_read_table)),
     ".txt": _from_text(_read_txt),
-    ".xlsx": lambda content: tables.read_xlsx(content, None),
-    **dict.fromkeys((".parquet", ".pq"), tables.read_parquet),
+    ".xlsx": lambda content: workbooks.read_xlsx(content, None),
+    **dict.fromkeys((".parquet", ".pq"), parquet_files.read_parquet),
     ".json": _from_text(records.read_json),
     **dict.fromkeys((".jsonl", ".ndjson"), _from_text(lambda text: records.read_json(text, as_lines=True))),
     ".npy": arrays.read_npy,
@@ -145,7 +149,7 @@ def open_data(file: Any, sheet: str | None = None, kind: str | None = None, *, l
 def _read(suffix: str, content: bytes, sheet: str | None, kind: str | None, of_training: bool) -> Content:
     with damage(suffix):
         if suffix == ".xlsx":
-            found: Content = tables.read_xlsx(content, sheet, of_training)
+            found: Content = workbooks.read_xlsx(content, sheet, of_training)
         elif suffix in TEXT_TABLES and kind in ("baskets", "lines"):
             found = baskets.read_baskets(as_text(content), as_items=kind == "baskets")
         else:
