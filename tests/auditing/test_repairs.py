@@ -1,4 +1,5 @@
 import copy
+import statistics
 
 import pytest
 import torch
@@ -7,7 +8,7 @@ from torch import nn
 from torch_geometric.data import Batch, Data
 
 from audited import Net, adjacency, masked_mean, ragged
-from permlab import Graphs, orbit_variance, repair
+from permlab import Graphs, Sets, orbit_variance, repair
 from permlab.auditing.gallery import GALLERY
 from support import orders, refused
 
@@ -158,3 +159,53 @@ def test_fine_tuning_trains_a_layer_behind_a_closure_in_the_copy_alone():
     model = Closed()
     tuned = repair(model, torch.randn(8, 3), "birkhoff", steps=3).model
     assert model.layer.weight.grad is None and not tuned.layer.weight.equal(model.layer.weight)
+
+
+def counted(values):
+    """The most frequent value, and in a tie the lowest."""
+    return min(statistics.multimode(values))
+
+
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: (x,), lambda x: x.numpy()], ids=["array", "tuple", "numpy"])
+def test_classes_are_voted_on_and_scores_are_averaged(form):
+    def model(x):
+        return {"class": 2 * (x[:, 0, 0] > 0), "is_high": x[:, 0, 0] > 0, "score": x[:, 0, 0]}
+
+    x = torch.tensor([[1.0, -1.0, 2.0], [-1.0, -2.0, 3.0]])[..., None]
+    repaired = repair(model, form(x), "janossy", checks=["order"], max_calls=20)
+    assert repaired.after.passed and not repaired.before.passed
+    tied = torch.tensor([[3.0, -1.0]])[..., None]
+    for sets, classes in ((x, [2, 0]), (tied, [0])):
+        result = repaired.model(*form(sets)) if isinstance(form(sets), tuple) else repaired.model(form(sets))
+        result = {key: torch.as_tensor(each) for key, each in result.items()}
+        assert result["class"].tolist() == classes == [counted((2 * (each > 0)).tolist()) for each in sets[..., 0]]
+        assert (result["class"].dtype, result["is_high"].dtype) == (torch.int64, torch.bool)
+        torch.testing.assert_close(result["score"], sets[..., 0].mean(1))
+
+
+@pytest.mark.parametrize("method", ["janossy", "canonical"])
+def test_a_class_for_each_element_follows_its_element(method):
+    def model(x, mask=None):
+        return 5 * (x[..., 0].cumsum(1) > 0)
+
+    x, mask = torch.tensor([[1.0, -4.0, 1.0, 2.5], [-1.0, 2.0, 7.0, 7.0]])[..., None], torch.ones(2, 4).bool()
+    mask[1, 2:] = False
+    repaired = repair(model, Sets(x, mask), method, output="equivariant", checks=["order"], max_calls=20)
+    classes = repaired.model(x, mask)
+    assert repaired.after.passed and classes.dtype == torch.int64 and set(classes.flatten().tolist()) == {0, 5}
+    if method == "janossy":
+        votes = torch.stack([model(x[:1, order])[0, torch.as_tensor(order).argsort()] for order in orders(4)])
+        assert classes[0].tolist() == [counted(each) for each in votes.T.tolist()]
+
+
+def test_a_class_is_voted_on_over_the_turns_of_an_image():
+    images = torch.tensor([[[1.0, 2.0], [3.0, -4.0]], [[1.0, -2.0], [-3.0, -4.0]]])
+    repaired = repair(lambda image: 2 * (image[:, 0, 0] > 0), images, group="C4", checks=["rotation"])
+    assert repaired.after.passed and repaired.model(images).tolist() == [2, 0]
+
+
+def test_fine_tuning_refuses_a_model_that_returns_only_classes():
+    with refused("no gradient"):
+        repair(
+            Net(lambda s, x: s.f(x[:, 0]).argmax(1), f=nn.Linear(2, 3)), torch.randn(4, 3, 2), "birkhoff", max_calls=9
+        )

@@ -250,3 +250,16 @@ def test_a_walk_on_a_quiet_module_does_not_wait_for_another_threads_sandbox():
 def test_noise_is_seen_in_half_precision():
     with refused("different outputs"):
         orbit_variance(lambda x: x.amax(1) * torch.rand(()), randn(1, 3).bfloat16())
+
+
+@pytest.mark.parametrize("marks_real", [True, False])
+@pytest.mark.parametrize("rows", [False, True])
+def test_an_optional_mask_gets_the_meaning_that_the_model_gives_it(marks_real, rows):
+    def model(x, mask=None):
+        sums = (x if mask is None else x * (mask == marks_real)[..., None]).cumsum(1)
+        return sums if rows else sums.sum(1)
+
+    x = randn(3, 4, 2)
+    expected = torch.cat([orbit_variance(model, x[row, None, :size]).values for row, size in enumerate(SIZES)])
+    assert expected.min() > 0.01
+    assert_close(orbit_variance(model, Sets(x, MASK)).values, expected)

@@ -59,7 +59,7 @@ class OverMotions(OverOrders):
         return f"{drawn}, so it is not exactly invariant. Four times as many would halve the typical error."
 
     def _mean(self, subject: Subject) -> Any:
-        return structured_mean(subject, self._calls(subject))
+        return structured_mean(subject, self._calls(subject), self.options["vote"])
 
     def _calls(self, subject: Subject) -> Iterator[list[Term]]:
         """The first pose of every example shares a call, then the second, and so on."""

@@ -18,6 +18,7 @@ from permlab.auditing.runtime.subject import examined
 from permlab.auditing.wrapper import OverOrders
 from permlab.birkhoff import Birkhoff
 from permlab.calling import Declared, Example, Subject, is_plain_batch, named_leaves, nested
+from permlab.pooling.votes import is_discrete
 from permlab.symmetry import Group, named_group
 
 METHODS = ("canonical", "janossy", "birkhoff")
@@ -72,8 +73,8 @@ def repair(
     | `birkhoff` | Fine-tunes a copy under `penalty`, toward the original's mean over orders. | Nearly |
 
     If the inputs have several sets, the first two methods treat each of them. They also run each example alone and
-    without its padding. For a sequence, they do only that. Janossy pooling and the Birkhoff penalty are from Murphy
-    (2021).
+    without its padding. For a sequence, they do only that. An output of integers or booleans, such as a class, gets its
+    most frequent value in place of a mean. Janossy pooling and the Birkhoff penalty are from Murphy (2021).
 
     With a `group`, it repairs the dependence on pose, and leaves that on order as it is. Outputs that should turn, such
     as forces, are turned back before they are averaged.
@@ -174,6 +175,8 @@ def _fine_tuned(given: Subject, plain: bool, penalty: Birkhoff | None, steps: in
         return example.shuffled(generator).map(replace(subject.style, dtype=subject.dtype).cast)
 
     with examined(given, seed) as subject:
+        if all(map(is_discrete, subject.leaves(subject.given).values())):
+            raise PermlabError("integers have no gradient to fine-tune on; return the scores, or choose another method")
         batches = [tuple(map(shuffled, given.given)) for _ in range(_ORDERS_OF_THE_TARGET)]
         targets = torch.stack([_rows(subject.run(each).values()) for each in batches]).mean(0)
     joined, reader = list(map(structure.join, batches)), subject.outputs

@@ -16,15 +16,17 @@ from permlab.auditing.runtime.subject import NotRun
 from permlab.calling import Declared, Example, Outputs, Subject, names_of, read_inputs
 from permlab.calling.kinds.pyg import is_pyg
 from permlab.calling.padding import Padding, further_parameters, named_padding, parameters_of, real_from
-from permlab.pooling.janossy import janossy
+from permlab.pooling.janossy import dense_janossy
 from permlab.pooling.structured import structured_janossy
+from permlab.pooling.votes import is_discrete
 from permlab.symmetry import Batch, Graphs, Sets
 
 
 class OverOrders(nn.Module):
     """The mean of a model over orders of each example's real elements. It shares the model's weights.
 
-    It takes the model's own arguments, and gives back the model's types.
+    It takes the model's own arguments, and gives back the model's types. An output of integers or booleans, such as
+    a class, gets its most frequent value in place of the mean.
 
     Args:
         subject: The model, with the axes of its inputs and outputs.
@@ -40,6 +42,7 @@ class OverOrders(nn.Module):
         self.needs_autograd = subject.needs_autograd
         self.lists, self.conversions = subject.outputs.lists, subject.conversions
         self.options: dict[str, Any] = {"order": order, "samples": samples, "seed": seed, "shared": True}
+        self.options["vote"] = any(map(is_discrete, subject.leaves(subject.given).values()))
         self.is_dense = plain and self._returns(("b", "n") if self.output == "equivariant" else ("b",))
         """Whether `janossy` can build all orders at once."""
         self.is_batch, self.blanks = isinstance(subject.inputs, Batch), _blanks(subject)
@@ -112,7 +115,8 @@ class OverOrders(nn.Module):
             whole = None if mask is None else mask.new_ones(rows.shape[:2])
             return subject.call(kind(rows.reshape(*rows.shape[:2], *x.shape[2:]), *adj, whole))
 
-        return janossy(once, kind(x.reshape(*x.shape[:2], -1), *given[1:], real), output=self.output, **self.options)
+        batch = kind(x.reshape(*x.shape[:2], -1), *given[1:], real)
+        return dense_janossy(once, batch, None, self.output, **self.options)
 
     def _on_graph(self, named: dict[str, Any]) -> Any:
         """For a layer that takes the tensors of a PyG graph one by one."""

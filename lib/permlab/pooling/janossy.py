@@ -16,6 +16,7 @@ from permlab.pooling.libraries import OnTensors, given_back
 from permlab.pooling.structured import structured_janossy
 from permlab.pooling.terms import ORDERS, Terms, chunk_size, terms_of, uses_stored_orders, weighted_sum
 from permlab.pooling.traceable import ascending_orders, traceable_janossy
+from permlab.pooling.votes import Votes, is_discrete, most_frequent
 from permlab.symmetry import MAX_ORDERS, Batch, Graphs, Model, Sets, on_model_device
 from permlab.symmetry.batches import ArrayLike, OutputKinds, as_sets, real_first
 from permlab.symmetry.traversals import feature_ranks
@@ -89,8 +90,27 @@ def janossy(
         with subject.sandboxed():  # The calls that find the axes of the outputs must leave no trace.
             subject.outputs  # noqa: B018
         return structured_janossy(subject, order, samples, seed, shared)
-    given, output = examples_for(f, x, mask), "invariant" if output is None else output
-    if torch.compiler.is_compiling() and output == "invariant":
+    output = "invariant" if output is None else output
+    return dense_janossy(f, x, mask, output, order, samples, seed, shared, k=k, recompute=recompute)
+
+
+def dense_janossy(
+    f: Callable[..., Any],
+    x: object,
+    mask: ArrayLike | None,
+    output: OutputKinds,
+    order: str,
+    samples: int | None,
+    seed: Seed | None,
+    shared: bool,
+    *,
+    k: int | None = None,
+    recompute: bool = False,
+    vote: bool = False,
+) -> Any:
+    """`janossy` for an array, `Sets` or `Graphs`. With `vote`, integers and booleans get their most frequent value."""
+    given, votes = examples_for(f, x, mask), Votes()
+    if torch.compiler.is_compiling() and output == "invariant" and not vote:
         return traceable_janossy(f, given, k, samples, order, seed, shared)
     batch, call = given.trimmed(), OnTensors(f, x, given)
     chunks = terms_of(batch, order, k, samples, seed, shared)
@@ -106,15 +126,22 @@ def janossy(
                 )
             return Sets(rows).permute(terms.picks.argsort(1)).padded(given.n).x
 
-        return _on_equivariant(to_own_elements, call(*batch.select(terms.rows, terms.picks).values), output)
+        results = _on_equivariant(to_own_elements, call(*batch.select(terms.rows, terms.picks).values), output)
+        for place, values in enumerate(tensors_in(results)) if vote else ():
+            if is_discrete(values) and values.shape[:1] == terms.rows.shape:
+                for row in terms.rows.unique().tolist():
+                    votes.add(place, row, values[terms.rows == row], terms.weights[terms.rows == row])
+        return results
 
     def to_given_places(rows: Tensor) -> Tensor:
         if order != "all" and isinstance(given, Sets):
             rows = _shared_among_equals(rows, batch.padded(given.n))
         return Sets(rows).permute(real_first(given.real).argsort(1)).x
 
-    means = _on_equivariant(to_given_places, weighted_sum(evaluate, chunks, len(batch), recompute), output)
-    return given_back(means, call.result)
+    means = weighted_sum(evaluate, chunks, len(batch), recompute)
+    if vote:
+        means = with_tensors(means, [votes.in_place_of(each, place) for place, each in enumerate(tensors_in(means))])
+    return given_back(_on_equivariant(to_given_places, means, output), call.result)
 
 
 class JanossyPooling(nn.Module):
@@ -226,8 +253,14 @@ def _on_equivariant(change: Callable[[Tensor], Tensor], results: Any, output: An
 
 
 def _shared_among_equals(rows: Tensor, batch: Batch) -> Tensor:
-    """Sorting leaves equal elements in their given order, so each gets the mean of their rows."""
+    """Sorting leaves equal elements in their given order, so each gets the mean of their rows, or their vote."""
     kinds = feature_ranks(batch).to(rows.device).where(batch.real.to(rows.device), -1)
+    if is_discrete(rows):
+        rows = rows.clone()
+        for own, kind in zip(rows, kinds, strict=True):
+            for equal in (kind == each for each in kind.unique() if (kind == each).sum() > 1):
+                own[equal] = most_frequent(own[equal], torch.ones(int(equal.sum())))
+        return rows
     weights = (kinds[:, :, None] == kinds[:, None]).to(rows.dtype)
     return (weights / weights.sum(2, keepdim=True) @ rows.reshape(*rows.shape[:2], -1)).view_as(rows)
 

@@ -23,6 +23,7 @@ from permlab.calling.trees import replaced
 from permlab.pooling.batch_norm import NoBatchStatistics
 from permlab.pooling.libraries import given_back, in_table
 from permlab.pooling.terms import terms_of
+from permlab.pooling.votes import Votes, is_discrete
 from permlab.symmetry import Graphs, Sets
 
 MAX_STRUCTURED_ORDERS = 720
@@ -30,20 +31,25 @@ Term = tuple[Example, float | Tensor]
 """One of the given examples after some change, and its weight in that example's mean."""
 
 
-def structured_janossy(subject: Subject, order: str, samples: int | None, seed: Seed | None, shared: bool) -> Any:
-    """The mean of a model over the orders of every set in its inputs. The arguments are those of `janossy`."""
+def structured_janossy(
+    subject: Subject, order: str, samples: int | None, seed: Seed | None, shared: bool, vote: bool = False
+) -> Any:
+    """The mean of a model over the orders of every set in its inputs. The arguments are as for `dense_janossy`."""
     order = one_of("order", order, ("all", "sorted"))
 
     def calls() -> Iterator[list[Term]]:
         for example in subject.given:
             yield from ([term] for term in _terms(subject, example.trimmed(), order, samples, seed, shared))
 
-    return structured_mean(subject, calls())
+    return structured_mean(subject, calls(), vote)
 
 
-def structured_mean(subject: Subject, calls: Iterable[list[Term]]) -> Any:
-    """For each example, the weighted sum of the outputs of its terms. The terms of one list share a call."""
-    outputs, structure = subject.outputs, subject.structure
+def structured_mean(subject: Subject, calls: Iterable[list[Term]], vote: bool) -> Any:
+    """For each example, the weighted sum of the outputs of its terms. The terms of one list share a call.
+
+    With `vote`, integers and booleans get their most frequent value instead.
+    """
+    outputs, structure, votes = subject.outputs, subject.structure, Votes()
     known = {BATCH, OTHER, *structure.schema.axes}
     if outputs.totals or any(not is_data(each) or {*names_of(each)} - known for each in outputs.specs.values()):
         raise PermlabError(
@@ -60,8 +66,13 @@ def structured_mean(subject: Subject, calls: Iterable[list[Term]]) -> Any:
         leaves = {path: leaf.cpu() for path, leaf in named_leaves(result, numbers=True)}
         for path, totals in means.items():
             for (example, weight), part in zip(terms, outputs.parts(path, leaves, moved), strict=True):
-                totals[example.name] = totals[example.name] + (weight * part).to(torch.result_type(part, 1.0))
+                if vote and is_discrete(part):
+                    votes.add(path, example.name, part[None], torch.tensor([float(weight)], dtype=torch.float64))
+                else:
+                    totals[example.name] = totals[example.name] + (weight * part).to(torch.result_type(part, 1.0))
     for path, totals in means.items():
+        for name, winner in votes.winners(path).items():
+            totals[name] = winner
         pairs, names = zip(totals, subject.given, strict=True), names_of(outputs.specs[path])
         means[path] = [_spread(total, names, example).to(structure.device) for total, example in pairs]
     pooled = given_back(_nested(means, outputs), result)
