@@ -200,6 +200,7 @@ def test_an_input_that_was_not_turned_is_offered_and_is_a_fault_only_if_it_was_d
 def test_a_bias_that_starts_at_zero_gets_a_warning_with_its_layer():
     report = audited(Painn, "zero bias", **ONLY_THE_GROUP)
     assert report.passed and "expect a finding of kind 'rotation' in mix" in report.warnings[0]
+    assert "After training, expect a finding of kind 'rotation'" in str(report).splitlines()[0]
 
 
 def test_a_batch_norm_on_coordinates_is_found_in_training():

@@ -44,6 +44,7 @@ class Procedure:
         self.symmetries = sorted(listed, key=lambda each: each.rank)
         self.side_effects: list[str] = []
         self.own_rounding: float | None = None
+        self.expected_kind = ""
         self._plans: dict[str, Plan] = {}
         """The first plan of each probe that ran."""
         self._skipped: dict[str, str] = {}
@@ -230,6 +231,7 @@ class Procedure:
             except Unrepeatable as random:
                 finding = _of_chance(moved, random)
         if finding:
+            self.expected_kind = finding.kind
             self.context.warnings.insert(
                 0,
                 f"It passes only while some weights hold a constant, such as their initial zeros. Once "

@@ -17,7 +17,8 @@ from permlab.auditing.report import Report
 from permlab.auditing.runtime.subject import examined
 from permlab.auditing.wrapper import OverOrders
 from permlab.birkhoff import Birkhoff
-from permlab.calling import Declared, Example, Subject, is_plain_batch, named_leaves, nested
+from permlab.calling import Declared, Example, Subject, is_plain_batch, nested
+from permlab.calling.outputs import cpu_leaves
 from permlab.pooling.votes import is_discrete
 from permlab.symmetry import Group, named_group
 
@@ -188,8 +189,7 @@ def _fine_tuned(given: Subject, plain: bool, penalty: Birkhoff | None, steps: in
     with borrowed_generators(seed), torch.enable_grad():
         for examples, inputs in islice(cycle(zip(batches, joined, strict=True)), steps):
             result, cost = penalty.with_outputs(tuned, inputs, returns=reader.returns, seed=generator, **declared)
-            leaves = {path: leaf.cpu() for path, leaf in named_leaves(result)}
-            distance = (_rows(reader.read(leaves, examples)) - targets).norm(dim=1).mean()
+            distance = (_rows(reader.read(cpu_leaves(result), examples)) - targets).norm(dim=1).mean()
             optimiser.zero_grad()
             ((distance + cost.cpu()) / scale).backward()
             optimiser.step()

@@ -161,6 +161,8 @@ class Report:
     """The group of rotations, reflections and translations that was tested. It is empty if none was."""
     unpadded: tuple[str, ...] = ()
     """The axes that have no mask, and along which no padding was recognised."""
+    expected_kind: str = ""
+    """The kind of fault that appears once training moves weights that are still constant, such as a bias of zeros."""
 
     @property
     def conclusive(self) -> bool:
@@ -194,7 +196,8 @@ class Report:
             untested = [each + " (none was recognised)" * (each == "padding") for each in untested]
         untested += [] if self.training else ["training mode"]
         within = f" Changes of up to {self.tolerated:.2g} are within the tolerance." if self.tolerated else ""
-        return f"Tested: {', '.join(tested)}. Not tested: {', '.join([*untested, 'other symmetries'])}.{within}"
+        later = f"After training, expect a finding of kind {self.expected_kind!r}. " if self.expected_kind else ""
+        return f"{later}Tested: {', '.join(tested)}. Not tested: {', '.join([*untested, 'other symmetries'])}.{within}"
 
     @property
     def setting(self) -> str:

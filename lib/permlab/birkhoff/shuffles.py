@@ -17,10 +17,11 @@ from permlab._core import PermlabError, as_tensor, one_of
 from permlab._core.nested import mapped
 from permlab.birkhoff.outputs import OUTPUTS, Reader, by_example
 from permlab.birkhoff.passes import Passes
-from permlab.calling import Declared, Examples, Outputs, Spec, leaves_of, named_leaves, written
+from permlab.calling import Declared, Examples, Outputs, Spec, leaves_of, written
 from permlab.calling.arrays import is_table
 from permlab.calling.example import in_front
 from permlab.calling.isolation import is_built_in
+from permlab.calling.outputs import cpu_leaves
 from permlab.calling.reordering import Draw, Misfit, WholeBatch
 from permlab.calling.trees import flattened
 from permlab.symmetry.batches import Batch, first_weight, on_model_device
@@ -115,8 +116,7 @@ class Shuffler:
         outputs = Outputs(structure, passes.findings[key], passes.leaves)
 
         def read(examples: Examples) -> list[dict[str, Tensor]]:
-            leaves = dict(named_leaves(passes.without_dropout(structure.join(examples))[0], numbers=True))
-            return outputs.read({path: leaf.cpu() for path, leaf in leaves.items()}, examples)
+            return outputs.read(cpu_leaves(passes.without_dropout(structure.join(examples))[0]), examples)
 
         main, changes = structure.schema.main, []
         shuffled = tuple(each.shuffled(generator) for each in passes.given)

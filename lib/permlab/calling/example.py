@@ -207,6 +207,17 @@ class Example:
         """The same example, whose edges may now take any order."""
         return replace(self, by_target={})
 
+    def with_sorted_lists(self) -> Self:
+        """The same example with its edges listed by target and then by source, and with its types by their names."""
+        example, schema = self, self.schema
+        for key, described in schema.fields.items():
+            if edges := schema.unordered_edges_of(described):
+                for end in range(example.rows(key, edges).shape[1]):
+                    example = example.take(edges, example.rows(key, edges)[:, end].argsort(stable=True))
+        for axis in (axis for axis in schema.axes.values() if not (axis.resizable or axis.ordered)):
+            example = example.take(axis.name, example.slots[axis.name].argsort())
+        return example
+
     def padding(self, dims: tuple[str, ...], along: str | None = None) -> Tensor:
         """Which entries of a tensor with these axes are padding, in a shape that broadcasts to the tensor's."""
         tensor = Field(" ".join(dims))
@@ -262,6 +273,11 @@ def _updated_index(example: Example, key: str, axis: str, index: Tensor, old_wid
         else:
             new = new.where(~lost, (example.slots[axis] + 2**40 * ~example.real[axis]).argmin())
     return new.to(old.dtype).where(pointing, old), lost
+
+
+def is_sorted_by_target(ends: Tensor) -> bool:
+    """Whether `(..., edges, 2)` pairs of a source and a target are listed as PyG's sequential aggregations require."""
+    return ends.shape[-1] == 2 and bool((ends[..., 1].diff() >= 0).all())
 
 
 def in_front(values: Tensor, dims: tuple[int, ...]) -> Tensor:

@@ -57,6 +57,11 @@ def _attributes(value: Any) -> Mapping[str, Any]:
     return {}
 
 
+def cpu_leaves(result: Any) -> Leaves:
+    """All arrays and numbers that a model has returned, as tensors on the CPU."""
+    return {path: leaf.cpu() for path, leaf in named_leaves(result, numbers=True)}
+
+
 def leaves_of(value: Any) -> list[Tensor]:
     return [leaf for _, leaf in named_leaves(value)]
 

@@ -14,7 +14,7 @@ from permlab._core import PermlabError, as_tensor
 from permlab._core.nested import values_in
 from permlab.calling.actions import transformed
 from permlab.calling.declarations import BATCH, OTHER, Geometric, Index, Lengths, Mask, Spec, names_of, written
-from permlab.calling.example import any_beside, in_front, renumbered
+from permlab.calling.example import any_beside, in_front, is_sorted_by_target, renumbered
 from permlab.calling.kinds.pyg import PygGraphs
 from permlab.calling.padding import real_from
 from permlab.calling.schema import Axis, Field
@@ -237,15 +237,12 @@ class WholeBatch:
 
     def _keep_sorted(self, given: Tensor, updated: Tensor, spec: Spec) -> None:
         """Sort a list of edges by target if it came so, as PyG's sequential aggregations require."""
-        field = Field(spec)
-        if len(field.dims) != 2 or len(field.element_dims) != 1:
-            return
-        axis = field.dims[field.element_dims[0]]
-        if axis in self.moving and self.axes[axis].of_edges and not self.axes[axis].padded:
+        assert self._structure is not None
+        axis = self._structure.schema.unordered_edges_of(Field(spec))
+        if axis and axis in self.moving and not self.axes[axis].padded:
             edges, dims = self.elements[axis], _dims(names_of(spec), names_of(spec).index(axis))
-            old, new = in_front(given, dims), in_front(updated, dims)
-            if old.shape[-1] == 2 and (old[..., 1].diff() >= 0).all():
-                by_target = new[..., 1].flatten()[edges.order].argsort(dim=-1, stable=True)
+            if is_sorted_by_target(in_front(given, dims)):
+                by_target = in_front(updated, dims)[..., 1].flatten()[edges.order].argsort(dim=-1, stable=True)
                 self.elements[axis] = replace(edges, order=edges.order.gather(-1, by_target))
 
     def _holding(self, tensors: dict[Any, Tensor]) -> Any:

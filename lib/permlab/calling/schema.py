@@ -129,6 +129,11 @@ class Schema:
         own = [field.dims[dim] for dim in field.element_dims]
         return own[0] if len(own) == 1 and own[0] not in field.into and self.axes[own[0]].of_edges else None
 
+    def unordered_edges_of(self, field: Field) -> str | None:
+        """The same, but only for a matrix that holds the ends of each edge, and only if the edges may be reordered."""
+        edges = self.edges_of(field) if len(field.dims) == 2 else None
+        return None if edges is None or self.axes[edges].ordered else edges
+
     def connections(self, axis: str) -> list[str]:
         """The adjacency matrices and lists of edges that connect the elements of `axis` with each other."""
         return [

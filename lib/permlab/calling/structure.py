@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from permlab._core import PermlabError, plural
 from permlab.calling.arrays import Arguments, Conversion
 from permlab.calling.declarations import Spec, written
-from permlab.calling.example import Example, Examples
+from permlab.calling.example import Example, Examples, is_sorted_by_target
 from permlab.calling.schema import Schema
 from permlab.symmetry import Group
 
@@ -258,9 +258,8 @@ def _with_sorted_edges(examples: Examples) -> Examples:
     """Note which lists of edges came sorted by target in every example."""
     schema, by_target = examples[0].schema, {}
     for key, field in schema.fields.items():
-        edges = schema.edges_of(field)
-        if edges and len(field.dims) == 2 and not (schema.axes[edges].ordered or schema.axes[edges].padded):
-            lists = [example.rows(key, edges) for example in examples]
-            if all(ends.shape[1] == 2 and (ends[:, 1].diff() >= 0).all() for ends in lists):
+        if (edges := schema.unordered_edges_of(field)) and not schema.axes[edges].padded:
+            lists = (example.rows(key, edges) for example in examples)
+            if all(map(is_sorted_by_target, lists)):
                 by_target[edges] = key
     return tuple(replace(example, by_target=by_target) for example in examples)

@@ -15,7 +15,7 @@ from permlab.calling.declarations import Axes
 from permlab.calling.example import Examples
 from permlab.calling.kinds import arguments_of, read_inputs
 from permlab.calling.offers import Undecided
-from permlab.calling.outputs import Leaves, Outputs, named_leaves
+from permlab.calling.outputs import Leaves, Outputs, cpu_leaves
 from permlab.calling.padding import Padding, named_padding
 from permlab.calling.padding_trials import tried_forms, unusual_calls
 from permlab.calling.returns import find_outputs
@@ -184,7 +184,7 @@ class Subject:
     def leaves(self, examples: Examples) -> Leaves:
         """The tensors that the model returns for some examples, on the CPU."""
         result = self.call(self.structure.join(examples))
-        if not (leaves := {path: leaf.cpu() for path, leaf in named_leaves(result, numbers=True)}):
+        if not (leaves := cpu_leaves(result)):
             raise PermlabError(f"the model returned a {type(result).__name__}; have it return a tensor")
         return leaves
 

@@ -17,8 +17,9 @@ from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, one_of
 from permlab._core.nested import Path, values_in
-from permlab.calling import BATCH, OTHER, Example, Outputs, Subject, is_data, named_leaves, names_of, nested
+from permlab.calling import BATCH, OTHER, Example, Outputs, Subject, is_data, names_of, nested
 from permlab.calling.arrays import is_table
+from permlab.calling.outputs import cpu_leaves
 from permlab.calling.trees import replaced
 from permlab.pooling.batch_norm import NoBatchStatistics
 from permlab.pooling.libraries import given_back, in_table
@@ -63,7 +64,7 @@ def structured_mean(subject: Subject, calls: Iterable[list[Term]], vote: bool) -
         moved = tuple(example for example, _ in terms)
         with NoBatchStatistics() if len(moved) < len(subject.given) and torch.is_grad_enabled() else nullcontext():
             result = subject.call(structure.join(moved))
-        leaves = {path: leaf.cpu() for path, leaf in named_leaves(result, numbers=True)}
+        leaves = cpu_leaves(result)
         for path, totals in means.items():
             for (example, weight), part in zip(terms, outputs.parts(path, leaves, moved), strict=True):
                 if vote and is_discrete(part):
@@ -124,7 +125,7 @@ def _terms(
         moved = example
         for axis, (picks, _) in zip(sets, combination, strict=True):
             moved = moved.reordered(axis, picks)
-        yield _with_sorted_lists(moved), 1 / count if samples else math.prod(weight for _, weight in combination)
+        yield moved.with_sorted_lists(), 1 / count if samples else math.prod(weight for _, weight in combination)
 
 
 def _to_sort(example: Example, axis: str, has_rows: bool) -> Sets | Graphs:
@@ -144,17 +145,6 @@ def _to_sort(example: Example, axis: str, has_rows: bool) -> Sets | Graphs:
 def _spans_sets(example: Example, key: str) -> bool:
     field, axes = example.schema.fields[key], example.schema.axes
     return sum(not axes[field.dims[dim]].ordered for dim in field.element_dims) > 1
-
-
-def _with_sorted_lists(example: Example) -> Example:
-    schema = example.schema
-    for key, field in schema.fields.items():
-        if (edges := schema.edges_of(field)) and not schema.axes[edges].ordered and len(field.dims) == 2:
-            for end in range(example.rows(key, edges).shape[1]):
-                example = example.take(edges, example.rows(key, edges)[:, end].argsort(stable=True))
-    for axis in (axis for axis in schema.axes.values() if not (axis.resizable or axis.ordered)):
-        example = example.take(axis.name, example.slots[axis.name].argsort())
-    return example
 
 
 def _spread(part: Tensor, names: tuple[str, ...], example: Example) -> Tensor:
