@@ -1,5 +1,6 @@
 """A sweep over the strength of the Birkhoff penalty."""
 
+import math
 from fractions import Fraction
 from typing import Any
 
@@ -22,7 +23,8 @@ def strength_figure(sweep: StrengthSweep, planned: list[float] | None = None) ->
     drawn = _against_strength(sweep, planned, curves, f"Validation {metric.name}", yaxis)
     line = {"color": GREY, "dash": "dot", "width": 1.5}
     ends = list(drawn.layout.xaxis.range)
-    return drawn.add_scatter(x=ends, y=[sweep.threshold] * 2, mode="lines", line=line, name="limit of acceptable")
+    drawn.add_scatter(x=ends, y=[sweep.threshold] * 2, mode="lines", line=line, name="limit of acceptable")
+    return drawn if metric.higher_is_better else _with_room_for_the_label(drawn)
 
 
 def strength_sensitivity_figure(sweep: StrengthSweep, planned: list[float] | None = None) -> go.Figure:
@@ -30,7 +32,7 @@ def strength_sensitivity_figure(sweep: StrengthSweep, planned: list[float] | Non
     curves = {"orbit_variance": ("orbit variance, sampled", BLUE, "solid")}
     if "encoding_variance" in sweep.runs[0].history[-1]:
         curves["encoding_variance"] = ("positional encoding variance", PINK, "dash")
-    return _against_strength(sweep, planned, curves, "Sensitivity to order", None)
+    return _with_room_for_the_label(_against_strength(sweep, planned, curves, "Sensitivity to order", None))
 
 
 def _against_strength(
@@ -55,3 +57,10 @@ def _against_strength(
     drawn.add_shape(band, fillcolor="#FBF0C8", line_width=0)
     label = "chosen" if len(strengths) == len(sweep.runs) else "chosen so far"
     return drawn.add_annotation(text=label, x=at, y=0, yref="paper", yanchor="bottom", showarrow=False, font_color=INK)
+
+
+def _with_room_for_the_label(drawn: go.Figure) -> go.Figure:
+    """Extend a logarithmic axis below the curves, since the chosen run often has the lowest point."""
+    powers = [math.log10(value) for trace in drawn.data for value in trace.y if 0 < value < math.inf] or [0.0]
+    span = max(max(powers) - min(powers), 0.1)
+    return drawn.update_yaxes(range=[min(powers) - 0.17 * span, max(powers) + 0.06 * span])
