@@ -7,6 +7,7 @@ from pathlib import Path
 from graph_tables import TABLES as GRAPH_TABLES
 from list_tables import TABLES as LIST_TABLES
 from own_tables import TABLES as OWN_TABLES
+from pooling_tables import TABLES as POOLING_TABLES
 from proof_tables import TABLES as PROOF_TABLES
 from remedy_tables import TABLES as REMEDY_TABLES
 from reporting import hardware, markdown
@@ -25,7 +26,7 @@ trains to slightly different figures.
 def main() -> None:
     tables = {
         table.__name__: table
-        for table in (*TABLES, *PROOF_TABLES, *LIST_TABLES, *REMEDY_TABLES, *OWN_TABLES, *GRAPH_TABLES)
+        for table in (*TABLES, *PROOF_TABLES, *LIST_TABLES, *REMEDY_TABLES, *OWN_TABLES, *GRAPH_TABLES, *POOLING_TABLES)
     }
     methods = {name: inspect.cleandoc(table.__doc__ or "") for name, table in tables.items()}
     for name in sys.argv[1:] or tables:

@@ -14,7 +14,8 @@ RUNS: dict[str, dict[str, Any]] = {
     "max-deepsets": {"task": "max", "model": "deepsets", "width": 32},
     "max-transformer": {"task": "max", "model": "transformer"},
     "max-transformer-birkhoff": {"task": "max", "model": "transformer", "penalty": Birkhoff()},
-    "digits-sort": {"task": "digits", "model": "sort", "columns": 8, "width": 32, "learning_rate": 0.01},
+    "digits-sort": {"task": "digits", "model": "sort", "columns": 8, "width": 32, "learning_rate": 0.01}
+    | {"average": False},
 }
 
 

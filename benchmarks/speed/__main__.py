@@ -54,8 +54,15 @@ def _formats() -> Iterator[Row]:
     return formats.formats()
 
 
+def _poolings() -> Iterator[Row]:
+    from speed import poolings  # It needs fswlib, which is optional.
+
+    return poolings.poolings()
+
+
 TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "sort": partial(library.sorting, CPU),
+    "poolings": _poolings,
     "library": partial(library.others, CPU),
     "penalty": partial(library.penalty_profile, CPU),
     "solvers": _solvers,

@@ -7,6 +7,7 @@ from torch.testing import assert_close
 
 from permlab import PoolingAggregation, QuantilePooling, orbit_variance, wasserstein_distance
 from permlab.pooling import OrderingPooling
+from permlab.training.settings import Settings
 from support import randn, random_batch, refused
 
 KEY = [[1.0, 0.0, 1.0], [0.0, 1.0, -2.0]]
@@ -78,3 +79,11 @@ def test_saved_weights_keep_their_way_of_reading(average):
     assert loaded.average is average
     loaded.load_state_dict({}, strict=False)
     assert loaded.average is average
+
+
+@pytest.mark.parametrize("average", [True, False])
+def test_the_model_sort_reads_every_element_of_a_large_set(average):
+    options = {} if average else {"average": False}
+    network, x = Settings.of("max", "sort", n=100, **options).build_model().network, torch.randn(1, 100, 1)
+    (gradient,) = torch.autograd.grad(network(x.requires_grad_()).sum(), x)
+    assert bool(gradient.all()) is average

@@ -44,6 +44,8 @@ class QuantilePooling(OrderingPooling):
         """Pool sets `(..., n, d)`, with an optional mask `(..., n)`, to `(..., q·D)`. An empty set gives zeros."""
         mask = checked_mask(x, mask)
         columns = super().forward(x, mask).unflatten(-1, (x.shape[-2], -1))
+        if mask is None and x.shape[-2] == self.quantiles:  # Each interval is one entry.
+            return columns.flatten(-2)
         real = torch.ones_like(x[..., 0], dtype=torch.bool) if mask is None else mask
         read = _means_of_intervals if self.average else _values_at_ranks
         return read(columns, real.sum(-1, keepdim=True).clamp_min(1), self.quantiles).flatten(-2)
