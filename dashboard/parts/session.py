@@ -12,7 +12,10 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
+import plotly.graph_objects as go
 import streamlit as st
+
+from permlab import sharing
 
 
 @dataclass
@@ -36,6 +39,17 @@ class Event:
     """No other event of any session has the same."""
     target: str
     value: Any
+
+
+@dataclass
+class Offer:
+    """What one drawing of a page has to share. The updates of a live page keep it current."""
+
+    make: Callable[[], "sharing.Page"] | None = None
+    figures: dict[str, go.Figure] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    live_notes: list[str] = field(default_factory=list)
+    """A page that makes no offer of its own shares its figures and its notes. Each update replaces the live ones."""
 
 
 @dataclass
@@ -63,8 +77,8 @@ class Session:
     """The events that were received and not yet handled, oldest first."""
     workbooks: dict[str, dict[str, str]] = field(default_factory=dict)
     """For each figure, the files of its data that the browser has asked for and has not yet confirmed."""
-    offer: Any = None
-    """What the Share button saves: an `Offer` of `share.py`."""
+    offer: Offer = field(default_factory=Offer)
+    """What the Share button saves."""
 
 
 _thread = threading.local()

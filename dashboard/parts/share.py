@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -11,17 +10,6 @@ from parts import session
 from permlab import sharing
 
 _HELP = "Save this page as one interactive file, which works offline. The file says which of your data it holds."
-
-
-@dataclass
-class Offer:
-    """What one drawing of a page has to share. The updates of a live page keep it current."""
-
-    make: Callable[[], "sharing.Page"] | None = None
-    figures: dict[str, go.Figure] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    live_notes: list[str] = field(default_factory=list)
-    """A page that makes no offer of its own shares its figures and its notes. Each update replaces the live ones."""
 
 
 def offer(make: Callable[[], "sharing.Page"]) -> None:
@@ -41,7 +29,7 @@ def add_note(text: str) -> None:
 @contextmanager
 def button(title: str) -> Iterator[None]:
     """Draw the page inside this block. The button, in the header, is ready when the page is."""
-    offered = session.current().offer = Offer()
+    offered = session.current().offer = session.Offer()
     place = st.container(key="share")
     yield
     settings = session.current().settings
