@@ -93,8 +93,9 @@ def _table(picture: dict[str, Any]) -> Table:
     if "answers" in (first := picture["panels"][0]["frames"][0]):
         return Table(("order", "answer"), list(zip(picture["names"], first["answers"], strict=True)))
     rows = [
-        (panel["title"], panel["frames"][0]["step"], name, output)
+        (panel["title"], frame["step"], name, output)
         for panel in picture["panels"]
-        for name, output in zip(picture["names"], panel["frames"][0]["outputs"], strict=True)
+        for frame in panel["frames"]
+        for name, output in zip(picture["names"], frame["outputs"], strict=True)
     ]
-    return Table(("model", "step", "order", picture["label"]), rows)
+    return Table(("panel", "step", "order", picture["label"]), rows)

@@ -146,6 +146,12 @@ def load_all(chosen: Sequence[StoredRun], device: str) -> list[Run]:
     return [run for run in loaded if run]
 
 
+def titles(chosen: Sequence[StoredRun], loaded: Sequence[Run]) -> list[str]:
+    """What each run is, such as `mlp on max`. Where that would not tell them apart, their names."""
+    described = [run.settings.title for run in loaded]
+    return described if len(set(described)) == len(described) else [stored.name for stored in chosen]
+
+
 def caption(stored: StoredRun) -> None:
     frame.small(f"{stored.name.removeprefix(RECORDED)}: {status(stored)}")
 

@@ -137,12 +137,12 @@ def _runs() -> None:
         return _measure((stored.folder, version, settings), run, kept, chosen, positions, layers)
 
     def draw(current: list[StoredRun]) -> None:
-        pairs = list(zip(current, runs.load_all(current, device), strict=False))
-        shown = []
-        for stored, run in pairs:
+        loaded = runs.load_all(current, device)
+        pairs, shown = list(zip(current, loaded, strict=False)), []
+        for (stored, run), title in zip(pairs, runs.titles(current, loaded), strict=True):
             step = run.snapshot_at(run.steps * time // 100)
             moves = "encoding" if penalises_encoding(run.model.network, run.settings.penalty) else "input"
-            shown.append(Shown(run.settings.title, measured(stored, run, step), _caption(stored, run, step), moves))
+            shown.append(Shown(title, measured(stored, run, step), _caption(stored, run, step), moves))
         if shown:
             identity = repr(([stored.name for stored in current], settings))
             picture, state = _draw(shown, chosen.example, chosen.quantity, time, identity)

@@ -104,9 +104,7 @@ def _runs() -> None:
     def draw(current: list[StoredRun]) -> None:
         if not (loaded := runs.load_all(current, device)):
             return
-        titles = [run.settings.title for run in loaded]
-        if len(set(titles)) < len(titles):
-            titles = [runs.label(stored.name) for stored in current]
+        titles = runs.titles(current, loaded)
         views = {
             title: _measure((stored.folder, stored.version, device, chosen.key), run, chosen, grid)
             for title, stored, run in zip(titles, current, loaded, strict=True)

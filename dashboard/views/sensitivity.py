@@ -70,7 +70,7 @@ def _runs() -> None:
             share.offer(lambda: sharing.sensitivity_page(titled, chosen.quantity))
         for index, column in enumerate(st.columns(len(results), gap="large") if results else []):
             with column:
-                st.subheader(loaded[index].settings.title, anchor=False)
+                st.subheader(runs.titles(current, loaded)[index], anchor=False)
                 runs.caption(current[index])
                 _panel(index, results, chosen.example, chosen.quantity, chosen.truth)
 

@@ -12,12 +12,13 @@ from permlab.calling import Example, Examples, positions
 from permlab.figures.examples import graph_layout
 from permlab.figures.motion_witness import moved_panels
 from permlab.figures.table import Table
-from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, coordinates, figure, literal, panel_title
-from permlab.figures.traces import heatmap, labelled_bars, scatter
+from permlab.figures.theme import BLUE, DIVERGING, GREY, INK, ORANGE, figure, literal, panel_title
+from permlab.figures.traces import discs_with_room, heatmap, labelled_bars, scatter
 
 MAX_ROWS, MAX_FEATURES, MAX_NODES, MAX_ENTRIES, MAX_LAYERS = 12, 8, 24, 8, 16
 _PANELS = {"": (0.0, 0.28), "2": (0.38, 0.66), "3": (0.76, 1.0)}
 _LEAST = 1e-17
+_MOST_LABELLED_EDGES, _PIXELS_FOR_A_ROW, _CROWDED = 3, 20, 0.28
 
 
 def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
@@ -43,8 +44,9 @@ def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
         if drawn:
             trace, arrows = _graph(witness, example, axis)
             notes += arrows
-            layout[f"xaxis{axis}"] |= {"visible": False, "range": [-1.4, 1.4]}
-            layout[f"yaxis{axis}"] |= {"visible": False, "range": [-1.4, 1.4]}
+            layout[f"xaxis{axis}"] |= {"visible": False, "range": [-1.2, 1.2]}
+            layout[f"yaxis{axis}"] |= {"visible": False, "range": [-1.2, 1.2]}
+            height = max(height, 340) if first.width(elements) > 4 else height
         else:
             trace, labels = _rows(witness, example, batch)
             ticks = {"tickvals": list(range(len(labels))), "ticktext": labels}
@@ -54,6 +56,7 @@ def witness_figure(witness: Witness, height: int = 280) -> go.Figure:
         traces.append(trace | {"xaxis": f"x{axis}", "yaxis": f"y{axis}"})
     for axis in ("", "2") if heights else ():
         layout[f"yaxis{axis}"]["range"] = [max(heights) - 0.5, -0.5]
+    height = max(height, 140 + _PIXELS_FOR_A_ROW * max(heights, default=0))
     titles = ("Expected", "Found") if witness.motion else titles
     layout["xaxis3"] |= {"title": "entry", "type": "category"}
     legend = {"x": 1, "xanchor": "right"}
@@ -83,7 +86,8 @@ def _rows(witness: Witness, example: Example, batch: Examples) -> tuple[dict[str
     reach = 1.5 * max(float(_features(each, axis).abs().max()) for each in witness.examples) or 1.0
     cells = heatmap(values, -reach, reach, DIVERGING, 2, showscale=False, hoverinfo="skip", x0=witness.counted_from)
     text = "%{z:.5~g}" if values.shape[1] == 1 else "%{z:.2~g}" if values.shape[1] <= 4 else ""
-    return cells | {"texttemplate": text, "textfont": {"size": 13, "color": INK}}, [labels[row] for row in shown]
+    # Without a size, plotly shrinks the type until each number fits its cell.
+    return cells | {"texttemplate": text, "textfont": {"color": INK}}, [labels[row] for row in shown]
 
 
 def _features(example: Example, axis: str) -> Tensor:
@@ -123,18 +127,23 @@ def _graph(witness: Witness, example: Example, axis: str) -> tuple[dict[str, Any
     places = (places - places.mean(0)) / (places - places.mean(0)).abs().max().clamp_min(1e-9)
     swapped, on = witness.swap or (), {"xref": f"x{axis}", "yref": f"y{axis}"}
 
-    arrows = []
-    for index, ((ax, ay), (x, y)) in enumerate(places[_links(example, nodes_axis).T].tolist()):
+    arrows, edges = [], _links(example, nodes_axis).T
+    for index, ((ax, ay), (x, y)) in enumerate(places[edges].tolist()):
         colour = ORANGE if by_edges and index in swapped else GREY
         ends = {"x": x, "y": y, "ax": ax, "ay": ay, "axref": f"x{axis}", "ayref": f"y{axis}", "text": ""}
-        arrows.append(on | ends | {"arrowcolor": colour, "arrowhead": 2, "standoff": 13, "startstandoff": 13})
-        if by_edges:
+        style = {"arrowcolor": colour, "arrowhead": 2, "standoff": 13, "startstandoff": 13}
+        arrows.append(on | ends | style | ({"arrowwidth": 3} if colour == ORANGE else {"opacity": 0.7}))
+        if by_edges and len(edges) <= _MOST_LABELLED_EDGES:
             middle = {"x": (2 * ax + x) / 3, "y": (2 * ay + y) / 3, "showarrow": False, "bgcolor": "white"}
             arrows.append(on | middle | {"text": f"edge {index + witness.counted_from}", "font": {"color": colour}})
+    if by_edges and len(edges) > _MOST_LABELLED_EDGES:  # The labels would cover each other, so a list stands below.
+        joins = {index: (edges[index] + witness.counted_from).tolist() for index in swapped}
+        text = "<br>".join(f"edge {index + witness.counted_from}: {a} → {b}" for index, (a, b) in joins.items())
+        below = {"x": 0, "y": 0, "yref": "paper", "yanchor": "top", "showarrow": False}
+        arrows.append(on | below | {"text": text, "font": {"color": ORANGE}})
     colours = [ORANGE if node in swapped and not by_edges else BLUE for node in range(len(places))]
-    numbers = [node + witness.counted_from for node in range(len(places))]
-    nodes = scatter("markers+text", text=numbers, textfont_color="white", hoverinfo="skip")
-    return nodes | {"marker": {"size": 24, "color": colours}, "showlegend": False} | coordinates(places), arrows
+    wanted = [node for node in swapped if node < len(places) and not by_edges]
+    return discs_with_room(places, witness.counted_from, _CROWDED, colours, wanted), arrows
 
 
 def _outputs(witness: Witness, titles: tuple[str, str]) -> list[dict[str, Any]]:

@@ -101,7 +101,7 @@ def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair 
     """Draw two sets of points, the best matching between them, and the directions of a key's columns.
 
     For d > 2, the points are projected on their first two principal components. Points that both sets share are left
-    out, and the title counts them.
+    out, and the title counts them. The figure's table holds every point with all its coordinates.
 
     Args:
         x: The first set, of shape `(n, d)`.
@@ -118,6 +118,8 @@ def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair 
     ['key', 'best matching', 'X', 'Y']
     """
     y, d = align(x, y), x.shape[1]
+    rows = [(name, i + 1, *point) for name, each in (("X", x), ("Y", y)) for i, point in enumerate(each.tolist())]
+    table = Table(("set", "matched pair", *(f"coordinate {index + 1}" for index in range(d))), rows)
     differs, note = (x != y).any(1), ""
     if differs.any() and not differs.all():
         x, y = x[differs], y[differs]
@@ -136,7 +138,7 @@ def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair 
         scatter("markers", name="Y", marker={"size": 14, "color": ORANGE, "symbol": "diamond"}, **coordinates(y)),
     ]
     axis = {"range": [-reach, reach], "showgrid": False, "constrain": "domain"}
-    return figure(traces, height, title=title + note, xaxis=axis, yaxis=axis | {"scaleanchor": "x"})
+    return figure(traces, height, table=table, title=title + note, xaxis=axis, yaxis=axis | {"scaleanchor": "x"})
 
 
 def repeat_figure(gaps: Tensor, ratios: Mapping[str, Tensor], height: int = 460) -> go.Figure:
@@ -170,7 +172,8 @@ def bracket_figure(
         series("upper constant σ₁, proven", list(keys), upper, INK),
     ]
     xaxis = STEP_AXIS | {"range": [-0.01 * last_step, 1.01 * last_step]}
-    return figure(traces, height, title="The key's constants through training", xaxis=xaxis, yaxis_rangemode="tozero")
+    yaxis = {"title": "ratio of distances", "rangemode": "tozero"}
+    return figure(traces, height, title="The key's constants through training", xaxis=xaxis, yaxis=yaxis)
 
 
 def interval_figure(result: Lipschitz, title: str, height: int = 130) -> go.Figure:
@@ -187,5 +190,5 @@ def interval_figure(result: Lipschitz, title: str, height: int = 130) -> go.Figu
         "xaxis": xaxis,
         "yaxis": {"autorange": "reversed", "dtick": 1},
     }
-    table = Table(("constant", "value"), list(ends.items()))
+    table = Table(("constant", "ratio of distances"), list(ends.items()))
     return figure([bars | {"marker_color": [INK, ORANGE, GREEN]}], height, table=table, **layout)

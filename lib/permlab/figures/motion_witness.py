@@ -11,13 +11,15 @@ from permlab.auditing.moving import pictures_in
 from permlab.calling import Example, Points, Vectors, names_of
 from permlab.calling.outputs import label
 from permlab.figures.theme import BLUE, DIVERGING, GREY, ORANGE, coordinates
-from permlab.figures.traces import heatmap, scatter
+from permlab.figures.traces import discs_with_room, heatmap, scatter
 from permlab.symmetry import Motion
 
 MAX_POINTS, MAX_PIXELS = 24, 64
 _PANELS = ("", "2")
 _LONGEST_ARROW = 0.6
 """As a share of the distance from the origin to the farthest point."""
+_CROWDED = 0.13
+"""The least distance between two numbered points, as a share of the panel's size."""
 
 Trace = dict[str, Any]
 Drawing = tuple[list[Trace], dict[str, Any], list[dict[str, Any]]]
@@ -63,15 +65,15 @@ def _clouds(witness: Witness, motion: Motion, key: str) -> Drawing:
     for panel, points, own in zip(_PANELS, clouds, arrows, strict=True):
         on = {"xaxis": f"x{panel}", "yaxis": f"y{panel}", "showlegend": False, "hoverinfo": "skip"}
         spokes = torch.stack([0 * points, points], 1).flatten(0, 1)
-        numbers = [place + witness.counted_from for place in range(len(points))]
         traces.append(scatter("lines", line={"color": GREY, "width": 1, "dash": "dot"}) | coordinates(spokes) | on)
-        discs = scatter("markers+text", text=numbers, textfont_color="white", marker={"size": 20, "color": GREY})
-        traces.append(discs | coordinates(points) | on)
         for vectors, colour in own if longest else ():
             ends.append(points + vectors[:MAX_POINTS, plane] * _LONGEST_ARROW * reach / longest)
             notes += [_arrow(panel, *pair, colour) for pair in zip(points.tolist(), ends[-1].tolist(), strict=True)]
     low, high = torch.cat(ends).aminmax(dim=0)
-    for panel in _PANELS:
+    gap = _CROWDED * float((high - low).max() + 2 * reach / 5)
+    for panel, points in zip(_PANELS, clouds, strict=True):
+        discs = discs_with_room(points, witness.counted_from, gap, GREY)
+        traces.append(discs | {"xaxis": f"x{panel}", "yaxis": f"y{panel}"})
         for axis, dim, start, stop in zip(
             "xy", plane, (low - reach / 5).tolist(), (high + reach / 5).tolist(), strict=True
         ):
@@ -109,4 +111,5 @@ def _arrows(witness: Witness, motion: Motion, key: str) -> tuple[list[tuple[Tens
 def _arrow(panel: str, start: list[float], end: list[float], colour: str) -> dict[str, Any]:
     references = {"xref": f"x{panel}", "yref": f"y{panel}", "axref": f"x{panel}", "ayref": f"y{panel}"}
     places = {"ax": start[0], "ay": start[1], "x": end[0], "y": end[1]}
-    return references | places | {"text": "", "arrowcolor": colour, "arrowhead": 2, "arrowwidth": 2}
+    style = {"arrowcolor": colour, "arrowhead": 2, "arrowwidth": 2, "startstandoff": 7}  # It spares the point's number.
+    return references | places | style | {"text": ""}

@@ -9,7 +9,18 @@ from torch import Tensor
 
 from permlab.diagnosis.sensitivity import Sensitivity
 from permlab.figures.table import Table
-from permlab.figures.theme import DEPENDS_ON_ORDER, DIVERGING, GREY, INK, INVARIANT, figure, literal, matrix_axes, span
+from permlab.figures.theme import (
+    DEPENDS_ON_ORDER,
+    DIVERGING,
+    GREY,
+    INK,
+    INVARIANT,
+    figure,
+    literal,
+    matrix_axes,
+    share_ticks,
+    span,
+)
 from permlab.figures.traces import Trace, curve, heatmap, scatter
 
 BINS = 61
@@ -75,7 +86,7 @@ def orbit_figure(
     worst = below | {"name": "worst", "x": result.worst_output[:1], "marker_symbol": "x-thin-open"}
     count = f"all {len(bins):,} {over}s" if result.exact else f"{len(bins):,} sampled {over}s"
     xaxis = {"title": literal(label), "range": [low - 2 * width, high + 2 * width]}
-    yaxis = {"title": f"share of {over}s", "tickformat": ".0%"}
+    yaxis = {"title": f"share of {over}s", **share_ticks(float(shares.max()))}
     traces = [bars | {"marker_color": colour, "showlegend": False}, given, worst]
     table = Table((label, f"share of {over}s"), list(zip(centres.tolist(), shares.tolist(), strict=True)))
     return figure(traces, height, table=table, title=f"Output over {count}", bargap=0.05, xaxis=xaxis, yaxis=yaxis)

@@ -34,7 +34,8 @@ class Panel:
     Args:
         title: The text above the panel.
         view: A result of `landscape`, with the model's outputs.
-        tangents: The directions to draw as arrows from the chosen vertex.
+        tangents: The directions to draw as arrows from the chosen vertex. On a hexagon, a steeper slope has a longer
+            arrow. On a solid, which the reader turns, they show only the directions. Pointing at one gives its slope.
         point: A point to mark, in the polytope's coordinates. Its shape is `(2,)` for three positions, and `(3,)` for
             four.
         field: A vector field, as points and a vector at each point. Both have the shape `(count, 2)` or `(count, 3)`.
@@ -83,12 +84,13 @@ def permutohedron_figure(
     faces = [panel.view.on_surface if blended else panel.view.from_vertices for panel in panels]
     low, high = span(*faces, *(panel.view.at_vertices for panel in panels))
     longest = max((float(panel.field[1].norm(dim=1).max()) for panel in panels if panel.field), default=0.0)
+    steepest = max([(high - low) / 50, *(abs(tangent.slope) for panel in panels for tangent in panel.tangents)])
     bar = {"title": {"text": literal(label), "side": "right"}, "thickness": 14, "len": 0.8}
     layout: dict[str, Any] = {"coloraxis": {"colorscale": SEQUENTIAL, "cmin": low, "cmax": high, "colorbar": bar}}
     traces, titles = [], []
     for index, panel in enumerate(panels):
         suffix, domain = str(index + 1) if index else "", [index / len(panels), (index + 1) / len(panels)]
-        drawn = _traces(panel, faces[index], vertex, 0.32 / max(longest, (high - low) / 50))
+        drawn = _traces(panel, faces[index], vertex, 0.32 / max(longest, (high - low) / 50), steepest)
         if panel.view.polytope.n == 3:
             traces += [trace | {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"} for trace in drawn]
             axis = {"visible": False, "fixedrange": True, "range": [-2.1, 2.1]}
@@ -126,7 +128,7 @@ def direction_name(swap: tuple[int, int] | None) -> str:
     return "centre" if swap is None else f"swap {swap[0] + 1}↔{swap[1] + 1}"
 
 
-def _traces(panel: Panel, faces: Tensor, vertex: int | None, field_scale: float) -> list[Trace]:
+def _traces(panel: Panel, faces: Tensor, vertex: int | None, field_scale: float, steepest: float) -> list[Trace]:
     view, flat = panel.view, panel.view.polytope.n == 3
     corners, lift = view.polytope.vertices, 1.0 if flat else LIFT
     traces = [_painted_hexagon(view, faces) if flat else _painted_solid(view, faces)]
@@ -136,9 +138,11 @@ def _traces(panel: Panel, faces: Tensor, vertex: int | None, field_scale: float)
         traces.append(_arrows(1.02 * places, field_scale * vectors, color="white", width=2 if flat else 3))
     if vertex is not None:
         for tangent in reversed(panel.tangents):
-            start, vector = lift * corners[vertex], lift * _vector(tangent, corners[vertex])
+            length = 0.3 + 0.7 * abs(tangent.slope) / steepest if flat else lift
+            start, vector = lift * corners[vertex], length * _vector(tangent, corners[vertex])
             arrow = _arrows(start[None], vector[None], color=_colour(tangent), width=4 if flat else 8)
-            traces.append(arrow | {"name": direction_name(tangent.swap)})
+            name = direction_name(tangent.swap)
+            traces.append(arrow | {"name": name, "hovertext": f"{name}: {tangent.slope:+.3g}", "hoverinfo": "text"})
     if panel.point is not None and flat:
         diamond = {"symbol": "diamond", "size": 17, "color": "white", "line": {"color": INK, "width": 2}}
         traces.append(scatter("markers", marker=diamond, hoverinfo="skip", **coordinates(lift * panel.point[None])))
@@ -164,7 +168,7 @@ def _colour(tangent: Tangent) -> str:
 
 
 def _vector(tangent: Tangent, start: Tensor) -> Tensor:
-    return (0.6 if tangent.swap is None and len(start) == 2 else 0.95) * normalize(tangent.target - start, dim=0)
+    return 0.95 * normalize(tangent.target - start, dim=0)
 
 
 def _seen_through(panel: Panel, vertex: int | None) -> list[dict[str, Any]]:

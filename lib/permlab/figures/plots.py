@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from permlab.figures import theme
-from permlab.figures.theme import bare_axes, figure, literal, logarithmic, matrix_axes, panel_title, span
+from permlab.figures.theme import bare_axes, figure, literal, logarithmic, matrix_axes, panel_title, share_ticks, span
 from permlab.figures.traces import curve, heatmap, links, numbered, scatter
 
 _HEIGHT = 330
@@ -118,12 +118,13 @@ def histogram(series: Mapping[str, Vector], x: str, y: str, title: str = "") -> 
     samples = {name: torch.as_tensor(values).detach().flatten() for name, values in series.items()}
     low, high = span(*samples.values())
     edges = torch.linspace(low, high, _BINS + 1)
-    traces = [
+    traces: list[dict[str, Any]] = [
         {"type": "bar", "name": literal(name), "x": (edges[1:] + edges[:-1]) / 2, "opacity": 0.75}
         | {"y": values.double().histc(_BINS, low, high) / len(values)}
         for name, values in samples.items()
     ]
-    return _chart(traces, x, y, title).update_layout(barmode="overlay", bargap=0.05, yaxis_tickformat=".0%")
+    ticks = share_ticks(max(float(trace["y"].max()) for trace in traces))
+    return _chart(traces, x, y, title).update_layout(barmode="overlay", bargap=0.05, yaxis=ticks)
 
 
 def heat(matrix: Matrix, x: str, y: str, title: str = "", largest: float | None = None) -> go.Figure:

@@ -15,7 +15,8 @@ from permlab.diagnosis.lists.merging import merged_points
 from permlab.diagnosis.lists.summary import shortened
 from permlab.figures.explorer import geometry
 from permlab.figures.permutohedron import LIFT, UNLIT, scene
-from permlab.figures.theme import BLUE, GREY, INK, ORANGE, PALETTE, bare_axes, coordinates, figure, literal
+from permlab.figures.table import Table
+from permlab.figures.theme import BLUE, GREY, INK, ORANGE, PALETTE, bare_axes, coordinates, figure, literal, share_ticks
 from permlab.figures.traces import Trace, curve, labelled_bars, links, scatter
 from permlab.language import position_names
 from permlab.symmetry.permutohedron import Permutohedron, permutohedron
@@ -184,11 +185,15 @@ def reply_figure(record: ListRecord, order: Order, height: int = 190, letters: b
     texts = [f"{names[position]}. {word}" for position, word in zip(shown, words, strict=True)]
     trace = labelled_bars([points[item] for item in items], texts, orientation="h", texttemplate="%{x:.3~f}")
     trace["marker_color"] = [colours.get(record.first_with_rank[record.layout.ranks[item]], GREY) for item in items]
-    xaxis = {"title": POINTS[record.returns], "fixedrange": True}
+    xaxis: dict[str, Any] = {"title": POINTS[record.returns], "fixedrange": True}
+    if all(0 <= value <= 1 for value in trace["x"]):  # Plotly would make room for the labels beyond a probability of 1.
+        xaxis["range"] = [0, min(1.0, 1.1 * max(trace["x"])) or 1.0]
     yaxis = {"autorange": "reversed", "type": "category", "fixedrange": True}
     # Plotly would leave out some labels of a small figure, unless each is listed.
     yaxis |= {"tickvals": texts, "ticktext": [f"{label} " for label in (texts if letters else words)]}
-    return figure([trace], max(height, 22 * len(shown) + 60), xaxis=xaxis, yaxis=yaxis, margin={"t": 5, "r": 45})
+    rows = [(names[position], literal(record.items[item]), points[item]) for position, item in enumerate(order)]
+    table, height = Table(("position", "item", POINTS[record.returns]), rows), max(height, 22 * len(shown) + 60)
+    return figure([trace], height, table=table, xaxis=xaxis, yaxis=yaxis, margin={"t": 5, "r": 45})
 
 
 def position_figure(effect: OrderEffect, height: int = 300) -> go.Figure:
@@ -215,7 +220,8 @@ def position_figure(effect: OrderEffect, height: int = 300) -> go.Figure:
     dash = {"symbol": "line-ew", "size": min(40, 200 / len(names)), "line": {"color": INK, "width": 2}}
     expected = scatter("markers", name="with no preference", x=names, y=effect.expected_by_position, marker=dash)
     xaxis = {"title": "position", "type": "category", "fixedrange": True}
-    yaxis = {"title": "share of answers", "tickformat": ".0%", "rangemode": "tozero", "fixedrange": True}
+    yaxis = {"title": "share of answers", "rangemode": "tozero", "fixedrange": True}
+    yaxis |= share_ticks(2 * max(effect.by_position))  # The figure is low, so it has half as many ticks.
     return figure([found, expected], height, xaxis=xaxis, yaxis=yaxis, showlegend=False, margin={"t": 15})
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from permlab.experiments.tables.declaration import Line, Plot
+from permlab.figures.table import Table
 from permlab.figures.theme import BLUE, FLOOR, GREY, INK, ORANGE, PALETTE, STEP_AXIS, figure, literal, logarithmic
 from permlab.figures.traces import band, curve, scatter
 
@@ -61,4 +62,10 @@ def comparison_figure(rows: Sequence[dict[str, Any]]) -> go.Figure:
     values = [x for trace in traces for x in trace["x"]]
     xaxis = logarithmic(traces, "x") if values and max(values) > 30 * min(values) > 0 and max(values) > 1 else {}
     yaxis = {"categoryorder": "array", "categoryarray": names[::-1], "type": "category", "dtick": 1}
-    return figure(traces, 130 + 30 * len(rows), margin={"t": 10}, xaxis=xaxis, yaxis=yaxis)
+    columns = ("task", "model", "figure", "our mean", "published")
+    width = max(len(row["values"]) for row in rows)
+    table = Table(
+        (*columns, *(f"our run {index + 1}" for index in range(width))),
+        [(row["task"], row["model"], row["figure"], row["mean"], row["published"], *row["values"]) for row in rows],
+    )
+    return figure(traces, 130 + 30 * len(rows), table=table, margin={"t": 10}, xaxis=xaxis, yaxis=yaxis)

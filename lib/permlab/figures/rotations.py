@@ -14,7 +14,18 @@ from permlab.diagnosis.responses import Orientations
 from permlab.figures.atoms import bonds_of, elements_of
 from permlab.figures.plots import beside
 from permlab.figures.table import Table
-from permlab.figures.theme import BLUE, GREY, INK, SEQUENTIAL, bare_axes, coordinates, figure, literal, segments
+from permlab.figures.theme import (
+    BLUE,
+    GREY,
+    INK,
+    SEQUENTIAL,
+    bare_axes,
+    coordinates,
+    figure,
+    literal,
+    segments,
+    widened,
+)
 from permlab.figures.traces import heatmap, links, scatter
 
 LONGEST_ARROW = 0.7
@@ -68,11 +79,10 @@ class Shading:
         responses = [view.outputs[self.output] for view in views]
         sizes = [float(each.given.nan_to_num(0, 0, 0).abs().max()) for each in responses]
         least_width = max(200 * max(each.rounding for each in responses), _NARROWEST_SCALE * max(sizes))
+        least_width = least_width if values.any() else least_width or 1.0  # An output of 0 has no size to go by.
         if self.entry is None:
             return 0.0, max(float(values.max()), least_width)
-        low, high = float(values.min()), float(values.max())
-        missing = max(0.0, least_width - (high - low)) / 2
-        return low - missing, high + missing
+        return widened(float(values.min()), float(values.max()), least_width)
 
 
 def require_comparable(views: Sequence[Orientations]) -> None:

@@ -4,7 +4,7 @@ import plotly.graph_objects as go
 import torch
 from torch import Tensor
 
-from permlab.figures.table import edge_table
+from permlab.figures.table import Table, edge_table
 from permlab.figures.theme import INK, SHADES, bare_axes, figure, matrix_axes
 from permlab.figures.traces import heatmap, links, numbered
 
@@ -14,7 +14,10 @@ _HEIGHT = 260
 def matrix_figure(matrix: Tensor, title: str) -> go.Figure:
     """A heat map of a small matrix with entries from 0 to 1."""
     cells = heatmap(matrix, 0, 1, SHADES, 2, x0=1, y0=1, showscale=False, texttemplate="%{z:.2~f}", hoverinfo="skip")
-    return figure([cells], _HEIGHT, title=title, **matrix_axes(len(matrix)))
+    rows = [(i + 1, j + 1, entry) for i, row in enumerate(matrix.tolist()) for j, entry in enumerate(row)]
+    return figure(
+        [cells], _HEIGHT, table=Table(("row", "column", "entry"), rows), title=title, **matrix_axes(len(matrix))
+    )
 
 
 def soft_graph_figure(mixed: Tensor) -> go.Figure:

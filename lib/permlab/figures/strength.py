@@ -7,6 +7,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from permlab.experiments import StrengthSweep
+from permlab.figures.table import Table, table_of
 from permlab.figures.theme import BLUE, FLOOR, GREEN, GREY, INK, ORANGE, PINK, figure, logarithmic
 from permlab.figures.traces import curve
 
@@ -24,6 +25,8 @@ def strength_figure(sweep: StrengthSweep, planned: list[float] | None = None) ->
     line = {"color": GREY, "dash": "dot", "width": 1.5}
     ends = list(drawn.layout.xaxis.range)
     drawn.add_scatter(x=ends, y=[sweep.threshold] * 2, mode="lines", line=line, name="limit of acceptable")
+    columns, rows = table_of(drawn)
+    drawn.layout.meta = {"table": [columns, [*rows, ("limit of acceptable", None, sweep.threshold)]]}
     return drawn if metric.higher_is_better else _with_room_for_the_label(drawn)
 
 
@@ -52,7 +55,19 @@ def _against_strength(
     xaxis = {"title": "strength λ", "range": [-0.4, len(strengths) - 0.6], "tickvals": list(range(len(strengths)))}
     xaxis["ticktext"] = [str(Fraction(value)) if (value * 1024).is_integer() else f"{value:g}" for value in strengths]
     at = strengths.index(sweep.chosen)
-    drawn = figure(traces, 420, title=title, xaxis=xaxis, yaxis=yaxis or logarithmic(traces))
+    rows = [
+        (name, strength, value)
+        for column, (name, _, _) in curves.items()
+        for strength, value in zip(sweep.strengths, sweep.figures(column), strict=True)
+    ]
+    drawn = figure(
+        traces,
+        420,
+        table=Table(("series", "strength λ", title), rows),
+        title=title,
+        xaxis=xaxis,
+        yaxis=yaxis or logarithmic(traces),
+    )
     band = {"type": "rect", "x0": at - 0.25, "x1": at + 0.25, "y0": 0, "y1": 1, "yref": "paper", "layer": "below"}
     drawn.add_shape(band, fillcolor="#FBF0C8", line_width=0)
     label = "chosen" if len(strengths) == len(sweep.runs) else "chosen so far"

@@ -24,14 +24,17 @@ def edge_table(adjacency: Tensor) -> Table:
 def table_of(figure: go.Figure) -> Table:
     """The table that a figure carries or, for a plain chart, its points under the titles of its axes.
 
-    A figure whose coordinates only place things on the page, as those of a graph do, must carry its own table.
+    Where the vertical axis has no title, the figure's own title names the quantity. A figure whose coordinates only
+    place things on the page, as those of a graph or a projection do, must carry its own table.
     """
     layout = figure.layout
     if layout.meta:
         return Table(*layout.meta["table"])
-    x, y = layout.xaxis.title.text or "x", layout.yaxis.title.text or "value"
+    x = layout.xaxis.title.text or "horizontal axis"
+    y = layout.yaxis.title.text or (layout.title.text or "vertical axis").partition("<br>")[0]
     x, y = (f"{x} (column)", f"{y} (row)") if x == y else (x, y)
-    columns = ("series", x, y, "entry", "error above", "error below")
+    bars = (trace.colorbar.title.text for trace in figure.data if trace.type == "heatmap")
+    columns = ("series", x, y, next(bars, None) or "entry", "error above", "error below")
     rows = [row for trace in figure.data for row in _rows(figure, trace)]
     used = [place for place in range(len(columns)) if any(row[place] is not None for row in rows)]
     return Table([columns[place] for place in used], [[row[place] for place in used] for row in rows])
@@ -49,8 +52,11 @@ def _rows(figure: go.Figure, trace: Any) -> Iterator[tuple[Any, ...]]:
         above, below = (_listed(getattr(trace, "error_y", None), side) for side in ("array", "arrayminus"))
         points = zip_longest(x or range(len(y)), y, z, above, below or above)
     across, up = (_tick_names(figure, trace, axis) for axis in "xy")
-    for at_x, at_y, *rest in points:
-        yield trace.name, across.get(at_x, at_x), up.get(at_y, at_y), *rest
+    for index, (at_x, at_y, *rest) in enumerate(points):
+        name = trace.name
+        if trace.meta:  # The outline of a band runs out along its lower edge, and back along its upper one.
+            name = trace.meta[index >= len(x) // 2]
+        yield name, across.get(at_x, at_x), up.get(at_y, at_y), *rest
 
 
 def _listed(holder: Any, field: str) -> list[Any]:

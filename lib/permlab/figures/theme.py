@@ -98,9 +98,22 @@ def literal(text: str) -> str:
 def span(*values: Tensor) -> tuple[float, float]:
     """A range that holds all values, and is wide enough that mere rounding looks like no change at all."""
     joined = torch.cat([part.detach().flatten() for part in values])
-    low, high = float(joined.min()), float(joined.max())
-    missing = max(0.0, 100 * rounding_level(joined) - (high - low)) / 2
-    return low - missing, high + missing
+    return widened(float(joined.min()), float(joined.max()), 100 * rounding_level(joined))
+
+
+def widened(low: float, high: float, width: float) -> tuple[float, float]:
+    """A range with at least that width. One that lies between 0 and 1 may hold probabilities, and so stays there."""
+    missing = max(0.0, width - (high - low)) / 2
+    start, end = low - missing, high + missing
+    if low < 0 or high > 1:
+        return start, end
+    return max(0.0, start - max(0.0, end - 1)), min(1.0, end + max(0.0, -start))
+
+
+def share_ticks(largest: float) -> dict[str, Any]:
+    """The ticks of an axis of shares: whole percentages from 0 to about `largest`, and none beyond 100%."""
+    step = next((each for each in (1, 2, 5, 10) if 100 * largest <= 5 * each), 20)
+    return {"tickvals": [percent / 100 for percent in range(0, 101, step)], "tickformat": ".0%"}
 
 
 def colour_of_orbit(outputs: Tensor) -> str:

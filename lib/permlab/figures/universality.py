@@ -6,6 +6,7 @@ from typing import Any
 import plotly.graph_objects as go
 
 from permlab.experiments.universal_keys import always_universal_from
+from permlab.figures.table import Table
 from permlab.figures.theme import BLUE, GREY, INK, ORANGE, figure
 from permlab.figures.traces import curve, scatter
 from permlab.sorting.products import never_universal_up_to
@@ -55,4 +56,6 @@ def universality_figure(cells: Sequence[Mapping[str, Any]], d: int, chosen: int 
     axis = {"dtick": 1, "showgrid": False, "fixedrange": True}
     xaxis = axis | {"title": "points n"}
     yaxis = axis | {"title": "columns D", "range": [counts[0] - 0.6, counts[-1] + 0.6]}
-    return figure(traces, 540, title=f"One key for each D, in {d} dimensions", xaxis=xaxis, yaxis=yaxis)
+    rows = [(cell["n"], cell["columns"], _KINDS[cell["universal"]][0]) for cell in cells]
+    table = Table(("points n", "columns D", "verdict"), rows)
+    return figure(traces, 540, table=table, title=f"One key for each D, in {d} dimensions", xaxis=xaxis, yaxis=yaxis)

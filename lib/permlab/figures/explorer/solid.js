@@ -66,7 +66,8 @@ class Solid {
       const length = (this.scale * LONGEST_GRADIENT * Math.hypot(...vector)) / this.look.largestGradient;
       if (this.isSeen(place)) arrow(parent, from, plus(from, this.heading(vector), length), 1.6);
     });
-    const tangents = this.tangents(chosen).map((tangent) => this.drawTangent(tangent, growth));
+    const steepestFirst = this.tangents(chosen).sort((a, b) => b.steepness - a.steepness);  // Their labels get the best places.
+    const tangents = steepestFirst.map((tangent) => this.drawTangent(tangent, growth));
     for (const vertex of [...this.visible].reverse()) this.drawVertex(vertex, vertex === chosen);
     this.drawLabels(chosen, tangents, walker);
   }
