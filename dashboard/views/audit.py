@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import streamlit as st
 
-from parts import chart, frame, link, own_model, share
+from parts import chart, events, frame, link, own_model, share
 from permlab import sharing
 from permlab._core import MAX_SEED
 from permlab.auditing.atlas import read_atlas
@@ -53,21 +53,33 @@ def _atlas() -> None:
 def _one_model() -> None:
     with st.sidebar:
         own = own_model.choose("Gallery")
-        name = "" if own else link.choice("Fault", "fault", list(GALLERY), next(iter(GALLERY)), st.radio)
+        faults = list(GALLERY)
+        name = "" if own else link.choice("Fault", "fault", faults, faults[0], st.radio, resets=["answer"])
+        is_quiz = not own and link.switch("Quiz", "quiz", resets=["answer"], help="Hide each answer until you ask.")
         seed = link.integer("Seed", "seed", 0, 0, MAX_SEED)
         if own_model.served() is None:
             st.caption("To audit your own model here, start the dashboard with `--model FILE.py:FUNCTION`.")
     if own:
         _own(own, seed)
+    elif is_quiz and not link.has("answer"):
+        _question(name)
     else:
-        _exhibit(name, seed)
+        _exhibit(name, seed, is_quiz)
 
 
-def _exhibit(name: str, seed: int) -> None:
+def _question(name: str) -> None:
+    frame.heading("Audit", "Spot the fault in the code, and think of a repair.")
+    st.subheader(name, anchor=False)
+    with st.columns(2, gap="large")[0]:
+        st.code(GALLERY[name].code[0], language="python", wrap_lines=True)
+        events.button("Show the answer", lambda _: link.write(answer="shown"), type="primary")
+
+
+def _exhibit(name: str, seed: int, is_quiz: bool) -> None:
     frame.heading(
         "Audit",
-        "Choose a fault, and spot it in the code before you read on. The audit shrinks it to the smallest case, and "
-        "names the layer where it starts.",
+        "Choose a fault. The audit shrinks it to the smallest case, and names the layer where it starts."
+        + ("" if is_quiz else " Switch on **Quiz** to spot it yourself first."),
     )
     st.subheader(name, anchor=False)
     reports = _audit_exhibit(name, seed)

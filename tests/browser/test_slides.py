@@ -56,6 +56,29 @@ def test_a_figure_is_saved_for_slides_with_its_legend_and_its_data_and_a_name_st
     assert len({row[2].value for row in table}) == len(table) == 24
 
 
+@pytest.mark.parametrize("address", ["/permutohedron?present=true", "/prompts", "/rotations?step=30"])
+def test_the_labels_of_a_saved_picture_fit_their_boxes_and_the_slide(page, address):
+    page.goto(address)
+    picture = saved(page, solid(page), "SVG").decode()
+    page.set_viewport_size({"width": 1920, "height": 1080})
+    page.goto("about:blank")
+    page.set_content(picture)  # This page lacks the dashboard's font.
+    overflowing = """texts => texts.filter((text) => {
+        const holder = text.closest(".order, .tangent")?.querySelector("rect") ?? text.ownerSVGElement;
+        const [box, frame] = [text, holder].map((each) => each.getBoundingClientRect());
+        return box.left < frame.left - 1 || box.right > frame.right + 1;
+    }).map((text) => text.textContent)"""
+    assert page.locator("text").count() > 5 and page.locator("text").evaluate_all(overflowing) == []
+
+
+def test_home_has_its_answers_and_figures_on_one_slide(page):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.goto("/?present=true&shuffles=3")
+    for part in (chart(page, "set"), chart(page, "answers"), page.get_by_text("It sums over the elements")):
+        expect(part).to_be_in_viewport(ratio=0.999)
+    expect(page.get_by_text("DeepSets gets this one right, and the other does not")).to_be_visible()
+
+
 def test_the_board_is_saved_too(page):
     page.goto("/lipschitz?view=Laboratory&source=[I 1]&n=2&x=[[1,0],[0,-1]]")
     board = page.locator(".permlab-board")

@@ -74,6 +74,7 @@ def test_train_says_what_play_starts_and_shows_no_unrelated_curves():
     ("page", "usual", "changed", "before", "after"),
     [
         ("home", {}, {"input": "1 2 3 4 5 6 7 8 9 500"}, "Both get this one right", "between 0 and 98"),
+        ("home", {}, {"shuffles": "1"}, "Both get this one right", "DeepSets gets this one right"),
         ("graphs", {}, {"right": "2"}, "These two graphs differ", "These two graphs are isomorphic"),
         ("graphs", {"view": "Molecule"}, {"smiles": "CC(=O)[O-].[Na+]"}, "bisphenol A", "its place in this order"),
     ],
@@ -136,3 +137,46 @@ def test_a_suite_that_is_not_at_hand_waits_for_a_press_before_it_downloads(tmp_p
     monkeypatch.setenv("PERMLAB_DATA", str(tmp_path))
     monkeypatch.setattr("permlab.datasets.files.download", lambda url: pytest.fail("nobody asked for a download"))
     assert "not on this machine" in texts(opened("graphs", view="Expressivity", suite="sr25"))
+
+
+@pytest.fixture
+def tables(monkeypatch):
+    """What the button Data saves for each figure that a page draws, by the figure's name."""
+    from parts import chart
+
+    found = {}
+    monkeypatch.setattr(chart, "mount", lambda _, name, data, table, *more, **named: found.update({name: table()}))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("page", "link"),
+    [
+        ("train", {"run": "recorded-max-transformer"}),
+        ("sweep", {}),
+        ("sensitivity", {"samples": "2"}),
+        ("permutohedron", {"run": "recorded-max-mlp", "other": "none"}),
+        ("lipschitz", {"view": "Universality map"}),
+        ("prompts", {}),
+        ("results", {"table": "csl"}),
+    ],
+)
+def test_every_column_of_saved_data_says_what_it_holds(page, link, tables):
+    assert not opened(page, **link).exception and tables
+    nameless = {"value", "x", "y", "horizontal axis", "vertical axis"}
+    for name, (columns, rows) in tables.items():
+        assert rows and len(set(columns)) == len(columns) and not nameless & set(columns), name
+
+
+def test_two_runs_with_the_same_settings_keep_their_own_names(home, tables):
+    for seed in (0, 1):
+        train("max", "mlp", steps=1, width=2, seed=seed).save(home / "runs" / f"run-{seed}")
+    opened("permutohedron", run="run-0", other="run-1")
+    assert {row[0] for row in tables["permutohedron"].rows} == {"run-0", "run-1"}
+
+
+def test_lines_that_only_guide_the_eye_are_not_saved_as_measurements(tables):
+    opened("sweep")
+    assert min(row[1] for row in tables["strength"].rows if row[1] is not None) == 0
+    opened("lipschitz", view="Universality map")
+    assert all(isinstance(n, int) and isinstance(columns, int) for n, columns, _ in tables["map"].rows)
