@@ -15,18 +15,34 @@ import kaleido
 import nbformat
 from executing import executed
 from PIL import Image
+from playwright.sync_api import sync_playwright
 from stored_figures import keep_numbers
 
 from permlab._core import bundled
-from permlab.lessons.display import PLOTLY, TURNTABLE
+from permlab.lessons.display import EXPLORER, PLOTLY, TURNTABLE
+from permlab.reports import elements
+from permlab.reports.document import document
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-def picture(figure: dict[str, Any]) -> str:
-    """A PNG with a palette, which takes a third of the space."""
+def chart_picture(figure: dict[str, Any]) -> bytes:
     size = {"format": "png", "width": 760, "height": figure["layout"]["height"]}
-    drawn = kaleido.calc_fig_sync({name: figure[name] for name in ("data", "layout")}, opts=size)
+    return bytes(kaleido.calc_fig_sync({name: figure[name] for name in ("data", "layout")}, opts=size))
+
+
+def explorer_picture(data: dict[str, Any]) -> bytes:
+    """The interactive permutohedron as its own script draws it, so that a reader sees what a student sees."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1000, "height": 720})
+        page.set_content(document("Permutohedron", elements.picture("explorer", data, 480), wide=True))
+        page.wait_for_selector(".permlab-explorer circle")
+        return page.locator(".permlab-explorer svg").screenshot()
+
+
+def stored(drawn: bytes) -> str:
+    """A PNG with a palette, which takes a third of the space."""
     small = io.BytesIO()
     Image.open(io.BytesIO(drawn)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(
         small, "png", optimize=True
@@ -50,8 +66,9 @@ def main() -> None:
             for output in (output for cell in notebook.cells for output in cell.get("outputs", [])):
                 keep_numbers(output)
                 output.get("data", {}).pop(TURNTABLE, None)
-                if figure := output.get("data", {}).pop(PLOTLY, None):
-                    output["data"]["image/png"] = picture(figure)
+                for mime, draw in {PLOTLY: chart_picture, EXPLORER: explorer_picture}.items():
+                    if numbers := output.get("data", {}).pop(mime, None):
+                        output["data"]["image/png"] = stored(draw(numbers))
             notebook.metadata.pop("widgets", None)
             nbformat.write(notebook, file)
     finally:

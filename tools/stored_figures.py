@@ -5,10 +5,10 @@ import gzip
 import json
 from typing import Any
 
-from permlab.lessons.display import PLOTLY, TURNTABLE
+from permlab.lessons.display import EXPLORER, PLOTLY, TURNTABLE
 
 KINDS = {
-    "application/vnd.permlab.explorer+json": "explorer",
+    EXPLORER: "explorer",
     TURNTABLE: "turntable",
     PLOTLY: "chart",
 }

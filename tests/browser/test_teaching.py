@@ -91,6 +91,16 @@ def test_a_student_runs_a_lesson_with_its_blanks_and_a_slider_moves_the_figure(p
     slider.click(position={"x": 2, "y": 5})
     assert solid(page).locator(".part").all_text_contents() != parts and vertex.get_attribute("cx") == place
 
+    for control, value in ((slider, slider.input_value), (handle, lambda: handle.get_attribute("aria-valuenow"))):
+        control.press("ArrowLeft" if control is handle else "ArrowRight")  # It is now in view, and has the focus.
+        top, values = control.bounding_box()["y"], [value()]
+        for key in ("ArrowDown", "ArrowUp", "ArrowLeft", "ArrowRight"):
+            page.keyboard.press(key)
+            expect(control).to_be_focused(timeout=2000)
+            values.append(value())
+        assert values[0] == values[2] == values[4] != values[1] == values[3]
+        assert control.bounding_box()["y"] == pytest.approx(top, abs=2)
+
 
 def test_the_molecule_of_lesson_13_turns_in_the_browser_and_gets_another_roll_from_the_kernel(page, lab):
     page.goto(f"{lab}/lab/tree/13-rotations.ipynb?token=test")

@@ -13,6 +13,7 @@ import openpyxl
 import pytest
 import torch
 from lesson_times import counts, minutes
+from stored_figures import kept_numbers
 
 from permlab import Graphs, all_orders
 from permlab._core import bundled
@@ -72,6 +73,16 @@ def test_a_lesson_takes_25_to_30_minutes_by_the_estimate_and_says_so(name):
     estimate, stated = minutes(SOLVED[name]), re.search(r"(\d+) minutes", source(SOLVED[name]["cells"][0]))
     assert 25 <= estimate <= 30 or name not in LESSONS, "cut or move material; see docs/course.md"
     assert abs(int(stated[1]) - estimate) <= 3
+
+
+def test_lesson_6_prints_the_slopes_that_its_stored_permutohedron_shows():
+    outputs = [output for cell in SOLVED["06-birkhoff-polytope.ipynb"]["cells"] for output in cell.get("outputs", [])]
+    (picture,) = (numbers for kind, numbers in filter(None, map(kept_numbers, outputs)) if kind == "explorer")
+    swap = [direction["name"] for direction in picture["directions"]].index("swap 7↔10")
+    printed = re.findall(
+        r"(\w+) +slope at the start (\S+),", "".join("".join(each.get("text", "")) for each in outputs)
+    )
+    assert printed == [(panel["title"], f"{panel['frames'][0]['slopes'][0][swap]:.2g}") for panel in picture["panels"]]
 
 
 def test_the_estimate_counts_each_thing_once_and_also_what_is_folded_away():

@@ -12,7 +12,7 @@ from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_notebook
 
 from permlab._core import bundled
-from permlab.lessons.display import PLOTLY
+from permlab.lessons.display import EXPLORER, PLOTLY
 
 NOTEBOOKS = sorted(bundled("notebooks").glob("*.ipynb"))
 OFFLINE = """
@@ -55,7 +55,7 @@ def unlabelled_axes(figure):
 def test_a_notebook_runs_passes_its_checks_and_draws_its_stored_pictures_with_labelled_axes(file, execute):
     stored, cells = nbformat.read(file, 4).cells, execute(nbformat.read(file, 4).cells)
     pictures = [len(outputs(cell, "image/png")) for cell in stored]
-    assert [len(outputs(cell, PLOTLY)) for cell in cells] == pictures
+    assert [len(outputs(cell, PLOTLY) + outputs(cell, EXPLORER)) for cell in cells] == pictures
     assert sum(pictures) > 0
     assert not [axis for cell in cells for figure in outputs(cell, PLOTLY) for axis in unlabelled_axes(figure)]
     checks = sum("\ncheck(" in cell.source for cell in cells)

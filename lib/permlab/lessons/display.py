@@ -19,6 +19,7 @@ from permlab.figures import CONFIG
 from permlab.runs.store import RECORDED, find_run
 from permlab.training import Run, load_run
 
+EXPLORER = "application/vnd.permlab.explorer+json"
 PLOTLY = "application/vnd.plotly.v1+json"
 TURNTABLE = "application/vnd.permlab.turntable+json"
 """The type of an output that holds `turntable_data`."""

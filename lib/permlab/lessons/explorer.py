@@ -8,10 +8,9 @@ from IPython.display import display
 from torch import Tensor
 from traitlets import Dict
 
-from permlab.diagnosis.landscape import landscape, tangents_at
+from permlab.diagnosis.landscape import landscape
 from permlab.figures.explorer import explorer_data, frame_data, source
-from permlab.figures.permutohedron import Panel, permutohedron_figure
-from permlab.lessons.display import show
+from permlab.lessons.display import EXPLORER
 from permlab.symmetry import Batch, Model
 from permlab.symmetry.batches import as_batch
 
@@ -43,7 +42,7 @@ def explore_permutohedron(
     """Show models on an interactive permutohedron in a notebook.
 
     Each vertex is one order of the input, coloured by the model's output. The controls choose a vertex, and the length
-    ε of a step from it.
+    ε of a step from it. If every model has a positional encoding, the arrows move that, and a menu offers the input.
 
     Args:
         models: A dictionary from a title to a model. Each model must return one number for an example.
@@ -55,11 +54,11 @@ def explore_permutohedron(
     <...Explorer...>
     """
     example = as_batch(inputs)
-    views = {title: landscape(model, example, positions) for title, model in models.items()}
+    views = {title: landscape(model, example, positions, faces=False) for title, model in models.items()}
+    frames = [(title, [frame_data(models[title], example, view)]) for title, view in views.items()]
+    picture = explorer_data(next(iter(views.values())), example, frames, label)
     if os.environ.get("PERMLAB_STILLS"):
         print("[Run this cell to get its controls. Shown at the given order.]")
-        panels = [Panel(title, view, tangents_at(models[title], example, view, 0)) for title, view in views.items()]
-        show(permutohedron_figure(panels, 0, label, 350, blended=False))
+        display({EXPLORER: picture}, raw=True)
     else:
-        frames = [(title, [frame_data(models[title], example, view)]) for title, view in views.items()]
-        display(ExplorerWidget(picture=explorer_data(next(iter(views.values())), example, frames, label)))
+        display(ExplorerWidget(picture=picture))
