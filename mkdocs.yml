@@ -30,8 +30,11 @@ extra_css:
 
 extra_javascript:
   - assets/atlas.js
+  - assets/live.js
 
 extra:
+  # The logo would lead to the folder, which is no page when the site is opened as a file.
+  homepage: index.html
   # Without a script of this name, the offline plugin would load one from a CDN.
   polyfills:
     - assets/iframe-worker.js

@@ -8,11 +8,14 @@ import io
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from PIL import Image
 from playwright.sync_api import BrowserContext
 from speed.serving import chromium, serving, settle
+
+from permlab import share
 
 ROOT = Path(__file__).parents[1]
 FOLDER = ROOT / "docs" / "pictures"
@@ -33,6 +36,7 @@ LINKS = {
     "runs": "/runs?",
     "results": "/results?table=breg-max",
 }
+SHARED = {"share": "recorded-max-transformer"}
 COMMANDS = {"inspect": "permlab inspect data/samples/prices.csv --no-sweep"}
 
 SCREEN_WIDTH, SCREEN_HEIGHT, PICTURE_WIDTH = 1280, 720, 1024
@@ -51,6 +55,16 @@ def dashboard_picture(browser: BrowserContext, link: str) -> bytes:
             '.main-svg, .permlab-explorer circle, [data-testid="stDataFrame"], table', state="attached"
         )
         settle(page)
+        page.wait_for_timeout(DRAWING_TIME)
+        return page.screenshot()
+
+
+def shared_picture(browser: BrowserContext, run: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder, browser.new_page() as page:
+        share(run, file := Path(folder) / "run.html")
+        page.set_viewport_size({"width": SCREEN_WIDTH, "height": SCREEN_HEIGHT})
+        page.goto(file.as_uri())
+        page.wait_for_selector(".barlayer .point", state="attached", timeout=PATIENCE)
         page.wait_for_timeout(DRAWING_TIME)
         return page.screenshot()
 
@@ -81,15 +95,17 @@ def save_small(name: str, screenshot: bytes) -> None:
 
 
 def main(names: list[str]) -> None:
-    if unknown := set(names) - {*LINKS, *COMMANDS}:
-        sys.exit(f"There is no picture called {min(unknown)}. Choose from: {', '.join([*LINKS, *COMMANDS])}.")
+    if unknown := set(names) - {*LINKS, *SHARED, *COMMANDS}:
+        sys.exit(f"There is no picture called {min(unknown)}. Choose from: {', '.join([*LINKS, *SHARED, *COMMANDS])}.")
     FOLDER.mkdir(exist_ok=True)
     with serving() as server, chromium() as browser:
-        for name in names or [*LINKS, *COMMANDS]:
+        for name in names or [*LINKS, *SHARED, *COMMANDS]:
             if name == "watch":
                 run_first_example("watch.md")
             if name in LINKS:
                 save_small(name, dashboard_picture(browser, server.address + LINKS[name]))
+            elif name in SHARED:
+                save_small(name, shared_picture(browser, SHARED[name]))
             else:
                 save_small(name, terminal_picture(browser, COMMANDS[name]))
 

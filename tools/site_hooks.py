@@ -1,18 +1,21 @@
 """What MkDocs needs beyond its plugins to make the site from docs/. `mkdocs.yml` names this file.
 
 The pages in docs/ are plain Markdown, which also reads in the repository. These hooks add the reference from the
-docstrings, bring in the files outside docs/ that the pages link to, and typeset the formulas.
+docstrings, bring in the files outside docs/ that the pages link to, put live figures in the place of screenshots, and
+typeset the formulas.
 """
 
 import html
 import inspect
+import json
 import re
 import warnings
 from pathlib import Path
 from typing import Any
 
-from build_html import course_pages
+from build_html import course_pages, search_entries
 from latex2mathml.converter import convert
+from live_pages import LIVE, address_of, live_pages
 from markdown import Extension, Markdown
 from markdown.preprocessors import Preprocessor
 from mkdocs.config.defaults import MkDocsConfig
@@ -21,13 +24,19 @@ from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 from public_names import Topic, topics
 
+from permlab.reports.document import PLOTLY_FILE, plotly_script
+
 ROOT = Path(__file__).parents[1]
 OUTSIDE_DOCS = {"data/README.md": "data-sets.md", "CHANGELOG.md": "changelog.md"}
 """Pages that lie elsewhere in the repository, with their names on the site."""
+KEEPS_SCREENSHOTS = "dashboard.md"
+"""This page describes the dashboard's own controls, which a live figure lacks."""
 BEFORE_OTHER_PLUGINS = 100
+AFTER_SEARCH_AND_BEFORE_OFFLINE = -50  # One plugin writes the search index at 0, and the other copies it at -100.
 BEFORE_FENCED_CODE = 29  # Markdown runs preprocessors in falling priority, and that of fenced code is 25
 
 FENCED_CODE_OR_DOCTEST = re.compile(r"(?ms)^```.*?^```|^(?P<doctest>>>> .*?)(?=\n\s*\n|\n*\Z)")
+PICTURE = re.compile(r'<img alt="(?P<text>[^"]*)" src="(?P<file>[^"]+)" ?/?>')
 FORMULA = re.compile(r'(?s)<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>')
 
 
@@ -60,12 +69,16 @@ def on_files(files: Files, config: MkDocsConfig) -> None:
     for path, name in OUTSIDE_DOCS.items():
         text = re.sub(r"\]\((\.\./)?docs/", "](", (ROOT / path).read_text(encoding="utf-8"))
         files.append(File.generated(config, name, content=text))
-    for name, content in course_pages().items():
+    for name, content in course_pages(site="../").items():
         files.append(File.generated(config, f"lessons/{name}", content=content))
+    for name, content in (live_pages() | {PLOTLY_FILE: plotly_script()}).items():
+        files.append(File.generated(config, name, content=content))
 
 
 def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
     """Point each link that leaves docs/ at the site's own copy."""
+    if page.file.src_uri == "index.md":
+        page.meta["hide"] = ["navigation", "toc"]  # The demo gets the whole width.
     if page.file.src_uri == "reference.md":
         for topic in topics():
             markdown = markdown.replace(f"](../lib/permlab/{topic.package})", f"]({page_of(topic)})")
@@ -77,7 +90,14 @@ def on_page_markdown(markdown: str, page: Page, **_: Any) -> str:
 
 
 def on_page_content(content: str, page: Page, files: Files, **_: Any) -> str:
-    """Turn formulas into MathML, which browsers draw without a script, and a docstring's docs/NAME.md into a link."""
+    """Turn formulas into MathML, a screenshot into its live figure, and a docstring's docs/NAME.md into a link."""
+
+    def live(match: re.Match[str]) -> str:
+        if match["file"] not in LIVE or page.file.src_uri == KEEPS_SCREENSHOTS:
+            return match[0]
+        address = address_of(match["file"])
+        frame = f'<iframe class="live" src="{address}" title="{match["text"]}"></iframe>'
+        return f'{frame}<a href="{address}">Open it in the whole window</a>'
 
     def typeset(match: re.Match[str]) -> str:
         return convert(html.unescape(match[2]), display="block" if match[1] == "div" else "inline")
@@ -90,7 +110,16 @@ def on_page_content(content: str, page: Page, files: Files, **_: Any) -> str:
 
     if page.file.src_uri.startswith("reference/"):
         content = re.sub(r"\bdocs/([\w-]+\.md)", linked, content)
-    return FORMULA.sub(typeset, content)
+    return FORMULA.sub(typeset, PICTURE.sub(live, content))
+
+
+@event_priority(AFTER_SEARCH_AND_BEFORE_OFFLINE)
+def on_post_build(config: MkDocsConfig) -> None:
+    """The search plugin reads only Markdown pages, so add the lessons to its index."""
+    file = Path(config["site_dir"]) / "search" / "search_index.json"
+    index = json.loads(file.read_bytes())
+    index["docs"] += (entry | {"location": f"lessons/{entry['location']}"} for entry in search_entries())
+    file.write_text(json.dumps(index), encoding="utf-8")
 
 
 def page_of(topic: Topic) -> str:

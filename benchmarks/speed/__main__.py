@@ -24,6 +24,12 @@ def _pages() -> Iterator[Row]:
     return chain(pages.watching(), pages.slider(), pages.first_picture())
 
 
+def _share() -> Iterator[Row]:
+    from speed import pages
+
+    return pages.shared_file()
+
+
 def _crowd() -> Iterator[Row]:
     from speed import crowd
 
@@ -69,6 +75,7 @@ TABLES: dict[str, Callable[[], Iterator[Row]]] = {
     "stacks": partial(stacks.stacks, CPU),
     "own-loop": own_loop.own_modules,
     "pages": _pages,
+    "share": _share,
     "crowd": _crowd,
     "growth": growth.growth,
     "lists": _lists,

@@ -3,11 +3,12 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from playwright.sync_api import BrowserContext, Page
 
-from permlab import load_run
+from permlab import load_run, share
 from permlab.runs import jobs
 from permlab.training.settings import Settings
 from speed.serving import PATIENCE, Server, chromium, serving, settle, training, wait_until, window
@@ -88,6 +89,31 @@ def first_picture() -> Iterator[Row]:
     ways = (BARE_PAGE, "/", ".js-plotly-plot canvas"), (None, "/permutohedron", ".permlab-explorer circle")
     times = np.array([[_first_picture(*way) for way in ways] for _ in range(STARTS)])
     yield Comparison(times).as_long("The first picture of the Permutohedron page, on a new server")
+
+
+def shared_file() -> Iterator[Row]:
+    """One run on the Train page and in its shared file, each in a new browser."""
+    name, times = "recorded-max-transformer", []
+    with TemporaryDirectory() as folder:
+        file = Path(folder) / "run.html"
+        share(name, file)
+        for _ in range(RUNS):
+            with serving() as server:
+                link = f"{server.address}/train?run={name}"
+                times.append([_live_screen(address) for address in (link, link, file.as_uri())])
+    for column, state in enumerate(("a new server", "a server that has drawn it before")):
+        yield Comparison(np.array(times)[:, [column, 2]]).as_long(
+            f"A run's shared file, against the Train page on {state}"
+        )
+
+
+def _live_screen(address: str) -> float:
+    with chromium() as browser:
+        page, started = browser.new_page(), time.perf_counter()
+        page.goto(address)
+        for picture in (".permlab-explorer circle", ".scatterlayer .js-line", ".barlayer .point"):
+            page.wait_for_selector(picture, state="attached", timeout=1000 * PATIENCE)
+        return time.perf_counter() - started
 
 
 def _first_picture(script: Path | None, link: str, picture: str) -> float:

@@ -12,11 +12,13 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
+import torch
 from playwright.sync_api import expect
 
 import permlab
 from permlab.auditing import Finding
 from permlab.diagnosis.lists import OrderEffect
+from permlab.experiments import shuffles
 
 ROOT = Path(__file__).parents[2]
 pytestmark = pytest.mark.slow
@@ -51,6 +53,54 @@ def test_search_finds_a_function_and_opens_its_entry(page, site, opened):
     page.keyboard.type("csl_isomorphic")
     page.locator('.md-search-result__link[href*="#permlab.datasets.csl.csl_isomorphic"]').click()
     expect(page.get_by_role("heading", name="permlab.csl_isomorphic")).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("opened", ["from a server", "as a file"])
+def test_search_finds_a_section_of_a_lesson_and_the_logo_stays_in_the_site(page, site, opened):
+    def address(name):
+        return f"/{name}" if opened == "from a server" else (site / name).as_uri()
+
+    page.goto(address("reference/pooling.html"))
+    page.locator("header .md-logo").click()
+    expect(page).to_have_url(address("index.html"))
+    page.goto(address("glossary.html"))
+    page.get_by_role("textbox", name="Search").click()
+    expect(page.locator(".md-search-result__meta")).to_have_text("Type to start searching")
+    page.keyboard.type("exchangeability")
+    page.locator('.md-search-result__link[href*="lessons/02-"][href*="#"]').first.click()
+    expect(page.locator("h2:target")).to_be_in_viewport()
+    page.get_by_role("link", name="The manual").first.click()
+    expect(page).to_have_url(address("index.html"))
+
+
+def test_the_first_page_runs_the_demo_when_it_is_opened_as_a_file(page, site):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.context.set_offline(True)
+    page.goto((site / "index.html").as_uri())
+    demo = page.frame_locator("iframe.live")
+    expect(demo.get_by_role("button", name="Shuffle", exact=True)).to_be_in_viewport()
+    demo.get_by_role("button", name="Shuffle", exact=True).click()
+    numbers = torch.tensor([float(text) for text in shuffles.NUMBERS.split()])[shuffles.shuffle_orders(10, 1)[1]]
+    answers = [float(permlab.load_run(name).predict(numbers[None])) for name in shuffles.MODELS.values()]
+    expect(demo.locator(".number b")).to_have_text([f"{answer:.1f}" for answer in answers])
+
+    demo.get_by_role("button", name="Live screen").click()
+    demo.get_by_role("slider", name="Training time").fill("0")
+    expect(demo.locator(".spread")).to_contain_text("step 0 ")
+    for step in ("Every order", "A penalty", "Sorting", "Audit"):
+        demo.get_by_role("button", name=step).click()
+        expect(demo.locator("permlab-figure").last.locator("svg").first).to_be_attached()
+
+
+def test_the_site_has_live_figures_and_one_copy_of_plotly(site):
+    pages = {file.relative_to(site).as_posix(): file.read_text(encoding="utf-8") for file in site.rglob("*.html")}
+    assert '<iframe class="live" src="live/permutohedron.html"' in pages["birkhoff.html"]
+    assert "permutohedron.png" not in pages["birkhoff.html"]
+    assert '<permlab-figure kind="turntable"' in pages["lessons/13-rotations.html"]
+    assert '<permlab-figure kind="explorer"' in pages["lessons/06-birkhoff-polytope.html"]
+    assert len(list(site.rglob("plotly*.js"))) == 1
+    assert not any('id="plotly-source" type="text/plain">' in text for text in pages.values())
+    assert not [name for name, text in pages.items() if name.startswith("live/") and str(ROOT) in text]
 
 
 def test_the_atlas_is_searched_in_a_page_opened_as_a_file(page, site):

@@ -155,7 +155,9 @@ def test_the_static_pages_hold_every_picture_and_formula_and_ask_for_nothing(tmp
         pictures = json.dumps(notebook).count('"image/png"')
         assert page.count('<img alt="Figure') == page.count(' src="data:') == page.count(" src=") == pictures
         assert "<math" in page
-        assert not re.search(r"<script|@import|url\(|\$|<mi>\\", page)
+        assert page.count("</permlab-figure><noscript><img") == json.dumps(notebook).count('"permlab": {"kind"')
+        assert not re.search(r"@import|url\(|\$|<mi>\\", re.sub(r"(?s)<script.*?</script>", "", page))
+        assert all((tmp_path / script).is_file() for script in re.findall(r'data-address="(.*?)"', page))
         for link in re.findall(r'<a href="(?!http://127.0.0.1:8501/)(.*?)"', page):
             assert (tmp_path / link).is_file()
 
