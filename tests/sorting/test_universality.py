@@ -8,7 +8,16 @@ import torch
 from scipy.linalg import null_space
 from scipy.optimize import linprog
 
-from permlab import admissibility, decode, full_spark, orbit_distance, random_key, sort_embedding, universality
+from permlab import (
+    admissibility,
+    decode,
+    full_spark,
+    lipschitz,
+    orbit_distance,
+    random_key,
+    sort_embedding,
+    universality,
+)
 from permlab._core import bundled
 from permlab.experiments.universal_keys import always_universal_from, key_of, least_columns
 from permlab.sorting.products import never_universal_up_to
@@ -123,6 +132,13 @@ def test_a_key_that_is_universal_only_just_says_so(key, n):
     assert "only just" in result.verdict
     assert brute_ratio(*result.weak_pair.witness, key) == pytest.approx(result.weak_pair.ratio, rel=1e-4)
     assert result.weak_pair.ratio < 1e-3 * np.linalg.norm(np.array(key, float), 2)
+
+
+def test_the_weak_pair_of_a_skewed_key_is_as_bad_as_the_worst_pair():
+    key = [[1, 0, 1, 1000], [0, 1, 1, 1]]
+    result = universality(key, 3)
+    assert brute_ratio(*result.weak_pair.witness, key) == pytest.approx(lipschitz(key, 3).lower_witnessed, rel=0.01)
+    assert "the ratio 0.0012, witnessed, while the largest ratio is σ₁ = 1000" in result.verdict
 
 
 def test_a_key_with_room_to_spare_does_not_even_if_one_column_is_long():

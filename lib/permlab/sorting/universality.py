@@ -92,10 +92,11 @@ class Universality:
                 f"Universal for n = {self.n} only through rounding: the stored numbers have no exact collision, "
                 "but two different sets have embeddings that agree to the last digits. Treat it as not universal."
             )
-        if weak := self.weak_pair:
+        if self.search and (weak := self.weak_pair):
             return (
-                f"Universal for n = {self.n}, but only just: no two sets collide exactly, yet a pair has the ratio "
-                f"{weak.ratio:.2g}, witnessed. A little noise would hide the difference between them."
+                f"Universal for n = {self.n}, proven, but only just: no two sets collide exactly, yet a search finds a "
+                f"pair with the ratio {weak.ratio:.2g}, witnessed, while the largest ratio is σ₁ = "
+                f"{self.search.upper:.4g}. A little noise would hide the difference between those two sets."
             )
         if self.universal:
             return f"Universal for n = {self.n}, proven in exact arithmetic."
@@ -150,18 +151,24 @@ class _NumericalSearch:
             return self.balanced.witness
         return None
 
+    @property
+    def upper(self) -> float:
+        """σ₁, the largest ratio of any pair."""
+        return float(torch.linalg.matrix_norm(self.key, 2))
+
     @cached_property
     def weak_pair(self) -> WitnessedRatio | None:
+        """The worst pair under the balanced key may have a large ratio under a skewed key, so that is searched too."""
+        found = []
         if self.rounded_collision or self.balanced.ratio < _NEARLY_COLLIDES:
             before, after = pair_distances(*self.balanced.witness, self.key)
-            return WitnessedRatio(float(after / before), self.balanced.witness)
+            found.append(WitnessedRatio(float(after / before), self.balanced.witness))
         lengths, values = self.key[:, self.key.any(0)].norm(dim=0), torch.linalg.svdvals(self.key)
-        if lengths.max() / lengths.min() * values[0] / values[-1] < _UNBALANCED:
-            return None
-        plain = self._least_ratio(self.key)
-        if plain.ratio < _NEARLY_BLIND:
-            return WitnessedRatio(plain.ratio * float(values[0]), plain.witness)
-        return None
+        if lengths.max() / lengths.min() * values[0] / values[-1] >= _UNBALANCED:
+            plain = self._least_ratio(self.key)
+            if found or plain.ratio < _NEARLY_BLIND:
+                found.append(WitnessedRatio(plain.ratio * self.upper, plain.witness))
+        return min(found, key=lambda pair: pair.ratio, default=None)
 
     @cached_property
     def balanced(self) -> WitnessedRatio:
