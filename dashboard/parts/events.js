@@ -24,9 +24,13 @@ function listen() {
   // This listener captures the click, so that Streamlit's own button does not report it too.
   window.addEventListener("click", (click) => {
     const holder = click.target.closest?.("button:enabled")?.closest(`[class*="${BUTTON}"]`);
-    if (!holder) return;
+    const target = holder && [...holder.classList].find((name) => name.startsWith(BUTTON)).replace("st-key-", "");
+    const isImpatient = target === log.lastClicked && log.events.some((event) => event.target === target);
+    log.lastClicked = target;
+    if (!target) return;
     click.stopPropagation();
-    report([...holder.classList].find((name) => name.startsWith(BUTTON)).replace("st-key-", ""), null);
+    // The second half of a double click is dropped too if another button has meanwhile come under the pointer.
+    if (target.endsWith("-repeats") || !(click.detail > 1 || isImpatient)) report(target, null);
   }, { capture: true });
   window.addEventListener("permlab-click", ({ detail }) => report(detail.target, detail.value));
   document.documentElement.dataset.listening = "";  // style.css hides the buttons until now

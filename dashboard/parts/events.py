@@ -57,14 +57,20 @@ def handle(target: str, handler: Callable[[Event], object]) -> None:
     """
     waiting = session.current().waiting
     if waiting and waiting[0].target == target:
+        session.current().losses = []
         handler(waiting.popleft())
         link.publish()  # if the user has opened another page meanwhile, the script ends here and that page is shown
         st.rerun()
 
 
-def button(label: str, on_press: Callable[[Event], object], name: str = "", **more: Any) -> None:
-    """A button whose every press calls `on_press` once. Two buttons of a page that have one label need a `name`."""
-    target = "press-" + (name or label).encode().hex()  # the key becomes a CSS class, which cannot hold every character
+def button(label: str, on_press: Callable[[Event], object], name: str = "", repeats: bool = False, **more: Any) -> None:
+    """A button whose every press calls `on_press` once. Two buttons of a page that have one label need a `name`.
+
+    A double click is one press, and so are clicks that follow each other before the server has answered. With
+    `repeats`, every click counts, as it should for a button that moves one step on.
+    """
+    encoded = (name or label).encode().hex()  # the key becomes a CSS class, which cannot hold every character
+    target = f"press-{encoded}{'-repeats' if repeats else ''}"
     st.button(label, key=target, **more)
     if not more.get("disabled"):
         handle(target, on_press)

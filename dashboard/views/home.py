@@ -19,7 +19,9 @@ def show() -> None:
     story = st.container()  # It is written once the answers are known.
     count = link.read("shuffles", 0, lambda text: whole_number("shuffles", link.value_of(text), 0, MAX_SHUFFLES))
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        events.button("Shuffle", lambda _: link.write(shuffles=count % MAX_SHUFFLES + 1), type="primary", width=160)
+        events.button(
+            "Shuffle", lambda _: link.write(shuffles=count % MAX_SHUFFLES + 1), repeats=True, type="primary", width=160
+        )
         events.button("Start again", lambda _: link.write(shuffles=None, input=None))
         text = link.text("The set", "input", NUMBERS, st.text_input, width=420)
 

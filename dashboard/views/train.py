@@ -148,8 +148,8 @@ def _controls(stored: StoredRun, plan: list[Settings], device: str) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         for command, enabled in possible.items():
             with frame.messages():
-                icon = f":material/{icons[command]}:"
-                events.button(command.capitalize(), partial(obey, command), icon=icon, disabled=not enabled)
+                icon, press = f":material/{icons[command]}:", partial(obey, command)
+                events.button(command.capitalize(), press, repeats=command == "step", icon=icon, disabled=not enabled)
         total = stored.stored_settings["options"]["steps"] if stored.stored_settings else 1
         place = f" · step {stored.steps:,} of {total:,}" if stored.stored_settings else ""
         st.progress(min(stored.steps / total, 1.0), f"**{stored.state.capitalize()}**{place}")

@@ -38,7 +38,7 @@ def show() -> None:
         device = runs.device_choice()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         number = link.read("order", 0, lambda text: whole_number("order", link.value_of(text), 0, ORDERS - 1))
-        events.button("Another order", lambda _: link.write(order=(number + 1) % ORDERS), type="primary")
+        events.button("Another order", lambda _: link.write(order=(number + 1) % ORDERS), repeats=True, type="primary")
         smiles = link.text("SMILES", "smiles", BISPHENOL_A, st.text_input, resets=["order"])
     molecule: Graphs = take(read_smiles([smiles]), torch.tensor([0]))
     if molecule.n > MAX_ATOMS:

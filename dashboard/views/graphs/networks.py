@@ -103,7 +103,9 @@ def _relabelling(pair: Pair, training: PairTraining) -> None:
         count = link.read(
             "relabellings", 0, lambda text: whole_number("relabellings", link.value_of(text), 0, MAX_RELABELLINGS)
         )
-        events.button("Relabel", lambda _: link.write(relabellings=count % MAX_RELABELLINGS + 1), width=160)
+        events.button(
+            "Relabel", lambda _: link.write(relabellings=count % MAX_RELABELLINGS + 1), repeats=True, width=160
+        )
         side = ["left", "right"].index(link.buttons("Graph", "side", ["left", "right"], "left"))
     n = len(pair.graphs[side])
     orders = torch.cat([torch.arange(n)[None], random_orders(n, MAX_RELABELLINGS)[:count]])

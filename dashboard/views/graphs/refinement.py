@@ -25,8 +25,10 @@ def show() -> None:
         stable = len(result.shown.rounds) - 1
         # One round past the last change shows that nothing changes any more.
         asked = min(link.read("round", 0, lambda text: whole_number("round", link.value_of(text), 0, 99)), stable + 1)
-        events.button("Next round", lambda _: link.write(round=asked + 1), type="primary", disabled=asked > stable)
-        events.button("Back", lambda _: link.write(round=asked - 1), disabled=not asked)
+        events.button(
+            "Next round", lambda _: link.write(round=asked + 1), repeats=True, type="primary", disabled=asked > stable
+        )
+        events.button("Back", lambda _: link.write(round=asked - 1), repeats=True, disabled=not asked)
         events.button("To the end", lambda _: link.write(round=stable + 1), disabled=asked > stable)
 
     shown = min(asked, stable)
