@@ -10,6 +10,7 @@ export default function ({ data, parentElement, setTriggerValue }) {
   board.report = setTriggerValue;
   board.data = data;
   board.dataset.name = data.name;
+  if (data.column !== board.linkedColumn) board.column = board.linkedColumn = data.column;  // a click may be on its way
   if (!board.svg) build(board);
   fitHeight(board, Math.round(HEIGHT * data.zoom));
   offerSaving(board, data, (format) => pictureOf(board.svg, format, SLIDE.height * SLIDE.scale, SLIDE.height * SLIDE.scale));
@@ -26,7 +27,7 @@ function build(board) {
   board.svg.style.cssText = "width: 100%; height: 100%; touch-action: none; user-select: none";
   const tell = (done) => {
     board.toldAt = performance.now();
-    board.report("event", { ...structuredClone(board.state), held: board.held.kind, done });
+    board.report("event", { ...structuredClone(board.state), held: board.held.kind, column: board.column, done });
   };
   board.svg.addEventListener("pointerdown", (event) => {
     const { kind, index } = event.target.dataset;
@@ -52,6 +53,10 @@ function build(board) {
   });
   board.svg.addEventListener("lostpointercapture", () => {
     if (board.held?.moved) tell(true);
+    else if (board.held?.kind === "key") {
+      const detail = { target: `click-${board.dataset.name}`, value: board.column };
+      window.dispatchEvent(new CustomEvent("permlab-click", { detail }));  // events.js reports it
+    }
     board.held = null;
   });
 }

@@ -2,7 +2,8 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import streamlit as st
@@ -16,6 +17,8 @@ from permlab.training.run import Run
 
 SNAPSHOT_NODES = 500
 """The budget of the proof for each snapshot. The view Constants proves more about the last one."""
+_FIRST_BUDGET = {"starts": 32, "steps": 30, "proof_nodes": 0}
+"""A short search without a proof, which keeps up with a run."""
 _FORGOTTEN_AFTER = 20
 """Seconds. Work stops when its page has not asked about it for this long."""
 
@@ -63,22 +66,44 @@ class Bracket:
         self.ended.set()
 
 
-def of(key: Tensor, n: int, device: str, seed: int = 0, proof_nodes: int = PROOF_NODES) -> Bracket:
+def of(key: Tensor, n: int, device: str, seed: int = 0, proof_nodes: int = PROOF_NODES, **budget: int) -> Bracket:
     """The bracket for these settings. Nothing is computed until `finish` or `want` is called."""
-    return _shared(repr(key.tolist()), checked_key(key), n, device, seed, proof_nodes)
+    return _shared(repr(key.tolist()), checked_key(key), n, device=device, seed=seed, proof_nodes=proof_nodes, **budget)
 
 
 @st.cache_resource(max_entries=256, show_spinner=False)
-def _shared(entries: str, _key: Tensor, n: int, device: str, seed: int, proof_nodes: int) -> Bracket:
-    return Bracket(_key, n, device=device, seed=seed, proof_nodes=proof_nodes)
+def _shared(entries: str, _key: Tensor, n: int, **settings: Any) -> Bracket:
+    return Bracket(_key, n, **settings)
 
 
-def through_training(run: Run, is_live: bool, n: int, device: str) -> dict[int, Bracket]:
-    """The bracket of a run's key at each snapshot, newest first. The present key of a live run does not last."""
+@dataclass(frozen=True)
+class Snapshot:
+    """The key at one step of a run. Its bracket is computed twice: quickly at first, and then with the full budget."""
+
+    first: Bracket
+    full: Bracket
+
+    @property
+    def result(self) -> Lipschitz | None:
+        """The best bracket so far. Both are true, but the first may be wider."""
+        return self.full.result or self.first.result
+
+
+def through_training(run: Run, is_live: bool, n: int, device: str) -> dict[int, Snapshot]:
+    """A run's key at each snapshot, newest first. The present key of a live run does not last."""
     keys = {step: _key_in(hash(weights), run, step) for step, weights in run.snapshots.items()}
     keys |= {} if is_live else {run.steps: run.key}
-    newest_first = ((step, keys[step]) for step in sorted(keys, reverse=True))
-    return {step: of(key, n, device, proof_nodes=SNAPSHOT_NODES) for step, key in newest_first if key is not None}
+    return {
+        step: Snapshot(of(key, n, device, **_FIRST_BUDGET), of(key, n, device, proof_nodes=SNAPSHOT_NODES))
+        for step in sorted(keys, reverse=True)
+        if (key := keys[step]) is not None
+    }
+
+
+def want_snapshots(snapshots: Collection[Snapshot]) -> bool:
+    """As `want`. No snapshot gets the full budget while another has no bracket at all."""
+    without_any = [each.first for each in snapshots if not (each.first.ended.is_set() or each.full.ended.is_set())]
+    return want(without_any or [each.full for each in snapshots])
 
 
 @st.cache_resource(max_entries=256, show_spinner=False)

@@ -88,15 +88,15 @@ def is_searching(stored: StoredRun, device: str) -> bool:
     run = runs.load(stored, device)
     if run is None or run.key is None:
         return False
-    return brackets.want(list(brackets.through_training(run, stored.live, POINTS, device).values())[:1])
+    return brackets.want_snapshots(list(brackets.through_training(run, stored.live, POINTS, device).values())[:1])
 
 
 def _bracket(run: Run, is_live: bool, device: str) -> None:
     """A search takes longer than an update, so a live run shows the newest snapshot whose search has ended."""
     asked = brackets.through_training(run, is_live, POINTS, device)
-    brackets.want(list(asked.values())[:1])
-    for step, bracket in asked.items():
-        if result := bracket.result:
+    brackets.want_snapshots(list(asked.values())[:1])
+    for step, snapshot in asked.items():
+        if result := snapshot.result:
             title = f"{POINTS} points, step {step:,}"
             chart.show("bracket", interval_figure(result, title, BRACKET_HEIGHT))
             return

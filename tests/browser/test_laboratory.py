@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 from reading import changed, chart, link, metric, press, settled, trace
@@ -86,6 +88,26 @@ def test_a_verdict_says_only_just_survives_a_reload_and_goes_with_start_again(pa
     expect(page.get_by_role("status")).to_have_count(0)
 
 
+def test_the_link_keeps_the_chosen_direction_and_only_just_stands_beside_the_worst_pair(page):
+    def drawn_direction():
+        lines = page.locator('.permlab-board line[stroke-width="0.6"]')
+        return lines.evaluate_all("lines => lines.map((line) => line.outerHTML)")
+
+    page.goto("/lipschitz?view=Laboratory&key=1 0 1 1000; 0 1 1 1")
+    press(page, "Decide universality")
+    expect(page.get_by_role("status")).to_contain_text("a pair with the ratio 0.0012, witnessed")
+    wait_until(lambda: metric(page, "Ratio") == pytest.approx(0.001225, rel=0.02))
+    last = drawn_direction()
+    page.locator('[data-kind="key"][data-index="1"]').click(force=True)
+    wait_until(lambda: link(page).get("direction") == "2")
+    second = drawn_direction()
+    page.reload()
+    assert wait_until(drawn_direction) == second != last
+    for _ in drag(page, "key", 20, 20, index=2):
+        pass
+    wait_until(lambda: link(page)["direction"] == "3")
+
+
 @pytest.mark.slow
 def test_a_long_column_leaves_the_points_apart_and_common_points_are_explained(page):
     page.goto("/lipschitz?view=Laboratory&key=1 0 1 37; 0 1 1 101")
@@ -122,6 +144,15 @@ def test_through_training_draws_sigma_before_the_brackets(page):
     snapshots = len(trace(page, "bracket", 2, "y"))
     assert len(trace(page, "bracket", 1, "y")) < snapshots
     wait_until(lambda: 0 < len(trace(page, "bracket", 1, "y")) < snapshots)
+
+
+def test_through_training_gives_every_snapshot_a_bracket_before_it_narrows_any(page):
+    page.goto("/lipschitz?view=Through training&n=3")
+    expect(chart(page, "bracket")).to_contain_text("A key of 3 rows and 8 columns")
+    progress, seen = page.get_by_text(re.compile("snapshots have a bracket|Every snapshot")), []
+    wait_until(lambda: seen.append(progress.inner_text()) or "0 of 13 are done" not in seen[-1])
+    assert any("0 of 13 are done" in text for text in seen) and seen[-1].startswith("13 of 13 snapshots")
+    wait_until(lambda: trace(page, "bracket", 0, "y")[-1] > 0)
 
 
 def test_the_map_the_smooth_embeddings_and_a_key_through_training(page):

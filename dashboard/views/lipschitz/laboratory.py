@@ -10,7 +10,7 @@ from torch import Tensor
 
 from parts import brackets, chart, events, frame, keys, link, live, runs, share
 from parts.session import Event
-from permlab._core import PermlabError, as_generator, one_of
+from permlab._core import PermlabError, as_generator, one_of, whole_number
 from permlab._core.parsing import format_matrix, parse_matrix
 from permlab.figures.board import arranged, board_data, columns_figure, fitted, search_film
 from permlab.figures.lipschitz import pair_figure
@@ -37,6 +37,7 @@ def show() -> None:
         raise PermlabError(
             f"the laboratory draws keys of 2 rows and at most {MAX_COLUMNS} columns; see others in Constants"
         )
+    chart.on_click("board", lambda column: link.write(direction=column + 1))
     _buttons(key, n, device)
     with st.container():
         if answer := _answer(key, n, device):
@@ -87,6 +88,12 @@ def _sets(n: int) -> Tensor:
     return torch.stack([link.read(name, default, parse) for name, default in zip("xy", drawn, strict=True)])
 
 
+def _direction(count: int) -> int:
+    """The column of the key whose projections are drawn, counted from 1. If the key has lost it, that is the last."""
+    chosen = link.read("direction", count, lambda text: whole_number("direction", link.value_of(text), 1, MAX_COLUMNS))
+    return min(chosen, count)
+
+
 def _store(pair: Tensor) -> None:
     link.write(**{name: str(points.tolist()).replace(" ", "") for name, points in zip("xy", pair, strict=True)})
 
@@ -101,6 +108,7 @@ def _moved(event: dict[str, Any]) -> None:
     if event["held"] == "key":
         rows = [list(row) for row in zip(*event["key"], strict=True)]
         link.write(key=format_matrix(rows), source=None, asked=FORMULA if is_formula else None)
+        link.write(direction=event["column"] + 1)
     elif is_formula:
         link.write(asked=None)
     st.session_state["page changed"] = event["held"] == "key" or is_formula
@@ -119,14 +127,15 @@ def _bench(key: Tensor, n: int) -> None:
 
     left, right = st.columns(2, gap="large")
     with left:
-        chart.board(board_data(pair, key) | {"film": st.session_state.pop("film", None)}, _moved)
+        more = {"film": st.session_state.pop("film", None), "column": _direction(key.shape[1]) - 1}
+        chart.board(board_data(pair, key) | more, _moved)
     with right:
         before, after = (float(distance) for distance in pair_distances(pair[0], pair[1], key))
         distance, output, ratio = st.columns(3)
         distance.metric("Orbit distance", f"{before:.3g}")
         is_collision = 0 < after < keys.COLLISION * before
         frame.metric(output, "Output distance", f"{after:.3g}", is_collision)
-        frame.metric(ratio, "Ratio, witnessed", f"{after / before:.3g}" if before else "none", is_collision)
+        frame.metric(ratio, "Ratio of this pair", f"{after / before:.3g}" if before else "none", is_collision)
         share.add_figure("pair", pair_figure(pair[0], pair[1], key, f"Orbit distance {before:.3g}, output {after:.3g}"))
         chart.show("columns", columns_figure(pair, key))
     legend = "Circles are X, diamonds are Y, and dotted lines are their best matching."

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from parts import brackets, chart, frame, keys, runs
+from permlab._core import plural
 from permlab.figures.lipschitz import bracket_figure
 from permlab.runs.store import StoredRun
 
@@ -17,20 +18,32 @@ def show() -> None:
 
     def is_searching(current: list[StoredRun]) -> bool:
         run = runs.load(current[0], device)
-        return run is not None and brackets.want(
-            list(brackets.through_training(run, current[0].live, n, device).values())
-        )
+        snapshots = brackets.through_training(run, current[0].live, n, device) if run else {}
+        return brackets.want_snapshots(snapshots.values())
 
     def draw(current: list[StoredRun]) -> None:
         for run in runs.load_all(current, device):
             runs.caption(current[0])
-            asked = brackets.through_training(run, current[0].live, n, device)
-            brackets.want(list(asked.values()))
-            found = {step: result for step, bracket in asked.items() if (result := bracket.result)}
-            keys = {step: asked[step].key for step in sorted(asked)}
+            snapshots = brackets.through_training(run, current[0].live, n, device)
+            brackets.want_snapshots(snapshots.values())
+            found = {step: result for step, snapshot in snapshots.items() if (result := snapshot.result)}
+            keys = {step: snapshots[step].full.key for step in sorted(snapshots)}
             keys |= {} if run.key is None else {run.steps: run.key}
-            chart.show("bracket", bracket_figure(keys, found, run.settings.options["steps"]))
-            if len(found) < len(asked):
-                frame.small(f"Searching: {len(found)} of {len(asked)} snapshots have their bracket.")
+            drawn = bracket_figure(keys, found, run.settings.options["steps"])
+            if run.key is not None:
+                size = f"{plural(run.key.shape[0], 'row')} and {plural(run.key.shape[1], 'column')}"
+                drawn.update_layout(title_text=f"A key of {size} through training, on sets of {plural(n, 'point')}")
+            chart.show("bracket", drawn)
+            full = sum(snapshot.full.ended.is_set() for snapshot in snapshots.values())
+            frame.small(_progress(len(found), full, len(snapshots)))
 
     runs.follow([stored], draw, is_searching)
+
+
+def _progress(found: int, full: int, count: int) -> str:
+    if full == count:
+        return f"Every snapshot has had the full search, and a proof of up to {brackets.SNAPSHOT_NODES} nodes."
+    return (
+        f"{found} of {count} snapshots have a bracket. A short search comes first, without a proof. "
+        f"The full search and the proof then narrow each bracket: {full} of {count} are done."
+    )
