@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from parts import chart, events, frame, link, presentation, share
+from parts import chart, events, frame, link, presentation, session, share
 from views import (
     audit,
     graphs,
@@ -22,6 +22,9 @@ from views import (
 
 def page(title: str, show: Callable[[], None]) -> st.Page:
     def run() -> None:
+        with st.container():
+            for loss in session.current().losses:
+                frame.notice(loss)
         with frame.messages():
             show()
 

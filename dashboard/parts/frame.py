@@ -9,7 +9,7 @@ from typing import Any
 
 import streamlit as st
 
-from parts import share
+from parts import identities, share
 from permlab._core import PermlabError
 from permlab.figures.theme import BLUE, NEUTRAL
 
@@ -96,4 +96,5 @@ def downloads(result: Any, stem: str) -> None:
 
 
 def page_link(title: str, label: str, **settings: str) -> None:
-    st.page_link(st.session_state["pages"][title], label=f":blue[{label} →]", query_params=settings)
+    page = st.session_state["pages"][title]
+    st.page_link(page, label=f":blue[{label} →]", query_params=identities.added_to(settings))

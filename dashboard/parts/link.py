@@ -11,14 +11,18 @@ from uuid import uuid4
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from parts import frame, session
+from parts import frame, identities, session
 from parts.session import Widget
 from permlab._core import PermlabError, number, one_of, whole_number
 from permlab._core.parsing import parse_options
 
 T = TypeVar("T")
+Refusal = Callable[[str], str] | None
+"""Says why a value in the link is not among the options of a menu."""
 _SHARED = ("present", "device")
 """These settings follow the user to every page and view."""
+_MOST_LISTED = 12
+"""A message lists the options of a menu only if there are no more than these."""
 
 
 def get(name: str) -> str | None:
@@ -66,6 +70,7 @@ def receive() -> list[Widget]:
             widget.value = value
             widget.on_change(value)
             changed.append(widget)
+            session.current().losses = []
     return changed
 
 
@@ -74,23 +79,39 @@ def open_page(page: str) -> None:
 
     Back and Forward show exactly their address. The menu's links hold no settings, and return to a page as it was left.
     """
-    state, address, context = session.current(), st.query_params.to_dict(), get_script_run_ctx()
+    state, address = session.current(), st.query_params.to_dict()
     if state.page is not None and state.page != page:
         _switch(state.page, page, address)
-        state.published = address
+        state.published = state.addressed = address
         state.waiting.clear()
-    if context and context.is_history_navigation:
+    if _is_back_or_forward():
         state.settings, state.published = dict(address), address
-        state.returned, state.followed = False, None
+        state.returned, state.followed, state.losses = False, None, []
     state.page = page
+
+    had_run = has("run")
+    state.settings, losses = identities.brought_up_to_date(state.settings)
+    state.losses += losses
+    state.has_lost_run |= had_run and not has("run")
 
 
 def publish() -> None:
-    """Bring the browser's address up to date. The address in the request may be older than the last one sent."""
+    """Bring the browser's address up to date. The address in the request may be older than the last one sent.
+
+    After Back or Forward the address stays as it is. A new one would be added to the history, in the user's way.
+    """
     state = session.current()
-    if not st.query_params.to_dict() == state.published == state.settings:
-        st.query_params.from_dict(state.settings)
-        state.published = dict(state.settings)
+    state.settings = identities.added_to(state.settings)
+    is_new = state.settings != state.addressed and not _is_back_or_forward()
+    address = dict(state.settings) if is_new else state.published
+    if is_new or st.query_params.to_dict() != address:
+        st.query_params.from_dict(address)
+    state.published, state.addressed = address, dict(state.settings)
+
+
+def _is_back_or_forward() -> bool:
+    context = get_script_run_ctx()
+    return context is not None and context.is_history_navigation
 
 
 def _switch(old: str, new: str, given: dict[str, str]) -> None:
@@ -99,7 +120,7 @@ def _switch(old: str, new: str, given: dict[str, str]) -> None:
     shared = {name: state.settings.pop(name) for name in _SHARED if name in state.settings}
     state.remembered[old] = state.settings
     state.settings = shared | (given or state.remembered.get(new, {}))
-    state.returned = not given
+    state.returned, state.losses, state.has_lost_run = not given, [], False
 
 
 def bind(
@@ -133,8 +154,16 @@ def bind(
     return shown
 
 
-def choice(label: str, name: str, options: Sequence[str], default: str, widget: Any = st.selectbox, **more: Any) -> str:
-    value = _option(name, options, default)
+def choice(
+    label: str,
+    name: str,
+    options: Sequence[str],
+    default: str,
+    widget: Any = st.selectbox,
+    refusal: Refusal = None,
+    **more: Any,
+) -> str:
+    value = _option(name, options, default, refusal)
     return bind(widget, label, name, value, options=options, index=options.index(value), **more)
 
 
@@ -154,14 +183,32 @@ def separate_views(label: str, options: Sequence[str]) -> str:
     return choice(label, "view", options, options[0], on_change=switch_to)
 
 
-def _option(name: str, options: Sequence[str], default: str) -> str:
-    return read(name, default, lambda text: text if text in options else one_of(name, text, options))
+def _option(name: str, options: Sequence[str], default: str, refusal: Refusal = None) -> str:
+    return read(name, default, lambda text: _listed(name, text, options, refusal))
 
 
-def choices(label: str, name: str, options: Sequence[str], default: Sequence[str] = (), **more: Any) -> list[str]:
+def _listed(name: str, text: str, options: Sequence[str], refusal: Refusal) -> str:
+    try:
+        return text if text in options else one_of(name, text, options)
+    except PermlabError:
+        if refusal is None and len(options) <= _MOST_LISTED:
+            raise
+        raise PermlabError(refusal(text) if refusal else f"unknown {name} {text!r}; choose one in its menu") from None
+
+
+def choices(
+    label: str, name: str, options: Sequence[str], default: Sequence[str] = (), refusal: Refusal = None, **more: Any
+) -> list[str]:
+    """A menu in which several options can be chosen. A wrong one in the link gets a message, and the others stay."""
+
     def parse(text: str) -> list[str]:
-        parts = (part if part in options else one_of(name, part, options) for part in text.split("/") if part)
-        return list(dict.fromkeys(parts))
+        valid = []
+        for part in filter(None, text.split("/")):
+            try:
+                valid.append(_listed(name, part, options, refusal))
+            except PermlabError as error:
+                frame.notice(f"a part of the link's {name} was ignored: {error}.", problem=True)
+        return list(dict.fromkeys(valid))
 
     value = read(name, list(default), parse)
     return bind(st.multiselect, label, name, value, options=options, default=value, **more)

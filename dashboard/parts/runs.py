@@ -7,12 +7,12 @@ from typing import Any
 
 import streamlit as st
 
-from parts import events, frame, link, live, own_model, session
+from parts import events, frame, identities, link, live, own_model, session
 from parts.session import Event
 from permlab._core import PermlabError, choose_device, describe_device
 from permlab._core.devices import available_devices, training_device, why_auto_chose
 from permlab.runs import jobs
-from permlab.runs.store import RECORDED, StoredRun, describe_run, records_of_seeds, stored_runs
+from permlab.runs.store import RECORDED, StoredRun, describe_run, records_of_seeds, run_folders, stored_runs
 from permlab.training.run import Run, load_run
 
 NONE = "none"
@@ -47,20 +47,22 @@ def choose(
     listed = (run for run in stored_runs() if watched or not run.watched)
     offered = {run.name: run for run in listed if run.settings is None or suits(run)}
     state = session.current()
+    if state.has_lost_run:
+        state.has_lost_run = False
+        link.write(**dict.fromkeys(resets))
     link_decides = link.has("run") and not state.returned  # a remembered run gives way to one that was chosen later
-    if blank and not state.returned and not link.has("run"):
-        state.followed = None  # The link names a new run's settings, beside which any earlier run would mislead.
-    if not link_decides and state.followed in offered and state.followed != link.get("run"):
-        already_shown = state.followed == (link.get("run") or RECORDED + default)
-        link.write(run=state.followed, **dict.fromkeys(() if already_shown else resets))
+    followed = None if link_decides or not state.followed else identities.RUNS.present_name(*state.followed)
+    if followed in offered and followed != link.get("run"):
+        already_shown = followed == (link.get("run") or RECORDED + default)
+        link.write(run=followed, **dict.fromkeys(() if already_shown else resets))
     menu: dict[str, Any] = {"format_func": label, "resets": resets, "help": LEGEND}
     menu["label_visibility"] = "visible" if labelled else "collapsed"
     if blank and not link.has("run"):
         link.bind(st.selectbox, "Run", "run", None, options=list(offered), index=None, placeholder="No run yet", **menu)
         return offered[RECORDED + default]
-    name = link.choice("Run", "run", list(offered), RECORDED + default, **menu)
+    name = link.choice("Run", "run", list(offered), RECORDED + default, refusal=why_not_offered, **menu)
     if link.has("run"):
-        state.followed = name
+        state.followed = name, offered[name].identity
     return offered[name]
 
 
@@ -68,8 +70,16 @@ def choose_other(first: StoredRun, default: str) -> list[StoredRun]:
     """`first`, and another run of the same task if the user wants one beside it."""
     offered = companions(first)
     default = RECORDED + default if RECORDED + default in offered else NONE
-    name = link.choice("Beside it", "other", [NONE, *offered], default, format_func=label)
+    name = link.choice("Beside it", "other", [NONE, *offered], default, refusal=why_no_companion, format_func=label)
     return [first] if name == NONE else [first, offered[name]]
+
+
+def why_not_offered(name: str) -> str:
+    return f"this page cannot show {name}" if name in run_folders() else f"there is no run named {name!r}"
+
+
+def why_no_companion(name: str) -> str:
+    return f"{name} is not another run on the same data" if name in run_folders() else why_not_offered(name)
 
 
 def companions(first: StoredRun) -> dict[str, StoredRun]:
@@ -95,8 +105,9 @@ def follow(
 
     def update() -> None:
         current = [describe_run(run.name, run.folder) for run in chosen]
-        if was_changing and not is_changing(current):
-            st.rerun()  # the whole page, which ends the updates
+        is_gone = any(run.identity and not run.folder.exists() for run in chosen)
+        if is_gone or (was_changing and not is_changing(current)):
+            st.rerun()  # the whole page, which ends the updates, or finds what has become of the run
         draw(current)
 
     live.fragment(update, repeat=was_changing)

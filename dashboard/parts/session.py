@@ -58,13 +58,19 @@ class Session:
     """The settings of the page on show, as they are written in its link."""
     published: dict[str, str]
     """The settings that were last sent to the browser's address bar."""
+    addressed: dict[str, str]
+    """The settings for which that address stands. They differ from it if it is an earlier one, which is outdated."""
     page: str | None = None
     remembered: dict[str, dict[str, str]] = field(default_factory=dict)
     """The settings with which the user left other pages and views."""
     returned: bool = False
     """Whether the settings are remembered ones, which the user has not changed since."""
-    followed: str | None = None
-    """The run that was last chosen on any page."""
+    followed: tuple[str, str] | None = None
+    """The name and the identity of the run that was last chosen on any page."""
+    losses: list[str] = field(default_factory=list)
+    """A sentence for each run or sweep of the link that is gone. They are shown until the user does something."""
+    has_lost_run: bool = False
+    """Whether the page's own run is gone, and the settings that fit only that run are still to be removed."""
     widgets: dict[str, Widget] = field(default_factory=dict)
     in_fragment: bool = False
     """Whether the script is now drawing a part of the page that can be drawn again alone."""
@@ -92,5 +98,5 @@ def current() -> Session:
     """
     if not hasattr(_thread, "session"):
         address = st.query_params.to_dict()
-        _thread.session = st.session_state.setdefault("session", Session(dict(address), address))
+        _thread.session = st.session_state.setdefault("session", Session(dict(address), address, address))
     return _thread.session

@@ -2,6 +2,7 @@
 
 from functools import partial
 from html import escape
+from typing import Any
 
 import streamlit as st
 
@@ -18,7 +19,8 @@ def show() -> None:
     everything = stored_runs()
     with st.sidebar:
         names = [run.name for run in everything]
-        name = link.choice("Run", "run", names, names[0], format_func=runs.label, resets=["delete"], help=runs.LEGEND)
+        menu: dict[str, Any] = {"format_func": runs.label, "resets": ["delete"], "help": runs.LEGEND}
+        name = link.choice("Run", "run", names, names[0], refusal=runs.why_not_offered, **menu)
         chosen = everything[names.index(name)]
         with frame.messages():
             _rename(chosen)
@@ -83,7 +85,7 @@ def _table(everything: list[StoredRun], chosen: StoredRun) -> None:
         lines.append(f'<tr class="group"><td colspan="{len(HEADINGS)}">{escape(title)}</td></tr>')
         for run in members:
             texts = row(run, Summary.of(run.settings) if run.settings else None) | {"name": runs.label(run.name)}
-            cells = "".join(f"<td>{escape(text)}</td>" for text in texts.values())
+            cells = "".join(f'<td class="{heading}">{escape(text)}</td>' for heading, text in texts.items())
             lines.append(f'<tr class="chosen">{cells}</tr>' if run is chosen else f"<tr>{cells}</tr>")
     st.html(f'<div class="runs"><table>{"".join(lines)}</table></div>')
 

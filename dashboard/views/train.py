@@ -7,7 +7,7 @@ from statistics import median
 
 import streamlit as st
 
-from parts import chart, events, frame, link, own_model, runs, settings_form, upload
+from parts import chart, events, frame, link, own_model, runs, session, settings_form, upload
 from parts.session import Event
 from permlab.figures.curves import curve_figure
 from permlab.runs import jobs
@@ -35,6 +35,8 @@ def _one_run() -> None:
     title, left, right = st.columns([2, 6, 7], vertical_alignment="center")
     title.title("Train", anchor=False)
     hint = st.container()
+    if not (session.current().returned or link.has("run")):
+        session.current().followed = None  # The link sets up a new run, so Play must not resume an earlier one.
     watched.open_the_live_one()
     plan: list[Settings] = []
     device, preview = "auto", st.container() if upload.is_chosen() else None
@@ -63,6 +65,7 @@ def _one_run() -> None:
             "Overlay",
             "overlay",
             list(offered),
+            refusal=runs.why_no_companion,
             format_func=runs.label,
             placeholder="Overlay other runs",
             label_visibility="collapsed",
@@ -157,6 +160,8 @@ def _controls(stored: StoredRun, plan: list[Settings], device: str) -> None:
         if idle and plan:
             count = "a new run" if len(plan) == 1 else f"{len(plan)} new runs"
             frame.small(f"Play starts {count} with the settings in the sidebar: {plan[0].title}.")
+        if paused:
+            frame.small("Play resumes this run. For the settings in the sidebar, press Start a new run.")
         if stored.state == "failed":
             kept = f" Its last checkpoint, from step {stored.steps:,}, is intact." if stored.version else ""
             frame.notice(f"This run failed: {stored.message}.{kept}", problem=True)

@@ -1,11 +1,13 @@
 """The runs on this machine: the user's own, and the recorded ones that ship with permlab."""
 
+import hashlib
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from permlab import training
 from permlab._core import PermlabError
@@ -13,6 +15,9 @@ from permlab.runs import jobs
 from permlab.runs.watched import Watched, read_watched
 from permlab.training import storage
 from permlab.training.storage import RECORDED, recorded_folder, runs_folder
+
+if TYPE_CHECKING:
+    from permlab.datasets.declaration import Task
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,9 @@ class StoredRun:
     """The final figures; empty until training ends."""
     watched: Watched | None = field(default=None, compare=False, repr=False)
     """The numbers of a run that `watch` has stored. Such a run has neither settings nor weights."""
+    identity: str = field(default="", compare=False)
+    """Tells this run from a later one of the same name. Training and renaming do not change it. Two runs without a job
+    share it if they began alike, with the same settings and the same first point. It is empty if the run is damaged."""
 
     @cached_property
     def settings(self) -> "training.Settings | None":
@@ -58,8 +66,13 @@ class StoredRun:
 
     @property
     def task(self) -> str | None:
-        """Equal for runs on the same data. Two files may have one name."""
-        return (self.settings.definition.checksum or self.settings.task) if self.settings else None
+        """Equal for runs on the same data."""
+        return data_of(self.settings.definition) if self.settings else None
+
+
+def data_of(task: "Task") -> str:
+    """Equal for tasks on the same data. Two files may have one name."""
+    return task.checksum or task.name
 
 
 def run_folders() -> dict[str, Path]:
@@ -115,12 +128,14 @@ def describe_run(name: str, folder: Path, *, check: bool = True) -> StoredRun:
 def _as_stored(name: str, folder: Path) -> StoredRun:
     if is_watched(folder):
         run = read_watched(folder)
-        return StoredRun(name, folder, run.state, None, run.steps, str(run.written), run.message, watched=run)
+        version, identity = str(run.written), identity_from(run.started)
+        return StoredRun(name, folder, run.state, None, run.steps, version, run.message, {}, run, identity)
     # The job is read first, so that a finished state never comes with an older checkpoint.
     job = jobs.read_job(folder) if (folder / jobs.JOB).exists() else {}
     state = job.get("state", "recorded" if folder.parent != runs_folder() else "finished")
+    identity = identity_from(job["created"], job["settings"]) if job else ""
     if job and state != "finished" and not (folder / storage.RECORD).exists():
-        return StoredRun(name, folder, state, dict(job["settings"]), message=job["message"])
+        return StoredRun(name, folder, state, dict(job["settings"]), message=job["message"], identity=identity)
     record = storage.read_record(folder)
     settings, steps = dict(record["settings"]), int(record["steps"])
     metrics = {figure: float(value) for figure, value in record["metrics"].items()}
@@ -129,7 +144,13 @@ def _as_stored(name: str, folder: Path) -> StoredRun:
     elif not job and state == "finished" and steps < settings["options"]["steps"]:
         state = "stopped"  # An archive holds a run without its job.
     version = f"{record['weights']} {len(metrics)}"
-    return StoredRun(name, folder, state, settings, steps, version, job.get("message", ""), metrics)
+    identity = identity or identity_from(settings, record.get("history", [])[:1])
+    return StoredRun(name, folder, state, settings, steps, version, job.get("message", ""), metrics, None, identity)
+
+
+def identity_from(*facts: object) -> str:
+    """A short checksum of facts that never change. `json.dumps` must be able to write them."""
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def records_of_seeds(run: StoredRun) -> list[dict[str, Any]]:

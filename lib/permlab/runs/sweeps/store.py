@@ -5,6 +5,7 @@ runs are in the dashboard's menus, such as one over λ, is a small file there th
 """
 
 import json
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from permlab import training
 from permlab._core import PermlabError, bundled, home, write_json
 from permlab.runs import jobs
-from permlab.runs.store import RECORDED, StoredRun, describe_run, run_folders
+from permlab.runs.store import RECORDED, StoredRun, describe_run, identity_from, run_folders
 from permlab.training import storage
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ def store_sweep(plan: Sequence["Settings"], runs: Sequence[Path]) -> str:
     files = (folder / f"{plan[0].task}-{plan[0].model}-{number}.json" for number in count(1))
     file = next(file for file in files if not file.exists())
     listed = {run.name: settings.to_json() for run, settings in zip(runs, plan, strict=True)}
-    write_json(file, {"format": 1, "runs": listed})
+    write_json(file, {"format": 1, "created": time.time(), "runs": listed})
     return file.stem
 
 
@@ -102,6 +103,15 @@ def planned_runs(sweep: Path) -> dict[str, dict[str, Any]]:
         return {name: dict(stored) for name, stored in json.loads(sweep.read_bytes())["runs"].items()}
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise PermlabError(f"the sweep in {sweep} is damaged ({error}); remove that file. Its runs are kept") from error
+
+
+def sweep_identity(sweep: Path) -> str:
+    """Tells a user's sweep from a later one of the same name. It is empty if the sweep is damaged."""
+    try:
+        plan = sorted(identity_from(settings) for settings in planned_runs(sweep).values())
+        return identity_from(json.loads(sweep.read_bytes()).get("created"), plan)  # Version 0.1.0 stored no time.
+    except (PermlabError, OSError):
+        return ""
 
 
 def sweep_runs(sweep: Path, *, check: bool = True) -> list[StoredRun]:
