@@ -1,5 +1,6 @@
 """The menus that describe a new run. They derive from the library's tables of tasks, models and options."""
 
+from dataclasses import asdict, fields
 from typing import Any
 
 import streamlit as st
@@ -14,6 +15,7 @@ from permlab.datasets.tasks import TASKS
 from permlab.experiments.strength import swept_model, swept_options
 from permlab.models.catalogue import MODELS
 from permlab.models.own import OWN_MODULE, OwnModule
+from permlab.runs.store import data_of
 from permlab.runs.sweeps.planned import MAX_STACK
 from permlab.training.settings import (
     Settings,
@@ -28,6 +30,8 @@ from permlab.training.settings import (
 
 _OPTIONS = tuple(option_names())
 _ON_TASK = ("model", "on", *_OPTIONS)
+SETTINGS = ("task", "model", "seed", "length", *_OPTIONS, *(field.name for field in fields(Birkhoff)))
+"""The names in the link of the menus that describe one run."""
 
 
 def new_runs(preview: Any, swept: bool = False) -> list[Settings]:
@@ -61,6 +65,21 @@ def new_runs(preview: Any, swept: bool = False) -> list[Settings]:
     with st.expander("Steps and other options"):
         options = {name: _option(name, each, defaults[name]) for name, each in declared_options(task, model).items()}
     return [Settings.checked(task, model, seed, penalty, options) for seed in seeds]
+
+
+def link_to(settings: Settings) -> dict[str, str]:
+    """The link that sets the menus to these settings. It cannot name a user's file, which must have been uploaded."""
+    own = own_model.trainable()
+    if own and data_of(settings.definition) == data_of(own.task):
+        task = own_model.DATA
+    else:
+        task = settings.task if data_of(settings.definition) in TASKS else upload.OWN
+    defaults = default_options(settings.definition, settings.module or settings.model)
+    chosen = {"task": task, "model": settings.model, "seed": settings.seed, "length": "Full"}
+    chosen |= {name: value for name, value in settings.options.items() if value != defaults.get(name)}
+    if penalty := settings.penalty:
+        chosen |= {"penalty": "Birkhoff"} | {name: value for name, value in asdict(penalty).items() if value != "auto"}
+    return {name: str(value) for name, value in chosen.items()}
 
 
 def _model(task: Task, own: OwnModel | None, swept: bool) -> str | OwnModule:

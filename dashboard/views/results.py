@@ -1,14 +1,13 @@
 """Results: each published table beside ours. This page only reads what `permlab reproduce` saved."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
 import pandas as pd
 import streamlit as st
 
-from parts import chart, events, frame, link, share
+from parts import chart, events, frame, link, settings_form, share
 from parts.session import Event
 from permlab import sharing
 from permlab._core import PermlabError
@@ -18,7 +17,7 @@ from permlab.experiments.reproduction import SHIPPED, Reproduction, load_reprodu
 from permlab.experiments.tables.declaration import Plot
 from permlab.figures.results import comparison_figure, plot_figure
 from permlab.reports.results import INTERVALS, files_of, matches, method, overview_row, provenance, shown_rows
-from permlab.training.settings import Settings, default_options
+from permlab.training.settings import Settings
 
 OVERVIEW = "all"
 FORMATS = {"csv": "CSV", "json": "JSON", "md": "Markdown"}
@@ -142,18 +141,8 @@ def _train_again(runs: dict[str, dict[str, Any]]) -> None:
     if runs:
         last = [model for model in runs if not model.startswith("Check")][-1:] or list(runs)
         model = link.choice("A run to repeat", "model", list(runs), last[0], width=420)
-        frame.page_link("Train", "Set up this run on the Train page, at seed 0", **train_link(runs[model]))
-
-
-def train_link(stored: dict[str, Any]) -> dict[str, str]:
-    """The link parameters that set up a run with these stored settings on the Train page."""
-    settings = Settings.from_json(stored)
-    defaults = default_options(settings.task, settings.model)
-    chosen = {"task": settings.task, "model": settings.model, "seed": settings.seed, "length": "Full"}
-    chosen |= {name: value for name, value in settings.options.items() if value != defaults[name]}
-    if penalty := settings.penalty:
-        chosen |= {"penalty": "Birkhoff"} | {name: value for name, value in asdict(penalty).items() if value != "auto"}
-    return {name: str(value) for name, value in chosen.items()}
+        settings = settings_form.link_to(Settings.from_json(runs[model]))
+        frame.page_link("Train", "Set up this run on the Train page, at seed 0", **settings)
 
 
 def _plots(plots: Sequence[Plot]) -> None:

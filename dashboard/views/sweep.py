@@ -1,18 +1,26 @@
 """The mode "Sweep λ" of the Train page, which trains a model at several strengths of the Birkhoff penalty."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import streamlit as st
 
-from parts import chart, events, frame, link, own_model, runs, settings_form, upload
+from parts import belonging, chart, events, frame, link, runs, settings_form, upload
 from parts.session import Event
+from permlab._core import PermlabError
 from permlab._core.parsing import format_matrix, parse_numbers
 from permlab.experiments.strength import STRENGTHS, StrengthSweep, sweep_settings
 from permlab.figures.curves import metric_figure
 from permlab.figures.strength import strength_figure, strength_sensitivity_figure
 from permlab.runs.store import RECORDED, StoredRun
 from permlab.runs.sweeps.store import missing_runs, start_sweep, stored_sweeps, sweep_runs
+from permlab.training.settings import Settings
 
 
 def show() -> None:
+    offered = stored_sweeps()
+    if (linked := link.get("sweep")) in offered and not link.has("task"):
+        _set_sidebar_to(offered[linked], keep=True)
     frame.heading(
         "Let the data decide",
         "Check how your file was read, and press **Start the sweep**. If a model that has finished learning does as "
@@ -21,6 +29,7 @@ def show() -> None:
         else "On **first-large**, order carries information, so a strong penalty ruins the accuracy. "
         "**half-range** needs only a part of the order. Start a sweep on **max**, which needs none.",
     )
+    base: list[Settings] = []
     device, preview = "auto", st.container() if upload.is_chosen() else None
     with st.sidebar, frame.messages():
         start_button = st.container()
@@ -34,17 +43,68 @@ def show() -> None:
         with start_button:
             events.button("Start the sweep", start, type="primary", width="stretch", disabled=not base)
 
-    offered = stored_sweeps()
-    name = link.choice("Sweep", "sweep", list(offered), f"{RECORDED}first-large", format_func=runs.label, width=420)
-    if (upload.is_chosen() or own_model.is_the_task()) and not link.has("sweep"):
-        # Show no recorded sweep here, because the user could mistake its verdict for one about their own data.
+    if name := _choose(offered, base[0] if base else None):
+        missing, settings = missing_runs(offered[name]), _settings_of(offered[name])
+        remark = belonging.differences(settings[0], base[0], varied=["strength"]) if settings and base else ""
+        runs.follow(sweep_runs(offered[name]), lambda current: _draw(current, missing, remark, device))
+    elif base:
+        frame.notice(f"Press Start the sweep, and the verdict on {base[0].model} and {base[0].task} appears here.")
+    elif upload.is_chosen():
         frame.notice("The verdict on your data appears here.")
-    else:
-        missing = missing_runs(offered[name])
-        runs.follow(sweep_runs(offered[name]), lambda current: _draw(current, missing, device))
 
 
-def _draw(current: list[StoredRun], missing: list[str], device: str) -> None:
+def _choose(offered: dict[str, Path], chosen: Settings | None) -> str | None:
+    """The link's sweep, or else a recorded one. It must be of the task and the model that are `chosen`."""
+
+    def belongs(name: str) -> bool:
+        settings = _settings_of(offered[name])
+        if not settings:
+            return name == linked  # Its page says how it is damaged.
+        if chosen is None:  # The sweep of a file can be opened without that file.
+            return upload.is_chosen() and not link.has("file") and bool(settings[0].definition.checksum)
+        return belonging.is_same_problem(settings[0], chosen)
+
+    def known(name: str) -> str:
+        if name not in offered:
+            raise PermlabError(f"there is no sweep named {name!r}")
+        return name
+
+    def open_sweep(name: str | None) -> None:
+        link.write(sweep=name)
+        if name:
+            _set_sidebar_to(offered[name], keep=False)
+
+    linked = link.read("sweep", None, known)
+    candidates = [*([linked] if linked else []), *(name for name in offered if name.startswith(RECORDED))]
+    shown = next(filter(belongs, candidates), None)
+    names = list(offered)
+    menu = {"options": names, "index": names.index(shown) if shown else None, "format_func": runs.label, "width": 420}
+    link.bind(st.selectbox, "Sweep", "sweep", shown, (), open_sweep, placeholder="No sweep of these settings", **menu)
+    if linked and linked != shown:
+        other = _settings_of(offered[linked])[0]
+        frame.small(f"The sweep {runs.label(linked)} is not shown, since it is of {other.model} on {other.task}.")
+    return shown
+
+
+def _settings_of(sweep: Path) -> list[Settings]:
+    """The settings of a sweep's runs, without its control. There are none if it is damaged."""
+    with suppress(PermlabError):
+        return [run.settings for run in sweep_runs(sweep) if run.settings and run.settings.penalty]
+    return []
+
+
+def _set_sidebar_to(sweep: Path, keep: bool) -> None:
+    """Make the sidebar show a sweep's settings. With `keep`, those that the link already holds stay as they are."""
+    if settings := _settings_of(sweep):
+        strengths = sorted(each.swept_penalty.strength for each in settings)
+        wanted = settings_form.link_to(settings[0]) | {"strengths": format_matrix([strengths])}
+        wanted = {name: value for name, value in wanted.items() if name not in ("penalty", "strength")}
+        if not keep:
+            link.write(**dict.fromkeys(settings_form.SETTINGS))
+        link.write(**{name: value for name, value in wanted.items() if not (keep and link.has(name))})
+
+
+def _draw(current: list[StoredRun], missing: list[str], remark: str, device: str) -> None:
     done = [
         run for stored in current if stored.state in ("finished", "recorded") and (run := runs.load(stored, device))
     ]
@@ -63,6 +123,8 @@ def _draw(current: list[StoredRun], missing: list[str], device: str) -> None:
             frame.notice("A point appears when its run has finished." if live else "No run of this sweep finished.")
         elif not live:
             frame.notice(f"The maximum acceptable strength is λ = {sweep.chosen:g}. {sweep.verdict}")
+        if remark:
+            frame.notice(remark)
     if not sweep.runs:
         _learning_curves(live, device)
         return

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import streamlit as st
 
-from parts import chart, events, frame, link, runs
+from parts import belonging, chart, events, frame, link, runs
 from permlab._core import MAX_SEED, PermlabError
 from permlab._core.parsing import parse_numbers
 from permlab.datasets.tasks import TASKS
@@ -50,6 +50,7 @@ def _arity() -> None:
         "With an affine readout, the pooling alone must find the range of five numbers, and pairs or triples do not "
         "suffice. Now choose **variance**, which involves only pairs, and press **Train these**.",
     )
+    base: Settings | None = None
     with st.sidebar, frame.messages():
         start = st.container()
         base = _base("range", lambda model: "k" in MODELS[model].options, resets=["arities"])
@@ -61,6 +62,7 @@ def _arity() -> None:
         device = runs.device_choice()
 
         def plan() -> Sequence[Settings]:
+            assert base is not None
             return arity_settings(base, parse_numbers(arities, "the list of k"))
 
         with start:
@@ -75,12 +77,13 @@ def _arity() -> None:
         if len({run.settings.task for run in done}) > 1:
             raise PermlabError("the link names runs of different tasks; press Train these for runs that differ in k")
         if done:
-            _both(_timed(tuple(stored.folder for stored in current if not stored.live), done), done[0], "k")
+            identity = [(stored.identity, stored.version) for stored in current if not stored.live]
+            _both(_timed(identity, done), done[0], "k")
             if done[0].settings.options.get("tuples") == "sorted":
                 frame.small("A set of n elements has C(n, k) subsets, so the cost falls again as k nears n.")
-            _about(done[0])
+            _about(done[0], base, varied=["k", "k2"])
 
-    runs.follow(_shown("arity-runs", [f"range-k-ary-{k}" for k in range(1, 6)]), draw)
+    runs.follow(_shown("arity-runs", [f"range-k-ary-{k}" for k in range(1, 6)], base, "Train these"), draw)
 
 
 @st.cache_resource(max_entries=16, show_spinner=False)
@@ -95,6 +98,7 @@ def _pi_sgd() -> None:
         "given. Watch the variance over orders, as in Figure 4.6 of Murphy (2021). "
         "Press **Train both** to see it live.",
     )
+    base: Settings | None = None
     with st.sidebar, frame.messages():
         start = st.container()
         base = _base("csl", lambda model: not MODELS[model].invariant, preferred="rp-gin")
@@ -119,9 +123,9 @@ def _pi_sgd() -> None:
             frame.small(
                 "Sampled: the largest over 24 validation examples, in 6 orders, of vectors scaled to unit norm."
             )
-            _about(next(iter(loaded.values())))
+            _about(next(iter(loaded.values())), base, varied=["pi_sgd"])
 
-    runs.follow(_shown("paired-runs", ["csl-rp-gin", "csl-rp-gin-ordinary"]), draw)
+    runs.follow(_shown("paired-runs", ["csl-rp-gin", "csl-rp-gin-ordinary"], base, "Train both"), draw)
 
 
 def _base(task: str, suits: Callable[[str], bool], preferred: str = "", resets: Sequence[str] = ()) -> Settings:
@@ -139,10 +143,17 @@ def _start(name: str, plan: Sequence[Settings], device: str) -> None:
     link.write(**{name: [jobs.start(settings, device, "play").name for settings in plan]})
 
 
-def _shown(name: str, recorded: Sequence[str]) -> list[StoredRun]:
-    """The runs that the link names, or else recorded ones."""
+def _shown(name: str, recorded: Sequence[str], chosen: Settings | None, button: str) -> list[StoredRun]:
+    """The runs that the link names, or else recorded ones. They must be of the task and the model that are `chosen`."""
     default = [find_run(RECORDED + run) for run in recorded]
-    return link.read(name, default, lambda text: [find_run(run) for run in text.split("/")])
+    linked = link.read(name, default, lambda text: [find_run(run) for run in text.split("/")])
+    if chosen is None or not link.has("task", "model"):
+        return linked
+    for group in (linked, default):
+        if all(belonging.is_same_problem(run.settings, chosen) for run in group if run.settings):
+            return group
+    frame.notice(f"Press {button}, and the results of {chosen.model} on {chosen.task} appear here.")
+    return []
 
 
 def _progress(current: list[StoredRun]) -> None:
@@ -166,9 +177,11 @@ def _both(result: Tradeoff, run: Run, setting: str) -> None:
         chart.show("cost", cost_figure(result, setting))
 
 
-def _about(run: Run) -> None:
+def _about(run: Run, chosen: Settings | None, varied: Sequence[str]) -> None:
     steps = run.settings.options["steps"]
     frame.small(f"{run.settings.title} · seed {run.settings.seed} · {steps:,} steps a run on {run.hardware}")
+    if chosen and (remark := belonging.differences(run.settings, chosen, varied)):
+        frame.small(remark)
 
 
 VIEWS: dict[str, Callable[[], None]] = {"Sampled orders": _orders, "The choice of k": _arity, "π-SGD": _pi_sgd}

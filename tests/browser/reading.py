@@ -44,6 +44,13 @@ def button(page, name):
     return page.get_by_role("button", name=re.compile(rf"(^|\s){name}$")).first
 
 
+def select(page, label, option):
+    field = page.get_by_role("combobox", name=label, exact=True)
+    field.click()
+    field.fill(option)
+    page.get_by_role("option", name=option).first.click()
+
+
 def go_to(page, title):
     """Open a page from the top bar, in whichever group it is."""
     entry = page.locator("[data-testid=stTopNavLink], [data-testid=stTopNavDropdownLink]")

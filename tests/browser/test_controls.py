@@ -4,7 +4,7 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from reading import answered, button, chart, go_to, link, press, settled
+from reading import answered, button, chart, go_to, link, press, select, settled
 
 from permlab.runs import jobs
 from permlab.training.settings import Settings
@@ -43,13 +43,6 @@ def deliver(page):
     sent = page.evaluate("new Promise((done) => setTimeout(() => done(connection.sent)))")
     page.wait_for_function("sent => connection.arrived >= sent", arg=sent)
     answered(page)
-
-
-def select(page, label, option):
-    field = page.get_by_role("combobox", name=label, exact=True)
-    field.click()
-    field.fill(option)
-    page.get_by_role("option", name=option).first.click()
 
 
 def test_a_press_that_is_delivered_twice_starts_one_run_and_takes_one_step(page, unreliable):

@@ -109,7 +109,7 @@ def test_a_penalised_run_started_from_the_page_ends_with_far_closer_vertices(pag
 
 def test_a_sweep_fills_in_live_and_ends_on_a_verdict(page):
     page.goto("/train?mode=Sweep λ&model=mlp&steps=100&strengths=0 0.01 100")
-    assert len(trace(page, "strength", 0, "x")) > 3  # the recorded sweep
+    expect(page.get_by_text("the verdict on mlp and first-large appears here")).to_be_visible()
     press(page, "Start the sweep")
     expect(page.get_by_text("of 3 runs are done")).to_be_visible()
     expect(page.get_by_role("status").filter(has_text="maximum acceptable strength is λ = 0.01")).to_be_visible()

@@ -116,7 +116,8 @@ def use_every_setting(page, address, values, shared=()):
         before = link(page)
         use_setting(page, setting, *pair)
         after = link(page)
-        assert after.items() <= (before | {setting: after[setting]}).items(), setting
+        own = {name: after[name] for name in (setting, "run_ids", "sweep_ids") if name in after}
+        assert after.items() <= (before | own).items(), setting
         if before.keys() - after.keys():
             open_with_all_controls(page, address)
 
@@ -146,11 +147,11 @@ def test_sweep(page):
     page.goto(f"/train?mode=Sweep λ&{NEW_RUN}&strengths=0 1")
     press(page, "Start the sweep")
     expect(page.get_by_text(re.compile(r"of \d runs are done"))).to_be_visible()
-    values = {
-        "strengths": ("0 4 16", "0 1"),
-        "sweep": (f"{RECORDED}first-large", link(page)["sweep"]),
-    }
-    use_every_setting(page, page.url, values, shared=[*PENALTY, *OPTIONS, "task", "mode", *EVERY_PAGE])
+    started = link(page)["sweep"]
+    shared = [*PENALTY, *OPTIONS, "task", "mode", "sweep", *EVERY_PAGE]
+    use_every_setting(page, page.url, {"strengths": ("0 4 16", "0 1")}, shared)
+    use_setting(page, "sweep", f"{RECORDED}first-large", started)  # It sets the sidebar to that sweep's settings.
+    assert (link(page)["task"], link(page)["width"]) == ("max", "8")
 
 
 def test_sensitivity(page):
