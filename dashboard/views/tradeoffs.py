@@ -77,8 +77,7 @@ def _arity() -> None:
         if len({run.settings.task for run in done}) > 1:
             raise PermlabError("the link names runs of different tasks; press Train these for runs that differ in k")
         if done:
-            identity = [(stored.identity, stored.version) for stored in current if not stored.live]
-            _both(_timed(identity, done), done[0], "k")
+            _both(_timed([stored.version for stored in current if not stored.live], done), done[0], "k")
             if done[0].settings.options.get("tuples") == "sorted":
                 frame.small("A set of n elements has C(n, k) subsets, so the cost falls again as k nears n.")
             _about(done[0], base, varied=["k", "k2"])

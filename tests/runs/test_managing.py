@@ -230,3 +230,12 @@ def test_deleting_a_run_leaves_everything_else_in_its_folder(is_job):
     assert {file.name for file in folder.iterdir()} == {"later", "notes.txt"} | (set() if is_job else {"log.txt"})
     assert own_names() == set() and "notes.txt" in printed
     assert permlab.load_run(folder / "later").weights() == run.weights()
+
+
+def test_a_run_keeps_its_identity_under_a_new_name_and_its_successor_has_another():
+    name, run = stored(penalty=Birkhoff(0.0))
+    first = find_run(name)
+    assert rename_run(name, "best").identity == first.identity
+    replace(run, settings=replace(run.settings, penalty=Birkhoff(1.0))).save(first.folder)  # with the same weights
+    second = find_run(name)
+    assert second.identity != first.identity and second.version != first.version

@@ -33,7 +33,7 @@ class StoredRun:
     """The settings as JSON, or None if the run is watched or damaged."""
     steps: int = 0
     version: str = ""
-    """Changes with every checkpoint. It is empty before the first."""
+    """Changes with every checkpoint, and if another run takes the name. It is empty before the first checkpoint."""
     message: str = ""
     """Why the run failed, or how it is damaged."""
     metrics: dict[str, float] = field(default_factory=dict, compare=False)
@@ -143,8 +143,8 @@ def _as_stored(name: str, folder: Path) -> StoredRun:
         state = "unfinished"
     elif not job and state == "finished" and steps < settings["options"]["steps"]:
         state = "stopped"  # An archive holds a run without its job.
-    version = f"{record['weights']} {len(metrics)}"
     identity = identity or identity_from(settings, record.get("history", [])[:1])
+    version = f"{identity} {record['weights']} {len(metrics)}"
     return StoredRun(name, folder, state, settings, steps, version, job.get("message", ""), metrics, None, identity)
 
 
