@@ -2,6 +2,10 @@
 
 import json
 import re
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
 
 import pytest
 import torch
@@ -10,7 +14,9 @@ from typer.testing import CliRunner
 import permlab
 from permlab import PermlabError, order_effect, share
 from permlab.cli import app
+from permlab.runs.watched import read_watched
 from permlab.sharing import effect as effect_module, page_of
+from permlab.watching.writer import MAX_PICTURES, MAX_ROWS
 
 EFFECT = order_effect(lambda items: 0, [["tea", "milk", "jam"]], progress=False)
 
@@ -63,6 +69,60 @@ def test_a_run_holds_four_elements_of_one_example_and_no_others():
     assert [row[2:] for row in x[..., 0].tolist()].count(elements) == 1
     assert {text for name in names for text in name.split()} == set(names[0].split())
     assert "up to four elements" in page.statement
+
+
+def test_why_a_view_is_left_out_is_told_to_the_user_and_not_written_to_the_file(tmp_path, monkeypatch):
+    table = shutil.copy(permlab.bundled("data") / "samples" / "shapes.csv", tmp_path)
+    permlab.train(permlab.read_data(table), "deepsets", steps=2).save(tmp_path / "run")
+    file, home = tmp_path / "run.html", tmp_path / "alice"
+    command = [sys.executable, "-m", "permlab", "share", str(tmp_path / "run"), "--out", str(file)]
+    monkeypatch.setenv("PERMLAB_HOME", str(home))
+    told = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert told.startswith("Warning: the shared file leaves out") and str(home) in told
+    written = file.read_text(encoding="utf-8")
+    assert "This file leaves out" in written and tmp_path.name not in written
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("/home/alice/tuned", "tuned"),
+        ("~/alice/tuned with the template 'a/b'", "tuned with the template 'a/b'"),
+        (r"C:\Users\alice\tuned", "tuned"),
+        ("google/flan-t5-small", "google/flan-t5-small"),
+    ],
+)
+def test_a_model_is_named_without_its_folders(name, shown):
+    page = page_of(replace(EFFECT, name=name))
+    assert page.title == f"Order effect of {shown}" and "alice" not in page.to_html()
+
+
+def test_a_sphere_says_that_it_holds_atoms_and_a_true_answer_only_if_it_does():
+    molecule = page_of("ethanol-offsets", "rotations").statement
+    cloud = page_of(permlab.orientations(lambda x: x.amax((1, 2)), torch.eye(3)[None], step=90)).statement
+    assert all(part in molecule and part not in cloud for part in ("atoms with their elements", "true answer"))
+
+
+def test_a_run_on_large_sets_has_its_permutohedron_and_stays_under_6_mb():
+    x = torch.randn(20, 1024, 3, generator=torch.Generator().manual_seed(0))
+    run = permlab.train((x, x.amax((1, 2))), "deepsets", steps=2)
+    with pytest.warns(UserWarning, match="leaves out the histogram"):
+        page = page_of(run)
+    assert 'kind="explorer"' in page.body and len(page.to_bytes()) < 6e6
+
+
+def test_the_longest_watched_run_stays_under_6_mb():
+    x = torch.randn(2, 200, 3, generator=torch.Generator().manual_seed(0))
+    model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(600, 1))
+    with permlab.watch(model, x, name="long", group="SO3") as watcher:
+        watcher.step()
+    run = read_watched(watcher.folder)
+    names = ["orbit_variance", *(f"figure {number}" for number in range(50))]
+    rows = torch.rand(MAX_ROWS, len(names), dtype=torch.float64).tolist()
+    history = [dict(zip(names, row, strict=True)) | {"step": 10**6 * place} for place, row in enumerate(rows)]
+    pictures = [replace(run.pictures[-1], step=10**7 * place) for place in range(MAX_PICTURES)]
+    page = page_of(replace(run, history=history, pictures=pictures))
+    assert 'kind="turntable"' in page.body and len(page.to_bytes()) < 6e6
 
 
 def test_lists_whose_answer_changes_come_first_when_not_all_fit(monkeypatch):

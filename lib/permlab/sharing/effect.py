@@ -1,5 +1,8 @@
 """A result of `order_effect`: each list's answer in each of its orders, and the report on all lists."""
 
+from dataclasses import replace
+from pathlib import PureWindowsPath
+
 from markupsafe import Markup
 
 from permlab._core import plural
@@ -17,6 +20,7 @@ _MOST_CHARACTERS, _MOST_ORDERS, _MOST_ITEMS, _WIDTH = 3_000_000, 120, 50, 300
 
 def effect_page(effect: OrderEffect) -> Page:
     """If not all lists fit, those whose answer changes come first."""
+    effect = replace(effect, name=_without_folders(effect.name))
     asked = [index for index, record in enumerate(effect.records) if record.calls]
     views: dict[int, Markup] = {}
     size = 0
@@ -35,11 +39,18 @@ def effect_page(effect: OrderEffect) -> Page:
         parts.append(elements.small(f"The menu has {len(shown):,} of {len(asked):,} lists. The report covers all."))
     parts += [elements.heading("The report on all lists"), report.whole(effect)]
     holds = (
-        f"the name of the model or function, and the text of {plural(len(asked), 'list')}"
+        f"the name and the settings of the model or function, and the text of {plural(len(asked), 'list')}"
         f"{' at most' if len(shown) < len(asked) else ''}: questions, items, right answers, replies, and the messages "
         "of calls that failed"
     )
     return Page(f"Order effect of {summary.shortened(effect.name)}", elements.joined(parts), holds)
+
+
+def _without_folders(name: str) -> str:
+    """A model that was loaded from a folder is named by its path, which could name its owner."""
+    model, word, settings = name.partition(" with ")
+    path = PureWindowsPath(model)  # This class reads both kinds of slash.
+    return path.name + word + settings if path.anchor or model.startswith("~") else name
 
 
 def _title(effect: OrderEffect, index: int) -> str:

@@ -62,7 +62,7 @@ def share(
     >>> effect = order_effect(lambda items: 0, [["tea", "milk", "jam"]], progress=False)
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     print(share(effect, f"{folder}/effect.html"))  # doctest: +ELLIPSIS
-    This file holds the name of the model or function, and the text of 1 list: ...
+    This file holds the name and the settings of the model or function, and the text of 1 list: ...
     """
     file = expanded(out)
     _check_destination(file, replace)

@@ -25,8 +25,10 @@ def rotations_page(data: Mapping[str, Any], state: Mapping[str, Any] | None = No
     """The page of `turntable_data`."""
     hint = "Drag the picture to turn the points. A model that ignores rotations has a sphere of one colour."
     body = elements.small(hint) + elements.picture("turntable", data, _HEIGHT, state)
-    holds = "the names of the models and their outputs, the points of one example, and the outputs at each rotation"
-    return Page("Rotations", body, f"{holds}. {_NOTHING_ELSE}")
+    example = "its atoms with their elements" if "atoms" in data else "its points"
+    example += "" if data["truth"] is None else ", its true answer"
+    holds = f"the names of the models and their outputs. Of one example, it holds {example}, and the outputs"
+    return Page("Rotations", body, f"{holds} at each rotation. {_NOTHING_ELSE}")
 
 
 def rotations_of_runs(runs: Sequence[Run]) -> Page:
@@ -69,8 +71,7 @@ def shuffle_page(runs: Mapping[str, Run], example: Batch) -> Page:
     )
     parts = [
         elements.small(f"{STORY} Press Shuffle."),
-        elements.stepper("shuffles", "Shuffle", len(orders)),
-        elements.switch("shuffles", readings),
+        elements.row(elements.stepper("shuffles", "Shuffle", len(orders)), elements.switch("shuffles", readings)),
         elements.row(elements.charts("shuffles", sets), elements.charts("shuffles", histories)),
     ]
     holds = f"one set of numbers, and two networks' answers in {len(orders)} orders of it"

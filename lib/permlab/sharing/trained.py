@@ -1,5 +1,6 @@
 """The live screen of a trained run, replayed through its snapshots."""
 
+import warnings
 from collections.abc import Callable, Sequence
 
 from markupsafe import Markup
@@ -20,7 +21,7 @@ from permlab.training.run import Run
 TIME, HEIGHT, ROW_HEIGHT = "time", 440, 240
 ORDERS = 200
 """The histogram samples so many orders."""
-_MOST_ELEMENTS = 200
+_MOST_ELEMENTS = 2048
 
 
 def run_page(run: Run, name: str | None = None) -> Page:
@@ -31,9 +32,10 @@ def run_page(run: Run, name: str | None = None) -> Page:
     try:
         example = opening_example(run)
     except PermlabError as error:
-        example, screen = None, curves + empty_view(error)
+        example, screen = None, curves + left_out("the views of an example", error)
     else:
-        solid, orbit = (_unless_refused(view, states, example) for view in (_permutohedron, _orbit))
+        solid = _unless_refused("the permutohedron", _permutohedron, states, example)
+        orbit = _unless_refused("the histogram over orders", _orbit, states, example)
         screen = elements.row(curves, solid, orbit, widths=(3, 6, 3))
     titles = {"loss": "Training loss, without any penalty", "orbit_variance": "Orbit variance, sampled"}
     below = [
@@ -64,20 +66,22 @@ def time_slider(steps: Sequence[int]) -> Markup:
     return elements.slider(TIME, "Training time", [f"step {step:,} of {steps[-1]:,}" for step in steps])
 
 
-def empty_view(reason: object) -> Markup:
-    return elements.small(f"This view is empty: {reason}.")
+def left_out(view: str, reason: object) -> Markup:
+    """The reason may quote a path or a value of the user's. So it goes to the user in a warning, not into the file."""
+    warnings.warn(f"the shared file leaves out {view}: {reason}", stacklevel=2)
+    return elements.small(f"This file leaves out {view}, which permlab could not draw for this run.")
 
 
 def _unless_refused(
-    view: Callable[[list[Run], HeldOutExample], Markup], states: list[Run], example: HeldOutExample
+    name: str, view: Callable[[list[Run], HeldOutExample], Markup], states: list[Run], example: HeldOutExample
 ) -> Markup:
     """A model of token ids has no permutohedron, for example. The other views are still worth sharing."""
     if example.inputs.n > _MOST_ELEMENTS:
-        return empty_view(f"the example has {example.inputs.n:,} elements, and the limit is {_MOST_ELEMENTS}")
+        return left_out(name, f"the example has {example.inputs.n:,} elements, and the limit is {_MOST_ELEMENTS:,}")
     try:
         return view(states, example)
     except PermlabError as error:
-        return empty_view(error)
+        return left_out(name, error)
 
 
 def _permutohedron(states: list[Run], example: HeldOutExample) -> Markup:
@@ -112,7 +116,8 @@ def _final_figures(run: Run) -> Markup:
 
 
 def _holds(run: Run, example: HeldOutExample | None) -> str:
-    curves = "the names of the run, its task and its hardware, and its learning curves"
+    curves = "the names of the run, its model, its task and its hardware, and its learning curves and test figures"
+    curves += "" if run.key is None else ", with the Lipschitz constants of its key"
     if example is None:
         return f"{curves}. It holds no example and no weights"
     label = ", the name of its class" if run.task.classes or run.task.labels else ""

@@ -10,7 +10,7 @@ from permlab.reports import elements
 from permlab.runs.watched import Watched
 from permlab.sharing.bracket import POINTS, brackets_by_step
 from permlab.sharing.page import Page
-from permlab.sharing.trained import HEIGHT, ROW_HEIGHT, TIME, empty_view, time_slider
+from permlab.sharing.trained import HEIGHT, ROW_HEIGHT, TIME, left_out, time_slider
 from permlab.watching.sphere import as_orientations
 
 _MOST_CURVES = 14
@@ -28,7 +28,7 @@ def watched_page(run: Watched, name: str, device: Device = "auto") -> Page:
     names = curve_names({name: run})[:_MOST_CURVES]
     left = elements.joined(curve(column, HEIGHT // len(names[:2])) for column in names[:2])
     reason = run.problems.get("permutohedron", "no set of elements has been measured")
-    right = elements.explorer_by_frame(TIME, solid, HEIGHT) if solid else empty_view(reason)
+    right = elements.explorer_by_frame(TIME, solid, HEIGHT) if solid else left_out("the permutohedron", reason)
     about = [f"{run.state.capitalize()}, step {run.steps:,}", run.about.get("model"), run.about.get("hardware")]
     parts = [elements.small(" · ".join(filter(None, about))), time_slider(steps)]
     parts.append(elements.row(left, right, widths=(1, 2)))
@@ -39,8 +39,10 @@ def watched_page(run: Watched, name: str, device: Device = "auto") -> Page:
     below += [curve(column, ROW_HEIGHT) for column in names[2:]]
     parts += [elements.row(*below[start : start + 2]) for start in range(0, len(below), 2)]
     points = ", and the coordinates of its points" if run.sphere else ""
+    keys = ", and the Lipschitz constants of its keys" if run.keys else ""
     holds = (
-        "the names of the run, the model's class, its layers and the hardware, and the curves with your own figures. "
+        "the names of the run, the model's class, its layers and the hardware. It holds the curves with your own "
+        f"figures, and each layer's change{keys}. "
         f"Of one example of the watched batch, it holds the model's outputs and slopes{points}. "
         "It holds no other example and no weights"
     )
@@ -58,4 +60,4 @@ def _bracket(run: Watched, layer: str, device: Device) -> Markup:
     try:
         return brackets_by_step("", keys, f"The key of {layer}, on {POINTS} points", device)
     except PermlabError as error:
-        return empty_view(error)
+        return left_out("the bracket of a key", error)

@@ -1,5 +1,6 @@
 """`permlab share`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +24,10 @@ def share(
     as_json: Json = False,
 ) -> None:
     """Write a run or a result as one interactive file, which needs no installation and no network."""
-    statement, file = permlab.share(name, out, view=view, n=n, replace=replace, device=device), expanded(out)
+    with warnings.catch_warnings(record=True) as caught:
+        statement, file = permlab.share(name, out, view=view, n=n, replace=replace, device=device), expanded(out)
+    for warning in caught:
+        typer.echo(f"Warning: {warning.message}.", err=True)
     if as_json:
         print_json({"file": str(file), "bytes": file.stat().st_size, "holds": statement})
     else:
