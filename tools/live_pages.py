@@ -1,21 +1,36 @@
 """The site's live figures. They are computed from the recorded runs while the site is built, and are not committed."""
 
+import io
+import os
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import torch
 
-from permlab import Run, Sets, landscape, load_run, sensitivity, sharing
+from permlab import Run, Sets, expressivity, landscape, load_run, sensitivity, sharing
+from permlab._core import borrowed_generators
 from permlab.auditing.gallery import GALLERY
 from permlab.datasets.typed import parse_example
 from permlab.experiments import shuffles
+from permlab.experiments.reproduction import SHIPPED, load_reproduction
+from permlab.experiments.tradeoffs import arity_tradeoff
 from permlab.figures.explorer import explorer_data, frame_data
+from permlab.figures.graphs import confused_figure, expressivity_figure
+from permlab.figures.results import comparison_figure
+from permlab.figures.tradeoffs import error_figure
 from permlab.language.recorded import RECORDED_DECODER, recorded_effect, recorded_retrieval
 from permlab.reports import elements
 from permlab.reports.document import PLOTLY_FILE, document
+from permlab.separation.networks import RandomGIN
 from permlab.sharing import Page
 from permlab.sharing.trained import opening_example, what_moves
 from permlab.training.storage import recorded_folder
+
+DOCS = Path(__file__).parents[1] / "docs"
 
 
 @cache
@@ -68,6 +83,42 @@ def audit() -> Page:
     return sharing.audit_page(exhibit.audit(False, seed=0), exhibit.code[0])
 
 
+def run_first_example(page: str) -> None:
+    example = (DOCS / page).read_text(encoding="utf-8").partition("```python\n")[2].partition("```")[0]
+    with redirect_stdout(io.StringIO()), borrowed_generators(0):
+        exec(example, {})
+
+
+def watched() -> Page:
+    """The run that the page's own example makes. It is kept out of the reader's stored runs."""
+    with TemporaryDirectory() as home, patch.dict(os.environ, PERMLAB_HOME=home):
+        run_first_example("watch.md")
+        return sharing.page_of("mine", device="cpu")
+
+
+def choice_of_k() -> Page:
+    """The cost is left out, since it would be timed on whichever machine builds the site."""
+    runs = [recorded(f"range-k-ary-{k}") for k in range(1, 6)]
+    figure = error_figure(arity_tradeoff(runs), runs[0].task.metric, "k")
+    note = "To find the range of five numbers with an affine readout, pooling over pairs or triples does not suffice."
+    return sharing.figures_page("The choice of k", [figure], [note])
+
+
+def swept_table() -> Page:
+    result = load_reproduction("breg-max", SHIPPED)
+    figure = comparison_figure([row for row in result.rows if row["figure"] == "shuffled"])
+    note = "A sweep over models and seeds: the mean absolute error of the maximum of shuffled sets."
+    return sharing.figures_page(result.title, [figure], [note])
+
+
+def confused_molecules() -> Page:
+    with borrowed_generators(0):
+        result = expressivity(RandomGIN("none"), "molecules", seed=0)
+    figures = [expressivity_figure(result, "GIN"), confused_figure(result, 0), confused_figure(result, 1)]
+    body = elements.notice(result.verdict) + elements.row(*map(elements.chart, figures), widths=(4, 3, 3))
+    return Page("What a graph network tells apart", body, "")
+
+
 DEMO: dict[str, tuple[Callable[[], Page], str]] = {
     "Shuffle": (shuffle, ""),
     "Live screen": (
@@ -107,6 +158,10 @@ LIVE: dict[str, Callable[[], Page]] = {
     "pictures/permutohedron.png": permutohedra,
     "pictures/lipschitz.png": collision,
     "pictures/audit.png": audit,
+    "pictures/watch.png": watched,
+    "pictures/choice-of-k.png": choice_of_k,
+    "pictures/expressivity.png": confused_molecules,
+    "pictures/results.png": swept_table,
     "pictures/rotations.png": lambda: sharing.rotations_of_runs(
         [recorded("ethanol-offsets"), recorded("ethanol-distances")]
     ),

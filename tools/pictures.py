@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from live_pages import run_first_example
 from PIL import Image
 from playwright.sync_api import BrowserContext
 from speed.serving import chromium, serving, settle
@@ -75,11 +76,6 @@ def terminal_picture(browser: BrowserContext, command: str) -> bytes:
     with browser.new_page() as page:
         page.set_content(f'<pre style="{TERMINAL_STYLE}"><b>$ {command}</b>\n{html.escape(printed)}</pre>')
         return page.locator("pre").screenshot()
-
-
-def run_first_example(page: str) -> None:
-    example = (FOLDER.parent / page).read_text(encoding="utf-8").partition("```python\n")[2].partition("```")[0]
-    subprocess.run([sys.executable, "-c", example], check=True)
 
 
 def save_small(name: str, screenshot: bytes) -> None:

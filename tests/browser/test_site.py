@@ -78,6 +78,7 @@ def test_the_first_page_runs_the_demo_when_it_is_opened_as_a_file(page, site):
     page.context.set_offline(True)
     page.goto((site / "index.html").as_uri())
     demo = page.frame_locator("iframe.live")
+    expect(demo.locator(".legend")).to_be_in_viewport(ratio=1)
     expect(demo.get_by_role("button", name="Shuffle", exact=True)).to_be_in_viewport()
     demo.get_by_role("button", name="Shuffle", exact=True).click()
     numbers = torch.tensor([float(text) for text in shuffles.NUMBERS.split()])[shuffles.shuffle_orders(10, 1)[1]]
@@ -95,7 +96,12 @@ def test_the_first_page_runs_the_demo_when_it_is_opened_as_a_file(page, site):
 def test_the_site_has_live_figures_and_one_copy_of_plotly(site):
     pages = {file.relative_to(site).as_posix(): file.read_text(encoding="utf-8") for file in site.rglob("*.html")}
     assert '<iframe class="live" src="live/permutohedron.html"' in pages["birkhoff.html"]
-    assert "permutohedron.png" not in pages["birkhoff.html"]
+    screenshots = {name for name, text in pages.items() if re.search(r'<img [^>]*src="(pictures/|live)', text)}
+    assert screenshots == {"dashboard.html", "runs.html", "data.html"}  # They show controls, or a terminal.
+    embedded = {name for text in pages.values() for name in re.findall(r'<iframe class="live" src="(.*?)"', text)}
+    assert embedded == {name for name in pages if name.startswith("live/")}
+    lessons = [text for name, text in pages.items() if re.match(r"lessons/\d", name)]
+    assert len(lessons) == 14 and all("<permlab-figure" in text for text in lessons)
     assert '<permlab-figure kind="turntable"' in pages["lessons/13-rotations.html"]
     assert '<permlab-figure kind="explorer"' in pages["lessons/06-birkhoff-polytope.html"]
     assert len(list(site.rglob("plotly*.js"))) == 1
@@ -116,6 +122,9 @@ def test_every_page_loads_with_its_pictures(page, site):
     for file in sorted(set(site.rglob("*.html")) - {site / "404.html"}):
         page.goto(file.relative_to(site).as_posix())
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)"), file.name
+        for frame in page.frames:
+            for figure in frame.locator("permlab-figure:visible").all():
+                expect(figure.locator("svg").first).to_be_attached()
     assert failed == []
 
 

@@ -43,7 +43,7 @@ def bracket_page(key: Tensor, result: Lipschitz, steps: Sequence[SearchStep], sa
         elements.readings(constants),
         elements.notice(result.summary),
         elements.slider(_SEARCH, "The search for the worst pair", texts) if len(pairs) > 1 else "",
-        elements.row(*figures),
+        elements.row(*figures, widths=(3, 3, 4)[: len(figures)]),
         elements.row(elements.chart(closing_figure(steps, _HEIGHT)), _evidence(key, result)),
     ]
     title = f"A key of {len(key)} rows and {key.shape[1]} columns, on sets of {len(x):,} points"

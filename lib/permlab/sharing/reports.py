@@ -10,7 +10,7 @@ from permlab.sharing.page import Page
 
 def audit_page(report: Report, code: str = "") -> Page:
     """`code` is the source of a model from the gallery."""
-    source = Markup("<pre>{}</pre>").format(code) if code else ""
+    source = elements.small("The model has these lines:") + Markup("<pre>{}</pre>").format(code) if code else ""
     holds = (
         "the names of the model and its layers. For each finding, it holds the smallest input that fails, the outputs "
         "for it, and the line of code at fault with the path of its file"

@@ -36,7 +36,7 @@ def run_page(run: Run, name: str | None = None) -> Page:
     else:
         solid = _unless_refused("the permutohedron", _permutohedron, states, example)
         orbit = _unless_refused("the histogram over orders", _orbit, states, example)
-        screen = elements.row(curves, solid, orbit, widths=(3, 6, 3))
+        screen = elements.row(curves, solid, orbit, widths=(3, 7, 3))
     titles = {"loss": "Training loss, without any penalty", "orbit_variance": "Orbit variance, sampled"}
     below = [
         elements.curves_until(TIME, curve_figure(named, column, title, ROW_HEIGHT), steps)
