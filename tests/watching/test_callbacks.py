@@ -63,10 +63,11 @@ def test_lightning_trains_the_same_weights_and_logs_the_figures(tmp_path):
             self.network = network()
 
         def forward(self, x):
+            self.log("size", x.abs().mean(), on_step=False, on_epoch=True)
             return self.network(x)
 
         def training_step(self, pair):
-            return (self(pair[0]) - pair[1]).square().mean()
+            return (self(pair[0]) - pair[1]).square().mean() * self.trainer.callback_metrics.get("size", 1)
 
         def configure_optimizers(self):
             return torch.optim.Adam(self.parameters())
@@ -82,7 +83,7 @@ def test_lightning_trains_the_same_weights_and_logs_the_figures(tmp_path):
     assert run(WatchCallback(batch()[0], name="lit", every=2)) == run()
     stored = find_run("lit").watched
     rows = csv.DictReader((tmp_path / "lightning_logs/version_0/metrics.csv").read_text().splitlines())
-    variances = {int(row["step"]): float(row["permlab/orbit_variance"]) for row in rows}
+    variances = {int(row["step"]): float(row["permlab/orbit_variance"]) for row in rows if not row["size"]}
     assert variances == {row["step"]: row["orbit_variance"] for row in stored.history[1:]}
     assert (list(variances), stored.state, stored.problems) == ([2, 4, 6], "finished", {})
     assert stored.history[-1]["loss"] > 0

@@ -1,5 +1,6 @@
 """A forward pass that changes something outside its module trains in the same way whether or not it is watched."""
 
+import signal
 import sys
 from textwrap import dedent
 from types import ModuleType
@@ -115,6 +116,80 @@ PROGRAMS = {
         def factor(self, x):
             from helper import noise
             return noise()""",
+    "a slot": """
+        class State:
+            __slots__ = ("calls",)
+        state = State()
+        state.calls = 0
+        def factor(self, x):
+            state.calls += 1
+            return state.calls""",
+    "an attribute that is set by its name": """
+        state = SimpleNamespace(calls=0)
+        def factor(self, x):
+            setattr(state, "calls", state.calls + 1)
+            return state.calls""",
+    "a context variable": """
+        import contextvars
+        calls = contextvars.ContextVar("calls")
+        def factor(self, x):
+            calls.set(calls.get(0) + 1)
+            return calls.get()""",
+    "a long list": """
+        calls = [0] * 20_000
+        def factor(self, x):
+            calls.append(0)
+            return len(calls) - 20_000""",
+    "a large tensor": """
+        bank = torch.zeros(2**20 + 1)
+        def factor(self, x):
+            return bank.add_(1)[0].item()""",
+    "a large array": """
+        bank = np.zeros(2**20 + 1)
+        def factor(self, x):
+            bank[0] += 1
+            return bank[0].item()""",
+    "a method of a generator": """
+        import random
+        draws = random.Random(0).random, np.random.default_rng(0).normal
+        def factor(self, x):
+            return draws[0]() + draws[1]()""",
+    "a generator that spawns others": """
+        parent = np.random.default_rng(0)
+        def factor(self, x):
+            return parent.spawn(1)[0].normal()""",
+    "an object of torch": """
+        engine = torch.quasirandom.SobolEngine(1)
+        def factor(self, x):
+            return engine.draw().item()""",
+    "an object of SciPy": """
+        from scipy import stats
+        normal = stats.norm()
+        normal.random_state = np.random.default_rng(0)
+        def factor(self, x):
+            return float(normal.rvs())""",
+    "a layer that adapts itself with an optimiser": """
+        inner = nn.utils.skip_init(nn.Linear, 2, 1, bias=False)
+        nn.init.ones_(inner.weight)
+        optimizer = torch.optim.Adam(inner.parameters(), 0.1)
+        @torch.enable_grad()
+        def factor(self, x):
+            inner(x.detach()).square().mean().backward()
+            optimizer.step()
+            return inner.weight.sum().item()""",
+    "a count": """
+        import itertools
+        calls, next_step = {"all": itertools.count(1, 2)}, itertools.count().__next__
+        def factor(self, x):
+            return next(calls["all"]) + next_step()""",
+    "the iterator of a list": """
+        schedule = iter([step / 10 for step in range(1000)])
+        def factor(self, x):
+            return next(schedule)""",
+    "a generator that only the training uses": """
+        schedule = (step / 10 for step in range(1000))
+        def factor(self, x):
+            return next(schedule) if self.training else 0""",
 }
 
 
@@ -166,3 +241,41 @@ def test_a_variable_that_something_else_assigns_during_a_measurement_keeps_its_v
             return 0 * should_stop""")
     permlab.watch(model, batch()[0]).close()
     assert sys.modules["program"].should_stop
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "schedule = (step / 10 for step in range(1000))\ndef factor(self, x): return next(schedule)",
+        "def factor(self, x, schedule=map(float, range(1000))): return next(schedule)",
+    ],
+    ids=["in a variable", "in no variable"],
+)
+def test_an_iterator_that_cannot_be_copied_is_left_to_the_training(program, load):
+    plain, model = train(load(program), steps=4), load(program)
+    with permlab.watch(model, batch()[0], every=2) as watcher:
+        assert train(model, lambda loss: watcher.step(), steps=4) == plain
+    assert "takes items from an iterator" in watcher.problems["orbit variance"]
+
+
+def test_a_hook_of_every_module_and_the_metric_leave_no_trace():
+    seen, generator = [], torch.Generator()
+    state, (x, y) = generator.get_state(), batch()
+    with (
+        torch.nn.modules.module.register_module_forward_hook(lambda *call: seen.append(call)),
+        permlab.watch(network(), x, targets=y, metric=lambda *_: torch.rand((), generator=generator)) as watcher,
+    ):
+        assert 0 < watcher.run.history[0]["metric"] < 1
+    assert (seen, generator.get_state().equal(state)) == ([], True)
+
+
+def test_an_exit_in_the_model_ends_no_training_but_one_from_a_signal_does(load):
+    with permlab.watch(load("import sys\ndef factor(self, x): sys.exit()"), batch()[0]) as watcher:
+        assert "sys.exit" in watcher.problems["orbit variance"]
+    model = load("import signal\ndef factor(self, x): signal.raise_signal(signal.SIGTERM)")
+    earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    try:
+        with pytest.raises(SystemExit):
+            permlab.watch(model, batch()[0])
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

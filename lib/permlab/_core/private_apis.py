@@ -34,9 +34,10 @@ def is_hooked(module: nn.Module) -> bool:
 
 
 def hooks_of(layers: Iterable[nn.Module]) -> list[Callable[..., Any]]:
-    """The hooks that run before and after the forward and the backward pass of these layers."""
+    """The hooks that run before and after the forward and the backward pass of these layers, or of every module."""
     tables = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-    return [hook for layer in layers for table in tables for hook in getattr(layer, table).values()]
+    own = [hook for layer in layers for table in tables for hook in getattr(layer, table).values()]
+    return own + [hook for table in tables for hook in getattr(nn.modules.module, f"_global{table}").values()]
 
 
 def cached_results(cached: Any) -> dict[Any, Any]:

@@ -8,11 +8,12 @@ import copy
 import os
 import random
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import lru_cache
 from itertools import chain
-from types import MethodType
+from traceback import walk_tb
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,15 @@ from permlab._core.private_apis import CachedFunction
 from permlab.calling import leaves_of
 from permlab.calling.discovery import find_modules, references
 from permlab.calling.sandbox import Snapshot, can_point_elsewhere
-from permlab.watching.outer_state import OuterState
+from permlab.watching.outer_state import OuterState, Variable
+from permlab.watching.stand_ins import TAKES_FROM_AN_ITERATOR, StandIns, is_used_up
 
 _PARALLEL = (nn.parallel.DistributedDataParallel, nn.DataParallel)
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
-_CHANGED_IN_PLACE = (list, dict, set, deque, *_GENERATORS)
-_MOST_NUMBERS = 2**20
-"""A larger tensor or array outside the model is taken for data that is only read, and is not copied."""
+_COLLECTIONS, _SHORT = (list, dict, set, deque), 1000
+_MOST_NUMBERS, _MOST_IF_WRITTEN = 2**20, 2**28
+"""A larger tensor or array outside the model is taken for data that is only read, and is not copied. The second limit
+holds if the model's code writes in place anywhere."""
 _OF_SHARDS = ("torch.distributed.fsdp", "torch.distributed.tensor", "torch.distributed._composable", "deepspeed")
 
 
@@ -75,49 +78,71 @@ def own_copy(batch: Any) -> Any:
 
 
 class Loan:
-    """A model that is in training, with all that a call of it may change outside the sandbox."""
+    """A model that is in training, with all that a call of it or of the metric may change outside the sandbox."""
 
-    def __init__(self, model: Any) -> None:
-        self.layers = layers_of(model)
-        require_own_weights(self.layers)
-        self._model = model
+    def __init__(self, model: Any, metric: Any = None) -> None:
+        self._model, self._metric = model, metric
+        self.layers: dict[str, nn.Module] = {}
+        """Those that the model had when it was last borrowed. The loop may add or replace some."""
 
     @contextmanager
     def unnoticed(self) -> Iterator[None]:
         """Leave the loop's autocast. Afterward restore the weights, and the outer variables of the model's code.
 
         Autocast keeps the weights that it has cast. Those from a pass without gradients would give the next step none.
+        The variables are looked for each time, since the loop may have added a hook, or given one another value.
         """
+        if (layers := layers_of(self._model)) != self.layers:
+            require_own_weights(layers)
+            self.layers = layers
+        outer = OuterState([self._model, self._metric], layers.values())
         with ExitStack() as stack:
-            self._keep_outer_state(stack)
+            self._keep_values(stack, outer)
+            self._keep_variables(stack, outer)
             self._keep_weights(stack)
             for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
                 stack.enter_context(torch.autocast(device, enabled=False, cache_enabled=False))
-            yield
+            try:
+                yield
+            except SystemExit as error:
+                if not _comes_from(error, outer.values.values()):  # A signal's handler has asked for it.
+                    raise
+                raise PermlabError("the model calls sys.exit when it is measured; let it raise an error") from error
 
-    def _keep_outer_state(self, stack: ExitStack) -> None:
-        """It is looked for each time, since the loop may have added a hook, or given a variable another value."""
-        layers, snapshot = self.layers.values(), Snapshot()
-        outer = OuterState(self._model, layers)
-        for _, value in chain(*map(references, private_apis.hooks_of(layers))):
+    def _keep_values(self, stack: ExitStack, outer: OuterState) -> None:
+        snapshot, most = Snapshot(), _MOST_IF_WRITTEN if outer.writes_in_place else _MOST_NUMBERS
+        for _, value in chain(*map(references, private_apis.hooks_of(self.layers.values()))):
             snapshot.remember(value)
-        for value in outer.values.values():
-            if isinstance(value, _CHANGED_IN_PLACE):
+        for value in (outer.values | outer.parts).values():
+            if isinstance(value, _COLLECTIONS):
+                if id(value) in outer.parts or len(value) > _SHORT:  # `remember` leaves out a long one.
+                    snapshot.hold(value)
+                if id(value) in outer.values:
+                    snapshot.remember(value)
+            elif isinstance(value, _GENERATORS):
                 snapshot.remember(value)
-            elif isinstance(value, Tensor) and can_point_elsewhere(value) and value.numel() <= _MOST_NUMBERS:
+            elif isinstance(value, np.random.SeedSequence):
+                stack.callback(np.random.SeedSequence.__init__, value, **value.state)
+            elif isinstance(value, Tensor) and can_point_elsewhere(value) and value.numel() <= most:
                 _keep_tensor(stack, value)
-            elif isinstance(value, np.ndarray) and value.flags.writeable and value.size <= _MOST_NUMBERS:
+            elif _is_in_memory(value) and value.flags.writeable and value.size <= most:
                 stack.callback(_put_back_array, value, value.copy())
             elif isinstance(value, CachedFunction) and not value.cache_info().currsize:
-                stack.callback(value.cache_clear)  # It may be called where no variable holds it, as from a list.
+                stack.callback(value.cache_clear)  # It may be called where no variable holds it, as from a tuple.
         stack.callback(snapshot.restore, generators=True)
+
+    def _keep_variables(self, stack: ExitStack, outer: OuterState) -> None:
         for variable in outer.assigned:
             stack.callback(variable.write, variable.read())
-        copies = cache(private_apis.copy_of_cache)  # No entry can be taken out of a cache, so a copy stands in for it.
-        for variable, value in [(each, each.read()) for each in outer.variables]:
-            if (replacement := _with_copied_cache(value, copies)) is not value:
-                stack.callback(variable.write, value)
-                variable.write(replacement)
+        stand_ins = StandIns()
+        changes = [(variable, stand_ins.of(variable.read())) for variable in outer.variables]
+        if any(is_used_up(value) and key not in stand_ins.made for key, value in outer.values.items()):
+            raise PermlabError(TAKES_FROM_AN_ITERATOR)  # No variable holds it, so nothing can stand in for it.
+        loggers = [layer for layer in self.layers.values() if _is_of_lightning(type(layer))]
+        for variable, value in changes + [(Variable(vars(layer), "log"), _log_nothing) for layer in loggers]:
+            if (original := variable.read()) is not value:
+                stack.callback(variable.write, original)
+                variable.write(value)
 
     def _keep_weights(self, stack: ExitStack) -> None:
         """A forward pass may write to them, as an embedding with `max_norm` does. A backward pass may be waiting."""
@@ -129,11 +154,35 @@ class Loan:
             if isinstance(tensor, nn.Parameter) and tensor not in copied:
                 _keep_tensor(stack, tensor)
             else:
-                stack.enter_context(private_apis.unchanged_for_autograd(tensor))
+                _keep_history(stack, tensor)
+
+
+@lru_cache(maxsize=1024)
+def _is_of_lightning(kind: type) -> bool:
+    """What such a module logs reaches the trainer, and with it the schedule and the early stopping."""
+    return any(base.__name__ == "LightningModule" for base in kind.__mro__)
+
+
+def _log_nothing(*arguments: Any, **options: Any) -> None:
+    pass
+
+
+def _comes_from(error: BaseException, values: Iterable[Any]) -> bool:
+    """Whether one of these functions has raised the error. The built-in `exit` has a frame of its own."""
+    frames = [frame for frame, _ in walk_tb(error.__traceback__) if frame.f_globals.get("__name__") != "_sitebuiltins"]
+    return any(isinstance(each, FunctionType) and each.__code__ is frames[-1].f_code for each in values)
+
+
+def _keep_history(stack: ExitStack, tensor: Tensor) -> None:
+    """A model that adapts itself to its input calls `backward`, which would add to the gradient in place."""
+    stack.enter_context(private_apis.unchanged_for_autograd(tensor))
+    if tensor.requires_grad and tensor.is_leaf:
+        stack.callback(setattr, tensor, "grad", tensor.grad)
+        tensor.grad = None
 
 
 def _keep_tensor(stack: ExitStack, tensor: Tensor) -> None:
-    stack.enter_context(private_apis.unchanged_for_autograd(tensor))
+    _keep_history(stack, tensor)
     stack.callback(_put_back, tensor, tensor.data, tensor.data.clone(), tensor.requires_grad)
 
 
@@ -146,19 +195,10 @@ def _put_back(tensor: Tensor, memory: Tensor, values: Tensor, required_grad: boo
         tensor.detach_()
 
 
+def _is_in_memory(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and not isinstance(value, np.memmap)
+
+
 def _put_back_array(array: np.ndarray, values: np.ndarray) -> None:
     if array.tobytes() != values.tobytes():
         array[...] = values
-
-
-def _with_copied_cache(value: Any, copies: Callable[[Any], Any]) -> Any:
-    """A cached function or method that uses a copy of its cache. Any other value is returned as it is."""
-    if isinstance(value, CachedFunction):
-        return copies(value)
-    if isinstance(value, MethodType) and isinstance(value.__func__, CachedFunction):
-        return MethodType(copies(value.__func__), value.__self__)
-    if isinstance(value, staticmethod | classmethod) and isinstance(value.__func__, CachedFunction):
-        return type(value)(copies(value.__func__))
-    if isinstance(value, property) and isinstance(value.fget, CachedFunction):
-        return value.getter(copies(value.fget))
-    return value

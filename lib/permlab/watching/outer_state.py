@@ -1,17 +1,33 @@
 """What a model's code can change outside its modules: global and enclosing variables, objects, and caches."""
 
+import io
+import queue
+import socket
 import sys
-from collections import deque
-from collections.abc import Iterable
+import threading
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache, partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from itertools import islice
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
-from torch import nn
+import numpy as np
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
 
 from permlab._core import bytecode, private_apis
 from permlab._core.bytecode import UNKNOWN
-from permlab._core.introspection import functions_of, is_read
+from permlab._core.introspection import attributes_of, functions_of, is_read
 from permlab.calling.discovery import is_of_a_library, is_plain_object, references
 
 _CALLED_WITHOUT_NAME = {
@@ -21,25 +37,36 @@ _CALLED_WITHOUT_NAME = {
 _PLAIN = {bool, int, float, str, type(None), object}
 _MOST_ITEMS = 100
 """A longer collection is taken for data, and its items are not searched."""
+_MOST_PARTS = 5000
+"""A library's object with more parts is taken for a trainer or a data set."""
+_SHARED_WITH_THE_WORLD = (
+    io.IOBase, socket.socket, threading.Thread, queue.SimpleQueue, type(threading.Lock()), type(threading.RLock()),
+    Iterator, DataLoader,
+)  # fmt: skip
+_CODE = (type, ModuleType, FunctionType)
+_WRITE_TO_ARRAYS = {"fill", "put", "copyto", "at", "shuffle", "out"}
+_ASSIGN_BY_NAME = {"setattr", "delattr", "vars", "__dict__", "__setattr__"}
 
 
 class Variable(NamedTuple):
-    """A name in a dictionary of variables, or an attribute of a class or a cell. A missing one reads as `UNKNOWN`."""
+    """An item of a dictionary or a list, or an attribute of a class, a cell or a slot. A missing one is `UNKNOWN`."""
 
     owner: Any
-    name: str
+    name: Any
 
     def read(self) -> Any:
         if isinstance(self.owner, CellType):
             return bytecode.held_by(self.owner)
-        return (vars(self.owner) if isinstance(self.owner, type) else self.owner).get(self.name, UNKNOWN)
+        if isinstance(self.owner, list):
+            return self.owner[self.name]
+        return _table(self.owner).get(self.name, UNKNOWN)
 
     def write(self, value: Any) -> None:
         if self.read() is value:
             return
         if isinstance(self.owner, dict) and value is UNKNOWN:
             del self.owner[self.name]
-        elif isinstance(self.owner, dict):
+        elif isinstance(self.owner, dict | list):
             self.owner[self.name] = value
         elif value is UNKNOWN:
             delattr(self.owner, self.name)
@@ -47,42 +74,60 @@ class Variable(NamedTuple):
             setattr(self.owner, self.name, value)
 
 
+def _table(owner: Any) -> Any:
+    if isinstance(owner, dict):
+        return owner
+    return vars(owner) if isinstance(owner, type) else dict(attributes_of(owner))
+
+
 class OuterState:
     """Follows the names in a model's code, without calling it.
 
     It reads the user's code, and the files that define the `forward` of some layer. Of an object it follows only the
-    attributes that this code names, since that object may be the whole trainer, with its data and its threads.
+    attributes that this code names, since that object may be the whole trainer, with its data and its threads. It
+    does not read a library's other code. So a library's object is taken whole, unless others may be using it: it has
+    a thread, a lock, a file or a stream of data.
     """
 
-    def __init__(self, model: Any, layers: Iterable[nn.Module]) -> None:
+    def __init__(self, callables: Iterable[Any], layers: Iterable[nn.Module]) -> None:
         self.values: dict[int, Any] = {}
         """All that the code can reach, by its `id`."""
+        self.parts: dict[int, Any] = {}
+        """All that the objects of libraries among them consist of."""
         self.variables: list[Variable] = []
         """The variables through which it does so."""
         self.assigned: list[Variable] = []
         """The variables that it can assign. Any other, such as a flag that a signal sets, must not be put back."""
+        self.writes_in_place = False
+        """Whether the code has any statement that could write into a tensor or an array."""
+        self._objects: list[dict[str, Any]] = []
         self._names, self._assigned_attributes = set(_CALLED_WITHOUT_NAME), set[str]()
         self._owners: list[tuple[Any, set[str]]] = []
         """The classes and the dictionaries of attributes, each with the names that have been followed in it."""
         self._layers = set(layers)
         kinds = {base for kind in set(map(type, self._layers)) for base in kind.__mro__ if not _is_foreign(base)}
         self._files = {kind.__module__ for kind in kinds if "forward" in vars(kind)}
-        self._waiting = deque([model, *kinds, *self._layers, *private_apis.hooks_of(self._layers)])
+        self._waiting = deque([*callables, *kinds, *self._layers, *private_apis.hooks_of(self._layers)])
         while self._waiting:
             while self._waiting:
                 self._visit(self._waiting.pop())
             self._follow_attributes()
         self.assigned += [Variable(owner, name) for owner, _ in self._owners for name in self._assigned_attributes]
+        if self._names & _ASSIGN_BY_NAME:  # Any attribute may be meant.
+            self.values |= {id(attributes): attributes for attributes in self._objects}
 
-    def _follow(self, owner: Any, name: str) -> None:
-        self.variables.append(variable := Variable(owner, name))
-        self._waiting.append(value := variable.read())
+    def _follow(self, owner: Any, name: Any) -> None:
+        variable = Variable(owner, name)
+        if type(value := variable.read()) in _PLAIN:
+            return
+        self.variables.append(variable)
+        self._waiting.append(value)
         if isinstance(value, cached_property):
             self._assigned_attributes.add(name)
 
     def _follow_attributes(self) -> None:
         for owner, followed in self._owners:
-            for name in (vars(owner) if isinstance(owner, type) else owner).keys() & (self._names - followed):
+            for name in _table(owner).keys() & (self._names - followed):
                 followed.add(name)
                 self._follow(owner, name)
 
@@ -95,7 +140,11 @@ class OuterState:
         elif isinstance(value, FunctionType):
             self._visit_function(value)
         elif isinstance(value, list | tuple | dict):
-            self._waiting += (item for _, item in references(value)) if len(value) <= _MOST_ITEMS else ()
+            self._visit_items(value)
+        elif isinstance(value, BuiltinMethodType | MethodWrapperType):
+            self._waiting += [] if isinstance(value.__self__, ModuleType) else [value.__self__]
+        elif isinstance(value, np.random.Generator):
+            self._waiting.append(value.bit_generator.seed_seq)  # It counts the generators that it has spawned.
         elif isinstance(value, MethodType | partial):
             self._waiting += (item for _, item in references(value))
         elif functions := functions_of(value):
@@ -105,13 +154,37 @@ class OuterState:
         elif isinstance(value, type):
             self._owners += [(value, set())] if is_read(value) or value.__module__ in self._files else []
             self._waiting += value.__bases__
-        elif is_read(value) if isinstance(value, ModuleType) else _has_own_attributes(value):
-            self._owners.append((vars(value), set()))
-            self._waiting.append(type(value))
+        elif isinstance(value, ModuleType):
+            self._owners += [(vars(value), set())] if is_read(value) else []
+        elif not isinstance(value, Tensor | np.ndarray):
+            self._visit_object(value)
+
+    def _visit_items(self, items: list[Any] | tuple[Any, ...] | dict[Any, Any]) -> None:
+        if type(items) in (list, dict, defaultdict, OrderedDict) and len(items) <= _MOST_ITEMS:
+            for place in range(len(items)) if isinstance(items, list) else list(items):
+                self._follow(items, place)
+        elif len(items) <= _MOST_ITEMS:
+            self._waiting += (item for _, item in references(items))
+
+    def _visit_object(self, value: Any) -> None:
+        kind = type(value)
+        if not _is_foreign(kind):
+            self._waiting.append(kind)
+            if is_plain_object(value):
+                self._objects.append(vars(value))
+                self._owners.append((vars(value), set()))
+            if _has_slots(kind):
+                self._owners.append((value, set()))
+        if _inherits_from_a_library(kind):
+            self._take_whole(value)
+
+    def _take_whole(self, value: Any) -> None:
+        self.parts |= _parts(value, self._layers)
 
     def _visit_layer(self, layer: nn.Module) -> None:
         if layer not in self._layers:  # The code calls a module that is no part of the model.
             self._waiting += [type(layer), *layer.children(), *layer.buffers(recurse=False)]
+            self._take_whole(layer)
         if layer not in self._layers or not _is_foreign(type(layer)):
             self._owners.append((vars(layer), set()))
         for name, value in vars(layer).items():  # A library's layer may be given a function, such as its activation.
@@ -125,7 +198,8 @@ class OuterState:
                 if callable(bytecode.held_by(cell)):
                     self._follow(cell, "cell_contents")
             return
-        self._names |= code.names
+        self._names |= code.names | (code.globals_read & _ASSIGN_BY_NAME)
+        self.writes_in_place |= code.writes_in_place
         self._assigned_attributes |= code.assigned_attributes
         self._owners.append((vars(function), set()))
         for cell in cells.values():
@@ -146,8 +220,36 @@ def _is_foreign(kind: type) -> bool:
     return is_of_a_library(kind) or str(kind.__module__).partition(".")[0] in ("permlab", "builtins")
 
 
-def _has_own_attributes(value: Any) -> bool:
-    return is_plain_object(value) and not _is_foreign(type(value))
+@lru_cache(maxsize=1024)
+def _has_slots(kind: type) -> bool:
+    members = (each for base in kind.__mro__ if "__slots__" in vars(base) for each in vars(base).values())
+    return is_read(kind) and any(isinstance(each, MemberDescriptorType) for each in members)
+
+
+@lru_cache(maxsize=1024)
+def _inherits_from_a_library(kind: type) -> bool:
+    """Whether its objects may have methods that are not read. Those of Python itself and of permlab do not count."""
+    packages = {str(base.__module__).partition(".")[0] for base in kind.__mro__ if not is_read(base)}
+    return bool(packages - sys.stdlib_module_names - {"permlab"})
+
+
+def _parts(whole: Any, layers: set[nn.Module]) -> dict[int, Any]:
+    """All that an object consists of, apart from these layers. Nothing, if it is huge or the world can see it."""
+    found: dict[int, Any] = {}
+    waiting = [whole]
+    while waiting:
+        if type(part := waiting.pop()) in _PLAIN or id(part) in found or isinstance(part, _CODE):
+            continue
+        if isinstance(part, _SHARED_WITH_THE_WORLD) or len(found) > _MOST_PARTS:
+            return {}
+        if isinstance(part, nn.Module) and part in layers:
+            continue
+        found[id(part)] = part
+        if isinstance(part, dict | list | tuple | deque):
+            waiting += islice(part.values() if isinstance(part, dict) else part, _MOST_PARTS)
+        elif not isinstance(part, Tensor | MethodType) and hasattr(part, "__dict__"):
+            waiting.append(vars(part))
+    return found
 
 
 class _Summary(NamedTuple):
@@ -157,6 +259,7 @@ class _Summary(NamedTuple):
     assigned_cells: set[str]
     assigned_attributes: set[str]
     imports: set[str]
+    writes_in_place: bool
 
 
 @lru_cache(maxsize=4096)
@@ -166,6 +269,15 @@ def _summary(code: CodeType) -> _Summary:
 
     names = arguments(*bytecode.ATTRIBUTES, "LOAD_SUPER_ATTR", "IMPORT_FROM")
     texts = {each for each in bytecode.arguments_of(code, "LOAD_CONST") if isinstance(each, str)}  # as for `getattr`
+    constants = [each for part in bytecode.with_nested(code) for each in part.co_consts]
+    keywords = {each for some in constants if type(some) is tuple for each in some}
+    steps = [each for part in bytecode.with_nested(code) for each in bytecode.instructions(part)]
+    writes_in_place = (
+        any(each.opname in ("STORE_SUBSCR", "STORE_SLICE") for each in steps)
+        or any(each.opname == "BINARY_OP" and each.argrepr.endswith("=") for each in steps)
+        or any(name.endswith("_") and not name.endswith("__") for name in names)
+        or bool((names | keywords) & _WRITE_TO_ARRAYS)
+    )
     return _Summary(
         names | texts,
         arguments("LOAD_GLOBAL"),
@@ -173,4 +285,5 @@ def _summary(code: CodeType) -> _Summary:
         arguments("STORE_DEREF", "DELETE_DEREF"),
         arguments("STORE_ATTR", "DELETE_ATTR"),
         arguments("IMPORT_NAME"),
+        writes_in_place,
     )

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from permlab._core import PermlabError, as_generator, describe_device
 from permlab.calling import Declared
@@ -47,14 +47,16 @@ class Probe:
     """Reads the model and the batch once. Each method measures the model as it is at that moment."""
 
     def __init__(self, request: Request) -> None:
-        self.request, self.loan = request, Loan(request.model)
-        self.layers = self.loan.layers
-        self._weights = [each for layer in self.layers.values() for each in layer.parameters(recurse=False)]
+        self.request, self.loan = request, Loan(request.model, request.metric)
         with self.loan.unnoticed():
             self.orbits = self._read(request.declared)
             """Those of the group, if there is one, and otherwise those of the orders."""
         self.curves = Curves(self.orbits, request.examples, request.samples, request.seed)
         self._can_mix = True
+
+    @property
+    def _weights(self) -> list[nn.Parameter]:
+        return [each for layer in self.loan.layers.values() for each in layer.parameters(recurse=False)]
 
     def _read(self, declared: Declared) -> Orbits:
         model, batch = self.request.model, self.request.batch
@@ -145,10 +147,10 @@ class Probe:
         move = self._orbit_moves[0][-1:]
         if isinstance(move, Poses):  # A shift would change the norm of any layer that passes positions on.
             move = Poses(move.rows, Motion.linear(move.motions.matrix))
-        return layer_changes(self.orbits, self.layers, move)
+        return layer_changes(self.orbits, self.loan.layers, move)
 
     def keys(self) -> dict[str, list[list[float]]]:
-        keys = {name: layer.key for name, layer in self.layers.items() if isinstance(layer, OrderingPooling)}
+        keys = {name: layer.key for name, layer in self.loan.layers.items() if isinstance(layer, OrderingPooling)}
         if (entries := sum(key.numel() for key in keys.values())) > MAX_KEY_ENTRIES:
             raise PermlabError(
                 f"the keys have {entries:,} entries, and {MAX_KEY_ENTRIES:,} are stored at most; "

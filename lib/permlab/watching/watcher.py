@@ -7,6 +7,7 @@ import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from types import TracebackType
@@ -138,13 +139,20 @@ class Watcher:
             LOG.warning("permlab.watch goes on without the %s at step %d: %s", part, self.steps, cause)
 
     def _measure(self, own: dict[str, Any], draw: bool) -> dict[str, float]:
+        """What the model does to a `ContextVar` stays in a copy of the context."""
+        return copy_context().run(self._measure_here, own, draw)
+
+    def _measure_here(self, own: dict[str, Any], draw: bool) -> dict[str, float]:
         figures = {"orbit_variance": math.nan}
         with self._guarded("measurement"), self._budget.pause():
+            draw = self._is_first and (draw or self._budget.allows_a_picture)
+            if self._probe and draw:
+                self._probe.check_again()
             if self._measured != self.steps:
                 self._measured, figures = self.steps, self._curves() or figures
                 row = {"step": self.steps, "examples": self._probe.curves.examples if self._probe else 0}
                 self._record.add("history", or_none(row | self._numbers(own) | figures))
-            if self._probe and self._is_first and (draw or self._budget.allows_a_picture):
+            if self._probe and draw:
                 with self._budget.picture(), self._probe.loan.unnoticed():
                     self._draw(self._probe)
             self._show()
@@ -189,7 +197,6 @@ class Watcher:
         record, step = self._record, self.steps
         picture: dict[str, Any] = {"step": step, "outputs": [], "slopes": [], "layers": {}}
         self._drawn = step
-        probe.check_again()
         with self._guarded("orbit"):
             outputs, exact = probe.orbit()
             given, *others = outputs.double().tolist()

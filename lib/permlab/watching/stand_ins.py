@@ -1,0 +1,83 @@
+"""What a measurement gets in place of an object whose use cannot be undone: a cache or an iterator."""
+
+import ast
+import copy
+import io
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import count
+from types import MethodType, MethodWrapperType
+from typing import Any
+
+from torch import nn
+
+from permlab._core import PermlabError, private_apis
+from permlab._core.introspection import is_read
+from permlab._core.private_apis import CachedFunction
+
+_CAN_BE_COPIED: set[type] = {type(iter(each)) for each in ([], (), range(0))}
+TAKES_FROM_AN_ITERATOR = (
+    "the model takes items from an iterator, and the training would miss them; take them only in training mode, or "
+    "use a list and a counter"
+)
+
+
+def is_used_up(value: Any) -> bool:
+    """Whether this is an iterator that cannot be set back. One of the user's own class has attributes, which can."""
+    return isinstance(value, Iterator) and not isinstance(value, io.IOBase | nn.Module) and not is_read(type(value))
+
+
+class StandIns:
+    """Each object gets one stand-in, however many variables hold it."""
+
+    def __init__(self) -> None:
+        self.made: dict[int, Any] = {}
+        """By the `id` of the original."""
+
+    def of(self, value: Any) -> Any:
+        """A value that needs no stand-in is returned as it is."""
+        if isinstance(value, CachedFunction) or is_used_up(value):
+            if id(value) not in self.made:
+                self.made[id(value)] = (
+                    _copy_of_iterator(value) if is_used_up(value) else private_apis.copy_of_cache(value)
+                )
+            return self.made[id(value)]
+        if isinstance(value, MethodWrapperType) and value.__name__ == "__next__" and is_used_up(value.__self__):
+            return self.of(value.__self__).__next__
+        if isinstance(value, MethodType) and isinstance(value.__func__, CachedFunction):
+            return MethodType(self.of(value.__func__), value.__self__)
+        if isinstance(value, staticmethod | classmethod) and isinstance(value.__func__, CachedFunction):
+            return type(value)(self.of(value.__func__))
+        if isinstance(value, property) and isinstance(value.fget, CachedFunction):
+            return value.getter(self.of(value.fget))
+        return value
+
+
+def _copy_of_iterator(iterator: Iterator[Any]) -> Iterator[Any]:
+    if type(iterator) in _CAN_BE_COPIED:
+        return copy.copy(iterator)
+    if isinstance(iterator, count):  # Python 3.14 cannot copy it, and shows its state only as in "count(5, 2)".
+        with suppress(ValueError):
+            return count(*ast.literal_eval(f"[{repr(iterator)[6:-1]}]"))
+    return _Withheld(iterator)
+
+
+class _Withheld:
+    """An iterator that refuses the measurement. Any other thread may go on using it."""
+
+    __slots__ = ("_iterator", "_thread")
+
+    def __init__(self, iterator: Iterator[Any]) -> None:
+        self._iterator, self._thread = iterator, threading.get_ident()
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        return self.__getattr__("__next__")()
+
+    def __getattr__(self, name: str) -> Any:
+        if threading.get_ident() == self._thread and hasattr(self._iterator, name):
+            raise PermlabError(TAKES_FROM_AN_ITERATOR)
+        return getattr(self._iterator, name)
