@@ -9,6 +9,7 @@ import os
 import shutil
 import sys
 import time
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import kaleido
@@ -18,7 +19,7 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 from stored_figures import keep_numbers
 
-from permlab._core import bundled
+from permlab._core import bundled, home
 from permlab.lessons.display import EXPLORER, PLOTLY, TURNTABLE
 from permlab.reports import elements
 from permlab.reports.document import document
@@ -52,13 +53,16 @@ def stored(drawn: bytes) -> str:
 
 def main() -> None:
     os.environ["PERMLAB_STILLS"] = "1"
+    os.environ.setdefault("PERMLAB_DATA", str(home() / "data"))
     kaleido.start_sync_server(path=shutil.which("chromium"), mathjax=False)  # MathJax would load from another site
     try:
         for file in sorted(
             file for start in sys.argv[1:] or [""] for file in bundled("notebooks").glob(f"{start}*.ipynb")
         ):
             started = time.perf_counter()
-            notebook = executed(nbformat.read(file, 4), record_timing=False, coalesce_streams=True)
+            with TemporaryDirectory() as empty:  # Runs that are already stored would change the names of new ones.
+                os.environ["PERMLAB_HOME"] = empty
+                notebook = executed(nbformat.read(file, 4), record_timing=False, coalesce_streams=True)
             print(f"{file.name} ran in {time.perf_counter() - started:.0f} s", flush=True)
             for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
                 # On a busy machine an audit shows a progress bar, which is of no use to a reader.

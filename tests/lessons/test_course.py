@@ -45,6 +45,15 @@ def test_there_is_a_tour_and_thirteen_lessons_and_none_is_large():
 
 
 @pytest.mark.parametrize("name", SOLVED)
+def test_no_stored_output_shows_a_folder_of_the_machine_that_ran_it(name):
+    outputs = [output for cell in SOLVED[name]["cells"] for output in cell.get("outputs", [])]
+    texts = ["".join(output.get("text") or output.get("data", {}).get("text/plain", "")) for output in outputs]
+    folder = re.compile(r"(?<!\S)(/\w+/|[A-Z]:\\)")
+    assert folder.search("save it as /home/ada/.permlab")
+    assert not list(filter(folder.search, texts))
+
+
+@pytest.mark.parametrize("name", SOLVED)
 def test_every_picture_is_followed_by_its_caption_and_every_link_leads_somewhere(name):
     cells = SOLVED[name]["cells"]
     captions = [source(cells[index + 1]).split("** ")[0] for index, cell in enumerate(cells) if has_picture(cell)]
