@@ -92,10 +92,22 @@ def _history() -> Callable[..., Any]:
 def _table(picture: dict[str, Any]) -> Table:
     if "answers" in (first := picture["panels"][0]["frames"][0]):
         return Table(("order", "answer"), list(zip(picture["names"], first["answers"], strict=True)))
-    rows = [
-        (panel["title"], frame["step"], name, output)
-        for panel in picture["panels"]
-        for frame in panel["frames"]
-        for name, output in zip(picture["names"], frame["outputs"], strict=True)
+    frames = [
+        (panel["title"], frame, _slopes(picture, frame)) for panel in picture["panels"] for frame in panel["frames"]
     ]
-    return Table(("panel", "step", "order", picture["label"]), rows)
+    tangents = list(dict.fromkeys(column for _, _, slopes in frames for column in slopes))
+    rows = [
+        (title, frame["step"], name, output, *(slopes[each][vertex] if each in slopes else None for each in tangents))
+        for title, frame, slopes in frames
+        for vertex, (name, output) in enumerate(zip(picture["names"], frame["outputs"], strict=True))
+    ]
+    return Table(("panel", "step", "order", picture["label"], *tangents), rows)
+
+
+def _slopes(picture: dict[str, Any], frame: Frame) -> dict[str, Sequence[float]]:
+    """For each tangent and each thing that it can move, a column's name and the slope at every vertex."""
+    return {
+        f"slope toward {direction['name']}, moving the {moved}": slopes
+        for moved, part in (("input", frame), ("encoding", frame.get("encoding", {})))
+        for direction, slopes in zip(picture["directions"], zip(*part.get("slopes", []), strict=True), strict=False)
+    }

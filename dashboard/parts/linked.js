@@ -24,7 +24,9 @@ const isAnswered = (element, data) => element.isLinked && (!element.lastEdit || 
 function slideOf(explorer, format) {
   const { width, height, scale } = SLIDE, { style } = explorer.element;
   style.fontFamily = SAVED_FONT;
-  explorer.draw({ width: 1.2 * width, height: 1.2 * height });
+  const [wide, tall, margin] = [1.2 * width, 1.2 * height, 10];
+  explorer.draw({ width: wide - 2 * margin, height: tall - 2 * margin, isSlide: true });
+  explorer.svg.setAttribute("viewBox", `${-margin} ${-margin} ${wide} ${tall}`);
   const slide = pictureOf(explorer.svg, format, width * scale, height * scale);
   style.fontFamily = "";
   explorer.draw();

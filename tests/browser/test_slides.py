@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from reading import chart, saved, settled, solid, trace
+from reading import button, chart, metric, saved, settled, solid, trace
 
 from permlab import train
 from support import wait_until
@@ -71,12 +71,44 @@ def test_the_labels_of_a_saved_picture_fit_their_boxes_and_the_slide(page, addre
     assert page.locator("text").count() > 5 and page.locator("text").evaluate_all(overflowing) == []
 
 
+def test_a_saved_solid_of_answers_has_a_key_to_its_colours(page):
+    page.goto("/prompts?question=37")
+    texts = set(ElementTree.fromstring(saved(page, solid(page), "SVG")).itertext())
+    assert {"1: ampere", "2: watt", "3: volt", "4: ohm"} <= texts
+    expect(solid(page).locator(".answer")).to_have_count(0)
+
+
+def test_the_saved_data_of_a_solid_names_each_run_and_holds_the_slopes_of_its_arrows(page, home):
+    for seed in (0, 1):
+        train("max", "mlp", steps=1, width=8, seed=seed).save(home / "runs" / f"twin-{seed}")
+    page.goto("/permutohedron?run=twin-0&other=twin-1")
+    names, *table = openpyxl.load_workbook(io.BytesIO(saved(page, solid(page), "Data")))["data"].values
+    assert names[4] == "slope toward centre, moving the input"
+    for seed in (0, 1):
+        arrows = solid(page).locator(".panel").nth(seed).locator(".tangent-arrow")
+        drawn = arrows.evaluate_all("arrows => arrows.map((arrow) => Number(arrow.dataset.slope))")
+        given_order = next(row for row in table if row[0] == f"twin-{seed}")
+        assert len(drawn) == 7 and sorted(given_order[4:]) == pytest.approx(sorted(drawn))
+
+
+def test_the_saved_data_of_a_worst_pair_in_three_dimensions_has_three_coordinates(page):
+    page.goto("/lipschitz?d=3")
+    names, *table = openpyxl.load_workbook(io.BytesIO(saved(page, chart(page, "pair"), "Data")))["data"].values
+    assert names[2:] == ("coordinate 1", "coordinate 2", "coordinate 3")
+    assert [row[0] for row in table] == list("XXXYYY") and all(None not in row for row in table)
+
+
 def test_home_has_its_answers_and_figures_on_one_slide(page):
     page.set_viewport_size({"width": 1280, "height": 720})
-    page.goto("/?present=true&shuffles=3")
+    page.goto("/?present=true")
+    expect(page.get_by_text("Both get this one right")).to_be_visible()
+    chart(page, "answers")
+    place = button(page, "Shuffle").bounding_box()
+    button(page, "Shuffle").click()
+    expect(page.get_by_text("DeepSets gets this one right, and the other does not")).to_be_visible()
+    assert metric(page, "A perceptron") < 87 and button(page, "Shuffle").bounding_box() == place
     for part in (chart(page, "set"), chart(page, "answers"), page.get_by_text("It sums over the elements")):
         expect(part).to_be_in_viewport(ratio=0.999)
-    expect(page.get_by_text("DeepSets gets this one right, and the other does not")).to_be_visible()
 
 
 def test_the_board_is_saved_too(page):

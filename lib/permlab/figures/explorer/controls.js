@@ -151,12 +151,12 @@ class Explorer {
   }
 
   // Draws the picture at the size of its element, or at another one for a slide.
-  draw({ width, height } = this.svg.parentElement.getBoundingClientRect()) {
+  draw({ width, height, isSlide } = this.svg.parentElement.getBoundingClientRect()) {
     if (!this.data || !width) return;
     const { svg, data, frames } = this, style = getComputedStyle(this.element);
     const font = { size: parseFloat(style.fontSize), family: style.fontFamily }, em = font.size;
     const walkWidth = this.hasTangents ? 11 * em : 0, top = this.hasAnswers ? 0 : 2.9 * em, bottom = height - (this.hasTangents ? 1.4 * em : 0);
-    const scaleLeft = width - walkWidth - (this.hasAnswers ? 0 : 4.2 * em);
+    const scaleLeft = width - walkWidth - (this.hasAnswers ? (isSlide ? 0.3 * width : 0) : 4.2 * em);
     const panelWidth = scaleLeft / frames.length, look = { camera: this.camera, font, ...(this.hasAnswers ? {} : this.scales(frames)) };
     svg.replaceChildren();
     svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
@@ -171,6 +171,7 @@ class Explorer {
     for (const solid of this.solids) solid.draw(chosen, growth, this.hasTangents ? this.walker : null);
     if (this.hasTangents) drawArrowLegend(svg, MOVED[this.moves], scaleLeft, height, font);
     if (!this.hasAnswers) drawColourScale(svg, data, look.range, scaleLeft, top + 2 * em, Math.max(height - top - 5 * em, em), font);
+    else if (isSlide) drawAnswerKey(svg, frames[0], scaleLeft, width - scaleLeft, height, font);
     this.walk = { layer: shape(svg, "g"), box: { left: width - walkWidth, top: 0, width: walkWidth, height: height - (this.hasEncodings ? 3.6 * em : 0) }, font };
     if (this.hasTangents) this.drawWalk();
     this.drawTime();

@@ -32,13 +32,13 @@ class Labels {
     return null;
   }
 
-  // Draws a label, unless there is no room for it. One that had to move away gets a line to its anchor.
+  // Draws a label, unless there is no room for it. One that had to move away gets a line to its anchor, dotted so that it is not taken for an edge.
   add(text, anchor, away, distances, { fill = "white", colour = INK, kind }) {
     const box = this.find(text, anchor, away, distances);
     if (!box) return;
     this.taken.push(box);
     const { x, y, width, height } = box, group = shape(this.parent, "g", { class: kind, "pointer-events": "none" });
-    if (box.distance > distances[0]) this.parent.prepend(shape(group, "path", { d: `M${anchor}L${x} ${y}`, stroke: INK }));
+    if (box.distance > distances[0]) this.parent.prepend(shape(group, "path", { d: `M${anchor}L${x} ${y}`, stroke: INK, "stroke-width": 1.5, "stroke-dasharray": "1.5 2.5" }));
     shape(group, "rect", { x: x - width / 2, y: y - height / 2, width, height, rx: 4, fill, stroke: "#8A919C", "stroke-width": 0.5 });
     shape(group, "text", { x, y: y + 0.33 * this.font.size, "font-size": this.font.size, "text-anchor": "middle", fill: colour }, text);
   }

@@ -12,6 +12,17 @@ function drawArrowLegend(parent, moved, width, bottom, font) {
   fittedText(parent, text, width, font, { x: width / 2, y: bottom - 0.35 * font.size, "text-anchor": "middle", fill: MUTED, class: "moves" });
 }
 
+// The colour of each answer. A page has this key beside the picture, but a slide has to carry it.
+function drawAnswerKey(parent, { answers, colours }, left, width, height, font) {
+  const entries = [...new Map(answers.map((answer, vertex) => [answer, colours[vertex]]))].sort();
+  const line = Math.min(1.8 * font.size, height / entries.length), size = Math.min(font.size, line / 1.2);
+  entries.forEach(([answer, fill], index) => {
+    const y = height / 2 + line * (index + 0.5 - entries.length / 2);
+    shape(parent, "circle", { cx: left + size, cy: y, r: size / 2, fill, stroke: INK });
+    fittedText(parent, answer, width - 2 * size, { ...font, size }, { x: left + 2 * size, y: y + 0.33 * size, class: "answer" });
+  });
+}
+
 function drawColourScale(parent, data, [low, high], left, top, height, font) {
   const steps = 48, width = font.size;
   for (let step = 0; step < steps; step++) {

@@ -23,6 +23,7 @@ function colourAt(scale, share) {
 function shape(parent, tag, attributes = {}, text = "") {
   const element = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  if (tag === "text") element.setAttribute("text-rendering", TEXT_RENDERING);
   if (text) element.textContent = text;
   return element;
 }
@@ -43,7 +44,9 @@ function arrow(parent, from, to, width, dashed = false, colour = "white") {
 // JupyterLab takes the arrow keys for moving between cells, unless an element asks to keep them.
 const keepKeys = (element) => element.setAttribute("data-lm-suppress-shortcuts", "true");
 
-const ruler = document.createElement("canvas").getContext("2d");
+// With this rendering, the width of a text is proportional to its size. So it still fits when a slide magnifies it.
+const TEXT_RENDERING = "geometricPrecision";
+const ruler = Object.assign(document.createElement("canvas").getContext("2d"), { textRendering: TEXT_RENDERING });
 
 function textWidth(text, font, weight = 400) {
   ruler.font = `${weight} ${font.size}px ${font.family}`;
