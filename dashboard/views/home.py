@@ -16,9 +16,9 @@ from permlab.symmetry.batches import Sets
 
 def show() -> None:
     st.title("Does the order matter?", anchor=False)
-    story = st.container()  # It is written once the answers are known.
+    st.caption(f"{STORY} Press **Shuffle**.")
     count = link.read("shuffles", 0, lambda text: whole_number("shuffles", link.value_of(text), 0, MAX_SHUFFLES))
-    with st.container(horizontal=True, vertical_alignment="bottom"):
+    with (controls := st.container(horizontal=True, vertical_alignment="bottom")):
         events.button(
             "Shuffle", lambda _: link.write(shuffles=count % MAX_SHUFFLES + 1), repeats=True, type="primary", width=160
         )
@@ -31,8 +31,7 @@ def show() -> None:
     answers = {name: run.scores(example.permute(orders)) for name, run in zip(MODELS, loaded, strict=True)}
     share.offer(lambda: sharing.shuffle_page(dict(zip(MODELS, loaded, strict=True)), example))
     truth = float(example.x.max())
-    verdict = _verdict({name: float(values[-1]) for name, values in answers.items()}, truth)
-    story.caption(f"{STORY} {verdict} Press **Shuffle**{' again' if count else ''}.")
+    controls.caption(_verdict({name: float(values[-1]) for name, values in answers.items()}, truth))
     most = loaded[0].task.integers - 1
     if example.x.min() < 0 or example.x.max() > most:
         frame.notice(f"The networks learned from numbers between 0 and {most}, so both may be wrong on this set.")
