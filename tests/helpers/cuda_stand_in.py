@@ -7,7 +7,6 @@ stay as they were in the capture. A capture is refused if the host would have to
 
 import warnings
 from contextlib import contextmanager, nullcontext
-from importlib import import_module
 from types import SimpleNamespace
 
 import torch
@@ -119,8 +118,6 @@ def imitated_card(monkeypatch):
     for name, part in parts.items():
         monkeypatch.setattr(torch.cuda, name, part)
     monkeypatch.setattr(Remote, "tolist", lambda tensor: tensor.cpu().tolist())
-    optimizers = import_module("torch.optim.optimizer")
-    monkeypatch.setattr(optimizers, "_get_fused_kernels_supported_devices", lambda: ["cpu", DEVICE.type])
     monkeypatch.setattr("permlab.training.executors.uses_cuda_graphs", lambda device: device == DEVICE)
     with card:
         yield DEVICE

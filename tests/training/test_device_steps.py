@@ -12,6 +12,7 @@ import added_models as added
 from cuda_stand_in import imitated_card
 from permlab import Birkhoff
 from permlab.datasets.examples import shuffled, take
+from permlab.models import Predictor
 from permlab.models.catalogue import MODELS
 from permlab.training import Settings, Trainer
 from permlab.training.executors import CudaExecutor
@@ -27,7 +28,7 @@ CASES = [
     if model.kind != "nodes" and name not in ("kernels", "set2set")
 ]
 CASES += [
-    # At the usual rate, a change of 1e-7 in the weights of `kernels` changes its eighth loss by 5%, also on a CPU.
+    # At the usual rate, these two magnify the rounding of float32. A test below takes that rate in float64.
     ("cycles", "kernels", {"learning_rate": 0.0002}),
     ("cycles", "set2set", {"learning_rate": 0.0002}),
     ("digits", "sort", {}),
@@ -56,7 +57,7 @@ def device(request, monkeypatch):
 def losses(trainer, count=8):
     """The loss of each run in each step. A loss shows the batch, and through the weights all earlier steps."""
     trainer.step(count)
-    return torch.stack([torch.stack(each._losses).cpu() for each in getattr(trainer, "trainers", [trainer])])
+    return torch.stack([torch.stack(each.losses).cpu() for each in getattr(trainer, "trainers", [trainer])])
 
 
 def plain_losses(settings, count):
@@ -86,6 +87,18 @@ def test_graphs_follow_the_plain_steps(task, model, more, device):
     plan = [Settings.of(task, model, seed=seed, **SMALL | more) for seed in (3, 4, 4)]
     together = assert_follows_the_plain_steps(plan, device, 16 if task == "proteins" else 8)
     assert not torch.allclose(together[0], together[1], rtol=1e-3)  # The check notices another seed.
+
+
+@pytest.mark.parametrize(("model", "rtol"), [("set2set", 1e-8), ("kernels", 1e-6)])
+def test_where_float32_drifts_by_a_thousandth_float64_does_not(model, rtol, device, monkeypatch):
+    """Other padding rounds differently, and these models magnify that. A fault would not shrink with the rounding."""
+    build, standardize = Settings.build_model, Predictor.standardize
+    monkeypatch.setattr(Settings, "build_model", lambda self: build(self).double())
+    monkeypatch.setattr(Predictor, "standardize", lambda *args: standardize(*args).to(args[1].x.device, torch.float64))
+    plan = [Settings.of("cycles", model, seed=seed, **SMALL) for seed in (3, 4)]
+    together = assert_follows_the_plain_steps(plan, device, rtol=rtol)
+    other = plain_losses(plan[0].with_options({"learning_rate": 1.001 * SMALL["learning_rate"]}), 8)
+    assert not torch.allclose(together[0], other[0], rtol=rtol, atol=0)  # The check notices a slightly other rate.
 
 
 @pytest.mark.parametrize("strengths", [[16], [0, 16, 4]], ids=["alone", "stacked"])
@@ -162,7 +175,7 @@ def test_whatever_becomes_of_a_graph_the_run_has_the_bits_of_plain_steps(build, 
         trainer.executor = CudaExecutor([trainer])
     plain.executor.calls._has_failed = True
     assert torch.equal(losses(offered, 6), losses(plain, 6)) and offered.run.weights() == plain.run.weights()
-    assert {int(state["step"]) for state in offered.executor.optimizer.state.values()} == {6}
+    assert {int(count) for *_, count in offered.executor.optimizer.states} == {6}
     assert bool(offered.executor.calls.graphs) == (build is added.BatchNorm)
 
 

@@ -84,8 +84,8 @@ def test_a_run_with_a_graph_is_the_plain_run(build, seeds, monkeypatch):
     with imitated_card(monkeypatch) as device:
         group = TrainerGroup(plan, device)
         group.step(10)
-        graphed = torch.stack(group.trainers[-1]._losses).cpu()
-    assert_close(graphed, torch.stack(plain._losses), rtol=1e-4, atol=0)
+        graphed = torch.stack(group.trainers[-1].losses).cpu()
+    assert_close(graphed, torch.stack(plain.losses), rtol=1e-4, atol=0)
     assert all(each.calls.graphs for each in group.executors)
 
 

@@ -9,7 +9,7 @@ from permlab import Birkhoff, train_many
 from permlab.runs import PlannedRun, run_sweep, sweep_grid
 from permlab.runs.sweeps.planned import stacked
 from permlab.training import Settings, Trainer
-from permlab.training.evaluation import curve_point
+from permlab.training.evaluation import score, variances
 from permlab.training.many import TrainerGroup, stacks_of
 from support import refused
 
@@ -66,13 +66,15 @@ def test_a_stacked_run_follows_the_single_run_of_its_seed(task, model, more):
 @pytest.mark.parametrize(("task", "model", "more"), CASES)
 @pytest.mark.sampled(every=4)
 def test_a_stack_draws_the_curves_that_each_run_would_draw_alone(task, model, more):
-    group = after_steps(
-        TrainerGroup([Settings.of(task, model, seed=seed, **SMALL, **more) for seed in range(3)], "cpu")
-    )
-    group.record()
-    alone = [curve_point(trainer.run, trainer.data) for trainer in group.trainers]
-    together = [{name: trainer.run.history[0][name] for name in alone[0]} for trainer in group.trainers]
+    plan = [Settings.of(task, model, seed=seed, **SMALL, **more) for seed in range(3)]
+    group, singles = after_steps(TrainerGroup(plan, "cpu")), [after_steps(Trainer(each, "cpu")) for each in plan]
+    for each in (group, *singles):
+        each.record()
+    together, alone = ([trainer.run.history[0] for trainer in way] for way in (group.trainers, singles))
     assert_close(together, alone, rtol=1e-3, atol=1e-7)
+    run, data = group.trainers[0].run, group.trainers[0].data
+    assert together[0]["validation_permuted"] == score(run, data, data.validation[:200], "permuted")
+    assert together[0].items() >= variances(run, data, data.validation[:24], 6).items()
     if task == "max":  # The check notices another run. Untrained classifiers may all score alike.
         assert together[0] != pytest.approx(alone[1], rel=1e-3, abs=1e-7)
 

@@ -72,7 +72,7 @@ def test_tangent_prop_is_the_mean_squared_slope(outputs):
     expected = sum(((at(axis, 1e-6) - at(axis, -1e-6)) / 2e-6).square().sum(1).mean() for axis in np.eye(3))
     loss = Trainer(Settings.of("ethanol", "offsets", tangent_prop=2.0), "cpu").executor.loss
     loss.network = network
-    found = loss._with_slopes(None, Sets(x))[1]
+    _, (found,) = loss._with_slopes(None, Sets(x))
     assert torch.allclose(found, 2 * expected)
     gradients = (torch.autograd.grad(each, network[1].weight)[0] for each in (found, 2 * expected))
     assert torch.allclose(*gradients, atol=1e-6)

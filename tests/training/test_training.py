@@ -106,7 +106,7 @@ def test_every_pair_learns_a_batch_by_heart(task, model):
     trainer.batches = itertools.repeat(trainer.data.train[:4])
     for _ in range(8):
         trainer.step()
-    assert trainer._losses[-1] < trainer._losses[0]
+    assert trainer.losses[-1] < trainer.losses[0]
 
 
 def test_gin_sees_the_degrees_of_graphs_without_features():

@@ -163,6 +163,8 @@ class Batch:
 
     def cut_to(self, n: int) -> Self:
         """The same batch with only its first `n` positions."""
+        if n >= self.n:
+            return self
         mask = None if self.mask is None else self.mask[:, :n]
         return self._make(*self._along_elements(lambda values: values[:, :n]), mask)
 

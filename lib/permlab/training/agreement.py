@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -11,15 +12,17 @@ from permlab._core.layers import layer_output
 from permlab.datasets.examples import joined, sizes_of, take
 from permlab.symmetry import Batch
 from permlab.training.hidden_state import one_hidden_state
-from permlab.training.prepared import PreparedRun
 from permlab.training.stack import NetworkStack
+
+if TYPE_CHECKING:
+    from permlab.training.loop import Trainer
 
 _EXAMPLES, _CANDIDATES = 4, 256
 """The check uses the smallest few of the first training examples, since those get the most padding."""
 _assert_close = partial(torch.testing.assert_close, rtol=1e-6, atol=1e-8)
 
 
-def agrees_with_plain_steps(trainers: Sequence[PreparedRun]) -> bool:
+def agrees_with_plain_steps(trainers: Sequence["Trainer"]) -> bool:
     """Whether the networks of some runs, called together on one padded batch, behave as each does alone.
 
     They must give the same outputs, latent layers and gradients, and have one hidden state that never changes. The
@@ -34,7 +37,7 @@ def agrees_with_plain_steps(trainers: Sequence[PreparedRun]) -> bool:
     return True
 
 
-def _network_to_check(trainer: PreparedRun) -> nn.Module:
+def _network_to_check(trainer: "Trainer") -> nn.Module:
     """The run's network with noise on its weights, since a layer that starts at zero would hide those before it."""
     network, generator = trainer.settings.build_model().network.eval(), as_generator(trainer.settings.seed)
     network.double()
@@ -44,7 +47,7 @@ def _network_to_check(trainer: PreparedRun) -> nn.Module:
     return network
 
 
-def _compare(networks: Sequence[nn.Module], trainers: Sequence[PreparedRun]) -> None:
+def _compare(networks: Sequence[nn.Module], trainers: Sequence["Trainer"]) -> None:
     plain, padded = zip(*map(_examples, trainers), strict=True)
     stack = NetworkStack(networks, trainers[0].settings.penalty is not None) if len(networks) > 1 else None
 
@@ -56,14 +59,10 @@ def _compare(networks: Sequence[nn.Module], trainers: Sequence[PreparedRun]) -> 
     _assert_close(stack.gradients() if stack else [[weights.grad for weights in networks[0].parameters()]], gradients)
 
     for network in networks:
-        network.eval()
-    if stack:  # A stack also computes the curves, and puts other examples together than a single run does.
-        outputs = joined(padded).feed(stack).unflatten(0, (len(networks), -1))
-        for network, batch, own_outputs in zip(networks, plain, outputs, strict=True):
-            _assert_close(own_outputs[:2], batch[:2].feed(network))
+        network.eval()  # The mode is a part of the hidden state.
 
 
-def _examples(trainer: PreparedRun) -> list[Batch]:
+def _examples(trainer: "Trainer") -> list[Batch]:
     """A few standardised examples in float64: as the plain step gets them, and with more padding."""
     inputs, rows = trainer.data.inputs, trainer.data.train[:_CANDIDATES]
     sizes, order = sizes_of(inputs)[rows].sort(stable=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -16,7 +16,9 @@ from permlab.datasets.smiles import Molecules
 from permlab.models.own import OwnNetwork
 from permlab.models.own.convention import Convention
 from permlab.symmetry import Batch
-from permlab.training.prepared import PreparedRun
+
+if TYPE_CHECKING:
+    from permlab.training.loop import Trainer
 
 _MAX_NUMBERS = 2**26
 """The data of a single run stays on the host if it is larger, and is sent one batch at a time."""
@@ -49,7 +51,7 @@ class Batches:
     With `for_graphs`, the examples are padded to one of a few sizes, since each size needs its own CUDA graph.
     """
 
-    def __init__(self, trainers: Sequence[PreparedRun], for_graphs: bool) -> None:
+    def __init__(self, trainers: Sequence["Trainer"], for_graphs: bool) -> None:
         self.trainers, self.for_graphs, first = trainers, for_graphs, trainers[0]
         self.model, options, inputs, device = first.run.model, first.options, first.data.inputs, first.run.device
         self.convention = self.model.network.convention if isinstance(self.model.network, OwnNetwork) else Convention()
@@ -66,23 +68,22 @@ class Batches:
 
         self.on_device: Any = inputs.to(device) if for_graphs and isinstance(inputs, Molecules) else None
         fits = isinstance(inputs, Batch) and sum(map(torch.numel, inputs.values)) <= _MAX_NUMBERS
-        if len(trainers) > 1 or (for_graphs and fits):
+        if len(trainers) > 1 or (fits and (for_graphs or self.model.is_own)):  # A user's module needs no scaled copy.
             data: list[Any] = [(each.run.model, each.data.inputs) for each in trainers]
             self.on_device = joined([model.standardize(examples.trimmed().to(device)) for model, examples in data])
 
     def draw(self, rows: list[Tensor], progress: float) -> Draws:
         """Draw what a step needs for some rows of each run's data. The device is not used."""
-        first, widths, examples = self.trainers[0], [self.largest] * len(rows), None
+        first, widths = self.trainers[0], [self.largest] * len(rows)
         if self.smallest < self.largest:  # A run draws only for the positions of its largest example, as it does alone.
-            widths = [int(sizes[own].max()) for sizes, own in zip(self.sizes, rows, strict=True)]
+            widths = [int(sizes.index_select(0, own).max()) for sizes, own in zip(self.sizes, rows, strict=True)]
+        examples = take(first.data.inputs, rows[0]) if self.on_device is None else None
         widths = [max(width, self.convention.width) for width in widths]
         n, runs = max(widths), list(zip(self.trainers, self.sizes, rows, widths, strict=True))
         if self.for_graphs:  # Up to 128 elements these are the multiples of 16, and then four sizes for each doubling.
             multiple = max(16, 2 ** n.bit_length() // 8)
             n = min(self.largest, multiple * math.ceil(n / multiple))
-        if self.on_device is None:
-            examples = take(first.data.inputs, rows[0])
-            examples = examples.padded(n) if self.for_graphs else examples
+            examples = examples and examples.padded(n)
         if isinstance(examples, Nodes):  # Their order is that of the graph's edges, and noise covers the whole graph.
             examples = examples.shuffled(first.generator) if first.options.pi_sgd else examples
             noise = self.augmentation.draw(examples.x.shape, examples.x.shape[1], first.generator)
@@ -102,7 +103,7 @@ class Batches:
         tensors |= {"tangents": torch.cat(tangents, 1), "strengths": torch.tensor(strengths, dtype=tangents[0].dtype)}
         return Draws(n, tensors, examples, next(self.searches))
 
-    def _tangents(self, trainer: PreparedRun, sizes: Tensor, width: int, n: int, progress: float) -> Tensor:
+    def _tangents(self, trainer: "Trainer", sizes: Tensor, width: int, n: int, progress: float) -> Tensor:
         assert trainer.penalty
         mask = torch.arange(width) < sizes[:, None]
         mask = mask.flip(1) if self.convention.pads_left else mask

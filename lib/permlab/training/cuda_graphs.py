@@ -28,8 +28,9 @@ class GraphedCalls:
     The third has other inputs, and is taken both ways. Only a graph that passes this check takes the later steps.
     """
 
-    def __init__(self, network: nn.Module, optimizer: torch.optim.Optimizer, device: torch.device) -> None:
-        self.network, self.optimizer, self.stream = network, optimizer, torch.cuda.Stream(device)
+    def __init__(self, network: nn.Module, states: list[Tensor], device: torch.device) -> None:
+        """`states` are the tensors of the optimiser."""
+        self.network, self.states, self.stream = network, states, torch.cuda.Stream(device)
         self.graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Tensor]]] = {}
         """Each graph, with the tensors in which it leaves the losses and the gradients."""
         self._calls, self._has_failed = Counter[Hashable](), False
@@ -66,8 +67,7 @@ class GraphedCalls:
 
     def _checked(self, step: Step, graph: torch.cuda.CUDAGraph, results: list[Tensor]) -> Tensor:
         """Replay the graph, undo that, and take the plain step. If the two differ, no graph is used any more."""
-        moments = [tensor for state in self.optimizer.state.values() for tensor in state.values()]
-        state = [each.detach() for each in (*self.network.parameters(), *self.network.buffers(), *moments)]
+        state = [each.detach() for each in (*self.network.parameters(), *self.network.buffers(), *self.states)]
         before = [each.clone() for each in state]
         graph.replay()
         replayed_losses, replayed = results[0].clone(), torch.cat([each.flatten() for each in results[1:]])

@@ -1,9 +1,10 @@
 """The two ways to take optimiser steps: from Python, or as CUDA graphs. Both compute the same `Loss`."""
 
 import time
-from collections.abc import Hashable, Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import torch
@@ -15,7 +16,7 @@ from permlab._core.randomness import seed_generators
 from permlab.training.batches import Batches, Draws
 from permlab.training.cuda_graphs import GraphedCalls, uses_cuda_graphs
 from permlab.training.loss import Loss
-from permlab.training.optimizer import adamw, one_cycle
+from permlab.training.optimizer import Optimizer, one_cycle
 from permlab.training.stack import needs_host
 
 if TYPE_CHECKING:
@@ -23,16 +24,15 @@ if TYPE_CHECKING:
 
 
 class PlainExecutor:
-    """Takes the steps of one run, or of a stack of runs. Given `rate`, the optimiser reads its learning rate there."""
+    """Takes the steps of one run, or of a stack of runs."""
 
-    def __init__(self, trainers: Sequence["Trainer"], rate: Tensor | None = None) -> None:
+    def __init__(self, trainers: Sequence["Trainer"], for_graphs: bool = False) -> None:
         self.trainers, self.first, self.device = trainers, trainers[0], trainers[0].run.device
-        self.batches = Batches(trainers, for_graphs=rate is not None)
+        self.batches = Batches(trainers, for_graphs)
         self.loss, self.mode = Loss(trainers, self.batches), TrainingMode(self.first.run.model.network)
         self.may_draw = len(trainers) == 1 and self.first.may_draw  # A stack has been checked.
         self.trained = self.first.run.model if len(trainers) == 1 else self.loss.network
-        self.weights = list(self.trained.parameters())
-        self.optimizer = adamw(self.weights, self.first.options, rate)
+        self.optimizer = Optimizer(self.trained.parameters(), self.first.options, for_graphs)
 
     def step(self) -> None:
         """Take the next step of every run, within `take_steps`."""
@@ -45,26 +45,26 @@ class PlainExecutor:
         progress = steps / first.options.steps
         losses = self._step(rows, progress, first.options.learning_rate * one_cycle(progress))
         for trainer, loss in zip(self.trainers, losses.unbind(), strict=True):
-            trainer.count_step(loss)
+            trainer.losses.append(loss)
+            trainer.run.steps += 1
 
     def _step(self, rows: list[Tensor], progress: float, rate: float) -> Tensor:
-        self.optimizer.param_groups[0]["lr"] = rate
         parts = self.first.task.parts(self.first.data, rows[0])  # There is one, unless the sizes differ very much.
         draws = (self.batches.draw([part, *rows[1:]], progress) for part in parts)
         sent = draws if self.device.type == "cpu" else (each.to(self.device) for each in draws)
-        return self._update(sent, sum(map(torch.numel, rows)))
+        return self._update(sent, sum(map(torch.numel, rows)), rate)
 
-    def _update(self, parts: Iterable[Draws], examples: int) -> Tensor:
+    def _update(self, parts: Iterable[Draws], examples: int, rate: float | Tensor) -> Tensor:
         """Change the weights by the gradient on so many examples, and return each run's loss."""
         self.mode.begin_step()
-        for weights in self.weights:
+        for weights in self.optimizer.weights:
             weights.grad = None
         shares = []
         for draws in parts:
             share, (losses, totals) = draws.tensors["rows"].numel() / examples, self.loss(draws)
             totals.backward(torch.full_like(totals, share))
             shares.append(losses if share == 1 else share * losses)
-        self.optimizer.step()
+        self.optimizer.update(rate)
         return shares[0] if len(shares) == 1 else torch.stack(shares).sum(0)
 
 
@@ -72,9 +72,9 @@ class CudaExecutor(PlainExecutor):
     """The host only draws, and then starts the whole step as one CUDA graph, without waiting for it."""
 
     def __init__(self, trainers: Sequence["Trainer"]) -> None:
-        self.rate = torch.zeros((), device=trainers[0].run.device)
-        super().__init__(trainers, self.rate)
-        self.calls = GraphedCalls(self.trained, self.optimizer, self.device)
+        super().__init__(trainers, for_graphs=True)
+        self.rate = torch.zeros((), device=self.device)
+        self.calls = GraphedCalls(self.trained, [*chain(*self.optimizer.states)], self.device)
         self.inputs: dict[Hashable, Draws] = {}
         """For each form of step, the tensors that its graph reads."""
 
@@ -86,8 +86,8 @@ class CudaExecutor(PlainExecutor):
                 self.inputs[form] = draws.to(self.device)
             for there, here in zip(self.inputs[form].all_tensors, draws.all_tensors, strict=True):
                 there.copy_(here, non_blocking=True)
-            self.rate.fill_(rate)
-            return self.calls.call(partial(self._update, [self.inputs[form]], sum(map(torch.numel, rows))), form)
+            step = partial(self._update, [self.inputs[form]], sum(map(torch.numel, rows)), self.rate.fill_(rate))
+            return self.calls.call(step, form)
 
 
 def executor_for(trainers: Sequence["Trainer"]) -> PlainExecutor:
@@ -98,9 +98,9 @@ def executor_for(trainers: Sequence["Trainer"]) -> PlainExecutor:
 
 
 def take_steps(executors: Sequence[PlainExecutor], count: int) -> None:
-    """Take `count` steps of each, in turn, so that their graphs overlap on a GPU. The runs share the time equally."""
-    started, trainers = time.perf_counter(), [trainer for each in executors for trainer in each.trainers]
-    with ExitStack() as afterward, torch.enable_grad():
+    """Take `count` steps of each, in turn, so that their graphs overlap on a GPU."""
+    trainers = [trainer for each in executors for trainer in each.trainers]
+    with timed(trainers), ExitStack() as afterward, torch.enable_grad():
         for each in executors:
             afterward.callback(each.mode.end)
             if each.may_draw:
@@ -111,6 +111,13 @@ def take_steps(executors: Sequence[PlainExecutor], count: int) -> None:
         for _ in range(count):
             for each in executors:
                 each.step()
+
+
+@contextmanager
+def timed(trainers: Sequence["Trainer"]) -> Iterator[None]:
+    """Add an equal share of the block's time to each run."""
+    started = time.perf_counter()
+    yield
     seconds = (time.perf_counter() - started) / len(trainers)
     for trainer in trainers:
         trainer.run.seconds += seconds

@@ -1,19 +1,20 @@
 """The training loop."""
 
 import math
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 
 import torch
+from torch import Tensor
 
-from permlab._core import Device, PermlabError, borrowed_generators
+from permlab._core import Device, PermlabError, as_generator, borrowed_generators, choose_device, describe_device
 from permlab.birkhoff import Birkhoff
+from permlab.models.own import OwnNetwork
 from permlab.training.agreement import agrees_with_plain_steps
-from permlab.training.evaluation import curve_point, final_metrics
-from permlab.training.executors import PlainExecutor, executor_for, take_steps
-from permlab.training.prepared import PreparedRun
+from permlab.training.evaluation import Curves, final_metrics
+from permlab.training.executors import PlainExecutor, executor_for, take_steps, timed
+from permlab.training.own_module import few_examples, note_on
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
 
@@ -55,7 +56,7 @@ def train(
     return Trainer(Settings.of(task, model, seed=seed, penalty=penalty, **options), device).complete(progress)
 
 
-class Trainer(PreparedRun):
+class Trainer:
     """Training one step at a time, so that a caller can pause between any two.
 
     Args:
@@ -65,7 +66,25 @@ class Trainer(PreparedRun):
     """
 
     def __init__(self, settings: Settings, device: Device = "auto", points: int | None = None) -> None:
-        super().__init__(settings, device)
+        chosen = choose_device(device)
+        self.settings, self.task, self.options = settings, settings.definition, settings.training
+        self.generator = as_generator(settings.seed)
+        model, self.data = settings.build_model(), settings.load_data()
+        self.penalty, note = settings.penalty, self.data.note
+        if settings.module and isinstance(model.network, OwnNetwork):
+            self.penalty = self.penalty and model.network.with_own_names(self.penalty)
+            model.network.example = few_examples(self.task, self.data)
+            note = f"{note} {note_on(settings.module, model.network, self.task, settings.seed)}".strip()
+        self.penalty = self.penalty and self.penalty.for_model(model.network)
+        if not model.is_own or self.data.true_log_odds is not None:
+            units = self.task.units(self.data, settings.architecture.needs_constant_feature)
+            model.set_units(units if self.options.standardize_target else units.with_raw_target())
+        target = model.place(chosen)
+        hardware = describe_device(target) + (f", {torch.get_num_threads()} thread(s)" if target.type == "cpu" else "")
+        self.run = Run(settings, model.eval(), hardware, note=note)
+        self.batches = self.task.batches(self.data, self.options.batch_size, self.generator)
+        self.losses: list[Tensor] = []
+        """Those of the steps since the last point of the curves."""
         self.total = self.options.steps
         self._steps_between_points = math.ceil(self.total / (points or EVALUATIONS))
         # Snapshots are more frequent at the start, where a model changes fastest. A large model gets fewer.
@@ -95,47 +114,38 @@ class Trainer(PreparedRun):
         """What takes the steps of this run, unless it is part of a stack."""
         return executor_for([self])
 
+    @cached_property
+    def curves(self) -> Curves:
+        return Curves(self.run, self.data)
+
     def step(self, count: int = 1) -> None:
         """Take one optimiser step, or `count` of them."""
         take_steps([self.executor], count)
 
-    @contextmanager
-    def _timed_and_seeded(self) -> Iterator[None]:
-        """Add an evaluation's time to the run's. If the model may draw, the global generators start from its seed."""
-        started = time.perf_counter()
-        with borrowed_generators(self.settings.seed) if self.may_draw else nullcontext():
-            yield
-        self.run.seconds += time.perf_counter() - started
+    def _seeded(self) -> AbstractContextManager[None]:
+        """If the model may draw, the global generators start from the run's seed in each evaluation."""
+        return borrowed_generators(self.settings.seed) if self.may_draw else nullcontext()
 
-    def train(self, progress: Callable[[Run], object] | None = None) -> None:
-        """Take all the remaining steps, and record the curves."""
+    def complete(self, progress: Callable[[Run], object] | None = None) -> Run:
+        """Take all the remaining steps, record the curves, and score the model."""
         while not self.done:
             self.step(self.steps_to_next_record)
             self.record()
             if progress:
                 progress(self.run)
-
-    def complete(self, progress: Callable[[Run], object] | None = None) -> Run:
-        """Train to the end, and score the model."""
-        self.train(progress)
         return self.finish()
 
-    @property
-    def has_new_steps(self) -> bool:
-        """Whether a step was taken since the last point of the curves."""
-        return bool(self._losses)
-
-    def record(self, figures: dict[str, float] | None = None) -> None:
-        """Add a point to the curves, unless no step was taken since the last. A stack passes its `curve_point`."""
-        if not self.has_new_steps:
+    def record(self) -> None:
+        """Add a point to the curves, unless no step was taken since the last."""
+        if not self.losses:
             return
-        with self._timed_and_seeded():
-            loss = float(torch.stack(self._losses).mean())
-            point = {"step": self.run.steps, "loss": loss, **(figures or curve_point(self.run, self.data))}
+        with timed([self]), self._seeded():
+            loss = float(torch.stack(self.losses).mean())
+            point = {"step": self.run.steps, "loss": loss, **self.curves.point()}
             if not all(math.isfinite(value) for value in point.values()):
                 raise PermlabError(f"training diverged by step {self.run.steps}; lower the learning_rate")
             self.run.history.append(point)
-            self._losses.clear()
+            self.losses.clear()
             if self._snapshot_steps and self._snapshot_steps[0] <= self.run.steps < self.total:
                 self.run.snapshots[self.run.steps] = self.run.weights()
                 del self._snapshot_steps[0]
@@ -143,6 +153,6 @@ class Trainer(PreparedRun):
     def finish(self) -> Run:
         """Score the model as it stands on the held-out data."""
         self.record()
-        with self._timed_and_seeded():
+        with timed([self]), self._seeded():
             self.run.metrics = final_metrics(self.run, self.data)
         return self.run

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import reduce
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -16,14 +18,16 @@ from permlab.datasets.augmentation import turned
 from permlab.datasets.objectives import Units
 from permlab.symmetry import Batch, named_group
 from permlab.training.batches import Batches, Draws
-from permlab.training.prepared import PreparedRun
 from permlab.training.stack import NetworkStack
+
+if TYPE_CHECKING:
+    from permlab.training.loop import Trainer
 
 
 class Loss:
     """The runs' weights, losses and gradients stay independent of each other."""
 
-    def __init__(self, trainers: Sequence[PreparedRun], batches: Batches) -> None:
+    def __init__(self, trainers: Sequence["Trainer"], batches: Batches) -> None:
         self.first, self.batches, self.runs = trainers[0], batches, len(trainers)
         models, self.penalty = [trainer.run.model for trainer in trainers], self.first.penalty
         self.network, self.units = models[0].network, models[0].units
@@ -40,33 +44,33 @@ class Loss:
         batch, targets = self.batches.build(draws)
         tap = noisy_latent(self.network, "latent", options.latent_noise, seed=self.first.generator)
         with tap if options.latent_noise or options.latent_norm else nullcontext() as latent:
-            outputs, extra = self._with_slopes(draws, batch) if options.tangent_prop else self._forward(draws, batch)
+            outputs, extras = (self._with_slopes if options.tangent_prop else self._forward)(draws, batch)
         if latent and options.latent_norm:
-            extra = extra + options.latent_norm * self._means(latent.norms)
+            extras.append(options.latent_norm * self._means(latent.norms))
         if self.runs == 1:
             outputs = outputs if self.correction is None else outputs - self.correction
-            losses = task.objective.loss(outputs, targets, self.units)[None]
+            losses = task.objective.loss(outputs, targets, self.units)
         else:
             by_run = outputs.unflatten(0, (self.runs, -1)), targets.unflatten(0, (self.runs, -1))
             losses = torch.vmap(task.objective.loss)(*by_run, self.units)
-        return losses.detach(), losses + extra
+        return losses.detach().view(-1), losses + reduce(torch.add, extras) if extras else losses
 
-    def _forward(self, draws: Draws, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The outputs, and each run's Birkhoff penalty, which compares them with those on permuted examples."""
+    def _forward(self, draws: Draws, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        """The outputs, and any Birkhoff penalty of each run, which compares them with those on permuted examples."""
         if not self.penalty:
-            return batch.feed(self.network), torch.zeros(())
+            return batch.feed(self.network), []
         tangents, strengths = list(draws.tensors.get("tangents", ())), draws.tensors.get("strengths", torch.zeros(()))
         outputs, terms = drawn_terms(self.penalty, self.network, batch, tangents, draws.searches)
-        return outputs, strengths.to(terms[0].dtype) * torch.stack(list(map(self._means, terms))).sum(0)
+        return outputs, [strengths.to(terms[0].dtype) * torch.stack(list(map(self._means, terms))).sum(0)]
 
-    def _with_slopes(self, draws: Draws, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The same with TangentProp added to the penalty, from the same pass."""
+    def _with_slopes(self, draws: Draws, batch: Batch) -> tuple[Tensor, list[Tensor]]:
+        """The same with TangentProp as a further term, from the same pass."""
         group, strength = named_group(f"SO{self.first.task.coordinates}"), self.first.options.tangent_prop
         amounts = torch.zeros(len(batch), len(group.generators), dtype=torch.float64, requires_grad=True)
         separate = not self.first.settings.module and not any(map(is_batch_norm, self.network.modules()))
         with plain_kernels(batch.x.device):
-            outputs, penalty = self._forward(draws, turned(batch, group.along(amounts)))
-            return outputs, penalty + strength * squared_slopes(outputs, amounts, separate) / len(batch)
+            outputs, extras = self._forward(draws, turned(batch, group.along(amounts)))
+            return outputs, [*extras, strength * squared_slopes(outputs, amounts, separate) / len(batch)]
 
     def _means(self, values: Tensor) -> Tensor:
         return values.view(self.runs, -1).mean(1)

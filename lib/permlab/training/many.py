@@ -18,7 +18,6 @@ from permlab.training.own_module import SHARED_WEIGHTS
 from permlab.training.run import Run
 from permlab.training.settings import ModelLike, Settings, TaskLike
 from permlab.training.stack import NetworkStack, can_stack
-from permlab.training.stacked_curves import StackedCurves
 
 MAX_RUNS = 1000
 _SMALLEST_STACK = 3
@@ -170,8 +169,6 @@ class TrainerGroup:
         self.failures: dict[int, str] = {}
         """Why some runs have diverged, by their places. The others go on."""
         self.executors = [executor_for(trainers) for trainers in _checked_stacks(self.trainers)]
-        networks = [(each.trainers, each.loss.network) for each in self.executors]
-        self._curves = [StackedCurves(runs, stack) for runs, stack in networks if isinstance(stack, NetworkStack)]
 
     @property
     def steps(self) -> int:
@@ -196,12 +193,9 @@ class TrainerGroup:
 
     def record(self) -> None:
         """Add a point to the curves of every run, unless no step was taken since the last."""
-        if not any(trainer.has_new_steps for trainer in self.healthy.values()):
-            return
-        figures = {trainer: point for curves in self._curves for trainer, point in curves.points().items()}
         for index, trainer in self.healthy.items():
             try:
-                trainer.record(figures.get(trainer))
+                trainer.record()
             except PermlabError as error:
                 self.failures[index] = str(error)
 
@@ -217,8 +211,9 @@ class TrainerGroup:
     def release(self) -> None:
         """End the training, and give each run its own copy of its weights."""
         self.record()
-        while self._curves:  # Every stack has its curves.
-            self._curves.pop().stack.release()
+        for each in self.executors:
+            if isinstance(each.trained, NetworkStack):
+                each.trained.release()
         self.executors.clear()  # Dropping them frees the data and the CUDA graphs.
 
     def finish(self) -> list[Run]:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from functools import partial
 
+import torch
 from torch import Tensor
-from torch.optim import AdamW
+from torch.optim.adamw import adamw
 
 from permlab.birkhoff.precision import HALF_TYPES
 from permlab.training.options import TrainingOptions
@@ -19,34 +20,39 @@ def one_cycle(fraction: float) -> float:
     return min(0.04 + fraction / 0.15 * 0.96, 0.5 + 0.5 * math.cos(math.pi * max(0, fraction - 0.15) / 0.85))
 
 
-def adamw(weights: Iterable[Tensor], options: TrainingOptions, rate: Tensor | None = None) -> AdamW:
-    """Given `rate`, it reads its learning rate from that tensor on the device, so that a CUDA graph can hold it.
+class Optimizer:
+    """AdamW through torch's function, since the class around it takes longer than the update of a small model.
 
     Sparse gradients are made dense. A 16-bit weight is updated through a float32 copy, as in mixed-precision training,
     because AdamW's small steps and squared gradients would be rounded to 0 in its own type.
     """
-    trained = [weight for weight in weights if weight.requires_grad]
-    copies = {weight: weight.detach().float() for weight in trained if weight.dtype in HALF_TYPES}
 
-    def before_step(*_: Any) -> None:
-        for weight in trained:
-            if weight.grad is not None and weight.grad.is_sparse:
-                weight.grad = weight.grad.to_dense()
-        for weight, wide in copies.items():
-            wide.grad, weight.grad = None if weight.grad is None else weight.grad.float(), None
+    def __init__(self, weights: Iterable[Tensor], options: TrainingOptions, for_graphs: bool) -> None:
+        self.weights = [weight for weight in weights if weight.requires_grad]
+        has_complex = any(each.is_complex() for each in self.weights)
+        fused = not has_complex and (for_graphs or all(each.is_cpu or each.is_cuda for each in self.weights))
+        self.states: list[tuple[Tensor, ...]] = []
+        """For each weight: its value in at least 32 bits, its two moments, and the number of its updates."""
+        for weight in self.weights:
+            value = weight.detach().float() if weight.dtype in HALF_TYPES else weight
+            count = torch.zeros((), dtype=torch.float32, device=weight.device if fused or for_graphs else "cpu")
+            self.states.append((value, torch.zeros_like(value), torch.zeros_like(value), count))
+        method = partial(adamw, fused=fused, capturable=for_graphs, has_complex=has_complex, amsgrad=False)
+        self._adamw = partial(method, beta1=0.9, beta2=options.beta2, eps=1e-8, weight_decay=options.weight_decay)
 
-    def after_step(*_: Any) -> None:
-        for weight, wide in copies.items():
-            weight.detach().copy_(wide)
+    @torch.no_grad()
+    def update(self, rate: float | Tensor) -> None:
+        """Change the weights that have a gradient. A CUDA graph needs the learning rate as a tensor on its device."""
+        used = [each for each in zip(self.weights, self.states, strict=True) if each[0].grad is not None]
+        values, means, squares, counts = ([state[part] for _, state in used] for part in range(4))
+        gradients = [_gradient(weight) for weight, _ in used]
+        self._adamw(values, gradients, means, squares, [], counts, lr=rate, maximize=False)
+        for weight, (value, *_) in used:
+            if value is not weight:
+                weight.copy_(value)
 
-    optimizer = AdamW(
-        [copies.get(weight, weight) for weight in trained],
-        lr=options.learning_rate if rate is None else rate,
-        betas=(0.9, options.beta2),
-        weight_decay=options.weight_decay,
-        fused=all((each.is_cpu or each.is_cuda or rate is not None) and not each.is_complex() for each in trained),
-        capturable=rate is not None and rate.is_cuda,
-    )
-    optimizer.register_step_pre_hook(before_step)
-    optimizer.register_step_post_hook(after_step)
-    return optimizer
+
+def _gradient(weight: Tensor) -> Tensor:
+    assert weight.grad is not None
+    gradient = weight.grad.to_dense() if weight.grad.is_sparse else weight.grad
+    return gradient.float() if weight.dtype in HALF_TYPES else gradient

@@ -47,19 +47,15 @@ class NetworkStack(nn.Module):
 
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """From `(networks · batch, n, features)` with the padding last, to `(networks · batch, outputs)`."""
-        outputs, latent = self.with_latent(x, mask)
-        self.latent(latent.flatten(0, 1))
-        return outputs.flatten(0, 1)
-
-    def with_latent(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The outputs and the latent layer, each of shape `(networks, batch, ...)`."""
         count, weights = len(self.networks), self._transposed(self.weights.parameters())
         if self.encoding_name:
             place = self.names.index(self.encoding_name)
             rows = weights[place][:, None, : x.shape[1]].expand(-1, len(x) // count, -1, -1)
             weights[place] = self.encoding(rows.flatten(0, 1)).unflatten(0, (count, -1))
         parts = [each.unflatten(0, (count, -1)) for each in (x, mask) if each is not None]
-        return torch.vmap(self._one_network)(weights, parts)
+        outputs, latent = torch.vmap(self._one_network)(weights, parts)
+        self.latent(latent.flatten(0, 1))
+        return outputs.flatten(0, 1)
 
     def _one_network(self, weights: list[Tensor], inputs: list[Tensor]) -> tuple[Tensor, Tensor]:
         network, by_name = self.networks[0], {name: weights[place] for name, place in self._places.items()}
