@@ -50,7 +50,14 @@ def uploader(resets: Sequence[str]) -> None:
     """Uploading a file makes it the task."""
     with st.expander("Upload your own data", expanded=is_chosen()):
         cleared = dict.fromkeys([*resets, *_CHOICES, "run", "overlay", "sweep"])
-        _file_uploader("A file of sets or graphs", "file", "upload", {"task": OWN, **cleared}, _FORMATS)
+        key = f"upload-{st.session_state.get('closed uploads', 0)}"  # A new key is the only way to empty an uploader.
+        _file_uploader("A file of sets or graphs", "file", key, {"task": OWN, **cleared}, _FORMATS)
+
+
+def close() -> None:
+    """Take the file off the page, with its corrections. It stays stored, so its links still work."""
+    link.write(**dict.fromkeys(["file", *_CHOICES]))
+    st.session_state.update({"last upload": {}, "closed uploads": st.session_state.get("closed uploads", 0) + 1})
 
 
 def preview(expanded: bool) -> OwnTask | None:

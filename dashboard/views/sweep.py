@@ -12,7 +12,7 @@ from permlab._core.parsing import format_matrix, parse_numbers
 from permlab.experiments.strength import STRENGTHS, StrengthSweep, sweep_settings
 from permlab.figures.curves import metric_figure
 from permlab.figures.strength import strength_figure, strength_sensitivity_figure
-from permlab.runs.store import RECORDED, StoredRun
+from permlab.runs.store import RECORDED, StoredRun, data_of
 from permlab.runs.sweeps.store import missing_runs, start_sweep, stored_sweeps, sweep_runs
 from permlab.training.settings import Settings
 
@@ -71,8 +71,11 @@ def _choose(offered: dict[str, Path], chosen: Settings | None) -> str | None:
 
     def open_sweep(name: str | None) -> None:
         link.write(sweep=name)
-        if name:
+        if name and (settings := _settings_of(offered[name])):
             _set_sidebar_to(offered[name], keep=False)
+            is_of_chosen_data = chosen and data_of(chosen.definition) == data_of(settings[0].definition)
+            if upload.is_chosen() and not is_of_chosen_data:
+                upload.close()  # Otherwise the verdict would stand below another file.
 
     linked = link.read("sweep", None, known)
     candidates = [*([linked] if linked else []), *(name for name in offered if name.startswith(RECORDED))]
@@ -82,7 +85,10 @@ def _choose(offered: dict[str, Path], chosen: Settings | None) -> str | None:
     link.bind(st.selectbox, "Sweep", "sweep", shown, (), open_sweep, placeholder="No sweep of these settings", **menu)
     if linked and linked != shown:
         other = _settings_of(offered[linked])[0]
-        frame.small(f"The sweep {runs.label(linked)} is not shown, since it is of {other.model} on {other.task}.")
+        frame.small(
+            f"The sweep {runs.label(linked)}, of {other.model} on {other.task}, has other data or another model than "
+            "the sidebar. To see it, choose it in the menu."
+        )
     return shown
 
 

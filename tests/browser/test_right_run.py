@@ -1,5 +1,8 @@
 """A page shows and starts the run that the user means, whatever has happened to the stored runs in between."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 from reading import answered, button, chart, go_to, link, press, select, settled
@@ -7,9 +10,11 @@ from reading import answered, button, chart, go_to, link, press, select, settled
 import permlab
 from permlab.runs import delete_run, jobs, rename_run, store_sweep
 from permlab.training.settings import Settings
+from permlab.userdata.store import keep_upload
 from support import wait_until
 
 pytestmark = pytest.mark.slow
+RELEASED = Path(__file__).parents[1] / "released"
 
 
 def stored(seed=0, **options):
@@ -123,6 +128,27 @@ def test_a_verdict_is_shown_only_with_its_own_task_and_model(page):
     page.goto("/train?mode=Sweep λ&task=your own file&sweep=recorded-first-large")
     expect(page.get_by_text("The verdict on your data appears here")).to_be_visible()
     expect(verdict(page)).to_have_count(0)
+
+
+def test_a_released_sweep_of_a_file_opens_with_its_file_or_alone_but_not_below_another(page, home):
+    for folder in ("runs", "sweeps", "data"):
+        shutil.copytree(RELEASED / "home" / folder, home / folder, dirs_exist_ok=True)
+    content = (RELEASED / "home" / "mine.csv").read_bytes()
+    about, sweep = page.locator(".own-table.about"), "mine.csv-mlp-1"
+    page.goto(f"/train?mode=Sweep λ&task=your own file&file={keep_upload(content)}/mine.csv&model=mlp&sweep={sweep}")
+    expect(verdict(page)).to_be_visible()
+
+    other = {"name": "mine.csv", "mimeType": "text/csv", "buffer": content.replace(b"2.5", b"3.5")}
+    page.locator("input[type=file]").set_input_files(other)
+    expect(verdict(page)).to_have_count(0)
+    expect(about).to_be_visible()
+    select(page, "Sweep", sweep)
+    expect(verdict(page)).to_be_visible()
+    expect(about).to_have_count(0)
+    expect(page.get_by_test_id("stSidebar").get_by_text("mine.csv")).to_have_count(0)
+
+    page.goto("/train?run=mine.csv-mlp-1&overlay=mine.csv-mlp-birkhoff-2")
+    expect(page.locator(".swatches span")).to_have_text(["mine.csv-mlp-1", "mine.csv-mlp-birkhoff-2"])
 
 
 def test_the_choice_of_k_shows_no_curves_of_another_task(page):
