@@ -86,8 +86,8 @@ def _choose(offered: dict[str, Path], chosen: Settings | None) -> str | None:
     if linked and linked != shown:
         other = _settings_of(offered[linked])[0]
         frame.small(
-            f"The sweep {runs.label(linked)}, of {other.model} on {other.task}, has other data or another model than "
-            "the sidebar. To see it, choose it in the menu."
+            f"The sweep {linked} is of {other.model} on {other.task}. The sidebar has other data or another model. "
+            "To see that sweep, choose it in the menu."
         )
     return shown
 

@@ -44,6 +44,6 @@ def _progress(found: int, full: int, count: int) -> str:
     if full == count:
         return f"Every snapshot has had the full search, and a proof of up to {brackets.SNAPSHOT_NODES} nodes."
     return (
-        f"{found} of {count} snapshots have a bracket. A short search comes first, without a proof. "
-        f"The full search and the proof then narrow each bracket: {full} of {count} are done."
+        f"{found} of {count} snapshots have a bracket. A short search comes first. "
+        f"The full search and a longer proof then narrow each bracket: {full} of {count} are done."
     )
