@@ -18,7 +18,7 @@ from permlab.training.run import Run
 SNAPSHOT_NODES = 500
 """The budget of the proof for each snapshot. The view Constants proves more about the last one."""
 _FIRST_BUDGET = {"starts": 32, "steps": 30, "proof_nodes": 0}
-"""A short search, which keeps up with a run. Only the bound that needs no branching is proven."""
+"""A short search, which keeps up with a run. Its lower bound comes from formulas alone."""
 _FORGOTTEN_AFTER = 20
 """Seconds. Work stops when its page has not asked about it for this long."""
 

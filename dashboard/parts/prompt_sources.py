@@ -42,7 +42,10 @@ def _scoring(place: DeltaGenerator, is_offered: bool = True) -> str:
 
 def recorded(controls: DeltaGenerator, switches: DeltaGenerator) -> Answers:
     with controls:
-        menu = {"format_func": lambda name: name.partition("/")[2], "width": round(230 * presentation.zoom())}
+        menu: dict[str, Any] = {
+            "format_func": lambda name: name.partition("/")[2],
+            "width": round(230 * presentation.zoom()),
+        }
         model = link.choice("Model", "model", list(RECORDED_SCORINGS), language.RECORDED_DECODER, **menu)
     scoring = _scoring(switches, is_offered=RECORDED_SCORINGS[model] == SCORINGS)
     return Answers(_recorded(model, scoring), scoring)

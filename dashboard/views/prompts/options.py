@@ -1,5 +1,7 @@
 """The Options view of the Prompts page: a model's answer to one question in every order of its options."""
 
+from typing import Any
+
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
@@ -35,7 +37,7 @@ def show(beside_the_title: DeltaGenerator) -> None:
     )
     controls = st.container(horizontal=True, vertical_alignment="top")
     with controls:
-        menu = {"resets": ["question", "order"], "width": round(180 * presentation.zoom())}
+        menu: dict[str, Any] = {"resets": ["question", "order"], "width": round(180 * presentation.zoom())}
         source = link.choice("Source", "source", list(SOURCES), "Recorded answers", **menu)
     answers = SOURCES[source](controls, beside_the_title)
     if answers is None:
@@ -72,7 +74,7 @@ def _order(record: ListRecord) -> Order:
     def title(number: str) -> str:
         return f"Order {figures.order_name(orders[number])}"
 
-    menu = {"format_func": title, "label_visibility": "collapsed", "resets": ["camera"]}
+    menu: dict[str, Any] = {"format_func": title, "label_visibility": "collapsed", "resets": ["camera"]}
     return orders[link.choice("Order", "order", list(orders), "1", **menu)]
 
 

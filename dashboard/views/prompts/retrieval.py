@@ -1,6 +1,7 @@
 """The Retrieval view of the Prompts page: a reader's accuracy by the position of the passage that holds the answer."""
 
 from html import escape
+from typing import Any
 
 import streamlit as st
 
@@ -23,7 +24,7 @@ def show() -> None:
     )
     controls = st.container(horizontal=True, vertical_alignment="top")
     with controls:
-        menu = {"resets": ["question", "position"], "width": round(180 * presentation.zoom())}
+        menu: dict[str, Any] = {"resets": ["question", "position"], "width": round(180 * presentation.zoom())}
         source = link.choice("Source", "source", [_RECORDED, _SAVED], _RECORDED, **menu)
     effect = _recorded() if source == _RECORDED else prompt_sources.uploaded(controls)
     if effect is None:
