@@ -47,3 +47,11 @@ def test_it_ignores_size_and_keeps_small_differences_at_every_scale(scale):
 def test_bad_input_is_named(x, message):
     with refused(message):
         wasserstein_distance(x, torch.ones(4, 2))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e-9, 1e-100])
+def test_a_distant_common_point_does_not_hide_the_best_plan_for_the_others(scale):
+    x, y = randn(14, 2).split(7)
+    first, second = (torch.cat([scale * each, torch.ones(1, 2)]) for each in (x, y))
+    expected = brute_wasserstein(x, y) * (7 / 8) ** 0.5
+    assert wasserstein_distance(first, second.repeat(2, 1)).item() / scale == pytest.approx(expected, rel=1e-12)

@@ -12,6 +12,8 @@ from permlab.symmetry.distance import MAX_ELEMENTS, frobenius_norm, orbit_distan
 
 Plan = tuple[Tensor, Tensor, Tensor]
 """The moves of a transport plan: for each, a row of the first set, a row of the second, and the mass that moves."""
+_SMALL_TOTAL = 0.01
+"""A plan is solved again if it costs less than this share of the most expensive move."""
 
 
 def wasserstein_distance(x: ArrayLike, y: ArrayLike) -> Tensor:
@@ -74,8 +76,14 @@ def best_plan(x: Tensor, y: Tensor) -> Plan:
     # The solver's tolerance is absolute, so the costs are scaled to at most 1. The first scaling keeps squares finite.
     unit = 2.0 ** (math.frexp(max(np.abs(first).max(), np.abs(second).max()))[1] - 1)
     costs = cdist(first / unit, second / unit, "sqeuclidean")
-    costs /= costs.max() or 1
-    # With whole masses the plan is exact. A rounding error of 1e-16 in a mass would add 1e-8 to a distance.
-    flows = emd(np.full(n, float(m)), np.full(m, float(n)), costs, numItermax=2**31 - 1, center_dual=False)
+    while True:
+        costs /= costs.max() or 1
+        # With whole masses the plan is exact. A rounding error of 1e-16 in a mass would add 1e-8 to a distance.
+        flows = emd(np.full(n, float(m)), np.full(m, float(n)), costs, numItermax=2**31 - 1, center_dual=False)
+        if not 0 < (total := np.vdot(flows, costs)) < _SMALL_TOTAL:
+            break
+        # The solver may have overlooked small costs beside large ones. No better plan has a move that costs more than
+        # this whole plan, so such costs can be lowered. The small ones are then large enough to be seen.
+        costs.clip(max=2 * total, out=costs)
     rows, columns = flows.nonzero()
     return torch.from_numpy(rows), torch.from_numpy(columns), torch.from_numpy(flows[rows, columns] / (n * m))
