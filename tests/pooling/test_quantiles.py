@@ -87,3 +87,16 @@ def test_the_model_sort_reads_every_element_of_a_large_set(average):
     network, x = Settings.of("max", "sort", n=100, **options).build_model().network, torch.randn(1, 100, 1)
     (gradient,) = torch.autograd.grad(network(x.requires_grad_()).sum(), x)
     assert bool(gradient.all()) is average
+
+
+@pytest.mark.parametrize("average", [False, True])
+def test_sets_without_rows_give_zeros(average):
+    pool = QuantilePooling([[1.0, 2.0]], 3, average=average)
+    assert torch.equal(pool(torch.zeros(2, 0, 1)), torch.zeros(2, 6))
+    assert pool(torch.zeros(0, 4, 1)).shape == (0, 6)
+
+
+def test_a_module_that_was_pickled_without_the_choice_reads_ranks():
+    pool = QuantilePooling([[1.0]], 2)
+    del pool.average  # This is the state that torch.load restores from version 0.1.0.
+    assert pool(torch.tensor([[1.0], [7.0], [2.0], [4.0]])).tolist() == [7, 1]

@@ -36,6 +36,9 @@ class QuantilePooling(OrderingPooling):
     tensor([5.5000, 1.5000])
     """
 
+    average = False
+    """Serves a whole module that version 0.1.0 pickled, which has no such attribute of its own."""
+
     def __init__(self, key: ArrayLike, quantiles: int = 16, learn: bool = False, *, average: bool = True) -> None:
         super().__init__(key, learn)
         self.quantiles, self.average = whole_number("quantiles", quantiles, 2, MAX_QUANTILES), average
@@ -43,7 +46,9 @@ class QuantilePooling(OrderingPooling):
     def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """Pool sets `(..., n, d)`, with an optional mask `(..., n)`, to `(..., q·D)`. An empty set gives zeros."""
         mask = checked_mask(x, mask)
-        columns = super().forward(x, mask).unflatten(-1, (x.shape[-2], -1))
+        if x.shape[-2] == 0:  # A set of one point at the origin gives zeros too.
+            x, mask = x.sum(-2, keepdim=True), None
+        columns = super().forward(x, mask).unflatten(-1, (x.shape[-2], self.key.shape[1]))
         if mask is None and x.shape[-2] == self.quantiles:  # Each interval is one entry.
             return columns.flatten(-2)
         real = torch.ones_like(x[..., 0], dtype=torch.bool) if mask is None else mask
