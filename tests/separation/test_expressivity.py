@@ -91,6 +91,34 @@ def test_rounding_separates_no_different_graphs():
     assert expressivity(lambda adj: amplified(adj) + 1e3 * adj.sum((1, 2)), pairs).distinguished == 3
 
 
+class Centred(nn.Module):
+    """The sum of centred features, which is 0 for every graph."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(1, 1)
+
+    def forward(self, adj):
+        h = self.layer(adj.sum(2, keepdim=True)).tanh()
+        return (h - h.mean(1, keepdim=True)).sum(1)
+
+
+@pytest.mark.parametrize("enlarge", [nn.functional.normalize, torch.sign, lambda zero: zero.abs().sqrt()])
+@pytest.mark.parametrize("has_weights", [False, True])
+def test_the_rounding_of_a_short_sum_separates_no_small_graphs(enlarge, has_weights):
+    """On small graphs, such an error is often the same in every order, and after the weights are scaled."""
+    torch.manual_seed(0)
+    zero = Centred() if has_weights else lambda adj: (0.3 * adj.sum(2)).softmax(1).sum(1, keepdim=True) - 1
+    graphs = nx.graph_atlas_g()[2:53]
+    assert expressivity(lambda adj: enlarge(zero(adj)), [graphs], ids=0).distinguished == 0
+    with_edges = expressivity(lambda adj: enlarge(zero(adj)) + 1e3 * adj.sum((1, 2))[:, None], [EASY[:1] + HEXAGON[:1]])
+    assert with_edges.distinguished == 1
+
+
+def test_sums_of_whole_numbers_stay_exact():
+    assert expressivity(lambda adj: (adj.sum(2) == 2).sum(1), [EASY]).distinguished == 1
+
+
 def test_normalising_equal_nodes_blows_up_rounding_and_separates_nothing():
     torch.manual_seed(0)
     assert expressivity(GIN(1, 8, 7, norm="instance_norm"), "csl", ids=0).distinguished == 0

@@ -11,6 +11,8 @@ from permlab.separation.sampling import Sampler
 
 FIRST_COPIES, REPEATED_COPIES = 8, 2
 """Every graph is relabelled so often at first. The first few of those calls are repeated, to see the rounding."""
+_DIRECTIONS = 1, -1
+SURVEYED_COPIES = FIRST_COPIES + len(_DIRECTIONS) * REPEATED_COPIES
 RISK = 1e-3
 """A bound on the probability that chance separates any pair of isomorphic graphs, among all pairs together."""
 _MARGIN = 30
@@ -41,8 +43,10 @@ class Survey:
         That keeps the order and the random draws, so it tells rounding from both, also where layers amplify it.
         """
         first = sampler.draw(graphs, REPEATED_COPIES, (seed, 0))
-        with sampler.rounding_otherwise():
-            shifts = np.abs(sampler.draw(graphs, REPEATED_COPIES, (seed, 0)) - first).max(1)
+        shifts = np.zeros_like(first[:, 0])
+        for direction in _DIRECTIONS:
+            with sampler.rounding_otherwise(direction):
+                shifts = np.maximum(shifts, np.abs(sampler.draw(graphs, REPEATED_COPIES, (seed, 0)) - first).max(1))
         outputs = np.concatenate([first, sampler.draw(graphs, FIRST_COPIES - REPEATED_COPIES, (seed, 1))], 1)
         # An output near 0 may be all that is left of a cancellation, so it is allowed the rounding of the number 1.
         unit, size = sampler.subject.rounding_unit, np.abs(outputs).max((1, 2)).clip(min=1)

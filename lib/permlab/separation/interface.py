@@ -15,7 +15,7 @@ from permlab.auditing.own_model import OwnModel
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
 from permlab.datasets.suites import parts_of
-from permlab.separation.decisions import FIRST_COPIES, REPEATED_COPIES, Survey, means_differ, threshold
+from permlab.separation.decisions import FIRST_COPIES, SURVEYED_COPIES, Survey, means_differ, threshold
 from permlab.separation.encoding import Arrays, running, unread_attributes
 from permlab.separation.result import Counts, Expressivity
 from permlab.separation.sampling import Sampler
@@ -79,7 +79,7 @@ def expressivity(
         with running(model, like, Declared(axes=axes, returns=returns), arrays[0].x, seed) as (subject, encoding):
             stage = _Stage(report, arrays)
             sampler = Sampler(subject, encoding, stage.advance)
-            stage.begin("Relabelling", FIRST_COPIES + REPEATED_COPIES)
+            stage.begin("Relabelling", SURVEYED_COPIES)
             survey = Survey.of(sampler, arrays, seed)
             if survey.varies:
                 stage.begin("Sampling orders", orders)

@@ -1,5 +1,6 @@
 """A model's outputs on relabelled copies of graphs."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -21,6 +22,7 @@ from permlab.separation.encoding import Arrays, Encoding
 _MOST_GRAPHS, _MOST_NODES, _MOST_PAIRS = 256, 2048, 100_000
 """The limits of one batch. The last counts the pairs of nodes, for each of which a dense model may keep a state."""
 _DECOMPOSITIONS, _NOISE_UNITS = re.compile("eig|svd|solve|(_|^)p?inv(erse|_ex)?$|det$|lstsq|matrix_exp"), 4
+_SUMS = re.compile("sum|mean|softmax|matmul|mm$|^linear$|(scatter|index)_add")
 _COLUMNS, _HALF = 4, 2**31
 
 
@@ -63,17 +65,26 @@ class Sampler:
         return outputs.reshape(len(graphs), copies, -1)
 
     @contextmanager
-    def rounding_otherwise(self) -> Iterator[None]:
+    def rounding_otherwise(self, direction: int) -> Iterator[None]:
         """Change only the rounding errors, by scaling the weights and the features by a few rounding units.
 
         Eigenvalues and the like have errors of their own, as large as the rounding of the largest one. They get noise.
+        A short sum often has the same error after the scaling, so each sum is scaled too, by a factor of its own.
+
+        Args:
+            direction: 1 or −1, the sign of the noise and of the change of the sums. A step may show in only one.
         """
         generator = torch.Generator().manual_seed(0)
 
-        def disturb(name: str, _: Any, result: Any) -> None:
+        def disturb(name: str, operands: Any, result: Any) -> None:
+            if _SUMS.search(name):
+                draw = 2 * torch.rand((), generator=generator).item() - 1
+                if _is_rounded_sum(name, operands, result):
+                    units = direction * _NOISE_UNITS * (draw + math.copysign(1, draw))
+                    result.data *= 1 + units * torch.finfo(result.dtype).eps
             for values in tensors_in(result) if _DECOMPOSITIONS.search(name) else ():
                 if (values.is_floating_point() or values.is_complex()) and values.numel():
-                    noise = torch.randn(values.shape, generator=generator).to(values.device)
+                    noise = direction * torch.randn(values.shape, generator=generator).to(values.device)
                     values.data += _NOISE_UNITS * torch.finfo(values.dtype).eps * values.data.abs().max() * noise
 
         with self.subject.nudged(0, least_unit=0.0), temporarily(self.subject.arithmetic, observer=disturb):
@@ -99,6 +110,17 @@ class Sampler:
         if not rows.isfinite().all():
             raise PermlabError(f"on graphs of {n} nodes, the model returned NaN or infinity; look for a division by 0")
         return rows
+
+
+def _is_rounded_sum(name: str, operands: Any, result: Any) -> bool:
+    """Whether rounding may have changed a sum. Sums of whole numbers are exact, and code may test them for equality."""
+    if not (isinstance(result, Tensor) and result.is_floating_point() and result.layout == torch.strided):
+        return False
+    terms = [each for each in tensors_in(operands) if each.is_floating_point() and each.layout == torch.strided]
+    memory = result.untyped_storage().data_ptr()
+    if not name.endswith("_") and any(each.untyped_storage().data_ptr() == memory for each in terms):
+        return False  # An einsum that adds nothing returns a view of its operand.
+    return "softmax" in name or any(each.frac().any() for each in terms)
 
 
 def _pooled(part: Tensor, dims: list[int]) -> Tensor:
