@@ -209,9 +209,45 @@ def test_an_injective_encoder_is_never_said_to_collide(encoder, sets, verdicts):
 
 def test_it_says_whether_the_search_has_converged():
     sets = randn(8, 2, 2)
-    short, full = (distortion(fan(3), sets, steps=steps) for steps in (2, 100))
+    short, full = distortion(fan(4), randn(8, 3, 2), steps=2), distortion(fan(3), sets)
     assert full.distortion_witnessed == pytest.approx(math.sqrt(3), rel=0.01)  # b = √1.5 and a = √0.5, both exact
     assert full.converged and "has converged" in told(full)
-    assert short.distortion_witnessed < 0.98 * math.sqrt(3)
+    assert short.distortion_witnessed < 0.98 * math.sqrt(2) / 0.5640  # `lipschitz` finds that ratio
     assert short.converged is False and "has not converged" in told(short)
     assert distortion(fan(3), sets, steps=0).converged is None
+
+
+def test_starts_that_share_a_local_minimum_are_not_taken_for_convergence():
+    """From these sets, the best starts agree on a ratio of 0.42 for a key that collides, and of 0.70 for the fan."""
+    for key, seed, least in ([[1, 0, 1], [0, 1, 1]], 0, 0), (fan(4), 3, 0.5639):
+        sets = torch.randn(8, 3, 2, generator=torch.Generator().manual_seed(seed))
+        result = distortion(lambda x, key=key: sort_embedding(x, key), sets)
+        assert brute_ratio(*result.least.witness, key) == pytest.approx(least, rel=0.01, abs=1e-12)
+        assert result.collides == (least == 0)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_the_search_and_the_trials_work_at_every_scale(scale):
+    sets = scale * randn(6, 3, 2)
+    assert distortion(lambda x: x.mean(1), sets, steps=20, starts=2).collides
+    assert distortion(lambda x: x.flatten(1), sets, steps=0).depends_on_order
+    assert distortion(fan(3), sets[:, :2], starts=2).distortion_witnessed == pytest.approx(math.sqrt(3), rel=0.01)
+
+
+@pytest.mark.parametrize("squash", [torch.tanh, torch.sigmoid, torch.nn.ELU(inplace=True)])
+def test_saturation_is_no_collision_but_clipping_is(squash):
+    sets = 40 * randn(8, 3, 1)
+    assert distortion(lambda x: squash(x).sort(1).values, sets, steps=30, starts=2).collides is not True
+    assert distortion(lambda x: squash(x.clamp(-1, 1)).sort(1).values, sets, steps=30, starts=2).collides
+
+
+@pytest.mark.parametrize("encoder", [lambda x: (x - x.mean()).sort(1).values, lambda x: x.sort(0).values])
+def test_an_encoder_that_mixes_the_sets_of_a_batch_is_refused(encoder):
+    with refused("other sets in its batch"):
+        distortion(encoder, randn(6, 3, 1))
+
+
+def test_a_random_encoder_is_named_and_one_in_numpy_is_told_what_to_do():
+    assert distortion(lambda x: x.mean(1) + torch.randn(len(x), 1), randn(6, 3, 1), steps=0).depends_on_order
+    with refused("steps=0"):
+        distortion(lambda x: np.sort(np.asarray(x), 1), randn(6, 3, 1))

@@ -16,6 +16,7 @@ from permlab.sorting.ratios import MAX_COORDINATES, MAX_POINTS
 from permlab.sorting.search.worst_pair import Progress, SearchStep
 from permlab.sorting.smooth import Embedding
 from permlab.symmetry import align
+from permlab.symmetry.distance import frobenius_norm
 
 CLOSEST = 1e-5
 """Pairs closer than this are skipped, since rounding errors would decide their ratio."""
@@ -115,7 +116,9 @@ def search_from(
         if progress and (step % 10 == 0 or step == steps - 1):
             progress(SearchStep((step + 1) / steps, sign * float(least.min()), best[least.argmin()].cpu()))
         # Steps are in proportion to the pair's distance, so that a close pair is searched as finely as a far one.
-        velocity = 0.8 * velocity + 0.2 * sign * normalize(gradient.nan_to_num().flatten(1), eps=1e-300).view_as(pairs)
+        gradient = gradient.nan_to_num().flatten(1, 2)
+        direction = gradient / frobenius_norm(gradient).clamp_min(1e-300).view(-1, 1, 1)
+        velocity = 0.8 * velocity + 0.2 * sign * direction.view_as(pairs)
         rate = _FIRST_RATE * math.exp(-_RATE_DECAY * (step / steps) ** 2) * distances.clamp_min(closest)
         pairs = confine(pairs - rate.view(-1, 1, 1, 1) * velocity)
     if not least.min().isfinite():

@@ -46,6 +46,8 @@ def in_float64(embedding: Callable[..., Any], device: torch.device) -> Iterator[
         except PermlabError:
             raise
         except (RuntimeError, TypeError, IndexError, ValueError, AssertionError) as error:
+            if "numpy() on Tensor that requires grad" in str(error):
+                raise PermlabError(_NO_GRADIENT) from error
             raise PermlabError(
                 f"the embedding failed on sets of shape {tuple(sets.shape)} on {device} ({error}); "
                 "pass one that takes a tensor of shape (batch, n, d), or an aggregation of PyTorch Geometric"

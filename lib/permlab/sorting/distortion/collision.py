@@ -5,15 +5,18 @@ a solution nearby. Equal digits are not yet a collision: float64 also loses a sm
 and an injective function can be flatter than float64 can show. The derivatives tell these cases apart.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from permlab._core import PermlabError
 from permlab._core.kernels import plain_kernels
 from permlab.sorting.any_embedding import WitnessedRatio
-from permlab.sorting.distortion.ruler import POINTS_AT_ONCE, Pair, Ruler
+from permlab.sorting.distortion.ruler import POINTS_AT_ONCE, Pair, Ruler, length
 from permlab.sorting.distortion.search import Region
 
 _ROUNDING = 32 * torch.finfo(torch.float64).eps
@@ -25,6 +28,10 @@ _VISIBLE, _VISIBLE_WITHOUT_DERIVATIVES = 1e3, 1e9
 _MOST_POINTS, _MOST_WORK = 2**19, 4e9
 """The limits on the points that are encoded for one Jacobian, and on the operations that solve one system with it."""
 _NEWTON_STEPS, _STEP_SHARES = 20, (1.0, 0.5, 0.25)
+_SATURATING = {"tanh", "sigmoid", "expit", "erf", "exp", "expm1", "elu", "selu", "celu", "softplus", "log_sigmoid"}
+"""Functions that increase everywhere, but become so flat that float64 loses their derivative too."""
+_FLAT = 1e-12
+"""Such a function counts as flat where it rises by less than this over a step of 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,15 +56,40 @@ def collides(ruler: Ruler, pair: Pair, largest_ratio: float) -> bool | None:
     if not equations.hold:
         return False
     x, y = pair
+    if not torch.equal(*(_flattened_values(ruler, each) for each in pair)):
+        return None
     distance = float(ruler.distances(x[None], y[None]))
     if equations.jacobian is None:
-        return distance * largest_ratio >= _VISIBLE_WITHOUT_DERIVATIVES * float(equations.rounding.norm()) or None
+        return distance * largest_ratio >= _VISIBLE_WITHOUT_DERIVATIVES * length(equations.rounding) or None
     # How many rounding errors the outputs change by, in each direction, if the sets move as far as they are apart.
     in_roundings = equations.jacobian / equations.rounding.where(equations.rounding > 0, _ROUNDING)[:, None]
     changes = torch.linalg.svdvals(in_roundings) * distance * ruler.scale(len(x), len(y))
     # If each is zero or clearly visible, a tiny move of the sets removes whatever difference rounding hides.
     nonzero = changes[changes > _ZERO * changes[0]]
     return bool((nonzero > max(_VISIBLE, _CLEAR * float(changes[0]))).all()) or None
+
+
+class _Saturation(TorchFunctionMode):
+    """Collects the numbers that reach one of the `_SATURATING` functions where it is flat."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found = [torch.zeros(0, dtype=torch.float64)]
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: tuple = (), kwargs: Any = None) -> Any:
+        name = getattr(func, "__name__", "").removeprefix("special_").removesuffix("_")
+        if name in _SATURATING and args and isinstance(values := args[0], Tensor) and values.is_floating_point():
+            below, above = (func(values + step, *args[1:], **(kwargs or {})).clone() for step in (0, 1))
+            self.found.append(values[(above - below).abs() < _FLAT].cpu())
+        return func(*args, **(kwargs or {}))
+
+
+@torch.no_grad()
+def _flattened_values(ruler: Ruler, points: Tensor) -> Tensor:
+    """The numbers that the encoder loses by saturation, sorted. If those of two sets differ, so may exact outputs."""
+    with _Saturation() as saturation:
+        ruler.embed(points[None])
+    return torch.cat(saturation.found).sort().values
 
 
 def toward_collision(ruler: Ruler, region: Region, found: WitnessedRatio) -> WitnessedRatio:
@@ -89,8 +121,9 @@ def _newton_step(ruler: Ruler, region: Region, pair: Pair, jacobian: Tensor, dif
         (apart,) = torch.autograd.grad(ruler.distances(*points[None].split([len(each) for each in pair], 1)), points)
     points = points.detach()
     # A coordinate moves the less, the closer it is to the end of its range.
-    room = ((points - region.low) * (region.high - points)).sqrt().flatten().cpu()
-    apart = torch.nn.functional.normalize(apart.flatten().cpu() * room, dim=0, eps=1e-300)
+    room = ((points - region.low).sqrt() * (region.high - points).sqrt()).flatten().cpu()
+    apart = apart.flatten().cpu() * room
+    apart = apart / (length(apart) or 1)
     system = jacobian * room
     system = system - (system @ apart)[:, None] * apart
     solution = torch.linalg.lstsq(system, -difference[:, None], rcond=_ZERO, driver="gelsd").solution[:, 0]

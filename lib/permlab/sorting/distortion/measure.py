@@ -25,7 +25,7 @@ from permlab._core import (
 from permlab.sorting.any_embedding import CLOSEST, WitnessedRatio
 from permlab.sorting.distortion.collision import collides, toward_collision
 from permlab.sorting.distortion.result import Distortion
-from permlab.sorting.distortion.ruler import POINTS_AT_ONCE, Distance, Pair, Ruler
+from permlab.sorting.distortion.ruler import POINTS_AT_ONCE, Distance, Pair, Ruler, length
 from permlab.sorting.distortion.search import Region, has_settled, in_order, searched
 from permlab.sorting.embedding import sort_embedding
 from permlab.sorting.keys import checked_key
@@ -37,6 +37,9 @@ from permlab.symmetry.batches import ArrayLike
 
 _STARTS, _STEPS = 8, 100
 _TRIED_SETS, _TRIED_COLLISIONS = 8, 3
+_RANDOM_STARTS, _RANDOM_POINTS = 16, 128
+"""For each of `starts`, the search also begins at so many random pairs. For larger sets they are fewer, so that one
+side of them holds at most the second number of points."""
 
 
 def distortion(
@@ -50,7 +53,7 @@ def distortion(
     seed: Seed = 0,
     device: Device = "auto",
 ) -> Distortion:
-    """Measure how a key or any pooling changes the distances between your sets, and search for worse pairs nearby.
+    """Measure how a key or any pooling changes the distances between your sets, and search for worse pairs.
 
     The ratio of a pair is the distance of its outputs over the distance of its sets. The distortion is the largest
     ratio over the least. Two sets at distance 0 have no ratio, and are skipped.
@@ -64,11 +67,12 @@ def distortion(
             the sets have several sizes and the encoder's outputs have one width, or if it is a key.
         pairs: How many pairs to sample. The default is 10,000, or fewer for large sets. If there are no more pairs than
             that, all are measured.
-        starts: The search begins at this many of the pairs with the smallest ratios, and as many with the largest.
+        starts: The search begins at this many of the pairs with the smallest ratios, and as many with the largest. It
+            also begins at up to 16 times as many random pairs.
         steps: The gradient steps of the search: by default 100, or fewer for large sets. Half as many follow, to see
             whether it has converged. Each feature stays within the range that it has in `sets`. With 0 there is no
             search, and the encoder needs no gradient.
-        seed: A number or a `torch.Generator`, which fixes the sampled pairs.
+        seed: A number or a `torch.Generator`, which fixes the sampled and the random pairs.
         device: Where the work is done, such as `cpu` or `cuda`. `auto` chooses for you.
 
     Returns:
@@ -96,10 +100,12 @@ def distortion(
         ruler = Ruler(embed, "orbit", columns)
         ruler = replace(ruler, distance=_chosen_distance(ruler, examples, distance))
         chosen = _choose_pairs(sizes if ruler.distance == "orbit" else [0] * len(sizes), count, generator)
-        return _measured(ruler, examples, chosen, starts, steps)
+        return _measured(ruler, examples, chosen, starts, steps, generator)
 
 
-def _measured(ruler: Ruler, examples: list[Tensor], chosen: Tensor, starts: int, steps: int) -> Distortion:
+def _measured(
+    ruler: Ruler, examples: list[Tensor], chosen: Tensor, starts: int, steps: int, generator: torch.Generator
+) -> Distortion:
     everything = torch.cat(examples)
     low, high = everything.amin(0), everything.amax(0)
     # Closer than this, the rounding of the data's own entries would decide a ratio.
@@ -109,7 +115,7 @@ def _measured(ruler: Ruler, examples: list[Tensor], chosen: Tensor, starts: int,
         repeats = ", apart from repeating all its points" if ruler.distance == "wasserstein" else ""
         raise PermlabError(f"every pair holds the same set twice{repeats}; pass sets that differ")
     sampled, chosen = SampledRatios(before[different], after[different]), chosen[different]
-    closest = max(equal, min(CLOSEST * float((high - low).norm()), float(sampled.orbit_distances.min()) / 2))
+    closest = max(equal, min(CLOSEST * length(high - low), float(sampled.orbit_distances.min()) / 2))
     region, ratios = Region(low, high, closest), sampled.ratios
 
     def given_pair(place: Tensor) -> WitnessedRatio:
@@ -120,7 +126,9 @@ def _measured(ruler: Ruler, examples: list[Tensor], chosen: Tensor, starts: int,
     lowest, highest = ([given_pair(place) for place in places] for places in (ascending, descending))
     largest, sees_size, reordered = highest[0], None, None
     tried = examples[:: math.ceil(len(examples) / _TRIED_SETS)]
-    if ruler.columns is None:  # A key passes both trials by its formula.
+    if ruler.columns is None:  # A key passes these trials by its formula.
+        for x in tried:
+            _require_separate_sets(ruler, x, everything.roll(len(everything) // 2, 0)[: len(x)], sampled)
         rotated = [(x, x.roll(1, 0)) for x in tried]
         swapped = [(x, torch.cat([x[:2].flip(0), x[2:]])) for x in tried]
         reordered = _changed(ruler, rotated + swapped, sampled)
@@ -133,13 +141,16 @@ def _measured(ruler: Ruler, examples: list[Tensor], chosen: Tensor, starts: int,
     least, verdict = _first_collision(ruler, lowest, highest[0].ratio)
     positions = chosen[ascending[lowest.index(least)]].tolist()
     colliding_pair = (positions[0], positions[1]) if verdict else None
-    settled = []
+    # The most extreme of the given pairs often lead to one local minimum, and would then seem to confirm each other.
+    n = max(len(examples[index]) for index in chosen.unique().tolist())
+    count = starts * max(1, min(_RANDOM_STARTS, _RANDOM_POINTS // n))
+    settled, others = [], region.random_pairs(n, count, generator) if steps else []
     if steps and math.isfinite(largest.ratio):
-        found, agrees = _search(ruler, region, highest, steps, largest=True)
+        found, agrees = _search(ruler, region, [each.witness for each in highest] + others, steps, largest=True)
         largest = max(largest, found[0], key=lambda each: each.ratio)
         settled.append(agrees)
     if steps and not verdict:
-        found, agrees = _search(ruler, region, lowest, steps, largest=False)
+        found, agrees = _search(ruler, region, [each.witness for each in lowest] + others, steps, largest=False)
         least, verdict = _first_collision(ruler, in_order([least, *found], largest=False), highest[0].ratio)
         settled.append(agrees)
     is_infinite = bool(verdict) or math.isinf(largest.ratio)
@@ -158,10 +169,10 @@ def _measured(ruler: Ruler, examples: list[Tensor], chosen: Tensor, starts: int,
 
 
 def _search(
-    ruler: Ruler, region: Region, begun: list[WitnessedRatio], steps: int, largest: bool
+    ruler: Ruler, region: Region, begun: list[Pair], steps: int, largest: bool
 ) -> tuple[list[WitnessedRatio], bool]:
     """Where the search ends from each start, with the most extreme pair first, and whether it has converged."""
-    earlier = searched(ruler, region, [each.witness for each in begun], steps, largest)
+    earlier = searched(ruler, region, begun, steps, largest)
     later = searched(ruler, region, [each.witness for each in earlier], max(2, steps // 2), largest)
     if not largest:
         solved = [toward_collision(ruler, region, each) for each in later[:_TRIED_COLLISIONS]]
@@ -180,14 +191,29 @@ def _first_collision(ruler: Ruler, found: list[WitnessedRatio], largest: float) 
 
 
 def _changed(ruler: Ruler, pairs: list[Pair], sampled: SampledRatios) -> WitnessedRatio | None:
-    """The first of some pairs at distance 0 whose outputs differ, by more than even rounding to float32 could cause."""
+    """The first of some pairs at distance 0 whose outputs differ."""
     for pair in pairs:
         first, second = (ruler.embed(points[None]) for points in pair)
         if first.shape != second.shape:
             return WitnessedRatio(math.inf, pair)
-        if (first - second).norm() > 1e-5 * (first.norm() + sampled.output_distances.median().item()):
+        if _differ(first, second, sampled):
             return WitnessedRatio(math.inf, pair)
     return None
+
+
+def _differ(first: Tensor, second: Tensor, sampled: SampledRatios) -> bool:
+    """Whether two outputs differ by more than even rounding to float32 could cause."""
+    return length(first - second) > 1e-5 * (length(first) + sampled.output_distances.median().item())
+
+
+def _require_separate_sets(ruler: Ruler, x: Tensor, other: Tensor, sampled: SampledRatios) -> None:
+    """Refuse an encoder whose output for `x` depends on the rest of its batch. A random one is reported later."""
+    first, again, beside_other = (ruler.embed(torch.stack([x, second]))[0] for second in (x, x, other))
+    if _differ(first, beside_other, sampled) and not _differ(first, again, sampled):
+        raise PermlabError(
+            "the encoder's output for a set depends on the other sets in its batch, so a pair has no ratio; it gets "
+            "sets of shape (batch, n, d), and should pool and normalise each along axis 1 alone"
+        )
 
 
 def _chosen_distance(ruler: Ruler, examples: list[Tensor], asked: str) -> Distance:

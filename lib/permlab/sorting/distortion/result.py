@@ -21,10 +21,9 @@ class Distortion:
     pairs: Tensor
     """`(count, 2)`: the positions of the two sets of each pair."""
     least: WitnessedRatio
-    """The least ratio that a search reached from the pairs with the smallest ratios."""
+    """The least ratio that a search reached, from the pairs with the smallest ratios and from random pairs."""
     largest: WitnessedRatio
-    """The largest ratio that it reached from the pairs with the largest ratios. It is infinite if two sets at distance
-    0 have different outputs."""
+    """The largest ratio that it reached. It is infinite if two sets at distance 0 have different outputs."""
     distance: Distance
     """The distance between sets that was used: `orbit` or `wasserstein`."""
     sizes: tuple[int, ...]

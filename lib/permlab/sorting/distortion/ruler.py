@@ -77,3 +77,8 @@ def grouped(labels: Iterable[Hashable]) -> list[list[int]]:
     for place, label in enumerate(labels):
         groups[label].append(place)
     return list(groups.values())
+
+
+def length(values: Tensor) -> float:
+    """The Euclidean norm of all entries, also where their squares would overflow or underflow."""
+    return float(frobenius_norm(values.reshape(1, -1)))

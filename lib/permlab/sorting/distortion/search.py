@@ -26,6 +26,14 @@ class Region:
     def confine(self, points: Tensor) -> Tensor:
         return points.clamp(self.low, self.high)
 
+    def random_pairs(self, n: int, count: int, generator: torch.Generator) -> list[Pair]:
+        """Pairs of sets of n points around the middle of the region. In every second pair, Y is X reflected."""
+        offsets = torch.rand(count, 2, n, len(self.low), generator=generator, dtype=torch.float64) - 0.5
+        offsets -= offsets.mean(2, keepdim=True) * (n > 1)
+        offsets[::2, 1] = -offsets[::2, 0]
+        pairs = self.low.lerp(self.high, 0.5 + 0.5 * offsets.to(self.low.device))
+        return [(x, y) for x, y in pairs]
+
 
 def searched(ruler: Ruler, region: Region, pairs: list[Pair], steps: int, largest: bool) -> list[WitnessedRatio]:
     """The most extreme pair that gradient steps reach from each of `pairs`, with the most extreme of all first."""
