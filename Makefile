@@ -75,7 +75,7 @@ gpu: GPU_PYTHON = PYTHONPATH=lib:benchmarks $(if $(wildcard $(BIN)/python),$(BIN
 gpu:
 	@$(GPU_PYTHON) -c 'import sys, torch; sys.exit(0 if torch.cuda.is_available() else "torch finds no CUDA GPU here; make bench measures the CPU")'
 	$(GPU_PYTHON) -m pytest tests/core/test_devices.py tests/training/test_device_steps.py -k cuda
-	$(GPU_PYTHON) -m speed gpu-penalty gpu-stacks gpu-training gpu-sort gpu-library
+	$(GPU_PYTHON) -m speed gpu-penalty gpu-sort gpu-stacks gpu-training gpu-library
 
 # The published tables, in data/results and docs/results.md. ARGS may name some, or be --page.
 results: .venv/.installed

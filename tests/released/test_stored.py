@@ -46,7 +46,7 @@ def test_the_settings_of_a_stored_run_train_to_its_weights(folder):
     trainer = Trainer(run.settings, "cpu")
     ours, stored = (each.model.network.readout.state_dict() for each in (trainer.run, run))
     assert max((ours[name] - stored[name]).abs().max() for name in ours) > 1e-3  # before training they differ
-    trainer.train()
+    trainer.complete()
     assert [row["loss"] for row in trainer.run.history] == pytest.approx([row["loss"] for row in run.history], rel=1e-4)
     assert_close(ours, stored, atol=1e-4, rtol=0)
 
