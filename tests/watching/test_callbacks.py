@@ -5,6 +5,7 @@ import csv
 import pytest
 import torch
 
+import permlab
 from permlab.runs.store import find_run
 from watched_loops import batch, network
 
@@ -49,6 +50,20 @@ def test_hugging_face_trains_the_same_weights_and_logs_the_figures(tmp_path):
     assert (list(variances), stored.state, stored.problems) == ([2, 4, 6], "finished", {})
     changes = stored.pictures[-1].layers
     assert changes["bert.embeddings.word_embeddings"] == 0 < changes["bert.embeddings"]
+
+
+def test_a_causal_language_model_is_scored_on_the_next_token():
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    torch.manual_seed(0)
+    config = GPT2Config(vocab_size=7, n_positions=8, n_embd=8, n_layer=1, n_head=1)
+    model, ids = GPT2LMHeadModel(config).eval(), torch.randint(7, (8, 6))
+    inputs = {"input_ids": ids, "attention_mask": torch.ones_like(ids), "labels": ids}
+    guesses = model(ids).logits.argmax(2)
+    with permlab.watch(model, inputs, targets=ids, ordered=False) as watcher:
+        measured = watcher.run.history[0]["metric"]
+    assert measured == pytest.approx((guesses[:, :-1] == ids[:, 1:]).double().mean().item())
+    assert measured != pytest.approx((guesses == ids).double().mean().item())
 
 
 def test_lightning_trains_the_same_weights_and_logs_the_figures(tmp_path):

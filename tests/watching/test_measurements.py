@@ -130,6 +130,50 @@ def test_a_deep_model_shows_a_limited_number_of_layers_from_its_start_to_its_end
     assert (len(names) <= 24, len(names) > 12, names[-1]) == (True, True, "2")
 
 
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def coloured_layers(*functions):
+    x = torch.randn(4, 7, 3, generator=torch.Generator().manual_seed(0))
+    changes = once(nn.Sequential(*map(Apply, functions)), x).pictures[0].layers
+    return [name for name, change in changes.items() if change]
+
+
+@pytest.mark.parametrize("place", [20, 21, 22])
+def test_among_too_many_layers_the_first_that_depends_on_order_is_shown(place):
+    functions = [torch.sin] * 60
+    functions[place] = lambda x: x.cumsum(1)
+    assert coloured_layers(*functions)[0] == str(place)
+
+
+def test_a_sum_that_cancels_has_no_colour_but_a_small_true_change_has():
+    centred, total = (lambda x: x - x.mean(1, keepdim=True)), (lambda x: x.sum(1))
+    assert coloured_layers(centred, total, torch.sin) == []
+    assert coloured_layers(centred, lambda x: 1e-8 * x, lambda x: x.cumsum(1), total) == ["2", "3"]
+
+
+def test_a_layer_that_the_loop_adds_is_shown():
+    model = nn.Sequential(nn.Linear(2, 2))
+    with permlab.watch(model, batch()[0], every=1, budget=None) as watcher:
+        model.append(Apply(lambda x: x.cumsum(1)))
+        watcher.step()
+    assert [bool(change) for change in watcher.run.pictures[-1].layers.values()] == [False, True]
+
+
+def test_noise_that_begins_during_the_training_is_not_taken_for_an_effect_of_order():
+    noise = torch.zeros(())
+    model = Apply(lambda x: x.sum(1) + noise * torch.randn(len(x), 1))
+    with permlab.watch(model, batch()[0], every=1, budget=None) as watcher:
+        noise.fill_(1)
+        assert math.isnan(watcher.step()["orbit_variance"])
+
+
 class Tokens(nn.Module):
     def __init__(self):
         super().__init__()
@@ -155,6 +199,42 @@ def test_targets_of_elements_follow_them_and_leave_out_the_padding():
     targets = (2 * x).masked_fill(~mask[..., None], 99)
     row = once(lambda x, mask: 2 * x, permlab.Sets(x, mask), targets=targets).history[0]
     assert (row["orbit_variance"], row["metric"], row["metric_permuted"]) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("channels", [3, 6])
+def test_targets_with_the_channels_first_are_lined_up_with_the_output(channels):
+    x, mask = torch.randn(4, channels, 6), torch.arange(6) < torch.tensor([[6], [3], [4], [5]])
+    options = {"axes": ("b _ n", permlab.Mask("b n")), "returns": "b _ n"}
+    targets = (2 * x + 1).masked_fill(~mask[:, None], 99)
+    row = once(lambda x, mask: 2 * x, (x, mask), targets=targets, **options).history[0]
+    assert [row["metric"], row["metric_permuted"]] == pytest.approx([1, 1])
+
+
+def test_targets_of_pairs_leave_out_the_padding():
+    x, mask = torch.randn(3, 5, 2), torch.arange(5) < torch.tensor([[5], [3], [4]])
+    row = once(lambda x, mask: x @ x.mT, permlab.Sets(x, mask), targets=x @ x.mT + 1).history[0]
+    assert [row["metric"], row["metric_permuted"]] == pytest.approx([1, 1])
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_the_classes_may_come_before_or_after_the_axes_of_the_targets(axis):
+    x = torch.randn(8, 5, 3, 4)
+    assert once(lambda x: x.sum(1), x, targets=x.sum(1).argmax(axis)).history[0]["metric"] == 1
+
+
+def test_the_pixels_of_a_segmentation_have_their_own_classes():
+    images = torch.randn(2, 3, 6, 6)
+    row = once(nn.Tanh(), images, targets=images.argmax(1), group="D4", axes=permlab.Image("b _ h w")).history[0]
+    assert (row["metric"], row["metric_rotated"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "model", [lambda x: x.sum(1), lambda x: (x.sum(1), x.amax(1))], ids=["square", "two outputs"]
+)
+def test_no_accuracy_is_given_if_the_place_of_the_classes_is_in_doubt(model):
+    x = torch.randn(8, 5, 3, 3)
+    run = once(model, x, targets=x.sum(1).argmax(1))
+    assert ("metric" in run.history[0], "not clear" in run.problems["metric"]) == (False, True)
 
 
 def test_targets_of_minus_100_do_not_count_in_the_accuracy():

@@ -71,7 +71,7 @@ class Probe:
     @cached_property
     def targets(self) -> Targets | None:
         request = self.request
-        return None if request.targets is None else Targets(request.targets, self.orbits, request.metric)
+        return None if request.targets is None else Targets(request.targets, self.orbits, request.metric, request.batch)
 
     @cached_property
     def orders(self) -> Orbits:
