@@ -29,6 +29,12 @@ def test_a_module_lists_its_hooks():
         assert not private_apis.is_hooked(model)
 
 
+def test_a_module_lists_its_own_tensors():
+    layer = nn.BatchNorm1d(2, affine=False)
+    layer.scale, layer.inner = nn.Parameter(torch.ones(1)), nn.Linear(1, 1)
+    assert list(map(id, private_apis.own_tensors(layer))) == list(map(id, [layer.scale, *layer.buffers()]))
+
+
 def test_a_module_lists_the_hooks_of_both_passes():
     layer = nn.Linear(2, 2)
     layer.register_forward_hook(min), layer.register_full_backward_hook(max)

@@ -158,6 +158,11 @@ def test_a_sum_that_cancels_has_no_colour_but_a_small_true_change_has():
     assert coloured_layers(centred, lambda x: 1e-8 * x, lambda x: x.cumsum(1), total) == ["2", "3"]
 
 
+def test_a_model_that_keeps_state_shows_its_layers():
+    changes = once(nn.Sequential(RunningMean(), Apply(lambda x: x[:, 0])), batch()[0]).pictures[0].layers
+    assert {name: bool(change) for name, change in changes.items()} == {"0": False, "1": True}
+
+
 def test_a_layer_that_the_loop_adds_is_shown():
     model = nn.Sequential(nn.Linear(2, 2))
     with permlab.watch(model, batch()[0], every=1, budget=None) as watcher:
@@ -228,9 +233,7 @@ def test_the_pixels_of_a_segmentation_have_their_own_classes():
     assert (row["metric"], row["metric_rotated"]) == (1, 1)
 
 
-@pytest.mark.parametrize(
-    "model", [lambda x: x.sum(1), lambda x: (x.sum(1), x.amax(1))], ids=["square", "two outputs"]
-)
+@pytest.mark.parametrize("model", [lambda x: x.sum(1), lambda x: (x.sum(1), x.amax(1))], ids=["square", "two outputs"])
 def test_no_accuracy_is_given_if_the_place_of_the_classes_is_in_doubt(model):
     x = torch.randn(8, 5, 3, 3)
     run = once(model, x, targets=x.sum(1).argmax(1))

@@ -279,3 +279,12 @@ def test_an_exit_in_the_model_ends_no_training_but_one_from_a_signal_does(load):
             permlab.watch(model, batch()[0])
     finally:
         signal.signal(signal.SIGTERM, earlier)
+
+
+def test_a_gradient_that_the_loop_keeps_in_another_precision_stays():
+    model = network()
+    weight = next(model.parameters())
+    weight.grad = gradient = torch.ones_like(weight)
+    gradient.data = gradient.double()
+    with permlab.watch(model, batch()[0]) as watcher:
+        assert (watcher.problems, weight.grad is gradient) == ({}, True)

@@ -70,6 +70,11 @@ def uncompiled(model: Any) -> Any:
     return dict(model.named_children()).get("_orig_mod", model) if isinstance(model, nn.Module) else model
 
 
+def own_tensors(layer: nn.Module) -> list[Tensor]:
+    """A layer's own parameters and buffers. `parameters(recurse=False)` is much slower."""
+    return [each for each in (*layer._parameters.values(), *layer._buffers.values()) if each is not None]
+
+
 def table_of_buffers(layer: nn.Module) -> dict[str, Tensor | None]:
     """A layer's own buffers by name, in the dictionary to which `register_buffer` adds."""
     return layer._buffers

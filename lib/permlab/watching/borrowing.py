@@ -10,7 +10,6 @@ import random
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
 from itertools import chain
 from traceback import walk_tb
 from types import FunctionType
@@ -21,6 +20,7 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, private_apis
+from permlab._core.introspection import inherits
 from permlab._core.private_apis import CachedFunction
 from permlab.calling import leaves_of
 from permlab.calling.discovery import find_modules, references
@@ -34,6 +34,8 @@ _COLLECTIONS, _SHORT = (list, dict, set, deque), 1000
 _MOST_NUMBERS, _MOST_IF_WRITTEN = 2**20, 2**28
 """A larger tensor or array outside the model is taken for data that is only read, and is not copied. The second limit
 holds if the model's code writes in place anywhere."""
+_OF_LIGHTNING = {f"{package}.core.module.LightningModule" for package in ("lightning.pytorch", "pytorch_lightning")}
+"""What such a module logs reaches the trainer, and with it the schedule and the early stopping."""
 _OF_SHARDS = ("torch.distributed.fsdp", "torch.distributed.tensor", "torch.distributed._composable", "deepspeed")
 
 
@@ -111,11 +113,13 @@ class Loan:
 
     def _keep_values(self, stack: ExitStack, outer: OuterState) -> None:
         snapshot, most = Snapshot(), _MOST_IF_WRITTEN if outer.writes_in_place else _MOST_NUMBERS
-        for _, value in chain(*map(references, private_apis.hooks_of(self.layers.values()))):
+        for _, value in chain(*map(references, outer.hooks)):
             snapshot.remember(value)
         for value in (outer.values | outer.parts).values():
             if isinstance(value, _COLLECTIONS):
-                if id(value) in outer.parts or len(value) > _SHORT:  # `remember` leaves out a long one.
+                if id(value) in outer.parts or (
+                    len(value) > _SHORT and outer.writes_in_place
+                ):  # Too long to `remember`.
                     snapshot.hold(value)
                 if id(value) in outer.values:
                     snapshot.remember(value)
@@ -138,7 +142,7 @@ class Loan:
         changes = [(variable, stand_ins.of(variable.read())) for variable in outer.variables]
         if any(is_used_up(value) and key not in stand_ins.made for key, value in outer.values.items()):
             raise PermlabError(TAKES_FROM_AN_ITERATOR)  # No variable holds it, so nothing can stand in for it.
-        loggers = [layer for layer in self.layers.values() if _is_of_lightning(type(layer))]
+        loggers = [layer for layer in self.layers.values() if inherits(layer, _OF_LIGHTNING)]
         for variable, value in changes + [(Variable(vars(layer), "log"), _log_nothing) for layer in loggers]:
             if (original := variable.read()) is not value:
                 stack.callback(variable.write, original)
@@ -149,18 +153,12 @@ class Loan:
         layers = self.layers.values()
         switched = [each for each in layers if each.training and type(each).train is not nn.Module.train]
         copied = {weight for layer in switched for weight in layer.parameters()}  # The sandbox copies these.
-        tensors = {each for layer in layers for each in chain(layer.parameters(False), layer.buffers(False))}
+        tensors = {each for layer in layers for each in private_apis.own_tensors(layer)}
         for tensor in filter(can_point_elsewhere, tensors):
             if isinstance(tensor, nn.Parameter) and tensor not in copied:
                 _keep_tensor(stack, tensor)
             else:
                 _keep_history(stack, tensor)
-
-
-@lru_cache(maxsize=1024)
-def _is_of_lightning(kind: type) -> bool:
-    """What such a module logs reaches the trainer, and with it the schedule and the early stopping."""
-    return any(base.__name__ == "LightningModule" for base in kind.__mro__)
 
 
 def _log_nothing(*arguments: Any, **options: Any) -> None:
@@ -176,8 +174,13 @@ def _comes_from(error: BaseException, values: Iterable[Any]) -> bool:
 def _keep_history(stack: ExitStack, tensor: Tensor) -> None:
     """A model that adapts itself to its input calls `backward`, which would add to the gradient in place."""
     stack.enter_context(private_apis.unchanged_for_autograd(tensor))
-    if tensor.requires_grad and tensor.is_leaf:
-        stack.callback(setattr, tensor, "grad", tensor.grad)
+    if not (tensor.requires_grad and tensor.is_leaf):
+        return
+    gradient = tensor.grad
+    if gradient is None or all(
+        getattr(gradient, each) == getattr(tensor, each) for each in ("dtype", "shape", "device")
+    ):
+        stack.callback(setattr, tensor, "grad", gradient)  # torch would not take any other gradient back.
         tensor.grad = None
 
 

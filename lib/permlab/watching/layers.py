@@ -30,27 +30,33 @@ def layer_changes(orbits: Orbits, layers: dict[str, nn.Module], move: Any) -> di
     """
     summary = _norm if isinstance(orbits, MotionOrbits) else ranked
     chosen = {name: layers[name] for name in _outermost(layers)}
-    with orbits.running():
-        orbits.run(move.undone())  # The first run also calls the model at other sizes, to learn its axes.
-        before, after = _outputs(orbits, chosen, move.undone()), _outputs(orbits, chosen, move)
-        changes = {name: _change(outputs, after[name], summary) for name, outputs in before.items() if name in after}
-        if doubtful := _as_small_as_rounding(changes, before):
-            rounded = _outputs(orbits, chosen, move.undone(), rounds_anew=True)
-            for name in rounded.keys() & doubtful:
-                if changes[name] <= _NOISE_FACTOR * _change(before[name], rounded[name], summary):
-                    changes[name] = 0.0
+    before, after = _outputs(orbits, chosen, [move.undone(), move.undone(), move])[1:]  # The first learns the axes.
+    changes = {name: _change(outputs, after[name], summary) for name, outputs in before.items() if name in after}
+    if doubtful := _as_small_as_rounding(changes, before):
+        (rounded,) = _outputs(orbits, chosen, [move.undone()], rounds_anew=True)
+        for name in rounded.keys() & doubtful:
+            if changes[name] <= _NOISE_FACTOR * _change(before[name], rounded[name], summary):
+                changes[name] = 0.0
     return _some_of(changes)
 
 
-def _outputs(orbits: Orbits, layers: dict[str, nn.Module], move: Any, rounds_anew: bool = False) -> Outputs:
+def _outputs(
+    orbits: Orbits, layers: dict[str, nn.Module], moves: list[Any], rounds_anew: bool = False
+) -> list[Outputs]:
+    """What the layers return after each move. The sandbox would remove hooks that were added inside it."""
     seen: Outputs = {}
-    with ExitStack() as hooks:
+    results = []
+    with ExitStack() as stack:
         for name, layer in layers.items():
-            hooks.enter_context(nn.Module.register_forward_hook(layer, partial(_record, seen, name)))
+            stack.enter_context(nn.Module.register_forward_hook(layer, partial(_record, seen, name)))
             if rounds_anew:
-                hooks.enter_context(nn.Module.register_forward_pre_hook(layer, partial(_nudged, as_generator(0))))
-        orbits.run(move)
-    return seen
+                stack.enter_context(nn.Module.register_forward_pre_hook(layer, partial(_nudged, as_generator(0))))
+        stack.enter_context(orbits.running())
+        for move in moves:
+            orbits.run(move)
+            results.append(dict(seen))
+            seen.clear()
+    return results
 
 
 def _nudged(generator: torch.Generator, layer: nn.Module, arguments: tuple[Any, ...]) -> tuple[Any, ...]:

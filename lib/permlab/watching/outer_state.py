@@ -44,7 +44,11 @@ _SHARED_WITH_THE_WORLD = (
     Iterator, DataLoader,
 )  # fmt: skip
 _CODE = (type, ModuleType, FunctionType)
-_WRITE_TO_ARRAYS = {"fill", "put", "copyto", "at", "shuffle", "out"}
+_WRITE_IN_PLACE = {
+    "fill", "put", "copyto", "at", "shuffle", "out", "append", "appendleft", "extend", "insert", "add", "update",
+    "setdefault", "pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse", "rotate",
+    "move_to_end", "heappush", "heappop", "insort",
+}  # fmt: skip
 _ASSIGN_BY_NAME = {"setattr", "delattr", "vars", "__dict__", "__setattr__"}
 
 
@@ -99,7 +103,7 @@ class OuterState:
         self.assigned: list[Variable] = []
         """The variables that it can assign. Any other, such as a flag that a signal sets, must not be put back."""
         self.writes_in_place = False
-        """Whether the code has any statement that could write into a tensor or an array."""
+        """Whether the code has any statement that could write into a tensor, an array or a collection."""
         self._objects: list[dict[str, Any]] = []
         self._names, self._assigned_attributes = set(_CALLED_WITHOUT_NAME), set[str]()
         self._owners: list[tuple[Any, set[str]]] = []
@@ -107,7 +111,8 @@ class OuterState:
         self._layers = set(layers)
         kinds = {base for kind in set(map(type, self._layers)) for base in kind.__mro__ if not _is_foreign(base)}
         self._files = {kind.__module__ for kind in kinds if "forward" in vars(kind)}
-        self._waiting = deque([*callables, *kinds, *self._layers, *private_apis.hooks_of(self._layers)])
+        self.hooks = private_apis.hooks_of(self._layers)
+        self._waiting = deque([*callables, *kinds, *self._layers, *self.hooks])
         while self._waiting:
             while self._waiting:
                 self._visit(self._waiting.pop())
@@ -167,7 +172,7 @@ class OuterState:
             self._waiting += (item for _, item in references(items))
 
     def _visit_object(self, value: Any) -> None:
-        kind = type(value)
+        kind: type = type(value)
         if not _is_foreign(kind):
             self._waiting.append(kind)
             if is_plain_object(value):
@@ -240,13 +245,14 @@ def _parts(whole: Any, layers: set[nn.Module]) -> dict[int, Any]:
     while waiting:
         if type(part := waiting.pop()) in _PLAIN or id(part) in found or isinstance(part, _CODE):
             continue
-        if isinstance(part, _SHARED_WITH_THE_WORLD) or len(found) > _MOST_PARTS:
+        if isinstance(part, _SHARED_WITH_THE_WORLD) or len(found) + len(waiting) > _MOST_PARTS:
             return {}
         if isinstance(part, nn.Module) and part in layers:
             continue
         found[id(part)] = part
         if isinstance(part, dict | list | tuple | deque):
-            waiting += islice(part.values() if isinstance(part, dict) else part, _MOST_PARTS)
+            items = islice(part.values() if isinstance(part, dict) else part, _MOST_PARTS)
+            waiting += [item for item in items if type(item) not in _PLAIN]
         elif not isinstance(part, Tensor | MethodType) and hasattr(part, "__dict__"):
             waiting.append(vars(part))
     return found
@@ -273,10 +279,10 @@ def _summary(code: CodeType) -> _Summary:
     keywords = {each for some in constants if type(some) is tuple for each in some}
     steps = [each for part in bytecode.with_nested(code) for each in bytecode.instructions(part)]
     writes_in_place = (
-        any(each.opname in ("STORE_SUBSCR", "STORE_SLICE") for each in steps)
+        any(each.opname in ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR") for each in steps)
         or any(each.opname == "BINARY_OP" and each.argrepr.endswith("=") for each in steps)
         or any(name.endswith("_") and not name.endswith("__") for name in names)
-        or bool((names | keywords) & _WRITE_TO_ARRAYS)
+        or bool((names | keywords | arguments("LOAD_GLOBAL")) & _WRITE_IN_PLACE)
     )
     return _Summary(
         names | texts,

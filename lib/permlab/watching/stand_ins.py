@@ -16,7 +16,7 @@ from permlab._core import PermlabError, private_apis
 from permlab._core.introspection import is_read
 from permlab._core.private_apis import CachedFunction
 
-_CAN_BE_COPIED: set[type] = {type(iter(each)) for each in ([], (), range(0))}
+_CAN_BE_COPIED: set[type] = {type(iter([])), type(iter(())), type(iter(range(0)))}
 TAKES_FROM_AN_ITERATOR = (
     "the model takes items from an iterator, and the training would miss them; take them only in training mode, or "
     "use a list and a counter"
