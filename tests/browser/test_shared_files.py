@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 import pytest
 import torch
 from playwright.sync_api import expect
@@ -90,6 +91,16 @@ def test_a_run_is_replayed_with_its_tangents(page, opened):
     assert entries == pytest.approx(permlab.center_step(4, 1.2).flatten().tolist(), abs=0.006)
     page.get_by_role("button", name="Play").click()
     expect(page.locator(".spread")).to_contain_text(f"step {run.steps:,} ")
+
+
+def test_the_name_of_a_class_stays_text(page, opened, tmp_path):
+    link = '<a href="x">link</a>'
+    rows = [(row // 4, row % 7, f"{link}{MARKUP}{row // 4 % 2}") for row in range(160)]
+    pd.DataFrame(rows, columns=["set", "x", "label"]).to_csv(table := tmp_path / "mine.csv", index=False)
+    opened(permlab.train(permlab.read_data(table), "mlp", steps=2))
+    expect(page.locator(".xtitle", has_text=link)).to_have_count(1)
+    expect(page.locator(".permlab-explorer svg")).to_contain_text("<a href")
+    assert page.locator("a[href=x], svg a").count() == 0
 
 
 def test_a_watched_run_is_replayed_and_its_names_stay_text(page, opened):
