@@ -4,6 +4,8 @@ import pytest
 from playwright.sync_api import expect
 from reading import metric, settled
 
+from permlab import load_run
+
 pytestmark = pytest.mark.slow
 
 
@@ -59,7 +61,7 @@ def test_the_shared_permutohedron_opens_as_it_was_left_and_keeps_its_past(page, 
     expect(page.get_by_label("Vertex")).to_have_value("7")
     expect(page.get_by_role("slider", name="Distance ε")).to_have_value("0.9")
     page.get_by_role("slider", name="Training time").fill("0")
-    expect(page.locator(".spread")).to_contain_text("step 0 ")
+    expect(page.locator(".spread")).to_contain_text(f"step {min(load_run('max-mlp').snapshots)} ")
 
 
 def test_a_view_without_a_picture_has_nothing_to_share(page):

@@ -87,7 +87,7 @@ def test_the_first_page_runs_the_demo_when_it_is_opened_as_a_file(page, site):
 
     demo.get_by_role("button", name="Live screen").click()
     demo.get_by_role("slider", name="Training time").fill("0")
-    expect(demo.locator(".spread")).to_contain_text("step 0 ")
+    expect(demo.locator(".spread")).to_contain_text(f"step {min(permlab.load_run('max-transformer').snapshots)} ")
     for step in ("Every order", "A penalty", "Sorting", "Audit"):
         demo.get_by_role("button", name=step).click()
         expect(demo.locator("permlab-figure").last.locator("svg").first).to_be_attached()
