@@ -157,7 +157,8 @@ def _measured(
     return Distortion(
         sampled,
         chosen,
-        *(replace(each, witness=(each.witness[0].cpu(), each.witness[1].cpu())) for each in (least, largest)),
+        _on_cpu(least),
+        _on_cpu(largest),
         distance=ruler.distance,
         sizes=tuple(map(len, examples)),
         collides=verdict,
@@ -166,6 +167,10 @@ def _measured(
         sees_size=sees_size,
         depends_on_order=reordered is not None,
     )
+
+
+def _on_cpu(found: WitnessedRatio) -> WitnessedRatio:
+    return replace(found, witness=(found.witness[0].cpu(), found.witness[1].cpu()))
 
 
 def _search(
