@@ -42,5 +42,5 @@ def button(title: str) -> Iterator[None]:
         return sharing.figures_page(heading, list(offered.figures.values()), notes).to_bytes()
 
     is_empty = not (offered.make or offered.figures)
-    options = {"help": "This view has no picture to share yet." if is_empty else _HELP, "disabled": is_empty}
-    place.download_button("Share", content, f"{title.lower()}.html", "text/html", on_click="ignore", **options)
+    file, hint = f"{title.lower()}.html", "This view has no picture to share yet." if is_empty else _HELP
+    place.download_button("Share", content, file, "text/html", help=hint, on_click="ignore", disabled=is_empty)

@@ -5,7 +5,7 @@ only chooses among the results. Every function here escapes its text, so users' 
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import plotly.graph_objects as go
 from markupsafe import Markup
@@ -13,7 +13,7 @@ from plotly.io.json import to_json_plotly
 
 from permlab.figures.theme import CONFIG
 
-Figure = go.Figure | Mapping[str, Any]
+Figure: TypeAlias = go.Figure | Mapping[str, Any]
 """A plotly figure, or its `data` and `layout` in a dictionary."""
 Numbers = Mapping[str, Any]
 

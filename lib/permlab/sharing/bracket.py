@@ -32,9 +32,10 @@ def bracket_page(key: Tensor, result: Lipschitz, steps: Sequence[SearchStep], sa
     constants["Lower bound, proven"] = f"{result.lower_proven:.4g}"
 
     pairs = [*_records(steps, result), torch.stack([x, y])]
-    ratios = [_ratio(float(after / before), result) for before, after in (pair_distances(*each, key) for each in pairs)]
+    distances = (pair_distances(pair[0], pair[1], key) for pair in pairs)
+    ratios = [_ratio(float(after / before), result) for before, after in distances]
     titles = [*["A pair on the way"] * (len(pairs) - 1), "The worst pair found"]
-    points = [pair_figure(*pair, key, title, _HEIGHT) for pair, title in zip(pairs, titles, strict=True)]
+    points = [pair_figure(pair[0], pair[1], key, title, _HEIGHT) for pair, title in zip(pairs, titles, strict=True)]
     columns = [columns_figure(pair, key, _HEIGHT) for pair in pairs]
     figures = [elements.charts(_SEARCH, points), elements.charts(_SEARCH, columns)]
     figures += [elements.chart(distances_figure(sampled, result, _HEIGHT))] if sampled else []

@@ -89,9 +89,9 @@ def page_of(subject: Any, view: str | None = None, n: int | None = None, device:
             return rotations_of_runs([subject])
         case Run(), _:
             return run_page(subject, name)
-        case Watched(sphere=None), "rotations":
-            raise PermlabError("this run was watched under no rotations; give watch a group, such as group='SO3'")
         case Watched(), "rotations":
+            if subject.sphere is None:
+                raise PermlabError("this run was watched under no rotations; give watch a group, such as group='SO3'")
             sphere, step = as_orientations(subject.sphere)
             return rotations_page(turntable_data({subject.about.get("model", "model"): sphere}, steps=[step]))
         case Watched(), _:

@@ -32,11 +32,11 @@ def run_page(run: Run, name: str | None = None) -> Page:
     try:
         example = opening_example(run)
     except PermlabError as error:
-        example, screen = None, curves + left_out("the views of an example", error)
+        has_example, screen = False, curves + left_out("the views of an example", error)
     else:
         solid = _unless_refused("the permutohedron", _permutohedron, states, example)
         orbit = _unless_refused("the histogram over orders", _orbit, states, example)
-        screen = elements.row(curves, solid, orbit, widths=(3, 7, 3))
+        has_example, screen = True, elements.row(curves, solid, orbit, widths=(3, 7, 3))
     titles = {"loss": "Training loss, without any penalty", "orbit_variance": "Orbit variance, sampled"}
     below = [
         elements.curves_until(TIME, curve_figure(named, column, title, ROW_HEIGHT), steps)
@@ -46,7 +46,7 @@ def run_page(run: Run, name: str | None = None) -> Page:
         below.append(brackets_by_step(TIME, keys, f"The key, on {POINTS} points", run.device))
     body = elements.small(_method(run)) + time_slider(steps) + screen + _final_figures(run) + elements.row(*below)
     title = run.settings.title if name is None else f"{name}: {run.settings.title}"
-    return Page(title, body, _holds(run, example))
+    return Page(title, body, _holds(run, has_example))
 
 
 def opening_example(run: Run) -> HeldOutExample:
@@ -115,10 +115,10 @@ def _final_figures(run: Run) -> Markup:
     )
 
 
-def _holds(run: Run, example: HeldOutExample | None) -> str:
+def _holds(run: Run, has_example: bool) -> str:
     curves = "the names of the run, its model, its task and its hardware, and its learning curves and test figures"
     curves += "" if run.key is None else ", with the Lipschitz constants of its key"
-    if example is None:
+    if not has_example:
         return f"{curves}. It holds no example and no weights"
     label = ", the name of its class" if run.task.classes or run.task.labels else ""
     return (
