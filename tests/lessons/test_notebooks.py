@@ -10,6 +10,7 @@ from jupyter_client.channels import AsyncZMQSocketChannel
 from jupyter_client.session import Session
 from nbclient.exceptions import CellExecutionError
 from nbformat.v4 import new_code_cell, new_notebook
+from stored_figures import KINDS, keep_numbers, kept_numbers
 
 from permlab._core import bundled
 from permlab.lessons.display import EXPLORER, PLOTLY
@@ -51,16 +52,46 @@ def unlabelled_axes(figure):
     return [name for name, axis in axes.items() if axis.get("visible", True) and not axis.get("title", {}).get("text")]
 
 
+def outline(part, path=""):
+    """The properties that a figure sets, without their values, which may differ between machines."""
+    if isinstance(part, list):
+        return {path}.union(*(outline(each, path) for each in part))
+    entries = part.items() if isinstance(part, dict) else ()
+    return {path}.union(
+        *(outline(value, f"{path}/{name}") for name, value in entries if name not in ("bdata", "dtype"))
+    )
+
+
+def stale_properties(stored, cell):
+    """What a cell's stored figures have and its fresh ones lack, or the reverse."""
+    kinds = {kind: mime for mime, kind in KINDS.items()}
+    old = [output for output in stored.get("outputs", []) if "image/png" in output.get("data", {})]
+    new = [output["data"] for output in cell.get("outputs", []) if {PLOTLY, EXPLORER} & set(output.get("data", {}))]
+    pairs = [(kept, fresh) for output, fresh in zip(old, new, strict=True) if (kept := kept_numbers(output))]
+    return sorted(name for (kind, numbers), fresh in pairs for name in outline(numbers) ^ outline(fresh[kinds[kind]]))
+
+
 @pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.stem)
 def test_a_notebook_runs_passes_its_checks_and_draws_its_stored_pictures_with_labelled_axes(file, execute):
     stored, cells = nbformat.read(file, 4).cells, execute(nbformat.read(file, 4).cells)
     pictures = [len(outputs(cell, "image/png")) for cell in stored]
     assert [len(outputs(cell, PLOTLY) + outputs(cell, EXPLORER)) for cell in cells] == pictures
     assert sum(pictures) > 0
+    assert not any(stale := list(map(stale_properties, stored, cells))), f"run `make notebooks`: {stale}"
     assert not [axis for cell in cells for figure in outputs(cell, PLOTLY) for axis in unlabelled_axes(figure)]
     checks = sum("\ncheck(" in cell.source for cell in cells)
     assert printed(cells).count("✓ Exercise") == printed(stored).count("✓ Exercise") == checks
     assert printed(cells, "stderr") == printed(stored, "stderr") == ""
+
+
+def test_a_stored_figure_is_stale_if_its_properties_have_changed_but_not_if_its_numbers_have():
+    def fresh(**trace):
+        return {"data": {PLOTLY: {"data": [trace]}}, "metadata": {}}
+
+    keep_numbers(old := fresh(y=[1.0]))
+    stored = {"outputs": [old | {"data": {"image/png": ""}}]}
+    assert stale_properties(stored, {"outputs": [fresh(y=[1.1])]}) == []
+    assert stale_properties(stored, {"outputs": [fresh(y=[1.0], text=["a"])]}) == ["/data/text"]
 
 
 def test_without_its_data_sets_a_lesson_says_how_to_get_them_and_labels_what_it_shows_instead(execute):
