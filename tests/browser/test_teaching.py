@@ -91,7 +91,7 @@ def test_a_student_runs_a_lesson_with_its_blanks_and_a_slider_moves_the_figure(p
     slider.click(position={"x": 2, "y": 5})
     assert solid(page).locator(".part").all_text_contents() != parts and vertex.get_attribute("cx") == place
 
-    for control, value in ((slider, slider.input_value), (handle, lambda: handle.get_attribute("aria-valuenow"))):
+    for control, value in ((slider, slider.input_value), (handle, widget.locator(".widget-readout").inner_text)):
         control.press("ArrowLeft" if control is handle else "ArrowRight")  # It is now in view, and has the focus.
         top, values = control.bounding_box()["y"], [value()]
         for key in ("ArrowDown", "ArrowUp", "ArrowLeft", "ArrowRight"):

@@ -41,8 +41,8 @@ function arrow(parent, from, to, width, dashed = false, colour = "white") {
   shape(parent, "path", { ...shaft, stroke: colour, "stroke-width": width });
 }
 
-// JupyterLab takes the arrow keys for moving between cells, unless an element asks to keep them.
-const keepKeys = (element) => element.setAttribute("data-lm-suppress-shortcuts", "true");
+// JupyterLab takes the arrow keys for moving between cells, unless the very control that has the focus asks to keep them.
+const keepKeys = (element) => element.addEventListener("focusin", ({ target }) => target.setAttribute("data-lm-suppress-shortcuts", "true"));
 
 // With this rendering, the width of a text is proportional to its size. So it still fits when a slide magnifies it.
 const TEXT_RENDERING = "geometricPrecision";
