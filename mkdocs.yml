@@ -112,7 +112,10 @@ nav:
       # tools/site_hooks.py adds a page for each topic after this one, from the docstrings.
       - Overview: reference.md
       - inputs.md
+      - audit-method.md
+      - formats.md
       - repairs.md
+      - penalty.md
       - retrieval.md
       - chat.md
       - cache.md

@@ -1,4 +1,15 @@
-"""The split of a user's data into training, validation and test. Equal examples stay in one part."""
+"""The split of a user's data into training, validation and test. Equal examples stay in one part.
+
+Only examples in the same order count as equal if each class is a single set or graph. That also holds in two more
+cases, unless the sets are shuffled copies of each other:
+
+- Two sets agree more often than 1 time in 150, both in the data and after its elements are dealt out again at random.
+- There are fewer than 150 different sets or graphs, and their order explains over a tenth of the target's variance.
+
+Sets are taken for copies if far more of them have an equal than chance would give. They also are if the groups of equal
+sets are not of the sizes that chance gives, and remembering each group would clearly explain over 2% of the target's
+variance.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

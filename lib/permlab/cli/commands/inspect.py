@@ -16,7 +16,7 @@ from permlab.reports.terminal import print_json, print_table, progress_bar
 @with_data_flags
 def inspect(
     choices: dict[str, Any],
-    file: Annotated[Path, typer.Argument(help="Sets, graphs or molecules, in any format of docs/data.md.")],
+    file: Annotated[Path, typer.Argument(help="Sets, graphs or molecules, in any format of docs/formats.md.")],
     sweep: Annotated[bool, typer.Option(help="Whether to train, and so ask whether order matters.")] = True,
     strengths: Strengths = None,
     steps: Annotated[int | None, typer.Option(help="Optimiser steps in each run of the sweep.")] = None,
