@@ -20,15 +20,15 @@ function report(element, changes) {
 // Until the server has handled the user's last change, the state that it sends is outdated.
 const isAnswered = (element, data) => element.isLinked && (!element.lastEdit || element.lastEdit === data.lastEdit);
 
-// The labels are measured in the font in which they are saved.
+// The labels are measured in the font in which they are saved. Its size is fixed, since that of Present would crowd a slide.
 function slideOf(explorer, format) {
   const { width, height, scale } = SLIDE, { style } = explorer.element;
-  style.fontFamily = SAVED_FONT;
+  Object.assign(style, { fontFamily: SAVED_FONT, fontSize: "13px" });
   const [wide, tall, margin] = [1.2 * width, 1.2 * height, 10];
   explorer.draw({ width: wide - 2 * margin, height: tall - 2 * margin, isSlide: true });
   explorer.svg.setAttribute("viewBox", `${-margin} ${-margin} ${wide} ${tall}`);
   const slide = pictureOf(explorer.svg, format, width * scale, height * scale);
-  style.fontFamily = "";
+  Object.assign(style, { fontFamily: "", fontSize: "" });
   explorer.draw();
   return slide;
 }
