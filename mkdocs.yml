@@ -116,6 +116,7 @@ nav:
       - formats.md
       - repairs.md
       - penalty.md
+      - distortion.md
       - retrieval.md
       - chat.md
       - cache.md

@@ -1,7 +1,8 @@
 """Estimate how long each lesson takes a student: `python tools/lesson_times.py [FOLDER]`.
 
 No student was timed. The estimate counts what a notebook holds, and gives each thing a number of seconds.
-docs/course.md explains the method.
+The intended range of 25 to 30 minutes, to which the sum is scaled, was not measured either. Links to the dashboard, and
+invitations to try one's own model, are left out.
 """
 
 import json

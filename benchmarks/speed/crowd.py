@@ -1,4 +1,9 @@
-"""Ten windows at once, while a run trains. Any error, or any window that shows what is not its own, ends it."""
+"""Ten windows at once, while a run trains. Any error, or any window that shows what is not its own, ends it.
+
+The windows are on Train, Sensitivity, Permutohedron, Lipschitz, Graphs and Audit, and one shows the run. In the first
+three rounds, each of the other nine must show the same figures and metrics as it does alone on another server. After
+the first 100 interactions the browser stops drawing the figures that it is sent, which changes nothing for the server.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress

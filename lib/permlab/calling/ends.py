@@ -2,6 +2,14 @@
 
 Such padding still makes the rows at one end more alike than the others are. Data may do that too, as sentences that end
 in a full stop do. So what is found here is only a possible reading.
+
+There are two signs:
+
+- The rows at an end are equal in more examples than the other places make likely, by a chance below 1 in 200. Rows that
+  all examples end in, such as an end token, are skipped. This finds one token or a few zeros in several examples, and
+  any padding plus an encoding in two or more.
+- They differ, but have one norm that no other row has. This finds zeros plus a sinusoidal encoding, even in one
+  example.
 """
 
 import math

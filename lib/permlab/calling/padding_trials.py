@@ -1,4 +1,17 @@
-"""Finding by experiment how a model wants to be told about the padding. docs/own-module.md lists the steps."""
+"""Finding by experiment how a model wants to be told about the padding.
+
+Each form is given to each parameter. The first of these steps that gives an answer decides:
+
+1. Change the values in the padding, and take the form that keeps this change out of the most layers.
+2. Drop each form whose outputs are not finite, or ignore the elements when nothing is padding. Among the others, take
+   the form that makes the gradient of the most intermediate results zero at the padding and not at the real elements.
+   This finds a masked mean after a convolution or a bidirectional LSTM.
+3. If step 2 has left only one of "True at the real elements" and "True at the padding", take that one.
+4. The name declares the form, as docs/own-module.md lists.
+
+Steps 3 and 4 are for the parameters without a default value, or else for one whose name is that of a mask or of
+lengths.
+"""
 
 import threading
 import warnings

@@ -1,4 +1,22 @@
-"""Whether a run of one row at an end of some examples is padding, judged by the values alone."""
+"""Whether a run of one row at an end of some examples is padding, judged by the values alone.
+
+The chance is that of runs of this total length, among rows like the others. In `input_ids`, the padding is expected to
+be one of the first four tokens.
+
+- Padding: the chance is below 1 in 1,000, and at most a tenth of the other elements equal the value (a third, for rows
+  of zeros).
+- Undecided: the runs are as unlikely, but the value is common elsewhere, real numbers are sorted, a smooth series
+  arrives at the value by an ordinary step, each example holds an ordinary value or a vector of its own, or one feature
+  varies that is no time. Or the chance is below 1 in 50, and the value occurs nowhere else.
+- Data, with a warning: the chance is below 1 in 1,000, but whole numbers are sorted, every example has a run at both
+  ends or the same run of an id or a vector, a blank node has a neighbour, or real numbers vary beside the run, as the
+  positions of hydrogen atoms do.
+- Data: the runs are likelier.
+
+Runs of one element are padding only if they are whole rows of one value, or the token 0 in several examples, and that
+value occurs nowhere else. Another single 0, or one of the first four tokens, is undecided, unless the values are few or
+it starts an example by a chance above 1 in 1,000. If every example has such a run, it is data.
+"""
 
 import math
 from collections.abc import Iterator

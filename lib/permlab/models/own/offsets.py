@@ -2,6 +2,15 @@
 
 An ordinary module learns only from numbers without such an offset. One that standardises with its own constants needs
 the numbers of the file.
+
+The rules are:
+
+- A feature keeps its offset if the module subtracts it. Then some intermediate result is at least 10 times smaller with
+  the offset than both without it and with twice the offset. For a result that depends on trainable weights, the factor
+  is 100.
+- All features keep their offsets if the module otherwise fails, gives outputs that are not finite, or makes all
+  elements equal before they reach a trainable weight. A logarithm can do that, and so can `clamp`.
+- The target keeps its offset if the untrained outputs are nearer to that offset than to 0.
 """
 
 from collections.abc import Sequence

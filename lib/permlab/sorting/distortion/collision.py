@@ -3,6 +3,17 @@
 Gradient steps make a ratio small, but never 0. Newton's method then solves f(X) = f(Y) to the last digits, if there is
 a solution nearby. Equal digits are not yet a collision: float64 also loses a small difference beside a large number,
 and an injective function can be flatter than float64 can show. The derivatives tell these cases apart.
+
+Newton's method starts from the three best pairs. A pair collides only if both of these hold:
+
+1. Every entry of the two outputs agrees, to within its rounding error in float64.
+2. In each direction, the outputs either do not change at all, or change by far more than their rounding error over the
+   distance between the two sets. Nor do the sets differ where `tanh`, `sigmoid`, `exp` or a similar function of torch
+   is so flat that float64 loses its derivative.
+
+Without derivatives, the second condition is that the largest sampled ratio would have changed the outputs by 10⁹
+rounding errors. That rule also serves, and Newton's method is left out, if the outputs times the points of a pair
+exceed about 500,000, or if the system of equations is too large to solve in a second.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,8 @@
 """The working memory of the sort, which is kept between calls.
 
 The system clears new memory before a program may use it, and that can take as long as the sort itself.
+
+There are up to eight buffers of 4 MiB, of which one thread uses two. No result shares their memory.
 """
 
 import math

@@ -3,6 +3,9 @@
 Two centred sets have 2d(n − 1) coordinates, and a matching in one column sets n − 1 equations. So matchings in 2d
 columns, less their last equation, leave one pair up to scale. A pair that nearly collides in all columns lies close to
 one of these. For five points in three dimensions there are some ten million, up to relabelling, and all are scored.
+
+The search does that for four sets of columns. It skips this step if `starts` is below 100, or if the key has more than
+16 columns and has shown no ratio below σ₁/10.
 """
 
 import itertools
