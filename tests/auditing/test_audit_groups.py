@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -197,10 +198,19 @@ def test_an_input_that_was_not_turned_is_offered_and_is_a_fault_only_if_it_was_d
     assert finding.remedy == 'pass axes=(permlab.Points("b n xyz"), permlab.Vectors("b n xyz"))'
 
 
-def test_a_bias_that_starts_at_zero_gets_a_warning_with_its_layer():
+def test_a_bias_that_starts_at_zero_is_named_and_gets_no_pass():
     report = audited(Painn, "zero bias", **ONLY_THE_GROUP)
-    assert report.passed and "expect a finding of kind 'rotation' in mix" in report.warnings[0]
-    assert "After training, expect a finding of kind 'rotation'" in str(report).splitlines()[0]
+    assert not report.conclusive and "hide a fault of kind 'rotation' in mix" in str(report).splitlines()[0]
+    assert "expect a finding of kind 'rotation' in mix" in report.warnings[0]
+
+
+@pytest.mark.parametrize("is_trained", [True, False])
+def test_a_zero_bias_on_coordinates_fails_an_assertion_unless_it_is_frozen(is_trained):
+    shift = nn.Linear(5, 4)
+    nn.init.zeros_(shift.bias).requires_grad_(is_trained)
+    model = nn.Sequential(Step(lambda pos: pos.mT), shift, Step(lambda v: lengths(v, 1).sum(1)))
+    with pytest.raises(AssertionError, match="inconclusive") if is_trained else nullcontext():
+        permlab.assert_invariant(model, torch.randn(2, 5, 3), group="SO3", **ONLY_THE_GROUP)
 
 
 def test_a_batch_norm_on_coordinates_is_found_in_training():

@@ -154,7 +154,7 @@ def audit(
         own_rounding=None if tolerated else procedure.own_rounding,
         undecided=procedure.undecided,
         tolerated=tolerated,
-        expected_kind=procedure.expected_kind,
+        expected_kind=procedure.expected.kind if procedure.expected else "",
         side_effects=tuple(procedure.side_effects),
         group=motions.name if motions else "",
         unpadded=unpadded_axes(given.structure),

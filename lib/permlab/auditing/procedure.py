@@ -44,7 +44,8 @@ class Procedure:
         self.symmetries = sorted(listed, key=lambda each: each.rank)
         self.side_effects: list[str] = []
         self.own_rounding: float | None = None
-        self.expected_kind = ""
+        self.expected: Finding | None = None
+        """The fault that appears once training moves the weights that are still constant."""
         self._plans: dict[str, Plan] = {}
         """The first plan of each probe that ran."""
         self._skipped: dict[str, str] = {}
@@ -114,6 +115,8 @@ class Procedure:
         doubts = [each.doubt(self.context, tested) for each in self.symmetries if each.kind in checks]
         doubts += self._alternatives.doubts.values()
         doubts += [f"a fault that checks leaves out ended the {kind} probe" for kind in self._blocked]
+        if (later := self.expected) and SYMMETRIES[later.kind].moves and later.kind in checks:
+            doubts.append(f"constant weights hide a fault of kind {later.kind!r} in {later.where}")
         if self.training and _TRAINING not in ran and _TRAINING not in self._skipped:
             doubts.append("the model did not run in training mode")
         if tested <= {Repeat.kind} and tested != checks:
@@ -219,7 +222,10 @@ class Procedure:
         self._move_constants()
 
     def _move_constants(self) -> None:
-        """Test again with other values in the weights that are still constant, since zeros can hide a fault."""
+        """Test again with other values in the weights that are still constant, since zeros can hide a fault.
+
+        Under a group, such a fault leaves the audit undecided. Any other is a warning.
+        """
         values = remarks.moved_constants(self.subject.sandbox, self.context.variants.generator)
         if not values:
             return
@@ -231,7 +237,7 @@ class Procedure:
             except Unrepeatable as random:
                 finding = _of_chance(moved, random)
         if finding:
-            self.expected_kind = finding.kind
+            self.expected = finding
             self.context.warnings.insert(
                 0,
                 f"It passes only while some weights hold a constant, such as their initial zeros. Once "
