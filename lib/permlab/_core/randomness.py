@@ -13,11 +13,11 @@ _LOCK = threading.RLock()  # All threads share the generators, and each window o
 
 
 @contextmanager
-def borrowed_generators(seed: int | None = None) -> Iterator[None]:
+def borrowed_generators(seed: int | None = None) -> Iterator[list[torch.Tensor]]:
     """Put the generators of Python, NumPy and torch back after the block. One thread borrows them at a time.
 
     With a seed, they start from that seed. Without one, they go on from their present state, so that two blocks in
-    a row draw the same numbers.
+    a row draw the same numbers. The block gets the `generator_states` from before it.
     """
     with _LOCK:
         of_python, generators, of_torch = random.getstate(), _torch_generators(), generator_states()
@@ -27,7 +27,7 @@ def borrowed_generators(seed: int | None = None) -> Iterator[None]:
         try:
             if seed is not None:
                 seed_generators(seed)
-            yield
+            yield of_torch
         finally:
             random.setstate(of_python)
             np.random.set_state(of_numpy)

@@ -118,8 +118,8 @@ class Passes(Subject):
         """
         source = type(self.model).__module__
         if not self.findings.get("has dropout"):
-            with borrowed_generators():
-                before, measured = generator_states(), self.run(inputs, {})[1]
+            with borrowed_generators() as before:
+                measured = self.run(inputs, {})[1]
                 has_drawn = not all(map(torch.equal, before, generator_states()))
             if not has_drawn or (source.startswith("permlab.models") and not source.startswith("permlab.models.own")):
                 return measured, False

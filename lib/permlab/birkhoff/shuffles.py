@@ -130,7 +130,8 @@ class Shuffler:
 def _difference(new: Tensor, old: Tensor) -> Tensor:
     """In float32 at least. Equal infinities, as in masked logits, give 0."""
     wide = torch.promote_types(new.dtype, torch.float32)
-    return (new.to(wide) - old.to(wide)).masked_fill(new == old, 0)
+    change = new - old if new.dtype == old.dtype == wide else new.to(wide) - old.to(wide)
+    return change.masked_fill(new == old, 0)
 
 
 def _distances(shuffled: WholeBatch, new: Tensor, old: Tensor, spec: Spec) -> Tensor:
@@ -152,7 +153,9 @@ def _distances(shuffled: WholeBatch, new: Tensor, old: Tensor, spec: Spec) -> Te
 
 def _norms(values: Tensor, kept: int) -> Tensor:
     """The norm over all axes but the first `kept`."""
-    return torch.linalg.vector_norm(values.reshape(*values.shape[:kept], values.shape[kept:].numel()), dim=-1)
+    if values.ndim != kept + 1:
+        values = values.reshape(*values.shape[:kept], values.shape[kept:].numel())
+    return torch.linalg.vector_norm(values, dim=-1)
 
 
 def form_of(inputs: Any) -> list[Any]:

@@ -175,6 +175,8 @@ def _require_no_checkpoint(layer: nn.Module, *_: Any) -> None:
 def _empty_caches(layer: nn.Module) -> bool:
     """Empty the attributes that are called a cache and hold tensors, and say whether there were any."""
     state = vars(layer)
+    if "cache" not in " ".join(state):  # The usual case, which is quick to see.
+        return False
     names = [name for name in state if "cache" in name and tensors_in(state[name])]
     if not names or layer in _NEED_THEIR_CACHES:
         return False

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError
-from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, is_data, names_of
+from permlab.calling.declarations import BATCH, OTHER, Geometric, Index, Lengths, Mask, Spec, is_data, names_of
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,16 @@ class Schema:
     def main(self) -> str:
         """The axis by which an example is described: the first that holds its own elements."""
         return min(self.axes.values(), key=lambda axis: (not axis.resizable, axis.of_edges, axis.shared)).name
+
+    @property
+    def sequences(self) -> list[str]:
+        """The axes of elements whose order is meant to matter."""
+        return [axis.name for axis in self.axes.values() if axis.ordered and axis.resizable]
+
+    @property
+    def shares_geometry(self) -> bool:
+        """Whether a tensor that turns serves the whole batch, so that the examples cannot have different poses."""
+        return any(field.shared and isinstance(field.spec, Geometric) for field in self.fields.values())
 
     def features(self, axis: str) -> list[str]:
         """The tensors of data that have one row for each element of `axis`."""

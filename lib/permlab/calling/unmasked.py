@@ -21,7 +21,7 @@ from permlab.calling.example import Example, Examples
 from permlab.calling.guessing import is_integer, names_a_sequence
 from permlab.calling.runs import Run, clocks, ends_of, runs_of
 
-_FEATURES_AT_A_GLANCE = 8
+_FEATURES_AT_A_GLANCE, _ENDS = 8, [0, 1, -2, -1]
 
 
 @dataclass
@@ -90,9 +90,8 @@ class Unmasked:
                 self.warnings.append(f'{seen}. It was read as data. If it is padding, pass a mask or assume="padding".')
                 self.undecided += [seen] * (run == Run.UNDECIDED)
                 is_settled = True
-        if not (is_settled or schema.axes[axis].of_edges) and all(
-            len(schema.fields[key].element_dims) == 1 for key in rows
-        ):
+        are_rows = all(len(schema.fields[key].element_dims) == 1 for key in rows)
+        if are_rows and not (is_settled or schema.axes[axis].of_edges):
             self._search_ends(axis, rows, assumed)
 
     def _search_ends(self, axis: str, rows: dict[str, Tensor], assumed: bool) -> None:
@@ -216,8 +215,11 @@ def has_run(x: Tensor, model: Any = None) -> bool:
         return False
     step = x.shape[2:].numel() // _FEATURES_AT_A_GLANCE
     some = x.flatten(2)[..., ::step] if step > 1 else x
-    ends = torch.cat([some[:, :2], some[:, -2:]], 1).cpu().double().numpy(force=True)
-    rows = np.fmin(ends, 1e300).reshape(len(x), 4, -1)  # NaN then equals itself.
+    if x.is_cpu and x.itemsize > 2:  # NumPy is quicker on small arrays, but it has no bfloat16.
+        ends = some.numpy(force=True).take(_ENDS, 1)
+    else:
+        ends = some[:, _ENDS].cpu().double().numpy(force=True)
+    rows = np.fmin(ends, 1e300, dtype=float).reshape(len(ends), 4, -1)  # NaN then equals itself.
     if x.ndim == 2 and (is_integer(x) or IGNORED in rows):
         tokens = _padding_tokens(x.cpu(), model) if is_integer(x) else ()
         if [*_ignored(x.cpu(), beside_tokens=False), *tokens]:

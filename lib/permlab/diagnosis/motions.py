@@ -13,10 +13,8 @@ from permlab.calling import (
     BATCH,
     Declared,
     Example,
-    Geometric,
     Leaves,
     Points,
-    Subject,
     as_real,
     is_data,
     named_leaves,
@@ -26,8 +24,8 @@ from permlab.calling import (
     written,
 )
 from permlab.calling.declarations import element_axes
-from permlab.calling.isolation import is_built_in
 from permlab.calling.reordering import WholeBatch
+from permlab.diagnosis.moves import Changes
 from permlab.diagnosis.orbits import Manner, Orbits
 from permlab.symmetry import Motion, named_group
 from permlab.symmetry.batches import first_weight
@@ -44,11 +42,9 @@ place."""
 
 
 @dataclass(frozen=True, eq=False)
-class Poses:
+class Poses(Changes):
     """Some motions, each of one example. `Orbits` runs them as it runs the `Moves` that reorder an example."""
 
-    rows: Tensor
-    """`(m,)`: the example that each one acts on. All those examples have the same sizes."""
     motions: Motion
     positions = None
 
@@ -56,14 +52,6 @@ class Poses:
     def of(cls, rows: Sequence[int], motions: Motion) -> Any:
         """An equal share of the motions for each of these examples."""
         return cls(torch.tensor(rows).repeat_interleave(len(motions) // len(rows)), motions)
-
-    @property
-    def row(self) -> int:
-        """The example that the first one acts on."""
-        return int(self.rows[0])
-
-    def __len__(self) -> int:
-        return len(self.motions)
 
     def __getitem__(self, index: slice) -> Self:
         return type(self)(self.rows[index], self.motions[index])
@@ -85,13 +73,8 @@ class MotionOrbits(Orbits):
 
     def __init__(self, model: Any, inputs: Any, declared: Declared) -> None:
         self.group = named_group(declared.group or "")
-        Subject.__init__(self, model, inputs, declared := replace(declared, group=self.group))
-        self.manner, self._libraries, self.doubts_mask = Manner(declared), self.conversions, not is_built_in(model)
-        self.batch = None
-        self.axis = self.structure.schema.main
+        super().__init__(model, inputs, Manner(replace(declared, group=self.group)))
         self._is_unmasked = any(axis.unmasked for axis in self.structure.schema.axes.values())
-        examples = map(self._examples.get, range(max(self._examples) + 1))
-        self.sizes = [example.size(self.axis) if example else 0 for example in examples]
         self._layout: dict[Path, Tensor] = {}
         """Each output in the last pose that ran, for its shape and its type."""
 
@@ -106,10 +89,9 @@ class MotionOrbits(Orbits):
         return *self.structure.warnings, *self.outputs.warnings, *([f"{doubt[0].upper()}{doubt[1:]}."] if doubt else [])
 
     def at_once(self, row: int) -> int:
-        elements = sum(map(self._examples[row].width, self._examples[row].slots))
         n = max(1, self.sizes[row])
         most = _PACKED_ELEMENTS_AT_ONCE // n if self.structure.packed else _PAIRS_AT_ONCE // n**2
-        return max(1, min(_ELEMENTS_AT_ONCE // elements, most, self.manner.most_at_once))
+        return max(1, min(_ELEMENTS_AT_ONCE // self._elements(row), most, self.manner.most_at_once))
 
     def alike(self, count: int, examples: int | None = None) -> Iterator[list[int]]:
         """All examples, or the first ones, in lists of equal sizes that fit into a call with `count` poses of each."""
@@ -136,8 +118,7 @@ class MotionOrbits(Orbits):
     def parts(self, row: int, motions: Motion) -> dict[Path, Tensor]:
         """The same for each output, as `(motions, ...)` with the axes of `outputs.specs`. NaN is passed on."""
         self.example(row)
-        poses, size = Poses.of([row], motions), self.at_once(row)
-        flat = torch.cat([self._quickly(poses[start : start + size]) for start in range(0, len(poses), size)])
+        flat = self._in_lots(Poses.of([row], motions))
         likes = {path: as_real(like) for path, like in self._layout.items()}
         columns = flat.split([like.numel() for like in likes.values()], 1)
         pairs = zip(likes.items(), columns, strict=True)
@@ -185,8 +166,7 @@ class MotionOrbits(Orbits):
         examples = [self._examples[row] for row in rows.tolist()]
         examples = [each.trimmed() for each in examples] if place == "trimmed" else examples
         if len(poses) > 1:
-            fields = self.structure.schema.fields.values()
-            is_shared = any(each.shared and isinstance(each.spec, Geometric) for each in fields)
+            is_shared = self.structure.schema.shares_geometry
             if place == "in its batch" or outputs.totals or is_shared or not self.structure.can_join((*examples,) * 2):
                 raise PermlabError("the model takes one pose at a time")
         if len(poses) > 1 and all(map(self._has_plain_outputs, examples)):

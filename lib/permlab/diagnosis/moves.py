@@ -17,23 +17,34 @@ every_order = lru_cache(maxsize=8)(all_orders)
 
 
 @dataclass(frozen=True, eq=False)
-class Moves:
-    """Some rearrangements, each of one example. All those examples have the same number of real elements."""
+class Changes:
+    """Some changes, each of one example. All those examples have the same sizes."""
 
     rows: Tensor
     """`(m,)`: the example that each one acts on."""
+
+    @cached_property
+    def examples(self) -> list[int]:
+        """The same as a list, which is much quicker to read."""
+        return self.rows.tolist()
+
+    @property
+    def row(self) -> int:
+        """The example that the first one acts on."""
+        return self.examples[0]
+
+    def __len__(self) -> int:
+        return self.rows.shape[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Moves(Changes):
+    """Rearrangements of the elements."""
+
     values: Tensor
     """`(m, n)` orders or, with `positions`, `(m, k, k)` doubly stochastic matrices."""
     positions: Tensor | None = None
     """The k positions on which the matrices act."""
-
-    @cached_property
-    def row(self) -> int:
-        """The example that the first one acts on."""
-        return int(self.rows[0])
-
-    def __len__(self) -> int:
-        return self.rows.shape[0]
 
     def __getitem__(self, index: slice | Tensor) -> Self:
         return type(self)(self.rows[index], self.values[index], self.positions)

@@ -79,9 +79,9 @@ class Orbits(StyledSubject):
         self.manner, self._libraries, self.doubts_mask = manner, self.conversions, not is_built_in(model)
         self.batch: Batch | None = None
         """The inputs, if they are a dense batch. It is rearranged as a whole, which is much quicker."""
-        is_declared = manner.axis or declared.axes or declared.ordered or declared.returns
+        is_declared = manner.axis or declared.axes or declared.ordered or declared.returns or declared.group
         if is_declared or not (isinstance(inputs, Tensor | Batch) or is_plain_batch(inputs)):
-            self.axis = axis_to_reorder(self.structure, manner.axis)
+            self.axis = self.structure.schema.main if declared.group else axis_to_reorder(self.structure, manner.axis)
             examples = map(self._examples.get, range(max(self._examples) + 1))
             self.sizes: list[int] = [example.size(self.axis) if example else 0 for example in examples]
             self._is_unmasked = self.structure.schema.axes[self.axis].unmasked
@@ -130,11 +130,14 @@ class Orbits(StyledSubject):
     def at_once(self, row: int) -> int:
         """How many rearrangements of an example of this size may share a call."""
         if self.batch is None:
-            elements = sum(map(self._examples[row].width, self._examples[row].slots))
-            return max(1, min(_ELEMENTS_AT_ONCE // elements, self.manner.most_at_once))
+            return max(1, min(_ELEMENTS_AT_ONCE // self._elements(row), self.manner.most_at_once))
         n = self.sizes[row]
         most = min(1024, 2**13 // n) if self.batch.x.is_cpu else 2048  # a CPU is quickest on what fits its cache
         return min(max(len(self.sizes), min(most, 2**20 // n**2)), self.manner.most_at_once)
+
+    def _elements(self, row: int) -> int:
+        """The number of an example's positions along all its axes."""
+        return sum(map(self._examples[row].width, self._examples[row].slots))
 
     @contextmanager
     def running(self) -> Iterator[Self]:
@@ -158,21 +161,25 @@ class Orbits(StyledSubject):
 
         Rows that belong to elements are lined up by element. For an `entry` after mixing, they are summed.
         """
-        self._sums, size = entry is not None and moves.positions is not None, self.at_once(moves.row)
-        if len(moves) <= size:
-            outputs = self._quickly(moves)
-        else:
-            outputs = torch.cat([self._quickly(moves[start : start + size]) for start in range(0, len(moves), size)])
+        self._sums = entry is not None and moves.positions is not None
+        outputs = self._in_lots(moves)
         if not (math.isfinite(outputs.sum().item()) or outputs.isfinite().all()):  # The first test is the quicker one.
             raise PermlabError("the model returned NaN or infinity for this input; try less extreme values")
         return outputs if entry is None else outputs[:, whole_number("entry", entry, 0, outputs.shape[1] - 1), None]
+
+    def _in_lots(self, moves: Moves) -> Tensor:
+        """All lots are cut before the first call, since each call drives that code out of the processor's cache."""
+        if len(moves) <= (size := self.at_once(moves.row)):
+            return self._quickly(moves)
+        lots = [moves[start : start + size] for start in range(0, len(moves), size)]
+        return torch.cat(list(map(self._quickly, lots)))
 
     def _quickly(self, moves: Moves) -> Tensor:
         """The result of `_loop`, from one call if that gives the same."""
         manner = self.manner
         if manner.together.get(True):
             return self._shared(moves)
-        if (several := moves.row != int(moves.rows[-1])) in manner.together:
+        if (several := moves.row != moves.examples[-1]) in manner.together:
             return self._shared(moves) if manner.together[several] else self._loop(moves)
         first = self._loop(moves[:1]) if manner.style else self._first_call(moves[:1])
         self.undo()
@@ -310,7 +317,7 @@ class Orbits(StyledSubject):
             return rows
         self._reads_dense = False
         outputs, row = self.outputs, moves.row
-        given = [self._examples[row] for row in moves.rows.tolist()]
+        given = [self._examples[row] for row in moves.examples]
         if self.manner.place == "trimmed":
             given = list(map({each: each.trimmed() for each in set(given)}.__getitem__, given))
         moved = tuple(replace(moves[i : i + 1].on_example(each, self.axis), name=i) for i, each in enumerate(given))

@@ -166,8 +166,8 @@ def _planned_poses(
 
 def variances_of(outputs: Tensor, examples: int, is_sample: bool) -> np.ndarray:
     """One variance for each example, from flat outputs that hold equally many rows for one example after another."""
-    by_example = outputs.detach().double().reshape(examples, -1, outputs.shape[1])
-    return by_example.var(1, correction=int(is_sample)).sum(1).numpy()
+    by_example = outputs.double().reshape(examples, -1, outputs.shape[1])
+    return by_example.var(1, correction=int(is_sample)).sum(1).detach().numpy()
 
 
 def encoding_variance(encoding: ArrayLike) -> float:
