@@ -105,15 +105,8 @@ class Moving(Requirement):
         )
 
     def few_changes(self, context: Context, count: int) -> list[Iterable[Trial]]:
-        return (
-            []
-            if self.why_not(context)
-            else [
-                self.trials(
-                    context.variants.loosened, self.drawn(context, count if context.subject.declared.losses else 1)
-                )
-            ]
-        )
+        count = count if context.subject.declared.losses else 1
+        return [] if self.why_not(context) else [self.trials(context.variants.loosened, self.drawn(context, count))]
 
     def similar(self, context: Context, effect: Effect, count: int) -> Iterable[Trial]:
         return self.trials(effect.trial.before, self.drawn(context, count))

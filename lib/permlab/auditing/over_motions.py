@@ -64,10 +64,7 @@ class OverMotions(OverOrders):
     def _calls(self, subject: Subject) -> Iterator[list[Term]]:
         """The first pose of every example shares a call, then the second, and so on."""
         examples = tuple(each.trimmed() for each in subject.given) if self.blanks else subject.given
-        fields = subject.structure.schema.fields.values()
-        together = subject.structure.can_join(examples) and not any(
-            field.shared and isinstance(field.spec, Geometric) for field in fields
-        )
+        together = subject.structure.can_join(examples) and not subject.structure.schema.shares_geometry
         for poses in zip_longest(*self._poses(examples)):
             terms = [pose for pose in poses if pose is not None]
             yield from [terms] if together else ([term] for term in terms)

@@ -132,9 +132,8 @@ def repair(
             else:
                 repaired = OverOrders(subject, plain, "sorted" if method == "canonical" else "all", samples, seed)
         if not plain:  # The parameters of the repaired model must not lead to another reading.
-            sequences = [axis.name for axis in given.structure.schema.axes.values() if axis.ordered and axis.resizable]
             options |= {"axes": subject.outputs.structure.declared, "returns": nested(subject.outputs.specs)}
-            options["ordered"] = sequences or False
+            options["ordered"] = given.structure.schema.sequences or False
     try:
         after = audit(repaired, inputs, output=before.output, seed=seed, group=group, **options)
     except PermlabError as error:

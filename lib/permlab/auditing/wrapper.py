@@ -76,9 +76,10 @@ class OverOrders(nn.Module):
 
     def _subject(self, inputs: Any, axes: Any, others: dict[str, Any], padding: Padding | None = None) -> Subject:
         """The model on new inputs. It gets the `others` among its arguments unchanged."""
-        ordered = [axis.name for axis in self.structure.schema.axes.values() if axis.ordered and axis.resizable]
         model = partial(self.model, **others) if others else self.model
-        declared = Declared(axes, ordered or False, find_padding=False, group=self.structure.group)
+        declared = Declared(
+            axes, self.structure.schema.sequences or False, find_padding=False, group=self.structure.group
+        )
         subject = Subject(model, inputs, declared)
         subject.conversions, subject.padding = self.conversions, padding
         subject.needs_autograd = self.needs_autograd

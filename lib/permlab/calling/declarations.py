@@ -1,7 +1,7 @@
 """What users write in `axes` and `returns`: a name for each axis of a tensor, and what the tensor holds."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar
 
 from permlab._core import PermlabError
@@ -17,7 +17,18 @@ IGNORED = -100
 
 
 @dataclass(frozen=True, repr=False)
-class Mask:
+class _Declaration:
+    axes: str
+
+    def __repr__(self) -> str:
+        """The code that makes it, without the arguments that have their default values."""
+        given = [each.name for each in fields(self)[1:] if getattr(self, each.name) != each.default]
+        arguments = [written(self.axes), *(f"{name}={written(getattr(self, name))}" for name in given)]
+        return f"permlab.{type(self).__name__}({', '.join(arguments)})"
+
+
+@dataclass(frozen=True, repr=False)
+class Mask(_Declaration):
     """Declares a tensor that tells the real elements from the padding.
 
     Args:
@@ -29,15 +40,11 @@ class Mask:
     permlab.Mask("b n", real=False)
     """
 
-    axes: str
     real: bool = True
-
-    def __repr__(self) -> str:
-        return f'permlab.Mask("{self.axes}")' if self.real else f'permlab.Mask("{self.axes}", real=False)'
 
 
 @dataclass(frozen=True, repr=False)
-class Lengths:
+class Lengths(_Declaration):
     """Declares a tensor that counts the real elements of each example. The padding follows those elements.
 
     Args:
@@ -48,15 +55,11 @@ class Lengths:
     permlab.Lengths("b", of="t")
     """
 
-    axes: str
     of: str
-
-    def __repr__(self) -> str:
-        return f'permlab.Lengths("{self.axes}", of="{self.of}")'
 
 
 @dataclass(frozen=True, repr=False)
-class Index:
+class Index(_Declaration):
     """Declares a tensor that holds positions along an axis. It is renumbered when that axis is reordered.
 
     Args:
@@ -69,23 +72,15 @@ class Index:
     permlab.Index("_ e", into="n")
     """
 
-    axes: str
     into: str
-
-    def __repr__(self) -> str:
-        return f'permlab.Index("{self.axes}", into="{self.into}")'
 
 
 @dataclass(frozen=True, repr=False)
-class Geometric:
+class Geometric(_Declaration):
     """Declares data on which a `group` acts. In all else it is data like any other."""
 
-    axes: str
     own_axes: ClassVar[tuple[str, ...]] = (XYZ,)
     """The names of the axes on which the group acts. They hold no elements."""
-
-    def __repr__(self) -> str:
-        return f'permlab.{type(self).__name__}("{self.axes}")'
 
 
 @dataclass(frozen=True, repr=False)
@@ -117,9 +112,6 @@ class Vectors(Geometric):
     """
 
     pseudo: bool = False
-
-    def __repr__(self) -> str:
-        return f'permlab.Vectors("{self.axes}"{", pseudo=True" if self.pseudo else ""})'
 
 
 @dataclass(frozen=True, repr=False)
@@ -188,7 +180,7 @@ def element_axes(spec: Spec) -> list[str]:
 
 def fitted(spec: Any, shape: tuple[int, ...], what: str) -> Spec:
     """Check a user's declaration against its tensor, and write out a `...` as the axes that it stands for."""
-    text = spec.axes if isinstance(spec, Mask | Lengths | Index | Geometric) else spec
+    text = spec.axes if isinstance(spec, _Declaration) else spec
     if not isinstance(text, str):
         raise PermlabError(
             f'{what} is declared as {spec!r}; write a string such as "b n _", a Mask, Lengths or Index, '

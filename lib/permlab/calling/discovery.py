@@ -4,10 +4,12 @@ from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from torch import nn
+
+from permlab._core.bytecode import UNKNOWN, enclosed, with_nested
 
 _DEPTH, _MOST_ITEMS = 5, 1000
 _LIBRARIES = (
@@ -54,23 +56,13 @@ def references(value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, partial):
         yield from [("", value.func), *(("", item) for item in value.args), *value.keywords.items()]
     elif isinstance(value, FunctionType):
-        for name, cell in zip(value.__code__.co_freevars, value.__closure__ or (), strict=True):
-            try:
-                yield name, cell.cell_contents
-            except ValueError:  # the variable has no value yet
-                continue
+        yield from ((name, item) for name, item in enclosed(value).items() if item is not UNKNOWN)
         yield from (("", item) for item in value.__defaults__ or ())
         yield from (value.__kwdefaults__ or {}).items()
         if str(value.__globals__.get("__name__")).partition(".")[0] not in _LIBRARIES:
-            yield from ((name, value.__globals__[name]) for name in _names(value.__code__) if name in value.__globals__)
+            names = (name for code in with_nested(value.__code__) for name in code.co_names)
+            yield from ((name, value.__globals__[name]) for name in names if name in value.__globals__)
     elif isinstance(value, list | tuple | dict):
         yield from (("", item) for item in islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS))
     elif is_plain_object(value):
         yield from vars(value).items()
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)

@@ -152,11 +152,14 @@ class Structure(ABC):
         other.examples = tuple(examples)
         return other
 
+    def _with_schema(self, **changes: Any) -> Self:
+        schema = replace(self.schema, **changes)
+        return self.with_examples(replace(example, schema=schema) for example in self.examples)
+
     def redeclared(self, specs: Mapping[str, Spec]) -> Self:
         """The same inputs, in which these tensors turn in another way. Their axes stay as they are."""
         fields = {key: replace(field, spec=specs.get(key, field.spec)) for key, field in self.schema.fields.items()}
-        schema = replace(self.schema, fields=fields, dimension=self.group.dimension if self.group else 3)
-        other = self.with_examples(replace(example, schema=schema) for example in self.examples)
+        other = self._with_schema(fields=fields, dimension=self.group.dimension if self.group else 3)
         other.declared = self.declared_with({key: field.spec for key, field in fields.items()})
         return other
 
@@ -167,8 +170,7 @@ class Structure(ABC):
     def pinned(self) -> Self:
         """The same inputs, in which no element may be moved, added or removed."""
         axes = {name: replace(axis, ordered=True, resizable=False) for name, axis in self.schema.axes.items()}
-        schema = replace(self.schema, axes=axes)
-        other = self.with_examples(replace(example, schema=schema) for example in self.examples)
+        other = self._with_schema(axes=axes)
         other.is_pinned = True
         return other
 
@@ -206,7 +208,7 @@ class Structure(ABC):
     @property
     def reading(self) -> str:
         """How the inputs were read, as arguments that the user can paste."""
-        ordered = [axis.name for axis in self.schema.axes.values() if axis.ordered and axis.resizable]
+        ordered = self.schema.sequences
         text = f"axes={written(self.declared)}" + (f", ordered={written(' '.join(ordered))}" if ordered else "")
         return f"group={written(self.group.name)}, {text}" if self.group else text
 

@@ -140,9 +140,7 @@ def _options(
     elif role == "pseudo":
         yield from (Vectors(each.axes, pseudo=True) for each in types if isinstance(each, Vectors))
     elif role == "points":
-        yield from [each for each in types if isinstance(each, Points)] + [
-            each for each in types if isinstance(each, Vectors)
-        ]
+        yield from (each for kind in (Points, Vectors) for each in types if isinstance(each, kind))
     elif role:
         yield from (each for each in types if isinstance(each, Vectors))
     else:

@@ -112,27 +112,26 @@ class AuditedSubject(StyledSubject):
         if returned == torch.float32:
             return torch.float16 if self._rounds_to_half(self.run(self.given)) else returned
         # In float64, a tiny scaling of the inputs moves the output in proportion to a larger one. float32 loses it.
-        given, changes = self.run(self.given), []
-        for nudge in (_TINY_NUDGE, _LARGER_NUDGE):
-            with temporarily(self, _nudge=nudge):
-                nudged = self.run(self.given)
-            changes.append(torch.cat([relative_change(given[name], nudged[name]) for name in given]))
-        tiny, larger = changes[0] * (_LARGER_NUDGE / _TINY_NUDGE), changes[1]
+        given = self.run(self.given)
+        tiny = self._change_under(_TINY_NUDGE, given) * (_LARGER_NUDGE / _TINY_NUDGE)
+        larger = self._change_under(_LARGER_NUDGE, given)
         is_lost = tiny.shape == larger.shape and _VISIBLE < larger.norm() < _MISFIT * (larger - tiny).norm()
         if (is_lost or not larger.any()) and self._rounds_to_half(given):
             return torch.float16
         return torch.float32 if is_lost else torch.float64
+
+    def _change_under(self, nudge: float, given: dict[int, Output]) -> Tensor:
+        """How far each number of the `given` outputs moves when the inputs are scaled by 1 + `nudge`."""
+        with temporarily(self, _nudge=nudge):
+            nudged = self.run(self.given)
+        return torch.cat([relative_change(given[name], nudged[name]) for name in given])
 
     def _rounds_to_half(self, given: dict[int, Output]) -> bool:
         """Whether the output is as rough as float16 makes it, when the inputs grow in equal small steps.
 
         A fourth difference removes what is smooth, and leaves the rounding. A count or a rank changes in few steps.
         """
-        changes = []
-        for step in range(1, _HALF_STEPS + 1):
-            with temporarily(self, _nudge=step * _HALF_NUDGE):
-                nudged = self.run(self.given)
-            changes.append(torch.cat([relative_change(given[name], nudged[name]) for name in given]))
+        changes = [self._change_under(step * _HALF_NUDGE, given) for step in range(1, _HALF_STEPS + 1)]
         are_counts = all(each.equal(each.round()) for own in given.values() for each in own.values())
         if are_counts or len(set(map(len, changes))) > 1:
             return False

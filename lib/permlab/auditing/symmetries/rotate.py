@@ -97,16 +97,9 @@ class Rotate(Moving, Symmetry):
     def _of_copies(self, context: Context) -> Trials:
         """Many rotations in one call, since an arbitrary sign is often right by chance."""
         subject, loosened = context.subject, context.variants.loosened
-        is_shared = any(each.shared and isinstance(each.spec, Geometric) for each in loosened[0].schema.fields.values())
+        is_joint = context.coupled or loosened[0].schema.shares_geometry or subject.outputs.totals
         is_costly = context.affordable(_COPIES, 1) * len(loosened) < _COPIES or subject.budget.max_size is not None
-        if (
-            not subject.structure.batched
-            or context.fixed_batch
-            or context.coupled
-            or is_shared
-            or subject.outputs.totals
-            or is_costly
-        ):
+        if not subject.structure.batched or context.fixed_batch or is_joint or is_costly:
             yield from self.trials(loosened, self.drawn(context, 2))
             return
         copies = tuple(replace(loosened[name % len(loosened)], name=name) for name in range(_COPIES))
