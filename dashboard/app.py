@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import streamlit as st
 
-from parts import chart, events, frame, link, presentation, session, share
+from parts import chart, downloads, events, frame, link, presentation, session, share
 from views import (
     audit,
     graphs,
@@ -25,7 +25,7 @@ def page(title: str, show: Callable[[], None]) -> st.Page:
         with st.container():
             for loss in session.current().losses:
                 frame.notice(loss)
-        with frame.messages():
+        with downloads.asking_first(), frame.messages():
             show()
 
     return st.Page(run, title=title, url_path=title.lower(), default=title == "Home")

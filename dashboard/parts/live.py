@@ -8,6 +8,7 @@ from uuid import uuid4
 import streamlit as st
 
 from parts import events, frame, link, session
+from permlab.datasets.files import without_downloads
 
 
 @st.cache_resource(show_spinner=False)
@@ -33,7 +34,7 @@ def fragment(draw: Callable[[], None], repeat: bool = False) -> None:
         state = session.current()
         state.in_fragment, state.offer.live_notes = True, []
         try:
-            with frame.messages():
+            with frame.messages(), without_downloads(state.wanted):
                 draw()
         finally:
             state.in_fragment = False

@@ -16,6 +16,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from permlab import sharing
+from permlab.datasets.files import DataFile
 
 
 @dataclass
@@ -85,6 +86,8 @@ class Session:
     """For each figure, the files of its data that the browser has asked for and has not yet confirmed."""
     offer: Offer = field(default_factory=Offer)
     """What the Share button saves."""
+    wanted: set[DataFile] = field(default_factory=set)
+    """The data sets that the page needs, and that are not on this machine."""
 
 
 _thread = threading.local()

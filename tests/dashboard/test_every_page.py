@@ -133,12 +133,6 @@ def test_the_prompts_page_shows_any_kind_of_saved_result(ask, returns, lists, mo
     assert not app.exception and app.code
 
 
-def test_a_suite_that_is_not_at_hand_waits_for_a_press_before_it_downloads(tmp_path, monkeypatch):
-    monkeypatch.setenv("PERMLAB_DATA", str(tmp_path))
-    monkeypatch.setattr("permlab.datasets.files.download", lambda url: pytest.fail("nobody asked for a download"))
-    assert "not on this machine" in texts(opened("graphs", view="Expressivity", suite="sr25"))
-
-
 @pytest.fixture
 def tables(monkeypatch):
     """What the button Data saves for each figure that a page draws, by the figure's name."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import streamlit as st
 
-from parts import chart, events, frame, link, own_model
+from parts import chart, frame, link, own_model
 from permlab._core import MAX_SEED, borrowed_generators
 from permlab.auditing.own_model import OwnModel
 from permlab.datasets.suites import SUITES
@@ -30,14 +30,6 @@ def show() -> None:
         seed = link.integer("Seed", "seed", 0, 0, MAX_SEED - 1)
         if own_model.served() is None:
             st.caption("To test your own model here, start the dashboard with `--model FILE.py:FUNCTION`.")
-    if (file := SUITES[suite].file) and not file.find():
-        frame.notice(f"This suite is not on this machine. It is a small download from {file.url}")
-        events.button("Download", lambda _: st.session_state.update(download=file.path), type="primary")
-        if st.session_state.pop("download", None) == file.path:
-            file.fetch()
-            st.rerun()
-        return
-
     result = _result(own, name, suite, seed)
     frame.notice(result.verdict + " The smallest pair that is left is drawn." * bool(result.smallest_confused))
     bars, *sides = st.columns([4, 3, 3], gap="medium")

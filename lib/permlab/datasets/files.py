@@ -5,7 +5,9 @@ import hashlib
 import pickle
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,6 +20,7 @@ from permlab.datasets.downloads import DownloadFailed, download
 T = TypeVar("T")
 _HEAD = 1000
 _DAMAGE = (zipfile.BadZipFile, zlib.error, pickle.UnpicklingError, EOFError, OSError, LookupError, RuntimeError)
+_WANTED: ContextVar[set["DataFile"] | None] = ContextVar("wanted", default=None)
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class DataFile:
         """The file, downloaded once if it is not on this machine."""
         if found := self.find():
             return found
+        if (wanted := _WANTED.get()) is not None:
+            wanted.add(self)
+            raise PermlabError(f"the data set {self.path} is not on this machine. Press Download to get it")
         target = self.download_path
         try:
             with TemporaryDirectory() as folder:
@@ -99,3 +105,13 @@ class DataFile:
             if hashlib.new(algorithm or "sha256", content, usedforsecurity=False).hexdigest() != published:
                 raise DownloadFailed(f"{name} arrived with another checksum than that of the published file")
         return content
+
+
+@contextmanager
+def without_downloads(wanted: set[DataFile]) -> Iterator[None]:
+    """Refuse each file that is not on this machine, and add it to `wanted`, so that a page can ask its user first."""
+    token = _WANTED.set(wanted)
+    try:
+        yield
+    finally:
+        _WANTED.reset(token)
