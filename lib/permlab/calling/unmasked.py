@@ -218,7 +218,7 @@ def has_run(x: Tensor, model: Any = None) -> bool:
     if x.is_cpu and x.itemsize > 2:  # NumPy is quicker on small arrays, but it has no bfloat16.
         ends = some.numpy(force=True).take(_ENDS, 1)
     else:
-        ends = some[:, _ENDS].cpu().double().numpy(force=True)
+        ends = torch.cat([some[:, :2], some[:, -2:]], 1).cpu().double().numpy(force=True)
     rows = np.fmin(ends, 1e300, dtype=float).reshape(len(ends), 4, -1)  # NaN then equals itself.
     if x.ndim == 2 and (is_integer(x) or IGNORED in rows):
         tokens = _padding_tokens(x.cpu(), model) if is_integer(x) else ()
