@@ -198,6 +198,26 @@ def test_a_class_for_each_element_follows_its_element(method):
         assert classes[0].tolist() == [counted(each) for each in votes.T.tolist()]
 
 
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: (x,)], ids=["array", "tuple"])
+def test_a_ranking_of_classes_wins_as_a_whole(form):
+    def best_three(x):
+        return x[:, 0].topk(3).indices
+
+    x = torch.randn(8, 4, 5)
+    repaired = repair(best_three, form(x), "janossy", checks=["order"], max_calls=20)
+    assert repaired.after.passed
+    assert repaired.model(x).tolist() == [list(counted(map(tuple, each.topk(3).indices.tolist()))) for each in x]
+
+
+def test_each_pixel_has_its_own_vote():
+    def labels(image):
+        return (image + torch.tensor([[9.0, 0.0], [0.0, 0.0]]) > 0).long()
+
+    images = torch.tensor([[[-1.0, -2.0], [-3.0, -4.0]], [[-1.0, 2.0], [-3.0, -4.0]]])
+    repaired = repair(labels, images, group="C4", checks=["rotation"], output="equivariant")
+    assert repaired.after.passed and repaired.model(images).equal((images > 0).long())
+
+
 def test_a_class_is_voted_on_over_the_turns_of_an_image():
     images = torch.tensor([[[1.0, 2.0], [3.0, -4.0]], [[1.0, -2.0], [-3.0, -4.0]]])
     repaired = repair(lambda image: 2 * (image[:, 0, 0] > 0), images, group="C4", checks=["rotation"])

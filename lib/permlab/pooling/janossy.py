@@ -129,8 +129,9 @@ def dense_janossy(
         results = _on_equivariant(to_own_elements, call(*batch.select(terms.rows, terms.picks).values), output)
         for place, values in enumerate(tensors_in(results)) if vote else ():
             if is_discrete(values) and values.shape[:1] == terms.rows.shape:
+                apart = int(label_each(output, results, OUTPUTS)[place] == "equivariant")
                 for row in terms.rows.unique().tolist():
-                    votes.add(place, row, values[terms.rows == row], terms.weights[terms.rows == row])
+                    votes.add(place, row, values[terms.rows == row], terms.weights[terms.rows == row], apart)
         return results
 
     def to_given_places(rows: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from permlab._core import PermlabError, Seed, as_generator, one_of
 from permlab._core.nested import Path, values_in
 from permlab.calling import BATCH, OTHER, Example, Outputs, Subject, is_data, names_of, nested
 from permlab.calling.arrays import is_table
+from permlab.calling.declarations import own_names
 from permlab.calling.outputs import cpu_leaves
 from permlab.calling.trees import replaced
 from permlab.pooling.batch_norm import NoBatchStatistics
@@ -66,9 +67,11 @@ def structured_mean(subject: Subject, calls: Iterable[list[Term]], vote: bool) -
             result = subject.call(structure.join(moved))
         leaves = cpu_leaves(result)
         for path, totals in means.items():
+            dims = [name for name in own_names(outputs.specs[path]) if name != BATCH]
+            apart = max((place for place, name in enumerate(dims, 1) if name != OTHER), default=0)
             for (example, weight), part in zip(terms, outputs.parts(path, leaves, moved), strict=True):
                 if vote and is_discrete(part):
-                    votes.add(path, example.name, part[None], torch.tensor([float(weight)], dtype=torch.float64))
+                    votes.add(path, example.name, part[None], torch.tensor([float(weight)], dtype=torch.float64), apart)
                 else:
                     totals[example.name] = totals[example.name] + (weight * part).to(torch.result_type(part, 1.0))
     for path, totals in means.items():

@@ -1,4 +1,4 @@
-"""Pooling outputs that have no mean, such as class indices: each entry takes the value that has the most weight."""
+"""Pooling outputs that have no mean, such as class indices: the answer with the most weight wins."""
 
 from collections import defaultdict
 from collections.abc import Hashable
@@ -15,12 +15,18 @@ def is_discrete(values: Tensor) -> bool:
     return not (values.is_floating_point() or values.is_complex())
 
 
-def most_frequent(values: Tensor, weights: Tensor) -> Tensor:
-    """For each entry of `(m, ...)` values with `(m,)` weights, the value with the most weight. In a tie, the lowest.
+def most_frequent(values: Tensor, weights: Tensor, apart: int = 0) -> Tensor:
+    """Of `(m, ...)` values with `(m,)` weights, the answer with the most weight. In a tie, the lowest.
 
-    >>> most_frequent(torch.tensor([[0, 7], [2, 5], [2, 6]]), torch.ones(3)).tolist()
+    The `apart` axes after the first, such as that of the elements, have a vote for each place. So do all axes of
+    booleans. Integers along the other axes are one answer, since a mixture of two rankings need not be a ranking.
+
+    >>> most_frequent(torch.tensor([[0, 7], [2, 5], [2, 6]]), torch.ones(3), apart=1).tolist()
     [2, 5]
     """
+    if values.dtype != torch.bool and values.numel() and values.shape[apart + 1 :].numel() > 1:
+        answers, numbers = values.cpu().flatten(0, apart).unique(dim=0, return_inverse=True)
+        return answers[most_frequent(numbers.view(values.shape[: apart + 1]), weights, apart)].to(values)
     ranked, order = values.cpu().long().reshape(len(values), values[0].numel()).sort(0)
     running = weights.detach().cpu().double()[order].cumsum(0)
     is_last = torch.cat([ranked[1:] != ranked[:-1], torch.ones_like(ranked[:1], dtype=torch.bool)])
@@ -35,15 +41,19 @@ class Votes:
 
     def __init__(self) -> None:
         self._cast: dict[tuple[Hashable, int], list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        self._apart: dict[Hashable, int] = {}
 
-    def add(self, output: Hashable, example: int, values: Tensor, weights: Tensor) -> None:
-        """Count `(m, ...)` values with `(m,)` weights."""
+    def add(self, output: Hashable, example: int, values: Tensor, weights: Tensor, apart: int) -> None:
+        """Count values, given as to `most_frequent`."""
+        self._apart[output] = apart
         self._cast[output, example].append((values.clone(), weights))
 
     def winners(self, output: Hashable) -> dict[int, Tensor]:
         """The most frequent values of an output, by example. It is empty if none were counted."""
-        own = ((example, cast) for (key, example), cast in self._cast.items() if key == output)
-        return {example: most_frequent(*map(torch.cat, zip(*cast, strict=True))) for example, cast in own}
+        own = ((example, *zip(*cast, strict=True)) for (key, example), cast in self._cast.items() if key == output)
+        return {
+            name: most_frequent(torch.cat(each), torch.cat(weights), self._apart[output]) for name, each, weights in own
+        }
 
     def in_place_of(self, means: Tensor, output: Hashable) -> Tensor:
         """The winners as one batch, or the `means` if that output had no vote. An example without votes gets zeros."""
