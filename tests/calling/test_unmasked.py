@@ -123,6 +123,21 @@ def test_edges_from_node_0_to_itself_are_padding_in_every_order_of_the_nodes():
     assert not kinds(lambda x, edges: (messages(x, edges) * edges.any(2, keepdim=True)).sum(1), inputs, axes=axes)
 
 
+@pytest.mark.parametrize("turn", [lambda edges: edges, lambda edges: edges.mT], ids=["pairs", "two rows"])
+@pytest.mark.parametrize("nodes", [6, 8])
+def test_a_list_of_edges_for_each_example_needs_no_axes(turn, nodes):
+    sources = torch.randint(nodes, (3, 8))
+    edges = torch.stack([sources, (sources + torch.randint(1, nodes, (3, 8))) % nodes], 2) * REAL[..., None]
+    inputs = {"x": torch.randn(3, nodes, 3), "edge_index": turn(edges)}
+
+    def total(x, edge_index, edge_mask=None):
+        messages = x[torch.arange(len(x))[:, None, None], turn(edge_index)].prod(2)
+        return (messages if edge_mask is None else messages * edge_mask[..., None]).sum(1)
+
+    assert kinds(total, inputs) == ["padding"]
+    assert audit(total, inputs | {"edge_mask": REAL}, max_calls=120).passed
+
+
 def test_a_node_with_blank_features_and_a_neighbour_is_real():
     x = torch.randn(3, 8, 4) * REAL[..., None]
     assert real_of({"x": x, "adj": torch.ones(3, 8, 8)}).all()

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab.calling.declarations import BATCH, IGNORED, OTHER, Index, Lengths, Mask, Spec
+from permlab.calling.declarations import BATCH, IGNORED, OTHER, Index, Lengths, Mask, Spec, element_axes
 
 Named = Mapping[str, Tensor]
 
@@ -143,6 +143,9 @@ def _of_group(tensors: Named, ends: set[int], letters: Iterator[str]) -> dict[st
     vectors = [key for key in tensors if _is_batch_vector(key, tensors)]
     if edge_lists or vectors:
         return _of_graph(tensors, edge_lists, vectors, next(letters))
+    listed = (key for key in list(tensors)[1:] if _EDGES.search(key.lower()) and is_integer(tensors[key]))
+    if first.ndim > 1 and (edges := [key for key in listed if tensors[key].ndim == 3 and 2 in tensors[key].shape[1:]]):
+        return _with_edges_of_each(tensors, edges[0], letters)
     unnamed = list(tensors.values())[2:] if first.ndim == 1 else ()
     are_vectors = all(each.ndim == 1 for each in tensors.values()) and not any(map(may_name_examples, unnamed))
     has_scores = list(tensors) == ["input", "target"] or any(map(_CLASS_SCORES.search, tensors))
@@ -199,6 +202,20 @@ def _of_graph(tensors: Named, edge_lists: list[str], vectors: list[str], nodes: 
         axis = "e" if "e" in fitting and re.search("edge|bond|weight", key) else fitting[0]
         specs[key] = filled(tensor, {0: axis, 1: axis} if "adj" in key else {0: axis})
     return specs
+
+
+def _with_edges_of_each(tensors: Named, edges: str, letters: Iterator[str]) -> dict[str, Spec]:
+    """A batch with a list of edges for each example, of shape `(examples, 2, edges)` or `(examples, edges, 2)`."""
+    first, dim = next(iter(tensors)), 1 if tensors[edges].shape[2] == 2 else 2
+    shape, specs = (len(tensors[edges]), tensors[edges].shape[dim]), dict[str, Spec]()
+    for key, tensor in list(tensors.items())[1:]:
+        if tensor.shape[:2] == shape and (shape != tensors[first].shape[:2] or re.search("edge|bond", key)):
+            text, is_mask = filled(tensor, {0: BATCH, 1: "e"}), tensor.ndim == 2 and looks_like_mask(key, tensor)
+            specs[key] = Mask(text, marks_real(key, tensor)) if is_mask else text
+    specs |= _of_group({key: each for key, each in tensors.items() if key not in (edges, *specs)}, set(), letters)
+    if not (nodes := element_axes(specs[first])):
+        raise Unclear(f"it is not clear which nodes {edges} refers to")
+    return specs | {edges: Index(filled(tensors[edges], {0: BATCH, dim: "e"}), into=nodes[0])}
 
 
 def _of_padded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec] | None:
