@@ -80,6 +80,11 @@ def real_in(count, n, most):
 
 WITHOUT_A_RUN = {
     "one ordinary token": lambda: torch.randperm(999)[:48].view(6, 8).where(real_in(6, 8, 1), 999),
+    "the last id, in two examples": lambda: torch.randperm(300)[:32].view(4, 8).where(real_in(4, 8, 1), 300),
+    "the last id, on the left": lambda: WITHOUT_A_RUN["the last id, in two examples"]().flip(1),
+    "an encoding, left of every example": lambda: (
+        torch.randn(4, 10, 4) * (torch.arange(10) >= torch.tensor([[3], [5], [4], [6]]))[..., None] + torch.randn(10, 4)
+    ),
     "a learned encoding": lambda: torch.randn(3, 8, 4) * REAL[..., None] + torch.randn(8, 4),
     "an encoding, on the left": lambda: torch.randn(3, 8, 4) * REAL.flip(1)[..., None] + torch.randn(8, 4),
     "an embedding and an encoding": lambda: torch.randn(25, 8)[torch.arange(1, 25).view(3, 8) * REAL] + sinusoids(8),
@@ -94,6 +99,20 @@ def test_padding_that_forms_no_run_lets_no_mean_pass(name):
     assert 'Pass assume="padding" or assume="data"' in verdict(lambda x: x.double().mean(1), x, **options)
     assert verdict(lambda x: x.double().mean(1), x, assume="padding", **options) == "1 finding (padding)"
     assert audit(torch.tanh, x, output="equivariant", checks="random order padding", max_calls=60).passed
+
+
+@pytest.mark.parametrize("side", [[], [1]], ids=["right", "left"])
+def test_assumed_padding_is_the_token_that_occurs_only_at_an_end(side):
+    tokens = torch.tensor([[3, 9, 4, 8, 1], [6, 2, 9, 3, 5], [8, 1, 4, 7, 5], [2, 7, 6, 3, 9]]).flip(side)
+    assert verdict(lambda x: x.double().mean(1), tokens, assume="padding", max_calls=100) == "1 finding (padding)"
+    assert audit(lambda x: (x * (x != 5)).sum(1), tokens, assume="padding", max_calls=100).passed
+
+
+def test_a_short_run_of_the_last_id_lets_no_mean_pass():
+    residues = (torch.arange(48).view(4, 12) * 7 % 20).where(
+        torch.arange(12) < torch.tensor([[12], [10], [12], [12]]), 20
+    )
+    assert not audit(lambda x: x.double().mean(1), residues, max_calls=100).passed
 
 
 def test_padding_that_cannot_be_seen_is_named_in_the_first_line():
@@ -120,6 +139,25 @@ def test_any_blocks_of_equal_ids_may_be_documents(ids):
     assert 'Pass assume="documents" or assume="data"' in verdict(leaking, inputs)
     assert "batch" in verdict(leaking, inputs, assume="documents")
     assert audit(lambda input_ids, source: attending(torch.eq)(input_ids, source), inputs).passed
+
+
+def test_a_counter_that_starts_again_may_be_the_day_of_the_week():
+    def running_sum(x, day):
+        return (x + day).cumsum(1)
+
+    inputs = {"x": torch.randn(2, 12), "day": torch.arange(12).expand(2, 12) % 7}
+    options = {"ordered": True, "max_calls": 100}
+    assert 'Pass assume="documents" or assume="data"' in verdict(running_sum, inputs, **options)
+    assert verdict(running_sum, inputs, assume="documents", **options) == "1 finding (batch)"
+    assert verdict(running_sum, inputs, assume="data", **options) == "passed"
+    assert audit(lambda x, day: x + day, inputs, **options).passed
+
+
+def test_packing_that_cannot_be_seen_is_named_in_the_first_line():
+    tokens = {"input_ids": torch.tensor([[41, 17, 2, 95, 33, 2, 60]])}
+    assert "packed documents" in audit(lambda input_ids: input_ids.cumsum(1), tokens).scope.partition("Not tested")[2]
+    assert "documents" not in audit(attending(torch.eq), packed([1, 1, 2, 2, 3])).scope
+    assert "documents" not in audit(lambda x: x.sum(1), torch.randn(2, 3), max_calls=60).scope
 
 
 def test_a_smooth_series_that_jumps_to_zero_is_padded():

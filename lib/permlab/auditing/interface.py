@@ -158,6 +158,7 @@ def audit(
         side_effects=tuple(procedure.side_effects),
         group=motions.name if motions else "",
         unpadded=unpadded_axes(given.structure),
+        unpacked=bool(given.structure.schema.sequences) and not given.structure.packed,
     )
 
 

@@ -161,6 +161,8 @@ class Report:
     """The group of rotations, reflections and translations that was tested. It is empty if none was."""
     unpadded: tuple[str, ...] = ()
     """The axes that have no mask, and along which no padding was recognised."""
+    unpacked: bool = False
+    """Whether the inputs are sequences in which no packed documents were recognised."""
     expected_kind: str = ""
     """The kind of fault that appears once training moves weights that are still constant, such as a bias of zeros."""
 
@@ -194,6 +196,7 @@ class Report:
             untested.append(f"padding along {' or '.join(self.unpadded)} (none was recognised)")
         elif self.unpadded:
             untested = [each + " (none was recognised)" * (each == "padding") for each in untested]
+        untested += ["packed documents (none were recognised)"] * self.unpacked
         untested += [] if self.training else ["training mode"]
         within = f" Changes of up to {self.tolerated:.2g} are within the tolerance." if self.tolerated else ""
         later = f"After training, expect a finding of kind {self.expected_kind!r}. " if self.expected_kind else ""

@@ -41,11 +41,11 @@ class Documents:
 
 
 def find_documents(
-    values: Mapping[str, Any], tensors: Named, specs: Mapping[str, Spec], options: Options, doubtful: list[str]
+    values: Mapping[str, Any], tensors: Named, specs: Mapping[str, Spec], options: Options, doubtful: dict[str, bool]
 ) -> Documents | None:
     """The documents of one row that holds several. Raises `Unclear` if they cannot be taken apart.
 
-    If there are none, `doubtful` gets the ids that may still mark some.
+    If there are none, `doubtful` gets the arguments that may still mark some, with True for ids and False for counters.
     """
     ordered = options.ordered
     if not (first := next((key for key in specs if element_axes(specs[key])), "")):
@@ -62,8 +62,9 @@ def find_documents(
     others = [key for key in whole if key != first and is_sequence and not _NO_MARKER.search(key)]
     ids = [key for key in whole if (_IDS.search(key) or key == "attention_mask") and not _may_be_types(key, whole[key])]
     positions = [key for key in whole if _POSITIONS.search(key) and is_sequence]
-    positions += [key for key in others if key not in ids + positions and _restarts(whole[key])]
-    unsure = [key for key in others if key not in ids + positions and _forms_blocks(whole[key])]
+    counters = [key for key in others if key not in ids + positions and _restarts(whole[key])]
+    positions += [key for key in counters if "pos" in key or options.assume == "documents"]  # Hours start again too.
+    unsure = [key for key in others if key not in ids + positions + counters and _forms_blocks(whole[key])]
     ids += unsure if options.assume == "documents" else []
     counting = [key for key, each in values.items() if OFFSETS.search(key) and each is not None]
     given = {**tensors, **{key: as_tensor(values[key], key).cpu() for key in counting}}
@@ -91,7 +92,7 @@ def find_documents(
                 starts[1:] |= falls
         numbers[row, kept] = 1 + starts.cumsum(0)
     if not (packed := (numbers > 1).any(1).nonzero()[:, 0].tolist()):
-        doubtful += unsure
+        doubtful |= {key: key in unsure for key in unsure + counters}
         return None
 
     row = packed[options.row or 0]

@@ -31,12 +31,20 @@ def alike_ends(rows: Tensor, assumed: bool = False) -> Tensor:
     """The places among `(examples, n, d)` rows that may be such padding.
 
     With `assumed`, the user has said that there is padding. Then zeros at the end count, however likely they are.
+    So does a row that ends several examples but not all, and occurs nowhere else.
     """
     for at_start in () if is_sorted(rows) else (False, True):
         turned = rows.flip(1) if at_start else rows
         if (hidden := _shared_rows(turned, at_start) | _equal_norms(turned)).any():
             return hidden.flip(1) if at_start else hidden
-    return _last_run(~rows.any(2)) & assumed
+    zeros = _last_run(~rows.any(2)) & assumed
+    for at_start in (False, True) if assumed and not zeros.any() else ():
+        turned = rows.flip(1) if at_start else rows
+        ends, counts = turned[:, -1].unique(dim=0, return_counts=True)
+        hidden = _last_run(hits := (turned == ends[counts.argmax()]).all(2))
+        if 1 < counts.max() < len(rows) and hidden.equal(hits):
+            return hidden.flip(1) if at_start else hidden
+    return zeros
 
 
 def _last_run(flags: Tensor) -> Tensor:
@@ -62,8 +70,9 @@ def _shared_rows(rows: Tensor, at_start: bool) -> Tensor:
     if count < 2 or not place:
         return nothing
     mark = codes[lengths > common, place][0]
-    if at_start and (common or (mark != 0 and (shared & hidden).any(0).sum() < 2)):  # Texts often share a first word.
-        return nothing
+    is_expected = not mark or (rows.shape[2] == 1 and mark > codes[~hidden].max())  # Any other mark is one of many.
+    if at_start and (common or not is_expected) and (shared & hidden).any(0).sum() < common + 2:
+        return nothing  # Texts often share a first word.
 
     repeats = codes[~hidden].unique(return_counts=True)[1].double()
     if equal_pairs := float((repeats * (repeats - 1)).sum()):
@@ -76,7 +85,7 @@ def _shared_rows(rows: Tensor, at_start: bool) -> Tensor:
     rate = min(max(overall, 2 * near - overall, 1 / kinds), 1)
     counts = torch.arange(count, len(rows) + 1, dtype=torch.float64)
     chance = float(Binomial(len(rows), counts.new_tensor(rate)).log_prob(counts).logsumexp(0))
-    return hidden if chance - (math.log(rate) if mark else 0) < _UNLIKELY else nothing  # Any mark but 0 is one of many.
+    return hidden if chance - (0 if is_expected else math.log(rate)) < _UNLIKELY else nothing
 
 
 def _equal_norms(rows: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Whether a run of one row at an end of some examples is padding, judged by the values alone.
 
 The chance is that of runs of this total length, among rows like the others. In `input_ids`, the padding is expected to
-be one of the first four tokens.
+be one of the first four tokens. A value above all others is expected too, since a new token gets the last id.
 
 - Padding: the chance is below 1 in 1,000, and at most a tenth of the other elements equal the value (a third, for rows
   of zeros).
@@ -189,8 +189,8 @@ def _chance(rows: Tensor, real: Tensor, runs: Tensor, marks: Tensor, ends: int, 
         each[0] /= 5
     else:  # A series may tend to repeat its last row.
         each = each.clamp(min=((rows.diff(dim=1) == 0).all(2) & real[:, 1:] & real[:, :-1]).sum() / n)
-    if are_tokens and marks.max() < _SPECIAL_TOKENS:
-        values = _SPECIAL_TOKENS
+    if (are_tokens and marks.max() < _SPECIAL_TOKENS) or (d == 1 and marks.min() > data.max()):
+        values = min(values, _SPECIAL_TOKENS)
     ways = math.lgamma(total + ends) - math.lgamma(total + 1) - math.lgamma(ends)
     free_choices = int(marks[runs.any(1)].unique(dim=0).any(2).sum())  # Any mark but 0 is one among many.
     return float(each.log().sum() + ways + free_choices * math.log(values))

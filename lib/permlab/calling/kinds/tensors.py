@@ -190,7 +190,7 @@ class Tensors(Structure):
         return tuple({name for key in keys for name in element_axes(self._specs[key])})
 
     def _documents(self, tensors: dict[str, Tensor], values: dict[str, Any], options: Options) -> Documents | None:
-        doubtful: list[str] = []
+        doubtful: dict[str, bool] = {}
         try:
             documents = find_documents(values, tensors, self._specs, options, doubtful)
         except Unclear as doubt:
@@ -211,8 +211,9 @@ class Tensors(Structure):
             self.warnings += [
                 f'{key} was read as data. If it marks packed documents, pass assume="documents".' for key in doubtful
             ]
-            read = partial(self._again, assume="documents")
-            self.alternatives.append(Alternative(f"{doubtful[0]} has blocks of equal ids", read, "documents", doubtful))
+            ids = [key for key in doubtful if doubtful[key]]
+            seen = f"{ids[0]} has blocks of equal ids" if ids else f"{next(iter(doubtful))} counts from 0 again"
+            self.alternatives.append(Alternative(seen, partial(self._again, assume="documents"), "documents", ids))
         return documents
 
     def _as_whole_rows(self, documents: Documents, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
