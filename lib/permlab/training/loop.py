@@ -122,7 +122,7 @@ class Trainer:
         """Take one optimiser step, or `count` of them."""
         take_steps([self.executor], count)
 
-    def _seeded(self) -> AbstractContextManager[None]:
+    def _seeded(self) -> AbstractContextManager[object]:
         """If the model may draw, the global generators start from the run's seed in each evaluation."""
         return borrowed_generators(self.settings.seed) if self.may_draw else nullcontext()
 
