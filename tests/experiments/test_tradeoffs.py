@@ -21,7 +21,7 @@ def test_more_orders_help_a_model_that_depends_on_order_and_no_other():
 
 
 def test_the_cost_of_each_count_of_orders_is_its_own_timing(monkeypatch):
-    seconds = iter([3, 1, 2])
+    seconds = iter([3, 9, 9, 9, 1, 2, 3, 1, 2])  # The machine is busy during three calls in a row.
     monkeypatch.setattr("timeit.timeit", lambda work, number: next(seconds))
     assert order_tradeoff(recorded("max-mlp"), 4, examples=2).milliseconds == (3000, 1000, 2000)
 

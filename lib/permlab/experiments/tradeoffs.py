@@ -2,8 +2,9 @@
 
 import math
 import timeit
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -31,7 +32,7 @@ def order_tradeoff(run: Run, most: int = 32, *, examples: int = 200, seed: int =
     """Score the mean of 1, 2, 4, … `most` sampled orders.
 
     Twice `most` orders are drawn once and shared out, so a count m has 2·most/m independent repeats. Each count
-    is then timed on its own.
+    is then timed on its own, three times.
     """
     most, data = whole_number("the number of orders", most, 1, MAX_SAMPLED_ORDERS), run.settings.load_data()
     rows, generator = data.validation[: whole_number("examples", examples, 2, 20_000)], as_generator(seed)
@@ -43,11 +44,12 @@ def order_tradeoff(run: Run, most: int = 32, *, examples: int = 200, seed: int =
         means = (part.mean(0) for part in scores.split(count) if len(part) == count)
         return torch.stack([run.task.metric.score(run.task.objective.decide(mean), targets).double() for mean in means])
 
-    def milliseconds(count: int) -> float:
-        return 1000 * timeit.timeit(lambda: [run.shuffled_scores(batch, count, 0) for _, batch in chunks], number=1)
+    def score(count: int) -> list[Tensor]:
+        return [run.shuffled_scores(batch, count, 0) for _, batch in chunks]
 
     counts = tuple(2**power for power in range(int(math.log2(most)) + 1))
-    return Tradeoff(counts, tuple(map(figures, counts)), tuple(map(milliseconds, counts)), len(rows))
+    times = _least_milliseconds([partial(score, count) for count in counts], rounds=3)
+    return Tradeoff(counts, tuple(map(figures, counts)), times, len(rows))
 
 
 def arity_settings(base: Settings, arities: Sequence[float]) -> list[Settings]:
@@ -69,12 +71,18 @@ def arity_tradeoff(runs: Sequence[Run], *, examples: int = 200) -> Tradeoff:
     rows = data.validation[:examples]
     chunks = [batch for _, batch in in_chunks(data.inputs, rows)]
 
-    def milliseconds(run: Run) -> float:
-        return 1000 * min(timeit.repeat(lambda: [run.batch_scores(batch, 1, 0) for batch in chunks], number=1))
+    def score(run: Run) -> list[Tensor]:
+        return [run.batch_scores(batch, 1, 0) for batch in chunks]
 
     return Tradeoff(
         tuple(run.settings.options["k"] for run in ordered),
         tuple(torch.tensor([run.metrics["validation"]]) for run in ordered),
-        tuple(map(milliseconds, ordered)),
+        _least_milliseconds([partial(score, run) for run in ordered], rounds=5),
         len(rows),
     )
+
+
+def _least_milliseconds(calls: Sequence[Callable[[], object]], rounds: int) -> tuple[float, ...]:
+    """The least time of each call. The calls take turns, so that a busy moment does not slow one of them alone."""
+    times = [[timeit.timeit(call, number=1) for call in calls] for _ in range(rounds)]
+    return tuple(1000 * min(each) for each in zip(*times, strict=True))
