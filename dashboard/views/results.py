@@ -156,4 +156,4 @@ def _plots(plots: Sequence[Plot]) -> None:
         if index % across == 0:
             columns = st.columns(across, gap="medium")
         with columns[index % across]:
-            chart.show(f"plot-{index}", plot_figure(plot))
+            chart.show(f"plot-{index}", plot_figure(plot, plots))

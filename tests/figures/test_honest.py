@@ -5,8 +5,10 @@ import torch
 
 from permlab import landscape, orientations, sensitivity
 from permlab.diagnosis.landscape import tangents_at
+from permlab.experiments.reproduction import load_reproduction
 from permlab.figures import Panel, figure, histogram, orbit_figure, pair_figure, permutohedron_figure
 from permlab.figures.explorer import frame_data
+from permlab.figures.results import plot_figure
 from permlab.figures.rotations import Shading
 from permlab.figures.table import table_of
 from permlab.figures.theme import span
@@ -68,3 +70,12 @@ def test_a_saved_band_names_its_two_edges():
     rows = table_of(figure([band("mlp", [0, 1], [2, 3], [4, 5], "red")])).rows
     assert sorted(row[2] for row in rows if row[0] == "mlp, least over seeds") == [2, 3]
     assert sorted(row[2] for row in rows if row[0] == "mlp, greatest over seeds") == [4, 5]
+
+
+@pytest.mark.parametrize("table", ["csl", "breg-max", "breg-variance"])
+def test_a_line_has_its_own_colour_in_every_plot_of_a_table(table):
+    plots, colours = load_reproduction(table).plots, {}
+    for plot in plots:
+        lines = [trace for trace in plot_figure(plot, plots).data if trace.line.dash == "solid"]
+        assert len({line.line.color for line in lines}) == len(lines) > 0
+        assert all(colours.setdefault(line.name, line.line.color) == line.line.color for line in lines)

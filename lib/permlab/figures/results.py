@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import cycle
+from itertools import chain
 from typing import Any
 
 import plotly.graph_objects as go
@@ -15,13 +15,16 @@ from permlab.figures.traces import band, curve, scatter
 _LEVELS = ((INK, "dash"), (GREY, "dot"))
 
 
-def plot_figure(plot: Plot) -> go.Figure:
-    """Each line is a mean over the seeds, in a band from their least value to their greatest."""
+def plot_figure(plot: Plot, beside: Sequence[Plot] = ()) -> go.Figure:
+    """Each line is a mean over the seeds, in a band from their least value to their greatest.
+
+    `beside` are all the plots of the page. A line has the same colour in each of them.
+    """
     places = sorted({x for line in plot.lines for x in line.x}) or [1.0]
-    colours, levels = cycle((*PALETTE, GREY)), [line.name for line in reversed(plot.lines) if not line.x]
+    colours, levels = _colours([*beside, plot]), [line.name for line in reversed(plot.lines) if not line.x]
     bands, lines = [], []
     for line in plot.lines:
-        colour, dash = (next(colours), "solid") if line.x else _LEVELS[levels.index(line.name) % 2]
+        colour, dash = (colours[line.name], "solid") if line.x else _LEVELS[levels.index(line.name) % 2]
         x, (y, low, high) = list(line.x or (places[0], places[-1])), _heights(line, plot.log_y)
         mode = "lines+markers" if line.x and len(x) < 9 else "lines"
         mean = curve(literal(line.name), x, y, mode, color=colour, dash=dash)
@@ -35,6 +38,17 @@ def plot_figure(plot: Plot) -> go.Figure:
     xaxis = STEP_AXIS if plot.x_title == "step" else {"title": plot.x_title}
     layout: dict[str, Any] = {"xaxis": {**xaxis, **ticks}, "yaxis": yaxis, "legend": {"tracegroupgap": 0}}
     return figure(bands + lines, 330 + 20 * math.ceil(len(lines) / 2), title=plot.title, **layout)
+
+
+def _colours(plots: Sequence[Plot]) -> dict[str, str]:
+    """A colour for each name of a line. One is used again only if all are taken, and then in another plot."""
+    groups = [[line.name for line in plot.lines if line.x] for plot in plots]
+    colours: dict[str, str] = {}
+    for name in dict.fromkeys(chain.from_iterable(groups)):
+        nearby = [colours.get(other) for group in groups if name in group for other in group]
+        used = list(colours.values())
+        colours[name] = min((*PALETTE, GREY), key=lambda colour: (nearby.count(colour), used.count(colour)))
+    return colours
 
 
 def _heights(line: Line, logarithm: bool) -> list[list[float]]:

@@ -150,7 +150,7 @@ def page_body(result: Reproduction) -> Markup:
     def paragraphs(texts: Sequence[str]) -> Markup:
         return elements.joined(Markup("<p>{}</p>").format(text) for text in texts)
 
-    figures = elements.joined(elements.chart(plot_figure(plot)) for plot in result.plots)
+    figures = elements.joined(elements.chart(plot_figure(plot, result.plots)) for plot in result.plots)
     table = Markup(pd.DataFrame(shown_rows(result)).to_html(index=False, border=0))
     notes = paragraphs([*provenance(result), *result.differences])
     return Markup("<style>{}</style>{}{}{}<main>{}</main>").format(
