@@ -51,7 +51,9 @@ def _runs() -> None:
     frame.heading(
         "Sensitivity",
         "Find the position whose swaps matter most to the transformer. Then put **max-transformer-birkhoff** "
-        "beside it, or edit the numbers so that the largest two are far apart.",
+        "beside it, or edit the numbers so that the largest two are far apart."
+        if link.get("run") in (None, "recorded-max-transformer")
+        else "Find the position whose swaps matter most. Then put another run beside this one, or edit the input.",
     )
     with st.sidebar:
         first = runs.choose("max-transformer", resets=["other", "example", "input"])

@@ -58,6 +58,12 @@ def test_a_page_draws_a_figure_and_reports_no_problem(page):
     assert app.get("bidi_component")
 
 
+def test_expressivity_opens_on_a_suite_that_needs_no_extra(monkeypatch):
+    monkeypatch.setattr("views.graphs.expressivity.find_spec", lambda name: None)
+    app = opened("graphs", view="Expressivity")
+    assert "45 pairs" in texts(app) and "these molecules" not in texts(app)
+
+
 def test_the_runs_page_lists_the_recorded_runs_with_their_code():
     app = opened("stored_runs", run="recorded-max-mlp")
     assert not app.exception and 'permlab.load_run("recorded-max-mlp")' in app.code[0].value

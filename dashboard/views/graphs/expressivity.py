@@ -1,5 +1,6 @@
 """How many pairs of a suite a network tells apart, beside colour refinement, and the smallest pair that it confuses."""
 
+from importlib.util import find_spec
 from typing import Any
 
 import streamlit as st
@@ -17,15 +18,16 @@ _KEPT_RESULTS = 8
 
 
 def show() -> None:
+    usual = "molecules" if find_spec("rdkit") else "csl"
     frame.hint(
         "No message passing tells these molecules apart. Choose **RP-GIN, 1 id**, and then a harder suite."
-        if link.get("suite") in (None, "molecules")
+        if (link.get("suite") or usual) == "molecules"
         else "Compare the networks. The grey bars are exact, and show how far ids can take message passing."
     )
     with st.sidebar:
         own = own_model.choose("Untrained")
         name = own_model.YOURS if own else link.choice("Network", "network", list(NETWORKS), "GIN", st.radio)
-        suite = link.choice("Suite", "suite", list(SUITES), "molecules")
+        suite = link.choice("Suite", "suite", list(SUITES), usual)
         st.caption(f"{SUITES[suite].description}.")
         seed = link.integer("Seed", "seed", 0, 0, MAX_SEED - 1)
         if own_model.served() is None:
