@@ -135,6 +135,7 @@ def test_a_list_of_edges_for_each_example_needs_no_axes(turn, nodes):
         return (messages if edge_mask is None else messages * edge_mask[..., None]).sum(1)
 
     assert kinds(total, inputs) == ["padding"]
+    assert real_of(inputs | {"num_edges": REAL.sum(1)}, "e").equal(REAL)
     assert audit(total, inputs | {"edge_mask": REAL}, max_calls=120).passed
 
 

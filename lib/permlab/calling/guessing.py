@@ -212,6 +212,8 @@ def _with_edges_of_each(tensors: Named, edges: str, letters: Iterator[str]) -> d
         if tensor.shape[:2] == shape and (shape != tensors[first].shape[:2] or re.search("edge|bond", key)):
             text, is_mask = filled(tensor, {0: BATCH, 1: "e"}), tensor.ndim == 2 and looks_like_mask(key, tensor)
             specs[key] = Mask(text, marks_real(key, tensor)) if is_mask else text
+        elif tensor.ndim == 1 and counts_elements(key) and re.search("edge|bond", key):
+            specs[key] = Lengths(BATCH, of="e")
     specs |= _of_group({key: each for key, each in tensors.items() if key not in (edges, *specs)}, set(), letters)
     if not (nodes := element_axes(specs[first])):
         raise Unclear(f"it is not clear which nodes {edges} refers to")

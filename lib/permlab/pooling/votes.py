@@ -50,10 +50,9 @@ class Votes:
 
     def winners(self, output: Hashable) -> dict[int, Tensor]:
         """The most frequent values of an output, by example. It is empty if none were counted."""
-        own = ((example, *zip(*cast, strict=True)) for (key, example), cast in self._cast.items() if key == output)
-        return {
-            name: most_frequent(torch.cat(each), torch.cat(weights), self._apart[output]) for name, each, weights in own
-        }
+        own = ((example, zip(*cast, strict=True)) for (key, example), cast in self._cast.items() if key == output)
+        joined = ((example, map(torch.cat, parts)) for example, parts in own)
+        return {example: most_frequent(values, weights, self._apart[output]) for example, (values, weights) in joined}
 
     def in_place_of(self, means: Tensor, output: Hashable) -> Tensor:
         """The winners as one batch, or the `means` if that output had no vote. An example without votes gets zeros."""
