@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 import torch
 
-from parts import link
+from parts import frame, link
 from permlab._core import PermlabError
 from permlab.calling.unmasked import has_run
 from permlab.datasets.declaration import Task
@@ -15,7 +15,7 @@ from permlab.datasets.examples import take
 from permlab.datasets.typed import format_example, parse_example
 from permlab.runs.store import StoredRun
 from permlab.symmetry.batches import Batch
-from permlab.training.examples import HeldOutExample, first_without_ties, held_out_examples
+from permlab.training.examples import HeldOutExample, first_without_ties, held_out_examples, minus_offsets
 from permlab.training.settings import Settings
 
 
@@ -29,7 +29,7 @@ class Chosen:
     key: object
     """Identifies all of this in a cache."""
     truth: float | None = None
-    """The true answer, where it is a number and is known."""
+    """The true answer, where it is a number and is known. Like the model's output, it is without the task's offset."""
 
     def __post_init__(self) -> None:
         if self.example.mask is None and has_run(self.example.x):  # A run of zeros that was typed is no padding.
@@ -64,8 +64,10 @@ def choose(stored: StoredRun, resets: Sequence[str] = ()) -> Chosen:
 
     height = 68 if what == "numbers" else 140
     text = link.text(f"Its {what}", "input", format_example(example.inputs), height=height, on_change=edit)
+    if any(task.offsets):
+        frame.small(f"These are the {minus_offsets('values in the file', task.offsets)}.")
     typed, is_edited = parse_example(text, example.inputs), text != format_example(example.inputs)
-    truth = _true_answer(task, typed) if is_edited else example.target + task.target_offset
+    truth = _true_answer(task, typed) if is_edited else example.target
     is_number = not (task.classes or task.labels)
     return Chosen(typed, label, quantity, (stored.name, link.get("example"), text), truth if is_number else None)
 

@@ -70,6 +70,8 @@ def _runs() -> None:
         ]
         if titled := [(run.settings.title, result) for run, result in zip(loaded, results, strict=True)]:
             share.offer(lambda: sharing.sensitivity_page(titled, chosen.quantity))
+        if loaded and loaded[0].task.target_offset:
+            frame.small(f"Each output is the {chosen.quantity}. The true answer is shifted by the same amount.")
         for index, column in enumerate(st.columns(len(results), gap="large") if results else []):
             with column:
                 st.subheader(runs.titles(current, loaded)[index], anchor=False)

@@ -18,6 +18,7 @@ from permlab.training.run import Run
 from permlab.training.turning import orientations_of_run
 
 _HEIGHT, _SHUFFLES = 540, 20
+_NAMES = "the names of the models and of their output, which may give the example's true class or the targets' offset"
 _NOTHING_ELSE = "It holds no other example and no weights"
 
 
@@ -27,7 +28,7 @@ def rotations_page(data: Mapping[str, Any], state: Mapping[str, Any] | None = No
     body = elements.small(hint) + elements.picture("turntable", data, _HEIGHT, state)
     example = "its atoms with their elements" if "atoms" in data else "its points"
     example += "" if data["truth"] is None else ", its true answer"
-    holds = f"the names of the models and their outputs. Of one example, it holds {example}, and the outputs"
+    holds = f"{_NAMES}. Of one example, it holds {example}, and the outputs"
     return Page("Rotations", body, f"{holds} at each rotation. {_NOTHING_ELSE}")
 
 
@@ -38,7 +39,7 @@ def rotations_of_runs(runs: Sequence[Run]) -> Page:
         run.settings.title: orientations_of_run(run, example.inputs, example.label, example.quantity) for run in runs
     }
     atoms = example.inputs.trimmed().x[0, :, task.coordinates] if task.is_molecular else None
-    truth = None if task.classes or task.labels else example.target + task.target_offset
+    truth = None if task.classes or task.labels else example.target
     return rotations_page(turntable_data(views, atoms=atoms, steps=[run.steps for run in runs], truth=truth))
 
 
@@ -50,8 +51,7 @@ def permutohedron_page(data: Mapping[str, Any], state: Mapping[str, Any] | None 
     )
     body = elements.small(hint) + elements.picture("explorer", data, _HEIGHT, state)
     holds = (
-        "the names of the models and their output. Of one example, it holds the outputs and slopes, and up to four "
-        "elements if they are single numbers"
+        f"{_NAMES}. Of one example, it holds the outputs and slopes, and up to four elements if they are single numbers"
     )
     return Page("Permutohedron", body, f"{holds}. {_NOTHING_ELSE}")
 
@@ -92,8 +92,8 @@ def sensitivity_page(results: Sequence[tuple[str, Sensitivity]], quantity: str) 
         numbers = elements.readings({"In the given order": f"{result.given[0]:.4g}", **texts})
         return elements.heading(title) + numbers + elements.joined(map(elements.chart, figures))
 
-    holds = "the names of the models and their output, and the outputs for one example. It holds no example itself"
-    return Page("Sensitivity", elements.row(*(column(*each) for each in results)), holds)
+    body = elements.small(f"Output: {quantity}") + elements.row(*(column(*each) for each in results))
+    return Page("Sensitivity", body, f"{_NAMES}. It holds the outputs for one example, but none of its elements")
 
 
 def figures_page(title: str, figures: Sequence[elements.Figure], notes: Sequence[str] = ()) -> Page:

@@ -104,6 +104,11 @@ def _method(run: Run) -> str:
     return (
         f"Seed {run.settings.seed}, {run.steps:,} steps, {run.seconds:.0f} s on {run.hardware}. "
         "Each vertex is one order of a validation example. Drag to turn the solid, and click a vertex for its tangents."
+        + (
+            " The elements are shown without the large offset that they have in the data."
+            if any(run.task.offsets)
+            else ""
+        )
     )
 
 
@@ -121,6 +126,7 @@ def _holds(run: Run, has_example: bool) -> str:
     if not has_example:
         return f"{curves}. It holds no example and no weights"
     label = ", the name of its class" if run.task.classes or run.task.labels else ""
+    curves += ", and the offset of the targets" if run.task.target_offset else ""
     return (
         f"{curves}. Of one validation example, it holds the model's outputs and slopes{label}, and up to four "
         "elements if they are single numbers. It holds no other example and no weights"

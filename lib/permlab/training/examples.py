@@ -1,5 +1,6 @@
 """Single held-out examples to look at closely."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from permlab._core import PermlabError
@@ -15,7 +16,7 @@ class HeldOutExample:
     inputs: Batch
     """A batch of one."""
     target: float
-    """The true answer, or the index of the true class or of the first label that holds."""
+    """The true answer without the task's offset, or the index of the true class or of the first label that holds."""
     smiles: str = ""
     label: int = 0
     """For a classifier, the class whose probability a picture shows: the true one."""
@@ -47,10 +48,23 @@ def first_without_ties(offered: list[HeldOutExample]) -> int:
     return next(untied, 0)
 
 
+def minus_offsets(name: str, offsets: Sequence[float]) -> str:
+    """The name of numbers from which a task has subtracted large offsets. Pictures show them as the model has them.
+
+    >>> minus_offsets("prediction", [5e6]), minus_offsets("energy", [-97_000]), minus_offsets("prediction", [0])
+    ('prediction − 5,000,000', 'energy + 97,000', 'prediction')
+    """
+    if not any(offsets):
+        return name
+    if len(offsets) > 1:
+        return f"{name} − ({'; '.join(f'{offset:,.15g}' for offset in offsets)})"
+    return f"{name} {'−' if offsets[0] > 0 else '+'} {abs(offsets[0]):,.15g}"
+
+
 def _plotted(settings: Settings, target: float) -> tuple[int, str]:
     """The `label` and the `quantity` for an example."""
     task = settings.definition
     if names := task.classes or task.labels:
         quantity = "probability of" if task.gives_probabilities(settings.options) else "score for"
         return int(target), f"{quantity} {names[int(target)]}"
-    return 0, "prediction"
+    return 0, minus_offsets("prediction", [task.target_offset])

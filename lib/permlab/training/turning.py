@@ -9,6 +9,7 @@ from permlab.diagnosis.orientations import orientations
 from permlab.diagnosis.responses import Orientations
 from permlab.models.forces import WithForces
 from permlab.symmetry import Batch
+from permlab.training.examples import minus_offsets
 from permlab.training.run import Run
 
 
@@ -23,7 +24,8 @@ def orientations_of_run(
     if not task.coordinates:
         raise PermlabError(f"the elements of {task.name} are no points in space; choose a run on ethanol")
     run.read(example)
-    names = ("energy", "forces") if task.is_molecular else (quantity, "minus its gradient")
+    energy = minus_offsets("energy", [task.target_offset])
+    names = (energy, "forces") if task.is_molecular else (quantity, "minus its gradient")
     model, x = WithForces(copy.deepcopy(run.output(label)), names), example.trimmed().x.to(run.device)
     inputs, axes = (x[..., : task.coordinates], x[..., task.coordinates :]), (Points("b n xyz"), "b n _")
     returns: Axes = {names[0]: "b", names[1]: Vectors("b n xyz")}
