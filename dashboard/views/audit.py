@@ -91,7 +91,7 @@ def _exhibit(name: str, seed: int, is_quiz: bool) -> None:
     _findings(reports[0])
     st.subheader("What the repair's pass covers", anchor=False)
     st.html(section("coverage", reports[1]))
-    share.offer(lambda: sharing.audit_page(reports[0], GALLERY[name].code[0]))
+    share.offer(lambda: sharing.audit_page(_counted_from_one(reports[0]), GALLERY[name].code[0]))
     frame.downloads(reports[0], "audit")
 
 
@@ -101,13 +101,17 @@ def _own(own: OwnModel, seed: int) -> None:
     st.html(section("verdict", report))
     _findings(report)
     st.html(section("coverage", report))
-    share.offer(lambda: sharing.audit_page(report))
+    share.offer(lambda: sharing.audit_page(_counted_from_one(report)))
     frame.downloads(report, "audit")
 
 
+def _counted_from_one(report: Report) -> Report:
+    findings = [replace(each, witness=replace(each.witness, counted_from=1)) for each in report.findings]
+    return replace(report, findings=findings)
+
+
 def _findings(report: Report) -> None:
-    for index, found in enumerate(report.findings):
-        finding = replace(found, witness=replace(found.witness, counted_from=1))
+    for index, finding in enumerate(_counted_from_one(report).findings):
         st.html(section("finding", finding))
         chart.show(f"witness-{index}", witness_figure(finding.witness))
         chart.show(f"deviation-{index}", deviation_figure(finding))

@@ -29,7 +29,7 @@ def show() -> None:
     orders = shuffle_orders(example.n, count)
     loaded = runs.load_all([find_run(RECORDED + name) for name in MODELS.values()], "auto")
     answers = {name: run.scores(example.permute(orders)) for name, run in zip(MODELS, loaded, strict=True)}
-    share.offer(lambda: sharing.shuffle_page(dict(zip(MODELS, loaded, strict=True)), example))
+    share.offer(lambda: sharing.shuffle_page(dict(zip(MODELS, loaded, strict=True)), example, count))
     truth = float(example.x.max())
     controls.caption(_verdict({name: float(values[-1]) for name, values in answers.items()}, truth))
     most = loaded[0].task.integers - 1

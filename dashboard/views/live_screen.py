@@ -11,7 +11,7 @@ from permlab import sharing
 from permlab._core import PermlabError
 from permlab.diagnosis.landscape import landscape
 from permlab.diagnosis.sensitivity import sensitivity
-from permlab.figures.curves import metric_figure
+from permlab.figures.curves import metric_figure, run_legend
 from permlab.figures.explorer import explorer_data, frame_data
 from permlab.figures.lipschitz import interval_figure
 from permlab.figures.orbit import orbit_figure
@@ -28,12 +28,12 @@ def show(stored: StoredRun, loaded: dict[str, list[Run]], device: str) -> None:
     """The curves are those of all `loaded` runs. The other views are of the one that is `stored`."""
     curves, solid, spread = st.columns([4, 5, 4], gap="small")
     with curves:
-        frame.legend(name if len(seeds) == 1 else f"{name}: {len(seeds)} seeds" for name, seeds in loaded.items())
+        frame.swatches(run_legend(loaded))
         chart.show("metric", metric_figure(loaded, _HEIGHT))
     if stored.name not in loaded:
         return
     run, identity = loaded[stored.name][0], (stored.folder, stored.version, device)
-    share.offer(lambda: sharing.run_page(run, stored.folder.name))
+    share.offer(lambda: sharing.run_page(run, stored.folder.name, loaded))
     with solid, unless_it_cannot_be_drawn():
         with st.container(horizontal=True):
             frame.page_link("Permutohedron", "Its permutohedron", run=stored.name)

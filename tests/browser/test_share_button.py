@@ -1,8 +1,10 @@
 """The Share button of each page saves a file that draws by itself. test_shared_files.py checks the files' numbers."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
-from reading import metric, settled
+from reading import metric, settled, trace
 
 from permlab import load_run
 
@@ -50,9 +52,47 @@ def test_the_shared_home_page_shuffles_the_users_set_as_the_dashboard_does(page,
     page.goto("/?input=1 2 3 4 5 6 7 8 50 60&shuffles=2")
     answers = [metric(page, "perceptron answers"), metric(page, "DeepSets answers")]
     follow_share(page, tmp_path)
+    texts = [f"{answer:.1f}" for answer in answers]
+    expect(page.locator(".number b")).to_have_text(texts)
+    page.get_by_role("button", name="Start again").click()
+    expect(page.locator(".number b")).not_to_have_text(texts)
     for _ in range(2):
         page.get_by_role("button", name="Shuffle").click()
-    expect(page.locator(".number b")).to_have_text([f"{answer:.1f}" for answer in answers])
+    expect(page.locator(".number b")).to_have_text(texts)
+
+
+def test_shared_prompts_open_on_the_question_and_the_order_that_were_shown(page, tmp_path):
+    page.goto("/prompts?question=37&order=24")
+    follow_share(page, tmp_path)
+    expect(page.get_by_label("List").locator(":checked")).to_contain_text("Which unit measures electric current?")
+    expect(page.get_by_label("Order").locator(":checked")).to_have_text("4321")
+    expect(page.locator('circle[stroke="white"]')).to_have_attribute("data-order", "4321")
+
+
+def test_shared_retrieval_opens_with_the_passage_where_it_was_put(page, tmp_path):
+    page.goto("/prompts?view=Retrieval&question=5&position=7")
+    passages = page.locator(".passages li")
+    expect(passages).to_have_count(10)
+    shown = passages.all_text_contents()
+    follow_share(page, tmp_path)
+    expect(page.locator("permlab-switch td:nth-child(2)")).to_have_text(shown)
+
+
+def test_a_shared_run_keeps_the_runs_that_were_laid_over_it(page, tmp_path):
+    page.goto("/train?run=recorded-max-mlp&overlay=recorded-max-deepsets")
+    shown = trace(page, "metric", 2, "y")
+    follow_share(page, tmp_path)
+    assert page.locator(".js-plotly-plot").first.evaluate("plot => Array.from(plot._fullData[2].y)") == shown
+    expect(page.locator(".swatches")).to_contain_text("max-deepsets")
+    expect(page.locator("footer")).to_contain_text("the other runs")
+
+
+def test_a_shared_audit_names_the_entry_that_the_page_names(page, tmp_path):
+    page.goto("/audit")
+    effect = page.get_by_text(re.compile(r"^entry \d+ of the output"))
+    shown = effect.text_content()
+    follow_share(page, tmp_path)
+    expect(effect).to_have_text(shown)
 
 
 def test_the_shared_permutohedron_opens_as_it_was_left_and_keeps_its_past(page, tmp_path):

@@ -151,6 +151,18 @@ def test_the_text_of_a_list_stays_text(page, opened):
     expect(page.locator(".swatches")).to_contain_text("</script></template>")
 
 
+def test_a_count_stays_behind_an_answer_that_is_written_from_right_to_left(page, opened):
+    opened(permlab.order_effect(lambda items: 0, [["שלום 12", "b", "c"]], progress=False))
+    lefts = """entry => [...entry.lastChild.data].map((character, place) => {
+        const range = new Range();
+        range.setStart(entry.lastChild, place);
+        range.setEnd(entry.lastChild, place + 1);
+        return [character, range.getBoundingClientRect().left];
+    })"""
+    left = dict(page.locator(".swatches span").first.evaluate(lefts))
+    assert left[":"] < left["ם"] < left["ש"] < left["("]
+
+
 def test_a_bracket_goes_through_the_search_up_to_its_worst_pair(page, opened):
     key = permlab.fan(4)
     opened(key, n=3)

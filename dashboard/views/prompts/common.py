@@ -6,6 +6,7 @@ from parts import frame, link, share
 from permlab import sharing
 from permlab._core import plural
 from permlab.diagnosis.lists import ListRecord, OrderEffect, summary
+from permlab.diagnosis.lists.designs import Order
 from permlab.reports.effect_page import section
 
 FLIPS = "⇄"
@@ -30,7 +31,7 @@ def count_asked(effect: OrderEffect) -> str:
     return plural(sum(bool(record.calls) for record in effect.records), "question")
 
 
-def report(effect: OrderEffect, shown: ListRecord) -> None:
+def report(effect: OrderEffect, shown: ListRecord, order: Order | None) -> None:
     if len(effect.records) > 1:
         st.subheader("The question shown", anchor=False)
         frame.notice(_about_one(shown))
@@ -40,7 +41,7 @@ def report(effect: OrderEffect, shown: ListRecord) -> None:
     if effect.failures:
         st.html(section(summary.failure_table(effect)))
     st.html(section(summary.figure_table(effect)))
-    share.offer(lambda: sharing.effect_page(effect))
+    share.offer(lambda: sharing.effect_page(effect, shown, order))
     frame.downloads(effect, "order-effect")
 
 

@@ -53,7 +53,7 @@ def show(beside_the_title: DeltaGenerator) -> None:
         _solid(record, order)
     with overall:
         _overall(answers.effect, answers.scoring)
-    common.report(answers.effect, record)
+    common.report(answers.effect, record, order)
 
 
 def _pinned(record: ListRecord) -> None:

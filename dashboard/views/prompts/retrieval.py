@@ -35,12 +35,12 @@ def show() -> None:
         record = common.question(effect)
     curve, passages = st.columns([9, 13], gap="medium")
     with passages:
-        position = _one_question(record)
+        position, order = _one_question(record)
     with curve:
         st.markdown(f"**Accuracy over {common.count_asked(effect)}**, with 95% intervals")
         frame.small(summary.shortened(effect.name, 50))
         chart.show("curve", figures.curve_figure(effect, position, height=360))
-    common.report(effect, record)
+    common.report(effect, record, order)
 
 
 @st.cache_resource(show_spinner=False)
@@ -48,15 +48,15 @@ def _recorded() -> OrderEffect:
     return language.recorded_retrieval()
 
 
-def _one_question(record: ListRecord) -> int | None:
-    """Show the passages and the reply. Return the position, from 0, at which the user has put a relevant passage."""
+def _one_question(record: ListRecord) -> tuple[int | None, Order | None]:
+    """Show the passages and the reply. Return the relevant passage's position, from 0, and the order that is shown."""
     orders: dict[str, Order] = {}
     for order in record.answers:
         for item in record.gold:
             orders.setdefault(str(order.index(item) + 1), order)
     if not orders:
         frame.notice("No passage of this question is marked as relevant.")
-        return None
+        return None, None
     offered = sorted(orders, key=int)
     wanted = link.get("position") or ""
     chosen = wanted if wanted in orders else offered[0]  # The position may be that of a longer list.
@@ -69,7 +69,7 @@ def _one_question(record: ListRecord) -> int | None:
         for item in orders[chosen]
     )
     st.html(f'<ol class="passages">{"".join(rows)}</ol>')
-    return int(chosen) - 1
+    return int(chosen) - 1, orders[chosen]
 
 
 def _reply(record: ListRecord, order: Order) -> None:

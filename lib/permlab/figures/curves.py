@@ -57,6 +57,12 @@ def metric_figure(runs: NamedRuns, height: int = 340) -> go.Figure:
     return figure(traces, height, title=title, showlegend=False, xaxis=_step_axis(groups), yaxis=yaxis)
 
 
+def run_legend(runs: NamedRuns) -> list[tuple[str, str]]:
+    """The text and the colour of each run's curves."""
+    names = (name if len(seeds) == 1 else f"{name}: {len(seeds)} seeds" for name, seeds in _groups(runs).items())
+    return list(zip(names, cycle(NEUTRAL), strict=False))
+
+
 def step_curve(name: str, steps: Sequence[float], values: Sequence[float], colour: str, dash: str = "solid") -> Trace:
     """One figure over the steps of a training."""
     line = curve(name, steps, values, "lines" if len(steps) > 5 else "lines+markers", color=colour, dash=dash)

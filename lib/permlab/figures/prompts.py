@@ -3,6 +3,7 @@
 from collections import Counter
 from math import ceil
 from typing import Any
+from unicodedata import bidirectional
 
 import plotly.graph_objects as go
 import torch
@@ -265,4 +266,6 @@ def curve_figure(effect: OrderEffect, marked: int | None = None, height: int = 3
 
 def _answer_name(record: ListRecord, answer: Any, width: int) -> str:
     text = shortened(record.text_of(answer), width)
+    if any(bidirectional(character) in ("R", "AL") for character in text):
+        text = f"\u2068{text}\u2069"  # These marks keep the numbers beside a right-to-left text on their sides.
     return f"{answer + 1}: {text}" if isinstance(answer, int) and record.returns != "value" else text

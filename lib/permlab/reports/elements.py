@@ -87,9 +87,9 @@ def tabs(name: str, texts: Sequence[str]) -> Markup:
     return _control(name, len(texts), 0, joined(buttons))
 
 
-def stepper(name: str, label: str, count: int) -> Markup:
+def stepper(name: str, label: str, count: int, start: int = 0) -> Markup:
     """A control with a button that goes to the next of `count` settings, and one that goes back to the first."""
-    return _control(name, count, 0, _button("next", label) + _button("first", "Start again"))
+    return _control(name, count, start, _button("next", label) + _button("first", "Start again"))
 
 
 def row(*columns: str, widths: Sequence[int] = ()) -> Markup:

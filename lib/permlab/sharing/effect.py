@@ -18,21 +18,22 @@ _MOST_CHARACTERS, _MOST_ORDERS, _MOST_ITEMS, _WIDTH = 3_000_000, 120, 50, 300
 """Lists are added until they take `_MOST_CHARACTERS` of the file."""
 
 
-def effect_page(effect: OrderEffect) -> Page:
-    """If not all lists fit, those whose answer changes come first."""
+def effect_page(effect: OrderEffect, opening: ListRecord | None = None, order: Order | None = None) -> Page:
+    """The page opens on the list `opening` in that `order`. If not all others fit, those that flip come first."""
     effect = replace(effect, name=_without_folders(effect.name))
     asked = [index for index, record in enumerate(effect.records) if record.calls]
     views: dict[int, Markup] = {}
     size = 0
-    for index in sorted(asked, key=lambda index: not effect.flip_rates[index]):
+    for index in sorted(asked, key=lambda index: (effect.records[index] is not opening, not effect.flip_rates[index])):
         if size < _MOST_CHARACTERS:
-            views[index] = _one_list(effect.records[index])
+            record = effect.records[index]
+            views[index] = _one_list(record, order if record is opening else None)
             size += len(views[index])
     shown = sorted(views)
     titles = [_title(effect, index) for index in shown]
     parts = [
         elements.notice(summary.verdict(effect)),
-        elements.menu(_LIST, "List (⇄: its answer changes)", titles, shown.index(next(iter(views)))),
+        elements.menu(_LIST, "List, counted from 0 (⇄: its answer changes)", titles, shown.index(next(iter(views)))),
         elements.switch(_LIST, (views[index] for index in shown)),
     ]
     if len(shown) < len(asked):
@@ -58,10 +59,11 @@ def _title(effect: OrderEffect, index: int) -> str:
     return f"{mark}{index}: {summary.shortened(record.context or ', '.join(record.items), 120)}"  # as in the report
 
 
-def _one_list(record: ListRecord) -> Markup:
-    orders = list(record.answers)[:_MOST_ORDERS]
-    label = "Order" if len(orders) == len(record.answers) else f"Order (the first {len(orders)})"
-    replies = elements.menu(_ORDER, label, [prompts.order_name(order) for order in orders])
+def _one_list(record: ListRecord, opening: Order | None) -> Markup:
+    orders = [order for place, order in enumerate(record.answers) if place < _MOST_ORDERS or order == opening]
+    label = "Order" if len(orders) == len(record.answers) else f"Order ({len(orders)} of {len(record.answers):,})"
+    start = 0 if opening is None else orders.index(opening)
+    replies = elements.menu(_ORDER, label, [prompts.order_name(order) for order in orders], start)
     replies += elements.switch(_ORDER, (_reply(record, order) for order in orders))
     if not prompts.has_polytope(record):
         return replies

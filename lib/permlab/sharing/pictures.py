@@ -56,9 +56,9 @@ def permutohedron_page(data: Mapping[str, Any], state: Mapping[str, Any] | None 
     return Page("Permutohedron", body, f"{holds}. {_NOTHING_ELSE}")
 
 
-def shuffle_page(runs: Mapping[str, Run], example: Batch) -> Page:
-    """The two networks of `experiments.shuffles`, as one set is shuffled again and again."""
-    orders = shuffle_orders(example.n, _SHUFFLES)
+def shuffle_page(runs: Mapping[str, Run], example: Batch, shuffles: int = 0) -> Page:
+    """The two networks of `experiments.shuffles`, as one set is shuffled. The page opens after so many `shuffles`."""
+    orders = shuffle_orders(example.n, max(shuffles, _SHUFFLES))
     answers = {name: run.scores(example.permute(orders)) for name, run in runs.items()}
     sets = [example_figure(example.permute(order), "What the networks are given") for order in orders]
     histories = [
@@ -71,7 +71,9 @@ def shuffle_page(runs: Mapping[str, Run], example: Batch) -> Page:
     )
     parts = [
         elements.small(f"{STORY} Press Shuffle."),
-        elements.row(elements.stepper("shuffles", "Shuffle", len(orders)), elements.switch("shuffles", readings)),
+        elements.row(
+            elements.stepper("shuffles", "Shuffle", len(orders), shuffles), elements.switch("shuffles", readings)
+        ),
         elements.row(elements.charts("shuffles", sets), elements.charts("shuffles", histories)),
     ]
     holds = f"one set of numbers, and two networks' answers in {len(orders)} orders of it"

@@ -1,7 +1,7 @@
 """The live screen of a trained run, replayed through its snapshots."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from markupsafe import Markup
 
@@ -9,7 +9,7 @@ from permlab._core import PermlabError
 from permlab.diagnosis.encoding import penalises_encoding
 from permlab.diagnosis.landscape import landscape
 from permlab.diagnosis.sensitivity import sensitivity
-from permlab.figures.curves import curve_figure, metric_figure
+from permlab.figures.curves import curve_figure, metric_figure, run_legend
 from permlab.figures.explorer import explorer_data, frame_data
 from permlab.figures.orbit import orbit_figure
 from permlab.reports import elements
@@ -24,11 +24,16 @@ ORDERS = 200
 _MOST_ELEMENTS = 2048
 
 
-def run_page(run: Run, name: str | None = None) -> Page:
-    """The learning curves, and at each snapshot the permutohedron, the orbit, and the bracket of a sorting key."""
+def run_page(run: Run, name: str | None = None, compared: Mapping[str, Sequence[Run]] | None = None) -> Page:
+    """The learning curves, and at each snapshot the permutohedron, the orbit, and the bracket of a sorting key.
+
+    With `compared`, the curves are those of these runs, each with its seeds.
+    """
     steps = sorted({*run.snapshots, run.steps})
-    states, named = [run.at(step) for step in steps], {name or run.settings.title: run}
+    states, named = [run.at(step) for step in steps], compared or {name or run.settings.title: [run]}
     curves = elements.curves_until(TIME, metric_figure(named, HEIGHT), steps)
+    if has_others := sum(map(len, named.values())) > 1:
+        curves += elements.swatches(run_legend(named))
     try:
         example = opening_example(run)
     except PermlabError as error:
@@ -46,7 +51,7 @@ def run_page(run: Run, name: str | None = None) -> Page:
         below.append(brackets_by_step(TIME, keys, f"The key, on {POINTS} points", run.device))
     body = elements.small(_method(run)) + time_slider(steps) + screen + _final_figures(run) + elements.row(*below)
     title = run.settings.title if name is None else f"{name}: {run.settings.title}"
-    return Page(title, body, _holds(run, has_example))
+    return Page(title, body, _holds(run, has_example, has_others))
 
 
 def opening_example(run: Run) -> HeldOutExample:
@@ -120,9 +125,10 @@ def _final_figures(run: Run) -> Markup:
     )
 
 
-def _holds(run: Run, has_example: bool) -> str:
+def _holds(run: Run, has_example: bool, has_others: bool) -> str:
     curves = "the names of the run, its model, its task and its hardware, and its learning curves and test figures"
     curves += "" if run.key is None else ", with the Lipschitz constants of its key"
+    curves += ". It also holds the names and the curves of the other runs and seeds" if has_others else ""
     if not has_example:
         return f"{curves}. It holds no example and no weights"
     label = ", the name of its class" if run.task.classes or run.task.labels else ""
