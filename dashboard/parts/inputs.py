@@ -65,7 +65,7 @@ def choose(stored: StoredRun, resets: Sequence[str] = ()) -> Chosen:
     height = 68 if what == "numbers" else 140
     text = link.text(f"Its {what}", "input", format_example(example.inputs), height=height, on_change=edit)
     if any(task.offsets):
-        frame.small(f"These are the {minus_offsets('values in the file', task.offsets)}.")
+        frame.small(minus_offsets("Shown: value", task.offsets))
     typed, is_edited = parse_example(text, example.inputs), text != format_example(example.inputs)
     truth = _true_answer(task, typed) if is_edited else example.target
     is_number = not (task.classes or task.labels)

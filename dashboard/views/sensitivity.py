@@ -68,13 +68,14 @@ def _runs() -> None:
             _measure((stored.folder, stored.version, device, chosen.key), run, chosen, samples, seed)
             for stored, run in zip(current, loaded, strict=False)
         ]
-        if titled := [(run.settings.title, result) for run, result in zip(loaded, results, strict=True)]:
+        titles = runs.titles(current, loaded)
+        if titled := list(zip(titles, results, strict=False)):
             share.offer(lambda: sharing.sensitivity_page(titled, chosen.quantity))
         if loaded and loaded[0].task.target_offset:
             frame.small(f"Each output is the {chosen.quantity}. The true answer is shifted by the same amount.")
         for index, column in enumerate(st.columns(len(results), gap="large") if results else []):
             with column:
-                st.subheader(runs.titles(current, loaded)[index], anchor=False)
+                st.subheader(titles[index], anchor=False)
                 runs.caption(current[index])
                 _panel(index, results, chosen.example, chosen.quantity, chosen.truth)
 

@@ -53,7 +53,7 @@ def _draw(current: list[StoredRun], device: str) -> None:
         frame.small(" · ".join([f"{stored.state.capitalize()}, step {run.steps:,}", *_description(run)]))
         if run.state in ("silent", "failed"):
             frame.notice(_SILENT if run.state == "silent" else f"{run.message}.", problem=run.state == "failed")
-    share.offer(lambda: sharing.watched_page(run, stored.name, device))
+    share.offer(lambda: sharing.watched_page(run, stored.name, device, loaded))
     names = curve_names(loaded)
     left, right = st.columns([4, 8], gap="small")
     with left:

@@ -15,7 +15,7 @@ import permlab
 from permlab import PermlabError, order_effect, share
 from permlab.cli import app
 from permlab.runs.watched import read_watched
-from permlab.sharing import effect as effect_module, page_of
+from permlab.sharing import effect as effect_module, page_of, watched_page
 from permlab.watching.writer import MAX_PICTURES, MAX_ROWS
 
 EFFECT = order_effect(lambda items: 0, [["tea", "milk", "jam"]], progress=False)
@@ -131,3 +131,19 @@ def test_lists_whose_answer_changes_come_first_when_not_all_fit(monkeypatch):
     monkeypatch.setattr(effect_module, "_MOST_CHARACTERS", 1)
     body = page_of(effect).body
     assert "⇄ 2: g, h, i" in body and body.count("<permlab-figure") == 1 and "The menu has 1 of 3 lists" in body
+
+
+def test_a_watched_run_keeps_the_curves_that_were_laid_over_it():
+    loops = {}
+    for name, steps in (("short", 2), ("long", 4)):
+        model = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(4, 1))
+        with permlab.watch(model, torch.rand(2, 4, 1), name=name, every=1) as watcher:
+            for _ in range(steps):
+                watcher.step()
+        loops[name] = read_watched(watcher.folder)
+    page = watched_page(loops["short"], "short", compared=loops)
+    first = json.loads(re.search(r'<script type="application/json">(.*?)</script>', page.body)[1])
+    assert [trace["x"][-1] for trace in first["data"]["data"]] == [2, 4]
+    pale_from = [variant["layout"]["shapes"][0]["x0"] for variant in first["variants"]]
+    assert pale_from[0] < 2 and pale_from[-1] == 4
+    assert "other runs" in page.statement and "other runs" not in watched_page(loops["short"], "short").statement

@@ -41,6 +41,7 @@ def curves_until(control: str, figure: go.Figure, steps: Sequence[int]) -> Marku
     veil = height | {"type": "rect", "x1": last, "fillcolor": "white", "opacity": 0.8, "line": {"width": 0}}
     line = height | {"type": "line", "line": {"color": "#8A919C", "width": 1}}
     variants = [{"layout": {"shapes": [veil | {"x0": step}, line | {"x0": step, "x1": step}]}} for step in steps]
+    variants[-1]["layout"]["shapes"][0]["x0"] = last  # At the end nothing is pale, also of another run that is longer.
     return _figure("chart", _plain(figure) | {"config": CONFIG}, figure.layout.height, control, variants)
 
 

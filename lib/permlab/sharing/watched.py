@@ -1,9 +1,13 @@
 """The live screen of a run that `watch` has stored, replayed through its pictures."""
 
+from collections.abc import Mapping
+from itertools import cycle
+
 import torch
 from markupsafe import Markup
 
 from permlab._core import Device, PermlabError
+from permlab.figures.theme import NEUTRAL
 from permlab.figures.turntable import turntable_data
 from permlab.figures.watched import curve_names, watched_curves, watched_layers, watched_orbit, watched_permutohedron
 from permlab.reports import elements
@@ -16,17 +20,24 @@ from permlab.watching.sphere import as_orientations
 _MOST_CURVES = 14
 
 
-def watched_page(run: Watched, name: str, device: Device = "auto") -> Page:
-    """The curves and the permutohedron follow the training time. The other views were stored only at the end."""
-    solid = watched_permutohedron(run)
+def watched_page(
+    run: Watched, name: str, device: Device = "auto", compared: Mapping[str, Watched] | None = None
+) -> Page:
+    """The curves and the permutohedron follow the training time. The other views were stored only at the end.
+
+    With `compared`, the curves are those of these runs.
+    """
+    solid, named = watched_permutohedron(run), compared or {name: run}
     steps = [frame["step"] for frame in solid["panels"][0]["frames"]] if solid else []
 
     def curve(column: str, height: int) -> Markup:
-        figure = watched_curves({name: run}, column, height)
+        figure = watched_curves(named, column, height)
         return elements.curves_until(TIME, figure, steps) if len(steps) > 1 else elements.chart(figure)
 
-    names = curve_names({name: run})[:_MOST_CURVES]
+    names = curve_names(named)[:_MOST_CURVES]
     left = elements.joined(curve(column, HEIGHT // len(names[:2])) for column in names[:2])
+    if len(named) > 1:
+        left += elements.swatches(zip(named, cycle(NEUTRAL), strict=False))
     reason = run.problems.get("permutohedron", "no set of elements has been measured")
     right = elements.explorer_by_frame(TIME, solid, HEIGHT) if solid else left_out("the permutohedron", reason)
     about = [f"{run.state.capitalize()}, step {run.steps:,}", run.about.get("model"), run.about.get("hardware")]
@@ -40,9 +51,10 @@ def watched_page(run: Watched, name: str, device: Device = "auto") -> Page:
     parts += [elements.row(*below[start : start + 2]) for start in range(0, len(below), 2)]
     points = ", and the coordinates of its points" if run.sphere else ""
     keys = ", and the Lipschitz constants of its keys" if run.keys else ""
+    others = "It also holds the names and the curves of the other runs. " if len(named) > 1 else ""
     holds = (
         "the names of the run, the model's class, its layers and the hardware. It holds the curves with your own "
-        f"figures, and each layer's change{keys}. "
+        f"figures, and each layer's change{keys}. {others}"
         f"Of one example of the watched batch, it holds the model's outputs and slopes{points}. "
         "It holds no other example and no weights"
     )
