@@ -87,10 +87,12 @@ def test_a_shared_run_keeps_the_runs_that_were_laid_over_it(page, tmp_path):
     expect(page.locator("footer")).to_contain_text("the other runs")
 
 
-def test_two_runs_of_one_model_keep_their_names_on_a_shared_page(page, tmp_path):
+def test_two_runs_of_one_model_keep_their_names_and_the_foot_admits_the_class(page, tmp_path):
     page.goto("/sensitivity?run=recorded-csl-rp-gin&other=recorded-csl-rp-gin-early")
     follow_share(page, tmp_path)
     expect(page.locator("h2")).to_have_text([re.compile("csl-rp-gin$"), re.compile("csl-rp-gin-early$")])
+    expect(page.locator("body")).to_contain_text("Output: probability of skip")
+    expect(page.locator("footer")).to_contain_text("true class")
 
 
 def test_a_shared_audit_names_the_entry_that_the_page_names(page, tmp_path):

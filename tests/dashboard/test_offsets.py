@@ -45,3 +45,14 @@ def test_a_shared_run_names_the_offset_and_says_that_it_holds_it(run):
     assert offset_in(page.body.replace(r"\u2212", "−")) == run.task.target_offset != 0
     assert "offset of the targets" in page.statement
     assert "offset" not in page_of("max-mlp").statement
+
+
+def test_the_sphere_shows_the_output_and_the_true_answer_on_one_scale():
+    points = np.random.default_rng(0).normal(size=(160, 3))
+    table = pd.DataFrame(points, columns=["x", "y", "z"]).assign(set=np.arange(40).repeat(4))
+    table["target"] = 5e6 + points[::4, 0].repeat(4)
+    run = train(read_data(table), "deepsets", steps=2, coordinates=3)
+    body = page_of(run, "rotations").body.replace(r"\u2212", "−")
+    truth = float(re.search(r'"truth":\s*([^,}]+)', body)[1]) + offset_in(body)
+    offered = held_out_examples(run.settings)
+    assert truth == pytest.approx(5e6 + float(offered[first_without_ties(offered)].inputs.x[0, 0, 0]), abs=0.01)
