@@ -101,19 +101,21 @@ def shared_file() -> Iterator[Row]:
             with serving() as server:
                 link = f"{server.address}/train?run={name}"
                 times.append([_live_screen(address) for address in (link, link, file.as_uri())])
-    for column, state in enumerate(("a new server", "a server that has drawn it before")):
-        yield Comparison(np.array(times)[:, [column, 2]]).as_long(
-            f"A run's shared file, against the Train page on {state}"
-        )
+    for moment, drawn in enumerate(("The first picture", "All three pictures")):
+        for column, state in enumerate(("a new server", "a server that has drawn it before")):
+            yield Comparison(np.array(times)[:, [column, 2], moment]).as_long(f"{drawn}, against {state}")
 
 
-def _live_screen(address: str) -> float:
+def _live_screen(address: str) -> tuple[float, float]:
+    """The seconds until any of its pictures is drawn, and until all are."""
+    pictures = (".permlab-explorer circle", ".scatterlayer .js-line", ".barlayer .point")
     with chromium() as browser:
-        page, started = browser.new_page(), time.perf_counter()
-        page.goto(address)
-        for picture in (".permlab-explorer circle", ".scatterlayer .js-line", ".barlayer .point"):
-            page.wait_for_selector(picture, state="attached", timeout=1000 * PATIENCE)
-        return time.perf_counter() - started
+        page, started, times = browser.new_page(), time.perf_counter(), []
+        page.goto(address, wait_until="commit")
+        for picture in (", ".join(pictures), *pictures):
+            page.wait_for_function("picture => document.querySelector(picture)", arg=picture, timeout=1000 * PATIENCE)
+            times.append(time.perf_counter() - started)
+        return times[0], times[-1]
 
 
 def _first_picture(script: Path | None, link: str, picture: str) -> float:
