@@ -79,7 +79,10 @@ def _arity() -> None:
         if done:
             _both(_timed([stored.version for stored in current if not stored.live], done), done[0], "k")
             if done[0].settings.options.get("tuples") == "sorted":
-                frame.small("A set of n elements has C(n, k) subsets, so the cost falls again as k nears n.")
+                frame.small(
+                    "The cost need not rise with k. A small set has few subsets, C(n, k), and a larger k gets a "
+                    "narrower embedding."
+                )
             _about(done[0], base, varied=["k", "k2"])
 
     runs.follow(_shown("arity-runs", [f"range-k-ary-{k}" for k in range(1, 6)], base, "Train these"), draw)
