@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
+from operator import attrgetter
 from traceback import walk_tb
 from types import FunctionType
 from typing import Any
@@ -117,9 +118,8 @@ class Loan:
             snapshot.remember(value)
         for value in (outer.values | outer.parts).values():
             if isinstance(value, _COLLECTIONS):
-                if id(value) in outer.parts or (
-                    len(value) > _SHORT and outer.writes_in_place
-                ):  # Too long to `remember`.
+                is_too_long_to_remember = len(value) > _SHORT
+                if id(value) in outer.parts or (is_too_long_to_remember and outer.writes_in_place):
                     snapshot.hold(value)
                 if id(value) in outer.values:
                     snapshot.remember(value)
@@ -176,10 +176,8 @@ def _keep_history(stack: ExitStack, tensor: Tensor) -> None:
     stack.enter_context(private_apis.unchanged_for_autograd(tensor))
     if not (tensor.requires_grad and tensor.is_leaf):
         return
-    gradient = tensor.grad
-    if gradient is None or all(
-        getattr(gradient, each) == getattr(tensor, each) for each in ("dtype", "shape", "device")
-    ):
+    gradient, properties = tensor.grad, attrgetter("dtype", "shape", "device")
+    if gradient is None or properties(gradient) == properties(tensor):
         stack.callback(setattr, tensor, "grad", gradient)  # torch would not take any other gradient back.
         tensor.grad = None
 
