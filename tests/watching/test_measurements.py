@@ -1,7 +1,6 @@
 """What a watcher measures, against the diagnoses and against plain loops."""
 
 import math
-import queue
 from itertools import permutations
 
 import pytest
@@ -70,16 +69,14 @@ def test_the_slopes_are_those_of_each_tangent_also_at_a_kink(pool, values):
     assert_close(torch.tensor(once(pool, x).pictures[0].slopes).double(), expected, rtol=1e-3, atol=1e-3)
 
 
-def test_without_a_kink_the_slopes_take_two_passes_for_each_vertex():
+def test_without_a_kink_the_slopes_take_two_passes_for_each_vertex(capsys):
     class Counting(nn.Module):
-        passes = queue.SimpleQueue()  # The watcher would restore a list.
-
         def forward(self, x):
-            self.passes.put(len(x) * x.requires_grad)
+            print(len(x) * x.requires_grad)  # The watcher would restore a list.
             return x[:, 0, 0].tanh()
 
     with permlab.watch(Counting(), batch()[0]):
-        assert sum(Counting.passes.get() for _ in range(Counting.passes.qsize())) == 2 * 24
+        assert sum(map(int, capsys.readouterr().out.split())) == 2 * 24
 
 
 def test_the_dependence_begins_at_the_first_layer_that_mixes_positions():

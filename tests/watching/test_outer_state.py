@@ -248,14 +248,31 @@ def test_a_variable_that_something_else_assigns_during_a_measurement_keeps_its_v
     [
         "schedule = (step / 10 for step in range(1000))\ndef factor(self, x): return next(schedule)",
         "def factor(self, x, schedule=map(float, range(1000))): return next(schedule)",
+        "import io\nfile = io.BufferedReader(io.BytesIO(bytes(range(256))))\n"
+        "def factor(self, x): return file.read(1)[0]",
     ],
-    ids=["in a variable", "in no variable"],
+    ids=["in a variable", "in no variable", "a file"],
 )
 def test_an_iterator_that_cannot_be_copied_is_left_to_the_training(program, load):
     plain, model = train(load(program), steps=4), load(program)
     with permlab.watch(model, batch()[0], every=2) as watcher:
         assert train(model, lambda loss: watcher.step(), steps=4) == plain
     assert "takes items from an iterator" in watcher.problems["orbit variance"]
+
+
+@pytest.mark.parametrize("kind", ["queue.Queue", "queue.SimpleQueue", "multiprocessing.Queue"])
+@pytest.mark.parametrize(("take", "is_measured"), [("noise.get()", False), ("self.training and noise.get()", True)])
+def test_a_queue_is_left_to_the_training(kind, take, is_measured, load):
+    program = f"""
+        import multiprocessing, queue
+        noise = {kind}()
+        for step in range(1000):
+            noise.put(step / 10)
+        def factor(self, x): return {take}"""
+    plain, model = train(load(program), steps=4), load(program)
+    with permlab.watch(model, batch()[0], every=2) as watcher:
+        assert train(model, lambda loss: watcher.step(), steps=4) == plain
+    assert ("orbit variance" not in watcher.problems) == is_measured
 
 
 def test_a_hook_of_every_module_and_the_metric_leave_no_trace():

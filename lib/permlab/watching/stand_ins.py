@@ -1,8 +1,10 @@
-"""What a measurement gets in place of an object whose use cannot be undone: a cache or an iterator."""
+"""What a measurement gets in place of an object whose use cannot be undone: a cache, an iterator or a queue."""
 
 import ast
 import copy
 import io
+import multiprocessing.queues
+import queue
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,15 +19,20 @@ from permlab._core.introspection import is_read
 from permlab._core.private_apis import CachedFunction
 
 _CAN_BE_COPIED: set[type] = {type(iter([])), type(iter(())), type(iter(range(0)))}
+_QUEUES = (queue.Queue, queue.SimpleQueue, multiprocessing.queues.Queue, multiprocessing.queues.SimpleQueue)
 TAKES_FROM_AN_ITERATOR = (
-    "the model takes items from an iterator, and the training would miss them; take them only in training mode, or "
-    "use a list and a counter"
+    "the model takes items from an iterator, a queue or a file, and the training would miss them; do so only in "
+    "training mode, or use a list and a counter"
 )
 
 
 def is_used_up(value: Any) -> bool:
-    """Whether this is an iterator that cannot be set back. One of the user's own class has attributes, which can."""
-    return isinstance(value, Iterator) and not isinstance(value, io.IOBase | nn.Module) and not is_read(type(value))
+    """Whether using it cannot be undone: a queue, a file that is read, or a library's iterator."""
+    if isinstance(value, _QUEUES):
+        return True
+    if isinstance(value, io.IOBase):  # A file that can be written to is taken for a log.
+        return not (value.closed or value.writable())
+    return isinstance(value, Iterator) and not isinstance(value, nn.Module) and not is_read(type(value))
 
 
 class StandIns:
@@ -64,7 +71,7 @@ def _copy_of_iterator(iterator: Iterator[Any]) -> Iterator[Any]:
 
 
 class _Withheld:
-    """An iterator that refuses the measurement. Any other thread may go on using it."""
+    """An iterator or a queue that refuses the measurement. Any other thread may go on using it."""
 
     __slots__ = ("_iterator", "_thread")
 
