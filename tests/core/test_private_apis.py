@@ -29,6 +29,14 @@ def test_a_module_lists_its_hooks():
         assert not private_apis.is_hooked(model)
 
 
+def test_each_write_is_announced_before_it_happens():
+    total, seen = torch.zeros(2), []
+    with private_apis.before_each_write(lambda tensor: seen.append(tensor.tolist())):
+        total.add_(total + 1)
+        torch.mul(total, 3, out=total)
+    assert (seen, total.tolist()) == ([[0, 0], [1, 1]], [3, 3])
+
+
 def test_a_module_lists_its_own_tensors():
     layer = nn.BatchNorm1d(2, affine=False)
     layer.scale, layer.inner = nn.Parameter(torch.ones(1)), nn.Linear(1, 1)

@@ -102,3 +102,40 @@ def test_lightning_trains_the_same_weights_and_logs_the_figures(tmp_path):
     assert variances == {row["step"]: row["orbit_variance"] for row in stored.history[1:]}
     assert (list(variances), stored.state, stored.problems) == ([2, 4, 6], "finished", {})
     assert stored.history[-1]["loss"] > 0
+
+
+@pytest.mark.parametrize("use", ["reads", "steps the schedule", "stops"])
+def test_a_forward_that_uses_lightnings_trainer_is_measured_and_trains_the_same(use):
+    import lightning
+
+    from permlab.watching.lightning import WatchCallback
+
+    class Module(lightning.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.network = network()
+
+        def forward(self, x):
+            if use == "steps the schedule":
+                self.lr_schedulers().step()
+            self.trainer.should_stop = use == "stops" and not self.training
+            progress = self.global_step / self.trainer.estimated_stepping_batches + self.current_epoch
+            return self.network(x) * (1 + progress / len(self.trainer.train_dataloader))
+
+        def training_step(self, pair):
+            return (self(pair[0]) - pair[1]).square().mean()
+
+        def configure_optimizers(self):
+            optimizer = torch.optim.Adam(self.parameters())
+            return [optimizer], [torch.optim.lr_scheduler.ExponentialLR(optimizer, 0.9)]
+
+    def run(*callbacks):
+        module = Module()
+        loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*batch(16)), 4, shuffle=True)
+        quiet = {"enable_progress_bar": False, "enable_checkpointing": False, "enable_model_summary": False}
+        trainer = lightning.Trainer(callbacks=list(callbacks), max_epochs=2, accelerator="cpu", logger=False, **quiet)
+        trainer.fit(module, loader)
+        return [each.tolist() for each in module.state_dict().values()]
+
+    assert run(callback := WatchCallback(batch()[0], every=2)) == run()
+    assert callback.watcher.problems == {}

@@ -2,8 +2,6 @@
 
 import signal
 import sys
-from textwrap import dedent
-from types import ModuleType
 
 import pytest
 import torch
@@ -11,24 +9,6 @@ import torch
 import permlab
 from watched_loops import batch, network, train
 
-START = """
-from functools import cache, cached_property, lru_cache
-from types import SimpleNamespace
-import numpy as np, torch
-from torch import nn
-import helper
-
-class Base(nn.Sequential):
-    def forward(self, x):
-        return super().forward(x) + (factor := self.factor(x)) * self.training + 0 * factor
-"""
-"""Each program completes it by a method `factor` of the class `Model`."""
-HELPER = """
-from functools import lru_cache
-import torch
-calls = 0
-noise = lru_cache(lambda: torch.randn(()))
-"""
 PROGRAMS = {
     "a global number": """
         calls = 0
@@ -191,22 +171,6 @@ PROGRAMS = {
         def factor(self, x):
             return next(schedule) if self.training else 0""",
 }
-
-
-@pytest.fixture
-def load(monkeypatch):
-    """Runs a program anew, and returns its model."""
-
-    def module(name, code):
-        monkeypatch.setitem(sys.modules, name, ModuleType(name))
-        exec(code, vars(sys.modules[name]))
-        return sys.modules[name]
-
-    def load(program):
-        module("helper", HELPER)
-        return module("program", f"{START}{dedent(program)}\nclass Model(Base):\n    factor = factor").Model(*network())
-
-    return load
 
 
 @pytest.mark.parametrize("name", PROGRAMS)

@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils.checkpoint import CheckpointFunction, checkpoint
 
 _CHECKPOINT = inspect.unwrap(checkpoint).__code__
@@ -63,6 +63,39 @@ def _table_of(cached: Any) -> dict[Any, Any]:
 def unchanged_for_autograd(tensor: Tensor) -> AbstractContextManager[None]:
     """Autograd does not count what this block writes to the tensor. The block must restore the values itself."""
     return torch.autograd._unsafe_preserve_version_counter(tensor)
+
+
+def before_each_write(notice: Callable[[Tensor], None]) -> AbstractContextManager[Any]:
+    """A context in which `notice` gets each tensor to which an operation of this thread is about to write."""
+    return _BeforeEachWrite(notice)
+
+
+class _BeforeEachWrite(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, notice: Callable[[Tensor], None]) -> None:
+        super().__init__()
+        self._notice = notice
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Otherwise the first operation would load the compiler.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        for place, name in _written_arguments(func):
+            value = args[place] if place < len(args) else kwargs.get(name)
+            for each in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(each, Tensor):
+                    self._notice(each)
+        return func(*args, **kwargs)
+
+
+@cache
+def _written_arguments(operation: Any) -> list[tuple[int, str]]:
+    """The schema of batch norm does not say that it writes to its statistics."""
+    arguments = enumerate(operation._schema.arguments if hasattr(operation, "_schema") else ())
+    return [(place, each.name) for place, each in arguments if each.is_write or each.name.startswith("running_")]
 
 
 def uncompiled(model: Any) -> Any:

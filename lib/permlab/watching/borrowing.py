@@ -5,13 +5,15 @@ has: wrappers, autocast, the user's hooks and outer variables, weights that must
 """
 
 import copy
+import math
+import mmap
 import os
 import random
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain
-from operator import attrgetter
 from traceback import walk_tb
 from types import FunctionType
 from typing import Any
@@ -26,15 +28,14 @@ from permlab._core.private_apis import CachedFunction
 from permlab.calling import leaves_of
 from permlab.calling.discovery import find_modules, references
 from permlab.calling.sandbox import Snapshot, can_point_elsewhere
+from permlab.watching.memory import TOO_LARGE, Memory, is_large_array
 from permlab.watching.outer_state import OuterState, Variable
-from permlab.watching.stand_ins import TAKES_FROM_AN_ITERATOR, StandIns, is_used_up
+from permlab.watching.overlay import Overlay
+from permlab.watching.stand_ins import TAKES_FROM_AN_ITERATOR, StandIns, is_a_log, is_used_up
 
 _PARALLEL = (nn.parallel.DistributedDataParallel, nn.DataParallel)
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, torch.Generator)
-_COLLECTIONS, _SHORT = (list, dict, set, deque), 1000
-_MOST_NUMBERS, _MOST_IF_WRITTEN = 2**20, 2**28
-"""A larger tensor or array outside the model is taken for data that is only read, and is not copied. The second limit
-holds if the model's code writes in place anywhere."""
+_COLLECTIONS = (list, dict, set, deque)
 _OF_LIGHTNING = {f"{package}.core.module.LightningModule" for package in ("lightning.pytorch", "pytorch_lightning")}
 """What such a module logs reaches the trainer, and with it the schedule and the early stopping."""
 _OF_SHARDS = ("torch.distributed.fsdp", "torch.distributed.tensor", "torch.distributed._composable", "deepspeed")
@@ -100,47 +101,71 @@ class Loan:
             self.layers = layers
         outer = OuterState([self._model, self._metric], layers.values())
         with ExitStack() as stack:
-            self._keep_values(stack, outer)
-            self._keep_variables(stack, outer)
-            self._keep_weights(stack)
+            memory = Memory(stack)
+            stand_ins = StandIns(stack, memory)
+            self._keep_weights(memory)
+            self._keep_values(stack, outer, memory)
+            self._keep_variables(stack, outer, stand_ins)
+            overlay = Overlay(stack, stand_ins, partial(self._keep, stack, outer, memory))
+            for thing in outer.shared:
+                overlay.cover(thing)
             for device in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
                 stack.enter_context(torch.autocast(device, enabled=False, cache_enabled=False))
             try:
                 yield
+            except ValueError as error:
+                if "read-only" not in str(error) or not memory.has_read_only_arrays:
+                    raise
+                raise PermlabError(TOO_LARGE) from error
             except SystemExit as error:
                 if not _comes_from(error, outer.values.values()):  # A signal's handler has asked for it.
                     raise
                 raise PermlabError("the model calls sys.exit when it is measured; let it raise an error") from error
 
-    def _keep_values(self, stack: ExitStack, outer: OuterState) -> None:
-        snapshot, most = Snapshot(), _MOST_IF_WRITTEN if outer.writes_in_place else _MOST_NUMBERS
+    def _keep_values(self, stack: ExitStack, outer: OuterState, memory: Memory) -> None:
+        snapshot = Snapshot()
         for _, value in chain(*map(references, outer.hooks)):
-            snapshot.remember(value)
-        for value in (outer.values | outer.parts).values():
-            if isinstance(value, _COLLECTIONS):
-                is_too_long_to_remember = len(value) > _SHORT
-                if id(value) in outer.parts or (is_too_long_to_remember and outer.writes_in_place):
-                    snapshot.hold(value)
-                if id(value) in outer.values:
-                    snapshot.remember(value)
-            elif isinstance(value, _GENERATORS):
+            if not any(value is each for each in outer.shared):
                 snapshot.remember(value)
-            elif isinstance(value, np.random.SeedSequence):
-                stack.callback(np.random.SeedSequence.__init__, value, **value.state)
-            elif isinstance(value, Tensor) and can_point_elsewhere(value) and value.numel() <= most:
-                _keep_tensor(stack, value)
-            elif _is_in_memory(value) and value.flags.writeable and value.size <= most:
-                stack.callback(_put_back_array, value, value.copy())
-            elif isinstance(value, CachedFunction) and not value.cache_info().currsize:
-                stack.callback(value.cache_clear)  # It may be called where no variable holds it, as from a tuple.
+        fixed = set(map(id, outer.fixed))
+        for key, value in (outer.values | outer.parts).items():
+            if isinstance(value, _COLLECTIONS):
+                snapshot.hold(value)
+                if key in outer.values:
+                    snapshot.remember(value)
+            elif not is_large_array(value):
+                self._keep(stack, outer, memory, value)
+            elif key in fixed:  # No read-only view can take its place.
+                memory.keep_array(value)
+        for tensor in snapshot.tensors:  # Those in a long collection are probably data.
+            memory.keep_tensor(tensor, at_once=0)
         stack.callback(snapshot.restore, generators=True)
 
-    def _keep_variables(self, stack: ExitStack, outer: OuterState) -> None:
+    def _keep(self, stack: ExitStack, outer: OuterState, memory: Memory, value: Any) -> bool:
+        """Save one value where it is, and say whether a change of it will be undone."""
+        if isinstance(value, Tensor):
+            memory.keep_tensor(value)
+        elif isinstance(value, np.ndarray) and value.flags.writeable:
+            memory.keep_array(value)
+        elif isinstance(value, _GENERATORS):
+            (snapshot := Snapshot()).remember(value)
+            stack.callback(snapshot.restore, generators=True)
+        elif isinstance(value, np.random.SeedSequence):
+            stack.callback(np.random.SeedSequence.__init__, value, **value.state)
+        elif isinstance(value, mmap.mmap) and not value.closed:
+            stack.callback(value.seek, value.tell())
+        elif isinstance(value, CachedFunction) and not value.cache_info().currsize:
+            stack.callback(value.cache_clear)  # It may be called where no variable holds it, as from a tuple.
+        else:
+            return outer.is_saved(value)
+        return True
+
+    def _keep_variables(self, stack: ExitStack, outer: OuterState, stand_ins: StandIns) -> None:
         for variable in outer.assigned:
             stack.callback(variable.write, variable.read())
-        stand_ins = StandIns()
         changes = [(variable, stand_ins.of(variable.read())) for variable in outer.variables]
-        if any(is_used_up(value) and key not in stand_ins.made for key, value in outer.values.items()):
+        unnamed = [value for key, value in outer.values.items() if key not in stand_ins.made] + outer.fixed
+        if any(is_used_up(value) and not is_a_log(value) for value in unnamed):
             raise PermlabError(TAKES_FROM_AN_ITERATOR)  # No variable holds it, so nothing can stand in for it.
         loggers = [layer for layer in self.layers.values() if inherits(layer, _OF_LIGHTNING)]
         for variable, value in changes + [(Variable(vars(layer), "log"), _log_nothing) for layer in loggers]:
@@ -148,7 +173,7 @@ class Loan:
                 stack.callback(variable.write, original)
                 variable.write(value)
 
-    def _keep_weights(self, stack: ExitStack) -> None:
+    def _keep_weights(self, memory: Memory) -> None:
         """A forward pass may write to them, as an embedding with `max_norm` does. A backward pass may be waiting."""
         layers = self.layers.values()
         switched = [each for each in layers if each.training and type(each).train is not nn.Module.train]
@@ -156,9 +181,9 @@ class Loan:
         tensors = {each for layer in layers for each in private_apis.own_tensors(layer)}
         for tensor in filter(can_point_elsewhere, tensors):
             if isinstance(tensor, nn.Parameter) and tensor not in copied:
-                _keep_tensor(stack, tensor)
+                memory.keep_tensor(tensor, at_once=math.inf)
             else:
-                _keep_history(stack, tensor)
+                memory.keep_history(tensor)
 
 
 def _log_nothing(*arguments: Any, **options: Any) -> None:
@@ -169,37 +194,3 @@ def _comes_from(error: BaseException, values: Iterable[Any]) -> bool:
     """Whether one of these functions has raised the error. The built-in `exit` has a frame of its own."""
     frames = [frame for frame, _ in walk_tb(error.__traceback__) if frame.f_globals.get("__name__") != "_sitebuiltins"]
     return any(isinstance(each, FunctionType) and each.__code__ is frames[-1].f_code for each in values)
-
-
-def _keep_history(stack: ExitStack, tensor: Tensor) -> None:
-    """A model that adapts itself to its input calls `backward`, which would add to the gradient in place."""
-    stack.enter_context(private_apis.unchanged_for_autograd(tensor))
-    if not (tensor.requires_grad and tensor.is_leaf):
-        return
-    gradient, properties = tensor.grad, attrgetter("dtype", "shape", "device")
-    if gradient is None or properties(gradient) == properties(tensor):
-        stack.callback(setattr, tensor, "grad", gradient)  # torch would not take any other gradient back.
-        tensor.grad = None
-
-
-def _keep_tensor(stack: ExitStack, tensor: Tensor) -> None:
-    _keep_history(stack, tensor)
-    stack.callback(_put_back, tensor, tensor.data, tensor.data.clone(), tensor.requires_grad)
-
-
-def _put_back(tensor: Tensor, memory: Tensor, values: Tensor, required_grad: bool) -> None:
-    if not memory.equal(values):
-        memory.copy_(values)
-    if not tensor.is_set_to(memory):
-        tensor.data = memory
-    if not required_grad and tensor.grad_fn and private_apis.base_of(tensor) is None:  # as after `total += output`
-        tensor.detach_()
-
-
-def _is_in_memory(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and not isinstance(value, np.memmap)
-
-
-def _put_back_array(array: np.ndarray, values: np.ndarray) -> None:
-    if array.tobytes() != values.tobytes():
-        array[...] = values

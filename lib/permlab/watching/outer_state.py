@@ -1,6 +1,7 @@
 """What a model's code can change outside its modules: global and enclosing variables, objects, and caches."""
 
 import io
+import multiprocessing.queues
 import queue
 import socket
 import sys
@@ -9,6 +10,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache, partial
 from itertools import islice
+from multiprocessing.sharedctypes import SynchronizedBase
 from types import (
     BuiltinMethodType,
     CellType,
@@ -27,29 +29,36 @@ from torch.utils.data import DataLoader
 
 from permlab._core import bytecode, private_apis
 from permlab._core.bytecode import UNKNOWN
-from permlab._core.introspection import attributes_of, functions_of, is_read
+from permlab._core.introspection import attributes_of, defaults_of, full_name, functions_of, is_read
 from permlab.calling.discovery import is_of_a_library, is_plain_object, references
+from permlab.watching.memory import is_large_array
 
 _CALLED_WITHOUT_NAME = {
     "forward", "backward", "train", "__call__", "__wrapped__", "__getattr__", "__getitem__", "__enter__", "__exit__",
     "__next__",
 }  # fmt: skip
-_PLAIN = {bool, int, float, str, type(None), object}
+PLAIN = {bool, int, float, str, type(None), object}
 _MOST_ITEMS = 100
 """A longer collection is taken for data, and its items are not searched."""
 _MOST_PARTS = 5000
-"""A library's object with more parts is taken for a trainer or a data set."""
-_SHARED_WITH_THE_WORLD = (
-    io.IOBase, socket.socket, threading.Thread, queue.SimpleQueue, type(threading.Lock()), type(threading.RLock()),
-    Iterator, DataLoader,
-)  # fmt: skip
-_CODE = (type, ModuleType, FunctionType)
-_WRITE_IN_PLACE = {
-    "fill", "put", "copyto", "at", "shuffle", "out", "append", "appendleft", "extend", "insert", "add", "update",
-    "setdefault", "pop", "popleft", "popitem", "remove", "discard", "clear", "sort", "reverse", "rotate",
-    "move_to_end", "heappush", "heappop", "insort",
-}  # fmt: skip
+"""A library's object with more parts is not saved whole."""
+QUEUES = (queue.Queue, queue.SimpleQueue, multiprocessing.queues.Queue, multiprocessing.queues.SimpleQueue)
+LOCKS = (type(threading.Lock()), type(threading.RLock()))
+_FOR_THREADS = (threading.Event, threading.Semaphore, SynchronizedBase)
+_SHARED_WITH_THE_WORLD = (threading.Thread, Iterator, DataLoader, *LOCKS, *_FOR_THREADS)
+CODE = (type, ModuleType, FunctionType)
 _ASSIGN_BY_NAME = {"setattr", "delattr", "vars", "__dict__", "__setattr__"}
+
+
+def is_channel(value: Any) -> bool:
+    """Whether it is a file, a socket or a queue."""
+    return _is_channel(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=1024)
+def _is_channel(kind: type) -> bool:
+    is_named_file = full_name(kind) == "tempfile._TemporaryFileWrapper"
+    return is_named_file or issubclass(kind, (io.IOBase, socket.socket, *QUEUES))
 
 
 class Variable(NamedTuple):
@@ -89,8 +98,8 @@ class OuterState:
 
     It reads the user's code, and the files that define the `forward` of some layer. Of an object it follows only the
     attributes that this code names, since that object may be the whole trainer, with its data and its threads. It
-    does not read a library's other code. So a library's object is taken whole, unless others may be using it: it has
-    a thread, a lock, a file or a stream of data.
+    does not read a library's other code. So a library's object is taken whole, or else listed as shared: it is huge,
+    or it has a thread, a lock, a file or a stream of data.
     """
 
     def __init__(self, callables: Iterable[Any], layers: Iterable[nn.Module]) -> None:
@@ -98,12 +107,16 @@ class OuterState:
         """All that the code can reach, by its `id`."""
         self.parts: dict[int, Any] = {}
         """All that the objects of libraries among them consist of."""
+        self.shared: list[Any] = []
+        """The objects of libraries that cannot be saved and restored."""
+        self.fixed: list[Any] = []
+        """What it reaches where nothing else can be put: in a tuple, in a default, or in a `partial`."""
         self.variables: list[Variable] = []
         """The variables through which it does so."""
         self.assigned: list[Variable] = []
         """The variables that it can assign. Any other, such as a flag that a signal sets, must not be put back."""
-        self.writes_in_place = False
-        """Whether the code has any statement that could write into a tensor, an array or a collection."""
+        self._of_shared: set[int] = set()
+        """The attributes of shared objects, by `id`. Other threads may change them, so only code is followed there."""
         self._objects: list[dict[str, Any]] = []
         self._names, self._assigned_attributes = set(_CALLED_WITHOUT_NAME), set[str]()
         self._owners: list[tuple[Any, set[str]]] = []
@@ -121,23 +134,35 @@ class OuterState:
         if self._names & _ASSIGN_BY_NAME:  # Any attribute may be meant.
             self.values |= {id(attributes): attributes for attributes in self._objects}
 
+    def is_saved(self, value: Any) -> bool:
+        """Whether it is a layer of the model, or a collection that the model's own code reaches."""
+        if isinstance(value, nn.Module):
+            return value in self._layers
+        return isinstance(value, list | dict | set | deque) and id(value) in self.values
+
     def _follow(self, owner: Any, name: Any) -> None:
         variable = Variable(owner, name)
-        if type(value := variable.read()) in _PLAIN:
+        if type(value := variable.read()) in PLAIN:
             return
         self.variables.append(variable)
         self._waiting.append(value)
         if isinstance(value, cached_property):
             self._assigned_attributes.add(name)
 
+    def _follow_fixed(self, values: Iterable[Any]) -> None:
+        self.fixed += (values := list(values))
+        self._waiting += values
+
     def _follow_attributes(self) -> None:
         for owner, followed in self._owners:
             for name in _table(owner).keys() & (self._names - followed):
                 followed.add(name)
-                self._follow(owner, name)
+                value = _table(owner)[name]
+                if id(owner) not in self._of_shared or callable(value) or is_read(type(value)):
+                    self._follow(owner, name)
 
     def _visit(self, value: Any) -> None:
-        if type(value) in _PLAIN or id(value) in self.values:
+        if type(value) in PLAIN or id(value) in self.values:
             return
         self.values[id(value)] = value
         if isinstance(value, nn.Module):
@@ -150,8 +175,10 @@ class OuterState:
             self._waiting += [] if isinstance(value.__self__, ModuleType) else [value.__self__]
         elif isinstance(value, np.random.Generator):
             self._waiting.append(value.bit_generator.seed_seq)  # It counts the generators that it has spawned.
-        elif isinstance(value, MethodType | partial):
-            self._waiting += (item for _, item in references(value))
+        elif isinstance(value, MethodType):
+            self._waiting += [value.__self__, value.__func__]
+        elif isinstance(value, partial):
+            self._follow_fixed(item for _, item in references(value))
         elif functions := functions_of(value):
             self._waiting += functions
         elif isinstance(value, private_apis.CachedFunction):
@@ -161,7 +188,7 @@ class OuterState:
             self._waiting += value.__bases__
         elif isinstance(value, ModuleType):
             self._owners += [(vars(value), set())] if is_read(value) else []
-        elif not isinstance(value, Tensor | np.ndarray):
+        elif not (isinstance(value, Tensor | np.ndarray) or is_channel(value)):
             self._visit_object(value)
 
     def _visit_items(self, items: list[Any] | tuple[Any, ...] | dict[Any, Any]) -> None:
@@ -169,7 +196,7 @@ class OuterState:
             for place in range(len(items)) if isinstance(items, list) else list(items):
                 self._follow(items, place)
         elif len(items) <= _MOST_ITEMS:
-            self._waiting += (item for _, item in references(items))
+            self._follow_fixed(item for _, item in references(items))
 
     def _visit_object(self, value: Any) -> None:
         kind: type = type(value)
@@ -180,11 +207,16 @@ class OuterState:
                 self._owners.append((vars(value), set()))
             if _has_slots(kind):
                 self._owners.append((value, set()))
-        if _inherits_from_a_library(kind):
+        if _inherits_from_a_library(kind) or isinstance(value, _FOR_THREADS):
             self._take_whole(value)
 
     def _take_whole(self, value: Any) -> None:
-        self.parts |= _parts(value, self._layers)
+        apart = self._layers.union(value.children()) if isinstance(value, nn.Module) else self._layers
+        if (parts := parts_of(value, apart)) is None:
+            self.shared.append(value)
+            self._of_shared.add(id(getattr(value, "__dict__", value)))
+        else:
+            self.parts |= parts
 
     def _visit_layer(self, layer: nn.Module) -> None:
         if layer not in self._layers:  # The code calls a module that is no part of the model.
@@ -192,8 +224,8 @@ class OuterState:
             self._take_whole(layer)
         if layer not in self._layers or not _is_foreign(type(layer)):
             self._owners.append((vars(layer), set()))
-        for name, value in vars(layer).items():  # A library's layer may be given a function, such as its activation.
-            if callable(value):
+        for name, value in vars(layer).items():  # A library's layer may use its activation or its trainer.
+            if callable(value) or _inherits_from_a_library(type(value)):  # type: ignore[arg-type]
                 self._follow(vars(layer), name)
 
     def _visit_function(self, function: FunctionType) -> None:
@@ -204,7 +236,6 @@ class OuterState:
                     self._follow(cell, "cell_contents")
             return
         self._names |= code.names | (code.globals_read & _ASSIGN_BY_NAME)
-        self.writes_in_place |= code.writes_in_place
         self._assigned_attributes |= code.assigned_attributes
         self._owners.append((vars(function), set()))
         for cell in cells.values():
@@ -213,7 +244,7 @@ class OuterState:
             self._follow(function.__globals__, name)
         self.assigned += [Variable(function.__globals__, name) for name in code.assigned_globals]
         self.assigned += [Variable(cells[name], "cell_contents") for name in code.assigned_cells & cells.keys()]
-        self._waiting += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        self._follow_fixed(defaults_of(function).values())
         self._waiting += map(sys.modules.get, code.imports)
 
     def _reads(self, function: FunctionType) -> bool:
@@ -238,21 +269,23 @@ def _inherits_from_a_library(kind: type) -> bool:
     return bool(packages - sys.stdlib_module_names - {"permlab"})
 
 
-def _parts(whole: Any, layers: set[nn.Module]) -> dict[int, Any]:
-    """All that an object consists of, apart from these layers. Nothing, if it is huge or the world can see it."""
+def parts_of(whole: Any, layers: set[nn.Module]) -> dict[int, Any] | None:
+    """All that an object consists of, apart from these layers. None, if it is huge or the world can see it."""
     found: dict[int, Any] = {}
     waiting = [whole]
     while waiting:
-        if type(part := waiting.pop()) in _PLAIN or id(part) in found or isinstance(part, _CODE):
+        if type(part := waiting.pop()) in PLAIN or id(part) in found or isinstance(part, CODE):
             continue
-        if isinstance(part, _SHARED_WITH_THE_WORLD) or len(found) + len(waiting) > _MOST_PARTS:
-            return {}
+        if isinstance(part, _SHARED_WITH_THE_WORLD) or is_channel(part):
+            return None
+        if is_large_array(part) or len(found) + len(waiting) > _MOST_PARTS:
+            return None
         if isinstance(part, nn.Module) and part in layers:
             continue
         found[id(part)] = part
         if isinstance(part, dict | list | tuple | deque):
-            items = islice(part.values() if isinstance(part, dict) else part, _MOST_PARTS)
-            waiting += [item for item in items if type(item) not in _PLAIN]
+            items = list(part.values() if isinstance(part, dict) else part)
+            waiting += islice((item for item in items if type(item) not in PLAIN), _MOST_PARTS + 2)
         elif not isinstance(part, Tensor | MethodType) and hasattr(part, "__dict__"):
             waiting.append(vars(part))
     return found
@@ -265,7 +298,6 @@ class _Summary(NamedTuple):
     assigned_cells: set[str]
     assigned_attributes: set[str]
     imports: set[str]
-    writes_in_place: bool
 
 
 @lru_cache(maxsize=4096)
@@ -275,15 +307,6 @@ def _summary(code: CodeType) -> _Summary:
 
     names = arguments(*bytecode.ATTRIBUTES, "LOAD_SUPER_ATTR", "IMPORT_FROM")
     texts = {each for each in bytecode.arguments_of(code, "LOAD_CONST") if isinstance(each, str)}  # as for `getattr`
-    constants = [each for part in bytecode.with_nested(code) for each in part.co_consts]
-    keywords = {each for some in constants if type(some) is tuple for each in some}
-    steps = [each for part in bytecode.with_nested(code) for each in bytecode.instructions(part)]
-    writes_in_place = (
-        any(each.opname in ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR") for each in steps)
-        or any(each.opname == "BINARY_OP" and each.argrepr.endswith("=") for each in steps)
-        or any(name.endswith("_") and not name.endswith("__") for name in names)
-        or bool((names | keywords | arguments("LOAD_GLOBAL")) & _WRITE_IN_PLACE)
-    )
     return _Summary(
         names | texts,
         arguments("LOAD_GLOBAL"),
@@ -291,5 +314,4 @@ def _summary(code: CodeType) -> _Summary:
         arguments("STORE_DEREF", "DELETE_DEREF"),
         arguments("STORE_ATTR", "DELETE_ATTR"),
         arguments("IMPORT_NAME"),
-        writes_in_place,
     )
