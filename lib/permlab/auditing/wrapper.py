@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from permlab._core import as_tensor
 from permlab._core.nested import tensors_in, with_tensors
 from permlab.auditing.runtime.subject import NotRun
-from permlab.calling import Declared, Example, Outputs, Subject, names_of, read_inputs
+from permlab.calling import Declared, Example, Outputs, Subject, is_data, names_of, read_inputs
 from permlab.calling.kinds.pyg import is_pyg
 from permlab.calling.padding import Padding, further_parameters, named_padding, parameters_of, real_from
 from permlab.pooling.janossy import dense_janossy
@@ -53,8 +53,9 @@ class OverOrders(nn.Module):
         """The model's parameters."""
 
     def _returns(self, start: tuple[str, ...]) -> bool:
-        """Whether every output has these axes, followed only by features."""
-        return all(each == start + ("_",) * (len(each) - len(start)) for each in map(names_of, self.specs.values()))
+        """Whether every output is data with these axes, followed only by features."""
+        axes = (names_of(spec) if is_data(spec) else () for spec in self.specs.values())
+        return all(each == start + ("_",) * (len(each) - len(start)) for each in axes)
 
     @property
     def forward(self) -> Callable[..., Any]:  # type: ignore[override]

@@ -20,6 +20,7 @@
 | `documents` | Documents that are packed into one row |
 | `guessing`, `offers` | The axes of inputs that come without `axes`; the lines to offer where that fails |
 | `outputs`, `returns` | Each example's part of the outputs; the axes of outputs that come without `returns` |
+| `pointers` | Which of those outputs hold positions of elements |
 | `trees`, `packing` | Nested tuples and mappings; examples that follow each other along one axis |
 """
 

@@ -1,7 +1,7 @@
 """Documents that are packed into one row, and the ids, positions or offsets that mark their borders."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from permlab._core import as_tensor
 from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, element_axes, names_of
-from permlab.calling.guessing import DOCUMENT_LENGTHS, OFFSETS, Named, Unclear, is_integer, offsets_in
+from permlab.calling.guessing import DOCUMENT_LENGTHS, OFFSETS, Named, Unclear, is_integer, may_hold_offsets, offsets_in
 from permlab.calling.packing import Marker, owners_of
 from permlab.calling.structure import Options
 
@@ -98,7 +98,7 @@ def find_documents(
     row = packed[options.row or 0]
     kept, owners, shape = real[row], numbers[row, real[row]] - 1, (1, -1) if BATCH in lead else (-1,)
     markers: dict[str, Marker] = {key: torch.max for key, each in values.items() if _LONGEST.search(key) and each}
-    markers |= {key: partial(_offsets if key in counting else _lengths, given[key]) for key in offsets}
+    markers |= {key: partial(_marker_of(key, given[key], int(real.sum())), given[key]) for key in offsets}
     totals = {key: given[key] if key in offsets else None for key in markers}
     for key in (*masks, *ids, *positions):
         own_row = along[key][row, kept]
@@ -141,6 +141,17 @@ def _restarts(values: Tensor) -> bool:
     steps = values.diff()
     is_counting = (steps == 1) | (values[:, 1:] == 0)
     return bool(is_counting.all() and values.max() > 1 and ((steps < 0)[:, :-1] & (steps == 1)[:, 1:]).any())
+
+
+def _marker_of(key: str, given: Tensor, tokens: int) -> Callable[[Tensor, Tensor], Tensor]:
+    """How an argument is made from the lengths. The offsets of `nn.EmbeddingBag` leave out the end of the last set."""
+    if DOCUMENT_LENGTHS.search(key):
+        return _lengths
+    return _starts if may_hold_offsets(key, given) and given[-1] < tokens else _offsets
+
+
+def _starts(given: Tensor, lengths: Tensor) -> Tensor:
+    return _offsets(given, lengths)[:-1]
 
 
 def _lengths(given: Tensor, lengths: Tensor) -> Tensor:

@@ -172,11 +172,13 @@ class Example:
             order = with_padding_in_place(order, self.places(axis), self.width(axis))
         return self.take(axis, order)
 
-    def shuffled(self, generator: torch.Generator) -> Self:
-        """The real elements in a drawn order, along every axis that is not ordered."""
+    def shuffled(self, generator: torch.Generator | None) -> Self:
+        """The real elements in a drawn order, or with None in a cyclic shift, along every axis that is not ordered."""
         example = self
         for axis in (name for name, each in self.schema.axes.items() if not each.ordered):
-            example = example.reordered(axis, torch.randperm(example.size(axis), generator=generator))
+            n = example.size(axis)
+            order = torch.arange(n).roll(1) if generator is None else torch.randperm(n, generator=generator)
+            example = example.reordered(axis, order)
         return example
 
     def first(self, axis: str, count: int) -> Self:
@@ -233,6 +235,17 @@ class Example:
                 marks = marks.view(*marks.shape, *[1] * (len(dims) - len(axes)))
                 hidden = hidden | ~marks.movedim(tuple(range(len(axes))), tuple(map(dims.index, axes)))
         return hidden
+
+    def first_equals(self, axis: str, names: Tensor) -> Tensor:
+        """For each name of an element, the lowest name of one that equals it. Padding gets -1."""
+        slots, real, fields = self.slots[axis], self.real[axis], self.schema.fields.values()
+        rows = [real, *(self.rows(key, axis).detach() for key in self.schema.features(axis))]
+        if any(axis in field.into or (axis in field.dims and field.is_square) for field in fields):
+            rows.append(slots)  # Nodes with equal features may have other neighbours.
+        table = torch.cat([each.reshape(len(slots), -1).to(torch.complex128) for each in rows], 1)
+        kinds = torch.view_as_real(table).unique(dim=0, return_inverse=True)[1]
+        lowest = slots.scatter_reduce(0, kinds, slots, "amin", include_self=False)[kinds].where(real, -1)
+        return lowest[positions(names.clamp(min=slots.min()), slots)].where(names >= 0, names)
 
     def links(self, axis: str) -> Tensor | None:
         """The edges among the elements of an axis as `(2, count)`, however they are stored. None if it is no graph."""

@@ -26,6 +26,7 @@ _OWNERS = re.compile(r"batch|^(index|segment_ids|graph_ids?)$")
 _CLASS_SCORES = re.compile(r"logits?$|proba?s?$|^y_(pred|score|hat)$")
 DOCUMENT_LENGTHS = re.compile(r"^(?!cu_?seq).*(doc|document|seq|sample)_?len(gth)?s$")
 OFFSETS = re.compile(r"cu_?seq_?lens")
+_STARTS = re.compile(r"(^|[_.])(offsets?|ptr|indptr|rowptr|row_splits)$")
 _ROLES = {"mask", "attention", "padding", "key", "length", "lengths", "len", "lens", "ids", "input", "num"}
 
 
@@ -113,11 +114,19 @@ def marks_real(key: str, mask: Tensor) -> bool:
     raise Unclear(f"{key} may mark the real elements or the padding")
 
 
+def may_hold_offsets(key: str, tensor: Tensor) -> bool:
+    """Whether a tensor says where sets start that follow each other, as it does for `nn.EmbeddingBag`."""
+    is_named = bool(_STARTS.search(key)) and tensor.ndim == 1 and is_integer(tensor)
+    return is_named and tensor[:1].tolist() == [0] and bool((tensor.diff() >= 0).all())
+
+
 def offsets_in(key: str, tensors: Named) -> Tensor | None:
     """Where the documents of a packed row start, if this tensor holds their offsets or their lengths."""
     given, first = tensors[key], next(iter(tensors.values()))
     if OFFSETS.search(key):
         return given
+    if may_hold_offsets(key, given) and all(len(each) == len(first) for each in tensors.values() if each is not given):
+        return given.new_tensor([*given, len(first)]) if len(given) != len(first) >= given[-1] else None
     is_lengths = DOCUMENT_LENGTHS.search(key) and given.ndim == 1 and len(given) not in (1, *first.shape[:2])
     return given.cumsum(0) if is_lengths and given.sum() == first.squeeze(0).shape[:1].numel() else None
 

@@ -188,10 +188,17 @@ class Outputs:
             names = [name for name in names_of(spec) if name != BATCH]
             dims = [dim for dim, name in enumerate(names) if name != OTHER]
             summed = [dim for dim, name in enumerate(names) if name == summed_axis]
-            for own, part in zip(read, self.parts(path, leaves, examples), strict=True):
+            for own, part, example in zip(read, self.parts(path, leaves, examples), examples, strict=True):
+                if isinstance(spec, Index):  # Of equal elements, a model may point at any.
+                    part = example.first_equals(spec.into, part)
                 rows = part.sum(summed, keepdim=True) if summed else part
                 own[label(path)] = as_real(rows.movedim(dims, list(range(len(dims))))).flatten()
         return read
+
+    def flat(self, leaves: Leaves, examples: Examples) -> Tensor:
+        """All that `read` gives as one vector of finite numbers, to compare two calls."""
+        parts = [part for own in self.read(leaves, examples) for part in own.values()]
+        return torch.cat(parts).detach().double().nan_to_num(0, 0, 0)
 
     def parts(self, path: Path, leaves: Leaves, examples: Examples) -> list[Tensor]:
         """Each example's part of one tensor. If the example has been moved, its part is moved back."""

@@ -108,12 +108,21 @@ def _positional(parameters: tuple[Parameter, ...]) -> list[Parameter]:
     return [each for each in parameters if each.kind is not each.KEYWORD_ONLY]
 
 
+def _signature(model: Any) -> list[Parameter]:
+    try:
+        return list(inspect.signature(_forward_of(model)).parameters.values())
+    except (TypeError, ValueError):  # TorchScript and built-in functions may have no signature.
+        return [Parameter("args", Parameter.VAR_POSITIONAL)]
+
+
+def parameter_names(model: Any) -> tuple[str, ...]:
+    """The names of a model's positional parameters."""
+    return tuple(each.name for each in _signature(model) if each.kind <= each.POSITIONAL_OR_KEYWORD)
+
+
 def parameters_of(model: Any, inputs: int) -> tuple[Parameter, ...]:
     """The parameters of a model that takes this many inputs. A `*args` is written out as the inputs and a mask."""
-    try:
-        found = list(inspect.signature(_forward_of(model)).parameters.values())
-    except (TypeError, ValueError):  # TorchScript and built-in functions may have no signature.
-        found = [Parameter("args", Parameter.VAR_POSITIONAL)]
+    found = _signature(model)
     named = tuple(each for each in found if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD))
     positional = _positional(named)
     if len(positional) > inputs or not any(each.kind is each.VAR_POSITIONAL for each in found):

@@ -14,6 +14,7 @@ from permlab._core.nested import Path, branches
 from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, fitted, names_of, written
 from permlab.calling.example import Examples
 from permlab.calling.outputs import Call, Leaves, Outputs, Unreadable, label, lengths_along, stacked
+from permlab.calling.pointers import Pointers
 from permlab.calling.structure import Structure
 from permlab.calling.turning import with_types
 
@@ -74,7 +75,9 @@ def find_outputs(
                 f"loss, {_SELECT}"
             )
     unread = () if losses or len(totals) == len(answer) else totals
-    specs |= {path: None if path in unread else " ".join(names) for path, names in found.items()}
+    pointers = Pointers(structure, examples, answer, search.tried)
+    specs |= {path: " ".join(names) if path in totals else pointers.spec(path, names) for path, names in found.items()}
+    specs |= dict.fromkeys(unread)
     outputs = Outputs(structure, {path: specs[path] for path in answer}, call, lists)
     if not structure.group:
         return outputs
@@ -167,7 +170,7 @@ class _Search:
         self.followed = [axis.name for axis in following if axis.resizable]
         self._rolled: dict[str, tuple[Examples, Leaves | None]] = {}
 
-    def _try(self, examples: Examples) -> Leaves | None:
+    def tried(self, examples: Examples) -> Leaves | None:
         with suppress(Exception):  # A model may accept only one size. The axes are then inferred without this call.
             return self.call(examples)
         return None
@@ -182,11 +185,11 @@ class _Search:
             return any(lengths & set(leaf.shape) or (is_sequence and leaf.ndim > 1) for leaf in self.answer.values())
 
         batches = other_batches(self.structure, self.examples, list(filter(may_show, self.followed)))
-        found = {axis: (batch, leaves) for axis, batch in batches.items() if (leaves := self._try(batch))}
+        found = {axis: (batch, leaves) for axis, batch in batches.items() if (leaves := self.tried(batch))}
         # A model that takes only one batch size may still broadcast a single example to that size.
         count, alone = len(self.examples), found[BATCH][1].values() if BATCH in found else ()
         is_unchanged = count > 1 and any(leaf.shape[:1] == (count,) for leaf in alone)
-        if is_unchanged and not self._try((*self.examples, replace(self.examples[0], name=-1))):
+        if is_unchanged and not self.tried((*self.examples, replace(self.examples[0], name=-1))):
             del found[BATCH]
         return found
 
@@ -223,17 +226,14 @@ class _Search:
         """How much a tensor changes when `axis` is rotated, if these of its axes are taken to follow."""
         if axis not in self._rolled:
             rolled = tuple(each.reordered(axis, torch.arange(each.size(axis)).roll(1)) for each in self.examples)
-            self._rolled[axis] = rolled, self._try(rolled)
+            self._rolled[axis] = rolled, self.tried(rolled)
         rolled, leaves = self._rolled[axis]
         spec = " ".join(axis if dim in dims else name for dim, name in enumerate(names))
         outputs = Outputs(self.structure, {path: spec}, self.call)
         try:
-            first, second = (
-                torch.cat([part for own in outputs.read(*run) for part in own.values()]).double().nan_to_num(0, 0, 0)
-                for run in ((self.answer, self.examples), (leaves or {}, rolled))
-            )
+            first, second = outputs.flat(self.answer, self.examples), outputs.flat(leaves or {}, rolled)
         except Unreadable:
             return torch.inf
         if first.shape != second.shape or not first.numel():
             return torch.inf
-        return float((first - second).detach().abs().max() / first.detach().abs().max().clamp_min(1e-300))
+        return float((first - second).abs().max() / first.abs().max().clamp_min(1e-300))

@@ -1,14 +1,13 @@
 """The one interface behind every kind of input."""
 
 import copy
-import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from permlab._core import PermlabError, plural
 from permlab.calling.arrays import Arguments, Conversion
@@ -183,7 +182,7 @@ class Structure(ABC):
     def noun(self) -> str:
         """What messages call one example."""
         axes = [axis for axis in self.schema.axes.values() if axis.resizable]
-        if self.in_one_row:
+        if self.in_one_row and self.schema.sequences:
             return "document"
         if any(axis.noun == "node" for axis in axes):
             return "graph"
@@ -211,15 +210,6 @@ class Structure(ABC):
         ordered = self.schema.sequences
         text = f"axes={written(self.declared)}" + (f", ordered={written(' '.join(ordered))}" if ordered else "")
         return f"group={written(self.group.name)}, {text}" if self.group else text
-
-
-def parameter_names(model: Any) -> tuple[str, ...]:
-    """The names of a model's positional parameters."""
-    try:
-        parameters = inspect.signature(model.forward if isinstance(model, nn.Module) else model).parameters.values()
-    except (TypeError, ValueError):  # a built-in function may have no signature
-        return ()
-    return tuple(each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD))
 
 
 def require_few(count: int) -> None:

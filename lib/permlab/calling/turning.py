@@ -209,10 +209,7 @@ class _Experiment:
         structure = self.structures[reading]
         outputs = self.outputs.redeclared(structure, dict.fromkeys(self.outputs.declared) | {path: spec})
         with suppress(Exception):  # The outputs may not have these axes.
-            first, second = (
-                torch.cat([own[label(path)] for own in outputs.read(*run)]).detach().double().nan_to_num(0, 0, 0)
-                for run in ((self.answer, structure.examples), self._run(reading, step))
-            )
+            first, second = outputs.flat(self.answer, structure.examples), outputs.flat(*self._run(reading, step))
             return float((first - second).norm() / first.norm().clamp_min(1e-9))
         return torch.inf
 

@@ -29,6 +29,7 @@ from permlab.calling import (
     is_plain_batch,
     named_leaves,
 )
+from permlab.calling.guessing import is_integer
 from permlab.calling.isolation import is_built_in
 from permlab.calling.kinds import read_inputs
 from permlab.calling.padding import Padding, named_padding
@@ -341,7 +342,7 @@ class Orbits(StyledSubject):
         if self.style.dtype and any(each.dtype != self.style.dtype for each in moved.values):
             moved = moved.with_values(*map(self.style.cast, moved.values))
         for path, leaf in named_leaves(self.call(moved), numbers=True):
-            if leaf.shape[:1] != (count,) or not {moved.n, size}.isdisjoint(leaf.shape[1:]):
+            if leaf.shape[:1] != (count,) or not {moved.n, size}.isdisjoint(leaf.shape[1:]) or is_integer(leaf):
                 spec = str(self.outputs.declared[path])
                 if re.fullmatch("b n( _)*", spec) and moves.positions is None and leaf.shape[1] == moved.n:
                     back = moves.values.argsort(1)

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, one_of
 from permlab._core.nested import Path, values_in
-from permlab.calling import BATCH, OTHER, Example, Outputs, Subject, is_data, names_of, nested
+from permlab.calling import BATCH, OTHER, Example, Index, Outputs, Spec, Subject, is_data, names_of, nested
 from permlab.calling.arrays import is_table
 from permlab.calling.declarations import own_names
 from permlab.calling.outputs import cpu_leaves
@@ -49,14 +49,16 @@ def structured_janossy(
 def structured_mean(subject: Subject, calls: Iterable[list[Term]], vote: bool) -> Any:
     """For each example, the weighted sum of the outputs of its terms. The terms of one list share a call.
 
-    With `vote`, integers and booleans get their most frequent value instead.
+    With `vote`, integers and booleans get their most frequent value instead. Positions of elements always do.
     """
     outputs, structure, votes = subject.outputs, subject.structure, Votes()
     known = {BATCH, OTHER, *structure.schema.axes}
-    if outputs.totals or any(not is_data(each) or {*names_of(each)} - known for each in outputs.specs.values()):
+    if outputs.totals or any(
+        not (is_data(each) or isinstance(each, Index)) or {*names_of(each)} - known for each in outputs.specs.values()
+    ):
         raise PermlabError(
             "an average needs outputs for each example or for each of its elements, and not a loss, "
-            "an index or a subsampled sequence; pass a function that returns only such outputs"
+            "a mask or a subsampled sequence; pass a function that returns only such outputs"
         )
     if [example.name for example in subject.given] != list(range(len(subject.given))):
         raise PermlabError("an example is empty; give every example at least one real element")
@@ -70,13 +72,13 @@ def structured_mean(subject: Subject, calls: Iterable[list[Term]], vote: bool) -
             dims = [name for name in own_names(outputs.specs[path]) if name != BATCH]
             apart = max((place for place, name in enumerate(dims, 1) if name != OTHER), default=0)
             for (example, weight), part in zip(terms, outputs.parts(path, leaves, moved), strict=True):
-                if vote and is_discrete(part):
+                if (vote and is_discrete(part)) or isinstance(outputs.specs[path], Index):
                     votes.add(path, example.name, part[None], torch.tensor([float(weight)], dtype=torch.float64), apart)
                 else:
                     totals[example.name] = totals[example.name] + (weight * part).to(torch.result_type(part, 1.0))
     for path, totals in means.items():
         for name, winner in votes.winners(path).items():
-            totals[name] = winner
+            totals[name] = _in_the_batch(winner, outputs.specs[path], subject, name)
         pairs, names = zip(totals, subject.given, strict=True), names_of(outputs.specs[path])
         means[path] = [_spread(total, names, example).to(structure.device) for total, example in pairs]
     pooled = given_back(_nested(means, outputs), result)
@@ -85,6 +87,13 @@ def structured_mean(subject: Subject, calls: Iterable[list[Term]], vote: bool) -
     labelled = values_in(subject.call(structure.join(subject.given)))  # Its rows have their labels in the given order.
     tables = {path: each for path, each in labelled.items() if is_table(each)}
     return replaced(pooled, {path: in_table(reduce(getitem, path, pooled), each) for path, each in tables.items()})
+
+
+def _in_the_batch(values: Tensor, spec: Spec, subject: Subject, example: int) -> Tensor:
+    """Where the examples follow each other, a position also counts the elements of the earlier examples."""
+    if not (isinstance(spec, Index) and subject.structure.packed):
+        return values
+    return values + sum(each.width(spec.into) for each in subject.given[:example]) * (values >= 0)
 
 
 def _nested(means: dict[Path, list[Tensor]], outputs: Outputs) -> Any:

@@ -14,7 +14,7 @@ from permlab._core import PermlabError
 from permlab.auditing.runtime.subject import AuditedSubject, examined
 from permlab.calling import OTHER, Declared, Example, Field, Lengths, Mask, Structure, Subject
 from permlab.calling.discovery import find_modules
-from permlab.calling.structure import parameter_names
+from permlab.calling.padding import parameter_names
 from permlab.symmetry import Graphs
 
 _TRIAL_SIZES, _WIDTHS_TRIED = (5, 7, 11), 3

@@ -11,7 +11,8 @@ from permlab.calling.coordinates import with_geometry
 from permlab.calling.declarations import names_of
 from permlab.calling.forms import is_ragged
 from permlab.calling.kinds.tensors import Tensors, is_several
-from permlab.calling.structure import Options, Structure, parameter_names
+from permlab.calling.padding import parameter_names
+from permlab.calling.structure import Options, Structure
 from permlab.symmetry import Group, named_group
 from permlab.symmetry.batches import first_weight
 

@@ -14,13 +14,13 @@ from permlab.calling.arrays import Arguments
 from permlab.calling.coordinates import role_of
 from permlab.calling.declarations import Index, Spec, fitted, written
 from permlab.calling.example import Example, Examples
+from permlab.calling.padding import parameter_names
 from permlab.calling.schema import Axis, Schema
 from permlab.calling.structure import (
     Options,
     Structure,
     as_dense,
     in_layout,
-    parameter_names,
     refuse_foreign_sparse,
     require_few,
 )

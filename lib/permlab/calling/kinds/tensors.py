@@ -31,7 +31,14 @@ from permlab.calling.declarations import (
 from permlab.calling.documents import Documents, find_documents
 from permlab.calling.example import Example, Examples
 from permlab.calling.forms import Entries, Rows, form_of, guess_beside_rows, is_list_of_arrays, is_ragged
-from permlab.calling.guessing import Unclear, axis_letters, counts_elements, guess_axes, names_a_sequence
+from permlab.calling.guessing import (
+    Unclear,
+    axis_letters,
+    counts_elements,
+    guess_axes,
+    may_hold_offsets,
+    names_a_sequence,
+)
 from permlab.calling.offers import Undecided, likely_axes
 from permlab.calling.schema import Schema
 from permlab.calling.structure import Alternative, Options, Structure, as_dense, refuse_foreign_sparse, require_few
@@ -159,6 +166,12 @@ class Tensors(Structure):
         try:
             specs = guess(options.ordered)
         except Unclear as doubt:
+            for key in (key for key, each in tensors.items() if may_hold_offsets(key, each)):
+                raise PermlabError(  # No declaration fits offsets, so every offer would be wrong.
+                    f"{key} seems to say where each set starts, but not every other tensor has a row for each element; "
+                    "pass a vector called batch with the example of each element, and make the offsets from it "
+                    "inside a function"
+                ) from None
             shapes = ", ".join(f"{key} {tuple(tensor.shape)}" for key, tensor in tensors.items())
             offers = ({paths[key]: each[key] for key in each} for each in ([] if has_rows else likely_axes(tensors)))
             raise Undecided(
