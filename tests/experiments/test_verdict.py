@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,3 +135,7 @@ def test_a_recorded_sweep_finds_that_order_matters(task):
     sweep = StrengthSweep.of(load_run(folder) for folder in (bundled("data") / "sweeps" / task).iterdir())
     assert (sweep.order_matters, sweep.chosen) == (True, 1)
     assert sweep.verdict.startswith(f"Order carries information in {task}:")
+    manual = (Path(__file__).parents[2] / "docs" / "measured.md").read_text(encoding="utf-8").replace("**", "")
+    figures = zip(sweep.strengths, sweep.figures("validation"), sweep.figures("validation_permuted"), strict=True)
+    for strength, given, shuffled in figures:
+        assert f"| {task} | {strength:g} | {given:.3g} | {shuffled:.3g} |" in manual
