@@ -58,6 +58,23 @@ def test_the_largest_n_for_which_a_key_is_universal(columns, largest):
         assert brute_ratio(*result.collision, key) == 0
 
 
+@pytest.mark.parametrize(
+    ("key", "n", "is_found"),
+    [
+        ([[0.3, 0.3, 0.7], [0.9, 0.9 + 1e-13, 0.1]], 3, False),
+        ([[0.3, 0.3, 0.7], [0.9, 0.9 + 1e-13, 0.1]], 4, True),
+        ([[0.2, 0.3, 0.7, 0.3], [-0.6, 0.9, 0.1, 0.9 + 1e-13]], 6, True),
+        ([[1, 3, 0], [0, 1e-13, 1]], 3, True),  # These floats hold the smallest collision exactly.
+        ([[0.3, 0.5, 0.7], [0.9, 0.2, 0.1]], 3, True),
+    ],
+)
+def test_sets_that_rounding_has_separated_are_not_called_a_collision(key, n, is_found):
+    result = universality(key, n)
+    assert_collides_exactly(result, list(zip(*key, strict=True)))
+    assert (result.collision is not None) == ("float64" not in result.verdict) == is_found
+    assert not is_found or brute_ratio(*result.collision, key) < 1e-14
+
+
 def brute_universal(key, n):
     """Balan's own test: for every tuple of permutations, do all solutions have Y equal to one reordering of X?"""
     d, columns = key.shape

@@ -77,6 +77,18 @@ def product_collision(columns: list[list[Fraction]], n: int) -> tuple[Points, Po
     return x, y
 
 
+def doubled_collision(columns: list[list[Fraction]], apart: int, n: int) -> tuple[Points, Points] | None:
+    """The collision of all columns but one, times two points that the column `apart` does not tell apart."""
+    others = columns[:apart] + columns[apart + 1 :]
+    if n < 2 or not others or not (half := product_collision(others, n // 2)):
+        return None
+    u = orthogonal_to(directions([columns[apart]]), len(columns[0]))[0]
+    own, other = max(map(abs, u)), 5 * max(abs(entry) for point in chain(*half) for entry in point)
+    x, y = ([[own * entry for entry in point] for point in side] for side in half)
+    far_x, far_y = ([[a + other * b for a, b in zip(point, u, strict=True)] for point in side] for side in (x, y))
+    return x + far_y, y + far_x
+
+
 def _served(counts: tuple[int, ...], d: int) -> int:
     """How many columns in d dimensions a product serves. Each formula is named by its number of planar directions."""
     return sum(d - 1 if count == 1 else 2 * (d - 1) + count - 2 for count in counts)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -13,7 +14,7 @@ from permlab.sorting.any_embedding import WitnessedRatio
 from permlab.sorting.collisions import Points, find_collision, with_common_points
 from permlab.sorting.keys import as_key
 from permlab.sorting.lipschitz import lipschitz
-from permlab.sorting.products import product_collision
+from permlab.sorting.products import doubled_collision, product_collision
 from permlab.sorting.ratios import pair_distances, small_key
 from permlab.sorting.search.starts import as_pair
 from permlab.symmetry.batches import ArrayLike
@@ -46,14 +47,24 @@ class Universality:
     """Two `(n, d)` sets of whole numbers with the same embedding."""
     search: "_NumericalSearch | None" = field(default=None, repr=False)
     """The numerical search for pairs that nearly collide. It is None if a pair collides exactly."""
+    key: Tensor | None = field(default=None, repr=False)
+    """The key in float64, if it has a collision."""
 
-    @property
+    @cached_property
     def collision(self) -> tuple[Tensor, Tensor] | None:
-        """`exact_collision` in float64. Numbers too long for that are scaled down and rounded."""
-        if self.exact_collision is None:
+        """Two `(n, d)` sets in float64 that collide, with a ratio of at most 1e-9 σ₁.
+
+        They are `exact_collision`, scaled down and rounded if its numbers are too long. Rounding can destroy it if two
+        columns are nearly parallel. Then this is a collision of more points, or None if none is found within n.
+        """
+        if self.exact_collision is None or self.key is None:
             return None
-        x, y = as_pair(self.exact_collision)
-        return x, y
+        if pair := _in_float64(self.exact_collision, self.key):
+            return pair
+        units = normalize(self.key, dim=0, eps=1e-300)
+        nearly_parallel = int((units.T @ units).abs().triu(1).amax(1).argmax())
+        larger = doubled_collision(_fractions(self.key.T).tolist(), nearly_parallel, self.n)
+        return _in_float64(with_common_points(larger, self.n), self.key) if larger else None
 
     @property
     def collision_size(self) -> int | None:
@@ -85,6 +96,7 @@ class Universality:
         """The result in a sentence."""
         if self.universal is False:
             found = f"Not universal for n = {self.n}, proven: two sets of size {self.collision_size} collide exactly."
+            found += "" if self.collision else " Rounded to float64 they do not, so only exact_collision holds them."
             is_least = self.collision_size == self.cleared + 1
             return found if is_least else f"{found} Smaller ones may too; it is proven universal to n = {self.cleared}."
         if self.only_by_rounding:
@@ -127,12 +139,24 @@ def universality(key: ArrayLike, n: int, *, budget: int = BUDGET, seed: int = 0)
     product = product_collision(columns, n)
     found = find_collision(columns, len(product[0]) - 1 if product else n, whole_number("budget", budget, 1, 10**12))
     if collision := found.collision or product:
-        return Universality(False, n, found.cleared, found.nodes, with_common_points(collision, n))
+        return Universality(False, n, found.cleared, found.nodes, with_common_points(collision, n), key=matrix)
 
     fractional = stored.is_floating_point() and not torch.equal(matrix, matrix.round())
     precision = 64 * torch.finfo(stored.dtype).eps if fractional else 0.0
     search = _NumericalSearch(matrix, n, precision, whole_number("seed", seed, 0, MAX_SEED))
     return Universality(True if found.cleared == n else None, n, found.cleared, found.nodes, None, search)
+
+
+def _fractions(values: Tensor) -> np.ndarray:
+    return np.vectorize(Fraction, otypes=[object])(values.detach().cpu().numpy())
+
+
+def _in_float64(collision: tuple[Points, Points], key: Tensor) -> tuple[Tensor, Tensor] | None:
+    """The rounded sets, if they still collide, both in float64 and in exact arithmetic."""
+    x, y = pair = as_pair(collision)
+    before, after = map(float, pair_distances(x, y, key))
+    exact = float(np.abs(np.diff(np.sort(_fractions(pair) @ _fractions(key), axis=1), axis=0)).max())
+    return (x, y) if before and max(after, exact) <= 1e-9 * before * torch.linalg.matrix_norm(key, 2) else None
 
 
 @dataclass(frozen=True, eq=False)

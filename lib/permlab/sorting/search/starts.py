@@ -27,7 +27,7 @@ _TWO_POINT_PAIRS = 8
 def as_pair(collision: tuple[Points, Points]) -> Tensor:
     """Whole numbers as float64, scaled down if they are too long to be held exactly."""
     largest = max(abs(entry) for points in collision for point in points for entry in point)
-    scale = 1 if largest < 2**53 else largest
+    scale = 1 if largest < 2**53 else 2 ** largest.bit_length()  # A power of two changes no digit.
     return torch.tensor([[[entry / scale for entry in p] for p in points] for points in collision], dtype=torch.float64)
 
 
