@@ -1,6 +1,7 @@
 """Presentation mode, and saving figures."""
 
 import io
+import re
 from xml.etree import ElementTree
 
 import openpyxl
@@ -38,6 +39,13 @@ def test_presenting_enlarges_text_and_figures_and_lasts_across_pages_and_a_reloa
     settled(page)
     page.get_by_text("Present", exact=True).click()
     wait_until(lambda: sizes("metric") == usual)
+
+
+def test_a_presented_permutohedron_has_large_labels_and_keeps_one_for_each_tangent(page):
+    page.set_viewport_size({"width": 1280, "height": 720})
+    page.goto("/permutohedron?present=true")
+    expect(page.locator(".order text").first).to_have_attribute("font-size", re.compile(r"^23\."))
+    expect(page.locator(".tangent")).to_have_count(14)
 
 
 def test_a_figure_is_saved_for_slides_with_its_legend_and_its_data_and_a_name_stays_text(page, home):

@@ -58,6 +58,9 @@ def answer_legend(record: ListRecord) -> list[tuple[str, str]]:
 def vertex_orders(record: ListRecord) -> list[Order]:
     """The order at each vertex. An edge swaps two neighbours, so the orders with one first item form a hexagon."""
     movable = record.layout.movable
+    if not has_polytope(record):
+        moved = plural(len(movable), "item")
+        raise PermlabError(f"this list has {moved} that can move; choose a list with three or four for a picture")
     inverses = permutohedron(len(movable)).orders.argsort(1).tolist()
     return [record.layout.placed([movable[each] for each in inverse]) for inverse in inverses]
 
@@ -81,14 +84,8 @@ def answers_figure(
     >>> len(answers_figure(effect.records[0]).data[2].x)  # one vertex for each order
     6
     """
-    if not has_polytope(record):
-        moved = plural(len(record.layout.movable), "item")
-        raise PermlabError(f"this list has {moved} that can move; choose a list with three or four for a picture")
-    polytope, orders, of_answer = (
-        permutohedron(len(record.layout.movable)),
-        vertex_orders(record),
-        answer_colours(record),
-    )
+    orders, of_answer = vertex_orders(record), answer_colours(record)
+    polytope = permutohedron(len(record.layout.movable))
     answers = {order: answers[0] for order, answers in record.answers.items()}
     colours = [of_answer.get(answers[order], GREY) if order in answers else _NOT_ASKED for order in orders]
     corners, asked = LIFT * polytope.vertices, [vertex for vertex, order in enumerate(orders) if order in answers]

@@ -149,7 +149,8 @@ def logarithmic(traces: Iterable[dict[str, Any]], axis: str = "y") -> dict[str, 
     """A logarithmic axis whose labels are as dense as these traces leave room for."""
     values = [float(value) for trace in traces for value in trace[axis] if value > 0] or [1.0]
     decades = math.log10(max(values) / min(values))
-    ticks = {} if decades < 0.7 else {"dtick": "D2" if decades < 2 else math.ceil(decades / 6)}
+    # On a short range plotly takes equal steps, which crowd at the upper end. So it must take few.
+    ticks = {"nticks": 3} if decades < 0.7 else {"dtick": "D2" if decades < 2 else math.ceil(decades / 4)}
     return {"type": "log", "minorloglabels": "complete", **ticks}
 
 

@@ -9,7 +9,9 @@ from torch import Tensor
 from traitlets import Dict
 
 from permlab.diagnosis.landscape import landscape
+from permlab.diagnosis.lists import ListRecord
 from permlab.figures.explorer import explorer_data, frame_data, source
+from permlab.figures.prompts import answers_data
 from permlab.lessons.display import EXPLORER
 from permlab.symmetry import Batch, Model
 from permlab.symmetry.batches import as_batch
@@ -56,7 +58,24 @@ def explore_permutohedron(
     example = as_batch(inputs)
     views = {title: landscape(model, example, positions, faces=False) for title, model in models.items()}
     frames = [(title, [frame_data(models[title], example, view)]) for title, view in views.items()]
-    picture = explorer_data(next(iter(views.values())), example, frames, label)
+    _show(explorer_data(next(iter(views.values())), example, frames, label))
+
+
+def explore_answers(record: ListRecord) -> None:
+    """Show the answer to a list in each of its orders, on an interactive permutohedron in a notebook.
+
+    Args:
+        record: One of the `records` of an `OrderEffect`. It must have three or four items that are not pinned.
+
+    >>> from permlab import order_effect
+    >>> effect = order_effect(lambda items: 0, [["tea", "milk", "jam"]], progress=False)
+    >>> explore_answers(effect.records[0])  # doctest: +ELLIPSIS
+    <...Explorer...>
+    """
+    _show(answers_data(record) | {"hasKey": True})
+
+
+def _show(picture: dict[str, object]) -> None:
     if os.environ.get("PERMLAB_STILLS"):
         print("[Run this cell to get its controls. Shown at the given order.]")
         display({EXPLORER: picture}, raw=True)

@@ -155,9 +155,10 @@ class Explorer {
     if (!this.data || !width) return;
     const { svg, data, frames } = this, style = getComputedStyle(this.element);
     const font = { size: parseFloat(style.fontSize), family: style.fontFamily }, em = font.size;
+    const labelFont = { ...font, size: em * (style.getPropertyValue("--label-zoom") || 1) }, hasKey = isSlide || data.hasKey;
     const walkWidth = this.hasTangents ? 11 * em : 0, top = this.hasAnswers ? 0 : 2.9 * em, bottom = height - (this.hasTangents ? 1.4 * em : 0);
-    const scaleLeft = width - walkWidth - (this.hasAnswers ? (isSlide ? 0.3 * width : 0) : 4.2 * em);
-    const panelWidth = scaleLeft / frames.length, look = { camera: this.camera, font, ...(this.hasAnswers ? {} : this.scales(frames)) };
+    const scaleLeft = width - walkWidth - (this.hasAnswers ? (hasKey ? 0.3 * width : 0) : 4.2 * em);
+    const panelWidth = scaleLeft / frames.length, look = { camera: this.camera, font: labelFont, ...(this.hasAnswers ? {} : this.scales(frames)) };
     svg.replaceChildren();
     svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
     svg.setAttribute("font-family", font.family);
@@ -171,7 +172,7 @@ class Explorer {
     for (const solid of this.solids) solid.draw(chosen, growth, this.hasTangents ? this.walker : null);
     if (this.hasTangents) drawArrowLegend(svg, MOVED[this.moves], scaleLeft, height, font);
     if (!this.hasAnswers) drawColourScale(svg, data, look.range, scaleLeft, top + 2 * em, Math.max(height - top - 5 * em, em), font);
-    else if (isSlide) drawAnswerKey(svg, frames[0], scaleLeft, width - scaleLeft, height, font);
+    else if (hasKey) drawAnswerKey(svg, frames[0], scaleLeft, width - scaleLeft, height, font);
     this.walk = { layer: shape(svg, "g"), box: { left: width - walkWidth, top: 0, width: walkWidth, height: height - (this.hasEncodings ? 3.6 * em : 0) }, font };
     if (this.hasTangents) this.drawWalk();
     this.drawTime();

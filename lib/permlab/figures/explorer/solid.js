@@ -24,7 +24,7 @@ class Solid {
   // `look` holds what the solids of one picture share: the camera, the font, and the scales of colours and arrows.
   constructor(parent, data, frame, area, look) {
     Object.assign(this, { parent, data, frame, area, look, axes: axesOf(look.camera) });
-    const radius = Math.min(area.width / 2 - 1.6 * look.font.size, area.height / 2 - look.font.size * (look.camera ? 0.7 : 2));
+    const radius = Math.min(area.width / 2 - 1.6 * look.font.size, area.height / 2 - Math.max(16, look.font.size * (look.camera ? 0.7 : 2)));
     this.scale = Math.max(radius, 1) / Math.hypot(...data.vertices[0]);
     this.disc = clamp(radius / 15, 5, 14);
     this.centres = data.faces.map((face) => mean(face.map((vertex) => data.vertices[vertex])));
