@@ -131,4 +131,4 @@ def _draw(views: Mapping[str, Orientations], shading: Shading, arrows: str | Non
         state = {"turn": _angle("turn", 180), "tilt": _angle("tilt", 90)}
     data = {"picture": picture, "height": _HEIGHT, "state": state, "lastEdit": session.current().last_edit}
     chart.mount("turntable", NAME, data, lambda: orientations_table(views, shading), "The output at each rotation")
-    share.offer(lambda: sharing.rotations_page(picture, state))
+    share.offer(lambda: sharing.rotations_page(*sharing.each_output(views, shading, arrows, **details), state=state))

@@ -78,6 +78,14 @@ def test_shared_retrieval_opens_with_the_passage_where_it_was_put(page, tmp_path
     expect(page.locator("permlab-switch td:nth-child(2)")).to_have_text(shown)
 
 
+def test_the_shared_laboratory_projects_on_the_direction_that_was_shown(page, tmp_path):
+    page.goto("/lipschitz?view=Laboratory&key=1 2 0; 0 2 1&n=1&x=[[1,0]]&y=[[0,-1]]&direction=2")
+    follow_share(page, tmp_path)
+    plot = page.locator(".js-plotly-plot", has_text="direction 2")
+    feet = plot.evaluate("plot => plot._fullData.slice(-2).flatMap(({x, y}) => [x[1], y[1]])")
+    assert feet == pytest.approx([0.5, 0.5, -0.5, -0.5])
+
+
 def test_a_shared_run_keeps_the_runs_that_were_laid_over_it(page, tmp_path):
     page.goto("/train?run=recorded-max-mlp&overlay=recorded-max-deepsets")
     shown = trace(page, "metric", 2, "y")

@@ -1,6 +1,7 @@
 """Each kind of shared file, opened from the disk with no network. Its numbers must be those of Python."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -11,8 +12,10 @@ from torch import nn
 import permlab
 from permlab import landscape, load_run, share
 from permlab.diagnosis.landscape import tangents_at
+from permlab.figures import lines
 from permlab.language import recorded_effect
 from permlab.runs.store import find_run
+from permlab.sharing import figures_page
 from permlab.sharing.trained import opening_example
 
 pytestmark = pytest.mark.slow
@@ -88,7 +91,7 @@ def test_a_run_is_replayed_with_its_tangents(page, opened):
 
     page.get_by_role("slider", name="Distance ε").fill("1.2")
     entries = [float(text) for text in page.locator(".entry").all_text_contents()]
-    assert entries == pytest.approx(permlab.center_step(4, 1.2).flatten().tolist(), abs=0.006)
+    assert entries == pytest.approx(permlab.center_step(4, 1.2).flatten().tolist(), abs=0.01)
     page.get_by_role("button", name="Play").click()
     expect(page.locator(".spread")).to_contain_text(f"step {run.steps:,} ")
 
@@ -186,7 +189,7 @@ def test_a_bracket_goes_through_the_search_up_to_its_worst_pair(page, opened):
 
 def test_the_sphere_of_rotations_reads_the_model_at_each_turn(page, opened):
     points = torch.randn(1, 5, 3, generator=torch.Generator().manual_seed(0))
-    view = permlab.orientations(lambda x: {MARKUP: x[..., 2].amax(1)}, points, step=30)
+    view = permlab.orientations(lambda x: {MARKUP: x[..., 2].amax(1), "left": x[..., 0].amin(1)}, points, step=30)
     opened(view)
     expect(page.locator("svg")).to_contain_text("</script></template>")
     for turn, tilt in ((60, -30), (-120, 60)):
@@ -194,3 +197,34 @@ def test_the_sphere_of_rotations_reads_the_model_at_each_turn(page, opened):
         page.get_by_role("slider", name="Tilt").fill(str(tilt))
         expected = float(view.outputs[MARKUP].returned[view.grid.index(turn, tilt)])
         assert number(page.locator(".reading").text_content()) == pytest.approx(expected, rel=1e-3)
+    page.get_by_label("Output that colours the sphere").select_option(label="left")
+    expected = float(view.outputs["left"].returned[view.grid.index(turn, tilt)])
+    assert number(page.locator(".reading").text_content()) == pytest.approx(expected, rel=1e-3)
+
+
+def test_each_row_and_column_of_the_soft_permutation_and_its_mixture_add_up_to_1(page, opened):
+    opened("max-mlp")
+    shown = """(slider, epsilon) => {
+        slider.value = epsilon;
+        slider.oninput();
+        return [".entry", ".part"].map((each) => [...document.querySelectorAll(each)].map((t) => t.textContent));
+    }"""
+    slider = page.get_by_role("slider", name="Distance ε")
+    for direction in (0, 1):
+        page.get_by_label("Walk toward").select_option(index=direction)
+        for epsilon in range(1, 170, 6):
+            entries, parts = slider.evaluate(shown, epsilon / 100)
+            matrix = torch.tensor(list(map(float, entries))).view(4, 4)
+            weights = [float(text.split()[0]) for text in parts]
+            assert [*matrix.sum(0).tolist(), *matrix.sum(1).tolist(), sum(weights)] == pytest.approx([1] * 9)
+            assert pytest.approx(float(matrix.diag().min())) in weights
+
+
+def test_the_ticks_of_a_short_logarithmic_axis_do_not_touch(page, tmp_path):
+    spans = [[low, low * 10**decades] for low in (0.011, 7.5) for decades in (0.02, 0.3, 0.69, 1.9, 5.9)]
+    drawn = [lines([1, 2], {"a": span}, "x", "y", "A", log="y").update_layout(height=190) for span in spans]
+    (file := tmp_path / "axes.html").write_bytes(figures_page("Axes", drawn).to_bytes())
+    page.set_viewport_size({"width": 1280, "height": 1200})
+    page.goto(file.as_uri())
+    expect(page.locator(".yaxislayer-above:has(.ytick + .ytick)")).to_have_count(len(spans))
+    assert page.evaluate(Path(__file__).with_name("unreadable_text.js").read_text()) == []

@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 import permlab
 from permlab import PermlabError, order_effect, share
 from permlab.cli import app
+from permlab.reports import effect_page as report
 from permlab.runs.watched import read_watched
 from permlab.sharing import effect as effect_module, page_of, watched_page
 from permlab.watching.writer import MAX_PICTURES, MAX_ROWS
@@ -130,7 +131,7 @@ def test_lists_whose_answer_changes_come_first_when_not_all_fit(monkeypatch):
     effect = order_effect(lambda items: items.index("right") if "right" in items else 0, lists, progress=False)
     monkeypatch.setattr(effect_module, "_MOST_CHARACTERS", 1)
     body = page_of(effect).body
-    assert "⇄ 2: g, h, i" in body and body.count("<permlab-figure") == 1 and "The menu has 1 of 3 lists" in body
+    assert "⇄ 3: g, h, i" in body and body.count("<permlab-figure") == 1 and "The menu has 1 of 3 lists" in body
 
 
 def test_a_watched_run_keeps_the_curves_that_were_laid_over_it():
@@ -147,3 +148,38 @@ def test_a_watched_run_keeps_the_curves_that_were_laid_over_it():
     pale_from = [variant["layout"]["shapes"][0]["x0"] for variant in first["variants"]]
     assert pale_from[0] < 2 and pale_from[-1] == 4
     assert "other runs" in page.statement and "other runs" not in watched_page(loops["short"], "short").statement
+
+
+def test_a_list_result_counts_from_1_as_the_dashboard_does_and_leaves_the_users_numbers():
+    def ask(items):
+        return 1 / 0 if "fails" in items else 0
+
+    effect = order_effect(ask, [["[7, 8]", "b"], ["c", "fails"]], gold=[1, 0], progress=False)
+    body = page_of(effect).body
+    assert set(re.findall(r"<tr><td>(\d+)</td>", body)) == set(re.findall(r">(\d+)</text>", body)) == {"1", "2"}
+    assert all(text in body for text in ("<td>1: [7, 8], b", "[7, 8] | b", "list 2: ")) and "from 0" not in body
+    assert "<tr><td>0</td>" in report.page(effect)  # Python's own report counts as Python does.
+
+
+def test_long_orders_and_rankings_count_from_1_too():
+    items = [letter * 200 for letter in "abc"]
+    effect = order_effect(lambda x: sorted(range(3), key=lambda i: x[i] != items[0]), [items], returns="ranking")
+    cells = re.findall(r"<td>[(\[](\d), (\d), (\d)[)\]]</td>", page_of(effect).body)
+    assert len(cells) == 4 and all(sorted(cell) == ["1", "2", "3"] for cell in cells)
+
+
+@pytest.mark.parametrize(("ask", "style"), [(lambda items: 0, "verdict changes"), (lambda x: x.index("a"), "verdict")])
+def test_the_top_verdict_has_the_colour_of_what_it_says(ask, style):
+    body = page_of(order_effect(ask, [["a", "b"]], progress=False)).body
+    assert re.findall(r'class="(verdict[^"]*)"', body) == [style] * 2
+
+
+def test_a_sphere_offers_each_output_and_says_how_many_it_leaves_out():
+    def body(entries):
+        def model(x):
+            return {"heights": x[:, :1, 2] * torch.arange(entries), "top": x[..., 2].amax(1)}
+
+        return page_of(permlab.orientations(model, torch.eye(3)[None], step=90)).body
+
+    assert re.findall(r"<option.*?>(.*?)<", body(2)) == ["heights, entry 1", "top", "heights, entry 2"]
+    assert "The menu has" not in body(2) and "The menu has 50 of 71" in body(70) and ">top<" in body(70)

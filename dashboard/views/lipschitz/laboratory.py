@@ -136,7 +136,8 @@ def _bench(key: Tensor, n: int) -> None:
         is_collision = 0 < after < keys.COLLISION * before
         frame.metric(output, "Output distance", f"{after:.3g}", is_collision)
         frame.metric(ratio, "Ratio of this pair", f"{after / before:.3g}" if before else "none", is_collision)
-        share.add_figure("pair", pair_figure(pair[0], pair[1], key, f"Orbit distance {before:.3g}, output {after:.3g}"))
+        title = f"Orbit distance {before:.3g}, output {after:.3g}"
+        share.add_figure("pair", pair_figure(pair[0], pair[1], key, title, column=more["column"]))
         chart.show("columns", columns_figure(pair, key))
     legend = "Circles are X, diamonds are Y, and dotted lines are their best matching."
     if (pair[0][:, None] == pair[1]).all(2).any():

@@ -7,7 +7,7 @@ from permlab import sharing
 from permlab._core import plural
 from permlab.diagnosis.lists import ListRecord, OrderEffect, summary
 from permlab.diagnosis.lists.designs import Order
-from permlab.reports.effect_page import section
+from permlab.reports.effect_page import counted_from_1, section
 
 FLIPS = "⇄"
 
@@ -39,7 +39,7 @@ def report(effect: OrderEffect, shown: ListRecord, order: Order | None) -> None:
     frame.notice(summary.verdict(effect))
     frame.small(f"{summary.shortened(effect.name)}, on {summary.setting(effect)}")
     if effect.failures:
-        st.html(section(summary.failure_table(effect)))
+        st.html(section(counted_from_1(summary.failure_table(effect))))
     st.html(section(summary.figure_table(effect)))
     share.offer(lambda: sharing.effect_page(effect, shown, order))
     frame.downloads(effect, "order-effect")

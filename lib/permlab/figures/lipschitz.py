@@ -97,7 +97,9 @@ def closing_figure(steps: Sequence[SearchStep], height: int = 380) -> go.Figure:
     return figure(traces, height, title="The bracket around the lower constant", legend_traceorder="normal", **axes)
 
 
-def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair found", height: int = 460) -> go.Figure:
+def pair_figure(
+    x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair found", height: int = 460, column: int | None = None
+) -> go.Figure:
     """Draw two sets of points, the best matching between them, and the directions of a key's columns.
 
     For d > 2, the points are projected on their first two principal components. Points that both sets share are left
@@ -109,6 +111,7 @@ def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair 
         key: The `(d, D)` key.
         title: The figure's title.
         height: The figure's height in pixels.
+        column: For d = 2, a column of the key, counted from 0. It is drawn in green, with the points' projections.
 
     Returns:
         A plotly figure.
@@ -137,6 +140,13 @@ def pair_figure(x: Tensor, y: Tensor, key: Tensor, title: str = "The worst pair 
         scatter("markers", name="X", marker={"size": 17, "color": BLUE}, **coordinates(x)),
         scatter("markers", name="Y", marker={"size": 14, "color": ORANGE, "symbol": "diamond"}, **coordinates(y)),
     ]
+    if column is not None:
+        end = directions[column, None]
+        traces.append(links(-end, end, color=GREEN, width=2) | {"name": f"direction {column + 1}"})
+        for name, each, colour, size in (("X", x, BLUE, 9), ("Y", y, ORANGE, 6)):
+            drops = links(each, each @ end.T @ end / (3 * reach) ** 2, color=colour, width=1)
+            feet = {"mode": "lines+markers", "marker": {"size": [0, size, 0] * len(each), "opacity": 1}}
+            traces.append(drops | feet | {"name": f"projections of {name}", "showlegend": False})
     axis = {"range": [-reach, reach], "showgrid": False, "constrain": "domain"}
     return figure(traces, height, table=table, title=title + note, xaxis=axis, yaxis=axis | {"scaleanchor": "x"})
 

@@ -50,6 +50,14 @@ def picture(kind: str, data: Numbers, height: int, state: Numbers | None = None)
     return _figure(kind, {**data, "state": state or {}}, height)
 
 
+def turntables(pictures: Sequence[Numbers], height: int, state: Numbers | None = None) -> Markup:
+    """Several results of `turntable_data` for the same points, with a menu of their labels."""
+    first, labels = pictures[0], [each["label"] for each in pictures]
+    variants = [{name: value for name, value in each.items() if value != first[name]} for each in pictures]
+    choice = menu("output", "Output that colours the sphere", labels) if len(pictures) > 1 else ""
+    return joined([choice, _figure("turntable", {**first, "state": state or {}}, height, "output", variants)])
+
+
 def explorer_by_frame(control: str, data: Numbers, height: int) -> Markup:
     """The permutohedron of `explorer_data` with one panel. The control chooses among the frames of that panel."""
     (panel,) = data["panels"]

@@ -3,6 +3,7 @@ from .effect import effect_page as effect_page
 from .interface import page_of as page_of, share as share
 from .page import Page as Page
 from .pictures import (
+    each_output as each_output,
     figures_page as figures_page,
     permutohedron_page as permutohedron_page,
     rotations_of_runs as rotations_of_runs,

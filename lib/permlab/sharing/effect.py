@@ -32,13 +32,13 @@ def effect_page(effect: OrderEffect, opening: ListRecord | None = None, order: O
     shown = sorted(views)
     titles = [_title(effect, index) for index in shown]
     parts = [
-        elements.notice(summary.verdict(effect)),
-        elements.menu(_LIST, "List, counted from 0 (⇄: its answer changes)", titles, shown.index(next(iter(views)))),
+        report.verdict(effect),
+        elements.menu(_LIST, "List (⇄: its answer changes)", titles, shown.index(next(iter(views)))),
         elements.switch(_LIST, (views[index] for index in shown)),
     ]
     if len(shown) < len(asked):
         parts.append(elements.small(f"The menu has {len(shown):,} of {len(asked):,} lists. The report covers all."))
-    parts += [elements.heading("The report on all lists"), report.whole(effect)]
+    parts += [elements.heading("The report on all lists"), report.whole(effect, from_1=True)]
     holds = (
         f"the name and the settings of the model or function, and the text of {plural(len(asked), 'list')}"
         f"{' at most' if len(shown) < len(asked) else ''}: questions, items, right answers, replies, and the messages "
@@ -56,7 +56,7 @@ def _without_folders(name: str) -> str:
 
 def _title(effect: OrderEffect, index: int) -> str:
     record, mark = effect.records[index], "⇄ " if effect.flip_rates[index] else ""
-    return f"{mark}{index}: {summary.shortened(record.context or ', '.join(record.items), 120)}"  # as in the report
+    return f"{mark}{index + 1}: {summary.shortened(record.context or ', '.join(record.items), 120)}"  # as in the report
 
 
 def _one_list(record: ListRecord, opening: Order | None) -> Markup:
@@ -77,7 +77,7 @@ def _one_list(record: ListRecord, opening: Order | None) -> Markup:
 def _reply(record: ListRecord, order: Order) -> Markup:
     """The items as they were presented, and what came back."""
     columns = {
-        "position": [str(position) for position in range(len(order))],  # from 0, as in the report
+        "position": [str(position + 1) for position in range(len(order))],
         "item": [summary.shortened(record.items[item], _WIDTH) for item in order],
     }
     calls = [call for call in record.usable if call.order == order]

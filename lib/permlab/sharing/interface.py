@@ -11,13 +11,12 @@ from permlab._core import Device, PermlabError, one_of
 from permlab._core.files import expanded, explained, write_atomically
 from permlab.diagnosis.lists import OrderEffect, load_order_effect
 from permlab.diagnosis.responses import Orientations
-from permlab.figures.turntable import turntable_data
 from permlab.runs.store import is_watched, run_folders
 from permlab.runs.watched import Watched, read_watched
 from permlab.sharing.bracket import POINTS, bracket_page
 from permlab.sharing.effect import effect_page
 from permlab.sharing.page import Page
-from permlab.sharing.pictures import rotations_of_runs, rotations_page
+from permlab.sharing.pictures import each_output, rotations_of_runs, rotations_page
 from permlab.sharing.trained import run_page
 from permlab.sharing.watched import watched_page
 from permlab.sorting.keys import checked_key, parse_key
@@ -93,11 +92,11 @@ def page_of(subject: Any, view: str | None = None, n: int | None = None, device:
             if subject.sphere is None:
                 raise PermlabError("this run was watched under no rotations; give watch a group, such as group='SO3'")
             sphere, step = as_orientations(subject.sphere)
-            return rotations_page(turntable_data({subject.about.get("model", "model"): sphere}, steps=[step]))
+            return rotations_page(*each_output({subject.about.get("model", "model"): sphere}, steps=[step]))
         case Watched(), _:
             return watched_page(subject, name or "A watched run", device)
         case Orientations(), None | "rotations":
-            return rotations_page(turntable_data({"model": subject}))
+            return rotations_page(*each_output({"model": subject}))
         case OrderEffect(), None:
             return effect_page(subject)
         case _, str():

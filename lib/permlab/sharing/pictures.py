@@ -5,10 +5,12 @@ from typing import Any
 
 from markupsafe import Markup
 
+from permlab.diagnosis.responses import Orientations
 from permlab.diagnosis.sensitivity import Sensitivity
 from permlab.experiments.shuffles import STORY, shuffle_orders
 from permlab.figures.examples import example_figure
 from permlab.figures.orbit import orbit_figure, shuffles_figure, swap_figure
+from permlab.figures.rotations import Shading
 from permlab.figures.turntable import turntable_data
 from permlab.reports import elements
 from permlab.sharing.page import Page
@@ -18,14 +20,33 @@ from permlab.training.run import Run
 from permlab.training.turning import orientations_of_run
 
 _HEIGHT, _SHUFFLES = 540, 20
+_MOST_SPHERES, _MOST_CHARACTERS = 50, 3_000_000
 _NAMES = "the names of the models and of their output, which may give the example's true class or the targets' offset"
 _NOTHING_ELSE = "It holds no other example and no weights"
 
 
-def rotations_page(data: Mapping[str, Any], state: Mapping[str, Any] | None = None) -> Page:
-    """The page of `turntable_data`."""
+def each_output(
+    views: Mapping[str, Orientations], opening: Shading | None = None, arrows: str | None = None, **details: Any
+) -> list[dict[str, Any]]:
+    """The `turntable_data` of `opening`, and then of as many other outputs and entries as a file has room for."""
+    view = next(iter(views.values()))
+    counts = {name: len(each.given) if each.kind == "numbers" else 1 for name, each in view.outputs.items()}
+    entries = (Shading.of(view, name, i) for i in range(_MOST_SPHERES) for name in counts if i < counts[name])
+    first, *others = dict.fromkeys([opening or Shading.of(view), *entries])
+    pictures = [turntable_data(views, first, arrows, **details)]
+    for shading in others[: min(_MOST_SPHERES - 1, _MOST_CHARACTERS // len(str(pictures[0]["panels"])))]:
+        drawn = shading.output if shading.output in view.names("vectors") else arrows
+        pictures.append(turntable_data(views, shading, drawn, **details))
+    if len(pictures) < (total := sum(counts.values())):
+        for picture in pictures:
+            picture["caption"] += f" The menu has {len(pictures)} of {total:,} outputs and entries."
+    return pictures
+
+
+def rotations_page(data: Mapping[str, Any], *others: Mapping[str, Any], state: Mapping[str, Any] | None = None) -> Page:
+    """The page of `turntable_data`, with a menu if there are `others` from `each_output`."""
     hint = "Drag the picture to turn the points. A model that ignores rotations has a sphere of one colour."
-    body = elements.small(hint) + elements.picture("turntable", data, _HEIGHT, state)
+    body = elements.small(hint) + elements.turntables([data, *others], _HEIGHT, state)
     example = "its atoms with their elements" if "atoms" in data else "its points"
     example += "" if data["truth"] is None else ", its true answer"
     holds = f"{_NAMES}. Of one example, it holds {example}, and the outputs"
@@ -40,7 +61,7 @@ def rotations_of_runs(runs: Sequence[Run]) -> Page:
     }
     atoms = example.inputs.trimmed().x[0, :, task.coordinates] if task.is_molecular else None
     truth = None if task.classes or task.labels else example.target
-    return rotations_page(turntable_data(views, atoms=atoms, steps=[run.steps for run in runs], truth=truth))
+    return rotations_page(*each_output(views, atoms=atoms, steps=[run.steps for run in runs], truth=truth))
 
 
 def permutohedron_page(data: Mapping[str, Any], state: Mapping[str, Any] | None = None) -> Page:

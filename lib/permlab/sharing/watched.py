@@ -8,12 +8,12 @@ from markupsafe import Markup
 
 from permlab._core import Device, PermlabError
 from permlab.figures.theme import NEUTRAL
-from permlab.figures.turntable import turntable_data
 from permlab.figures.watched import curve_names, watched_curves, watched_layers, watched_orbit, watched_permutohedron
 from permlab.reports import elements
 from permlab.runs.watched import Watched
 from permlab.sharing.bracket import POINTS, brackets_by_step
 from permlab.sharing.page import Page
+from permlab.sharing.pictures import each_output
 from permlab.sharing.trained import HEIGHT, ROW_HEIGHT, TIME, left_out, time_slider
 from permlab.watching.sphere import as_orientations
 
@@ -63,8 +63,7 @@ def watched_page(
 
 def sphere_of(run: Watched) -> Markup:
     view, step = as_orientations(run.sphere or {})
-    data = turntable_data({run.about.get("model", "model"): view}, steps=[step])
-    return elements.picture("turntable", data, HEIGHT)
+    return elements.turntables(each_output({run.about.get("model", "model"): view}, steps=[step]), HEIGHT)
 
 
 def _bracket(run: Watched, layer: str, device: Device) -> Markup:
