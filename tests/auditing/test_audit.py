@@ -162,7 +162,7 @@ def test_a_report_saves_itself_and_markup_stays_text(tmp_path):
         (torch.tanh, HeteroData(), "no element"),
         (torch.tanh, torch.ones(5000, 2), "limit of 4,096"),
         (lambda x, y: x, [[1.0, 2.0]], r"called as model\(x\)"),
-        (lambda x: x.sum(), torch.ones(2, 3), "examples on the first axis"),
+        (lambda x: x.sum(0), torch.ones(2, 3), "examples on the first axis"),
         (lambda x: (-x).sqrt(), [[1.0, 2.0]], "NaN from finite input"),
         (lambda x: None, [[1.0, 2.0]], "have it return a tensor"),
     ],

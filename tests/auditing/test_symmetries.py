@@ -212,7 +212,7 @@ def test_running_out_of_calls_before_a_check_is_no_pass(max_calls):
 def test_other_axes_are_confirmed_only_if_the_output_is_then_invariant():
     x = torch.randn(3, 6, 4)
     assert audit(lambda x: x[:, 0], x).findings[0].remedy is None
-    assert audit(lambda x: x.sum(2), x).findings[0].remedy is not None
+    assert audit(lambda x: x.sum(2)[:, :2], x).findings[0].remedy is not None
 
 
 def test_a_probe_that_another_fault_has_ended_gives_no_pass():

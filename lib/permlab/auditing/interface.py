@@ -83,8 +83,7 @@ def audit(
         max_calls: The largest number of calls of the model. If that is too few, the report is partial.
         max_size: The largest number of positions along an axis of any example that the model gets.
         output: `"invariant"` if the model gives one answer for each example, or `"equivariant"` if it gives one row for
-            each element. By default it is invariant for one array, `Sets`, `Graphs`, `Data` and `Batch`. For other
-            inputs it is inferred from the shapes. With a `group`, `"invariant"` also means that no undeclared
+            each element. By default it is inferred. With a `group`, `"invariant"` also means that no undeclared
             output turns.
         tolerance: Changes below this are ignored. It is relative to the largest entry of an example's output.
         seed: Fixes the orders and the examples that are tried.

@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from contextvars import ContextVar
-from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,7 +13,7 @@ from permlab._core.kernels import differentiable
 from permlab._core.layers import layer_name, layer_output
 from permlab._core.randomness import generator_states
 from permlab.birkhoff.precision import HALF_TYPES
-from permlab.calling import Declared, Examples, Leaves, Structure, Subject
+from permlab.calling import Declared, Examples, Leaves, Subject
 from permlab.calling.isolation import Isolation, function_of, is_built_in
 from permlab.calling.kinds.pyg import is_pyg
 from permlab.calling.padding import Padding, named_form
@@ -89,12 +88,6 @@ class Passes(Subject):
             is_as_named = all(form == (named_form(name) or "real") for name, form in found.forms.items())
             (self.findings_about_code if is_as_named else own)[key] = found
         return found
-
-    @cached_property
-    def structure(self) -> Structure:
-        structure = super().structure
-        structure.default_output = None  # The penalty does not take for granted that an output is invariant.
-        return structure
 
     def value(self, name: str) -> Tensor:
         """A parameter or a buffer, as the extra passes read it."""

@@ -15,10 +15,10 @@
 | `coordinates`, `turning` | Which inputs turn with a `group`, by their names; which outputs do, by experiment |
 | `schema`, `example` | The axes and tensors that the examples have in common; one example, and its rearrangements |
 | `structure`, `kinds` | `Structure`, which takes inputs apart and joins them again; one file for each kind of input |
-| `forms` | One argument as tensors: an array, a table, or a list with an entry for each example |
+| `arguments`, `forms` | The arguments by name; one of them as tensors: an array, a table, or a list of entries |
 | `unmasked`, `runs`, `ends` | Padding without a mask; whether a run of one value is padding; padding without a run |
 | `documents` | Documents that are packed into one row |
-| `guessing`, `offers` | The axes of inputs that come without `axes`; the lines to offer where that fails |
+| `clues`, `guessing`, `offers` | What one tensor suggests; the axes of inputs without `axes`; other readings |
 | `outputs`, `returns` | Each example's part of the outputs; the axes of outputs that come without `returns` |
 | `pointers` | Which of those outputs hold positions of elements |
 | `trees`, `packing` | Nested tuples and mappings; examples that follow each other along one axis |

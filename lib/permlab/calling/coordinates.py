@@ -9,6 +9,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError
 from permlab.calling.actions import require_fit
+from permlab.calling.clues import Named, looks_like_mask, named_polarity, names_a_mask
 from permlab.calling.declarations import (
     BATCH,
     OTHER,
@@ -25,16 +26,7 @@ from permlab.calling.declarations import (
     written,
 )
 from permlab.calling.discovery import find_modules
-from permlab.calling.guessing import (
-    Named,
-    Unclear,
-    axis_letters,
-    filled,
-    guess_axes,
-    looks_like_mask,
-    named_polarity,
-    names_a_mask,
-)
+from permlab.calling.guessing import Unclear, axis_letters, filled, guess_axes
 from permlab.calling.structure import Structure
 from permlab.symmetry import Group
 
@@ -192,7 +184,7 @@ def with_geometry(structure: Structure, group: Group, model: Any) -> Structure:
         raise PermlabError(
             f"cannot tell on which input {group} acts, among {shapes}; declare it in axes, as in {example}{longer}"
         )
-    structure.default_output, structure.other_geometries = None, others[: MOST_READINGS - 1]
+    structure.other_geometries = others[: MOST_READINGS - 1]
     return structure
 
 

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, as_tensor
+from permlab.calling.clues import is_integer
 from permlab.calling.declarations import BATCH, OTHER, Lengths, Mask, names_of
-from permlab.calling.guessing import Unclear, guess_axes, is_integer
+from permlab.calling.guessing import Unclear, guess_axes
 from permlab.calling.kinds.pyg import is_pyg
 from permlab.calling.padding import real_from
 from permlab.symmetry.batches import Batch, Graphs, Sets

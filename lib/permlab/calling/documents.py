@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from permlab._core import as_tensor
+from permlab.calling.clues import DOCUMENT_LENGTHS, OFFSETS, Named, is_integer, may_hold_offsets, offsets_in
 from permlab.calling.declarations import BATCH, OTHER, Mask, Spec, element_axes, names_of
-from permlab.calling.guessing import DOCUMENT_LENGTHS, OFFSETS, Named, Unclear, is_integer, may_hold_offsets, offsets_in
+from permlab.calling.guessing import Unclear
 from permlab.calling.packing import Marker, owners_of
 from permlab.calling.structure import Options
 

@@ -9,24 +9,26 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from permlab.calling.declarations import BATCH, IGNORED, OTHER, Index, Lengths, Mask, Spec, element_axes
+from permlab.calling.clues import (
+    LABELS,
+    Named,
+    counts_elements,
+    has_labels_of_a_decoder,
+    is_integer,
+    looks_like_mask,
+    may_name_examples,
+    named_polarity,
+    names_a_mask,
+    names_a_sequence,
+    offsets_in,
+)
+from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, element_axes
 
-Named = Mapping[str, Tensor]
-
-_MASK = re.compile(r"mask|pad|valid|alive|present")
-_PADDING = re.compile(r"pad|ignore|hid")
-_OTHER_MASK = re.compile(r"loss|label|special|causal|global|action|completion|response|train|test")
-_LENGTHS = re.compile(r"len(gth)?s?(_|$)|sizes?$|counts?$|(^|_)(n|num)_")
 _PAIRS = re.compile(r"adj|dist|bias|edge|pair|bond|mask|^a$")
 _EDGES = re.compile(r"edge_?index|^edges$|^links$|^bonds$|^faces?$")
-_LABELS = re.compile(r"label|target|^y($|_)|adj")
 _LOSS_MASK = re.compile(r"(loss|action|completion|response)_?mask")
-_SEQUENCES = re.compile(r"(^|[_.])input_(ids|values|features)$")
 _OWNERS = re.compile(r"batch|^(index|segment_ids|graph_ids?)$")
 _CLASS_SCORES = re.compile(r"logits?$|proba?s?$|^y_(pred|score|hat)$")
-DOCUMENT_LENGTHS = re.compile(r"^(?!cu_?seq).*(doc|document|seq|sample)_?len(gth)?s$")
-OFFSETS = re.compile(r"cu_?seq_?lens")
-_STARTS = re.compile(r"(^|[_.])(offsets?|ptr|indptr|rowptr|row_splits)$")
 _ROLES = {"mask", "attention", "padding", "key", "length", "lengths", "len", "lens", "ids", "input", "num"}
 
 
@@ -51,55 +53,6 @@ def axis_letters(ordered: bool | tuple[str, ...]) -> Iterator[str]:
     return chain(first, (name for name in "nmk" if name not in first), (f"n{number}" for number in count(4)))
 
 
-def counts_elements(key: str) -> bool:
-    return bool(_LENGTHS.search(key.lower()))
-
-
-def names_a_sequence(key: str) -> bool:
-    """Whether a name is one that tokenizers and speech processors give to their output."""
-    return bool(_SEQUENCES.search(key))
-
-
-def has_labels_of_a_decoder(tensors: Named) -> bool:
-    """Whether `labels` is a padded sequence of its own, beside a sequence of another length."""
-    labels, inputs = tensors.get("labels"), [each for key, each in tensors.items() if names_a_sequence(key)]
-    if labels is None or labels.ndim != 2 or not inputs or not (labels[:, -1] == IGNORED).any():
-        return False
-    return all(labels.shape[1] not in each.shape[1:2] for each in inputs)
-
-
-def may_name_examples(tensor: Tensor) -> bool:
-    """Whether a tensor may be a batch vector: 0 for some elements, then 1, and so on."""
-    if tensor.ndim != 1 or not is_integer(tensor) or len(tensor) < 2:
-        return False
-    return not tensor[0] and set(tensor.diff().tolist()) in ({0}, {0, 1})
-
-
-def names_a_mask(key: str) -> bool:
-    """Whether a name is that of a mask of the padding, and not of another mask, such as a causal one."""
-    return bool(_MASK.search(key.lower())) and not _OTHER_MASK.search(key.lower())
-
-
-def named_polarity(key: str) -> bool | None:
-    """True if a mask's name says that it marks the real elements, False if the padding, and None if it says neither."""
-    if _PADDING.search(key.lower()):
-        return False
-    return True if "attention" in key.lower() else None
-
-
-def is_integer(tensor: Tensor) -> bool:
-    return not (tensor.is_floating_point() or tensor.is_complex() or tensor.dtype == torch.bool)
-
-
-def looks_like_mask(key: str, tensor: Tensor) -> bool:
-    key = key.lower()
-    if _OTHER_MASK.search(key) or tensor.is_complex():
-        return False
-    if tensor.dtype == torch.bool:
-        return bool(_MASK.search(key) or not _LABELS.search(key))
-    return names_a_mask(key) and len(tensor[tensor != 0].unique()) <= 1
-
-
 def marks_real(key: str, mask: Tensor) -> bool:
     """Whether a mask of shape `(examples, positions)` is nonzero at the real elements, and not at the padding."""
     if (mask.double() < 0).any():
@@ -112,23 +65,6 @@ def marks_real(key: str, mask: Tensor) -> bool:
     if len(mask[:, 0].unique()) == 1:
         return bool(mask[0, 0])
     raise Unclear(f"{key} may mark the real elements or the padding")
-
-
-def may_hold_offsets(key: str, tensor: Tensor) -> bool:
-    """Whether a tensor says where sets start that follow each other, as it does for `nn.EmbeddingBag`."""
-    is_named = bool(_STARTS.search(key)) and tensor.ndim == 1 and is_integer(tensor)
-    return is_named and tensor[:1].tolist() == [0] and bool((tensor.diff() >= 0).all())
-
-
-def offsets_in(key: str, tensors: Named) -> Tensor | None:
-    """Where the documents of a packed row start, if this tensor holds their offsets or their lengths."""
-    given, first = tensors[key], next(iter(tensors.values()))
-    if OFFSETS.search(key):
-        return given
-    if may_hold_offsets(key, given) and all(len(each) == len(first) for each in tensors.values() if each is not given):
-        return given.new_tensor([*given, len(first)]) if len(given) != len(first) >= given[-1] else None
-    is_lengths = DOCUMENT_LENGTHS.search(key) and given.ndim == 1 and len(given) not in (1, *first.shape[:2])
-    return given.cumsum(0) if is_lengths and given.sum() == first.squeeze(0).shape[:1].numel() else None
 
 
 def guess_axes(tensors: Named, ordered: bool | tuple[str, ...] = ()) -> dict[str, Spec]:
@@ -157,14 +93,18 @@ def _of_group(tensors: Named, ends: set[int], letters: Iterator[str]) -> dict[st
         return _with_edges_of_each(tensors, edges[0], letters)
     unnamed = list(tensors.values())[2:] if first.ndim == 1 else ()
     are_vectors = all(each.ndim == 1 for each in tensors.values()) and not any(map(may_name_examples, unnamed))
-    has_scores = list(tensors) == ["input", "target"] or any(map(_CLASS_SCORES.search, tensors))
-    are_vectors |= has_scores and sorted(each.ndim for each in tensors.values()) == [1, 2]  # with a label for each row
+    are_vectors |= _has_scores(tensors) and sorted(each.ndim for each in tensors.values()) == [1, 2]
     if len(lengths) == 1 and (are_vectors or lengths == ends):  # one set, such as the arguments of a metric
         n = next(letters)
         masks = [key for key, each in tensors.items() if names_a_mask(key) and looks_like_mask(key, each)]
         specs: dict[str, Spec] = {key: filled(each, {0: n}) for key, each in tensors.items()}
         return specs | {key: Mask(n, named_polarity(key) is not False) for key in masks}
     return _of_padded(tensors, letters) or _of_unpadded(tensors, letters)
+
+
+def _has_scores(tensors: Named) -> bool:
+    """Whether the names are those of the scores of some classes, and of their labels."""
+    return list(tensors) == ["input", "target"] or any(map(_CLASS_SCORES.search, tensors))
 
 
 def _is_batch_vector(key: str, tensors: Named) -> bool:
@@ -232,7 +172,7 @@ def _with_edges_of_each(tensors: Named, edges: str, letters: Iterator[str]) -> d
 def _of_padded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec] | None:
     """A batch whose masks, lengths or names of sequences reveal its axes. None if it has none of them."""
     specs: dict[str, Spec] = {}
-    axes: list[PaddedAxis] = []
+    axes, unpadded = list[PaddedAxis](), dict[int, str]()
     masks = [key for key, tensor in tensors.items() if looks_like_mask(key, tensor)]
     for key in masks:
         mask = tensors[key]
@@ -261,7 +201,18 @@ def _of_padded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec] | None
     for key, tensor in tensors.items():
         if key not in specs:
             specs[key] = _placed(key, tensor, axes, is_first=key == next(iter(data), None))
+    if not any(map(names_a_sequence, tensors)):  # Beside text, such a tensor is more likely a picture or a sound.
+        for key in (key for key, each in data.items() if not element_axes(specs[key]) and _is_another_set(key, each)):
+            length = data[key].shape[1]
+            name = unpadded[length] = unpadded.get(length) or next(letters)
+            specs[key] = filled(data[key], {0: BATCH, 1: name})
     return specs
+
+
+def _is_another_set(key: str, tensor: Tensor) -> bool:
+    """Whether a tensor that fits no mask has rows of features or ids, as the candidates of a recommender do."""
+    has_rows = tensor.ndim == 2 if is_integer(tensor) else tensor.ndim == 3
+    return has_rows and tensor.shape[1] > 1 and not LABELS.search(key.lower())
 
 
 def _is_loss_mask(key: str, tensor: Tensor) -> bool:
@@ -308,7 +259,7 @@ def _is_blank(tensor: Tensor, dims: tuple[int, int], padding: Tensor) -> bool:
 
 def _counted(key: str, lengths: Tensor, data: Named) -> Tensor | None:
     """The padding that a vector of integers describes. None if it is no vector of lengths."""
-    if not len(lengths) or lengths.min() < 0 or (_LABELS.search(key.lower()) and not counts_elements(key)):
+    if not len(lengths) or lengths.min() < 0 or (LABELS.search(key.lower()) and not counts_elements(key)):
         return None
     scores: dict[int, tuple[bool, float, bool]] = {}
     for other, tensor in data.items():
@@ -381,6 +332,11 @@ def _of_unpadded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec]:
     if square and first.ndim == 2:
         n = next(letters)
         return {key: filled(each, {0: n, 1: n} if key in square else {0: n}) for key, each in tensors.items()}
+    *_, labels = tensors.values()
+    fits_last = (len(tensors), first.ndim) == (2, 3) and labels.shape[1:] == first.shape[2:] and is_integer(labels)
+    if fits_last and _has_scores(tensors) and (first.shape[1] != first.shape[2] or "input" in tensors):
+        n = next(letters)  # torch's losses have the classes before the elements.
+        return {key: filled(each, {0: BATCH, each.ndim - 1: n}) for key, each in tensors.items()}
     sets = [each for each in tensors.values() if each.ndim > 2 or (each.ndim == 2 and is_integer(each))]
     if not sets and len(tensors) > 1:
         raise Unclear("the first axis may hold examples or elements")

@@ -2,14 +2,29 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from permlab._core import PermlabError
-from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, element_axes, names_of, written
-from permlab.calling.guessing import Named, axis_letters, filled, is_integer, looks_like_mask, may_name_examples
+from permlab.calling.clues import Named, is_integer, looks_like_mask, may_name_examples
+from permlab.calling.declarations import (
+    BATCH,
+    OTHER,
+    Index,
+    Irreps,
+    Lengths,
+    Mask,
+    Spec,
+    element_axes,
+    names_of,
+    own_names,
+    written,
+)
+from permlab.calling.example import Examples
+from permlab.calling.guessing import axis_letters, filled
 from permlab.calling.returns import other_batches
 
 MOST_OFFERS = 4
@@ -58,6 +73,26 @@ def likely_axes(tensors: Named) -> list[dict[str, Spec]]:
     """Declarations of all the tensors that agree with their shapes, the most usual layouts first."""
     offers = [specs for names in _layouts(tensors) for specs in _roles(tensors, names)]
     return [specs for place, specs in enumerate(offers) if specs not in offers[:place]]
+
+
+def other_specs(examples: Examples, axis: str) -> Iterator[tuple[str, Spec]]:
+    """Other declarations of one tensor, in case the guess about `axis` was wrong.
+
+    Its elements may lie on another axis, as where the channels come first. Beside other tensors, it may also hold
+    features that are as many as the elements, or the positions of some elements.
+    """
+    schema, first = examples[0].schema, examples[0]
+    for key, spec in ((key, field.spec) for key, field in reversed([*schema.fields.items()]) if field.is_data):
+        names = own_names(spec)
+        without = [OTHER if name == axis else name for name in names]
+        free = [dim for dim, name in enumerate(names[: -1 if isinstance(spec, Irreps) else None]) if name == OTHER]
+        for dim in free if names.count(axis) == 1 else ():
+            text = " ".join([*without[:dim], axis, *without[dim + 1 :]])
+            yield key, text if isinstance(spec, str) else replace(spec, axes=text)
+        if isinstance(spec, str) and key not in schema.features(axis)[:1]:
+            texts = list(dict.fromkeys([spec, " ".join(without)]))
+            yield from ((key, text) for text in texts[1:] if not free)
+            yield from ((key, Index(text, into=axis)) for text in texts if is_integer(first.tensors[key]))
 
 
 def _layouts(tensors: Named) -> Iterator[dict[str, str]]:

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from permlab._core import PermlabError
 from permlab.calling.arrays import Arguments
-from permlab.calling.guessing import counts_elements, named_polarity, names_a_mask
+from permlab.calling.clues import counts_elements, named_polarity, names_a_mask
 from permlab.symmetry.batches import Batch
 
 _WRAPPERS = ("OptimizedModule", "DataParallel", "DistributedDataParallel")

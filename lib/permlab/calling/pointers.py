@@ -13,9 +13,9 @@ import torch
 
 from permlab._core import as_generator
 from permlab._core.nested import Path
+from permlab.calling.clues import is_integer
 from permlab.calling.declarations import BATCH, OTHER, Index, Spec
 from permlab.calling.example import Examples
-from permlab.calling.guessing import is_integer
 from permlab.calling.outputs import Leaves, Outputs, Unreadable
 from permlab.calling.structure import Structure
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from permlab._core import PermlabError
+from permlab._core import PermlabError, plural
 from permlab._core.nested import Path, branches
 from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spec, fitted, names_of, written
 from permlab.calling.example import Examples
@@ -52,7 +52,6 @@ def find_outputs(
         known: How the outputs of an earlier call have turned. That is not tested again for those with the same axes.
     """
     wanted, as_returned = output, answer
-    output = output or (structure.default_output if returns is None else None)
     if structure.group and output == "equivariant":  # An output may turn, and have no row for each element.
         output = None
     lists = _lists(structure, examples, answer, call) if structure.has_lists else set()
@@ -70,8 +69,8 @@ def find_outputs(
         # One number is a loss or a metric, unless an answer for each example is expected.
         if answer[path].numel() > 1 or not (losses or output is None or len(totals) < len(answer)):
             raise Unreadable(
-                f"the model returned shape {tuple(answer[path].shape)} for {len(examples)} examples; put the examples "
-                "on the first axis, pass output='equivariant' for a row for each element or training=True for a "
+                f"the model returned shape {tuple(answer[path].shape)} for {len(examples)} examples; if the input is "
+                'one set, pass axes="n _". Otherwise put the examples on the first axis, pass training=True for a '
                 f"loss, {_SELECT}"
             )
     unread = () if losses or len(totals) == len(answer) else totals
@@ -181,6 +180,7 @@ class _Search:
 
         def may_show(axis: str) -> bool:
             lengths = lengths_along(axis, self.examples, True) | lengths_along(axis, self.examples, False)
+            lengths |= set() if self.axes[axis].ordered else {self.examples[0].width(axis) + 1}  # with a class token
             is_sequence = self.axes[axis].ordered and self.axes[axis].padded
             return any(lengths & set(leaf.shape) or (is_sequence and leaf.ndim > 1) for leaf in self.answer.values())
 
@@ -205,10 +205,23 @@ class _Search:
             for dim in self._chosen(path, names, axis, dims) if dims else ():
                 names[dim] = axis
         for axis, (_, other) in shapes.items():
+            if axis != BATCH and not self.axes[axis].ordered and axis not in names and len(other) == len(names):
+                self._refuse_extra_rows(path, names, axis)
             if axis != BATCH and self.axes[axis].ordered and self.axes[axis].padded and len(other) == len(names):
                 changed = [dim for dim, length in enumerate(shape) if length != other[dim] and names[dim] == OTHER]
                 names = [f"{axis}'" if dim in changed else name for dim, name in enumerate(names)]
         return names
+
+    def _refuse_extra_rows(self, path: Path, names: list[str], axis: str) -> None:
+        """Rows that follow the elements cannot be compared if a class token stands somewhere among them."""
+        (batch, leaves), old = self.resized[axis], self.examples[0].width(axis)
+        pairs = zip(self.answer[path].shape, leaves[path].shape, strict=True)
+        extra = [was - old for was, now in pairs if was - old == now - batch[0].width(axis) > 0]
+        if extra and not self.structure.packed and self._change(path, names, axis, ()) > _ROUNDING:
+            raise Unreadable(
+                f"{label(path)} has {plural(extra[0], 'row')} more than there are elements, as it would with a class "
+                "token; pass a function that returns the two parts apart, as in (out[:, 0], out[:, 1:])"
+            )
 
     def _chosen(self, path: Path, names: list[str], axis: str, dims: tuple[int, ...]) -> tuple[int, ...]:
         """Of the axes that have the right length, those that follow an order. Features may have that length too."""

@@ -77,8 +77,6 @@ class Structure(ABC):
     """Whether an input is a list with an entry for each example. An output may then be such a list too."""
     in_one_row = False
     """Whether the examples are documents that the user has packed into one row of a batch."""
-    default_output: str | None = None
-    """What `output` is where the user leaves it out. None lets the shapes decide."""
     signature = "inputs"
     """The arguments of the call, for messages."""
     warnings: Sequence[str] = ()
@@ -132,7 +130,7 @@ class Structure(ABC):
         return {key: torch.cat([each.tensors[key].flatten() for each in examples]) for key in self.schema.fields}
 
     def other_readings(self, axis: str) -> Iterator["Structure"]:
-        """The same inputs with the elements on another axis, for when the guess may have been wrong."""
+        """The same inputs with other axes, for when the guess may have been wrong."""
         return iter(())
 
     @property

@@ -14,11 +14,11 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import plural
+from permlab.calling.clues import is_integer, names_a_sequence
 from permlab.calling.declarations import IGNORED
 from permlab.calling.discovery import find_modules
 from permlab.calling.ends import alike_ends
 from permlab.calling.example import Example, Examples
-from permlab.calling.guessing import is_integer, names_a_sequence
 from permlab.calling.runs import Run, clocks, ends_of, runs_of
 
 _FEATURES_AT_A_GLANCE, _ENDS = 8, [0, 1, -2, -1]
@@ -55,7 +55,7 @@ class Unmasked:
         schema, first, is_settled = self.examples[0].schema, next(iter(rows)), False
         for key, given in ((key, each) for key, each in rows.items() if each.dtype != torch.bool):
             values, is_codes, is_named = _flat(given), is_integer(given) and given.ndim == 2, names_a_sequence(key)
-            ignored = _ignored(given, beside_tokens=key != first and is_integer(rows[first]))
+            ignored = _ignored(given, None if key == first else rows[first])
             known = _padding_tokens(given, model) if is_codes and key == first else ()
             guessed = runs_of(values, not schema.fields[key].is_data, is_codes and is_named, is_named and not is_codes)
             runs = [(Run.PADDING, -math.inf, each, torch.tensor([True])) for each in (*ignored, *known)] or [*guessed]
@@ -178,13 +178,14 @@ def _is_linked(example: Example, axis: str, hidden: Tensor) -> bool:
     return links is not None and bool(hidden[links[:, links[0] != links[1]]].any())
 
 
-def _ignored(labels: Tensor, beside_tokens: bool) -> Iterator[Tensor]:
+def _ignored(labels: Tensor, beside: Tensor | None = None) -> Iterator[Tensor]:
     """The labels that a loss ignores after the last real one. Others that it ignores belong to real elements."""
-    are_classes = is_integer(labels) and labels.long().min() == -1 and (labels.long().abs() != 1).any()
+    is_whole = is_integer(labels) or (beside is not None and labels.equal(labels.round()))
+    are_classes = is_whole and labels.long().min() == -1 and (labels.long().abs() != 1).any()
     hits = _flat(labels)[..., 0] == (-1 if are_classes else IGNORED)
     prompt, last = ends_of(hits)
     # A model that predicts some tokens reads the others too, also those after the last label.
-    allowed = last if beside_tokens else last | prompt
+    allowed = last if beside is not None and is_integer(beside) else last | prompt
     if labels.ndim == 2 and (last & ~prompt).any() and hits.equal(allowed):
         yield last
 
@@ -222,7 +223,7 @@ def has_run(x: Tensor, model: Any = None) -> bool:
     rows = np.fmin(ends, 1e300, dtype=float).reshape(len(ends), 4, -1)  # NaN then equals itself.
     if x.ndim == 2 and (is_integer(x) or IGNORED in rows):
         tokens = _padding_tokens(x.cpu(), model) if is_integer(x) else ()
-        if [*_ignored(x.cpu(), beside_tokens=False), *tokens]:
+        if [*_ignored(x.cpu()), *tokens]:
             return True
     # Any other run begins with two equal rows, or with a row that has one value in several entries.
     repeated, is_wide = rows[:, ::2] == rows[:, 1::2], rows.shape[2] > 1

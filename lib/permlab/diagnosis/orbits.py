@@ -25,11 +25,12 @@ from permlab.calling import (
     Examples,
     Leaves,
     Structure,
+    Unreadable,
     as_real,
     is_plain_batch,
     named_leaves,
 )
-from permlab.calling.guessing import is_integer
+from permlab.calling.clues import is_integer
 from permlab.calling.isolation import is_built_in
 from permlab.calling.kinds import read_inputs
 from permlab.calling.padding import Padding, named_padding
@@ -114,6 +115,21 @@ class Orbits(StyledSubject):
         """Each example that is not empty, by its place in the batch."""
         return {example.name: example for example in self._whole.examples}
 
+    @property
+    def reading(self) -> str:
+        """How the inputs were read, as arguments that the user can paste. A dense batch leaves nothing to guess."""
+        return self.structure.reading if self.batch is None else ""
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What is doubtful in that reading, and the sets that keep their order."""
+        if self.batch is not None:
+            return ()
+        axes = [each for each in self.structure.schema.axes.values() if each.resizable and not each.of_edges]
+        others = [] if self.manner.axis else [each.name for each in axes if not each.ordered and each.name != self.axis]
+        kept = (f'Only the axis {self.axis} was reordered. To measure {name}, pass axis="{name}".' for name in others)
+        return *self.structure.warnings, *kept
+
     def example(self, row: int) -> Example:
         if row not in self._examples:
             raise PermlabError(f"example {row} is empty; choose one that has elements")
@@ -185,7 +201,7 @@ class Orbits(StyledSubject):
         first = self._loop(moves[:1]) if manner.style else self._first_call(moves[:1])
         self.undo()
         count = _COMPARED_IF_SUSPECT if manner.stateful or manner.draws else _COMPARED
-        with suppress(Exception):  # The loop is always right, and it raises any error that is the model's own.
+        try:
             # The output that is farthest from the first is compared too, since two equal outputs would show less.
             numbers = _as_numbers(shared := self._shared(moves))
             farthest = len(moves) - 1 - int(abs(numbers - numbers[0]).sum(1)[::-1].argmax())
@@ -193,6 +209,9 @@ class Orbits(StyledSubject):
             if self._agree(torch.cat([first, self._loop(moves, tried[1:])]), shared, tried):
                 manner.together[several] = True
                 return shared
+        except Exception as error:  # The loop is always right, and it raises any error that is the model's own.
+            if isinstance(error, Unreadable) and "outputs" not in vars(self):  # The audit refuses these inputs too.
+                raise
         repeated = self._loop(moves, [0] * count)
         if not self._agree(repeated, repeated, [0] * count):
             if manner.stateful and not manner.drifts:
@@ -276,7 +295,6 @@ class Orbits(StyledSubject):
         return read_inputs(self.batch[few], model=self.model, find_padding=False)
 
     def find_outputs(self, answer: Leaves, declared: Declared) -> Any:
-        self.structure.default_output = None
         outputs = super().find_outputs(answer, declared)
         self.undo()
         return outputs
@@ -342,7 +360,8 @@ class Orbits(StyledSubject):
         if self.style.dtype and any(each.dtype != self.style.dtype for each in moved.values):
             moved = moved.with_values(*map(self.style.cast, moved.values))
         for path, leaf in named_leaves(self.call(moved), numbers=True):
-            if leaf.shape[:1] != (count,) or not {moved.n, size}.isdisjoint(leaf.shape[1:]) or is_integer(leaf):
+            has_rows = not {moved.n, size}.isdisjoint(leaf.shape[1:]) or moved.n + 1 in leaf.shape[1:-1]
+            if leaf.shape[:1] != (count,) or has_rows or is_integer(leaf):
                 spec = str(self.outputs.declared[path])
                 if re.fullmatch("b n( _)*", spec) and moves.positions is None and leaf.shape[1] == moved.n:
                     back = moves.values.argsort(1)

@@ -42,6 +42,8 @@ class Sensitivity(OrbitOutputs):
     """The order whose output is farthest from `given`: proven if `exact`, and otherwise the worst found."""
     worst_output: Tensor
     """The output in `worst_order`."""
+    warnings: tuple[str, ...] = ()
+    """What is doubtful in how the inputs were read, and which further sets kept their order."""
 
     @property
     def within_rounding(self) -> bool:
@@ -132,4 +134,5 @@ def sensitivity(  # type: ignore[misc]  # The overloads do not repeat the option
             results = torch.cat([results[worst, None], orbits.in_orders(row, nearby, entry)])
     effects, worst = torch.zeros(n, n, dtype=torch.float64), int(change(results).argmax())
     effects[tuple(pairs.T)] = (swapped.double() - given)[:, 0] if given.numel() == 1 else change(swapped)
-    return Sensitivity(given[0], orders, outputs, exact, effects + effects.T, tried[worst], results[worst])
+    found = tried[worst], results[worst], orbits.warnings
+    return Sensitivity(given[0], orders, outputs, exact, effects + effects.T, *found)

@@ -33,9 +33,9 @@ class OrbitVariance:
     samples: int | None
     """The number of orders or motions sampled for each example, or None if all were visited."""
     reading: str = ""
-    """With a `group`: which inputs and outputs were taken to turn, as arguments that you can paste and correct."""
+    """How the inputs were read, as arguments that you can paste and correct. It is empty for a dense batch."""
     warnings: tuple[str, ...] = ()
-    """What is doubtful in that reading."""
+    """What is doubtful in that reading, and which further sets kept their order."""
 
     @property
     def exact(self) -> bool:
@@ -107,12 +107,10 @@ def orbit_variance(
                 outputs = torch.nn.functional.normalize(outputs.double(), dim=-1)
             values[rows] = variances_of(outputs, len(rows), bool(samples))
     variances = torch.from_numpy(values)
-    if isinstance(orbits, MotionOrbits):
-        return OrbitVariance(variances, samples, orbits.reading, orbits.warnings)
     if sums_over_pairs:
         # (n!)² overflows from n = 99, so the product is taken in logarithms, where a variance of 0 stays 0.
         variances = 2 * (variances.log() + 2 * torch.lgamma(torch.tensor(orbits.sizes).double() + 1)).exp()
-    return OrbitVariance(variances, samples)
+    return OrbitVariance(variances, samples, orbits.reading, orbits.warnings)
 
 
 def _outputs_of(orbits: Orbits, plan: Iterable[tuple[list[int], Any]]) -> Iterator[tuple[list[int], Tensor]]:

@@ -85,8 +85,6 @@ def janossy(
         kind = None if returns or output is None else one_of("output", output, OUTPUTS)
         subject = Subject(f, x, Declared(axes, ordered, returns, kind, find_padding=False))
         subject.structure.schema.require_set()
-        if not isinstance(x, Batch):  # A row for each node of one graph must not pass for an invariant output.
-            subject.structure.default_output = None
         with subject.sandboxed():  # The calls that find the axes of the outputs must leave no trace.
             subject.outputs  # noqa: B018
         return structured_janossy(subject, order, samples, seed, shared)

@@ -148,7 +148,6 @@ def running(
         with ExitStack() as stack:
             try:
                 given = Subject(model, inputs, replace(declared, axes=axes, find_padding=False))
-                given.structure.default_output = None  # The outputs may have a row for each graph, or for each node.
                 subject = stack.enter_context(examined(given, seed))
             except PermlabError as problem:
                 problems.append(problem)

@@ -120,7 +120,7 @@ class Permute(Reordering, Symmetry):
                     passed = context.afresh().judge.none_differs(trials, _SURELY_A_FAULT)
                 if passed:
                     line = f"axes={written(other.declared)}"
-                    advice = "If the elements lie on that axis, audit it so."
+                    advice = "If that is what the inputs hold, audit it so."
                     yield Remedy(f"pass {line}", f"the model passes the orders tried with {line}. {advice}")
 
     def advice(self, evidence: Evidence) -> str:

@@ -18,8 +18,6 @@ NODE_TYPES, EDGE_TYPES = "node_types", "edge_types"
 class HeteroGraphs(PygGraphs):
     """An attribute's key is its type and its name, as in `("user", "x")`. One of the whole graph has only a name."""
 
-    default_output = None
-
     @classmethod
     def accepts(cls, inputs: Any) -> bool:
         return is_pyg(inputs, "HeteroData")

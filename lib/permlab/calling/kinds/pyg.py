@@ -40,7 +40,6 @@ class PygGraphs(Structure):
     """Its methods `attributes`, `widths`, `more_axes`, `guess` and `build` are what a heterogeneous graph changes."""
 
     packed = True
-    default_output: str | None = "invariant"
     signature = "batch"
 
     @classmethod
@@ -53,7 +52,7 @@ class PygGraphs(Structure):
         graphs = self._graphs(copy.copy(inputs).cpu())
         self._first = graphs[0]
         if _takes_tensors(inputs, options.names):
-            self.default_output, self.signature = None, ", ".join(name for name in options.names if name in inputs)
+            self.signature = ", ".join(name for name in options.names if name in inputs)
         columns = {key: [self.attributes(graph)[key] for graph in graphs] for key in self.attributes(graphs[0])}
         for key, values in columns.items():
             refuse_foreign_sparse(values[0], _label(key))

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,38 +12,28 @@ import torch
 from torch import Tensor
 
 from permlab._core import PermlabError, as_tensor, plural
-from permlab._core.nested import Path, branches, values_in
+from permlab._core.nested import Path
 from permlab.calling import packing
+from permlab.calling.arguments import declares_entries, keys_of, matched, needs_declaration, signature_of, values_of
 from permlab.calling.arrays import Arguments, Conversion, is_table
+from permlab.calling.clues import may_hold_offsets, names_a_sequence
 from permlab.calling.coordinates import guess_axes_in_space
 from permlab.calling.declarations import (
     BATCH,
-    OTHER,
     Geometric,
-    Irreps,
     Mask,
     Spec,
     element_axes,
-    is_data,
     names_of,
-    own_names,
-    written,
 )
 from permlab.calling.documents import Documents, find_documents
 from permlab.calling.example import Example, Examples
-from permlab.calling.forms import Entries, Rows, form_of, guess_beside_rows, is_list_of_arrays, is_ragged
-from permlab.calling.guessing import (
-    Unclear,
-    axis_letters,
-    counts_elements,
-    guess_axes,
-    may_hold_offsets,
-    names_a_sequence,
-)
-from permlab.calling.offers import Undecided, likely_axes
+from permlab.calling.forms import Entries, Rows, form_of, guess_beside_rows, is_ragged
+from permlab.calling.guessing import Unclear, axis_letters, guess_axes
+from permlab.calling.offers import Undecided, likely_axes, other_specs
 from permlab.calling.schema import Schema
 from permlab.calling.structure import Alternative, Options, Structure, as_dense, refuse_foreign_sparse, require_few
-from permlab.calling.trees import flattened, holds_arrays, replaced
+from permlab.calling.trees import holds_arrays, replaced
 from permlab.calling.unmasked import Unmasked
 from permlab.symmetry.batches import Batch, Graphs, Sets
 
@@ -72,10 +63,10 @@ class Tensors(Structure):
         self._guessed, self.notes, self.warnings = options.axes is None, [], []
         self.alternatives, self._again = [], partial(_read_again, inputs, options)
         self._template, names, axes = self._as_arguments(inputs, options)
-        values = _values(self._template) if axes is None else {}
-        declared = {} if axes is None else dict(_matched(self._template, axes, (), values))
-        self._keys = keys = _keys(list(values), names)
-        self.signature = ", ".join(_signature(self._template, names))
+        values = values_of(self._template) if axes is None else {}
+        declared = {} if axes is None else dict(matched(self._template, axes, (), values))
+        self._keys = keys = keys_of(list(values), names)
+        self.signature = ", ".join(signature_of(self._template, names))
 
         for path, value in values.items():
             refuse_foreign_sparse(value, keys[path])
@@ -87,7 +78,7 @@ class Tensors(Structure):
         self._forms = {
             path: form_of(keys[path], value, declared.get(path))
             for path, value in values.items()
-            if (_moves(keys[path], value) if axes is None else declared[path] is not None)
+            if (needs_declaration(keys[path], value) if axes is None else declared[path] is not None)
         }
         self._unchanged = {path: value for path, value in values.items() if path not in self._forms}
         given = {key: tensor for form in self._forms.values() for key, tensor in form.tensors.items()}
@@ -123,7 +114,7 @@ class Tensors(Structure):
         """The inputs as a tuple or a mapping, the names of a tuple's items, and the axes if they are known."""
         if is_several(inputs) or (isinstance(inputs, tuple) and isinstance(options.axes, tuple)):
             return inputs, options.names, options.axes
-        if is_table(inputs) or is_ragged(inputs) or _declares_entries(inputs, options.axes):
+        if is_table(inputs) or is_ragged(inputs) or declares_entries(inputs, options.axes):
             return inputs, options.names[:1], options.axes
         if isinstance(inputs, list) and any(isinstance(item, Tensor) for item in inputs):
             if len({getattr(item, "shape", None) for item in inputs}) > 1:
@@ -138,11 +129,8 @@ class Tensors(Structure):
             inputs = torch.stack(inputs)
         if self._batch_type is None and not self._guessed:
             return as_tensor(inputs, "x"), ("x",), options.axes
-        if self._batch_type is None and options.group:
+        if self._batch_type is None and (options.group or any(map(names_a_sequence, options.names[:1]))):
             return as_tensor(inputs, "x"), options.names[:1] or ("x",), None
-        if self._batch_type is None and any(map(names_a_sequence, options.names[:1])):
-            self.default_output = "invariant"
-            return as_tensor(inputs, "x"), options.names[:1], None
         batch = inputs if isinstance(inputs, Batch) else Sets(inputs)
         n = next(axis_letters(options.ordered))
         named: dict[str, tuple[Tensor, Spec]] = {"x": (batch.x, f"b {n} ...")}
@@ -150,7 +138,6 @@ class Tensors(Structure):
             named["adj"] = batch.adj, f"b {n} {n} ..."
         if batch.mask is not None:
             named["mask"] = batch.mask, Mask(f"b {n}")
-        self.default_output = "invariant"
         values, axes = zip(*named.values(), strict=True)
         if len(named) == 1:
             return values[0], ("x",), options.axes or axes[0]
@@ -330,20 +317,13 @@ class Tensors(Structure):
         return args if isinstance(self._template, tuple) else args[0]
 
     def other_readings(self, axis: str) -> Iterator[Structure]:
-        """The elements on each other axis of a single tensor, as they are where the channels come first."""
-        if not self._guessed or len(self._specs) > 1 or self.packed:
-            return
-        spec = next(iter(self.schema.fields.values())).spec
-        names = own_names(spec)
-        for dim in (dim for dim, name in enumerate(names[: -1 if isinstance(spec, Irreps) else None]) if name == OTHER):
-            moved = [axis if each == dim else OTHER if name == axis else name for each, name in enumerate(names)]
-            text = " ".join(moved)
-            axes = self._mirrored(
-                dict.fromkeys(self._forms, text if isinstance(spec, str) else replace(spec, axes=text))
-            )
-            other = Tensors(self.join(self.examples), Options(axes))
-            other.group = self.group
-            yield other
+        paths = {form.key: path for path, form in self._forms.items() if not isinstance(form, Rows)}
+        for key, spec in other_specs(self.examples, axis) if self._guessed and not self.packed else ():
+            with suppress(PermlabError, KeyError):  # The values may not fit, and a table has only rows.
+                axes = self._mirrored(self._declared | {paths[key]: spec})
+                other = Tensors(self.join(self.examples), Options(axes, tuple(self.schema.sequences)))
+                other.group = self.group
+                yield other
 
 
 def _read_again(inputs: Any, options: Options, **changes: Any) -> Tensors:
@@ -353,73 +333,3 @@ def _read_again(inputs: Any, options: Options, **changes: Any) -> Tensors:
 def _lengths_in(numbers: Tensor) -> Tensor:
     """The length of each document and of each run of padding, row after row."""
     return torch.cat([row.unique_consecutive(return_counts=True)[1] for row in numbers])
-
-
-def _values(template: Any) -> dict[Path, Any]:
-    """Each argument by its path. Beside a list of sets, every list of that length has an entry for each example."""
-    counts = {len(each) for each in values_in(template, is_ragged).values() if is_ragged(each)}
-    return flattened(template, lambda each: is_list_of_arrays(each) and len(each) in counts)
-
-
-def _declares_entries(value: Any, axes: Any) -> bool:
-    """Whether a declaration such as `"n _"` or `"b"` is meant for each entry of a list."""
-    return is_data(axes) and is_list_of_arrays(value) and (axes == BATCH or BATCH not in names_of(axes))
-
-
-def _matched(value: Any, axes: Any, path: Path, values: dict[Path, Any]) -> Iterator[tuple[Path, Any]]:
-    """Walk the inputs beside their declarations. Yields each declaration, and collects the values in `values`."""
-    items, what = branches(value), f"the input {written(list(path))}" if path else "the inputs"
-    if branches(axes) is None:
-        if axes is not None and items is not None and holds_arrays(value) and not _declares_entries(value, axes):
-            if len(items) > 1:
-                raise PermlabError(f"axes has one entry for {what}, which holds {len(items)}; give one entry for each")
-            yield from _matched(value, (axes,), path, values)
-        else:
-            values[path] = value
-            yield path, axes
-        return
-    if items is None:
-        raise PermlabError(f'axes has several entries for {what}, which is one value; write one, as in "b n _"')
-    if isinstance(axes, Mapping):
-        missing = [key for key, item in items if key not in axes and holds_arrays(item)]
-        if unmatched := missing + [key for key in axes if key not in dict(items)]:
-            raise PermlabError(
-                f"only one of axes and {what} has the key {unmatched[0]!r}; give axes an entry for each of "
-                f"{', '.join(repr(key) for key, _ in items)}, with None for one to pass unchanged"
-            )
-        entries = [axes.get(key) for key, _ in items]
-    elif len(axes) == len(items):
-        entries = list(axes)
-    else:
-        raise PermlabError(
-            f"axes has {len(axes)} entries for the {len(items)} of {what}; give one for each, with None for one "
-            "to pass unchanged"
-        )
-    for (key, item), entry in zip(items, entries, strict=True):
-        yield from _matched(item, entry, (*path, key), values)
-
-
-def _keys(paths: list[Path], names: tuple[str, ...]) -> dict[Path, str]:
-    """A name for each value: that of its key, or of the model's parameter."""
-
-    def key(first: Any = 0, *inner: Any) -> str:
-        if isinstance(first, int):
-            first = names[first] if first < len(names) else f"argument {first + 1}"
-        return ".".join(map(str, (first, *inner)))
-
-    return {path: key(*path) for path in paths}
-
-
-def _signature(template: Any, names: tuple[str, ...]) -> list[str]:
-    if isinstance(template, Mapping):
-        return [f"{key}=..." for key in template]
-    count = len(template) if isinstance(template, tuple) else 1
-    return [names[place] if place < len(names) else f"x{place + 1}" for place in range(count)]
-
-
-def _moves(key: str, value: Any) -> bool:
-    """Whether an argument that came without `axes` needs a declaration. Lengths are often a plain list."""
-    if isinstance(value, list | tuple):
-        is_lengths = counts_elements(key) and bool(value) and all(isinstance(item, int) for item in value)
-        return is_lengths or is_list_of_arrays(value)
-    return bool(getattr(value, "shape", ()))
