@@ -135,7 +135,7 @@ def test_rows_for_the_elements_of_a_table_or_a_tuple_go_back_to_their_elements()
     assert janossy(lambda each: each.a.cumsum(), table).tolist() == pytest.approx([5, 7, 6])
     x = randn(3, 3, 2) * MASK[..., None]
     found = janossy(lambda x, mask: x.cumsum(1), (x, MASK))
-    assert_close(found, (x + x.sum(1, keepdim=True)) / 2 * MASK[..., None])
+    assert_close(found, ((x + x.sum(1, keepdim=True)) / 2).where(MASK[..., None], x.cumsum(1)))
     graph = Data(x=x[0], edge_index=torch.tensor([[0], [1]]))
     assert_close(janossy(lambda data: data.x.cumsum(0), graph), (x[0] + x[0].sum(0)) / 2)
     assert_close(janossy(lambda x: x, x), x.mean(1, keepdim=True).expand_as(x))

@@ -122,7 +122,7 @@ def _ignores_zeros(subject: AuditedSubject, example: Example, axis: str) -> bool
     padded = example.extended(axis, torch.tensor([0]), real=False)
     for key in example.schema.features(axis):
         padded = padded.with_rows(key, axis, padded.rows(key, axis).index_fill(0, torch.tensor(example.width(axis)), 0))
-    # The sums include any output for the new row, which a repair would replace by zeros.
+    # The sums include any output for the new row, which a repair would not average.
     sums = [
         {label(path): leaf.detach().abs().sum().view(1) for path, leaf in subject.leaves((each,)).items()}
         for each in (example, padded)

@@ -1,6 +1,7 @@
 """Repairs for a model that depends on order, or on pose. Each is one call, and its result is audited again."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 from typing import Any
@@ -14,13 +15,14 @@ from permlab.auditing.interface import audit
 from permlab.auditing.over_motions import MAX_SAMPLES, OverMotions
 from permlab.auditing.preparing import prepared
 from permlab.auditing.report import Report
-from permlab.auditing.runtime.subject import examined
+from permlab.auditing.runtime.subject import NotRun, examined
 from permlab.auditing.wrapper import OverOrders
 from permlab.birkhoff import Birkhoff
 from permlab.calling import Declared, Example, Subject, is_plain_batch, nested
 from permlab.calling.outputs import cpu_leaves
+from permlab.calling.returns import other_batches
 from permlab.pooling.votes import is_discrete
-from permlab.symmetry import Group, named_group
+from permlab.symmetry import Batch, Group, named_group
 
 METHODS = ("canonical", "janossy", "birkhoff")
 _WITH_A_GROUP = {"frames": "frames", "average": "average", "canonical": "frames", "janossy": "average"}
@@ -114,11 +116,13 @@ def repair(
     method = one_of("method", method, METHODS) if motions is None else _for_group(method, motions, samples, penalty)
     axes, returns, ordered = options.get("axes"), options.get("returns"), options.get("ordered", ())
     before = audit(model, inputs, output=output, seed=seed, group=group, **options)
-    plain = is_plain_batch(inputs) and axes is None and returns is None and not ordered and not motions
+    plain = is_plain_batch(inputs) and axes in (None, "b n _") and returns is None and not ordered and not motions
     said = output if motions else output and before.output
     given = Subject(model, inputs, Declared(axes, ordered, returns, said, group=motions, assume=options.get("assume")))
     repaired: nn.Module
     given.structure = prepared(given.structure, None if method == "birkhoff" else options.get("max_size"))[0]
+    if axes is None and not (motions or isinstance(inputs, Batch)):
+        _require_one_reading(before, given, seed)
     if method == "birkhoff":
         steps = whole_number("steps", steps, 1, MAX_STEPS)
         rate = number("learning_rate", learning_rate, positive=True)
@@ -141,6 +145,26 @@ def repair(
             raise PermlabError(f"the {method} repair cannot run: {error.__cause__}") from error
         raise
     return Repair(repaired, method, before, after, repaired.note if isinstance(repaired, OverMotions) else "")
+
+
+def _require_one_reading(before: Report, given: Subject, seed: int) -> None:
+    """Ask for `axes` if the model may be correct and only misread, since a repair would then change right answers."""
+    finding = next((each for each in before.findings if each.kind == "order"), None)
+    if not (finding and finding.remedy and finding.remedy.startswith("pass axes=")):
+        return
+    # One array is documented as (batch, n, ...). A model that takes another n does not hold its channels there.
+    if len(given.structure.schema.fields) == 1:
+        with examined(given, seed) as subject, suppress(NotRun):
+            axis = finding.witness.axis
+            if (resized := other_batches(subject.structure, subject.given, [axis]).get(axis)) and subject.leaves(
+                resized
+            ):
+                return
+    raise PermlabError(
+        "cannot tell whether the model depends on order, or its inputs were misread; pass one of these lines\n"
+        f"  {finding.remedy.removeprefix('pass ')}  # the model passes the orders tried\n"
+        f"  {given.structure.reading}  # the model depends on order, and the repair will change its answers"
+    )
 
 
 def _for_group(method: str, group: Group, samples: int | None, penalty: Birkhoff | None) -> str:

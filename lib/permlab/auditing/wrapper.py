@@ -16,7 +16,8 @@ from permlab.auditing.runtime.subject import NotRun
 from permlab.calling import Declared, Example, Outputs, Subject, is_data, names_of, read_inputs
 from permlab.calling.kinds.pyg import is_pyg
 from permlab.calling.padding import Padding, further_parameters, named_padding, parameters_of, real_from
-from permlab.pooling.janossy import dense_janossy
+from permlab.pooling.janossy import dense_janossy, examples_for
+from permlab.pooling.own_padding import answer_as_given, rows_with_own_padding
 from permlab.pooling.structured import structured_janossy
 from permlab.pooling.votes import is_discrete
 from permlab.symmetry import Batch, Graphs, Sets
@@ -113,12 +114,16 @@ class OverOrders(nn.Module):
             examples = read_inputs(kind(*given), find_padding=False).examples
             real = torch.stack([self._with_padding(each).real["n"] for each in examples])
 
-        def once(rows: Tensor, *adj: Tensor) -> Any:
-            whole = None if mask is None else mask.new_ones(rows.shape[:2])
-            return subject.call(kind(rows.reshape(*rows.shape[:2], *x.shape[2:]), *adj, whole))
+        def once(rows: Tensor, *adj: Tensor, marks: Tensor | None = None) -> Any:
+            marks = mask.new_ones(rows.shape[:2]) if marks is None and mask is not None else marks
+            return subject.call(kind(rows.reshape(*rows.shape[:2], *x.shape[2:]), *adj, marks))
 
-        batch = kind(x.reshape(*x.shape[:2], -1), *given[1:], real)
-        return dense_janossy(once, batch, None, self.output, **self.options)
+        batch = examples_for(once, kind(x.reshape(*x.shape[:2], -1), *given[1:], real), None)
+        pooled = dense_janossy(once, batch, None, self.output, **self.options)
+        if self.output == "invariant" or batch.real.all():
+            return pooled
+        own = answer_as_given(lambda: once(*map(torch.clone, batch.values), marks=mask))
+        return rows_with_own_padding(pooled, own, batch.real)
 
     def _on_graph(self, named: dict[str, Any]) -> Any:
         """For a layer that takes the tensors of a PyG graph one by one."""

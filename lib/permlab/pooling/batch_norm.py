@@ -1,4 +1,4 @@
-"""Refusing a batch norm that would take its statistics from a part of the batch that is unlike the rest."""
+"""Keeping a batch norm from learning the statistics of the padding, or of a part of the batch."""
 
 from typing import Any
 
@@ -22,4 +22,13 @@ class NoBatchStatistics(TorchFunctionMode):
                 "other statistics than it uses in evaluation; use nn.LayerNorm, move the batch norm out of f, or "
                 "freeze it with eval()"
             )
+        return func(*args, **(kwargs or {}))
+
+
+class KeepStoredStatistics(TorchFunctionMode):
+    """In this block, a batch norm that trains leaves its running mean and variance as they are."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is nn.functional.batch_norm and kwargs["training"]:
+            args = (args[0], None, None)
         return func(*args, **(kwargs or {}))

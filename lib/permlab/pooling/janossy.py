@@ -72,7 +72,8 @@ def janossy(
 
     Returns:
         An array of shape `(batch, ...)`, or a tuple or a dictionary of them, of the type that `f` returns. An
-        equivariant result has shape `(batch, n, ...)`, with zeros at padding.
+        equivariant result has shape `(batch, n, ...)`, with zeros at padding. For other inputs than an array, `Sets` or
+        `Graphs`, it has the shape of `f`'s own output for the batch, and that output's values at the padding.
 
     >>> janossy(lambda pair: pair.prod(1), torch.tensor([[[1.0], [2.0], [4.0]]]), k=2)  # (2 + 4 + 8) / 3
     tensor([[4.6667]])

@@ -20,10 +20,11 @@ from permlab._core.nested import Path, values_in
 from permlab.calling import BATCH, OTHER, Example, Index, Outputs, Spec, Subject, is_data, names_of, nested
 from permlab.calling.arrays import is_table
 from permlab.calling.declarations import own_names
-from permlab.calling.outputs import cpu_leaves
+from permlab.calling.outputs import cpu_leaves, label
 from permlab.calling.trees import replaced
 from permlab.pooling.batch_norm import NoBatchStatistics
 from permlab.pooling.libraries import given_back, in_table
+from permlab.pooling.own_padding import with_own_padding
 from permlab.pooling.terms import terms_of
 from permlab.pooling.votes import Votes, is_discrete
 from permlab.symmetry import Graphs, Sets
@@ -81,7 +82,7 @@ def structured_mean(subject: Subject, calls: Iterable[list[Term]], vote: bool) -
             totals[name] = _in_the_batch(winner, outputs.specs[path], subject, name)
         pairs, names = zip(totals, subject.given, strict=True), names_of(outputs.specs[path])
         means[path] = [_spread(total, names, example).to(structure.device) for total, example in pairs]
-    pooled = given_back(_nested(means, outputs), result)
+    pooled = given_back(with_own_padding(_nested(means, outputs), subject), result)
     if not any(map(is_table, values_in(result).values())):
         return pooled
     labelled = values_in(subject.call(structure.join(subject.given)))  # Its rows have their labels in the given order.
@@ -101,7 +102,7 @@ def _nested(means: dict[Path, list[Tensor]], outputs: Outputs) -> Any:
     joined: dict[Path, Any] = {}
     for path, parts in means.items():
         if (start := next((each for each in outputs.lists if path[: len(each)] == each), None)) is None:
-            joined[path] = _joined(parts, names_of(outputs.specs[path]), outputs.structure.examples[0])
+            joined[path] = _joined(parts, path, outputs)
         else:
             inside = {key[len(start) + 1 :]: each for key, each in means.items() if key[: len(start)] == start}
             joined[start] = [nested({key: each[index] for key, each in inside.items()}) for index in range(len(parts))]
@@ -168,10 +169,19 @@ def _spread(part: Tensor, names: tuple[str, ...], example: Example) -> Tensor:
     return part
 
 
-def _joined(parts: list[Tensor], names: tuple[str, ...], example: Example) -> Tensor:
+def _joined(parts: list[Tensor], path: Path, outputs: Outputs) -> Tensor:
+    names, example = names_of(outputs.specs[path]), outputs.structure.examples[0]
+    dims = [dim for dim, name in enumerate(names) if name in example.slots and BATCH not in names]
+    shapes = {tuple(size for dim, size in enumerate(part.shape) if dim not in dims): part.shape for part in parts}
+    if len(shapes) > 1:
+        first, second, *_ = map(tuple, shapes.values())
+        raise PermlabError(
+            f"{label(path)} has shape {first} for one example and {second} for another, so the means make no batch; "
+            "return one answer of a fixed shape, or exactly one row for each element, laid out as in the inputs. "
+            "Return a class token apart from the rows, as (y[:, 0], y[:, 1:]), and apply to_dense_batch afterward"
+        )
     if BATCH in names:
         return torch.stack(parts, names.index(BATCH))
-    dims = [dim for dim, name in enumerate(names) if name in example.slots]
     if len(parts) == 1 or example.schema.axes[names[dims[0]]].shared:
         return parts[0]
     return torch.cat(parts, dims[0]) if len(dims) == 1 else torch.block_diag(*parts)
