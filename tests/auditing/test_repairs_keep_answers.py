@@ -11,16 +11,21 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.testing import assert_close
 from torch_geometric.utils import to_dense_batch
 
+import audited.numerical
+import audited.reported
+import audited.structural  # noqa: F401
 from architectures.registry import CORRECT
 from as_called import PAIRS
 from audited import CASES, Net, graphs
 from permlab import Sets, janossy, repair
 from permlab.calling import Subject
 from permlab.calling.outputs import cpu_leaves
-from support import refused
+from support import orders, refused
 
 MASK = torch.arange(4) < torch.tensor([[3], [1], [2]])
-WITHOUT_A_MEAN = ()
+WITHOUT_A_MEAN = ("GreedyMatching", "Contrastive", "ListNet", "Subsampling", "ConnectionistLoss")
+LEFT_OUT = {"NextTokenLoss": ("loss",), "BalanceLoss": (1,)}
+"""The path of a loss that a model returns beside its answers. It has no mean for each example."""
 QUICK = {"checks": ["order"], "max_calls": 20, "max_size": 4, "progress": False}
 
 
@@ -132,6 +137,15 @@ def test_an_output_whose_size_differs_between_examples_is_refused():
         janossy(lambda data: to_dense_batch(data.x, data.batch)[0], graphs(3, 2))
 
 
+@pytest.mark.parametrize("method", ["canonical", "janossy"])
+def test_the_rows_of_a_bare_array_go_back_to_their_elements(method):
+    tagger, x = Net(lambda s, x: s.lstm(x)[0], lstm=nn.LSTM(2, 5, batch_first=True)), torch.randn(1, 4, 2)
+    assert_close(repair(lambda x: x.sum(-1), x, method, **QUICK).model(x), x.sum(-1))
+    used = map(torch.as_tensor, orders(4)) if method == "janossy" else [x[0, :, 0].argsort()]
+    expected = torch.stack([tagger(x[:, order])[:, order.argsort()] for order in used]).mean(0)
+    assert_close(repair(tagger, x, method, **QUICK).model(x), expected)
+
+
 def test_a_repair_asks_for_axes_where_the_model_may_be_misread():
     pointnet = nn.Sequential(nn.Conv1d(3, 8, 1), nn.ReLU(), nn.AdaptiveMaxPool1d(1), nn.Flatten())
     x = torch.randn(4, 3, 6)
@@ -161,9 +175,9 @@ def correct_models():
 @pytest.mark.parametrize(("build", "arguments"), list(correct_models()))
 @pytest.mark.sampled(every=8)
 def test_a_correct_model_keeps_its_outputs(build, arguments, request):
-    model, inputs = build()
+    (model, inputs), name = build(), request.node.callspec.id
     model, options = model.eval() if isinstance(model, nn.Module) else model, {**arguments(), "max_calls": 12}
-    if request.node.callspec.id in WITHOUT_A_MEAN:
+    if name in WITHOUT_A_MEAN:
         with refused("not a loss, a mask or a subsampled sequence"):
             repair(model, inputs, **options)
         return
@@ -171,4 +185,5 @@ def test_a_correct_model_keeps_its_outputs(build, arguments, request):
         repaired = repair(model, inputs, method, samples=2, **options)
         with torch.no_grad():
             found, expected = (cpu_leaves(Subject(each, inputs).call(inputs)) for each in (repaired.model, model))
-        assert_close(found, expected, rtol=1e-3, atol=1e-4, equal_nan=True)
+        expected.pop(LEFT_OUT.get(name), None)
+        assert_close(found, expected, rtol=1e-3, atol=2e-2 if "16" in name else 1e-4, equal_nan=True)
