@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.nn.functional import pad
+from torch.nn.functional import cross_entropy, pad
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from torch.testing import assert_close
 from torch_geometric.utils import to_dense_batch
@@ -17,13 +17,21 @@ import audited.structural  # noqa: F401
 from architectures.registry import CORRECT
 from as_called import PAIRS
 from audited import CASES, Net, graphs
-from permlab import Sets, janossy, repair
+from permlab import Index, Sets, janossy, repair
 from permlab.calling import Subject
 from permlab.calling.outputs import cpu_leaves
+from rotations import PAIRS as GEOMETRIC_PAIRS
 from support import orders, refused
 
 MASK = torch.arange(4) < torch.tensor([[3], [1], [2]])
 WITHOUT_A_MEAN = ("GreedyMatching", "Contrastive", "ListNet", "Subsampling", "ConnectionistLoss")
+NOT_COMPARED = {
+    "numpy_input_to_a_module": "the original does not run on its inputs as they are",
+    "norms_that_amplify_rounding": "its output in float32 is all rounding",
+    "tokens_without_positions": "its dropout is on, inside a closure",
+    "edge_features_and_positions": "a lazy module is refused",
+    "every_order_averaged_in_python": "a list of Python numbers is refused",
+}
 LEFT_OUT = {"NextTokenLoss": ("loss",), "BalanceLoss": (1,)}
 """The path of a loss that a model returns beside its answers. It has no mean for each example."""
 QUICK = {"checks": ["order"], "max_calls": 20, "max_size": 4, "progress": False}
@@ -131,9 +139,10 @@ def test_the_padding_gets_zeros_where_the_model_does_not_run_on_it(form):
 
 
 def test_an_output_whose_size_differs_between_examples_is_refused():
-    with refused(r"shape \(4, 2\) for one example and \(2, 2\) for another.*class token"):
-        janossy(lambda x, mask: pad(x, (0, 0, 1, 0)), (torch.randn(3, 4, 2), MASK))
-    with refused("to_dense_batch"):
+    for returns in (None, "b _ _"):
+        with refused("class token"):
+            janossy(lambda x, mask: pad(x, (0, 0, 1, 0)), (torch.randn(3, 4, 2), MASK), returns=returns)
+    with refused(r"shape \(3, 4\) for one example and \(2, 4\) for another.*to_dense_batch"):
         janossy(lambda data: to_dense_batch(data.x, data.batch)[0], graphs(3, 2))
 
 
@@ -158,6 +167,16 @@ def test_a_repair_asks_for_axes_where_the_model_may_be_misread():
         assert sorting.after.passed and not sorting.before.passed
 
 
+def test_a_repair_asks_whether_an_input_holds_positions():
+    def f(x, target):
+        return cross_entropy(x.sum(-1), target, reduction="none")
+
+    inputs = torch.randn(4, 5, 6), torch.tensor([3, 1, 2, 0])
+    with refused(r'permlab.Index\("b", into="n"\)'):
+        repair(f, inputs)
+    assert_close(repair(f, inputs, axes=("b n _", Index("b", into="n")), **QUICK).model(*inputs), f(*inputs))
+
+
 def test_a_model_that_takes_other_numbers_of_elements_is_not_asked_for_axes():
     x = torch.randn(4, 5, 3)
     repaired = repair(lambda x: x[:, 0].sum(-1), x, "janossy", checks="order")
@@ -165,10 +184,15 @@ def test_a_model_that_takes_other_numbers_of_elements_is_not_asked_for_axes():
     assert_close(repaired.model(x), x.sum(-1).mean(1))
 
 
+def outputs_of(model, inputs):
+    return cpu_leaves(Subject(model, inputs).call(inputs))
+
+
 def correct_models():
     """Models that pass the audit, as the tests of each collection show. Each comes with its owner's inputs."""
     yield from (pytest.param(case.build, dict, id=case.name) for case in CORRECT if not case.equal_distances)
-    yield from (pytest.param(case.build, dict, id=name) for name, case in CASES.items() if not case.expected)
+    cases = ((name, case) for name, case in CASES.items() if not case.expected and name not in NOT_COMPARED)
+    yield from (pytest.param(case.build, dict, id=name) for name, case in cases)
     yield from (pytest.param(partial(pair.build, faulty=False), pair.arguments, id=pair.__name__) for pair in PAIRS)
 
 
@@ -183,7 +207,15 @@ def test_a_correct_model_keeps_its_outputs(build, arguments, request):
         return
     for method in ("canonical", "janossy"):
         repaired = repair(model, inputs, method, samples=2, **options)
-        with torch.no_grad():
-            found, expected = (cpu_leaves(Subject(each, inputs).call(inputs)) for each in (repaired.model, model))
+        found, expected = outputs_of(repaired.model, inputs), outputs_of(model, inputs)
         expected.pop(LEFT_OUT.get(name), None)
         assert_close(found, expected, rtol=1e-3, atol=2e-2 if "16" in name else 1e-4, equal_nan=True)
+
+
+@pytest.mark.parametrize("pair", GEOMETRIC_PAIRS, ids=lambda pair: pair.__name__)
+@pytest.mark.sampled(every=8)
+def test_a_model_that_has_the_symmetry_keeps_its_outputs(pair):
+    model, inputs = pair.build(faulty=False)
+    samples = 3 if pair.__name__ == "WrongLayout" else None  # It has no points, and so no frames.
+    repaired = repair(model, inputs, group=pair.group, samples=samples, **{**pair.arguments(), "max_calls": 12})
+    assert_close(outputs_of(repaired.model, inputs), outputs_of(model, inputs), rtol=1e-3, atol=1e-4)
