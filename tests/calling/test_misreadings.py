@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn.functional import cross_entropy, pad, softplus
 
-from permlab import PermlabError, Sets, audit, orbit_variance, sensitivity
+from permlab import Birkhoff, PermlabError, Sets, audit, orbit_variance, sensitivity
 
 DRAWS = torch.Generator().manual_seed(0)
 MASK = torch.arange(5) < torch.tensor([[5], [3], [4], [2]])
@@ -97,3 +97,11 @@ def test_float_labels_of_minus_one_are_padding(is_used):
 
     labels = (HISTORY % 3).float().masked_fill(~MASK, -1)
     assert audit(pairwise_loss, (X[..., 0], labels), axes=("b n", "b n"), checks=["padding"]).passed == is_used
+
+
+def test_the_channels_of_a_pointnet_are_not_taken_for_its_points():
+    pointnet, clouds = nn.Sequential(nn.Conv1d(5, 8, 1), nn.AdaptiveMaxPool1d(1), nn.Flatten()), X
+    for measure in (Birkhoff.shuffling(), lambda *given, **options: orbit_variance(*given, **options).mean):
+        with pytest.raises(PermlabError, match='axes="b _ n"'):
+            measure(pointnet, clouds)
+        assert measure(pointnet, clouds, axes="b _ n") < 1e-6 < measure(pointnet, Sets(clouds))

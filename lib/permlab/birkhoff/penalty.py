@@ -19,6 +19,7 @@ from permlab.birkhoff.steps import step_terms
 from permlab.calling import Declared, is_plain_batch
 from permlab.calling.declarations import Axes
 from permlab.calling.isolation import is_built_in
+from permlab.calling.offers import require_elements_first
 from permlab.symmetry import Model, on_model_device
 from permlab.symmetry.batches import OutputKinds
 from permlab.symmetry.orders import shuffling_orders
@@ -251,6 +252,8 @@ def _evaluate(
     for_training: bool,
 ) -> tuple[Any, Tensor]:
     is_plain = is_plain_batch(inputs) and declared.axes is None and not declared.ordered
+    if is_plain:
+        require_elements_first(model, inputs)
     penalty = penalty.for_model(model, inputs if is_plain else {})
     strength, generator = penalty.strength_at(progress), fresh_generator(seed)
     if penalty.style == "shuffle" or not is_plain:

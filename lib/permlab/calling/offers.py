@@ -26,6 +26,7 @@ from permlab.calling.declarations import (
 from permlab.calling.example import Examples
 from permlab.calling.guessing import axis_letters, filled
 from permlab.calling.returns import other_batches
+from permlab.symmetry.batches import first_weight
 
 MOST_OFFERS = 4
 
@@ -67,6 +68,17 @@ def _coverage(outputs: Any) -> str:
     tested = {"padding": any(axis.padded for axis in axes), "batch": structure.batched}
     untested = " or ".join(check for check, is_tested in tested.items() if not is_tested)
     return structure.description + (f"; no test of {untested}" if untested else "")
+
+
+def require_elements_first(model: Any, inputs: Any) -> None:
+    """Refuse one array that a convolution takes with its channels first, as PointNet does."""
+    shape = getattr(inputs, "shape", ())
+    weight = first_weight(model) if len(shape) == 3 and 1 < shape[1] < shape[2] else None
+    if weight is not None and weight.shape[1:] == (shape[1], 1):
+        raise PermlabError(
+            f"the model's first layer takes the axis of length {shape[1]} for its channels, so the elements may lie on "
+            'the last axis; pass axes="b _ n" if they do, and otherwise Sets(x)'
+        )
 
 
 def likely_axes(tensors: Named) -> list[dict[str, Spec]]:

@@ -33,6 +33,7 @@ from permlab.calling import (
 from permlab.calling.clues import is_integer
 from permlab.calling.isolation import is_built_in
 from permlab.calling.kinds import read_inputs
+from permlab.calling.offers import require_elements_first
 from permlab.calling.padding import Padding, named_padding
 from permlab.calling.sandbox import Sandbox
 from permlab.calling.styles import CallStyle, StyledSubject, call_styles
@@ -88,6 +89,7 @@ class Orbits(StyledSubject):
             self.sizes: list[int] = [example.size(self.axis) if example else 0 for example in examples]
             self._is_unmasked = self.structure.schema.axes[self.axis].unmasked
             return
+        require_elements_first(model, inputs)
         self.batch, self.axis = on_model_device(model, inputs), "n"
         real = self.batch.mask
         self._is_unmasked = real is None and has_run(self.batch.x, model) and self._whole.schema.axes["n"].unmasked
