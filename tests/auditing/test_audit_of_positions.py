@@ -86,13 +86,25 @@ def test_a_repaired_pointer_chooses_one_element_in_every_order():
     assert chosen.equal(after_a_flip)
 
 
-def test_positions_in_a_packed_batch_count_the_earlier_examples():
+@pytest.mark.parametrize("from_each_example", [False, True])
+def test_positions_in_a_packed_batch_may_count_the_earlier_examples(from_each_example):
     def best(x, batch):
-        return score(x).where(batch == batch.unique()[:, None], -torch.inf).argmax(1)
+        is_own = batch == batch.unique()[:, None]
+        return score(x).where(is_own, -torch.inf).argmax(1) - from_each_example * is_own.long().argmax(1)
 
     inputs = X[0], torch.tensor([0, 0, 0, 1, 1, 1])
     result = permlab.repair(best, inputs, checks=ORDER)
     assert result.before.passed and result.model(*inputs).equal(best(*inputs))
+
+
+def test_padding_that_is_ranked_among_the_elements_is_a_fault():
+    report = permlab.audit(lambda x, mask: (score(x) * mask).argsort(1), (X, MASK), checks=ORDER)
+    assert report.verdict == "1 finding (padding)"
+
+
+def test_the_penalty_refuses_positions():
+    with pytest.raises(PermlabError, match="return the scores"):
+        permlab.Birkhoff.shuffling()(lambda x: score(x).argmax(1), X)
 
 
 def test_a_declared_index_is_read_in_the_same_way():
@@ -102,10 +114,10 @@ def test_a_declared_index_is_read_in_the_same_way():
 TOKENS = torch.tensor([3, 9, 1, 20, 7, 44, 13, 2, 31])
 
 
-@pytest.mark.parametrize("offsets", [[0, 4, 6], [0, 4, 6, 9], [0, 4, 4, 6]])
+@pytest.mark.parametrize("offsets", [[0, 4, 6], [0, 4, 6, 9], [0, 4, 4, 6], [0, 2, 4, 6, 9]])
 def test_an_embedding_bag_is_a_batch_of_sets(offsets):
     torch.manual_seed(0)
-    bag, inputs = nn.EmbeddingBag(50, 4, include_last_offset=offsets[-1] == 9), (TOKENS, torch.tensor(offsets))
+    bag, inputs = nn.EmbeddingBag(50, 4, include_last_offset=offsets == [0, 4, 6, 9]), (TOKENS, torch.tensor(offsets))
     report = permlab.audit(bag, inputs)
     assert report.passed and "batch" in report.scope.partition("Not tested")[0]
     assert permlab.orbit_variance(bag, inputs, samples=5).mean < 1e-10

@@ -105,3 +105,54 @@ def test_the_channels_of_a_pointnet_are_not_taken_for_its_points():
         with pytest.raises(PermlabError, match='axes="b _ n"'):
             measure(pointnet, clouds)
         assert measure(pointnet, clouds, axes="b _ n") < 1e-6 < measure(pointnet, Sets(clouds))
+
+
+def test_ordered_names_an_axis_as_the_report_has_named_it():
+    def pooled(x, mask, recent):
+        return (x * mask[..., None]).sum(1) + recent[:, -1]
+
+    inputs = X, MASK, TABLE[CANDIDATES]
+    assert audit(pooled, inputs, checks=["order"]).findings[0].repair.endswith('ordered="m".')
+    assert audit(pooled, inputs, checks=["order"], ordered="m").passed
+    assert audit(lambda x, mask, recent: x[:, 0], inputs, checks=["order"], ordered="m").findings
+
+
+def test_context_ids_are_features_and_an_action_mask_is_no_padding():
+    def with_context(x, mask, context):
+        return (x * mask[..., None]).sum(1) + TABLE[context[:, 0]]
+
+    def policy(x, penalty):
+        return ((x * x.mean(1, keepdim=True)).sum(-1) + penalty).softmax(1)
+
+    assert audit(with_context, (X, MASK, CANDIDATES[:, :2]), checks=["order"]).passed
+    assert audit(policy, (X, ~MASK * -1e9), checks=["order", "padding"]).passed
+
+
+def test_candidates_do_not_take_the_mask_of_a_history_of_their_length():
+    def logits(x, mask, candidates):
+        return (candidates * (x * mask[..., None]).sum(1, keepdim=True)).sum(-1)
+
+    def masked(x, mask, candidates):
+        return logits(x, mask, candidates) * mask
+
+    inputs = X, MASK, TABLE[CANDIDATES[:, :5]]
+    assert audit(logits, inputs, checks=["order", "padding"]).passed
+    assert audit(masked, inputs, checks=["order", "padding"]).findings
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, -torch.inf])
+def test_masked_scores_cost_no_penalty(fill):
+    def scores(x, mask):
+        return x[..., 0].masked_fill(~mask, fill)
+
+    assert Birkhoff.shuffling()(scores, (X, MASK), seed=0) == 0
+    assert Birkhoff.shuffling()(lambda x, mask: scores(x.cumsum(1), mask), (X, MASK), seed=0) > 0.01
+
+
+def test_a_packed_batch_may_come_back_padded_to_a_fixed_width():
+    def dense(x, batch):
+        return torch.stack([pad(rows, (0, 0, 0, 12 - len(rows))) for rows in x.split(batch.bincount().tolist())])
+
+    inputs, options = (X[MASK], MASK.nonzero()[:, 0]), {"returns": "b n _", "checks": ["order"], "max_size": 12}
+    assert audit(dense, inputs, **options).passed
+    assert audit(lambda x, batch: dense(x, batch).cumsum(1), inputs, **options).findings

@@ -15,7 +15,8 @@ from torch import Tensor
 from permlab._core import PermlabError, one_of
 from permlab._core.nested import Path, label_each
 from permlab.birkhoff.passes import Passes
-from permlab.calling import BATCH, OTHER, Leaves, Spec, Unreadable, named_leaves, names_of
+from permlab.calling import BATCH, OTHER, Index, Leaves, Spec, Unreadable, named_leaves, names_of
+from permlab.calling.clues import is_integer
 from permlab.calling.reordering import WholeBatch
 from permlab.calling.returns import candidates
 from permlab.symmetry.batches import zero_padding
@@ -23,7 +24,8 @@ from permlab.symmetry.batches import zero_padding
 OUTPUTS = ("auto", "invariant", "equivariant", "ignored")
 _EXACT, _CLEAR = 1e-3, 0.5
 """A reading fits exactly, or clearly best, if its error is below this share of the error of another."""
-_ROUNDING = 1e-6
+_ROUNDING, _MASKED = 1e-6, 1e4
+"""Rounding is the first share of an output's size. Masked scores, from the second number on, have no size."""
 
 
 def _leaves(measured: Any) -> Leaves:
@@ -60,6 +62,8 @@ class Reader:
             is_aside = len(leaves) > 1 and word == "auto" and (values.ndim == 0 or not values.is_floating_point())
             if word == "ignored" or is_aside or (spec := self._spec(path, values.shape, word)) is None:
                 continue
+            if word == "auto" and is_integer(values) and isinstance(self._audits.get(path), Index):
+                raise PermlabError("the model returns positions of elements, which have no gradient; return the scores")
             if word == "invariant" and mask is not None and values.ndim > 2 and values.shape[:2] == mask.shape:
                 values = zero_padding(values, mask)
             found.append((_unsqueezed(values, spec), spec))
@@ -135,7 +139,8 @@ class Reader:
         shuffled, *trials = self._trials
         before, after = (_unsqueezed(each[path], spec) for each in trials)
         new, old = (shuffled.cleared(each.float(), spec) for each in (after, shuffled.reordered(before, spec)))
-        error, size = (float(each.detach().nan_to_num(0, 0, 0).norm()) for each in (new - old, new))
+        unmasked = new.where((new.abs() < _MASKED) | (new != old), 0)
+        error, size = (float(each.detach().nan_to_num(0, 0, 0).norm()) for each in (new - old, unmasked))
         return error if error > _ROUNDING * size else 0.0
 
     def _tried(self, path: Path, shape: torch.Size, word: str, fitting: list[list[str]]) -> Spec:

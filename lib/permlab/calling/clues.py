@@ -68,8 +68,7 @@ def looks_like_mask(key: str, tensor: Tensor) -> bool:
         return False
     if tensor.dtype == torch.bool:
         return bool(_MASK.search(key) or not LABELS.search(key))
-    may_be_additive = tensor.is_floating_point() and tensor.squeeze().ndim == 2 and tensor.numel()
-    is_additive = may_be_additive and tensor.max() == 0 and tensor.min() <= _HIDDEN_SCORE
+    is_additive = "att" in key and tensor.numel() > 0 and tensor.max() == 0 and tensor.min() <= _HIDDEN_SCORE
     return bool(is_additive or names_a_mask(key)) and len(tensor[tensor != 0].unique()) <= 1
 
 

@@ -1,7 +1,7 @@
 """Documents that are packed into one row, and the ids, positions or offsets that mark their borders."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -99,7 +99,7 @@ def find_documents(
     row = packed[options.row or 0]
     kept, owners, shape = real[row], numbers[row, real[row]] - 1, (1, -1) if BATCH in lead else (-1,)
     markers: dict[str, Marker] = {key: torch.max for key, each in values.items() if _LONGEST.search(key) and each}
-    markers |= {key: partial(_marker_of(key, given[key], int(real.sum())), given[key]) for key in offsets}
+    markers |= {key: _marker_of(key, given[key], int(real.sum()), options.model) for key in offsets}
     totals = {key: given[key] if key in offsets else None for key in markers}
     for key in (*masks, *ids, *positions):
         own_row = along[key][row, kept]
@@ -144,11 +144,12 @@ def _restarts(values: Tensor) -> bool:
     return bool(is_counting.all() and values.max() > 1 and ((steps < 0)[:, :-1] & (steps == 1)[:, 1:]).any())
 
 
-def _marker_of(key: str, given: Tensor, tokens: int) -> Callable[[Tensor, Tensor], Tensor]:
+def _marker_of(key: str, given: Tensor, tokens: int, model: Any) -> Marker:
     """How an argument is made from the lengths. The offsets of `nn.EmbeddingBag` leave out the end of the last set."""
     if DOCUMENT_LENGTHS.search(key):
-        return _lengths
-    return _starts if may_hold_offsets(key, given) and given[-1] < tokens else _offsets
+        return partial(_lengths, given)
+    has_end = getattr(model, "include_last_offset", bool((given == tokens).any()))
+    return partial(_starts if may_hold_offsets(key, given) and not has_end else _offsets, given)
 
 
 def _starts(given: Tensor, lengths: Tensor) -> Tensor:

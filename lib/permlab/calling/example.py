@@ -237,15 +237,16 @@ class Example:
         return hidden
 
     def first_equals(self, axis: str, names: Tensor) -> Tensor:
-        """For each name of an element, the lowest name of one that equals it. Padding gets -1."""
+        """For each name of an element, the first element that equals it, counted by their names. Padding gets -1."""
         slots, real, fields = self.slots[axis], self.real[axis], self.schema.fields.values()
         rows = [real, *(self.rows(key, axis).detach() for key in self.schema.features(axis))]
         if any(axis in field.into or (axis in field.dims and field.is_square) for field in fields):
             rows.append(slots)  # Nodes with equal features may have other neighbours.
         table = torch.cat([each.reshape(len(slots), -1).to(torch.complex128) for each in rows], 1)
         kinds = torch.view_as_real(table).unique(dim=0, return_inverse=True)[1]
-        lowest = slots.scatter_reduce(0, kinds, slots, "amin", include_self=False)[kinds].where(real, -1)
-        return lowest[positions(names.clamp(min=slots.min()), slots)].where(names >= 0, names)
+        lowest = slots.scatter_reduce(0, kinds, slots, "amin", include_self=False)[kinds]
+        counted = torch.searchsorted(slots[real].sort().values, lowest).where(real, -1)
+        return counted[positions(names.clamp(min=slots.min()), slots)].where(names >= 0, names)
 
     def links(self, axis: str) -> Tensor | None:
         """The edges among the elements of an axis as `(2, count)`, however they are stored. None if it is no graph."""

@@ -27,6 +27,7 @@ from permlab.calling.declarations import BATCH, OTHER, Index, Lengths, Mask, Spe
 _PAIRS = re.compile(r"adj|dist|bias|edge|pair|bond|mask|^a$")
 _EDGES = re.compile(r"edge_?index|^edges$|^links$|^bonds$|^faces?$")
 _LOSS_MASK = re.compile(r"(loss|action|completion|response)_?mask")
+_NO_SET = re.compile(r"context|categor|field|meta|series|signal|image|audio|wave")
 _OWNERS = re.compile(r"batch|^(index|segment_ids|graph_ids?)$")
 _CLASS_SCORES = re.compile(r"logits?$|proba?s?$|^y_(pred|score|hat)$")
 _ROLES = {"mask", "attention", "padding", "key", "length", "lengths", "len", "lens", "ids", "input", "num"}
@@ -212,7 +213,7 @@ def _of_padded(tensors: Named, letters: Iterator[str]) -> dict[str, Spec] | None
 def _is_another_set(key: str, tensor: Tensor) -> bool:
     """Whether a tensor that fits no mask has rows of features or ids, as the candidates of a recommender do."""
     has_rows = tensor.ndim == 2 if is_integer(tensor) else tensor.ndim == 3
-    return has_rows and tensor.shape[1] > 1 and not LABELS.search(key.lower())
+    return has_rows and tensor.shape[1] > 1 and not (LABELS.search(key.lower()) or _NO_SET.search(key.lower()))
 
 
 def _is_loss_mask(key: str, tensor: Tensor) -> bool:
@@ -301,6 +302,8 @@ def _placed(key: str, tensor: Tensor, axes: list[PaddedAxis], is_first: bool) ->
         for dims in _fits(tensor, examples)
         if tensor.shape[dims[1]] == axis.padding.shape[1]
     ]
+    # Candidates may be as many as the positions of a history by chance. Then they go on in its padding.
+    options = [each for each in options if is_first or "candidate" not in key.lower() or max(each[0]) > 0]
     if not options:
         if len(tensor) != examples:
             raise Unclear(f"{key} has no axis of {examples} examples")

@@ -72,7 +72,7 @@ def _coverage(outputs: Any) -> str:
 
 def require_elements_first(model: Any, inputs: Any) -> None:
     """Refuse one array that a convolution takes with its channels first, as PointNet does."""
-    shape = getattr(inputs, "shape", ())
+    shape: tuple[int, ...] = getattr(inputs, "shape", ())
     weight = first_weight(model) if len(shape) == 3 and 1 < shape[1] < shape[2] else None
     if weight is not None and weight.shape[1:] == (shape[1], 1):
         raise PermlabError(

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from itertools import takewhile
 from typing import Any
 
@@ -150,6 +150,7 @@ class Outputs:
         """If a group acts: the shape of each tensor for the given inputs."""
         self._shapes_alone: dict[tuple[int, ...], dict[Path, torch.Size]] = {}
         self._entries: dict[Path, int] = {}
+        self._counts_through: dict[Path, bool] = {}
 
     def redeclared(self, structure: Structure, specs: Mapping[Path, Spec | None]) -> "Outputs":
         """The same outputs with these declarations, for inputs that are read in another way."""
@@ -189,8 +190,8 @@ class Outputs:
             dims = [dim for dim, name in enumerate(names) if name != OTHER]
             summed = [dim for dim, name in enumerate(names) if name == summed_axis]
             for own, part, example in zip(read, self.parts(path, leaves, examples), examples, strict=True):
-                if isinstance(spec, Index):  # Of equal elements, a model may point at any.
-                    part = example.first_equals(spec.into, part)
+                if isinstance(spec, Index):
+                    part = _chosen_elements(part, spec, example)
                 rows = part.sum(summed, keepdim=True) if summed else part
                 own[label(path)] = as_real(rows.movedim(dims, list(range(len(dims))))).flatten()
         return read
@@ -222,13 +223,15 @@ class Outputs:
             part = parts[index]
             for dim, axis in enumerate(dims):
                 if axis in example.slots:
-                    if part.shape[dim] not in lengths_along(axis, (example,) if entries else examples, BATCH in names):
+                    lengths = lengths_along(axis, (example,) if entries else examples, BATCH in names)
+                    may_be_longer = self.structure.packed and BATCH in names and not entries  # as in `to_dense_batch`
+                    if part.shape[dim] not in lengths and not (may_be_longer and part.shape[dim] > max(lengths)):
                         raise self._misfit(path, leaf, examples)
                     part = part.index_select(dim, _by_name(axis, examples, index, part.shape[dim], BATCH in names))
                 elif axis != OTHER:
                     part = part.index_select(dim, self._derived(path, dim, part.shape[dim], leaves, examples, index))
             if isinstance(spec, Index):
-                part = self._named(part, spec.into, examples, index)
+                part = _named(part, example.slots[spec.into], self.first_position(path, examples[:index]))
             parts[index] = _without_ragged_padding(part, dims, example)
         return parts
 
@@ -277,11 +280,28 @@ class Outputs:
         on_the_left = any(not real[0] for real in example.real.values() if len(real))
         return torch.arange(length - count, length) if on_the_left else torch.arange(count)
 
-    def _named(self, part: Tensor, axis: str, examples: Examples, index: int) -> Tensor:
-        """Returned positions, as the names of the elements that stand there."""
-        start = sum(example.width(axis) for example in examples[:index]) if self.structure.packed else 0
-        slots = examples[index].slots[axis]
-        return slots[(part.long() - start).clamp(0, len(slots) - 1)].where(part >= 0, part.long())
+    def first_position(self, path: Path, earlier: Examples) -> int:
+        """What an `Index` calls the first element after these examples. A model may count through a packed batch."""
+        spec = self.specs[path]
+        if not (isinstance(spec, Index) and self.structure.packed and earlier):
+            return 0
+        if path not in self._counts_through:
+            twice = self.call((earlier[0], replace(earlier[0], name=-1))).get(path, torch.zeros(1))
+            self._counts_through[path] = bool((twice >= earlier[0].width(spec.into)).any())
+        return sum(example.width(spec.into) for example in earlier) * self._counts_through[path]
+
+
+def _named(positions: Tensor, slots: Tensor, start: int) -> Tensor:
+    """Returned positions, as the names of the elements that stand there."""
+    return slots[(positions.long() - start).clamp(0, len(slots) - 1)].where(positions >= 0, positions.long())
+
+
+def _chosen_elements(names: Tensor, spec: Index, example: Example) -> Tensor:
+    """Of equal elements, a model may name any. A ranking of all positions may have the padding at either end."""
+    chosen, size = example.first_equals(spec.into, names), example.size(spec.into)
+    if names_of(spec)[-1:] != (OTHER,) or chosen.shape[-1:] != (example.width(spec.into),):
+        return chosen
+    return chosen[..., :size] if (chosen[..., 0] >= 0).all() else chosen[..., -size:]
 
 
 def _by_name(axis: str, examples: Examples, index: int, length: int, has_batch: bool) -> Tensor:

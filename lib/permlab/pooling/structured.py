@@ -17,7 +17,7 @@ from torch import Tensor
 
 from permlab._core import PermlabError, Seed, as_generator, one_of
 from permlab._core.nested import Path, values_in
-from permlab.calling import BATCH, OTHER, Example, Index, Outputs, Spec, Subject, is_data, names_of, nested
+from permlab.calling import BATCH, OTHER, Example, Index, Outputs, Subject, is_data, names_of, nested
 from permlab.calling.arrays import is_table
 from permlab.calling.declarations import own_names
 from permlab.calling.outputs import cpu_leaves, label
@@ -79,7 +79,8 @@ def structured_mean(subject: Subject, calls: Iterable[list[Term]], vote: bool) -
                     totals[example.name] = totals[example.name] + (weight * part).to(torch.result_type(part, 1.0))
     for path, totals in means.items():
         for name, winner in votes.winners(path).items():
-            totals[name] = _in_the_batch(winner, outputs.specs[path], subject, name)
+            start = outputs.first_position(path, subject.given[:name])
+            totals[name] = winner + start * (winner >= 0) if start else winner
         pairs, names = zip(totals, subject.given, strict=True), names_of(outputs.specs[path])
         means[path] = [_spread(total, names, example).to(structure.device) for total, example in pairs]
     pooled = given_back(with_own_padding(_nested(means, outputs), subject), result)
@@ -88,13 +89,6 @@ def structured_mean(subject: Subject, calls: Iterable[list[Term]], vote: bool) -
     labelled = values_in(subject.call(structure.join(subject.given)))  # Its rows have their labels in the given order.
     tables = {path: each for path, each in labelled.items() if is_table(each)}
     return replaced(pooled, {path: in_table(reduce(getitem, path, pooled), each) for path, each in tables.items()})
-
-
-def _in_the_batch(values: Tensor, spec: Spec, subject: Subject, example: int) -> Tensor:
-    """Where the examples follow each other, a position also counts the elements of the earlier examples."""
-    if not (isinstance(spec, Index) and subject.structure.packed):
-        return values
-    return values + sum(each.width(spec.into) for each in subject.given[:example]) * (values >= 0)
 
 
 def _nested(means: dict[Path, list[Tensor]], outputs: Outputs) -> Any:

@@ -151,7 +151,11 @@ class Tensors(Structure):
         if options.group and not has_rows:
             guess = partial(guess_axes_in_space, tensors, options.group, options.model)
         try:
-            specs = guess(options.ordered)
+            # A report has named the axes as they are without `ordered`. Only a new name goes to the first axis.
+            specs = guess(() if isinstance(options.ordered, tuple) else options.ordered)
+            named = {name for spec in specs.values() for name in element_axes(spec)}
+            if isinstance(options.ordered, tuple) and not named.issuperset(options.ordered):
+                specs = guess(options.ordered)
         except Unclear as doubt:
             for key in (key for key, each in tensors.items() if may_hold_offsets(key, each)):
                 raise PermlabError(  # No declaration fits offsets, so every offer would be wrong.
@@ -201,8 +205,10 @@ class Tensors(Structure):
             self.warnings.append(f"No leak between documents was tested: {problem}. To test that, {remedy}.")
             return None
         if documents:
-            count = plural(int(documents.owners[-1]) + 1, "document")
+            count = plural(int(documents.owners[-1]) + 1, "document" if options.ordered else "set")
             self.notes.append(f"By {', '.join(documents.markers)}, a row holds {count}. Each was read as an example.")
+            if any(may_hold_offsets(key, each) and not each.diff().all() for key, each in tensors.items()):
+                self.warnings.append("The empty sets were left out, so their outputs were not tested.")
             whole = Alternative("the whole rows, with their padding", partial(self._again, row=None))
             others = enumerate(documents.rows[1:], 1)
             self.alternatives += [whole] * any(BATCH in names_of(spec) for spec in self._specs.values())
