@@ -227,9 +227,9 @@ def decimal(label: str, name: str, default: float, most: float, widget: Any = st
     return bind(widget, label, name, value, value=value, min_value=0.0, max_value=float(most), **more)
 
 
-def switch(label: str, name: str, default: bool = False, **more: Any) -> bool:
+def switch(label: str, name: str, default: bool = False, widget: Any = st.toggle, **more: Any) -> bool:
     value = read(name, default, lambda text: one_of(name, text, ("true", "false")) == "true")
-    return bind(st.toggle, label, name, value, value=value, **more)
+    return bind(widget, label, name, value, value=value, **more)
 
 
 def text(label: str, name: str, default: str, widget: Any = st.text_area, **more: Any) -> str:

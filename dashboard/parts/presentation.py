@@ -19,8 +19,8 @@ def _component() -> Callable[..., Any]:
 
 def switch() -> None:
     """The mode is in the link like any setting, and also follows the speaker from page to page."""
-    with st.container(key="presentation"):
-        st.session_state["presenting"] = link.switch("Present", "present")
+    in_the_header = st.container(key="presentation")  # A message about the link stays on the page.
+    st.session_state["presenting"] = link.switch("Present", "present", widget=in_the_header.toggle)
     _component()(key="presenting-script", data={"presenting": st.session_state["presenting"], "zoom": zoom()})
 
 
