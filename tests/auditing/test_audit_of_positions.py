@@ -102,9 +102,10 @@ def test_padding_that_is_ranked_among_the_elements_is_a_fault():
     assert report.verdict == "1 finding (padding)"
 
 
-def test_the_penalty_refuses_positions():
+@pytest.mark.parametrize("measure", [permlab.Birkhoff.shuffling(), permlab.landscape])
+def test_what_needs_scores_refuses_positions(measure):
     with pytest.raises(PermlabError, match="return the scores"):
-        permlab.Birkhoff.shuffling()(lambda x: score(x).argmax(1), X)
+        measure(lambda x: score(x).argmax(1), X[:1])
 
 
 def test_a_declared_index_is_read_in_the_same_way():

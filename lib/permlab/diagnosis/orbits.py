@@ -23,6 +23,7 @@ from permlab.calling import (
     Declared,
     Example,
     Examples,
+    Index,
     Leaves,
     Structure,
     Unreadable,
@@ -338,6 +339,11 @@ class Orbits(StyledSubject):
             return rows
         self._reads_dense = False
         outputs, row = self.outputs, moves.row
+        if moves.positions is not None and any(isinstance(spec, Index) for spec in outputs.specs.values()):
+            raise PermlabError(
+                "the model returns positions of elements, and a mean of orders has no such elements; "
+                "return the scores, or use sensitivity"
+            )
         given = [self._examples[row] for row in moves.examples]
         if self.manner.place == "trimmed":
             given = list(map({each: each.trimmed() for each in set(given)}.__getitem__, given))
