@@ -91,7 +91,7 @@ def test_a_run_is_replayed_with_its_tangents(page, opened):
 
     page.get_by_role("slider", name="Distance ε").fill("1.2")
     entries = [float(text) for text in page.locator(".entry").all_text_contents()]
-    assert entries == pytest.approx(permlab.center_step(4, 1.2).flatten().tolist(), abs=0.01)
+    assert entries == pytest.approx(permlab.center_step(4, 1.2).flatten().tolist(), abs=0.006)
     page.get_by_role("button", name="Play").click()
     expect(page.locator(".spread")).to_contain_text(f"step {run.steps:,} ")
 
@@ -200,24 +200,6 @@ def test_the_sphere_of_rotations_reads_the_model_at_each_turn(page, opened):
     page.get_by_label("Output that colours the sphere").select_option(label="left")
     expected = float(view.outputs["left"].returned[view.grid.index(turn, tilt)])
     assert number(page.locator(".reading").text_content()) == pytest.approx(expected, rel=1e-3)
-
-
-def test_each_row_and_column_of_the_soft_permutation_and_its_mixture_add_up_to_1(page, opened):
-    opened("max-mlp")
-    shown = """(slider, epsilon) => {
-        slider.value = epsilon;
-        slider.oninput();
-        return [".entry", ".part"].map((each) => [...document.querySelectorAll(each)].map((t) => t.textContent));
-    }"""
-    slider = page.get_by_role("slider", name="Distance ε")
-    for direction in (0, 1):
-        page.get_by_label("Walk toward").select_option(index=direction)
-        for epsilon in range(1, 170, 6):
-            entries, parts = slider.evaluate(shown, epsilon / 100)
-            matrix = torch.tensor(list(map(float, entries))).view(4, 4)
-            weights = [float(text.split()[0]) for text in parts]
-            assert [*matrix.sum(0).tolist(), *matrix.sum(1).tolist(), sum(weights)] == pytest.approx([1] * 9)
-            assert pytest.approx(float(matrix.diag().min())) in weights
 
 
 def test_the_ticks_of_a_short_logarithmic_axis_do_not_touch(page, tmp_path):

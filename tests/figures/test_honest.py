@@ -6,7 +6,7 @@ import torch
 from permlab import landscape, orientations, sensitivity
 from permlab.diagnosis.landscape import tangents_at
 from permlab.experiments.reproduction import load_reproduction
-from permlab.figures import Panel, figure, heat, histogram, orbit_figure, pair_figure, permutohedron_figure
+from permlab.figures import Panel, figure, histogram, orbit_figure, pair_figure, permutohedron_figure
 from permlab.figures.explorer import frame_data
 from permlab.figures.results import plot_figure
 from permlab.figures.rotations import Shading
@@ -79,11 +79,3 @@ def test_a_line_has_its_own_colour_in_every_plot_of_a_table(table):
         lines = [trace for trace in plot_figure(plot, plots).data if trace.line.dash == "solid"]
         assert len({line.line.color for line in lines}) == len(lines) > 0
         assert all(colours.setdefault(line.name, line.line.color) == line.line.color for line in lines)
-
-
-@pytest.mark.parametrize("target", [torch.eye(2).flip(0), torch.full((3, 3), 1 / 3), torch.full((7, 7), 1 / 7)])
-@pytest.mark.parametrize("share", [0, 0.25, 0.335, 1])
-def test_the_numbers_on_a_doubly_stochastic_matrix_add_up_to_1(target, share):
-    soft = (1 - share) * torch.eye(len(target)) + share * target
-    shown = torch.tensor([list(map(float, row)) for row in heat(soft, "column", "row").data[0].text])
-    assert (shown - soft).abs().max() < 0.01 and (torch.cat([shown.sum(0), shown.sum(1)]) - 1).abs().max() < 1e-6

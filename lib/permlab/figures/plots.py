@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 import torch
-from scipy.optimize import linprog
 from torch import Tensor
 
 from permlab.figures import theme
@@ -147,21 +146,9 @@ def heat(matrix: Matrix, x: str, y: str, title: str = "", largest: float | None 
     values = torch.as_tensor(matrix).detach().double()
     top, signed = largest or float(values.abs().max()) or 1.0, bool(values.min() < -1e-9)
     trace = heatmap(values, -top * signed, top, theme.DIVERGING if signed else theme.SHADES, 1, showscale=False)
-    if max(values.shape) <= _MOST_LABELLED_ROWS:
-        trace |= {"texttemplate": "%{z:.2~f}"}
-        if not signed and (torch.cat([values.sum(0), values.sum(1)]) - 1).abs().max() < 1e-5:
-            trace |= {"texttemplate": "%{text}", "text": _rounded_keeping_sums(values.cpu().numpy())}
+    trace |= {"texttemplate": "%{z:.2~f}"} if max(values.shape) <= _MOST_LABELLED_ROWS else {}
     axes = matrix_axes(max(values.shape))
     return figure([trace], 300, title=literal(title), **axes).update_layout(xaxis_title=x, yaxis_title=y)
-
-
-def _rounded_keeping_sums(matrix: np.ndarray) -> list[list[str]]:
-    """A doubly stochastic matrix in hundredths. Which entries to round up is a transport problem."""
-    whole, rest = np.divmod((100 * matrix).round(3).flatten(), 1)
-    eye, ones = np.eye(len(matrix)), np.ones(len(matrix))
-    sums = np.vstack([np.kron(eye, ones), np.kron(ones, eye)])
-    ups = linprog(-rest, A_eq=sums, b_eq=100 - sums @ whole, bounds=(0, 1), integrality=1).x.round()
-    return [[f"{entry / 100:zg}" for entry in row] for row in (whole + ups).reshape(matrix.shape)]
 
 
 def network(

@@ -38,26 +38,13 @@ function drawColourScale(parent, data, [low, high], left, top, height, font) {
   fittedText(parent, data.label, height, font, upward);
 }
 
-// Rows that add up to 1, in hundredths. Each entry is rounded up or down so that the sums stay 1, also those of a square's columns.
-function roundedKeepingSums(rows) {
-  const total = (values) => values.reduce((sum, value) => sum + value), isWhole = (values) => total(values) === 100;
-  const choices = (lists) => lists.reduce((all, list) => all.flatMap((begun) => list.map((each) => [...begun, each])), [[]]);
-  const neighbours = (entry) => [...new Set([Math.floor(100 * entry + 1e-4), Math.ceil(100 * entry - 1e-4)])];
-  const fitting = choices(rows.map((row) => choices(row.map(neighbours)).filter(isWhole)))
-    .filter((matrix) => rows.length === 1 || matrix.every((_, j) => isWhole(matrix.map((row) => row[j]))));
-  // With 100.001 in place of 100, a tie is settled by rounding the larger entry up.
-  const exact = rows.flat(), error = (matrix) => total(matrix.flat().map((value, i) => (value - 100.001 * exact[i]) ** 2));
-  return (fitting.sort((a, b) => error(a) - error(b))[0] ?? rows.map((row) => scaled(row, 100))).map((row) => scaled(row, 0.01));
-}
-
 // D = (1 − share) I + share T, for the target T of a direction: as a matrix, and as a mixture of orders.
 function drawSoftPermutation(parent, data, chosen, direction, share, box, font) {
   const size = direction.matrix.length, line = 1.45 * font.size, { left, width } = box;
   const cell = Math.min(width, box.height - (MOST_ORDERS_LISTED + 3.5) * line) / size;
   fittedText(parent, "Soft permutation D, to ◆", width, font, { x: left, y: box.top + font.size, "font-weight": 600 });
-  const matrix = direction.matrix.map((row, i) => row.map((target, j) => (1 - share) * (i === j) + share * target));
-  roundedKeepingSums(matrix).forEach((row, i) => row.forEach((entry, j) => {
-    const [x, y] = [left + j * cell, box.top + line + i * cell];
+  direction.matrix.forEach((row, i) => row.forEach((target, j) => {
+    const entry = (1 - share) * (i === j) + share * target, [x, y] = [left + j * cell, box.top + line + i * cell];
     shape(parent, "rect", { x, y, width: cell - 2, height: cell - 2, fill: colourAt(["#F4F4F4", BLUE], entry) });
     const place = { x: x + cell / 2 - 1, y: y + cell / 2 + 0.25 * font.size, "text-anchor": "middle" };
     fittedText(parent, String(Number(entry.toFixed(2))), cell - 6, font, { ...place, class: "entry", fill: entry > 0.6 ? "white" : INK });
@@ -82,6 +69,5 @@ function mixtureOf(data, chosen, direction, share) {
     const name = data.names[data.orders.findIndex((other) => other.every((element, i) => element === here[order[i]]))];
     weights.set(name, (weights.get(name) ?? 0) + share * direction.weights[index]);
   });
-  const parts = [...weights].filter(([, weight]) => weight > 1e-6).sort((a, b) => b[1] - a[1]);
-  return roundedKeepingSums([parts.map(([, weight]) => weight)])[0].map((weight, index) => [parts[index][0], weight]).sort((a, b) => b[1] - a[1]);
+  return [...weights].filter(([, weight]) => weight > 1e-6).sort((a, b) => b[1] - a[1]);
 }
