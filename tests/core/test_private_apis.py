@@ -3,6 +3,7 @@
 import inspect
 import subprocess
 import sys
+import threading
 from functools import lru_cache
 
 import pytest
@@ -35,6 +36,10 @@ def test_each_write_is_announced_before_it_happens():
         total.add_(total + 1)
         torch.mul(total, 3, out=total)
     assert (seen, total.tolist()) == ([[0, 0], [1, 1]], [3, 3])
+
+
+def test_python_lists_the_frame_of_each_thread():
+    assert private_apis.running_frames()[threading.get_ident()].f_back is inspect.currentframe()
 
 
 def test_a_module_lists_its_own_tensors():

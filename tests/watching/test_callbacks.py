@@ -79,6 +79,7 @@ def test_lightning_trains_the_same_weights_and_logs_the_figures(tmp_path):
 
         def forward(self, x):
             self.log("size", x.abs().mean(), on_step=False, on_epoch=True)
+            self.logger.log_metrics({"size": len(x)}, self.global_step)
             return self.network(x)
 
         def training_step(self, pair):
@@ -88,7 +89,7 @@ def test_lightning_trains_the_same_weights_and_logs_the_figures(tmp_path):
             return torch.optim.Adam(self.parameters())
 
     def run(*callbacks):
-        module, logger = Module(), CSVLogger(tmp_path)
+        module, logger = Module(), CSVLogger(tmp_path, flush_logs_every_n_steps=1)
         loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(*batch(32)), 4, shuffle=True)
         quiet = {"enable_progress_bar": False, "enable_checkpointing": False, "enable_model_summary": False}
         options = {"max_steps": 6, "accumulate_grad_batches": 2, "accelerator": "cpu", "logger": logger}
@@ -102,6 +103,8 @@ def test_lightning_trains_the_same_weights_and_logs_the_figures(tmp_path):
     assert variances == {row["step"]: row["orbit_variance"] for row in stored.history[1:]}
     assert (list(variances), stored.state, stored.problems) == ([2, 4, 6], "finished", {})
     assert stored.history[-1]["loss"] > 0
+    watched, plain = ((tmp_path / f"lightning_logs/version_{each}/metrics.csv").read_text() for each in (0, 1))
+    assert len(watched.splitlines()) == len(plain.splitlines()) + len(variances)
 
 
 @pytest.mark.parametrize("use", ["reads", "steps the schedule", "stops"])

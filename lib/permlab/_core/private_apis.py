@@ -60,6 +60,11 @@ def _table_of(cached: Any) -> dict[Any, Any]:
     return [each for each in gc.get_referents(cached) if type(each) is dict and each is not vars(cached)][-1]
 
 
+def running_frames() -> dict[int, Any]:
+    """The innermost frame of each thread, by its identifier."""
+    return sys._current_frames()
+
+
 def unchanged_for_autograd(tensor: Tensor) -> AbstractContextManager[None]:
     """Autograd does not count what this block writes to the tensor. The block must restore the values itself."""
     return torch.autograd._unsafe_preserve_version_counter(tensor)
@@ -113,11 +118,11 @@ def table_of_buffers(layer: nn.Module) -> dict[str, Tensor | None]:
     return layer._buffers
 
 
-def replace_buffers(layer: nn.Module, replacement: Callable[[Tensor], Tensor]) -> None:
-    """Give a layer a new table of buffers. Its earlier table is unchanged, and may be put back into `vars(layer)`."""
-    vars(layer)["_buffers"] = {
-        name: None if each is None else replacement(each) for name, each in layer._buffers.items()
-    }
+def replace_buffers(layer: nn.Module, replacement: Callable[[Tensor], Tensor]) -> Callable[[], None]:
+    """Give a layer a new table of buffers. The function that is returned puts its earlier table back."""
+    earlier = layer._buffers
+    vars(layer)["_buffers"] = {name: None if each is None else replacement(each) for name, each in earlier.items()}
+    return lambda: vars(layer).update(_buffers=earlier)
 
 
 def repeating_checkpoints(ignored: Any) -> int:

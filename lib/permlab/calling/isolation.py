@@ -15,6 +15,7 @@ from permlab._core import PermlabError, temporarily
 from permlab._core.checkpoints import has_reentrant_checkpoint, repeat_within, will_run_again
 from permlab._core.nested import tensors_in
 from permlab._core.private_apis import is_batch_norm, replace_buffers, table_of_buffers
+from permlab.calling.outer_state import OuterState, has_users_threads
 from permlab.calling.outputs import leaves_of
 from permlab.calling.sandbox import Snapshot
 
@@ -85,7 +86,7 @@ class Isolation:
     @contextmanager
     def _borrowed_layers(self, emptied: list[nn.Module] | None, evaluating: bool) -> Iterator[None]:
         """The layers whose caches are emptied are added to `emptied`. With None, all caches are kept."""
-        thread, saved = threading.get_ident(), _SavedState()
+        thread, saved = threading.get_ident(), _SavedState(self.model)
         self._switched, self._is_checkpointed = [], False
 
         def borrow(module: nn.Module, inputs: tuple[Any, ...] = ()) -> None:
@@ -131,13 +132,14 @@ def _evaluating(layers: list[nn.Module]) -> Iterator[None]:
 class _SavedState(ExitStack):
     """Gives layers copies of their buffers, and puts their attributes back when it closes."""
 
-    def __init__(self) -> None:
+    def __init__(self, model: Any) -> None:
         super().__init__()
         self.layers: set[nn.Module] = set()
         self._attributes = Snapshot()
         self._copies: dict[int, Tensor] = {}
         """A buffer that several layers share gets one copy."""
-        self.callback(self._attributes.restore)
+        code = partial(OuterState, [model], self.layers) if has_users_threads() else lambda: None
+        self.callback(self._attributes.restore, code=code)
 
     def add(self, layer: nn.Module, *_: Any) -> None:
         self.layers.add(layer)
@@ -149,10 +151,11 @@ class _SavedState(ExitStack):
             self.enter_context(layer.register_forward_pre_hook(self.add))  # It must keep what its first call creates.
         elif not type(layer).__module__.startswith(_PARALLEL):
             state = vars(layer)
+            self._attributes.tables.add(id(state))
             self._attributes.hold(state)
             if table_of_buffers(layer):
-                replace_buffers(layer, self._copy)
-            else:  # Then usually nothing at all has to be put back.
+                self.callback(replace_buffers(layer, self._copy))
+            else:
                 self._attributes.hold(table_of_buffers(layer))
             for name in state.keys() - _OF_EVERY_MODULE:
                 if type(state[name]) in _CONTAINERS:

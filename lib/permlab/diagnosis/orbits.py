@@ -19,6 +19,8 @@ import torch
 from torch import Tensor, nn
 
 from permlab._core import PermlabError, borrowed_generators, temporarily, whole_number
+from permlab._core.randomness import IS_WATCHING
+from permlab._core.seeds import global_generators, state_of
 from permlab.calling import (
     Declared,
     Example,
@@ -265,10 +267,12 @@ class Orbits(StyledSubject):
             with self.sandbox.adopting() if isinstance(self.model, nn.Module) else nullcontext():
                 return self._read(move)
 
+        states = _generator_states() if IS_WATCHING.get() else None  # Its sandbox is not seeded, and must not draw.
         # Padding without a mask stays in place, as it does in the audit.
         for manner.place in _PLACES[self._is_unmasked :]:
             if (outputs := self.search(call_styles(self._libraries, dtypes), attempt, Exception)) is not None:
-                manner.style, manner.padding, manner.draws = self.style, self.padding, _next_draws() != _first_draws()
+                manner.style, manner.padding = self.style, self.padding
+                manner.draws = states != _generator_states() if states else _next_draws() != _first_draws()
                 return outputs
             errors += self.problems.values()
         raise errors[0]
@@ -384,6 +388,10 @@ class Orbits(StyledSubject):
 def _as_numbers(outputs: Tensor) -> np.ndarray:
     """In float64. On small arrays, NumPy is several times as fast as torch."""
     return outputs.detach().double().numpy()
+
+
+def _generator_states() -> list[Any]:
+    return list(map(state_of, global_generators().values()))
 
 
 def _next_draws() -> tuple[float, ...]:

@@ -25,11 +25,12 @@ from torch import Tensor, nn
 from permlab._core import PermlabError, private_apis
 from permlab._core.introspection import inherits
 from permlab._core.private_apis import CachedFunction
+from permlab._core.randomness import IS_WATCHING
 from permlab.calling import leaves_of
 from permlab.calling.discovery import find_modules, references
-from permlab.calling.sandbox import Snapshot, can_point_elsewhere
-from permlab.watching.memory import TOO_LARGE, Memory, is_large_array
-from permlab.watching.outer_state import OuterState, Variable
+from permlab.calling.outer_state import OuterState, Variable, has_users_threads, is_large_array
+from permlab.calling.sandbox import WATCHED_CODE, Snapshot, can_point_elsewhere
+from permlab.watching.memory import TOO_LARGE, Memory
 from permlab.watching.overlay import Overlay
 from permlab.watching.stand_ins import TAKES_FROM_AN_ITERATOR, StandIns, is_a_log, is_used_up
 
@@ -101,6 +102,8 @@ class Loan:
             self.layers = layers
         outer = OuterState([self._model, self._metric], layers.values())
         with ExitStack() as stack:
+            stack.callback(IS_WATCHING.reset, IS_WATCHING.set(True))
+            stack.callback(WATCHED_CODE.reset, WATCHED_CODE.set(outer if has_users_threads() else None))
             memory = Memory(stack)
             stand_ins = StandIns(stack, memory)
             self._keep_weights(memory)
@@ -167,8 +170,10 @@ class Loan:
         unnamed = [value for key, value in outer.values.items() if key not in stand_ins.made] + outer.fixed
         if any(is_used_up(value) and not is_a_log(value) for value in unnamed):
             raise PermlabError(TAKES_FROM_AN_ITERATOR)  # No variable holds it, so nothing can stand in for it.
-        loggers = [layer for layer in self.layers.values() if inherits(layer, _OF_LIGHTNING)]
-        for variable, value in changes + [(Variable(vars(layer), "log"), _log_nothing) for layer in loggers]:
+        modules: list[Any] = [layer for layer in self.layers.values() if inherits(layer, _OF_LIGHTNING)]
+        logs = [Variable(vars(module), "log") for module in modules]
+        logs += [Variable(vars(logger), "log_metrics") for module in modules for logger in module.loggers]
+        for variable, value in changes + [(log, _log_nothing) for log in logs]:
             if (original := variable.read()) is not value:
                 stack.callback(variable.write, original)
                 variable.write(value)

@@ -12,17 +12,14 @@ from numpy.lib.array_utils import byte_bounds
 from torch import Tensor
 
 from permlab._core import PermlabError, private_apis
+from permlab.calling.outer_state import COPIED_AT_ONCE
 from permlab.calling.sandbox import can_point_elsewhere
 
-COPIED_AT_ONCE, MOST_COPIED = 2**22, 2**28
+MOST_COPIED = 2**28
 TOO_LARGE = (
     "the model may write to a tensor or an array outside it that is too large to copy; write to it only in training "
     "mode, and keep it in a variable or an attribute"
 )
-
-
-def is_large_array(value: Any) -> bool:
-    return type(value) in (np.ndarray, np.memmap) and value.flags.writeable and value.size > COPIED_AT_ONCE
 
 
 class Memory:

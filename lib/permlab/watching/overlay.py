@@ -22,8 +22,7 @@ import numpy as np
 
 from permlab._core import bytecode
 from permlab._core.introspection import attributes_of
-from permlab.watching.memory import COPIED_AT_ONCE
-from permlab.watching.outer_state import CODE, LOCKS, PLAIN, Variable, is_channel
+from permlab.calling.outer_state import CODE, COPIED_AT_ONCE, LOCKS, PLAIN, Variable, is_channel
 from permlab.watching.stand_ins import StandIns
 
 _C_DATA: Any = (ctypes.c_int.__base__, ctypes.Array)

@@ -16,11 +16,14 @@ from torch import nn
 from permlab._core import PermlabError, private_apis
 from permlab._core.introspection import is_read
 from permlab._core.private_apis import CachedFunction
-from permlab.watching.memory import Memory, is_large_array
-from permlab.watching.outer_state import PLAIN, is_channel, parts_of
+from permlab.calling.outer_state import PLAIN, WRITERS, is_channel, is_large_array, parts_of
+from permlab.watching.memory import Memory
 
 _CAN_BE_COPIED: set[type] = {type(iter([])), type(iter(())), type(iter(range(0)))}
-_OUTPUTS = {"write", "writelines", "flush", "put", "put_nowait", "join", "send", "sendall"}
+_OUTPUTS = {
+    "write", "writelines", "writerow", "writerows", "writeheader", "flush", "put", "put_nowait", "join", "send",
+    "sendall",
+}  # fmt: skip
 TAKES_FROM_AN_ITERATOR = (
     "the model takes items from an iterator, a queue or a file, and the training would miss them; do so only in "
     "training mode, or use a list and a counter"
@@ -39,7 +42,8 @@ def is_used_up(value: Any) -> bool:
 
 def is_a_log(value: Any) -> bool:
     """Whether it is a file from which nothing can be read."""
-    return is_channel(value) and hasattr(value, "readable") and (value.closed or not value.readable())
+    is_file = is_channel(value) and hasattr(value, "readable")
+    return isinstance(value, WRITERS) or (is_file and (value.closed or not value.readable()))
 
 
 class StandIns:
@@ -115,7 +119,7 @@ class _Withheld:
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._iterator, name)
-        if threading.get_ident() != self._thread or type(value) in PLAIN or name == "isatty":
+        if threading.get_ident() != self._thread or type(value) in PLAIN or name in ("isatty", "fieldnames"):
             return value
         if name not in _OUTPUTS:
             raise PermlabError(TAKES_FROM_AN_ITERATOR)

@@ -1,5 +1,6 @@
 """What a model's code can change outside its modules: global and enclosing variables, objects, and caches."""
 
+import csv
 import io
 import multiprocessing.queues
 import queue
@@ -11,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache, partial
 from itertools import islice
 from multiprocessing.sharedctypes import SynchronizedBase
+from traceback import walk_stack
 from types import (
     BuiltinMethodType,
     CellType,
@@ -31,7 +33,6 @@ from permlab._core import bytecode, private_apis
 from permlab._core.bytecode import UNKNOWN
 from permlab._core.introspection import attributes_of, defaults_of, full_name, functions_of, is_read
 from permlab.calling.discovery import is_of_a_library, is_plain_object, references
-from permlab.watching.memory import is_large_array
 
 _CALLED_WITHOUT_NAME = {
     "forward", "backward", "train", "__call__", "__wrapped__", "__getattr__", "__getitem__", "__enter__", "__exit__",
@@ -42,23 +43,37 @@ _MOST_ITEMS = 100
 """A longer collection is taken for data, and its items are not searched."""
 _MOST_PARTS = 5000
 """A library's object with more parts is not saved whole."""
+COPIED_AT_ONCE = 2**22
+WRITERS = (type(csv.writer(io.StringIO())), csv.DictWriter)
 QUEUES = (queue.Queue, queue.SimpleQueue, multiprocessing.queues.Queue, multiprocessing.queues.SimpleQueue)
 LOCKS = (type(threading.Lock()), type(threading.RLock()))
 _FOR_THREADS = (threading.Event, threading.Semaphore, SynchronizedBase)
 _SHARED_WITH_THE_WORLD = (threading.Thread, Iterator, DataLoader, *LOCKS, *_FOR_THREADS)
 CODE = (type, ModuleType, FunctionType)
 _ASSIGN_BY_NAME = {"setattr", "delattr", "vars", "__dict__", "__setattr__"}
+_POOLS = {"concurrent.futures.thread", "multiprocessing.pool"}
+
+
+def is_large_array(value: Any) -> bool:
+    return type(value) in (np.ndarray, np.memmap) and value.flags.writeable and value.size > COPIED_AT_ONCE
+
+
+def has_users_threads() -> bool:
+    """Whether another thread runs the user's code, or belongs to a pool. Those of Jupyter and of loggers do not."""
+    stacks = (frame for thread, frame in private_apis.running_frames().items() if thread != threading.get_ident())
+    modules = {frame.f_globals.get("__name__", "") for last in stacks for frame, _ in walk_stack(last)}
+    return any(name in _POOLS or (name in sys.modules and is_read(sys.modules[name])) for name in modules)
 
 
 def is_channel(value: Any) -> bool:
-    """Whether it is a file, a socket or a queue."""
+    """Whether it is a file, a writer of CSV, a socket or a queue."""
     return _is_channel(type(value))  # type: ignore[arg-type]
 
 
 @lru_cache(maxsize=1024)
 def _is_channel(kind: type) -> bool:
     is_named_file = full_name(kind) == "tempfile._TemporaryFileWrapper"
-    return is_named_file or issubclass(kind, (io.IOBase, socket.socket, *QUEUES))
+    return is_named_file or issubclass(kind, (io.IOBase, socket.socket, *WRITERS, *QUEUES))
 
 
 class Variable(NamedTuple):
@@ -71,7 +86,7 @@ class Variable(NamedTuple):
         if isinstance(self.owner, CellType):
             return bytecode.held_by(self.owner)
         if isinstance(self.owner, list):
-            return self.owner[self.name]
+            return next(islice(self.owner, self.name, None), UNKNOWN)  # Another thread may have shortened it.
         return _table(self.owner).get(self.name, UNKNOWN)
 
     def write(self, value: Any) -> None:
@@ -139,6 +154,18 @@ class OuterState:
         if isinstance(value, nn.Module):
             return value in self._layers
         return isinstance(value, list | dict | set | deque) and id(value) in self.values
+
+    def may_change(self, name: Any, value: Any) -> bool:
+        """Whether a pass may change an attribute with this name and value. If not, a change is another thread's."""
+        is_reached = id(value) in self.values or id(value) in self.parts or isinstance(value, Tensor | nn.Module)
+        return is_reached or name in self._usable or "cache" in str(name) or bool(self._names & _ASSIGN_BY_NAME)
+
+    @cached_property
+    def _usable(self) -> set[str]:
+        """The attributes that the code names. Of a library's class, any method may run."""
+        functions = [value for value in self.values.values() if isinstance(value, FunctionType)]
+        kinds = {base for kind in set(map(type, self.values.values())) for base in kind.__mro__} - {nn.Module}
+        return self._names.union(vars(nn.Module()), *map(_names_in, functions), *map(_names_in_library_class, kinds))
 
     def _follow(self, owner: Any, name: Any) -> None:
         variable = Variable(owner, name)
@@ -224,7 +251,7 @@ class OuterState:
             self._take_whole(layer)
         if layer not in self._layers or not _is_foreign(type(layer)):
             self._owners.append((vars(layer), set()))
-        for name, value in vars(layer).items():  # A library's layer may use its activation or its trainer.
+        for name, value in list(vars(layer).items()):  # A library's layer may use its activation or its trainer.
             if callable(value) or _inherits_from_a_library(type(value)):  # type: ignore[arg-type]
                 self._follow(vars(layer), name)
 
@@ -289,6 +316,16 @@ def parts_of(whole: Any, layers: set[nn.Module]) -> dict[int, Any] | None:
         elif not isinstance(part, Tensor | MethodType) and hasattr(part, "__dict__"):
             waiting.append(vars(part))
     return found
+
+
+def _names_in(function: FunctionType) -> set[str]:
+    return (code := _summary(function.__code__)).names | code.assigned_attributes
+
+
+@lru_cache(maxsize=1024)
+def _names_in_library_class(kind: type) -> set[str]:
+    methods = () if is_read(kind) else (each for member in vars(kind).values() for each in functions_of(member))
+    return {name for each in methods if isinstance(each, FunctionType) for name in _names_in(each)}
 
 
 class _Summary(NamedTuple):
