@@ -3,7 +3,7 @@
 import random
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache, partial
 from types import ModuleType
@@ -21,6 +21,7 @@ _DRAWING = {
     torch: {"rand", "rand_like", "randint", "randn", "randn_like", "randperm", "normal", "bernoulli", "multinomial"},
 }
 """The functions of each module that use its global generator."""
+_ALONE = nullcontext(lambda _: False)
 _borrowers: list[int] = []
 _last_draws: dict[ModuleType, list[threading.Thread]] = {}
 """For each module, the last thread that drew while another had borrowed it. Each draw makes a new list."""
@@ -35,7 +36,8 @@ def borrowed_generators(seed: int | None = None) -> Iterator[list[torch.Tensor]]
     that thread would get the same numbers again. The block gets the `generator_states` from before it.
     """
     seed = None if IS_WATCHING.get() else seed
-    with _LOCK, _noticing_other_threads(seed is None) as is_shared:
+    has_others = seed is None and threading.active_count() > 1
+    with _LOCK, _noticing_other_threads() if has_others else _ALONE as is_shared:
         of_python, generators, of_torch = random.getstate(), _torch_generators(), generator_states()
         # Another thread may be in the middle of a long draw.
         with np.random.get_bit_generator().lock:  # type: ignore[attr-defined]
@@ -59,17 +61,16 @@ def borrowed_generators(seed: int | None = None) -> Iterator[list[torch.Tensor]]
 
 
 @contextmanager
-def _noticing_other_threads(is_needed: bool) -> Iterator[Callable[[ModuleType], bool]]:
+def _noticing_other_threads() -> Iterator[Callable[[ModuleType], bool]]:
     """The block gets a function that says whether another thread has drawn with the functions of a module.
 
     A draw that began before the block is not seen. So `watch`, which never needs the same numbers twice, also counts
     an earlier draw of a thread that is still alive.
     """
-    before, has_others = _last_draws.copy(), is_needed and threading.active_count() > 1
-    modules = [module for module in _DRAWING if type(module) is ModuleType] if has_others else []
+    before, modules = _last_draws.copy(), [module for module in _DRAWING if type(module) is ModuleType]
 
     def is_shared(module: ModuleType) -> bool:
-        last = _last_draws.get(module) if is_needed else None
+        last = _last_draws.get(module)
         return last is not None and (last is not before.get(module) or (IS_WATCHING.get() and last[0].is_alive()))
 
     _borrowers.append(threading.get_ident())

@@ -157,9 +157,9 @@ class _SavedState(ExitStack):
                 self.callback(replace_buffers(layer, self._copy))
             else:
                 self._attributes.hold(table_of_buffers(layer))
-            for name in state.keys() - _OF_EVERY_MODULE:
-                if type(state[name]) in _CONTAINERS:
-                    self._attributes.hold(state[name])
+            for value in map(state.get, state.keys() - _OF_EVERY_MODULE):  # Another thread may delete one.
+                if type(value) in _CONTAINERS:
+                    self._attributes.hold(value)
 
     def _copy(self, buffer: Tensor) -> Tensor:
         if id(buffer) not in self._copies:

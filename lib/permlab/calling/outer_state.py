@@ -60,6 +60,8 @@ def is_large_array(value: Any) -> bool:
 
 def has_users_threads() -> bool:
     """Whether another thread runs the user's code, or belongs to a pool. Those of Jupyter and of loggers do not."""
+    if threading.active_count() == 1:
+        return False
     stacks = (frame for thread, frame in private_apis.running_frames().items() if thread != threading.get_ident())
     modules = {frame.f_globals.get("__name__", "") for last in stacks for frame, _ in walk_stack(last)}
     return any(name in _POOLS or (name in sys.modules and is_read(sys.modules[name])) for name in modules)

@@ -98,7 +98,7 @@ class Snapshot:
     def hold(self, container: Any) -> None:
         """Remember what one container holds, without looking into its items."""
         views = (container.keys(), container.values()) if isinstance(container, dict) else (container,)
-        contents = list(chain(*views))  # Another thread may add an item before the next line.
+        contents = [*chain(*views)] if container else ()  # Another thread may add an item before the next line.
         self._containers.append(container)
         self._sizes.append(len(contents) // len(views))
         self._views += views
