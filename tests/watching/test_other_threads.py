@@ -131,7 +131,7 @@ def test_what_another_thread_writes_to_the_model_stays_and_what_the_model_writes
 def test_the_work_of_a_thread_that_ends_during_a_pass_stays(use, meanwhile, monkeypatch):
     model, begin = plain(), threading.Event()
     model.replay = []
-    thread = threading.Thread(target=lambda: begin.wait() and model.replay.append(0))
+    thread = threading.Thread(target=lambda: begin.wait() and model.replay.append(0), daemon=True)
     thread.start()
     monkeypatch.setattr("permlab.calling.outer_state._POOLS", set())
     meanwhile(lambda: (begin.set(), thread.join()))
