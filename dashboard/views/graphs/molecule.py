@@ -12,7 +12,8 @@ from permlab._core import PermlabError, whole_number
 from permlab.datasets.examples import take
 from permlab.datasets.smiles import read_smiles
 from permlab.datasets.tasks import TASKS
-from permlab.diagnosis.orbits import Manner, Orbits
+from permlab.diagnosis.manner import Manner
+from permlab.diagnosis.orbits import Orbits
 from permlab.figures.molecules import molecule_figure, spread_figure
 from permlab.runs.store import StoredRun
 from permlab.symmetry.batches import Graphs

@@ -9,7 +9,8 @@
 | `reordering` | Reordering a whole batch and its outputs in one step, with gradients |
 | `dense` | Other forms of a data set as `Sets` or `Graphs`, for training |
 | `isolation` | One pass with gradients that leaves nothing behind in the model |
-| `sandbox`, `discovery` | Changing a model for a while, and restoring it; finding the modules behind a function |
+| `sandbox`, `snapshot` | Changing a model for a while; saving and restoring its attributes |
+| `discovery`, `outer_state` | The modules behind a function; what its code can change outside them |
 | `declarations` | `Mask`, `Index`, `Points` and the like, which users write in `axes` and `returns` |
 | `actions` | How a rotation, a reflection or a translation acts on a declared tensor |
 | `coordinates`, `turning` | Which inputs turn with a `group`, by their names; which outputs do, by experiment |

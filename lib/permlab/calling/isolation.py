@@ -17,7 +17,7 @@ from permlab._core.nested import tensors_in
 from permlab._core.private_apis import is_batch_norm, replace_buffers, table_of_buffers
 from permlab.calling.outer_state import OuterState, has_users_threads
 from permlab.calling.outputs import leaves_of
-from permlab.calling.sandbox import Snapshot
+from permlab.calling.snapshot import Snapshot
 
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _CONTAINERS = (list, dict, set)

@@ -14,8 +14,9 @@ from permlab._core import PermlabError, as_generator, number, plain_kernels, who
 from permlab.birkhoff.polytope import direction, distance_from_identity, step_toward
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
+from permlab.diagnosis.manner import Manner
 from permlab.diagnosis.moves import Moves
-from permlab.diagnosis.orbits import Manner, Orbits
+from permlab.diagnosis.orbits import Orbits
 from permlab.diagnosis.rounding import rounding_level
 from permlab.symmetry.batches import Model, first_weight
 from permlab.symmetry.orders import permutation_matrix, swap_orders

@@ -25,8 +25,9 @@ from permlab.calling import (
 )
 from permlab.calling.declarations import element_axes
 from permlab.calling.reordering import WholeBatch
+from permlab.diagnosis.manner import Manner
 from permlab.diagnosis.moves import Changes
-from permlab.diagnosis.orbits import Manner, Orbits
+from permlab.diagnosis.orbits import Orbits
 from permlab.symmetry import Motion, named_group
 from permlab.symmetry.batches import first_weight
 

@@ -5,22 +5,19 @@ another. Many orders share a call only where a comparison with that loop shows t
 """
 
 import math
-import random
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from permlab._core import PermlabError, borrowed_generators, temporarily, whole_number
+from permlab._core import PermlabError, temporarily, whole_number
 from permlab._core.randomness import IS_WATCHING
-from permlab._core.seeds import global_generators, state_of
 from permlab.calling import (
     Declared,
     Example,
@@ -41,40 +38,13 @@ from permlab.calling.padding import Padding, named_padding
 from permlab.calling.sandbox import Sandbox
 from permlab.calling.styles import CallStyle, StyledSubject, call_styles
 from permlab.calling.unmasked import has_run
+from permlab.diagnosis.manner import PLACES, Manner, first_draws, global_states, next_draws
 from permlab.diagnosis.moves import Moves, axis_to_reorder
 from permlab.symmetry.batches import Batch, Sets, first_weight, on_model_device, real_first
 
 _ELEMENTS_AT_ONCE, _EXAMPLES_FOR_THE_AXES, _ROUNDING_UNITS = 2048, 8, 300
 _COMPARED, _COMPARED_IF_SUSPECT = 2, 16
 """How many outputs of a shared call are compared with the plain loop. A model is suspect if it draws or has state."""
-_PLACES = ("trimmed", "padded", "in its batch")
-"""Where an example runs. The later ones are for a model that takes only the shape that it was given."""
-
-
-@dataclass
-class Manner:
-    """What the user has said about a model, and what its first calls have shown about how to run it."""
-
-    declared: Declared = field(default_factory=Declared)
-    axis: str | None = None
-    place: str = _PLACES[0]
-    style: CallStyle | None = None
-    """It is None before the first call."""
-    stateful: bool = False
-    """Whether a call changes the model, for example by filling a cache."""
-    drifts: bool = False
-    """Whether that changes its output in every call, as a running mean does. Each call then starts from one state."""
-    draws: bool = False
-    """Whether a call draws random numbers."""
-    padding: Padding | None = None
-    without_padding: Padding | None = None
-    """How the model is told that nothing is padding, if a short trial has shown that."""
-    together: dict[bool, bool] = field(default_factory=dict)
-    """Whether the orders may share a call: under False those of one example, and under True those of several."""
-    most_at_once: int = sys.maxsize
-    """A limit on the examples in one call, where memory is scarce."""
-    is_in_training: bool = False
-    """Whether the model is trained between two measurements. It then always gets a sandbox."""
 
 
 class Orbits(StyledSubject):
@@ -267,12 +237,12 @@ class Orbits(StyledSubject):
             with self.sandbox.adopting() if isinstance(self.model, nn.Module) else nullcontext():
                 return self._read(move)
 
-        states = _generator_states() if IS_WATCHING.get() else None  # Its sandbox is not seeded, and must not draw.
+        states = global_states() if IS_WATCHING.get() else None  # Its sandbox is not seeded, and must not draw.
         # Padding without a mask stays in place, as it does in the audit.
-        for manner.place in _PLACES[self._is_unmasked :]:
+        for manner.place in PLACES[self._is_unmasked :]:
             if (outputs := self.search(call_styles(self._libraries, dtypes), attempt, Exception)) is not None:
                 manner.style, manner.padding = self.style, self.padding
-                manner.draws = states != _generator_states() if states else _next_draws() != _first_draws()
+                manner.draws = states != global_states() if states else next_draws() != first_draws()
                 return outputs
             errors += self.problems.values()
         raise errors[0]
@@ -388,18 +358,3 @@ class Orbits(StyledSubject):
 def _as_numbers(outputs: Tensor) -> np.ndarray:
     """In float64. On small arrays, NumPy is several times as fast as torch."""
     return outputs.detach().double().numpy()
-
-
-def _generator_states() -> list[Any]:
-    return list(map(state_of, global_generators().values()))
-
-
-def _next_draws() -> tuple[float, ...]:
-    return float(torch.rand((), dtype=torch.float64, device="cpu")), np.random.random(), random.random()
-
-
-@cache
-def _first_draws() -> tuple[float, ...]:
-    """What the global generators give in a sandbox in which nothing has drawn from them."""
-    with borrowed_generators(0):
-        return _next_draws()

@@ -9,11 +9,12 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_generator, whole_number
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
+from permlab.diagnosis.manner import Manner
 from permlab.diagnosis.motion_sensitivity import MotionSensitivity, motion_sensitivity
 from permlab.diagnosis.motions import motion_orbits
 from permlab.diagnosis.moves import every_order
 from permlab.diagnosis.orbit_outputs import OrbitOutputs
-from permlab.diagnosis.orbits import Manner, Orbits
+from permlab.diagnosis.orbits import Orbits
 from permlab.diagnosis.rounding import rounding_level
 from permlab.symmetry import Model
 from permlab.symmetry.orders import random_orders, swap_orders

@@ -12,9 +12,10 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_float, as_generator, one_of, whole_number
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
+from permlab.diagnosis.manner import Manner
 from permlab.diagnosis.motions import MotionOrbits, Poses, motion_orbits
 from permlab.diagnosis.moves import Moves, every_order
-from permlab.diagnosis.orbits import Manner, Orbits
+from permlab.diagnosis.orbits import Orbits
 from permlab.symmetry import Model, Motion
 from permlab.symmetry.batches import ArrayLike
 from permlab.symmetry.orders import MAX_ORDERS, random_orders

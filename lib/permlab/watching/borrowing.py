@@ -29,7 +29,8 @@ from permlab._core.randomness import IS_WATCHING
 from permlab.calling import leaves_of
 from permlab.calling.discovery import find_modules, references
 from permlab.calling.outer_state import OuterState, Variable, has_users_threads, is_large_array
-from permlab.calling.sandbox import WATCHED_CODE, Snapshot, can_point_elsewhere
+from permlab.calling.sandbox import can_point_elsewhere
+from permlab.calling.snapshot import WATCHED_CODE, Snapshot
 from permlab.watching.memory import TOO_LARGE, Memory
 from permlab.watching.overlay import Overlay
 from permlab.watching.stand_ins import TAKES_FROM_AN_ITERATOR, StandIns, is_a_log, is_used_up

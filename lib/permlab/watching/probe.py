@@ -10,9 +10,10 @@ from torch import Tensor, nn
 from permlab._core import PermlabError, as_generator, describe_device
 from permlab.calling import Declared
 from permlab.diagnosis.landscape import from_vertices, landscape_of, slopes_at, smooth_slopes
+from permlab.diagnosis.manner import Manner
 from permlab.diagnosis.motions import MotionOrbits, Poses
 from permlab.diagnosis.moves import Moves, every_order
-from permlab.diagnosis.orbits import Manner, Orbits
+from permlab.diagnosis.orbits import Orbits
 from permlab.pooling.ordering import OrderingPooling
 from permlab.symmetry import Motion
 from permlab.symmetry.orders import random_orders
