@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Iterator
+from operator import itemgetter
 
 from speed.versions import both_versions, serve
 
-NAME = "HuggingFaceTB/SmolLM2-135M"
+NAME, ROUNDS = "HuggingFaceTB/SmolLM2-135M", 5
 PROMPTS = ["The dog bit the man in the park.", "Order matters.", "A set has no order."]
 
 
@@ -34,8 +35,13 @@ def _measure(name: str) -> dict[str, float]:
 
 
 def language_model() -> Iterator[dict[str, str]]:
-    with both_versions(__name__) as versions:
-        results = {name: ask(NAME) for name, ask in versions.items()}
+    rounds = []
+    for _ in range(ROUNDS):  # Only a new process can measure its peak of memory.
+        with both_versions(__name__) as versions:
+            rounds.append({name: ask(NAME) for name, ask in versions.items()})
+    results = {
+        name: sorted((each[name] for each in rounds), key=itemgetter("seconds"))[ROUNDS // 2] for name in versions
+    }
     for version, result in results.items():
         yield {
             "Version": version,

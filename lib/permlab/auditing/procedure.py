@@ -210,15 +210,16 @@ class Procedure:
             return
         if resized := " and ".join(sorted(context.judge.uncompared)[:3]):
             warnings.append(f"Not compared at other sizes: {resized}, whose axes are unknown. Name them in returns.")
+        if remarks.ignores_input(context):
+            warnings.append("The output is the same for every input tried, so a pass says little.")
+        elif subject.outputs.kind == "invariant" and len(context.sets) == 1 and not subject.outputs.totals:
+            context.notes += remarks.blind_spots(context)
+        # This comes late, so that the weights seldom have to be widened to float64 again.
         passed = filter(None, (plan.first_passed for plan in reversed(self._plans.values())))
         one_of_each = {
             trial.symmetry.moves or trial.symmetry.kind: trial for trial in passed if not trial.symmetry.by_chance
         }
         self.own_rounding = remarks.own_rounding(context, list(one_of_each.values()))
-        if remarks.ignores_input(context):
-            warnings.append("The output is the same for every input tried, so a pass says little.")
-        elif subject.outputs.kind == "invariant" and len(context.sets) == 1 and not subject.outputs.totals:
-            context.notes += remarks.blind_spots(context)
         self._move_constants()
 
     def _move_constants(self) -> None:

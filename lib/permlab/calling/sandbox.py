@@ -60,7 +60,7 @@ class Sandbox:
         """They are one snapshot until the mode of a module is switched."""
         self._originals: dict[Tensor, Tensor] = {}
         self._sources: dict[Tensor, Tensor] = {}
-        self._wide, self._nudge = False, 0.0
+        self._wide, self._nudge, self._is_loaded = False, 0.0, False
         self._adopted: list[Any] = []
         self._outermost: list[nn.Module] = []
         self._in_training: list[nn.Module] = []
@@ -114,7 +114,8 @@ class Sandbox:
             tensors = list(filter(can_point_elsewhere, tensors))
             self._originals |= {tensor: tensor.data for tensor in tensors}
             self._sources |= {tensor: tensor.data for tensor in tensors}
-            self._copy(tensors)
+            if self._is_loaded or (switches and _has_custom_train(value)):  # Otherwise `load` makes the first copies.
+                self._copy(tensors)
         else:
             buffers = (each for each in tensors if type(each) is Tensor)
             self._backups |= {each: each.data.clone() for each in filter(can_point_elsewhere, buffers)}
@@ -157,8 +158,8 @@ class Sandbox:
 
     def load(self, wide: bool, nudge: float = 0.0) -> None:
         """Make new working copies. They are in float64 if `wide`, and the parameters are multiplied by 1 + `nudge`."""
-        if (wide, nudge) != (self._wide, self._nudge):
-            self._wide, self._nudge = wide, nudge
+        if not self._is_loaded or (wide, nudge) != (self._wide, self._nudge):
+            self._wide, self._nudge, self._is_loaded = wide, nudge, True
             self._copy(list(self._sources))
 
     @contextmanager
