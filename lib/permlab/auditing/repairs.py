@@ -156,9 +156,8 @@ def _require_one_reading(before: Report, given: Subject, seed: int) -> None:
     if len(given.structure.schema.fields) == 1:
         with examined(given, seed) as subject, suppress(NotRun):
             axis = finding.witness.axis
-            if (resized := other_batches(subject.structure, subject.given, [axis]).get(axis)) and subject.leaves(
-                resized
-            ):
+            resized = other_batches(subject.structure, subject.given, [axis]).get(axis)
+            if resized and subject.leaves(resized):
                 return
     raise PermlabError(
         "cannot tell whether the model depends on order, or its inputs were misread; pass one of these lines\n"

@@ -24,8 +24,9 @@ from permlab.symmetry.batches import zero_padding
 OUTPUTS = ("auto", "invariant", "equivariant", "ignored")
 _EXACT, _CLEAR = 1e-3, 0.5
 """A reading fits exactly, or clearly best, if its error is below this share of the error of another."""
-_ROUNDING, _MASKED = 1e-6, 1e4
-"""Rounding is the first share of an output's size. Masked scores, from the second number on, have no size."""
+_ROUNDING = 1e-6
+_MASKED = 1e4
+"""An unchanged entry of at least this size is a masked score. It does not count toward the size of its output."""
 
 
 def _leaves(measured: Any) -> Leaves:

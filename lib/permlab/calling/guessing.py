@@ -28,6 +28,7 @@ _PAIRS = re.compile(r"adj|dist|bias|edge|pair|bond|mask|^a$")
 _EDGES = re.compile(r"edge_?index|^edges$|^links$|^bonds$|^faces?$")
 _LOSS_MASK = re.compile(r"(loss|action|completion|response)_?mask")
 _NO_SET = re.compile(r"context|categor|field|meta|series|signal|image|audio|wave")
+"""A tensor with such a name holds features or a sequence, and no second set."""
 _OWNERS = re.compile(r"batch|^(index|segment_ids|graph_ids?)$")
 _CLASS_SCORES = re.compile(r"logits?$|proba?s?$|^y_(pred|score|hat)$")
 _ROLES = {"mask", "attention", "padding", "key", "length", "lengths", "len", "lens", "ids", "input", "num"}

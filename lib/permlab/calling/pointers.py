@@ -77,6 +77,7 @@ class Pointers:
     def _stays_inside(self, path: Path, axis: str, largest: int) -> bool:
         """Whether the model runs on some smaller sets, and gives only positions that those have."""
         answers = []
+        # One element tells most, since its only position is 0. But a model such as `topk` needs more.
         for size, (_, batch) in zip(cycle([1, 1, 2, max(1, largest)]), self._shuffled()):
             smaller = tuple(each.narrowed(axis, size) for each in batch)
             if path in (leaves := self.run(smaller) or {}):
