@@ -1,5 +1,7 @@
 """Inputs and outputs that invite a wrong guess. The truth of each model is plain from its one formula."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch import nn
@@ -29,8 +31,13 @@ def test_a_second_set_beside_a_mask_is_reordered(bias):
     inputs = HISTORY, MASK, CANDIDATES
     assert audit(scores, inputs, checks=["order"]).passed == (not bias)
     assert (orbit_variance(scores, inputs, axis="m", samples=5).mean > 1e-6) == bool(bias)
-    for result in orbit_variance(scores, inputs, samples=5), sensitivity(scores, inputs, example=1):
-        assert result.warnings == ('Only the axis n was reordered. To measure m, pass axis="m".',)
+    for measure in partial(orbit_variance, samples=5), partial(sensitivity, example=1):
+        if bias:
+            with pytest.raises(PermlabError, match='pass axis="m" or axis="n"'):
+                measure(scores, inputs)
+        else:
+            assert measure(scores, inputs).warnings == ('Only the axis n was reordered. To measure m, pass axis="m".',)
+    assert orbit_variance(scores, inputs, axis="n", samples=5).mean < 1e-6
 
 
 @pytest.mark.parametrize("classes", [3, 5, 8])

@@ -14,6 +14,7 @@ from permlab._core import PermlabError, as_generator, number, plain_kernels, who
 from permlab.birkhoff.polytope import direction, distance_from_identity, step_toward
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
+from permlab.diagnosis.further_sets import require_chosen_axis
 from permlab.diagnosis.manner import Manner
 from permlab.diagnosis.moves import Moves
 from permlab.diagnosis.orbits import Orbits
@@ -155,6 +156,7 @@ def landscape(
     ([1.0, 1.0, 2.0, 2.0, 4.0, 4.0], 3.0)
     """
     orbits = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis))
+    require_chosen_axis(orbits)
     return landscape_of(orbits, orbits.one(example), positions, faces, entry)
 
 

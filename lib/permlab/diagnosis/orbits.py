@@ -96,14 +96,19 @@ class Orbits(StyledSubject):
         return self.structure.reading if self.batch is None else ""
 
     @property
+    def further_sets(self) -> list[str]:
+        """The axes of the sets that keep their order, unless the user has chosen the `axis`."""
+        if self.batch is not None or self.manner.axis or self.declared.group:
+            return []
+        axes = (each for each in self.structure.schema.axes.values() if each.resizable and not each.of_edges)
+        return [each.name for each in axes if not each.ordered and each.name != self.axis]
+
+    @property
     def warnings(self) -> tuple[str, ...]:
         """What is doubtful in that reading, and the sets that keep their order."""
-        if self.batch is not None:
-            return ()
-        axes = [each for each in self.structure.schema.axes.values() if each.resizable and not each.of_edges]
-        others = [] if self.manner.axis else [each.name for each in axes if not each.ordered and each.name != self.axis]
-        kept = (f'Only the axis {self.axis} was reordered. To measure {name}, pass axis="{name}".' for name in others)
-        return *self.structure.warnings, *kept
+        only = f"Only the axis {self.axis} was reordered."
+        kept = tuple(f'{only} To measure {name}, pass axis="{name}".' for name in self.further_sets)
+        return (*self.structure.warnings, *kept) if self.batch is None else ()
 
     def example(self, row: int) -> Example:
         if row not in self._examples:

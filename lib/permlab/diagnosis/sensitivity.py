@@ -9,6 +9,7 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_generator, whole_number
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
+from permlab.diagnosis.further_sets import require_chosen_axis
 from permlab.diagnosis.manner import Manner
 from permlab.diagnosis.motion_sensitivity import MotionSensitivity, motion_sensitivity
 from permlab.diagnosis.motions import motion_orbits
@@ -108,6 +109,7 @@ def sensitivity(  # type: ignore[misc]  # The overloads do not repeat the option
         return motion_sensitivity(moved, moved.one(example), samples, entry, as_generator(seed))
     orbits, generator = Orbits(model, inputs, Manner(Declared(axes, ordered, returns), axis)), as_generator(seed)
     row = orbits.one(example)
+    require_chosen_axis(orbits)
     n = orbits.sizes[row]
     if n > MAX_ELEMENTS:
         raise PermlabError(

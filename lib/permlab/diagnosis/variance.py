@@ -12,6 +12,7 @@ from torch import Tensor
 from permlab._core import PermlabError, Seed, as_float, as_generator, one_of, whole_number
 from permlab.calling import Declared
 from permlab.calling.declarations import Axes
+from permlab.diagnosis.further_sets import require_chosen_axis
 from permlab.diagnosis.manner import Manner
 from permlab.diagnosis.motions import MotionOrbits, Poses, motion_orbits
 from permlab.diagnosis.moves import Moves, every_order
@@ -99,6 +100,7 @@ def orbit_variance(
     )
     if not orbits.sizes:
         raise PermlabError("the batch holds no example; pass at least one")
+    require_chosen_axis(orbits)
     if isinstance(orbits, MotionOrbits) and not orbits.group.finite:
         samples = samples or SAMPLED_MOTIONS
     values, plan = np.zeros(len(orbits.sizes)), planned_moves(orbits, samples, as_generator(seed))
